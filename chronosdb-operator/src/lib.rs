@@ -1,0 +1,1 @@
+//! Runs ChronosDB, a replicated database whose engine is etcd.

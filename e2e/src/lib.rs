@@ -1,0 +1,1 @@
+//! Test harness and end-to-end suites for the operators.

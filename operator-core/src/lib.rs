@@ -1,0 +1,1 @@
+//! Reconcile plumbing, metrics and health endpoints for Kubernetes operators.

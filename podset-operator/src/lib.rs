@@ -1,0 +1,1 @@
+//! Keeps the pods that a PodSet asks for.

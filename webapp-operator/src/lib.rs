@@ -1,0 +1,1 @@
+//! Turns a WebApp into a Deployment and a Service.
