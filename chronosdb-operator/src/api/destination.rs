@@ -1,0 +1,88 @@
+//! Where backups are kept.
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Where backups are kept: `s3` or `volume`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!(has(self.s3) && has(self.volume))", "message": "choose one of s3 and volume"},
+]))]
+pub struct Destination {
+    /// A bucket in S3-compatible storage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub s3: Option<S3>,
+    /// A volume in the database's namespace. It is lost when the namespace is deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub volume: Option<Volume>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.credentialsSecret) != (has(self.podIdentity) && self.podIdentity)",
+    "message": "set either credentialsSecret or podIdentity: true",
+}]))]
+pub struct S3 {
+    /// The name of a bucket that exists.
+    #[schemars(length(max = 255), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')",
+        "message": "must be the bucket's name alone, without s3:// or a path; a path goes in prefix",
+    }]))]
+    pub bucket: String,
+    /// A path in the bucket. Everything is stored under `<prefix>/<namespace>/<database>/`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 512), extend("x-kubernetes-validations" = [
+        {"rule": "!self.matches('(^|/)[.][.]?(/|$)')", "message": "must not hold . or .. as a part of the path"},
+    ]))]
+    pub prefix: Option<String>,
+    /// The server's URL, for storage other than Amazon's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 512), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')",
+        "message": "must be a URL such as https://s3.example.com, without credentials or a query",
+    }]))]
+    pub endpoint: Option<String>,
+    /// The bucket's region. Default: us-east-1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), extend("x-kubernetes-validations" = [
+        {"rule": "self.matches('^[A-Za-z0-9_-]+$')", "message": "must be a region's name such as eu-central-1"},
+    ]))]
+    pub region: Option<String>,
+    /// A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and optionally AWS_SESSION_TOKEN.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub credentials_secret: Option<String>,
+    /// Use the identity that the cloud gives to the pod or its node instead of a Secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_identity: Option<bool>,
+    /// A Secret whose key ca.crt holds the authority that signed the server's certificate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub ca_secret: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.claimName) || !(has(self.size) || has(self.storageClassName))",
+    "message": "size and storageClassName are for the claim that the operator creates: leave them out with claimName",
+}]))]
+pub struct Volume {
+    /// A PersistentVolumeClaim of yours. Default: `<database>-backups`, which the operator creates and never deletes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub claim_name: Option<String>,
+    /// The size that the operator creates its claim with. Default: the size of a member's volume.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", length(max = 32), extend("x-kubernetes-validations" = [
+        {"rule": "isQuantity(self)", "message": "must be a size such as 20Gi or 8G"},
+    ]))]
+    pub size: Option<Quantity>,
+    /// The storage class that the operator creates its claim with. Default: that of the members' volumes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub storage_class_name: Option<String>,
+}

@@ -1,0 +1,8 @@
+//! The resources of `db.novacraft.com/v1alpha1`. Field docs are what `kubectl explain` prints.
+
+pub mod backup;
+pub mod destination;
+pub mod interval;
+pub mod placement;
+pub mod policy;
+pub mod restore;

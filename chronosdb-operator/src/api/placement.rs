@@ -1,0 +1,43 @@
+//! Where pods may run, under Kubernetes' own field names.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Affinity, PodSpec, Toleration, TopologySpreadConstraint};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Placement {
+    /// Labels that a node must have to run the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_selector: Option<BTreeMap<String, String>>,
+    /// Taints that the pods tolerate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tolerations: Option<Vec<Toleration>>,
+    /// Nodes and pods that the pods seek or avoid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub affinity: Option<Affinity>,
+    /// How the pods spread over nodes and zones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topology_spread_constraints: Option<Vec<TopologySpreadConstraint>>,
+    /// The PriorityClass of the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority_class_name: Option<String>,
+}
+
+impl Placement {
+    /// A pod spec that holds this placement and nothing else, to build on with `..placement.pod_spec()`.
+    pub fn pod_spec(&self) -> PodSpec {
+        let Self { node_selector, tolerations, affinity, topology_spread_constraints, priority_class_name } =
+            self.clone();
+        PodSpec {
+            node_selector,
+            tolerations,
+            affinity,
+            topology_spread_constraints,
+            priority_class_name,
+            ..PodSpec::default()
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! All that knows etcd: its versions, flags, API calls and tools.
+
+pub mod version;
+
+pub use version::Version;
