@@ -1,1 +1,30 @@
-//! Test harness and end-to-end suites for the operators.
+//! The harness of the end-to-end suites. It speaks JSON to a real API server, as a user's tools do, and knows
+//! nothing of the operators' crates.
+//!
+//! A test asks [`control_plane`] or [`kind`] for a [`Namespace`] of its own. Helpers panic when they fail, and the
+//! namespace then prints its objects, Events and logs.
+
+mod cluster;
+pub mod control_plane;
+mod diagnostics;
+pub mod kind;
+mod metrics;
+mod namespace;
+mod object;
+mod operator;
+pub mod programs;
+mod waiting;
+
+pub use cluster::Cluster;
+pub use metrics::Metrics;
+pub use namespace::Namespace;
+pub use object::{Manifest, Object, documents};
+pub use operator::Operator;
+pub use waiting::eventually;
+
+/// A client for plain HTTP that takes no proxy, and opens a new connection for each request.
+pub fn http_client() -> reqwest::Client {
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
+    builder.timeout(std::time::Duration::from_secs(20)).build().expect("an HTTP client")
+}

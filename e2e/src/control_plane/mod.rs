@@ -1,0 +1,128 @@
+//! A real etcd, kube-apiserver and kube-controller-manager on loopback. No scheduler or kubelet runs.
+
+mod kubelet;
+mod process;
+mod proxy;
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::{fs, io::Write};
+
+pub use kubelet::Kubelet;
+pub use process::{Launch, Process};
+pub use proxy::{Proxy, Request};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use crate::programs::{checkout, command};
+use crate::{Cluster, Namespace, Operator, diagnostics, eventually};
+
+const CONTROLLERS: &str = "namespace,serviceaccount,garbagecollector,resourcequota,clusterrole-aggregation,\
+    deployment,replicaset,statefulset,job,disruption,pvc-protection";
+
+/// A new namespace in the control plane that the whole suite shares. That has the CRDs of every operator that is built.
+pub async fn namespace() -> Namespace {
+    static SHARED: OnceCell<ControlPlane> = OnceCell::const_new();
+    let built: Vec<_> = Operator::ALL.into_iter().filter(|operator| operator.binary().exists()).collect();
+    SHARED.get_or_init(|| ControlPlane::start(&built)).await.namespace().await
+}
+
+/// It ends when dropped, or with the process that started it.
+pub struct ControlPlane {
+    folder: PathBuf,
+    script: Child,
+    url: String,
+    token: String,
+}
+
+impl ControlPlane {
+    /// Starts a control plane with these operators' CRDs.
+    pub async fn start(operators: &[Operator]) -> Self {
+        Self::start_with(operators, CONTROLLERS, &[]).await
+    }
+
+    /// Likewise, with a comma-separated list of kube-controller-manager's controllers, and more flags for it.
+    pub async fn start_with(operators: &[Operator], controllers: &str, flags: &[&str]) -> Self {
+        let mut plane = Self::spawn(controllers, flags);
+        let cluster = Cluster::connect(&plane.kubeconfig()).await;
+        eventually("kube-apiserver to be ready", 180, async || cluster.text("/readyz").await.ok()).await;
+        // The garbage collector takes some 40 s to notice a kind that appears after its start.
+        for operator in operators {
+            cluster.install_crds(&operator.crds().await).await;
+        }
+        writeln!(plane.script.stdin.as_mut().expect("stdin is piped")).expect("the control plane's script runs");
+        plane
+    }
+
+    fn spawn(controllers: &str, flags: &[&str]) -> Self {
+        let folder = tempfile::Builder::new().prefix("control-plane-").tempdir().expect("a temporary folder").keep();
+        let ports = [free_port(), free_port(), free_port()];
+        let (url, token) = (format!("https://127.0.0.1:{}", ports[2]), format!("{:032x}", rand::random::<u128>()));
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).expect("a certificate");
+        let server = json!({"server": url, "certificate-authority": folder.join("tls.crt")});
+        write_kubeconfig(&folder.join("kubeconfig"), &server, &json!({"token": token}), "default");
+        for (name, content) in [
+            ("tls.crt", identity.cert.pem()),
+            ("tls.key", identity.signing_key.serialize_pem()),
+            ("tokens.csv", format!("{token},admin,admin,system:masters\n")),
+        ] {
+            fs::write(folder.join(name), content).expect("a writable temporary folder");
+        }
+        let mut script = command(checkout().join("e2e/scripts/control-plane"));
+        script.arg(&folder).args(ports.map(|port| port.to_string())).arg(controllers).args(flags);
+        let script = script.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).as_std_mut().spawn();
+        Self { folder, script: script.expect("the control plane's script starts"), url, token }
+    }
+
+    /// An administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.folder.join("kubeconfig")
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The administrator's bearer token.
+    pub fn token(&self) -> &str {
+        &self.token
+    }
+
+    pub async fn namespace(&self) -> Namespace {
+        Namespace::generate(Cluster::connect(&self.kubeconfig()).await, 60, None).await
+    }
+}
+
+impl Drop for ControlPlane {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for log in ["etcd.log", "kube-apiserver.log", "kube-controller-manager.log"] {
+                diagnostics::section(log, &fs::read_to_string(self.folder.join(log)).unwrap_or_default(), 5);
+            }
+        }
+        // Waiting closes the script's input, on which it ends.
+        self.script.wait().ok();
+    }
+}
+
+/// Writes a kubeconfig of one context, from the `cluster` and `user` sections given.
+pub fn write_kubeconfig(path: &Path, cluster: &Value, user: &Value, namespace: &str) {
+    let config = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "test",
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": "test", "user": user}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": namespace}}],
+    });
+    fs::write(path, config.to_string()).expect("a writable kubeconfig");
+}
+
+/// A loopback port for another process to listen on. It lies below the range of outgoing connections, one of which
+/// could otherwise take it first, and this process never hands it out twice.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    NEXT.compare_exchange(0, rand::random_range(10_000..28_000), Ordering::Relaxed, Ordering::Relaxed).ok();
+    let mut candidates = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed)).take(1000);
+    candidates.find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok()).expect("a free port")
+}

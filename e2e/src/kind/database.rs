@@ -1,0 +1,81 @@
+//! A ChronosDB as its clients see it: the client Service and the client Secret.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use etcd_client::{Certificate, Client, ConnectOptions, GetOptions, Identity, TlsOptions};
+
+use super::Writer;
+use crate::object::decoded;
+use crate::{Namespace, eventually};
+
+#[derive(Clone)]
+pub struct Database {
+    namespace: Namespace,
+    name: String,
+    address: SocketAddr,
+}
+
+impl Namespace {
+    pub async fn database(&self, name: &str) -> Database {
+        let address = self.tunnel(&format!("{name}-client"), 2379).await;
+        Database { namespace: self.clone(), name: name.into(), address }
+    }
+}
+
+impl Database {
+    /// Where connections to the client Service go.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The client Secret as it is now.
+    pub async fn tls(&self) -> TlsOptions {
+        let secret = self.namespace.wait("Secret", &format!("{}-client-tls", self.name), "to exist", |_| true).await;
+        let [ca, certificate, key] = ["ca.crt", "tls.crt", "tls.key"].map(|key| decoded(&secret, key));
+        TlsOptions::new()
+            .domain_name(format!("{}-client.{}.svc", self.name, self.namespace.name()))
+            .ca_certificate(Certificate::from_pem(ca))
+            .identity(Identity::from_pem(certificate, key))
+    }
+
+    /// A client with these credentials, which connects at its first call.
+    pub async fn connect(&self, tls: TlsOptions) -> Result<Client, etcd_client::Error> {
+        let options = ConnectOptions::new().with_tls(tls).with_connect_timeout(Duration::from_secs(3));
+        Client::connect([format!("https://{}", self.address)], Some(options.with_timeout(Duration::from_secs(30)))).await
+    }
+
+    /// A client that has made a linearizable read. Waits until the database serves one.
+    pub async fn client(&self) -> Client {
+        let last_error = parking_lot::Mutex::new(String::new());
+        eventually(&format!("{} to serve a read", self.name), self.namespace.patience, async || {
+            let read = async {
+                let mut client = self.connect(self.tls().await).await?;
+                client.get("any", None).await.map(|_| client)
+            };
+            let outcome = tokio::time::timeout(Duration::from_secs(5), read).await.ok()?;
+            outcome.map_err(|error| note_change(&mut last_error.lock(), format!("{}: {error}", self.name))).ok()
+        })
+        .await
+    }
+
+    /// Every key with this prefix, and its value.
+    pub async fn dump(&self, prefix: &str) -> BTreeMap<Vec<u8>, Vec<u8>> {
+        let mut client = self.client().await.kv_client().max_decoding_message_size(usize::MAX);
+        let response = client.get(prefix, Some(GetOptions::new().with_prefix())).await.expect("a read of all keys");
+        response.kvs().iter().map(|pair| (pair.key().to_vec(), pair.value().to_vec())).collect()
+    }
+
+    /// Starts a client that writes until it is verified. Returns after its first write.
+    pub async fn writer(&self) -> Writer {
+        Writer::start(self.clone()).await
+    }
+}
+
+fn note_change(last: &mut String, message: String) {
+    if *last != message {
+        eprintln!("{message}");
+        *last = message;
+    }
+}

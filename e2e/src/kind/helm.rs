@@ -1,0 +1,108 @@
+//! Installing operators from their charts, with images of the binaries just built.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use super::{etcd_versions, foreign_kubeconfig, undisturbed_node};
+use crate::programs::{checkout, command, run, try_run};
+use crate::{Namespace, Object, Operator};
+
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub repository: String,
+    pub tag: String,
+}
+
+/// The operator's image, which the first call loads into the cluster. On the user's own cluster, it is the one that
+/// `make push` sent to `REGISTRY` as `TAG`.
+pub async fn image(operator: Operator) -> &'static Image {
+    static IMAGES: [OnceCell<Image>; 3] = [const { OnceCell::const_new() }; 3];
+    let load = async || {
+        if foreign_kubeconfig().is_none() {
+            return Image::load(operator, "").await;
+        }
+        let setting = |name| std::env::var(name).unwrap_or_else(|_| panic!("E2E_KUBECONFIG needs {name} too"));
+        Image { repository: format!("{}/{operator}", setting("REGISTRY")), tag: setting("TAG") }
+    };
+    IMAGES[operator as usize].get_or_init(load).await
+}
+
+impl Image {
+    /// Loads the operator's binary into our own cluster, as an image whose tag ends in `suffix`.
+    pub async fn load(operator: Operator, suffix: &str) -> Self {
+        let loaded = run(command(checkout().join("e2e/scripts/load-image")).arg(operator.binary()).arg(suffix)).await;
+        let (repository, tag) = loaded.trim().rsplit_once(':').expect("an image with a tag");
+        Self { repository: repository.into(), tag: tag.into() }
+    }
+
+    /// The chart values that name this image.
+    pub fn values(&self) -> Value {
+        json!({"repository": self.repository, "tag": self.tag})
+    }
+}
+
+impl Namespace {
+    /// Installs or upgrades an operator that watches this namespace alone, with `values` over the suite's own.
+    pub async fn install(&self, operator: Operator, values: Value) {
+        static CRDS: [OnceCell<()>; 3] = [const { OnceCell::const_new() }; 3];
+        CRDS[operator as usize].get_or_init(async || self.cluster().install_crds(&operator.crds().await).await).await;
+
+        let mut base = json!({
+            "image": image(operator).await.values(),
+            "watchNamespaces": [self.name()],
+            "crds": {"install": false},
+            "replicas": 1,
+            "leaderElection": false,
+            "nodeSelector": undisturbed_node(),
+        });
+        if operator == Operator::ChronosDb {
+            base["catalog"] = catalog();
+        }
+        self.helm_install(operator.name(), &operator.chart(), &[base, values]).await;
+    }
+
+    /// `helm upgrade --install --wait` into this namespace. Later values win.
+    pub async fn helm_install(&self, release: &str, chart: &Path, values: &[Value]) {
+        let folder = tempfile::tempdir().expect("a temporary folder");
+        let mut helm = self.cluster().command("helm");
+        helm.args(["upgrade", "--install", "--wait", "--timeout=240s", "-n", self.name(), release]).arg(chart);
+        for (index, values) in values.iter().enumerate() {
+            let file = folder.path().join(format!("{index}.json"));
+            std::fs::write(&file, values.to_string()).expect("a writable temporary folder");
+            helm.arg("--values").arg(file);
+        }
+        run(&mut helm).await;
+    }
+
+    pub async fn helm(&self, arguments: &[&str]) -> Result<String, String> {
+        try_run(self.cluster().command("helm").args(["-n", self.name()]).args(arguments), "").await
+    }
+
+    pub async fn operator_pods(&self, operator: Operator) -> Vec<Value> {
+        let mut pods = self.list("Pod", &format!("app.kubernetes.io/name={operator}")).await;
+        pods.retain(|pod| !pod.is_terminating());
+        pods
+    }
+
+    /// Ends the operator with SIGKILL, and deletes its pod so that a new one starts without a back-off.
+    pub async fn kill_operator(&self, operator: Operator) {
+        for pod in self.operator_pods(operator).await {
+            self.kill_pod(pod.name()).await;
+        }
+    }
+
+    pub async fn operator_log(&self, operator: Operator) -> String {
+        self.kubectl(&["logs", "--tail=-1", "-l", &format!("app.kubernetes.io/name={operator}")]).await
+    }
+}
+
+/// Beside the default, which must be a release that is at hand, two releases that never start.
+fn catalog() -> Value {
+    json!({
+        "1.2.3": {"version": etcd_versions().last()},
+        "missing": {"version": "3.5.99"},
+        "crashing": {"version": "3.5.98", "image": "ghcr.io/novacraft/crashing-etcd:1"},
+    })
+}

@@ -1,0 +1,3 @@
+//! The operators, installed by Helm, with real pods and volumes: `make test-kind`.
+
+mod harness;
