@@ -7,7 +7,7 @@ checkout=$(cd "$scripts/../.." && pwd)
 cache=${NOVACRAFT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/novacraft}
 cluster=novacraft
 mkdir -p "$cache/bin"
-PATH=$PATH:/usr/sbin:/sbin:$cache/bin
+PATH=$cache/bin:$PATH:/usr/sbin:/sbin
 
 say() { printf '[%3ds] %s\n' $(($(date +%s) - ${NOVACRAFT_STARTED:=$(date +%s)})) "$*" >&2; }
 fail() { echo "error: $*" >&2 && exit 1; }

@@ -41,7 +41,7 @@ pub(crate) struct Failure {
 impl Cluster {
     /// A client lives on the runtime that made it, so each test connects anew.
     pub async fn connect(kubeconfig: &Path) -> Self {
-        rustls::crypto::ring::default_provider().install_default().ok();
+        crate::choose_tls_provider();
         let file = Kubeconfig::read_from(kubeconfig)
             .unwrap_or_else(|error| panic!("cannot read {}: {error}; `make cluster` writes it", kubeconfig.display()));
         let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
@@ -97,7 +97,13 @@ impl Cluster {
         }
     }
 
-    pub(crate) async fn request(&self, method: Method, path: &str, type_: &str, body: &Value) -> Result<Value, Failure> {
+    pub(crate) async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        type_: &str,
+        body: &Value,
+    ) -> Result<Value, Failure> {
         let text = self.send(method, path, type_, body).await?;
         serde_json::from_str(&text).map_err(|error| Failure { code: 0, message: format!("{path}: {error}") })
     }

@@ -11,7 +11,8 @@ pub(crate) fn print(cluster: &Cluster, namespace: &str) {
     let kubectl = |arguments: &[&str]| {
         run_blocking(cluster.command("kubectl").args(["--request-timeout=20s", "-n", namespace]).args(arguments))
     };
-    let objects = |kinds: &str| serde_json::from_str::<Value>(&kubectl(&["get", kinds, "-o", "json"])).unwrap_or_default();
+    let objects =
+        |kinds: &str| serde_json::from_str::<Value>(&kubectl(&["get", kinds, "-o", "json"])).unwrap_or_default();
 
     section(&format!("namespace {namespace}"), &kubectl(&["get", BUILT_IN, "-o", "wide"]), 80);
     let crds = kubectl(&["get", "crds", "-o", "jsonpath={.items[*].metadata.name}"]);

@@ -8,7 +8,9 @@ impl Metrics {
     pub fn values(&self, name: &str, labels: &[(&str, &str)]) -> Vec<f64> {
         let value = |line: &str| {
             let (series, value) = line.strip_prefix(name)?.rsplit_once(' ')?;
-            let has = |(key, value): &(&str, &str)| ['{', ','].iter().any(|c| series.contains(&format!("{c}{key}=\"{value}\"")));
+            let has = |(key, value): &(&str, &str)| {
+                ['{', ','].iter().any(|c| series.contains(&format!("{c}{key}=\"{value}\"")))
+            };
             ((series.is_empty() || series.starts_with('{')) && labels.iter().all(has)).then(|| value.parse().ok())?
         };
         self.0.lines().filter_map(value).collect()

@@ -168,7 +168,14 @@ impl Namespace {
         self.try_kubectl(arguments).await.unwrap_or_else(|error| panic!("{error}"))
     }
 
-    async fn request(&self, method: Method, kind: &str, rest: &str, type_: &str, body: &Value) -> Result<Value, Failure> {
+    async fn request(
+        &self,
+        method: Method,
+        kind: &str,
+        rest: &str,
+        type_: &str,
+        body: &Value,
+    ) -> Result<Value, Failure> {
         let collection = self.cluster().collection(self.name(), kind).await;
         self.cluster().request(method, &format!("{collection}{rest}"), type_, body).await
     }
@@ -183,7 +190,12 @@ impl Drop for Shared {
             }
         }
         if self.turn.is_some() {
-            programs::run_blocking(self.cluster.command("kubectl").args(["delete", "namespace", &self.name, "--wait=false"]));
+            programs::run_blocking(self.cluster.command("kubectl").args([
+                "delete",
+                "namespace",
+                &self.name,
+                "--wait=false",
+            ]));
         }
     }
 }

@@ -59,7 +59,11 @@ pub async fn try_run(command: &mut Command, input: &str) -> Result<String, Strin
     if output.status.success() {
         return Ok(stdout);
     }
-    Err(format!("`{program} {arguments}` failed ({}):\n{stdout}{}", output.status, String::from_utf8_lossy(&output.stderr)))
+    Err(format!(
+        "`{program} {arguments}` failed ({}):\n{stdout}{}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    ))
 }
 
 /// Runs a command that must succeed, and returns what it printed.

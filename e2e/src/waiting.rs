@@ -53,7 +53,11 @@ impl Namespace {
                 Some(object) => format!("its status is {:#}", object["status"]),
                 None => "it does not exist".into(),
             };
-            assert!(poll.again().await, "timed out after {} s waiting for {kind} {name}: {what}; {last}", self.patience);
+            assert!(
+                poll.again().await,
+                "timed out after {} s waiting for {kind} {name}: {what}; {last}",
+                self.patience
+            );
         }
     }
 

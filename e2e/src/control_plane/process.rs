@@ -45,7 +45,12 @@ impl Namespace {
     /// Likewise for any program that is built on operator-core.
     pub fn program(&self, binary: PathBuf) -> Launch {
         assert!(binary.exists(), "{} is not built: run the tests through make", binary.display());
-        let launch = Launch { command: command(binary), namespace: self.name().into(), upstream: self.client(), kubeconfig: None };
+        let launch = Launch {
+            command: command(binary),
+            namespace: self.name().into(),
+            upstream: self.client(),
+            kubeconfig: None,
+        };
         launch.arg("--namespace").arg(self.name()).env("POD_NAMESPACE", self.name())
     }
 }
@@ -177,7 +182,8 @@ impl Process {
     }
 
     pub async fn wait_exit(&mut self) -> ExitStatus {
-        let exit = tokio::time::timeout(Duration::from_secs(90), self.child.as_mut().expect("the operator runs").wait());
+        let exit =
+            tokio::time::timeout(Duration::from_secs(90), self.child.as_mut().expect("the operator runs").wait());
         exit.await.expect("the operator ends in time").expect("an exit status")
     }
 
@@ -189,7 +195,8 @@ impl Process {
     }
 
     fn respawn(&mut self) {
-        let log = || File::options().create(true).append(true).open(self.folder.path().join("log")).expect("a log file");
+        let log =
+            || File::options().create(true).append(true).open(self.folder.path().join("log")).expect("a log file");
         self.child = Some(self.command.stdout(log()).stderr(log()).spawn().expect("the operator starts"));
     }
 }
@@ -198,7 +205,10 @@ impl Drop for Process {
     fn drop(&mut self) {
         if std::thread::panicking() {
             diagnostics::section("the operator's log", &self.log(), 40);
-            let writes = self.writes().into_iter().map(|Request { method, path, status, .. }| format!("{method} {path} {status}\n"));
+            let writes = self
+                .writes()
+                .into_iter()
+                .map(|Request { method, path, status, .. }| format!("{method} {path} {status}\n"));
             diagnostics::section("the operator's last writes", &writes.collect::<String>(), 20);
         }
     }

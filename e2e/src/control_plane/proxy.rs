@@ -147,13 +147,15 @@ async fn forward(request: http::Request<Incoming>, shared: Arc<Shared>) -> io::R
     head.headers.remove(http::header::HOST);
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let (method, uri) = (head.method.to_string(), head.uri.clone());
-    let response = shared.upstream.send(http::Request::from_parts(head, body.into())).await.map_err(io::Error::other)?;
+    let response =
+        shared.upstream.send(http::Request::from_parts(head, body.into())).await.map_err(io::Error::other)?;
 
     let (path, query) = (uri.path().to_owned(), uri.query().unwrap_or_default().to_owned());
     let request = Request { method, path, query, status: response.status().as_u16() };
     let mut state = shared.state.lock();
     state.requests.push(request.clone());
-    let applies = |loss: &&mut Loss| loss.left > 0 && loss.method == request.method && request.path.contains(&loss.path);
+    let applies =
+        |loss: &&mut Loss| loss.left > 0 && loss.method == request.method && request.path.contains(&loss.path);
     if let Some(loss) = state.drops.iter_mut().find(applies) {
         loss.left -= 1;
         return Err(io::Error::other("the test drops this response"));

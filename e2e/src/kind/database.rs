@@ -43,7 +43,8 @@ impl Database {
     /// A client with these credentials, which connects at its first call.
     pub async fn connect(&self, tls: TlsOptions) -> Result<Client, etcd_client::Error> {
         let options = ConnectOptions::new().with_tls(tls).with_connect_timeout(Duration::from_secs(3));
-        Client::connect([format!("https://{}", self.address)], Some(options.with_timeout(Duration::from_secs(30)))).await
+        Client::connect([format!("https://{}", self.address)], Some(options.with_timeout(Duration::from_secs(30))))
+            .await
     }
 
     /// A client that has made a linearizable read. Waits until the database serves one.

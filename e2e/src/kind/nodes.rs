@@ -19,7 +19,11 @@ impl Drop for Disturbance {
 impl Namespace {
     /// The nodes that a test may disturb, from an exclusive namespace. DNS and the fixtures are on the other one.
     pub async fn workers(&self) -> Vec<String> {
-        self.list("Node", "!node-role.kubernetes.io/control-plane").await.iter().map(|node| node.name().into()).collect()
+        self.list("Node", "!node-role.kubernetes.io/control-plane")
+            .await
+            .iter()
+            .map(|node| node.name().into())
+            .collect()
     }
 
     /// Runs a program on a node, and returns what it printed.
@@ -57,7 +61,8 @@ impl Namespace {
 
     /// The node and the folder that hold a claim's files.
     pub async fn volume_path(&self, claim: &str) -> (String, String) {
-        let claim = self.wait("PersistentVolumeClaim", claim, "Bound", |claim| claim["status"]["phase"] == "Bound").await;
+        let claim =
+            self.wait("PersistentVolumeClaim", claim, "Bound", |claim| claim["status"]["phase"] == "Bound").await;
         let volume = &self.get("PersistentVolume", claim["spec"]["volumeName"].text()).await["spec"];
         let node = &volume["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"][0]["values"][0];
         let path = volume["local"]["path"].as_str().or(volume["hostPath"]["path"].as_str());
@@ -67,10 +72,22 @@ impl Namespace {
     /// Ends a pod's containers with SIGKILL. The kubelet starts them again.
     pub async fn kill_containers(&self, pod: &str) {
         let pod = self.get("Pod", pod).await;
-        for status in pod["status"]["containerStatuses"].items().iter().filter(|it| it["state"]["running"].is_object()) {
+        for status in pod["status"]["containerStatuses"].items().iter().filter(|it| it["state"]["running"].is_object())
+        {
             let id = status["containerID"].text().trim_start_matches("containerd://");
             let mut kill = engine();
-            kill.args(["exec", pod["spec"]["nodeName"].text(), "ctr", "-n", "k8s.io", "tasks", "kill", "-s", "KILL", id]);
+            kill.args([
+                "exec",
+                pod["spec"]["nodeName"].text(),
+                "ctr",
+                "-n",
+                "k8s.io",
+                "tasks",
+                "kill",
+                "-s",
+                "KILL",
+                id,
+            ]);
             // It may have ended since the kubelet last reported.
             if let Err(error) = try_run(&mut kill, "").await {
                 assert!(error.contains("not found"), "{error}");
@@ -87,6 +104,9 @@ impl Namespace {
 
 /// Docker or Podman, whichever runs the nodes.
 fn engine() -> Command {
-    assert!(super::foreign_kubeconfig().is_none(), "this test reaches into nodes, so it needs the cluster of `make cluster`");
+    assert!(
+        super::foreign_kubeconfig().is_none(),
+        "this test reaches into nodes, so it needs the cluster of `make cluster`"
+    );
     command(checkout().join("e2e/scripts/engine"))
 }

@@ -26,7 +26,8 @@ impl Namespace {
             self.apply(fixture_pod(&name, json!({"image": "busybox", "command": command}))).await;
         }
         let spec = json!({"type": "NodePort", "selector": {"fixture": name}, "ports": [{"port": RELAY_PORT}]});
-        let door = self.apply(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec})).await;
+        let door =
+            self.apply(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec})).await;
         let pod = self.wait_ready("Pod", &name).await;
 
         let node = pod["status"]["hostIP"].text().parse().expect("the node's address");
@@ -34,7 +35,8 @@ impl Namespace {
         // Docker Desktop and most real clusters keep their nodes out of reach.
         let direct = cfg!(target_os = "linux") && super::foreign_kubeconfig().is_none();
         let address = if direct { SocketAddr::new(node, node_port) } else { self.forward(&name) };
-        let connects = async || tokio::time::timeout(Duration::from_secs(1), TcpStream::connect(address)).await.ok()?.ok();
+        let connects =
+            async || tokio::time::timeout(Duration::from_secs(1), TcpStream::connect(address)).await.ok()?.ok();
         eventually(&format!("the relay to {service} to listen"), 60, connects).await;
         address
     }

@@ -106,7 +106,8 @@ async fn write(database: Database, prefix: String, ledger: Arc<Mutex<Ledger>>) {
             connection = database.connect(database.tls().await).await.ok();
         }
         if let Some(client) = &mut connection {
-            let put = tokio::time::timeout(TIMEOUT, client.put(format!("{prefix}{number}"), number.to_string(), None)).await;
+            let put =
+                tokio::time::timeout(TIMEOUT, client.put(format!("{prefix}{number}"), number.to_string(), None)).await;
             let mut ledger = ledger.lock();
             if let Ok(Ok(_)) = put {
                 ledger.acknowledged.push(number);

@@ -1,0 +1,57 @@
+# What the operator may do. `why` goes into docs/permissions.md; `when` names a value that switches a rule on.
+- why: Watch its own kinds
+  apiGroups: [db.novacraft.com]
+  resources: [chronosdbs, chronosdbbackups, chronosdbrestores]
+  verbs: [get, list, watch]
+- why: Report status
+  apiGroups: [db.novacraft.com]
+  resources: [chronosdbs/status, chronosdbbackups/status, chronosdbrestores/status]
+  verbs: [patch]
+- why: Set owner references that block the owner's deletion; it adds no finalizer
+  apiGroups: [db.novacraft.com]
+  resources: [chronosdbs/finalizers, chronosdbbackups/finalizers, chronosdbrestores/finalizers]
+  verbs: [update]
+- why: Record Events
+  apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+- why: Start scheduled backups, and remove expired ones
+  apiGroups: [db.novacraft.com]
+  resources: [chronosdbbackups]
+  verbs: [create, patch, delete]
+- why: Run the members and the archiver
+  apiGroups: [apps]
+  resources: [statefulsets, deployments]
+  verbs: [get, list, watch, create, patch, delete]
+- why: Restart and upgrade members one at a time
+  apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch, create, patch, delete]
+- why: Create, grow and replace volumes
+  apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get, list, watch, create, patch, delete]
+- why: The client and peer addresses
+  apiGroups: [""]
+  resources: [services]
+  verbs: [get, list, watch, create, patch, delete]
+- why: Issue certificates, and read a CA that the user brings
+  apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch, create, update, patch, delete]
+- why: Keep each database's record
+  apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch, create, update, patch, delete]
+- why: Seed, back up, verify and prune
+  apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get, list, watch, create, patch, delete]
+- why: Keep the quorum through a drain
+  apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, patch, delete]
+- why: The optional policy for each database
+  apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [get, list, watch, create, patch, delete]

@@ -1,0 +1,9 @@
+{{- define "operator.env" -}}
+OPERATOR_AGENT_IMAGE: {{ include "operator.image" . | quote }}
+OPERATOR_AGENT_PULL_POLICY: {{ .Values.image.pullPolicy | quote }}
+OPERATOR_CATALOG: {{ toJson .Values.catalog | quote }}
+OPERATOR_CLUSTER_DOMAIN: {{ .Values.clusterDomain | quote }}
+OPERATOR_ENGINE_REPOSITORY: {{ include "operator.mirrored" (list . .Values.engineRepository) | quote }}
+OPERATOR_MAX_REPLACEMENTS: {{ .Values.maxReplacements | quote }}
+OPERATOR_NETWORK_POLICY: {{ .Values.databases.networkPolicy | quote }}
+{{- end -}}

@@ -1,0 +1,85 @@
+# The image of a PodSet without a template.
+defaultImage: docker.io/library/busybox
+
+image:
+  repository: ghcr.io/novacraft/podset-operator
+  # Empty is the chart's appVersion.
+  tag: ""
+  # Pins the image, as sha256:...
+  digest: ""
+  pullPolicy: IfNotPresent
+
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+  limits:
+    memory: 256Mi
+
+# --- From here on, `make generate` copies charts/common/values.yaml. ---
+
+# Replaces the registry of every image that this chart chooses, and keeps the rest of its name.
+# With `registry.example.com/mirror`, ghcr.io/novacraft/x becomes registry.example.com/mirror/novacraft/x.
+imageRegistry: ""
+# For the operator's own pods, as [{name: my-secret}].
+imagePullSecrets: []
+
+# One replica leads, and the others stand by.
+replicas: 2
+# May be switched off only with one replica.
+leaderElection: true
+# Watch only these namespaces, with Roles in place of a ClusterRole. Empty watches all.
+watchNamespaces: []
+# Resources reconciled at once. 0 leaves it to the operator.
+concurrency: 0
+# error, warn, info, debug or trace.
+logLevel: info
+# text or json.
+logFormat: text
+extraEnv: []
+
+crds:
+  # They upgrade with the chart and stay after uninstall. Only one release in a cluster can own them.
+  install: true
+rbac:
+  # Let Kubernetes' view, edit and admin roles reach these kinds. Ignored with watchNamespaces.
+  aggregate: true
+serviceAccount:
+  annotations: {}
+
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Empty spreads the replicas over nodes where that is possible.
+topologySpreadConstraints: []
+priorityClassName: ""
+podDisruptionBudget:
+  # Only with two replicas or more.
+  enabled: true
+
+networkPolicy:
+  # Admit nothing to the operator's pods but scrapes of their metrics.
+  enabled: false
+  # NetworkPolicy peers that may scrape. Empty admits all.
+  metricsFrom: []
+  # NetworkPolicy egress rules. Empty leaves egress open; others must let the API server and DNS through.
+  egress: []
+
+metrics:
+  # prometheus.io/* annotations on the operator's pods.
+  scrapeAnnotations: true
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"

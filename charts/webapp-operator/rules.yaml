@@ -1,0 +1,50 @@
+# What the operator may do. `why` goes into docs/permissions.md; `when` names a value that switches a rule on.
+- why: Watch its own kind
+  apiGroups: [web.novacraft.com]
+  resources: [webapps]
+  verbs: [get, list, watch]
+- why: Report status
+  apiGroups: [web.novacraft.com]
+  resources: [webapps/status]
+  verbs: [patch]
+- why: Set owner references that block the owner's deletion; it adds no finalizer
+  apiGroups: [web.novacraft.com]
+  resources: [webapps/finalizers]
+  verbs: [update]
+- why: Record Events
+  apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+- why: Run the app
+  apiGroups: [apps]
+  resources: [deployments]
+  verbs: [get, list, watch, create, patch, delete]
+- why: Give the app an address
+  apiGroups: [""]
+  resources: [services]
+  verbs: [get, list, watch, create, patch, delete]
+- why: Name the cause of a stuck rollout
+  apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+- why: The optional ingress
+  apiGroups: [networking.k8s.io]
+  resources: [ingresses]
+  verbs: [get, list, watch, create, patch, delete]
+- why: The optional route
+  apiGroups: [gateway.networking.k8s.io]
+  resources: [httproutes]
+  verbs: [get, list, watch, create, patch, delete]
+- why: The optional autoscaler
+  apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [get, list, watch, create, patch, delete]
+- why: The optional disruption budget
+  apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, patch, delete]
+- why: Notice changes to what an app references
+  apiGroups: [""]
+  resources: [configmaps, secrets]
+  verbs: [list, watch]
+  when: restartOnConfigChange

@@ -1,0 +1,3 @@
+{{- define "operator.env" -}}
+OPERATOR_RESTART_ON_CONFIG_CHANGE: {{ .Values.restartOnConfigChange | quote }}
+{{- end -}}
