@@ -36,7 +36,7 @@ help: ## List the targets
 # Every cargo command names the whole workspace, so that features unify and dependencies compile once.
 build: ## Build the operators (debug)
 	@$(scripts)/install-tools build
-	cargo build --workspace $(addprefix --bin ,$(operators))
+	cargo build --workspace $(if $(word 3,$(operators)),--bins,$(addprefix --bin ,$(operators)))
 
 lint: ## Check formatting, and lint Rust, shell and charts
 	@$(scripts)/install-tools build lint
