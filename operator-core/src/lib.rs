@@ -1,1 +1,51 @@
-//! Reconcile plumbing, metrics and health endpoints for Kubernetes operators.
+//! What every operator does alike: flags, watches, the reconcile loop, children, conditions, Events, leader election,
+//! metrics and health. It knows no custom kind.
+//!
+//! An operator implements [`Controller`], whose heart is a pure function that returns a [`Plan`], and hands it to
+//! [`main`].
+
+mod api;
+mod cache;
+mod children;
+mod controller;
+mod crd;
+mod events;
+mod failure;
+mod flags;
+mod gauges;
+mod health;
+mod kind;
+mod leader;
+mod metrics;
+mod object;
+mod operator;
+pub mod pod;
+mod program;
+pub mod quantity;
+mod queue;
+mod readiness;
+mod reconcile;
+mod server;
+
+pub use api::{Api, ApiError, Patch};
+pub use cache::{Cache, Watch};
+pub use children::{Child, digest};
+pub use controller::{Context, Controller, Plan};
+pub use crd::Crd;
+pub use events::Event;
+pub use failure::Failure;
+pub use flags::Flags;
+pub use gauges::{Gauge, Metric};
+pub use health::{Condition, Health};
+pub use kind::Kind;
+pub use object::{INSTANCE, Json, Key, MANAGED_BY, Meta, Object, Owner, Summary};
+pub use operator::{Operator, Triggers};
+pub use program::{install_tls_provider, main, print_crds, run};
+
+/// A moment, as every plan is given it.
+pub type Time = chrono::DateTime<chrono::Utc>;
+
+/// Converts the time type of Kubernetes' own kinds.
+pub fn time_of(time: &k8s_openapi::apimachinery::pkg::apis::meta::v1::Time) -> Time {
+    Time::from_timestamp(time.0.as_second(), 0).unwrap_or_default()
+}

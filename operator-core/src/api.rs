@@ -1,0 +1,265 @@
+//! Requests to the API server. Each has a deadline, is counted, and is sent once: a create that is repeated blindly
+//! can create twice. Writes pass a gate that closes when leadership is in doubt.
+
+use std::{error::Error, sync::Arc, time::Duration};
+
+use http::{Method, Request, header};
+use http_body_util::BodyExt;
+use kube::{client::Body, core::Status};
+use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout};
+
+use crate::{Key, Kind, Meta, metrics::Metrics};
+
+const DEADLINE: Duration = Duration::from_secs(30);
+pub(crate) const JSON: &str = "application/json";
+
+/// Why a request failed. After any but [`ApiError::Refused`] with a code below 500, a write may have taken effect.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ApiError {
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+    #[error("cannot reach the API server at {server}: {cause}")]
+    Unreachable { server: String, cause: String },
+    #[error("cannot use the cluster's credentials: {0}")]
+    Credentials(String),
+    #[error("cannot decode the API server's answer: {0}")]
+    Malformed(#[from] serde_json::Error),
+    #[error("this replica is no longer sure that it leads")]
+    NotLeading,
+}
+
+impl ApiError {
+    /// The HTTP status, if the API server answered.
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused(status) => Some(status.code),
+            _ => None,
+        }
+    }
+}
+
+/// A change to an object.
+#[derive(Debug)]
+pub enum Patch {
+    /// Server-side apply under the operator's name, taking over fields that others have changed.
+    Apply(Value),
+    Merge(Value),
+    Strategic(Value),
+    Json(Value),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Gate {
+    Open,
+    /// A write may start until `start_by`, and must end by `end_by`, when another replica may take over.
+    Until {
+        start_by: Instant,
+        end_by: Instant,
+    },
+    Closed,
+}
+
+/// The operator's connection to the API server.
+#[derive(Clone)]
+pub struct Api {
+    shared: Arc<Shared>,
+    gate: Arc<Mutex<Gate>>,
+}
+
+struct Shared {
+    operator: &'static str,
+    host: String,
+    namespace: String,
+    client: Mutex<Option<kube::Client>>,
+    metrics: Arc<Metrics>,
+}
+
+impl Api {
+    pub(crate) async fn connect(operator: &'static str, metrics: Arc<Metrics>) -> Result<Self, ApiError> {
+        let config = load_config().await?;
+        let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
+        let shared = Shared { operator, host, namespace: config.default_namespace, client: Mutex::new(None), metrics };
+        Ok(Self { shared: Arc::new(shared), gate: Arc::new(Mutex::new(Gate::Open)) })
+    }
+
+    pub(crate) fn operator(&self) -> &'static str {
+        self.shared.operator
+    }
+
+    /// The namespace of the kubeconfig's context, or of the pod.
+    pub(crate) fn namespace(&self) -> &str {
+        &self.shared.namespace
+    }
+
+    pub(crate) fn set_gate(&self, gate: Gate) {
+        *self.gate.lock() = gate;
+    }
+
+    /// The same connection without the gate, for the election itself.
+    pub(crate) fn ungated(&self) -> Self {
+        Self { shared: self.shared.clone(), gate: Arc::new(Mutex::new(Gate::Open)) }
+    }
+
+    /// Reads an object from the API server, not from a cache.
+    pub async fn get<T: DeserializeOwned>(&self, kind: &Kind, key: &Key) -> Result<Option<T>, ApiError> {
+        Ok(self.get_text(kind, key).await?.map(|text| serde_json::from_str(&text)).transpose()?)
+    }
+
+    pub(crate) async fn get_text(&self, kind: &Kind, key: &Key) -> Result<Option<String>, ApiError> {
+        unless_gone(self.read(&kind.object_path(key), JSON).await)
+    }
+
+    pub(crate) async fn create(&self, kind: &Kind, namespace: &str, body: &impl Serialize) -> Result<String, ApiError> {
+        let path = format!("{}?fieldManager={}", kind.collection_path(namespace), self.operator());
+        self.write(Method::POST, path, JSON, serde_json::to_vec(body)?).await
+    }
+
+    pub(crate) async fn replace(&self, kind: &Kind, key: &Key, body: &impl Serialize) -> Result<String, ApiError> {
+        let path = format!("{}?fieldManager={}", kind.object_path(key), self.operator());
+        self.write(Method::PUT, path, JSON, serde_json::to_vec(body)?).await
+    }
+
+    /// Patches an object, or with a `subresource` such as `/status` that part of it.
+    pub(crate) async fn patch(
+        &self,
+        kind: &Kind,
+        key: &Key,
+        subresource: &str,
+        patch: &Patch,
+    ) -> Result<String, ApiError> {
+        let (content_type, force, body) = match patch {
+            Patch::Apply(body) => ("application/apply-patch+yaml", "&force=true", body),
+            Patch::Merge(body) => ("application/merge-patch+json", "", body),
+            Patch::Strategic(body) => ("application/strategic-merge-patch+json", "", body),
+            Patch::Json(body) => ("application/json-patch+json", "", body),
+        };
+        let path = format!("{}{subresource}?fieldManager={}{force}", kind.object_path(key), self.operator());
+        self.write(Method::PATCH, path, content_type, serde_json::to_vec(body)?).await
+    }
+
+    /// Deletes this very object, never a successor of its name. That it is gone already is no error.
+    pub(crate) async fn delete(&self, kind: &Kind, meta: &Meta, mut options: Value) -> Result<(), ApiError> {
+        options["preconditions"] = json!({"uid": meta.uid});
+        let path = format!("{}?", kind.object_path(&meta.key));
+        match self.write(Method::DELETE, path, JSON, serde_json::to_vec(&options)?).await {
+            Err(error) if !matches!(error.code(), Some(404 | 409)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) async fn read(&self, path: &str, accept: &str) -> Result<String, ApiError> {
+        self.within(DEADLINE, async { self.text(self.send(Method::GET, path, accept, JSON, Vec::new()).await?).await })
+            .await
+    }
+
+    /// Opens a watch. The deadline covers the answer's head only.
+    pub(crate) async fn stream(&self, path: &str, accept: &str) -> Result<Body, ApiError> {
+        self.within(DEADLINE, self.send(Method::GET, path, accept, JSON, Vec::new())).await
+    }
+
+    async fn write(&self, method: Method, path: String, content_type: &str, body: Vec<u8>) -> Result<String, ApiError> {
+        let now = Instant::now();
+        let deadline = match *self.gate.lock() {
+            Gate::Open => DEADLINE,
+            Gate::Until { start_by, end_by } if now < start_by => end_by - now,
+            Gate::Until { .. } | Gate::Closed => return Err(ApiError::NotLeading),
+        };
+        // The server gives up when we do, so that a write does not land long after its sender.
+        let path = format!("{path}&timeout={}ms", deadline.as_millis());
+        self.within(deadline, async { self.text(self.send(method, &path, JSON, content_type, body).await?).await })
+            .await
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &str,
+        content_type: &str,
+        body: Vec<u8>,
+    ) -> Result<Body, ApiError> {
+        let request = Request::builder()
+            .method(method.clone())
+            .uri(path)
+            .header(header::ACCEPT, accept)
+            .header(header::CONTENT_TYPE, content_type)
+            .header(header::USER_AGENT, format!("{}/{}", self.operator(), env!("CARGO_PKG_VERSION")))
+            .body(Body::from(body))
+            .map_err(|error| self.unreachable(&error))?;
+        let response = self.client().await?.send(request).await;
+        let code = response.as_ref().ok().map(|response| response.status());
+        let label = code.as_ref().map_or("<error>", |code| code.as_str());
+        self.shared.metrics.requests.with_label_values(&[label, &self.shared.host, method.as_str()]).inc();
+
+        let (head, body) = response.map_err(|error| self.unreachable(&error))?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        if head.status == http::StatusCode::UNAUTHORIZED {
+            // The credentials may have been renewed on disk.
+            self.shared.client.lock().take();
+        }
+        let text = self.text(body).await?;
+        let status = serde_json::from_str(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
+        Err(ApiError::Refused(status.with_code(head.status.as_u16()).boxed()))
+    }
+
+    /// The client, made anew when a certificate from an exec plugin has run out.
+    async fn client(&self) -> Result<kube::Client, ApiError> {
+        let now = chrono::Utc::now().timestamp();
+        let current = self.shared.client.lock().clone();
+        if let Some(client) = current.filter(|client| client.valid_until().is_none_or(|end| now < end.as_second())) {
+            return Ok(client);
+        }
+        let client =
+            kube::Client::try_from(load_config().await?).map_err(|error| ApiError::Credentials(root(&error)))?;
+        Ok(self.shared.client.lock().insert(client).clone())
+    }
+
+    async fn text(&self, body: Body) -> Result<String, ApiError> {
+        let bytes = body.collect().await.map_err(|error| self.unreachable(&error))?.to_bytes();
+        String::from_utf8(bytes.into()).map_err(|error| self.unreachable(&error))
+    }
+
+    async fn within<T>(
+        &self,
+        deadline: Duration,
+        request: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        timeout(deadline, request).await.unwrap_or_else(|_| Err(self.late()))
+    }
+
+    pub(crate) fn late(&self) -> ApiError {
+        ApiError::Unreachable { server: self.shared.host.clone(), cause: "no answer in time".into() }
+    }
+
+    fn unreachable(&self, error: &dyn Error) -> ApiError {
+        ApiError::Unreachable { server: self.shared.host.clone(), cause: root(error) }
+    }
+}
+
+async fn load_config() -> Result<kube::Config, ApiError> {
+    let mut config = kube::Config::infer().await.map_err(|error| ApiError::Credentials(error.to_string()))?;
+    config.default_retry = false;
+    config.connect_timeout = Some(Duration::from_secs(5));
+    Ok(config)
+}
+
+fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(error) if error.code() == Some(404) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// The innermost cause, which is the one that says what happened.
+fn root(mut error: &dyn Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}

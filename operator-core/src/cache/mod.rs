@@ -1,0 +1,174 @@
+//! Watch caches. Writes go through the cache of their kind, so that the next look at it shows them.
+
+mod store;
+mod watch;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use parking_lot::{Mutex, RwLock};
+use serde::Serialize;
+use serde_json::{Value, json};
+use store::Store;
+pub(crate) use store::{Change, instance_of};
+pub(crate) use watch::Feed;
+
+use crate::{Api, ApiError, INSTANCE, Json, Key, Kind, Meta, Object, Patch, Summary};
+
+/// Which objects a cache holds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Watch {
+    pub(crate) kind: Kind,
+    selector: String,
+    index_label: &'static str,
+    metadata_only: bool,
+    optional: bool,
+}
+
+impl Watch {
+    /// All objects of a kind in the watched namespaces.
+    pub fn all(kind: Kind) -> Self {
+        Self { kind, selector: String::new(), index_label: INSTANCE, metadata_only: false, optional: false }
+    }
+
+    /// Only those that match a label selector.
+    pub fn labelled(self, selector: impl Into<String>) -> Self {
+        Self { selector: selector.into(), ..self }
+    }
+
+    /// Makes [`Cache::of`] go by another label than [`INSTANCE`].
+    pub fn indexed_by(self, index_label: &'static str) -> Self {
+        Self { index_label, ..self }
+    }
+
+    /// Asks the API server for metadata alone.
+    pub fn metadata_only(self) -> Self {
+        Self { metadata_only: true, ..self }
+    }
+
+    /// Lets the operator run in a cluster that lacks the kind. See [`Cache::is_served`].
+    pub fn optional(self) -> Self {
+        Self { optional: true, ..self }
+    }
+}
+
+/// What a cache tells those who listen.
+pub(crate) enum News<'a, S> {
+    Changed(&'a Change<S>),
+    /// The change is the answer to one of this operator's own writes.
+    Written(&'a Change<S>),
+    /// An optional kind came or went.
+    Served,
+}
+
+type Listener<S> = Box<dyn Fn(&News<'_, S>) + Send + Sync>;
+
+/// The watched objects of one kind.
+pub struct Cache<S = Json>(Arc<Inner<S>>);
+
+struct Inner<S> {
+    watch: Watch,
+    api: Api,
+    store: Mutex<Store<S>>,
+    served: AtomicBool,
+    listeners: RwLock<Vec<Listener<S>>>,
+}
+
+impl<S> Clone for Cache<S> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<S: Summary> Cache<S> {
+    pub(crate) fn new(watch: Watch, api: Api) -> Self {
+        let (store, served, listeners) = (Mutex::default(), AtomicBool::new(true), RwLock::default());
+        Self(Arc::new(Inner { watch, api, store, served, listeners }))
+    }
+
+    pub(crate) fn watch(&self) -> &Watch {
+        &self.0.watch
+    }
+
+    pub(crate) fn kind(&self) -> &Kind {
+        &self.0.watch.kind
+    }
+
+    pub(crate) fn listen(&self, listener: impl Fn(&News<'_, S>) + Send + Sync + 'static) {
+        self.0.listeners.write().push(Box::new(listener));
+    }
+
+    fn tell(&self, news: &News<'_, S>) {
+        self.0.listeners.read().iter().for_each(|listener| listener(news));
+    }
+
+    /// Whether the cluster knows this kind. Only an optional watch can find that it does not.
+    pub fn is_served(&self) -> bool {
+        self.0.served.load(Ordering::Relaxed)
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<Object<S>>> {
+        self.0.store.lock().get(key)
+    }
+
+    /// The objects whose index label names this resource, in the order of their names.
+    pub fn of(&self, resource: &Key) -> Vec<Arc<Object<S>>> {
+        self.0.store.lock().of(resource)
+    }
+
+    /// The objects in a namespace, or in all if it is empty.
+    pub fn within(&self, namespace: &str) -> Vec<Arc<Object<S>>> {
+        self.0.store.lock().within(namespace).cloned().collect()
+    }
+
+    /// Reads an object from the API server, whatever its labels. The cache stays as it is.
+    pub async fn fetch(&self, key: &Key) -> Result<Option<Object<S>>, ApiError> {
+        self.0.api.get_text(self.kind(), key).await?.map(|text| self.parse(&text)).transpose()
+    }
+
+    /// Lists from the API server what matches a label selector. The cache stays as it is.
+    pub async fn fetch_all(&self, namespace: &str, selector: &str) -> Result<Vec<Object<S>>, ApiError> {
+        let mut objects = Vec::new();
+        self.list(namespace, selector, |object| objects.push(object)).await?;
+        Ok(objects)
+    }
+
+    /// Creates an object, which must carry the labels that the watch selects.
+    pub async fn create(&self, namespace: &str, object: &impl Serialize) -> Result<Object<S>, ApiError> {
+        self.remember(&self.0.api.create(self.kind(), namespace, object).await?)
+    }
+
+    /// Patches an object. A `uid` or `resourceVersion` in the patch's metadata is a precondition.
+    pub async fn patch(&self, key: &Key, patch: &Patch) -> Result<Object<S>, ApiError> {
+        self.remember(&self.0.api.patch(self.kind(), key, "", patch).await?)
+    }
+
+    pub(crate) async fn patch_status(&self, key: &Key, patch: &Patch) -> Result<Object<S>, ApiError> {
+        self.remember(&self.0.api.patch(self.kind(), key, "/status", patch).await?)
+    }
+
+    /// Deletes this very object and, in the background, what it owns.
+    pub async fn delete(&self, meta: &Meta) -> Result<(), ApiError> {
+        self.delete_with(meta, json!({"propagationPolicy": "Background"})).await
+    }
+
+    /// Deletes this very object with the given `DeleteOptions`.
+    pub async fn delete_with(&self, meta: &Meta, options: Value) -> Result<(), ApiError> {
+        self.0.api.delete(self.kind(), meta, options).await?;
+        self.0.store.lock().mark_deleting(meta);
+        Ok(())
+    }
+
+    fn parse(&self, json: &str) -> Result<Object<S>, ApiError> {
+        Ok(Object::parse_indexed(json, self.0.watch.index_label)?)
+    }
+
+    fn remember(&self, json: &str) -> Result<Object<S>, ApiError> {
+        let object = self.parse(json)?;
+        let change = self.0.store.lock().remember(object.clone());
+        change.inspect(|change| self.tell(&News::Written(change)));
+        Ok(object)
+    }
+}

@@ -1,0 +1,229 @@
+//! Keeps a cache filled: a paged list, then watches that resume where the last one ended.
+
+use std::{
+    collections::HashSet,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use futures::future::BoxFuture;
+use http_body_util::BodyExt;
+use kube::core::Status;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+
+use super::{Cache, News, Store};
+use crate::{
+    ApiError, Meta, Object, Summary,
+    api::JSON,
+    kind::escape,
+    readiness::{Readiness, advice},
+};
+
+/// Small pages keep the peak of memory low.
+const PAGE: usize = 200;
+/// The server ends each watch after this long, which is how a dead connection is told from a quiet one.
+const WATCH_TIME: Duration = Duration::from_secs(120);
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const LOOK_FOR_OPTIONAL_KIND: Duration = Duration::from_secs(15);
+
+/// A cache, whatever it summarizes.
+pub(crate) trait Feed: Send + Sync {
+    /// Follows one namespace for ever. `filled` is called when the first list is in.
+    fn follow(&self, scope: Arc<str>, readiness: Arc<Readiness>, filled: Filled) -> BoxFuture<'static, ()>;
+    fn clear(&self);
+}
+
+type Filled = Box<dyn FnOnce() + Send>;
+
+impl<S: Summary> Feed for Cache<S> {
+    fn follow(&self, scope: Arc<str>, readiness: Arc<Readiness>, filled: Filled) -> BoxFuture<'static, ()> {
+        let subject = format!("the watch of {}", self.path(&scope, &self.0.watch.selector));
+        readiness.await_start(&subject);
+        let follower = Follower { cache: self.clone(), scope, subject, readiness, filled: Some(filled), version: None };
+        Box::pin(follower.run())
+    }
+
+    fn clear(&self) {
+        *self.0.store.lock() = Store::default();
+    }
+}
+
+struct Follower<S> {
+    cache: Cache<S>,
+    scope: Arc<str>,
+    subject: String,
+    readiness: Arc<Readiness>,
+    filled: Option<Filled>,
+    /// Where the next watch resumes. Without it, a list comes first.
+    version: Option<u64>,
+}
+
+impl<S: Summary> Follower<S> {
+    async fn run(mut self) {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let started = Instant::now();
+            match self.list_and_watch().await {
+                Ok(()) => {
+                    pause = FIRST_PAUSE;
+                    sleep_until(started + FIRST_PAUSE).await;
+                }
+                Err(error) if error.code() == Some(404) && self.cache.0.watch.optional => {
+                    self.version = None;
+                    self.finish_list(u64::MAX, &HashSet::new(), false);
+                    sleep(LOOK_FOR_OPTIONAL_KIND).await;
+                }
+                Err(error) => {
+                    // 410: our version is too old. 504: it is too new, as after the cluster's own etcd was restored.
+                    if matches!(error.code(), Some(404 | 410 | 504)) {
+                        self.version = None;
+                    }
+                    if error.code() != Some(410) {
+                        self.readiness.report(&self.subject, advice(&error, self.cache.kind(), "list and watch"));
+                    }
+                    sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
+                    pause = (pause * 2).min(LONGEST_PAUSE);
+                }
+            }
+        }
+    }
+
+    async fn list_and_watch(&mut self) -> Result<(), ApiError> {
+        let version = match self.version {
+            Some(version) => version,
+            None => self.list().await?,
+        };
+        let Cache(inner) = &self.cache;
+        let path = format!(
+            "{}&watch=true&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={}",
+            self.cache.path(&self.scope, &inner.watch.selector),
+            WATCH_TIME.as_secs(),
+        );
+        let mut body = inner.api.stream(&path, &self.cache.accept("PartialObjectMetadata")).await?;
+        self.readiness.resolve(&self.subject);
+
+        let dead = Instant::now() + WATCH_TIME + Duration::from_secs(10);
+        let mut pending = Vec::new();
+        // However the stream ends, the next request shows whether something is wrong.
+        while let Ok(Some(Ok(frame))) = timeout_at(dead, body.frame()).await {
+            for piece in frame.data_ref().into_iter().flat_map(|data| data.split_inclusive(|byte| *byte == b'\n')) {
+                pending.extend_from_slice(piece);
+                if pending.ends_with(b"\n") {
+                    self.take_event(&std::mem::take(&mut pending))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn list(&mut self) -> Result<u64, ApiError> {
+        let (cache, mut listed) = (&self.cache, HashSet::new());
+        let take = |object: Object<S>| {
+            listed.insert(object.meta.key.clone());
+            let change = cache.0.store.lock().observe(object);
+            change.inspect(|change| cache.tell(&News::Changed(change)));
+        };
+        let version = cache.list(&self.scope, &cache.0.watch.selector, take).await?;
+        self.finish_list(version, &listed, true);
+        Ok(*self.version.insert(version))
+    }
+
+    fn finish_list(&mut self, version: u64, listed: &HashSet<crate::Key>, served: bool) {
+        let vanished = self.cache.0.store.lock().finish_list(&self.scope, version, listed);
+        vanished.iter().for_each(|change| self.cache.tell(&News::Changed(change)));
+        if self.cache.0.served.swap(served, Ordering::Relaxed) != served {
+            self.cache.tell(&News::Served);
+        }
+        if !served {
+            self.readiness.resolve(&self.subject);
+        }
+        if let Some(filled) = self.filled.take() {
+            filled();
+        }
+    }
+
+    fn take_event(&mut self, line: &[u8]) -> Result<(), ApiError> {
+        #[derive(Deserialize)]
+        struct Event<'a> {
+            r#type: &'a str,
+            object: &'a RawValue,
+        }
+
+        let event: Event<'_> = serde_json::from_slice(line)?;
+        let json = event.object.get();
+        if event.r#type == "ERROR" {
+            return Err(ApiError::Refused(serde_json::from_str::<Status>(json)?.boxed()));
+        }
+        let meta = Meta::parse(json, self.cache.0.watch.index_label)?;
+        let version = *self.version.insert(meta.resource_version);
+        let mut store = self.cache.0.store.lock();
+        store.advance(&self.scope, version);
+        let change = match event.r#type {
+            "BOOKMARK" => None,
+            "DELETED" => store.observe_deletion(&meta),
+            // The echo of our own write needs no second reading.
+            _ if store.get(&meta.key).is_some_and(|known| known.meta.resource_version >= version) => None,
+            _ => self.cache.summarize(meta, json).and_then(|object| store.observe(object)),
+        };
+        drop(store);
+        change.inspect(|change| self.cache.tell(&News::Changed(change)));
+        Ok(())
+    }
+}
+
+impl<S: Summary> Cache<S> {
+    /// Hands over each listed object, and returns the version at which the list was taken.
+    pub(super) async fn list(
+        &self,
+        namespace: &str,
+        selector: &str,
+        mut take: impl FnMut(Object<S>),
+    ) -> Result<u64, ApiError> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: Position,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Position {
+            resource_version: String,
+            r#continue: String,
+        }
+
+        let first = format!("{}&limit={PAGE}", self.path(namespace, selector));
+        let mut path = first.clone();
+        loop {
+            let text = self.0.api.read(&path, &self.accept("PartialObjectMetadataList")).await?;
+            let page: Page<'_> = serde_json::from_str(&text)?;
+            for json in page.items.into_iter().flatten().map(RawValue::get) {
+                self.summarize(Meta::parse(json, self.0.watch.index_label)?, json).map(&mut take);
+            }
+            if page.metadata.r#continue.is_empty() {
+                return Ok(page.metadata.resource_version.parse().unwrap_or_default());
+            }
+            path = format!("{first}&continue={}", escape(&page.metadata.r#continue));
+        }
+    }
+
+    /// One object that cannot be read must not cost us the others.
+    fn summarize(&self, meta: Meta, json: &str) -> Option<Object<S>> {
+        S::summarize(json)
+            .inspect_err(|error| tracing::warn!(kind = %self.kind().name, object = %meta.key, %error, "cannot decode"))
+            .map(|summary| Object { meta, summary })
+            .ok()
+    }
+
+    fn path(&self, namespace: &str, selector: &str) -> String {
+        let selector = if selector.is_empty() { "".into() } else { escape(selector) };
+        format!("{}?labelSelector={selector}", self.kind().collection_path(namespace))
+    }
+
+    fn accept(&self, partial: &str) -> String {
+        if self.0.watch.metadata_only { format!("{JSON};as={partial};g=meta.k8s.io;v=v1") } else { JSON.into() }
+    }
+}

@@ -1,0 +1,213 @@
+//! Makes a plan's children so. It writes only what differs from the cache, and never what belongs to something else.
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde_json::{Value, json};
+
+use super::{Child, digest, drift};
+use crate::{Cache, Context, Failure, INSTANCE, Kind, MANAGED_BY, Meta, Object, Patch};
+
+/// Holds the hash of what was applied last. Comparing fields alone would miss those that a plan no longer names.
+const APPLIED: &str = "novacraft.com/applied";
+
+/// Children that differed from the plan right after we had applied it, because admission rewrites them. Applying
+/// again is futile until the plan or the child changes.
+#[derive(Default)]
+pub(crate) struct Settled(HashMap<Box<str>, String>);
+
+impl Settled {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn mark(wanted: &Value, live: &Meta) -> String {
+        let version = if live.generation > 0 { live.generation.unsigned_abs() } else { live.resource_version };
+        format!("{} {version} {}", wanted["metadata"]["annotations"][APPLIED], live.fingerprint)
+    }
+}
+
+pub(crate) struct Children<'a> {
+    pub(crate) context: &'a Context<'a>,
+    pub(crate) caches: &'a [Cache],
+    pub(crate) settled: &'a mut Settled,
+    pub(crate) wrote: bool,
+}
+
+enum Claim {
+    Ours,
+    /// It has our labels and no owner, as after `--cascade=orphan` or a restore of the namespace.
+    Orphan,
+    /// It belongs to a deleted resource of the same name, and is about to be collected.
+    Leftover,
+    Foreign,
+}
+
+impl Children<'_> {
+    /// Applies and prunes. One child's failure does not hold up the others; the gravest is returned.
+    pub(crate) async fn converge(&mut self, children: &[Child]) -> Result<(), Failure> {
+        let mut failures = Vec::new();
+        for child in children {
+            let action = || format!("apply {} {}", child.kind.name, child.name());
+            failures.extend(self.apply(child).await.err().map(|failure| failure.during(action())));
+        }
+        for (cache, unwanted) in self.unwanted(children) {
+            let action = format!("delete {} {}", cache.kind().name, unwanted.meta.key.name);
+            let deleted = cache.delete(&unwanted.meta).await;
+            self.wrote |= deleted.is_ok();
+            failures.extend(deleted.err().map(|error| Failure::from(error).during(action)));
+        }
+        failures.into_iter().rev().max_by_key(|failure| failure.severity).map_or(Ok(()), Err)
+    }
+
+    /// Whether [`Children::converge`] would write nothing.
+    pub(crate) fn are_converged(&self, children: &[Child]) -> bool {
+        let is_converged = |child: &Child| {
+            let cache = self.cache(&child.kind).ok()?;
+            let live = cache.get(&self.context.resource.key.sibling(child.name()))?;
+            Some(self.is_current(child, &self.complete(child), &live.meta, &live.decode().ok()?))
+        };
+        children.iter().all(|child| is_converged(child) == Some(true)) && self.unwanted(children).is_empty()
+    }
+
+    async fn apply(&mut self, child: &Child) -> Result<(), Failure> {
+        let cache = self.cache(&child.kind)?.clone();
+        let key = self.context.resource.key.sibling(child.name());
+        let wanted = self.complete(child);
+        if let Some(live) = cache.get(&key) {
+            return self.update(&cache, child, wanted, &live).await;
+        }
+        // Apply has no "create only", but a version that no object can have fails on all that exist.
+        match cache.patch(&key, &Patch::Apply(with_metadata(&wanted, "resourceVersion", "1"))).await {
+            Ok(created) => self.note_applied(&wanted, &created),
+            // It lacks our label, or the watch has yet to show it.
+            Err(error) if matches!(error.code(), Some(409 | 422)) => match cache.fetch(&key).await? {
+                Some(live) => self.label(&cache, child, &live).await,
+                None => Err(error.into()),
+            },
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Brings a child of ours into the cache, so that the next plan sees it before anything else of it is changed.
+    async fn label(&mut self, cache: &Cache, child: &Child, live: &Object) -> Result<(), Failure> {
+        self.check_claim(child, &live.meta, &live.decode()?).await?;
+        let labels = json!({MANAGED_BY: self.context.api.operator(), INSTANCE: &*self.context.resource.key.name});
+        cache
+            .patch(&live.meta.key, &Patch::Merge(json!({"metadata": {"uid": live.meta.uid, "labels": labels}})))
+            .await?;
+        self.wrote = true;
+        Ok(())
+    }
+
+    async fn update(&mut self, cache: &Cache, child: &Child, wanted: Value, live: &Object) -> Result<(), Failure> {
+        let found: Value = live.decode()?;
+        self.check_claim(child, &live.meta, &found).await?;
+        if self.is_current(child, &wanted, &live.meta, &found) {
+            return Ok(());
+        }
+        let guarded = with_metadata(&wanted, "uid", &live.meta.uid);
+        if child.once {
+            cache.patch(&live.meta.key, &Patch::Merge(json!({"metadata": guarded["metadata"]}))).await?;
+            self.wrote = true;
+            return Ok(());
+        }
+        let applied = match cache.patch(&live.meta.key, &Patch::Apply(guarded.clone())).await {
+            // Apply merges lists by key, so a hand edit of a key (a port's number, say) leaves two entries that clash.
+            // If the plan is the one that was accepted before, the fault is the edit's: replace the lists.
+            Err(error) if error.code() == Some(422) && applied(&found) == applied(&wanted) => {
+                cache.patch(&live.meta.key, &Patch::Merge(guarded)).await?
+            }
+            other => other?,
+        };
+        self.note_applied(&wanted, &applied)
+    }
+
+    fn note_applied(&mut self, wanted: &Value, result: &Object) -> Result<(), Failure> {
+        self.wrote = true;
+        if drift::holds(wanted, &result.decode()?) {
+            self.settled.0.remove(&result.meta.uid);
+        } else {
+            self.settled.0.insert(result.meta.uid.clone(), Settled::mark(wanted, &result.meta));
+        }
+        Ok(())
+    }
+
+    fn is_current(&self, child: &Child, wanted: &Value, live: &Meta, found: &Value) -> bool {
+        let adopted = live.owner.is_some() || !child.owned;
+        let settled = || self.settled.0.get(&live.uid).is_some_and(|mark| *mark == Settled::mark(wanted, live));
+        live.deleting || (adopted && (child.once || drift::holds(wanted, found) || settled()))
+    }
+
+    async fn check_claim(&self, child: &Child, live: &Meta, found: &Value) -> Result<(), Failure> {
+        match self.claim(live, found) {
+            Claim::Ours => Ok(()),
+            Claim::Orphan if child.owned && !live.deleting => self.context.confirm_resource().await,
+            Claim::Orphan => Ok(()),
+            Claim::Leftover => Err(Failure::stale("that of an earlier resource of this name is still being deleted")),
+            Claim::Foreign => {
+                let holder = live.owner.as_ref().map(|owner| format!("{} {}", owner.kind, owner.name));
+                let holder = holder.unwrap_or_else(|| "something else".into());
+                Err(Failure::stalled(
+                    "NameTaken",
+                    format!("it exists and belongs to {holder}; delete it or use another name"),
+                ))
+            }
+        }
+    }
+
+    fn claim(&self, live: &Meta, found: &Value) -> Claim {
+        let resource = self.context.resource;
+        let labels = &found["metadata"]["labels"];
+        match &live.owner {
+            Some(owner) if owner.uid == resource.uid => Claim::Ours,
+            Some(owner) if *owner.kind == self.context.kind.name && *owner.name == *resource.key.name => {
+                Claim::Leftover
+            }
+            None if labels[MANAGED_BY] == self.context.api.operator() && labels[INSTANCE] == *resource.key.name => {
+                Claim::Orphan
+            }
+            _ => Claim::Foreign,
+        }
+    }
+
+    /// What earlier plans applied and this one does not name.
+    fn unwanted(&self, children: &[Child]) -> Vec<(Cache, Arc<Object>)> {
+        let resource = self.context.resource;
+        let is_unwanted = |kind: &Kind, live: &Object| {
+            !live.meta.deleting
+                && live.meta.owner.as_ref().is_some_and(|owner| owner.uid == resource.uid)
+                && !children.iter().any(|child| child.kind == *kind && *child.name() == *live.meta.key.name)
+                && live.decode().is_ok_and(|found| applied(&found).is_string())
+        };
+        let all =
+            self.caches.iter().flat_map(|cache| cache.of(&resource.key).into_iter().map(move |live| (cache, live)));
+        all.filter(|(cache, live)| is_unwanted(cache.kind(), live)).map(|(cache, live)| (cache.clone(), live)).collect()
+    }
+
+    fn complete(&self, child: &Child) -> Value {
+        let mut wanted = child.manifest.clone();
+        let metadata = &mut wanted["metadata"];
+        metadata["annotations"][APPLIED] = digest(&(&child.manifest, child.owned)).into();
+        metadata["labels"][MANAGED_BY] = self.context.api.operator().into();
+        metadata["labels"][INSTANCE] = (*self.context.resource.key.name).into();
+        if child.owned {
+            metadata["ownerReferences"] = json!([self.context.owner_reference()]);
+        }
+        wanted
+    }
+
+    fn cache(&self, kind: &Kind) -> Result<&Cache, Failure> {
+        let undeclared = || Failure::terminal("InternalError", "the operator does not watch this kind");
+        self.caches.iter().find(|cache| cache.kind() == kind).ok_or_else(undeclared)
+    }
+}
+
+fn applied(object: &Value) -> &Value {
+    &object["metadata"]["annotations"][APPLIED]
+}
+
+fn with_metadata(object: &Value, field: &str, value: &str) -> Value {
+    let mut object = object.clone();
+    object["metadata"][field] = value.into();
+    object
+}

@@ -1,0 +1,80 @@
+//! Tells whether a live object still holds all that we asked for. The API server adds defaults, drops empty values
+//! and rewrites quantities, and others add fields of their own: none of that is drift.
+
+use serde_json::Value;
+
+use crate::quantity;
+
+/// Maps that are replaced whole. An added key changes their meaning.
+const EXACT_MAPS: [&str; 2] = ["selector", "nodeSelector"];
+const QUANTITY_MAPS: [&str; 4] = ["limits", "requests", "overhead", "target"];
+const QUANTITY_FIELDS: [&str; 2] = ["sizeLimit", "divisor"];
+
+pub(super) fn holds(wanted: &Value, live: &Value) -> bool {
+    // The items of a list come without their type.
+    let mut fields =
+        wanted.as_object().into_iter().flatten().filter(|(name, _)| !matches!(name.as_str(), "apiVersion" | "kind"));
+    fields.all(|(name, wanted)| within("", name, wanted, &live[name]))
+}
+
+fn within(parent: &str, field: &str, wanted: &Value, live: &Value) -> bool {
+    match (wanted, live) {
+        (Value::Object(wanted), Value::Object(fields)) => {
+            (!EXACT_MAPS.contains(&field) || fields.keys().all(|name| wanted.contains_key(name)))
+                && wanted.iter().all(|(name, wanted)| within(field, name, wanted, &live[name]))
+        }
+        (Value::Array(wanted), Value::Array(live)) if wanted.iter().all(Value::is_object) => {
+            wanted.iter().all(|wanted| live.iter().any(|live| within(parent, field, wanted, live)))
+        }
+        (_, Value::Null) => is_empty(wanted),
+        _ if wanted == live => true,
+        _ if QUANTITY_MAPS.contains(&parent) || QUANTITY_FIELDS.contains(&field) => {
+            amount(wanted).is_some_and(|wanted| amount(live) == Some(wanted))
+        }
+        _ => false,
+    }
+}
+
+fn amount(value: &Value) -> Option<i128> {
+    value.as_str().map_or_else(|| quantity::thousandths(&value.to_string()), quantity::thousandths)
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(value) => !value,
+        Value::Number(number) => number.as_i64() == Some(0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.values().all(is_empty),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn defaults_and_additions_are_no_drift() {
+        let wanted = json!({"containers": [{"name": "app", "args": [], "tty": false}]});
+        let live = json!({"dnsPolicy": "x", "containers": [{"name": "proxy"}, {"name": "app", "pull": "Always"}]});
+        assert!(holds(&wanted, &live));
+    }
+
+    #[test]
+    fn quantities_compare_by_amount_and_text_does_not() {
+        assert!(holds(&json!({"limits": {"cpu": "0.5", "a": 2}}), &json!({"limits": {"cpu": "500m", "a": "2"}})));
+        assert!(!holds(&json!({"limits": {"cpu": "0.5"}}), &json!({"limits": {"cpu": "600m"}})));
+        assert!(!holds(&json!({"env": [{"value": "0.5"}]}), &json!({"env": [{"value": "500m"}]})));
+    }
+
+    #[test]
+    fn edits_are_drift() {
+        assert!(!holds(&json!({"replicas": 0}), &json!({"replicas": 1})));
+        assert!(!holds(&json!({"image": "a"}), &json!({})));
+        assert!(!holds(&json!({"args": ["a", "b"]}), &json!({"args": ["b", "a"]})));
+        assert!(!holds(&json!({"selector": {"a": "1"}}), &json!({"selector": {"a": "1", "b": "2"}})));
+    }
+}

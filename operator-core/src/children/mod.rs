@@ -1,0 +1,79 @@
+//! The objects that a plan wants to exist.
+
+mod apply;
+mod drift;
+
+pub(crate) use apply::{Children, Settled};
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use crate::Kind;
+
+/// An object that should exist in the resource's namespace. It is given the labels [`crate::MANAGED_BY`] and
+/// [`crate::INSTANCE`] and an owner reference. Its kind must be declared with [`crate::Triggers::owns`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Child {
+    kind: Kind,
+    manifest: Value,
+    owned: bool,
+    once: bool,
+}
+
+impl Child {
+    pub fn new<K: kube::Resource<DynamicType = ()> + Serialize>(object: &K) -> Self {
+        // Kubernetes' types have no map with other keys than strings, which is the one way for this to fail.
+        Self::from_json(Kind::of::<K>(), serde_json::to_value(object).unwrap_or_default())
+    }
+
+    /// A child written as JSON. Nulls are left out, so an `Option` can stand anywhere.
+    pub fn from_json(kind: Kind, mut manifest: Value) -> Self {
+        drop_nulls(&mut manifest);
+        manifest["apiVersion"] = kind.api_version.as_ref().into();
+        manifest["kind"] = kind.name.as_ref().into();
+        Self { kind, manifest, owned: true, once: false }
+    }
+
+    /// Leaves out the owner reference: the child outlives the resource, and is never pruned.
+    pub fn kept(self) -> Self {
+        Self { owned: false, ..self }
+    }
+
+    /// Creates the child if it is missing, and never changes it. For kinds that are immutable, such as Jobs.
+    pub fn once(self) -> Self {
+        Self { once: true, ..self }
+    }
+
+    pub fn name(&self) -> &str {
+        self.manifest["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    pub fn manifest(&self) -> &Value {
+        &self.manifest
+    }
+}
+
+impl Serialize for Child {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.manifest.serialize(serializer)
+    }
+}
+
+pub(crate) fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(drop_nulls);
+        }
+        _ => {}
+    }
+}
+
+/// A short hash of a value's JSON that stays the same from release to release, fit for a label.
+pub fn digest(value: &impl Serialize) -> String {
+    let hash = ring::digest::digest(&ring::digest::SHA256, &serde_json::to_vec(value).unwrap_or_default());
+    hash.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,103 @@
+//! CustomResourceDefinitions, generated from the types and completed with what all our kinds share.
+
+use serde_json::{Value, json};
+
+/// `kubectl apply` keeps a copy of the object in an annotation, and annotations may total 262,144 bytes.
+const SIZE_LIMIT: usize = 240_000;
+/// Descriptions down to this depth are our own, and stay whole.
+const OWN_DEPTH: usize = 2;
+
+/// The definition of a custom kind.
+pub struct Crd(Value);
+
+impl Crd {
+    /// Adds `observedGeneration` and `conditions` to the status. If the result is too large for `kubectl apply`, the
+    /// descriptions of the deepest fields, which are Kubernetes' own, are shortened and then dropped until it fits.
+    pub fn of<K: kube::CustomResourceExt>() -> Self {
+        let mut crd = serde_json::to_value(K::crd()).unwrap_or_default();
+        for version in crd["spec"]["versions"].as_array_mut().into_iter().flatten() {
+            version["subresources"]["status"] = json!({});
+            let root = &mut version["schema"]["openAPIV3Schema"];
+            complete_status(&mut root["properties"]["status"]);
+            let shortenings = (OWN_DEPTH..16).rev().map(|depth| (depth, true));
+            for (depth, keep_sentence) in shortenings.clone().chain(shortenings.map(|(depth, _)| (depth, false))) {
+                if root.to_string().len() <= SIZE_LIMIT {
+                    break;
+                }
+                shorten(root, depth, keep_sentence);
+            }
+        }
+        Self(crd)
+    }
+
+    pub fn json(&self) -> &Value {
+        &self.0
+    }
+
+    /// For the rare rule that the types cannot express.
+    pub fn schema_mut(&mut self) -> &mut Value {
+        &mut self.0["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    }
+
+    pub(crate) fn to_yaml(&self) -> Result<String, String> {
+        serde_saphyr::to_string(&self.0).map_err(|error| error.to_string())
+    }
+}
+
+fn complete_status(status: &mut Value) {
+    let text = |description: &str| json!({"type": "string", "description": description});
+    let generation = |description: &str| json!({"type": "integer", "format": "int64", "description": description});
+    if let Some(status) = status.as_object_mut() {
+        status.remove("nullable");
+        // The status that a new resource gets by default must be valid.
+        status.remove("required");
+    }
+    status["type"] = "object".into();
+    // Without a generation to compare, kstatus takes a new resource for finished.
+    status["default"] = json!({"observedGeneration": -1});
+    status["properties"]["observedGeneration"] =
+        generation("The generation of the spec that this status describes, or -1 before the operator has seen it.");
+    status["properties"]["conditions"] = json!({
+        "type": "array",
+        "description": "Ready is true when the resource is as its spec asks, Reconciling while it is on its way, and \
+                        Stalled when it needs somebody to act. Their messages give the cause.",
+        "x-kubernetes-list-type": "map",
+        "x-kubernetes-list-map-keys": ["type"],
+        "items": {
+            "type": "object",
+            "required": ["type", "status"],
+            "properties": {
+                "type": text("What the condition is about."),
+                "status": text("True, False or Unknown."),
+                "reason": text("The cause, as one word."),
+                "message": text("The cause, and what to do about it."),
+                "observedGeneration": generation("The generation of the spec that this condition describes."),
+                "lastTransitionTime": {"type": "string", "format": "date-time", "description": "When it last flipped."},
+            },
+        },
+    });
+}
+
+/// Cuts the descriptions of the fields that lie more than `depth` below `schema`.
+fn shorten(schema: &mut Value, depth: usize, keep_sentence: bool) {
+    fn visit(schema: &mut Value, left: isize, keep_sentence: bool) {
+        let Some(schema) = schema.as_object_mut() else { return };
+        if left < 0
+            && let Some(Value::String(text)) = schema.remove("description")
+            && keep_sentence
+        {
+            let end = [". ", ".\n"].iter().filter_map(|stop| text.find(stop)).min().map_or(text.len(), |at| at + 1);
+            schema.insert("description".into(), text[..end].into());
+        }
+        for (keyword, value) in schema {
+            match (keyword.as_str(), value) {
+                ("properties", Value::Object(fields)) => {
+                    fields.values_mut().for_each(|field| visit(field, left - 1, keep_sentence));
+                }
+                ("items" | "additionalProperties", inner) => visit(inner, left, keep_sentence),
+                _ => {}
+            }
+        }
+    }
+    visit(schema, depth.cast_signed(), keep_sentence);
+}

@@ -1,0 +1,127 @@
+//! The ways in which observing or acting fails, and what each means for the status and for the next try.
+
+use std::{fmt, time::Duration};
+
+use crate::{ApiError, Health, queue::Next};
+
+/// A reconcile that did not get through.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub(crate) severity: Severity,
+    reason: &'static str,
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Severity {
+    Wait(Duration),
+    /// What we saw was out of date.
+    Stale,
+    Transient,
+    Stalled,
+    Terminal,
+}
+
+impl Failure {
+    /// Not an error: the step cannot be taken yet.
+    pub fn wait(delay: Duration, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Wait(delay), reason: "Waiting", message: message.into() }
+    }
+
+    /// Likely to pass by itself. It is tried again soon.
+    pub fn transient(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Transient, reason, message: message.into() }
+    }
+
+    /// Somebody must mend something that we do not watch. It is tried again, slowly.
+    pub fn stalled(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Stalled, reason, message: message.into() }
+    }
+
+    /// Only a change to the resource can help, so it is not tried again.
+    pub fn terminal(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { severity: Severity::Terminal, reason, message: message.into() }
+    }
+
+    /// Says what was being done, as in `cannot create pod a`.
+    pub fn during(self, action: impl fmt::Display) -> Self {
+        Self { message: format!("cannot {action}: {}", self.message), ..self }
+    }
+
+    pub(crate) fn stale(message: impl Into<String>) -> Self {
+        Self { severity: Severity::Stale, reason: "Retrying", message: message.into() }
+    }
+
+    /// The health to report in place of the planned one.
+    pub(crate) fn health(&self, planned: Option<Health>) -> Health {
+        match (self.severity, planned) {
+            (Severity::Stalled | Severity::Terminal, _) => Health::stalled(self.reason, &self.message),
+            (_, Some(planned)) if planned.is_stalled() => planned,
+            (Severity::Wait(_) | Severity::Stale, Some(planned)) if !planned.is_ready() => planned,
+            _ => Health::reconciling(self.reason, &self.message),
+        }
+    }
+
+    /// When to try again. The plan's own wake time stands, so that one failing child does not blind the rest.
+    pub(crate) fn next(&self, wake: Option<Duration>) -> Next {
+        let backoff = |milliseconds| Next::Backoff { first: Duration::from_millis(milliseconds), latest: wake };
+        match self.severity {
+            Severity::Wait(delay) => Next::After(delay),
+            Severity::Stale => backoff(50),
+            Severity::Transient => backoff(250),
+            Severity::Stalled => backoff(2000),
+            Severity::Terminal => wake.map_or(Next::Rest, Next::After),
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        let message = error.to_string();
+        let ApiError::Refused(status) = error else { return Self::transient("ApiUnavailable", message) };
+        let mut causes = status.details.iter().flat_map(|details| &details.causes);
+        match status.code {
+            403 if causes.any(|cause| cause.reason == "NamespaceTerminating") => Self::stale(message),
+            403 => Self::stalled("Forbidden", message),
+            400 | 413 | 422 => Self::stalled("Rejected", message),
+            404 | 409 => Self::stale(message),
+            _ => Self::transient("ApiUnavailable", message),
+        }
+    }
+}
+
+impl From<serde_json::Error> for Failure {
+    fn from(error: serde_json::Error) -> Self {
+        Self::stalled("Undecodable", error.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(code: u16) -> Failure {
+        ApiError::Refused(kube::core::Status::failure("no", "").with_code(code).boxed()).into()
+    }
+
+    #[test]
+    fn no_failure_leaves_a_resource_ready() {
+        for code in [403, 404, 409, 422, 429, 500] {
+            assert!(!refusal(code).health(Some(Health::ready("Fine", ""))).is_ready(), "{code}");
+        }
+    }
+
+    #[test]
+    fn only_refusals_that_need_a_person_stall() {
+        let stalls = |code| refusal(code).health(None).is_stalled();
+        assert_eq!([403, 422, 409, 429, 503].map(stalls), [true, true, false, false, false]);
+    }
+}

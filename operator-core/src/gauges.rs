@@ -1,0 +1,104 @@
+//! The state of each resource as Prometheus gauges. They are kept as bare numbers and written out at each scrape, as
+//! a registry's series would cost more memory than the resources themselves.
+
+use std::{collections::BTreeMap, fmt::Write};
+
+use parking_lot::Mutex;
+
+use crate::{Health, Key};
+
+static READY: Metric = Metric::new("ready", "Whether the resource is as its spec asks.");
+static STALLED: Metric = Metric::new("stalled", "Whether the resource is stuck until somebody acts.");
+
+/// A gauge that each resource has, labelled `namespace` and `name`. The controller's name is put before its own.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Metric {
+    name: &'static str,
+    help: &'static str,
+    label: &'static str,
+}
+
+impl Metric {
+    pub const fn new(name: &'static str, help: &'static str) -> Self {
+        Self { name, help, label: "" }
+    }
+
+    /// A metric that shows which of a fixed set of states the resource is in.
+    pub const fn of_states(name: &'static str, label: &'static str, help: &'static str) -> Self {
+        Self { name, help, label }
+    }
+
+    pub fn at(&'static self, value: impl Into<f64>) -> Gauge {
+        Gauge { metric: self, state: "", value: value.into() }
+    }
+
+    pub fn in_state(&'static self, state: &'static str) -> Gauge {
+        Gauge { metric: self, state, value: 1.0 }
+    }
+}
+
+/// One resource's value of a [`Metric`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gauge {
+    metric: &'static Metric,
+    state: &'static str,
+    value: f64,
+}
+
+#[derive(Default)]
+pub(crate) struct Gauges(Mutex<BTreeMap<Key, Box<[Gauge]>>>);
+
+impl Gauges {
+    pub(crate) fn set(&self, key: &Key, health: &Health, mut gauges: Vec<Gauge>) {
+        gauges.extend([READY.at(health.is_ready()), STALLED.at(health.is_stalled())]);
+        self.0.lock().insert(key.clone(), gauges.into());
+    }
+
+    pub(crate) fn remove(&self, key: &Key) {
+        self.0.lock().remove(key);
+    }
+
+    pub(crate) fn clear(&self) {
+        self.0.lock().clear();
+    }
+
+    /// Names and namespaces hold no character that the text format would need escaped.
+    pub(crate) fn write(&self, prefix: &str, out: &mut String) -> std::fmt::Result {
+        let resources = self.0.lock();
+        let all = || resources.iter().flat_map(|(key, gauges)| gauges.iter().map(move |gauge| (key, gauge)));
+        let metrics: std::collections::BTreeSet<_> = all().map(|(_, gauge)| gauge.metric).collect();
+        for metric @ Metric { name, help, label } in metrics {
+            writeln!(out, "# HELP {prefix}_{name} {help}\n# TYPE {prefix}_{name} gauge")?;
+            for (key, gauge) in all().filter(|(_, gauge)| gauge.metric.name == metric.name) {
+                write!(out, "{prefix}_{name}{{name=\"{}\",namespace=\"{}\"", key.name, key.namespace)?;
+                if !label.is_empty() {
+                    write!(out, ",{label}=\"{}\"", gauge.state)?;
+                }
+                writeln!(out, "}} {}", gauge.value)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    static PHASE: Metric = Metric::of_states("phase", "phase", "The phase.");
+
+    #[test]
+    fn series_come_and_go_with_their_resource() {
+        let (gauges, key) = (Gauges::default(), Key::new("team", "a"));
+        let scrape = || {
+            let mut out = String::new();
+            gauges.write("thing", &mut out).unwrap();
+            out
+        };
+        gauges.set(&key, &Health::ready("Fine", ""), vec![PHASE.in_state("Running")]);
+        assert!(scrape().contains("thing_phase{name=\"a\",namespace=\"team\",phase=\"Running\"} 1\n"));
+        assert!(scrape().contains("thing_stalled{name=\"a\",namespace=\"team\"} 0\n"));
+        gauges.remove(&key);
+        assert_eq!(scrape(), "");
+    }
+}

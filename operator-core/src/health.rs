@@ -1,0 +1,96 @@
+//! A resource's health, and the conditions through which it is shown. They follow kstatus.
+
+use serde_json::{Value, json};
+
+use crate::Time;
+
+const LONGEST_MESSAGE: usize = 2048;
+
+/// Whether a resource is as its spec asks, on its way there, or stuck. The reason is one word in CamelCase.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Health {
+    state: State,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum State {
+    Ready,
+    Reconciling,
+    Stalled,
+}
+
+impl Health {
+    pub fn ready(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { state: State::Ready, reason, message: message.into() }
+    }
+
+    pub fn reconciling(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { state: State::Reconciling, reason, message: message.into() }
+    }
+
+    /// The message names the cause and what to do.
+    pub fn stalled(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { state: State::Stalled, reason, message: message.into() }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.state == State::Ready
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.state == State::Stalled
+    }
+
+    pub(crate) fn conditions(&self) -> [Condition; 3] {
+        [("Ready", State::Ready), ("Reconciling", State::Reconciling), ("Stalled", State::Stalled)].map(
+            |(name, state)| {
+                let holds = state == self.state;
+                Condition::new(
+                    name,
+                    holds,
+                    self.reason,
+                    if holds || state == State::Ready { &self.message } else { "" },
+                )
+            },
+        )
+    }
+}
+
+/// A condition of an operator's own, beside the three that [`Health`] gives.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    pub name: &'static str,
+    pub holds: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Condition {
+    pub fn new(name: &'static str, holds: bool, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { name, holds, reason, message: message.into() }
+    }
+
+    /// The condition as status holds it. Its transition time moves only when it flips.
+    pub(crate) fn render(&self, before: &[Value], generation: i64, now: Time) -> Value {
+        let status = if self.holds { "True" } else { "False" };
+        let since = match before.iter().find(|old| old["type"] == self.name && old["status"] == status) {
+            Some(old) => old["lastTransitionTime"].clone(),
+            None => now.to_rfc3339_opts(chrono::SecondsFormat::Secs, true).into(),
+        };
+        json!({
+            "type": self.name,
+            "status": status,
+            "reason": self.reason,
+            "message": cut(&self.message, LONGEST_MESSAGE),
+            "observedGeneration": generation,
+            "lastTransitionTime": since,
+        })
+    }
+}
+
+/// At most `limit` bytes of `text`.
+pub(crate) fn cut(text: &str, limit: usize) -> &str {
+    &text[..text.floor_char_boundary(limit)]
+}

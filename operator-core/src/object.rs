@@ -1,0 +1,230 @@
+//! Objects as the caches keep them: the few metadata that every operator needs, and a summary of the rest.
+
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    fmt,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+
+use crate::Time;
+
+/// The label that names the operator which manages an object.
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+/// The label that names the resource to which an object belongs.
+pub const INSTANCE: &str = "app.kubernetes.io/instance";
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The namespace and name of an object. The namespace is empty for kinds that have none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+}
+
+impl Key {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn of(resource: &impl kube::Resource) -> Self {
+        let meta = resource.meta();
+        Self::new(meta.namespace.as_deref().unwrap_or_default(), meta.name.as_deref().unwrap_or_default())
+    }
+
+    /// Another name in the same namespace.
+    pub fn sibling(&self, name: &str) -> Self {
+        Self { namespace: self.namespace.clone(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// The owner reference that is marked as the controller.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Owner {
+    pub kind: Box<str>,
+    pub name: Box<str>,
+    pub uid: Box<str>,
+}
+
+/// The metadata that is kept of every object.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Meta {
+    pub key: Key,
+    pub uid: Box<str>,
+    pub resource_version: u64,
+    pub generation: i64,
+    pub created: Time,
+    /// Also true from the moment that we asked for the deletion, before the watch shows it.
+    pub deleting: bool,
+    pub owner: Option<Owner>,
+    /// The name under which [`crate::Cache::of`] finds the object: its index label, or else its owner's name.
+    pub instance: Option<Arc<str>>,
+    /// Changes when labels or annotations do.
+    pub fingerprint: u64,
+}
+
+/// What a cache keeps of an object beside its [`Meta`]. A change that leaves both alike triggers no reconcile.
+pub trait Summary: Clone + PartialEq + Send + Sync + 'static {
+    /// Reads the summary from the whole object.
+    fn summarize(json: &str) -> serde_json::Result<Self>;
+}
+
+impl Summary for () {
+    fn summarize(_: &str) -> serde_json::Result<Self> {
+        Ok(())
+    }
+}
+
+/// A cached object.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object<S = Json> {
+    pub meta: Meta,
+    pub summary: S,
+}
+
+impl<S: Summary> Object<S> {
+    /// Reads an object as the API server sends it, indexed by [`INSTANCE`].
+    pub fn parse(json: &str) -> serde_json::Result<Self> {
+        Self::parse_indexed(json, INSTANCE)
+    }
+
+    pub(crate) fn parse_indexed(json: &str, index_label: &str) -> serde_json::Result<Self> {
+        Ok(Self { meta: Meta::parse(json, index_label)?, summary: S::summarize(json)? })
+    }
+}
+
+impl Object {
+    /// Decodes the whole object, or the part of it that `T` names.
+    pub fn decode<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_str(&self.summary.0)
+    }
+}
+
+impl Meta {
+    pub(crate) fn parse(json: &str, index_label: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Envelope<'a> {
+            #[serde(borrow)]
+            metadata: Metadata<'a>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Metadata<'a> {
+            #[serde(borrow)]
+            namespace: Cow<'a, str>,
+            #[serde(borrow)]
+            name: Cow<'a, str>,
+            uid: Box<str>,
+            resource_version: &'a str,
+            generation: i64,
+            creation_timestamp: Option<Time>,
+            deletion_timestamp: Option<&'a str>,
+            owner_references: Vec<Reference>,
+            // The characters that labels may hold need no escape in JSON.
+            labels: BTreeMap<&'a str, &'a str>,
+            annotations: Option<&'a RawValue>,
+        }
+        #[derive(Deserialize)]
+        struct Reference {
+            kind: Box<str>,
+            name: Box<str>,
+            uid: Box<str>,
+            controller: Option<bool>,
+        }
+
+        let Envelope { metadata } = serde_json::from_str(json)?;
+        let controller = metadata.owner_references.into_iter().find(|reference| reference.controller == Some(true));
+        let owner = controller.map(|Reference { kind, name, uid, .. }| Owner { kind, name, uid });
+        let instance = metadata.labels.get(index_label).copied().or(owner.as_ref().map(|owner| &*owner.name));
+        let mut hasher = DefaultHasher::new();
+        (&metadata.labels, metadata.annotations.map(RawValue::get)).hash(&mut hasher);
+        Ok(Self {
+            key: Key::new(&metadata.namespace, &metadata.name),
+            uid: metadata.uid,
+            resource_version: metadata.resource_version.parse().unwrap_or_default(),
+            generation: metadata.generation,
+            created: metadata.creation_timestamp.unwrap_or_default(),
+            deleting: metadata.deletion_timestamp.is_some(),
+            instance: instance.map(Into::into),
+            owner,
+            fingerprint: hasher.finish(),
+        })
+    }
+}
+
+/// The whole object as text, less its field managers and kubectl's copy of it. That is far smaller than the decoded
+/// type, and an object that does not decode harms only its own reconcile.
+#[derive(Clone, PartialEq)]
+pub struct Json(Box<str>);
+
+impl Summary for Json {
+    fn summarize(json: &str) -> serde_json::Result<Self> {
+        type Fields<'a> = BTreeMap<Cow<'a, str>, &'a RawValue>;
+        #[derive(Serialize)]
+        struct Trimmed<'a, T> {
+            #[serde(flatten)]
+            rest: Fields<'a>,
+            #[serde(flatten)]
+            part: BTreeMap<&'static str, T>,
+        }
+        fn take<'a>(fields: &mut Fields<'a>, name: &str) -> serde_json::Result<Fields<'a>> {
+            fields.remove(name).map_or(Ok(Fields::new()), |raw| serde_json::from_str(raw.get()))
+        }
+
+        let mut object: Fields<'_> = serde_json::from_str(json)?;
+        let mut metadata = take(&mut object, "metadata")?;
+        let mut annotations = take(&mut metadata, "annotations")?;
+        metadata.remove("managedFields");
+        annotations.remove(LAST_APPLIED);
+        let annotations = (!annotations.is_empty()).then_some(("annotations", annotations));
+        let metadata = Trimmed { rest: metadata, part: annotations.into_iter().collect() };
+        Ok(Self(serde_json::to_string(&Trimmed { rest: object, part: [("metadata", metadata)].into() })?.into()))
+    }
+}
+
+/// Secrets are cached too, so the text is never printed.
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Json({} bytes)", self.0.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn bulky_metadata_is_dropped_and_the_rest_kept() {
+        let sent = json!({
+            "kind": "Thing", "spec": {"text": "a \"b\""},
+            "metadata": {"name": "n", "managedFields": [{}], "annotations": {LAST_APPLIED: "{}", "a": "b"}},
+        });
+        let kept: Value = Object::parse(&sent.to_string()).unwrap().decode().unwrap();
+        let metadata = json!({"name": "n", "annotations": {"a": "b"}});
+        assert_eq!(kept, json!({"kind": "Thing", "spec": {"text": "a \"b\""}, "metadata": metadata}));
+    }
+
+    #[test]
+    fn only_the_controller_counts_as_owner() {
+        let owners = json!([
+            {"kind": "A", "name": "a", "uid": "1"},
+            {"kind": "B", "name": "b", "uid": "2", "controller": true},
+        ]);
+        let meta = Meta::parse(&json!({"metadata": {"ownerReferences": owners}}).to_string(), INSTANCE).unwrap();
+        assert_eq!(meta.owner.unwrap().uid, "2".into());
+        assert_eq!(meta.instance.as_deref(), Some("b"));
+    }
+}

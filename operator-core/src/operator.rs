@@ -1,0 +1,206 @@
+//! Wires caches to controllers, and runs them for as long as this replica leads.
+
+use std::{collections::HashSet, sync::Arc};
+
+use parking_lot::{Mutex, RwLock};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Api, Cache, Controller, Flags, Key, Kind, MANAGED_BY, Meta, Object, Summary, Watch,
+    cache::{Change, Feed, News, instance_of},
+    metrics::Metrics,
+    queue::{Queue, Trigger},
+    readiness::Readiness,
+    reconcile::{Reconciler, Workers},
+};
+
+/// An operator that is being put together.
+pub struct Operator {
+    api: Api,
+    metrics: Arc<Metrics>,
+    scopes: Vec<Arc<str>>,
+    concurrency: Option<usize>,
+    shared_caches: Vec<Cache>,
+    feeds: Vec<Box<dyn Feed>>,
+    pub(crate) controllers: Vec<Arc<dyn Workers>>,
+}
+
+impl Operator {
+    pub(crate) fn new(api: Api, metrics: Arc<Metrics>, flags: &Flags) -> Self {
+        let mut scopes: Vec<Arc<str>> = flags.namespaces().into_iter().map(Into::into).collect();
+        if scopes.is_empty() {
+            scopes.push("".into());
+        }
+        let (shared_caches, feeds, controllers) = Default::default();
+        Self { api, metrics, scopes, concurrency: flags.concurrency.map(Into::into), shared_caches, feeds, controllers }
+    }
+
+    /// For reading what is not worth a watch.
+    pub fn api(&self) -> Api {
+        self.api.clone()
+    }
+
+    /// The objects of a kind that carry this operator's [`MANAGED_BY`] label.
+    pub fn managed(&self, kind: Kind) -> Watch {
+        Watch::all(kind).labelled(format!("{MANAGED_BY}={}", self.api.operator()))
+    }
+
+    /// A cache of whole objects. Asking twice for the same watch gives the same cache.
+    pub fn cache(&mut self, watch: Watch) -> Cache {
+        if let Some(cache) = self.shared_caches.iter().find(|cache| *cache.watch() == watch) {
+            return cache.clone();
+        }
+        let cache: Cache = self.summaries(watch);
+        self.shared_caches.push(cache.clone());
+        cache
+    }
+
+    /// The cache of this operator's children of one kind.
+    pub fn children<K: kube::Resource<DynamicType = ()>>(&mut self) -> Cache {
+        self.cache(self.managed(Kind::of::<K>()))
+    }
+
+    /// The cache of all resources of a custom kind, which is also the one that its controller works from.
+    pub fn resources<K: kube::Resource<DynamicType = ()>>(&mut self) -> Cache {
+        self.cache(Watch::all(Kind::of::<K>()))
+    }
+
+    /// A new cache that keeps only a summary of each object.
+    pub fn summaries<S: Summary>(&mut self, watch: Watch) -> Cache<S> {
+        let cache = Cache::new(watch, self.api.clone());
+        self.feeds.push(Box::new(cache.clone()));
+        cache
+    }
+
+    /// Adds a controller. It is triggered by its own resources, and by what the result is told to watch.
+    pub fn add<C: Controller>(&mut self, controller: C) -> Triggers {
+        let (resources, queue) = (self.resources::<C::Resource>(), Arc::<Queue>::default());
+        let triggers = Triggers { resources: resources.clone(), queue: queue.clone(), child_caches: Arc::default() };
+        self.controllers.push(Arc::new(Reconciler {
+            controller,
+            api: self.api.clone(),
+            resources: resources.clone(),
+            child_caches: triggers.child_caches.clone(),
+            queue: queue.clone(),
+            metrics: self.metrics.clone(),
+            concurrency: self.concurrency.unwrap_or(C::CONCURRENCY),
+            gauges: Default::default(),
+            memos: Mutex::default(),
+        }));
+        resources.listen(move |news| {
+            let (News::Changed(Change { old, new }) | News::Written(Change { old, new })) = news else { return };
+            let identity = |meta: &Meta| (meta.uid.clone(), meta.generation, meta.fingerprint, meta.deleting);
+            let (before, after) = (old.as_ref().map(|old| &old.meta), new.as_ref().map(|new| &new.meta));
+            let trigger = match news {
+                _ if before.map(identity) != after.map(identity) => Trigger::Change,
+                News::Changed(_) => Trigger::Status,
+                _ => return,
+            };
+            after.or(before).inspect(|meta| queue.add(meta.key.clone(), trigger));
+        });
+        triggers
+    }
+
+    /// Fills the caches and reconciles until `stop`. Every term as leader starts from fresh lists, so it never acts
+    /// on less than its predecessor knew.
+    pub(crate) async fn work(&self, readiness: &Arc<Readiness>, stop: CancellationToken) {
+        let filled = Arc::new(Filled::default());
+        let mut watches = JoinSet::new();
+        for scope in &self.scopes {
+            // The last cache to let go of it opens the namespace for work.
+            let opening = Arc::new((scope.clone(), filled.clone(), self.controllers.clone()));
+            for feed in &self.feeds {
+                let opening = opening.clone();
+                let on_filled = move || {
+                    if let Some((scope, filled, controllers)) = Arc::into_inner(opening) {
+                        filled.0.lock().insert(scope.clone());
+                        controllers.iter().for_each(|controller| controller.sweep(&scope));
+                    }
+                };
+                watches.spawn(feed.follow(scope.clone(), readiness.clone(), Box::new(on_filled)));
+            }
+        }
+        let workers = self.controllers.iter().map(|controller| controller.clone().run(filled.clone(), stop.clone()));
+        workers.collect::<JoinSet<()>>().join_all().await;
+    }
+
+    /// Drops all that was learned as leader.
+    pub(crate) fn reset(&self) {
+        self.controllers.iter().for_each(|controller| controller.reset());
+        self.feeds.iter().for_each(|feed| feed.clear());
+    }
+}
+
+/// The namespaces whose caches are all filled. One that cannot be listed does not hold up the others.
+#[derive(Default)]
+pub(crate) struct Filled(Mutex<HashSet<Arc<str>>>);
+
+impl Filled {
+    pub(crate) fn covers(&self, namespace: &str) -> bool {
+        let scopes = self.0.lock();
+        scopes.contains("") || scopes.contains(namespace)
+    }
+}
+
+/// Says what else makes a controller look at a resource.
+#[derive(Clone)]
+pub struct Triggers {
+    resources: Cache,
+    queue: Arc<Queue>,
+    child_caches: Arc<RwLock<Vec<Cache>>>,
+}
+
+impl Triggers {
+    /// Plans may return children of this kind.
+    pub fn owns(&self, cache: &Cache) -> &Self {
+        self.child_caches.write().push(cache.clone());
+        self.follows(cache)
+    }
+
+    /// A change to an object triggers the resource that its index label names. The operator's own writes do not.
+    pub fn follows<S: Summary>(&self, cache: &Cache<S>) -> &Self {
+        self.listen(cache, false, |object| instance_of(&object.meta))
+    }
+
+    /// A change to an object triggers the resources that `affected` names, also if another controller of this
+    /// operator made it.
+    pub fn watches<S: Summary, Keys: IntoIterator<Item = Key>>(
+        &self,
+        cache: &Cache<S>,
+        affected: impl Fn(&Object<S>) -> Keys + Send + Sync + 'static,
+    ) -> &Self {
+        self.listen(cache, true, affected)
+    }
+
+    /// Triggers a resource from outside any watch.
+    pub fn trigger(&self, key: Key) {
+        if self.resources.get(&key).is_some() {
+            self.queue.add(key, Trigger::Change);
+        }
+    }
+
+    fn listen<S: Summary, Keys: IntoIterator<Item = Key>>(
+        &self,
+        cache: &Cache<S>,
+        own_writes: bool,
+        affected: impl Fn(&Object<S>) -> Keys + Send + Sync + 'static,
+    ) -> &Self {
+        let triggers = self.clone();
+        cache.listen(move |news| match news {
+            News::Served => triggers.resources.within("").iter().for_each(|all| triggers.trigger(all.meta.key.clone())),
+            News::Written(_) if !own_writes => {}
+            News::Changed(change) | News::Written(change) if is_void(change) => {}
+            News::Changed(Change { old, new }) | News::Written(Change { old, new }) => {
+                old.iter().chain(new).flat_map(|object| affected(object)).for_each(|key| triggers.trigger(key));
+            }
+        });
+        self
+    }
+}
+
+/// Whether nothing that the cache keeps has changed but the version.
+fn is_void<S: Summary>(change: &Change<S>) -> bool {
+    let Change { old: Some(old), new: Some(new) } = change else { return false };
+    old.summary == new.summary && Meta { resource_version: new.meta.resource_version, ..old.meta.clone() } == new.meta
+}

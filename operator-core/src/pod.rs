@@ -1,0 +1,210 @@
+//! What operators need to know of a pod: whether it runs and is ready, and if not, the real cause.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Summary, Time};
+
+/// A pod's state, a small part of its size.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodState {
+    pub phase: Phase,
+    pub node: Option<Box<str>>,
+    pub ready: bool,
+    /// When readiness last flipped.
+    pub ready_changed: Option<Time>,
+    /// Of the container that has restarted most.
+    pub restarts: u32,
+    pub trouble: Option<Box<Trouble>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    #[serde(other)]
+    Unknown,
+}
+
+/// Why a pod does not get ready, in words that stay the same while it retries.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trouble {
+    /// `Unschedulable`, `ImageUnavailable`, `ConfigError`, `Crashing` or `PodFailed`.
+    pub reason: &'static str,
+    pub message: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Pod {
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: Option<Box<str>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: Phase,
+    reason: String,
+    message: String,
+    conditions: Vec<Condition>,
+    init_container_statuses: Vec<Container>,
+    container_statuses: Vec<Container>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    status: String,
+    reason: String,
+    message: String,
+    last_transition_time: Option<Time>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: String,
+    image: String,
+    ready: bool,
+    restart_count: u32,
+    state: State,
+    last_state: State,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct State {
+    waiting: Option<Detail>,
+    terminated: Option<Detail>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Detail {
+    reason: String,
+    message: String,
+    exit_code: i32,
+}
+
+impl Summary for PodState {
+    fn summarize(json: &str) -> serde_json::Result<Self> {
+        let Pod { spec, status } = serde_json::from_str(json)?;
+        let readiness = status.conditions.iter().find(|condition| condition.r#type == "Ready");
+        let ready = readiness.is_some_and(|condition| condition.status == "True");
+        Ok(Self {
+            phase: status.phase,
+            node: spec.node_name,
+            ready,
+            ready_changed: readiness.and_then(|condition| condition.last_transition_time),
+            restarts: status.container_statuses.iter().map(|container| container.restart_count).max().unwrap_or(0),
+            trouble: if ready { None } else { status.trouble().map(Box::new) },
+        })
+    }
+}
+
+impl Status {
+    fn trouble(&self) -> Option<Trouble> {
+        if let Some(condition) = self.conditions.iter().find(|condition| condition.reason == "Unschedulable") {
+            // What follows is the scheduler's account of preemption, which is long and seldom the point.
+            let cause = condition.message.split(" preemption:").next().unwrap_or_default();
+            return Some(Trouble { reason: "Unschedulable", message: format!("cannot be scheduled: {cause}") });
+        }
+        if self.phase == Phase::Failed && !self.reason.is_empty() {
+            return Some(Trouble { reason: "PodFailed", message: format!("{}: {}", self.reason, self.message) });
+        }
+        let failed_inits = self.init_container_statuses.iter().filter(|container| !container.has_succeeded());
+        failed_inits.chain(&self.container_statuses).filter(|container| !container.ready).find_map(Container::trouble)
+    }
+}
+
+impl Container {
+    fn has_succeeded(&self) -> bool {
+        self.state.terminated.as_ref().is_some_and(|end| end.exit_code == 0)
+    }
+
+    fn trouble(&self) -> Option<Trouble> {
+        let Self { name, image, .. } = self;
+        let waiting = self.state.waiting.as_ref().map(|waiting| (waiting.reason.as_str(), &waiting.message));
+        let (reason, message) = match waiting {
+            Some(("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull", message)) => {
+                // While a changed image cannot be pulled, the status still names the old one.
+                let image = message.split('"').nth(1).filter(|_| message.contains("image \"")).unwrap_or(image);
+                let cause = if message.contains("not found") { "was not found" } else { "cannot be pulled" };
+                ("ImageUnavailable", format!("image {image} {cause}; check its name and the pull secrets"))
+            }
+            Some(("CreateContainerConfigError" | "CreateContainerError", message)) => {
+                ("ConfigError", format!("container {name} cannot be created: {message}"))
+            }
+            _ => {
+                let end = self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())?;
+                let mut message = format!("container {name} exited with code {}", end.exit_code);
+                match (end.reason.as_str(), end.message.trim().lines().last()) {
+                    ("OOMKilled", _) => message.push_str(": out of memory"),
+                    (_, Some(last_words)) => message.extend([": ", crate::health::cut(last_words, 400)]),
+                    (_, None) => {}
+                }
+                ("Crashing", message)
+            }
+        };
+        Some(Trouble { reason, message })
+    }
+}
+
+/// The pod's `securityContext` that the `restricted` Pod Security level asks for, with our images' user.
+pub fn restricted_pod() -> Value {
+    json!({
+        "runAsNonRoot": true,
+        "runAsUser": 65532,
+        "runAsGroup": 65532,
+        "fsGroup": 65532,
+        "fsGroupChangePolicy": "OnRootMismatch",
+        "seccompProfile": {"type": "RuntimeDefault"},
+    })
+}
+
+/// A container's `securityContext` that the `restricted` level asks for, with a read-only root.
+pub fn restricted_container() -> Value {
+    json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn trouble(container: Value) -> Option<String> {
+        let pod = json!({"status": {"containerStatuses": [container]}});
+        PodState::summarize(&pod.to_string()).unwrap().trouble.map(|trouble| trouble.message)
+    }
+
+    #[test]
+    fn a_crash_reads_the_same_in_each_part_of_its_loop() {
+        let end = json!({"terminated": {"exitCode": 3}});
+        let backing_off = json!({"waiting": {"reason": "CrashLoopBackOff", "message": "back-off 20s"}});
+        let expected = Some("container app exited with code 3".to_string());
+        assert_eq!(trouble(json!({"name": "app", "state": end})), expected);
+        assert_eq!(trouble(json!({"name": "app", "state": backing_off, "lastState": end})), expected);
+    }
+
+    #[test]
+    fn a_missing_image_is_named() {
+        let waiting = json!({"reason": "ImagePullBackOff", "message": "Back-off pulling image \"a:2\": not found"});
+        let found = trouble(json!({"image": "a:1", "state": {"waiting": waiting}})).unwrap();
+        assert!(found.starts_with("image a:2 was not found"), "{found}");
+    }
+
+    #[test]
+    fn a_pod_that_is_merely_starting_has_no_trouble() {
+        assert_eq!(trouble(json!({"state": {"waiting": {"reason": "ContainerCreating"}}})), None);
+    }
+}

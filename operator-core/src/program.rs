@@ -1,0 +1,154 @@
+//! An operator's life as a process: the command line, start-up, terms as leader, and shutdown.
+
+use std::{io::Write, process::ExitCode, sync::Arc, time::Duration};
+
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Api, Crd, Flags, Key, Operator, digest,
+    leader::{self, Elector},
+    metrics::Metrics,
+    readiness::Readiness,
+    server,
+};
+
+/// How long reconciles that are under way may take after SIGTERM.
+const DRAIN_TIME: Duration = Duration::from_secs(8);
+
+#[derive(Parser)]
+#[command(version)]
+struct Cli<Settings: Args> {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    flags: Flags,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the CustomResourceDefinitions as YAML
+    Crd,
+}
+
+/// The whole `main` of an operator whose own flags are `Settings`.
+pub fn main<Settings: Args>(
+    name: &'static str,
+    crds: fn() -> Vec<Crd>,
+    setup: impl FnOnce(&mut Operator, Settings),
+) -> ExitCode {
+    let matches = Cli::<Settings>::command().name(name).get_matches();
+    let cli = Cli::<Settings>::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    match cli.command {
+        Some(Command::Crd) => print_crds(&crds()),
+        None => run(name, cli.flags, |operator| setup(operator, cli.settings)),
+    }
+}
+
+/// The `crd` command, for an operator that parses its command line itself.
+pub fn print_crds(crds: &[Crd]) -> ExitCode {
+    let print = |crd: &Crd| write!(std::io::stdout(), "---\n{}", crd.to_yaml().map_err(std::io::Error::other)?);
+    match crds.iter().try_for_each(print) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("cannot print the CRDs: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Runs an operator until SIGTERM or SIGINT, for one that parses its command line itself.
+pub fn run(name: &'static str, flags: Flags, setup: impl FnOnce(&mut Operator)) -> ExitCode {
+    flags.start_logging();
+    install_tls_provider();
+    let result = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime.block_on(operate(name, flags, setup)),
+        Err(error) => Err(error.into()),
+    };
+    result.inspect_err(|error| tracing::error!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// Makes ring the process's TLS provider, unless it has one. [`run`] does this; other commands that use TLS must too.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far smaller than aws-lc")]
+pub fn install_tls_provider() {
+    rustls::crypto::ring::default_provider().install_default().ok();
+}
+
+async fn operate(
+    name: &'static str,
+    flags: Flags,
+    setup: impl FnOnce(&mut Operator),
+) -> Result<(), Box<dyn std::error::Error>> {
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting {name}");
+    let stop = stop_on_signal()?;
+    let (metrics, readiness) = (Arc::new(Metrics::new()?), Arc::new(Readiness::default()));
+    let api = (Api::connect(name, metrics.clone()).await)
+        .map_err(|error| format!("{error}; set KUBECONFIG, or run in a pod with a service account"))?;
+    let mut operator = Operator::new(api.clone(), metrics.clone(), &flags);
+    setup(&mut operator);
+
+    let scraped = server::metrics(metrics.clone(), operator.controllers.clone());
+    server::serve("--metrics-bind-address", flags.metrics_bind_address, scraped).await?;
+    server::serve("--health-probe-bind-address", flags.health_probe_bind_address, server::probes(readiness.clone()))
+        .await?;
+    if !flags.leader_elect {
+        term(&operator, &readiness, &stop).await;
+        return Ok(());
+    }
+
+    let lease = lease(name, &flags, &api);
+    let leading = metrics.leading.with_label_values(&[&*lease.name]);
+    let mut elector = Elector::new(&api, lease, readiness.clone());
+    readiness.await_start(leader::SUBJECT);
+    while stop.run_until_cancelled(elector.acquire()).await.is_some() {
+        leading.set(1);
+        tokio::select! {
+            () = elector.hold() => {}
+            drained = term(&operator, &readiness, &stop) => if drained { elector.release().await },
+        }
+        leading.set(0);
+        // The term's tasks were aborted, and must be gone before what they used is cleared.
+        tokio::task::yield_now().await;
+        operator.reset();
+        readiness.keep_only(leader::SUBJECT);
+    }
+    Ok(())
+}
+
+/// Works until `stop`, and returns whether all reconciles have ended.
+async fn term(operator: &Operator, readiness: &Arc<Readiness>, stop: &CancellationToken) -> bool {
+    let overdue = async {
+        stop.cancelled().await;
+        tokio::time::sleep(DRAIN_TIME).await;
+    };
+    tokio::select! {
+        () = operator.work(readiness, stop.clone()) => true,
+        () = overdue => false,
+    }
+}
+
+/// Installs that watch different namespaces elect apart, even if they run in the same one.
+fn lease(name: &str, flags: &Flags, api: &Api) -> Key {
+    let namespace =
+        flags.leader_election_namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(api.namespace());
+    match flags.namespaces() {
+        all if all.is_empty() => Key::new(namespace, name),
+        some => Key::new(namespace, &format!("{name}-{}", digest(&some))),
+    }
+}
+
+fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signal, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signal.recv().await;
+            tracing::info!("shutting down");
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}

@@ -1,0 +1,228 @@
+//! The work queue. It hands out each resource to one worker at a time, merges triggers, serves changes before the
+//! sweep that follows a start, and backs off for each resource on its own.
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout_at},
+};
+
+use crate::Key;
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
+/// A plan that still asks for more after so many turns in a row is slowed down, in case it never stops.
+const FREE_TURNS: u32 = 30;
+const SLOWED_TURN: Duration = Duration::from_millis(500);
+
+/// Why a resource should be looked at, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Trigger {
+    /// Nothing is known to have changed.
+    Sweep,
+    /// Only its status changed, most likely by our hand. That does not cut a backoff short.
+    Status,
+    Change,
+}
+
+/// What follows a reconcile.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Next {
+    Rest,
+    Again,
+    After(Duration),
+    /// Doubles from `first` with each failure in a row, but comes no later than `latest`.
+    Backoff {
+        first: Duration,
+        latest: Option<Duration>,
+    },
+}
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    state: Mutex<State>,
+    wake: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    entries: HashMap<Key, Entry>,
+    changes: VecDeque<Key>,
+    sweep: VecDeque<Key>,
+    timers: BTreeSet<(Instant, Key)>,
+}
+
+#[derive(Default)]
+struct Entry {
+    triggered: Option<Trigger>,
+    running: bool,
+    due: Option<Instant>,
+    failures: u32,
+    turns: u32,
+}
+
+impl Queue {
+    pub(crate) fn add(&self, key: Key, trigger: Trigger) {
+        self.state.lock().add(key, trigger);
+        self.wake.notify_one();
+    }
+
+    /// Waits for a resource to work on. It is not handed out again until [`Queue::done`].
+    pub(crate) async fn next(&self) -> Key {
+        loop {
+            let due = {
+                let mut state = self.state.lock();
+                if let Some(key) = state.pop() {
+                    return key;
+                }
+                state.timers.first().map(|(due, _)| *due)
+            };
+            match due {
+                Some(due) => drop(timeout_at(due, self.wake.notified()).await),
+                None => self.wake.notified().await,
+            }
+        }
+    }
+
+    pub(crate) fn done(&self, key: Key, next: Next) {
+        self.state.lock().done(key, next);
+        self.wake.notify_one();
+    }
+
+    /// How many resources wait for a worker.
+    pub(crate) fn depth(&self) -> usize {
+        self.state.lock().entries.values().filter(|entry| entry.triggered.is_some() && !entry.running).count()
+    }
+
+    pub(crate) fn clear(&self) {
+        *self.state.lock() = State::default();
+    }
+}
+
+impl State {
+    fn add(&mut self, key: Key, trigger: Trigger) {
+        let entry = self.entries.entry(key.clone()).or_default();
+        if entry.triggered >= Some(trigger) || (trigger == Trigger::Status && entry.failures > 0 && !entry.running) {
+            return;
+        }
+        let before = entry.triggered.replace(trigger);
+        match trigger {
+            _ if entry.running => {}
+            Trigger::Sweep => self.sweep.push_back(key),
+            _ if before <= Some(Trigger::Sweep) => self.changes.push_back(key),
+            _ => {}
+        }
+    }
+
+    fn pop(&mut self) -> Option<Key> {
+        while self.timers.first().is_some_and(|(due, _)| *due <= Instant::now()) {
+            let (_, key) = self.timers.pop_first()?;
+            self.add(key, Trigger::Change);
+        }
+        loop {
+            let key = self.changes.pop_front().or_else(|| self.sweep.pop_front())?;
+            // A key that overtook the sweep is still in its old place too.
+            let Some(entry) = self.entries.get_mut(&key).filter(|entry| !entry.running) else { continue };
+            if entry.triggered.take().is_some() {
+                entry.running = true;
+                if let Some(due) = entry.due.take() {
+                    self.timers.remove(&(due, key.clone()));
+                }
+                return Some(key);
+            }
+        }
+    }
+
+    fn done(&mut self, key: Key, next: Next) {
+        let Some(before) = self.entries.remove(&key) else { return };
+        let mut entry = Entry::default();
+        let delay = match next {
+            Next::Rest => None,
+            Next::Again => {
+                entry.turns = before.turns.saturating_add(1);
+                Some(if entry.turns > FREE_TURNS { SLOWED_TURN } else { Duration::ZERO })
+            }
+            Next::After(delay) => Some(delay),
+            Next::Backoff { first, latest } => {
+                entry.failures = before.failures.saturating_add(1);
+                let doubled = first.saturating_mul(1 << before.failures.min(16)).min(LONGEST_BACKOFF);
+                Some(doubled.mul_f64(rand::random_range(0.8..1.0)).min(latest.unwrap_or(Duration::MAX)))
+            }
+        };
+        if let Some(due) = delay.and_then(|delay| Instant::now().checked_add(delay)) {
+            entry.due = Some(due);
+            self.timers.insert((due, key.clone()));
+            self.entries.insert(key.clone(), entry);
+        }
+        if let Some(trigger) = before.triggered {
+            self.add(key, trigger);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FAILED: Next = Next::Backoff { first: Duration::from_secs(60), latest: None };
+
+    fn key(name: &str) -> Key {
+        Key::new("ns", name)
+    }
+
+    fn drain(state: &mut State) -> Vec<String> {
+        std::iter::from_fn(|| state.pop()).map(|key| key.name.to_string()).collect()
+    }
+
+    #[test]
+    fn a_change_overtakes_the_sweep_and_is_served_once() {
+        let mut state = State::default();
+        ["a", "b", "c"].into_iter().for_each(|name| state.add(key(name), Trigger::Sweep));
+        state.add(key("c"), Trigger::Change);
+        state.add(key("c"), Trigger::Change);
+        assert_eq!(drain(&mut state), ["c", "a", "b"]);
+    }
+
+    #[test]
+    fn a_trigger_during_a_reconcile_waits_for_its_end() {
+        let mut state = State::default();
+        state.add(key("a"), Trigger::Change);
+        assert_eq!(drain(&mut state), ["a"]);
+        state.add(key("a"), Trigger::Change);
+        assert!(drain(&mut state).is_empty());
+        state.done(key("a"), Next::Rest);
+        assert_eq!(drain(&mut state), ["a"]);
+        state.done(key("a"), Next::Rest);
+        assert!(state.entries.is_empty());
+    }
+
+    #[test]
+    fn only_a_real_change_cuts_a_backoff_short() {
+        let mut state = State::default();
+        state.add(key("a"), Trigger::Change);
+        drain(&mut state);
+        state.add(key("a"), Trigger::Status);
+        state.done(key("a"), FAILED);
+        assert!(drain(&mut state).is_empty());
+        state.add(key("a"), Trigger::Change);
+        assert_eq!(drain(&mut state), ["a"]);
+    }
+
+    #[test]
+    fn backoff_doubles_up_to_its_limit() {
+        let mut state = State::default();
+        let mut fail = || {
+            state.add(key("a"), Trigger::Change);
+            drain(&mut state);
+            state.done(key("a"), FAILED);
+            (state.timers.first().unwrap().0 - Instant::now()).as_secs()
+        };
+        assert!((47..=60).contains(&fail()));
+        assert!((95..=120).contains(&fail()));
+        assert!((95..=120).contains(&fail()));
+    }
+}

@@ -1,0 +1,170 @@
+//! One reconcile of one resource: observe, plan, act, report.
+
+mod status;
+mod workers;
+
+use std::{
+    collections::HashMap,
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use chrono::Utc;
+use futures::FutureExt;
+use parking_lot::{Mutex, RwLock};
+use status::{Difference, Report};
+pub(crate) use workers::Workers;
+
+use crate::{
+    Api, Cache, Context, Controller, Failure, Key, Object, Plan,
+    children::{Children, Settled},
+    gauges::Gauges,
+    metrics::Metrics,
+    queue::{Next, Queue},
+};
+
+const DEADLINE: Duration = Duration::from_secs(120);
+/// While only figures move, a resource's status is written at most this often.
+const FIGURES_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) struct Reconciler<C> {
+    pub(crate) controller: C,
+    pub(crate) api: Api,
+    pub(crate) resources: Cache,
+    pub(crate) child_caches: Arc<RwLock<Vec<Cache>>>,
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) concurrency: usize,
+    pub(crate) gauges: Gauges,
+    pub(crate) memos: Mutex<HashMap<Key, Memo>>,
+}
+
+/// What saves requests between two reconciles of a resource. Losing it does no harm.
+#[derive(Default)]
+pub(crate) struct Memo {
+    settled: Settled,
+    status_written: Option<Instant>,
+}
+
+struct Outcome<C: Controller> {
+    plan: Option<Plan<C::Step, C::Status>>,
+    failure: Option<Failure>,
+    unfinished: bool,
+}
+
+impl<C: Controller> From<Failure> for Outcome<C> {
+    fn from(failure: Failure) -> Self {
+        Self { plan: None, failure: Some(failure), unfinished: false }
+    }
+}
+
+impl<C: Controller> Reconciler<C> {
+    async fn reconcile(&self, key: &Key) -> (Next, Option<Failure>) {
+        let Some(object) = self.resources.get(key).filter(|object| !object.meta.deleting) else {
+            self.forget(key);
+            return (Next::Rest, None);
+        };
+        let mut memo = self.memos.lock().remove(key).unwrap_or_default();
+        let context = Context { api: &self.api, kind: self.resources.kind(), resource: &object.meta };
+
+        let Outcome { plan, failure, unfinished } = self.guard(self.carry_out(&object, &context, &mut memo)).await;
+        let wake = plan.as_ref().and_then(|plan| plan.wake);
+        let (failure, report_due) = match self.report(&object, &context, plan, failure.as_ref(), &mut memo).await {
+            Ok(report_due) => (failure, report_due),
+            Err(unreported) => (Some(unreported.during("write the status")), None),
+        };
+
+        if !memo.settled.is_empty() || memo.status_written.is_some_and(|at| at.elapsed() < FIGURES_INTERVAL) {
+            self.memos.lock().insert(key.clone(), memo);
+        }
+        let wake = wake.into_iter().chain(report_due).min();
+        let next = match &failure {
+            Some(failure) => failure.next(wake),
+            None if unfinished => Next::Again,
+            None => wake.map_or(Next::Rest, Next::After),
+        };
+        (next, failure)
+    }
+
+    async fn carry_out(&self, object: &Object, context: &Context<'_>, memo: &mut Memo) -> Result<Outcome<C>, Failure> {
+        let resource: C::Resource = object.decode().map_err(|error| {
+            Failure::terminal("InvalidSpec", format!("the operator cannot read this resource: {error}; correct it"))
+        })?;
+        let mut plan = self.look(&resource).await?;
+
+        let caches = self.child_caches.read().clone();
+        let mut children = Children { context, caches: &caches, settled: &mut memo.settled, wrote: false };
+        let mut failure = match &plan.children {
+            Some(wanted) => children.converge(wanted).await.err(),
+            None => None,
+        };
+        let mut acted = children.wrote;
+        for step in std::mem::take(&mut plan.steps) {
+            if let Err(failed) = self.controller.act(&resource, step, context).await {
+                failure = failure.into_iter().chain([failed]).max_by_key(|failure| failure.severity);
+                break;
+            }
+            acted = true;
+        }
+        if !acted {
+            return Ok(Outcome { plan: Some(plan), failure, unfinished: false });
+        }
+
+        let plan = self.look(&resource).await?;
+        let converged = || plan.children.as_ref().is_none_or(|wanted| children.are_converged(wanted));
+        Ok(Outcome { unfinished: !plan.steps.is_empty() || !converged(), plan: Some(plan), failure })
+    }
+
+    async fn look(&self, resource: &C::Resource) -> Result<Plan<C::Step, C::Status>, Failure> {
+        let observed = self.controller.observe(resource).await?;
+        Ok(self.controller.plan(resource, &observed, Utc::now()))
+    }
+
+    /// Turns a panic or a hang into a failure of this resource alone.
+    async fn guard(&self, work: impl Future<Output = Result<Outcome<C>, Failure>>) -> Outcome<C> {
+        match tokio::time::timeout(DEADLINE, AssertUnwindSafe(work).catch_unwind()).await {
+            Ok(Ok(outcome)) => outcome.unwrap_or_else(Outcome::from),
+            Ok(Err(_)) => {
+                self.metrics.panics.with_label_values(&[C::NAME]).inc();
+                Failure::stalled("InternalError", "the operator panicked on this resource; report it as a bug").into()
+            }
+            Err(_) => Failure::transient("TimedOut", format!("the reconcile took over {DEADLINE:?}")).into(),
+        }
+    }
+
+    /// Writes the status if it changed, and publishes Events. Returns when a write that was put off is due.
+    async fn report(
+        &self,
+        object: &Object,
+        context: &Context<'_>,
+        plan: Option<Plan<C::Step, C::Status>>,
+        failure: Option<&Failure>,
+        memo: &mut Memo,
+    ) -> Result<Option<Duration>, Failure> {
+        let mut report = Report::new(plan, failure, C::CONDITIONS)?;
+        self.gauges.set(&object.meta.key, &report.health, std::mem::take(&mut report.gauges));
+        let update = report.update(object, Utc::now())?;
+        let pause = memo.status_written.and_then(|at| FIGURES_INTERVAL.checked_sub(at.elapsed()));
+        match update.difference {
+            Difference::None => return Ok(None),
+            Difference::Figures if pause.is_some() => return Ok(pause),
+            Difference::Figures | Difference::State => {}
+        }
+        match self.resources.patch_status(&object.meta.key, &update.patch).await {
+            Ok(_) => memo.status_written = Some(Instant::now()),
+            Err(error) if error.code() == Some(404) => return Ok(None),
+            Err(error) => return Err(error.into()),
+        }
+        for event in update.events {
+            context.publish(event).await;
+        }
+        Ok(None)
+    }
+
+    fn forget(&self, key: &Key) {
+        self.gauges.remove(key);
+        self.memos.lock().remove(key);
+        self.controller.forget(key);
+    }
+}

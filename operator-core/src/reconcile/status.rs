@@ -1,0 +1,144 @@
+//! Works out the status that a reconcile should leave, and whether it differs from the one that is there.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::{Condition, Event, Failure, Gauge, Health, Object, Patch, Plan, Time};
+
+pub(super) struct Report {
+    pub(super) health: Health,
+    pub(super) gauges: Vec<Gauge>,
+    /// Missing if no plan was made. The old fields and conditions then stay.
+    fields: Option<Map<String, Value>>,
+    conditions: Vec<Condition>,
+    own_conditions: &'static [&'static str],
+    events: Vec<Event>,
+}
+
+pub(super) struct Update {
+    pub(super) difference: Difference,
+    pub(super) patch: Patch,
+    pub(super) events: Vec<Event>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Difference {
+    None,
+    /// Only counts and messages moved, which can wait a moment.
+    Figures,
+    State,
+}
+
+impl Report {
+    pub(super) fn new<Step, Status: Serialize>(
+        plan: Option<Plan<Step, Status>>,
+        failure: Option<&Failure>,
+        own_conditions: &'static [&'static str],
+    ) -> serde_json::Result<Self> {
+        let Some(plan) = plan else {
+            let health = failure.map_or_else(|| Health::reconciling("Pending", ""), |failure| failure.health(None));
+            let (gauges, conditions, events) = Default::default();
+            return Ok(Self { health, gauges, fields: None, conditions, own_conditions: &[], events });
+        };
+        let health = match failure {
+            Some(failure) => failure.health(Some(plan.health)),
+            None => plan.health,
+        };
+        let mut status = serde_json::to_value(plan.status)?;
+        // The API server drops nulls, and the comparison must not find them missing.
+        crate::children::drop_nulls(&mut status);
+        let fields = Some(if let Value::Object(fields) = status { fields } else { Map::new() });
+        Ok(Self {
+            health,
+            gauges: plan.gauges,
+            fields,
+            conditions: plan.conditions,
+            own_conditions,
+            events: plan.events,
+        })
+    }
+
+    pub(super) fn update(mut self, object: &Object, now: Time) -> serde_json::Result<Update> {
+        #[derive(Deserialize)]
+        struct Stored {
+            #[serde(default)]
+            status: Value,
+        }
+
+        let Stored { status: old } = object.decode()?;
+        let generation = object.meta.generation;
+        let before = old["conditions"].as_array().map(Vec::as_slice).unwrap_or_default();
+        let ours: Vec<Condition> = self.health.conditions().into_iter().chain(self.conditions).collect();
+        let is_ours = |name: &str| self.own_conditions.contains(&name) || ours.iter().any(|ours| ours.name == name);
+        let theirs = before.iter().filter(|old| !old["type"].as_str().is_some_and(is_ours)).cloned();
+        let conditions: Vec<Value> =
+            ours.iter().map(|ours| ours.render(before, generation, now)).chain(theirs).collect();
+
+        let was_stalled_alike = (before.iter())
+            .any(|old| old["type"] == "Stalled" && old["status"] == "True" && old["reason"] == self.health.reason);
+        let is_told = self.events.iter().any(|event| event.reason == self.health.reason);
+        if self.health.is_stalled() && !was_stalled_alike && !is_told {
+            self.events.push(Event::warning(self.health.reason, self.health.message));
+        }
+
+        let mut new = Value::Object(self.fields.or_else(|| old.as_object().cloned()).unwrap_or_default());
+        new["observedGeneration"] = generation.into();
+        new["conditions"] = conditions.into();
+        let difference = match () {
+            () if new == old => Difference::None,
+            () if self.events.is_empty() && state_of(&new) == state_of(&old) => Difference::Figures,
+            () => Difference::State,
+        };
+        // No version is asked for, since an edit of the spec in the meantime does not make this status wrong for the
+        // generation that it names. The UID keeps it off a successor.
+        let patch = Patch::Json(json!([
+            {"op": "test", "path": "/metadata/uid", "value": object.meta.uid},
+            {"op": "add", "path": "/status", "value": new},
+        ]));
+        Ok(Update { difference, patch, events: self.events })
+    }
+}
+
+fn state_of(status: &Value) -> Vec<&Value> {
+    let conditions = status["conditions"].as_array().into_iter().flatten();
+    let states = conditions.flat_map(|condition| [&condition["type"], &condition["status"], &condition["reason"]]);
+    states.chain([&status["observedGeneration"], &status["phase"]]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn update(old: &Value, count: u32, health: Health, seconds: i64) -> (Update, Value) {
+        let object = Object::parse(&json!({"metadata": {"generation": 2}, "status": old}).to_string()).unwrap();
+        let plan = Plan::<(), _>::new(json!({"count": count, "absent": null}), health);
+        let report = Report::new(Some(plan), None, &["Own"]).unwrap();
+        let update = report.update(&object, Time::from_timestamp(seconds, 0).unwrap()).unwrap();
+        let Patch::Json(operations) = &update.patch else { unreachable!() };
+        let status = operations[1]["value"].clone();
+        (update, status)
+    }
+
+    #[test]
+    fn the_passing_of_time_is_no_difference() {
+        let (_, first) = update(&Value::Null, 1, Health::ready("Fine", ""), 0);
+        assert_eq!(update(&first, 1, Health::ready("Fine", ""), 60).0.difference, Difference::None);
+        assert_eq!(update(&first, 2, Health::ready("Fine", ""), 60).0.difference, Difference::Figures);
+        assert_eq!(update(&first, 1, Health::reconciling("Busy", ""), 60).0.difference, Difference::State);
+    }
+
+    #[test]
+    fn conditions_of_others_stay_and_our_outdated_ones_go() {
+        let old = json!({"conditions": [{"type": "Own"}, {"type": "Theirs"}]});
+        let (_, status) = update(&old, 1, Health::ready("Fine", ""), 0);
+        let names: Vec<_> = status["conditions"].as_array().unwrap().iter().map(|found| &found["type"]).collect();
+        assert_eq!(names, ["Ready", "Reconciling", "Stalled", "Theirs"]);
+    }
+
+    #[test]
+    fn a_stall_is_announced_once() {
+        let (first, status) = update(&Value::Null, 1, Health::stalled("Stuck", "why"), 0);
+        assert_eq!(first.events, [Event::warning("Stuck", "why")]);
+        assert_eq!(update(&status, 2, Health::stalled("Stuck", "why"), 9).0.events, []);
+    }
+}
