@@ -86,3 +86,11 @@ pub struct Volume {
     #[schemars(length(max = 253))]
     pub storage_class_name: Option<String>,
 }
+
+impl Destination {
+    /// The claim that holds the backups of `database`, unless the destination is a bucket.
+    pub fn claim(&self, database: &str) -> String {
+        let named = self.volume.as_ref().and_then(|volume| volume.claim_name.clone());
+        named.unwrap_or_else(|| format!("{database}-backups"))
+    }
+}

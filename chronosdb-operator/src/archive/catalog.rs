@@ -1,0 +1,76 @@
+//! Reads from a destination what it holds for a database: backups by their manifests, histories by their listings.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{
+    segment::{Head, Span},
+    timeline::{Base, History, Target, Timeline},
+};
+use crate::{
+    record::Incarnation,
+    store::{
+        Store,
+        layout::{BackupPath, DatabasePath, Scope},
+        manifest::Manifest,
+    },
+};
+
+/// The directories that have a manifest, oldest first.
+pub async fn backups(store: &Store, database: &DatabasePath) -> Result<Vec<BackupPath>> {
+    let files = store.list(&database.backups()).await?;
+    let mut paths: Vec<_> =
+        files.iter().filter_map(BackupPath::of_manifest).filter(|path| path.database == *database).collect();
+    paths.sort();
+    Ok(paths)
+}
+
+/// Leaves out a backup whose manifest is damaged or has just been removed. Failing to read is an error.
+pub async fn bases(store: &Store, paths: Vec<BackupPath>) -> Result<Vec<Base>> {
+    let load = async |path: BackupPath| {
+        let Some(bytes) = store.read(&path.manifest()).await? else { return anyhow::Ok(None) };
+        let manifest = Manifest::decode(&bytes).inspect_err(|error| tracing::warn!("passing over {path}: {error:#}"));
+        Ok(manifest.ok().map(|manifest| Base { path, manifest }))
+    };
+    let bases: Vec<_> = stream::iter(paths).map(load).buffered(8).try_collect().await?;
+    Ok(bases.into_iter().flatten().collect())
+}
+
+pub async fn history(store: &Store, database: &DatabasePath, incarnation: &Incarnation) -> Result<History> {
+    let directory = database.archive(incarnation);
+    // The head comes first, so that the listing has every segment that it speaks of.
+    let head = store.read(&directory.clone().join(Head::FILE_NAME)).await?;
+    let files = store.list(&directory).await?;
+    let spans = files.iter().filter_map(|file| Span::from_file_name(file.filename()?)).collect();
+    Ok(History::new(spans, head.and_then(|bytes| serde_json::from_slice(&bytes).ok())))
+}
+
+/// All that a restore of `scope` to `target` may use.
+pub async fn timeline(store: &Store, scope: &Scope, target: Target) -> Result<Timeline> {
+    let database = scope.database();
+    let bases = match scope {
+        Scope::Backup(path) => vec![Base { manifest: Manifest::load(store, path).await?, path: path.clone() }],
+        Scope::Database(_) => {
+            let paths = backups(store, database).await?;
+            let newest = paths.last().with_context(|| {
+                format!(
+                    "there is no backup under {database}: a path is <namespace>/<database>, or a backup's directory"
+                )
+            })?;
+            // Falling back to an older backup unasked would restore old data as the latest.
+            if target == Target::Latest {
+                Manifest::load(store, newest).await?;
+            }
+            bases(store, paths).await?
+        }
+    };
+    let mut histories = BTreeMap::new();
+    for incarnation in bases.iter().map(|base| &base.manifest.origin.incarnation) {
+        if target != Target::Snapshot && !histories.contains_key(incarnation) {
+            histories.insert(incarnation.clone(), history(store, database, incarnation).await?);
+        }
+    }
+    Ok(Timeline { bases, histories })
+}

@@ -1,0 +1,7 @@
+//! The continuous archive: every change of a database, stored so that any point of its history can be restored.
+
+pub mod archiver;
+pub mod catalog;
+pub mod segment;
+mod survey;
+pub mod timeline;

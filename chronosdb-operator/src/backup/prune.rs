@@ -1,0 +1,51 @@
+//! What a prune Job does: removes the backups that it is given, and the segments that only they led to.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    archive::{catalog, segment::Head, timeline::Base},
+    record::Incarnation,
+    store::{
+        Access, Store,
+        layout::{BackupPath, DatabasePath},
+    },
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Order {
+    pub store: Access,
+    pub database: DatabasePath,
+    pub backups: Vec<BackupPath>,
+    /// The histories that those backups belonged to.
+    pub histories: Vec<Incarnation>,
+}
+
+pub async fn run(order: Order) -> Result<()> {
+    let store = Store::open(&order.store)?;
+    for backup in order.backups.iter().filter(|backup| backup.database == order.database) {
+        tracing::info!("removing {backup}");
+        store.discard(backup).await?;
+    }
+    if order.histories.is_empty() {
+        return Ok(());
+    }
+    let bases = catalog::bases(&store, catalog::backups(&store, &order.database).await?).await?;
+    for incarnation in &order.histories {
+        let history = catalog::history(&store, &order.database, incarnation).await?;
+        let needed_after = needed_after(&bases, incarnation);
+        let unneeded = history.spans().iter().filter(|span| needed_after.is_none_or(|after| span.last <= after));
+        let files = unneeded.map(|span| span.file_name()).chain(needed_after.is_none().then(|| Head::FILE_NAME.into()));
+        let directory = order.database.archive(incarnation);
+        store.delete(files.map(|file| directory.clone().join(file)).collect()).await?;
+    }
+    Ok(())
+}
+
+/// The revision of a history's oldest recurring backup. One that was made by hand is kept for ever, so it holds
+/// segments back only where there is no other.
+fn needed_after(bases: &[Base], incarnation: &Incarnation) -> Option<i64> {
+    let ours = bases.iter().map(|base| &base.manifest).filter(|manifest| manifest.origin.incarnation == *incarnation);
+    ours.min_by_key(|manifest| (!manifest.origin.trigger.recurs(), manifest.revision)).map(|oldest| oldest.revision)
+}

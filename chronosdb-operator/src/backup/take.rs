@@ -1,0 +1,153 @@
+//! What a backup Job does: one container streams the snapshot to the destination, and the next proves it.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use chrono::{DateTime, SubsecRound, Utc};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    engine::{
+        Version,
+        remote::{Freshness, Remote},
+        scratch::{Durability, Founder, Tools},
+    },
+    store::{
+        Access, Store,
+        layout::BackupPath,
+        manifest::{FORMAT_VERSION, Manifest, Origin},
+        transfer::{self, Stored, Upload},
+    },
+    worker::until_stopped,
+};
+
+/// Long enough for an election, or for the only member to restart.
+const RETRY_FOR: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Order {
+    pub remote: Remote,
+    pub freshness: Freshness,
+    pub store: Access,
+    pub path: BackupPath,
+    pub origin: Origin,
+    /// Shared by the two containers.
+    pub scratch: PathBuf,
+}
+
+/// What the first container hands to the second.
+#[derive(Serialize, Deserialize)]
+struct Taken {
+    stored: Stored,
+    engine_version: Version,
+    least_revision: i64,
+    start_time: DateTime<Utc>,
+    snapshot_time: DateTime<Utc>,
+}
+
+/// A member's fault is worth another try, with whichever member is healthy then. The destination's is not.
+enum Fault {
+    Member(anyhow::Error),
+    Destination(anyhow::Error),
+}
+
+impl Order {
+    fn handover(&self) -> PathBuf {
+        self.scratch.join("taken.json")
+    }
+
+    /// A failure leaves nothing in the destination.
+    async fn cleaning_up<T>(&self, store: &Store, result: Result<T>) -> Result<T> {
+        let limit = Duration::from_secs(10);
+        if result.is_err() && !matches!(tokio::time::timeout(limit, store.discard(&self.path)).await, Ok(Ok(()))) {
+            tracing::warn!("cannot remove {}", self.path);
+        }
+        result
+    }
+}
+
+pub async fn snapshot(order: Order, stop: CancellationToken) -> Result<()> {
+    let store = Store::open(&order.store)?;
+    let taken = async {
+        let taken = snapshot_from_any_member(&order, &store, &stop).await?;
+        Ok(tokio::fs::write(order.handover(), serde_json::to_vec(&taken)?).await?)
+    };
+    order.cleaning_up(&store, taken.await).await
+}
+
+async fn snapshot_from_any_member(order: &Order, store: &Store, stop: &CancellationToken) -> Result<Taken> {
+    let mut give_up_at = None;
+    loop {
+        let mut upload = until_stopped(stop, Upload::begin(store, &order.path)).await?;
+        let attempt = until_stopped(stop, async { Ok(stream(order, &mut upload).await) }).await;
+        let fault = match attempt {
+            Ok(Ok(taken)) => return Ok(taken),
+            Ok(Err(fault)) => fault,
+            Err(stopped) => Fault::Destination(stopped),
+        };
+        upload.abort().await;
+        let patient = order.freshness == Freshness::Quorum
+            && Instant::now() < *give_up_at.get_or_insert_with(|| Instant::now() + RETRY_FOR);
+        match fault {
+            Fault::Member(error) if patient => tracing::warn!("trying again: {error:#}"),
+            Fault::Member(error) | Fault::Destination(error) => return Err(error),
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+async fn stream(order: &Order, upload: &mut Upload) -> Result<Taken, Fault> {
+    let start_time = Utc::now();
+    let mut donor = order.remote.donor(order.freshness).await.map_err(Fault::Member)?;
+    tracing::info!("taking a snapshot of {} at revision {} or later", donor.endpoint, donor.revision);
+    let mut snapshot = donor.snapshot().await.map_err(Fault::Member)?;
+    let (mut piece, mut snapshot_time) = (Vec::new(), None);
+    while snapshot.read(&mut piece).await.map_err(Fault::Member)? {
+        // The engine has fixed the snapshot's content before it sends the first piece.
+        snapshot_time.get_or_insert_with(Utc::now);
+        upload.write(&piece).await.map_err(Fault::Destination)?;
+        piece.clear();
+    }
+    Ok(Taken {
+        stored: upload.finish().await.map_err(Fault::Destination)?,
+        engine_version: donor.version,
+        least_revision: donor.revision,
+        start_time,
+        snapshot_time: snapshot_time.unwrap_or(start_time),
+    })
+}
+
+pub async fn verify(order: Order, stop: CancellationToken) -> Result<Manifest> {
+    let store = Store::open(&order.store)?;
+    let proven = until_stopped(&stop, prove(&order, &store)).await;
+    order.cleaning_up(&store, proven.context("verification failed")).await
+}
+
+async fn prove(order: &Order, store: &Store) -> Result<Manifest> {
+    let taken: Taken = serde_json::from_slice(&tokio::fs::read(order.handover()).await?)?;
+    let (tools, founder) = (Tools::find().await?, Founder::throwaway());
+    let (file, directory) = (order.scratch.join("snapshot.db"), order.scratch.join("data"));
+    transfer::download(store, &order.path, &taken.stored, &file).await?;
+    tools.restore(&file, &directory, &founder, 0).await?;
+    tokio::fs::remove_file(&file).await?;
+
+    let mut engine = tools.start(&directory, &founder, Durability::Throwaway).await?;
+    let (revision, least) = (engine.revision, taken.least_revision);
+    ensure!(revision >= least, "the snapshot restores to revision {revision}, but the member had {least} before");
+    let manifest = Manifest {
+        format_version: FORMAT_VERSION,
+        origin: order.origin.clone(),
+        stored: taken.stored,
+        engine_version: taken.engine_version,
+        revision,
+        key_count: engine.key_count(revision).await?,
+        start_time: taken.start_time.trunc_subsecs(6),
+        snapshot_time: taken.snapshot_time.trunc_subsecs(6),
+        completion_time: Utc::now().trunc_subsecs(6),
+    };
+    store.write(&order.path.manifest(), manifest.encode()?).await?;
+    Ok(manifest)
+}

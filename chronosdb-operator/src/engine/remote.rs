@@ -1,0 +1,165 @@
+//! A database's members as a backup pod sees them: which of them can give a snapshot, and the snapshot itself.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use etcd_client::{Certificate, Client, ConnectOptions, Identity, ResponseHeader, SnapshotStreaming, TlsOptions};
+use futures::future::join_all;
+use serde::{Deserialize, Serialize};
+use tokio::{fs::File, io::AsyncWriteExt, time::timeout};
+
+use super::{Version, scratch};
+use crate::record::ClusterId;
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(5);
+/// Notices a frozen member in mid-stream. etcd hangs up on clients that ping more often than every 5 s.
+const PING_EVERY: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Remote {
+    pub endpoints: Vec<String>,
+    /// A restore puts another cluster at the same addresses, whose data must never be taken for this one's.
+    pub cluster_id: ClusterId,
+    /// A directory with ca.crt, tls.crt and tls.key.
+    pub tls: Option<PathBuf>,
+}
+
+/// How current a member must be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Freshness {
+    /// It has every write that was acknowledged before it was asked.
+    Quorum,
+    /// It is the most advanced of those that answer.
+    BestEffort,
+}
+
+pub struct Donor {
+    pub(super) client: Client,
+    pub endpoint: String,
+    pub version: Version,
+    pub revision: i64,
+    is_leader: bool,
+    is_current: bool,
+}
+
+impl Remote {
+    /// The best member to read from. Followers come first, to spare the leader.
+    pub async fn donor(&self, freshness: Freshness) -> Result<Donor> {
+        let answers = join_all(self.endpoints.iter().map(|endpoint| async move {
+            self.ask(endpoint, freshness).await.map_err(|error| format!("{endpoint}: {error:#}"))
+        }));
+        let (mut donors, mut refusals) = (Vec::new(), Vec::new());
+        for answer in answers.await {
+            match answer {
+                Ok(donor) => donors.push(donor),
+                Err(refusal) => refusals.push(refusal),
+            }
+        }
+        let rank =
+            |donor: &Donor| (donor.is_current, if donor.is_current { 0 } else { donor.revision }, !donor.is_leader);
+        donors.into_iter().max_by_key(rank).ok_or_else(|| anyhow!("no healthy member: {}", refusals.join("; ")))
+    }
+
+    async fn ask(&self, endpoint: &str, freshness: Freshness) -> Result<Donor> {
+        let mut options = ConnectOptions::new()
+            .with_connect_timeout(ANSWER_WITHIN)
+            .with_keep_alive(PING_EVERY, PING_EVERY)
+            .with_keep_alive_while_idle(false);
+        // Read at every connection, since certificates are renewed under a running pod.
+        if let Some(directory) = &self.tls {
+            options = options.with_tls(tls_options(directory)?);
+        }
+        let mut client = Client::connect([endpoint], Some(options)).await.map_err(plain)?;
+        let status = timeout(ANSWER_WITHIN, client.status()).await.context("no answer")?.map_err(plain)?;
+        let applied = revision_of(status.header(), self.cluster_id)?;
+        let current = match current_revision(&mut client, self.cluster_id).await {
+            Err(error) if freshness == Freshness::Quorum => return Err(error),
+            current => current.ok(),
+        };
+        Ok(Donor {
+            client,
+            endpoint: endpoint.into(),
+            version: scratch::release(status.version()).context("it reports no version")?,
+            revision: current.unwrap_or(applied),
+            is_leader: status.header().is_some_and(|header| header.member_id() == status.leader()),
+            is_current: current.is_some(),
+        })
+    }
+}
+
+impl Donor {
+    /// Whether a quorum vouched for its revision.
+    pub fn is_current(&self) -> bool {
+        self.is_current
+    }
+
+    pub async fn snapshot(&mut self) -> Result<Snapshot> {
+        Snapshot::open(&mut self.client).await
+    }
+}
+
+impl scratch::Scratch {
+    pub async fn snapshot(&mut self) -> Result<Snapshot> {
+        Snapshot::open(&mut self.client).await
+    }
+}
+
+/// The engine's snapshot stream: its database file, then that file's SHA-256.
+pub struct Snapshot(SnapshotStreaming);
+
+impl Snapshot {
+    async fn open(client: &mut Client) -> Result<Self> {
+        Ok(Self(client.snapshot().await.map_err(plain)?))
+    }
+
+    /// Appends the next piece to `buffer`. False at the end.
+    pub async fn read(&mut self, buffer: &mut Vec<u8>) -> Result<bool> {
+        let piece = self.0.message().await.map_err(plain).context("the snapshot stream broke")?;
+        Ok(piece.map(|piece| buffer.extend_from_slice(piece.blob())).is_some())
+    }
+
+    pub async fn save(mut self, path: &Path) -> Result<()> {
+        let mut file = File::create(path).await?;
+        let mut buffer = Vec::new();
+        let mut more = true;
+        while more {
+            more = self.read(&mut buffer).await?;
+            if !more || buffer.len() >= 1 << 20 {
+                file.write_all(&buffer).await.context("cannot write to the pod's scratch space")?;
+                buffer.clear();
+            }
+        }
+        file.flush().await.context("cannot write to the pod's scratch space")
+    }
+}
+
+/// A linearizable read: every write acknowledged before the call has at most this revision.
+pub(super) async fn current_revision(client: &mut Client, cluster_id: ClusterId) -> Result<i64> {
+    let answer = timeout(ANSWER_WITHIN, client.get([0], None)).await.map_err(|_| anyhow!("it has no quorum"))?;
+    revision_of(answer.map_err(plain)?.header(), cluster_id)
+}
+
+pub(super) fn revision_of(header: Option<&ResponseHeader>, cluster_id: ClusterId) -> Result<i64> {
+    let Some(header) = header else { bail!("it answered without a header") };
+    ensure!(header.cluster_id() == cluster_id.0, "it belongs to another history: the database was restored");
+    Ok(header.revision())
+}
+
+/// The engine's own words, without gRPC's wrapping.
+pub(super) fn plain(error: etcd_client::Error) -> anyhow::Error {
+    match error {
+        etcd_client::Error::GRpcStatus(status) => anyhow!("{}", status.message()),
+        other => other.into(),
+    }
+}
+
+fn tls_options(directory: &Path) -> Result<TlsOptions> {
+    let read = |name| std::fs::read(directory.join(name)).with_context(|| format!("the client Secret lacks {name}"));
+    Ok(TlsOptions::new()
+        .ca_certificate(Certificate::from_pem(read("ca.crt")?))
+        .identity(Identity::from_pem(read("tls.crt")?, read("tls.key")?)))
+}

@@ -1,0 +1,137 @@
+//! A destination as a pod reaches it: a bucket, a mounted volume, or a volume that another pod serves.
+
+pub mod layout;
+pub mod manifest;
+mod s3;
+pub mod served;
+pub mod transfer;
+
+use std::{io::ErrorKind, path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result, anyhow, bail};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
+use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, local::LocalFileSystem, path::Path};
+use serde::{Deserialize, Serialize};
+
+pub use self::s3::Bucket;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Access {
+    Directory(PathBuf),
+    S3(Box<Bucket>),
+    /// Read-only. `tls` is a directory with ca.crt, tls.crt and tls.key.
+    Served {
+        url: String,
+        tls: PathBuf,
+    },
+}
+
+pub enum Store {
+    Direct { objects: Arc<dyn ObjectStore>, directory: Option<PathBuf> },
+    Served(served::Reader),
+}
+
+pub type Download = BoxStream<'static, Result<Bytes>>;
+
+impl Store {
+    pub fn open(access: &Access) -> Result<Self> {
+        Ok(match access {
+            Access::Directory(directory) => {
+                let files = LocalFileSystem::new_with_prefix(directory).map_err(explain)?;
+                Self::Direct { objects: Arc::new(files.with_fsync(true)), directory: Some(directory.clone()) }
+            }
+            Access::S3(bucket) => Self::Direct { objects: bucket.open()?, directory: None },
+            Access::Served { url, tls } => Self::Served(served::Reader::new(url, tls)?),
+        })
+    }
+
+    /// None if there is no such object.
+    pub async fn download(&self, path: &Path) -> Result<Option<Download>> {
+        match self {
+            Self::Served(reader) => reader.download(path).await,
+            Self::Direct { objects, .. } => match objects.get(path).await {
+                Ok(found) => Ok(Some(found.into_stream().map_err(explain).boxed())),
+                Err(error @ object_store::Error::NotFound { .. }) if !s3::is_missing_bucket(&error) => Ok(None),
+                Err(error) => Err(explain(error)),
+            },
+        }
+    }
+
+    pub async fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        let Some(mut download) = self.download(path).await? else { return Ok(None) };
+        let mut bytes = Vec::new();
+        while let Some(piece) = download.try_next().await? {
+            bytes.extend_from_slice(&piece);
+        }
+        Ok(Some(bytes))
+    }
+
+    /// Every object below `prefix`, in no order.
+    pub async fn list(&self, prefix: &Path) -> Result<Vec<Path>> {
+        match self {
+            Self::Served(reader) => reader.list(prefix).await,
+            Self::Direct { objects, .. } => {
+                objects.list(Some(prefix)).map_ok(|object| object.location).try_collect().await.map_err(explain)
+            }
+        }
+    }
+
+    /// The object appears whole or not at all.
+    pub async fn write(&self, path: &Path, bytes: Vec<u8>) -> Result<()> {
+        self.writable()?.put(path, bytes.into()).await.map(drop).map_err(explain)
+    }
+
+    pub async fn upload(&self, path: &Path) -> Result<Box<dyn MultipartUpload>> {
+        self.writable()?.put_multipart(path).await.map_err(explain)
+    }
+
+    /// Objects that are gone already are no error.
+    pub async fn delete(&self, paths: Vec<Path>) -> Result<()> {
+        let mut results = self.writable()?.delete_stream(stream::iter(paths).map(Ok).boxed());
+        while let Some(result) = results.next().await {
+            match result {
+                Err(error @ object_store::Error::NotFound { .. }) if !s3::is_missing_bucket(&error) => {}
+                other => drop(other.map_err(explain)?),
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes a backup, its manifest first, so that an interruption leaves nothing that looks whole.
+    pub async fn discard(&self, backup: &layout::BackupPath) -> Result<()> {
+        self.delete(vec![backup.manifest()]).await?;
+        self.delete(vec![backup.snapshot()]).await?;
+        // On a volume, a killed upload leaves a staging file that no listing shows.
+        if let Self::Direct { directory: Some(root), .. } = self {
+            match tokio::fs::remove_dir_all(root.join(backup.to_string())).await {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                other => other.with_context(|| format!("cannot remove {backup}"))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn writable(&self) -> Result<&dyn ObjectStore> {
+        match self {
+            Self::Direct { objects, .. } => Ok(objects.as_ref()),
+            Self::Served(_) => bail!("a served volume is read-only"),
+        }
+    }
+}
+
+/// Puts a storage error in the user's terms.
+fn explain(error: object_store::Error) -> anyhow::Error {
+    if let Some(cause) = s3::explain(&error) {
+        return anyhow!(cause);
+    }
+    let error = anyhow::Error::new(error);
+    let full = |io: &std::io::Error| matches!(io.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+    if error.chain().any(|cause| cause.downcast_ref().is_some_and(full)) {
+        return anyhow!("the backup volume is full: enlarge its claim, or set spec.backup.retention");
+    }
+    // Each level of these errors repeats the text of the next, but for the last.
+    let (outer, root) = (error.to_string(), error.root_cause().to_string());
+    if outer.contains(&root) { anyhow!(outer) } else { anyhow!("{outer}: {root}") }
+}

@@ -1,0 +1,150 @@
+//! Moves a snapshot into and out of a store, compressing and hashing on the way, in constant memory.
+
+use std::{fs::File, io::Write, path::Path};
+
+use anyhow::{Context, Result, ensure};
+use futures::TryStreamExt;
+use object_store::MultipartUpload;
+use ring::digest::{Context as Hasher, SHA256};
+use serde::{Deserialize, Serialize};
+use tokio::{sync::mpsc, task::JoinSet};
+use zstd::stream::write::{Decoder, Encoder};
+
+use super::{Store, explain, layout::BackupPath};
+
+/// S3 takes 10,000 parts, so this limits a compressed snapshot to 78 GiB. Some servers want all parts equal.
+const PART_BYTES: usize = 8 << 20;
+const PARTS_IN_FLIGHT: usize = 2;
+/// The fastest regular level keeps up with the engine on one core.
+const COMPRESSION_LEVEL: i32 = 1;
+
+/// The file as it lies in the store.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stored {
+    pub size_bytes: i64,
+    pub checksum: String,
+}
+
+struct Tally {
+    size_bytes: i64,
+    hasher: Hasher,
+}
+
+impl Tally {
+    fn new() -> Self {
+        Self { size_bytes: 0, hasher: Hasher::new(&SHA256) }
+    }
+
+    fn add(&mut self, bytes: &[u8]) {
+        self.size_bytes += bytes.len() as i64;
+        self.hasher.update(bytes);
+    }
+
+    fn total(&self) -> Stored {
+        let hex: String = self.hasher.clone().finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        Stored { size_bytes: self.size_bytes, checksum: format!("sha256:{hex}") }
+    }
+}
+
+/// A snapshot on its way into a store, where it appears only with `finish`.
+pub struct Upload {
+    target: Box<dyn MultipartUpload>,
+    encoder: Encoder<'static, Vec<u8>>,
+    in_flight: JoinSet<object_store::Result<()>>,
+    tally: Tally,
+}
+
+impl Upload {
+    pub async fn begin(store: &Store, backup: &BackupPath) -> Result<Self> {
+        Ok(Self {
+            target: store.upload(&backup.snapshot()).await?,
+            encoder: Encoder::new(part_buffer(), COMPRESSION_LEVEL)?,
+            in_flight: JoinSet::new(),
+            tally: Tally::new(),
+        })
+    }
+
+    pub async fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.encoder.write_all(bytes)?;
+        self.send_full_parts().await
+    }
+
+    pub async fn finish(&mut self) -> Result<Stored> {
+        self.encoder.do_finish()?;
+        self.send_full_parts().await?;
+        let rest = std::mem::take(self.encoder.get_mut());
+        if !rest.is_empty() {
+            self.send(rest);
+        }
+        self.drain_to(0).await?;
+        self.target.complete().await.map_err(explain)?;
+        Ok(self.tally.total())
+    }
+
+    /// Frees the parts that were sent.
+    pub async fn abort(mut self) {
+        self.in_flight.shutdown().await;
+        if let Err(error) = self.target.abort().await {
+            tracing::warn!("cannot abort the upload: {:#}", explain(error));
+        }
+    }
+
+    async fn send_full_parts(&mut self) -> Result<()> {
+        while self.encoder.get_ref().len() >= PART_BYTES {
+            self.drain_to(PARTS_IN_FLIGHT - 1).await?;
+            let mut part = std::mem::replace(self.encoder.get_mut(), part_buffer());
+            self.encoder.get_mut().extend(part.drain(PART_BYTES..));
+            self.send(part);
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, part: Vec<u8>) {
+        self.tally.add(&part);
+        self.in_flight.spawn(self.target.put_part(part.into()));
+    }
+
+    async fn drain_to(&mut self, parts: usize) -> Result<()> {
+        while self.in_flight.len() > parts {
+            self.in_flight.join_next().await.transpose()?.transpose().map_err(explain)?;
+        }
+        Ok(())
+    }
+}
+
+/// With room for the block that overfills it.
+fn part_buffer() -> Vec<u8> {
+    Vec::with_capacity(PART_BYTES + (1 << 20))
+}
+
+/// Writes a backup's snapshot, uncompressed, to `file`. Fails unless the stored bytes are exactly those `expected`.
+pub async fn download(store: &Store, backup: &BackupPath, expected: &Stored, file: &Path) -> Result<()> {
+    let found = store.download(&backup.snapshot()).await?;
+    let mut pieces = found.with_context(|| format!("the snapshot of {backup} is missing"))?;
+    let mut decoder = Decoder::new(File::create(file)?)?;
+    let (sender, mut receiver) = mpsc::channel::<bytes::Bytes>(8);
+    let unpacking = tokio::task::spawn_blocking(move || {
+        while let Some(piece) = receiver.blocking_recv() {
+            decoder.write_all(&piece)?;
+        }
+        decoder.flush()
+    });
+    let mut tally = Tally::new();
+    while let Some(piece) = pieces.try_next().await? {
+        tally.add(&piece);
+        // If unpacking has failed, the rest is still hashed: a wrong checksum is the better explanation.
+        let _ = sender.send(piece).await;
+    }
+    drop(sender);
+    let (unpacked, actual) = (unpacking.await?, tally.total());
+    let (size, expected_size) = (actual.size_bytes, expected.size_bytes);
+    ensure!(size >= expected_size, "the snapshot of {backup} is truncated: it has {size} of {expected_size} bytes");
+    ensure!(
+        actual == *expected,
+        "the snapshot of {backup} is corrupt: its checksum is {}, and should be {}",
+        actual.checksum,
+        expected.checksum
+    );
+    unpacked.context("cannot unpack the snapshot into the pod's scratch space")
+}

@@ -1,0 +1,107 @@
+//! The pods that move data, so that none of it flows through the operator. Each runs one subcommand of this binary,
+//! takes its order as JSON, and reports in its termination message.
+
+pub mod pod;
+pub mod progress;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::{archive::archiver, backup, seed, store::served};
+
+/// Kubernetes keeps 4 KiB of a termination message, and escaping may grow the text.
+const MAX_CAUSE_CHARS: usize = 900;
+const STOPPED: &str = "the pod was stopped before it had finished";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Task {
+    Seed,
+    Snapshot,
+    Verify,
+    Prune,
+    Archive,
+    Serve,
+}
+
+impl Task {
+    /// Also the name of its container.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Seed => "seed",
+            Self::Snapshot => "snapshot",
+            Self::Verify => "verify",
+            Self::Prune => "prune",
+            Self::Archive => "archive",
+            Self::Serve => "serve",
+        }
+    }
+}
+
+/// The arguments of the subcommand `work`.
+#[derive(Debug, clap::Args)]
+pub struct Work {
+    task: Task,
+    /// What to do, as JSON.
+    #[arg(long)]
+    order: String,
+    /// Where to write the result.
+    #[arg(long, default_value = "/dev/termination-log")]
+    report: PathBuf,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Report<T> {
+    Done(T),
+    Failed(String),
+}
+
+impl Work {
+    pub async fn run(self) -> ExitCode {
+        let (report, code) = match self.perform().await {
+            Ok(result) => (Report::Done(result), ExitCode::SUCCESS),
+            Err(error) => {
+                tracing::error!("{error:#}");
+                (Report::Failed(format!("{error:#}").chars().take(MAX_CAUSE_CHARS).collect()), ExitCode::FAILURE)
+            }
+        };
+        match std::fs::write(&self.report, serde_json::to_vec(&report).unwrap_or_default()) {
+            Ok(()) => code,
+            Err(error) => {
+                tracing::error!("cannot write {}: {error}", self.report.display());
+                ExitCode::FAILURE
+            }
+        }
+    }
+
+    async fn perform(&self) -> Result<serde_json::Value> {
+        operator_core::install_tls_provider();
+        let stop = CancellationToken::new();
+        let (mut terminate, cancel) = (signal(SignalKind::terminate())?, stop.clone());
+        tokio::spawn(async move {
+            terminate.recv().await;
+            cancel.cancel();
+        });
+        Ok(match self.task {
+            Task::Seed => serde_json::to_value(seed::build::run(self.order()?, stop).await?)?,
+            Task::Snapshot => backup::take::snapshot(self.order()?, stop).await?.into(),
+            Task::Verify => serde_json::to_value(backup::take::verify(self.order()?, stop).await?)?,
+            Task::Prune => until_stopped(&stop, backup::prune::run(self.order()?)).await?.into(),
+            Task::Archive => archiver::run(self.order()?, stop).await?.into(),
+            Task::Serve => stop.run_until_cancelled(served::serve(self.order()?)).await.unwrap_or(Ok(()))?.into(),
+        })
+    }
+
+    fn order<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(&self.order).context("cannot read the order")
+    }
+}
+
+/// Ends `work` with an error when the pod is told to stop, so that the caller can clean up.
+pub async fn until_stopped<T>(stop: &CancellationToken, work: impl Future<Output = Result<T>>) -> Result<T> {
+    stop.run_until_cancelled(work).await.context(STOPPED)?
+}

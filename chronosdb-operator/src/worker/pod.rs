@@ -1,0 +1,312 @@
+//! Renders the pods that move data: non-root, `restricted`, with only the volumes and Secrets that their task needs.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use k8s_openapi::{
+    api::{
+        batch::v1::{Job, JobSpec, PodFailurePolicy, PodFailurePolicyOnPodConditionsPattern, PodFailurePolicyRule},
+        core::v1::{
+            Capabilities, Container, EmptyDirVolumeSource, KeyToPath, LocalObjectReference, NodeSelector,
+            NodeSelectorRequirement, NodeSelectorTerm, PersistentVolumeClaimVolumeSource, PodAffinityTerm,
+            PodSecurityContext, PodSpec, PodTemplateSpec, ResourceRequirements, SeccompProfile, SecretVolumeSource,
+            SecurityContext, Volume, VolumeMount,
+        },
+    },
+    apimachinery::pkg::{
+        api::resource::Quantity,
+        apis::meta::v1::{LabelSelector, ObjectMeta},
+    },
+};
+use serde::Serialize;
+
+use super::Task;
+use crate::{
+    api::{destination::Destination, placement::Placement, policy::BackupPolicy},
+    store::{Access, Bucket},
+};
+
+pub const DATABASE_LABEL: &str = "db.novacraft.com/database";
+pub const COMPONENT_LABEL: &str = "db.novacraft.com/component";
+const VOLUME_LABEL: &str = "db.novacraft.com/backup-volume";
+pub const DATA: &str = "/var/lib/chronosdb";
+const BINARY: &str = "/usr/local/bin/chronosdb-operator";
+const INSTALLED_BINARY: &str = "/agent/chronosdb-operator";
+const USER: i64 = 65532;
+
+/// All that these pods need to know of their database.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Site {
+    pub namespace: String,
+    pub database: String,
+    pub engine_image: String,
+    pub agent_image: String,
+    pub agent_pull_policy: Option<String>,
+    pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
+    pub member_placement: Placement,
+    pub policy: BackupPolicy,
+}
+
+impl Site {
+    pub fn member_host(&self, slot: u32) -> String {
+        format!("{0}-{slot}.{0}-peers.{1}.svc", self.database, self.namespace)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Component {
+    Seed,
+    Backup,
+    Prune,
+    Archiver,
+    Volume,
+}
+
+impl Component {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Seed => "seed",
+            Self::Backup => "backup",
+            Self::Prune => "prune",
+            Self::Archiver => "archiver",
+            Self::Volume => "volume",
+        }
+    }
+
+    pub fn selector(self, database: &str) -> BTreeMap<String, String> {
+        [(DATABASE_LABEL.into(), database.into()), (COMPONENT_LABEL.into(), self.as_str().into())].into()
+    }
+}
+
+/// Mount what the task needs, which gives the paths for its order; then say what to run.
+pub struct Pod<'a> {
+    pub site: &'a Site,
+    pub spec: PodSpec,
+    pub labels: BTreeMap<String, String>,
+    mounts: Vec<VolumeMount>,
+}
+
+impl<'a> Pod<'a> {
+    pub fn new(site: &'a Site, component: Component) -> Self {
+        let mut labels = component.selector(&site.database);
+        labels.extend(
+            [("name", "chronosdb"), ("instance", site.database.as_str()), ("managed-by", "chronosdb-operator")]
+                .map(|(key, value)| (format!("app.kubernetes.io/{key}"), value.into())),
+        );
+        let spec = PodSpec {
+            service_account_name: site.policy.service_account_name.clone(),
+            automount_service_account_token: Some(false),
+            // A Service named etcd would otherwise set variables that the engine takes for flags.
+            enable_service_links: Some(false),
+            image_pull_secrets: site.image_pull_secrets.clone(),
+            security_context: Some(PodSecurityContext {
+                run_as_non_root: Some(true),
+                run_as_user: Some(USER),
+                run_as_group: Some(USER),
+                fs_group: Some(USER),
+                fs_group_change_policy: Some("OnRootMismatch".into()),
+                seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
+                ..PodSecurityContext::default()
+            }),
+            ..site.policy.placement.pod_spec()
+        };
+        Self { site, spec, labels, mounts: Vec::new() }
+    }
+
+    /// Takes the nodes that `placement` allows, but not its rules about other pods, which are meant for members.
+    pub fn place(&mut self, placement: &Placement) {
+        let PodSpec { node_selector, tolerations, mut affinity, priority_class_name, .. } = placement.pod_spec();
+        if let Some(affinity) = &mut affinity {
+            (affinity.pod_affinity, affinity.pod_anti_affinity) = (None, None);
+        }
+        let rest = std::mem::take(&mut self.spec);
+        let topology_spread_constraints = None;
+        self.spec =
+            PodSpec { node_selector, tolerations, affinity, priority_class_name, topology_spread_constraints, ..rest };
+    }
+
+    pub fn pin_to(&mut self, node: &str) {
+        let name = NodeSelectorRequirement {
+            key: "metadata.name".into(),
+            operator: "In".into(),
+            values: Some(vec![node.into()]),
+        };
+        let term = NodeSelectorTerm { match_fields: Some(vec![name]), match_expressions: None };
+        let nodes = self.spec.affinity.get_or_insert_default().node_affinity.get_or_insert_default();
+        nodes.required_during_scheduling_ignored_during_execution =
+            Some(NodeSelector { node_selector_terms: vec![term] });
+    }
+
+    pub fn mount_scratch(&mut self) -> PathBuf {
+        self.mount_empty("scratch", "/scratch")
+    }
+
+    pub fn mount_claim(&mut self, name: &str, claim: &str, path: &str) -> PathBuf {
+        let claim = PersistentVolumeClaimVolumeSource { claim_name: claim.into(), read_only: None };
+        self.mount(name, path, Volume { persistent_volume_claim: Some(claim), ..Volume::default() })
+    }
+
+    pub fn mount_client_tls(&mut self) -> PathBuf {
+        let secret = format!("{}-client-tls", self.site.database);
+        self.mount_secret("client-tls", "/tls/client", &secret, &["ca.crt", "tls.crt", "tls.key"], false)
+    }
+
+    /// Leaves out the peer key.
+    pub fn mount_server_tls(&mut self) -> PathBuf {
+        let secret = format!("{}-member-tls", self.site.database);
+        self.mount_secret("server-tls", "/tls/server", &secret, &["server.crt", "server.key", "client-ca.crt"], false)
+    }
+
+    pub fn mount_destination(&mut self, destination: &Destination) -> Access {
+        let Some(s3) = &destination.s3 else {
+            return Access::Directory(self.mount_backup_volume(&destination.claim(&self.site.database)));
+        };
+        // Optional, so that a missing Secret is an error with its name rather than a pod that never starts.
+        if let Some(secret) = &s3.credentials_secret {
+            let keys = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+            self.mount_secret("s3-credentials", "/s3/credentials", secret, &keys, true);
+        }
+        if let Some(secret) = &s3.ca_secret {
+            self.mount_secret("s3-ca", "/s3/ca", secret, &["ca.crt"], true);
+        }
+        Access::S3(Box::new(Bucket { spec: s3.clone(), secrets: "/s3".into() }))
+    }
+
+    /// A ReadWriteOnce volume can be shared within one node, so all pods that mount it seek each other. The scheduler
+    /// lets the first go anywhere, since it matches its own rule.
+    pub fn mount_backup_volume(&mut self, claim: &str) -> PathBuf {
+        let label = (VOLUME_LABEL.to_owned(), operator_core::digest(&claim));
+        let together = PodAffinityTerm {
+            label_selector: Some(LabelSelector { match_labels: Some([label.clone()].into()), match_expressions: None }),
+            topology_key: "kubernetes.io/hostname".into(),
+            ..PodAffinityTerm::default()
+        };
+        self.labels.extend([label]);
+        let pods = self.spec.affinity.get_or_insert_default().pod_affinity.get_or_insert_default();
+        pods.required_during_scheduling_ignored_during_execution.get_or_insert_default().push(together);
+        self.mount_claim("backups", claim, "/backups")
+    }
+
+    /// Runs `task` in the operator's image.
+    pub fn run(&mut self, task: Task, order: &impl Serialize) {
+        let container = self.agent_container(task.as_str(), command(BINARY, task, order));
+        self.spec.containers = vec![container];
+    }
+
+    /// Runs `tasks` one after another in the engine's image, which has no shell: the first step copies this binary in.
+    pub fn run_with_engine(&mut self, tasks: &[Task], order: &impl Serialize) {
+        self.mount_empty("agent", "/agent");
+        let mut install = self.agent_container("install", [BINARY, "install", INSTALLED_BINARY].map(Into::into).into());
+        install.volume_mounts = Some(self.mounts.last().cloned().into_iter().collect());
+        let mut steps = vec![install];
+        steps.extend(tasks.iter().map(|&task| Container {
+            image: Some(self.site.engine_image.clone()),
+            image_pull_policy: None,
+            resources: Some(self.site.policy.resources.clone().unwrap_or_else(|| requests("100m", "128Mi"))),
+            ..self.agent_container(task.as_str(), command(INSTALLED_BINARY, task, order))
+        }));
+        self.spec.containers = steps.pop().into_iter().collect();
+        self.spec.init_containers = Some(steps);
+    }
+
+    pub fn into_template(self) -> PodTemplateSpec {
+        // A mesh's sidecar would keep a Job from ending, and is not yet up for the init containers.
+        let mut labels = self.labels;
+        labels.insert("sidecar.istio.io/inject".into(), "false".into());
+        let annotations = [("linkerd.io/inject".into(), "disabled".into())].into();
+        let metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..ObjectMeta::default() };
+        PodTemplateSpec { metadata: Some(metadata), spec: Some(self.spec) }
+    }
+
+    /// One attempt, and another only when Kubernetes itself took the pod away, as in a drain.
+    pub fn into_job(mut self, name: &str, deadline: Option<Duration>) -> Job {
+        self.spec.restart_policy = Some("Never".into());
+        let disrupted =
+            PodFailurePolicyOnPodConditionsPattern { type_: "DisruptionTarget".into(), status: "True".into() };
+        let retry = PodFailurePolicyRule {
+            action: "Ignore".into(),
+            on_pod_conditions: Some(vec![disrupted]),
+            on_exit_codes: None,
+        };
+        Job {
+            metadata: self.metadata(name),
+            spec: Some(JobSpec {
+                backoff_limit: Some(0),
+                active_deadline_seconds: deadline.map(|deadline| deadline.as_secs().clamp(1, i32::MAX as u64) as i64),
+                pod_failure_policy: Some(PodFailurePolicy { rules: vec![retry] }),
+                template: self.into_template(),
+                ..JobSpec::default()
+            }),
+            status: None,
+        }
+    }
+
+    /// For the object that runs or serves this pod.
+    pub fn metadata(&self, name: &str) -> ObjectMeta {
+        let ours = self.labels.iter().filter(|(key, _)| [DATABASE_LABEL, COMPONENT_LABEL].contains(&key.as_str()));
+        ObjectMeta {
+            name: Some(name.into()),
+            namespace: Some(self.site.namespace.clone()),
+            labels: Some(ours.map(|(key, value)| (key.clone(), value.clone())).collect()),
+            ..ObjectMeta::default()
+        }
+    }
+
+    fn agent_container(&self, name: &str, command: Vec<String>) -> Container {
+        Container {
+            name: name.into(),
+            image: Some(self.site.agent_image.clone()),
+            image_pull_policy: self.site.agent_pull_policy.clone(),
+            command: Some(command),
+            volume_mounts: Some(self.mounts.clone()),
+            resources: Some(self.site.policy.resources.clone().unwrap_or_else(|| requests("10m", "32Mi"))),
+            termination_message_policy: Some("FallbackToLogsOnError".into()),
+            security_context: Some(SecurityContext {
+                allow_privilege_escalation: Some(false),
+                read_only_root_filesystem: Some(true),
+                capabilities: Some(Capabilities { drop: Some(vec!["ALL".into()]), add: None }),
+                ..SecurityContext::default()
+            }),
+            ..Container::default()
+        }
+    }
+
+    fn mount_empty(&mut self, name: &str, path: &str) -> PathBuf {
+        self.mount(name, path, Volume { empty_dir: Some(EmptyDirVolumeSource::default()), ..Volume::default() })
+    }
+
+    fn mount_secret(&mut self, name: &str, path: &str, secret: &str, keys: &[&str], optional: bool) -> PathBuf {
+        let items = keys.iter().map(|&key| KeyToPath { key: key.into(), path: key.into(), mode: None });
+        let secret = SecretVolumeSource {
+            secret_name: Some(secret.into()),
+            items: Some(items.collect()),
+            optional: optional.then_some(true),
+            default_mode: Some(0o440),
+        };
+        self.mount(name, path, Volume { secret: Some(secret), ..Volume::default() })
+    }
+
+    fn mount(&mut self, name: &str, path: &str, source: Volume) -> PathBuf {
+        if self.mounts.iter().all(|mount| mount.name != name) {
+            self.spec.volumes.get_or_insert_default().push(Volume { name: name.into(), ..source });
+            self.mounts.push(VolumeMount { name: name.into(), mount_path: path.into(), ..VolumeMount::default() });
+        }
+        path.into()
+    }
+}
+
+/// A name of at most 63 characters for something that belongs to the object `owner`.
+pub fn child_name(owner: &str, uid: &str, suffix: &str) -> String {
+    let stem: String = owner.chars().take(53 - suffix.len()).map(|c| if c == '.' { '-' } else { c }).collect();
+    format!("{}-{suffix}-{uid:.8}", stem.trim_end_matches('-'))
+}
+
+fn command(binary: &str, task: Task, order: &impl Serialize) -> Vec<String> {
+    // The kubelet expands `$(NAME)` and `$$` in a command. JSON has another way to write a dollar.
+    let order = serde_json::to_string(order).unwrap_or_default().replace('$', "\\u0024");
+    vec![binary.into(), "work".into(), task.as_str().into(), format!("--order={order}")]
+}
+
+fn requests(cpu: &str, memory: &str) -> ResourceRequirements {
+    let requests = [("cpu".into(), Quantity(cpu.into())), ("memory".into(), Quantity(memory.into()))];
+    ResourceRequirements { requests: Some(requests.into()), ..ResourceRequirements::default() }
+}

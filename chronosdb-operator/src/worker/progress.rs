@@ -1,0 +1,120 @@
+//! Reads from a Job and its pods how the work stands, and why.
+
+use k8s_openapi::api::{
+    batch::v1::{Job, JobCondition},
+    core::v1::{ContainerStateTerminated, ContainerStatus, Pod},
+};
+use kube::ResourceExt;
+use serde::de::DeserializeOwned;
+
+use super::{Report, STOPPED};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress<T> {
+    /// No container is at work yet, for this reason.
+    Waiting(String),
+    /// `last_step` once the pod's main container is the one at work.
+    Running {
+        last_step: bool,
+    },
+    Done(T),
+    /// `tidy` if the worker ended by itself, and so has removed what it had written.
+    Failed {
+        cause: String,
+        tidy: bool,
+    },
+}
+
+/// `pods` may hold those of other Jobs too.
+pub fn progress<'a, T: DeserializeOwned>(job: &Job, pods: impl IntoIterator<Item = &'a Pod>) -> Progress<T> {
+    let owned = |pod: &&Pod| pod.owner_references().iter().any(|owner| Some(&owner.uid) == job.metadata.uid.as_ref());
+    let pods: Vec<&Pod> = pods.into_iter().filter(owned).collect();
+    let results = pods.iter().flat_map(|pod| pod.status.iter().flat_map(|s| s.container_statuses.iter().flatten()));
+    let mut reports = results.filter_map(ended).filter_map(report::<T>);
+    if let Some(Report::Done(result)) = reports.find(|report| matches!(report, Report::Done(_))) {
+        return Progress::Done(result);
+    }
+    let pod = pods.into_iter().max_by_key(|pod| pod.creation_timestamp());
+    let verdict = condition(job, "FailureTarget").or(condition(job, "Failed"));
+    if verdict.is_some_and(|verdict| verdict.reason.as_deref() == Some("DeadlineExceeded")) {
+        return failed("it did not finish within its timeout".into());
+    }
+    match pod {
+        // Kubernetes replaces a pod that it evicted itself.
+        Some(pod) if verdict.is_none() && is_disrupted(pod) => Progress::Waiting("its pod was evicted".into()),
+        Some(pod) => failure(pod).unwrap_or_else(|| activity(pod)),
+        None if verdict.is_some() => failed("its pod was deleted".into()),
+        None if condition(job, "Complete").is_some() => failed("its pod was deleted before it was read".into()),
+        None => Progress::Waiting(format!("the Job {} has no pod yet: see its Events", job.name_any())),
+    }
+}
+
+/// Why a pod that should be running is not.
+pub fn obstacle(pod: &Pod) -> Option<String> {
+    let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let unscheduled = conditions.filter(|it| it.type_ == "PodScheduled" && it.status == "False");
+    let unscheduled = unscheduled.map(|it| format!("cannot be scheduled: {}", it.message.as_deref().unwrap_or("")));
+    let stuck = containers(pod).filter_map(|container| {
+        let waiting = container.state.as_ref()?.waiting.as_ref()?;
+        Some(format!("cannot start: {}: {}", waiting.reason.as_ref()?, waiting.message.as_ref()?))
+    });
+    unscheduled.chain(stuck).next().map(|cause| format!("the pod {} {cause}", pod.name_any()))
+}
+
+fn failed<T>(cause: String) -> Progress<T> {
+    Progress::Failed { cause, tidy: false }
+}
+
+fn failure<T>(pod: &Pod) -> Option<Progress<T>> {
+    let status = pod.status.as_ref()?;
+    let Some(end) = containers(pod).filter_map(ended).find(|end| end.exit_code != 0) else {
+        let cause = status.message.as_deref().unwrap_or(STOPPED);
+        return (status.phase.as_deref() == Some("Failed")).then(|| failed(cause.into()));
+    };
+    Some(match (report::<()>(end), end.reason.as_deref(), &status.message) {
+        // The kubelet's reason, such as a full scratch space, says more than the worker's "stopped".
+        (_, _, Some(eviction)) => failed(format!("its pod was evicted: {eviction}")),
+        (Some(Report::Failed(cause)), ..) => Progress::Failed { tidy: !cause.contains(STOPPED), cause },
+        (_, Some("OOMKilled"), _) => failed("its pod ran out of memory: raise spec.backup.resources".into()),
+        _ if end.exit_code == 137 => failed("its pod was killed".into()),
+        _ => {
+            failed(format!("its pod ended with code {}: {:.500}", end.exit_code, end.message.as_deref().unwrap_or("")))
+        }
+    })
+}
+
+fn activity<T>(pod: &Pod) -> Progress<T> {
+    let has_begun = |it: &ContainerStatus| it.state.as_ref().is_some_and(|state| state.waiting.is_none());
+    let mut steps = pod.status.iter().flat_map(|status| status.init_container_statuses.iter().flatten()).peekable();
+    let last_step = steps.peek().is_some() && steps.all(|step| ended(step).is_some());
+    match obstacle(pod) {
+        Some(obstacle) => Progress::Waiting(obstacle),
+        None if containers(pod).any(has_begun) => Progress::Running { last_step },
+        None => Progress::Waiting(format!("the pod {} is starting", pod.name_any())),
+    }
+}
+
+fn is_disrupted(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "DisruptionTarget" && condition.status == "True")
+}
+
+fn condition<'a>(job: &'a Job, name: &str) -> Option<&'a JobCondition> {
+    job.status.as_ref()?.conditions.as_ref()?.iter().find(|it| it.type_ == name && it.status == "True")
+}
+
+fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    pod.status
+        .iter()
+        .flat_map(|status| [&status.init_container_statuses, &status.container_statuses])
+        .flatten()
+        .flatten()
+}
+
+fn ended(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    container.state.as_ref()?.terminated.as_ref()
+}
+
+fn report<T: DeserializeOwned>(end: &ContainerStateTerminated) -> Option<Report<T>> {
+    serde_json::from_str(end.message.as_ref()?).ok()
+}
