@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Api, Child, Condition, Event, Failure, Gauge, Health, Key, Kind, Meta, Time};
+use crate::{Api, Child, Condition, Event, Failure, Gauge, Health, Key, Kind, Meta, Patch, Time};
 
 /// Reconciles the resources of one kind.
 ///
@@ -95,6 +95,14 @@ impl Context<'_> {
             Some(live) if live.uid == self.resource.uid && !live.deleting => Ok(()),
             _ => Err(Failure::stale("the resource is being deleted")),
         }
+    }
+
+    /// Sets the resource's own replica count through `/scale`, unless the resource has changed since it was read.
+    pub async fn scale(&self, replicas: u32) -> Result<(), Failure> {
+        let metadata = serde_json::json!({"resourceVersion": self.resource.resource_version.to_string()});
+        let patch = Patch::Merge(serde_json::json!({"metadata": metadata, "spec": {"replicas": replicas}}));
+        self.api.patch(self.kind, &self.resource.key, "/scale", &patch).await?;
+        Ok(())
     }
 
     /// The owner reference that makes the resource an object's controller.

@@ -39,6 +39,26 @@ impl Crd {
         &mut self.0["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     }
 
+    /// Refuses a field that people write by mistake for `spec.<meant>`, and says so. A field that the schema lacks
+    /// is dropped in silence by every client that does not ask for strict validation.
+    pub fn refuse_slip(mut self, slip: &str, meant: &str) -> Self {
+        let message = format!("there is no spec.{slip}: write spec.{meant}");
+        self.schema_mut()["properties"]["spec"]["properties"][slip] = json!({
+            "type": "integer",
+            "description": format!("Always refused: write `{meant}`."),
+            "x-kubernetes-validations": [{"rule": "false", "message": message}],
+        });
+        self
+    }
+
+    /// Adds a CEL rule about the whole resource, which is the only place from which its name can be seen.
+    pub fn with_rule(mut self, rule: &str, message: &str) -> Self {
+        let rules = &mut self.schema_mut()["x-kubernetes-validations"];
+        let earlier = rules.as_array().into_iter().flatten().cloned();
+        *rules = earlier.chain([json!({"rule": rule, "message": message})]).collect();
+        self
+    }
+
     pub(crate) fn to_yaml(&self) -> Result<String, String> {
         serde_saphyr::to_string(&self.0).map_err(|error| error.to_string())
     }

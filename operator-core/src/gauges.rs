@@ -9,6 +9,8 @@ use crate::{Health, Key};
 
 static READY: Metric = Metric::new("ready", "Whether the resource is as its spec asks.");
 static STALLED: Metric = Metric::new("stalled", "Whether the resource is stuck until somebody acts.");
+static DESIRED_REPLICAS: Metric = Metric::new("desired_replicas", "How many replicas the resource asks for.");
+static READY_REPLICAS: Metric = Metric::new("ready_replicas", "How many of the resource's replicas are ready.");
 
 /// A gauge that each resource has, labelled `namespace` and `name`. The controller's name is put before its own.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +45,13 @@ pub struct Gauge {
     metric: &'static Metric,
     state: &'static str,
     value: f64,
+}
+
+impl Gauge {
+    /// The gauges `desired_replicas` and `ready_replicas`.
+    pub fn replicas(desired: u32, ready: u32) -> [Self; 2] {
+        [DESIRED_REPLICAS.at(desired), READY_REPLICAS.at(ready)]
+    }
 }
 
 #[derive(Default)]

@@ -26,10 +26,11 @@ mod queue;
 mod readiness;
 mod reconcile;
 mod server;
+mod verbatim;
 
 pub use api::{Api, ApiError, Patch};
 pub use cache::{Cache, Watch};
-pub use children::{Child, digest};
+pub use children::{Child, digest, drop_nulls};
 pub use controller::{Context, Controller, Plan};
 pub use crd::Crd;
 pub use events::Event;
@@ -41,6 +42,7 @@ pub use kind::Kind;
 pub use object::{INSTANCE, Json, Key, MANAGED_BY, Meta, Object, Owner, Summary};
 pub use operator::{Operator, Triggers};
 pub use program::{install_tls_provider, main, print_crds, run};
+pub use verbatim::Verbatim;
 
 /// A moment, as every plan is given it.
 pub type Time = chrono::DateTime<chrono::Utc>;

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Summary, Time};
+use crate::{Api, ApiError, Kind, Meta, Summary, Time, api::JSON, kind::escape};
 
 /// A pod's state, a small part of its size.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -159,6 +159,17 @@ impl Container {
         };
         Some(Trouble { reason, message })
     }
+}
+
+/// The kubelet's latest warning about a pod. Why a volume cannot be mounted, or a sandbox made, shows nowhere else.
+/// This lists Events, so ask only about a pod that is overdue.
+pub async fn last_warning(api: &Api, pod: &Meta) -> Result<Option<String>, ApiError> {
+    const EVENTS: Kind = Kind::new("v1", "Event", "events");
+    let selector = format!("involvedObject.uid={},type=Warning,source=kubelet", pod.uid);
+    let path = format!("{}?fieldSelector={}", EVENTS.collection_path(&pod.key.namespace), escape(&selector));
+    let events: Value = serde_json::from_str(&api.read(&path, JSON).await?)?;
+    let latest = events["items"].as_array().into_iter().flatten().max_by_key(|event| event["lastTimestamp"].as_str());
+    Ok(latest.and_then(|event| event["message"].as_str()).map(Into::into))
 }
 
 /// The pod's `securityContext` that the `restricted` Pod Security level asks for, with our images' user.

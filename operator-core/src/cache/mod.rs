@@ -100,6 +100,19 @@ impl<S: Summary> Cache<S> {
         self.0.listeners.write().push(Box::new(listener));
     }
 
+    /// Calls `left` with the last state of each object that leaves its place in the index and was not seen being
+    /// deleted. Either its labels were changed, or it was deleted during a gap in the watch.
+    pub fn on_departure(&self, left: impl Fn(&Object<S>) + Send + Sync + 'static) {
+        self.listen(move |news| {
+            if let News::Changed(Change { old: Some(old), new }) = news
+                && !old.meta.deleting
+                && new.as_ref().is_none_or(|new| new.meta.instance != old.meta.instance)
+            {
+                left(old);
+            }
+        });
+    }
+
     fn tell(&self, news: &News<'_, S>) {
         self.0.listeners.read().iter().for_each(|listener| listener(news));
     }

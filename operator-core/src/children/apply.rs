@@ -112,10 +112,14 @@ impl Children<'_> {
             return Ok(());
         }
         let applied = match cache.patch(&live.meta.key, &Patch::Apply(guarded.clone())).await {
-            // Apply merges lists by key, so a hand edit of a key (a port's number, say) leaves two entries that clash.
-            // If the plan is the one that was accepted before, the fault is the edit's: replace the lists.
-            Err(error) if error.code() == Some(422) && applied(&found) == applied(&wanted) => {
-                cache.patch(&live.meta.key, &Patch::Merge(guarded)).await?
+            // Apply only adds to what others wrote, and the sum can be invalid: two ports of one name, or a probe with
+            // two handlers. Then our entries replace their namesakes whole. A fault of the plan's own fails again.
+            Err(error) if error.code() == Some(422) => {
+                let version = live.meta.resource_version.to_string();
+                let spec = drift::overwrite(&wanted["spec"], &found["spec"]).ok_or(error)?;
+                let repair = json!({"metadata": {"resourceVersion": version}, "spec": spec});
+                cache.patch(&live.meta.key, &Patch::Merge(repair)).await?;
+                cache.patch(&live.meta.key, &Patch::Apply(guarded)).await?
             }
             other => other?,
         };

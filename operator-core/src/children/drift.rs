@@ -35,6 +35,33 @@ fn within(parent: &str, field: &str, wanted: &Value, live: &Value) -> bool {
     }
 }
 
+/// A merge patch that puts `wanted` in place, and keeps the list entries that others added under names of their own.
+/// `None` if there is no list, as it would then do no more than an apply.
+pub(super) fn overwrite(wanted: &Value, live: &Value) -> Option<Value> {
+    let or_same = |wanted: &Value, live: &Value| overwrite(wanted, live).unwrap_or_else(|| wanted.clone());
+    match (wanted, live) {
+        (Value::Object(fields), _) => {
+            let (mut patch, mut has_list) = (fields.clone(), false);
+            for (name, field) in &mut patch {
+                if let Some(replaced) = overwrite(field, &live[name]) {
+                    (*field, has_list) = (replaced, true);
+                }
+            }
+            has_list.then(|| patch.into())
+        }
+        (Value::Array(ours), Value::Array(live)) => {
+            let namesake = |entry: &Value, among: &[Value]| among.iter().position(|it| it["name"] == entry["name"]);
+            let theirs = live.iter().filter(|entry| entry["name"].is_string() && namesake(entry, ours).is_none());
+            let merged = ours.iter().map(|entry| match namesake(entry, live).and_then(|at| live.get(at)) {
+                Some(old) if entry["name"].is_string() => or_same(entry, old),
+                _ => entry.clone(),
+            });
+            Some(merged.chain(theirs.cloned()).collect())
+        }
+        _ => None,
+    }
+}
+
 fn amount(value: &Value) -> Option<i128> {
     value.as_str().map_or_else(|| quantity::thousandths(&value.to_string()), quantity::thousandths)
 }
@@ -68,6 +95,15 @@ mod tests {
         assert!(holds(&json!({"limits": {"cpu": "0.5", "a": 2}}), &json!({"limits": {"cpu": "500m", "a": "2"}})));
         assert!(!holds(&json!({"limits": {"cpu": "0.5"}}), &json!({"limits": {"cpu": "600m"}})));
         assert!(!holds(&json!({"env": [{"value": "0.5"}]}), &json!({"env": [{"value": "500m"}]})));
+    }
+
+    #[test]
+    fn overwriting_replaces_our_entries_and_keeps_those_of_others() {
+        let wanted = json!({"containers": [{"name": "app", "ports": [{"name": "http", "port": 80}]}]});
+        let edited = json!({"name": "app", "probe": {}, "ports": [{"name": "http", "port": 81}, {"name": "admin"}]});
+        let patch = overwrite(&wanted, &json!({"containers": [edited, {"name": "proxy"}]}));
+        let repaired = json!({"name": "app", "ports": [{"name": "http", "port": 80}, {"name": "admin"}]});
+        assert_eq!(patch, Some(json!({"containers": [repaired, {"name": "proxy"}]})));
     }
 
     #[test]

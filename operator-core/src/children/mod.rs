@@ -58,7 +58,8 @@ impl Serialize for Child {
     }
 }
 
-pub(crate) fn drop_nulls(value: &mut Value) {
+/// Removes the fields and list items that are null, at any depth.
+pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());

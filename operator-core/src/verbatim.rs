@@ -1,0 +1,47 @@
+//! Parts of a spec that an operator only passes on.
+
+use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// JSON that has the schema of `T`, one of Kubernetes' own types, and is kept as the user wrote it. The API server
+/// has checked it already, and the code to decode those types would be much of an operator's binary.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent, bound = "")]
+pub struct Verbatim<T>(Value, #[serde(skip)] PhantomData<fn() -> T>);
+
+impl<T> Deref for Verbatim<T> {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
+
+impl<T> Clone for Verbatim<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), PhantomData)
+    }
+}
+
+impl<T> fmt::Debug for Verbatim<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Verbatim<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        T::json_schema(generator)
+    }
+}
