@@ -11,6 +11,10 @@
   apiGroups: [web.novacraft.com]
   resources: [webapps/finalizers]
   verbs: [update]
+- why: Keep the replica count when autoscaling is switched on
+  apiGroups: [web.novacraft.com]
+  resources: [webapps/scale]
+  verbs: [patch]
 - why: Record Events
   apiGroups: [events.k8s.io]
   resources: [events]
@@ -27,6 +31,10 @@
   apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
+- why: Read why a pod's volume cannot be mounted, which only the kubelet's Events say
+  apiGroups: [""]
+  resources: [events]
+  verbs: [list]
 - why: The optional ingress
   apiGroups: [networking.k8s.io]
   resources: [ingresses]

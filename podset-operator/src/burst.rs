@@ -1,0 +1,101 @@
+//! Sends many writes at once, but only after a few have gone well.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::{Duration, Instant},
+};
+
+use futures::{StreamExt, stream};
+use operator_core::Failure;
+use tokio::sync::Semaphore;
+
+/// How many writes of one set are under way at most.
+const WIDEST: usize = 32;
+/// How many more than one each all sets together may have under way. Each takes a connection.
+const SHARED: usize = 62;
+/// A burst ends after this long, so that a changed spec is noticed and the status shows progress.
+const LONGEST: Duration = Duration::from_secs(2);
+
+pub(crate) struct Bursts(Semaphore);
+
+impl Default for Bursts {
+    fn default() -> Self {
+        Self(Semaphore::new(SHARED))
+    }
+}
+
+impl Bursts {
+    /// Writes in batches of `first`, twice that, and so on, and from the widest on without a pause between them.
+    ///
+    /// No write starts after one has failed. The failure is returned only if none succeeded: otherwise the next plan
+    /// shows the progress, and meets the failure again if it lasts.
+    pub(crate) async fn run<'a, T: Sync, F: Future<Output = Result<(), Failure>> + Send>(
+        &self,
+        mut items: &'a [T],
+        first: usize,
+        write: impl Fn(&'a T) -> F + Sync,
+    ) -> Result<(), Failure> {
+        let (started, failed) = (Instant::now(), AtomicBool::new(false));
+        let goes_on = || !failed.load(Ordering::Relaxed) && started.elapsed() < LONGEST;
+        let (mut size, mut failure, mut progressed) = (first, None, false);
+        while !items.is_empty() && goes_on() {
+            let batch;
+            (batch, items) = items.split_at(if size < WIDEST { size.min(items.len()) } else { items.len() });
+            // A set never waits for its share, so that one whose writes hang holds up no other.
+            let share = (batch.len().min(WIDEST) - 1).min(self.0.available_permits());
+            let _share = self.0.try_acquire_many(share as u32);
+            let writes = (0..batch.len()).take_while(|_| goes_on()).map(|index| write(&batch[index]));
+            let mut results = stream::iter(writes).buffer_unordered(1 + share);
+            while let Some(result) = results.next().await {
+                progressed |= result.is_ok();
+                failure = failure.or(result.err());
+                failed.store(failure.is_some(), Ordering::Relaxed);
+            }
+            size *= 2;
+        }
+        failure.filter(|_| !progressed).map_or(Ok(()), Err)
+    }
+}
+
+/// The first batch of writes that are likely to be refused all alike, as creates are.
+pub(crate) const SLOW_START: usize = 1;
+pub(crate) const FULL_SPEED: usize = WIDEST;
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::Mutex;
+
+    use super::*;
+
+    /// How many writes were under way as each began, and the result.
+    async fn burst(count: usize, accepted: usize) -> (Vec<usize>, Result<(), Failure>) {
+        let (items, widths, running) = (Vec::from_iter(0..count), Mutex::new(Vec::new()), Mutex::new(0));
+        let write = async |item: &usize| {
+            *running.lock() += 1;
+            widths.lock().push(*running.lock());
+            tokio::task::yield_now().await;
+            *running.lock() -= 1;
+            if *item < accepted { Ok(()) } else { Err(Failure::stalled("Forbidden", "quota")) }
+        };
+        let result = Bursts::default().run(&items, SLOW_START, &write).await;
+        (widths.into_inner(), result)
+    }
+
+    #[tokio::test]
+    async fn batches_double_up_to_the_widest() {
+        let (widths, result) = burst(200, 200).await;
+        assert_eq!(widths[..7], [1, 1, 2, 1, 2, 3, 4]);
+        assert_eq!((widths.len(), widths.iter().max(), result), (200, Some(&WIDEST), Ok(())));
+    }
+
+    #[tokio::test]
+    async fn a_refusal_of_the_first_write_costs_no_second() {
+        let (widths, result) = burst(200, 0).await;
+        assert_eq!((widths.len(), result.is_err()), (1, true));
+    }
+
+    #[tokio::test]
+    async fn the_batch_that_fails_is_the_last() {
+        assert_eq!(burst(200, 4).await.0.len(), 7);
+    }
+}

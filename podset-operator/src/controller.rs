@@ -1,0 +1,146 @@
+//! Observes a set's pods, and carries out the plan's steps.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use kube::ResourceExt;
+use operator_core::{Cache, Context, Controller, Event, Failure, Key, Kind, Meta, Operator, Patch, Plan, Time, Watch};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::{
+    Settings,
+    api::{PodSet, Status},
+    burst::{Bursts, FULL_SPEED, SLOW_START},
+    plan::{self, Notes, Observed, Step},
+    pod::{LABELS, PodSummary, SET_LABEL},
+    template::{self, Mould},
+};
+
+const PODS: Kind = Kind::new("v1", "Pod", "pods");
+
+/// Adds the PodSet controller to an operator.
+pub fn setup(operator: &mut Operator, settings: Settings) {
+    let pods = operator.summaries(Watch::all(PODS).labelled(SET_LABEL).indexed_by(SET_LABEL));
+    let (sets, notes) = (operator.resources::<PodSet>(), Arc::<Mutex<HashMap<Key, Notes>>>::default());
+    pods.on_departure({
+        let notes = notes.clone();
+        move |pod| {
+            let Some(owner) = &pod.meta.owner else { return };
+            if let Some(set) = sets.get(&pod.meta.key.sibling(&owner.name)).filter(|set| set.meta.uid == owner.uid) {
+                notes.lock().entry(set.meta.key.clone()).or_default().departed.push(pod.meta.key.clone());
+            }
+        }
+    });
+    operator.add(PodSets { pods: pods.clone(), notes, bursts: Bursts::default(), settings }).follows(&pods);
+}
+
+struct PodSets {
+    pods: Cache<PodSummary>,
+    notes: Arc<Mutex<HashMap<Key, Notes>>>,
+    bursts: Bursts,
+    settings: Settings,
+}
+
+impl Controller for PodSets {
+    type Resource = PodSet;
+    type Observed = Observed;
+    type Step = Step;
+    type Status = Status;
+
+    const NAME: &'static str = "podset";
+
+    async fn observe(&self, set: &PodSet) -> Result<Observed, Failure> {
+        let key = Key::of(set);
+        Ok(Observed { pods: self.pods.of(&key), notes: self.notes.lock().get(&key).cloned().unwrap_or_default() })
+    }
+
+    fn plan(&self, set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, Status> {
+        plan::plan(set, observed, now)
+    }
+
+    async fn act(&self, set: &PodSet, step: Step, context: &Context<'_>) -> Result<(), Failure> {
+        match step {
+            Step::Trace(keys) => self.bursts.run(&keys, FULL_SPEED, |key| self.trace(set, key, context)).await,
+            Step::Release(pods) => {
+                self.bursts.run(&pods, SLOW_START, |pod| self.release(set, &pod.meta, context)).await
+            }
+            Step::Adopt(pods) => {
+                context.confirm_resource().await?;
+                self.bursts.run(&pods, SLOW_START, |pod| self.adopt(&pod.meta, context)).await
+            }
+            Step::Delete(pods) => self.bursts.run(&pods, FULL_SPEED, |pod| self.delete(&pod.meta)).await,
+            Step::Create { names, attempt } => {
+                let mould = Mould::new(set, context.owner_reference(), attempt, &self.settings.default_image);
+                self.bursts.run(&names, SLOW_START, |name| self.create(set, &mould, name)).await
+            }
+        }
+    }
+
+    fn forget(&self, set: &Key) {
+        self.notes.lock().remove(set);
+    }
+}
+
+impl PodSets {
+    async fn create(&self, set: &PodSet, mould: &Mould, name: &str) -> Result<(), Failure> {
+        let namespace = set.metadata.namespace.as_deref().unwrap_or_default();
+        let result = match self.pods.create(namespace, &mould.pod(name)).await {
+            // Admission rewrote a label. Left so, each new pod would be released and replaced, without end.
+            Ok(pod) if pod.summary.relabelled => {
+                let metadata = json!({"uid": pod.meta.uid, "annotations": {LABELS: template::selector(set)}});
+                self.pods.patch(&pod.meta.key, &Patch::Merge(json!({"metadata": metadata}))).await.map(drop)
+            }
+            // A quota that many creates race for answers 409 too, and so no pod may be found.
+            Err(error) if error.code() == Some(409) => return self.meet_holder(set, Key::new(namespace, name)).await,
+            result => result.map(drop),
+        };
+        result.map_err(|error| Failure::from(error).during("create a pod"))
+    }
+
+    /// Finds out whether a name is taken by a create of ours whose answer never came, or by a stranger.
+    async fn meet_holder(&self, set: &PodSet, key: Key) -> Result<(), Failure> {
+        match self.pods.fetch(&key).await? {
+            Some(pod) if !is_owned_by(set, &pod.meta) || pod.summary.relabelled => {
+                self.notes.lock().entry(Key::of(set)).or_default().taken.push(key.name);
+                Ok(())
+            }
+            _ => Err(Failure::wait(Duration::from_secs(1), format!("the watch has yet to show pod {}", key.name))),
+        }
+    }
+
+    async fn delete(&self, pod: &Meta) -> Result<(), Failure> {
+        let deleted = self.pods.delete(pod).await;
+        deleted.map_err(|error| Failure::from(error).during(format_args!("delete pod {}", pod.key.name)))
+    }
+
+    async fn adopt(&self, pod: &Meta, context: &Context<'_>) -> Result<(), Failure> {
+        // The API server allows one controller only, so a pod that another has adopted in the meantime stays theirs.
+        let metadata = json!({"uid": pod.uid, "ownerReferences": [context.owner_reference()]});
+        let adopted = self.pods.patch(&pod.key, &Patch::Strategic(json!({"metadata": metadata}))).await;
+        adopted.map(drop).map_err(|error| Failure::from(error).during(format_args!("adopt pod {}", pod.key.name)))
+    }
+
+    async fn release(&self, set: &PodSet, pod: &Meta, context: &Context<'_>) -> Result<(), Failure> {
+        let owner = json!({"$patch": "delete", "uid": set.metadata.uid});
+        let metadata = json!({"uid": pod.uid, "ownerReferences": [owner], "labels": {SET_LABEL: null}});
+        let released = self.pods.patch(&pod.key, &Patch::Strategic(json!({"metadata": metadata}))).await;
+        released.map_err(|error| Failure::from(error).during(format_args!("release pod {}", pod.key.name)))?;
+        let note = format!("released pod {}, whose labels were changed; delete it when you are done", pod.key.name);
+        context.publish(Event::normal("PodReleased", note)).await;
+        Ok(())
+    }
+
+    async fn trace(&self, set: &PodSet, key: &Key, context: &Context<'_>) -> Result<(), Failure> {
+        if let Some(pod) =
+            self.pods.fetch(key).await?.filter(|pod| is_owned_by(set, &pod.meta) && pod.summary.relabelled)
+        {
+            self.release(set, &pod.meta, context).await?;
+        }
+        self.notes.lock().entry(Key::of(set)).or_default().departed.retain(|other| other != key);
+        Ok(())
+    }
+}
+
+fn is_owned_by(set: &PodSet, pod: &Meta) -> bool {
+    pod.owner.as_ref().is_some_and(|owner| Some(&*owner.uid) == set.uid().as_deref())
+}

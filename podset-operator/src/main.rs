@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    operator_core::main("podset-operator", podset_operator::crds, podset_operator::setup)
+}

@@ -1,0 +1,106 @@
+//! The names of new pods.
+//!
+//! A create whose answer was lost, or whose sender was killed, may still take effect. Nothing needs to remember it:
+//! names follow from the set's UID and a serial number in its status, so whoever looks next picks the same names,
+//! and the API server refuses the second pod of a name.
+
+use std::num::Wrapping;
+
+/// Kubernetes' own alphabet for generated names, which spells no words.
+const LETTERS: &[u8; 27] = b"bcdfghjklmnpqrstvwxz2456789";
+const SUFFIX_LENGTH: u32 = 5;
+const SUFFIXES: u64 = 27u64.pow(SUFFIX_LENGTH);
+/// Shares no factor with [`SUFFIXES`], so that every suffix is used before one returns.
+const STRIDE: u64 = 8_868_113;
+/// A pod's name is also its host name, which has 63 characters at most.
+const LONGEST_PREFIX: usize = 57;
+
+/// What has a name now.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Holder {
+    /// A pod that counts as one of the set's replicas.
+    Replica,
+    /// A pod that has ended, is being deleted, or is not the set's.
+    Other,
+}
+
+/// The sequence of a set's pod names.
+pub(crate) struct Names<'a> {
+    prefix: &'a str,
+    offset: u64,
+}
+
+impl<'a> Names<'a> {
+    pub(crate) fn new(set: &'a str, uid: &str) -> Self {
+        // FNV-1a. The standard hasher may change with a release, and these names must not.
+        let step = |hash: Wrapping<u64>, byte| (hash ^ Wrapping(u64::from(byte))) * Wrapping(0x100_0000_01b3);
+        let offset = uid.bytes().fold(Wrapping(0xcbf2_9ce4_8422_2325), step).0 % SUFFIXES;
+        Self { prefix: set[..set.floor_char_boundary(LONGEST_PREFIX)].trim_end_matches('.'), offset }
+    }
+
+    pub(crate) fn get(&self, serial: u64) -> String {
+        let mut number = (serial % SUFFIXES * STRIDE + self.offset) % SUFFIXES;
+        let mut name = String::with_capacity(self.prefix.len() + 1 + SUFFIX_LENGTH as usize);
+        name.push_str(self.prefix);
+        name.push('-');
+        for _ in 0..SUFFIX_LENGTH {
+            name.push(LETTERS[(number % 27) as usize].into());
+            number /= 27;
+        }
+        name
+    }
+
+    /// The serial number to store next. It passes only names that were seen taken, as a create for any other may
+    /// be under way.
+    pub(crate) fn advance(&self, mut serial: u64, holder: impl Fn(&str) -> Option<Holder>) -> u64 {
+        while holder(&self.get(serial)).is_some() {
+            serial += 1;
+        }
+        serial
+    }
+
+    /// Up to `count` free names, from the *stored* serial number on.
+    ///
+    /// They end before a name that is held by anything but a replica. If that holder went away, the next look would
+    /// pick its name in place of a later one that we had sent, and both pods would be made. So the stored serial
+    /// number has to pass it first.
+    pub(crate) fn free(&self, stored: u64, count: usize, holder: impl Fn(&str) -> Option<Holder>) -> Vec<String> {
+        let names = (stored..).map(|serial| self.get(serial)).map(|name| (holder(&name), name));
+        let safe = names.take_while(|(holder, _)| *holder != Some(Holder::Other));
+        safe.filter_map(|(holder, name)| holder.is_none().then_some(name)).take(count).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn names_stay_the_same_from_release_to_release() {
+        let names = Names::new("web", "0d6f3c1e");
+        assert_eq!([names.get(0), names.get(1)], ["web-ch4bb", "web-x8lzv"]);
+    }
+
+    #[test]
+    fn names_do_not_repeat() {
+        let names = Names::new("web", "uid");
+        assert_eq!((0..50_000).map(|serial| names.get(serial)).collect::<HashSet<_>>().len(), 50_000);
+    }
+
+    #[test]
+    fn a_long_name_is_cut_to_a_valid_host_name() {
+        assert_eq!(Names::new(&"a".repeat(63), "uid").get(0).len(), 63);
+        assert!(!Names::new(&format!("{}.b", "a".repeat(56)), "uid").get(0).contains(".-"));
+    }
+
+    #[test]
+    fn free_names_skip_replicas_and_end_at_anything_else() {
+        let names = Names::new("web", "uid");
+        let held = [(names.get(0), Holder::Replica), (names.get(2), Holder::Replica), (names.get(4), Holder::Other)];
+        let holder = |name: &str| held.iter().find(|(held, _)| held == name).map(|(_, holder)| *holder);
+        assert_eq!(names.free(0, 5, holder), [names.get(1), names.get(3)]);
+        assert_eq!(names.advance(0, holder), 1);
+    }
+}

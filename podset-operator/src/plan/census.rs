@@ -1,0 +1,115 @@
+//! Sorts the pods that carry a set's label by what they are to it.
+
+use chrono::TimeDelta;
+use operator_core::Time;
+
+use super::Observed;
+use crate::{
+    api::{PodSet, Status},
+    names::Holder,
+    pod::Pod,
+    template,
+};
+
+pub(super) struct Census<'a> {
+    pub(super) name: &'a str,
+    pub(super) uid: &'a str,
+    pub(super) wanted: usize,
+    pub(super) now: Time,
+    /// The pods that count, in the order of their names. Those that are about to be adopted are among them.
+    pub(super) replicas: Vec<&'a Pod>,
+    pub(super) ended: Vec<&'a Pod>,
+    pub(super) orphans: Vec<&'a Pod>,
+    pub(super) relabelled: Vec<&'a Pod>,
+    /// Live pods of an earlier set of this name. The watch will show them either deleted or orphaned, and if we
+    /// had filled their places by then, adopting them would make too many.
+    pub(super) awaited: usize,
+    observed: &'a Observed,
+    template: String,
+    min_ready: TimeDelta,
+}
+
+impl<'a> Census<'a> {
+    pub(super) fn take(set: &'a PodSet, observed: &'a Observed, now: Time) -> Self {
+        let mut census = Self {
+            name: set.metadata.name.as_deref().unwrap_or_default(),
+            uid: set.metadata.uid.as_deref().unwrap_or_default(),
+            wanted: set.spec.replicas as usize,
+            now,
+            replicas: Vec::with_capacity(observed.pods.len()),
+            ended: Vec::new(),
+            orphans: Vec::new(),
+            relabelled: Vec::new(),
+            awaited: 0,
+            observed,
+            template: template::hash(set),
+            min_ready: TimeDelta::seconds(set.spec.min_ready_seconds.unwrap_or(0).into()),
+        };
+        observed.pods.iter().filter(|pod| !pod.meta.deleting).for_each(|pod| census.sort(pod));
+        census
+    }
+
+    fn sort(&mut self, pod: &'a Pod) {
+        let is_adoptable = pod.summary.template.is_some() && !pod.summary.relabelled;
+        match &pod.meta.owner {
+            Some(owner) if *owner.uid == *self.uid && pod.summary.relabelled => self.relabelled.push(pod),
+            Some(owner) if *owner.uid == *self.uid => self.count(pod),
+            Some(owner) if is_adoptable && &*owner.kind == "PodSet" && *owner.name == *self.name => {
+                self.awaited += usize::from(!pod.summary.has_ended());
+            }
+            None if is_adoptable => {
+                self.orphans.push(pod);
+                self.count(pod);
+            }
+            _ => {}
+        }
+    }
+
+    fn count(&mut self, pod: &'a Pod) {
+        if pod.summary.has_ended() { self.ended.push(pod) } else { self.replicas.push(pod) }
+    }
+
+    pub(super) fn holder(&self, name: &str) -> Option<Holder> {
+        let Observed { pods, notes } = self.observed;
+        if pods.binary_search_by_key(&name, |pod| &pod.meta.key.name).is_err() {
+            return notes.taken.iter().any(|taken| **taken == *name).then_some(Holder::Other);
+        }
+        let counts = self.replicas.binary_search_by_key(&name, |pod| &pod.meta.key.name).is_ok();
+        Some(if counts { Holder::Replica } else { Holder::Other })
+    }
+
+    pub(super) fn is_updated(&self, pod: &Pod) -> bool {
+        pod.summary.template.as_deref() == Some(&self.template)
+    }
+
+    pub(super) fn is_available(&self, pod: &Pod) -> bool {
+        pod.summary.state.ready && self.available_from(pod).is_none_or(|from| from <= self.now)
+    }
+
+    /// Without `minReadySeconds` no time is compared, since the node's clock may be ahead of ours.
+    fn available_from(&self, pod: &Pod) -> Option<Time> {
+        let state = &pod.summary.state;
+        state.ready_changed.filter(|_| state.ready && !self.min_ready.is_zero()).map(|since| since + self.min_ready)
+    }
+
+    /// When the next ready pod becomes available.
+    pub(super) fn next_available(&self) -> Option<Time> {
+        self.replicas.iter().filter_map(|pod| self.available_from(pod)).filter(|from| *from > self.now).min()
+    }
+
+    pub(super) fn number(&self, test: impl Fn(&Pod) -> bool) -> usize {
+        self.replicas.iter().filter(|pod| test(pod)).count()
+    }
+
+    pub(super) fn status(&self, selector: String, next_serial: u64) -> Status {
+        Status {
+            replicas: self.replicas.len() as u32,
+            pod_names: self.replicas.iter().map(|pod| pod.meta.key.name.to_string()).collect(),
+            ready_replicas: self.number(|pod| pod.summary.state.ready) as u32,
+            available_replicas: self.number(|pod| self.is_available(pod)) as u32,
+            updated_replicas: self.number(|pod| self.is_updated(pod)) as u32,
+            selector,
+            next_serial,
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Decides which pods to adopt, release, delete and create.
+
+mod backoff;
+mod census;
+mod health;
+mod ranking;
+mod rollout;
+#[cfg(test)]
+mod tests;
+
+use std::{sync::Arc, time::Duration};
+
+use backoff::Replacements;
+use census::Census;
+use operator_core::{Gauge, Key, Plan, Time};
+
+use crate::{
+    api::{PodSet, Status},
+    names::Names,
+    pod::Pod,
+    template,
+};
+
+/// Nothing that we watch shows that a quota has room again, so a refused create is retried at least this often.
+const RETRY_CREATES: Duration = Duration::from_secs(15);
+
+#[derive(Default)]
+pub(crate) struct Observed {
+    /// The pods whose label names the set, in the order of their names.
+    pub(crate) pods: Vec<Pod>,
+    pub(crate) notes: Notes,
+}
+
+/// What the pod cache cannot show. The count stays right if this is lost.
+#[derive(Clone, Default)]
+pub(crate) struct Notes {
+    /// Names in the set's sequence that strangers hold.
+    pub(crate) taken: Vec<Arc<str>>,
+    /// Pods that left the cache without being deleted, most likely because the set's label was taken off.
+    pub(crate) departed: Vec<Key>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Step {
+    /// Looks departed pods up, and releases those that still exist.
+    Trace(Vec<Key>),
+    Release(Vec<Pod>),
+    Adopt(Vec<Pod>),
+    Delete(Vec<Pod>),
+    Create {
+        names: Vec<String>,
+        attempt: u32,
+    },
+}
+
+pub(crate) fn plan(set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, Status> {
+    let census = Census::take(set, observed, now);
+    let names = Names::new(census.name, census.uid);
+    let stored = set.status.as_ref().map_or(0, |status| status.next_serial);
+    let holder = |name: &str| census.holder(name);
+
+    let vacancies = census.wanted.saturating_sub(census.replicas.len() + census.awaited);
+    let replacements = Replacements::of(&census, vacancies);
+    let missing = vacancies - replacements.held_back.len();
+    let new = names.free(stored, missing, holder);
+
+    let mut unwanted = ranking::least_valuable(&census, census.replicas.len().saturating_sub(census.wanted));
+    if unwanted.is_empty() {
+        unwanted = rollout::next_to_replace(set, &census);
+    }
+    // An ended pod is the only record of its backoff, so it stays until its successor can be made.
+    if new.len() == missing {
+        unwanted.extend(&replacements.due);
+    }
+
+    let status = census.status(template::selector(set), names.advance(stored, holder));
+    let mut plan = Plan::new(status, health::of(set, &census, &replacements));
+    plan.gauges = Gauge::replicas(set.spec.replicas, plan.status.ready_replicas).into();
+    plan.events.extend(health::news(set, &plan.status));
+    let moments = [census.next_available(), replacements.next_due(), health::next_overdue(&census)];
+    plan.wake = moments.into_iter().flatten().min().and_then(|moment| (moment - now).to_std().ok());
+    if missing > 0 {
+        plan.wake_within(RETRY_CREATES);
+    }
+
+    let owned = |pods: &[&Pod]| pods.iter().copied().cloned().collect::<Vec<Pod>>();
+    let mut add = |needed: bool, step: Step| plan.steps.extend(needed.then_some(step));
+    add(!observed.notes.departed.is_empty(), Step::Trace(observed.notes.departed.clone()));
+    add(!census.relabelled.is_empty(), Step::Release(owned(&census.relabelled)));
+    add(!census.orphans.is_empty(), Step::Adopt(owned(&census.orphans)));
+    // Until its adoption has succeeded, a pod is not ours to delete.
+    add(!unwanted.is_empty() && census.orphans.is_empty(), Step::Delete(owned(&unwanted)));
+    add(!new.is_empty(), Step::Create { names: new, attempt: replacements.attempt });
+    plan
+}

@@ -1,0 +1,40 @@
+//! Which pods of an earlier template may go now. Their places are then filled as any other vacancy is.
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use super::{census::Census, ranking};
+use crate::{
+    api::{PodSet, UpdateType},
+    pod::Pod,
+};
+
+const DEFAULT_PERCENTAGE: usize = 25;
+
+pub(super) fn is_automatic(set: &PodSet) -> bool {
+    set.spec.update_strategy.as_ref().and_then(|strategy| strategy.r#type) != Some(UpdateType::OnDelete)
+}
+
+pub(super) fn next_to_replace<'a>(set: &PodSet, census: &Census<'a>) -> Vec<&'a Pod> {
+    if !is_automatic(set) || census.replicas.iter().all(|pod| census.is_updated(pod)) {
+        return Vec::new();
+    }
+    let unavailable = census.wanted.saturating_sub(census.number(|pod| census.is_available(pod)));
+    let budget = max_unavailable(set).saturating_sub(unavailable);
+
+    let mut outdated = ranking::least_valuable(census, census.replicas.len());
+    outdated.retain(|pod| !census.is_updated(pod));
+    // Those that are not ready cost nothing, which is how a corrected template gets past a halted rollout.
+    let (ready, mut going): (Vec<_>, Vec<_>) = outdated.into_iter().partition(|pod| pod.summary.state.ready);
+    going.extend(ready.into_iter().take(budget));
+    going
+}
+
+fn max_unavailable(set: &PodSet) -> usize {
+    let share = |percentage: usize| set.spec.replicas as usize * percentage / 100;
+    let count = match set.spec.update_strategy.as_ref().and_then(|strategy| strategy.max_unavailable.as_ref()) {
+        Some(IntOrString::Int(count)) => usize::try_from(*count).unwrap_or(0),
+        Some(IntOrString::String(text)) => share(text.trim_end_matches('%').parse().unwrap_or(0)),
+        None => share(DEFAULT_PERCENTAGE),
+    };
+    count.max(1)
+}

@@ -1,0 +1,120 @@
+//! Makes pods from a set's template.
+
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
+use operator_core::{digest, pod};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    api::PodSet,
+    pod::{ATTEMPT, LABELS, SET_LABEL, TEMPLATE},
+};
+
+/// The hash of the template as the user wrote it. Our defaults are left out, so that no new release of the operator
+/// and no new default image replaces a running pod.
+pub(crate) fn hash(set: &PodSet) -> String {
+    let template = set.spec.template.as_ref();
+    let metadata = template.and_then(|template| template.metadata.as_ref());
+    digest(&(
+        metadata.and_then(|metadata| metadata.labels.as_ref()).filter(|labels| !labels.is_empty()),
+        metadata.and_then(|metadata| metadata.annotations.as_ref()).filter(|annotations| !annotations.is_empty()),
+        template.and_then(|template| template.spec.as_ref()),
+    ))
+}
+
+pub(crate) fn selector(set: &PodSet) -> String {
+    format!("{SET_LABEL}={}", set.name_any())
+}
+
+/// All of a pod but its name.
+pub(crate) struct Mould {
+    metadata: Value,
+    spec: Value,
+}
+
+impl Mould {
+    pub(crate) fn new(set: &PodSet, owner: Value, attempt: u32, default_image: &str) -> Self {
+        let template = set.spec.template.clone().unwrap_or_default();
+        let given = template.metadata.unwrap_or_default();
+
+        let mut labels = BTreeMap::from([("app".into(), set.name_any()), ("version".into(), "v0.1".into())]);
+        labels.extend(given.labels.unwrap_or_default());
+        labels.insert(SET_LABEL.to_owned(), set.name_any());
+        let pairs: Vec<String> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+
+        let mut annotations = given.annotations.unwrap_or_default();
+        annotations.extend([(TEMPLATE.into(), hash(set)), (LABELS.into(), pairs.join(","))]);
+        annotations.extend((attempt > 0).then(|| (ATTEMPT.into(), attempt.to_string())));
+
+        Self {
+            metadata: json!({"labels": labels, "annotations": annotations, "ownerReferences": [owner]}),
+            spec: template.spec.as_deref().cloned().unwrap_or_else(|| default_spec(default_image)),
+        }
+    }
+
+    pub(crate) fn pod<'a>(&'a self, name: &'a str) -> impl Serialize + 'a {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Pod<'a> {
+            api_version: &'a str,
+            kind: &'a str,
+            metadata: Metadata<'a>,
+            spec: &'a Value,
+        }
+        #[derive(Serialize)]
+        struct Metadata<'a> {
+            name: &'a str,
+            #[serde(flatten)]
+            rest: &'a Value,
+        }
+        Pod { api_version: "v1", kind: "Pod", metadata: Metadata { name, rest: &self.metadata }, spec: &self.spec }
+    }
+}
+
+fn default_spec(image: &str) -> Value {
+    json!({
+        "containers": [{
+            "name": "busybox",
+            "image": image,
+            "command": ["sleep", "3600"],
+            "resources": {"requests": {"cpu": "1m", "memory": "4Mi"}},
+            "securityContext": pod::restricted_container(),
+        }],
+        "securityContext": pod::restricted_pod(),
+        "automountServiceAccountToken": false,
+        // As process 1, `sleep` ignores SIGTERM.
+        "terminationGracePeriodSeconds": 1,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pod(spec: Value, attempt: u32) -> Value {
+        let set = PodSet::new("web", serde_json::from_value(spec).unwrap());
+        serde_json::to_value(Mould::new(&set, json!({"uid": "1"}), attempt, "busybox").pod("web-bcdfg")).unwrap()
+    }
+
+    #[test]
+    fn default_pod() {
+        insta::assert_yaml_snapshot!(pod(json!({"replicas": 1}), 0));
+    }
+
+    #[test]
+    fn pod_from_a_template() {
+        let metadata = json!({"labels": {"version": "v2", "tier": "back"}, "annotations": {"note": "a, b=c"}});
+        let spec = json!({"containers": [{"name": "main", "image": "worker:2"}]});
+        insta::assert_yaml_snapshot!(pod(json!({"replicas": 1, "template": {"metadata": metadata, "spec": spec}}), 2));
+    }
+
+    #[test]
+    fn an_empty_template_is_the_default_one() {
+        assert_eq!(
+            pod(json!({"replicas": 1, "template": {"metadata": {"labels": {}}}}), 0),
+            pod(json!({"replicas": 2}), 0)
+        );
+    }
+}

@@ -1,0 +1,52 @@
+//! How many of an app's pods there are, and how many may be evicted.
+
+use k8s_openapi::{
+    api::autoscaling::v2::{HorizontalPodAutoscalerBehavior, MetricSpec},
+    apimachinery::pkg::util::intstr::IntOrString,
+};
+use operator_core::Verbatim;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.minReplicas) || self.minReplicas <= self.maxReplicas",
+    "message": "minReplicas may not be above maxReplicas",
+}]))]
+pub(crate) struct Autoscaling {
+    /// The fewest pods. Default: 1.
+    #[schemars(range(min = 1, max = 10_000), with = "Option<i32>")]
+    pub(crate) min_replicas: Option<u32>,
+    /// The most pods.
+    #[schemars(range(min = 1, max = 10_000), with = "i32")]
+    pub(crate) max_replicas: u32,
+    /// The CPU use to aim at, as a percentage of the pods' request. Default: 80, unless there are `metrics`.
+    #[serde(rename = "targetCPUUtilizationPercentage")]
+    #[schemars(range(min = 1), with = "Option<i32>")]
+    pub(crate) target_cpu: Option<u32>,
+    /// Other metrics to scale by, as in a HorizontalPodAutoscaler.
+    pub(crate) metrics: Option<Verbatim<Vec<MetricSpec>>>,
+    /// How fast to scale, as in a HorizontalPodAutoscaler.
+    pub(crate) behavior: Option<Verbatim<HorizontalPodAutoscalerBehavior>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.minAvailable) || !has(self.maxUnavailable)",
+    "message": "set minAvailable or maxUnavailable, not both",
+}]))]
+pub(crate) struct DisruptionBudget {
+    /// How many pods, or what percentage, must stay available through evictions.
+    pub(crate) min_available: Option<Share>,
+    /// How many pods, or what percentage, evictions may leave unavailable. Default: 1.
+    pub(crate) max_unavailable: Option<Share>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "type(self) == int ? self >= 0 && self <= 10000 : self.matches('^(100|[1-9]?[0-9])%$')",
+    "message": "must be a number from 0 to 10000, or a percentage such as 50%",
+}]))]
+pub(crate) struct Share(IntOrString);

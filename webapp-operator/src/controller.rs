@@ -1,0 +1,97 @@
+//! Observes an app's children and pods.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use chrono::Utc;
+use operator_core::{Api, Cache, Context, Controller, Failure, Key, Kind, Object, Operator, Plan, Time, Watch, pod};
+use serde::de::DeserializeOwned;
+
+use crate::{
+    Settings,
+    api::{Status, WebApp},
+    configuration::Configuration,
+    observed::{APP_LABEL, AUTOSCALER, BUDGET, DEPLOYMENT, INGRESS, Observed, Pod, ROUTE, SERVICE, SETUP_TIME},
+    plan::{self, Step},
+};
+
+/// Adds the WebApp controller to an operator.
+pub fn setup(operator: &mut Operator, settings: Settings) {
+    let [deployments, services, ingresses, autoscalers, budgets] =
+        [DEPLOYMENT, SERVICE, INGRESS, AUTOSCALER, BUDGET].map(|kind| operator.cache(operator.managed(kind)));
+    let routes = operator.cache(operator.managed(ROUTE).optional());
+    let pods = operator.summaries(Watch::all(Kind::new("v1", "Pod", "pods")).labelled(APP_LABEL).indexed_by(APP_LABEL));
+    let configuration = settings.restart_on_config_change.then(|| Configuration::watch(operator));
+
+    let apps = WebApps { api: operator.api(), deployments, services, routes, autoscalers, pods, configuration };
+    let triggers = operator.add(apps.clone());
+    for children in [&apps.deployments, &apps.services, &apps.routes, &apps.autoscalers, &ingresses, &budgets] {
+        triggers.owns(children);
+    }
+    triggers.follows(&apps.pods);
+    apps.configuration.inspect(|configuration| configuration.trigger(&triggers));
+}
+
+#[derive(Clone)]
+struct WebApps {
+    api: Api,
+    deployments: Cache,
+    services: Cache,
+    routes: Cache,
+    autoscalers: Cache,
+    pods: Cache<Pod>,
+    configuration: Option<Configuration>,
+}
+
+impl Controller for WebApps {
+    type Resource = WebApp;
+    type Observed = Observed;
+    type Step = Step;
+    type Status = Status;
+
+    const NAME: &'static str = "webapp";
+
+    async fn observe(&self, app: &WebApp) -> Result<Observed, Failure> {
+        let key = Key::of(app);
+        let mut pods = self.pods.of(&key);
+        pods.retain(|pod| !pod.meta.deleting);
+        Ok(Observed {
+            warnings: self.warnings(&pods).await,
+            deployment: child(&self.deployments, &key)?,
+            service: child(&self.services, &key)?,
+            route: child(&self.routes, &key)?,
+            lacks_gateway_api: !self.routes.is_served(),
+            has_autoscaler: self.autoscalers.get(&key).is_some(),
+            configuration: self.configuration.as_ref().and_then(|configuration| configuration.observe(app)),
+            pods,
+        })
+    }
+
+    fn plan(&self, app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, Status> {
+        plan::plan(app, observed, now)
+    }
+
+    async fn act(&self, _: &WebApp, Step::Scale(replicas): Step, context: &Context<'_>) -> Result<(), Failure> {
+        context.scale(replicas).await.map_err(|failure| failure.during("hand the replica count to the autoscaler"))?;
+        Err(Failure::wait(Duration::from_secs(1), "the watch has yet to show the new replica count"))
+    }
+
+    fn forget(&self, app: &Key) {
+        self.configuration.as_ref().inspect(|configuration| configuration.forget(app));
+    }
+}
+
+impl WebApps {
+    /// Asks about the newest pod that is slow to be set up. One is enough, as pods of a template fail alike.
+    async fn warnings(&self, pods: &[Arc<Object<Pod>>]) -> BTreeMap<Arc<str>, String> {
+        let slow =
+            pods.iter().filter(|pod| pod.summary.is_being_set_up() && pod.meta.created + SETUP_TIME <= Utc::now());
+        let Some(pod) = slow.max_by_key(|pod| pod.meta.created) else { return BTreeMap::new() };
+        // The app must be looked after also where Events cannot be read.
+        let warning = pod::last_warning(&self.api, &pod.meta).await.ok().flatten();
+        warning.map(|warning| (pod.meta.key.name.clone(), warning)).into_iter().collect()
+    }
+}
+
+fn child<T: DeserializeOwned>(cache: &Cache, key: &Key) -> serde_json::Result<Option<T>> {
+    cache.get(key).map(|child| child.decode()).transpose()
+}

@@ -1,0 +1,135 @@
+//! Whether an app is rolled out, and if it is stuck, the real cause.
+
+use std::time::Duration;
+
+use chrono::TimeDelta;
+use operator_core::{Health, Object, Time};
+use serde_json::Value;
+
+use super::workload::PORT_NAME;
+use crate::{
+    api::WebApp,
+    observed::{Deployment, Observed, Pod, SETUP_TIME, TEMPLATE},
+};
+
+/// A probe that has not passed after this long is named.
+const PROBE_NOTICE: TimeDelta = TimeDelta::seconds(5);
+/// And after this long it stalls the rollout, beyond the time that the app's own probes allow for its start.
+const PROBE_PATIENCE: TimeDelta = TimeDelta::seconds(30);
+/// Neither the passing of time nor a pod's Events are watched.
+const LOOK_AGAIN: Duration = Duration::from_secs(5);
+
+/// The health, and when it may change although nothing that is watched does.
+pub(super) fn of(
+    app: &WebApp,
+    observed: &Observed,
+    template: &str,
+    replicas: u32,
+    now: Time,
+) -> (Health, Option<Duration>) {
+    let is_current = |it: &&Deployment| it.pod_annotation(TEMPLATE) == Some(template) && it.spec.replicas == replicas;
+    let Some(deployment) = observed.deployment.as_ref().filter(is_current) else {
+        return (unmet_wish(app, observed).unwrap_or_else(|| progress(None, replicas)), None);
+    };
+    if deployment.is_rolled_out() {
+        let available = || Health::ready("Available", format!("{replicas} of {replicas} pods are available"));
+        return (unmet_wish(app, observed).unwrap_or_else(available), None);
+    }
+
+    let pods = observed.pods.iter().map(|pod| &**pod);
+    let unready: Vec<_> =
+        pods.filter(|pod| pod.summary.template.as_deref() == Some(template) && pod.summary.is_unready()).collect();
+    let causes = unready.iter().filter_map(|pod| cause(app, observed, pod, now));
+    let (stalls, notices): (Vec<_>, Vec<_>) = causes.partition(Health::is_stalled);
+    let health = (stalls.into_iter().next())
+        .or_else(|| obstacle(deployment))
+        .or_else(|| unmet_wish(app, observed))
+        .or_else(|| notices.into_iter().next())
+        .unwrap_or_else(|| progress(Some(deployment), replicas));
+    let is_timed = |pod: &&Object<Pod>| pod.summary.is_being_set_up() || pod.summary.probed_since.is_some();
+    (health, unready.iter().any(is_timed).then_some(LOOK_AGAIN))
+}
+
+fn progress(deployment: Option<&Deployment>, replicas: u32) -> Health {
+    let Some(status) = deployment.filter(|it| it.is_observed()).map(|it| &it.status) else {
+        return Health::reconciling("RollingOut", "waiting for the Deployment to start the rollout");
+    };
+    let (updated, available) = (status.updated_replicas, status.available_replicas);
+    Health::reconciling("RollingOut", format!("{updated} of {replicas} pods are up to date, and {available} available"))
+}
+
+/// Why a pod of the present template is not ready.
+fn cause(app: &WebApp, observed: &Observed, pod: &Object<Pod>, now: Time) -> Option<Health> {
+    let name = &pod.meta.key.name;
+    if let Some(trouble) = &pod.summary.state.trouble {
+        return Some(Health::stalled(trouble.reason, format!("pod {name}: {}", trouble.message)));
+    }
+    if let Some(warning) = observed.warnings.get(name).filter(|_| now - pod.meta.created >= SETUP_TIME) {
+        return Some(Health::stalled("SetupFailed", format!("pod {name}: {warning}")));
+    }
+    let probed = now - pod.summary.probed_since?;
+    let message = format!("pod {name}: the probe {} is failing; check that the app answers there", probe_target(app));
+    if probed >= PROBE_PATIENCE + time_to_start(app) {
+        Some(Health::stalled("ProbeFailing", message))
+    } else {
+        (probed >= PROBE_NOTICE).then(|| Health::reconciling("ProbeFailing", message))
+    }
+}
+
+fn probe_target(app: &WebApp) -> String {
+    let probe = app.spec.readiness_probe.as_deref().or(app.spec.startup_probe.as_deref()).unwrap_or(&Value::Null);
+    let handler = ["httpGet", "tcpSocket", "grpc"].into_iter().find_map(|handler| probe.get(handler));
+    let port = match handler.map(|handler| &handler["port"]) {
+        Some(Value::String(name)) if name != PORT_NAME => name.clone(),
+        Some(Value::Number(number)) => number.to_string(),
+        None if !probe.is_null() => return "command".into(),
+        _ => app.spec.port.to_string(),
+    };
+    match probe["httpGet"]["path"].as_str() {
+        Some(path) => format!("of {path} on port {port}"),
+        None => format!("on port {port}"),
+    }
+}
+
+fn time_to_start(app: &WebApp) -> TimeDelta {
+    let field = |probe: &Value, name: &str, default: i64| probe[name].as_i64().unwrap_or(default).clamp(0, 86_400);
+    let delay = |probe: &Value| field(probe, "initialDelaySeconds", 0);
+    let startup =
+        |probe: &Value| delay(probe) + field(probe, "periodSeconds", 10) * field(probe, "failureThreshold", 3);
+    let readiness =
+        |probe: &Value| delay(probe) + field(probe, "periodSeconds", 10) * field(probe, "successThreshold", 1);
+    let spec = &app.spec;
+    TimeDelta::seconds(
+        spec.startup_probe.as_deref().map_or(0, startup) + spec.readiness_probe.as_deref().map_or(0, readiness),
+    )
+}
+
+/// What the Deployment itself says is in the way.
+fn obstacle(deployment: &Deployment) -> Option<Health> {
+    if deployment.spec.paused {
+        return Some(Health::stalled("Paused", "the Deployment is paused; go on with `kubectl rollout resume`"));
+    }
+    let conditions = || deployment.status.conditions.iter().filter(|_| deployment.is_observed());
+    let refusal = conditions().find(|it| it.r#type == "ReplicaFailure" && it.status == "True");
+    let timeout = || conditions().find(|it| it.reason == "ProgressDeadlineExceeded");
+    (refusal.map(|it| Health::stalled("PodsRefused", &it.message)))
+        .or_else(|| timeout().map(|it| Health::stalled("ProgressDeadlineExceeded", &it.message)))
+}
+
+/// A part of the spec that this cluster cannot give. The app runs all the same.
+fn unmet_wish(app: &WebApp, observed: &Observed) -> Option<Health> {
+    if app.spec.route.is_some() && observed.lacks_gateway_api {
+        let message =
+            "the cluster has no Gateway API, so there is no HTTPRoute; install its CRDs, or remove spec.route";
+        return Some(Health::stalled("GatewayApiMissing", message));
+    }
+    if let Some(refusal) = app.spec.route.as_ref().and(observed.route.as_ref()).and_then(|route| route.refusal()) {
+        let message = format!("the Gateway does not accept the HTTPRoute: {}: {}", refusal.reason, refusal.message);
+        return Some(Health::stalled("RouteRefused", message));
+    }
+    (app.spec.restart_on_config_change == Some(true) && observed.configuration.is_none()).then(|| {
+        let message = "the operator may not watch ConfigMaps and Secrets; set restartOnConfigChange in its chart, or \
+                       remove spec.restartOnConfigChange";
+        Health::stalled("ConfigNotWatched", message)
+    })
+}

@@ -1,0 +1,62 @@
+//! The replica count, the autoscaler and the disruption budget.
+//!
+//! The count lives in the WebApp's `spec.replicas` alone, and the autoscaler writes it there through `/scale`. So it
+//! stays what it is when the autoscaler comes or goes.
+
+use kube::ResourceExt;
+use operator_core::Child;
+use serde_json::{Value, json};
+
+use super::{child, selector};
+use crate::{
+    api::WebApp,
+    observed::{AUTOSCALER, BUDGET, Observed},
+};
+
+const TARGET_CPU: u32 = 80;
+
+pub(super) fn replicas(app: &WebApp) -> u32 {
+    let fewest = app.spec.autoscaling.as_ref().and_then(|autoscaling| autoscaling.min_replicas);
+    app.spec.replicas.max(fewest.unwrap_or(1))
+}
+
+/// The count to write into the spec before a new autoscaler starts from it. The edit that adds `autoscaling` often
+/// takes `replicas` out, and the API server then sets that to 1.
+pub(super) fn handover(app: &WebApp, observed: &Observed) -> Option<u32> {
+    let autoscaling = app.spec.autoscaling.as_ref().filter(|_| !observed.has_autoscaler)?;
+    let running = observed.deployment.as_ref()?.spec.replicas.min(autoscaling.max_replicas);
+    (running > replicas(app)).then_some(running)
+}
+
+pub(super) fn autoscaler(app: &WebApp) -> Option<Child> {
+    let autoscaling = app.spec.autoscaling.as_ref()?;
+    let others = autoscaling.metrics.as_deref().and_then(Value::as_array).cloned().unwrap_or_default();
+    let cpu = autoscaling.target_cpu.or(others.is_empty().then_some(TARGET_CPU)).map(|percentage| {
+        let target = json!({"type": "Utilization", "averageUtilization": percentage});
+        json!({"type": "Resource", "resource": {"name": "cpu", "target": target}})
+    });
+    let spec = json!({
+        "scaleTargetRef": {"apiVersion": "web.novacraft.com/v1", "kind": "WebApp", "name": app.metadata.name},
+        "minReplicas": autoscaling.min_replicas.unwrap_or(1),
+        "maxReplicas": autoscaling.max_replicas,
+        "metrics": cpu.into_iter().chain(others).collect::<Value>(),
+        "behavior": autoscaling.behavior,
+    });
+    Some(child(AUTOSCALER, app, None, spec))
+}
+
+pub(super) fn budget(app: &WebApp) -> Option<Child> {
+    let budget = app.spec.disruption_budget.as_ref()?;
+    let mut spec = json!({
+        "selector": {"matchLabels": selector(app)},
+        "minAvailable": budget.min_available,
+        "maxUnavailable": budget.max_unavailable,
+        // A crashing app must not block the drain of a node.
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+    });
+    if budget.min_available.is_none() && budget.max_unavailable.is_none() {
+        spec["maxUnavailable"] = 1.into();
+    }
+    // Other workloads of this name have budgets too.
+    Some(Child::from_json(BUDGET, json!({"metadata": {"name": format!("{}-webapp", app.name_any())}, "spec": spec})))
+}
