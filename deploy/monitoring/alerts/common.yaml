@@ -1,0 +1,29 @@
+# Every operator's alerts. `make generate` fills in <Kind>, <prefix> and <operator>, and puts them in the charts.
+# Aggregating by namespace and name keeps an alert going through a change of leader.
+- alert: <Kind>OperatorDown
+  expr: absent(controller_runtime_max_concurrent_reconciles{controller="<prefix>"})
+  for: 10m
+  labels: {severity: critical}
+  annotations: {summary: "No replica of <operator> is being scraped."}
+- alert: <Kind>OperatorHasNoLeader
+  expr: max by (name) (leader_election_master_status{name=~"<operator>(-.+)?"}) == 0
+  for: 5m
+  labels: {severity: critical}
+  annotations: {summary: "No replica holds the Lease {{ $labels.name }}, so nothing is reconciled."}
+- alert: <Kind>ReconcilesFailing
+  expr: >-
+    sum by (namespace, controller) (rate(controller_runtime_reconcile_errors_total{controller=~"<prefix>.*"}[10m]))
+    / sum by (namespace, controller) (rate(controller_runtime_reconcile_total{controller=~"<prefix>.*"}[10m])) > 0.5
+  for: 30m
+  labels: {severity: warning}
+  annotations: {summary: "Most reconciles of the {{ $labels.controller }} controller fail."}
+- alert: <Kind>Stalled
+  expr: max by (namespace, name) (<prefix>_stalled) == 1
+  for: 10m
+  labels: {severity: warning}
+  annotations: {summary: "<Kind> {{ $labels.namespace }}/{{ $labels.name }} is stuck until somebody acts."}
+- alert: <Kind>NotReady
+  expr: max by (namespace, name) (<prefix>_ready) == 0 unless max by (namespace, name) (<prefix>_stalled) == 1
+  for: 30m
+  labels: {severity: warning}
+  annotations: {summary: "<Kind> {{ $labels.namespace }}/{{ $labels.name }} has not been ready for 30 minutes."}

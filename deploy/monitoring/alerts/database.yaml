@@ -1,0 +1,60 @@
+- alert: ChronosDBQuorumLost
+  expr: max by (namespace, name) (chronosdb_phase{phase="QuorumLost"}) == 1
+  for: 15s
+  labels: {severity: critical}
+  annotations: {summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} has lost its quorum, and takes no writes."}
+- alert: ChronosDBHasNoLeader
+  expr: >-
+    max by (namespace, name) (chronosdb_has_leader) == 0
+    unless max by (namespace, name) (chronosdb_phase{phase=~"Bootstrapping|Restoring|Hibernated|QuorumLost"}) == 1
+  for: 2m
+  labels: {severity: critical}
+  annotations: {summary: "No leader of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} is known."}
+- alert: ChronosDBDegraded
+  expr: max by (namespace, name) (chronosdb_phase{phase="Degraded"}) == 1
+  for: 10m
+  labels: {severity: warning}
+  annotations: {summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} serves, but not all of it is healthy."}
+- alert: ChronosDBNearQuota
+  expr: max by (namespace, name) (chronosdb_size_bytes / chronosdb_quota_bytes) > 0.8
+  for: 10m
+  labels: {severity: warning}
+  annotations:
+    summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} fills {{ $value | humanizePercentage }} of its quota."
+- alert: ChronosDBUpgradeFailed
+  expr: max by (namespace, name) (chronosdb_upgrade_phase{phase=~"RolledBack|Refused"}) == 1
+  for: 5m
+  labels: {severity: warning}
+  annotations: {summary: "The upgrade of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} was refused or rolled back."}
+- alert: ChronosDBCertificateExpiring
+  expr: min by (namespace, name) (chronosdb_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+  for: 1h
+  labels: {severity: critical}
+  annotations: {summary: "A certificate of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} expires within a week."}
+- alert: ChronosDBNeverBackedUp
+  expr: >-
+    time() - max by (namespace, name) (chronosdb_created_timestamp_seconds) > 26 * 3600
+    unless max by (namespace, name) (chronosdb_backup_last_success_timestamp_seconds) > 0
+  for: 10m
+  labels: {severity: warning}
+  annotations: {summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} is over a day old, and has no backup."}
+- alert: ChronosDBBackupTooOld
+  expr: >-
+    time() - (max by (namespace, name) (chronosdb_backup_last_success_timestamp_seconds) > 0) > 8 * 86400
+    unless max by (namespace, name) (chronosdb_phase{phase="Hibernated"}) == 1
+  for: 10m
+  labels: {severity: warning}
+  annotations: {summary: "The newest backup of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} is over eight days old."}
+- alert: ChronosDBBackupFailing
+  expr: max by (namespace, name) (chronosdb_backup_failing) == 1
+  for: 10m
+  labels: {severity: warning}
+  annotations: {summary: "Backups of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} fail."}
+- alert: ChronosDBArchiveLagging
+  expr: >-
+    max by (namespace, name) (chronosdb_archive_lag_seconds) > 120
+    unless max by (namespace, name) (chronosdb_phase{phase="Hibernated"}) == 1
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: "The archive of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} is {{ $value | humanizeDuration }} behind."

@@ -1,0 +1,101 @@
+- name: the quorum is lost
+  interval: 1m
+  input_series:
+    - {series: 'chronosdb_phase{namespace="shop", name="bad", phase="QuorumLost"}', values: "1x5"}
+    - {series: 'chronosdb_phase{namespace="shop", name="good", phase="Running"}', values: "1x5"}
+  promql_expr_test:
+    - eval_time: 1m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBQuorumLost", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="critical"}', value: 1}]
+- name: no leader is known
+  interval: 1m
+  input_series:
+    - {series: 'chronosdb_has_leader{namespace="shop", name="bad"}', values: "0x5"}
+    - {series: 'chronosdb_has_leader{namespace="shop", name="good"}', values: "1x5"}
+    - {series: 'chronosdb_has_leader{namespace="shop", name="asleep"}', values: "0x5"}
+    - {series: 'chronosdb_phase{namespace="shop", name="asleep", phase="Hibernated"}', values: "1x5"}
+  promql_expr_test:
+    - {eval_time: 1m, expr: 'ALERTS{alertname="ChronosDBHasNoLeader", alertstate="firing"}', exp_samples: []}
+    - eval_time: 3m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBHasNoLeader", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="critical"}', value: 1}]
+- name: a member stays down
+  interval: 1m
+  input_series:
+    - {series: 'chronosdb_phase{namespace="shop", name="bad", phase="Degraded"}', values: "1x15"}
+    - {series: 'chronosdb_phase{namespace="shop", name="good", phase="Running"}', values: "1x15"}
+  promql_expr_test:
+    - {eval_time: 5m, expr: 'ALERTS{alertname="ChronosDBDegraded", alertstate="firing"}', exp_samples: []}
+    - eval_time: 11m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBDegraded", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
+- name: the data nears the quota
+  interval: 1m
+  input_series:
+    - {series: 'chronosdb_size_bytes{namespace="shop", name="bad"}', values: "90x15"}
+    - {series: 'chronosdb_quota_bytes{namespace="shop", name="bad"}', values: "100x15"}
+    - {series: 'chronosdb_size_bytes{namespace="shop", name="good"}', values: "70x15"}
+    - {series: 'chronosdb_quota_bytes{namespace="shop", name="good"}', values: "100x15"}
+  promql_expr_test:
+    - eval_time: 11m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBNearQuota", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
+- name: an upgrade is rolled back
+  interval: 1m
+  input_series:
+    - {series: 'chronosdb_upgrade_phase{namespace="shop", name="bad", phase="RolledBack"}', values: "1x10"}
+    - {series: 'chronosdb_upgrade_phase{namespace="shop", name="good", phase="Completed"}', values: "1x10"}
+  promql_expr_test:
+    - eval_time: 6m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBUpgradeFailed", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
+- name: a certificate is not renewed
+  interval: 1m
+  input_series:
+    - {series: 'chronosdb_certificate_expiry_timestamp_seconds{namespace="shop", name="bad"}', values: "500000x70"}
+    - {series: 'chronosdb_certificate_expiry_timestamp_seconds{namespace="shop", name="good"}', values: "5000000x70"}
+  promql_expr_test:
+    - eval_time: 65m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBCertificateExpiring", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="critical"}', value: 1}]
+- name: a day passes without a backup
+  interval: 5m
+  input_series:
+    - {series: 'chronosdb_created_timestamp_seconds{namespace="shop", name="bad"}', values: "0x330"}
+    - {series: 'chronosdb_created_timestamp_seconds{namespace="shop", name="good"}', values: "0x330"}
+    - {series: 'chronosdb_backup_last_success_timestamp_seconds{namespace="shop", name="good"}', values: "600x330"}
+  promql_expr_test:
+    - {eval_time: 25h, expr: 'ALERTS{alertname="ChronosDBNeverBackedUp", alertstate="firing"}', exp_samples: []}
+    - eval_time: 27h
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBNeverBackedUp", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
+- name: backups stopped eight days ago
+  interval: 5m
+  input_series:
+    - {series: 'chronosdb_backup_last_success_timestamp_seconds{namespace="shop", name="bad"}', values: "1x2400"}
+    - {series: 'chronosdb_backup_last_success_timestamp_seconds{namespace="shop", name="good"}', values: "1+300x2400"}
+    - {series: 'chronosdb_backup_last_success_timestamp_seconds{namespace="shop", name="never"}', values: "0x2400"}
+  promql_expr_test:
+    - {eval_time: 190h, expr: 'ALERTS{alertname="ChronosDBBackupTooOld", alertstate="firing"}', exp_samples: []}
+    - eval_time: 193h
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBBackupTooOld", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
+- name: backups fail
+  interval: 1m
+  input_series:
+    - {series: 'chronosdb_backup_failing{namespace="shop", name="bad"}', values: "1x15"}
+    - {series: 'chronosdb_backup_failing{namespace="shop", name="good"}', values: "0x15"}
+  promql_expr_test:
+    - eval_time: 11m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBBackupFailing", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
+- name: the archive falls behind
+  interval: 1m
+  input_series:
+    - {series: 'chronosdb_archive_lag_seconds{namespace="shop", name="bad"}', values: "0+60x15"}
+    - {series: 'chronosdb_archive_lag_seconds{namespace="shop", name="good"}', values: "5x15"}
+  promql_expr_test:
+    - {eval_time: 5m, expr: 'ALERTS{alertname="ChronosDBArchiveLagging", alertstate="firing"}', exp_samples: []}
+    - eval_time: 10m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBArchiveLagging", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
