@@ -12,7 +12,15 @@ T ?=
 # Tests mostly wait, so more of them run at once than there are cores.
 THREADS ?= 4
 
+# Where `make push` sends images, and where `make deploy` finds them.
+export REGISTRY ?= ghcr.io/novacraft
+export TAG ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+PLATFORMS ?= linux/amd64,linux/arm64
+# More flags for the operator under `make run`, and for Helm under `make deploy`.
+ARGS ?=
+
 operators := $(addsuffix -operator,$(OPERATOR:-operator=))
+one-operator = $(if $(word 2,$(operators)),$(error Name one operator, as in: make $@ OPERATOR=webapp))
 scripts := e2e/scripts
 
 export NOVACRAFT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/novacraft
@@ -38,11 +46,21 @@ build: ## Build the operators (debug)
 	@$(scripts)/install-tools build
 	cargo build --workspace $(if $(word 3,$(operators)),--bins,$(addprefix --bin ,$(operators)))
 
-lint: ## Check formatting, and lint Rust, shell and charts
+generate: ## Regenerate CRDs, manifests, bundles, alerts, dashboards and reference pages
+	@$(scripts)/install-tools build clients
+	cargo build --workspace --bins
+	$(built)/generate
+
+demo: build cluster ## Install the operators on kind, and prove their samples
+	@$(built)/demo
+
+lint: ## Check formatting, and run the linters
 	@$(scripts)/install-tools build lint
 	cargo fmt --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	shellcheck --external-sources .ci/run $$(find $(scripts) -type f ! -name '*.yaml')
+	luacheck --quiet deploy/argocd
+	actionlint
 	helm lint --strict --quiet charts/*-operator
 
 test: test-unit test-control-plane test-kind ## Run every test
@@ -51,8 +69,12 @@ test-unit: ## Run the tests that need no cluster
 	@$(scripts)/install-tools build
 	cargo test --workspace --exclude e2e -- $(T)
 
+# A failed test explains itself; a backtrace through the runtime would bury that.
+demo test-control-plane test-kind: export RUST_BACKTRACE := 0
+
 test-control-plane: build ## Test the binaries against a real control plane on loopback
 	@$(scripts)/install-tools control-plane
+	cargo build --workspace --examples
 	cargo test --workspace --test control_plane -- --test-threads $(THREADS) $(T)
 
 test-kind: build $(if $(E2E_KUBECONFIG),,cluster) ## Test the charts on kind, or on the cluster of E2E_KUBECONFIG
@@ -67,3 +89,38 @@ cluster: ## Start the kind cluster, or reuse it; its kubeconfig is target/kubeco
 
 down: ## Delete the kind cluster
 	@$(scripts)/cluster down
+
+package: ## Write release binaries, image archives and packaged charts to target/package
+	@$(scripts)/install-tools build clients
+	cargo build --workspace --exclude e2e --bins --release --locked
+	$(scripts)/package $(dir $(built))release target/package
+
+push: ## Build the images from deploy/Dockerfile, and push them to REGISTRY
+	for operator in $(operators); do \
+	  docker buildx build -f deploy/Dockerfile --target $$operator --platform $(PLATFORMS) \
+	    --tag $(REGISTRY)/$$operator:$(TAG) --push .; \
+	done
+
+# The targets from here on act on kubectl's current context, as kubebuilder's do.
+
+install: build ## Install the CRDs into the current context
+	@$(scripts)/install-tools clients
+	for operator in $(operators); do $(built)/$$operator crd; done | kubectl apply --server-side -f -
+
+uninstall: ## Delete one OPERATOR's CRDs from the current context, and with them all their resources
+	$(one-operator)
+	kubectl delete --ignore-not-found -f deploy/$(operators)/crds.yaml
+
+run: build ## Run one OPERATOR from the checkout against the current context
+	$(one-operator)
+	OPERATOR_AGENT_IMAGE=$${OPERATOR_AGENT_IMAGE:-$(REGISTRY)/$(operators):$(TAG)} $(built)/$(operators) $(ARGS)
+
+deploy: ## Install the charts into the current context, with the images in REGISTRY
+	@$(scripts)/install-tools clients
+	for operator in $(operators); do \
+	  helm upgrade --install --wait --create-namespace --namespace $$operator $$operator charts/$$operator \
+	    --set-string image.repository=$(REGISTRY)/$$operator,image.tag=$(TAG) $(ARGS); \
+	done
+
+undeploy: ## Uninstall the charts from the current context; CRDs, workloads and data stay
+	for operator in $(operators); do helm uninstall --ignore-not-found --namespace $$operator $$operator; done

@@ -6,7 +6,9 @@
 
 mod cluster;
 pub mod control_plane;
+pub mod demo;
 mod diagnostics;
+pub mod generate;
 pub mod kind;
 mod metrics;
 mod namespace;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use kube::config::Kubeconfig;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use tempfile::TempDir;
@@ -42,7 +43,20 @@ impl Namespace {
         }
     }
 
-    /// Likewise for any program that is built on operator-core.
+    /// An operator that watches all namespaces, for a control plane of the test's own.
+    pub fn operator_for_cluster(&self, operator: Operator) -> Launch {
+        self.operator(operator).env("OPERATOR_NAMESPACE", "")
+    }
+
+    /// A client with the identity of one of this namespace's service accounts.
+    pub async fn client_of(&self, account: &str) -> kube::Client {
+        let file = Kubeconfig::read_from(self.cluster().kubeconfig()).expect("a kubeconfig");
+        let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.expect("a kubeconfig");
+        config.auth_info.token = Some(self.kubectl(&["create", "token", account]).await.trim().to_owned().into());
+        config.try_into().expect("a client")
+    }
+
+    /// Any program that is built on operator-core, watching this namespace alone.
     pub fn program(&self, binary: PathBuf) -> Launch {
         assert!(binary.exists(), "{} is not built: run the tests through make", binary.display());
         let launch = Launch {
@@ -51,7 +65,7 @@ impl Namespace {
             upstream: self.client(),
             kubeconfig: None,
         };
-        launch.arg("--namespace").arg(self.name()).env("POD_NAMESPACE", self.name())
+        launch.env("OPERATOR_NAMESPACE", self.name()).env("POD_NAMESPACE", self.name())
     }
 }
 

@@ -5,9 +5,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::{etcd_versions, foreign_kubeconfig, undisturbed_node};
-use crate::programs::{checkout, command, run, try_run};
-use crate::{Namespace, Object, Operator};
+use super::{Disturbance, etcd_versions, foreign_kubeconfig, undisturbed_node};
+use crate::programs::{cache, checkout, command, run, try_run};
+use crate::{Namespace, Object, Operator, demo};
 
 #[derive(Clone, Debug)]
 pub struct Image {
@@ -63,11 +63,30 @@ impl Namespace {
         self.helm_install(operator.name(), &operator.chart(), &[base, values]).await;
     }
 
+    /// Installs or upgrades a chart as users do: for all namespaces, with its CRDs and its defaults. It would compete
+    /// with the operators of other tests, so this needs the cluster to itself.
+    pub async fn install_for_cluster(&self, operator: Operator, chart: &Path, values: Value) {
+        let mut base = json!({"image": image(operator).await.values()});
+        if operator == Operator::ChronosDb && cache().join("etcd/versions").exists() {
+            base["catalog"] = json!({"1.2.3": catalog()["1.2.3"]});
+        }
+        self.helm_install(operator.name(), chart, &[base, values]).await;
+    }
+
+    /// Uninstalls those charts when it is dropped: their ClusterRoles would outlive the namespace.
+    pub fn cluster_wide_leftovers(&self) -> Disturbance {
+        let mut helm = self.cluster().command("helm");
+        helm.args(["uninstall", "--ignore-not-found", "-n", self.name()]).args(Operator::ALL.map(Operator::name));
+        Disturbance(helm)
+    }
+
     /// `helm upgrade --install --wait` into this namespace. Later values win.
     pub async fn helm_install(&self, release: &str, chart: &Path, values: &[Value]) {
         let folder = tempfile::tempdir().expect("a temporary folder");
         let mut helm = self.cluster().command("helm");
         helm.args(["upgrade", "--install", "--wait", "--timeout=240s", "-n", self.name(), release]).arg(chart);
+        // The CRDs may be there from another test.
+        helm.args(["--take-ownership", "--force-conflicts"]);
         for (index, values) in values.iter().enumerate() {
             let file = folder.path().join(format!("{index}.json"));
             std::fs::write(&file, values.to_string()).expect("a writable temporary folder");
@@ -96,6 +115,21 @@ impl Namespace {
     pub async fn operator_log(&self, operator: Operator) -> String {
         self.kubectl(&["logs", "--tail=-1", "-l", &format!("app.kubernetes.io/name={operator}")]).await
     }
+}
+
+/// The demo's operators watch every namespace, so they would compete with those of the tests. Its samples stay.
+pub(super) async fn retire_demo(any: &Namespace) {
+    static RETIRED: OnceCell<()> = OnceCell::const_new();
+    let retire = async || {
+        if foreign_kubeconfig().is_none() && any.find("Namespace", demo::NAMESPACE).await.is_some() {
+            eprintln!("Uninstalling the demo's operators; `make demo` brings them back");
+            let uninstall = ["uninstall", "--ignore-not-found", "--wait", "-n", demo::NAMESPACE];
+            run(any.cluster().command("helm").args(uninstall).args(Operator::ALL.map(Operator::name))).await;
+            any.delete("Namespace", demo::NAMESPACE).await;
+            any.wait_gone("Namespace", demo::NAMESPACE).await;
+        }
+    };
+    RETIRED.get_or_init(retire).await;
 }
 
 /// Beside the default, which must be a release that is at hand, two releases that never start.

@@ -33,10 +33,15 @@ pub async fn namespace(operators: &[Operator]) -> Namespace {
 /// Likewise, once no other test runs, of any checkout on this machine. For tests that disturb nodes, or that
 /// install an operator for the whole cluster.
 pub async fn exclusive_namespace(operators: &[Operator]) -> Namespace {
+    let turn = sole_turn().await;
+    prepare(cluster().await, turn, operators).await
+}
+
+/// Waits until no test runs, and until the namespaces of earlier ones are gone. None starts while the result lives.
+pub async fn sole_turn() -> File {
     let turn = take_turn(File::lock).await;
-    let cluster = cluster().await;
-    run(cluster.command("kubectl").args(["delete", "namespaces", "-l", TEST_LABEL, "--timeout=240s"])).await;
-    prepare(cluster, turn, operators).await
+    run(cluster().await.command("kubectl").args(["delete", "namespaces", "-l", TEST_LABEL, "--timeout=240s"])).await;
+    turn
 }
 
 pub async fn cluster() -> Cluster {
@@ -49,6 +54,7 @@ fn foreign_kubeconfig() -> Option<PathBuf> {
 
 async fn prepare(cluster: Cluster, turn: File, operators: &[Operator]) -> Namespace {
     let namespace = Namespace::generate(cluster, 180, Some(turn)).await;
+    helm::retire_demo(&namespace).await;
     futures::future::join_all(operators.iter().map(|operator| namespace.install(*operator, json!({})))).await;
     namespace
 }

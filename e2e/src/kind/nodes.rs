@@ -6,9 +6,9 @@ use tokio::process::Command;
 use crate::programs::{checkout, command, run, run_blocking, try_run};
 use crate::{Namespace, Object};
 
-/// Undoes what was done to a node when it is dropped, also if the test fails.
+/// Undoes what was done to the cluster when it is dropped, also if the test fails.
 #[must_use]
-pub struct Disturbance(Command);
+pub struct Disturbance(pub(super) Command);
 
 impl Drop for Disturbance {
     fn drop(&mut self) {
@@ -71,6 +71,10 @@ impl Namespace {
 
     /// Ends a pod's containers with SIGKILL. The kubelet starts them again.
     pub async fn kill_containers(&self, pod: &str) {
+        self.signal_containers(pod, "KILL").await;
+    }
+
+    pub async fn signal_containers(&self, pod: &str, signal: &str) {
         let pod = self.get("Pod", pod).await;
         for status in pod["status"]["containerStatuses"].items().iter().filter(|it| it["state"]["running"].is_object())
         {
@@ -85,7 +89,7 @@ impl Namespace {
                 "tasks",
                 "kill",
                 "-s",
-                "KILL",
+                signal,
                 id,
             ]);
             // It may have ended since the kubelet last reported.

@@ -1,3 +1,5 @@
 //! The operators' binaries against a real control plane without nodes: `make test-control-plane`.
 
+mod election;
 mod harness;
+mod recovery;
