@@ -38,7 +38,6 @@ fn within(parent: &str, field: &str, wanted: &Value, live: &Value) -> bool {
 /// A merge patch that puts `wanted` in place, and keeps the list entries that others added under names of their own.
 /// `None` if there is no list, as it would then do no more than an apply.
 pub(super) fn overwrite(wanted: &Value, live: &Value) -> Option<Value> {
-    let or_same = |wanted: &Value, live: &Value| overwrite(wanted, live).unwrap_or_else(|| wanted.clone());
     match (wanted, live) {
         (Value::Object(fields), _) => {
             let (mut patch, mut has_list) = (fields.clone(), false);
@@ -53,13 +52,24 @@ pub(super) fn overwrite(wanted: &Value, live: &Value) -> Option<Value> {
             let namesake = |entry: &Value, among: &[Value]| among.iter().position(|it| it["name"] == entry["name"]);
             let theirs = live.iter().filter(|entry| entry["name"].is_string() && namesake(entry, ours).is_none());
             let merged = ours.iter().map(|entry| match namesake(entry, live).and_then(|at| live.get(at)) {
-                Some(old) if entry["name"].is_string() => or_same(entry, old),
+                Some(old) if entry["name"].is_string() => overwrite_entry(entry, old),
                 _ => entry.clone(),
             });
             Some(merged.chain(theirs.cloned()).collect())
         }
         _ => None,
     }
+}
+
+/// A merge patch replaces an entry whole, so the lists in it that only others use must be repeated.
+fn overwrite_entry(wanted: &Value, live: &Value) -> Value {
+    let mut entry = overwrite(wanted, live).unwrap_or_else(|| wanted.clone());
+    for (name, list) in live.as_object().into_iter().flatten().filter(|(_, field)| field[0].is_object()) {
+        if entry[name].is_null() {
+            entry[name] = list.clone();
+        }
+    }
+    entry
 }
 
 fn amount(value: &Value) -> Option<i128> {
@@ -104,6 +114,12 @@ mod tests {
         let patch = overwrite(&wanted, &json!({"containers": [edited, {"name": "proxy"}]}));
         let repaired = json!({"name": "app", "ports": [{"name": "http", "port": 80}, {"name": "admin"}]});
         assert_eq!(patch, Some(json!({"containers": [repaired, {"name": "proxy"}]})));
+    }
+
+    #[test]
+    fn overwriting_keeps_a_list_that_only_others_use() {
+        let live = json!([{"name": "app", "env": [{"name": "A"}]}]);
+        assert_eq!(overwrite(&json!([{"name": "app"}]), &live), Some(live));
     }
 
     #[test]
