@@ -55,6 +55,7 @@ struct State {
     /// By a part of the path; the last that matches holds.
     delays: Vec<(String, Duration)>,
     drops: Vec<Loss>,
+    writes_left: Option<usize>,
 }
 
 struct Loss {
@@ -96,6 +97,11 @@ impl Proxy {
     /// The next `count` requests whose path holds `path` take effect, but their connection breaks before the answer.
     pub fn drop_responses(&self, method: &str, path: &str, count: usize) {
         self.shared.state.lock().drops.push(Loss { method: method.into(), path: path.into(), left: count });
+    }
+
+    /// Lets only `count` more writes through, or any number. The connections of later ones break, and they have no effect.
+    pub fn allow_writes(&self, count: Option<usize>) {
+        self.shared.state.lock().writes_left = count;
     }
 
     /// Breaks every connection, and refuses new ones.
@@ -147,6 +153,9 @@ async fn forward(request: http::Request<Incoming>, shared: Arc<Shared>) -> io::R
     head.headers.remove(http::header::HOST);
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let (method, uri) = (head.method.to_string(), head.uri.clone());
+    if let Some(left) = shared.state.lock().writes_left.as_mut().filter(|_| method != "GET") {
+        *left = left.checked_sub(1).ok_or_else(|| io::Error::other("the test allows no more writes"))?;
+    }
     let response =
         shared.upstream.send(http::Request::from_parts(head, body.into())).await.map_err(io::Error::other)?;
 

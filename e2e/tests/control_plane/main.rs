@@ -2,4 +2,6 @@
 
 mod election;
 mod harness;
+mod podset;
 mod recovery;
+mod webapp;

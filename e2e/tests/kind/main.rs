@@ -1,3 +1,5 @@
 //! The operators, installed by Helm, with real pods and volumes: `make test-kind`.
 
 mod harness;
+mod podset;
+mod webapp;

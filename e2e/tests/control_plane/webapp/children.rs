@@ -1,0 +1,188 @@
+//! What a spec becomes.
+
+use e2e::{Object, Operator, control_plane};
+use serde_json::{Value, json};
+
+use super::{PODS, apply, container, shop, start};
+
+const OPTIONAL: [(&str, &str); 3] =
+    [("Ingress", "shop"), ("HorizontalPodAutoscaler", "shop"), ("PodDisruptionBudget", "shop-webapp")];
+
+#[tokio::test]
+async fn sample_runs_scales_and_goes() {
+    let (ns, _operator) = start().await;
+    let _kubelet = ns.run_kubelet();
+    let mut sample = Operator::WebApp.sample();
+    ns.apply(&sample).await;
+    let status = ns.wait_ready("WebApp", "my-webapp").await["status"].take();
+    assert_eq!(status["url"], format!("http://my-webapp.{}.svc", ns.name()));
+    assert_eq!(ns.list("Pod", status["selector"].text()).await.len(), 2);
+    assert_eq!(ns.get("Service", "my-webapp").await["spec"]["ports"][0]["port"], 80);
+    assert_eq!(container(&ns.get("Deployment", "my-webapp").await)["securityContext"], Value::Null);
+
+    sample["spec"]["replicas"] = 3.into();
+    ns.apply(&sample).await;
+    assert_eq!(ns.wait_ready("WebApp", "my-webapp").await["status"]["readyReplicas"], 3);
+
+    ns.delete("WebApp", "my-webapp").await;
+    ns.wait_gone("Deployment", "my-webapp").await;
+    ns.wait_gone("Service", "my-webapp").await;
+}
+
+#[tokio::test]
+async fn new_app_costs_one_write_for_each_child_and_one_for_its_status() {
+    // Without the Deployment controller, whose progress would rightly be reported.
+    let plane = control_plane::ControlPlane::start_with(&[Operator::WebApp], "serviceaccount", &[]).await;
+    let ns = plane.namespace().await;
+    let operator = ns.operator(Operator::WebApp).start().await;
+    let before = operator.proxy().requests().len();
+    for index in 0..20 {
+        let mut app = shop(json!({}));
+        app["metadata"]["name"] = format!("shop-{index}").into();
+        ns.create(app).await;
+    }
+    ns.wait_list("WebApp", "", "to be observed", |apps| apps.iter().all(Object::is_observed)).await;
+    operator.settle().await;
+
+    let mut requests = operator.proxy().requests().split_off(before);
+    // The operator keeps looking for the Gateway API.
+    requests.retain(|request| !request.is_watch() && !request.path.ends_with("/httproutes"));
+    let count = |part, status| requests.iter().filter(|it| it.path.contains(part) && it.status == status).count();
+    assert_eq!([count("/deployments/", 201), count("/services/", 201), count("/status", 200)], [20; 3]);
+    assert_eq!(requests.len(), 60, "{requests:#?}");
+}
+
+#[tokio::test]
+async fn settings_reach_the_pods_and_leave_again() {
+    let (ns, operator) = start().await;
+    let settings = json!({
+        "command": ["sh", "-c"], "args": ["echo \"$(A)\" 'b: c'"],
+        "env": [{"name": "A", "value": ""}, {"name": "B", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
+        "envFrom": [{"configMapRef": {"name": "settings"}}],
+        "resources": {"limits": {"cpu": "0.5", "memory": 1_073_741_824}},
+        "livenessProbe": {"httpGet": {"path": "/live", "port": "http"}, "initialDelaySeconds": 0},
+        "volumes": [{"name": "cache", "emptyDir": {}}], "volumeMounts": [{"name": "cache", "mountPath": "/cache"}],
+        "nodeSelector": {"pool": "web"}, "tolerations": [{"operator": "Exists"}],
+        "podLabels": {"team": "sales"}, "podAnnotations": {"note": "{{ a }}: \"b\"\n"},
+        "service": {"type": "NodePort", "port": 8000, "annotations": {"a": "b"}}, "strategy": {"type": "Recreate"},
+    });
+    apply(&ns, settings.clone()).await;
+    let pod = ns.wait_list("Pod", "team=sales", "one", |pods| pods.len() == 1).await.remove(0);
+    assert_eq!(pod["spec"]["containers"][0]["args"], settings["args"]);
+    assert_eq!(pod["spec"]["containers"][0]["resources"]["limits"], json!({"cpu": "500m", "memory": "1073741824"}));
+    assert_eq!(pod["metadata"]["annotations"]["note"], settings["podAnnotations"]["note"]);
+    assert!(ns.get("Service", "shop").await["spec"]["ports"][0]["nodePort"].is_number());
+    operator.settle().await;
+    assert_eq!(operator.writes().iter().filter(|write| write.path.contains("/deployments/")).count(), 1);
+
+    let app = apply(&ns, json!({})).await;
+    assert!(!app.is("Stalled"), "{app:#}");
+    let deployment = ns.get("Deployment", "shop").await;
+    for field in ["command", "args", "env", "envFrom", "livenessProbe", "volumeMounts"] {
+        assert_eq!(container(&deployment)[field], Value::Null, "{field}");
+    }
+    assert_eq!(deployment["spec"]["template"]["spec"]["nodeSelector"], Value::Null);
+    let service = ns.get("Service", "shop").await;
+    assert_eq!(
+        service["spec"]["ports"],
+        json!([{"name": "http", "port": 80, "protocol": "TCP", "targetPort": "http"}])
+    );
+    assert_eq!(service["metadata"]["annotations"]["a"], Value::Null);
+
+    assert!(!apply(&ns, settings).await.is("Stalled"));
+}
+
+#[tokio::test]
+async fn optional_children_are_pruned_when_switched_off() {
+    let (ns, _operator) = start().await;
+    let ingress = json!({"host": "shop.example.com", "tlsSecretName": "tls"});
+    let app = apply(&ns, json!({"ingress": ingress, "autoscaling": {"maxReplicas": 4}, "disruptionBudget": {}})).await;
+    assert_eq!(app["status"]["url"], "https://shop.example.com");
+    for (kind, name) in OPTIONAL {
+        assert_eq!(ns.get(kind, name).await["metadata"]["ownerReferences"][0]["uid"], app.uid());
+    }
+
+    apply(&ns, json!({})).await;
+    for (kind, name) in OPTIONAL {
+        assert_eq!(ns.find(kind, name).await, None);
+    }
+}
+
+#[tokio::test]
+async fn route_waits_for_the_gateway_api() {
+    let (ns, _operator) = start().await;
+    let _kubelet = ns.run_kubelet();
+    apply(&ns, json!({"route": {"parentRefs": [{"name": "public"}], "hostnames": ["shop.example.com"]}})).await;
+    assert_eq!(ns.wait_condition("WebApp", "shop", "Stalled", "True").await["reason"], "GatewayApiMissing");
+    ns.wait("WebApp", "shop", "to run all the same", |app| app["status"]["readyReplicas"] == 1).await;
+
+    // A stand-in that takes any route.
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": "httproutes.gateway.networking.k8s.io",
+            "annotations": {"api-approved.kubernetes.io": "unapproved, a test's stand-in"},
+        },
+        "spec": {
+            "group": "gateway.networking.k8s.io", "scope": "Namespaced",
+            "names": {"kind": "HTTPRoute", "plural": "httproutes"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
+        },
+    });
+    ns.cluster().install_crds(&[crd]).await;
+    assert_eq!(ns.wait_ready("WebApp", "shop").await["status"]["url"], "http://shop.example.com");
+    assert_eq!(
+        ns.get("HTTPRoute", "shop").await["spec"]["rules"][0]["backendRefs"],
+        json!([{"name": "shop", "port": 80}])
+    );
+
+    let refusal =
+        json!({"type": "Accepted", "status": "False", "reason": "NotAllowedByListeners", "observedGeneration": 1});
+    ns.patch_status("HTTPRoute", "shop", json!({"parents": [{"conditions": [refusal]}]})).await;
+    assert_eq!(ns.wait_condition("WebApp", "shop", "Stalled", "True").await["reason"], "RouteRefused");
+
+    apply(&ns, json!({})).await;
+    assert_eq!(ns.find("HTTPRoute", "shop").await, None);
+}
+
+#[tokio::test]
+async fn change_to_a_referenced_secret_restarts_only_those_who_asked() {
+    let ns = control_plane::namespace().await;
+    let operator = ns.operator(Operator::WebApp).arg("--restart-on-config-change").start().await;
+    let _kubelet = ns.run_kubelet();
+    ns.kubectl(&["create", "secret", "generic", "keys", "--from-literal=key=one"]).await;
+    ns.kubectl(&["create", "configmap", "settings", "--from-literal=key=one"]).await;
+    let mut spec = json!({
+        "envFrom": [{"secretRef": {"name": "keys"}}],
+        "volumes": [{"name": "settings", "configMap": {"name": "settings"}}],
+    });
+    let mut other = shop(spec.clone());
+    other["metadata"]["name"] = "other".into();
+    ns.apply(other).await;
+    spec["restartOnConfigChange"] = true.into();
+    apply(&ns, spec).await;
+
+    for (kind, name, field) in [("Secret", "keys", "stringData"), ("ConfigMap", "settings", "data")] {
+        ns.wait_ready("WebApp", "shop").await;
+        let before = ns.get("Deployment", "shop").await["spec"]["template"].take();
+        ns.patch(kind, name, json!({"metadata": {"labels": {"only": "a-label"}}})).await;
+        operator.settle().await;
+        assert_eq!(ns.get("Deployment", "shop").await["spec"]["template"], before);
+
+        let old = ns.wait_list("Pod", PODS, "one", |pods| pods.len() == 1).await.remove(0);
+        ns.patch(kind, name, json!({field: {"key": "two"}})).await;
+        ns.wait_gone("Pod", old.name()).await;
+    }
+    assert_eq!(ns.get("Deployment", "other").await["metadata"]["generation"], 1);
+}
+
+#[tokio::test]
+async fn secrets_are_not_watched_unless_that_is_switched_on() {
+    let (ns, operator) = start().await;
+    apply(&ns, json!({"restartOnConfigChange": true})).await;
+    assert_eq!(ns.wait_condition("WebApp", "shop", "Stalled", "True").await["reason"], "ConfigNotWatched");
+    assert!(
+        !operator.proxy().requests().iter().any(|it| it.path.ends_with("/secrets") || it.path.ends_with("/configmaps"))
+    );
+}
