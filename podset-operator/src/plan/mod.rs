@@ -6,6 +6,8 @@ mod health;
 mod ranking;
 mod rollout;
 #[cfg(test)]
+mod simulation;
+#[cfg(test)]
 mod tests;
 
 use std::{sync::Arc, time::Duration};
