@@ -130,6 +130,8 @@ pub fn crds() -> Vec<Crd> {
     pod.as_object_mut().and_then(|fields| fields.remove("ephemeralContainers"));
     pod["containers"]["minItems"] = 1.into();
     for list in ["containers", "initContainers"] {
+        let port = &mut pod[list]["items"]["properties"]["ports"]["items"]["properties"]["containerPort"];
+        (port["minimum"], port["maximum"]) = (1.into(), 65_535.into());
         pod[list]["items"]["x-kubernetes-validations"] =
             json!([{"rule": "has(self.image) && self.image != ''", "message": "the container needs an image"}]);
     }

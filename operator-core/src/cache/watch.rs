@@ -81,7 +81,9 @@ impl<S: Summary> Follower<S> {
                     if matches!(error.code(), Some(404 | 410 | 504)) {
                         self.version = None;
                     }
-                    if error.code() != Some(410) {
+                    // 429 is also the answer for a moment after the API server first hears of a kind.
+                    let is_routine = error.code() == Some(410) || (error.code() == Some(429) && pause < LONGEST_PAUSE);
+                    if !is_routine {
                         self.readiness.report(&self.subject, advice(&error, self.cache.kind(), "list and watch"));
                     }
                     sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
