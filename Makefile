@@ -81,6 +81,11 @@ test-kind: build $(if $(E2E_KUBECONFIG),,cluster) ## Test the charts on kind, or
 	@$(scripts)/install-tools control-plane
 	cargo test --workspace --test kind -- --test-threads $(THREADS) $(T)
 
+bench: ## Measure release builds beside their peers; `make bench ARGS=--help` lists the options
+	@$(scripts)/install-tools build control-plane
+	cargo build --workspace --release --bin webapp-operator --bin podset-operator --bin bench
+	E2E_PROFILE=release $(dir $(built))release/bench $(ARGS)
+
 kind-deploy: build cluster ## Run the operators as they are now on kind, watching NAMESPACE
 	@for operator in $(operators); do $(scripts)/kind-deploy $(built)/$$operator $(or $(NAMESPACE),default); done
 

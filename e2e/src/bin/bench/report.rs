@@ -1,0 +1,158 @@
+//! The figures of all rounds, as medians with their spread.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde_json::{Value, json};
+
+use crate::contender::Contender;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Figure {
+    Time,
+    Cpu,
+    Peak,
+    Idle,
+    MedianDelay,
+    TailDelay,
+    Writes,
+    /// Those of one verb, resource and status code.
+    WritesOf(String),
+    Other(&'static str),
+}
+
+pub(crate) type Figures = Vec<(Figure, f64)>;
+
+const COLUMNS: [Figure; 7] =
+    [Figure::Time, Figure::Cpu, Figure::Peak, Figure::Idle, Figure::MedianDelay, Figure::TailDelay, Figure::Writes];
+
+impl Figure {
+    pub(crate) fn title(&self) -> &str {
+        match self {
+            Self::Time => "Time, s",
+            Self::Cpu => "CPU, s",
+            Self::Peak => "Peak, MiB",
+            Self::Idle => "Idle, MiB",
+            Self::MedianDelay => "Delay p50, ms",
+            Self::TailDelay => "Delay p99, ms",
+            Self::Writes => "Writes",
+            Self::WritesOf(what) => what,
+            Self::Other(title) => title,
+        }
+    }
+
+    pub(crate) fn format(&self, value: f64) -> String {
+        let decimals = match self {
+            Self::Writes | Self::WritesOf(_) => 0,
+            Self::Time | Self::Cpu => 2,
+            _ => 1,
+        };
+        format!("{value:.decimals$}")
+    }
+}
+
+/// The percentiles of delays from a spec's change to its child's.
+pub(crate) fn delays(mut samples: Vec<f64>) -> Figures {
+    samples.sort_by(f64::total_cmp);
+    let percentile = |percent: usize| samples[(samples.len() * percent).div_ceil(100) - 1];
+    vec![(Figure::MedianDelay, percentile(50)), (Figure::TailDelay, percentile(99))]
+}
+
+#[derive(Default)]
+pub(crate) struct Report {
+    /// Those of a case stand together.
+    pub(crate) rows: Vec<Row>,
+}
+
+pub(crate) struct Row {
+    pub(crate) case: String,
+    pub(crate) contender: Contender,
+    samples: BTreeMap<Figure, Vec<f64>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Spread {
+    pub(crate) least: f64,
+    pub(crate) median: f64,
+    pub(crate) most: f64,
+}
+
+impl Row {
+    pub(crate) fn spread(&self, figure: &Figure) -> Option<Spread> {
+        let mut samples = self.samples.get(figure)?.clone();
+        if let (Figure::WritesOf(_), Some(rounds)) = (figure, self.samples.get(&Figure::Writes)) {
+            samples.resize(rounds.len(), 0.0);
+        }
+        samples.sort_by(f64::total_cmp);
+        let last = samples.len() - 1;
+        Some(Spread {
+            least: samples[0],
+            median: samples[last / 2].midpoint(samples[last.div_ceil(2)]),
+            most: samples[last],
+        })
+    }
+
+    fn cell(&self, figure: &Figure) -> String {
+        let Some(Spread { least, median, most }) = self.spread(figure) else { return String::new() };
+        let [least, median, most] = [least, median, most].map(|value| figure.format(value));
+        if least == most { median } else { format!("{median} ({least}–{most})") }
+    }
+}
+
+impl Report {
+    pub(crate) fn add(&mut self, case: &str, contender: &Contender, figures: impl IntoIterator<Item = (Figure, f64)>) {
+        let rows = &mut self.rows;
+        let at = rows.iter().position(|row| row.case == case && row.contender == *contender).unwrap_or_else(|| {
+            let at = rows.iter().rposition(|row| row.case == case).map_or(rows.len(), |last| last + 1);
+            rows.insert(at, Row { case: case.into(), contender: contender.clone(), samples: BTreeMap::new() });
+            at
+        });
+        figures.into_iter().for_each(|(figure, value)| rows[at].samples.entry(figure).or_default().push(value));
+    }
+
+    /// A row's median over that of another contender in the same case.
+    pub(crate) fn ratio(&self, row: &Row, figure: &Figure, other: &Contender) -> Option<f64> {
+        let other = self.rows.iter().find(|it| it.case == row.case && it.contender == *other)?;
+        Some(row.spread(figure)?.median / other.spread(figure)?.median)
+    }
+
+    fn ratios(&self, row: &Row) -> [Option<f64>; 2] {
+        [
+            self.ratio(row, &Figure::Time, &Contender::Ceiling),
+            self.ratio(row, &Figure::Cpu, &Contender::TunedReplicaSet),
+        ]
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        let row = |row: &Row| {
+            let figures = row.samples.iter().filter_map(|(figure, samples)| {
+                let Spread { least, median, most } = row.spread(figure)?;
+                Some((figure.title(), json!({"median": median, "min": least, "max": most, "samples": samples})))
+            });
+            let [time, cpu] = self.ratios(row);
+            json!({
+                "case": row.case, "contender": row.contender.to_string(), "figures": figures.collect::<Value>(),
+                "timeOverCeiling": time, "cpuOverTunedReplicaSet": cpu,
+            })
+        };
+        self.rows.iter().map(row).collect()
+    }
+}
+
+/// A table in Markdown: medians, with the least and the most.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let titles = COLUMNS.each_ref().map(Figure::title).join(" | ");
+        writeln!(f, "| Case | Contender | Time / ceiling | CPU / tuned | {titles} | Details |")?;
+        writeln!(f, "|{}", "---|".repeat(COLUMNS.len() + 5))?;
+        for row in &self.rows {
+            let ratios =
+                self.ratios(row).map(|ratio| ratio.map_or(String::new(), |ratio| format!("{ratio:.2}"))).join(" | ");
+            let cells = COLUMNS.each_ref().map(|figure| row.cell(figure)).join(" | ");
+            let rest = row.samples.keys().filter(|figure| !COLUMNS.contains(figure));
+            let details: Vec<_> = rest.map(|figure| format!("{}: {}", figure.title(), row.cell(figure))).collect();
+            writeln!(f, "| {} | {} | {ratios} | {cells} | {} |", row.case, row.contender, details.join("; "))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,206 @@
+//! A control plane in which nothing acts but the contender, and the instruments around it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use e2e::control_plane::ControlPlane;
+use e2e::{Namespace, Object, Operator};
+use futures::stream::BoxStream;
+use futures::{AsyncBufReadExt, StreamExt, stream};
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::contender::Process;
+use crate::report::{Figure, Figures};
+
+pub(crate) const PATIENCE: Duration = Duration::from_secs(900);
+/// How many requests the ceiling has under way.
+const WIDTH: usize = 32;
+
+/// A group's path, and a plural.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Kind(pub(crate) &'static str, pub(crate) &'static str);
+
+pub(crate) const WEBAPPS: Kind = Kind("/apis/web.novacraft.com/v1", "webapps");
+pub(crate) const PODSETS: Kind = Kind("/apis/app.example.com/v1alpha1", "podsets");
+pub(crate) const REPLICASETS: Kind = Kind("/apis/apps/v1", "replicasets");
+pub(crate) const DEPLOYMENTS: Kind = Kind("/apis/apps/v1", "deployments");
+pub(crate) const SERVICES: Kind = Kind("/api/v1", "services");
+pub(crate) const PODS: Kind = Kind("/api/v1", "pods");
+
+pub(crate) struct Stage {
+    pub(crate) ns: Namespace,
+    plane: ControlPlane,
+}
+
+impl Stage {
+    pub(crate) async fn new() -> Self {
+        let plane = ControlPlane::start_with(&[Operator::WebApp, Operator::PodSet], "serviceaccount", &[]).await;
+        let stage = Self { ns: plane.namespace().await, plane };
+        // The API server starts its cache of a custom kind at the first request, and refuses watches until it is full.
+        for kind in [WEBAPPS, PODSETS] {
+            let path = stage.path(kind, "?watch=true");
+            let watch = async || {
+                stage.ns.client().request_stream(http::Request::get(&path).body(Vec::new()).ok()?).await.ok().map(drop)
+            };
+            e2e::eventually("the kind to be watchable", 60, watch).await;
+        }
+        stage
+    }
+
+    pub(crate) fn kubeconfig(&self) -> PathBuf {
+        self.plane.kubeconfig()
+    }
+
+    /// Creates an object, and returns the answer undecoded.
+    pub(crate) async fn create(&self, kind: Kind, body: impl ToString) -> String {
+        self.send(Method::POST, kind, "", "application/json", body.to_string()).await
+    }
+
+    /// Sends a merge patch. `name` may end in a subresource.
+    pub(crate) async fn patch(&self, kind: Kind, name: &str, body: impl ToString) {
+        self.send(Method::PATCH, kind, &format!("/{name}"), "application/merge-patch+json", body.to_string()).await;
+    }
+
+    /// Deletes one object, or all of the kind if the name is empty.
+    pub(crate) async fn delete(&self, kind: Kind, name: &str) {
+        let rest = if name.is_empty() { String::new() } else { format!("/{name}") };
+        self.send(Method::DELETE, kind, &rest, "application/json", String::new()).await;
+    }
+
+    async fn send(&self, method: Method, kind: Kind, rest: &str, type_: &str, body: String) -> String {
+        let request = http::Request::builder().method(method).uri(self.path(kind, rest)).header("content-type", type_);
+        let answer = self.ns.client().request_text(request.body(body.into_bytes()).expect("a valid path")).await;
+        answer.unwrap_or_else(|error| panic!("a request for {}{rest} failed: {error}", kind.1))
+    }
+
+    fn path(&self, Kind(group, plural): Kind, rest: &str) -> String {
+        format!("{group}/namespaces/{}/{plural}{rest}", self.ns.name())
+    }
+
+    /// Follows a kind from now on. `selector` is a query parameter, or empty.
+    pub(crate) async fn watch(&self, kind: Kind, selector: &str) -> Watch {
+        let list = self.send(Method::GET, kind, "?limit=1", "application/json", String::new()).await;
+        let list: Value = serde_json::from_str(&list).expect("a list");
+        let (client, path) = (self.ns.client(), self.path(kind, &format!("?watch=true&{selector}")));
+        let version = list["metadata"]["resourceVersion"].text().to_owned();
+        let mut watch = Watch { client, path, version, lines: stream::empty().boxed() };
+        watch.open().await;
+        watch
+    }
+
+    /// Measures `work`, which ends when the cluster is as it should be.
+    pub(crate) async fn measure(&self, process: Option<&Process>, work: impl Future<Output = ()>) -> Figures {
+        let meter = self.meter(process).await;
+        work.await;
+        self.read(meter, process).await
+    }
+
+    pub(crate) async fn meter(&self, process: Option<&Process>) -> Meter {
+        Meter { writes: self.writes().await, cpu: process.map_or(0.0, Process::cpu_seconds), started: Instant::now() }
+    }
+
+    pub(crate) async fn read(&self, meter: Meter, process: Option<&Process>) -> Figures {
+        let mut figures = vec![(Figure::Time, meter.started.elapsed().as_secs_f64())];
+        if let Some(process) = process {
+            // What it still does with the echoes of its writes is part of its cost.
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            figures.extend([(Figure::Cpu, process.cpu_seconds() - meter.cpu), (Figure::Peak, process.peak_memory())]);
+        }
+        let mut writes = self.writes().await;
+        writes.iter_mut().for_each(|(what, count)| *count -= meter.writes.get(what).unwrap_or(&0.0));
+        writes.retain(|_, count| *count > 0.0);
+        figures.push((Figure::Writes, writes.values().sum::<f64>() + 0.0));
+        figures.extend(writes.into_iter().map(|(what, count)| (Figure::WritesOf(what), count)));
+        figures
+    }
+
+    /// The API server's own count of writes to children, statuses and Events.
+    async fn writes(&self) -> BTreeMap<String, f64> {
+        let mut writes = BTreeMap::new();
+        let metrics = self.ns.cluster().text("/metrics").await.expect("the API server's metrics");
+        for (labels, count) in
+            metrics.lines().filter_map(|line| line.strip_prefix("apiserver_request_total{")?.split_once("} "))
+        {
+            let label = |name: &str| {
+                labels.split(',').find_map(|pair| pair.strip_prefix(name)).unwrap_or_default().trim_matches('"')
+            };
+            let (verb, resource, part) = (label("verb="), label("resource="), label("subresource="));
+            let counts = match resource {
+                "pods" | "deployments" | "services" | "events" => true,
+                "webapps" | "podsets" | "replicasets" => part == "status",
+                _ => false,
+            };
+            if counts && !matches!(verb, "GET" | "LIST" | "WATCH") {
+                let what = format!("{verb} {} {}", if part.is_empty() { resource } else { part }, label("code="));
+                *writes.entry(what).or_default() += count.parse::<f64>().expect("a count");
+            }
+        }
+        writes
+    }
+}
+
+pub(crate) struct Meter {
+    writes: BTreeMap<String, f64>,
+    cpu: f64,
+    pub(crate) started: Instant,
+}
+
+pub(crate) struct Watch {
+    client: kube::Client,
+    path: String,
+    version: String,
+    lines: BoxStream<'static, std::io::Result<String>>,
+}
+
+impl Watch {
+    async fn open(&mut self) {
+        let request = http::Request::get(format!("{}&resourceVersion={}", self.path, self.version)).body(Vec::new());
+        self.lines = self.client.request_stream(request.expect("a valid path")).await.expect("a watch").lines().boxed();
+    }
+
+    async fn next(&mut self) -> Value {
+        loop {
+            match tokio::time::timeout(PATIENCE, self.lines.next()).await.expect("the contender converges") {
+                Some(Ok(line)) => {
+                    let mut event: Value = serde_json::from_str(&line).expect("a watch event");
+                    assert_ne!(event["type"], json!("ERROR"), "the watch failed: {event}");
+                    self.version = event["object"]["metadata"]["resourceVersion"].text().into();
+                    return event["object"].take();
+                }
+                // The API server closes a watch that falls behind.
+                _ => self.open().await,
+            }
+        }
+    }
+
+    /// Waits until `count` different objects have passed `check`.
+    pub(crate) async fn until(&mut self, count: usize, check: impl Fn(&Value) -> bool) {
+        let mut passed = HashSet::new();
+        while passed.len() < count {
+            let object = self.next().await;
+            passed.extend(check(&object).then(|| object.name().to_owned()));
+        }
+    }
+
+    /// Milliseconds from the start of `change` until an object passes `check`.
+    pub(crate) async fn delay(&mut self, change: impl Future<Output = ()>, check: impl Fn(&Value) -> bool) -> f64 {
+        let started = Instant::now();
+        let seen = async {
+            self.until(1, check).await;
+            started.elapsed().as_secs_f64() * 1000.0
+        };
+        tokio::join!(change, seen).1
+    }
+}
+
+/// Runs `work` for the numbers below `count`, 32 at a time, and returns the results in order.
+pub(crate) async fn each<T, F: Future<Output = T>>(count: usize, work: impl Fn(usize) -> F) -> Vec<T> {
+    let numbered = stream::iter(0..count).map(async |index| (index, work(index).await));
+    numbered.buffer_unordered(WIDTH).collect::<BTreeMap<_, _>>().await.into_values().collect()
+}
+
+pub(crate) fn uid(answer: &str) -> String {
+    serde_json::from_str::<Value>(answer).expect("an object").uid().into()
+}
