@@ -1,8 +1,12 @@
 //! All that knows etcd: its versions, flags, API calls and tools.
 
+pub mod admin;
 pub mod changes;
+pub mod flags;
+pub mod log;
 pub mod remote;
 pub mod replay;
+pub mod rules;
 pub mod scratch;
 pub mod version;
 

@@ -158,7 +158,7 @@ impl Scratch {
 }
 
 /// A version as a build reports it, which may end in a suffix such as `-rc.1`.
-pub(super) fn release(text: &str) -> Option<Version> {
+pub fn release(text: &str) -> Option<Version> {
     text.trim().split(['-', '+']).next()?.parse().ok()
 }
 

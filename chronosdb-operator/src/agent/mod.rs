@@ -1,0 +1,105 @@
+//! The agent: the entrypoint of every member's container. It decides at each start whether etcd may run, keeps it
+//! running, answers the readiness probe, and tells the operator what only the pod can know.
+
+mod server;
+mod state;
+mod supervisor;
+mod volume;
+
+use std::{path::PathBuf, process::ExitCode, sync::Arc};
+
+use anyhow::{Context, Result};
+use operator_core::Key;
+use parking_lot::Mutex;
+pub use state::{Activity, AgentState};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{
+    engine::Version,
+    names::{self, Names},
+    record::{ClusterId, Incarnation, Slot},
+};
+
+/// A pod may run an older agent than the operator that made its template, so settings come as variables, which an
+/// agent that does not know them ignores.
+#[derive(clap::Args, Debug)]
+pub struct Agent {
+    #[arg(long, env = "CHRONOSDB_NAMESPACE")]
+    namespace: String,
+    #[arg(long, env = "CHRONOSDB_DATABASE")]
+    database: String,
+    #[arg(long, env = "CHRONOSDB_POD_NAME")]
+    pod_name: String,
+    #[arg(long, env = "CHRONOSDB_POD_UID")]
+    pod_uid: String,
+    #[arg(long, env = "CHRONOSDB_INCARNATION")]
+    incarnation: Incarnation,
+    #[arg(long, env = "CHRONOSDB_CLUSTER_ID")]
+    cluster_id: ClusterId,
+    #[arg(long, env = "CHRONOSDB_ENGINE_IMAGE")]
+    engine_image: String,
+    #[arg(long, env = "CHRONOSDB_ENGINE_VERSION")]
+    engine_version: Version,
+    #[arg(long, env = "CHRONOSDB_QUOTA_BYTES")]
+    quota_bytes: u64,
+    #[arg(long, env = "CHRONOSDB_COMPACT_AFTER_SECONDS")]
+    compact_after_seconds: Option<u64>,
+    #[arg(last = true)]
+    extra_flags: Vec<String>,
+}
+
+/// What the supervisor and the server share.
+struct Member {
+    settings: Agent,
+    names: Names,
+    slot: Slot,
+    volume: volume::Volume,
+    state: Mutex<AgentState>,
+}
+
+impl Agent {
+    pub async fn run(self) -> Result<()> {
+        let names = Names(Key::new(&self.namespace, &self.database));
+        let slot =
+            Slot::all().find(|slot| *names.member(*slot).name == self.pod_name).context("this pod is no member")?;
+        let state = AgentState::new(&self.pod_uid, &self.engine_image);
+        let volume = volume::Volume::new(names::DATA_DIRECTORY.into(), self.incarnation.clone());
+        let member = Arc::new(Member { settings: self, names, slot, volume, state: Mutex::new(state) });
+
+        let mut terminate = signal(SignalKind::terminate())?;
+        let stop = tokio_util::sync::CancellationToken::new();
+        let on_signal = async {
+            terminate.recv().await;
+            member.state.lock().stopping = true;
+            stop.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            () = supervisor::supervise(&member, &stop) => Ok(()),
+            served = server::serve(member.clone()) => served,
+            never = on_signal => never,
+        }
+    }
+}
+
+/// Copies this program into a volume. The engine's image has no shell and no `cp`.
+#[derive(clap::Args, Debug)]
+pub struct Install {
+    path: PathBuf,
+}
+
+impl Install {
+    pub fn run(self) -> ExitCode {
+        // A copy that is running cannot be overwritten, but it can be replaced.
+        let partial = self.path.with_extension("partial");
+        let copied = std::env::current_exe().and_then(|program| std::fs::copy(program, &partial));
+        match copied.and_then(|_| std::fs::rename(&partial, &self.path)) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                eprintln!("cannot write {}: {error}", self.path.display());
+                ExitCode::FAILURE
+            }
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Serves `/ready` to the kubelet and `/state` to the operator. Neither changes anything or shows a secret.
+
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::{Arc, Once},
+};
+
+use anyhow::{Context, Result, ensure};
+use axum::{Router, extract::State, http::StatusCode, routing::get};
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+
+use super::Member;
+use crate::{
+    engine::admin::Admin,
+    names::{AGENT_PORT, CLIENT_PORT, TLS_DIRECTORY},
+    pki::Files,
+};
+
+struct Server {
+    member: Arc<Member>,
+    engine: Mutex<Option<Admin>>,
+    tidied: Once,
+}
+
+pub(super) async fn serve(member: Arc<Member>) -> Result<()> {
+    let everywhere: [SocketAddr; 2] =
+        [(Ipv6Addr::UNSPECIFIED, AGENT_PORT).into(), (Ipv4Addr::UNSPECIFIED, AGENT_PORT).into()];
+    let listener = TcpListener::bind(everywhere.as_slice()).await.context("cannot listen")?;
+    let server = Arc::new(Server { member, engine: Mutex::default(), tidied: Once::new() });
+    let routes = Router::new().route("/ready", get(ready)).route("/state", get(state)).with_state(server);
+    Ok(axum::serve(listener, routes).await?)
+}
+
+async fn state(State(server): State<Arc<Server>>) -> String {
+    let mut state = server.member.state.lock().clone();
+    state.mounted = Files::read(TLS_DIRECTORY).digests().files;
+    serde_json::to_string(&state).unwrap_or_default()
+}
+
+async fn ready(State(server): State<Arc<Server>>) -> Result<&'static str, (StatusCode, String)> {
+    server.check().await.map(|()| "ok\n").map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, format!("{error:#}\n")))
+}
+
+impl Server {
+    /// Ready is a voter that has a leader and has caught up.
+    async fn check(&self) -> Result<()> {
+        let member = &self.member;
+        {
+            let state = member.state.lock();
+            ensure!(!state.stopping, "stopping");
+            ensure!(state.loaded_trust.is_some(), "etcd is not running");
+        }
+        // A connection that fails is not put back, so that the next one reads the certificates again.
+        let connected = self.engine.lock().take();
+        let mut engine = match connected {
+            Some(engine) => engine,
+            None => {
+                let credentials = Files::read(TLS_DIRECTORY).credentials().context("there is no client certificate")?;
+                Admin::connect(&format!("127.0.0.1:{CLIENT_PORT}"), &member.names.client_host(), &credentials).await?
+            }
+        };
+        ensure!(engine.confirm_quorum().await? == member.settings.cluster_id, "the data is another cluster's");
+        *self.engine.lock() = Some(engine);
+
+        self.tidied.call_once(|| {
+            let member = member.clone();
+            tokio::task::spawn_blocking(move || {
+                member
+                    .volume
+                    .remove_predecessors()
+                    .unwrap_or_else(|error| tracing::warn!(%error, "cannot remove old data"));
+            });
+        });
+        Ok(())
+    }
+}

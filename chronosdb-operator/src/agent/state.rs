@@ -1,0 +1,61 @@
+//! What the agent tells the operator. Either may be the newer one, so fields are only ever added, with defaults.
+
+use serde::{Deserialize, Serialize};
+
+use crate::record::MemberId;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AgentState {
+    /// A pod's address may have passed to another pod by the time that it is asked.
+    pub pod_uid: String,
+    /// The image of this very container, which lags behind the pod's spec while it is changed in place.
+    pub engine_image: String,
+    pub activity: Activity,
+    /// The volume holds a log of the present incarnation.
+    pub has_data: bool,
+    pub stopping: bool,
+    /// The digest of the certificate files.
+    pub mounted: String,
+    /// The digest of the CAs that the running engine has read.
+    pub loaded_trust: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is")]
+pub enum Activity {
+    /// There is no data, and the agent waits to be announced as a learner.
+    Empty,
+    /// There is no data, though the cluster counts on this member's. Starting would break its promises to Raft.
+    Lost {
+        member: MemberId,
+    },
+    Running,
+    Crashing {
+        cause: String,
+    },
+    /// The engine has found its files broken, or they have vanished under it.
+    Damaged {
+        cause: String,
+    },
+    #[default]
+    #[serde(other)]
+    Starting,
+}
+
+impl AgentState {
+    pub(super) fn new(pod_uid: &str, engine_image: &str) -> Self {
+        Self { pod_uid: pod_uid.into(), engine_image: engine_image.into(), ..Self::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_state_of_a_newer_agent_is_understood() {
+        let state: AgentState = serde_json::from_str(r#"{"podUid":"a","activity":{"is":"Novel"},"novel":1}"#).unwrap();
+        assert_eq!(state, AgentState::new("a", ""));
+    }
+}

@@ -1,0 +1,115 @@
+//! A ChronosDB's status. It is only a view: what the operator must not forget is in the record.
+
+use chrono::{DateTime, Utc};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::policy::BackupSummary;
+
+/// The state of the database.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DatabaseStatus {
+    /// Bootstrapping, Running, Scaling, Updating, Upgrading, Restoring, Degraded, QuorumLost, Hibernated or Failed.
+    pub phase: Option<Phase>,
+    /// The version that the database runs, as spec.version named it. It changes when an upgrade is completed.
+    pub current_version: Option<String>,
+    /// Where clients connect.
+    pub endpoint: Option<String>,
+    /// The member that leads.
+    pub leader: Option<String>,
+    /// How many members there are.
+    pub replicas: Option<i32>,
+    /// How many members vote and are healthy.
+    pub ready_replicas: Option<i32>,
+    /// The label selector of the members' pods.
+    pub selector: Option<String>,
+    /// The engine's ID of the cluster. Every restore makes a new one.
+    pub cluster_id: Option<String>,
+    /// The members.
+    pub members: Option<Vec<MemberStatus>>,
+    /// The upgrade that is under way, or else the last one.
+    pub upgrade: Option<UpgradeStatus>,
+    /// The state of the database's backups.
+    pub backup: Option<BackupSummary>,
+    /// As last written. operator-core keeps them.
+    #[serde(default, skip_serializing)]
+    #[schemars(skip)]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
+pub enum Phase {
+    Bootstrapping,
+    Running,
+    Scaling,
+    Updating,
+    Upgrading,
+    Restoring,
+    Degraded,
+    QuorumLost,
+    Hibernated,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberStatus {
+    /// The member's name, which is also its pod's.
+    pub name: String,
+    /// The engine's ID of the member.
+    pub id: String,
+    /// Leader, Follower or Learner.
+    pub role: Role,
+    /// Whether it answers and has every acknowledged write.
+    pub healthy: bool,
+    /// The etcd version that it reports.
+    pub version: Option<String>,
+    /// The node of its pod.
+    pub node: Option<String>,
+    /// Since when it has been down while the others held a quorum. healing.replaceAfter counts from here.
+    pub down_since: Option<DateTime<Utc>>,
+    /// Why it is not healthy.
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Role {
+    Leader,
+    Follower,
+    Learner,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct UpgradeStatus {
+    /// The version before.
+    pub from: String,
+    /// The version asked for.
+    pub to: String,
+    /// Validating, BackingUp, Canary, Rolling, Verifying, Completed, RollingBack, RolledBack or Refused.
+    pub phase: UpgradePhase,
+    /// The ChronosDBBackup that was taken first.
+    pub backup: Option<String>,
+    /// Why it was refused or rolled back.
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
+pub enum UpgradePhase {
+    Validating,
+    BackingUp,
+    Canary,
+    Rolling,
+    Verifying,
+    Completed,
+    RollingBack,
+    RolledBack,
+    Refused,
+}
+
+impl UpgradePhase {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Completed | Self::RolledBack | Self::Refused)
+    }
+}

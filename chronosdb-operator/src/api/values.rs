@@ -1,0 +1,124 @@
+//! Small values of a spec that keep the text they were written as.
+
+use std::{borrow::Cow, time::Duration};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use super::interval::{Interval, InvalidInterval};
+
+const NEVER: &str = "Never";
+
+/// A number of bytes, such as `8Gi` or `8G`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Size {
+    text: String,
+    bytes: u64,
+}
+
+impl Size {
+    pub fn gibibytes(count: u64) -> Self {
+        Self { text: format!("{count}Gi"), bytes: count << 30 }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+impl TryFrom<String> for Size {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let bytes =
+            operator_core::quantity::units(&text).ok_or_else(|| format!("{text:?} is not a size such as 8Gi"))?;
+        Ok(Self { text, bytes })
+    }
+}
+
+impl From<Size> for String {
+    fn from(size: Size) -> Self {
+        size.text
+    }
+}
+
+impl JsonSchema for Size {
+    fn schema_name() -> Cow<'static, str> {
+        "Size".into()
+    }
+
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": "string",
+            "maxLength": 16,
+            "x-kubernetes-validations": [{
+                "rule": "self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')",
+                "message": "must be a size such as 512Mi, 8Gi or 8G",
+            }],
+        })
+    }
+}
+
+/// A length of time, or `Never`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct IntervalOrNever(Option<Interval>);
+
+impl IntervalOrNever {
+    pub fn duration(&self) -> Option<Duration> {
+        self.0.as_ref().map(Interval::duration)
+    }
+}
+
+impl From<Duration> for IntervalOrNever {
+    fn from(duration: Duration) -> Self {
+        Self(Some(duration.into()))
+    }
+}
+
+impl TryFrom<String> for IntervalOrNever {
+    type Error = InvalidInterval;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        (text != NEVER).then(|| text.parse()).transpose().map(Self)
+    }
+}
+
+impl From<IntervalOrNever> for String {
+    fn from(interval: IntervalOrNever) -> Self {
+        interval.0.map_or_else(|| NEVER.into(), Into::into)
+    }
+}
+
+impl JsonSchema for IntervalOrNever {
+    fn schema_name() -> Cow<'static, str> {
+        "IntervalOrNever".into()
+    }
+
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": "string",
+            "maxLength": 28,
+            "x-kubernetes-validations": [
+                {
+                    "rule": format!("self.matches('^({NEVER}|{})$')", Interval::PATTERN),
+                    "message": "must be a length of time such as 90s, 30m or 1h30m, or Never",
+                },
+                {"rule": "!self.matches('^(0+[dhms])+$')", "message": "must be longer than zero"},
+            ],
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! The command line. One binary is the operator, the agent in its members' pods, and the worker in its Jobs.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use operator_core::{Crd, Flags};
+use tokio::runtime::Builder;
+
+use crate::{
+    agent::{Agent, Install},
+    api::{backup::ChronosDBBackup, database::ChronosDB, restore::ChronosDBRestore},
+    config::Config,
+    database,
+    names::OPERATOR,
+    worker::Work,
+};
+
+/// Runs ChronosDB, a replicated database whose engine is etcd
+#[derive(Parser)]
+#[command(name = OPERATOR, version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    flags: Flags,
+    #[command(flatten)]
+    config: Config,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the CustomResourceDefinitions as YAML
+    Crd,
+    #[command(hide = true)]
+    Install(Install),
+    #[command(hide = true)]
+    Agent(Agent),
+    #[command(hide = true)]
+    Work(Work),
+}
+
+/// The whole program.
+pub fn main() -> ExitCode {
+    let Cli { command, flags, config } = Cli::parse();
+    match command {
+        None => operator_core::run(OPERATOR, flags, |operator| {
+            database::add(operator, config);
+        }),
+        Some(Command::Crd) => operator_core::print_crds(&[
+            ChronosDB::definition(),
+            Crd::of::<ChronosDBBackup>(),
+            Crd::of::<ChronosDBRestore>(),
+        ]),
+        Some(Command::Install(install)) => install.run(),
+        Some(Command::Agent(agent)) => {
+            in_pod(Builder::new_current_thread(), async { agent.run().await.map(|()| ExitCode::SUCCESS) })
+        }
+        Some(Command::Work(work)) => in_pod(Builder::new_multi_thread(), async { Ok(work.run().await) }),
+    }
+}
+
+/// Logs as JSON, as etcd does beside it.
+fn in_pod(mut runtime: Builder, task: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode {
+    tracing_subscriber::fmt().json().flatten_event(true).with_target(false).with_writer(std::io::stderr).init();
+    operator_core::install_tls_provider();
+    let result = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| runtime.block_on(task));
+    result.unwrap_or_else(|error| {
+        tracing::error!("{error:#}");
+        ExitCode::FAILURE
+    })
+}

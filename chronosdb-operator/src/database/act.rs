@@ -1,0 +1,295 @@
+//! Carries out the plan's steps.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use chrono::Utc;
+use futures::future::try_join_all;
+use operator_core::{Cache, Context, Event, Failure, Key, Meta, Patch};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::{
+    Databases, children, objects,
+    observe::ROTATION_ANNOTATION,
+    plan::{Action, Kept},
+    pod,
+};
+use crate::{
+    api::database::{ChronosDB, WhenDeleted},
+    engine::admin::Request,
+    lifecycle::Step,
+    names::*,
+    pki::{Order, Target},
+    record::{
+        Record, Slot,
+        store::{self, MIRROR_ANNOTATION, create_or_reclaim},
+    },
+};
+
+const ASK_AGAIN: Duration = Duration::from_millis(500);
+const REMEMBER_SETBACK: Duration = Duration::from_secs(120);
+
+/// Steps that failed lately, and are not worth trying at every look.
+#[derive(Default)]
+pub(super) struct Setbacks(Mutex<HashMap<(Key, Setback), (Instant, String)>>);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Setback {
+    /// To this many bytes.
+    Growth(u64),
+    Defragmentation,
+}
+
+impl Setbacks {
+    pub(super) fn recent(&self, database: &Key, setback: Setback) -> Option<String> {
+        let setbacks = self.0.lock();
+        let (at, cause) = setbacks.get(&(database.clone(), setback))?;
+        (at.elapsed() < REMEMBER_SETBACK).then(|| cause.clone())
+    }
+
+    fn note(&self, database: &Key, setback: Setback, cause: &impl ToString) {
+        self.0.lock().insert((database.clone(), setback), (Instant::now(), cause.to_string()));
+    }
+
+    pub(super) fn forget(&self, database: &Key) {
+        self.0.lock().retain(|(key, _), _| key != database);
+    }
+}
+
+struct Actor<'a> {
+    databases: &'a Databases,
+    database: &'a ChronosDB,
+    names: Names,
+    context: &'a Context<'a>,
+}
+
+impl Databases {
+    pub(super) async fn act(&self, database: &ChronosDB, action: Action, context: &Context<'_>) -> Result<(), Failure> {
+        let actor = Actor { databases: self, database, names: Names(Key::of(database)), context };
+        match action {
+            Action::Lifecycle(step) => actor.take(step).await,
+            Action::Certificates { order, over } => actor.write_certificates(order, over).await,
+            Action::SetOwner { of, meta } => {
+                let cache = match of {
+                    Kept::Record => &self.records.0,
+                    Kept::Authorities => &self.secrets,
+                };
+                patch(cache, &meta.key, &meta.uid, json!({"metadata": {"ownerReferences": actor.owners(&meta).await?}}))
+                    .await
+            }
+        }
+    }
+}
+
+impl Actor<'_> {
+    async fn take(&self, step: Step) -> Result<(), Failure> {
+        let (Databases { records, claims, pods, sets, jobs, backups, .. }, names) = (self.databases, &self.names);
+        let now = Utc::now().to_rfc3339();
+        match step {
+            Step::Begin(record) => self.begin(&record).await,
+            Step::Record(record) => records.write(names, &record).await,
+            Step::BeginReplacement(record) => {
+                let _counting = self.databases.replacing.lock().await;
+                if self.databases.replacements_are_full(&record.owner) {
+                    return Err(Failure::wait(Duration::from_secs(5), "other databases are replacing members"));
+                }
+                records.write(names, &record).await
+            }
+            Step::Mirror { slot, uid } => {
+                let (Some(record), Some(claim)) = (records.get(names)?, claims.get(&names.claim(slot))) else {
+                    return Ok(());
+                };
+                let annotations = json!({MIRROR_ANNOTATION: serde_json::to_string(&record)?});
+                let metadata = json!({"annotations": annotations, "ownerReferences": self.owners(&claim.meta).await?});
+                patch(claims, &names.claim(slot), &uid, json!({"metadata": metadata})).await
+            }
+            Step::CreateClaim(slot) => {
+                let labels = pod::merged([store::labels(names), pod::selector(names)]);
+                let metadata = json!({"name": &*names.claim(slot).name, "labels": labels});
+                let claim = json!({"metadata": metadata, "spec": children::claim_spec(&self.database.spec.storage)});
+                create_or_reclaim(claims, names, &claim, has_copy).await
+            }
+            Step::GrowClaim { slot, uid } => self.grow(slot, &uid).await,
+            Step::DeleteClaim { slot, uid } => delete(claims, &names.claim(slot), &uid, json!({})).await,
+            Step::DeletePod { slot, uid, force } => {
+                delete(pods, &names.member(slot), &uid, json!({"gracePeriodSeconds": force.then_some(0)})).await
+            }
+            Step::MovePod { slot, uid, to } => {
+                let annotations = json!({ENGINE_IMAGE_ANNOTATION: to.image, ENGINE_VERSION_ANNOTATION: to.version, MOVED_ANNOTATION: now});
+                let spec = json!({"containers": [{"name": ENGINE_CONTAINER, "image": to.image}]});
+                patch(pods, &names.member(slot), &uid, json!({"metadata": {"annotations": annotations}, "spec": spec}))
+                    .await
+            }
+            Step::SetServing { slot, uid, serving } => {
+                let annotations = json!({DRAINED_ANNOTATION: (!serving).then_some(now)});
+                let metadata = json!({"labels": {SERVING_LABEL: serving.to_string()}, "annotations": annotations});
+                patch(pods, &names.member(slot), &uid, json!({"metadata": metadata})).await
+            }
+            Step::Nudge { slot, uid, digest } => {
+                patch(
+                    pods,
+                    &names.member(slot),
+                    &uid,
+                    json!({"metadata": {"annotations": {CERTIFICATES_ANNOTATION: digest}}}),
+                )
+                .await
+            }
+            Step::RenewSet => {
+                let Some(set) = sets.get(&names.0).filter(|set| self.owns(&set.meta)) else { return Ok(()) };
+                delete(sets, &names.0, &set.meta.uid, json!({"propagationPolicy": "Orphan"})).await
+            }
+            Step::RetrySeed => {
+                let prefix = names.with_suffix("seed-").name;
+                for job in jobs
+                    .of(&names.0)
+                    .iter()
+                    .filter(|job| self.owns(&job.meta) && job.meta.key.name.starts_with(&*prefix))
+                {
+                    jobs.delete(&job.meta).await?;
+                }
+                Ok(())
+            }
+            Step::TakeBackup { name } => {
+                let backup = json!({
+                    "apiVersion": "db.novacraft.com/v1alpha1",
+                    "kind": "ChronosDBBackup",
+                    "metadata": {"name": name, "labels": {DATABASE_LABEL: names.database()}},
+                    "spec": {"database": names.database()},
+                });
+                Ok(backups.create(names.namespace(), &backup).await.map(drop)?)
+            }
+            Step::Ask(slot, request) => self.ask(slot, request).await,
+            Step::Tell(event) => {
+                self.context.publish(event).await;
+                Ok(())
+            }
+        }
+    }
+
+    /// The cache shows only claims that have our labels, and may lag. Founding a cluster beside data would be the worst
+    /// of mistakes, so the API server is asked.
+    async fn begin(&self, record: &Record) -> Result<(), Failure> {
+        let (claims, names) = (&self.databases.claims, &self.names);
+        let found = try_join_all(Slot::all().map(async |slot| claims.fetch(&names.claim(slot)).await)).await?;
+        let Some(claim) = found.into_iter().flatten().next() else {
+            return self.databases.records.write(names, record).await;
+        };
+        if has_copy(&claim.decode()?) && claims.get(&claim.meta.key).is_none() {
+            return patch(
+                claims,
+                &claim.meta.key,
+                &claim.meta.uid,
+                json!({"metadata": {"labels": store::labels(names)}}),
+            )
+            .await;
+        }
+        let name = &claim.meta.key.name;
+        let message = format!("claim {name} exists, and no record says what it holds; delete it or use another name");
+        Err(Failure::stalled("NameTaken", message))
+    }
+
+    async fn grow(&self, slot: Slot, uid: &str) -> Result<(), Failure> {
+        let size = &self.database.spec.storage.size;
+        let change = json!({"metadata": {"uid": uid}, "spec": {"resources": {"requests": {"storage": size.as_str()}}}});
+        match self.databases.claims.patch(&self.names.claim(slot), &Patch::Merge(change)).await {
+            Err(refusal) if matches!(refusal.code(), Some(403 | 422)) => {
+                self.databases.setbacks.note(&self.names.0, Setback::Growth(size.bytes()), &refusal);
+                Ok(())
+            }
+            grown => Ok(grown.map(drop)?),
+        }
+    }
+
+    async fn ask(&self, slot: Slot, request: Request) -> Result<(), Failure> {
+        let name = self.names.member(slot).name;
+        let admin = self.databases.probes.admin(&self.names.0, slot);
+        let mut admin = admin.ok_or_else(|| Failure::wait(ASK_AGAIN, format!("{name} no longer answers")))?;
+        let Err(error) = admin.perform(request.clone()).await else {
+            tracing::info!(member = %name, ?request, "done");
+            return Ok(());
+        };
+        if error.is_premature() {
+            return Err(Failure::wait(ASK_AGAIN, error.to_string()));
+        }
+        if request == Request::Defragment {
+            self.databases.setbacks.note(&self.names.0, Setback::Defragmentation, &error);
+        }
+        Err(Failure::transient("EngineError", format!("{name} failed to {request}: {error}")))
+    }
+
+    async fn write_certificates(&self, order: Order, over: Option<Meta>) -> Result<(), Failure> {
+        let secrets = &self.databases.secrets;
+        let files =
+            order.fill(Utc::now()).map_err(|why| Failure::stalled("InvalidCA", why).during("issue a certificate"))?;
+        let (key, rotation, owners) = match order.target {
+            Target::Authorities { rotated_at } => (self.names.ca_secret(), rotated_at, None),
+            Target::Leaves { staged_at } => (
+                self.names.member_secret(),
+                staged_at.map(|at| at.to_rfc3339()),
+                Some([self.context.owner_reference()]),
+            ),
+        };
+        let annotations = json!({ROTATION_ANNOTATION: rotation.unwrap_or_default()});
+        match over {
+            // Replacing the data whole drops the peer key of an earlier incarnation.
+            Some(meta) => {
+                let mut data = json!(files.data());
+                data["$patch"] = "replace".into();
+                let metadata =
+                    json!({"resourceVersion": meta.resource_version.to_string(), "annotations": annotations});
+                secrets.patch(&key, &Patch::Strategic(json!({"metadata": metadata, "data": data}))).await?;
+            }
+            None => {
+                let labels = store::labels(&self.names);
+                let metadata = json!({"name": &*key.name, "labels": labels, "annotations": annotations, "ownerReferences": owners});
+                let is_ours = |found: &Value| found["metadata"]["annotations"][ROTATION_ANNOTATION].is_string();
+                create_or_reclaim(secrets, &self.names, &json!({"metadata": metadata, "data": files.data()}), is_ours)
+                    .await?;
+            }
+        }
+        if !order.notes.is_empty() {
+            self.context.publish(Event::normal("RotatingCA", order.notes.join("; "))).await;
+        }
+        Ok(())
+    }
+
+    /// The strategic patch that makes an object's owners follow `storage.whenDeleted`.
+    async fn owners(&self, meta: &Meta) -> Result<Vec<Value>, Failure> {
+        let is_wanted = self.database.spec.storage.when_deleted == WhenDeleted::Delete;
+        let unwanted = objects::database_owner(meta).filter(|_| !is_wanted || !self.owns(meta));
+        let mut owners: Vec<_> = unwanted.map(|uid| json!({"$patch": "delete", "uid": uid})).into_iter().collect();
+        if is_wanted && !self.owns(meta) {
+            self.context.confirm_resource().await?;
+            owners.push(self.context.owner_reference());
+        }
+        Ok(owners)
+    }
+
+    fn owns(&self, meta: &Meta) -> bool {
+        objects::database_owner(meta).is_some_and(|uid| self.database.metadata.uid.as_deref() == Some(uid))
+    }
+}
+
+fn has_copy(claim: &Value) -> bool {
+    claim["metadata"]["annotations"][MIRROR_ANNOTATION].is_string()
+}
+
+/// Patches this very object. If it has been replaced in the meantime, the plan is made again.
+async fn patch(cache: &Cache, key: &Key, uid: &str, mut change: Value) -> Result<(), Failure> {
+    change["metadata"]["uid"] = uid.into();
+    match cache.patch(key, &Patch::Strategic(change)).await {
+        Err(error) if error.to_string().contains("metadata.uid") => {
+            Err(Failure::wait(ASK_AGAIN, format!("{} was replaced", key.name)))
+        }
+        patched => patched.map(drop).map_err(|error| Failure::from(error).during(format!("change {}", key.name))),
+    }
+}
+
+async fn delete(cache: &Cache, key: &Key, uid: &str, options: Value) -> Result<(), Failure> {
+    tracing::info!(object = %key.name, %options, "deleting");
+    let meta = Meta { key: key.clone(), uid: uid.into(), ..Meta::default() };
+    cache.delete_with(&meta, options).await.map_err(|error| Failure::from(error).during(format!("delete {}", key.name)))
+}

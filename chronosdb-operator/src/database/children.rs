@@ -1,0 +1,135 @@
+//! The objects that a database is made of, rendered from its record.
+
+use k8s_openapi::api::{
+    apps::v1::StatefulSet,
+    core::v1::{Secret, Service},
+    networking::v1::NetworkPolicy,
+    policy::v1::PodDisruptionBudget,
+};
+use operator_core::{Child, Key, Kind};
+use serde_json::{Value, json};
+
+use super::{
+    Observed,
+    pod::{self, merged, selector},
+};
+use crate::{
+    api::database::{ChronosDB, Storage},
+    config::Config,
+    lifecycle::View,
+    names::*,
+    record::{Record, store},
+};
+
+/// `None` while there are no certificates, so that the client Secret is not pruned in the meantime.
+pub(super) fn render(
+    config: &Config,
+    database: &ChronosDB,
+    observed: &Observed,
+    view: &View<'_>,
+) -> Option<Vec<Child>> {
+    let (names, record) = (&view.wanted.names, view.record);
+    let for_clients = observed.leaves.as_ref()?.files.for_clients()?;
+    let claim =
+        observed.claim_template.as_ref().map_or_else(|| claim_spec(&database.spec.storage), |fixed| json!(fixed));
+    let mut children = vec![
+        child::<Secret>(
+            names,
+            &names.client_secret(),
+            json!({"type": "kubernetes.io/tls", "data": for_clients.data()}),
+        ),
+        peer_service(names),
+        client_service(database, names, record),
+        stateful_set(config, names, record, claim),
+    ];
+    children.extend(budget(view));
+    children.extend(config.network_policy.then(|| network_policy(config, names)));
+    Some(children)
+}
+
+fn child<K: kube::Resource<DynamicType = ()>>(names: &Names, key: &Key, mut manifest: Value) -> Child {
+    manifest["metadata"]["name"] = (*key.name).into();
+    manifest["metadata"]["labels"] = store::labels(names);
+    Child::from_json(Kind::of::<K>(), manifest)
+}
+
+pub(super) fn claim_spec(storage: &Storage) -> Value {
+    json!({
+        "accessModes": ["ReadWriteOnce"],
+        "volumeMode": "Filesystem",
+        "storageClassName": storage.storage_class_name,
+        "resources": {"requests": {"storage": storage.size.as_str()}},
+    })
+}
+
+fn stateful_set(config: &Config, names: &Names, record: &Record, claim: Value) -> Child {
+    let spec = json!({
+        "replicas": record.pod_count(),
+        "serviceName": &*names.peer_service().name,
+        "selector": {"matchLabels": selector(names)},
+        // The operator picks the order of starts and restarts.
+        "podManagementPolicy": "Parallel",
+        "updateStrategy": {"type": "OnDelete"},
+        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
+        "template": pod::template(config, names, record),
+        "volumeClaimTemplates": [{"metadata": {"name": "data", "labels": store::labels(names)}, "spec": claim}],
+    });
+    child::<StatefulSet>(names, &names.0, json!({"spec": spec}))
+}
+
+fn port(name: &str, port: u16) -> Value {
+    json!({"name": name, "port": port, "targetPort": port, "protocol": "TCP"})
+}
+
+/// Members must find each other before any of them is ready.
+fn peer_service(names: &Names) -> Child {
+    let ports = [port("client", CLIENT_PORT), port("peer", PEER_PORT), port("metrics", METRICS_PORT)];
+    let spec =
+        json!({"clusterIP": "None", "publishNotReadyAddresses": true, "selector": selector(names), "ports": ports});
+    child::<Service>(names, &names.peer_service(), json!({"spec": spec}))
+}
+
+/// The incarnation in its selector shuts out old members on a node that cannot be reached.
+fn client_service(database: &ChronosDB, names: &Names, record: &Record) -> Child {
+    let fence = json!({INCARNATION_LABEL: pod::record_labels(record).get(INCARNATION_LABEL), SERVING_LABEL: "true"});
+    let service = &database.spec.service;
+    let spec = json!({"type": service.r#type, "selector": merged([selector(names), fence]), "ports": [port("client", CLIENT_PORT)]});
+    child::<Service>(
+        names,
+        &names.client_service(),
+        json!({"metadata": {"annotations": service.annotations}, "spec": spec}),
+    )
+}
+
+/// Only voters are ever ready. A learner counts towards the size, as it may be promoted at any moment.
+fn budget(view: &View<'_>) -> Option<Child> {
+    let members = view.record.members.len();
+    let spec = json!({
+        "minAvailable": members.max(3) / 2 + 1,
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        "selector": {"matchLabels": selector(&view.wanted.names)},
+    });
+    let is_needed = members.max(view.wanted.replicas.into()) >= 3 && !view.wanted.hibernated;
+    is_needed
+        .then(|| child::<PodDisruptionBudget>(&view.wanted.names, &view.wanted.names.members(), json!({"spec": spec})))
+}
+
+/// Policies add up, so a team lets in clients from other namespaces with one of its own.
+fn network_policy(config: &Config, names: &Names) -> Child {
+    let ports = |ports: &[u16]| ports.iter().map(|port| json!({"port": port, "protocol": "TCP"})).collect::<Vec<_>>();
+    let operator = json!({
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": config.pod_namespace}},
+        "podSelector": {"matchLabels": {"app.kubernetes.io/name": OPERATOR}},
+    });
+    let spec = json!({
+        "podSelector": {"matchLabels": selector(names)},
+        "policyTypes": ["Ingress"],
+        "ingress": [
+            {"ports": ports(&[PEER_PORT]), "from": [{"podSelector": {"matchLabels": selector(names)}}]},
+            {"ports": ports(&[CLIENT_PORT]), "from": [{"podSelector": {}}]},
+            {"ports": ports(&[CLIENT_PORT, AGENT_PORT]), "from": [operator]},
+            {"ports": ports(&[METRICS_PORT])},
+        ],
+    });
+    child::<NetworkPolicy>(names, &names.members(), json!({"spec": spec}))
+}

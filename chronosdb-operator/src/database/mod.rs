@@ -1,0 +1,115 @@
+//! The controller of ChronosDB resources. It turns Kubernetes' and etcd's state into the lifecycle's plain values,
+//! and the lifecycle's decision into children, calls and status.
+
+mod act;
+mod children;
+mod metrics;
+mod objects;
+mod observe;
+mod plan;
+mod pod;
+mod probe;
+mod status;
+
+use std::sync::Arc;
+
+use k8s_openapi::api::{
+    apps::v1::StatefulSet,
+    batch::v1::Job,
+    core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service},
+    networking::v1::NetworkPolicy,
+    policy::v1::PodDisruptionBudget,
+};
+pub use observe::Observed;
+use operator_core::{Api, Cache, Context, Controller, Failure, Key, Operator, Plan, Time};
+pub use plan::site;
+
+use crate::{
+    api::{backup::ChronosDBBackup, database::ChronosDB, database_status::DatabaseStatus},
+    config::Config,
+    record::Records,
+};
+
+/// The caches and connections through which databases are seen. The other controllers share it.
+pub struct Databases {
+    pub config: Config,
+    pub api: Api,
+    pub resources: Cache,
+    pub backups: Cache,
+    pub records: Records,
+    pub secrets: Cache,
+    pub claims: Cache,
+    pub pods: Cache,
+    pub sets: Cache,
+    pub jobs: Cache,
+    probes: probe::Probes,
+    setbacks: act::Setbacks,
+    /// Held from counting the replacements under way to recording one more.
+    replacing: tokio::sync::Mutex<()>,
+}
+
+struct DatabaseController(Arc<Databases>);
+
+/// Adds the controller to the operator.
+pub fn add(operator: &mut Operator, config: Config) -> Arc<Databases> {
+    let databases = Arc::new(Databases {
+        config,
+        api: operator.api(),
+        resources: operator.resources::<ChronosDB>(),
+        backups: operator.resources::<ChronosDBBackup>(),
+        records: Records(operator.children::<ConfigMap>()),
+        secrets: operator.children::<Secret>(),
+        claims: operator.children::<PersistentVolumeClaim>(),
+        pods: operator.children::<Pod>(),
+        sets: operator.children::<StatefulSet>(),
+        jobs: operator.children::<Job>(),
+        probes: probe::Probes::new(),
+        setbacks: Default::default(),
+        replacing: Default::default(),
+    });
+    let triggers = operator.add(DatabaseController(databases.clone()));
+    triggers
+        .owns(&databases.sets)
+        .owns(&databases.secrets)
+        .owns(&databases.jobs)
+        .owns(&operator.children::<Service>())
+        .owns(&operator.children::<PodDisruptionBudget>())
+        .owns(&operator.children::<NetworkPolicy>())
+        .follows(&databases.claims)
+        .follows(&databases.pods)
+        // A restore writes the record too.
+        .watches(&databases.records.0, |record| record.meta.instance.as_ref().map(|name| record.meta.key.sibling(name)))
+        .watches(&databases.backups, |backup| {
+            backup.decode::<ChronosDBBackup>().ok().map(|found| backup.meta.key.sibling(&found.spec.database))
+        });
+    databases
+}
+
+impl Controller for DatabaseController {
+    type Resource = ChronosDB;
+    type Observed = Observed;
+    type Step = plan::Action;
+    type Status = DatabaseStatus;
+
+    const NAME: &'static str = "chronosdb";
+    /// Most of a reconcile is waiting for members, and those that do not answer must not hold up the others.
+    const CONCURRENCY: usize = 64;
+    const CONDITIONS: &'static [&'static str] = status::CONDITIONS;
+
+    async fn observe(&self, database: &ChronosDB) -> Result<Observed, Failure> {
+        self.0.observe(database).await
+    }
+
+    fn plan(&self, database: &ChronosDB, observed: &Observed, now: Time) -> Plan<plan::Action, DatabaseStatus> {
+        plan::plan(&self.0.config, database, observed, now)
+    }
+
+    async fn act(&self, database: &ChronosDB, action: plan::Action, context: &Context<'_>) -> Result<(), Failure> {
+        self.0.act(database, action, context).await
+    }
+
+    fn forget(&self, database: &Key) {
+        self.0.probes.forget(database);
+        self.0.setbacks.forget(database);
+    }
+}

@@ -1,0 +1,117 @@
+//! Reads Kubernetes' objects into the lifecycle's plain values.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::{apps::v1::StatefulSet, core::v1 as core},
+    apimachinery::pkg::api::resource::Quantity,
+};
+use kube::ResourceExt;
+use operator_core::{
+    Object, Summary, Time,
+    pod::{Phase, PodState},
+    quantity, time_of,
+};
+
+use crate::{
+    lifecycle::{Claim, Pod, Set},
+    names::*,
+    record::{Record, store::MIRROR_ANNOTATION},
+};
+
+/// A member's pod and its address, if the object is one.
+pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<String>)>> {
+    let json: Box<serde_json::value::RawValue> = object.decode()?;
+    let (found, state): (core::Pod, _) = (serde_json::from_str(json.get())?, PodState::summarize(json.get())?);
+    let label = |name| found.labels().get(name).cloned().unwrap_or_default();
+    let annotation = |name| found.annotations().get(name).cloned();
+    let moment = |name| annotation(name).and_then(|text| text.parse::<Time>().ok());
+    if label(COMPONENT_LABEL) != MEMBER_COMPONENT {
+        return Ok(None);
+    }
+    let created = object.meta.created;
+    let deadline = found.metadata.deletion_timestamp.as_ref().map(time_of);
+    let pod = Pod {
+        uid: object.meta.uid.to_string(),
+        created,
+        // Our own deletion may not show in the watch yet.
+        deleted_by: deadline.or(object.meta.deleting.then_some(Time::MAX_UTC)),
+        node: state.node.map(Into::into),
+        running: state.phase == Phase::Running,
+        ready: state.ready,
+        changed: [state.ready_changed, moment(MOVED_ANNOTATION)].into_iter().flatten().fold(created, Time::max),
+        trouble: state.trouble.map(|trouble| *trouble),
+        incarnation: label(INCARNATION_LABEL).parse().ok(),
+        revision: label(REVISION_LABEL),
+        // Admission may rewrite a container's image, so the annotations say what we asked for.
+        image: annotation(ENGINE_IMAGE_ANNOTATION).unwrap_or_default(),
+        agent_image: annotation(AGENT_IMAGE_ANNOTATION).unwrap_or_default(),
+        drained: (label(SERVING_LABEL) != "true").then(|| moment(DRAINED_ANNOTATION).unwrap_or(created)),
+        nudged: annotation(CERTIFICATES_ANNOTATION),
+        agent: None,
+        engine: None,
+        silence: None,
+    };
+    Ok(Some((pod, found.status.and_then(|status| status.pod_ip))))
+}
+
+/// A claim, and its copy of the record.
+pub(super) fn claim(object: &Object) -> Result<(Claim, Option<Record>), operator_core::Failure> {
+    let found: core::PersistentVolumeClaim = object.decode()?;
+    let copy =
+        found.annotations().get(MIRROR_ANNOTATION).map(|json| crate::record::store::parse(json)).transpose()?.flatten();
+    let (spec, status) = (found.spec.unwrap_or_default(), found.status.unwrap_or_default());
+    let claim = Claim {
+        uid: object.meta.uid.to_string(),
+        created: object.meta.created,
+        deleting: object.meta.deleting,
+        bound: spec.volume_name.is_some(),
+        owner: database_owner(&object.meta).map(Into::into),
+        mirrored: copy.as_ref().map(|copy| copy.serial),
+        requested: requested(&spec),
+        // The status shows a volume a moment later than the spec.
+        capacity: storage(status.capacity.as_ref()).unwrap_or(requested(&spec)),
+        class: spec.storage_class_name,
+    };
+    Ok((claim, copy))
+}
+
+/// The UID of the ChronosDB with which an object is deleted.
+pub(super) fn database_owner(meta: &operator_core::Meta) -> Option<&str> {
+    meta.owner.as_ref().filter(|owner| &*owner.kind == "ChronosDB").map(|owner| &*owner.uid)
+}
+
+/// The StatefulSet, and the template of claims that it was made with.
+pub(super) fn set(
+    object: &Object,
+    record: Option<&Record>,
+) -> serde_json::Result<(Set, Option<core::PersistentVolumeClaimSpec>)> {
+    let found: StatefulSet = object.decode()?;
+    let spec = found.spec.unwrap_or_default();
+    let template = spec.template.metadata.unwrap_or_default();
+    let holds = |found: &Option<BTreeMap<String, String>>, wanted: BTreeMap<String, String>| {
+        wanted.iter().all(|(name, value)| found.as_ref().and_then(|found| found.get(name)) == Some(value))
+    };
+    let is_as_recorded = record.is_some_and(|record| {
+        spec.replicas == Some(record.pod_count().into())
+            && holds(&template.labels, super::pod::record_labels(record))
+            && holds(&template.annotations, super::pod::record_annotations(record))
+    });
+    let is_seen = found.status.and_then(|status| status.observed_generation) == Some(object.meta.generation);
+    let claim = spec.volume_claim_templates.into_iter().flatten().find_map(|claim| claim.spec);
+    let set = Set {
+        follows_record: is_as_recorded && is_seen && !object.meta.deleting,
+        deleting: object.meta.deleting,
+        volume_bytes: claim.as_ref().map_or(0, requested),
+        volume_class: claim.as_ref().and_then(|claim| claim.storage_class_name.clone()),
+    };
+    Ok((set, claim))
+}
+
+fn requested(claim: &core::PersistentVolumeClaimSpec) -> u64 {
+    storage(claim.resources.as_ref().and_then(|resources| resources.requests.as_ref())).unwrap_or(0)
+}
+
+fn storage(amounts: Option<&BTreeMap<String, Quantity>>) -> Option<u64> {
+    quantity::units(&amounts?.get("storage")?.0)
+}

@@ -1,0 +1,192 @@
+//! One look at a database: its objects in the caches, then its members.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use chrono::Utc;
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{PersistentVolumeClaimSpec, Pod, Secret},
+};
+use kube::ResourceExt;
+use operator_core::{Failure, Key, Kind, Meta, Time, time_of};
+
+use super::{Databases, act::Setback, objects, plan::seed_job, probe::Subject, status::AVAILABLE};
+use crate::{
+    api::{
+        backup::{BackupPhase, ChronosDBBackup},
+        database::ChronosDB,
+        database_status::UpgradePhase,
+    },
+    lifecycle::{self, Work, World},
+    names::Names,
+    pki::{Authority, Files},
+    record::{Record, Seeded, Slot},
+    worker::progress::{Progress, progress},
+};
+
+/// The annotation of the CA Secret that holds `spec.tls.rotatedAt`, and of the members' that dates a rotation's stage.
+pub(super) const ROTATION_ANNOTATION: &str = "db.novacraft.com/rotation";
+
+#[derive(Debug, Default)]
+pub struct Observed {
+    pub world: World,
+    pub(super) authorities: Option<StoredSecret>,
+    pub(super) leaves: Option<StoredSecret>,
+    pub(super) brought: Option<Result<Authority, String>>,
+    /// The StatefulSet's, which cannot be changed.
+    pub(super) claim_template: Option<PersistentVolumeClaimSpec>,
+    pub(super) record_meta: Option<Meta>,
+}
+
+#[derive(Debug)]
+pub(super) struct StoredSecret {
+    pub(super) meta: Meta,
+    pub(super) files: Files,
+    pub(super) rotation: Option<String>,
+}
+
+impl Databases {
+    pub async fn observe(&self, database: &ChronosDB) -> Result<Observed, Failure> {
+        let names = Names(Key::of(database));
+        let mut observed = Observed {
+            brought: self.brought_authority(database, &names).await?,
+            authorities: self.secret(&names.ca_secret())?,
+            leaves: self.secret(&names.member_secret())?,
+            record_meta: self.records.0.get(&names.record()).map(|record| record.meta.clone()),
+            ..Observed::default()
+        };
+        let world = &mut observed.world;
+        world.record = self.records.get(&names)?;
+        self.read_claims(&names, world)?;
+        let addresses = self.read_pods(&names, world)?;
+        if let Some(set) = self.sets.get(&names.0) {
+            let (set, claim_template) = objects::set(&set, world.record.as_ref())?;
+            (world.set, observed.claim_template) = (Some(set), claim_template);
+        }
+        read_status(database, &names, world);
+        world.growth_refused = self.setbacks.recent(&names.0, Setback::Growth(database.spec.storage.size.bytes()));
+        world.defragmentation_failed = self.setbacks.recent(&names.0, Setback::Defragmentation);
+
+        let Some(record) = &world.record else { return Ok(observed) };
+        let incarnation = record.cluster.as_ref().map(|cluster| &cluster.incarnation);
+        let leaves = observed.leaves.as_ref().map(|leaves| &leaves.files);
+        world.certificates = leaves.filter(|files| files.are_complete(incarnation)).map(Files::digests);
+        world.upgrade_backup = self.upgrade_backup(&names, record)?;
+        let Some(cluster) = &record.cluster else {
+            world.seed = self.seed(database, world)?;
+            return Ok(observed);
+        };
+
+        let subject =
+            Subject { names: &names, cluster_id: cluster.cluster_id, credentials: leaves.and_then(Files::credentials) };
+        world.quorum = self.probes.look(&subject, &mut world.pods, &addresses).await;
+        let revisions = world.pods.values().filter_map(|pod| Some(pod.engine.as_ref()?.revision));
+        if let Some((quorum, revision)) = world.quorum.as_ref().zip(revisions.min())
+            && record.active_upgrade().is_some_and(|upgrade| upgrade.phase == UpgradePhase::Verifying)
+        {
+            world.hashes_agree = self.probes.compare(&names.0, quorum.members.keys().copied(), revision).await;
+        }
+        // Counting reads every record, which a healthy database can do without.
+        let is_well = |pod: &lifecycle::Pod| pod.agent.as_ref().is_some_and(|agent| agent.has_data) && pod.ready;
+        let may_heal = !record.members.keys().all(|slot| world.pods.get(slot).is_some_and(is_well))
+            || world.claims.values().any(|claim| claim.deleting);
+        world.replacements_are_full = may_heal && self.replacements_are_full(&record.owner);
+        Ok(observed)
+    }
+
+    pub(super) fn replacements_are_full(&self, except_owner: &str) -> bool {
+        let now = Utc::now();
+        let others =
+            self.records.all().filter(|record| record.owner != except_owner && lifecycle::is_replacing(record, now));
+        others.count() >= self.config.max_replacements.get()
+    }
+
+    fn read_claims(&self, names: &Names, world: &mut World) -> Result<(), Failure> {
+        for (slot, object) in Slot::all().filter_map(|slot| Some((slot, self.claims.get(&names.claim(slot))?))) {
+            let (claim, copy) = objects::claim(&object)?;
+            let newest = world.newer_copy.as_ref().or(world.record.as_ref()).map(|record| record.serial);
+            if claim.mirrored > newest {
+                world.newer_copy = copy;
+            }
+            world.claims.insert(slot, claim);
+        }
+        Ok(())
+    }
+
+    /// Returns the addresses of the pods that are worth asking.
+    fn read_pods(&self, names: &Names, world: &mut World) -> Result<BTreeMap<Slot, IpAddr>, Failure> {
+        let incarnation = world.record.as_ref().and_then(|record| Some(&record.cluster.as_ref()?.incarnation));
+        let mut addresses = BTreeMap::new();
+        for (slot, object) in Slot::all().filter_map(|slot| Some((slot, self.pods.get(&names.member(slot))?))) {
+            let Some((pod, address)) = objects::pod(&object)? else { continue };
+            let address = address.filter(|_| pod.running && pod.incarnation.as_ref() == incarnation);
+            addresses.extend(address.and_then(|address| Some((slot, address.parse::<IpAddr>().ok()?))));
+            world.pods.insert(slot, pod);
+        }
+        Ok(addresses)
+    }
+
+    fn secret(&self, key: &Key) -> Result<Option<StoredSecret>, Failure> {
+        let Some(object) = self.secrets.get(key) else { return Ok(None) };
+        let secret: Secret = object.decode()?;
+        let rotation = secret.annotations().get(ROTATION_ANNOTATION).cloned();
+        Ok(Some(StoredSecret { meta: object.meta.clone(), files: Files::of(&secret), rotation }))
+    }
+
+    /// The user's Secret is not ours to label, so it is read rather than watched.
+    async fn brought_authority(
+        &self,
+        database: &ChronosDB,
+        names: &Names,
+    ) -> Result<Option<Result<Authority, String>>, Failure> {
+        let Some(name) = &database.spec.tls.ca_secret else { return Ok(None) };
+        let secret = self.api.get::<Secret>(&Kind::of::<Secret>(), &names.0.sibling(name)).await?;
+        let authority =
+            secret.ok_or("it does not exist".to_owned()).and_then(|it| Authority::brought(&Files::of(&it), Utc::now()));
+        Ok(Some(authority.map_err(|why| format!("Secret {name} cannot serve as tls.caSecret: {why}"))))
+    }
+
+    fn seed(&self, database: &ChronosDB, world: &World) -> Result<Option<Work<Seeded>>, Failure> {
+        let key = Key::of(database);
+        let wanted = seed_job(&self.config, database, world);
+        let Some(object) = wanted.and_then(|job| self.jobs.get(&key.sibling(&job.name_any()))) else { return Ok(None) };
+        let pods: Vec<Pod> = self.pods.of(&key).iter().map(|pod| pod.decode()).collect::<Result<_, _>>()?;
+        let since = object.meta.created;
+        Ok(Some(match progress(&object.decode::<Job>()?, &pods) {
+            _ if object.meta.deleting => Work::Underway { since, obstacle: None },
+            Progress::Waiting(obstacle) => Work::Underway { since, obstacle: Some(obstacle) },
+            Progress::Running { .. } => Work::Underway { since, obstacle: None },
+            Progress::Done(seeded) => Work::Done(seeded),
+            Progress::Failed { cause, .. } => Work::Failed { since, cause },
+        }))
+    }
+
+    fn upgrade_backup(&self, names: &Names, record: &Record) -> Result<Option<Work<()>>, Failure> {
+        let name = record.active_upgrade().and_then(|upgrade| upgrade.backup.as_ref());
+        let Some(object) = name.and_then(|name| self.backups.get(&names.0.sibling(name))) else { return Ok(None) };
+        let (backup, since): (ChronosDBBackup, Time) = (object.decode()?, object.meta.created);
+        Ok(Some(match backup.phase() {
+            BackupPhase::Completed => Work::Done(()),
+            BackupPhase::Failed => {
+                Work::Failed { since, cause: backup.status.and_then(|it| it.message).unwrap_or_default() }
+            }
+            BackupPhase::Pending | BackupPhase::Running | BackupPhase::Verifying => {
+                Work::Underway { since, obstacle: None }
+            }
+        }))
+    }
+}
+
+/// The clocks that the last status has started.
+fn read_status(database: &ChronosDB, names: &Names, world: &mut World) {
+    let Some(status) = &database.status else { return };
+    let unavailable = status.conditions.iter().find(|it| it.type_ == AVAILABLE && it.status != "True");
+    world.unavailable_since = unavailable.map(|condition| time_of(&condition.last_transition_time));
+    for (slot, seat) in world.record.iter().flat_map(|record| &record.members) {
+        let is_same = |it: &&crate::api::database_status::MemberStatus| {
+            *it.name == *names.member(*slot).name && it.id == seat.id.to_string()
+        };
+        let since = status.members.iter().flatten().find(is_same).and_then(|member| member.down_since);
+        world.down_since.extend(since.map(|since| (*slot, since)));
+    }
+}

@@ -1,0 +1,169 @@
+//! Asks the members and their agents, over connections that stay open.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
+
+use axum::body::Body;
+use futures::future::join_all;
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use operator_core::Key;
+use parking_lot::Mutex;
+
+use crate::{
+    agent::AgentState,
+    engine::admin::{Admin, Credentials, Report},
+    lifecycle::{Member, Pod, Quorum},
+    names::{AGENT_PORT, CLIENT_PORT, Names},
+    record::{ClusterId, Slot},
+};
+
+const AGENT_ANSWERS_WITHIN: Duration = Duration::from_secs(2);
+const LONGEST_STATE: usize = 16 << 10;
+
+pub(super) struct Probes {
+    agents: Client<HttpConnector, Body>,
+    engines: Mutex<HashMap<(Key, Slot), Connection>>,
+}
+
+struct Connection {
+    pod_uid: String,
+    credentials: Credentials,
+    admin: Admin,
+}
+
+/// The cluster that is asked.
+pub(super) struct Subject<'a> {
+    pub(super) names: &'a Names,
+    pub(super) cluster_id: ClusterId,
+    pub(super) credentials: Option<Credentials>,
+}
+
+impl Probes {
+    pub(super) fn new() -> Self {
+        let agents =
+            Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_max_idle_per_host(1).build_http();
+        Self { agents, engines: Mutex::default() }
+    }
+
+    /// Fills in what the pods at `addresses` say, and then asks for the membership. In that order, a member that
+    /// has data and is not listed has really been removed.
+    pub(super) async fn look(
+        &self,
+        subject: &Subject<'_>,
+        pods: &mut BTreeMap<Slot, Pod>,
+        addresses: &BTreeMap<Slot, IpAddr>,
+    ) -> Option<Quorum> {
+        for slot in Slot::all().filter(|slot| !addresses.contains_key(slot)) {
+            self.engines.lock().remove(&(subject.names.0.clone(), slot));
+        }
+        let reachable = pods.iter_mut().filter_map(|(slot, pod)| Some((*slot, *addresses.get(slot)?, pod)));
+        join_all(reachable.map(async |(slot, address, pod)| {
+            let (agent, engine) =
+                tokio::join!(self.ask_agent(address), self.ask_engine(subject, slot, address, &pod.uid));
+            pod.agent = agent.filter(|agent| agent.pod_uid == pod.uid);
+            (pod.engine, pod.silence) = (engine.as_ref().ok().cloned(), engine.err());
+        }))
+        .await;
+
+        let current = pods.iter().filter_map(|(slot, pod)| Some((*slot, pod.engine.as_ref().filter(|it| it.current)?)));
+        let mut witnesses: Vec<_> =
+            current.map(|(slot, report)| (report.leader != Some(report.id), slot, report.leader)).collect();
+        witnesses.sort();
+        // The first may have stopped since it answered.
+        for (_, witness, leader) in witnesses.into_iter().take(2) {
+            let Ok(listed) = self.admin(&subject.names.0, witness)?.members(subject.cluster_id).await else { continue };
+            let mut quorum = Quorum { witness, leader: None, members: BTreeMap::new(), strangers: Vec::new() };
+            for entry in listed {
+                match subject.names.slot_at(&entry.peer_url) {
+                    Some(slot) => {
+                        quorum.members.insert(slot, Member { id: entry.id, learner: entry.learner });
+                        quorum.leader = quorum.leader.or((Some(entry.id) == leader).then_some(slot));
+                    }
+                    None => quorum.strangers.push(entry.peer_url),
+                }
+            }
+            // An address that has passed from one member's pod to another's would make one member count twice.
+            for (slot, pod) in pods {
+                pod.engine.take_if(|report| quorum.members.get(slot).is_none_or(|member| member.id != report.id));
+            }
+            return Some(quorum);
+        }
+        None
+    }
+
+    /// Whether the members hold the same data, if that could be found out.
+    pub(super) async fn compare(
+        &self,
+        database: &Key,
+        members: impl Iterator<Item = Slot>,
+        revision: i64,
+    ) -> Option<bool> {
+        let hashes = join_all(members.map(async |slot| self.admin(database, slot)?.hash(revision).await.ok())).await;
+        let hashes: Vec<_> = hashes.into_iter().collect::<Option<_>>()?;
+        let first = hashes.first()?;
+        let is_comparable =
+            hashes.iter().all(|hash| (hash.revision, hash.compacted) == (first.revision, first.compacted));
+        is_comparable.then(|| hashes.iter().all(|hash| hash == first))
+    }
+
+    /// The connection to a member that answered the last look.
+    pub(super) fn admin(&self, database: &Key, slot: Slot) -> Option<Admin> {
+        self.engines.lock().get(&(database.clone(), slot)).map(|connection| connection.admin.clone())
+    }
+
+    pub(super) fn forget(&self, database: &Key) {
+        self.engines.lock().retain(|(key, _), _| key != database);
+    }
+
+    async fn ask_agent(&self, address: IpAddr) -> Option<AgentState> {
+        let ask = async {
+            let uri = format!("http://{}/state", SocketAddr::new(address, AGENT_PORT)).parse().ok()?;
+            let body = Body::new(self.agents.get(uri).await.ok()?.into_body());
+            serde_json::from_slice(&axum::body::to_bytes(body, LONGEST_STATE).await.ok()?).ok()
+        };
+        tokio::time::timeout(AGENT_ANSWERS_WITHIN, ask).await.ok()?
+    }
+
+    async fn ask_engine(
+        &self,
+        subject: &Subject<'_>,
+        slot: Slot,
+        address: IpAddr,
+        pod_uid: &str,
+    ) -> Result<Report, String> {
+        let credentials = subject.credentials.as_ref().ok_or("there is no client certificate")?;
+        let key = (subject.names.0.clone(), slot);
+        let known = (self.engines.lock().get(&key))
+            .filter(|known| known.pod_uid == pod_uid && known.credentials == *credentials)
+            .map(|known| known.admin.clone());
+        let ask = async {
+            let mut admin = match known {
+                Some(admin) => admin,
+                None => {
+                    let address = SocketAddr::new(address, CLIENT_PORT).to_string();
+                    Admin::connect(&address, &subject.names.client_host(), credentials).await?
+                }
+            };
+            admin.report().await.map(|report| (admin, report))
+        };
+        match ask.await {
+            Ok((_, report)) if report.cluster_id != subject.cluster_id => Err("another cluster answers there".into()),
+            Ok((admin, report)) => {
+                self.engines
+                    .lock()
+                    .insert(key, Connection { pod_uid: pod_uid.into(), credentials: credentials.clone(), admin });
+                Ok(report)
+            }
+            Err(error) => {
+                self.engines.lock().remove(&key);
+                Err(error.to_string())
+            }
+        }
+    }
+}

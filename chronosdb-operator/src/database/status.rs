@@ -1,0 +1,142 @@
+//! What the user is told: the status, its conditions, and Events for what has changed in it.
+
+use chrono::SubsecRound;
+use operator_core::{Condition, Event, Key};
+
+use crate::{
+    api::{
+        database::ChronosDB,
+        database_status::{DatabaseStatus, MemberStatus, Phase, Role, UpgradePhase, UpgradeStatus},
+    },
+    config::Config,
+    lifecycle::{self, Decision, View, Wanted},
+    names::{CLIENT_PORT, COMPONENT_LABEL, DATABASE_LABEL, MEMBER_COMPONENT, Names},
+    pki::Outlook,
+    record::{Seat, Slot},
+};
+
+/// Whether the database serves, whatever else is going on.
+pub(super) const AVAILABLE: &str = "Available";
+const EVEN_SIZE: &str = "EvenSize";
+const ROTATING: &str = "RotatingCA";
+pub(super) const CONDITIONS: &[&str] = &[AVAILABLE, EVEN_SIZE, ROTATING];
+
+pub(super) fn status(config: &Config, database: &ChronosDB, view: Option<&View<'_>>, phase: Phase) -> DatabaseStatus {
+    let names = Names(Key::of(database));
+    let mut status = DatabaseStatus {
+        phase: Some(phase),
+        endpoint: Some(format!("https://{}.{}:{CLIENT_PORT}", names.client_host(), config.cluster_domain)),
+        selector: Some(format!("{COMPONENT_LABEL}={MEMBER_COMPONENT},{DATABASE_LABEL}={}", names.database())),
+        replicas: Some(0),
+        ready_replicas: Some(0),
+        ..DatabaseStatus::default()
+    };
+    let Some((view, cluster)) = view.and_then(|view| Some((view, view.record.cluster.as_ref()?))) else {
+        return status;
+    };
+
+    let is_listed = |slot: &Slot| view.quorate().is_none_or(|quorate| quorate.is_member(*slot));
+    let seats = view.record.members.iter().filter(|(slot, _)| is_listed(slot));
+    let members: Vec<_> = seats.map(|(slot, seat)| member(view, *slot, seat)).collect();
+    status.current_version = Some(view.record.settled_engine().name.clone());
+    status.cluster_id = Some(cluster.cluster_id.to_string());
+    status.leader = members.iter().find(|member| member.role == Role::Leader).map(|member| member.name.clone());
+    status.replicas = members.len().try_into().ok();
+    status.ready_replicas = members.iter().filter(|member| member.healthy).count().try_into().ok();
+    status.members = Some(members);
+    status.upgrade = upgrade(database, view);
+    status
+}
+
+fn member(view: &View<'_>, slot: Slot, seat: &Seat) -> MemberStatus {
+    let quorum = view.world.quorum.as_ref();
+    let role = match quorum.and_then(|quorum| quorum.leader) {
+        Some(leader) if leader == slot => Role::Leader,
+        _ if seat.learner => Role::Learner,
+        _ => Role::Follower,
+    };
+    // Time without a quorum does not count: when it returns, the others get their full time to follow.
+    let is_down = quorum.is_some() && view.is_down(slot);
+    MemberStatus {
+        name: view.name(slot),
+        id: seat.id.to_string(),
+        role,
+        healthy: view.is_sound(slot),
+        version: view.report(slot).and_then(|report| report.version).map(|version| version.to_string()),
+        node: view.pod(slot).and_then(|pod| pod.node.clone()),
+        down_since: is_down.then(|| view.world.down_since.get(&slot).copied().unwrap_or(view.now.trunc_subsecs(0))),
+        message: (!view.is_sound(slot)).then(|| view.ailment(slot)),
+    }
+}
+
+fn upgrade(database: &ChronosDB, view: &View<'_>) -> Option<UpgradeStatus> {
+    if let Some(refusal) = lifecycle::refusal(view) {
+        let (from, to) = (view.record.engine.name.clone(), database.spec.version.clone());
+        return Some(UpgradeStatus { from, to, phase: UpgradePhase::Refused, backup: None, message: Some(refusal) });
+    }
+    view.record.upgrade.as_ref().map(|upgrade| UpgradeStatus {
+        from: upgrade.from.name.clone(),
+        to: upgrade.to.name.clone(),
+        phase: upgrade.phase,
+        backup: upgrade.backup.clone(),
+        message: upgrade.cause.clone(),
+    })
+}
+
+pub(super) fn conditions(
+    wanted: &Wanted,
+    view: Option<&View<'_>>,
+    decision: &Decision,
+    certificates: &Outlook,
+) -> Vec<Condition> {
+    let mut conditions = vec![match view.and_then(View::quorate) {
+        Some(_) => Condition::new(AVAILABLE, true, "QuorumHolds", "a quorum of the members answers"),
+        None => Condition::new(AVAILABLE, false, decision.health.reason, "no quorum of the members answers"),
+    }];
+    if wanted.replicas.is_multiple_of(2) {
+        let (size, fewer) = (wanted.replicas, wanted.replicas - 1);
+        let message = format!("{size} members survive no more failures than {fewer}; choose an odd number");
+        conditions.push(Condition::new(EVEN_SIZE, true, EVEN_SIZE, message));
+    }
+    conditions.extend(certificates.rotation.as_ref().map(|waiting| Condition::new(ROTATING, true, ROTATING, waiting)));
+    conditions
+}
+
+pub(super) fn events(old: Option<&DatabaseStatus>, new: &DatabaseStatus, conditions: &[Condition]) -> Vec<Event> {
+    let held =
+        |name: &str| old.is_some_and(|old| old.conditions.iter().any(|it| it.type_ == name && it.status == "True"));
+    let began = |name: &str| conditions.iter().find(|it| it.name == name && it.holds && !held(name));
+    let mut events = Vec::new();
+    events.extend(began(EVEN_SIZE).map(|even| Event::warning(EVEN_SIZE, &even.message)));
+    if began(AVAILABLE).is_some() && old.is_some_and(|old| old.phase == Some(Phase::QuorumLost)) {
+        events.push(Event::normal("QuorumRegained", "A quorum of the members answers again"));
+    }
+    let before = old.and_then(|old| old.upgrade.as_ref());
+    let is_news =
+        |upgrade: &&UpgradeStatus| before.is_none_or(|old| (old.phase, &old.to) != (upgrade.phase, &upgrade.to));
+    // The last upgrade shows again when a refused version is taken back, which is no news.
+    let is_echo = |upgrade: &&UpgradeStatus| {
+        matches!(upgrade.phase, UpgradePhase::Completed | UpgradePhase::RolledBack)
+            && before.is_none_or(|old| old.phase.is_final())
+    };
+    events.extend(new.upgrade.as_ref().filter(|upgrade| is_news(upgrade) && !is_echo(upgrade)).map(upgrade_event));
+    events
+}
+
+fn upgrade_event(UpgradeStatus { from, to, phase, message, .. }: &UpgradeStatus) -> Event {
+    let (reason, doing) = match phase {
+        UpgradePhase::Validating => ("UpgradeValidating", "checking that the members are healthy"),
+        UpgradePhase::BackingUp => ("UpgradeBackingUp", "taking a backup"),
+        UpgradePhase::Canary => ("UpgradeCanary", "moving one member"),
+        UpgradePhase::Rolling => ("UpgradeRolling", "moving the other members"),
+        UpgradePhase::Verifying => ("UpgradeVerifying", "comparing the members' data"),
+        UpgradePhase::Completed => ("UpgradeCompleted", "completed"),
+        UpgradePhase::RollingBack => ("UpgradeRollingBack", "rolling back"),
+        UpgradePhase::RolledBack => ("UpgradeRolledBack", "rolled back"),
+        UpgradePhase::Refused => ("UpgradeRefused", "refused"),
+    };
+    match message {
+        Some(cause) => Event::warning(reason, format!("From {from} to {to}: {doing}: {cause}")),
+        None => Event::normal(reason, format!("From {from} to {to}: {doing}")),
+    }
+}

@@ -1,0 +1,138 @@
+//! The flags that a member's etcd is started with.
+
+use std::path::Path;
+
+use super::Version;
+use crate::{
+    names::{CLIENT_PORT, METRICS_PORT, PEER_PORT},
+    pki::{Chain, files},
+    record::Incarnation,
+};
+
+/// Flags that we set, or that would undo what ours do.
+const RESERVED: [&str; 12] = [
+    "name|data-dir|wal-dir|config-file|help|version",
+    "listen-.*|advertise-.*|initial-advertise-.*",
+    "initial-cluster.*|discovery.*|proxy.*|force-new-cluster|strict-reconfig-check",
+    "unsafe-no-fsync",
+    "quota-backend-bytes|auto-compaction-.*",
+    "logger|log-outputs|enable-log-rotation",
+    "(peer-)?(client-)?cert-.*",
+    "(peer-)?(client-)?key-file",
+    "(peer-)?trusted-ca-file",
+    "(peer-)?auto-tls",
+    "(experimental-)?peer-skip-.*",
+    "pre-vote",
+];
+
+/// The CEL rule that keeps a list of extra flags clear of ours.
+pub fn not_reserved_rule() -> String {
+    format!("self.all(flag, !flag.matches('^--({})(=|$)'))", RESERVED.join("|"))
+}
+
+/// All that the flags depend on.
+pub struct Launch<'a> {
+    pub version: Version,
+    pub name: &'a str,
+    pub host: &'a str,
+    pub incarnation: &'a Incarnation,
+    pub data: &'a Path,
+    pub tls: &'a Path,
+    /// The names and peer URLs of all members. Only a first start reads it.
+    pub cluster: &'a [(String, String)],
+    pub quota_bytes: u64,
+    pub compact_after_seconds: Option<u64>,
+    pub extra: &'a [String],
+}
+
+impl Launch<'_> {
+    /// The user's flags come first, since the last of a name wins.
+    pub fn flags(&self) -> Vec<String> {
+        let Self { host, version, .. } = self;
+        let file = |name: &str| self.tls.join(name).display().to_string();
+        let leaf = |chain| files::leaf(chain, Some(self.incarnation));
+        let (server, client, peer) = (leaf(Chain::Server), leaf(Chain::Client), leaf(Chain::Peer));
+        let cluster: Vec<_> = self.cluster.iter().map(|(name, url)| format!("{name}={url}")).collect();
+        let prefix = if version.series() < (3, 6) { "experimental-" } else { "" };
+        let skip_peer_address_check = format!("{prefix}peer-skip-client-san-verification");
+
+        let mut ours = vec![
+            ("name", self.name.into()),
+            ("data-dir", self.data.display().to_string()),
+            // Go listens on IPv6 too for this address.
+            ("listen-client-urls", format!("https://0.0.0.0:{CLIENT_PORT}")),
+            ("listen-peer-urls", format!("https://0.0.0.0:{PEER_PORT}")),
+            ("listen-metrics-urls", format!("http://0.0.0.0:{METRICS_PORT}")),
+            ("advertise-client-urls", format!("https://{host}:{CLIENT_PORT}")),
+            ("initial-advertise-peer-urls", format!("https://{host}:{PEER_PORT}")),
+            ("initial-cluster", cluster.join(",")),
+            // Never `new`: an empty directory must not found a cluster.
+            ("initial-cluster-state", "existing".into()),
+            ("client-cert-auth", "true".into()),
+            ("cert-file", file(&server.certificate)),
+            ("key-file", file(&server.key)),
+            ("trusted-ca-file", file(files::bundle(Chain::Client))),
+            ("peer-client-cert-auth", "true".into()),
+            ("peer-cert-file", file(&peer.certificate)),
+            ("peer-key-file", file(&peer.key)),
+            ("peer-trusted-ca-file", file(files::bundle(Chain::Peer))),
+            ("peer-cert-allowed-cn", files::peer_name(self.incarnation)),
+            // Peers are known by their own CA and that name. Checking their address against DNS as well would only
+            // shut a restarted member out until the caches of DNS have run out.
+            (&skip_peer_address_check, "true".into()),
+            // Without it, a member that comes back can depose a healthy leader.
+            ("pre-vote", "true".into()),
+            ("logger", "zap".into()),
+            ("log-outputs", "stderr".into()),
+            ("quota-backend-bytes", self.quota_bytes.to_string()),
+        ];
+        // The JSON gateway calls the member itself, as a client. 3.4 has no way to give it a client's certificate.
+        if version.series() >= (3, 5) {
+            ours.extend([("client-cert-file", file(&client.certificate)), ("client-key-file", file(&client.key))]);
+        } else {
+            ours.push(("enable-grpc-gateway", "false".into()));
+        }
+        if let Some(seconds) = self.compact_after_seconds {
+            ours.extend([
+                ("auto-compaction-mode", "periodic".into()),
+                ("auto-compaction-retention", format!("{seconds}s")),
+            ]);
+        }
+        self.extra.iter().cloned().chain(ours.into_iter().map(|(name, value)| format!("--{name}={value}"))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn flags(version: &str) -> Vec<String> {
+        let launch = Launch {
+            version: version.parse().unwrap(),
+            name: "db-1",
+            host: "db-1.db-peers.ns.svc",
+            incarnation: &"1-abcdef".parse().unwrap(),
+            data: Path::new("/data"),
+            tls: Path::new("/tls"),
+            cluster: &[("db-1".into(), "https://db-1.db-peers.ns.svc:2380".into())],
+            quota_bytes: 1 << 30,
+            compact_after_seconds: Some(3600),
+            extra: &["--snapshot-count=1".into()],
+        };
+        launch.flags()
+    }
+
+    #[test]
+    fn no_member_ever_starts_as_new() {
+        for version in ["3.4.23", "3.5.16", "3.6.1"] {
+            assert!(flags(version).contains(&"--initial-cluster-state=existing".into()));
+        }
+    }
+
+    #[test]
+    fn flags_follow_the_version() {
+        let has = |version, flag: &str| flags(version).iter().any(|given| given.starts_with(flag));
+        assert!(!has("3.4.23", "--client-cert-file") && has("3.5.16", "--client-cert-file"));
+        assert!(has("3.5.16", "--experimental-") && !has("3.6.1", "--experimental-"));
+    }
+}

@@ -1,0 +1,100 @@
+//! Small steps that disturb nobody, and so go along with whatever else is decided.
+
+use operator_core::Health;
+
+use super::{Claim, Decision, Step, View};
+use crate::record::Slot;
+
+pub(super) fn add(view: &View<'_>, mut decision: Decision) -> Decision {
+    // Until the record is this resource's, nothing else is either.
+    if view.record.owner != view.wanted.uid {
+        return decision;
+    }
+    // Nothing is done on the strength of a record until the claims have their copies of it.
+    let mut steps: Vec<Step> = mirror(view).collect();
+    steps.extend(restore_service(view, &decision));
+    steps.extend(nudge(view));
+    steps.append(&mut decision.steps);
+    steps.extend(missing_claims(view));
+    steps.extend(renew_set(view));
+    steps.extend(
+        too_small(view)
+            .filter(|_| view.world.growth_refused.is_none())
+            .map(|(slot, claim)| Step::GrowClaim { slot, uid: claim.uid.clone() }),
+    );
+    let health = volume_health(view).filter(|_| decision.health.is_ready()).unwrap_or(decision.health);
+    Decision { steps, health, ..decision }
+}
+
+fn claims<'a>(view: &View<'a>) -> impl Iterator<Item = (Slot, &'a Claim)> + use<'a> {
+    view.world.claims.iter().filter(|(_, claim)| !claim.deleting).map(|(slot, claim)| (*slot, claim))
+}
+
+fn mirror(view: &View<'_>) -> impl Iterator<Item = Step> {
+    let owner = view.wanted.owns_volumes.then_some(&view.wanted.uid);
+    claims(view)
+        .filter(move |(_, claim)| claim.mirrored != Some(view.record.serial) || claim.owner.as_ref() != owner)
+        .map(|(slot, claim)| Step::Mirror { slot, uid: claim.uid.clone() })
+}
+
+/// Puts back into the client Service what is no longer being kept out of it.
+fn restore_service(view: &View<'_>, decision: &Decision) -> impl Iterator<Item = Step> {
+    let is_back = |slot: Slot| decision.drains != Some(slot) && view.is_current(slot) && !view.is_leaving(slot);
+    (view.world.pods.iter())
+        .filter(move |(slot, pod)| pod.drained.is_some() && is_back(**slot))
+        .map(|(slot, pod)| Step::SetServing { slot: *slot, uid: pod.uid.clone(), serving: true })
+}
+
+fn nudge(view: &View<'_>) -> impl Iterator<Item = Step> {
+    view.world.pods.iter().filter_map(|(slot, pod)| {
+        let digest = &view.world.certificates.as_ref()?.files;
+        let is_behind = pod.agent.as_ref()?.mounted != *digest && pod.nudged.as_ref() != Some(digest);
+        (is_behind && pod.deleted_by.is_none()).then(|| Step::Nudge {
+            slot: *slot,
+            uid: pod.uid.clone(),
+            digest: digest.clone(),
+        })
+    })
+}
+
+/// The StatefulSet makes a claim along with its pod, and not when the claim goes later.
+fn missing_claims(view: &View<'_>) -> impl Iterator<Item = Step> {
+    let lacks_claim = |slot: &Slot| {
+        !view.world.claims.contains_key(slot) && view.pod(*slot).is_some_and(|pod| pod.deleted_by.is_none())
+    };
+    Slot::first(view.record.pod_count()).filter(lacks_claim).map(Step::CreateClaim)
+}
+
+fn renew_set(view: &View<'_>) -> Option<Step> {
+    let set = view.world.set.as_ref().filter(|set| !set.deleting)?;
+    (set.volume_bytes != view.wanted.volume_size.bytes() || set.volume_class != view.wanted.volume_class)
+        .then_some(Step::RenewSet)
+}
+
+fn undersized<'a>(view: &View<'a>) -> impl Iterator<Item = (Slot, &'a Claim)> + use<'a> {
+    let bytes = view.wanted.volume_size.bytes();
+    claims(view).filter(move |(_, claim)| claim.bound && claim.capacity < bytes)
+}
+
+fn too_small<'a>(view: &View<'a>) -> impl Iterator<Item = (Slot, &'a Claim)> + use<'a> {
+    let bytes = view.wanted.volume_size.bytes();
+    undersized(view).filter(move |(_, claim)| claim.requested < bytes)
+}
+
+fn volume_health(view: &View<'_>) -> Option<Health> {
+    let (slot, _) = undersized(view).next().filter(|_| !view.record.stopped)?;
+    let (claim, size) = (view.wanted.names.claim(slot).name, view.wanted.volume_size.as_str());
+    Some(match view.world.growth_refused.as_ref().filter(|_| too_small(view).next().is_some()) {
+        Some(refusal) => Health::stalled(
+            "VolumeNotExpandable",
+            format!(
+                "claim {claim} cannot grow to {size}: {refusal}. Allow expansion in its StorageClass, or with three or \
+                 more members delete one claim at a time to have it replaced by a larger one"
+            ),
+        ),
+        None => Health::reconciling(
+            "ExpandingVolumes",
+            format!("claim {claim} is growing to {size}; its Events say how far it is"),
+        ),
+    })
+}

@@ -1,0 +1,102 @@
+//! Replaces members that will not come back by themselves.
+
+use std::time::Duration;
+
+use chrono::SecondsFormat;
+use operator_core::{Event, Time};
+
+use super::{Decision, Quorate, Step, membership};
+use crate::{
+    api::database_status::Phase,
+    record::{Record, Slot},
+};
+
+/// A replacement that takes longer gives up its place, so that stuck ones cannot block all healing.
+const PLACE_TIME: Duration = Duration::from_secs(600);
+
+/// Whether a database holds one of the operator's places for replacing a member.
+pub fn is_replacing(record: &Record, now: Time) -> bool {
+    record.replacing_since.is_some_and(|since| (now - since).to_std().unwrap_or_default() < PLACE_TIME)
+}
+
+pub(super) fn replace(view: &Quorate<'_>) -> Option<Decision> {
+    let has_vacancy = view.voters().count() < view.wanted.replicas.into();
+    // One that still serves keeps its vote until the member that is missing already has been made up for.
+    let can_go = |slot: &Slot| view.can_spare(*slot) && !(has_vacancy && view.is_current(*slot));
+    let hopeless = view.members().filter(can_go).filter_map(|slot| Some((slot, verdict(view, slot)?)));
+    let (slot, why) = hopeless.min_by_key(|(slot, _)| view.is_current(*slot))?;
+
+    let name = view.name(slot);
+    let decision = Decision::busy(Phase::Degraded, "Replacing", format!("replacing {name}: {why}"));
+    if is_replacing(view.record, view.now) {
+        let event = Event::warning("MemberReplaced", format!("Removed {name} so that it rejoins empty: {why}"));
+        membership::remove(view, slot, decision, event)
+    } else if view.world.replacements_are_full {
+        let message = format!("{name} will be replaced when other databases have finished replacing theirs: {why}");
+        Some(Decision::busy(Phase::Degraded, "ReplacementQueued", message))
+    } else {
+        Some(decision.then(Step::BeginReplacement(view.record.with(|it| it.replacing_since = Some(view.now)).into())))
+    }
+}
+
+/// Why a member should be replaced.
+fn verdict(view: &Quorate<'_>, slot: Slot) -> Option<String> {
+    let is_deleted = view.world.claims.get(&slot).is_some_and(|claim| claim.deleting);
+    let is_empty = view.pod(slot).and_then(|pod| pod.agent.as_ref()).is_some_and(|agent| !agent.has_data);
+    let blames_us = is_broken_by_change(view, slot);
+    if let Some(loss) = view.loss(slot).filter(|_| is_deleted || is_empty || !blames_us) {
+        return Some(loss);
+    }
+    let is_due = replace_at(view, slot).is_some_and(|due| due <= view.now);
+    (is_due && !blames_us)
+        .then(|| format!("it has been down for longer than healing.replaceAfter ({})", view.ailment(slot)))
+}
+
+fn replace_at(view: &Quorate<'_>, slot: Slot) -> Option<Time> {
+    let noticed = *view.world.down_since.get(&slot).filter(|_| view.is_down(slot))?;
+    // It may have been up again while the operator was away.
+    let since = view.pod(slot).filter(|pod| pod.running).map_or(noticed, |pod| noticed.max(pod.changed));
+    since.checked_add_signed(chrono::TimeDelta::from_std(view.wanted.replace_after?).ok()?)
+}
+
+/// It has a configuration on which no member is healthy, while others run on an earlier one. A new member would
+/// break in the same way, and have no data either.
+fn is_broken_by_change(view: &Quorate<'_>, slot: Slot) -> bool {
+    let is_proven = |revision: &str, image: &str| {
+        let mut proofs = view.voters().filter(|other| view.is_current(*other)).filter_map(|other| view.pod(other));
+        proofs.any(|other| other.revision == revision && other.image == image)
+    };
+    match view.pod(slot) {
+        Some(pod) => pod.deleted_by.is_none() && !is_proven(&pod.revision, &pod.image),
+        // Admission or a quota may be refusing the new pod.
+        None => !is_proven(&view.record.revision, &view.record.engine.image),
+    }
+}
+
+pub(super) fn report_unwell(view: &Quorate<'_>) -> Option<Decision> {
+    let slot = view.voters().filter(|slot| !view.is_sound(*slot)).min_by_key(|slot| view.cause(*slot).is_none())?;
+    if let Some(loss) = view.loss(slot).filter(|_| !view.can_spare(slot)) {
+        let message = format!(
+            "{}: {loss}, and the others cannot do without it; take a backup now, then raise spec.replicas or restore",
+            view.name(slot),
+        );
+        return Some(Decision::stalled(Phase::Degraded, "DataAtRisk", message));
+    }
+    let is_rolling = view.members().filter_map(|slot| view.pod(slot)).any(|pod| view.needs_restart(pod));
+    let is_fresh = view.pod(slot).is_none_or(|pod| !view.has_lasted(pod.created));
+    Some(if view.is_down(slot) && is_broken_by_change(view, slot) && view.cause(slot).is_some() && !is_fresh {
+        let goal = "the last change to the spec keeps a member from starting, so it goes no further; correct it";
+        view.wait_for(Phase::Degraded, slot, "ChangeFailed", goal)
+    } else if is_rolling && (is_fresh || view.is_leaving(slot)) {
+        view.wait_for(view.phase_or(Phase::Updating), slot, "Restarting", "restarting the members one at a time")
+    } else {
+        let goal = match replace_at(view, slot) {
+            Some(due) => {
+                format!("a member is down, and is replaced at {}", due.to_rfc3339_opts(SecondsFormat::Secs, true))
+            }
+            None => "a member is not healthy".into(),
+        };
+        let phase = if view.record.starting.is_some() { view.phase_or(Phase::Degraded) } else { Phase::Degraded };
+        view.wait_for(phase, slot, "MemberUnhealthy", &goal)
+    })
+}

@@ -1,0 +1,82 @@
+//! A database's life as a pure state machine: from what is wanted and what was seen, the one next step.
+//!
+//! It is a chain of small planners. Each guards its own steps, so that their order is one of urgency, not of safety.
+
+mod chores;
+mod healing;
+mod membership;
+mod quorum;
+mod rollout;
+mod space;
+mod start;
+mod step;
+mod upgrade;
+mod view;
+mod world;
+
+pub use healing::is_replacing;
+use operator_core::{Health, Time};
+pub use quorum::UNREACHABLE;
+pub use step::{Decision, Step};
+pub use upgrade::refusal;
+pub use view::{Quorate, View};
+pub use world::*;
+
+use crate::api::database_status::Phase;
+
+/// These need no quorum. The first that has something to say decides.
+const ALWAYS: [fn(&View<'_>) -> Option<Decision>; 8] = [
+    start::adopt_data,
+    start::yield_to_restore,
+    rollout::adopt_settings,
+    start::seed,
+    start::stop_or_start,
+    upgrade::turn_back,
+    rollout::repair,
+    quorum::mind_strangers,
+];
+
+/// These need a quorum. The first that has a step decides, so that one that waits does not hold up the others.
+const WITH_QUORUM: [fn(&Quorate<'_>) -> Option<Decision>; 10] = [
+    membership::record_members,
+    membership::vacate,
+    healing::replace,
+    membership::shrink,
+    membership::grow,
+    upgrade::advance,
+    healing::report_unwell,
+    rollout::roll,
+    space::reclaim,
+    start::settle,
+];
+
+pub fn decide(wanted: &Wanted, world: &World, now: Time) -> Decision {
+    let mut decision = match View::new(wanted, world, now) {
+        None => start::establish(wanted, world, now),
+        Some(view) => chores::add(&view, upgrade::overlay(&view, next(&view))),
+    };
+    if wanted.paused {
+        let message = format!("spec.paused is set, so nothing is changed; {}", decision.health.message);
+        let health = if decision.health.is_ready() { Health::ready } else { Health::stalled };
+        decision = Decision::new(decision.phase, health("Paused", message));
+    }
+    decision
+}
+
+fn next(view: &View<'_>) -> Decision {
+    if let Some(decision) = ALWAYS.iter().find_map(|planner| planner(view)) {
+        return decision;
+    }
+    let Some(quorate) = view.quorate() else { return quorum::report_absence(view) };
+    let mut waiting = None;
+    for decision in WITH_QUORUM.iter().filter_map(|planner| planner(&quorate)) {
+        if decision.is_active() {
+            return decision;
+        }
+        waiting.get_or_insert(decision);
+    }
+    waiting.unwrap_or_else(|| {
+        let message = format!("{0} of {0} members are healthy", quorate.voters().count());
+        Decision::new(Phase::Running, Health::ready("Healthy", message))
+    })
+}

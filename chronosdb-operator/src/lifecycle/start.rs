@@ -1,0 +1,186 @@
+//! How a database comes to have data and running pods, and how it stops.
+
+use std::time::Duration;
+
+use operator_core::{Health, Time, digest};
+
+use super::{Claim, Decision, Quorate, Step, View, Wanted, Work, World};
+use crate::{
+    api::database_status::Phase,
+    record::{Record, Slot, Start, StartCause},
+};
+
+const RETRY_SEED_AFTER: Duration = Duration::from_secs(30);
+
+/// Without a record, the claims decide: their copy is taken, or if there are none a new database begins.
+pub(super) fn establish(wanted: &Wanted, world: &World, now: Time) -> Decision {
+    match &world.newer_copy {
+        _ if are_doomed(wanted, world) => await_deletion(),
+        Some(copy) => Decision::busy(Phase::Degraded, "RecoveringRecord", "writing the record again from the claims")
+            .write(copy.with(|_| {}))
+            .tell("RecordRecovered", "The record was missing or out of date, and was taken from the claims"),
+        None => begin(wanted, 1, now),
+    }
+}
+
+fn begin(wanted: &Wanted, serial: u64, now: Time) -> Decision {
+    let engine = match &wanted.engine {
+        Ok(engine) => engine.clone(),
+        Err(refusal) => return Decision::stalled(Phase::Failed, "VersionRefused", refusal),
+    };
+    let record = Record {
+        format: Record::FORMAT,
+        serial,
+        owner: wanted.uid.clone(),
+        cluster: None,
+        members: Default::default(),
+        slots: wanted.replicas,
+        stopped: true,
+        starting: Some(Start { cause: StartCause::Bootstrap, since: now }),
+        engine,
+        agent_image: wanted.agent_image.clone(),
+        settings: wanted.settings.clone(),
+        revision: digest(&wanted.settings),
+        upgrade: None,
+        replacing_since: None,
+        space_repair: None,
+        restore: None,
+        restored: Vec::new(),
+    };
+    Decision::busy(Phase::Bootstrapping, "Seeding", "preparing the first volume").then(Step::Begin(record.into()))
+}
+
+/// A resource that was created again takes the data that its namesake left.
+pub(super) fn adopt_data(view: &View<'_>) -> Option<Decision> {
+    let View { wanted, world, record, now } = *view;
+    if record.owner == wanted.uid {
+        None
+    } else if world.claims.is_empty() {
+        Some(begin(wanted, record.serial + 1, now))
+    } else if are_doomed(wanted, world) {
+        Some(await_deletion())
+    } else {
+        let adopted = record.with(|record| {
+            record.owner = wanted.uid.clone();
+            record.upgrade.take_if(|upgrade| upgrade.phase.is_final());
+            let cause = record.starting.map_or(StartCause::Resume, |start| start.cause);
+            record.starting = Some(Start { cause, since: now });
+        });
+        let decision = Decision::busy(Phase::Bootstrapping, "Starting", "starting from the volumes that were kept");
+        Some(decision.write(adopted).tell("DataAdopted", "Found the volumes of an earlier database of this name"))
+    }
+}
+
+/// All claims are those of a namesake, and go with it.
+fn are_doomed(wanted: &Wanted, world: &World) -> bool {
+    let is_doomed = |claim: &Claim| claim.deleting || claim.owner.as_ref().is_some_and(|owner| *owner != wanted.uid);
+    let is_ours = world.newer_copy.as_ref().is_some_and(|copy| copy.owner == wanted.uid);
+    !is_ours && !world.claims.is_empty() && world.claims.values().all(is_doomed)
+}
+
+fn await_deletion() -> Decision {
+    let message = "waiting until the volumes of an earlier database of this name have been deleted";
+    Decision::busy(Phase::Bootstrapping, "AwaitingDeletion", message)
+}
+
+pub(super) fn yield_to_restore(view: &View<'_>) -> Option<Decision> {
+    let lock = view.record.restore.as_ref()?;
+    Some(Decision::busy(Phase::Restoring, "Restoring", format!("ChronosDBRestore {} is preparing the data", lock.name)))
+}
+
+/// Until the first volume has been seeded nothing is pinned, so that a mistake in the spec can simply be corrected.
+pub(super) fn seed(view: &View<'_>) -> Option<Decision> {
+    let View { wanted, world, record, now } = *view;
+    if record.cluster.is_some() {
+        return None;
+    }
+    let phase = if wanted.restores_first { Phase::Restoring } else { Phase::Bootstrapping };
+    let busy = |message: &str| Decision::busy(phase, "Seeding", message);
+    let preparing = busy("preparing the first volume");
+    let engine = match &wanted.engine {
+        Ok(engine) => engine,
+        Err(refusal) => return Some(Decision::stalled(Phase::Failed, "VersionRefused", refusal)),
+    };
+    if (engine, &wanted.agent_image, wanted.replicas) != (&record.engine, &record.agent_image, record.slots) {
+        return Some(preparing.write(record.with(|record| {
+            (record.engine, record.agent_image) = (engine.clone(), wanted.agent_image.clone());
+            record.slots = wanted.replicas;
+        })));
+    }
+    let slot = Slot::FIRST;
+    Some(match (world.claims.get(&slot), &world.seed) {
+        (None, _) => preparing.then(Step::CreateClaim(slot)),
+        (Some(claim), _) if claim.deleting => preparing,
+        (Some(claim), _) if is_unfit(wanted, claim) => {
+            preparing.then(Step::DeleteClaim { slot, uid: claim.uid.clone() })
+        }
+        _ if wanted.restores_first => busy("waiting for the data that spec.restoreFrom names"),
+        (_, None | Some(Work::Underway { obstacle: None, .. })) => preparing,
+        (_, Some(Work::Underway { since, obstacle: Some(obstacle) })) if view.has_lasted(*since) => {
+            Decision::stalled(phase, "SeedStuck", format!("cannot prepare the first volume: {obstacle}"))
+        }
+        (_, Some(Work::Underway { obstacle: Some(obstacle), .. })) => {
+            busy(&format!("preparing the first volume: {obstacle}"))
+        }
+        (_, Some(Work::Done(seeded))) => {
+            preparing.write(record.with(|record| record.commit(slot, seeded, StartCause::Bootstrap, now)))
+        }
+        (_, Some(Work::Failed { since, cause })) => {
+            let failed = Decision::stalled(phase, "SeedFailed", format!("cannot prepare the first volume: {cause}"));
+            if view.age(*since) < RETRY_SEED_AFTER { failed } else { failed.then(Step::RetrySeed) }
+        }
+    })
+}
+
+/// A claim that has no volume yet, and asks for another than the spec now does.
+pub(super) fn is_unfit(wanted: &Wanted, claim: &Claim) -> bool {
+    let other_class = wanted.volume_class.is_some() && claim.class != wanted.volume_class;
+    !claim.bound && (other_class || claim.requested < wanted.volume_size.bytes())
+}
+
+pub(super) fn stop_or_start(view: &View<'_>) -> Option<Decision> {
+    let View { wanted, world, record, now } = *view;
+    let fenced: Vec<_> = world.pods.iter().filter(|(_, pod)| view.is_fenced(pod)).collect();
+    let overdue = fenced.iter().filter(|(_, pod)| view.is_overdue(pod));
+    let forced: Vec<_> = overdue.filter_map(|(slot, pod)| view.discard(**slot, pod)).collect();
+    if wanted.hibernated {
+        let stopping = Decision::busy(Phase::Hibernated, "Stopping", "stopping the members");
+        return Some(if !record.stopped {
+            stopping.write(record.with(|record| record.stopped = true)).tell("Hibernating", "Stopping all members")
+        } else if world.pods.is_empty() {
+            Decision::new(Phase::Hibernated, Health::ready("Hibernated", "no member runs, and the data is kept"))
+        } else {
+            Decision { steps: forced, ..stopping }
+        });
+    }
+    if !record.stopped {
+        return None;
+    }
+    // The new cluster starts only when no pod of the old one is left, so that the two never answer at once.
+    let phase = view.phase_or(Phase::Bootstrapping);
+    if !fenced.is_empty() || !view.pods_come_back_right() {
+        let message = if fenced.is_empty() { "starting the members" } else { "stopping the members of the old data" };
+        return Some(Decision { steps: forced, ..Decision::busy(phase, "Starting", message) }.watchful());
+    }
+    Some(Decision::busy(phase, "Starting", "starting the members").write(record.with(|record| {
+        record.stopped = false;
+        record.starting =
+            Some(Start { cause: record.starting.map_or(StartCause::Resume, |start| start.cause), since: now });
+    })))
+}
+
+/// Ends a start or a replacement once the database is whole.
+pub(super) fn settle(view: &Quorate<'_>) -> Option<Decision> {
+    let record = view.record;
+    let is_whole = view.members().eq(Slot::first(view.wanted.replicas)) && view.is_steady();
+    let has_resumed =
+        record.starting.is_some_and(|start| start.cause == StartCause::Resume && view.has_lasted(start.since));
+    let settled = if is_whole && (record.starting.is_some() || record.replacing_since.is_some()) {
+        record.with(|record| (record.starting, record.replacing_since) = (None, None))
+    } else if has_resumed {
+        record.with(|record| record.starting = None)
+    } else {
+        return None;
+    };
+    Some(Decision::busy(view.phase_or(Phase::Running), "Starting", "the members are up").write(settled))
+}

@@ -1,0 +1,118 @@
+//! What the lifecycle decides.
+
+use std::time::Duration;
+
+use operator_core::{Event, Health};
+
+use crate::{
+    api::database_status::Phase,
+    engine::admin::Request,
+    record::{Engine, Record, Slot},
+};
+
+/// Steps name pods and claims by UID, so that none can hit a successor.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Write the first record, if the API server confirms that there are no claims.
+    Begin(Box<Record>),
+    Record(Box<Record>),
+    /// Write the record, if a place for a replacement is still free.
+    BeginReplacement(Box<Record>),
+    /// Copy the record onto a claim, and set or clear its owner.
+    Mirror {
+        slot: Slot,
+        uid: String,
+    },
+    CreateClaim(Slot),
+    GrowClaim {
+        slot: Slot,
+        uid: String,
+    },
+    DeleteClaim {
+        slot: Slot,
+        uid: String,
+    },
+    /// By force, it does not wait for the kubelet.
+    DeletePod {
+        slot: Slot,
+        uid: String,
+        force: bool,
+    },
+    /// Change a pod's engine in place.
+    MovePod {
+        slot: Slot,
+        uid: String,
+        to: Engine,
+    },
+    /// Take a pod out of the client Service, or put it back.
+    SetServing {
+        slot: Slot,
+        uid: String,
+        serving: bool,
+    },
+    /// Make the kubelet mount these certificates now.
+    Nudge {
+        slot: Slot,
+        uid: String,
+        digest: String,
+    },
+    /// Delete the StatefulSet but not its pods, so that it comes back with another template for claims.
+    RenewSet,
+    RetrySeed,
+    TakeBackup {
+        name: String,
+    },
+    Ask(Slot, Request),
+    Tell(Event),
+}
+
+#[derive(Clone, Debug)]
+pub struct Decision {
+    pub phase: Phase,
+    pub health: Health,
+    pub steps: Vec<Step>,
+    /// The member that is being kept out of the client Service.
+    pub drains: Option<Slot>,
+    pub wake: Option<Duration>,
+}
+
+impl Decision {
+    pub(super) fn new(phase: Phase, health: Health) -> Self {
+        Self { phase, health, steps: Vec::new(), drains: None, wake: None }
+    }
+
+    pub(super) fn busy(phase: Phase, reason: &'static str, message: impl Into<String>) -> Self {
+        Self::new(phase, Health::reconciling(reason, message))
+    }
+
+    pub(super) fn stalled(phase: Phase, reason: &'static str, message: impl Into<String>) -> Self {
+        Self::new(phase, Health::stalled(reason, message))
+    }
+
+    pub(super) fn then(mut self, step: Step) -> Self {
+        self.steps.push(step);
+        self
+    }
+
+    pub(super) fn write(self, record: Record) -> Self {
+        self.then(Step::Record(record.into()))
+    }
+
+    /// Adds an Event, for when the steps before it have succeeded.
+    pub(super) fn tell(self, reason: &'static str, note: impl Into<String>) -> Self {
+        self.then(Step::Tell(Event::normal(reason, note)))
+    }
+
+    pub(super) fn wake_in(self, delay: Duration) -> Self {
+        Self { wake: Some(delay), ..self }
+    }
+
+    /// Looks again soon, for a change in the engine that no watch would show.
+    pub(super) fn watchful(self) -> Self {
+        self.wake_in(Duration::from_secs(1))
+    }
+
+    pub(super) fn is_active(&self) -> bool {
+        !self.steps.is_empty() || self.drains.is_some()
+    }
+}

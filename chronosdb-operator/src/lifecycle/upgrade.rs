@@ -1,0 +1,261 @@
+//! Upgrades, and the way back.
+//!
+//! An evicted pod comes back on the template, so the template stays on the old image while pods are moved in place.
+//! It is flipped just before the last member moves. Once all members run a new minor version the engine commits to
+//! it, so for such an upgrade the flip is the point of no return.
+
+use operator_core::Health;
+
+use super::{Decision, Quorate, Step, View, Work};
+use crate::{
+    api::database_status::{Phase, UpgradePhase},
+    engine::rules,
+    record::{Engine, Record, Slot, Upgrade},
+};
+
+/// Why `spec.version` is not being moved to.
+pub fn refusal(view: &View<'_>) -> Option<String> {
+    view.record.cluster.as_ref().filter(|_| view.record.active_upgrade().is_none())?;
+    let wanted = view.wanted.engine.as_ref().map_err(String::clone);
+    wanted.and_then(|to| rules::check_upgrade(view.record.engine.version, to.version)).err()
+}
+
+/// The rollback that stands until the spec changes.
+fn standing_rollback<'a>(view: &View<'a>) -> Option<&'a Upgrade> {
+    let upgrade = view.record.upgrade.as_ref().filter(|upgrade| upgrade.phase == UpgradePhase::RolledBack)?;
+    let is_wanted = view.wanted.engine.as_ref().is_ok_and(|wanted| *wanted != view.record.engine);
+    (is_wanted && upgrade.failed_generation == Some(view.wanted.generation)).then_some(upgrade)
+}
+
+/// A database that serves, but not in the version that is asked for, is not Ready.
+pub(super) fn overlay(view: &View<'_>, decision: Decision) -> Decision {
+    let current = &view.record.engine.name;
+    let health = match (refusal(view), standing_rollback(view)) {
+        _ if !decision.health.is_ready() => decision.health,
+        (Some(refusal), _) => Health::stalled("UpgradeRefused", format!("{refusal}. The database stays on {current}")),
+        (_, Some(Upgrade { to, cause, .. })) => {
+            let cause = cause.as_deref().unwrap_or_default();
+            let message = format!("{} was rolled back to {current}: {cause}. Change the spec to try again", to.name);
+            Health::stalled("UpgradeRolledBack", message)
+        }
+        (None, None) => decision.health,
+    };
+    Decision { health, ..decision }
+}
+
+fn upgrading(upgrade: &Upgrade, doing: impl AsRef<str>) -> Decision {
+    let Upgrade { from, to, .. } = upgrade;
+    match upgrade.phase {
+        UpgradePhase::RollingBack => {
+            Decision::busy(Phase::Upgrading, "RollingBack", format!("back to {}: {}", from.name, doing.as_ref()))
+        }
+        _ => Decision::busy(
+            Phase::Upgrading,
+            "Upgrading",
+            format!("from {} to {}: {}", from.name, to.name, doing.as_ref()),
+        ),
+    }
+}
+
+fn enter(view: &View<'_>, upgrade: &Upgrade, phase: UpgradePhase) -> Record {
+    view.record.with(|record| record.upgrade = Some(Upgrade { phase, since: view.now, ..upgrade.clone() }))
+}
+
+/// Calls an upgrade off, when the spec no longer asks for it or a member fails on the new version.
+pub(super) fn turn_back(view: &View<'_>) -> Option<Decision> {
+    let upgrade = view.record.active_upgrade()?;
+    let is_wanted = view.wanted.engine.as_ref() == Ok(&upgrade.to);
+    match upgrade.phase {
+        UpgradePhase::Validating | UpgradePhase::BackingUp if !is_wanted => {
+            return Some(upgrading(upgrade, "called off").write(view.record.with(|record| record.upgrade = None)));
+        }
+        UpgradePhase::Canary | UpgradePhase::Rolling => {}
+        _ => return None,
+    }
+
+    let failed = failed_member(view, upgrade);
+    let (cause, failed_generation) = match failed {
+        _ if !is_wanted => ("spec.version was changed".into(), None),
+        Some(slot) => {
+            let cause =
+                format!("{} was not healthy within memberTimeout: {}", view.name(slot), misfit(view, slot, upgrade));
+            (cause, Some(view.wanted.generation))
+        }
+        None => return None,
+    };
+    if can_turn_back(view, upgrade) {
+        let turned = Upgrade { cause: Some(cause), failed_generation, ..upgrade.clone() };
+        let record = Record { engine: upgrade.from.clone(), ..enter(view, &turned, UpgradePhase::RollingBack) };
+        return Some(upgrading(upgrade, "rolling back").write(record));
+    }
+    let same_series = |engine: &&Engine| engine.version.series() == upgrade.to.version.series();
+    let other_release = view.wanted.engine.as_ref().ok().filter(same_series).filter(|_| !is_wanted)?;
+    let retargeted = enter(view, &Upgrade { to: other_release.clone(), ..upgrade.clone() }, UpgradePhase::Rolling);
+    Some(upgrading(upgrade, "changing course").write(Record { engine: other_release.clone(), ..retargeted }))
+}
+
+fn can_turn_back(view: &View<'_>, upgrade: &Upgrade) -> bool {
+    // A lone member whose new image cannot be pulled has not touched its data with it.
+    let never_ran =
+        |pod: &super::Pod| pod.trouble.as_ref().is_some_and(|it| it.reason == "ImageUnavailable") && !pod.running;
+    let is_alone = view.record.members.len() == 1;
+    let is_untouched = is_alone && view.record.members.keys().filter_map(|slot| view.pod(*slot)).any(never_ran);
+    !upgrade.is_minor() || view.record.engine != upgrade.to || is_untouched
+}
+
+fn has_moved(view: &View<'_>, slot: Slot, upgrade: &Upgrade) -> bool {
+    view.pod(slot).is_some_and(|pod| pod.image == upgrade.to.image)
+}
+
+fn runs_other_version(view: &View<'_>, slot: Slot, upgrade: &Upgrade) -> bool {
+    !view.is_leaving(slot) && view.report(slot).is_some_and(|report| report.version != Some(upgrade.to.version))
+}
+
+fn misfit(view: &View<'_>, slot: Slot, upgrade: &Upgrade) -> String {
+    if runs_other_version(view, slot, upgrade) {
+        format!("image {} does not hold etcd {}", upgrade.to.image, upgrade.to.version)
+    } else {
+        view.ailment(slot)
+    }
+}
+
+fn failed_member(view: &View<'_>, upgrade: &Upgrade) -> Option<Slot> {
+    view.record.members.keys().copied().filter(|slot| has_moved(view, *slot, upgrade)).find(|slot| {
+        let is_late = view.pod(*slot).is_some_and(|pod| view.age(pod.changed) >= view.wanted.member_timeout);
+        is_late && (view.is_down(*slot) || runs_other_version(view, *slot, upgrade))
+    })
+}
+
+/// Removing the last member on the old minor version commits the engine as moving it would, so the flip comes first.
+pub(super) fn before_losing(view: &Quorate<'_>, slot: Slot) -> Option<Record> {
+    let upgrade = view.record.active_upgrade().filter(|it| it.is_minor() && view.record.engine != it.to)?;
+    let going_on = Upgrade { cause: None, failed_generation: None, ..upgrade.clone() };
+    let is_last = view.members().all(|other| other == slot || has_moved(view, other, upgrade));
+    is_last.then(|| Record { engine: upgrade.to.clone(), ..enter(view, &going_on, UpgradePhase::Rolling) })
+}
+
+pub(super) fn advance(view: &Quorate<'_>) -> Option<Decision> {
+    let Some(upgrade) = view.record.active_upgrade() else { return begin(view) };
+    let next = |phase| upgrading(upgrade, "going on").write(enter(view, upgrade, phase));
+    if let Some(waiting) = await_health(view, upgrade) {
+        return Some(waiting);
+    }
+    let is_rolled_out = view.members().filter_map(|slot| view.pod(slot)).all(|pod| !view.is_outdated(pod));
+    Some(match upgrade.phase {
+        // Other changes go first, as the new image may need them: a pull secret, say.
+        UpgradePhase::Validating | UpgradePhase::RollingBack if !is_rolled_out => {
+            upgrading(upgrade, "restarting members")
+        }
+        UpgradePhase::Validating if view.wanted.backup_first => {
+            let name = view.wanted.names.with_suffix(format_args!("upgrade-{}", view.now.timestamp())).name;
+            let noted = Upgrade { backup: Some(name.to_string()), ..upgrade.clone() };
+            upgrading(upgrade, "taking a backup").write(enter(view, &noted, UpgradePhase::BackingUp))
+        }
+        UpgradePhase::Validating => next(UpgradePhase::Canary),
+        UpgradePhase::BackingUp => back_up(view, upgrade).unwrap_or_else(|| next(UpgradePhase::Canary)),
+        UpgradePhase::Canary if view.members().any(|slot| has_moved(view, slot, upgrade)) => {
+            next(UpgradePhase::Rolling)
+        }
+        UpgradePhase::Canary | UpgradePhase::Rolling => {
+            move_next(view, upgrade).unwrap_or_else(|| next(UpgradePhase::Verifying))
+        }
+        UpgradePhase::Verifying => match view.world.hashes_agree {
+            Some(true) => next(UpgradePhase::Completed),
+            Some(false) => {
+                let message = "the members' data differs after the upgrade; compare `etcdctl endpoint hashkv --cluster` \
+                               and delete the claim of the odd one, or restore the backup";
+                Decision::stalled(Phase::Upgrading, "HashesDiffer", message)
+            }
+            None => upgrading(upgrade, "comparing the members' data").watchful(),
+        },
+        UpgradePhase::RollingBack => next(UpgradePhase::RolledBack),
+        UpgradePhase::Completed | UpgradePhase::RolledBack | UpgradePhase::Refused => return None,
+    })
+}
+
+fn begin(view: &Quorate<'_>) -> Option<Decision> {
+    let to = view.wanted.engine.as_ref().ok().filter(|to| **to != view.record.engine)?;
+    if refusal(view).is_some() || standing_rollback(view).is_some() {
+        return None;
+    }
+    let upgrade = Upgrade {
+        from: view.record.engine.clone(),
+        to: to.clone(),
+        phase: UpgradePhase::Validating,
+        since: view.now,
+        backup: None,
+        cause: None,
+        failed_generation: None,
+    };
+    let record = Record { agent_image: view.wanted.agent_image.clone(), ..enter(view, &upgrade, upgrade.phase) };
+    Some(upgrading(&upgrade, "checking the members").write(record))
+}
+
+/// No phase goes on until all members are sound, and those that have moved report the new version.
+fn await_health(view: &Quorate<'_>, upgrade: &Upgrade) -> Option<Decision> {
+    let goes_forward = upgrade.phase != UpgradePhase::RollingBack;
+    if let Some(slot) = failed_member(view, upgrade).filter(|_| goes_forward) {
+        let (name, (major, minor)) = (view.name(slot), upgrade.to.version.series());
+        let message = format!(
+            "{name}: {}. It is too late to roll back; mend that, or set spec.version to another {major}.{minor} release",
+            misfit(view, slot, upgrade),
+        );
+        return Some(Decision::stalled(Phase::Upgrading, "UpgradeStuck", message));
+    }
+    let is_off = |slot: Slot| goes_forward && has_moved(view, slot, upgrade) && runs_other_version(view, slot, upgrade);
+    match view.members().find(|slot| !view.is_sound(*slot) || is_off(*slot)) {
+        // A member that the upgrade is moving has memberTimeout, and is no stall before that.
+        Some(slot) if has_moved(view, slot, upgrade) => Some(
+            upgrading(upgrade, format!("waiting for {}: {}", view.name(slot), misfit(view, slot, upgrade))).watchful(),
+        ),
+        Some(slot) => {
+            let Health { reason, message, .. } = upgrading(upgrade, "waiting for all members to be healthy").health;
+            Some(view.wait_for(Phase::Upgrading, slot, reason, &message))
+        }
+        None if !view.is_steady() => Some(upgrading(upgrade, "waiting for the StatefulSet").watchful()),
+        None if upgrade.phase == UpgradePhase::Validating
+            && view.voters().count() != usize::from(view.wanted.replicas) =>
+        {
+            Some(upgrading(upgrade, "waiting for the size that spec.replicas asks for"))
+        }
+        None => None,
+    }
+}
+
+/// `None` once the upgrade may go on.
+fn back_up(view: &Quorate<'_>, upgrade: &Upgrade) -> Option<Decision> {
+    let name = upgrade.backup.clone().filter(|_| view.wanted.backup_first)?;
+    let waiting = upgrading(upgrade, format!("waiting for ChronosDBBackup {name}"));
+    match &view.world.upgrade_backup {
+        None => Some(waiting.then(Step::TakeBackup { name })),
+        Some(Work::Underway { .. }) => Some(waiting),
+        Some(Work::Failed { cause, .. }) => {
+            let message = format!(
+                "the upgrade has stopped, since its backup failed: {cause}. Delete ChronosDBBackup {name} to try again, \
+                 or set upgrade.backupFirst to false"
+            );
+            Some(Decision::stalled(Phase::Upgrading, "UpgradeBackupFailed", message))
+        }
+        Some(Work::Done(())) => None,
+    }
+}
+
+/// `None` once all members have moved.
+fn move_next(view: &Quorate<'_>, upgrade: &Upgrade) -> Option<Decision> {
+    let left = || view.members().filter(|slot| !has_moved(view, *slot, upgrade));
+    let flip = || view.record.with(|record| record.engine = upgrade.to.clone());
+    let is_flipped = view.record.engine == upgrade.to;
+    let Some(slot) = view.leader_last(left()) else {
+        return (!is_flipped).then(|| upgrading(upgrade, "all members have moved").write(flip()));
+    };
+    let moving = upgrading(upgrade, format!("moving {}", view.name(slot)));
+    if is_flipped {
+        // The pod is outdated now, and the rollout replaces it.
+        Some(moving)
+    } else if left().count() == 1 {
+        Some(moving.write(flip()))
+    } else {
+        let step = Step::MovePod { slot, uid: view.pod(slot)?.uid.clone(), to: upgrade.to.clone() };
+        Some(view.clear(slot, moving, |decision| decision.then(step)))
+    }
+}

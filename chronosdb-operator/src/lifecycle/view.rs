@@ -1,0 +1,261 @@
+//! The questions that planners ask of the world, among them the safety guards.
+
+use std::{ops::Deref, time::Duration};
+
+use operator_core::{Health, Time};
+
+use super::{Decision, Pod, Quorum, Step, Wanted, World};
+use crate::{
+    agent::Activity,
+    api::database_status::{Phase, UpgradePhase},
+    engine::admin::{Report, Request},
+    record::{Record, Slot, StartCause},
+};
+
+/// A pod that has not started after this long is stuck rather than slow.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// How long the Service's change takes to reach every node.
+const DRAIN_TIME: Duration = Duration::from_secs(2);
+/// How long after its grace period a pod is taken to be on a dead node.
+const KUBELET_SLACK: Duration = Duration::from_secs(5);
+
+/// A database that has a record.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub wanted: &'a Wanted,
+    pub world: &'a World,
+    pub record: &'a Record,
+    pub now: Time,
+}
+
+/// A database that has a quorum too.
+#[derive(Clone, Copy)]
+pub struct Quorate<'a> {
+    view: View<'a>,
+    pub quorum: &'a Quorum,
+}
+
+impl<'a> Deref for Quorate<'a> {
+    type Target = View<'a>;
+
+    fn deref(&self) -> &View<'a> {
+        &self.view
+    }
+}
+
+impl<'a> View<'a> {
+    pub fn new(wanted: &'a Wanted, world: &'a World, now: Time) -> Option<Self> {
+        let record = world.record.as_ref().filter(|_| world.newer_copy.is_none())?;
+        Some(Self { wanted, world, record, now })
+    }
+
+    pub fn quorate(&self) -> Option<Quorate<'a>> {
+        Some(Quorate { view: *self, quorum: self.world.quorum.as_ref()? })
+    }
+
+    pub fn name(&self, slot: Slot) -> String {
+        self.wanted.names.member(slot).name.to_string()
+    }
+
+    pub fn pod(&self, slot: Slot) -> Option<&'a Pod> {
+        self.world.pods.get(&slot)
+    }
+
+    pub fn report(&self, slot: Slot) -> Option<&'a Report> {
+        self.pod(slot)?.engine.as_ref()
+    }
+
+    pub fn activity(&self, slot: Slot) -> Option<&'a Activity> {
+        Some(&self.pod(slot)?.agent.as_ref()?.activity)
+    }
+
+    pub fn age(&self, since: Time) -> Duration {
+        (self.now - since).to_std().unwrap_or_default()
+    }
+
+    /// A voter that answers and has every acknowledged write.
+    pub fn is_current(&self, slot: Slot) -> bool {
+        self.report(slot).is_some_and(|report| report.current)
+    }
+
+    /// Down by the kubelet's account and by our own. Either alone may be a fault of the observer.
+    pub fn is_down(&self, slot: Slot) -> bool {
+        let learns = || self.report(slot).is_some() && self.record.members.get(&slot).is_some_and(|seat| seat.learner);
+        !self.is_current(slot) && !learns() && self.pod(slot).is_none_or(|pod| !pod.ready)
+    }
+
+    /// It is being stopped, or its container is about to be.
+    pub fn is_leaving(&self, slot: Slot) -> bool {
+        self.pod(slot).is_some_and(|pod| {
+            let restarts = pod.agent.as_ref().is_some_and(|agent| agent.stopping || agent.engine_image != pod.image);
+            pod.deleted_by.is_some() || restarts
+        })
+    }
+
+    /// Its data is gone, broken, or about to go.
+    pub fn loss(&self, slot: Slot) -> Option<String> {
+        match self.activity(slot) {
+            Some(Activity::Lost { member })
+                if self.record.members.get(&slot).is_some_and(|seat| seat.id == *member) =>
+            {
+                Some("its volume is empty".into())
+            }
+            Some(Activity::Damaged { cause }) => Some(format!("its data is damaged: {cause}")),
+            _ => self.world.claims.get(&slot).filter(|claim| claim.deleting).map(|_| "its claim was deleted".into()),
+        }
+    }
+
+    /// Healthy in every way that we can see.
+    pub fn is_sound(&self, slot: Slot) -> bool {
+        self.is_current(slot)
+            && self.pod(slot).is_some_and(|pod| pod.ready)
+            && self.activity(slot) == Some(&Activity::Running)
+            && !self.is_leaving(slot)
+            && self.loss(slot).is_none()
+    }
+
+    /// Whether the pod differs from what the record asks for, in a way that only a new pod mends.
+    pub fn is_outdated(&self, pod: &Pod) -> bool {
+        let moved = (self.record.active_upgrade()).is_some_and(|it| {
+            matches!(it.phase, UpgradePhase::Canary | UpgradePhase::Rolling) && it.to.image == pod.image
+        });
+        pod.revision != self.record.revision || (pod.image != self.record.engine.image && !moved) || self.is_fenced(pod)
+    }
+
+    /// It belongs to a cluster that a restore has replaced.
+    pub fn is_fenced(&self, pod: &Pod) -> bool {
+        pod.incarnation.as_ref() != self.record.cluster.as_ref().map(|cluster| &cluster.incarnation)
+    }
+
+    pub fn pods_come_back_right(&self) -> bool {
+        self.world.set.as_ref().is_some_and(|set| set.follows_record)
+    }
+
+    /// What is wrong with the pod in a slot, if the cause is known.
+    pub fn cause(&self, slot: Slot) -> Option<String> {
+        let Some(pod) = self.pod(slot) else {
+            let hint = format!("it has no pod; see the Events of StatefulSet {}", self.wanted.names.database());
+            return (!self.record.stopped).then_some(hint);
+        };
+        match (&pod.trouble, self.activity(slot)) {
+            _ if self.is_overdue(pod) => {
+                Some(format!("its node {} does not answer", pod.node.as_deref().unwrap_or("?")))
+            }
+            (_, Some(Activity::Crashing { cause })) => Some(format!("etcd keeps failing: {cause}")),
+            (Some(trouble), _) => Some(trouble.message.clone()),
+            _ => self.loss(slot),
+        }
+    }
+
+    /// Why a member is not sound, as far as we can tell.
+    pub fn ailment(&self, slot: Slot) -> String {
+        self.cause(slot).unwrap_or_else(|| match (self.pod(slot), self.activity(slot)) {
+            (None, _) => "it is stopped".into(),
+            _ if self.is_leaving(slot) => "it is restarting".into(),
+            (Some(pod), _) if !pod.running => "its pod is starting".into(),
+            (_, Some(Activity::Empty | Activity::Lost { .. })) => "it has no data, and waits to join".into(),
+            (Some(Pod { ready: true, silence: Some(cause), .. }), _) => {
+                format!("the operator cannot reach it: {cause}")
+            }
+            (Some(Pod { ready: true, .. }), None) => "the operator cannot reach its agent".into(),
+            (Some(Pod { engine: None, .. }), _) => "it does not answer".into(),
+            _ if self.world.quorum.is_none() => "it has no leader".into(),
+            _ => "it is catching up".into(),
+        })
+    }
+
+    /// Reports that we wait for a slot. That is a stall once a known cause has lasted.
+    pub(super) fn wait_for(&self, phase: Phase, slot: Slot, reason: &'static str, goal: &str) -> Decision {
+        let message = format!("{goal}; {}: {}", self.name(slot), self.ailment(slot));
+        let since = self.pod(slot).map(|pod| pod.changed).or(self.world.down_since.get(&slot).copied());
+        let since = since.or(self.world.claims.get(&slot).map(|claim| claim.created));
+        if self.cause(slot).is_some() && since.is_some_and(|since| self.has_lasted(since)) {
+            Decision::new(phase, Health::stalled(reason, message))
+        } else if since.is_some_and(|since| self.has_lasted(since)) {
+            Decision::busy(phase, reason, message)
+        } else {
+            Decision::busy(phase, reason, message).watchful()
+        }
+    }
+
+    pub(super) fn has_lasted(&self, since: Time) -> bool {
+        self.age(since) >= PATIENCE
+    }
+
+    /// Its deletion should have ended, so its node is most likely dead.
+    pub fn is_overdue(&self, pod: &Pod) -> bool {
+        pod.deleted_by.is_some_and(|deadline| self.age(deadline) >= KUBELET_SLACK)
+    }
+
+    /// The step that gets rid of a pod whose member is fenced or removed, which makes force safe.
+    pub(super) fn discard(&self, slot: Slot, pod: &Pod) -> Option<Step> {
+        let force = self.is_overdue(pod);
+        (force || pod.deleted_by.is_none()).then(|| Step::DeletePod { slot, uid: pod.uid.clone(), force })
+    }
+
+    /// The phase of the operation under way, if there is one.
+    pub(super) fn phase_or(&self, otherwise: Phase) -> Phase {
+        match self.record.starting.map(|start| start.cause) {
+            Some(StartCause::Bootstrap | StartCause::Resume) => Phase::Bootstrapping,
+            Some(StartCause::Restore) => Phase::Restoring,
+            None if self.record.replacing_since.is_some() => Phase::Degraded,
+            None if self.record.active_upgrade().is_some() => Phase::Upgrading,
+            None => otherwise,
+        }
+    }
+}
+
+impl<'a> Quorate<'a> {
+    pub fn members(&self) -> impl DoubleEndedIterator<Item = Slot> + use<'a> {
+        self.quorum.members.keys().copied()
+    }
+
+    pub fn voters(&self) -> impl DoubleEndedIterator<Item = Slot> + use<'a> {
+        self.quorum.members.iter().filter(|(_, member)| !member.learner).map(|(slot, _)| *slot)
+    }
+
+    pub fn is_member(&self, slot: Slot) -> bool {
+        self.quorum.members.contains_key(&slot)
+    }
+
+    /// The guard of every step that stops a healthy member: all members vote and are sound.
+    pub(super) fn is_steady(&self) -> bool {
+        self.pods_come_back_right() && self.members().all(|slot| self.is_sound(slot))
+    }
+
+    /// The guard of every removal: the others keep a quorum, and one of them has whole data.
+    pub(super) fn can_spare(&self, slot: Slot) -> bool {
+        let others = || self.voters().filter(|other| *other != slot);
+        let staying = others().filter(|other| self.is_current(*other) && !self.is_leaving(*other));
+        staying.count() > others().count() / 2 && others().any(|other| self.is_sound(other))
+    }
+
+    /// Of `slots`, the highest that does not lead, or else the leader.
+    pub(super) fn leader_last(&self, slots: impl Iterator<Item = Slot>) -> Option<Slot> {
+        slots.max_by_key(|slot| (Some(*slot) != self.quorum.leader, *slot))
+    }
+
+    /// Takes leadership off a member before it is disturbed. The lowest slot is the one that stays longest.
+    pub(super) fn hand_over(&self, slot: Slot, decision: &Decision) -> Option<Decision> {
+        let heir = self.voters().find(|heir| *heir != slot && self.is_sound(*heir))?;
+        let request = Request::MoveLeader(self.quorum.members.get(&heir)?.id);
+        (self.quorum.leader == Some(slot) && self.is_current(slot))
+            .then(|| decision.clone().then(Step::Ask(slot, request)))
+    }
+
+    /// Moves leadership and clients off a member, and only then goes on to `disturb` it.
+    pub(super) fn clear(&self, slot: Slot, decision: Decision, disturb: impl FnOnce(Decision) -> Decision) -> Decision {
+        if let Some(handing_over) = self.hand_over(slot, &decision) {
+            return handing_over;
+        }
+        let Some(pod) = self.pod(slot).filter(|pod| pod.ready && self.voters().count() > 1) else {
+            return disturb(decision);
+        };
+        let decision = Decision { drains: Some(slot), ..decision };
+        match pod.drained.map(|since| DRAIN_TIME.saturating_sub(self.age(since))) {
+            None => decision.then(Step::SetServing { slot, uid: pod.uid.clone(), serving: false }),
+            Some(Duration::ZERO) => disturb(decision),
+            Some(left) => decision.wake_in(left),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! What the lifecycle decides from: plain values, with nothing of Kubernetes' or etcd's own types in them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use operator_core::{Time, pod::Trouble};
+
+use crate::{
+    agent::AgentState,
+    api::values::Size,
+    engine::admin::Report,
+    names::Names,
+    record::{Engine, Incarnation, MemberId, Record, Seeded, Settings, Slot},
+};
+
+/// The spec, with the operator's flags and catalog applied.
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub names: Names,
+    pub uid: String,
+    pub generation: i64,
+    pub replicas: u8,
+    pub paused: bool,
+    pub hibernated: bool,
+    /// A restore brings the first data, so there is no empty seed.
+    pub restores_first: bool,
+    /// Or why `spec.version` cannot be run.
+    pub engine: Result<Engine, String>,
+    pub agent_image: String,
+    pub settings: Settings,
+    pub volume_size: Size,
+    pub volume_class: Option<String>,
+    /// The volumes are deleted with the resource.
+    pub owns_volumes: bool,
+    pub backup_first: bool,
+    pub member_timeout: Duration,
+    pub replace_after: Option<Duration>,
+}
+
+/// One look at a database.
+#[derive(Clone, Debug, Default)]
+pub struct World {
+    pub record: Option<Record>,
+    /// The newest of the claims' copies, if it is newer than `record`.
+    pub newer_copy: Option<Record>,
+    pub claims: BTreeMap<Slot, Claim>,
+    pub pods: BTreeMap<Slot, Pod>,
+    pub set: Option<Set>,
+    /// Present only if a quorum has just confirmed it.
+    pub quorum: Option<Quorum>,
+    /// What members should have, once there are certificates.
+    pub certificates: Option<Digests>,
+    pub seed: Option<Work<Seeded>>,
+    pub upgrade_backup: Option<Work<()>>,
+    /// Whether all members hold the same data. Looked at only while an upgrade is being verified.
+    pub hashes_agree: Option<bool>,
+    /// From the last status. Losing these only delays.
+    pub down_since: BTreeMap<Slot, Time>,
+    pub unavailable_since: Option<Time>,
+    /// As many other databases as may are replacing a member.
+    pub replacements_are_full: bool,
+    /// Why the last try failed, while that is recent.
+    pub growth_refused: Option<String>,
+    pub defragmentation_failed: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Claim {
+    pub uid: String,
+    pub created: Time,
+    pub deleting: bool,
+    pub bound: bool,
+    /// The UID of the resource with which it is deleted.
+    pub owner: Option<String>,
+    /// The serial of its copy of the record.
+    pub mirrored: Option<u64>,
+    pub class: Option<String>,
+    pub requested: u64,
+    pub capacity: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Pod {
+    pub uid: String,
+    pub created: Time,
+    /// When its grace period ends, if it is being deleted.
+    pub deleted_by: Option<Time>,
+    pub node: Option<String>,
+    pub running: bool,
+    pub ready: bool,
+    /// The latest of its creation, a change of its readiness and a change of its image.
+    pub changed: Time,
+    pub trouble: Option<Trouble>,
+    pub incarnation: Option<Incarnation>,
+    pub revision: String,
+    pub image: String,
+    pub agent_image: String,
+    /// Since when it is out of the client Service.
+    pub drained: Option<Time>,
+    /// The certificates that the kubelet was last nudged to mount.
+    pub nudged: Option<String>,
+    pub agent: Option<AgentState>,
+    pub engine: Option<Report>,
+    /// Why the engine did not answer.
+    pub silence: Option<String>,
+}
+
+/// The StatefulSet.
+#[derive(Clone, Debug, Default)]
+pub struct Set {
+    /// It is what the record says, and its controller has seen that: a pod that is deleted now comes back right.
+    pub follows_record: bool,
+    pub deleting: bool,
+    pub volume_bytes: u64,
+    pub volume_class: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Quorum {
+    /// The member that confirmed it.
+    pub witness: Slot,
+    pub leader: Option<Slot>,
+    pub members: BTreeMap<Slot, Member>,
+    /// The peer URLs of members that somebody else added.
+    pub strangers: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Member {
+    pub id: MemberId,
+    pub learner: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Digests {
+    /// Of all files.
+    pub files: String,
+    /// Of the CAs, which the engine reads only when it starts.
+    pub trust: String,
+}
+
+/// How a Job or a backup stands.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Work<T> {
+    Underway { since: Time, obstacle: Option<String> },
+    Done(T),
+    Failed { since: Time, cause: String },
+}

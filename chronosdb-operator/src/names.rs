@@ -1,0 +1,110 @@
+//! The names, labels and ports of all that belongs to a database.
+
+use operator_core::Key;
+
+use crate::record::Slot;
+
+pub const OPERATOR: &str = "chronosdb-operator";
+
+pub const DATABASE_LABEL: &str = "db.novacraft.com/database";
+pub const COMPONENT_LABEL: &str = "db.novacraft.com/component";
+pub const MEMBER_COMPONENT: &str = "member";
+pub const INCARNATION_LABEL: &str = "db.novacraft.com/incarnation";
+/// The revision of the settings that a pod was made from.
+pub const REVISION_LABEL: &str = "db.novacraft.com/revision";
+/// The client Service selects pods where this is `true`.
+pub const SERVING_LABEL: &str = "db.novacraft.com/serving";
+
+/// These two are read anew by the agent whenever its container starts.
+pub const ENGINE_IMAGE_ANNOTATION: &str = "db.novacraft.com/engine-image";
+pub const ENGINE_VERSION_ANNOTATION: &str = "db.novacraft.com/engine-version";
+pub const AGENT_IMAGE_ANNOTATION: &str = "db.novacraft.com/agent-image";
+pub const DRAINED_ANNOTATION: &str = "db.novacraft.com/drained-at";
+pub const MOVED_ANNOTATION: &str = "db.novacraft.com/moved-at";
+/// Any change to a pod makes the kubelet refresh its Secrets, which it otherwise does about once a minute.
+pub const CERTIFICATES_ANNOTATION: &str = "db.novacraft.com/certificates";
+
+pub const CLIENT_PORT: u16 = 2379;
+pub const PEER_PORT: u16 = 2380;
+pub const METRICS_PORT: u16 = 2381;
+pub const AGENT_PORT: u16 = 2382;
+
+pub const ENGINE_CONTAINER: &str = "etcd";
+/// Where the operator's image has this program, and where `install` puts it for the engine's image.
+pub const BINARY: &str = "/usr/local/bin/chronosdb-operator";
+pub const INSTALLED_BINARY: &str = "/agent/chronosdb-operator";
+pub const DATA_DIRECTORY: &str = "/var/lib/chronosdb";
+pub const TLS_DIRECTORY: &str = "/etc/chronosdb/tls";
+
+/// The names that derive from a database's own.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Names(pub Key);
+
+impl Names {
+    pub fn database(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.0.namespace
+    }
+
+    pub fn member(&self, slot: Slot) -> Key {
+        self.with_suffix(slot)
+    }
+
+    pub fn claim(&self, slot: Slot) -> Key {
+        self.0.sibling(&format!("data-{}-{slot}", self.database()))
+    }
+
+    pub fn record(&self) -> Key {
+        self.with_suffix("record")
+    }
+
+    pub fn ca_secret(&self) -> Key {
+        self.with_suffix("ca")
+    }
+
+    pub fn member_secret(&self) -> Key {
+        self.with_suffix("member-tls")
+    }
+
+    pub fn client_secret(&self) -> Key {
+        self.with_suffix("client-tls")
+    }
+
+    pub fn client_service(&self) -> Key {
+        self.with_suffix("client")
+    }
+
+    pub fn peer_service(&self) -> Key {
+        self.with_suffix("peers")
+    }
+
+    /// Of the disruption budget and the network policy.
+    pub fn members(&self) -> Key {
+        self.with_suffix("members")
+    }
+
+    pub fn client_host(&self) -> String {
+        format!("{}-client.{}.svc", self.database(), self.namespace())
+    }
+
+    /// It leaves the cluster's domain to the pod's search path, since peer URLs are stored with the data and the
+    /// data may move to a cluster with another domain.
+    pub fn member_host(&self, slot: Slot) -> String {
+        format!("{0}-{slot}.{0}-peers.{1}.svc", self.database(), self.namespace())
+    }
+
+    pub fn peer_url(&self, slot: Slot) -> String {
+        format!("https://{}:{PEER_PORT}", self.member_host(slot))
+    }
+
+    pub fn slot_at(&self, peer_url: &str) -> Option<Slot> {
+        Slot::all().find(|slot| self.peer_url(*slot) == peer_url)
+    }
+
+    pub fn with_suffix(&self, suffix: impl std::fmt::Display) -> Key {
+        self.0.sibling(&format!("{}-{suffix}", self.database()))
+    }
+}

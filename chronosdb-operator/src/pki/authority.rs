@@ -1,0 +1,175 @@
+//! A CA that can sign: one of ours, or one that the user brings.
+
+use std::{collections::BTreeSet, fmt, sync::Arc};
+
+use chrono::TimeDelta;
+use operator_core::Time;
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose, SignatureAlgorithm,
+};
+use rustls::{
+    SignatureScheme,
+    pki_types::{PrivateKeyDer, pem::PemObject},
+    sign::SigningKey,
+};
+
+use super::{
+    Chain, Files,
+    certificate::{Certificate, to_pem},
+};
+
+/// Certificates are valid from a little earlier, for clocks that lag.
+pub(super) const BACKDATE: TimeDelta = TimeDelta::minutes(15);
+
+static ALGORITHMS: [(SignatureScheme, &SignatureAlgorithm); 4] = [
+    (SignatureScheme::ECDSA_NISTP256_SHA256, &rcgen::PKCS_ECDSA_P256_SHA256),
+    (SignatureScheme::ECDSA_NISTP384_SHA384, &rcgen::PKCS_ECDSA_P384_SHA384),
+    (SignatureScheme::RSA_PKCS1_SHA256, &rcgen::PKCS_RSA_SHA256),
+    (SignatureScheme::ED25519, &rcgen::PKCS_ED25519),
+];
+
+#[derive(Clone)]
+pub struct Authority {
+    pub(super) signer: Certificate,
+    /// What a leaf must bring along to reach the anchors.
+    intermediates: Vec<Certificate>,
+    /// What goes into trust bundles.
+    pub(super) anchors: Vec<Certificate>,
+    key: Arc<dyn SigningKey>,
+}
+
+/// Whom a leaf is for.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Subject {
+    pub(super) chain: Chain,
+    pub(super) common_name: String,
+    pub(super) names: BTreeSet<String>,
+    pub(super) lifetime: TimeDelta,
+}
+
+/// A certificate and its key, in PEM.
+pub(super) struct Issued {
+    pub(super) certificate: String,
+    pub(super) key: String,
+}
+
+impl Authority {
+    /// Reads a Secret in cert-manager's format.
+    pub fn brought(files: &Files, now: Time) -> Result<Self, String> {
+        let authority = Self::read(files.get("tls.crt"), files.get("tls.key"), files.get("ca.crt"))?;
+        match authority.signer.not_after {
+            end if end <= now => Err(format!("its certificate expired at {end}")),
+            _ => Ok(authority),
+        }
+    }
+
+    pub(super) fn read(chain: &str, key: &str, roots: &str) -> Result<Self, String> {
+        let chain = Certificate::all(chain);
+        let (signer, last) = chain.first().zip(chain.last()).ok_or("tls.crt holds no certificate in PEM")?;
+        if !signer.is_ca {
+            return Err("the certificate in tls.crt is not a CA's".into());
+        }
+        let key =
+            read_key(key).ok_or("tls.key holds no unencrypted RSA (2048 to 4096), P-256, P-384 or Ed25519 key")?;
+        if !is_pair(signer, &*key) {
+            return Err("tls.key is not the key of tls.crt".into());
+        }
+        let mut anchors = Certificate::all(roots);
+        if !anchors.iter().any(|anchor| anchor == last || last.is_signed_by(anchor)) {
+            anchors = vec![last.clone()];
+        }
+        let intermediates = chain.iter().filter(|link| !anchors.contains(link)).cloned().collect();
+        Ok(Self { signer: signer.clone(), intermediates, anchors, key })
+    }
+
+    pub(super) fn generate(chain: Chain, lifetime: TimeDelta, now: Time) -> Result<Issued, rcgen::Error> {
+        // Names differ, so that a bundle never holds two CAs of one name.
+        let mut params =
+            params(&format!("ChronosDB {} CA {:08x}", chain.name(), rand::random::<u32>()), &[].into(), lifetime, now)?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        let key = KeyPair::generate()?;
+        Ok(Issued { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+    }
+
+    pub(super) fn issue(&self, subject: &Subject, now: Time) -> Result<Issued, String> {
+        let issued = self.sign(subject, now).map_err(|error| error.to_string())?;
+        // rcgen rebuilds the issuer's name, and cannot repeat an attribute in it.
+        match Certificate::all(&issued.certificate).first() {
+            Some(leaf) if leaf.is_signed_by(&self.signer) => Ok(issued),
+            _ => Err("the CA's subject repeats an attribute, such as DC or OU, which is not supported".into()),
+        }
+    }
+
+    fn sign(&self, subject: &Subject, now: Time) -> Result<Issued, rcgen::Error> {
+        use ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
+
+        let mut params = params(&subject.common_name, &subject.names, subject.lifetime, now)?;
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.use_authority_key_identifier_extension = true;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = match subject.chain {
+            Chain::Server => vec![ServerAuth],
+            Chain::Client => vec![ClientAuth],
+            Chain::Peer => vec![ServerAuth, ClientAuth],
+        };
+        let signer = ALGORITHMS
+            .iter()
+            .find_map(|(scheme, algorithm)| Some(Signer(self.key.choose_scheme(&[*scheme])?, algorithm)));
+        let issuer =
+            Issuer::from_ca_cert_der(&self.signer.der, signer.ok_or(rcgen::Error::UnsupportedSignatureAlgorithm)?)?;
+        let key = KeyPair::generate()?;
+        let certificate = params.signed_by(&key, &issuer)?.pem() + &to_pem(&self.intermediates);
+        Ok(Issued { certificate, key: key.serialize_pem() })
+    }
+}
+
+impl fmt::Debug for Authority {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Authority({})", self.signer.common_name)
+    }
+}
+
+fn params(
+    name: &str,
+    names: &BTreeSet<String>,
+    lifetime: TimeDelta,
+    now: Time,
+) -> Result<CertificateParams, rcgen::Error> {
+    let moment = |at: Time| time::OffsetDateTime::from_unix_timestamp(at.timestamp()).map_err(|_| rcgen::Error::Time);
+    let mut params = CertificateParams::new(names.iter().cloned().collect::<Vec<_>>())?;
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.not_before = moment(now - BACKDATE)?;
+    params.not_after = moment(now.checked_add_signed(lifetime).ok_or(rcgen::Error::Time)?)?;
+    Ok(params)
+}
+
+/// rustls reads PKCS #1 and SEC 1 keys as well as the PKCS #8 ones that rcgen does.
+pub(super) fn read_key(pem: &str) -> Option<Arc<dyn SigningKey>> {
+    rustls::crypto::ring::sign::any_supported_type(&PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok()?).ok()
+}
+
+pub(super) fn is_pair(certificate: &Certificate, key: &dyn SigningKey) -> bool {
+    key.public_key().is_some_and(|public| *public == *certificate.public_key)
+}
+
+struct Signer(Box<dyn rustls::sign::Signer>, &'static SignatureAlgorithm);
+
+impl rcgen::PublicKeyData for Signer {
+    /// An issuer's key is named by its certificate's identifier, so this is never read.
+    fn der_bytes(&self) -> &[u8] {
+        &[]
+    }
+
+    fn algorithm(&self) -> &'static SignatureAlgorithm {
+        self.1
+    }
+}
+
+impl rcgen::SigningKey for Signer {
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rcgen::Error> {
+        self.0.sign(message).map_err(|_| rcgen::Error::RemoteKeyError)
+    }
+}

@@ -1,0 +1,74 @@
+//! Reads what we need to know out of a certificate.
+
+use std::{collections::BTreeSet, net::IpAddr};
+
+use operator_core::Time;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use x509_parser::{certificate::X509Certificate, extensions::GeneralName};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Certificate {
+    pub(super) der: CertificateDer<'static>,
+    pub(super) common_name: String,
+    /// DNS names and IP addresses.
+    pub(super) names: BTreeSet<String>,
+    pub(super) not_before: Time,
+    pub(super) not_after: Time,
+    pub(super) is_ca: bool,
+    /// As a DER SubjectPublicKeyInfo.
+    pub(super) public_key: Vec<u8>,
+}
+
+impl Certificate {
+    /// The certificates in a PEM text. What cannot be read is left out.
+    pub(super) fn all(pem: &str) -> Vec<Self> {
+        CertificateDer::pem_slice_iter(pem.as_bytes()).filter_map(|der| Self::read(der.ok()?)).collect()
+    }
+
+    fn read(der: CertificateDer<'static>) -> Option<Self> {
+        let x509 = parse(&der)?;
+        let alternatives = x509.subject_alternative_name().ok()?.map(|names| names.value.general_names.as_slice());
+        let name = |name: &GeneralName<'_>| match name {
+            GeneralName::DNSName(name) => Some((*name).to_owned()),
+            GeneralName::IPAddress(bytes) => {
+                let address =
+                    <[u8; 4]>::try_from(*bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(*bytes).map(IpAddr::from));
+                Some(address.ok()?.to_string())
+            }
+            _ => None,
+        };
+        Some(Self {
+            common_name: x509.subject().iter_common_name().find_map(|name| name.as_str().ok()).unwrap_or("").into(),
+            names: alternatives.unwrap_or_default().iter().filter_map(name).collect(),
+            not_before: Time::from_timestamp(x509.validity().not_before.timestamp(), 0)?,
+            not_after: Time::from_timestamp(x509.validity().not_after.timestamp(), 0)?,
+            is_ca: x509.is_ca(),
+            public_key: x509.public_key().raw.to_vec(),
+            der: der.clone(),
+        })
+    }
+
+    pub(super) fn is_signed_by(&self, issuer: &Self) -> bool {
+        parse(&self.der).zip(parse(&issuer.der)).is_some_and(|(ours, issuer)| {
+            ours.issuer().as_raw() == issuer.subject().as_raw()
+                && ours.verify_signature(Some(issuer.public_key())).is_ok()
+        })
+    }
+}
+
+fn parse<'a>(der: &'a CertificateDer<'_>) -> Option<X509Certificate<'a>> {
+    x509_parser::parse_x509_certificate(der).ok().map(|(_, x509)| x509)
+}
+
+pub(super) fn to_pem<'a>(certificates: impl IntoIterator<Item = &'a Certificate>) -> String {
+    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    certificates
+        .into_iter()
+        .map(|it| pem::encode_config(&pem::Pem::new("CERTIFICATE", it.der.to_vec()), config))
+        .collect()
+}
+
+/// Whether a leaf, with the intermediates that come with it, rests on one of `trusted`.
+pub(super) fn leads_to(presented: &[Certificate], trusted: &[Certificate]) -> bool {
+    presented.iter().any(|link| trusted.iter().any(|anchor| link.is_signed_by(anchor)))
+}

@@ -1,0 +1,224 @@
+//! Decides, without touching a key, what the certificate Secrets need next.
+//!
+//! A CA changes in three stages, and the Secrets alone tell which one is due: the new CA joins the trust bundle; leaves
+//! are issued by it; the old CA leaves the bundle. Each stage waits until all members have taken in the last one, and
+//! until clients have had their time to do so.
+
+use std::{collections::BTreeSet, net::IpAddr};
+
+use chrono::TimeDelta;
+use operator_core::Time;
+
+use super::{
+    Authority, Chain, Files,
+    authority::{BACKDATE, Subject, is_pair, read_key},
+    certificate::{Certificate, leads_to, to_pem},
+    files,
+};
+use crate::{api::database::Tls, names::Names, record::Incarnation};
+
+const CA_LIFETIME: TimeDelta = TimeDelta::days(3650);
+const LONGEST_LEAF_LIFETIME: TimeDelta = TimeDelta::days(3650);
+
+pub struct Situation<'a> {
+    pub names: &'a Names,
+    pub spec: &'a Tls,
+    pub cluster_domain: &'a str,
+    pub incarnation: Option<&'a Incarnation>,
+    /// The CA Secret, and the `rotatedAt` that it was made for.
+    pub authorities: &'a Files,
+    pub rotated_at: Option<&'a str>,
+    /// The members' Secret, and when its last stage of a rotation began.
+    pub leaves: &'a Files,
+    pub staged_at: Option<Time>,
+    pub brought: Option<&'a Result<Authority, String>>,
+    /// Every member has mounted `leaves` as they are, and runs with their CAs.
+    pub members_are_in_step: bool,
+    pub now: Time,
+}
+
+#[derive(Debug, Default)]
+pub struct Outlook {
+    pub order: Option<Order>,
+    /// Why the user's CA cannot be used.
+    pub problem: Option<String>,
+    /// What a rotation waits for.
+    pub rotation: Option<String>,
+    /// When the first certificate runs out.
+    pub expiry: Option<Time>,
+}
+
+/// One write of a Secret.
+#[derive(Debug)]
+pub struct Order {
+    pub target: Target,
+    /// What is news to the user.
+    pub notes: Vec<String>,
+    kept: Files,
+    authorities: Vec<(Chain, TimeDelta)>,
+    leaves: Vec<(files::Pair, Subject, Authority)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Target {
+    Authorities { rotated_at: Option<String> },
+    Leaves { staged_at: Option<Time> },
+}
+
+impl Order {
+    fn new(target: Target) -> Self {
+        Self { target, notes: Vec::new(), kept: Files::default(), authorities: Vec::new(), leaves: Vec::new() }
+    }
+
+    /// Makes the keys, and returns the Secret's new content.
+    pub fn fill(&self, now: Time) -> Result<Files, String> {
+        let mut files = self.kept.clone();
+        for (chain, lifetime) in &self.authorities {
+            let issued = Authority::generate(*chain, *lifetime, now).map_err(|error| error.to_string())?;
+            let pair = files::pair(chain.name());
+            files.set(pair.certificate, issued.certificate);
+            files.set(pair.key, issued.key);
+        }
+        for (pair, subject, authority) in &self.leaves {
+            let issued = authority.issue(subject, now)?;
+            files.set(&pair.certificate, issued.certificate);
+            files.set(&pair.key, issued.key);
+        }
+        Ok(files)
+    }
+}
+
+impl Situation<'_> {
+    pub fn outlook(&self) -> Outlook {
+        let own = Chain::ALL.map(|chain| (chain, self.own_authority(chain)));
+        let mut outlook =
+            Outlook { problem: self.brought.and_then(|brought| brought.as_ref().err()).cloned(), ..Outlook::default() };
+        let mut order = Order::new(Target::Leaves { staged_at: self.staged_at });
+        for (chain, own) in &own {
+            let is_brought = *chain == Chain::Server || (*chain == Chain::Client && self.spec.ca_signs_clients);
+            let authority = self.brought.filter(|_| is_brought).map_or(own.as_ref(), |brought| brought.as_ref().ok());
+            self.look_after(*chain, authority, &mut order, &mut outlook);
+        }
+        let has_changes = !order.leaves.is_empty() || order.kept != *self.leaves;
+        outlook.order = self.renew_authorities(&own).or(has_changes.then_some(order));
+        outlook
+    }
+
+    fn lifetime(&self) -> TimeDelta {
+        TimeDelta::from_std(self.spec.certificate_lifetime.duration())
+            .unwrap_or(TimeDelta::MAX)
+            .min(LONGEST_LEAF_LIFETIME)
+    }
+
+    fn own_authority(&self, chain: Chain) -> Option<Authority> {
+        let pair = files::pair(chain.name());
+        Authority::read(self.authorities.get(&pair.certificate), self.authorities.get(&pair.key), "").ok()
+    }
+
+    /// All three are replaced together, which saves restarts, and early enough that no leaf outlives its CA.
+    fn renew_authorities(&self, own: &[(Chain, Option<Authority>)]) -> Option<Order> {
+        let is_asked = self.spec.rotated_at.is_some() && self.spec.rotated_at.as_deref() != self.rotated_at;
+        let is_fit = |authority: &Authority| authority.signer.not_after - self.now > self.lifetime() * 2;
+        if !is_asked && own.iter().all(|(_, authority)| authority.as_ref().is_some_and(is_fit)) {
+            return None;
+        }
+        let lifetime = CA_LIFETIME.max(self.lifetime() * 5);
+        let target = Target::Authorities { rotated_at: self.spec.rotated_at.clone() };
+        Some(Order { authorities: Chain::ALL.map(|chain| (chain, lifetime)).into(), ..Order::new(target) })
+    }
+
+    /// Adds to `order` what one chain needs. Without an authority, what there is stays.
+    fn look_after(&self, chain: Chain, authority: Option<&Authority>, order: &mut Order, outlook: &mut Outlook) {
+        let (pair, bundle_name) = (files::leaf(chain, self.incarnation), files::bundle(chain));
+        for name in [&pair.certificate, &pair.key, bundle_name] {
+            order.kept.0.extend(self.leaves.0.get_key_value(name).map(|(name, text)| (name.clone(), text.clone())));
+        }
+        let bundle = Certificate::all(self.leaves.get(bundle_name));
+        let presented = Certificate::all(self.leaves.get(&pair.certificate));
+        let has_key =
+            |leaf: &&Certificate| read_key(self.leaves.get(&pair.key)).is_some_and(|key| is_pair(leaf, &*key));
+        let leaf = presented.first().filter(has_key).filter(|_| leads_to(&presented, &bundle));
+        let ends = leaf.into_iter().chain(authority.map(|authority| &authority.signer)).map(|it| it.not_after);
+        outlook.expiry = ends.chain(outlook.expiry).min();
+        let Some(authority) = authority else { return };
+
+        let subject = self.subject(chain);
+        let untrusted: Vec<_> = authority.anchors.iter().filter(|anchor| !bundle.contains(anchor)).collect();
+        let is_by_authority = leaf.is_some_and(|leaf| leaf.is_signed_by(&authority.signer));
+        let has_other_cas = bundle.iter().any(|trusted| !authority.anchors.contains(trusted));
+        let waits_for = self.waits_for();
+        let stage = |order: &mut Order, note: &str| {
+            order.target = Target::Leaves { staged_at: Some(self.now) };
+            order.notes.push(format!("{} CA: {note}", chain.name()));
+        };
+
+        let mut issues = subject.as_ref().is_some_and(|subject| match leaf {
+            Some(leaf) if is_by_authority => !self.still_serves(leaf, subject),
+            // A certificate that is about to run out cannot wait for its stage.
+            Some(leaf) => leaf.not_after - self.now < (leaf.not_after - leaf.not_before - BACKDATE) / 10,
+            None => true,
+        });
+        if !untrusted.is_empty() {
+            order.kept.set(bundle_name, to_pem(bundle.iter().chain(untrusted)));
+            if !bundle.is_empty() {
+                stage(order, "the new one is trusted beside the old");
+            }
+        } else if has_other_cas && waits_for.is_some() {
+            outlook.rotation = waits_for;
+        } else if has_other_cas && (is_by_authority || subject.is_none()) {
+            order.kept.set(bundle_name, to_pem(&authority.anchors));
+            order.notes.push(format!("{} CA: the old one is no longer trusted", chain.name()));
+        } else if !is_by_authority && leaf.is_some() {
+            issues = true;
+        }
+        if let Some(subject) = subject.filter(|_| issues) {
+            if leaf.is_some() && !is_by_authority {
+                stage(order, "the certificate now comes from the new one");
+            }
+            order.leaves.push((pair, subject, authority.clone()));
+        }
+    }
+
+    /// It is for this subject, and has more than a third of its life left.
+    fn still_serves(&self, leaf: &Certificate, subject: &Subject) -> bool {
+        let lifetime = leaf.not_after - leaf.not_before - BACKDATE;
+        (&leaf.common_name, &leaf.names, lifetime) == (&subject.common_name, &subject.names, subject.lifetime)
+            && leaf.not_after - self.now > lifetime / 3
+    }
+
+    fn waits_for(&self) -> Option<String> {
+        let grace = TimeDelta::from_std(self.spec.rotation_grace.duration()).unwrap_or(TimeDelta::MAX);
+        let due = self.staged_at.map(|at| at.checked_add_signed(grace).unwrap_or(Time::MAX_UTC));
+        match due.filter(|due| self.now < *due) {
+            Some(due) => Some(format!(
+                "clients have until {} to read Secret {} again",
+                due.to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
+                self.names.client_secret().name,
+            )),
+            None => (!self.members_are_in_step).then(|| "waiting for all members to take in the certificates".into()),
+        }
+    }
+
+    fn subject(&self, chain: Chain) -> Option<Subject> {
+        let (name, namespace, domain) = (self.names.database(), self.names.namespace(), self.cluster_domain);
+        let members = [format!("*.{name}-peers.{namespace}.svc"), format!("*.{name}-peers.{namespace}.svc.{domain}")];
+        let (common_name, names) = match chain {
+            // If the user turns on etcd's own authentication, this name keeps the operator in charge.
+            Chain::Client => ("root".into(), BTreeSet::new()),
+            Chain::Peer => (files::peer_name(self.incarnation?), members.into()),
+            Chain::Server => {
+                let client =
+                    ["", &format!(".{namespace}"), &format!(".{namespace}.svc"), &format!(".{namespace}.svc.{domain}")]
+                        .map(|suffix| format!("{name}-client{suffix}"));
+                let others =
+                    [format!("{name}-backups.{namespace}.svc"), "localhost".into(), "127.0.0.1".into(), "::1".into()];
+                let as_read =
+                    |name: &String| name.parse::<IpAddr>().map_or(name.to_ascii_lowercase(), |ip| ip.to_string());
+                let names =
+                    client.into_iter().chain(members).chain(others).chain(self.spec.extra_names.iter().map(as_read));
+                (format!("{name}-client"), names.collect())
+            }
+        };
+        Some(Subject { chain, common_name, names, lifetime: self.lifetime() })
+    }
+}

@@ -1,0 +1,29 @@
+//! A member's place in the StatefulSet.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The ordinal of a pod and its claim. A replacement is a new member in the same slot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Slot(pub u8);
+
+impl Slot {
+    pub const FIRST: Self = Self(0);
+    pub const MOST: u8 = 9;
+
+    /// The first `count` slots.
+    pub fn first(count: u8) -> impl DoubleEndedIterator<Item = Self> + Clone {
+        (0..count).map(Self)
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::first(Self::MOST)
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
