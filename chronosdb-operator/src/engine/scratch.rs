@@ -71,10 +71,9 @@ impl Tools {
     }
 
     /// Builds a data directory from a snapshot, whose own trailing hash the engine checks. The revision is raised by
-    /// `bump` if the engine can. Returns by how much it was raised.
-    pub async fn restore(self, snapshot: &Path, directory: &Path, founder: &Founder, bump: i64) -> Result<i64> {
+    /// `bump`, which must be zero for an engine that cannot do that.
+    pub async fn restore(self, snapshot: &Path, directory: &Path, founder: &Founder, bump: i64) -> Result<()> {
         let program = if self.version.has_etcdutl() { "etcdutl" } else { "etcdctl" };
-        let bump = if self.version.can_bump_revision() { bump } else { 0 };
         let mut command = Command::new(program);
         command.args(["snapshot", "restore"]).arg(snapshot).args(founder.flags(directory)).kill_on_drop(true);
         if bump > 0 {
@@ -84,7 +83,7 @@ impl Tools {
         let log = String::from_utf8_lossy(&output.stderr);
         let cause = log.lines().find(|line| is_fatal(line)).or(log.lines().last()).unwrap_or_default();
         ensure!(output.status.success(), "{program} refused the snapshot ({}): {cause:.500}", output.status);
-        Ok(bump)
+        Ok(())
     }
 
     /// Runs the engine on `directory` until it answers. An empty directory becomes a new cluster.

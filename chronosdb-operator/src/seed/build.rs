@@ -14,7 +14,7 @@ use crate::{
     archive::timeline::Target,
     engine::{
         remote::{Freshness, Remote},
-        scratch::{Durability, Founder, Tools},
+        scratch::{Durability, Founder, Scratch, Tools},
     },
     record::{Incarnation, Seeded},
     store::{Access, layout::Scope},
@@ -96,26 +96,43 @@ async fn build(order: &Order, incarnation: Incarnation, directory: &Path) -> Res
             Some(material::survivor(tools, &previous.remote, &order.scratch).await?)
         }
     };
-    let mut bump = 0;
-    if let Some(Material { file, revision, .. }) = &material {
-        let behind = (last_revision(order.previous.as_ref()).await - revision).max(0);
-        bump = tools.restore(file, directory, &founder, behind + REVISION_LEAP).await?;
-    }
-
-    let mut engine = tools.start(directory, &founder, Durability::Kept).await?;
-    let (source_revision, expected_keys) = match &material {
-        None => (engine.revision, Some(0)),
-        Some(Material { revision, key_count: Some(keys), .. }) => (*revision, Some(*keys)),
-        Some(Material { revision, key_count: None, .. }) => ((engine.revision - bump).max(*revision), None),
+    let (mut engine, source_revision) = match &material {
+        Some(material) => restore(tools, material, order.previous.as_ref(), directory, &founder).await?,
+        None => (tools.start(directory, &founder, Durability::Kept).await?, 1),
     };
-    let (revision, found) = (source_revision + bump, engine.revision - bump);
-    ensure!(found >= source_revision, "the data restores to revision {found}, and should have {source_revision}");
+    let revision = engine.revision;
+    ensure!(revision >= source_revision, "the data restores to revision {revision}, and should have {source_revision}");
     let key_count = engine.key_count(revision).await?;
-    let expected_keys = expected_keys.unwrap_or(key_count);
-    ensure!(key_count == expected_keys, "the data restores to {key_count} keys, and should have {expected_keys}");
+    let expected = material.map_or(Some(0), |material| material.key_count).unwrap_or(key_count);
+    ensure!(key_count == expected, "the data restores to {key_count} keys, and should have {expected}");
     let seeded = Seeded { incarnation, cluster_id: engine.cluster_id, member_id: engine.member_id, revision };
     engine.stop().await?;
     Ok(Report { seeded, source_revision, key_count })
+}
+
+/// Returns the engine on the restored directory, and the revision that the material had.
+async fn restore(
+    tools: Tools,
+    material: &Material,
+    previous: Option<&Previous>,
+    directory: &Path,
+    founder: &Founder,
+) -> Result<(Scratch, i64)> {
+    let wanted = last_revision(previous).await.max(material.revision) + REVISION_LEAP;
+    let mut bump = if tools.version.can_bump_revision() { wanted - material.revision } else { 0 };
+    loop {
+        tools.restore(&material.file, directory, founder, bump).await?;
+        let engine = tools.start(directory, founder, Durability::Kept).await?;
+        // The engine counts the bump from its newest key, which is older than its revision once deletes are compacted.
+        let shortfall = wanted - engine.revision;
+        if bump == 0 || shortfall < REVISION_LEAP / 2 {
+            let least = if material.key_count.is_some() { 0 } else { engine.revision - bump };
+            return Ok((engine, material.revision.max(least)));
+        }
+        engine.stop().await?;
+        tokio::fs::remove_dir_all(directory).await?;
+        bump += shortfall;
+    }
 }
 
 /// The highest revision that a watcher may have seen, as far as can be known.

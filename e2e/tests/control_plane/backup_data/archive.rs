@@ -1,0 +1,152 @@
+//! Archiving every change, and restoring to a point in time.
+
+use chrono::{DateTime, Utc};
+use e2e::control_plane::free_port;
+use e2e::programs::etcd_versions;
+use e2e::{eventually, http_client};
+use etcd_client::{CompactionOptions, DeleteOptions, PutOptions, Txn, TxnOp};
+use serde_json::{Value, json};
+
+use super::rig::{DATABASE, Engine, INCARNATION, Rig, Worker, assert_refused, backup_path, edit, files};
+
+struct Archiver {
+    worker: Worker,
+    url: String,
+}
+
+impl Archiver {
+    async fn start(rig: &Rig, engine: &Engine, store: &Value) -> Self {
+        let listen = format!("127.0.0.1:{}", free_port());
+        let order = json!({
+            "remote": engine.remote(), "store": store, "database": DATABASE, "incarnation": INCARNATION, "listen": listen,
+        });
+        let archiver = Self { worker: rig.spawn("archive", &order), url: format!("http://{listen}/state") };
+        archiver.wait("to store something", |state| state["archivedUntil"].is_string()).await;
+        archiver
+    }
+
+    async fn wait(&self, what: &str, check: impl Fn(&Value) -> bool) -> Value {
+        eventually(&format!("the archiver {what}"), 60, async || {
+            let answer = http_client().get(&self.url).send().await.ok()?.bytes().await.ok()?;
+            serde_json::from_slice(&answer).ok().filter(&check)
+        })
+        .await
+    }
+
+    async fn reach(&self, revision: i64) -> Value {
+        self.wait("to reach a revision", |state| state["window"]["toRevision"].as_i64() >= Some(revision)).await
+    }
+
+    /// Returns a time after all changes so far were seen.
+    async fn moment_after(&self, revision: i64) -> DateTime<Utc> {
+        self.reach(revision).await;
+        Utc::now()
+    }
+}
+
+async fn assert_restores(rig: &Rig, store: &Value, target: Value, engine: &Engine, revision: i64) {
+    let (report, restored) = rig.restore_to(store, target).await.expect("a restore");
+    assert_eq!(report["sourceRevision"], revision);
+    assert_eq!(restored.contents(0).await, engine.contents(revision).await);
+}
+
+#[tokio::test]
+async fn any_revision_or_time_is_restored_exactly_on_the_oldest_and_newest_engine() {
+    let exercise = async |rig: Rig| {
+        let (engine, (store, _)) = (rig.engine().await, rig.volume());
+        let mut client = engine.client.clone();
+        let archiver = Archiver::start(&rig, &engine, &store).await;
+        archiver.wait("to ask for a base", |state| state["needsBaseFrom"] == 1).await;
+        engine.fill("before/", 5, 50).await;
+        rig.backup(&engine, &store, "base").await.unwrap();
+
+        // More keys than one transaction may name, deleted by one request.
+        engine.fill("many/", 300, 10).await;
+        let transfer = [TxnOp::put("a", "", None), TxnOp::delete("before/0", None), TxnOp::put([0, 255], "b", None)];
+        let whole = client.txn(Txn::new().and_then(transfer)).await.unwrap().header().unwrap().revision();
+        let moment = archiver.moment_after(whole).await;
+        client.delete("many/", Some(DeleteOptions::new().with_prefix())).await.unwrap();
+        let last = engine.put("after", "the delete").await;
+
+        assert_restores(&rig, &store, json!({"revision": last}), &engine, last).await;
+        assert_restores(&rig, &store, json!({"time": moment}), &engine, whole).await;
+        assert_restores(&rig, &store, json!({"revision": whole - 1}), &engine, whole - 1).await;
+        assert_refused(rig.restore_to(&store, json!({"revision": 2})).await, &format!("(revisions 6 to {last})"));
+    };
+    tokio::join!(exercise(Rig::of(&etcd_versions()[0])), exercise(Rig::new()));
+}
+
+#[tokio::test]
+async fn leases_come_back_with_their_keys_and_time_to_live() {
+    let rig = Rig::new();
+    let (engine, (store, _)) = (rig.engine().await, rig.volume());
+    let mut client = engine.client.clone();
+    let archiver = Archiver::start(&rig, &engine, &store).await;
+    let mut leased = async |key: &str, ttl| {
+        let lease = client.lease_grant(ttl, None).await.unwrap().id();
+        client.put(key, "", Some(PutOptions::new().with_lease(lease))).await.unwrap();
+        lease
+    };
+    let early = leased("early", 500).await;
+    rig.backup(&engine, &store, "base").await.unwrap();
+    let (late, revoked) = (leased("late", 700).await, leased("revoked", 900).await);
+    client.lease_revoke(revoked).await.unwrap();
+    archiver.reach(engine.revision().await).await;
+
+    let (_, mut restored) = rig.restore_to(&store, json!("latest")).await.unwrap();
+    assert_eq!(restored.contents(0).await, engine.contents(0).await);
+    for (lease, ttl) in [(early, 500), (late, 700), (revoked, 0)] {
+        assert_eq!(restored.client.lease_time_to_live(lease, None).await.unwrap().granted_ttl(), ttl);
+    }
+}
+
+#[tokio::test]
+async fn a_killed_archiver_resumes_where_it_stopped() {
+    let rig = Rig::new();
+    let (engine, (_minio, store)) = tokio::join!(rig.engine(), rig.minio());
+    let mut archiver = Archiver::start(&rig, &engine, &store).await;
+    rig.backup(&engine, &store, "base").await.unwrap();
+    archiver.reach(engine.fill("stored/", 10, 50).await).await;
+    engine.fill("unflushed/", 10, 50).await;
+    archiver.worker.process.kill().await.unwrap();
+    let last = engine.fill("missed/", 10, 50).await;
+
+    let state = Archiver::start(&rig, &engine, &store).await.reach(last).await;
+    assert_eq!((&state["window"]["fromRevision"], &state["needsBaseFrom"]), (&json!(1), &Value::Null));
+    assert_restores(&rig, &store, json!("latest"), &engine, last).await;
+}
+
+#[tokio::test]
+async fn a_gap_asks_for_a_new_base_and_is_never_crossed() {
+    let rig = Rig::new();
+    let (engine, (store, volume)) = (rig.engine().await, rig.volume());
+    let archiver = Archiver::start(&rig, &engine, &store).await;
+    rig.backup(&engine, &store, "1-before").await.unwrap();
+    let before = engine.fill("before/", 5, 50).await;
+    archiver.reach(before).await;
+    archiver.worker.terminate().await.unwrap();
+    let compacted = engine.fill("lost/", 5, 50).await;
+    engine.client.clone().compact(compacted, Some(CompactionOptions::new().with_physical())).await.unwrap();
+
+    let archiver = Archiver::start(&rig, &engine, &store).await;
+    archiver.wait("to ask for a base", |state| state["needsBaseFrom"] == compacted && state["window"].is_null()).await;
+    let baseless = engine.fill("baseless/", 5, 50).await;
+    rig.backup(&engine, &store, "2-after").await.unwrap();
+    let last = engine.fill("after/", 5, 50).await;
+    assert_eq!(archiver.reach(last).await["window"]["fromRevision"], baseless);
+    assert_refused(rig.restore_to(&store, json!({"revision": baseless - 1})).await, "outside what can be restored");
+    assert_eq!(rig.restore_to(&store, json!({"revision": before})).await.unwrap().0["keyCount"], 5);
+
+    // Removing the first base removes the segments that only it led to.
+    let archive = volume.join(DATABASE).join("archive").join(INCARNATION);
+    let oldest = files(&archive).remove(0);
+    let backups = [backup_path("1-before")];
+    let prune = json!({"store": store, "database": DATABASE, "backups": backups, "histories": [INCARNATION]});
+    rig.work("prune", &prune).await.unwrap();
+    assert!(!files(&archive).contains(&oldest));
+    assert_restores(&rig, &store, json!({"revision": last}), &engine, last).await;
+
+    let newest = files(&archive).into_iter().rfind(|name| name.ends_with(".seg")).unwrap();
+    edit(&archive.join(newest), |bytes| bytes[20] ^= 1);
+    assert_refused(rig.restore_to(&store, json!({"revision": last})).await, "wrong checksum");
+}

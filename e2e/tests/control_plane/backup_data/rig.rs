@@ -1,0 +1,265 @@
+//! Real engines and a real S3 server on loopback, and the operator's binary run as a Job's container would run it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use e2e::control_plane::free_port;
+use e2e::programs::{cache, command, etcd_versions};
+use e2e::{Operator, eventually, http_client};
+use etcd_client::{Client, GetOptions};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+
+pub(crate) const DATABASE: &str = "shop/orders";
+pub(crate) const INCARNATION: &str = "1-aaaaaa";
+
+/// Each key's value, revisions of creation and last change, and lease.
+pub(crate) type Contents = BTreeMap<Vec<u8>, (Vec<u8>, i64, i64, i64)>;
+
+pub(crate) struct Rig {
+    root: TempDir,
+    counter: AtomicU32,
+    pub(crate) version: String,
+}
+
+pub(crate) struct Engine {
+    pub(crate) process: Child,
+    pub(crate) url: String,
+    pub(crate) client: Client,
+    pub(crate) cluster_id: u64,
+}
+
+pub(crate) struct Worker {
+    pub(crate) process: Child,
+    report: PathBuf,
+}
+
+impl Rig {
+    pub(crate) fn new() -> Self {
+        Self::of(etcd_versions().last().expect("an engine"))
+    }
+
+    pub(crate) fn of(version: &str) -> Self {
+        Self { root: TempDir::new().expect("a directory"), counter: AtomicU32::new(0), version: version.into() }
+    }
+
+    pub(crate) fn directory(&self) -> PathBuf {
+        let path = self.root.path().join(self.counter.fetch_add(1, Ordering::Relaxed).to_string());
+        std::fs::create_dir(&path).expect("a new directory");
+        path
+    }
+
+    pub(crate) fn tool(&self, name: &str) -> Command {
+        command(cache().join("etcd").join(&self.version).join(name))
+    }
+
+    pub(crate) async fn engine(&self) -> Engine {
+        self.engine_on(&self.directory(), &[]).await
+    }
+
+    pub(crate) async fn engine_on(&self, data: &Path, flags: &[&str]) -> Engine {
+        let (process, url) = self.launch(data, flags);
+        Engine::connect(process, url).await
+    }
+
+    /// Later flags win.
+    pub(crate) fn launch(&self, data: &Path, flags: &[&str]) -> (Child, String) {
+        let [url, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+        let mut etcd = self.tool("etcd");
+        etcd.arg("--data-dir").arg(data).args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
+        etcd.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
+        etcd.args(["--initial-cluster", &format!("default={peer}"), "--unsafe-no-fsync"]).args(flags);
+        (etcd.stderr(Stdio::null()).spawn().expect("etcd starts"), url)
+    }
+
+    pub(crate) fn spawn(&self, task: &str, order: &Value) -> Worker {
+        let report = self.directory().join("report");
+        let mut work = command(Operator::ChronosDb.binary());
+        work.args(["work", task, "--order", &order.to_string(), "--report"]).arg(&report);
+        work.env_clear().env("PATH", cache().join("etcd").join(&self.version));
+        Worker { process: work.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("the worker starts"), report }
+    }
+
+    pub(crate) async fn work(&self, task: &str, order: &Value) -> Result<Value, String> {
+        self.spawn(task, order).report().await
+    }
+
+    pub(crate) fn backup_order(&self, engine: &Engine, store: &Value, name: &str) -> Value {
+        json!({
+            "remote": engine.remote(),
+            "freshness": "Quorum",
+            "store": store,
+            "path": backup_path(name),
+            "origin": {
+                "namespace": "shop", "database": "orders", "name": name,
+                "incarnation": INCARNATION, "trigger": "schedule",
+            },
+            "scratch": self.directory(),
+        })
+    }
+
+    /// Returns the manifest.
+    pub(crate) async fn backup(&self, engine: &Engine, store: &Value, name: &str) -> Result<Value, String> {
+        let order = self.backup_order(engine, store, name);
+        self.work("snapshot", &order).await?;
+        self.work("verify", &order).await
+    }
+
+    pub(crate) fn seed_order(&self, content: Value) -> Value {
+        json!({
+            "generation": 2,
+            "member": "default",
+            "peerUrl": "https://127.0.0.1:2380",
+            "volume": self.directory(),
+            "scratch": self.directory(),
+            "content": content,
+        })
+    }
+
+    /// Seeds a volume, and starts the engine on it as a member would. A refused seed must leave the volume empty.
+    pub(crate) async fn seed(&self, order: &Value) -> Result<(Value, Engine), String> {
+        let volume = Path::new(order["volume"].as_str().expect("a volume"));
+        let report = self.work("seed", order).await.inspect_err(|_| assert_eq!(files(volume), [""; 0]))?;
+        let engine = self.engine_on(&volume.join(report["incarnation"].as_str().expect("an incarnation")), &[]).await;
+        assert_eq!(report["clusterId"], format!("{:x}", engine.cluster_id));
+        Ok((report, engine))
+    }
+
+    pub(crate) async fn restore(&self, store: &Value, name: &str) -> Result<(Value, Engine), String> {
+        self.seed(&self.seed_order(stored(store, json!({"backup": backup_path(name)}), json!("snapshot")))).await
+    }
+
+    pub(crate) async fn restore_to(&self, store: &Value, target: Value) -> Result<(Value, Engine), String> {
+        self.seed(&self.seed_order(stored(store, json!({"database": DATABASE}), target))).await
+    }
+
+    pub(crate) fn volume(&self) -> (Value, PathBuf) {
+        let directory = self.directory();
+        (json!({"directory": directory}), directory)
+    }
+
+    /// A server with the bucket `backups`. It speaks TLS if there are `certificates`.
+    pub(crate) fn launch_minio(&self, data: &Path, address: &str, certificates: &Path) -> Child {
+        std::fs::create_dir(data.join("backups")).expect("a bucket");
+        let mut minio = command("minio");
+        minio.args(["server", "--address", address, "--certs-dir"]).args([certificates, data]);
+        minio.envs([("MINIO_ROOT_USER", "tester"), ("MINIO_ROOT_PASSWORD", "tester-secret")]);
+        minio.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")]).env("HOME", self.directory());
+        minio.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("minio starts")
+    }
+
+    /// A running server, and the store as a user might type it.
+    pub(crate) async fn minio(&self) -> (Child, Value) {
+        let (data, secrets, address) = (self.directory(), self.directory(), format!("127.0.0.1:{}", free_port()));
+        write(&secrets.join("credentials/AWS_ACCESS_KEY_ID"), "tester\n");
+        write(&secrets.join("credentials/AWS_SECRET_ACCESS_KEY"), "tester-secret\n");
+        let process = self.launch_minio(&data, &address, &self.directory());
+        let health = format!("http://{address}/minio/health/cluster");
+        eventually("minio", 60, async || http_client().get(&health).send().await.ok()?.error_for_status().ok()).await;
+        let bucket = json!({
+            "bucket": "backups",
+            "prefix": "/team $(HOME) 100%/",
+            "endpoint": format!("http://{address}/"),
+            "credentialsSecret": "keys",
+            "secrets": secrets,
+        });
+        (process, json!({"s3": bucket}))
+    }
+}
+
+impl Engine {
+    pub(crate) async fn connect(process: Child, url: String) -> Self {
+        let (client, cluster_id) = eventually("etcd to answer", 60, async || {
+            let mut client = Client::connect([&url], None).await.ok()?;
+            let id = client.get("any", None).await.ok()?.header()?.cluster_id();
+            Some((client, id))
+        })
+        .await;
+        Self { process, url, client, cluster_id }
+    }
+
+    pub(crate) fn remote(&self) -> Value {
+        json!({"endpoints": [self.url], "clusterId": format!("{:x}", self.cluster_id)})
+    }
+
+    /// Returns the revision.
+    pub(crate) async fn put(&self, key: &str, value: impl Into<Vec<u8>>) -> i64 {
+        let answer = self.client.clone().put(key, value, None).await.expect("a write");
+        answer.header().expect("a header").revision()
+    }
+
+    /// Writes random values, and returns the last revision.
+    pub(crate) async fn fill(&self, prefix: &str, keys: usize, bytes: usize) -> i64 {
+        let (mut revision, mut value) = (0, vec![0_u8; bytes]);
+        for key in 0..keys {
+            rand::fill(&mut value[..]);
+            revision = self.put(&format!("{prefix}{key}"), value.clone()).await;
+        }
+        revision
+    }
+
+    pub(crate) async fn revision(&self) -> i64 {
+        self.client.clone().status().await.expect("a status").header().expect("a header").revision()
+    }
+
+    /// Revision 0 is the present.
+    pub(crate) async fn contents(&self, revision: i64) -> Contents {
+        let mut client = self.client.kv_client().max_decoding_message_size(usize::MAX);
+        let all = client.get("", Some(GetOptions::new().with_all_keys().with_revision(revision))).await;
+        let entry = |pair: &etcd_client::KeyValue| {
+            (pair.key().to_vec(), (pair.value().to_vec(), pair.create_revision(), pair.mod_revision(), pair.lease()))
+        };
+        all.expect("a read of all keys").kvs().iter().map(entry).collect()
+    }
+}
+
+impl Worker {
+    pub(crate) async fn report(mut self) -> Result<Value, String> {
+        let status = self.process.wait().await.expect("the worker ends");
+        let report: Value = serde_json::from_slice(&std::fs::read(&self.report).expect("a report")).expect("JSON");
+        assert_eq!(status.success(), report.get("done").is_some(), "{report}");
+        report.get("done").cloned().ok_or_else(|| report["failed"].as_str().unwrap_or_default().into())
+    }
+
+    pub(crate) async fn terminate(self) -> Result<Value, String> {
+        let id = self.process.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed()));
+        rustix::process::kill_process(id.expect("it runs"), rustix::process::Signal::TERM).expect("a signal");
+        self.report().await
+    }
+}
+
+pub(crate) fn backup_path(name: &str) -> String {
+    format!("{DATABASE}/backups/{name}")
+}
+
+pub(crate) fn stored(store: &Value, scope: Value, target: Value) -> Value {
+    json!({"stored": {"store": store, "scope": scope, "target": target}})
+}
+
+pub(crate) fn write(path: &Path, bytes: impl AsRef<[u8]>) {
+    std::fs::create_dir_all(path.parent().expect("a parent")).expect("a directory");
+    std::fs::write(path, bytes).expect("a file");
+}
+
+pub(crate) fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = std::fs::read(path).expect("a file");
+    change(&mut bytes);
+    write(path, bytes);
+}
+
+/// The names in a directory, sorted.
+pub(crate) fn files(directory: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+    let mut names: Vec<_> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    names.sort();
+    names
+}
+
+#[track_caller]
+pub(crate) fn assert_refused<T>(result: Result<T, String>, cause: &str) {
+    let message = result.err().unwrap_or_else(|| panic!("it should have failed with {cause:?}"));
+    assert!(message.contains(cause), "{message:?} should say {cause:?}");
+}

@@ -1,0 +1,102 @@
+//! Building a member's first data directory.
+
+use std::path::Path;
+
+use e2e::control_plane::free_port;
+use e2e::eventually;
+use e2e::programs::etcd_versions;
+use etcd_client::CompactionOptions;
+use serde_json::json;
+
+use super::rig::{Engine, Rig, assert_refused, backup_path, files, stored, write};
+
+#[tokio::test]
+async fn a_seed_adds_its_own_directory_and_touches_no_other() {
+    let rig = Rig::new();
+    let order = rig.seed_order(json!("empty"));
+    let volume = Path::new(order["volume"].as_str().unwrap());
+    write(&volume.join("1-aaaaaa/member"), "the present data");
+    write(&volume.join("2-killed.partial/member"), "an interrupted seed");
+
+    let (report, engine) = rig.seed(&order).await.unwrap();
+    assert_eq!(files(volume), ["1-aaaaaa", report["incarnation"].as_str().unwrap()]);
+    assert_eq!(engine.put("first", "write").await, 2);
+}
+
+#[tokio::test]
+async fn revisions_do_not_go_backwards_through_two_restores_of_one_backup() {
+    let rig = Rig::new();
+    let (mut engine, (store, _)) = (rig.engine().await, rig.volume());
+    rig.backup(&engine, &store, "old").await.unwrap();
+    for _ in 0..2 {
+        let seen = engine.fill("later/", 3, 10).await;
+        let mut order = rig.seed_order(stored(&store, json!({"backup": backup_path("old")}), json!("snapshot")));
+        order["previous"] = json!({"remote": engine.remote(), "revision": 1});
+        let report;
+        (report, engine) = rig.seed(&order).await.unwrap();
+        assert_eq!(report["revision"], engine.revision().await);
+        assert!(engine.revision().await > seen);
+    }
+}
+
+#[tokio::test]
+async fn revisions_do_not_go_backwards_when_every_key_was_deleted_and_compacted() {
+    let rig = Rig::new();
+    let (first, (store, _)) = (rig.engine().await, rig.volume());
+    rig.backup(&first, &store, "low").await.unwrap();
+    let (_, mut high) = rig.restore(&store, "low").await.unwrap();
+    high.put("only", "key").await;
+    high.client.delete("only", None).await.unwrap();
+    let seen = high.revision().await;
+    high.client.compact(seen, Some(CompactionOptions::new().with_physical())).await.unwrap();
+    rig.backup(&high, &store, "high").await.unwrap();
+    assert!(rig.restore(&store, "high").await.unwrap().1.revision().await > seen);
+}
+
+#[tokio::test]
+async fn a_backup_restores_into_the_next_series() {
+    let (old, new) = (Rig::of(&etcd_versions()[0]), Rig::new());
+    let (engine, (store, _)) = (old.engine().await, old.volume());
+    engine.fill("key/", 5, 100).await;
+    old.backup(&engine, &store, "b").await.unwrap();
+    assert_eq!(new.restore(&store, "b").await.unwrap().1.contents(0).await, engine.contents(0).await);
+}
+
+#[tokio::test]
+async fn a_database_that_ran_out_of_space_is_restored_writable() {
+    let rig = Rig::new();
+    let (engine, (store, _)) =
+        (rig.engine_on(&rig.directory(), &["--quota-backend-bytes=1000000"]).await, rig.volume());
+    eventually("the quota to be reached", 30, async || {
+        engine.client.clone().put("k", vec![0; 200_000], None).await.err()
+    })
+    .await;
+    rig.backup(&engine, &store, "full").await.unwrap();
+    rig.restore(&store, "full").await.unwrap().1.put("room", "again").await;
+}
+
+#[tokio::test]
+async fn a_survivor_is_taken_only_once_the_quorum_is_lost() {
+    let rig = Rig::new();
+    let peers = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+    let cluster = format!("--initial-cluster=0={},1={}", peers[0], peers[1]);
+    let [first, second] = [0, 1].map(|member| {
+        let (name, peer) = (member.to_string(), peers[member].as_str());
+        let flags = ["--name", &name, "--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, &cluster];
+        let (process, url) = rig.launch(&rig.directory(), &flags);
+        Engine::connect(process, url)
+    });
+    let (survivor, mut lost) = tokio::join!(first, second);
+    let revision = survivor.fill("key/", 10, 100).await;
+    let contents = survivor.contents(0).await;
+    let mut order = rig.seed_order(json!("survivor"));
+    order["previous"] = json!({"remote": survivor.remote(), "revision": 1});
+    order["previous"]["remote"]["endpoints"] = json!([lost.url, survivor.url]);
+    assert_refused(rig.seed(&order).await, "has a quorum");
+
+    lost.process.kill().await.unwrap();
+    let (report, rebuilt) = rig.seed(&order).await.unwrap();
+    assert_eq!(report["sourceRevision"], revision);
+    assert_eq!(rebuilt.contents(0).await, contents);
+    assert_ne!(rebuilt.cluster_id, survivor.cluster_id);
+}

@@ -1,0 +1,182 @@
+//! Taking, proving and reading back a snapshot.
+
+use std::path::Path;
+
+use e2e::control_plane::free_port;
+use e2e::eventually;
+use e2e::programs::{command, etcd_versions, run};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::json;
+
+use super::rig::{DATABASE, Rig, assert_refused, backup_path, edit, files, write};
+
+#[tokio::test]
+async fn every_engine_restores_its_backup_key_for_key() {
+    for version in etcd_versions() {
+        let rig = Rig::of(&version);
+        let (engine, (store, _)) = (rig.engine().await, rig.volume());
+        let revision = engine.fill("key/", 20, 100).await;
+
+        let manifest = rig.backup(&engine, &store, "first").await.unwrap();
+        assert_eq!((&manifest["revision"], &manifest["keyCount"]), (&json!(revision), &json!(20)));
+        assert_eq!(manifest["engineVersion"], version);
+
+        let (report, restored) = rig.restore(&store, "first").await.unwrap();
+        assert_eq!(report["sourceRevision"], revision);
+        assert_eq!(restored.contents(0).await, engine.contents(0).await);
+    }
+}
+
+#[tokio::test]
+async fn a_bucket_takes_a_backup_of_several_parts_and_names_what_it_refuses() {
+    let rig = Rig::new();
+    let (engine, (_minio, store)) = tokio::join!(rig.engine(), rig.minio());
+    engine.fill("key/", 17, 1 << 20).await;
+    let manifest = rig.backup(&engine, &store, "large").await.unwrap();
+    assert!(manifest["sizeBytes"].as_i64().unwrap() > 16 << 20, "{manifest}");
+    let (_, restored) = rig.restore_to(&store, json!("latest")).await.unwrap();
+    assert!(restored.contents(0).await == engine.contents(0).await);
+
+    let prune = json!({"store": store, "database": DATABASE, "backups": [backup_path("large")], "histories": []});
+    rig.work("prune", &prune).await.unwrap();
+    assert_refused(rig.restore(&store, "large").await, "there is no backup at");
+
+    let mut elsewhere = store.clone();
+    elsewhere["s3"]["bucket"] = json!("absent");
+    assert_refused(rig.backup(&engine, &elsewhere, "a").await, "the bucket does not exist");
+    assert_refused(rig.restore(&elsewhere, "a").await, "the bucket does not exist");
+
+    let key = Path::new(store["s3"]["secrets"].as_str().unwrap()).join("credentials/AWS_SECRET_ACCESS_KEY");
+    write(&key, "wrong");
+    assert_refused(rig.backup(&engine, &store, "b").await, "refused the credentials");
+    std::fs::remove_file(&key).unwrap();
+    assert_refused(rig.backup(&engine, &store, "c").await, "keys does not exist, or has no key AWS_SECRET_ACCESS_KEY");
+}
+
+#[tokio::test]
+async fn a_bucket_behind_a_private_authority_needs_that_authority() {
+    let rig = Rig::new();
+    let (engine, certificates, secrets, data) = (rig.engine().await, rig.directory(), rig.directory(), rig.directory());
+    let authority = Authority::new("storage");
+    authority.issue(&certificates.join("public.crt"), &certificates.join("private.key"));
+    write(&secrets.join("credentials/AWS_ACCESS_KEY_ID"), "tester");
+    write(&secrets.join("credentials/AWS_SECRET_ACCESS_KEY"), "tester-secret");
+    let address = format!("127.0.0.1:{}", free_port());
+    let _minio = rig.launch_minio(&data, &address, &certificates);
+    let store = json!({"s3": {
+        "bucket": "backups", "endpoint": format!("https://{address}"),
+        "credentialsSecret": "keys", "caSecret": "authority", "secrets": secrets,
+    }});
+    eventually("minio to listen", 60, async || tokio::net::TcpStream::connect(&address).await.ok()).await;
+
+    write(&secrets.join("ca/ca.crt"), authority.0.pem());
+    rig.backup(&engine, &store, "trusted").await.unwrap();
+    write(&secrets.join("ca/ca.crt"), Authority::new("another").0.pem());
+    assert_refused(rig.backup(&engine, &store, "untrusted").await, "UnknownIssuer");
+}
+
+#[tokio::test]
+async fn a_snapshot_that_storage_damaged_never_becomes_a_backup() {
+    let rig = Rig::new();
+    let (engine, (store, volume)) = (rig.engine().await, rig.volume());
+    let order = rig.backup_order(&engine, &store, "damaged");
+    rig.work("snapshot", &order).await.unwrap();
+    assert_eq!(files(&volume.join(backup_path("damaged"))), ["snapshot.db.zst"]);
+
+    edit(&volume.join(backup_path("damaged")).join("snapshot.db.zst"), |bytes| bytes[100] ^= 1);
+    assert_refused(rig.work("verify", &order).await, "is corrupt");
+    assert_eq!(files(&volume.join(DATABASE).join("backups")), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_stopped_backup_leaves_nothing() {
+    let rig = Rig::new();
+    let (mut engine, (store, volume)) = (rig.engine().await, rig.volume());
+    engine.process.kill().await.unwrap();
+    let worker = rig.spawn("snapshot", &rig.backup_order(&engine, &store, "stopped"));
+    let backups = volume.join(DATABASE).join("backups");
+    eventually("the upload to begin", 30, async || files(&backups).pop()).await;
+    assert_refused(worker.terminate().await, "was stopped");
+    assert_eq!(files(&backups), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_backup_takes_no_data_from_another_history() {
+    let rig = Rig::new();
+    let (engine, (store, _)) = (rig.engine().await, rig.volume());
+    let mut order = rig.backup_order(&engine, &store, "stray");
+    (order["remote"]["clusterId"], order["freshness"]) = (json!("1"), json!("BestEffort"));
+    assert_refused(rig.work("snapshot", &order).await, "another history");
+}
+
+#[tokio::test]
+async fn a_damaged_or_too_new_backup_is_refused() {
+    let rig = Rig::new();
+    let (engine, (store, volume)) = (rig.engine().await, rig.volume());
+    engine.fill("key/", 5, 100).await;
+    rig.backup(&engine, &store, "b").await.unwrap();
+    assert_refused(Rig::of(&etcd_versions()[0]).restore(&store, "b").await, "too new");
+
+    let directory = volume.join(backup_path("b"));
+    edit(&directory.join("snapshot.db.zst"), |bytes| bytes[200] ^= 0x10);
+    assert_refused(rig.restore(&store, "b").await, "is corrupt");
+    edit(&directory.join("snapshot.db.zst"), |bytes| bytes.truncate(200));
+    assert_refused(rig.restore(&store, "b").await, "is truncated");
+    write(&directory.join("manifest.json"), r#"{"formatVersion": 2}"#);
+    assert_refused(rig.restore_to(&store, json!("latest")).await, "format version 2");
+}
+
+#[tokio::test]
+async fn stock_tools_restore_a_backup_without_the_operator() {
+    let rig = Rig::new();
+    let (engine, (store, volume)) = (rig.engine().await, rig.volume());
+    engine.fill("key/", 5, 100).await;
+    let manifest = rig.backup(&engine, &store, "b").await.unwrap();
+
+    let (stored, work) = (volume.join(backup_path("b")).join("snapshot.db.zst"), rig.directory());
+    let sum = run(command("sha256sum").arg(&stored)).await;
+    assert_eq!(manifest["checksum"], format!("sha256:{}", &sum[..64]));
+    run(command("zstd").arg("-d").arg(&stored).arg("-o").arg(work.join("snapshot.db"))).await;
+    run(rig.tool("etcdutl").args(["snapshot", "restore", "snapshot.db", "--data-dir=data"]).current_dir(&work)).await;
+    assert_eq!(rig.engine_on(&work.join("data"), &[]).await.contents(0).await, engine.contents(0).await);
+}
+
+#[tokio::test]
+async fn a_served_volume_answers_only_the_databases_certificate() {
+    let rig = Rig::new();
+    let (engine, (store, volume), tls) = (rig.engine().await, rig.volume(), rig.directory());
+    engine.fill("key/", 5, 100).await;
+    rig.backup(&engine, &store, "b").await.unwrap();
+    let authority = Authority::new("orders");
+    authority.issue(&tls.join("server.crt"), &tls.join("server.key"));
+    authority.issue(&tls.join("tls.crt"), &tls.join("tls.key"));
+    ["ca.crt", "client-ca.crt"].iter().for_each(|name| write(&tls.join(name), authority.0.pem()));
+    let address = format!("127.0.0.1:{}", free_port());
+    let _server = rig.spawn("serve", &json!({"directory": volume, "listen": address, "tls": tls}));
+    let served = json!({"served": {"url": format!("https://{address}"), "tls": tls}});
+
+    let (_, restored) = rig.restore_to(&served, json!("latest")).await.unwrap();
+    assert_eq!(restored.contents(0).await, engine.contents(0).await);
+    assert_refused(rig.restore(&served, "absent").await, "there is no backup at");
+
+    Authority::new("another").issue(&tls.join("tls.crt"), &tls.join("tls.key"));
+    assert_refused(rig.restore(&served, "b").await, "cannot reach the pod that serves");
+}
+
+struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    fn new(name: &str) -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, name);
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().expect("a key")).expect("an authority"))
+    }
+
+    fn issue(&self, certificate: &Path, key: &Path) {
+        let pair = KeyPair::generate().expect("a key");
+        let params = CertificateParams::new(["127.0.0.1".into()]).expect("a name");
+        write(certificate, params.signed_by(&pair, &self.0).expect("a certificate").pem());
+        write(key, pair.serialize_pem());
+    }
+}
