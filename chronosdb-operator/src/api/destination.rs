@@ -93,4 +93,17 @@ impl Destination {
         let named = self.volume.as_ref().and_then(|volume| volume.claim_name.clone());
         named.unwrap_or_else(|| format!("{database}-backups"))
     }
+
+    /// The same place, whichever database reads it.
+    pub fn pinned(self, database: &str) -> Self {
+        let volume = Volume { claim_name: Some(self.claim(database)), ..Volume::default() };
+        Self { volume: self.s3.is_none().then_some(volume), ..self }
+    }
+
+    /// For people to read.
+    pub fn url(&self, database: &str, path: &str) -> String {
+        let Some(s3) = &self.s3 else { return format!("volume://{}/{path}", self.claim(database)) };
+        let prefix = s3.prefix.iter().flat_map(|prefix| prefix.split('/')).filter(|part| !part.is_empty());
+        format!("s3://{}/{}", s3.bucket, prefix.chain([path]).collect::<Vec<_>>().join("/"))
+    }
 }

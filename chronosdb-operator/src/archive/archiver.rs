@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 use tokio::{
-    net::TcpListener,
+    
     sync::mpsc,
     time::{Instant, sleep, sleep_until},
 };
@@ -67,7 +67,7 @@ pub async fn run(order: Order, stop: CancellationToken) -> Result<()> {
         let (shared, incarnation) = (Arc::clone(&shared), order.incarnation.clone());
         async move || serde_json::to_string(&shared.lock().state(&incarnation)).unwrap_or_default()
     };
-    let server = axum::serve(TcpListener::bind(order.listen).await?, Router::new().route("/state", get(state)));
+    let server = axum::serve(crate::worker::listen(order.listen).await?, Router::new().route("/state", get(state)));
     tokio::select! {
         result = server => Ok(result?),
         () = survey::run(&order, &shared) => Ok(()),

@@ -1,4 +1,18 @@
 //! Backups: taking and proving one, and a database's schedule and retention.
 
+pub mod brief;
+pub mod controller;
+#[cfg(test)]
+pub mod fixtures;
+mod jobs;
+pub mod keeper;
+mod plan;
 pub mod prune;
+mod retention;
+mod schedule;
+pub mod sources;
+pub mod subject;
 pub mod take;
+#[cfg(test)]
+mod tests;
+pub mod upkeep;

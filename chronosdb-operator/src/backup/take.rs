@@ -79,10 +79,10 @@ pub async fn snapshot(order: Order, stop: CancellationToken) -> Result<()> {
 }
 
 async fn snapshot_from_any_member(order: &Order, store: &Store, stop: &CancellationToken) -> Result<Taken> {
-    let mut give_up_at = None;
+    let (engine, mut give_up_at) = (Tools::find().await?.version, None);
     loop {
         let mut upload = until_stopped(stop, Upload::begin(store, &order.path)).await?;
-        let attempt = until_stopped(stop, async { Ok(stream(order, &mut upload).await) }).await;
+        let attempt = until_stopped(stop, async { Ok(stream(order, engine, &mut upload).await) }).await;
         let fault = match attempt {
             Ok(Ok(taken)) => return Ok(taken),
             Ok(Err(fault)) => fault,
@@ -99,9 +99,9 @@ async fn snapshot_from_any_member(order: &Order, store: &Store, stop: &Cancellat
     }
 }
 
-async fn stream(order: &Order, upload: &mut Upload) -> Result<Taken, Fault> {
+async fn stream(order: &Order, engine: Version, upload: &mut Upload) -> Result<Taken, Fault> {
     let start_time = Utc::now();
-    let mut donor = order.remote.donor(order.freshness).await.map_err(Fault::Member)?;
+    let mut donor = order.remote.donor_for(order.freshness, Some(engine)).await.map_err(Fault::Member)?;
     tracing::info!("taking a snapshot of {} at revision {} or later", donor.endpoint, donor.revision);
     let mut snapshot = donor.snapshot().await.map_err(Fault::Member)?;
     let (mut piece, mut snapshot_time) = (Vec::new(), None);

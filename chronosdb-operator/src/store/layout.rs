@@ -28,7 +28,11 @@ impl DatabasePath {
         Self(Path::from_iter([namespace, database]))
     }
 
-    pub fn backups(&self) -> Path {
+    pub fn name(&self) -> &str {
+self.0.filename().unwrap_or_default()
+}
+
+pub fn backups(&self) -> Path {
         self.0.clone().join(BACKUPS)
     }
 

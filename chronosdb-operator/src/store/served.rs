@@ -26,7 +26,7 @@ use rustls::{
     server::WebPkiClientVerifier,
 };
 use serde::{Deserialize, Serialize};
-use tokio::{net::TcpListener, time::Instant};
+use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
 
 use super::{Access, Download, Store, layout};
@@ -47,7 +47,7 @@ pub async fn serve(order: Order) -> Result<()> {
     let store = Arc::new(Store::open(&Access::Directory(order.directory))?);
     let router = Router::new().route("/v1/object", get(object)).route("/v1/list", get(list)).with_state(store);
     let acceptor = TlsAcceptor::from(Arc::new(server_config(&order.tls).context("cannot load the certificates")?));
-    let listener = TcpListener::bind(order.listen).await?;
+    let listener = crate::worker::listen(order.listen).await?;
     loop {
         let (connection, _) = listener.accept().await?;
         let (acceptor, service) = (acceptor.clone(), TowerToHyperService::new(router.clone()));

@@ -4,11 +4,11 @@
 pub mod pod;
 pub mod progress;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{net::{Ipv4Addr, Ipv6Addr, SocketAddr}, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{net::TcpListener, signal::unix::{SignalKind, signal}};
 use tokio_util::sync::CancellationToken;
 
 use crate::{archive::archiver, backup, seed, store::served};
@@ -99,6 +99,15 @@ impl Work {
     fn order<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(&self.order).context("cannot read the order")
     }
+}
+
+/// Listens on both IP families, or on IPv4 alone in a pod that has no other.
+pub async fn listen(address: SocketAddr) -> Result<TcpListener> {
+    match TcpListener::bind(address).await {
+        Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await,
+        bound => bound,
+    }
+    .with_context(|| format!("cannot listen on {address}"))
 }
 
 /// Ends `work` with an error when the pod is told to stop, so that the caller can clean up.

@@ -22,7 +22,7 @@ use serde::Serialize;
 use super::Task;
 use crate::{
     api::{destination::Destination, placement::Placement, policy::BackupPolicy},
-    store::{Access, Bucket},
+    store::{Access, Bucket, layout::DatabasePath},
 };
 
 pub const DATABASE_LABEL: &str = "db.novacraft.com/database";
@@ -47,6 +47,10 @@ pub struct Site {
 }
 
 impl Site {
+    pub fn path(&self) -> DatabasePath {
+        DatabasePath::new(&self.namespace, &self.database)
+    }
+
     pub fn member_host(&self, slot: u32) -> String {
         format!("{0}-{slot}.{0}-peers.{1}.svc", self.database, self.namespace)
     }
@@ -242,7 +246,7 @@ impl<'a> Pod<'a> {
 
     /// For the object that runs or serves this pod.
     pub fn metadata(&self, name: &str) -> ObjectMeta {
-        let ours = self.labels.iter().filter(|(key, _)| [DATABASE_LABEL, COMPONENT_LABEL].contains(&key.as_str()));
+        let ours = self.labels.iter().filter(|(key, _)| *key != VOLUME_LABEL);
         ObjectMeta {
             name: Some(name.into()),
             namespace: Some(self.site.namespace.clone()),

@@ -61,6 +61,11 @@ pub fn obstacle(pod: &Pod) -> Option<String> {
     unscheduled.chain(stuck).next().map(|cause| format!("the pod {} {cause}", pod.name_any()))
 }
 
+/// Whether a pod may still write.
+pub fn is_at_work(pod: &Pod) -> bool {
+    !matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
+}
+
 fn failed<T>(cause: String) -> Progress<T> {
     Progress::Failed { cause, tidy: false }
 }

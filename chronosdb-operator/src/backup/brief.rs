@@ -1,0 +1,72 @@
+//! What the other controllers need to know of a ChronosDBBackup, and how they ask for one.
+
+use kube::ResourceExt;
+use operator_core::{Summary, Time, time_of};
+
+use crate::{
+    api::backup::{BackupPhase, BackupSpec, BackupStatus, ChronosDBBackup},
+    store::manifest::Trigger,
+    names::DATABASE_LABEL,
+};
+
+const TRIGGER_LABEL: &str = "db.novacraft.com/trigger";
+/// Tells a database's own backups from those of an earlier one of its name.
+const DATABASE_UID_LABEL: &str = "db.novacraft.com/database-uid";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Brief {
+    pub name: String,
+    pub uid: String,
+    pub created: Time,
+    pub database: String,
+    pub database_uid: Option<String>,
+    pub trigger: Trigger,
+    pub status: BackupStatus,
+}
+
+impl Brief {
+    pub fn of(backup: &ChronosDBBackup) -> Self {
+        let named = |trigger: &Trigger| backup.labels().get(TRIGGER_LABEL).is_some_and(|it| it == trigger.as_str());
+        Self {
+            name: backup.name_any(),
+            uid: backup.uid().unwrap_or_default(),
+            created: backup.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default(),
+            database: backup.spec.database.clone(),
+            database_uid: backup.labels().get(DATABASE_UID_LABEL).cloned(),
+            trigger: Trigger::ALL.into_iter().find(named).unwrap_or(Trigger::Manual),
+            status: backup.status.clone().unwrap_or_default(),
+        }
+    }
+
+    pub fn phase(&self) -> BackupPhase {
+        self.status.phase.unwrap_or_default()
+    }
+
+    pub fn message(&self) -> &str {
+        self.status.message.as_deref().unwrap_or("it has not begun")
+    }
+
+    /// When it ended, or else when it was created.
+    pub fn time(&self) -> Time {
+        self.status.completion_time.unwrap_or(self.created)
+    }
+
+    /// Whether the schedule or the archive of this very database asked for it.
+    pub fn recurs_for(&self, database_uid: &str) -> bool {
+        self.trigger.recurs() && self.database_uid.as_deref() == Some(database_uid)
+    }
+}
+
+impl Summary for Brief {
+    fn summarize(json: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(json).map(|backup| Self::of(&backup))
+    }
+}
+
+/// A backup that the operator asks for. It has no owner, so that it outlives the database.
+pub fn request(name: &str, database: &str, database_uid: &str, trigger: Trigger) -> ChronosDBBackup {
+    let mut backup = ChronosDBBackup::new(name, BackupSpec { database: database.into(), ..BackupSpec::default() });
+    let labels = [(DATABASE_LABEL, database), (DATABASE_UID_LABEL, database_uid), (TRIGGER_LABEL, trigger.as_str())];
+    backup.labels_mut().extend(labels.map(|(key, value)| (key.into(), value.into())));
+    backup
+}

@@ -1,0 +1,75 @@
+//! The controller of ChronosDBBackups.
+
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use operator_core::{Context, Controller, Failure, Key, Meta, Operator, Time};
+
+use super::{
+    brief::Brief,
+    plan::{self, Observed, Plan},
+    sources::{Sources, owners_of},
+};
+use crate::api::backup::{BackupPhase, BackupStatus, ChronosDBBackup};
+
+pub struct Backups(Sources);
+
+impl Backups {
+    pub fn add_to(operator: &mut Operator, sources: &Sources) {
+        let backups = sources.backups.clone();
+        let waiting_for = move |database: &Meta| {
+            let all = backups.within(&database.key.namespace).into_iter();
+            let name = database.instance.clone().unwrap_or_else(|| database.key.name.clone());
+            all.filter(move |it| *it.summary.database == *name && !is_settled(&it.summary)).map(|it| it.meta.key.clone())
+        };
+        let resources = operator.resources::<ChronosDBBackup>();
+        let waiting_for_record = waiting_for.clone();
+        operator
+            .add(Self(sources.clone()))
+            .owns(&sources.jobs)
+                        .watches(&sources.pods, move |pod| owners_of(&resources, &pod.meta))
+            .watches(&sources.databases, move |it| waiting_for(&Meta { instance: None, ..it.meta.clone() }))
+            .watches(&sources.records.0, move |record| waiting_for_record(&record.meta));
+    }
+}
+
+/// Whether nothing is left to do.
+fn is_settled(backup: &Brief) -> bool {
+    backup.phase() == BackupPhase::Completed || (backup.phase() == BackupPhase::Failed && backup.status.path.is_none())
+}
+
+impl Controller for Backups {
+    type Resource = ChronosDBBackup;
+    type Observed = Observed;
+    type Step = Box<PersistentVolumeClaim>;
+    type Status = BackupStatus;
+
+    const NAME: &'static str = "chronosdbbackup";
+
+    async fn observe(&self, backup: &ChronosDBBackup) -> Result<Observed, Failure> {
+        let (sources, brief) = (&self.0, Brief::of(backup));
+        if is_settled(&brief) {
+            return Ok(Observed::default());
+        }
+        let database = Key::of(backup).sibling(&brief.database);
+        let names = [plan::job_name(backup), plan::cleanup_name(backup)];
+        let job = sources.job(&database.sibling(&names[0]))?;
+        let claim = match &brief.status.destination {
+            Some(destination) if job.is_none() => sources.claim(&database, destination).await?,
+            _ => None,
+        };
+        Ok(Observed {
+            subject: sources.subject(&database)?,
+            claim,
+            job,
+            cleanup: sources.job(&database.sibling(&names[1]))?,
+            pods: sources.pods(&database, |owner| names.iter().any(|name| name == owner))?,
+        })
+    }
+
+    fn plan(&self, backup: &ChronosDBBackup, observed: &Observed, now: Time) -> Plan {
+        plan::plan(backup, observed, now)
+    }
+
+    async fn act(&self, backup: &ChronosDBBackup, claim: Self::Step, _: &Context<'_>) -> Result<(), Failure> {
+        self.0.create_claim(&Key::of(backup).namespace, &claim).await
+    }
+}

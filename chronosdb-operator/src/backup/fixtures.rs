@@ -1,0 +1,90 @@
+//! Databases, backups and Jobs for the tests of the plans.
+
+use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+use operator_core::Time;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{brief::Brief, subject::Subject};
+use crate::{
+    api::{
+        backup::{BackupPhase, BackupStatus},
+        destination::Destination,
+    },
+    config::Config,
+    store::manifest::Trigger,
+};
+
+pub const UID: &str = "database-uid";
+pub const INCARNATION: &str = "1-aaaaaa";
+
+pub fn at(second: i64) -> Time {
+    Time::from_timestamp(second, 0).unwrap()
+}
+
+pub fn from<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+pub fn metadata(name: &str, uid: &str) -> Value {
+    json!({"namespace": "shop", "name": name, "uid": uid, "creationTimestamp": at(0)})
+}
+
+/// A healthy `orders` of three members, created at second 0, with this `spec.backup`.
+pub fn subject(policy: Value) -> Subject {
+    let status = json!({"clusterId": "c1", "leader": "orders-0", "readyReplicas": 3});
+    let database = from(json!({"metadata": metadata("orders", UID), "spec": {"backup": policy}, "status": status}));
+    let seat = |id| json!({"id": id, "learner": false});
+    let record = from(json!({
+        "format": 1, "serial": 7, "owner": UID, "slots": 3, "stopped": false, "revision": "", "restored": [],
+        "cluster": {"incarnation": INCARNATION, "clusterId": "c1", "memberId": "a", "revision": 1},
+        "members": {"0": seat("a"), "1": seat("b"), "2": seat("c")},
+        "engine": {"name": "1.2.3", "version": "3.5.30", "image": "etcd:v3.5.30"},
+        "agentImage": "agent:0", "settings": {},
+    }));
+    Subject::new(&database, record, &Config::default()).unwrap()
+}
+
+/// A backup of `orders` on its default volume, which got to `phase` at `second`.
+pub fn brief(name: &str, trigger: Trigger, phase: BackupPhase, second: i64) -> Brief {
+    Brief {
+        name: name.into(),
+        uid: format!("uid-{name}"),
+        created: at(second),
+        database: "orders".into(),
+        database_uid: Some(UID.into()),
+        trigger,
+        status: BackupStatus {
+            phase: Some(phase),
+            message: Some("the cause".into()),
+            destination: Some(Destination::default()),
+            path: (phase != BackupPhase::Failed).then(|| format!("shop/orders/backups/{name}")),
+            revision: Some(second),
+            incarnation: Some(INCARNATION.into()),
+            completion_time: phase.is_final().then(|| at(second)),
+            ..BackupStatus::default()
+        },
+    }
+}
+
+pub fn job() -> Job {
+    from(json!({"metadata": metadata("job", "job-uid")}))
+}
+
+/// The pod of [`job`], whose main container is in `state`.
+pub fn pod(state: Value) -> Pod {
+    let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "job", "uid": "job-uid"});
+    let container = |state: &Value| json!([{"name": "", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state}]);
+    from(json!({
+        "metadata": {"name": "pod", "ownerReferences": [owner]},
+        "status": {
+            "phase": if state["terminated"].is_null() { "Running" } else { "Failed" },
+            "initContainerStatuses": container(&json!({"terminated": {"exitCode": 0}})),
+            "containerStatuses": container(&state),
+        },
+    }))
+}
+
+pub fn ended(exit_code: i32, report: Value) -> Pod {
+    pod(json!({"terminated": {"exitCode": exit_code, "message": report.to_string()}}))
+}

@@ -1,0 +1,130 @@
+//! Renders what backups need in the cluster: their Jobs, the archiver and the default volume.
+
+use std::{net::Ipv6Addr, time::Duration};
+
+use k8s_openapi::{
+    api::{
+        apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy},
+        batch::v1::Job,
+        core::v1::{ContainerPort, PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements},
+    },
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+
+use super::{
+    brief::Brief,
+    prune,
+    subject::{Cluster, Subject},
+    take,
+};
+use crate::{
+    api::destination::Destination,
+    archive::archiver,
+    engine::remote::Freshness,
+    names::CLIENT_PORT, record::Incarnation,
+    store::{
+        layout::BackupPath,
+        manifest::{Origin, Trigger},
+    },
+    worker::{
+        Task,
+        pod::{Component, Pod, Site},
+    },
+};
+
+pub const ARCHIVER_PORT: u16 = 2382;
+const PRUNE_DEADLINE: Duration = Duration::from_secs(3600);
+
+/// Where one backup goes.
+pub struct Address {
+    pub destination: Destination,
+    pub path: BackupPath,
+}
+
+impl Address {
+    pub fn of(backup: &Brief) -> Option<Self> {
+        Some(Self { destination: backup.status.destination.clone()?, path: backup.status.path.as_ref()?.parse().ok()? })
+    }
+}
+
+pub fn backup(site: &Site, cluster: &Cluster, name: &str, backup: &Brief, to: &Address, deadline: Duration) -> Job {
+    let mut pod = Pod::new(site, Component::Backup);
+    let order = take::Order {
+        remote: cluster.remote(&mut pod),
+        // What a restore is about to replace is worth saving even without a quorum.
+        freshness: if backup.trigger == Trigger::Restore { Freshness::BestEffort } else { Freshness::Quorum },
+        store: pod.mount_destination(&to.destination),
+        path: to.path.clone(),
+        origin: Origin {
+            namespace: site.namespace.clone(),
+            database: site.database.clone(),
+            name: backup.name.clone(),
+            incarnation: cluster.incarnation.clone(),
+            trigger: backup.trigger,
+        },
+        scratch: pod.mount_scratch(),
+    };
+    pod.run_with_engine(&[Task::Snapshot, Task::Verify], &order);
+    pod.into_job(name, Some(deadline))
+}
+
+pub fn prune(site: &Site, name: &str, from: &Destination, backups: Vec<BackupPath>, histories: Vec<Incarnation>) -> Job {
+    let mut pod = Pod::new(site, Component::Prune);
+    let order = prune::Order { store: pod.mount_destination(from), database: site.path(), backups, histories };
+    pod.run(Task::Prune, &order);
+    pod.into_job(name, Some(PRUNE_DEADLINE))
+}
+
+pub fn archiver_name(database: &str) -> String {
+format!("{database}-archiver")
+}
+
+pub fn archiver(subject: &Subject, cluster: &Cluster) -> Deployment {
+    // It runs the members' agent image, so that a new operator does not restart it.
+    let site = Site { agent_image: subject.record.agent_image.clone(), ..subject.site.clone() };
+    let mut pod = Pod::new(&site, Component::Archiver);
+    let mut remote = cluster.remote(&mut pod);
+    // The Service leads to a healthy member, and stays the same through scaling.
+    remote.endpoints = vec![format!("https://{}:{CLIENT_PORT}", site.names().client_host())];
+    let order = archiver::Order {
+        remote,
+        store: pod.mount_destination(&subject.destination()),
+        database: site.path(),
+        incarnation: cluster.incarnation.clone(),
+        listen: (Ipv6Addr::UNSPECIFIED, ARCHIVER_PORT).into(),
+    };
+    pod.run(Task::Archive, &order);
+    for container in &mut pod.spec.containers {
+        let port = ContainerPort { name: Some("state".into()), container_port: ARCHIVER_PORT.into(), ..Default::default() };
+        container.ports = Some(vec![port]);
+    }
+    let match_labels = Some(Component::Archiver.selector(&site.database));
+    Deployment {
+        metadata: pod.metadata(&archiver_name(&site.database)),
+        spec: Some(DeploymentSpec {
+            replicas: Some(1),
+            revision_history_limit: Some(0),
+            selector: LabelSelector { match_labels, match_expressions: None },
+            strategy: Some(DeploymentStrategy { type_: Some("Recreate".into()), rolling_update: None }),
+            template: pod.into_template(),
+            ..DeploymentSpec::default()
+        }),
+        status: None,
+    }
+}
+
+/// It has no owner, and the operator never deletes it.
+pub fn default_claim(subject: &Subject, destination: &Destination) -> PersistentVolumeClaim {
+    let volume = destination.volume.clone().unwrap_or_default();
+    let size = volume.size.unwrap_or_else(|| subject.storage_size.clone());
+    PersistentVolumeClaim {
+        metadata: Pod::new(&subject.site, Component::Volume).metadata(&destination.claim(&subject.site.database)),
+        spec: Some(PersistentVolumeClaimSpec {
+            access_modes: Some(vec!["ReadWriteOnce".into()]),
+            resources: Some(VolumeResourceRequirements { requests: Some([("storage".into(), size)].into()), limits: None }),
+            storage_class_name: volume.storage_class_name.or_else(|| subject.storage_class.clone()),
+            ..PersistentVolumeClaimSpec::default()
+        }),
+        status: None,
+    }
+}

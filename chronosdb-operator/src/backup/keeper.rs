@@ -1,0 +1,113 @@
+//! Observes and acts for a database's upkeep, on behalf of the database's controller.
+
+use std::{net::SocketAddr, time::Duration};
+
+use k8s_openapi::api::core::v1::Pod;
+use operator_core::{Context, Failure, Key, Triggers};
+
+use super::{
+    brief::Brief,
+    jobs::{ARCHIVER_PORT, archiver_name},
+    sources::Sources,
+    subject::Subject,
+    upkeep::{Observed, Step, prune_job_name},
+};
+use crate::{
+    api::restore::{ChronosDBRestore, Source},
+    archive::archiver::State,
+    names::Names,
+    store::layout::Scope,
+};
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+
+impl Sources {
+    /// Makes the database's controller look again when something of its backups changes.
+    pub fn trigger_upkeep(&self, triggers: &Triggers) {
+        let database_of = |restore: &operator_core::Object| {
+            restore.decode::<ChronosDBRestore>().ok().map(|it| restore.meta.key.sibling(&it.spec.database))
+        };
+        triggers
+            .owns(&self.restores)
+            .watches(&self.restores, database_of)
+            .watches(&self.backups, |backup| [backup.meta.key.sibling(&backup.summary.database)])
+            .follows(&self.pods);
+    }
+
+    pub async fn observe_upkeep(&self, subject: &Subject) -> Result<Observed, Failure> {
+        let database = subject.site.names().0;
+        let all = self.backups.within(&database.namespace).into_iter().filter(|backup| !backup.meta.deleting);
+        let backups: Vec<Brief> = all.filter(|it| *it.summary.database == *database.name).map(|it| it.summary.clone()).collect();
+        let restores = self.restores.within("").into_iter().filter(|restore| !restore.meta.deleting);
+        let restores: Vec<ChronosDBRestore> = restores.filter_map(|restore| restore.decode().ok()).collect();
+        let (prune, archiver) = (prune_job_name(&database.name), archiver_name(&database.name));
+        let archivers = self.pods(&database, |owner| owner.rsplit_once('-').is_some_and(|(name, _)| name == archiver))?;
+        let state = self.ask_archiver(&archivers).await;
+        let needs_claim = subject.site.policy.is_continuous() && state.is_none();
+        Ok(Observed {
+            being_read: restores.iter().any(|restore| reads(restore, subject, &backups)),
+            restores: restores.into_iter().filter(|it| Key::of(it).sibling(&it.spec.database) == database).collect(),
+            backups,
+            prune_job: self.job(&database.sibling(&prune))?,
+            prune_pods: self.pods(&database, |owner| owner == prune)?,
+            archiver_pods: archivers,
+            archiver: state,
+            claim: if needs_claim { self.claim(&database, &subject.destination()).await? } else { None },
+        })
+    }
+
+    async fn ask_archiver(&self, pods: &[Pod]) -> Option<State> {
+        let staying = pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
+        let running = staying.filter_map(|pod| pod.status.as_ref()).find(|it| it.phase.as_deref() == Some("Running"))?;
+        let address = SocketAddr::new(running.pod_ip.as_ref()?.parse().ok()?, ARCHIVER_PORT);
+        let answer = self.http.get(format!("http://{address}/state")).timeout(ANSWER_WITHIN).send().await.ok()?;
+        serde_json::from_slice(&answer.bytes().await.ok()?).ok()
+    }
+
+    pub async fn keep_up(&self, names: &Names, step: Step, context: &Context<'_>) -> Result<(), Failure> {
+        let namespace = names.namespace();
+        match step {
+            Step::Request(backup) => self.request(namespace, &backup).await?,
+            Step::CreateClaim(claim) => self.create_claim(namespace, &claim).await?,
+            Step::Forget { name, uid } => {
+                if let Some(backup) = self.backups.get(&names.0.sibling(&name)).filter(|it| *it.meta.uid == *uid) {
+                    self.backups.delete(&backup.meta).await?;
+                }
+            }
+            Step::StartPruning(mut job) => {
+                job.metadata.owner_references = Some(vec![serde_json::from_value(context.owner_reference())?]);
+                match self.jobs.create(namespace, &job).await {
+                    Err(error) if error.code() == Some(409) => {
+                        return Err(Failure::wait(Duration::from_secs(1), "the last prune Job is being deleted"));
+                    }
+                    created => drop(created.map_err(|error| Failure::from(error).during("create the prune Job"))?),
+                }
+            }
+            Step::EndPruning => {
+                if let Some(job) = self.jobs.get(&names.0.sibling(&prune_job_name(names.database()))) {
+                    self.jobs.delete(&job.meta).await?;
+                }
+            }
+            Step::Unlock { holder } => {
+                let held = self.records.get(names)?.filter(|it| it.restore.as_ref().is_some_and(|lock| lock.uid == holder));
+                if let Some(record) = held {
+                    self.records.write(names, &record.with(|record| record.restore = None)).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a restore, in any namespace, may be reading what `subject` has stored.
+fn reads(restore: &ChronosDBRestore, subject: &Subject, backups: &[Brief]) -> bool {
+    let is_near = restore.metadata.namespace.as_ref() == Some(&subject.site.namespace);
+    let Source { backup_name, path, .. } = &restore.spec.source;
+    let is_ours = |scope: Scope| format!("/{}", scope.database()).ends_with(&format!("/{}", subject.site.path()));
+    !restore.phase().is_final()
+        && match (backup_name, path) {
+            (Some(name), _) => is_near && backups.iter().any(|backup| backup.name == *name),
+            (None, Some(path)) => path.parse().is_ok_and(is_ours),
+            (None, None) => is_near && restore.spec.database == subject.site.database,
+        }
+}

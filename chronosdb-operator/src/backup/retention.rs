@@ -1,0 +1,99 @@
+//! Which backups a database no longer keeps. Pure.
+
+use std::cmp::Reverse;
+
+use operator_core::Time;
+
+use super::brief::Brief;
+use crate::api::{backup::BackupPhase, policy::Retention};
+
+/// Enough to see a pattern in the causes.
+const FAILURES_KEPT: usize = 3;
+
+/// The completed backups to remove with their data.
+pub fn expired<'a>(backups: &'a [Brief], database_uid: &str, retention: &Retention, now: Time) -> Vec<&'a Brief> {
+    let count = retention.count.and_then(|count| usize::try_from(count).ok()).unwrap_or(usize::MAX);
+    let too_old = |backup: &Brief| {
+        let age = (now - backup.time()).to_std().unwrap_or_default();
+        retention.max_age.as_ref().is_some_and(|max_age| age > max_age.duration())
+    };
+    let older = newest_first(backups, database_uid, BackupPhase::Completed).into_iter().enumerate().skip(1);
+    older.filter(|(newer, backup)| *newer >= count || too_old(backup)).map(|(_, backup)| backup).collect()
+}
+
+/// The failed backups whose objects can go: they have left nothing in the destination.
+pub fn spent_failures<'a>(backups: &'a [Brief], database_uid: &str) -> Vec<&'a Brief> {
+    let older = newest_first(backups, database_uid, BackupPhase::Failed).into_iter().skip(FAILURES_KEPT);
+    older.filter(|backup| backup.status.path.is_none()).collect()
+}
+
+fn newest_first<'a>(backups: &'a [Brief], database_uid: &str, phase: BackupPhase) -> Vec<&'a Brief> {
+    let mut ours: Vec<_> = backups.iter().filter(|it| it.recurs_for(database_uid) && it.phase() == phase).collect();
+    ours.sort_by_key(|backup| Reverse((backup.time(), backup.status.revision)));
+    ours
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use proptest::{collection::vec, option, prelude::*, sample::select};
+
+    use super::*;
+    use crate::{
+        backup::fixtures::{UID, at, brief},
+        store::manifest::Trigger,
+    };
+
+    fn backups() -> impl Strategy<Value = Vec<Brief>> {
+        let phases = &[BackupPhase::Running, BackupPhase::Completed, BackupPhase::Completed, BackupPhase::Failed];
+        let one = ("[a-z]{12}", 0..1000_i64, select(&Trigger::ALL[..]), select(&phases[..]), select(&[UID, "earlier"][..]));
+        let backup = |(name, second, trigger, phase, uid): (String, _, _, _, &str)| Brief {
+            database_uid: Some(uid.into()),
+            ..brief(&name, trigger, phase, second)
+        };
+        vec(one.prop_map(backup), 0..60)
+    }
+
+    #[test]
+    fn age_decides_and_not_the_name() {
+        let done = |name, second| brief(name, Trigger::Schedule, BackupPhase::Completed, second);
+        let backups = [done("nightly-10", 10), done("nightly-9", 9)];
+        assert_eq!(expired(&backups, UID, &Retention { count: Some(1), max_age: None }, at(20)), [&backups[1]]);
+    }
+
+    proptest! {
+        #[test]
+        fn retention_removes_only_what_it_may_and_all_that_it_should(
+            backups in backups(),
+            count in option::of(1..5),
+            max_age in option::of(1..1500_u64),
+        ) {
+            let retention = Retention { count, max_age: max_age.map(|age| Duration::from_secs(age).into()) };
+            let removed = expired(&backups, UID, &retention, at(1000));
+            let subject = |it: &&Brief| {
+                matches!(it.trigger, Trigger::Schedule | Trigger::Archive)
+                    && it.phase() == BackupPhase::Completed
+                    && it.database_uid.as_deref() == Some(UID)
+            };
+            prop_assert!(removed.iter().all(subject));
+
+            let mut kept: Vec<Time> = backups.iter().filter(subject).filter(|it| !removed.contains(it)).map(Brief::time).collect();
+            kept.sort();
+            prop_assert_eq!(kept.last().copied(), backups.iter().filter(subject).map(Brief::time).max());
+            prop_assert!(removed.iter().all(|gone| kept.iter().all(|&kept| gone.time() <= kept)));
+
+            let (limit, oldest) = (count.map_or(usize::MAX, |count| count as usize), at(1000 - max_age.unwrap_or(1000) as i64));
+            prop_assert!(kept.len() <= limit && kept.iter().rev().skip(1).all(|&time| time >= oldest));
+            prop_assert!(kept.len() == limit || removed.iter().all(|gone| gone.time() < oldest));
+        }
+
+        #[test]
+        fn failures_do_not_pile_up(backups in backups()) {
+            let failed = backups.iter().filter(|it| it.recurs_for(UID) && it.phase() == BackupPhase::Failed).count();
+            let spent = spent_failures(&backups, UID);
+            prop_assert_eq!(failed - spent.len(), failed.min(FAILURES_KEPT));
+            prop_assert!(spent.iter().all(|it| it.phase() == BackupPhase::Failed && it.trigger.recurs()));
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! A database as its backups and restores see it.
+
+use k8s_openapi::{api::core::v1::PersistentVolumeClaim, apimachinery::pkg::api::resource::Quantity};
+use kube::ResourceExt;
+use operator_core::{Key, Time, time_of};
+
+use super::jobs;
+use crate::{
+    api::{database::ChronosDB, database_status::UpgradePhase, destination::Destination, restore::Source},
+    config::Config,
+    engine::remote::Remote,
+    names::{CLIENT_PORT, Names},
+    record::{ClusterId, Incarnation, Record, Slot},
+    worker::pod::{Pod, Site},
+};
+
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub site: Site,
+    pub uid: String,
+    pub created: Time,
+    pub paused: bool,
+    pub hibernated: bool,
+    /// Whether the record's cluster has a leader, as the status last told.
+    pub serves: bool,
+    pub storage_size: Quantity,
+    pub storage_class: Option<String>,
+    pub restore_from: Option<Source>,
+    pub record: Record,
+    /// Absent until there is data.
+    pub cluster: Option<Cluster>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub incarnation: Incarnation,
+    pub id: ClusterId,
+    pub first_revision: i64,
+    pub slots: Vec<Slot>,
+}
+
+/// What there is under the name of a backup claim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClaimState {
+    Absent,
+    Ours,
+    Foreign,
+}
+
+impl Subject {
+    /// None while the record is still that of an earlier database of this name.
+    pub fn new(database: &ChronosDB, record: Record, config: &Config) -> Option<Self> {
+        let (spec, status) = (&database.spec, database.status.clone().unwrap_or_default());
+        let cluster = record.cluster.as_ref().map(|seeded| Cluster {
+            incarnation: seeded.incarnation.clone(),
+            id: seeded.cluster_id,
+            first_revision: seeded.revision,
+            slots: record.members.keys().copied().collect(),
+        });
+        Some(Self {
+            uid: database.uid().filter(|uid| *uid == record.owner)?,
+            site: Site::new(database, &record, config),
+            created: database.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default(),
+            paused: spec.paused,
+            hibernated: spec.hibernated,
+            serves: !record.stopped
+                && status.cluster_id == cluster.as_ref().map(|cluster| cluster.id.to_string())
+                && status.leader.is_some()
+                && status.ready_replicas > Some(0),
+            storage_size: Quantity(spec.storage.size.as_str().into()),
+            storage_class: spec.storage.storage_class_name.clone(),
+            restore_from: spec.restore_from.clone(),
+            record,
+            cluster,
+        })
+    }
+
+    pub fn destination(&self) -> Destination {
+        self.site.policy.destination.clone().unwrap_or_default()
+    }
+
+    /// The cluster to back up, or what the database is doing instead. A database that is merely unwell is no reason to
+    /// wait: its backup should fail, and say so.
+    pub fn readable(&self, for_restore: bool) -> Result<&Cluster, &'static str> {
+        let record = &self.record;
+        let is_untried = |phase| matches!(phase, UpgradePhase::Canary | UpgradePhase::RollingBack);
+        match &self.cluster {
+            None => Err("has no data yet"),
+            _ if self.hibernated => Err("is hibernated"),
+            Some(cluster) if for_restore => Ok(cluster),
+            _ if record.restore.is_some() => Err("is being restored"),
+            _ if record.starting.is_some() && !self.serves => Err("is starting"),
+            // No image is known to run and to open the snapshots of both versions.
+            _ if record.active_upgrade().is_some_and(|it| it.is_minor() && is_untried(it.phase)) => {
+                Err("is trying out another version")
+            }
+            Some(cluster) => Ok(cluster),
+        }
+    }
+
+    /// The site for verifying a snapshot of any member. During an upgrade only the newer engine can open them all.
+    pub fn verifying_site(&self) -> Site {
+        let proven = self.record.active_upgrade().filter(|upgrade| upgrade.phase == UpgradePhase::Rolling);
+        let engine_image = proven.map_or(&self.site.engine_image, |upgrade| &upgrade.to.image).clone();
+        Site { engine_image, ..self.site.clone() }
+    }
+
+    /// The claim to create before anything is written to `destination`, or why it cannot be used.
+    pub fn provide(
+        &self,
+        destination: &Destination,
+        claim: Option<ClaimState>,
+    ) -> Result<Option<PersistentVolumeClaim>, String> {
+        let name = destination.claim(&self.site.database);
+        let is_named = destination.volume.as_ref().is_some_and(|volume| volume.claim_name.is_some());
+        match (claim, is_named) {
+            (None | Some(ClaimState::Ours), _) | (Some(ClaimState::Foreign), true) => Ok(None),
+            (Some(ClaimState::Absent), false) => Ok(Some(jobs::default_claim(self, destination))),
+            (Some(ClaimState::Absent), true) => Err(format!("there is no PersistentVolumeClaim {name}")),
+            (Some(ClaimState::Foreign), false) => Err(format!(
+                "the PersistentVolumeClaim {name} belongs to something else; to use it, name it in volume.claimName"
+            )),
+        }
+    }
+}
+
+impl Cluster {
+    /// Lets `pod` reach the members.
+    pub fn remote(&self, pod: &mut Pod<'_>) -> Remote {
+        let names = pod.site.names();
+        let endpoint = |slot: &Slot| format!("https://{}:{CLIENT_PORT}", names.member_host(*slot));
+        Remote { endpoints: self.slots.iter().map(endpoint).collect(), cluster_id: self.id, tls: Some(pod.mount_client_tls()) }
+    }
+}
+
+impl Site {
+    pub fn new(database: &ChronosDB, record: &Record, config: &Config) -> Self {
+        let names = Names(Key::of(database));
+        Self {
+            namespace: names.namespace().into(),
+            database: names.database().into(),
+            engine_image: record.engine.image.clone(),
+            agent_image: config.agent_image.clone(),
+            agent_pull_policy: Some(config.agent_pull_policy.clone()),
+            image_pull_secrets: database.spec.image_pull_secrets.clone(),
+            member_placement: database.spec.placement.clone(),
+            policy: database.spec.backup.clone().unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Runs the archiver, gives it the base backups that it needs, and reports its window.
+
+use chrono::TimeDelta;
+use operator_core::{Child, Condition, Metric, Time};
+
+use super::{ARCHIVING, Observed, Step, Upkeep};
+use crate::{
+    api::{
+        backup::BackupPhase,
+        policy::{BackupSummary, Window},
+    },
+    archive::archiver::State,
+    backup::{brief::Brief, jobs, subject::Subject},
+    store::manifest::Trigger,
+    worker::progress::obstacle,
+};
+
+static LAG: Metric = Metric::new("archive_lag_seconds", "Age of the newest moment up to which every change is stored.");
+
+const POLL_WHILE_WELL: TimeDelta = TimeDelta::seconds(10);
+const POLL_WHILE_UNWELL: TimeDelta = TimeDelta::seconds(1);
+/// The window's end always moves, and each move is a write.
+const WINDOW_STEP: TimeDelta = TimeDelta::minutes(1);
+const TOLERATED_LAG: TimeDelta = TimeDelta::seconds(30);
+/// Without a schedule, this bounds how much a restore replays.
+const NEW_BASE_EVERY: TimeDelta = TimeDelta::days(1);
+/// Far longer than the archiver takes to find a new base.
+const TRUST_BASE_FOR: TimeDelta = TimeDelta::minutes(10);
+const FIRST_RETRY: TimeDelta = TimeDelta::seconds(30);
+
+pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummary, observed: &Observed, now: Time) {
+    let (true, Some(cluster)) = (subject.site.policy.is_continuous(), &subject.cluster) else { return };
+    upkeep.summary.window = before.window;
+    if subject.hibernated {
+        return upkeep.conditions.push(Condition::new(ARCHIVING, false, "Hibernated", "the database is hibernated"));
+    }
+    let state = observed.archiver.as_ref().filter(|state| state.incarnation.as_ref() == Some(&cluster.incarnation));
+    let mut condition = condition(state, observed, now);
+    match subject.provide(&subject.destination(), observed.claim) {
+        Ok(claim) => upkeep.steps.extend(claim.map(Box::new).map(Step::CreateClaim)),
+        Err(cause) => condition = Condition::new(ARCHIVING, false, "NoVolume", cause),
+    }
+    upkeep.children.push(Child::new(&jobs::archiver(subject, cluster)));
+    let is_brief = matches!(condition.reason, "Starting" | "AwaitingBase");
+    upkeep.wake_at(now + if is_brief { POLL_WHILE_UNWELL } else { POLL_WHILE_WELL }, now);
+    upkeep.conditions.push(condition);
+
+    let known = state.and_then(|state| state.archived_until).or(before.window.map(|window| window.to_time));
+    upkeep.gauges.push(LAG.at((now - known.unwrap_or(subject.created)).as_seconds_f64().max(0.0)));
+    if let Some(window) = state.and_then(|state| state.window) {
+        upkeep.summary.window = before.window.filter(|old| is_close(old, &window)).or(Some(window));
+    }
+    if state.is_some_and(|state| wants_base(state, subject, observed, now)) && upkeep.may_request(subject, observed) {
+        let name = format!("{}-base-{}", subject.site.database, now.format("%Y%m%d-%H%M%S"));
+        upkeep.request(subject, &name, Trigger::Archive);
+    }
+}
+
+fn is_close(old: &Window, new: &Window) -> bool {
+    old.from_time == new.from_time && new.to_time - old.to_time < WINDOW_STEP
+}
+
+fn condition(state: Option<&State>, observed: &Observed, now: Time) -> Condition {
+    let unwell = |reason, message: &str| Condition::new(ARCHIVING, false, reason, message);
+    let Some(state) = state else {
+        return match observed.archiver_pods.iter().find_map(obstacle) {
+            Some(obstacle) => unwell("Blocked", &obstacle),
+            None => unwell("Starting", "the archiver does not answer yet"),
+        };
+    };
+    let is_behind = state.archived_until.is_none_or(|until| now - until > TOLERATED_LAG);
+    match (&state.error, state.window) {
+        (Some(error), _) if is_behind => unwell("Failing", error),
+        _ if state.needs_base_from.is_some() => unwell(
+            "AwaitingBase",
+            "the archive is new or has a gap: changes are stored, and can be restored from the next backup on",
+        ),
+        (_, None) => unwell("Starting", "the archiver is looking for its base backup"),
+        _ if is_behind => unwell("Behind", "the archiver is catching up"),
+        _ => Condition::new(ARCHIVING, true, "Current", "every change is archived"),
+    }
+}
+
+fn wants_base(state: &State, subject: &Subject, observed: &Observed, now: Time) -> bool {
+    let mut ours: Vec<&Brief> = observed.backups.iter().filter(|backup| backup.recurs_for(&subject.uid)).collect();
+    ours.sort_by_key(|backup| backup.time());
+    let failures = ours.iter().rev().take_while(|backup| backup.phase() == BackupPhase::Failed).count().min(5);
+    if failures > 0 && ours.last().is_some_and(|last| now - last.time() < FIRST_RETRY * (1 << (failures - 1))) {
+        return false;
+    }
+    let (incarnation, destination) = (state.incarnation.as_ref().map(ToString::to_string), subject.destination());
+    let mut bases = ours.into_iter().filter(|backup| {
+        backup.phase() == BackupPhase::Completed
+            && backup.status.incarnation == incarnation
+            && backup.status.destination.as_ref() == Some(&destination)
+    });
+    match state.needs_base_from {
+        Some(from) => !bases.any(|base| base.status.revision >= Some(from) && now - base.time() < TRUST_BASE_FOR),
+        None if state.window.is_none() || subject.site.policy.schedule.is_some() => false,
+        None => !bases.any(|base| now - base.time() < NEW_BASE_EVERY),
+    }
+}

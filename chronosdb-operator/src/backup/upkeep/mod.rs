@@ -1,0 +1,129 @@
+//! A database's own part in its backups: the schedule, retention, the archiver, and what its status says of them.
+//! Pure; the database's plan takes the result in.
+
+mod archiving;
+mod pruning;
+mod reporting;
+mod restoring;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{PersistentVolumeClaim, Pod},
+};
+use operator_core::{Child, Condition, Gauge, Health, Time};
+
+pub use self::pruning::job_name as prune_job_name;
+use super::{
+    brief::{self, Brief},
+    schedule::Schedule,
+    subject::{ClaimState, Subject},
+};
+use crate::{
+    api::{backup::ChronosDBBackup, policy::BackupSummary, restore::ChronosDBRestore},
+    archive::archiver,
+    store::manifest::Trigger,
+};
+
+pub const BACKUP_FAILING: &str = "BackupFailing";
+pub const BACKUPS_AT_RISK: &str = "BackupsAtRisk";
+pub const ARCHIVING: &str = "Archiving";
+
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    /// Of all databases that had this name.
+    pub backups: Vec<Brief>,
+    /// Into this database.
+pub restores: Vec<ChronosDBRestore>,
+/// Whether an unfinished restore may be reading what this database has stored.
+    pub being_read: bool,
+    pub prune_job: Option<Job>,
+    pub prune_pods: Vec<Pod>,
+pub archiver_pods: Vec<Pod>,
+    pub archiver: Option<archiver::State>,
+    /// The claim that the archive goes to.
+    pub claim: Option<ClaimState>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Request(Box<ChronosDBBackup>),
+    /// Deletes the object alone.
+    Forget { name: String, uid: String },
+    CreateClaim(Box<PersistentVolumeClaim>),
+    StartPruning(Box<Job>),
+    EndPruning,
+    /// Frees the restore lock, if the restore with this UID still has it.
+Unlock { holder: String },
+}
+
+#[derive(Debug, Default)]
+pub struct Upkeep {
+    pub children: Vec<Child>,
+    pub steps: Vec<Step>,
+    pub summary: BackupSummary,
+    pub conditions: Vec<Condition>,
+    pub gauges: Vec<Gauge>,
+    pub wake: Option<Duration>,
+/// Why the database cannot get its first data.
+pub stall: Option<Health>,
+    /// What keeps the policy from being carried out, beside failed backups.
+    trouble: Option<(&'static str, String)>,
+}
+
+impl Upkeep {
+    fn wake_at(&mut self, time: Time, now: Time) {
+        let delay = (time - now).to_std().unwrap_or_default();
+        self.wake = Some(self.wake.map_or(delay, |wake| wake.min(delay)));
+    }
+
+    /// Whether a backup may be requested now. Runs never overlap.
+    fn may_request(&self, subject: &Subject, observed: &Observed) -> bool {
+        let running = |backup: &Brief| backup.recurs_for(&subject.uid) && !backup.phase().is_final();
+        subject.readable(false).is_ok()
+            && !observed.backups.iter().any(running)
+            && !self.steps.iter().any(|step| matches!(step, Step::Request(_)))
+    }
+
+    fn request(&mut self, subject: &Subject, name: &str, trigger: Trigger) {
+        self.steps.push(Step::Request(Box::new(brief::request(name, &subject.site.database, &subject.uid, trigger))));
+    }
+}
+
+/// `before` is the summary in the database's status.
+pub fn plan(subject: &Subject, before: &BackupSummary, observed: &Observed, now: Time) -> Upkeep {
+    let mut upkeep = Upkeep::default();
+    restoring::plan(&mut upkeep, subject, observed);
+pruning::plan(&mut upkeep, subject, observed, now);
+    keep_schedule(&mut upkeep, subject, before, observed, now);
+    archiving::plan(&mut upkeep, subject, before, observed, now);
+    reporting::plan(&mut upkeep, subject, before, observed);
+    if subject.paused {
+        upkeep.steps.clear();
+    }
+    upkeep
+}
+
+fn keep_schedule(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummary, observed: &Observed, now: Time) {
+    upkeep.summary.last_schedule_time = before.last_schedule_time;
+    let schedule = match Schedule::of(&subject.site.policy) {
+        None => return,
+        Some(Err(cause)) => return upkeep.trouble = Some(("InvalidSchedule", format!("spec.backup: {cause}"))),
+        Some(Ok(schedule)) => schedule,
+    };
+    upkeep.summary.next_schedule_time = schedule.next(now);
+    if let Some(next) = upkeep.summary.next_schedule_time {
+        upkeep.wake_at(next, now);
+    }
+    let Some(due) = schedule.due(before.last_schedule_time.unwrap_or(subject.created), now) else { return };
+    // The name follows from the time, so that a run is not repeated when its status was never written.
+    let name = format!("{}-{}", subject.site.database, due.format("%Y%m%d-%H%M"));
+    if observed.backups.iter().any(|backup| backup.name == name) {
+        upkeep.summary.last_schedule_time = Some(due);
+    } else if upkeep.may_request(subject, observed) {
+        upkeep.request(subject, &name, Trigger::Schedule);
+    }
+}

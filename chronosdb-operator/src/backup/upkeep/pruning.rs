@@ -1,0 +1,78 @@
+//! Carries retention out. A backup's object goes only after a Job has removed its data.
+
+use std::collections::BTreeSet;
+
+use chrono::TimeDelta;
+use k8s_openapi::api::batch::v1::Job;
+use kube::ResourceExt;
+use operator_core::{Time, time_of};
+
+use super::{Observed, Step, Upkeep};
+use crate::{
+    backup::{
+        brief::Brief,
+        jobs::{self, Address},
+        retention,
+        subject::Subject,
+    },
+    worker::progress::{Progress, progress},
+};
+
+/// The UIDs of the backups that a prune Job removes.
+const REMOVES: &str = "db.novacraft.com/removes";
+const BATCH: usize = 100;
+const RETRY_AFTER: TimeDelta = TimeDelta::minutes(10);
+
+pub fn job_name(database: &str) -> String {
+    format!("{database}-prune")
+}
+
+pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed, now: Time) {
+    upkeep.steps.extend(retention::spent_failures(&observed.backups, &subject.uid).into_iter().map(forget));
+    match &observed.prune_job {
+        
+        Some(job) => follow(upkeep, job, observed, now),
+        None if observed.being_read => {}
+        None => start(upkeep, subject, observed, now),
+    }
+}
+
+fn start(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed, now: Time) {
+    let Some(retention) = &subject.site.policy.retention else { return };
+    let expired = retention::expired(&observed.backups, &subject.uid, retention, now);
+    if retention.max_age.is_some() {
+        upkeep.wake_at(now + RETRY_AFTER, now);
+    }
+    // One destination at a time, the newest's first: one that is out of use may no longer work.
+    let Some(Address { destination, .. }) = expired.iter().copied().find_map(Address::of) else { return };
+    let there = expired.into_iter().filter(|backup| backup.status.destination.as_ref() == Some(&destination));
+    let batch: Vec<&Brief> = there.rev().take(BATCH).collect();
+    let paths = batch.iter().filter_map(|backup| Some(Address::of(backup)?.path)).collect();
+    let histories: BTreeSet<_> = batch.iter().filter_map(|it| it.status.incarnation.as_ref()?.parse().ok()).collect();
+    let name = job_name(&subject.site.database);
+    let mut job = jobs::prune(&subject.site, &name, &destination, paths, histories.into_iter().collect());
+    let uids: Vec<&str> = batch.iter().map(|backup| backup.uid.as_str()).collect();
+    job.annotations_mut().insert(REMOVES.into(), uids.join(","));
+    upkeep.steps.push(Step::StartPruning(Box::new(job)));
+}
+
+fn follow(upkeep: &mut Upkeep, job: &Job, observed: &Observed, now: Time) {
+    match progress::<()>(job, &observed.prune_pods) {
+        Progress::Done(()) => {
+            let removed: Vec<&str> = job.annotations().get(REMOVES).iter().flat_map(|uids| uids.split(',')).collect();
+            upkeep.steps.extend(observed.backups.iter().filter(|it| removed.contains(&it.uid.as_str())).map(forget));
+            upkeep.steps.push(Step::EndPruning);
+        }
+        Progress::Waiting(_) if observed.being_read => upkeep.steps.push(Step::EndPruning),
+        Progress::Waiting(_) | Progress::Running { .. } => {}
+        Progress::Failed { cause, .. } => {
+            upkeep.trouble = Some(("RetentionFailed", format!("expired backups cannot be removed: {cause}")));
+            let retry = job.metadata.creation_timestamp.as_ref().map_or(now, time_of) + RETRY_AFTER;
+            if now < retry { upkeep.wake_at(retry, now) } else { upkeep.steps.push(Step::EndPruning) }
+        }
+    }
+}
+
+fn forget(backup: &Brief) -> Step {
+    Step::Forget { name: backup.name.clone(), uid: backup.uid.clone() }
+}

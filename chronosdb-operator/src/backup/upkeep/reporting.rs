@@ -1,0 +1,46 @@
+//! What a database's status and metrics say of its backups.
+
+use operator_core::{Condition, Metric};
+
+use super::{BACKUP_FAILING, BACKUPS_AT_RISK, Observed, Upkeep};
+use crate::{
+    api::{backup::BackupPhase, policy::BackupSummary},
+    backup::{brief::Brief, subject::Subject},
+};
+
+static LAST_SUCCESS: Metric =
+    Metric::new("backup_last_success_timestamp_seconds", "When the newest verified backup was completed.");
+static LAST_DURATION: Metric =
+    Metric::new("backup_last_duration_seconds", "How long the newest verified backup took, verification included.");
+static FAILING: Metric = Metric::new("backup_failing", "1 if the last backup failed or the policy cannot be followed.");
+
+pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummary, observed: &Observed) {
+    let ours = || observed.backups.iter().filter(|backup| backup.created >= subject.created);
+    let completed = || ours().filter(|backup| backup.phase() == BackupPhase::Completed);
+    // Deleting a backup's object keeps its data, so the last success stays what it was.
+    let newest = completed().max_by_key(|it| it.time()).filter(|it| Some(it.time()) >= before.last_success_time);
+    upkeep.summary.last_success = newest.map(|backup| backup.name.clone()).or_else(|| before.last_success.clone());
+    upkeep.summary.last_success_time = newest.map(Brief::time).or(before.last_success_time);
+
+    let success = upkeep.summary.last_success_time;
+    let failure = ours().filter(|it| it.phase() == BackupPhase::Failed && Some(it.time()) > success).max_by_key(|it| it.time());
+    let failure = failure.map(|backup| ("LastBackupFailed", format!("{} failed: {}", backup.name, backup.message())));
+    let trouble = upkeep.trouble.take().or(failure);
+    upkeep.gauges.push(FAILING.at(u8::from(trouble.is_some())));
+    upkeep.gauges.extend(success.map(|time| LAST_SUCCESS.at(time.timestamp() as f64)));
+    let duration = newest.and_then(|backup| Some(backup.time() - backup.status.start_time?));
+    upkeep.gauges.extend(duration.map(|duration| LAST_DURATION.at(duration.as_seconds_f64())));
+    upkeep.conditions.extend(match (trouble, success) {
+        (Some((reason, message)), _) => Some(Condition::new(BACKUP_FAILING, true, reason, message)),
+        (None, Some(_)) => Some(Condition::new(BACKUP_FAILING, false, "LastBackupVerified", "")),
+        (None, None) => None,
+    });
+
+    if completed().any(|backup| backup.status.destination.as_ref().is_some_and(|it| it.s3.is_some())) {
+        upkeep.conditions.push(Condition::new(BACKUPS_AT_RISK, false, "InObjectStorage", ""));
+    } else if completed().next().is_some() {
+        let message = "all backups are on volumes in this namespace, and are deleted with it: \
+                       set spec.backup.destination.s3";
+        upkeep.conditions.push(Condition::new(BACKUPS_AT_RISK, true, "SameNamespace", message));
+    }
+}

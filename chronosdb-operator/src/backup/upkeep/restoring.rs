@@ -1,0 +1,33 @@
+//! The database's side of restores: it carries out `spec.restoreFrom`, and takes back a lock that nobody holds.
+
+use kube::ResourceExt;
+use operator_core::{Child, Health, digest};
+
+use super::{Observed, Step, Upkeep};
+use crate::{
+    api::restore::{ChronosDBRestore, RestorePhase, RestoreSpec},
+    backup::subject::Subject,
+};
+
+pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) {
+    if let Some(lock) = &subject.record.restore {
+        let holds = |restore: &ChronosDBRestore| restore.uid().as_ref() == Some(&lock.uid) && !restore.phase().is_final();
+        if !observed.restores.iter().any(holds) {
+            upkeep.steps.push(Step::Unlock { holder: lock.uid.clone() });
+        }
+    }
+
+    let Some(source) = &subject.restore_from else { return };
+    // A corrected source is another restore, and the one that failed is pruned.
+    let name = format!("{}-initial-{:.6}", subject.site.database, digest(source));
+    let existing = observed.restores.iter().find(|restore| restore.name_any() == name);
+    if subject.cluster.is_none() || existing.is_some() {
+        let spec = RestoreSpec { database: subject.site.database.clone(), source: source.clone(), ..Default::default() };
+        upkeep.children.push(Child::new(&ChronosDBRestore::new(&name, spec)).once());
+    }
+    if let (None, Some(failed)) = (&subject.cluster, existing.filter(|it| it.phase() == RestorePhase::Failed)) {
+        let cause = failed.status.as_ref().and_then(|status| status.message.as_deref()).unwrap_or_default();
+        let message = format!("{cause}. Correct spec.restoreFrom, or delete ChronosDBRestore {name} to try again");
+        upkeep.stall = Some(Health::stalled("RestoreFailed", message));
+    }
+}

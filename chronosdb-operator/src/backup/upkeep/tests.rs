@@ -1,0 +1,137 @@
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::*;
+use crate::{
+    api::{
+        backup::BackupPhase::{Completed, Failed, Running},
+        policy::Window,
+    },
+    backup::fixtures::{INCARNATION, at, brief, ended, from, metadata, subject},
+    record::RestoreLock,
+};
+
+const HOUR: i64 = 3600;
+
+fn with(backups: Vec<Brief>) -> Observed {
+    Observed { backups, ..Observed::default() }
+}
+
+fn requested(upkeep: &Upkeep) -> Vec<String> {
+    upkeep.steps.iter().filter_map(|step| if let Step::Request(it) = step { Some(it.name_any()) } else { None }).collect()
+}
+
+fn condition<'a>(upkeep: &'a Upkeep, name: &str) -> (bool, &'a str) {
+    upkeep.conditions.iter().find(|it| it.name == name).map(|it| (it.holds, it.reason)).unwrap()
+}
+
+fn first(subject: &Subject, observed: &Observed, second: i64) -> Upkeep {
+    plan(subject, &BackupSummary::default(), observed, at(second))
+}
+
+#[test]
+fn missed_runs_collapse_into_one_that_is_not_repeated() {
+    let hourly = subject(json!({"schedule": "@hourly"}));
+    let late = first(&hourly, &with(vec![]), 100 * HOUR + 60);
+    assert_eq!(requested(&late), ["orders-19700105-0400"]);
+    assert_eq!(late.summary.next_schedule_time, Some(at(101 * HOUR)));
+
+    let ran = first(&hourly, &with(vec![brief("orders-19700105-0400", Trigger::Schedule, Failed, 100 * HOUR)]), 100 * HOUR + 70);
+    assert_eq!(ran.steps, []);
+    let after_its_deletion = plan(&hourly, &ran.summary, &with(vec![]), at(100 * HOUR + 80));
+    assert_eq!(after_its_deletion.steps, []);
+}
+
+#[test]
+fn runs_never_overlap_and_none_is_made_of_a_database_at_rest() {
+    let hourly = subject(json!({"schedule": "@hourly"}));
+    assert_eq!(first(&hourly, &with(vec![brief("slow", Trigger::Schedule, Running, HOUR)]), 2 * HOUR).steps, []);
+    for resting in [Subject { paused: true, ..hourly.clone() }, Subject { hibernated: true, ..hourly }] {
+        assert_eq!(first(&resting, &with(vec![]), 2 * HOUR).steps, []);
+    }
+}
+
+#[test]
+fn status_tells_of_failures_until_a_backup_succeeds() {
+    let plain = subject(json!({}));
+    let mut observed = with(vec![brief("good", Trigger::Manual, Completed, 1), brief("bad", Trigger::Schedule, Failed, 2)]);
+    assert_eq!(condition(&first(&plain, &observed, 9), BACKUP_FAILING), (true, "LastBackupFailed"));
+    observed.backups.push(brief("better", Trigger::Schedule, Completed, 3));
+    let upkeep = first(&plain, &observed, 9);
+    assert_eq!(condition(&upkeep, BACKUP_FAILING), (false, "LastBackupVerified"));
+    assert_eq!(condition(&upkeep, BACKUPS_AT_RISK), (true, "SameNamespace"));
+    assert_eq!(upkeep.summary.last_success.unwrap(), "better");
+
+    let misplaced = subject(json!({"schedule": "@daily", "timeZone": "Mars/Olympus"}));
+    assert_eq!(condition(&first(&misplaced, &observed, 9), BACKUP_FAILING), (true, "InvalidSchedule"));
+}
+
+#[test]
+fn an_expired_backups_object_goes_only_after_its_data_and_never_under_a_restore() {
+    let keeping_one = subject(json!({"retention": {"count": 1}}));
+    let mut observed = with(vec![brief("old", Trigger::Schedule, Completed, 1), brief("new", Trigger::Schedule, Completed, 2)]);
+    assert_eq!(first(&keeping_one, &Observed { being_read: true, ..observed.clone() }, 9).steps, []);
+
+    let Ok([Step::StartPruning(mut job)]) = <[Step; 1]>::try_from(first(&keeping_one, &observed, 9).steps) else { panic!() };
+    assert!(serde_json::to_string(&job).unwrap().contains(r#"[\"shop/orders/backups/old\"]"#));
+    job.metadata.uid = Some("job-uid".into());
+    (observed.prune_job, observed.prune_pods) = (Some(*job), vec![ended(1, json!({"failed": "denied"}))]);
+    let failed = first(&keeping_one, &observed, 9);
+    assert_eq!((&failed.steps[..], condition(&failed, BACKUP_FAILING)), (&[][..], (true, "RetentionFailed")));
+
+    observed.prune_pods = vec![ended(0, json!({"done": null}))];
+    let forget = Step::Forget { name: "old".into(), uid: "uid-old".into() };
+    assert_eq!(first(&keeping_one, &observed, 9).steps, [forget, Step::EndPruning]);
+}
+
+#[test]
+fn a_gap_starts_one_base_backup_and_failures_back_off() {
+    let continuous = subject(json!({"continuous": {"enabled": true}}));
+    let gap = |backups| Observed {
+        archiver: Some(from(json!({"incarnation": INCARNATION, "needsBaseFrom": 50, "archivedUntil": at(100)}))),
+        ..with(backups)
+    };
+    let upkeep = first(&continuous, &gap(vec![brief("before-the-gap", Trigger::Archive, Completed, 40)]), 100);
+    assert_eq!(requested(&upkeep), ["orders-base-19700101-000140"]);
+    assert_eq!(condition(&upkeep, ARCHIVING), (false, "AwaitingBase"));
+    insta::assert_yaml_snapshot!(upkeep.children);
+
+    for phase in [Running, Completed, Failed] {
+        assert_eq!(first(&continuous, &gap(vec![brief("base", Trigger::Archive, phase, 90)]), 100).steps, []);
+    }
+    assert_eq!(requested(&first(&continuous, &gap(vec![brief("base", Trigger::Archive, Failed, 90)]), 120)).len(), 1);
+}
+
+#[test]
+fn the_windows_end_moves_once_a_minute() {
+    let continuous = subject(json!({"continuous": {"enabled": true}}));
+    let window = |to| Window { from_time: at(1), from_revision: 1, to_time: at(to), to_revision: to };
+    let shown = |to| {
+        let state = from(json!({"incarnation": INCARNATION, "window": window(to), "archivedUntil": at(to)}));
+        let before = BackupSummary { window: Some(window(100)), ..BackupSummary::default() };
+        plan(&continuous, &before, &Observed { archiver: Some(state), ..with(vec![]) }, at(to)).summary.window
+    };
+    assert_eq!([shown(159), shown(160)], [Some(window(100)), Some(window(160))]);
+}
+
+#[test]
+fn the_lock_of_a_restore_that_failed_or_is_gone_is_freed() {
+    let mut locked = subject(json!({}));
+    locked.record.restore = Some(RestoreLock { name: "r".into(), uid: "holder".into() });
+    let steps = |uid, phase| {
+        let spec = json!({"database": "orders", "source": {"revision": 1}});
+        let restore = from(json!({"metadata": metadata("r", uid), "spec": spec, "status": {"phase": phase}}));
+        first(&locked, &Observed { restores: vec![restore], ..with(vec![]) }, 9).steps
+    };
+    let unlock = [Step::Unlock { holder: "holder".into() }];
+    assert_eq!(steps("holder", "Preparing"), []);
+    assert_eq!(steps("holder", "Failed"), unlock);
+    assert_eq!(steps("a-namesake", "Pending"), unlock);
+}
+
+#[test]
+fn restore_from_is_ignored_once_there_is_data() {
+    let running = Subject { restore_from: Some(from(json!({"backupName": "b"}))), ..subject(json!({})) };
+    assert_eq!(first(&running, &with(vec![]), 9).children, []);
+    assert_eq!(first(&Subject { cluster: None, ..running }, &with(vec![]), 9).children.len(), 1);
+}

@@ -1,0 +1,46 @@
+//! etcdctl, as it is run inside a member's container.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::{
+    names::{CLIENT_PORT, Names, TLS_DIRECTORY},
+    pki::{Chain, files},
+    record::{MemberId, Slot},
+};
+
+/// Prints what [`revisions`] reads, also when some members do not answer.
+pub const STATUS: [&str; 4] = ["endpoint", "status", "--write-out=json", "--command-timeout=1s"];
+
+pub fn command(names: &Names, members: &[Slot]) -> Vec<String> {
+    let endpoints: Vec<_> = members.iter().map(|slot| format!("https://{}:{CLIENT_PORT}", names.member_host(*slot))).collect();
+    let client = files::leaf(Chain::Client, None);
+    vec![
+        "etcdctl".into(),
+        format!("--endpoints={}", endpoints.join(",")),
+        format!("--cacert={TLS_DIRECTORY}/{}", files::bundle(Chain::Server)),
+        format!("--cert={TLS_DIRECTORY}/{}", client.certificate),
+        format!("--key={TLS_DIRECTORY}/{}", client.key),
+    ]
+}
+
+pub fn revisions(output: &[u8]) -> BTreeMap<MemberId, i64> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Endpoint {
+        status: Status,
+    }
+    #[derive(Deserialize)]
+    struct Status {
+        header: Header,
+    }
+    #[derive(Deserialize)]
+    struct Header {
+        member_id: u64,
+        revision: i64,
+    }
+
+    let endpoints: Vec<Endpoint> = serde_json::from_slice(output).unwrap_or_default();
+    endpoints.into_iter().map(|it| (MemberId(it.status.header.member_id), it.status.header.revision)).collect()
+}

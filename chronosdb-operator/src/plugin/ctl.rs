@@ -1,0 +1,86 @@
+//! `ctl`: runs etcdctl inside a member's pod, where the right version and the credentials are. No key leaves the cluster.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    io::IsTerminal,
+    process::{ExitCode, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use operator_core::Key;
+use tokio::process::Command;
+
+use super::{Session, Which};
+use crate::{
+    api::{database::ChronosDB, database_status::MemberStatus},
+    engine::ctl,
+    names::{ENGINE_CONTAINER, Names},
+    record::{MemberId, Slot},
+};
+
+const REVISIONS_WITHIN: Duration = Duration::from_secs(8);
+
+#[derive(Args)]
+pub(super) struct Options {
+    #[command(flatten)]
+    which: Which,
+    /// Ask this member. Default: a healthy one
+    #[arg(long, value_name = "POD")]
+    member: Option<String>,
+    /// etcdctl's arguments
+    #[arg(last = true, required = true)]
+    arguments: Vec<OsString>,
+}
+
+pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode> {
+    let database = session.database(&options.which).await?;
+    let names = Names(Key::of(&database));
+    let mut members = members(&database).into_iter();
+    let slot = match &options.member {
+        Some(name) => members.find(|(_, member)| member.name == *name).with_context(|| format!("{name} is no member"))?,
+        None => members.next().with_context(|| format!("{} has no member yet", names.database()))?,
+    }
+    .0;
+    let mut kubectl = exec(session, &names, slot, !std::io::stdin().is_terminal());
+    let status = kubectl.args(ctl::command(&names, &[slot])).args(options.arguments).status().await;
+    let code = status.context("cannot run kubectl")?.code().and_then(|code| u8::try_from(code).ok());
+    Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
+}
+
+/// The revision of each member that answers. Empty for a user who may not exec into pods.
+pub(super) async fn revisions(session: &Session, database: &ChronosDB) -> BTreeMap<MemberId, i64> {
+    let (names, slots) = (Names(Key::of(database)), members(database).iter().map(|(slot, _)| *slot).collect::<Vec<_>>());
+    let Some(&first) = slots.first() else { return BTreeMap::new() };
+    let mut kubectl = exec(session, &names, first, false);
+    kubectl.args(ctl::command(&names, &slots)).args(ctl::STATUS).stdin(Stdio::null()).kill_on_drop(true);
+    match tokio::time::timeout(REVISIONS_WITHIN, kubectl.output()).await {
+        Ok(Ok(output)) => ctl::revisions(&output.stdout),
+        _ => BTreeMap::new(),
+    }
+}
+
+/// The healthy ones first, then those that at least answer.
+fn members(database: &ChronosDB) -> Vec<(Slot, &MemberStatus)> {
+    let names = Names(Key::of(database));
+    let all = database.status.iter().flat_map(|status| status.members.iter().flatten());
+    let slot = |member: &MemberStatus| Slot::all().find(|slot| *names.member(*slot).name == *member.name);
+    let mut members: Vec<_> = all.filter_map(|member| Some((slot(member)?, member))).collect();
+    members.sort_by_key(|(_, member)| (!member.healthy, member.version.is_none()));
+    members
+}
+
+fn exec(session: &Session, names: &Names, slot: Slot, with_input: bool) -> Command {
+    let mut kubectl = Command::new("kubectl");
+    kubectl.args(["exec", &names.member(slot).name, "--container", ENGINE_CONTAINER, "--namespace", &session.namespace]);
+    if let Some(context) = &session.connection.context {
+        kubectl.args(["--context", context]);
+    }
+    if let Some(file) = &session.connection.kubeconfig {
+        kubectl.arg("--kubeconfig").arg(file);
+    }
+    kubectl.args(with_input.then_some("--stdin")).arg("--");
+    kubectl
+}

@@ -1,0 +1,184 @@
+//! `status`: a database on one screen.
+
+use std::{cmp::Reverse, fmt::Write, process::ExitCode};
+
+use anyhow::Result;
+use chrono::{SecondsFormat, Utc};
+use clap::{Args, ValueEnum};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::ResourceExt;
+use operator_core::Time;
+use serde::Serialize;
+
+use super::{Session, Which, ctl};
+use crate::{
+    api::{
+        backup::{BackupStatus, ChronosDBBackup},
+        database_status::{MemberStatus, Phase, UpgradeStatus},
+        policy::BackupSummary,
+    },
+    backup::{
+        brief::Brief,
+        upkeep::{ARCHIVING, BACKUP_FAILING, BACKUPS_AT_RISK},
+    },
+};
+
+const BACKUPS_SHOWN: usize = 5;
+
+#[derive(Args)]
+pub(super) struct Options {
+    #[command(flatten)]
+    which: Which,
+    #[arg(short, long, value_enum, default_value = "text")]
+    output: Output,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Output {
+    Text,
+    Json,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Overview {
+    name: String,
+    namespace: String,
+    phase: Option<Phase>,
+    version: Option<String>,
+    endpoint: Option<String>,
+    conditions: Vec<Condition>,
+    members: Vec<Member>,
+    upgrade: Option<UpgradeStatus>,
+    backup: BackupSummary,
+    /// Newest first.
+    backups: Vec<Backup>,
+}
+
+#[derive(Serialize)]
+struct Member {
+    #[serde(flatten)]
+    status: MemberStatus,
+    revision: Option<i64>,
+    /// How many revisions it is behind the most advanced member.
+    lag: Option<i64>,
+}
+
+#[derive(Serialize)]
+struct Backup {
+    name: String,
+    #[serde(flatten)]
+    status: BackupStatus,
+}
+
+pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode> {
+    let database = session.database(&options.which).await?;
+    let (name, status) = (database.name_any(), database.status.clone().unwrap_or_default());
+    let all = session.api::<ChronosDBBackup>().list(&Default::default()).await?;
+    let mut backups: Vec<Brief> = all.iter().map(Brief::of).filter(|backup| backup.database == name).collect();
+    backups.sort_by_key(|backup| Reverse(backup.created));
+    // Revisions always move, so they are not in the status.
+    let revisions = ctl::revisions(session, &database).await;
+    let member = |status: MemberStatus| {
+        let revision = status.id.parse().ok().and_then(|id| revisions.get(&id).copied());
+        Member { lag: revisions.values().max().zip(revision).map(|(most, own)| most - own), revision, status }
+    };
+    let overview = Overview {
+        name,
+        namespace: session.namespace.clone(),
+        phase: status.phase,
+        version: status.current_version,
+        endpoint: status.endpoint,
+        conditions: status.conditions,
+        members: status.members.into_iter().flatten().map(member).collect(),
+        upgrade: status.upgrade,
+        backup: status.backup.unwrap_or_default(),
+        backups: backups.into_iter().map(|Brief { name, status, .. }| Backup { name, status }).collect(),
+    };
+    let text = match options.output {
+        Output::Json => serde_json::to_string_pretty(&overview)? + "\n",
+        Output::Text => overview.text(Utc::now()),
+    };
+    // A reader such as `head` may have gone.
+    std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes()).ok();
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Overview {
+    fn text(&self, now: Time) -> String {
+        let members = self.members.iter().map(|Member { status, revision, lag }| {
+            let health = if status.healthy { "yes".into() } else { format!("no: {}", shown(status.message.as_ref())) };
+            let (role, version, node) = (format!("{:?}", status.role), status.version.as_ref(), status.node.as_ref());
+            [status.name.clone(), role, shown(version), shown(*revision), shown(*lag), shown(node), health]
+        });
+        let backups = self.backups.iter().take(BACKUPS_SHOWN).map(|Backup { name, status }| {
+            let phase = format!("{:?}", status.phase.unwrap_or_default());
+            let (size, ended) = (status.size_bytes.map(size), status.completion_time.map(|time| ago(time, now)));
+            [name.clone(), phase, shown(status.revision), shown(status.key_count), shown(size), shown(ended)]
+        });
+        let parts = [
+            table(self.facts(now)),
+            titled(["MEMBER", "ROLE", "VERSION", "REVISION", "LAG", "NODE", "HEALTHY"], members.collect()),
+            titled(["BACKUP", "PHASE", "REVISION", "KEYS", "SIZE", "ENDED"], backups.collect()),
+        ];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+
+    fn facts(&self, now: Time) -> Vec<[String; 2]> {
+        let condition = |name: &str| self.conditions.iter().find(|condition| condition.type_ == name);
+        let warning = |name, bad: &str| condition(name).filter(|it| it.status == bad).map(|it| it.message.clone());
+        let phase = self.phase.map_or("not seen by the operator yet".into(), |phase| format!("{phase:?}"));
+        let upgrade = self.upgrade.as_ref().map(|UpgradeStatus { from, to, phase, message, .. }| {
+            format!("{from} to {to}: {phase:?}{}", message.as_ref().map(|it| format!(" ({it})")).unwrap_or_default())
+        });
+        let last = self.backup.last_success.as_ref().zip(self.backup.last_success_time);
+        let facts = [
+            ("Database:", Some(format!("{}/{}", self.namespace, self.name))),
+            ("Phase:", Some(condition("Ready").map_or(phase.clone(), |ready| format!("{phase} ({})", ready.message)))),
+            ("Version:", self.version.clone()),
+            ("Endpoint:", self.endpoint.clone()),
+            ("Upgrade:", upgrade),
+            ("Last backup:", Some(last.map_or("never".into(), |(name, time)| format!("{name}, {}", ago(time, now))))),
+            ("Next backup:", self.backup.next_schedule_time.map(|it| it.to_rfc3339_opts(SecondsFormat::Secs, true))),
+            ("Restorable:", self.backup.window.map(|window| window.to_string())),
+            ("Warning:", warning(BACKUP_FAILING, "True")),
+            ("Warning:", warning(ARCHIVING, "False")),
+            ("Warning:", warning(BACKUPS_AT_RISK, "True")),
+        ];
+        facts.into_iter().filter_map(|(label, value)| Some([label.into(), value?])).collect()
+    }
+}
+
+fn shown(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+fn ago(time: Time, now: Time) -> String {
+    match (now - time).num_seconds().max(0) {
+        seconds @ ..120 => format!("{seconds}s ago"),
+        seconds @ ..7200 => format!("{}m ago", seconds / 60),
+        seconds @ ..172_800 => format!("{}h ago", seconds / 3600),
+        seconds => format!("{}d ago", seconds / 86_400),
+    }
+}
+
+fn size(bytes: i64) -> String {
+    let unit = [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes >> shift > 0);
+    unit.map_or(format!("{bytes} B"), |(shift, unit)| format!("{:.1} {unit}", bytes as f64 / f64::from(1 << shift)))
+}
+
+fn titled<const N: usize>(titles: [&str; N], mut rows: Vec<[String; N]>) -> String {
+    if !rows.is_empty() {
+        rows.insert(0, titles.map(String::from));
+    }
+    table(rows)
+}
+
+fn table<const N: usize>(rows: Vec<[String; N]>) -> String {
+    let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    rows.iter().fold(String::new(), |mut text, row| {
+        let line: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        writeln!(text, "{}", line.trim_end()).ok();
+        text
+    })
+}

@@ -1,0 +1,146 @@
+//! `backup` and `restore`.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{ArgGroup, Args};
+use kube::{ResourceExt, api::ObjectMeta};
+
+use super::{Session, Which, follow::follow};
+use crate::{
+    api::{
+        backup::{BackupSpec, ChronosDBBackup},
+        interval::Interval,
+        restore::{ChronosDBRestore, RestoreSpec, Source},
+    },
+    restore::source::point,
+};
+
+const NOT_CONFIRMED: u8 = 3;
+
+#[derive(Args)]
+struct Request {
+    #[command(flatten)]
+    which: Which,
+    /// The name of the object to create. Default: a new one
+    #[arg(long)]
+    name: Option<String>,
+    /// How long it may take before it fails, such as 30m
+    #[arg(long)]
+    timeout: Option<Interval>,
+    /// Return once the object is created
+    #[arg(long)]
+    no_wait: bool,
+}
+
+#[derive(Args)]
+pub(super) struct BackupOptions {
+    #[command(flatten)]
+    request: Request,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("source").required(true).multiple(true)))]
+pub(super) struct RestoreOptions {
+    #[command(flatten)]
+    request: Request,
+    /// A ChronosDBBackup in the namespace
+    #[arg(long, group = "source", value_name = "NAME")]
+    backup: Option<String>,
+    /// A path in the database's backup destination: a backup's directory, or NAMESPACE/DATABASE
+    #[arg(long, group = "source", conflicts_with = "backup")]
+    path: Option<String>,
+    /// The moment to go back to, with its zone: 2030-01-31T14:05:00+01:00
+    #[arg(long, group = "source", value_parser = zoned_time)]
+    time: Option<String>,
+    /// The revision to go back to
+    #[arg(long, group = "source", conflicts_with = "time", value_parser = clap::value_parser!(i64).range(1..))]
+    revision: Option<i64>,
+    /// After a lost quorum, rebuild from the most advanced running member
+    #[arg(long, group = "source", conflicts_with_all = ["backup", "path", "time", "revision"])]
+    survivor: bool,
+    /// Do not back up the present data first
+    #[arg(long)]
+    no_backup_first: bool,
+    /// Do not ask before the data is replaced
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Request {
+    fn metadata(&self, database: &str, kind: &str) -> ObjectMeta {
+        let made_up = || {
+            let now = chrono::Utc::now().format("%Y%m%d-%H%M%S");
+            format!("{database}-{kind}-{now}-{:04x}", rand::random::<u16>())
+        };
+        ObjectMeta { name: Some(self.name.clone().unwrap_or_else(made_up)), ..ObjectMeta::default() }
+    }
+}
+
+pub(super) async fn backup(session: &Session, BackupOptions { request }: BackupOptions) -> Result<ExitCode> {
+    let database = session.database(&request.which).await?.name_any();
+    let metadata = request.metadata(&database, "manual");
+    let spec = BackupSpec { database, destination: None, timeout: request.timeout };
+    let api = session.api();
+    let name = api.create(&Default::default(), &ChronosDBBackup { metadata, spec, status: None }).await?.name_any();
+    println!("{name}");
+    if request.no_wait {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (backup, code) = follow(&api, &name).await?;
+    if let Some(location) = backup.status.and_then(|status| status.location) {
+        eprintln!("Stored at {location}");
+    }
+    Ok(code)
+}
+
+pub(super) async fn restore(session: &Session, options: RestoreOptions) -> Result<ExitCode> {
+    let RestoreOptions { request, backup, path, time, revision, survivor, no_backup_first, yes } = options;
+    let database = session.database(&request.which).await?;
+    if let Some(name) = &backup {
+        let found = session.api::<ChronosDBBackup>().get_opt(name).await?;
+        found.with_context(|| format!("there is no ChronosDBBackup {name} in {}", session.namespace))?;
+    }
+    let policy = database.spec.backup.clone().unwrap_or_default();
+    let destination = path.is_some().then(|| policy.destination.unwrap_or_default());
+    let spec = RestoreSpec {
+        database: database.name_any(),
+        source: Source { backup_name: backup, destination, path, time, revision, survivor: survivor.then_some(true) },
+        backup_first: no_backup_first.then_some(false),
+        timeout: request.timeout.clone(),
+    };
+    if !yes && !confirm(&session.namespace, &spec)? {
+        eprintln!("Not confirmed, so nothing was changed. In a script, pass --yes.");
+        return Ok(NOT_CONFIRMED.into());
+    }
+    let (api, metadata) = (session.api(), request.metadata(&spec.database, "restore"));
+    let name = api.create(&Default::default(), &ChronosDBRestore { metadata, spec, status: None }).await?.name_any();
+    println!("{name}");
+    if request.no_wait {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (restore, code) = follow(&api, &name).await?;
+    if let Some(saved) = restore.status.and_then(|status| status.previous_state_backup) {
+        eprintln!("The data as it was before is in the backup {saved}");
+    }
+    Ok(code)
+}
+
+fn confirm(namespace: &str, spec: &RestoreSpec) -> Result<bool> {
+    let RestoreSpec { database, source, .. } = spec;
+    let origin = match (&source.backup_name, &source.path) {
+        (Some(backup), _) => format!("the backup {backup}"),
+        (_, Some(path)) => format!("what is stored at {path}"),
+        _ if source.survivor.is_some() => "that of its most advanced running member".into(),
+        _ => "its archive".into(),
+    };
+    let moment = point(source).ok().flatten().map(|target| format!(", as of {target}")).unwrap_or_default();
+    eprint!("This replaces all data of {namespace}/{database} with {origin}{moment}.\nType {database} to go on: ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(answer.trim() == database)
+}
+
+fn zoned_time(text: &str) -> Result<String, String> {
+    point(&Source { time: Some(text.into()), ..Source::default() }).map(|_| text.to_uppercase())
+}

@@ -1,0 +1,64 @@
+//! Works out where a restore's data is, from what the user wrote. Pure.
+
+use chrono::DateTime;
+
+use crate::{
+    api::{backup::BackupPhase, destination::Destination, restore::Source},
+    archive::timeline::Target,
+    backup::{brief::Brief, subject::Subject},
+    store::layout::Scope,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Located {
+    /// A volume's claim is named, whichever database it was made for.
+    Stored { destination: Box<Destination>, scope: Scope, target: Target },
+    Survivor,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unlocated {
+    NoSuchBackup(String),
+    NotYet(String),
+    Never(String),
+}
+
+/// `backup` is the one that the source names, if it exists.
+pub fn locate(source: &Source, subject: &Subject, backup: Option<&Brief>) -> Result<Located, Unlocated> {
+    if source.survivor == Some(true) {
+        return Ok(Located::Survivor);
+    }
+    let never = |error: anyhow::Error| Unlocated::Never(error.to_string());
+    let (destination, scope) = match (&source.backup_name, &source.destination, &source.path) {
+        (Some(name), ..) => {
+            let backup = backup.ok_or_else(|| Unlocated::NoSuchBackup(name.clone()))?;
+            match (backup.phase(), &backup.status.destination, &backup.status.path) {
+                (BackupPhase::Completed, Some(destination), Some(path)) => {
+                    (destination.clone(), Scope::Backup(path.parse().map_err(never)?))
+                }
+                (phase, ..) if phase.is_final() => {
+                    return Err(Unlocated::Never(format!("the backup {name} failed: {}", backup.message())));
+                }
+                _ => return Err(Unlocated::NotYet(format!("waiting for the backup {name}: {}", backup.message()))),
+            }
+        }
+        (None, Some(destination), Some(path)) => (destination.clone(), path.parse().map_err(never)?),
+        _ => (subject.destination(), Scope::Database(subject.site.path())),
+    };
+    let target = match (point(source).map_err(Unlocated::Never)?, &scope) {
+        (Some(point), _) => point,
+        (None, Scope::Backup(_)) => Target::Snapshot,
+        (None, Scope::Database(_)) => Target::Latest,
+    };
+    let destination = Box::new(destination.pinned(scope.database().name()));
+    Ok(Located::Stored { destination, scope, target })
+}
+
+/// The time or revision that a source asks for.
+pub fn point(source: &Source) -> Result<Option<Target>, String> {
+    let Some(text) = &source.time else { return Ok(source.revision.map(Target::Revision)) };
+    let time = DateTime::parse_from_rfc3339(text).map_err(|error| {
+        format!("{text:?} is not a time with seconds and a zone, such as 2030-01-31T14:05:00+01:00 ({error})")
+    })?;
+    Ok(Some(Target::Time(time.to_utc())))
+}

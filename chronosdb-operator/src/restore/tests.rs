@@ -1,0 +1,171 @@
+use proptest::{collection::vec, prelude::*};
+use serde_json::{Value, json};
+
+use super::{
+    plan::{Observed, Plan, Step, plan},
+    source::{Located, locate},
+};
+use crate::{
+    api::{
+        backup::BackupPhase,
+        restore::{ChronosDBRestore, RestorePhase},
+    },
+    archive::timeline::Target,
+    backup::fixtures::{INCARNATION, at, brief, ended, from, job, metadata, subject},
+    record::{Record, RestoreLock, Slot},
+    seed::Placing,
+    store::manifest::Trigger,
+};
+
+/// A restore, and a cluster that does at once what its plans ask.
+struct Scene {
+    restore: ChronosDBRestore,
+    observed: Observed,
+    seed_report: Value,
+    saving: BackupPhase,
+    commits: usize,
+}
+
+impl Scene {
+    fn new(source: Value) -> Self {
+        let seeded = json!({"incarnation": "2-bbbbbb", "clusterId": "c2", "memberId": "d", "revision": 900, "sourceRevision": 5, "keyCount": 3});
+        Self {
+            restore: from(json!({"metadata": metadata("undo", "0123456789"), "spec": {"database": "orders", "source": source}})),
+            observed: Observed {
+                subject: Some(subject(json!({}))),
+                backup: Some(brief("nightly", Trigger::Schedule, BackupPhase::Completed, 5)),
+                volumes: vec![Slot(1)],
+placings: vec![Placing { slot: Slot(1), node: Some("node-b".into()) }],
+                ..Observed::default()
+            },
+            seed_report: json!({"done": seeded}),
+            saving: BackupPhase::Completed,
+            commits: 0,
+        }
+    }
+
+    fn of_backup() -> Self {
+        Self::new(json!({"backupName": "nightly"}))
+    }
+
+    fn record(&mut self) -> &mut Record {
+        &mut self.observed.subject.as_mut().unwrap().record
+    }
+
+    /// One reconcile. An operator that dies has acted, but not written the status.
+    fn turn(&mut self, dies: bool) -> Plan {
+        let plan = plan(&self.restore, &self.observed, at(60));
+        if let Some(children) = &plan.children {
+            let exit_code = self.seed_report.get("failed").is_some().into();
+            self.observed.seed = (!children.is_empty()).then(job);
+            self.observed.pods = self.observed.seed.iter().map(|_| ended(exit_code, self.seed_report.clone())).collect();
+        }
+        for step in &plan.steps {
+            match step {
+                Step::Request(_) => self.observed.saved = Some(brief("saved", Trigger::Restore, self.saving, 50)),
+                Step::Record(record) => {
+                    self.commits += usize::from(record.cluster != self.record().cluster);
+                    *self.record() = (**record).clone();
+                }
+            }
+        }
+        if !dies {
+            self.restore.status = Some(plan.status.clone());
+        }
+        plan
+    }
+
+    fn end(&mut self) -> (RestorePhase, String) {
+        let message = (0..12).map(|_| self.turn(false).health.message).last().unwrap();
+        (self.restore.phase(), message)
+    }
+
+    fn assert_refused(&mut self, cause: &str) {
+        let (phase, message) = self.end();
+        assert!(phase == RestorePhase::Failed && message.contains(cause), "{phase:?}: {message}");
+        assert_eq!(self.record().cluster.as_ref().unwrap().incarnation.to_string(), INCARNATION);
+    }
+}
+
+proptest! {
+    #[test]
+    fn wherever_the_operator_dies_the_data_is_saved_and_then_replaced_once(deaths in vec(any::<bool>(), 0..24)) {
+        let mut scene = Scene::of_backup();
+        for dies in deaths {
+            scene.turn(dies);
+            prop_assert!(scene.commits == 0 || scene.observed.saved.is_some());
+        }
+        prop_assert_eq!(scene.end(), (RestorePhase::Completed, "restored 3 keys as of revision 5".into()));
+        prop_assert_eq!((scene.commits, scene.record().restore.clone()), (1, None));
+        prop_assert!(scene.record().members.keys().eq(&[Slot(1)]));
+        prop_assert_eq!(scene.restore.status.unwrap().previous_state_backup.unwrap(), "undo-before-01234567");
+    }
+}
+
+#[test]
+fn a_backup_on_a_volume_is_served_to_a_seed_on_the_members_node() {
+    let mut scene = Scene::of_backup();
+    insta::assert_yaml_snapshot!((0..4).find_map(|_| scene.turn(false).children));
+}
+
+#[test]
+fn a_restore_that_is_created_again_does_not_run_again() {
+    let mut scene = Scene::of_backup();
+    scene.end();
+    (scene.restore.status, scene.restore.metadata.uid) = (None, Some("another".into()));
+    scene.observed.backup = None;
+    let (phase, message) = scene.end();
+    assert!(phase == RestorePhase::Completed && message.contains("has run before") && scene.commits == 1, "{message}");
+}
+
+#[test]
+fn bad_data_is_refused_before_anything_is_saved_or_replaced() {
+    let mut scene = Scene { seed_report: json!({"failed": "it is corrupt"}), ..Scene::of_backup() };
+    scene.assert_refused("it is corrupt. The database is as it was");
+    assert_eq!(scene.observed.saved, None);
+}
+
+#[test]
+fn a_missing_or_failed_backup_is_refused_without_taking_the_lock() {
+    for (backup, cause) in [(None, "no ChronosDBBackup"), (Some(brief("nightly", Trigger::Manual, BackupPhase::Failed, 5)), "failed")] {
+        let mut scene = Scene::of_backup();
+        scene.observed.backup = backup;
+        scene.assert_refused(cause);
+        assert_eq!(scene.record().restore, None);
+    }
+}
+
+#[test]
+fn data_that_cannot_be_saved_is_given_up_only_if_it_no_longer_serves() {
+    Scene { saving: BackupPhase::Failed, ..Scene::of_backup() }.assert_refused("backupFirst: false");
+
+    let mut broken = Scene { saving: BackupPhase::Failed, ..Scene::of_backup() };
+    broken.observed.subject.as_mut().unwrap().serves = false;
+    assert_eq!((broken.end().0, broken.commits), (RestorePhase::Starting, 1));
+}
+
+#[test]
+fn data_on_a_volume_that_is_being_deleted_is_never_committed() {
+    let mut scene = Scene::of_backup();
+    while scene.restore.phase() != RestorePhase::Starting {
+        scene.turn(false);
+    }
+    scene.observed.volumes.clear();
+    scene.assert_refused("volume was deleted");
+}
+
+#[test]
+fn restores_take_turns() {
+    let mut scene = Scene::of_backup();
+    scene.record().restore = Some(RestoreLock { name: "other".into(), uid: "other".into() });
+    assert_eq!(scene.end(), (RestorePhase::Pending, "waiting for ChronosDBRestore other to end".into()));
+    assert_eq!(plan(&scene.restore, &scene.observed, at(7200)).status.phase, Some(RestorePhase::Failed));
+}
+
+#[test]
+fn a_source_is_read_as_people_type_it() {
+    let source = json!({"destination": {"volume": {}}, "path": "/shop/stock/", "time": "1970-01-01 01:00:10+01:00"});
+    let Ok(Located::Stored { destination, target, .. }) = locate(&from(source), &subject(json!({})), None) else { panic!() };
+    assert_eq!((destination.claim("orders").as_str(), target), ("stock-backups", Target::Time(at(10))));
+    Scene::new(json!({"time": "2030-02-30T00:00:00Z"})).assert_refused("is not a time");
+}

@@ -1,0 +1,88 @@
+//! Backups, restores and the kubectl plugin, with real pods, volumes and an S3 server.
+
+mod bucket;
+mod schedule;
+mod survivor;
+mod volume;
+
+use std::process::Output;
+
+use e2e::kind::{self, Database};
+use e2e::programs::cache;
+use e2e::{Namespace, Object, Operator};
+use serde_json::{Value, json};
+
+const BACKUP: &str = "ChronosDBBackup";
+const RESTORE: &str = "ChronosDBRestore";
+
+/// Its pods must pass the `restricted` level.
+async fn namespace() -> Namespace {
+    let ns = kind::namespace(&[Operator::ChronosDb]).await;
+    ns.restrict().await;
+    ns
+}
+
+fn manifest(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "db.novacraft.com/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+async fn database(ns: &Namespace, name: &str, mut spec: Value) -> Database {
+    spec["storage"]["size"] = json!("1Gi");
+    ns.apply(manifest("ChronosDB", name, spec)).await;
+    ns.wait_ready("ChronosDB", name).await;
+    ns.database(name).await
+}
+
+async fn fill(database: &Database, prefix: &str) {
+    let mut client = database.client().await;
+    for key in 0..50 {
+        client.put(format!("{prefix}{key}"), rand::random::<[u8; 32]>(), None).await.expect("a write");
+    }
+}
+
+/// Creates a backup or a restore of `orders`, and returns its last status.
+async fn run(ns: &Namespace, kind: &str, name: &str, mut spec: Value) -> Value {
+    spec["database"] = json!("orders");
+    ns.create(manifest(kind, name, spec)).await;
+    end_of(ns, kind, name).await
+}
+
+async fn end_of(ns: &Namespace, kind: &str, name: &str) -> Value {
+    let has_ended = |it: &Value| ["Completed", "Failed"].contains(&it["status"]["phase"].text());
+    ns.wait(kind, name, "to end", has_ended).await["status"].take()
+}
+
+#[track_caller]
+fn assert_ended(status: &Value, phase: &str, message: &str) {
+    assert!(status["phase"] == phase && status["message"].text().contains(message), "not {phase}, {message:?}: {status:#}");
+}
+
+/// Deletes a database with its volumes, record and certificates.
+async fn erase(ns: &Namespace, name: &str) {
+    ns.patch("ChronosDB", name, json!({"spec": {"storage": {"whenDeleted": "Delete"}}})).await;
+    let members = format!("db.novacraft.com/database={name},db.novacraft.com/component=member");
+    let is_owned = |it: &Value| it["metadata"]["ownerReferences"].is_array();
+    ns.wait_list("PersistentVolumeClaim", &members, "to be owned", |claims| claims.iter().all(is_owned)).await;
+    ns.wait("ConfigMap", &format!("{name}-record"), "to be owned", is_owned).await;
+    ns.delete("ChronosDB", name).await;
+    ns.wait_list("PersistentVolumeClaim", &members, "to be gone", |claims| claims.is_empty()).await;
+}
+
+/// Runs `kubectl chronosdb` as kubectl finds it on the path, with no kubeconfig but the one in its flags.
+async fn plugin(ns: &Namespace, arguments: &[&str]) -> Output {
+    let directory = tempfile::tempdir().expect("a directory");
+    std::os::unix::fs::symlink(Operator::ChronosDb.binary(), directory.path().join("kubectl-chronosdb")).expect("a link");
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let path = [directory.path().into(), cache().join("bin")].into_iter().chain(std::env::split_paths(&inherited));
+    let mut kubectl = e2e::programs::command("kubectl");
+    kubectl.env("PATH", std::env::join_paths(path).expect("a path"));
+    kubectl.args(["chronosdb", "-n", ns.name(), "--kubeconfig"]).arg(ns.cluster().kubeconfig()).args(arguments);
+    kubectl.output().await.expect("kubectl runs")
+}
+
+/// What the plugin printed. It must succeed.
+async fn plugin_says(ns: &Namespace, arguments: &[&str]) -> String {
+    let output = plugin(ns, arguments).await;
+    assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).trim().into()
+}

@@ -1,0 +1,53 @@
+//! Schedules, retention, and the ways in which a backup fails.
+
+use serde_json::json;
+
+use super::*;
+
+#[tokio::test]
+async fn retention_removes_scheduled_backups_with_their_data_and_failures_leave_nothing() {
+    let ns = namespace().await;
+    let versions = e2e::programs::etcd_versions();
+    let policy = json!({"schedule": "* * * * *", "timeZone": "Asia/Kolkata", "retention": {"count": 1}});
+    database(&ns, "orders", json!({"replicas": 1, "version": versions[1], "backup": policy})).await;
+    plugin_says(&ns, &["backup", "--name", "by-hand"]).await;
+
+    let scheduled = "db.novacraft.com/trigger=schedule";
+    let first = ns.wait_list(BACKUP, scheduled, "a run", |all| !all.is_empty()).await.remove(0);
+    assert_ended(&end_of(&ns, BACKUP, first.name()).await, "Completed", "verified");
+    ns.wait_gone(BACKUP, first.name()).await;
+    let summary = &ns.get("ChronosDB", "orders").await["status"]["backup"];
+    assert!(summary["lastSuccess"].text() > first.name() && summary["nextScheduleTime"].is_string(), "{summary}");
+    ns.patch("ChronosDB", "orders", json!({"spec": {"backup": {"schedule": null}}})).await;
+    let is_idle = |all: &[Value]| all.len() == 1 && all[0].is("Ready");
+    ns.wait_list(BACKUP, scheduled, "one backup", is_idle).await;
+    let (node, directory) = ns.volume_path("orders-backups").await;
+    let stored = async || ns.on_node(&node, &["ls", &format!("{directory}/{}/orders/backups", ns.name())]).await;
+    let kept = stored().await;
+    assert!(kept.lines().count() == 2 && kept.contains("by-hand") && !kept.contains(first.name()), "{kept}");
+
+    // A volume that is full fails the upgrade's backup, and that stops the upgrade.
+    ns.on_node(&node, &["mount", "-t", "tmpfs", "-o", "size=4k", "full", &directory]).await;
+    ns.on_node(&node, &["fallocate", "--length=4k", &format!("{directory}/filler")]).await;
+    ns.patch("ChronosDB", "orders", json!({"spec": {"version": versions[2]}})).await;
+    let stopped = ns.wait_condition("ChronosDB", "orders", "Stalled", "True").await;
+    ns.on_node(&node, &["umount", "--lazy", &directory]).await;
+    assert!(stopped["message"].text().contains("the backup volume is full"), "{stopped}");
+    let database = ns.wait("ChronosDB", "orders", "failing backups", |it| it.is("BackupFailing")).await;
+    assert_eq!(database["status"]["members"][0]["version"], versions[1]);
+
+    // Without a member, a backup keeps trying with its upload open, until it is killed or out of time.
+    ns.patch("ChronosDB", "orders", json!({"spec": {"paused": true}})).await;
+    ns.wait("ChronosDB", "orders", "to be paused", Object::is_observed).await;
+    ns.scale("StatefulSet", "orders", 0).await;
+    ns.wait_gone("Pod", "orders-0").await;
+    ns.create(manifest(BACKUP, "killed", json!({"database": "orders"}))).await;
+    ns.create(manifest(BACKUP, "late", json!({"database": "orders", "timeout": "10s"}))).await;
+    e2e::eventually("the upload", 120, async || stored().await.contains("killed").then_some(())).await;
+    ns.delete("Job", ns.list("Job", "app.kubernetes.io/instance=killed").await[0].name()).await;
+    for (name, cause) in [("killed", "its Job was deleted"), ("late", "timeout of 10s")] {
+        assert_ended(&end_of(&ns, BACKUP, name).await, "Failed", cause);
+        ns.wait(BACKUP, name, "to be cleaned up", |it| it["status"]["path"].is_null()).await;
+    }
+    assert_eq!(stored().await, kept);
+}

@@ -1,0 +1,55 @@
+//! The default destination.
+
+use e2e::Object;
+use serde_json::{Value, json};
+
+use super::*;
+
+#[tokio::test]
+async fn a_backup_on_another_node_restores_in_place_and_after_everything_was_deleted() {
+    let ns = namespace().await;
+    let on = |node: &String| json!({"kubernetes.io/hostname": node});
+    let nodes = ns.workers().await;
+    let spec = json!({"replicas": 1, "nodeSelector": on(&nodes[0]), "backup": {"nodeSelector": on(&nodes[1])}});
+    let orders = database(&ns, "orders", spec).await;
+    fill(&orders, "key/").await;
+    let (saved, credentials) = (orders.dump("").await, orders.tls().await);
+
+    let backup = run(&ns, BACKUP, "first", json!({})).await;
+    assert_ended(&backup, "Completed", "50 keys at revision 51");
+    ns.wait_condition("ChronosDB", "orders", "BackupsAtRisk", "True").await;
+    let (node, directory) = ns.volume_path("orders-backups").await;
+    assert_ne!(node, ns.volume_path("data-orders-0").await.0);
+
+    fill(&orders, "later/").await;
+    let undo = manifest(RESTORE, "undo", json!({"database": "orders", "source": {"backupName": "first"}}));
+    ns.create(&undo).await;
+    let phases = ["Preparing", "BackingUp", "Starting", "Completed", "Failed"];
+    for reached in [0, 2] {
+        ns.wait(RESTORE, "undo", phases[reached], |it| phases[reached..].contains(&it["status"]["phase"].text())).await;
+        ns.kill_operator(Operator::ChronosDb).await;
+    }
+    let restore = end_of(&ns, RESTORE, "undo").await;
+    assert_ended(&restore, "Completed", "50 keys as of revision 51");
+    assert_eq!(orders.dump("").await, saved);
+    assert_eq!(ns.get(BACKUP, restore["previousStateBackup"].text()).await["status"]["keyCount"], 100);
+    let answer = orders.connect(credentials).await.unwrap().put("after", "the restore", None).await.unwrap();
+    assert!(answer.header().unwrap().revision() > 101);
+
+    ns.delete(RESTORE, "undo").await;
+    ns.create(&undo).await;
+    assert_ended(&end_of(&ns, RESTORE, "undo").await, "Completed", "has run before");
+
+    let before: Value = ns.get(BACKUP, restore["previousStateBackup"].text()).await;
+    let file = format!("{directory}/{}/snapshot.db.zst", before["status"]["path"].text());
+    let flip = r#"byte=$(od -An -tu1 -j300 -N1 "$0"); printf "\\$(printf %o $((byte ^ 1)))" | dd of="$0" bs=1 seek=300 conv=notrunc"#;
+    ns.on_node(&node, &["bash", "-c", flip, &file]).await;
+    assert_ended(&run(&ns, RESTORE, "flipped", json!({"source": {"backupName": before.name()}})).await, "Failed", "is corrupt");
+    ns.wait_ready("ChronosDB", "orders").await;
+    assert_eq!(orders.dump("").await.len(), 51);
+
+    ns.delete(BACKUP, "first").await;
+    erase(&ns, "orders").await;
+    let source = json!({"destination": backup["destination"], "path": backup["path"]});
+    assert_eq!(database(&ns, "orders", json!({"replicas": 3, "restoreFrom": source})).await.dump("").await, saved);
+}
