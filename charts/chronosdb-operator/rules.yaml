@@ -19,6 +19,10 @@
   apiGroups: [db.novacraft.com]
   resources: [chronosdbbackups]
   verbs: [create, patch, delete]
+- why: Carry out spec.restoreFrom
+  apiGroups: [db.novacraft.com]
+  resources: [chronosdbrestores]
+  verbs: [create, patch, delete]
 - why: Run the members and the archiver
   apiGroups: [apps]
   resources: [statefulsets, deployments]

@@ -1,6 +1,7 @@
-//! The command line. One binary is the operator, the agent in its members' pods, and the worker in its Jobs.
+//! The command line. One binary is the operator, the agent in its members' pods, the worker in its Jobs, and the
+//! kubectl plugin.
 
-use std::process::ExitCode;
+use std::{path::Path, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 use operator_core::{Crd, Flags};
@@ -9,9 +10,12 @@ use tokio::runtime::Builder;
 use crate::{
     agent::{Agent, Install},
     api::{backup::ChronosDBBackup, database::ChronosDB, restore::ChronosDBRestore},
+    backup::{controller::Backups, sources::Sources},
     config::Config,
     database,
     names::OPERATOR,
+    plugin,
+    restore::controller::Restores,
     worker::Work,
 };
 
@@ -41,10 +45,19 @@ enum Command {
 
 /// The whole program.
 pub fn main() -> ExitCode {
+    if std::env::args_os()
+        .next()
+        .is_some_and(|program| Path::new(&program).file_stem() == Some(plugin::PROGRAM.as_ref()))
+    {
+        return plugin::main();
+    }
     let Cli { command, flags, config } = Cli::parse();
     match command {
         None => operator_core::run(OPERATOR, flags, |operator| {
-            database::add(operator, config);
+            let sources = Sources::new(operator, &config);
+            database::add(operator, config, &sources);
+            Backups::add_to(operator, &sources);
+            Restores::add_to(operator, &sources);
         }),
         Some(Command::Crd) => operator_core::print_crds(&[
             ChronosDB::definition(),

@@ -28,7 +28,9 @@ struct Round {
 
 #[tokio::main]
 async fn main() {
-    println!("| Data | Destination | `snapshot save` | Transfer | Verification | `snapshot restore` | Fetch | Whole restore | Peak memory |");
+    println!(
+        "| Data | Destination | `snapshot save` | Transfer | Verification | `snapshot restore` | Fetch | Whole restore | Peak memory |"
+    );
     println!("|---|---|---|---|---|---|---|---|---|");
     for megabytes in [100, 1000] {
         let rig = Rig::new();
@@ -100,7 +102,8 @@ async fn watch(rig: &Rig, task: &str, order: &Value, volume: &Path, peak_mib: &m
     let sample = async {
         loop {
             let text = std::fs::read_to_string(&status).unwrap_or_default();
-            let peak = text.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse().ok());
+            let peak =
+                text.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse().ok());
             *peak_mib = peak_mib.max(peak.unwrap_or(0.0) / 1024.0);
             if files(volume).is_empty() {
                 fetching = began.elapsed().as_secs_f64();

@@ -19,6 +19,8 @@ use super::{destination::Destination, interval::Interval};
     derive = "PartialEq",
     doc = "Replaces all data of a ChronosDB, keeping its address and credentials. \
            A restore of the same name and source never runs twice.",
+    validation = Rule::new("size(self.metadata.name) <= 63")
+        .message("the name may have 63 characters at most, since it is a label of its Jobs"),
     selectable = ".spec.database",
     printcolumn = r#"{"name":"Database","type":"string","jsonPath":".spec.database"}"#,
     printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,

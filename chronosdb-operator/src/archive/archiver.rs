@@ -9,7 +9,6 @@ use parking_lot::Mutex;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 use tokio::{
-    
     sync::mpsc,
     time::{Instant, sleep, sleep_until},
 };

@@ -5,8 +5,8 @@ use operator_core::{Summary, Time, time_of};
 
 use crate::{
     api::backup::{BackupPhase, BackupSpec, BackupStatus, ChronosDBBackup},
-    store::manifest::Trigger,
     names::DATABASE_LABEL,
+    store::manifest::Trigger,
 };
 
 const TRIGGER_LABEL: &str = "db.novacraft.com/trigger";

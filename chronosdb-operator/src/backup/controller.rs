@@ -18,14 +18,15 @@ impl Backups {
         let waiting_for = move |database: &Meta| {
             let all = backups.within(&database.key.namespace).into_iter();
             let name = database.instance.clone().unwrap_or_else(|| database.key.name.clone());
-            all.filter(move |it| *it.summary.database == *name && !is_settled(&it.summary)).map(|it| it.meta.key.clone())
+            all.filter(move |it| *it.summary.database == *name && !is_settled(&it.summary))
+                .map(|it| it.meta.key.clone())
         };
         let resources = operator.resources::<ChronosDBBackup>();
         let waiting_for_record = waiting_for.clone();
         operator
             .add(Self(sources.clone()))
             .owns(&sources.jobs)
-                        .watches(&sources.pods, move |pod| owners_of(&resources, &pod.meta))
+            .watches(&sources.pods, move |pod| owners_of(&resources, &pod.meta))
             .watches(&sources.databases, move |it| waiting_for(&Meta { instance: None, ..it.meta.clone() }))
             .watches(&sources.records.0, move |record| waiting_for_record(&record.meta));
     }

@@ -21,7 +21,8 @@ use crate::{
     api::destination::Destination,
     archive::archiver,
     engine::remote::Freshness,
-    names::CLIENT_PORT, record::Incarnation,
+    names::{AGENT_PORT, CLIENT_PORT},
+    record::Incarnation,
     store::{
         layout::BackupPath,
         manifest::{Origin, Trigger},
@@ -32,22 +33,28 @@ use crate::{
     },
 };
 
-pub const ARCHIVER_PORT: u16 = 2382;
 const PRUNE_DEADLINE: Duration = Duration::from_secs(3600);
 
 /// Where one backup goes.
-pub struct Address {
+pub(super) struct Address {
     pub destination: Destination,
     pub path: BackupPath,
 }
 
 impl Address {
-    pub fn of(backup: &Brief) -> Option<Self> {
+    pub(super) fn of(backup: &Brief) -> Option<Self> {
         Some(Self { destination: backup.status.destination.clone()?, path: backup.status.path.as_ref()?.parse().ok()? })
     }
 }
 
-pub fn backup(site: &Site, cluster: &Cluster, name: &str, backup: &Brief, to: &Address, deadline: Duration) -> Job {
+pub(super) fn backup(
+    site: &Site,
+    cluster: &Cluster,
+    name: &str,
+    backup: &Brief,
+    to: &Address,
+    deadline: Duration,
+) -> Job {
     let mut pod = Pod::new(site, Component::Backup);
     let order = take::Order {
         remote: cluster.remote(&mut pod),
@@ -68,18 +75,24 @@ pub fn backup(site: &Site, cluster: &Cluster, name: &str, backup: &Brief, to: &A
     pod.into_job(name, Some(deadline))
 }
 
-pub fn prune(site: &Site, name: &str, from: &Destination, backups: Vec<BackupPath>, histories: Vec<Incarnation>) -> Job {
+pub(super) fn prune(
+    site: &Site,
+    name: &str,
+    from: &Destination,
+    backups: Vec<BackupPath>,
+    histories: Vec<Incarnation>,
+) -> Job {
     let mut pod = Pod::new(site, Component::Prune);
     let order = prune::Order { store: pod.mount_destination(from), database: site.path(), backups, histories };
     pod.run(Task::Prune, &order);
     pod.into_job(name, Some(PRUNE_DEADLINE))
 }
 
-pub fn archiver_name(database: &str) -> String {
-format!("{database}-archiver")
+pub(super) fn archiver_name(database: &str) -> String {
+    format!("{database}-archiver")
 }
 
-pub fn archiver(subject: &Subject, cluster: &Cluster) -> Deployment {
+pub(super) fn archiver(subject: &Subject, cluster: &Cluster) -> Deployment {
     // It runs the members' agent image, so that a new operator does not restart it.
     let site = Site { agent_image: subject.record.agent_image.clone(), ..subject.site.clone() };
     let mut pod = Pod::new(&site, Component::Archiver);
@@ -91,11 +104,12 @@ pub fn archiver(subject: &Subject, cluster: &Cluster) -> Deployment {
         store: pod.mount_destination(&subject.destination()),
         database: site.path(),
         incarnation: cluster.incarnation.clone(),
-        listen: (Ipv6Addr::UNSPECIFIED, ARCHIVER_PORT).into(),
+        listen: (Ipv6Addr::UNSPECIFIED, AGENT_PORT).into(),
     };
     pod.run(Task::Archive, &order);
     for container in &mut pod.spec.containers {
-        let port = ContainerPort { name: Some("state".into()), container_port: ARCHIVER_PORT.into(), ..Default::default() };
+        let port =
+            ContainerPort { name: Some("state".into()), container_port: AGENT_PORT.into(), ..Default::default() };
         container.ports = Some(vec![port]);
     }
     let match_labels = Some(Component::Archiver.selector(&site.database));
@@ -114,14 +128,17 @@ pub fn archiver(subject: &Subject, cluster: &Cluster) -> Deployment {
 }
 
 /// It has no owner, and the operator never deletes it.
-pub fn default_claim(subject: &Subject, destination: &Destination) -> PersistentVolumeClaim {
+pub(super) fn default_claim(subject: &Subject, destination: &Destination) -> PersistentVolumeClaim {
     let volume = destination.volume.clone().unwrap_or_default();
     let size = volume.size.unwrap_or_else(|| subject.storage_size.clone());
     PersistentVolumeClaim {
         metadata: Pod::new(&subject.site, Component::Volume).metadata(&destination.claim(&subject.site.database)),
         spec: Some(PersistentVolumeClaimSpec {
             access_modes: Some(vec!["ReadWriteOnce".into()]),
-            resources: Some(VolumeResourceRequirements { requests: Some([("storage".into(), size)].into()), limits: None }),
+            resources: Some(VolumeResourceRequirements {
+                requests: Some([("storage".into(), size)].into()),
+                limits: None,
+            }),
             storage_class_name: volume.storage_class_name.or_else(|| subject.storage_class.clone()),
             ..PersistentVolumeClaimSpec::default()
         }),

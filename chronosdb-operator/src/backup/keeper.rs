@@ -1,25 +1,22 @@
 //! Observes and acts for a database's upkeep, on behalf of the database's controller.
 
-use std::{net::SocketAddr, time::Duration};
+use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
 use operator_core::{Context, Failure, Key, Triggers};
 
 use super::{
     brief::Brief,
-    jobs::{ARCHIVER_PORT, archiver_name},
+    jobs::archiver_name,
     sources::Sources,
     subject::Subject,
     upkeep::{Observed, Step, prune_job_name},
 };
 use crate::{
     api::restore::{ChronosDBRestore, Source},
-    archive::archiver::State,
     names::Names,
     store::layout::Scope,
+    worker::progress::is_at_work,
 };
-
-const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 
 impl Sources {
     /// Makes the database's controller look again when something of its backups changes.
@@ -30,19 +27,27 @@ impl Sources {
         triggers
             .owns(&self.restores)
             .watches(&self.restores, database_of)
-            .watches(&self.backups, |backup| [backup.meta.key.sibling(&backup.summary.database)])
-            .follows(&self.pods);
+            .watches(&self.backups, |backup| [backup.meta.key.sibling(&backup.summary.database)]);
     }
 
     pub async fn observe_upkeep(&self, subject: &Subject) -> Result<Observed, Failure> {
         let database = subject.site.names().0;
         let all = self.backups.within(&database.namespace).into_iter().filter(|backup| !backup.meta.deleting);
-        let backups: Vec<Brief> = all.filter(|it| *it.summary.database == *database.name).map(|it| it.summary.clone()).collect();
+        let backups: Vec<Brief> =
+            all.filter(|it| *it.summary.database == *database.name).map(|it| it.summary.clone()).collect();
         let restores = self.restores.within("").into_iter().filter(|restore| !restore.meta.deleting);
         let restores: Vec<ChronosDBRestore> = restores.filter_map(|restore| restore.decode().ok()).collect();
         let (prune, archiver) = (prune_job_name(&database.name), archiver_name(&database.name));
-        let archivers = self.pods(&database, |owner| owner.rsplit_once('-').is_some_and(|(name, _)| name == archiver))?;
-        let state = self.ask_archiver(&archivers).await;
+        let archivers =
+            self.pods(&database, |owner| owner.rsplit_once('-').is_some_and(|(name, _)| name == archiver))?;
+        let state = match archivers
+            .iter()
+            .filter(|pod| pod.metadata.deletion_timestamp.is_none())
+            .find(|pod| is_at_work(pod))
+        {
+            Some(pod) => self.state_of(pod).await,
+            None => None,
+        };
         let needs_claim = subject.site.policy.is_continuous() && state.is_none();
         Ok(Observed {
             being_read: restores.iter().any(|restore| reads(restore, subject, &backups)),
@@ -54,14 +59,6 @@ impl Sources {
             archiver: state,
             claim: if needs_claim { self.claim(&database, &subject.destination()).await? } else { None },
         })
-    }
-
-    async fn ask_archiver(&self, pods: &[Pod]) -> Option<State> {
-        let staying = pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
-        let running = staying.filter_map(|pod| pod.status.as_ref()).find(|it| it.phase.as_deref() == Some("Running"))?;
-        let address = SocketAddr::new(running.pod_ip.as_ref()?.parse().ok()?, ARCHIVER_PORT);
-        let answer = self.http.get(format!("http://{address}/state")).timeout(ANSWER_WITHIN).send().await.ok()?;
-        serde_json::from_slice(&answer.bytes().await.ok()?).ok()
     }
 
     pub async fn keep_up(&self, names: &Names, step: Step, context: &Context<'_>) -> Result<(), Failure> {
@@ -89,7 +86,8 @@ impl Sources {
                 }
             }
             Step::Unlock { holder } => {
-                let held = self.records.get(names)?.filter(|it| it.restore.as_ref().is_some_and(|lock| lock.uid == holder));
+                let held =
+                    self.records.get(names)?.filter(|it| it.restore.as_ref().is_some_and(|lock| lock.uid == holder));
                 if let Some(record) = held {
                     self.records.write(names, &record.with(|record| record.restore = None)).await?;
                 }

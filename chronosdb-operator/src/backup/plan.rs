@@ -43,21 +43,21 @@ pub struct Observed {
 }
 
 /// The one step that there is: create the default volume.
-pub type Plan = operator_core::Plan<Box<PersistentVolumeClaim>, BackupStatus>;
+pub(super) type Plan = operator_core::Plan<Box<PersistentVolumeClaim>, BackupStatus>;
 
-pub fn job_name(backup: &ChronosDBBackup) -> String {
+pub(super) fn job_name(backup: &ChronosDBBackup) -> String {
     child_name(&backup.name_any(), &backup.uid().unwrap_or_default(), "backup")
 }
 
-pub fn cleanup_name(backup: &ChronosDBBackup) -> String {
+pub(super) fn cleanup_name(backup: &ChronosDBBackup) -> String {
     child_name(&backup.name_any(), &backup.uid().unwrap_or_default(), "cleanup")
 }
 
-pub fn plan(backup: &ChronosDBBackup, observed: &Observed, now: Time) -> Plan {
+pub(super) fn plan(backup: &ChronosDBBackup, observed: &Observed, now: Time) -> Plan {
     let brief = Brief::of(backup);
     let attempt = Attempt { backup, brief: &brief, observed, now: now.trunc_subsecs(0) };
     match brief.phase() {
-        BackupPhase::Completed => Plan { children: Some(Vec::new()), ..report(brief.status.clone()) },
+        BackupPhase::Completed => with_children(report(brief.status.clone()), Vec::new()),
         BackupPhase::Failed => attempt.clean_up(),
         BackupPhase::Pending | BackupPhase::Running | BackupPhase::Verifying => attempt.within_timeout(),
     }
@@ -140,7 +140,8 @@ impl Attempt<'_> {
     }
 
     fn complete(&self, manifest: Manifest) -> Plan {
-        let message = format!("verified by restoring it: {} keys at revision {}", manifest.key_count, manifest.revision);
+        let message =
+            format!("verified by restoring it: {} keys at revision {}", manifest.key_count, manifest.revision);
         let mut plan = report(BackupStatus {
             phase: Some(BackupPhase::Completed),
             message: Some(message.clone()),
@@ -176,7 +177,7 @@ impl Attempt<'_> {
     }
 
     fn clean_up(&self) -> Plan {
-        let mut plan = Plan { children: Some(Vec::new()), ..report(self.brief.status.clone()) };
+        let mut plan = with_children(report(self.brief.status.clone()), Vec::new());
         let (Some(address), Some(subject)) = (Address::of(self.brief), &self.observed.subject) else { return plan };
         match &self.observed.cleanup {
             // A pod that is being stopped could still write.
@@ -218,4 +219,9 @@ fn report(status: BackupStatus) -> Plan {
         BackupPhase::Failed => Health::stalled("Failed", message),
     };
     Plan::new(status, health)
+}
+
+fn with_children(mut plan: Plan, children: Vec<Child>) -> Plan {
+    plan.children = Some(children);
+    plan
 }

@@ -11,7 +11,12 @@ use crate::api::{backup::BackupPhase, policy::Retention};
 const FAILURES_KEPT: usize = 3;
 
 /// The completed backups to remove with their data.
-pub fn expired<'a>(backups: &'a [Brief], database_uid: &str, retention: &Retention, now: Time) -> Vec<&'a Brief> {
+pub(super) fn expired<'a>(
+    backups: &'a [Brief],
+    database_uid: &str,
+    retention: &Retention,
+    now: Time,
+) -> Vec<&'a Brief> {
     let count = retention.count.and_then(|count| usize::try_from(count).ok()).unwrap_or(usize::MAX);
     let too_old = |backup: &Brief| {
         let age = (now - backup.time()).to_std().unwrap_or_default();
@@ -22,7 +27,7 @@ pub fn expired<'a>(backups: &'a [Brief], database_uid: &str, retention: &Retenti
 }
 
 /// The failed backups whose objects can go: they have left nothing in the destination.
-pub fn spent_failures<'a>(backups: &'a [Brief], database_uid: &str) -> Vec<&'a Brief> {
+pub(super) fn spent_failures<'a>(backups: &'a [Brief], database_uid: &str) -> Vec<&'a Brief> {
     let older = newest_first(backups, database_uid, BackupPhase::Failed).into_iter().skip(FAILURES_KEPT);
     older.filter(|backup| backup.status.path.is_none()).collect()
 }
@@ -47,7 +52,8 @@ mod tests {
 
     fn backups() -> impl Strategy<Value = Vec<Brief>> {
         let phases = &[BackupPhase::Running, BackupPhase::Completed, BackupPhase::Completed, BackupPhase::Failed];
-        let one = ("[a-z]{12}", 0..1000_i64, select(&Trigger::ALL[..]), select(&phases[..]), select(&[UID, "earlier"][..]));
+        let one =
+            ("[a-z]{12}", 0..1000_i64, select(&Trigger::ALL[..]), select(&phases[..]), select(&[UID, "earlier"][..]));
         let backup = |(name, second, trigger, phase, uid): (String, _, _, _, &str)| Brief {
             database_uid: Some(uid.into()),
             ..brief(&name, trigger, phase, second)

@@ -9,14 +9,14 @@ use operator_core::Time;
 
 use crate::api::policy::BackupPolicy;
 
-pub struct Schedule {
+pub(super) struct Schedule {
     cron: Cron,
     zone: Tz,
 }
 
 impl Schedule {
     /// None without a schedule. The error is for the user.
-    pub fn of(policy: &BackupPolicy) -> Option<Result<Self, String>> {
+    pub(super) fn of(policy: &BackupPolicy) -> Option<Result<Self, String>> {
         policy.schedule.as_ref().map(|text| Self::parse(text, policy.time_zone.as_deref().unwrap_or("UTC")))
     }
 
@@ -38,13 +38,13 @@ impl Schedule {
     }
 
     /// The first run strictly after `time`.
-    pub fn next(&self, time: Time) -> Option<Time> {
+    pub(super) fn next(&self, time: Time) -> Option<Time> {
         let time = Time::from_timestamp(time.timestamp(), 0)?.with_timezone(&self.zone);
         self.cron.find_next_occurrence(&time, false).ok().map(|next| next.to_utc())
     }
 
     /// The latest run in `(after, now]`. All that were missed before it collapse into this one.
-    pub fn due(&self, after: Time, now: Time) -> Option<Time> {
+    pub(super) fn due(&self, after: Time, now: Time) -> Option<Time> {
         let is_due = |second| self.next(Time::from_timestamp(second, 0)?).filter(|next| *next <= now);
         // Bisecting over forward searches keeps this in step with `next` when clocks change, in at most 32 steps.
         let (mut low, mut high) = (after.timestamp(), now.timestamp());

@@ -1,12 +1,17 @@
 //! The caches that backups, restores and a database's upkeep observe.
 
-use std::sync::Arc;
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+use axum::body::Body;
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::TokioExecutor,
+};
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{ConfigMap, PersistentVolumeClaim, Pod},
 };
-use operator_core::{Cache, Failure, Key, Kind, MANAGED_BY, Meta, Object, Operator, Summary, Watch};
+use operator_core::{Cache, Failure, Key, Kind, Meta, Object, Operator, Summary, Watch};
 use serde::de::DeserializeOwned;
 
 use super::{
@@ -16,9 +21,12 @@ use super::{
 use crate::{
     api::{backup::ChronosDBBackup, database::ChronosDB, destination::Destination, restore::ChronosDBRestore},
     config::Config,
-    names::{COMPONENT_LABEL, DATABASE_LABEL, MEMBER_COMPONENT, Names, OPERATOR},
+    names::{AGENT_PORT, DATABASE_LABEL, Names},
     record::Records,
 };
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+const LONGEST_STATE: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Sources {
@@ -29,15 +37,12 @@ pub struct Sources {
     pub restores: Cache,
     pub claims: Cache,
     pub jobs: Cache,
-    /// All but the members'.
     pub pods: Cache,
-    /// For asking pods about their state.
-    pub http: reqwest::Client,
+    http: Client<HttpConnector, Body>,
 }
 
 impl Sources {
-    pub fn new(operator: &mut Operator, config: &Config, http: reqwest::Client) -> Self {
-        let workers = format!("{MANAGED_BY}={OPERATOR},{COMPONENT_LABEL}!={MEMBER_COMPONENT}");
+    pub fn new(operator: &mut Operator, config: &Config) -> Self {
         Self {
             config: Arc::new(config.clone()),
             databases: operator.resources::<ChronosDB>(),
@@ -46,8 +51,8 @@ impl Sources {
             restores: operator.resources::<ChronosDBRestore>(),
             claims: operator.children::<PersistentVolumeClaim>(),
             jobs: operator.children::<Job>(),
-            pods: operator.cache(Watch::all(Kind::of::<Pod>()).labelled(workers)),
-            http,
+            pods: operator.children::<Pod>(),
+            http: Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build_http(),
         }
     }
 
@@ -71,6 +76,17 @@ impl Sources {
     pub fn pods(&self, database: &Key, check: impl Fn(&str) -> bool) -> Result<Vec<Pod>, Failure> {
         let owned = |pod: &Arc<Object>| pod.meta.owner.as_ref().is_some_and(|owner| check(&owner.name));
         decode_all(self.pods.of(database).into_iter().filter(owned))
+    }
+
+    /// What the archiver or a member's agent says of itself, if it answers.
+    pub async fn state_of<T: DeserializeOwned>(&self, pod: &Pod) -> Option<T> {
+        let status = pod.status.as_ref().filter(|status| status.phase.as_deref() == Some("Running"))?;
+        let address = SocketAddr::new(status.pod_ip.as_ref()?.parse().ok()?, AGENT_PORT);
+        let ask = async {
+            let answer = self.http.get(format!("http://{address}/state").parse().ok()?).await.ok()?;
+            serde_json::from_slice(&axum::body::to_bytes(Body::new(answer.into_body()), LONGEST_STATE).await.ok()?).ok()
+        };
+        tokio::time::timeout(ANSWER_WITHIN, ask).await.ok()?
     }
 
     /// None for a bucket. A user's claim is not cached, so this may ask the API server.

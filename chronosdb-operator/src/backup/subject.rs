@@ -2,14 +2,15 @@
 
 use k8s_openapi::{api::core::v1::PersistentVolumeClaim, apimachinery::pkg::api::resource::Quantity};
 use kube::ResourceExt;
-use operator_core::{Key, Time, time_of};
+use operator_core::{Time, time_of};
 
 use super::jobs;
 use crate::{
     api::{database::ChronosDB, database_status::UpgradePhase, destination::Destination, restore::Source},
     config::Config,
+    database,
     engine::remote::Remote,
-    names::{CLIENT_PORT, Names},
+    names::CLIENT_PORT,
     record::{ClusterId, Incarnation, Record, Slot},
     worker::pod::{Pod, Site},
 };
@@ -59,7 +60,7 @@ impl Subject {
         });
         Some(Self {
             uid: database.uid().filter(|uid| *uid == record.owner)?,
-            site: Site::new(database, &record, config),
+            site: database::site(config, database, &record),
             created: database.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default(),
             paused: spec.paused,
             hibernated: spec.hibernated,
@@ -129,22 +130,10 @@ impl Cluster {
     pub fn remote(&self, pod: &mut Pod<'_>) -> Remote {
         let names = pod.site.names();
         let endpoint = |slot: &Slot| format!("https://{}:{CLIENT_PORT}", names.member_host(*slot));
-        Remote { endpoints: self.slots.iter().map(endpoint).collect(), cluster_id: self.id, tls: Some(pod.mount_client_tls()) }
-    }
-}
-
-impl Site {
-    pub fn new(database: &ChronosDB, record: &Record, config: &Config) -> Self {
-        let names = Names(Key::of(database));
-        Self {
-            namespace: names.namespace().into(),
-            database: names.database().into(),
-            engine_image: record.engine.image.clone(),
-            agent_image: config.agent_image.clone(),
-            agent_pull_policy: Some(config.agent_pull_policy.clone()),
-            image_pull_secrets: database.spec.image_pull_secrets.clone(),
-            member_placement: database.spec.placement.clone(),
-            policy: database.spec.backup.clone().unwrap_or_default(),
+        Remote {
+            endpoints: self.slots.iter().map(endpoint).collect(),
+            cluster_id: self.id,
+            tls: Some(pod.mount_client_tls()),
         }
     }
 }

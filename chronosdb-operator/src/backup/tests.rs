@@ -116,7 +116,8 @@ fn during_a_minor_upgrade_a_backup_waits_for_an_engine_that_opens_every_snapshot
         let record = &mut observed.subject.as_mut().unwrap().record;
         let to = Engine { version: Version::new(3, 6, 0), image: "etcd:v3.6.0".into(), ..record.engine.clone() };
         let from = record.engine.clone();
-        record.upgrade = Some(Upgrade { from, to, phase, since: at(0), backup: None, cause: None, failed_generation: None });
+        record.upgrade =
+            Some(Upgrade { from, to, phase, since: at(0), backup: None, cause: None, failed_generation: None });
         let job = plan(&backup, &observed, at(10)).children?.pop()?;
         job.manifest()["spec"]["template"]["spec"]["containers"][0]["image"].as_str().map(String::from)
     };

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     api::database::{ChronosDB, WhenDeleted},
+    backup::brief,
     engine::admin::Request,
     lifecycle::Step,
     names::*,
@@ -27,6 +28,7 @@ use crate::{
         Record, Slot,
         store::{self, MIRROR_ANNOTATION, create_or_reclaim},
     },
+    store::manifest::Trigger,
 };
 
 const ASK_AGAIN: Duration = Duration::from_millis(500);
@@ -71,6 +73,7 @@ impl Databases {
         let actor = Actor { databases: self, database, names: Names(Key::of(database)), context };
         match action {
             Action::Lifecycle(step) => actor.take(step).await,
+            Action::Upkeep(step) => self.sources.keep_up(&actor.names, step, context).await,
             Action::Certificates { order, over } => actor.write_certificates(order, over).await,
             Action::SetOwner { of, meta } => {
                 let cache = match of {
@@ -153,12 +156,8 @@ impl Actor<'_> {
                 Ok(())
             }
             Step::TakeBackup { name } => {
-                let backup = json!({
-                    "apiVersion": "db.novacraft.com/v1alpha1",
-                    "kind": "ChronosDBBackup",
-                    "metadata": {"name": name, "labels": {DATABASE_LABEL: names.database()}},
-                    "spec": {"database": names.database()},
-                });
+                let uid = self.database.metadata.uid.as_deref().unwrap_or_default();
+                let backup = brief::request(&name, names.database(), uid, Trigger::Upgrade);
                 Ok(backups.create(names.namespace(), &backup).await.map(drop)?)
             }
             Step::Ask(slot, request) => self.ask(slot, request).await,

@@ -14,7 +14,7 @@ mod status;
 use std::sync::Arc;
 
 use k8s_openapi::api::{
-    apps::v1::StatefulSet,
+    apps::v1::{Deployment, StatefulSet},
     batch::v1::Job,
     core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service},
     networking::v1::NetworkPolicy,
@@ -26,6 +26,7 @@ pub use plan::site;
 
 use crate::{
     api::{backup::ChronosDBBackup, database::ChronosDB, database_status::DatabaseStatus},
+    backup::{sources::Sources, subject::Subject},
     config::Config,
     record::Records,
 };
@@ -42,6 +43,7 @@ pub struct Databases {
     pub pods: Cache,
     pub sets: Cache,
     pub jobs: Cache,
+    sources: Sources,
     probes: probe::Probes,
     setbacks: act::Setbacks,
     /// Held from counting the replacements under way to recording one more.
@@ -51,7 +53,7 @@ pub struct Databases {
 struct DatabaseController(Arc<Databases>);
 
 /// Adds the controller to the operator.
-pub fn add(operator: &mut Operator, config: Config) -> Arc<Databases> {
+pub fn add(operator: &mut Operator, config: Config, sources: &Sources) -> Arc<Databases> {
     let databases = Arc::new(Databases {
         config,
         api: operator.api(),
@@ -63,13 +65,16 @@ pub fn add(operator: &mut Operator, config: Config) -> Arc<Databases> {
         pods: operator.children::<Pod>(),
         sets: operator.children::<StatefulSet>(),
         jobs: operator.children::<Job>(),
+        sources: sources.clone(),
         probes: probe::Probes::new(),
         setbacks: Default::default(),
         replacing: Default::default(),
     });
     let triggers = operator.add(DatabaseController(databases.clone()));
+    sources.trigger_upkeep(&triggers);
     triggers
         .owns(&databases.sets)
+        .owns(&operator.children::<Deployment>())
         .owns(&databases.secrets)
         .owns(&databases.jobs)
         .owns(&operator.children::<Service>())
@@ -97,7 +102,14 @@ impl Controller for DatabaseController {
     const CONDITIONS: &'static [&'static str] = status::CONDITIONS;
 
     async fn observe(&self, database: &ChronosDB) -> Result<Observed, Failure> {
-        self.0.observe(database).await
+        let mut observed = self.0.observe(database).await?;
+        if let Some(subject) =
+            observed.world.record.clone().and_then(|record| Subject::new(database, record, &self.0.config))
+        {
+            let upkeep = self.0.sources.observe_upkeep(&subject).await?;
+            observed.upkeep = Some((subject, upkeep));
+        }
+        Ok(observed)
     }
 
     fn plan(&self, database: &ChronosDB, observed: &Observed, now: Time) -> Plan<plan::Action, DatabaseStatus> {

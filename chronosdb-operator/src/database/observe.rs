@@ -17,6 +17,7 @@ use crate::{
         database::ChronosDB,
         database_status::UpgradePhase,
     },
+    backup,
     lifecycle::{self, Work, World},
     names::Names,
     pki::{Authority, Files},
@@ -36,6 +37,7 @@ pub struct Observed {
     /// The StatefulSet's, which cannot be changed.
     pub(super) claim_template: Option<PersistentVolumeClaimSpec>,
     pub(super) record_meta: Option<Meta>,
+    pub(super) upkeep: Option<(backup::subject::Subject, backup::upkeep::Observed)>,
 }
 
 #[derive(Debug)]

@@ -12,6 +12,7 @@ use crate::{
         database::{ChronosDB, WhenDeleted},
         database_status::DatabaseStatus,
     },
+    backup::upkeep::{self, Upkeep},
     config::Config,
     lifecycle::{self, Step, View, Wanted, World},
     names::Names,
@@ -28,6 +29,7 @@ const DEFAULT_QUOTA_LIMIT: u64 = 2 << 30;
 #[derive(Debug)]
 pub(super) enum Action {
     Lifecycle(Step),
+    Upkeep(upkeep::Step),
     /// `over` is the Secret that the order was made from.
     Certificates {
         order: pki::Order,
@@ -65,6 +67,7 @@ pub(super) fn plan(
     plan.events = status::events(database.status.as_ref(), &plan.status, &plan.conditions);
     plan.gauges = metrics::gauges(database, view.as_ref(), &plan.status, &decision, &certificates);
     plan.wake_within(decision.wake.unwrap_or(LOOK_EVERY));
+    let upkeep = report_backups(&mut plan, database, observed, now);
     if wanted.paused {
         return plan;
     }
@@ -72,6 +75,7 @@ pub(super) fn plan(
     if let Some(view) = &view {
         plan.children = children::render(config, database, observed, view).map(|mut children| {
             children.extend(seed_job(config, database, world).map(|job| Child::new(&job).once()));
+            children.extend(upkeep.children);
             children
         });
         plan.steps.extend(certificates.order.take().map(|order| {
@@ -85,7 +89,29 @@ pub(super) fn plan(
         plan.steps.extend(ownership(&wanted, observed));
     }
     plan.steps.extend(decision.steps.into_iter().map(Action::Lifecycle));
+    // Last, since a step that fails stops those after it.
+    plan.steps.extend(upkeep.steps.into_iter().map(Action::Upkeep));
     plan
+}
+
+/// Adds what there is to say of the backups, and returns what there is to do for them.
+fn report_backups(
+    plan: &mut Plan<Action, DatabaseStatus>,
+    database: &ChronosDB,
+    observed: &Observed,
+    now: Time,
+) -> Upkeep {
+    let Some((subject, observed)) = &observed.upkeep else { return Upkeep::default() };
+    let before = database.status.as_ref().and_then(|status| status.backup.clone()).unwrap_or_default();
+    let mut upkeep = upkeep::plan(subject, &before, observed, now);
+    plan.status.backup = Some(upkeep.summary.clone()).filter(|summary| *summary != Default::default());
+    plan.conditions.append(&mut upkeep.conditions);
+    plan.gauges.append(&mut upkeep.gauges);
+    plan.wake_within(upkeep.wake.unwrap_or(LOOK_EVERY));
+    if let Some(stall) = upkeep.stall.take() {
+        plan.health = stall;
+    }
+    upkeep
 }
 
 fn wanted(config: &Config, database: &ChronosDB, record: Option<&Record>) -> Wanted {

@@ -8,6 +8,7 @@ use crate::{
         database::ChronosDB,
         database_status::{DatabaseStatus, MemberStatus, Phase, Role, UpgradePhase, UpgradeStatus},
     },
+    backup::upkeep::{ARCHIVING, BACKUP_FAILING, BACKUPS_AT_RISK},
     config::Config,
     lifecycle::{self, Decision, View, Wanted},
     names::{CLIENT_PORT, COMPONENT_LABEL, DATABASE_LABEL, MEMBER_COMPONENT, Names},
@@ -19,7 +20,7 @@ use crate::{
 pub(super) const AVAILABLE: &str = "Available";
 const EVEN_SIZE: &str = "EvenSize";
 const ROTATING: &str = "RotatingCA";
-pub(super) const CONDITIONS: &[&str] = &[AVAILABLE, EVEN_SIZE, ROTATING];
+pub(super) const CONDITIONS: &[&str] = &[AVAILABLE, EVEN_SIZE, ROTATING, BACKUP_FAILING, BACKUPS_AT_RISK, ARCHIVING];
 
 pub(super) fn status(config: &Config, database: &ChronosDB, view: Option<&View<'_>>, phase: Phase) -> DatabaseStatus {
     let names = Names(Key::of(database));

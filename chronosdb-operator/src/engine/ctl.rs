@@ -14,7 +14,8 @@ use crate::{
 pub const STATUS: [&str; 4] = ["endpoint", "status", "--write-out=json", "--command-timeout=1s"];
 
 pub fn command(names: &Names, members: &[Slot]) -> Vec<String> {
-    let endpoints: Vec<_> = members.iter().map(|slot| format!("https://{}:{CLIENT_PORT}", names.member_host(*slot))).collect();
+    let endpoints: Vec<_> =
+        members.iter().map(|slot| format!("https://{}:{CLIENT_PORT}", names.member_host(*slot))).collect();
     let client = files::leaf(Chain::Client, None);
     vec![
         "etcdctl".into(),

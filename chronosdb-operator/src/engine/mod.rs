@@ -2,6 +2,7 @@
 
 pub mod admin;
 pub mod changes;
+pub mod ctl;
 pub mod flags;
 pub mod log;
 pub mod remote;

@@ -49,11 +49,11 @@ pub struct Donor {
 impl Remote {
     /// The best member to read from. Followers come first, to spare the leader.
     pub async fn donor(&self, freshness: Freshness) -> Result<Donor> {
-self.donor_for(freshness, None).await
-}
+        self.donor_for(freshness, None).await
+    }
 
-/// Likewise, but in the midst of an upgrade first one whose snapshot `engine` can restore.
-pub async fn donor_for(&self, freshness: Freshness, engine: Option<Version>) -> Result<Donor> {
+    /// Likewise, but in the midst of an upgrade first one whose snapshot `engine` can restore.
+    pub async fn donor_for(&self, freshness: Freshness, engine: Option<Version>) -> Result<Donor> {
         let answers = join_all(self.endpoints.iter().map(|endpoint| async move {
             self.ask(endpoint, freshness).await.map_err(|error| format!("{endpoint}: {error:#}"))
         }));
@@ -64,11 +64,10 @@ pub async fn donor_for(&self, freshness: Freshness, engine: Option<Version>) -> 
                 Err(refusal) => refusals.push(refusal),
             }
         }
-        let rank =
-            |donor: &Donor| {
-let fits = engine.is_none_or(|engine| engine.can_restore(donor.version));
-(donor.is_current, if donor.is_current { 0 } else { donor.revision }, fits, !donor.is_leader)
-};
+        let rank = |donor: &Donor| {
+            let fits = engine.is_none_or(|engine| engine.can_restore(donor.version));
+            (donor.is_current, if donor.is_current { 0 } else { donor.revision }, fits, !donor.is_leader)
+        };
         donors.into_iter().max_by_key(rank).ok_or_else(|| anyhow!("no healthy member: {}", refusals.join("; ")))
     }
 

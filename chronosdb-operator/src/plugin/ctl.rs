@@ -40,7 +40,9 @@ pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode>
     let names = Names(Key::of(&database));
     let mut members = members(&database).into_iter();
     let slot = match &options.member {
-        Some(name) => members.find(|(_, member)| member.name == *name).with_context(|| format!("{name} is no member"))?,
+        Some(name) => {
+            members.find(|(_, member)| member.name == *name).with_context(|| format!("{name} is no member"))?
+        }
         None => members.next().with_context(|| format!("{} has no member yet", names.database()))?,
     }
     .0;
@@ -52,7 +54,8 @@ pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode>
 
 /// The revision of each member that answers. Empty for a user who may not exec into pods.
 pub(super) async fn revisions(session: &Session, database: &ChronosDB) -> BTreeMap<MemberId, i64> {
-    let (names, slots) = (Names(Key::of(database)), members(database).iter().map(|(slot, _)| *slot).collect::<Vec<_>>());
+    let (names, slots) =
+        (Names(Key::of(database)), members(database).iter().map(|(slot, _)| *slot).collect::<Vec<_>>());
     let Some(&first) = slots.first() else { return BTreeMap::new() };
     let mut kubectl = exec(session, &names, first, false);
     kubectl.args(ctl::command(&names, &slots)).args(ctl::STATUS).stdin(Stdio::null()).kill_on_drop(true);
@@ -74,7 +77,14 @@ fn members(database: &ChronosDB) -> Vec<(Slot, &MemberStatus)> {
 
 fn exec(session: &Session, names: &Names, slot: Slot, with_input: bool) -> Command {
     let mut kubectl = Command::new("kubectl");
-    kubectl.args(["exec", &names.member(slot).name, "--container", ENGINE_CONTAINER, "--namespace", &session.namespace]);
+    kubectl.args([
+        "exec",
+        &names.member(slot).name,
+        "--container",
+        ENGINE_CONTAINER,
+        "--namespace",
+        &session.namespace,
+    ]);
     if let Some(context) = &session.connection.context {
         kubectl.args(["--context", context]);
     }

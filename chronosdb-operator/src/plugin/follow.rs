@@ -64,7 +64,9 @@ pub(super) async fn follow<K: Followed>(api: &Api<K>, name: &str) -> Result<(K, 
                 }
             }
             Err(kube::Error::Api(status)) if status.code < 500 => return Err(kube::Error::Api(status).into()),
-            Err(error) if answered.elapsed() > PATIENCE => return Err(error).context(format!("{name} goes on, unwatched")),
+            Err(error) if answered.elapsed() > PATIENCE => {
+                return Err(error).context(format!("{name} goes on, unwatched"));
+            }
             Err(_) => {}
         }
         tokio::time::sleep(POLL_EVERY).await;

@@ -5,7 +5,7 @@ mod follow;
 mod overview;
 mod requests;
 
-use std::{ffi::OsString, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, Parser, Subcommand};
@@ -68,9 +68,8 @@ struct Session {
     connection: Connection,
 }
 
-/// `arguments` begin with the program's name.
-pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let cli = Cli::parse_from(arguments);
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
     operator_core::install_tls_provider();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(cli))).unwrap_or_else(|error| {

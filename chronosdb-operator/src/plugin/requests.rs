@@ -68,10 +68,10 @@ pub(super) struct RestoreOptions {
 }
 
 impl Request {
-    fn metadata(&self, database: &str, kind: &str) -> ObjectMeta {
+    fn metadata(&self, database: &str) -> ObjectMeta {
         let made_up = || {
             let now = chrono::Utc::now().format("%Y%m%d-%H%M%S");
-            format!("{database}-{kind}-{now}-{:04x}", rand::random::<u16>())
+            format!("{database}-{now}-{:04x}", rand::random::<u16>())
         };
         ObjectMeta { name: Some(self.name.clone().unwrap_or_else(made_up)), ..ObjectMeta::default() }
     }
@@ -79,7 +79,7 @@ impl Request {
 
 pub(super) async fn backup(session: &Session, BackupOptions { request }: BackupOptions) -> Result<ExitCode> {
     let database = session.database(&request.which).await?.name_any();
-    let metadata = request.metadata(&database, "manual");
+    let metadata = request.metadata(&database);
     let spec = BackupSpec { database, destination: None, timeout: request.timeout };
     let api = session.api();
     let name = api.create(&Default::default(), &ChronosDBBackup { metadata, spec, status: None }).await?.name_any();
@@ -113,7 +113,7 @@ pub(super) async fn restore(session: &Session, options: RestoreOptions) -> Resul
         eprintln!("Not confirmed, so nothing was changed. In a script, pass --yes.");
         return Ok(NOT_CONFIRMED.into());
     }
-    let (api, metadata) = (session.api(), request.metadata(&spec.database, "restore"));
+    let (api, metadata) = (session.api(), request.metadata(&spec.database));
     let name = api.create(&Default::default(), &ChronosDBRestore { metadata, spec, status: None }).await?.name_any();
     println!("{name}");
     if request.no_wait {

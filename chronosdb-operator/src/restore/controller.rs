@@ -1,10 +1,9 @@
 //! The controller of ChronosDBRestores.
 
-use std::{net::SocketAddr, time::Duration};
-
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Pod, Service};
 use operator_core::{Cache, Context, Controller, Failure, Key, Operator, Time};
+use serde::de::IgnoredAny;
 
 use super::{
     jobs,
@@ -14,12 +13,10 @@ use super::{
 use crate::{
     api::restore::{ChronosDBRestore, RestoreStatus},
     backup::sources::{Sources, owners_of},
-    names::{AGENT_PORT, Names},
+    names::Names,
     record::Slot,
     seed::Placing,
 };
-
-const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 
 pub struct Restores(Sources);
 
@@ -44,7 +41,7 @@ impl Restores {
 
     /// The members' volumes, first those on a node that is known to be alive.
     async fn placings(&self, names: &Names, volumes: &[Slot]) -> Result<Vec<Placing>, Failure> {
-                let looks = join_all(volumes.iter().map(|slot| self.look(names, *slot))).await;
+        let looks = join_all(volumes.iter().map(|slot| self.look(names, *slot))).await;
         let mut placings = looks.into_iter().collect::<Result<Vec<_>, _>>()?;
         placings.sort_by_key(|(placing, answers)| (!answers, placing.slot));
         Ok(placings.into_iter().map(|(placing, _)| placing).collect())
@@ -52,11 +49,9 @@ impl Restores {
 
     /// Where a member's pod is, and whether its agent answers: a pod on a dead node stays Running.
     async fn look(&self, names: &Names, slot: Slot) -> Result<(Placing, bool), Failure> {
-        let pod: Pod = self.0.pods.fetch(&names.member(slot)).await?.map(|pod| pod.decode()).transpose()?.unwrap_or_default();
-        let placing = Placing { slot, node: pod.spec.and_then(|spec| spec.node_name) };
-        let Some(ip) = pod.status.and_then(|status| status.pod_ip?.parse().ok()) else { return Ok((placing, false)) };
-        let request = self.0.http.get(format!("http://{}/state", SocketAddr::new(ip, AGENT_PORT)));
-        Ok((placing, request.timeout(ANSWER_WITHIN).send().await.is_ok()))
+        let pod: Pod = self.0.pods.get(&names.member(slot)).map(|pod| pod.decode()).transpose()?.unwrap_or_default();
+        let answers = self.0.state_of::<IgnoredAny>(&pod).await.is_some();
+        Ok((Placing { slot, node: pod.spec.and_then(|spec| spec.node_name) }, answers))
     }
 }
 
@@ -82,9 +77,9 @@ impl Controller for Restores {
         let database = key.sibling(&restore.spec.database);
         let jobs = [jobs::name(restore, "seed"), jobs::name(restore, "serve")];
         let names = Names(database.clone());
-let has_claim = |slot: &Slot| sources.claims.get(&names.claim(*slot)).is_some_and(|claim| !claim.meta.deleting);
-let mut observed = Observed {
-volumes: Slot::all().filter(has_claim).collect(),
+        let has_claim = |slot: &Slot| sources.claims.get(&names.claim(*slot)).is_some_and(|claim| !claim.meta.deleting);
+        let mut observed = Observed {
+            volumes: Slot::all().filter(has_claim).collect(),
             subject: sources.subject(&database)?,
             backup: source.backup_name.as_ref().and_then(|name| sources.backup(&key.sibling(name))),
             seed: sources.job(&key.sibling(&jobs[0]))?,

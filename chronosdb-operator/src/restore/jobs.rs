@@ -25,11 +25,11 @@ const SERVER_PORT: u16 = 8443;
 const RESTORE_LABEL: &str = "db.novacraft.com/restore-uid";
 
 /// The name of something that belongs to this very restore.
-pub fn name(restore: &ChronosDBRestore, role: &str) -> String {
+pub(super) fn name(restore: &ChronosDBRestore, role: &str) -> String {
     child_name(&restore.name_any(), &restore.uid().unwrap_or_default(), role)
 }
 
-pub fn children(
+pub(super) fn children(
     restore: &ChronosDBRestore,
     subject: &Subject,
     source: Located,
@@ -51,7 +51,8 @@ pub fn children(
         }
     };
     let cluster = subject.cluster.as_ref();
-    let previous = cluster.map(|cluster| Previous { remote: cluster.remote(&mut pod), revision: cluster.first_revision });
+    let previous =
+        cluster.map(|cluster| Previous { remote: cluster.remote(&mut pod), revision: cluster.first_revision });
     let generation = cluster.map_or(1, |cluster| cluster.incarnation.generation().saturating_add(1));
     let job = seed::job(pod, &name(restore, "seed"), placing, generation, content, previous, Some(deadline));
     children.push(Child::new(&job).once());

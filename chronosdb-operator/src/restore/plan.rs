@@ -8,7 +8,7 @@ use std::time::Duration;
 use chrono::{SubsecRound, TimeDelta};
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use kube::ResourceExt;
-use operator_core::{Event, Health, Time, digest, time_of};
+use operator_core::{Child, Event, Health, Time, digest, time_of};
 
 use super::{
     jobs,
@@ -49,8 +49,8 @@ pub struct Observed {
     /// The volumes that could be seeded, best first.
     pub placings: Vec<Placing>,
     /// The slots whose claims exist and are not being deleted.
-pub volumes: Vec<Slot>,
-pub seed: Option<Job>,
+    pub volumes: Vec<Slot>,
+    pub seed: Option<Job>,
     /// The seed's and the volume server's.
     pub pods: Vec<Pod>,
     /// The backup of the data that is being replaced.
@@ -64,17 +64,17 @@ pub enum Step {
     Request(Box<ChronosDBBackup>),
 }
 
-pub type Plan = operator_core::Plan<Step, RestoreStatus>;
+pub(super) type Plan = operator_core::Plan<Step, RestoreStatus>;
 
 /// The name of the backup of the data that is being replaced.
-pub fn saved_name(restore: &ChronosDBRestore) -> String {
+pub(super) fn saved_name(restore: &ChronosDBRestore) -> String {
     jobs::name(restore, "before")
 }
 
-pub fn plan(restore: &ChronosDBRestore, observed: &Observed, now: Time) -> Plan {
+pub(super) fn plan(restore: &ChronosDBRestore, observed: &Observed, now: Time) -> Plan {
     let status = restore.status.clone().unwrap_or_default();
     if restore.phase().is_final() {
-        return Plan { children: Some(Vec::new()), ..report(status) };
+        return with_children(report(status), Vec::new());
     }
     let created = restore.metadata.creation_timestamp.as_ref().map_or(now, time_of);
     let age = (now - created).max(TimeDelta::zero()).to_std().unwrap_or_default();
@@ -140,9 +140,10 @@ impl Run<'_> {
         if self.observed.placings.is_empty() {
             return self.stay("waiting for a member's volume".into());
         }
-        let mut plan = self.stay("starting".into());
-        plan.steps.push(Step::Record(subject.record.with(|record| record.restore = Some(lock)).into()));
-        plan
+        with_step(
+            self.stay("starting".into()),
+            Step::Record(subject.record.with(|record| record.restore = Some(lock)).into()),
+        )
     }
 
     fn located(&self, subject: &Subject) -> Result<Located, Box<Plan>> {
@@ -167,9 +168,15 @@ impl Run<'_> {
 
     /// Chooses the volume.
     fn place(&self, subject: &Subject) -> Plan {
-        let Some(placing) = self.observed.placings.first() else { return self.stay("waiting for a member's volume".into()) };
+        let Some(placing) = self.observed.placings.first() else {
+            return self.stay("waiting for a member's volume".into());
+        };
         let member = Some(subject.site.names().member(placing.slot).name.to_string());
-        self.enter(RestorePhase::Preparing, "fetching and checking the data", RestoreStatus { member, ..self.status.clone() })
+        self.enter(
+            RestorePhase::Preparing,
+            "fetching and checking the data",
+            RestoreStatus { member, ..self.status.clone() },
+        )
     }
 
     fn under_lock(&self, subject: &Subject) -> Plan {
@@ -177,16 +184,15 @@ impl Run<'_> {
         let slot = Slot::all().find(|slot| Some(&*names.member(*slot).name) == self.status.member.as_deref());
         let Some(slot) = slot else { return self.fail("status.member was changed") };
         if !self.observed.volumes.contains(&slot) {
-return self.fail("the member's volume was deleted");
-}
-let Some(job) = &self.observed.seed else { return self.start_seed(subject, slot) };
+            return self.fail("the member's volume was deleted");
+        }
+        let Some(job) = &self.observed.seed else { return self.start_seed(subject, slot) };
         let mut plan = match progress::<Report>(job, &self.observed.pods) {
             Progress::Done(report) => return self.finish(subject, slot, &report),
             Progress::Failed { cause, .. } => return self.fail(&cause),
             Progress::Waiting(cause) => self.stay(cause),
-            Progress::Running { .. } => {
-                self.stay(self.observed.pods.iter().find_map(obstacle).unwrap_or("fetching and checking the data".into()))
-            }
+            Progress::Running { .. } => self
+                .stay(self.observed.pods.iter().find_map(obstacle).unwrap_or("fetching and checking the data".into())),
         };
         plan.status.start_time.get_or_insert(self.now);
         plan
@@ -202,7 +208,7 @@ let Some(job) = &self.observed.seed else { return self.start_seed(subject, slot)
             Err(plan) => *plan,
             Ok(source) => {
                 let children = jobs::children(self.restore, subject, source, placing, self.remaining + JOB_GRACE);
-                Plan { children: Some(children), ..self.stay("fetching and checking the data".into()) }
+                with_children(self.stay("fetching and checking the data".into()), children)
             }
         }
     }
@@ -217,7 +223,8 @@ let Some(job) = &self.observed.seed else { return self.start_seed(subject, slot)
             ..self.status.clone()
         };
         let spec = &self.restore.spec;
-        let saves = spec.backup_first != Some(false) && spec.source.survivor != Some(true) && subject.readable(true).is_ok();
+        let saves =
+            spec.backup_first != Some(false) && spec.source.survivor != Some(true) && subject.readable(true).is_ok();
         match self.restore.phase() {
             RestorePhase::Preparing if saves => self.enter(RestorePhase::BackingUp, "saving the present data", status),
             RestorePhase::BackingUp if saves => self.save(subject, status),
@@ -227,7 +234,7 @@ let Some(job) = &self.observed.seed else { return self.start_seed(subject, slot)
                     record.restored.push(self.identity());
                     record.restored.drain(..record.restored.len().saturating_sub(REMEMBERED_RESTORES));
                 });
-                Plan { steps: vec![Step::Record(committed.into())], ..self.stay(STARTING.into()) }
+                with_step(self.stay(STARTING.into()), Step::Record(committed.into()))
             }
             _ => self.enter(RestorePhase::Starting, STARTING, status),
         }
@@ -237,13 +244,15 @@ let Some(job) = &self.observed.seed else { return self.start_seed(subject, slot)
         let name = saved_name(self.restore);
         let Some(saved) = &self.observed.saved else {
             let mut request = brief::request(&name, &subject.site.database, &subject.uid, Trigger::Restore);
-request.spec.timeout = (!subject.serves).then(|| SAVE_BROKEN_WITHIN.into());
-            return Plan { steps: vec![Step::Request(request.into())], ..self.stay("saving the present data".into()) };
+            request.spec.timeout = (!subject.serves).then(|| SAVE_BROKEN_WITHIN.into());
+            return with_step(self.stay("saving the present data".into()), Step::Request(request.into()));
         };
         match saved.phase() {
-            BackupPhase::Completed => {
-                self.enter(RestorePhase::Starting, STARTING, RestoreStatus { previous_state_backup: Some(name), ..status })
-            }
+            BackupPhase::Completed => self.enter(
+                RestorePhase::Starting,
+                STARTING,
+                RestoreStatus { previous_state_backup: Some(name), ..status },
+            ),
             // Data that still serves is not given up because of, say, a full backup volume.
             BackupPhase::Failed if subject.serves => self.fail(&format!(
                 "the present data could not be saved: {}. Mend that, or restore with backupFirst: false",
@@ -264,12 +273,16 @@ request.spec.timeout = (!subject.serves).then(|| SAVE_BROKEN_WITHIN.into());
             (Some(keys), Some(revision)) if subject.serves || subject.hibernated || is_superseded => {
                 format!("restored {keys} keys as of revision {revision}")
             }
-            (Some(_), Some(_)) => return Plan { children: Some(Vec::new()), ..self.stay(STARTING.into()) },
+            (Some(_), Some(_)) => return with_children(self.stay(STARTING.into()), Vec::new()),
             _ => "nothing was changed, since a restore of this name and source has run before; \
                   to run it again, use another name"
                 .into(),
         };
-        self.enter(RestorePhase::Completed, &message, RestoreStatus { completion_time: Some(self.now), ..self.status.clone() })
+        self.enter(
+            RestorePhase::Completed,
+            &message,
+            RestoreStatus { completion_time: Some(self.now), ..self.status.clone() },
+        )
     }
 
     fn fail(&self, cause: &str) -> Plan {
@@ -305,4 +318,14 @@ fn report(status: RestoreStatus) -> Plan {
         RestorePhase::Failed => Health::stalled("Failed", message),
     };
     Plan::new(status, health)
+}
+
+fn with_children(mut plan: Plan, children: Vec<Child>) -> Plan {
+    plan.children = Some(children);
+    plan
+}
+
+fn with_step(mut plan: Plan, step: Step) -> Plan {
+    plan.steps.push(step);
+    plan
 }

@@ -12,7 +12,11 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub enum Located {
     /// A volume's claim is named, whichever database it was made for.
-    Stored { destination: Box<Destination>, scope: Scope, target: Target },
+    Stored {
+        destination: Box<Destination>,
+        scope: Scope,
+        target: Target,
+    },
     Survivor,
 }
 

@@ -30,12 +30,14 @@ impl Scene {
     fn new(source: Value) -> Self {
         let seeded = json!({"incarnation": "2-bbbbbb", "clusterId": "c2", "memberId": "d", "revision": 900, "sourceRevision": 5, "keyCount": 3});
         Self {
-            restore: from(json!({"metadata": metadata("undo", "0123456789"), "spec": {"database": "orders", "source": source}})),
+            restore: from(
+                json!({"metadata": metadata("undo", "0123456789"), "spec": {"database": "orders", "source": source}}),
+            ),
             observed: Observed {
                 subject: Some(subject(json!({}))),
                 backup: Some(brief("nightly", Trigger::Schedule, BackupPhase::Completed, 5)),
                 volumes: vec![Slot(1)],
-placings: vec![Placing { slot: Slot(1), node: Some("node-b".into()) }],
+                placings: vec![Placing { slot: Slot(1), node: Some("node-b".into()) }],
                 ..Observed::default()
             },
             seed_report: json!({"done": seeded}),
@@ -58,7 +60,8 @@ placings: vec![Placing { slot: Slot(1), node: Some("node-b".into()) }],
         if let Some(children) = &plan.children {
             let exit_code = self.seed_report.get("failed").is_some().into();
             self.observed.seed = (!children.is_empty()).then(job);
-            self.observed.pods = self.observed.seed.iter().map(|_| ended(exit_code, self.seed_report.clone())).collect();
+            self.observed.pods =
+                self.observed.seed.iter().map(|_| ended(exit_code, self.seed_report.clone())).collect();
         }
         for step in &plan.steps {
             match step {
@@ -127,7 +130,9 @@ fn bad_data_is_refused_before_anything_is_saved_or_replaced() {
 
 #[test]
 fn a_missing_or_failed_backup_is_refused_without_taking_the_lock() {
-    for (backup, cause) in [(None, "no ChronosDBBackup"), (Some(brief("nightly", Trigger::Manual, BackupPhase::Failed, 5)), "failed")] {
+    for (backup, cause) in
+        [(None, "no ChronosDBBackup"), (Some(brief("nightly", Trigger::Manual, BackupPhase::Failed, 5)), "failed")]
+    {
         let mut scene = Scene::of_backup();
         scene.observed.backup = backup;
         scene.assert_refused(cause);
@@ -165,7 +170,9 @@ fn restores_take_turns() {
 #[test]
 fn a_source_is_read_as_people_type_it() {
     let source = json!({"destination": {"volume": {}}, "path": "/shop/stock/", "time": "1970-01-01 01:00:10+01:00"});
-    let Ok(Located::Stored { destination, target, .. }) = locate(&from(source), &subject(json!({})), None) else { panic!() };
+    let Ok(Located::Stored { destination, target, .. }) = locate(&from(source), &subject(json!({})), None) else {
+        panic!()
+    };
     assert_eq!((destination.claim("orders").as_str(), target), ("stock-backups", Target::Time(at(10))));
     Scene::new(json!({"time": "2030-02-30T00:00:00Z"})).assert_refused("is not a time");
 }

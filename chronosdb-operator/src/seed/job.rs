@@ -5,15 +5,19 @@ use std::time::Duration;
 use k8s_openapi::api::{batch::v1::Job, core::v1::HostAlias};
 
 use super::build::{Content, Order, Previous};
-use crate::worker::{
-    Task,
-    pod::{self, Component, Pod, Site},
+use crate::{
+    names::DATA_DIRECTORY,
+    record::Slot,
+    worker::{
+        Task,
+        pod::{Component, Pod, Site},
+    },
 };
 
 /// Which member's volume is seeded.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Placing {
-    pub slot: u32,
+    pub slot: Slot,
     /// Where the member's pod is: a ReadWriteOnce volume can be shared only there.
     pub node: Option<String>,
 }
@@ -36,14 +40,13 @@ pub fn job(
     deadline: Option<Duration>,
 ) -> Job {
     let site = pod.site;
-    let member = format!("{}-{}", site.database, placing.slot);
-    let host = site.member_host(placing.slot);
+    let (names, slot) = (site.names(), placing.slot);
     let order = Order {
         generation,
-        peer_url: format!("https://{host}:2380"),
-        volume: pod.mount_claim("data", &format!("data-{member}"), pod::DATA),
+        peer_url: names.peer_url(slot),
+        volume: pod.mount_claim("data", &names.claim(slot).name, DATA_DIRECTORY),
         scratch: pod.mount_scratch(),
-        member,
+        member: names.member(slot).name.to_string(),
         content,
         previous,
     };
@@ -53,7 +56,8 @@ pub fn job(
         pod.pin_to(node);
     }
     // The engine resolves its peer URL when it founds a cluster, and the member's pod may not exist yet.
-    pod.spec.host_aliases = Some(vec![HostAlias { ip: "127.0.0.1".into(), hostnames: Some(vec![host]) }]);
+    pod.spec.host_aliases =
+        Some(vec![HostAlias { ip: "127.0.0.1".into(), hostnames: Some(vec![names.member_host(slot)]) }]);
     pod.run_with_engine(&[Task::Seed], &order);
     pod.into_job(name, deadline)
 }

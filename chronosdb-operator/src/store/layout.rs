@@ -29,10 +29,10 @@ impl DatabasePath {
     }
 
     pub fn name(&self) -> &str {
-self.0.filename().unwrap_or_default()
-}
+        self.0.filename().unwrap_or_default()
+    }
 
-pub fn backups(&self) -> Path {
+    pub fn backups(&self) -> Path {
         self.0.clone().join(BACKUPS)
     }
 

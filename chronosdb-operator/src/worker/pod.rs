@@ -17,20 +17,17 @@ use k8s_openapi::{
         apis::meta::v1::{LabelSelector, ObjectMeta},
     },
 };
+use operator_core::Key;
 use serde::Serialize;
 
 use super::Task;
 use crate::{
     api::{destination::Destination, placement::Placement, policy::BackupPolicy},
+    names::{BINARY, COMPONENT_LABEL, DATABASE_LABEL, INSTALLED_BINARY, Names, OPERATOR},
     store::{Access, Bucket, layout::DatabasePath},
 };
 
-pub const DATABASE_LABEL: &str = "db.novacraft.com/database";
-pub const COMPONENT_LABEL: &str = "db.novacraft.com/component";
 const VOLUME_LABEL: &str = "db.novacraft.com/backup-volume";
-pub const DATA: &str = "/var/lib/chronosdb";
-const BINARY: &str = "/usr/local/bin/chronosdb-operator";
-const INSTALLED_BINARY: &str = "/agent/chronosdb-operator";
 const USER: i64 = 65532;
 
 /// All that these pods need to know of their database.
@@ -51,8 +48,8 @@ impl Site {
         DatabasePath::new(&self.namespace, &self.database)
     }
 
-    pub fn member_host(&self, slot: u32) -> String {
-        format!("{0}-{slot}.{0}-peers.{1}.svc", self.database, self.namespace)
+    pub fn names(&self) -> Names {
+        Names(Key::new(&self.namespace, &self.database))
     }
 }
 
@@ -93,7 +90,7 @@ impl<'a> Pod<'a> {
     pub fn new(site: &'a Site, component: Component) -> Self {
         let mut labels = component.selector(&site.database);
         labels.extend(
-            [("name", "chronosdb"), ("instance", site.database.as_str()), ("managed-by", "chronosdb-operator")]
+            [("name", "chronosdb"), ("instance", site.database.as_str()), ("managed-by", OPERATOR)]
                 .map(|(key, value)| (format!("app.kubernetes.io/{key}"), value.into())),
         );
         let spec = PodSpec {
@@ -150,13 +147,13 @@ impl<'a> Pod<'a> {
     }
 
     pub fn mount_client_tls(&mut self) -> PathBuf {
-        let secret = format!("{}-client-tls", self.site.database);
+        let secret = self.site.names().client_secret().name;
         self.mount_secret("client-tls", "/tls/client", &secret, &["ca.crt", "tls.crt", "tls.key"], false)
     }
 
     /// Leaves out the peer key.
     pub fn mount_server_tls(&mut self) -> PathBuf {
-        let secret = format!("{}-member-tls", self.site.database);
+        let secret = self.site.names().member_secret().name;
         self.mount_secret("server-tls", "/tls/server", &secret, &["server.crt", "server.key", "client-ca.crt"], false)
     }
 

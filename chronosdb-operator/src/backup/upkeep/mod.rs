@@ -37,12 +37,12 @@ pub struct Observed {
     /// Of all databases that had this name.
     pub backups: Vec<Brief>,
     /// Into this database.
-pub restores: Vec<ChronosDBRestore>,
-/// Whether an unfinished restore may be reading what this database has stored.
+    pub restores: Vec<ChronosDBRestore>,
+    /// Whether an unfinished restore may be reading what this database has stored.
     pub being_read: bool,
     pub prune_job: Option<Job>,
     pub prune_pods: Vec<Pod>,
-pub archiver_pods: Vec<Pod>,
+    pub archiver_pods: Vec<Pod>,
     pub archiver: Option<archiver::State>,
     /// The claim that the archive goes to.
     pub claim: Option<ClaimState>,
@@ -52,12 +52,17 @@ pub archiver_pods: Vec<Pod>,
 pub enum Step {
     Request(Box<ChronosDBBackup>),
     /// Deletes the object alone.
-    Forget { name: String, uid: String },
+    Forget {
+        name: String,
+        uid: String,
+    },
     CreateClaim(Box<PersistentVolumeClaim>),
     StartPruning(Box<Job>),
     EndPruning,
     /// Frees the restore lock, if the restore with this UID still has it.
-Unlock { holder: String },
+    Unlock {
+        holder: String,
+    },
 }
 
 #[derive(Debug, Default)]
@@ -68,8 +73,8 @@ pub struct Upkeep {
     pub conditions: Vec<Condition>,
     pub gauges: Vec<Gauge>,
     pub wake: Option<Duration>,
-/// Why the database cannot get its first data.
-pub stall: Option<Health>,
+    /// Why the database cannot get its first data.
+    pub stall: Option<Health>,
     /// What keeps the policy from being carried out, beside failed backups.
     trouble: Option<(&'static str, String)>,
 }
@@ -97,7 +102,7 @@ impl Upkeep {
 pub fn plan(subject: &Subject, before: &BackupSummary, observed: &Observed, now: Time) -> Upkeep {
     let mut upkeep = Upkeep::default();
     restoring::plan(&mut upkeep, subject, observed);
-pruning::plan(&mut upkeep, subject, observed, now);
+    pruning::plan(&mut upkeep, subject, observed, now);
     keep_schedule(&mut upkeep, subject, before, observed, now);
     archiving::plan(&mut upkeep, subject, before, observed, now);
     reporting::plan(&mut upkeep, subject, before, observed);

@@ -30,7 +30,6 @@ pub fn job_name(database: &str) -> String {
 pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed, now: Time) {
     upkeep.steps.extend(retention::spent_failures(&observed.backups, &subject.uid).into_iter().map(forget));
     match &observed.prune_job {
-        
         Some(job) => follow(upkeep, job, observed, now),
         None if observed.being_read => {}
         None => start(upkeep, subject, observed, now),

@@ -23,7 +23,8 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummar
     upkeep.summary.last_success_time = newest.map(Brief::time).or(before.last_success_time);
 
     let success = upkeep.summary.last_success_time;
-    let failure = ours().filter(|it| it.phase() == BackupPhase::Failed && Some(it.time()) > success).max_by_key(|it| it.time());
+    let failure =
+        ours().filter(|it| it.phase() == BackupPhase::Failed && Some(it.time()) > success).max_by_key(|it| it.time());
     let failure = failure.map(|backup| ("LastBackupFailed", format!("{} failed: {}", backup.name, backup.message())));
     let trouble = upkeep.trouble.take().or(failure);
     upkeep.gauges.push(FAILING.at(u8::from(trouble.is_some())));

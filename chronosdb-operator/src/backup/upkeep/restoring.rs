@@ -11,7 +11,8 @@ use crate::{
 
 pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) {
     if let Some(lock) = &subject.record.restore {
-        let holds = |restore: &ChronosDBRestore| restore.uid().as_ref() == Some(&lock.uid) && !restore.phase().is_final();
+        let holds =
+            |restore: &ChronosDBRestore| restore.uid().as_ref() == Some(&lock.uid) && !restore.phase().is_final();
         if !observed.restores.iter().any(holds) {
             upkeep.steps.push(Step::Unlock { holder: lock.uid.clone() });
         }
@@ -22,7 +23,8 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) 
     let name = format!("{}-initial-{:.6}", subject.site.database, digest(source));
     let existing = observed.restores.iter().find(|restore| restore.name_any() == name);
     if subject.cluster.is_none() || existing.is_some() {
-        let spec = RestoreSpec { database: subject.site.database.clone(), source: source.clone(), ..Default::default() };
+        let spec =
+            RestoreSpec { database: subject.site.database.clone(), source: source.clone(), ..Default::default() };
         upkeep.children.push(Child::new(&ChronosDBRestore::new(&name, spec)).once());
     }
     if let (None, Some(failed)) = (&subject.cluster, existing.filter(|it| it.phase() == RestorePhase::Failed)) {

@@ -18,7 +18,11 @@ fn with(backups: Vec<Brief>) -> Observed {
 }
 
 fn requested(upkeep: &Upkeep) -> Vec<String> {
-    upkeep.steps.iter().filter_map(|step| if let Step::Request(it) = step { Some(it.name_any()) } else { None }).collect()
+    upkeep
+        .steps
+        .iter()
+        .filter_map(|step| if let Step::Request(it) = step { Some(it.name_any()) } else { None })
+        .collect()
 }
 
 fn condition<'a>(upkeep: &'a Upkeep, name: &str) -> (bool, &'a str) {
@@ -36,7 +40,11 @@ fn missed_runs_collapse_into_one_that_is_not_repeated() {
     assert_eq!(requested(&late), ["orders-19700105-0400"]);
     assert_eq!(late.summary.next_schedule_time, Some(at(101 * HOUR)));
 
-    let ran = first(&hourly, &with(vec![brief("orders-19700105-0400", Trigger::Schedule, Failed, 100 * HOUR)]), 100 * HOUR + 70);
+    let ran = first(
+        &hourly,
+        &with(vec![brief("orders-19700105-0400", Trigger::Schedule, Failed, 100 * HOUR)]),
+        100 * HOUR + 70,
+    );
     assert_eq!(ran.steps, []);
     let after_its_deletion = plan(&hourly, &ran.summary, &with(vec![]), at(100 * HOUR + 80));
     assert_eq!(after_its_deletion.steps, []);
@@ -54,7 +62,8 @@ fn runs_never_overlap_and_none_is_made_of_a_database_at_rest() {
 #[test]
 fn status_tells_of_failures_until_a_backup_succeeds() {
     let plain = subject(json!({}));
-    let mut observed = with(vec![brief("good", Trigger::Manual, Completed, 1), brief("bad", Trigger::Schedule, Failed, 2)]);
+    let mut observed =
+        with(vec![brief("good", Trigger::Manual, Completed, 1), brief("bad", Trigger::Schedule, Failed, 2)]);
     assert_eq!(condition(&first(&plain, &observed, 9), BACKUP_FAILING), (true, "LastBackupFailed"));
     observed.backups.push(brief("better", Trigger::Schedule, Completed, 3));
     let upkeep = first(&plain, &observed, 9);
@@ -69,10 +78,13 @@ fn status_tells_of_failures_until_a_backup_succeeds() {
 #[test]
 fn an_expired_backups_object_goes_only_after_its_data_and_never_under_a_restore() {
     let keeping_one = subject(json!({"retention": {"count": 1}}));
-    let mut observed = with(vec![brief("old", Trigger::Schedule, Completed, 1), brief("new", Trigger::Schedule, Completed, 2)]);
+    let mut observed =
+        with(vec![brief("old", Trigger::Schedule, Completed, 1), brief("new", Trigger::Schedule, Completed, 2)]);
     assert_eq!(first(&keeping_one, &Observed { being_read: true, ..observed.clone() }, 9).steps, []);
 
-    let Ok([Step::StartPruning(mut job)]) = <[Step; 1]>::try_from(first(&keeping_one, &observed, 9).steps) else { panic!() };
+    let Ok([Step::StartPruning(mut job)]) = <[Step; 1]>::try_from(first(&keeping_one, &observed, 9).steps) else {
+        panic!()
+    };
     assert!(serde_json::to_string(&job).unwrap().contains(r#"[\"shop/orders/backups/old\"]"#));
     job.metadata.uid = Some("job-uid".into());
     (observed.prune_job, observed.prune_pods) = (Some(*job), vec![ended(1, json!({"failed": "denied"}))]);

@@ -61,7 +61,11 @@ async fn a_mass_delete_is_undone_and_the_bucket_alone_brings_the_database_back()
     let mut bytes = bucket.get(&file).await.unwrap().bytes().await.unwrap().to_vec();
     bytes[100] ^= 1;
     bucket.put(&file, bytes.into()).await.unwrap();
-    assert_ended(&run(&ns, RESTORE, "flipped", json!({"source": {"backupName": oldest.name()}})).await, "Failed", "is corrupt");
+    assert_ended(
+        &run(&ns, RESTORE, "flipped", json!({"source": {"backupName": oldest.name()}})).await,
+        "Failed",
+        "is corrupt",
+    );
 
     erase(&ns, "orders").await;
     ns.kubectl(&["delete", "chronosdbbackups,chronosdbrestores", "--all"]).await;

@@ -54,7 +54,10 @@ async fn end_of(ns: &Namespace, kind: &str, name: &str) -> Value {
 
 #[track_caller]
 fn assert_ended(status: &Value, phase: &str, message: &str) {
-    assert!(status["phase"] == phase && status["message"].text().contains(message), "not {phase}, {message:?}: {status:#}");
+    assert!(
+        status["phase"] == phase && status["message"].text().contains(message),
+        "not {phase}, {message:?}: {status:#}"
+    );
 }
 
 /// Deletes a database with its volumes, record and certificates.
@@ -71,7 +74,8 @@ async fn erase(ns: &Namespace, name: &str) {
 /// Runs `kubectl chronosdb` as kubectl finds it on the path, with no kubeconfig but the one in its flags.
 async fn plugin(ns: &Namespace, arguments: &[&str]) -> Output {
     let directory = tempfile::tempdir().expect("a directory");
-    std::os::unix::fs::symlink(Operator::ChronosDb.binary(), directory.path().join("kubectl-chronosdb")).expect("a link");
+    std::os::unix::fs::symlink(Operator::ChronosDb.binary(), directory.path().join("kubectl-chronosdb"))
+        .expect("a link");
     let inherited = std::env::var_os("PATH").unwrap_or_default();
     let path = [directory.path().into(), cache().join("bin")].into_iter().chain(std::env::split_paths(&inherited));
     let mut kubectl = e2e::programs::command("kubectl");

@@ -44,7 +44,11 @@ async fn a_backup_on_another_node_restores_in_place_and_after_everything_was_del
     let file = format!("{directory}/{}/snapshot.db.zst", before["status"]["path"].text());
     let flip = r#"byte=$(od -An -tu1 -j300 -N1 "$0"); printf "\\$(printf %o $((byte ^ 1)))" | dd of="$0" bs=1 seek=300 conv=notrunc"#;
     ns.on_node(&node, &["bash", "-c", flip, &file]).await;
-    assert_ended(&run(&ns, RESTORE, "flipped", json!({"source": {"backupName": before.name()}})).await, "Failed", "is corrupt");
+    assert_ended(
+        &run(&ns, RESTORE, "flipped", json!({"source": {"backupName": before.name()}})).await,
+        "Failed",
+        "is corrupt",
+    );
     ns.wait_ready("ChronosDB", "orders").await;
     assert_eq!(orders.dump("").await.len(), 51);
 
