@@ -74,7 +74,7 @@ demo test-control-plane test-kind: export RUST_BACKTRACE := 0
 
 test-control-plane: build ## Test the binaries against a real control plane on loopback
 	@$(scripts)/install-tools control-plane
-	cargo build --workspace --examples
+	cargo build --workspace --example flagset-operator
 	cargo test --workspace --test control_plane -- --test-threads $(THREADS) $(T)
 
 test-kind: build $(if $(E2E_KUBECONFIG),,cluster) ## Test the charts on kind, or on the cluster of E2E_KUBECONFIG

@@ -1,4 +1,4 @@
-# Names for spec.version beside etcd's own version numbers: name -> {version, image (optional)}.
+# Names for spec.version beside etcd's own version numbers: name -> {version}, and optionally an image or a digest.
 catalog:
   "1.2.3":
     version: 3.5.30

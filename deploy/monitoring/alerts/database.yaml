@@ -5,7 +5,8 @@
   annotations: {summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} has lost its quorum, and takes no writes."}
 - alert: ChronosDBHasNoLeader
   expr: >-
-    max by (namespace, name) (chronosdb_has_leader) == 0
+    max by (namespace, name) (chronosdb_phase)
+    unless max by (namespace, name) (chronosdb_has_leader) == 1
     unless max by (namespace, name) (chronosdb_phase{phase=~"Bootstrapping|Restoring|Hibernated|QuorumLost"}) == 1
   for: 2m
   labels: {severity: critical}

@@ -10,9 +10,9 @@
 - name: no leader is known
   interval: 1m
   input_series:
-    - {series: 'chronosdb_has_leader{namespace="shop", name="bad"}', values: "0x5"}
+    - {series: 'chronosdb_phase{namespace="shop", name="bad", phase="Degraded"}', values: "1x5"}
+    - {series: 'chronosdb_phase{namespace="shop", name="good", phase="Running"}', values: "1x5"}
     - {series: 'chronosdb_has_leader{namespace="shop", name="good"}', values: "1x5"}
-    - {series: 'chronosdb_has_leader{namespace="shop", name="asleep"}', values: "0x5"}
     - {series: 'chronosdb_phase{namespace="shop", name="asleep", phase="Hibernated"}', values: "1x5"}
   promql_expr_test:
     - {eval_time: 1m, expr: 'ALERTS{alertname="ChronosDBHasNoLeader", alertstate="firing"}', exp_samples: []}

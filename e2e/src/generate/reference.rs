@@ -6,20 +6,23 @@ use super::{Crds, Files, NOTICE, read};
 use crate::{Manifest, Object, Operator};
 
 /// Fields that hold one of Kubernetes' own types, which its documentation explains.
-const BORROWED: [&str; 18] = [
+const BORROWED: [&str; 21] = [
     "affinity",
     "behavior",
     "conditions",
     "env",
     "envFrom",
     "imagePullSecrets",
+    "initContainers",
     "lifecycle",
     "livenessProbe",
+    "metrics",
     "podSecurityContext",
     "readinessProbe",
     "resources",
     "securityContext",
     "startupProbe",
+    "strategy",
     "template",
     "tolerations",
     "topologySpreadConstraints",

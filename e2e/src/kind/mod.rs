@@ -24,7 +24,8 @@ pub use crate::programs::etcd_versions;
 use crate::programs::{cache, checkout, run};
 use crate::{Cluster, Namespace, Operator};
 
-/// A new namespace with these operators running in it. Other tests run beside this one.
+/// A new namespace with these operators running in it. Other tests run beside this one. For a second one, take
+/// [`Namespace::sibling`]: asking twice can deadlock with a test that waits to be alone.
 pub async fn namespace(operators: &[Operator]) -> Namespace {
     let turn = take_turn(File::lock_shared).await;
     prepare(cluster().await, turn, operators).await

@@ -1,8 +1,12 @@
 //! The operators' binaries against a real control plane without nodes: `make test-control-plane`.
 
-mod election;
 mod backup_data;
+mod docs;
+mod election;
+mod example;
 mod harness;
+mod monitoring;
+mod packaging;
 mod podset;
 mod recovery;
 mod webapp;
