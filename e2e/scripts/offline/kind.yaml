@@ -2,7 +2,8 @@ kind: Cluster
 apiVersion: kind.x-k8s.io/v1alpha4
 networking:
   disableDefaultCNI: true # create-cluster wires the nodes together itself
-  kubeProxyMode: nftables
+  # With Debian 12's nft, kube-proxy's nftables mode loses other Services when one is deleted.
+  kubeProxyMode: iptables
 nodes:
   - role: control-plane
   - role: worker
