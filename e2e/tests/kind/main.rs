@@ -1,5 +1,7 @@
 //! The operators, installed by Helm, with real pods and volumes: `make test-kind`.
 
 mod harness;
+mod install;
+mod monitoring;
 mod podset;
 mod webapp;
