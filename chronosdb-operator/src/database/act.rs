@@ -144,6 +144,11 @@ impl Actor<'_> {
                 let Some(set) = sets.get(&names.0).filter(|set| self.owns(&set.meta)) else { return Ok(()) };
                 delete(sets, &names.0, &set.meta.uid, json!({"propagationPolicy": "Orphan"})).await
             }
+            Step::NudgeSet => {
+                let Some(set) = sets.get(&names.0).filter(|set| self.owns(&set.meta)) else { return Ok(()) };
+                patch(sets, &names.0, &set.meta.uid, json!({"metadata": {"annotations": {NUDGED_ANNOTATION: now}}}))
+                    .await
+            }
             Step::RetrySeed => {
                 let prefix = names.with_suffix("seed-").name;
                 for job in jobs

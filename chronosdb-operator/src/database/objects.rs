@@ -87,6 +87,7 @@ pub(super) fn set(
     record: Option<&Record>,
 ) -> serde_json::Result<(Set, Option<core::PersistentVolumeClaimSpec>)> {
     let found: StatefulSet = object.decode()?;
+    let nudged = found.annotations().get(NUDGED_ANNOTATION).and_then(|text| text.parse().ok());
     let spec = found.spec.unwrap_or_default();
     let template = spec.template.metadata.unwrap_or_default();
     let holds = |found: &Option<BTreeMap<String, String>>, wanted: BTreeMap<String, String>| {
@@ -102,6 +103,7 @@ pub(super) fn set(
     let set = Set {
         follows_record: is_as_recorded && is_seen && !object.meta.deleting,
         deleting: object.meta.deleting,
+        nudged: nudged.unwrap_or(object.meta.created),
         volume_bytes: claim.as_ref().map_or(0, requested),
         volume_class: claim.as_ref().and_then(|claim| claim.storage_class_name.clone()),
     };

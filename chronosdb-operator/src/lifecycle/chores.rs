@@ -1,9 +1,13 @@
 //! Small steps that disturb nobody, and so go along with whatever else is decided.
 
+use std::time::Duration;
+
 use operator_core::Health;
 
 use super::{Claim, Decision, Step, View};
 use crate::record::Slot;
+
+const NUDGE_SET_EVERY: Duration = Duration::from_secs(10);
 
 pub(super) fn add(view: &View<'_>, mut decision: Decision) -> Decision {
     // Until the record is this resource's, nothing else is either.
@@ -16,7 +20,7 @@ pub(super) fn add(view: &View<'_>, mut decision: Decision) -> Decision {
     steps.extend(nudge(view));
     steps.append(&mut decision.steps);
     steps.extend(missing_claims(view));
-    steps.extend(renew_set(view));
+    steps.extend(renew_set(view).or_else(|| nudge_set(view)));
     steps.extend(
         too_small(view)
             .filter(|_| view.world.growth_refused.is_none())
@@ -69,6 +73,13 @@ fn renew_set(view: &View<'_>) -> Option<Step> {
     let set = view.world.set.as_ref().filter(|set| !set.deleting)?;
     (set.volume_bytes != view.wanted.volume_size.bytes() || set.volume_class != view.wanted.volume_class)
         .then_some(Step::RenewSet)
+}
+
+/// After a few refused creates its controller backs off for minutes, and does not notice when the obstacle has gone:
+/// the pod of a deleted StatefulSet that held the name, say.
+fn nudge_set(view: &View<'_>) -> Option<Step> {
+    view.world.set.as_ref().filter(|set| set.follows_record && view.age(set.nudged) >= NUDGE_SET_EVERY)?;
+    Slot::first(view.record.pod_count()).any(|slot| view.pod(slot).is_none()).then_some(Step::NudgeSet)
 }
 
 fn undersized<'a>(view: &View<'a>) -> impl Iterator<Item = (Slot, &'a Claim)> + use<'a> {

@@ -58,6 +58,8 @@ pub enum Step {
     },
     /// Delete the StatefulSet but not its pods, so that it comes back with another template for claims.
     RenewSet,
+    /// Make the StatefulSet's controller look at it now.
+    NudgeSet,
     RetrySeed,
     TakeBackup {
         name: String,

@@ -110,6 +110,8 @@ pub struct Set {
     /// It is what the record says, and its controller has seen that: a pod that is deleted now comes back right.
     pub follows_record: bool,
     pub deleting: bool,
+    /// When it was made, or its controller last nudged.
+    pub nudged: Time,
     pub volume_bytes: u64,
     pub volume_class: Option<String>,
 }
