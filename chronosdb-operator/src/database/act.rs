@@ -111,7 +111,9 @@ impl Actor<'_> {
             }
             Step::CreateClaim(slot) => {
                 let labels = pod::merged([store::labels(names), pod::selector(names)]);
-                let metadata = json!({"name": &*names.claim(slot).name, "labels": labels});
+                // The first claim must never be without its copy: alone, it would forbid the bootstrap that made it.
+                let annotations = json!({MIRROR_ANNOTATION: serde_json::to_string(&records.get(names)?)?});
+                let metadata = json!({"name": &*names.claim(slot).name, "labels": labels, "annotations": annotations});
                 let claim = json!({"metadata": metadata, "spec": children::claim_spec(&self.database.spec.storage)});
                 create_or_reclaim(claims, names, &claim, has_copy).await
             }

@@ -10,6 +10,8 @@ mod plan;
 mod pod;
 mod probe;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

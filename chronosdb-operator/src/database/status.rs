@@ -1,6 +1,5 @@
 //! What the user is told: the status, its conditions, and Events for what has changed in it.
 
-use chrono::SubsecRound;
 use operator_core::{Condition, Event, Key};
 
 use crate::{
@@ -56,8 +55,6 @@ fn member(view: &View<'_>, slot: Slot, seat: &Seat) -> MemberStatus {
         _ if seat.learner => Role::Learner,
         _ => Role::Follower,
     };
-    // Time without a quorum does not count: when it returns, the others get their full time to follow.
-    let is_down = quorum.is_some() && view.is_down(slot);
     MemberStatus {
         name: view.name(slot),
         id: seat.id.to_string(),
@@ -65,7 +62,7 @@ fn member(view: &View<'_>, slot: Slot, seat: &Seat) -> MemberStatus {
         healthy: view.is_sound(slot),
         version: view.report(slot).and_then(|report| report.version).map(|version| version.to_string()),
         node: view.pod(slot).and_then(|pod| pod.node.clone()),
-        down_since: is_down.then(|| view.world.down_since.get(&slot).copied().unwrap_or(view.now.trunc_subsecs(0))),
+        down_since: view.down_since(slot),
         message: (!view.is_sound(slot)).then(|| view.ailment(slot)),
     }
 }

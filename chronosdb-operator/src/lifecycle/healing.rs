@@ -5,10 +5,10 @@ use std::time::Duration;
 use chrono::SecondsFormat;
 use operator_core::{Event, Time};
 
-use super::{Decision, Quorate, Step, membership};
+use super::{Decision, Pod, Quorate, Step, membership};
 use crate::{
-    api::database_status::Phase,
-    record::{Record, Slot},
+    api::database_status::{Phase, UpgradePhase},
+    record::{Record, Slot, Upgrade},
 };
 
 /// A replacement that takes longer gives up its place, so that stuck ones cannot block all healing.
@@ -41,10 +41,13 @@ pub(super) fn replace(view: &Quorate<'_>) -> Option<Decision> {
 
 /// Why a member should be replaced.
 fn verdict(view: &Quorate<'_>, slot: Slot) -> Option<String> {
-    let is_deleted = view.world.claims.get(&slot).is_some_and(|claim| claim.deleting);
-    let is_empty = view.pod(slot).and_then(|pod| pod.agent.as_ref()).is_some_and(|agent| !agent.has_data);
     let blames_us = is_broken_by_change(view, slot);
-    if let Some(loss) = view.loss(slot).filter(|_| is_deleted || is_empty || !blames_us) {
+    // No setting damages data, but a new engine may misread it. The rollback will tell.
+    let is_on_trial = blames_us
+        && view.pod(slot).is_some_and(|pod| {
+            pod.image != view.record.engine.image && pod.agent.as_ref().is_some_and(|agent| agent.has_data)
+        });
+    if let Some(loss) = view.loss(slot).filter(|_| !is_on_trial) {
         return Some(loss);
     }
     let is_due = replace_at(view, slot).is_some_and(|due| due <= view.now);
@@ -62,6 +65,10 @@ fn replace_at(view: &Quorate<'_>, slot: Slot) -> Option<Time> {
 /// It has a configuration on which no member is healthy, while others run on an earlier one. A new member would
 /// break in the same way, and have no data either.
 fn is_broken_by_change(view: &Quorate<'_>, slot: Slot) -> bool {
+    #[cfg(test)]
+    if super::simulation::Guard::OwnChange.is_removed() {
+        return false;
+    }
     let is_proven = |revision: &str, image: &str| {
         let mut proofs = view.voters().filter(|other| view.is_current(*other)).filter_map(|other| view.pod(other));
         proofs.any(|other| other.revision == revision && other.image == image)
@@ -71,6 +78,24 @@ fn is_broken_by_change(view: &Quorate<'_>, slot: Slot) -> bool {
         // Admission or a quota may be refusing the new pod.
         None => !is_proven(&view.record.revision, &view.record.engine.image),
     }
+}
+
+/// Comes before all that waits for healthy members, as that would wait for ever.
+pub(super) fn report_failed_change(view: &Quorate<'_>) -> Option<Decision> {
+    let is_upgrading = |pod: &Pod| {
+        let moves_members = |it: &&Upgrade| !matches!(it.phase, UpgradePhase::Validating | UpgradePhase::BackingUp);
+        view.record.active_upgrade().filter(moves_members).is_some_and(|upgrade| upgrade.to.image == pod.image)
+    };
+    let has_failed =
+        |slot: &Slot| view.pod(*slot).is_some_and(|pod| view.has_lasted(pod.created) && !is_upgrading(pod));
+    let slot = view.voters().filter(has_failed).find(|slot| view.is_down(*slot) && is_broken_by_change(view, *slot))?;
+    let message = format!(
+        "{} does not start with the last change, which goes no further: {}. Correct the spec, or if the member's node is \
+         gone delete its claim",
+        view.name(slot),
+        view.ailment(slot),
+    );
+    Some(Decision::stalled(Phase::Degraded, "ChangeFailed", message))
 }
 
 pub(super) fn report_unwell(view: &Quorate<'_>) -> Option<Decision> {
@@ -84,10 +109,7 @@ pub(super) fn report_unwell(view: &Quorate<'_>) -> Option<Decision> {
     }
     let is_rolling = view.members().filter_map(|slot| view.pod(slot)).any(|pod| view.needs_restart(pod));
     let is_fresh = view.pod(slot).is_none_or(|pod| !view.has_lasted(pod.created));
-    Some(if view.is_down(slot) && is_broken_by_change(view, slot) && view.cause(slot).is_some() && !is_fresh {
-        let goal = "the last change to the spec keeps a member from starting, so it goes no further; correct it";
-        view.wait_for(Phase::Degraded, slot, "ChangeFailed", goal)
-    } else if is_rolling && (is_fresh || view.is_leaving(slot)) {
+    Some(if is_rolling && (is_fresh || view.is_leaving(slot)) {
         view.wait_for(view.phase_or(Phase::Updating), slot, "Restarting", "restarting the members one at a time")
     } else {
         let goal = match replace_at(view, slot) {

@@ -7,9 +7,13 @@ mod healing;
 mod membership;
 mod quorum;
 mod rollout;
+#[cfg(test)]
+pub(crate) mod simulation;
 mod space;
 mod start;
 mod step;
+#[cfg(test)]
+mod tests;
 mod upgrade;
 mod view;
 mod world;
@@ -37,10 +41,11 @@ const ALWAYS: [fn(&View<'_>) -> Option<Decision>; 8] = [
 ];
 
 /// These need a quorum. The first that has a step decides, so that one that waits does not hold up the others.
-const WITH_QUORUM: [fn(&Quorate<'_>) -> Option<Decision>; 10] = [
+const WITH_QUORUM: [fn(&Quorate<'_>) -> Option<Decision>; 11] = [
     membership::record_members,
     membership::vacate,
     healing::replace,
+    healing::report_failed_change,
     membership::shrink,
     membership::grow,
     upgrade::advance,

@@ -2,6 +2,7 @@
 
 use std::{ops::Deref, time::Duration};
 
+use chrono::SubsecRound;
 use operator_core::{Health, Time};
 
 use super::{Decision, Pod, Quorum, Step, Wanted, World};
@@ -82,6 +83,12 @@ impl<'a> View<'a> {
     pub fn is_down(&self, slot: Slot) -> bool {
         let learns = || self.report(slot).is_some() && self.record.members.get(&slot).is_some_and(|seat| seat.learner);
         !self.is_current(slot) && !learns() && self.pod(slot).is_none_or(|pod| !pod.ready)
+    }
+
+    /// Time without a quorum does not count: when it returns, the others get their full time to follow.
+    pub fn down_since(&self, slot: Slot) -> Option<Time> {
+        let is_down = self.world.quorum.is_some() && self.is_down(slot);
+        is_down.then(|| self.world.down_since.get(&slot).copied().unwrap_or(self.now.trunc_subsecs(0)))
     }
 
     /// It is being stopped, or its container is about to be.
@@ -220,11 +227,19 @@ impl<'a> Quorate<'a> {
 
     /// The guard of every step that stops a healthy member: all members vote and are sound.
     pub(super) fn is_steady(&self) -> bool {
+        #[cfg(test)]
+        if super::simulation::Guard::Steady.is_removed() {
+            return true;
+        }
         self.pods_come_back_right() && self.members().all(|slot| self.is_sound(slot))
     }
 
     /// The guard of every removal: the others keep a quorum, and one of them has whole data.
     pub(super) fn can_spare(&self, slot: Slot) -> bool {
+        #[cfg(test)]
+        if super::simulation::Guard::Spare.is_removed() {
+            return true;
+        }
         let others = || self.voters().filter(|other| *other != slot);
         let staying = others().filter(|other| self.is_current(*other) && !self.is_leaving(*other));
         staying.count() > others().count() / 2 && others().any(|other| self.is_sound(other))

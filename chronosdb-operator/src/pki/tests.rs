@@ -1,1 +1,217 @@
+use std::{process::Command, time::Duration};
 
+use chrono::{TimeDelta, Utc};
+use operator_core::{Key, Time};
+
+use super::{certificate::leads_to, *};
+use crate::{api::database::Tls, names::Names};
+
+/// The two Secrets, and what the operator does to them.
+struct Secrets {
+    spec: Tls,
+    incarnation: Incarnation,
+    brought: Option<Result<Authority, String>>,
+    authorities: Files,
+    rotated_at: Option<String>,
+    leaves: Files,
+    staged_at: Option<Time>,
+    in_step: bool,
+    now: Time,
+}
+
+impl Secrets {
+    fn issued() -> Self {
+        let mut secrets = Self {
+            spec: Tls::default(),
+            incarnation: Incarnation::random(1),
+            brought: None,
+            authorities: Files::default(),
+            rotated_at: None,
+            leaves: Files::default(),
+            staged_at: None,
+            in_step: true,
+            now: Utc::now(),
+        };
+        secrets.settle();
+        secrets
+    }
+
+    /// Carries out all that is due, and returns what was before.
+    fn settle(&mut self) -> Files {
+        let before = self.leaves.clone();
+        for _ in 0..4 {
+            let situation = Situation {
+                names: &Names(Key::new("ns", "db")),
+                spec: &self.spec,
+                cluster_domain: "example.org",
+                incarnation: Some(&self.incarnation),
+                authorities: &self.authorities,
+                rotated_at: self.rotated_at.as_deref(),
+                leaves: &self.leaves,
+                staged_at: self.staged_at,
+                brought: self.brought.as_ref(),
+                members_are_in_step: self.in_step,
+                now: self.now,
+            };
+            let Some(order) = situation.outlook().order else { return before };
+            let files = order.fill(self.now).unwrap();
+            match order.target {
+                Target::Authorities { rotated_at } => (self.authorities, self.rotated_at) = (files, rotated_at),
+                Target::Leaves { staged_at } => (self.leaves, self.staged_at) = (files, staged_at),
+            }
+        }
+        panic!("the certificates never settle");
+    }
+
+    fn after_days(&mut self, days: i64) -> Files {
+        self.now += TimeDelta::days(days);
+        self.settle()
+    }
+
+    fn leaf(&self, chain: Chain) -> Vec<Certificate> {
+        Certificate::all(self.leaves.get(&files::leaf(chain, Some(&self.incarnation)).certificate))
+    }
+
+    fn trusted(&self, chain: Chain) -> Vec<Certificate> {
+        Certificate::all(self.leaves.get(files::bundle(chain)))
+    }
+
+    /// Whoever has the files of one stage gets along with whoever has those of the next.
+    fn assert_rotates(&mut self) {
+        let original = self.leaves.clone();
+        for (days, trusted) in [(0, 2), (1, 2), (1, 1)] {
+            let before = self.after_days(days);
+            assert_ne!(before, self.leaves);
+            assert_eq!(self.trusted(Chain::Peer).len(), trusted);
+            assert!(
+                !distrusts(&before, &self.leaves, &self.incarnation)
+                    && !distrusts(&self.leaves, &before, &self.incarnation)
+            );
+        }
+        assert!(distrusts(&self.leaves, &original, &self.incarnation));
+    }
+}
+
+#[test]
+fn no_chain_trusts_another_or_another_databases() {
+    let (ours, theirs) = (Secrets::issued(), Secrets::issued());
+    for (leaf, bundle) in Chain::ALL.into_iter().flat_map(|leaf| Chain::ALL.map(|bundle| (leaf, bundle))) {
+        assert_eq!(leads_to(&ours.leaf(leaf), &ours.trusted(bundle)), leaf == bundle);
+        assert!(!leads_to(&theirs.leaf(leaf), &ours.trusted(bundle)));
+    }
+    assert!(ours.leaf(Chain::Server)[0].names.contains("db-client.ns.svc.example.org"));
+}
+
+#[test]
+fn leaves_renew_with_a_third_left_and_need_no_restart() {
+    let mut secrets = Secrets::issued();
+    assert_eq!(secrets.after_days(240), secrets.leaves);
+    let before = secrets.after_days(5);
+    assert_ne!(before, secrets.leaves);
+    assert_eq!(before.digests().trust, secrets.leaves.digests().trust);
+}
+
+#[test]
+fn a_ca_rotates_in_stages_when_asked_lost_or_old() {
+    let causes: [fn(&mut Secrets); 3] = [
+        |secrets| secrets.spec.rotated_at = Some("now".into()),
+        |secrets| secrets.authorities = Files::default(),
+        |secrets| {
+            secrets.after_days(2919);
+            secrets.now += TimeDelta::days(2);
+        },
+    ];
+    for cause in causes {
+        let mut secrets = Secrets::issued();
+        cause(&mut secrets);
+        secrets.assert_rotates();
+    }
+}
+
+#[test]
+fn a_stage_waits_for_the_members_and_for_the_clients() {
+    let mut secrets = Secrets::issued();
+    (secrets.spec.rotated_at, secrets.spec.rotation_grace) = (Some("now".into()), Duration::from_hours(72).into());
+    secrets.settle();
+    assert_eq!(secrets.after_days(2), secrets.leaves);
+    secrets.in_step = false;
+    assert_eq!(secrets.after_days(2), secrets.leaves);
+    secrets.in_step = true;
+    assert_ne!(secrets.settle(), secrets.leaves);
+}
+
+#[test]
+fn a_new_incarnation_takes_the_old_peers_key_away() {
+    let mut secrets = Secrets::issued();
+    let old = std::mem::replace(&mut secrets.incarnation, Incarnation::random(2));
+    secrets.settle();
+    assert!(secrets.leaves.are_complete(Some(&secrets.incarnation)) && !secrets.leaves.are_complete(Some(&old)));
+}
+
+#[test]
+fn no_key_is_ever_printed() {
+    let secrets = Secrets::issued();
+    let authority = Authority::read(secrets.authorities.get("peer.crt"), secrets.authorities.get("peer.key"), "");
+    assert!(!format!("{:?} {:?}", secrets.leaves, authority.unwrap()).contains("BEGIN"));
+}
+
+/// Runs openssl commands in a new directory, and returns what is in it then.
+fn openssl(given: &[(&str, &str)], commands: &[&str]) -> Files {
+    let directory = tempfile::tempdir().unwrap();
+    given.iter().for_each(|(name, text)| std::fs::write(directory.path().join(name), text).unwrap());
+    for command in commands {
+        let output = Command::new("openssl").args(command.split(' ')).current_dir(&directory).output().unwrap();
+        assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
+    }
+    Files::read(&directory)
+}
+
+const SELF_SIGN: &str =
+    "req -x509 -key tls.key -subj /O=Team/CN=own -addext basicConstraints=critical,CA:TRUE -out tls.crt";
+
+fn assert_signs(brought: &Files) {
+    let mut secrets = Secrets::issued();
+    (secrets.brought, secrets.leaves) = (Some(Ok(Authority::brought(brought, secrets.now).unwrap())), Files::default());
+    secrets.settle();
+    let given = ["server.crt", "server-ca.crt"].map(|name| (name, secrets.leaves.get(name)));
+    openssl(&given, &["verify -purpose sslserver -CAfile server-ca.crt -untrusted server.crt server.crt"]);
+    assert!(!leads_to(&secrets.leaf(Chain::Client), &secrets.trusted(Chain::Server)));
+}
+
+#[test]
+fn a_brought_ca_signs_in_every_usual_encoding() {
+    let keys = [
+        "genrsa -traditional -out tls.key 2048",
+        "genpkey -algorithm RSA -out tls.key",
+        "ecparam -genkey -name prime256v1 -out tls.key",
+        "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-384 -out tls.key",
+        "genpkey -algorithm ED25519 -out tls.key",
+    ];
+    for key in keys {
+        let mut brought = openssl(&[], &[key, SELF_SIGN]);
+        brought.0.values_mut().for_each(|text| *text = text.replace('\n', "\r\n"));
+        assert_signs(&brought);
+    }
+}
+
+#[test]
+fn a_brought_intermediate_is_sent_along() {
+    let root = SELF_SIGN.replace("tls.", "ca.").replace("own", "root");
+    let keys = ["ca", "tls"].map(|name| format!("ecparam -genkey -name prime256v1 -out {name}.key"));
+    assert_signs(&openssl(&[], &[&keys[0], &keys[1], &root, &format!("{SELF_SIGN} -CA ca.crt -CAkey ca.key")]));
+}
+
+#[test]
+fn an_unusable_ca_is_refused_with_the_cause() {
+    let (own, other) = (Secrets::issued(), Secrets::issued());
+    let refusal = |certificate: &str, key: &str, years: i64| {
+        let files = Files([("tls.crt".into(), certificate.into()), ("tls.key".into(), key.into())].into());
+        Authority::brought(&files, own.now + TimeDelta::days(365 * years)).unwrap_err()
+    };
+    let (certificate, key) = (own.authorities.get("server.crt"), own.authorities.get("server.key"));
+    assert!(refusal("", key, 0).contains("no certificate"));
+    assert!(refusal(certificate, "", 0).contains("no unencrypted"));
+    assert!(refusal(certificate, other.authorities.get("server.key"), 0).contains("not the key"));
+    assert!(refusal(own.leaves.get("server.crt"), own.leaves.get("server.key"), 0).contains("not a CA"));
+    assert!(refusal(certificate, key, 11).contains("expired"));
+}

@@ -1,6 +1,7 @@
 //! The operators' binaries against a real control plane without nodes: `make test-control-plane`.
 
 mod backup_data;
+mod chronosdb;
 mod docs;
 mod election;
 mod example;

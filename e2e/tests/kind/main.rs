@@ -1,5 +1,6 @@
 //! The operators, installed by Helm, with real pods and volumes: `make test-kind`.
 
+mod chronosdb;
 mod harness;
 mod install;
 mod monitoring;

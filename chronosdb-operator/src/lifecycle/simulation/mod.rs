@@ -1,0 +1,281 @@
+//! Drives the real lifecycle through random histories of changes and faults. The invariants are checked at every
+//! step, and once the faults stop the database must become what its spec asks for.
+//!
+//! `SIMULATION_SEED` and `SIMULATION_HISTORIES` choose other histories, or more.
+
+pub(crate) mod model;
+mod operator;
+
+use std::{cell::Cell, time::Duration};
+
+use model::{BAD_FLAG, Model, REPLACE_AFTER, VERSIONS, engine};
+pub(crate) use operator::{Mishaps, Verdict};
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed, TestRunner},
+};
+
+use super::Decision;
+use crate::record::{Slot, StartCause};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Event {
+    /// So many turns of the operator and of all else.
+    Run(u8),
+    Reconcile(Mishaps),
+    Tick,
+    /// Longer than memberTimeout, or than replaceAfter too.
+    Wait {
+        long: bool,
+    },
+    Scale(u8),
+    Upgrade(usize),
+    Configure {
+        variant: u8,
+        breaks: bool,
+    },
+    Hibernate(bool),
+    Evict(u8),
+    NodeDies(u8),
+    NodesReturn,
+    Wipe(u8),
+    Corrupt(u8),
+    DeleteClaim(u8),
+    DeleteRecord,
+    /// With the StatefulSet and its pods.
+    RecreateResource,
+    Blind(bool),
+    Restore(u8),
+}
+
+fn events() -> impl Strategy<Value = Event> {
+    // One number and one choice keep generating and shrinking cheap.
+    (0..36u8, 0..60u8).prop_map(|(choice, number)| match choice {
+        0..=9 => Event::Run(1 + number % 8),
+        10..=12 => Event::Reconcile(Mishaps { lags: true, dies_after: None }),
+        13..=15 => Event::Reconcile(Mishaps { lags: number % 2 == 1, dies_after: Some(usize::from(number / 2 % 5)) }),
+        16 => Event::Tick,
+        17 | 18 => Event::Wait { long: number % 2 == 1 },
+        19 | 20 => Event::Scale([1, 2, 3, 3, 3, 4, 5, 1, 2, 3, 5, 9][usize::from(number % 12)]),
+        21..=23 => Event::Upgrade(usize::from(number) % VERSIONS.len()),
+        24 => Event::Configure { variant: number % 2, breaks: number % 3 == 2 },
+        25 => Event::Hibernate(number % 3 == 2),
+        26 => Event::Evict(number % 5),
+        27 | 28 => Event::NodeDies(number % 5),
+        29 => Event::NodesReturn,
+        30 => Event::Wipe(number % 5),
+        31 => Event::Corrupt(number % 5),
+        32 => Event::DeleteClaim(number % 5),
+        33 if number % 2 == 0 => Event::DeleteRecord,
+        33 => Event::RecreateResource,
+        34 => Event::Blind(number % 3 == 2),
+        _ => Event::Restore(number % 5),
+    })
+}
+
+impl Model {
+    pub(crate) fn happen(&mut self, event: Event) -> Verdict {
+        if matches!(event, Event::Scale(_) | Event::Upgrade(_) | Event::Configure { .. } | Event::Hibernate(_)) {
+            self.wanted.generation += 1;
+        }
+        match event {
+            Event::Run(turns) => return (0..turns).try_for_each(|_| self.turn().map(drop)),
+            Event::Reconcile(mishaps) => return self.reconcile(mishaps).map(drop),
+            Event::Tick => self.tick(),
+            Event::Wait { long } => {
+                self.now += if long { REPLACE_AFTER } else { Duration::from_secs(90) };
+                self.tick();
+            }
+            Event::Scale(replicas) => self.wanted.replicas = replicas,
+            Event::Upgrade(version) => self.wanted.engine = Ok(engine(VERSIONS[version])),
+            Event::Configure { variant, breaks } => {
+                self.wanted.settings.extra_flags = vec![if breaks { BAD_FLAG.into() } else { variant.to_string() }];
+            }
+            Event::Hibernate(hibernated) => self.wanted.hibernated = hibernated,
+            Event::Evict(slot) => self.delete_pod(Slot(slot)),
+            Event::NodesReturn => self.volumes.values_mut().for_each(|volume| volume.node_is_dead = false),
+            Event::NodeDies(slot) | Event::Wipe(slot) | Event::Corrupt(slot) | Event::DeleteClaim(slot) => {
+                self.harm(Slot(slot), event)
+            }
+            Event::DeleteRecord => self.record = None,
+            Event::RecreateResource => {
+                (self.wanted.uid, self.set) = (self.new_id().to_string(), None);
+                Slot::all().for_each(|slot| self.delete_pod(slot));
+            }
+            Event::Blind(is_blind) => self.is_blind = is_blind,
+            Event::Restore(slot) => return self.restore(Slot(slot)),
+        }
+        Ok(())
+    }
+
+    fn harm(&mut self, slot: Slot, event: Event) {
+        let Some(volume) = self.volumes.get_mut(&slot).filter(|volume| volume.claim.bound) else { return };
+        match event {
+            Event::NodeDies(_) => volume.node_is_dead = true,
+            Event::DeleteClaim(_) => volume.claim.deleting = true,
+            Event::Wipe(_) => volume.data.clear(),
+            _ => volume.data.iter_mut().for_each(|data| data.is_damaged = true),
+        }
+        // The agent looks at its volume every second, which is far more often than the operator looks at it.
+        if matches!(event, Event::Wipe(_) | Event::Corrupt(_)) {
+            self.run_agent(slot, self.has_quorum());
+        }
+    }
+
+    /// A restore's commit, and the reconcile that follows it.
+    fn restore(&mut self, slot: Slot) -> Verdict {
+        let is_ours = |record: &crate::record::Record| record.cluster.is_some() && record.owner == self.wanted.uid;
+        let Some(record) = self.record.clone().filter(|record| is_ours(record) && record.engine.version.patch != 99)
+        else {
+            return Ok(());
+        };
+        let Some(seeded) = self.seed(slot) else { return Ok(()) };
+        self.record = Some(record.with(|record| record.commit(slot, &seeded, StartCause::Restore, self.now)));
+        self.found_cluster(slot, &seeded, record.engine.version.minor);
+        self.reconcile(Mishaps::default()).map(drop)
+    }
+
+    pub(crate) fn turn(&mut self) -> Verdict<Decision> {
+        let decision = self.reconcile(Mishaps::default())?;
+        self.tick();
+        let answers =
+            |(slot, process): &(&Slot, &model::Process)| process.member.is_some() && !self.node_is_dead(**slot);
+        let mut incarnations = self.pods.iter().filter(answers).map(|(_, process)| &process.pod.incarnation);
+        let first = incarnations.next();
+        let is_split = incarnations.any(|other| Some(other) != first);
+        if is_split { Err("two clusters answer to one name".into()) } else { Ok(decision) }
+    }
+
+    /// Runs until the operator rests, skipping the time in which it only waits. Returns its last word.
+    pub(crate) fn settle(&mut self) -> Verdict<Decision> {
+        let mut idle_turns = 0;
+        for _ in 0..400 {
+            let decision = self.turn()?;
+            idle_turns = if decision.is_active() { 0 } else { idle_turns + 1 };
+            let is_tidy = self.pods.values().all(|process| process.pod.deleted_by.is_none());
+            if idle_turns > 1 && is_tidy && decision.health.is_ready() || idle_turns > 12 {
+                return Ok(decision);
+            }
+            if idle_turns % 4 == 3 {
+                self.now += REPLACE_AFTER;
+            }
+        }
+        Err(format!("the operator never rests: {:?}", self.turn()?))
+    }
+
+    /// Ends the faults and corrects the spec. Dead nodes stay dead if the others can do without them.
+    fn recover(&mut self) -> Verdict {
+        (self.is_blind, self.wanted.hibernated) = (false, false);
+        self.wanted.settings.extra_flags.retain(|flag| flag != BAD_FLAG);
+        let newest = [self.wanted.engine.as_ref().ok(), self.record.as_ref().map(|record| &record.engine)];
+        if newest.into_iter().flatten().any(|engine| engine.version.patch == 99) {
+            self.happen(Event::Upgrade(2))?;
+        }
+        self.wanted.generation += 1;
+        let is_fit = |model: &Self, slot| model.whole_data(slot).is_some() && !model.node_is_dead(slot);
+        if !self.is_majority(|slot| is_fit(self, slot)) {
+            self.happen(Event::NodesReturn)?;
+        }
+        let is_spoilt =
+            self.seeded.is_some() && self.volumes.values().any(|it| it.data.iter().all(|data| data.is_damaged));
+        let has_record =
+            self.record.is_some() || self.volumes.values().any(|it| it.copy.is_some() && !it.claim.deleting);
+        let can_recover = self.cluster.as_ref().map_or(!is_spoilt, |_| self.is_majority(|slot| is_fit(self, slot)));
+
+        let mut last = self.settle()?;
+        // A pod that cannot start on its dead node looks like one that a change broke, so the user is asked.
+        if last.health.reason == "ChangeFailed" {
+            let stranded = self.volumes.values_mut().filter(|volume| volume.node_is_dead);
+            stranded.for_each(|volume| volume.claim.deleting = true);
+            last = self.settle()?;
+        }
+        // A node that dies under a member that was just moved rolls a good upgrade back.
+        if last.health.reason == "UpgradeRolledBack" {
+            self.wanted.generation += 1;
+            last = self.settle()?;
+        }
+        let is_as_wanted = self.voters().eq(Slot::first(self.wanted.replicas))
+            && self.volumes.keys().copied().eq(self.voters())
+            && self.voters().all(|slot| self.stays_up(slot) && self.whole_data(slot).is_some())
+            && self.pods.values().all(|it| it.pod.drained.is_none())
+            && (self.pods.values().all(|it| Ok(&it.engine) == self.wanted.engine.as_ref())
+                || last.health.reason == "UpgradeRefused");
+        if is_as_wanted || (!(can_recover && has_record) && !last.health.is_ready()) {
+            Ok(())
+        } else {
+            Err(format!("the database does not become what is asked for: {last:?}"))
+        }
+    }
+}
+
+/// A safety guard that a test can take out, to see that the simulation notices.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Guard {
+    Steady,
+    Spare,
+    OwnChange,
+}
+
+thread_local!(static REMOVED: Cell<Option<Guard>> = const { Cell::new(None) });
+
+impl Guard {
+    pub(crate) fn is_removed(self) -> bool {
+        REMOVED.get() == Some(self)
+    }
+}
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().unwrap())
+}
+
+/// The failure holds the seed and the shrunk history.
+fn simulate(seed: u64, histories: u64) -> Verdict {
+    let sizes = [1, 3, 3, 3, 3, 5];
+    let starts = sizes.map(|replicas| {
+        let mut model = Model::new(replicas);
+        model.settle().map(|_| model)
+    });
+    let config = Config {
+        cases: histories as u32,
+        rng_seed: RngSeed::Fixed(seed),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    // Most histories begin with a running database, and some with nothing.
+    let result =
+        TestRunner::new(config).run(&(0..=sizes.len(), prop::collection::vec(events(), 0..24)), |(start, history)| {
+            let mut model =
+                starts.get(start).cloned().unwrap_or_else(|| Ok(Model::new(3))).map_err(TestCaseError::fail)?;
+            history
+                .into_iter()
+                .try_for_each(|event| model.happen(event))
+                .and_then(|()| model.recover())
+                .map_err(TestCaseError::fail)
+        });
+    result.map_err(|failure| format!("seed {seed}: {failure}").split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+#[test]
+fn no_history_breaks_an_invariant_and_each_converges() {
+    const THREADS: u64 = 2;
+    let (seed, histories) =
+        (setting("SIMULATION_SEED").unwrap_or(1), setting("SIMULATION_HISTORIES").unwrap_or(10_000));
+    let runs: Vec<_> =
+        (0..THREADS).map(|nth| std::thread::spawn(move || simulate(seed + nth, histories / THREADS))).collect();
+    let failures: Vec<_> = runs.into_iter().filter_map(|run| run.join().unwrap().err()).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn the_simulation_catches_each_guard_that_is_removed() {
+    let expectations = [
+        (Guard::Steady, "while another was down"),
+        (Guard::Spare, "the quorum is lost"),
+        (Guard::OwnChange, "our own change"),
+    ];
+    for (guard, invariant) in expectations {
+        REMOVED.set(Some(guard));
+        let failure = simulate(1, 20_000).expect_err("the missing guard went unnoticed");
+        assert!(failure.contains(invariant), "without {guard:?}: {failure}");
+    }
+}

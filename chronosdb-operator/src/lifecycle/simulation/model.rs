@@ -1,0 +1,346 @@
+//! A small model of Kubernetes, the agents and etcd. It lacks etcd's own checks on changes of membership, so that
+//! ours are what is tested.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use operator_core::{Key, Time};
+
+use crate::{
+    agent::Activity,
+    api::values::Size,
+    lifecycle::{Claim, Pod, Wanted},
+    names::Names,
+    record::{ClusterId, Engine, Incarnation, MemberId, Record, Seeded, Settings, Slot},
+};
+
+const TICK: Duration = Duration::from_secs(3);
+pub(crate) const REPLACE_AFTER: Duration = Duration::from_secs(1800);
+const EVICT_AFTER: Duration = Duration::from_secs(300);
+/// The last one crashes.
+pub(crate) const VERSIONS: [&str; 4] = ["3.4.23", "3.5.16", "3.5.30", "3.5.99"];
+/// A member with this flag crashes.
+pub(crate) const BAD_FLAG: &str = "--bad";
+
+#[derive(Clone)]
+pub(crate) struct Model {
+    pub(crate) now: Time,
+    pub(crate) wanted: Wanted,
+    pub(crate) record: Option<Record>,
+    /// The record that the StatefulSet was rendered from, and whether its controller has seen it.
+    pub(crate) set: Option<(Record, bool)>,
+    pub(crate) volumes: BTreeMap<Slot, Volume>,
+    pub(crate) pods: BTreeMap<Slot, Process>,
+    pub(crate) cluster: Option<Cluster>,
+    /// The result of the seed Job, and the claim that it is on.
+    pub(crate) seeded: Option<(Seeded, String)>,
+    pub(crate) has_backup: bool,
+    /// The operator cannot reach any pod.
+    pub(crate) is_blind: bool,
+    pub(crate) replacements_are_full: bool,
+    pub(crate) down_since: BTreeMap<Slot, Time>,
+    pub(crate) unavailable_since: Option<Time>,
+    /// The pods as the operator's cache had them after its last write.
+    pub(crate) cached_pods: BTreeMap<Slot, Pod>,
+    ids: u64,
+}
+
+#[derive(Clone)]
+pub(crate) struct Volume {
+    pub(crate) claim: Claim,
+    pub(crate) copy: Option<Record>,
+    pub(crate) data: Vec<Data>,
+    pub(crate) node_is_dead: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Data {
+    pub(crate) incarnation: Incarnation,
+    pub(crate) member: MemberId,
+    pub(crate) writes: u64,
+    pub(crate) is_damaged: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Process {
+    pub(crate) pod: Pod,
+    /// What the pod's spec asks for, and what its container runs.
+    pub(crate) engine: Engine,
+    pub(crate) container: Option<Engine>,
+    pub(crate) has_bad_flag: bool,
+    pub(crate) activity: Activity,
+    /// The member that its etcd is, while that runs.
+    pub(crate) member: Option<MemberId>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Cluster {
+    pub(crate) seeded: Seeded,
+    pub(crate) members: BTreeMap<Slot, Peer>,
+    pub(crate) leader: Option<Slot>,
+    pub(crate) acknowledged: u64,
+    /// The minor version that the engine has committed to.
+    pub(crate) minor: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Peer {
+    pub(crate) id: MemberId,
+    pub(crate) learner: bool,
+    pub(crate) has_started: bool,
+    pub(crate) last_up: Time,
+}
+
+pub(crate) fn engine(version: &str) -> Engine {
+    Engine { name: version.into(), version: version.parse().unwrap(), image: version.into(), repository: None }
+}
+
+impl Model {
+    pub(crate) fn new(replicas: u8) -> Self {
+        let wanted = Wanted {
+            names: Names(Key::new("ns", "db")),
+            uid: "first".into(),
+            generation: 1,
+            replicas,
+            paused: false,
+            hibernated: false,
+            restores_first: false,
+            engine: Ok(engine(VERSIONS[0])),
+            agent_image: "agent".into(),
+            settings: Settings { quota_bytes: 1 << 30, compact_after_seconds: Some(1), ..Settings::default() },
+            volume_size: Size::gibibytes(0),
+            volume_class: None,
+            owns_volumes: false,
+            backup_first: true,
+            member_timeout: Duration::from_secs(60),
+            replace_after: Some(REPLACE_AFTER),
+        };
+        Self {
+            now: Time::default(),
+            wanted,
+            record: None,
+            set: None,
+            volumes: BTreeMap::new(),
+            pods: BTreeMap::new(),
+            cluster: None,
+            seeded: None,
+            has_backup: false,
+            is_blind: false,
+            replacements_are_full: false,
+            down_since: BTreeMap::new(),
+            unavailable_since: None,
+            cached_pods: BTreeMap::new(),
+            ids: 0,
+        }
+    }
+
+    pub(crate) fn new_id(&mut self) -> u64 {
+        self.ids += 1;
+        self.ids
+    }
+
+    pub(crate) fn create_claim(&mut self, slot: Slot) {
+        let claim = Claim { uid: self.new_id().to_string(), created: self.now, ..Claim::default() };
+        self.volumes.entry(slot).or_insert(Volume { claim, copy: None, data: Vec::new(), node_is_dead: false });
+    }
+
+    /// What a seed Job does.
+    pub(crate) fn seed(&mut self, slot: Slot) -> Option<Seeded> {
+        let id = self.new_id();
+        let incarnation: Incarnation = format!("{id}-aaaaaa").parse().unwrap();
+        let data = Data { incarnation: incarnation.clone(), member: MemberId(id), writes: 0, is_damaged: false };
+        let volume = self.volumes.get_mut(&slot).filter(|volume| !volume.claim.deleting && !volume.node_is_dead)?;
+        volume.data.push(data);
+        volume.claim.bound = true;
+        Some(Seeded { incarnation, cluster_id: ClusterId(id), member_id: MemberId(id), revision: 0 })
+    }
+
+    pub(crate) fn found_cluster(&mut self, slot: Slot, seeded: &Seeded, minor: u32) {
+        let founder = Peer { id: seeded.member_id, learner: false, has_started: true, last_up: self.now };
+        let members = [(slot, founder)].into();
+        self.cluster = Some(Cluster { seeded: seeded.clone(), members, leader: None, acknowledged: 0, minor });
+    }
+
+    pub(crate) fn delete_pod(&mut self, slot: Slot) {
+        if let Some(process) = self.pods.get_mut(&slot) {
+            process.pod.deleted_by.get_or_insert(self.now + Duration::from_secs(30));
+        }
+    }
+
+    pub(crate) fn node_is_dead(&self, slot: Slot) -> bool {
+        self.volumes.get(&slot).is_some_and(|volume| volume.node_is_dead)
+    }
+
+    pub(crate) fn voters(&self) -> impl Iterator<Item = Slot> + Clone {
+        self.cluster.iter().flat_map(|it| &it.members).filter(|(_, peer)| !peer.learner).map(|(slot, _)| *slot)
+    }
+
+    pub(crate) fn is_up(&self, slot: Slot) -> bool {
+        let peer = self.cluster.as_ref().and_then(|cluster| cluster.members.get(&slot));
+        peer.zip(self.pods.get(&slot)).is_some_and(|(peer, it)| it.member == Some(peer.id)) && !self.node_is_dead(slot)
+    }
+
+    /// Up, and not about to stop.
+    pub(crate) fn stays_up(&self, slot: Slot) -> bool {
+        let stays = |it: &Process| it.pod.deleted_by.is_none() && it.container.as_ref() == Some(&it.engine);
+        self.is_up(slot) && self.pods.get(&slot).is_some_and(stays)
+    }
+
+    pub(crate) fn is_majority(&self, counts: impl Fn(Slot) -> bool) -> bool {
+        self.voters().filter(|slot| counts(*slot)).count() > self.voters().count() / 2
+    }
+
+    pub(crate) fn has_quorum(&self) -> bool {
+        self.is_majority(|slot| self.is_up(slot))
+    }
+
+    /// The member's data, if it is whole and its claim is not being deleted.
+    pub(crate) fn whole_data(&self, slot: Slot) -> Option<&Data> {
+        let id = self.cluster.as_ref()?.members.get(&slot)?.id;
+        let volume = self.volumes.get(&slot).filter(|volume| !volume.claim.deleting)?;
+        volume.data.iter().find(|data| data.member == id && !data.is_damaged)
+    }
+
+    /// Lets everything but the operator take one step.
+    pub(crate) fn tick(&mut self) {
+        self.now += TICK;
+        self.run_kubelets();
+        self.volumes
+            .retain(|slot, it| !it.claim.deleting || self.pods.get(slot).is_some_and(|it| it.pod.node.is_some()));
+        self.run_stateful_set();
+        let had_quorum = self.has_quorum();
+        for slot in self.pods.keys().copied().collect::<Vec<_>>() {
+            self.run_agent(slot, had_quorum);
+        }
+        self.run_raft();
+
+        let claim = self.volumes.get(&Slot::FIRST).map(|volume| volume.claim.uid.clone());
+        self.seeded.take_if(|(_, uid)| Some(&*uid) != claim.as_ref());
+        if self.seeded.is_none()
+            && self.record.as_ref().is_some_and(|it| it.cluster.is_none() && it.engine.version.patch != 99)
+        {
+            self.seeded = self.seed(Slot::FIRST).zip(claim);
+        }
+    }
+
+    fn run_stateful_set(&mut self) {
+        let Some((record, _)) = self.set.take() else { return };
+        for slot in Slot::all() {
+            if slot.0 >= record.pod_count() {
+                self.delete_pod(slot);
+            } else if !self.pods.contains_key(&slot) {
+                self.create_claim(slot);
+                let pod = Pod {
+                    uid: self.new_id().to_string(),
+                    created: self.now,
+                    changed: self.now,
+                    incarnation: record.cluster.as_ref().map(|cluster| cluster.incarnation.clone()),
+                    revision: record.revision.clone(),
+                    image: record.engine.image.clone(),
+                    agent_image: record.agent_image.clone(),
+                    ..Pod::default()
+                };
+                let has_bad_flag = record.settings.extra_flags.iter().any(|flag| flag == BAD_FLAG);
+                let (engine, activity) = (record.engine.clone(), Activity::Starting);
+                self.pods.insert(slot, Process { pod, engine, container: None, has_bad_flag, activity, member: None });
+            }
+        }
+        self.set = Some((record, true));
+    }
+
+    fn run_kubelets(&mut self) {
+        let (volumes, now) = (&mut self.volumes, self.now);
+        self.pods.retain(|slot, process| {
+            let pod = &mut process.pod;
+            match volumes.get_mut(slot) {
+                Some(volume) if volume.node_is_dead && pod.node.is_some() => {
+                    if !pod.ready && now >= pod.changed + EVICT_AFTER {
+                        pod.deleted_by.get_or_insert(now + Duration::from_secs(30));
+                    }
+                }
+                _ if pod.deleted_by.is_some() => return false,
+                Some(volume) if pod.node.is_none() && !volume.claim.deleting && !volume.node_is_dead => {
+                    (pod.node, pod.running, volume.claim.bound) = (Some(String::new()), true, true);
+                    process.container = Some(process.engine.clone());
+                }
+                _ if pod.running && process.container.as_ref() != Some(&process.engine) => {
+                    process.member = None;
+                    process.container = process.container.is_none().then(|| process.engine.clone());
+                }
+                _ => {}
+            }
+            true
+        });
+    }
+
+    pub(crate) fn run_agent(&mut self, slot: Slot, has_quorum: bool) {
+        let (Some(process), Some(volume), Some(cluster)) =
+            (self.pods.get_mut(&slot), self.volumes.get_mut(&slot), &mut self.cluster)
+        else {
+            return;
+        };
+        let Some(version) = process.container.as_ref().filter(|_| !volume.node_is_dead).map(|it| it.version) else {
+            return;
+        };
+        let incarnation = process.pod.incarnation.as_ref();
+        let is_ours = incarnation == Some(&cluster.seeded.incarnation);
+        let peer = cluster.members.get_mut(&slot).filter(|_| is_ours);
+        let data = volume.data.iter().find(|data| Some(&data.incarnation) == incarnation);
+        let crashes = process.has_bad_flag || version.patch == 99 || (is_ours && version.minor < cluster.minor);
+        let damaged = || Activity::Damaged { cause: String::new() };
+
+        let was = process.member.take();
+        process.activity = match (data, peer) {
+            // Its files vanished under it.
+            (None, Some(peer)) if was == Some(peer.id) => {
+                process.member = was;
+                damaged()
+            }
+            (None, Some(peer)) if has_quorum && peer.has_started => Activity::Lost { member: peer.id },
+            (None, Some(_)) if has_quorum && crashes => Activity::Crashing { cause: String::new() },
+            (None, Some(peer)) if has_quorum => {
+                peer.has_started = true;
+                let incarnation = cluster.seeded.incarnation.clone();
+                volume.data.push(Data { incarnation, member: peer.id, writes: 0, is_damaged: false });
+                process.member = Some(peer.id);
+                Activity::Running
+            }
+            (None, _) => Activity::Empty,
+            (Some(_), _) if crashes => Activity::Crashing { cause: String::new() },
+            (Some(data), peer)
+                if data.is_damaged || (is_ours && peer.as_ref().is_none_or(|it| it.id != data.member)) =>
+            {
+                damaged()
+            }
+            (Some(data), _) => {
+                process.member = Some(data.member);
+                Activity::Running
+            }
+        };
+    }
+
+    fn run_raft(&mut self) {
+        let has_quorum = self.has_quorum();
+        let up: Vec<Slot> = Slot::all().filter(|slot| self.is_up(*slot)).collect();
+        let Some(cluster) = &mut self.cluster else { return };
+        let votes = |slot: &Slot| has_quorum && up.contains(slot) && !cluster.members[slot].learner;
+        cluster.leader = cluster.leader.filter(votes).or(up.iter().copied().rfind(votes));
+        for (slot, process) in &mut self.pods {
+            if process.pod.ready != votes(slot) {
+                (process.pod.ready, process.pod.changed) = (votes(slot), self.now);
+            }
+        }
+        if !has_quorum {
+            return;
+        }
+        cluster.acknowledged += 1;
+        for (slot, peer) in cluster.members.iter_mut().filter(|(slot, _)| up.contains(slot)) {
+            peer.last_up = self.now;
+            let data = self.volumes.get_mut(slot).into_iter().flat_map(|volume| &mut volume.data);
+            data.filter(|data| data.member == peer.id).for_each(|data| data.writes = cluster.acknowledged);
+        }
+        if up.len() == cluster.members.len() {
+            let minors = up.iter().filter_map(|slot| Some(self.pods[slot].container.as_ref()?.version.minor));
+            cluster.minor = cluster.minor.max(minors.min().unwrap_or(0));
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Single promises of the lifecycle, on the simulation's model.
+
+use std::time::Duration;
+
+use super::{
+    simulation::{
+        Event,
+        model::{Model, engine},
+    },
+    *,
+};
+use crate::{
+    api::database_status::UpgradePhase,
+    engine::admin::Request,
+    record::{MemberId, Slot},
+};
+
+fn running(replicas: u8) -> Model {
+    let mut model = Model::new(replicas);
+    assert!(model.settle().unwrap().health.is_ready());
+    model
+}
+
+impl Model {
+    fn after(mut self, events: &[Event]) -> Self {
+        events.iter().for_each(|event| self.happen(*event).unwrap());
+        self
+    }
+
+    fn ids(&self) -> Vec<MemberId> {
+        self.cluster.iter().flat_map(|cluster| cluster.members.values()).map(|peer| peer.id).collect()
+    }
+
+    fn decide_with(&self, change: impl FnOnce(&mut World)) -> Decision {
+        let mut world = self.look(false);
+        change(&mut world);
+        decide(&self.wanted, &world, self.now)
+    }
+
+    /// What disturbs a member in the next turns, in order.
+    fn disturbances(&mut self, turns: usize) -> Vec<String> {
+        let name = |step: Step| match step {
+            Step::Ask(slot, Request::MoveLeader(_)) => Some(format!("hand over {slot}")),
+            Step::Ask(_, Request::Remove(_)) => Some("remove".into()),
+            Step::MovePod { slot, .. } => Some(format!("move {slot}")),
+            Step::DeletePod { slot, .. } => Some(format!("restart {slot}")),
+            Step::DeleteClaim { slot, .. } => Some(format!("delete claim {slot}")),
+            _ => None,
+        };
+        (0..turns).flat_map(|_| self.turn().unwrap().steps).filter_map(name).collect()
+    }
+
+    fn run_until(&mut self, phase: UpgradePhase) {
+        let has_reached = (0..100).any(|_| {
+            self.turn().unwrap();
+            self.record.iter().flat_map(|record| &record.upgrade).any(|upgrade| upgrade.phase == phase)
+        });
+        assert!(has_reached, "{phase:?}");
+    }
+}
+
+#[test]
+fn a_converged_database_takes_no_step() {
+    assert_eq!(running(3).turn().unwrap().steps, []);
+}
+
+#[test]
+fn a_new_operator_restarts_nothing_and_its_agent_comes_with_the_next_roll() {
+    let mut model = running(3);
+    model.wanted.agent_image = "newer".into();
+    assert_eq!(model.turn().unwrap().steps, []);
+    let mut model = model.after(&[Event::Configure { variant: 1, breaks: false }]);
+    model.settle().unwrap();
+    assert!(model.pods.values().all(|process| process.pod.agent_image == "newer"));
+}
+
+#[test]
+fn a_claim_without_a_record_forbids_the_bootstrap() {
+    let mut model = Model::new(3);
+    model.create_claim(Slot(2));
+    model.happen(Event::Run(20)).unwrap();
+    assert!(model.record.is_none() && model.pods.is_empty());
+}
+
+#[test]
+fn on_the_way_down_leadership_moves_first_and_the_volume_goes_last() {
+    let mut model = running(3).after(&[Event::Scale(2)]);
+    model.cluster.as_mut().unwrap().leader = Some(Slot(2));
+    assert_eq!(model.disturbances(12), ["hand over 2", "remove", "delete claim 2"]);
+}
+
+#[test]
+fn an_upgrade_moves_the_followers_and_then_the_leader() {
+    let mut model = running(3).after(&[Event::Upgrade(1)]);
+    assert_eq!(model.disturbances(40), ["move 2", "move 1", "hand over 0", "restart 0"]);
+    assert_eq!(model.record.unwrap().upgrade.unwrap().phase, UpgradePhase::Completed);
+}
+
+#[test]
+fn an_unhealthy_cluster_waits_in_validating() {
+    let mut model = running(3).after(&[Event::NodeDies(1), Event::Upgrade(1)]);
+    assert_eq!(model.disturbances(20), [""; 0]);
+    assert_eq!(model.record.unwrap().upgrade.unwrap().phase, UpgradePhase::Validating);
+}
+
+#[test]
+fn a_rollback_stands_until_the_spec_changes() {
+    let mut model = running(3).after(&[Event::Upgrade(3)]);
+    model.run_until(UpgradePhase::RolledBack);
+    assert_eq!(model.settle().unwrap().health.reason, "UpgradeRolledBack");
+    assert_eq!(model.disturbances(20), [""; 0]);
+    model.after(&[Event::Upgrade(2)]).run_until(UpgradePhase::Completed);
+}
+
+#[test]
+fn past_the_point_of_no_return_only_another_release_of_the_new_series_helps() {
+    let mut model = running(1).after(&[Event::Upgrade(3)]);
+    model.settle().unwrap();
+    model.wanted.engine = Ok(engine("3.4.23"));
+    model.settle().unwrap();
+    assert_eq!(model.record.as_ref().unwrap().engine, engine("3.5.99"));
+    model.after(&[Event::Upgrade(2)]).run_until(UpgradePhase::Completed);
+}
+
+#[test]
+fn a_failed_backup_or_differing_hashes_stop_an_upgrade() {
+    let mut model = running(3).after(&[Event::Upgrade(1)]);
+    model.run_until(UpgradePhase::BackingUp);
+    let failed =
+        model.decide_with(|world| world.upgrade_backup = Some(Work::Failed { since: model.now, cause: "full".into() }));
+    assert_eq!(failed.health.reason, "UpgradeBackupFailed");
+    model.run_until(UpgradePhase::Verifying);
+    assert_eq!(model.decide_with(|world| world.hashes_agree = Some(false)).health.reason, "HashesDiffer");
+}
+
+#[test]
+fn a_rollout_spares_healthy_members_while_another_is_down() {
+    let mut model =
+        running(3).after(&[Event::NodeDies(1), Event::Tick, Event::Configure { variant: 1, breaks: false }]);
+    assert_eq!(model.disturbances(20), ["restart 1"]);
+}
+
+#[test]
+fn a_member_that_a_change_broke_is_kept_and_then_repaired() {
+    let model = running(3);
+    let ids = model.ids();
+    let mut model = model.after(&[Event::Configure { variant: 0, breaks: true }]);
+    assert_eq!(model.settle().unwrap().health.reason, "ChangeFailed");
+    let mut model = model.after(&[Event::Configure { variant: 0, breaks: false }]);
+    assert!(model.settle().unwrap().health.is_ready());
+    assert_eq!(model.ids(), ids);
+}
+
+#[test]
+fn a_damaged_member_is_replaced_also_during_a_rollout() {
+    let mut model = running(3).after(&[Event::Configure { variant: 0, breaks: false }, Event::Corrupt(0)]);
+    assert!(model.settle().unwrap().health.is_ready());
+}
+
+#[test]
+fn members_that_only_the_operator_cannot_reach_are_not_replaced() {
+    let model = running(3);
+    let ids = model.ids();
+    let mut model = model.after(&[Event::Blind(true)]);
+    let verdict = model.settle().unwrap();
+    assert_eq!((verdict.phase, verdict.health.reason), (Phase::Degraded, UNREACHABLE));
+
+    let model = model.after(&[Event::Blind(false), Event::Run(2)]);
+    let one_unheard = model.decide_with(|world| {
+        world.pods.entry(Slot(1)).and_modify(|pod| (pod.engine, pod.agent) = (None, None));
+        world.down_since.insert(Slot(1), Time::default());
+    });
+    assert_eq!((one_unheard.steps, model.ids()), (Vec::new(), ids));
+}
+
+#[test]
+fn without_a_quorum_nothing_is_touched() {
+    let mut model = running(3).after(&[Event::NodeDies(1), Event::Wipe(2), Event::Evict(2), Event::Tick, Event::Tick]);
+    model.now += Duration::from_secs(86_400);
+    assert_eq!(model.disturbances(20), [""; 0]);
+    assert_eq!(model.turn().unwrap().phase, Phase::QuorumLost);
+}
+
+#[test]
+fn a_replacement_waits_for_its_place() {
+    let mut model = running(3).after(&[Event::Wipe(1)]);
+    model.replacements_are_full = true;
+    assert_eq!(model.settle().unwrap().health.reason, "ReplacementQueued");
+    model.replacements_are_full = false;
+    assert!(model.settle().unwrap().health.is_ready());
+    assert!(!is_replacing(model.record.as_ref().unwrap(), model.now));
+}
+
+#[test]
+fn a_lone_member_whose_files_vanished_is_left_running() {
+    let mut model = running(1).after(&[Event::Wipe(0), Event::Configure { variant: 0, breaks: false }]);
+    assert_eq!(model.disturbances(10), [""; 0]);
+    assert_eq!(model.turn().unwrap().health.reason, "DataAtRisk");
+}
+
+#[test]
+fn fragmented_members_are_defragmented_with_the_leader_last() {
+    let model = running(3);
+    let next = |fragmented: &[u8]| {
+        let decision = model.decide_with(|world| {
+            for slot in fragmented {
+                let pod = world.pods.get_mut(&Slot(*slot)).unwrap();
+                pod.drained = Some(Time::default());
+                pod.engine.as_mut().unwrap().size = 200 << 20;
+            }
+        });
+        decision
+            .steps
+            .into_iter()
+            .find_map(|step| if let Step::Ask(slot, request) = step { Some((slot.0, request)) } else { None })
+    };
+    assert_eq!(next(&[0, 1]), Some((1, Request::Defragment)));
+    assert!(matches!(next(&[0]), Some((0, Request::MoveLeader(_)))));
+    assert_eq!(next(&[]), None);
+}
+
+#[test]
+fn a_pause_changes_nothing_and_still_reports() {
+    let mut model = running(3).after(&[Event::Wipe(1), Event::Upgrade(1)]);
+    model.wanted.paused = true;
+    let decision = model.turn().unwrap();
+    assert_eq!((decision.steps, decision.phase, decision.health.reason), (Vec::new(), Phase::Degraded, "Paused"));
+}

@@ -1,0 +1,86 @@
+use std::time::Duration;
+
+use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
+use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
+
+use super::*;
+
+async fn is_let_in(site: &Site, tls: TlsOptions) -> bool {
+    let read = async { site.database(NAME).await.connect(tls).await?.get("key", None).await };
+    tokio::time::timeout(Duration::from_secs(10), read).await.is_ok_and(|read| read.is_ok())
+}
+
+async fn credentials(site: &Site, ca: &[u8], secret: &str, stem: &str) -> TlsOptions {
+    let (certificate, key) =
+        (site.secret(secret, &format!("{stem}.crt")).await, site.secret(secret, &format!("{stem}.key")).await);
+    let tls = TlsOptions::new().domain_name("db-client").ca_certificate(Certificate::from_pem(ca));
+    tls.identity(Identity::from_pem(certificate, key))
+}
+
+#[tokio::test]
+async fn the_cas_rotate_with_no_outage_and_the_old_client_is_shut_out() {
+    let site = Site::new().await;
+    let writer = site.start(json!({"tls": {"rotationGrace": "1s"}})).await;
+    let old_ca = site.secret("db-client-tls", "ca.crt").await;
+    let old = Identity::from_pem(
+        site.secret("db-client-tls", "tls.crt").await,
+        site.secret("db-client-tls", "tls.key").await,
+    );
+
+    site.change(json!({"tls": {"rotatedAt": "now"}})).await;
+    site.wait_condition(KIND, NAME, "RotatingCA", "True").await;
+    site.within(300).wait(KIND, NAME, "the rotation to end", |it| !it.is("RotatingCA") && it.is("Ready")).await;
+    note_pause(&writer, "a rotation of the CAs").await;
+
+    let new_ca = String::from_utf8(site.secret("db-client-tls", "ca.crt").await).unwrap();
+    assert!(new_ca.matches("BEGIN").count() == 1 && new_ca.as_bytes() != old_ca);
+    let new = site.database(NAME).await.tls().await;
+    assert!(is_let_in(&site, new.clone()).await);
+    assert!(!is_let_in(&site, new.identity(old)).await);
+    writer.verify().await;
+}
+
+#[tokio::test]
+async fn a_brought_ca_signs_and_renews_and_each_certificate_has_one_role() {
+    let site = Site::new().await;
+    site.declare(json!({"replicas": 1, "tls": {"caSecret": "own", "extraNames": ["DB.example.com"], "certificateLifetime": "1m"}})).await;
+    assert!(site.stalled("InvalidCA").await.contains("Secret own"));
+    let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::default());
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let ca = params.self_signed(&key).unwrap().pem();
+    let data = json!({"tls.crt": ca, "tls.key": key.serialize_pem()});
+    site.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "own"}, "stringData": data})).await;
+    site.ready().await;
+    let pod = site.get("Pod", "db-0").await;
+
+    let client = credentials(&site, ca.as_bytes(), "db-client-tls", "tls").await;
+    assert!(is_let_in(&site, client.domain_name("db.example.com")).await);
+    let peer = format!("peer-{}", pod["metadata"]["labels"]["db.novacraft.com/incarnation"].text());
+    for stem in ["server", &peer] {
+        assert!(!is_let_in(&site, credentials(&site, ca.as_bytes(), "db-member-tls", stem).await).await, "{stem}");
+    }
+
+    // The peer port takes the peers' certificate, and not a client's.
+    let (peer_ca, host) =
+        (site.secret("db-member-tls", "peer-ca.crt").await, format!("db-0.db-peers.{}.svc", site.name()));
+    let address = format!("https://{}", site.tunnel("db-0.db-peers", 2380).await);
+    for (secret, stem, is_peer) in [("db-member-tls", peer.as_str(), true), ("db-client-tls", "tls", false)] {
+        let options =
+            ConnectOptions::new().with_tls(credentials(&site, &peer_ca, secret, stem).await.domain_name(&host));
+        let status = async {
+            Client::connect([&address], Some(options.with_timeout(Duration::from_secs(10)))).await?.status().await
+        };
+        let refusal = status.await.err().map(|error| format!("{error:?}")).unwrap_or_default();
+        assert_eq!(refusal.contains("AlertReceived") || refusal.contains("fatal alert"), !is_peer, "{stem}: {refusal}");
+    }
+
+    // Two renewals on, the first certificates have run out.
+    for _ in 0..2 {
+        let old = site.get("Secret", "db-member-tls").await;
+        site.wait("Secret", "db-member-tls", "a renewal", |new| new["data"]["server.crt"] != old["data"]["server.crt"])
+            .await;
+    }
+    assert!(is_let_in(&site, site.database(NAME).await.tls().await).await);
+    let later = site.get("Pod", "db-0").await;
+    assert_eq!((later.uid(), &later["status"]["containerStatuses"][0]["restartCount"]), (pod.uid(), &json!(0)));
+}

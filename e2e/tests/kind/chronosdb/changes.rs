@@ -1,0 +1,71 @@
+use super::*;
+
+#[tokio::test]
+async fn changes_roll_out_and_a_bad_one_stops_at_one_member() {
+    let site = Site::new().await;
+    let writer = site.start(json!({})).await;
+    let (ids, first) = (member_ids(&site.ready().await), site.pods().await);
+
+    site.change(json!({"engine": {"extraFlags": ["--no-such-flag=$(HOME)"]}})).await;
+    let is_told =
+        |status: &Value| status["members"].items().iter().any(|it| it["message"].text().contains("no-such-flag"));
+    site.until("the cause to show", is_told).await;
+    site.change(json!({"engine": {"extraFlags": null}})).await;
+    site.ready().await;
+    let second = site.pods().await;
+    assert_eq!(second.iter().filter(|(name, uid)| first[*name] != **uid).count(), 1);
+
+    let labels = json!({"team": "a", "db.novacraft.com/component": "other"});
+    site.change(json!({"paused": true, "podLabels": labels, "restartedAt": "now"})).await;
+    site.stalled("Paused").await;
+    assert_eq!(site.pods().await, second);
+    site.change(json!({"paused": false})).await;
+    site.ready().await;
+    note_pause(&writer, "a rolling restart").await;
+    assert_eq!(site.list("Pod", &format!("{MEMBERS},team=a")).await.len(), 3);
+
+    site.change(json!({"hibernated": true})).await;
+    assert_eq!(site.ready().await["phase"], "Hibernated");
+    assert_eq!(site.pods().await.len(), 0);
+    site.change(json!({"hibernated": false})).await;
+    assert_eq!(member_ids(&site.ready().await), ids);
+    writer.verify().await;
+}
+
+#[tokio::test]
+async fn a_full_database_is_repaired_where_compaction_can_and_otherwise_explained() {
+    let site = Site::new().await;
+    site.declare(json!({"replicas": 1, "engine": {"quota": "16Mi"}})).await;
+    site.ready().await;
+    let mut client = site.database(NAME).await.client().await;
+    let mut fill = async |key: fn(u32) -> String| {
+        for number in 0..400 {
+            if let Err(error) = client.put(key(number), vec![7; 256 << 10], None).await {
+                return assert!(error.to_string().contains("database space exceeded"), "{error}");
+            }
+        }
+        panic!("the quota was never hit");
+    };
+    let recovered = async |times: usize| {
+        let count = async || site.reasons().await.iter().filter(|reason| *reason == "SpaceRecovered").count();
+        e2e::eventually("the alarm to be lifted", 180, async || (count().await == times).then_some(())).await;
+    };
+
+    fill(|_| "history".into()).await;
+    recovered(1).await;
+
+    fill(|number| format!("live/{number}")).await;
+    assert!(site.stalled("OutOfSpace").await.contains("delete keys, or raise engine.quota"));
+    client.delete("live/", Some(etcd_client::DeleteOptions::new().with_prefix())).await.unwrap();
+    recovered(2).await;
+    client.put("after", "", None).await.unwrap();
+    assert_eq!(client.get("history", None).await.unwrap().kvs()[0].value().len(), 256 << 10);
+
+    // The test cluster's volumes cannot grow.
+    let pods = site.pods().await;
+    site.change(json!({"storage": {"size": "200Gi"}})).await;
+    assert!(site.stalled("VolumeNotExpandable").await.contains("data-db-0 cannot grow to 200Gi"));
+    let size = |set: &Value| set["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"].clone();
+    site.wait("StatefulSet", NAME, "the new size for new members", |set| size(set) == "200Gi").await;
+    assert_eq!(site.pods().await, pods);
+}

@@ -1,0 +1,50 @@
+use super::*;
+
+#[tokio::test]
+async fn a_member_whose_volume_is_wiped_corrupted_or_deleted_rejoins_empty() {
+    let site = Site::new().await;
+    let writer = site.start(json!({"healing": {"replaceAfter": "Never"}})).await;
+
+    // The first member is the one that a naive operator would start as a new cluster.
+    let status = site.ready().await;
+    site.on_volume("db-0", "rm -rf \"$PWD\"").await;
+    site.kill_containers("db-0").await;
+    let status = site.replaced(&status, "db-0").await;
+
+    // It is stopped first, or it would write its own good pages over the bad ones.
+    site.signal_engine("db-1", "STOP").await;
+    site.on_volume("db-1", "dd if=/dev/urandom of=member/snap/db bs=64k count=4 conv=notrunc").await;
+    site.signal_engine("db-1", "KILL").await;
+    let status = site.replaced(&status, "db-1").await;
+
+    site.delete("PersistentVolumeClaim", "data-db-2").await;
+    let healed = site.replaced(&status, "db-2").await;
+
+    assert_eq!(healed["clusterId"], status["clusterId"]);
+    assert_eq!(site.reasons().await.iter().filter(|reason| *reason == "MemberReplaced").count(), 3);
+    writer.verify().await;
+}
+
+#[tokio::test]
+async fn a_lost_quorum_is_shown_and_waited_out() {
+    let site = Site::new().await;
+    let writer = site.start(json!({"healing": {"replaceAfter": "40s"}})).await;
+    let (before, pods) = (site.ready().await, site.pods().await);
+    let frozen = followers(&before);
+    let signal = async |signal: &str| {
+        for member in &frozen {
+            site.signal_engine(member, signal).await;
+        }
+    };
+
+    signal("STOP").await;
+    let message = site.stalled("QuorumLost").await;
+    assert!(frozen.iter().all(|member| message.contains(member)) && message.contains("ChronosDBRestore"), "{message}");
+    let lost = site.get(KIND, NAME).await;
+    assert!(lost["status"]["phase"] == "QuorumLost" && !lost.is("Available") && lost["status"]["leader"].is_null());
+
+    signal("CONT").await;
+    assert_eq!(member_ids(&site.ready().await), member_ids(&before));
+    assert_eq!(site.pods().await, pods);
+    writer.verify().await;
+}

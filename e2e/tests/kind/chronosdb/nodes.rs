@@ -1,0 +1,29 @@
+use super::*;
+
+#[tokio::test]
+async fn a_drain_keeps_the_quorum_and_a_dead_nodes_member_is_replaced() {
+    let site = Site::restricted(kind::exclusive_namespace(&[Operator::ChronosDb]).await).await;
+    let writer = site.start(json!({})).await;
+    let status = site.ready().await;
+    let on = |node: &str| {
+        status["members"].items().iter().find(|it| it["node"] == node).expect("members are spread")["name"].text()
+    };
+    let [first, second] = &site.workers().await[..] else { panic!("two workers are needed") };
+
+    let drained = site.drain_node(first).await;
+    note_pause(&writer, "a drain").await;
+    site.wait("PodDisruptionBudget", "db-members", "no room", |it| it["status"]["disruptionsAllowed"] == 0).await;
+    let eviction =
+        ["drain", second, "--dry-run=server", "--delete-emptydir-data", "--timeout=3s", "--pod-selector", MEMBERS];
+    let refusal = site.try_kubectl(&eviction).await.unwrap_err();
+    assert!(refusal.contains("disruption budget"), "{refusal}");
+    site.until("the member to be missed", |status| status["phase"] == "Degraded").await;
+    drop(drained);
+    assert_eq!(member_ids(&site.ready().await), member_ids(&status));
+
+    site.change(json!({"healing": {"replaceAfter": "5s"}})).await;
+    let _frozen = site.freeze_node(second).await;
+    let healed = Site(site.within(300)).replaced(&status, on(second)).await;
+    assert!(healed["members"].items().iter().all(|member| member["node"] != *second));
+    writer.verify().await;
+}

@@ -1,0 +1,65 @@
+use super::*;
+
+fn versions(status: &Value) -> Vec<&str> {
+    status["members"].items().iter().map(|member| member["version"].text()).collect()
+}
+
+#[tokio::test]
+async fn an_upgrade_passes_through_its_phases_and_loses_no_write() {
+    let [oldest, middle, newest] = &kind::etcd_versions()[..] else { panic!("three engines are needed") };
+    let site = Site::new().await;
+    let writer = site.start(json!({"version": oldest, "upgrade": {"backupFirst": false}})).await;
+
+    site.change(json!({"version": "3.6.1"})).await;
+    assert!(site.stalled("UpgradeRefused").await.contains("upgrade to a 3.5 release first"));
+    assert!(site.get(KIND, NAME).await.is("Available"));
+
+    for version in [middle, newest] {
+        site.change(json!({"version": format!("v{version}")})).await;
+        let status = site.ready().await;
+        note_pause(&writer, &format!("the upgrade to {version}")).await;
+        assert_eq!(
+            (status["upgrade"]["phase"].text(), status["currentVersion"].text()),
+            ("Completed", version.as_str())
+        );
+        assert_eq!(versions(&status), [version; 3]);
+    }
+    let reasons = site.reasons().await;
+    for phase in ["Validating", "Canary", "Rolling", "Verifying", "Completed"] {
+        assert_eq!(
+            reasons.iter().filter(|reason| **reason == format!("Upgrade{phase}")).count(),
+            2,
+            "{phase}: {reasons:?}"
+        );
+    }
+
+    site.change(json!({"version": oldest})).await;
+    assert!(site.stalled("UpgradeRefused").await.contains("cannot go back"));
+    writer.verify().await;
+}
+
+#[tokio::test]
+async fn a_missing_or_crashing_image_is_rolled_back() {
+    let version = &kind::etcd_versions()[1];
+    let site = Site::new().await;
+    let writer =
+        site.start(json!({"version": version, "upgrade": {"backupFirst": false, "memberTimeout": "15s"}})).await;
+    let ids = member_ids(&site.ready().await);
+
+    for (release, cause) in [("missing", "was not found"), ("crashing", "etcd keeps failing")] {
+        site.change(json!({"version": release})).await;
+        let message = site.stalled("UpgradeRolledBack").await;
+        note_pause(&writer, &format!("the rollback from a {release} image")).await;
+        assert!(message.contains(cause), "{message}");
+        let status = site.until("RolledBack", |status| status["upgrade"]["phase"] == "RolledBack").await;
+        assert_eq!((versions(&status), member_ids(&status)), (vec![version.as_str(); 3], ids.clone()));
+    }
+
+    // The user takes a good upgrade back midway.
+    site.change(json!({"version": kind::etcd_versions()[2], "upgrade": {"memberTimeout": "5m"}})).await;
+    site.until("Rolling", |status| status["upgrade"]["phase"] == "Rolling").await;
+    site.change(json!({"version": version})).await;
+    let status = site.ready().await;
+    assert_eq!((status["upgrade"]["phase"].text(), versions(&status)), ("RolledBack", vec![version.as_str(); 3]));
+    writer.verify().await;
+}
