@@ -86,6 +86,9 @@ bench: ## Measure release builds beside their peers; `make bench ARGS=--help` li
 	cargo build --workspace --release --bin webapp-operator --bin podset-operator --bin bench
 	E2E_PROFILE=release $(dir $(built))release/bench $(ARGS)
 
+chaos: build cluster ## Write to a database on kind under random faults; `make chaos ARGS=--help` lists the options
+	@RUST_BACKTRACE=0 $(built)/chaos $(ARGS)
+
 kind-deploy: build cluster ## Run the operators as they are now on kind, watching NAMESPACE
 	@for operator in $(operators); do $(scripts)/kind-deploy $(built)/$$operator $(or $(NAMESPACE),default); done
 

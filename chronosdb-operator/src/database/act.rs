@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{
     Databases, children, objects,
     observe::ROTATION_ANNOTATION,
-    plan::{Action, Kept},
+    plan::{Action, Chains, Kept},
     pod,
 };
 use crate::{
@@ -69,25 +69,37 @@ struct Actor<'a> {
 }
 
 impl Databases {
-    pub(super) async fn act(&self, database: &ChronosDB, action: Action, context: &Context<'_>) -> Result<(), Failure> {
+    pub(super) async fn act(&self, database: &ChronosDB, chains: Chains, context: &Context<'_>) -> Result<(), Failure> {
         let actor = Actor { databases: self, database, names: Names(Key::of(database)), context };
-        match action {
-            Action::Lifecycle(step) => actor.take(step).await,
-            Action::Upkeep(step) => self.sources.keep_up(&actor.names, step, context).await,
-            Action::Certificates { order, over } => actor.write_certificates(order, over).await,
-            Action::SetOwner { of, meta } => {
-                let cache = match of {
-                    Kept::Record => &self.records.0,
-                    Kept::Authorities => &self.secrets,
-                };
-                patch(cache, &meta.key, &meta.uid, json!({"metadata": {"ownerReferences": actor.owners(&meta).await?}}))
-                    .await
-            }
+        let mut outcome = Ok(());
+        for chain in chains.0 {
+            outcome = outcome.and(actor.follow(chain).await);
         }
+        outcome
     }
 }
 
 impl Actor<'_> {
+    async fn follow(&self, chain: Vec<Action>) -> Result<(), Failure> {
+        let Databases { records, secrets, sources, .. } = self.databases;
+        for action in chain {
+            match action {
+                Action::Lifecycle(step) => self.take(step).await?,
+                Action::Upkeep(step) => sources.keep_up(&self.names, step, self.context).await?,
+                Action::Certificates { order, over } => self.write_certificates(order, over).await?,
+                Action::SetOwner { of, meta } => {
+                    let cache = match of {
+                        Kept::Record => &records.0,
+                        Kept::Authorities => secrets,
+                    };
+                    let change = json!({"metadata": {"ownerReferences": self.owners(&meta).await?}});
+                    patch(cache, &meta.key, &meta.uid, change).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     async fn take(&self, step: Step) -> Result<(), Failure> {
         let (Databases { records, claims, pods, sets, jobs, backups, .. }, names) = (self.databases, &self.names);
         let now = Utc::now().to_rfc3339();

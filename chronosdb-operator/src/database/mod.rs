@@ -95,7 +95,7 @@ pub fn add(operator: &mut Operator, config: Config, sources: &Sources) -> Arc<Da
 impl Controller for DatabaseController {
     type Resource = ChronosDB;
     type Observed = Observed;
-    type Step = plan::Action;
+    type Step = plan::Chains;
     type Status = DatabaseStatus;
 
     const NAME: &'static str = "chronosdb";
@@ -114,12 +114,12 @@ impl Controller for DatabaseController {
         Ok(observed)
     }
 
-    fn plan(&self, database: &ChronosDB, observed: &Observed, now: Time) -> Plan<plan::Action, DatabaseStatus> {
+    fn plan(&self, database: &ChronosDB, observed: &Observed, now: Time) -> Plan<plan::Chains, DatabaseStatus> {
         plan::plan(&self.0.config, database, observed, now)
     }
 
-    async fn act(&self, database: &ChronosDB, action: plan::Action, context: &Context<'_>) -> Result<(), Failure> {
-        self.0.act(database, action, context).await
+    async fn act(&self, database: &ChronosDB, chains: plan::Chains, context: &Context<'_>) -> Result<(), Failure> {
+        self.0.act(database, chains, context).await
     }
 
     fn forget(&self, database: &Key) {

@@ -30,6 +30,7 @@ pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<Str
         return Ok(None);
     }
     let created = object.meta.created;
+    let moved = moment(MOVED_ANNOTATION).unwrap_or(created);
     let deadline = found.metadata.deletion_timestamp.as_ref().map(time_of);
     let pod = Pod {
         uid: object.meta.uid.to_string(),
@@ -39,7 +40,8 @@ pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<Str
         node: state.node.map(Into::into),
         running: state.phase == Phase::Running,
         ready: state.ready,
-        changed: [state.ready_changed, moment(MOVED_ANNOTATION)].into_iter().flatten().fold(created, Time::max),
+        moved,
+        changed: state.ready_changed.map_or(moved, |flipped| flipped.max(moved)),
         trouble: state.trouble.map(|trouble| *trouble),
         incarnation: label(INCARNATION_LABEL).parse().ok(),
         revision: label(REVISION_LABEL),

@@ -26,6 +26,11 @@ use crate::{
 const LOOK_EVERY: Duration = Duration::from_secs(10);
 const DEFAULT_QUOTA_LIMIT: u64 = 2 << 30;
 
+/// Each chain stops at its first failure, and the others go on: a stuck learner must not hold up backups, nor a
+/// refused Secret the healing.
+#[derive(Debug)]
+pub(super) struct Chains(pub(super) Vec<Vec<Action>>);
+
 #[derive(Debug)]
 pub(super) enum Action {
     Lifecycle(Step),
@@ -53,12 +58,12 @@ pub(super) fn plan(
     database: &ChronosDB,
     observed: &Observed,
     now: Time,
-) -> Plan<Action, DatabaseStatus> {
+) -> Plan<Chains, DatabaseStatus> {
     let world = &observed.world;
-    let wanted = wanted(config, database, world.newer_copy.as_ref().or(world.record.as_ref()));
+    let wanted = wanted(config, database, world);
     let decision = lifecycle::decide(&wanted, world, now);
     let view = View::new(&wanted, world, now).filter(|view| view.record.owner == wanted.uid);
-    let mut certificates = view.map(|view| certificates(config, database, observed, &view)).unwrap_or_default();
+    let certificates = view.map(|view| certificates(config, database, observed, &view)).unwrap_or_default();
 
     let health = certificates.problem.as_ref().filter(|_| !decision.health.is_stalled());
     let health = health.map_or(decision.health.clone(), |problem| Health::stalled("InvalidCA", problem));
@@ -68,35 +73,31 @@ pub(super) fn plan(
     plan.gauges = metrics::gauges(database, view.as_ref(), &plan.status, &decision, &certificates);
     plan.wake_within(decision.wake.unwrap_or(LOOK_EVERY));
     let upkeep = report_backups(&mut plan, database, observed, now);
-    if wanted.paused {
-        return plan;
-    }
-
-    if let Some(view) = &view {
-        plan.children = children::render(config, database, observed, view).map(|mut children| {
-            children.extend(seed_job(config, database, world).map(|job| Child::new(&job).once()));
-            children.extend(upkeep.children);
-            children
-        });
-        plan.steps.extend(certificates.order.take().map(|order| {
-            let over = if matches!(order.target, pki::Target::Leaves { .. }) {
-                &observed.leaves
-            } else {
-                &observed.authorities
-            };
+    let mut chains: Vec<Vec<Action>> = vec![decision.steps.into_iter().map(Action::Lifecycle).collect()];
+    chains.extend(view.map(|_| ownership(&wanted, observed).collect()));
+    if !wanted.paused {
+        plan.children =
+            view.and_then(|view| children::render(config, database, observed, &view)).map(|mut children| {
+                children.extend(seed_job(config, database, world).map(|job| Child::new(&job).once()));
+                children.extend(upkeep.children);
+                children
+            });
+        let order = certificates.order.map(|order| {
+            let is_for_leaves = matches!(order.target, pki::Target::Leaves { .. });
+            let over = if is_for_leaves { &observed.leaves } else { &observed.authorities };
             Action::Certificates { order, over: over.as_ref().map(|secret| secret.meta.clone()) }
-        }));
-        plan.steps.extend(ownership(&wanted, observed));
+        });
+        chains.insert(0, order.into_iter().collect());
+        chains.push(upkeep.steps.into_iter().map(Action::Upkeep).collect());
     }
-    plan.steps.extend(decision.steps.into_iter().map(Action::Lifecycle));
-    // Last, since a step that fails stops those after it.
-    plan.steps.extend(upkeep.steps.into_iter().map(Action::Upkeep));
+    chains.retain(|chain| !chain.is_empty());
+    plan.steps.extend((!chains.is_empty()).then_some(Chains(chains)));
     plan
 }
 
 /// Adds what there is to say of the backups, and returns what there is to do for them.
 fn report_backups(
-    plan: &mut Plan<Action, DatabaseStatus>,
+    plan: &mut Plan<Chains, DatabaseStatus>,
     database: &ChronosDB,
     observed: &Observed,
     now: Time,
@@ -114,13 +115,15 @@ fn report_backups(
     upkeep
 }
 
-fn wanted(config: &Config, database: &ChronosDB, record: Option<&Record>) -> Wanted {
+fn wanted(config: &Config, database: &ChronosDB, world: &World) -> Wanted {
     let spec = &database.spec;
-    let record = record.filter(|record| record.cluster.is_some());
+    let record = world.newer_copy.as_ref().or(world.record.as_ref()).filter(|record| record.cluster.is_some());
     let upgrading =
         record.and_then(Record::active_upgrade).into_iter().flat_map(|upgrade| [&upgrade.to, &upgrade.from]);
     let pinned = upgrading.chain(record.map(|record| &record.engine));
-    let default_quota = (spec.storage.size.bytes() / 4).min(DEFAULT_QUOTA_LIMIT);
+    // A volume that has not grown to the size must still hold the quota.
+    let capacities = world.claims.values().filter(|claim| claim.bound).map(|claim| claim.capacity);
+    let default_quota = (capacities.fold(spec.storage.size.bytes(), u64::min) / 4).min(DEFAULT_QUOTA_LIMIT);
     Wanted {
         names: Names(Key::of(database)),
         uid: database.uid().unwrap_or_default(),
@@ -186,7 +189,8 @@ fn ownership(wanted: &Wanted, observed: &Observed) -> impl Iterator<Item = Actio
     let authorities = observed.authorities.as_ref().map(|secret| (Kept::Authorities, &secret.meta));
     let kept = observed.record_meta.as_ref().map(|meta| (Kept::Record, meta)).into_iter().chain(authorities);
     let owner = wanted.owns_volumes.then_some(wanted.uid.as_str());
-    kept.filter(move |(_, meta)| super::objects::database_owner(meta) != owner)
+    let may_change = !wanted.paused || owner.is_none();
+    kept.filter(move |(_, meta)| may_change && super::objects::database_owner(meta) != owner)
         .map(|(of, meta)| Action::SetOwner { of, meta: meta.clone() })
 }
 

@@ -18,8 +18,10 @@ use crate::{
 /// Whether the database serves, whatever else is going on.
 pub(super) const AVAILABLE: &str = "Available";
 const EVEN_SIZE: &str = "EvenSize";
+const DELETES_DATA: &str = "DeletesData";
 const ROTATING: &str = "RotatingCA";
-pub(super) const CONDITIONS: &[&str] = &[AVAILABLE, EVEN_SIZE, ROTATING, BACKUP_FAILING, BACKUPS_AT_RISK, ARCHIVING];
+pub(super) const CONDITIONS: &[&str] =
+    &[AVAILABLE, EVEN_SIZE, DELETES_DATA, ROTATING, BACKUP_FAILING, BACKUPS_AT_RISK, ARCHIVING];
 
 pub(super) fn status(config: &Config, database: &ChronosDB, view: Option<&View<'_>>, phase: Phase) -> DatabaseStatus {
     let names = Names(Key::of(database));
@@ -95,6 +97,9 @@ pub(super) fn conditions(
         let (size, fewer) = (wanted.replicas, wanted.replicas - 1);
         let message = format!("{size} members survive no more failures than {fewer}; choose an odd number");
         conditions.push(Condition::new(EVEN_SIZE, true, EVEN_SIZE, message));
+    }
+    if view.is_some_and(|view| view.world.claims.values().any(|claim| claim.owner.is_some())) {
+        conditions.push(Condition::new(DELETES_DATA, true, DELETES_DATA, "the volumes are deleted with this resource"));
     }
     conditions.extend(certificates.rotation.as_ref().map(|waiting| Condition::new(ROTATING, true, ROTATING, waiting)));
     conditions

@@ -18,7 +18,10 @@ fn database(spec: Value) -> ChronosDB {
 /// The children once the first volume has been seeded.
 fn children(config: &Config, spec: Value) -> Vec<Value> {
     let (database, now) = (database(spec), Time::default());
-    let first = plan(config, &database, &Observed::default(), now).steps.pop();
+    let first = plan(config, &database, &Observed::default(), now)
+        .steps
+        .pop()
+        .and_then(|chains| chains.0.into_iter().flatten().next());
     let Some(super::plan::Action::Lifecycle(Step::Begin(mut record))) = first else { panic!("{first:?}") };
     let seeded = Seeded {
         incarnation: "1-abcdef".parse().unwrap(),

@@ -29,12 +29,13 @@ pub use world::*;
 use crate::api::database_status::Phase;
 
 /// These need no quorum. The first that has something to say decides.
-const ALWAYS: [fn(&View<'_>) -> Option<Decision>; 8] = [
+const ALWAYS: [fn(&View<'_>) -> Option<Decision>; 9] = [
     start::adopt_data,
     start::yield_to_restore,
     rollout::adopt_settings,
     start::seed,
     start::stop_or_start,
+    quorum::mind_corruption,
     upgrade::turn_back,
     rollout::repair,
     quorum::mind_strangers,
@@ -63,7 +64,15 @@ pub fn decide(wanted: &Wanted, world: &World, now: Time) -> Decision {
     if wanted.paused {
         let message = format!("spec.paused is set, so nothing is changed; {}", decision.health.message);
         let health = if decision.health.is_ready() { Health::ready } else { Health::stalled };
-        decision = Decision::new(decision.phase, health("Paused", message));
+        // A user who has asked to keep the volumes must not lose them to a pause.
+        let keeps_volume = |step: &Step| match step {
+            Step::Mirror { slot, .. } => {
+                !wanted.owns_volumes && world.claims.get(slot).is_some_and(|it| it.owner.is_some())
+            }
+            _ => false,
+        };
+        let steps = decision.steps.into_iter().filter(keeps_volume).collect();
+        decision = Decision { steps, ..Decision::new(decision.phase, health("Paused", message)) };
     }
     decision
 }
@@ -81,7 +90,14 @@ fn next(view: &View<'_>) -> Decision {
         waiting.get_or_insert(decision);
     }
     waiting.unwrap_or_else(|| {
-        let message = format!("{0} of {0} members are healthy", quorate.voters().count());
-        Decision::new(Phase::Running, Health::ready("Healthy", message))
+        let (members, wanted) = (quorate.members().count(), view.wanted.replicas);
+        if quorate.is_whole() {
+            Decision::new(
+                Phase::Running,
+                Health::ready("Healthy", format!("{members} of {wanted} members are healthy")),
+            )
+        } else {
+            Decision::busy(view.phase_or(Phase::Scaling), "Scaling", "waiting for the StatefulSet").watchful()
+        }
     })
 }

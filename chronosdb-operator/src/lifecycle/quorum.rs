@@ -19,10 +19,6 @@ pub(super) fn report_absence(view: &View<'_>) -> Decision {
     let answers = voters.iter().any(|slot| view.report(*slot).is_some());
     let ready = voters.iter().filter(|slot| view.pod(**slot).is_some_and(|pod| pod.ready && !view.is_leaving(**slot)));
 
-    if voters.iter().any(|slot| view.report(*slot).is_some_and(|report| report.corrupt)) {
-        let message = "etcd has raised its CORRUPT alarm and serves nothing; restore a backup with a ChronosDBRestore";
-        return Decision::stalled(Phase::Failed, "Corrupt", message);
-    }
     let since = view.world.unavailable_since.unwrap_or(view.now);
     if !answers && ready.count() > voters.len() / 2 && view.age(since) >= ELECTION_TIME {
         let message = format!(
@@ -74,4 +70,12 @@ pub(super) fn mind_strangers(view: &View<'_>) -> Option<Decision> {
     let stranger = view.world.quorum.as_ref()?.strangers.first()?;
     let message = format!("somebody else has added the member {stranger}; remove it with `etcdctl member remove`");
     Some(Decision::stalled(Phase::Degraded, "UnknownMember", message))
+}
+
+/// Reads still work under this alarm, so the members look healthy. No step may choose between their copies.
+pub(super) fn mind_corruption(view: &View<'_>) -> Option<Decision> {
+    let is_raised = view.world.pods.values().any(|pod| pod.engine.as_ref().is_some_and(|report| report.corrupt));
+    let message = "etcd has found that the members' data differs, and refuses writes; restore a backup with a \
+                   ChronosDBRestore, or remove the member that `etcdctl alarm list` names and disarm the alarm";
+    is_raised.then(|| Decision::stalled(Phase::Failed, "Corrupt", message))
 }

@@ -149,6 +149,10 @@ pub(super) fn stop_or_start(view: &View<'_>) -> Option<Decision> {
             stopping.write(record.with(|record| record.stopped = true)).tell("Hibernating", "Stopping all members")
         } else if world.pods.is_empty() {
             Decision::new(Phase::Hibernated, Health::ready("Hibernated", "no member runs, and the data is kept"))
+        } else if let Some((slot, _)) = world.pods.iter().find(|(_, pod)| view.is_overdue(pod) && forced.is_empty()) {
+            let message =
+                format!("cannot stop {}: {}; bring that back, or delete it", view.name(*slot), view.ailment(*slot));
+            Decision::stalled(Phase::Hibernated, "NodeUnreachable", message)
         } else {
             Decision { steps: forced, ..stopping }
         });
@@ -172,10 +176,9 @@ pub(super) fn stop_or_start(view: &View<'_>) -> Option<Decision> {
 /// Ends a start or a replacement once the database is whole.
 pub(super) fn settle(view: &Quorate<'_>) -> Option<Decision> {
     let record = view.record;
-    let is_whole = view.members().eq(Slot::first(view.wanted.replicas)) && view.is_steady();
     let has_resumed =
         record.starting.is_some_and(|start| start.cause == StartCause::Resume && view.has_lasted(start.since));
-    let settled = if is_whole && (record.starting.is_some() || record.replacing_since.is_some()) {
+    let settled = if view.is_whole() && (record.starting.is_some() || record.replacing_since.is_some()) {
         record.with(|record| (record.starting, record.replacing_since) = (None, None))
     } else if has_resumed {
         record.with(|record| record.starting = None)

@@ -226,3 +226,70 @@ fn a_pause_changes_nothing_and_still_reports() {
     let decision = model.turn().unwrap();
     assert_eq!((decision.steps, decision.phase, decision.health.reason), (Vec::new(), Phase::Degraded, "Paused"));
 }
+
+#[test]
+fn a_pause_does_not_keep_the_volumes_tied_to_the_resource() {
+    let mut model = running(1);
+    model.wanted.paused = true;
+    let steps =
+        model.decide_with(|world| world.claims.values_mut().for_each(|it| it.owner = Some("first".into()))).steps;
+    assert!(matches!(steps[..], [Step::Mirror { .. }]));
+}
+
+#[test]
+fn a_corrupt_alarm_is_shown_and_stops_all_steps() {
+    let decision = running(3).after(&[Event::Scale(1)]).decide_with(|world| {
+        world.pods.values_mut().for_each(|pod| pod.engine.as_mut().unwrap().corrupt = true);
+    });
+    assert_eq!((decision.health.reason, decision.steps), ("Corrupt", Vec::new()));
+}
+
+#[test]
+fn it_is_never_ready_at_another_size_than_the_spec_has() {
+    let mut model = running(5).after(&[Event::Scale(3)]);
+    for _ in 0..20 {
+        let lagging = model.decide_with(|world| world.set.as_mut().unwrap().follows_record = false);
+        assert!(!lagging.health.is_ready());
+        model.turn().unwrap();
+    }
+}
+
+fn crashed_lately(world: &mut World, slot: u8) {
+    let pod = world.pods.get_mut(&Slot(slot)).unwrap();
+    pod.agent.as_mut().unwrap().activity = crate::agent::Activity::Crashing { cause: String::new() };
+    pod.moved = Time::default();
+}
+
+#[test]
+fn a_member_that_serves_again_after_a_crash_is_not_repaired() {
+    let model = running(3).after(&[Event::Configure { variant: 0, breaks: true }, Event::Run(8)]);
+    assert_eq!(model.decide_with(|world| crashed_lately(world, 1)).steps, []);
+}
+
+#[test]
+fn a_canary_that_flaps_is_rolled_back() {
+    let mut model = running(3).after(&[Event::Wait { long: false }, Event::Upgrade(1)]);
+    model.run_until(UpgradePhase::Rolling);
+    let steps = model.decide_with(|world| crashed_lately(world, 2)).steps;
+    assert!(
+        matches!(steps.last(), Some(Step::Record(it)) if it.upgrade.as_ref().unwrap().phase == UpgradePhase::RollingBack)
+    );
+}
+
+#[test]
+fn a_lone_member_that_runs_but_never_answers_gets_the_corrected_spec() {
+    let model = running(1).after(&[Event::Wait { long: false }, Event::Configure { variant: 0, breaks: false }]);
+    let model =
+        model.after(&[Event::Reconcile(Default::default()), Event::Blind(true), Event::Run(1), Event::Blind(false)]);
+    let decision = model.decide_with(|world| {
+        world.quorum = None;
+        world.pods.values_mut().for_each(|pod| (pod.engine, pod.ready) = (None, false));
+    });
+    assert!(matches!(decision.steps[..], [Step::DeletePod { .. }]), "{decision:?}");
+}
+
+#[test]
+fn hibernation_names_the_node_that_holds_it_up() {
+    let mut model = running(3).after(&[Event::NodeDies(1), Event::Hibernate(true)]);
+    assert_eq!(model.settle().unwrap().health.reason, "NodeUnreachable");
+}

@@ -8,6 +8,7 @@ use operator_core::Health;
 
 use super::{Decision, Quorate, Step, View, Work};
 use crate::{
+    agent::Activity,
     api::database_status::{Phase, UpgradePhase},
     engine::rules,
     record::{Engine, Record, Slot, Upgrade},
@@ -69,7 +70,8 @@ pub(super) fn turn_back(view: &View<'_>) -> Option<Decision> {
         UpgradePhase::Validating | UpgradePhase::BackingUp if !is_wanted => {
             return Some(upgrading(upgrade, "called off").write(view.record.with(|record| record.upgrade = None)));
         }
-        UpgradePhase::Canary | UpgradePhase::Rolling => {}
+        UpgradePhase::Canary | UpgradePhase::Rolling | UpgradePhase::Verifying => {}
+        UpgradePhase::RollingBack => return redirect_rollback(view, upgrade),
         _ => return None,
     }
 
@@ -92,6 +94,33 @@ pub(super) fn turn_back(view: &View<'_>) -> Option<Decision> {
     let other_release = view.wanted.engine.as_ref().ok().filter(same_series).filter(|_| !is_wanted)?;
     let retargeted = enter(view, &Upgrade { to: other_release.clone(), ..upgrade.clone() }, UpgradePhase::Rolling);
     Some(upgrading(upgrade, "changing course").write(Record { engine: other_release.clone(), ..retargeted }))
+}
+
+/// A rollback can be stuck too, and the spec must be able to free it.
+fn redirect_rollback(view: &View<'_>, upgrade: &Upgrade) -> Option<Decision> {
+    let wanted = view.wanted.engine.as_ref().ok()?;
+    let is_stuck_alone = view.record.members.len() == 1 && view.world.quorum.is_none();
+    let redirected = if wanted.version == upgrade.from.version && *wanted != upgrade.from {
+        // The old image is to be had somewhere else.
+        Upgrade { from: wanted.clone(), ..upgrade.clone() }
+    } else if is_stuck_alone
+        && upgrade.is_minor()
+        && wanted.version.series() == upgrade.to.version.series()
+        && upgrade.failed_generation != Some(view.wanted.generation)
+    {
+        // The new version had converted the data after all.
+        Upgrade {
+            to: wanted.clone(),
+            phase: UpgradePhase::Rolling,
+            cause: None,
+            failed_generation: None,
+            ..upgrade.clone()
+        }
+    } else {
+        return None;
+    };
+    let record = Record { engine: wanted.clone(), ..enter(view, &redirected, redirected.phase) };
+    Some(upgrading(upgrade, "changing course").write(record))
 }
 
 fn can_turn_back(view: &View<'_>, upgrade: &Upgrade) -> bool {
@@ -121,8 +150,11 @@ fn misfit(view: &View<'_>, slot: Slot, upgrade: &Upgrade) -> String {
 
 fn failed_member(view: &View<'_>, upgrade: &Upgrade) -> Option<Slot> {
     view.record.members.keys().copied().filter(|slot| has_moved(view, *slot, upgrade)).find(|slot| {
-        let is_late = view.pod(*slot).is_some_and(|pod| view.age(pod.changed) >= view.wanted.member_timeout);
-        is_late && (view.is_down(*slot) || runs_other_version(view, *slot, upgrade))
+        let is_late = |since| view.age(since) >= view.wanted.member_timeout;
+        let is_off = view.is_down(*slot) || runs_other_version(view, *slot, upgrade);
+        // One that is ready for a moment between its crashes would never be down for long.
+        let crashes = matches!(view.activity(*slot), Some(Activity::Crashing { .. }));
+        view.pod(*slot).is_some_and(|pod| (is_off && is_late(pod.changed)) || (crashes && is_late(pod.moved)))
     })
 }
 

@@ -234,6 +234,10 @@ impl<'a> Quorate<'a> {
         self.pods_come_back_right() && self.members().all(|slot| self.is_sound(slot))
     }
 
+    pub(super) fn is_whole(&self) -> bool {
+        self.members().eq(Slot::first(self.wanted.replicas)) && self.is_steady()
+    }
+
     /// The guard of every removal: the others keep a quorum, and one of them has whole data.
     pub(super) fn can_spare(&self, slot: Slot) -> bool {
         #[cfg(test)]

@@ -87,7 +87,9 @@ pub struct Pod {
     pub node: Option<String>,
     pub running: bool,
     pub ready: bool,
-    /// The latest of its creation, a change of its readiness and a change of its image.
+    /// When it got its image.
+    pub moved: Time,
+    /// When it got its image or its readiness flipped, whichever was later.
     pub changed: Time,
     pub trouble: Option<Trouble>,
     pub incarnation: Option<Incarnation>,

@@ -33,7 +33,7 @@ static ALGORITHMS: [(SignatureScheme, &SignatureAlgorithm); 4] = [
 pub struct Authority {
     pub(super) signer: Certificate,
     /// What a leaf must bring along to reach the anchors.
-    intermediates: Vec<Certificate>,
+    pub(super) intermediates: Vec<Certificate>,
     /// What goes into trust bundles.
     pub(super) anchors: Vec<Certificate>,
     key: Arc<dyn SigningKey>,
@@ -58,10 +58,12 @@ impl Authority {
     /// Reads a Secret in cert-manager's format.
     pub fn brought(files: &Files, now: Time) -> Result<Self, String> {
         let authority = Self::read(files.get("tls.crt"), files.get("tls.key"), files.get("ca.crt"))?;
-        match authority.signer.not_after {
-            end if end <= now => Err(format!("its certificate expired at {end}")),
-            _ => Ok(authority),
+        if authority.signer.not_after <= now {
+            return Err(format!("its certificate expired at {}", authority.signer.not_after));
         }
+        // Better to find out now than at the second stage of a rotation.
+        let trial = Subject { chain: Chain::Server, common_name: "trial".into(), names: [].into(), lifetime: BACKDATE };
+        authority.issue(&trial, now).map(|_| authority)
     }
 
     pub(super) fn read(chain: &str, key: &str, roots: &str) -> Result<Self, String> {

@@ -153,7 +153,10 @@ impl Situation<'_> {
         };
 
         let mut issues = subject.as_ref().is_some_and(|subject| match leaf {
-            Some(leaf) if is_by_authority => !self.still_serves(leaf, subject),
+            // An intermediate that is renewed with its old key changes nothing but what the leaf must bring along.
+            Some(leaf) if is_by_authority => {
+                !self.still_serves(leaf, subject) || presented.get(1..) != Some(&authority.intermediates)
+            }
             // A certificate that is about to run out cannot wait for its stage.
             Some(leaf) => leaf.not_after - self.now < (leaf.not_after - leaf.not_before - BACKDATE) / 10,
             None => true,

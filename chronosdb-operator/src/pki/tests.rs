@@ -169,13 +169,14 @@ fn openssl(given: &[(&str, &str)], commands: &[&str]) -> Files {
 const SELF_SIGN: &str =
     "req -x509 -key tls.key -subj /O=Team/CN=own -addext basicConstraints=critical,CA:TRUE -out tls.crt";
 
-fn assert_signs(brought: &Files) {
+fn assert_signs(brought: &Files) -> Secrets {
     let mut secrets = Secrets::issued();
     (secrets.brought, secrets.leaves) = (Some(Ok(Authority::brought(brought, secrets.now).unwrap())), Files::default());
     secrets.settle();
     let given = ["server.crt", "server-ca.crt"].map(|name| (name, secrets.leaves.get(name)));
     openssl(&given, &["verify -purpose sslserver -CAfile server-ca.crt -untrusted server.crt server.crt"]);
     assert!(!leads_to(&secrets.leaf(Chain::Client), &secrets.trusted(Chain::Server)));
+    secrets
 }
 
 #[test]
@@ -195,10 +196,24 @@ fn a_brought_ca_signs_in_every_usual_encoding() {
 }
 
 #[test]
-fn a_brought_intermediate_is_sent_along() {
-    let root = SELF_SIGN.replace("tls.", "ca.").replace("own", "root");
+fn a_brought_intermediate_is_sent_along_and_its_renewal_too() {
+    let (root, sign) =
+        (SELF_SIGN.replace("tls.", "ca.").replace("own", "root"), format!("{SELF_SIGN} -CA ca.crt -CAkey ca.key"));
     let keys = ["ca", "tls"].map(|name| format!("ecparam -genkey -name prime256v1 -out {name}.key"));
-    assert_signs(&openssl(&[], &[&keys[0], &keys[1], &root, &format!("{SELF_SIGN} -CA ca.crt -CAkey ca.key")]));
+    let mut brought = openssl(&[], &[&keys[0], &keys[1], &root, &sign, &sign.replace("tls.crt", "renewed.crt")]);
+    let mut secrets = assert_signs(&brought);
+
+    brought.set("tls.crt", brought.get("renewed.crt").to_owned());
+    secrets.brought = Some(Authority::brought(&brought, secrets.now));
+    secrets.settle();
+    assert_eq!(secrets.leaf(Chain::Server)[1..], Certificate::all(brought.get("renewed.crt")));
+}
+
+#[test]
+fn a_ca_that_we_cannot_sign_with_is_refused_before_it_is_trusted() {
+    let sign = SELF_SIGN.replace("/O=Team", "/DC=com/DC=example");
+    let brought = openssl(&[], &["ecparam -genkey -name prime256v1 -out tls.key", &sign]);
+    assert!(Authority::brought(&brought, Utc::now()).unwrap_err().contains("repeats an attribute"));
 }
 
 #[test]

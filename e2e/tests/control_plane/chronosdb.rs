@@ -38,7 +38,8 @@ async fn bad_specs_are_refused_in_plain_words() {
         let refusal = ns.try_create(database("db", spec.clone())).await.expect_err(&spec.to_string());
         assert!(refusal.contains(words), "{spec}: {refusal}");
     }
-    for (name, words) in [("a".repeat(41).as_str(), "40 characters"), ("1db", "begin with a letter"), ("a.b", "no dot")] {
+    for (name, words) in [("a".repeat(41).as_str(), "40 characters"), ("1db", "begin with a letter"), ("a.b", "no dot")]
+    {
         assert!(ns.try_create(database(name, json!({}))).await.unwrap_err().contains(words), "{name}");
     }
 
@@ -87,7 +88,10 @@ async fn a_claim_that_is_there_already_forbids_the_bootstrap() {
     let ns = control_plane::namespace().await;
     let _operator = ns.operator(Operator::ChronosDb).start().await;
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    ns.create(json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data-db-7"}, "spec": spec})).await;
+    ns.create(
+        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data-db-7"}, "spec": spec}),
+    )
+    .await;
     ns.create(database("db", json!({}))).await;
     assert!(stall(&ns, "db").await.contains("claim data-db-7 exists"));
     assert_eq!(ns.list("Job", "").await.len(), 0);
@@ -105,7 +109,8 @@ async fn a_bound_claim_is_expanded_where_its_class_allows() {
     ns.create(database("db", json!({"storage": {"storageClassName": ns.name()}}))).await;
     let claim = ns.wait("PersistentVolumeClaim", "data-db-0", "to exist", |_| true).await;
     ns.patch("PersistentVolumeClaim", "data-db-0", json!({"spec": {"volumeName": "volume"}})).await;
-    ns.patch_status("PersistentVolumeClaim", "data-db-0", json!({"phase": "Bound", "capacity": {"storage": "8Gi"}})).await;
+    ns.patch_status("PersistentVolumeClaim", "data-db-0", json!({"phase": "Bound", "capacity": {"storage": "8Gi"}}))
+        .await;
 
     ns.patch("ChronosDB", "db", json!({"spec": {"storage": {"size": "16Gi"}}})).await;
     let is_grown = |claim: &Value| claim["spec"]["resources"]["requests"]["storage"] == "16Gi";

@@ -200,7 +200,7 @@ impl Model {
             && self.pods.values().all(|it| it.pod.drained.is_none())
             && (self.pods.values().all(|it| Ok(&it.engine) == self.wanted.engine.as_ref())
                 || last.health.reason == "UpgradeRefused");
-        if is_as_wanted || (!(can_recover && has_record) && !last.health.is_ready()) {
+        if is_as_wanted || !(last.health.is_ready() || can_recover && has_record) {
             Ok(())
         } else {
             Err(format!("the database does not become what is asked for: {last:?}"))

@@ -232,6 +232,7 @@ impl Model {
                 let pod = Pod {
                     uid: self.new_id().to_string(),
                     created: self.now,
+                    moved: self.now,
                     changed: self.now,
                     incarnation: record.cluster.as_ref().map(|cluster| cluster.incarnation.clone()),
                     revision: record.revision.clone(),
@@ -253,9 +254,8 @@ impl Model {
             let pod = &mut process.pod;
             match volumes.get_mut(slot) {
                 Some(volume) if volume.node_is_dead && pod.node.is_some() => {
-                    if !pod.ready && now >= pod.changed + EVICT_AFTER {
-                        pod.deleted_by.get_or_insert(now + Duration::from_secs(30));
-                    }
+                    let is_evicted = !pod.ready && now >= pod.changed + EVICT_AFTER;
+                    pod.deleted_by = pod.deleted_by.or(is_evicted.then(|| now + Duration::from_secs(30)));
                 }
                 _ if pod.deleted_by.is_some() => return false,
                 Some(volume) if pod.node.is_none() && !volume.claim.deleting && !volume.node_is_dead => {

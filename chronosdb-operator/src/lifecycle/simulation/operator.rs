@@ -176,7 +176,8 @@ impl Model {
             Step::DeletePod { slot, .. } => self.delete_pod(*slot),
             Step::MovePod { slot, to, .. } => {
                 let process = self.pods.get_mut(slot).unwrap();
-                (process.engine, process.pod.image, process.pod.changed) = (to.clone(), to.image.clone(), now);
+                (process.engine, process.pod.image) = (to.clone(), to.image.clone());
+                (process.pod.moved, process.pod.changed) = (now, now);
             }
             Step::SetServing { slot, serving, .. } => {
                 self.pods.get_mut(slot).unwrap().pod.drained = (!serving).then_some(now)

@@ -71,7 +71,7 @@ impl Site {
     async fn stalled(&self, reason: &str) -> String {
         let has_reason = |database: &Value| database.condition("Stalled").is_some_and(|it| it["reason"] == reason);
         let stalled = self.wait(KIND, NAME, reason, |it| it.is_observed() && it.is("Stalled") && has_reason(it)).await;
-        stalled.condition("Stalled").unwrap()["message"].text().into()
+        stalled.condition("Stalled").expect("it was waited for")["message"].text().into()
     }
 
     /// Waits until the database is whole again with another member in this one's place.

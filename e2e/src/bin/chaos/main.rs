@@ -1,0 +1,171 @@
+//! `make chaos`: clients write to a database while it is changed and harmed at random. It fails on a lost write,
+//! members whose data differs, a second cluster under the database's name, or a database that does not heal.
+
+mod faults;
+mod operations;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
+
+use clap::Parser;
+use e2e::{Namespace, Object, Operator, kind};
+use faults::Fault;
+use operations::Operation;
+use parking_lot::Mutex;
+use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+const KIND: &str = "ChronosDB";
+const NAME: &str = "db";
+const HEAL_WITHIN: u64 = 600;
+
+#[derive(Parser)]
+struct Options {
+    /// Chooses the operations and faults. Their timing against the operator differs from run to run
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Stop after this many faults
+    #[arg(long, default_value_t = 36)]
+    faults: usize,
+    /// Begin no round after this many minutes
+    #[arg(long, default_value_t = 30)]
+    minutes: u64,
+    /// Faults during each operation
+    #[arg(long, default_value_t = 6)]
+    faults_per_round: usize,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let options = Options::parse();
+    let ns = kind::exclusive_namespace(&[Operator::ChronosDb]).await.within(HEAL_WITHIN);
+    let minio = ns.minio().await;
+    let s3 = json!({"bucket": minio.bucket, "endpoint": minio.endpoint, "credentialsSecret": minio.credentials_secret});
+    let spec = json!({"version": kind::etcd_versions()[1], "tls": {"rotationGrace": "1s"}, "backup": {"destination": {"s3": s3}}});
+    ns.create(resource(KIND, NAME, spec)).await;
+    ns.wait_ready(KIND, NAME).await;
+
+    let database = ns.database(NAME).await;
+    let writers = [database.writer().await, database.writer().await];
+    let cluster_ids = Mutex::new(BTreeSet::new());
+    let (faults, mut heals) = tokio::select! {
+        result = torment(&ns, &options) => result,
+        () = note_cluster_ids(&database, &cluster_ids) => unreachable!(),
+    };
+
+    let reports = futures::future::join_all(writers.map(kind::Writer::finish)).await;
+    let lost: Vec<_> = reports.iter().flat_map(|report| &report.lost).collect();
+    heals.sort();
+    println!(
+        "\nSeed {}: {} faults in {} rounds: {faults:?}",
+        options.seed,
+        faults.values().sum::<usize>(),
+        heals.len()
+    );
+    println!(
+        "Writes acknowledged: {}, lost: {}",
+        reports.iter().map(|report| report.acknowledged).sum::<usize>(),
+        lost.len()
+    );
+    println!("Longest pause: {:.1?}", reports.iter().map(|report| report.longest_pause).max().unwrap_or_default());
+    println!(
+        "From a round's last fault to Ready: median {:.0?}, longest {:.0?}",
+        heals[heals.len() / 2],
+        heals[heals.len() - 1]
+    );
+    assert!(lost.is_empty(), "acknowledged writes are lost: {lost:?}");
+    assert_eq!(cluster_ids.lock().len(), 1, "more than one cluster has answered");
+}
+
+/// Returns how often each fault struck, and how long each round took to heal.
+async fn torment(ns: &Namespace, options: &Options) -> (BTreeMap<Fault, usize>, Vec<Duration>) {
+    let (mut random, started) = (StdRng::seed_from_u64(options.seed), Instant::now());
+    let (mut struck, mut heals) = (BTreeMap::new(), Vec::new());
+    // Drawing from shuffled decks, even a short run meets every kind.
+    let (mut operations, mut faults) = (Vec::new(), Vec::new());
+    loop {
+        let (round, operation) = (heals.len() + 1, draw(&mut operations, &Operation::ALL, &mut random));
+        println!("[{:4.0?}] Round {round}: {operation:?}", started.elapsed());
+        let begun = operation.begin(ns, round).await;
+        let mut has_wiped = false;
+        for _ in 0..options.faults_per_round {
+            sleep(Duration::from_millis(random.random_range(0..4000))).await;
+            // Two lost volumes at once are more than three members promise to survive.
+            let drawn = draw(&mut faults, &Fault::DECK, &mut random);
+            let fault = if drawn == Fault::VolumeWiped && has_wiped { Fault::FollowerKilled } else { drawn };
+            has_wiped |= fault == Fault::VolumeWiped;
+            let status = ns.get(KIND, NAME).await["status"].take();
+            let phases = format!("{} {}", status["phase"].text(), status["upgrade"]["phase"].text());
+            println!("[{:4.0?}]   {fault:?}, in {phases}", started.elapsed());
+            if fault.strike(ns, &status, random.random()).await {
+                *struck.entry(fault).or_default() += 1;
+            }
+        }
+        let faults_ended = Instant::now();
+        let status = heal(ns).await;
+        heals.push(faults_ended.elapsed());
+        begun.check(ns).await;
+        compare_hashes(ns, &status).await;
+        if struck.values().sum::<usize>() >= options.faults || started.elapsed().as_secs() >= options.minutes * 60 {
+            return (struck, heals);
+        }
+    }
+}
+
+fn draw<T: Copy>(deck: &mut Vec<T>, cards: &[T], random: &mut StdRng) -> T {
+    if deck.is_empty() {
+        deck.extend(cards);
+        deck.shuffle(random);
+    }
+    deck.remove(0)
+}
+
+/// Waits for a status that is Ready and whose members all answer. The one cure that it gives is the one that the
+/// status asks for when an upgrade's backup has failed.
+async fn heal(ns: &Namespace) -> Value {
+    e2e::eventually("the database to heal", HEAL_WITHIN, async || {
+        let mut database = ns.get(KIND, NAME).await;
+        if database.condition("Stalled").is_some_and(|stalled| stalled["reason"] == "UpgradeBackupFailed") {
+            ns.delete("ChronosDBBackup", database["status"]["upgrade"]["backup"].text()).await;
+        }
+        let is_ready = database.is_observed() && database.is("Ready") && !database.is("RotatingCA");
+        let pods = ns.list("Pod", "db.novacraft.com/database=db,db.novacraft.com/component=member").await;
+        (is_ready && pods.iter().all(|pod| pod.is("Ready"))).then(|| database["status"].take())
+    })
+    .await
+}
+
+async fn compare_hashes(ns: &Namespace, status: &Value) {
+    let database = ns.database(NAME).await;
+    let hashes = e2e::eventually("every member to give its hash", HEAL_WITHIN, async || {
+        let revision = database.client().await.get("any", None).await.ok()?.header()?.revision();
+        // Each new connection goes to any member.
+        let mut hashes = BTreeMap::new();
+        for _ in 0..100 {
+            let answer = database.client().await.hash_kv(revision).await.ok()?;
+            hashes.insert(answer.header()?.member_id(), (answer.compact_version(), answer.hash()));
+            if hashes.len() == status["members"].items().len() {
+                return Some(hashes);
+            }
+        }
+        None
+    })
+    .await;
+    assert_eq!(hashes.values().collect::<BTreeSet<_>>().len(), 1, "the members' data differs: {hashes:x?}");
+}
+
+async fn note_cluster_ids(database: &kind::Database, seen: &Mutex<BTreeSet<u64>>) {
+    loop {
+        let ask = async { database.connect(database.tls().await).await.ok()?.status().await.ok() };
+        let status = timeout(Duration::from_secs(2), ask).await.ok().flatten();
+        seen.lock().extend(status.and_then(|status| Some(status.header()?.cluster_id())));
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+fn resource(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "db.novacraft.com/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
