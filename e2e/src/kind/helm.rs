@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::{Disturbance, etcd_versions, foreign_kubeconfig, undisturbed_node};
 use crate::programs::{cache, checkout, command, run, try_run};
@@ -119,17 +119,15 @@ impl Namespace {
 
 /// The demo's operators watch every namespace, so they would compete with those of the tests. Its samples stay.
 pub(super) async fn retire_demo(any: &Namespace) {
-    static RETIRED: OnceCell<()> = OnceCell::const_new();
-    let retire = async || {
-        if foreign_kubeconfig().is_none() && any.find("Namespace", demo::NAMESPACE).await.is_some() {
-            eprintln!("Uninstalling the demo's operators; `make demo` brings them back");
-            let uninstall = ["uninstall", "--ignore-not-found", "--wait", "-n", demo::NAMESPACE];
-            run(any.cluster().command("helm").args(uninstall).args(Operator::ALL.map(Operator::name))).await;
-            any.delete("Namespace", demo::NAMESPACE).await;
-            any.wait_gone("Namespace", demo::NAMESPACE).await;
-        }
-    };
-    RETIRED.get_or_init(retire).await;
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+    let _turn = ONE_AT_A_TIME.lock().await;
+    if foreign_kubeconfig().is_none() && any.find("Namespace", demo::NAMESPACE).await.is_some() {
+        eprintln!("Uninstalling the demo's operators; `make demo` brings them back");
+        let uninstall = ["uninstall", "--ignore-not-found", "--wait", "-n", demo::NAMESPACE];
+        run(any.cluster().command("helm").args(uninstall).args(Operator::ALL.map(Operator::name))).await;
+        any.delete("Namespace", demo::NAMESPACE).await;
+        any.wait_gone("Namespace", demo::NAMESPACE).await;
+    }
 }
 
 /// Beside the default, which must be a release that is at hand, two releases that never start.
