@@ -68,6 +68,8 @@ pub(crate) enum Gate {
 pub struct Api {
     shared: Arc<Shared>,
     gate: Arc<Mutex<Gate>>,
+    /// The field manager of its writes.
+    manager: Arc<str>,
 }
 
 struct Shared {
@@ -83,7 +85,7 @@ impl Api {
         let config = load_config().await?;
         let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
         let shared = Shared { operator, host, namespace: config.default_namespace, client: Mutex::new(None), metrics };
-        Ok(Self { shared: Arc::new(shared), gate: Arc::new(Mutex::new(Gate::Open)) })
+        Ok(Self { shared: Arc::new(shared), gate: Arc::new(Mutex::new(Gate::Open)), manager: operator.into() })
     }
 
     pub(crate) fn operator(&self) -> &'static str {
@@ -101,7 +103,12 @@ impl Api {
 
     /// The same connection without the gate, for the election itself.
     pub(crate) fn ungated(&self) -> Self {
-        Self { shared: self.shared.clone(), gate: Arc::new(Mutex::new(Gate::Open)) }
+        Self { gate: Arc::new(Mutex::new(Gate::Open)), ..self.clone() }
+    }
+
+    /// The same connection under another field manager's name.
+    pub(crate) fn writing_as(&self, manager: &str) -> Self {
+        Self { manager: manager.into(), ..self.clone() }
     }
 
     /// Reads an object from the API server, not from a cache.
@@ -114,12 +121,21 @@ impl Api {
     }
 
     pub(crate) async fn create(&self, kind: &Kind, namespace: &str, body: &impl Serialize) -> Result<String, ApiError> {
-        let path = format!("{}?fieldManager={}", kind.collection_path(namespace), self.operator());
+        let path = format!("{}?fieldManager={}", kind.collection_path(namespace), self.manager);
         self.write(Method::POST, path, JSON, serde_json::to_vec(body)?).await
     }
 
+    /// Whether validation refuses an object as a new one. Nothing is stored.
+    pub(crate) async fn is_invalid(&self, kind: &Kind, namespace: &str, body: &Value) -> Result<bool, ApiError> {
+        let path = format!("{}?dryRun=All", kind.collection_path(namespace));
+        match self.write(Method::POST, path, JSON, serde_json::to_vec(body)?).await {
+            Err(error) if !matches!(error.code(), Some(403 | 409 | 422)) => Err(error),
+            result => Ok(result.is_err_and(|error| error.code() == Some(422))),
+        }
+    }
+
     pub(crate) async fn replace(&self, kind: &Kind, key: &Key, body: &impl Serialize) -> Result<String, ApiError> {
-        let path = format!("{}?fieldManager={}", kind.object_path(key), self.operator());
+        let path = format!("{}?fieldManager={}", kind.object_path(key), self.manager);
         self.write(Method::PUT, path, JSON, serde_json::to_vec(body)?).await
     }
 
@@ -137,7 +153,7 @@ impl Api {
             Patch::Strategic(body) => ("application/strategic-merge-patch+json", "", body),
             Patch::Json(body) => ("application/json-patch+json", "", body),
         };
-        let path = format!("{}{subresource}?fieldManager={}{force}", kind.object_path(key), self.operator());
+        let path = format!("{}{subresource}?fieldManager={}{force}", kind.object_path(key), self.manager);
         self.write(Method::PATCH, path, content_type, serde_json::to_vec(body)?).await
     }
 

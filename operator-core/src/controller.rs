@@ -59,13 +59,15 @@ pub struct Plan<Step, Status> {
     pub gauges: Vec<Gauge>,
     /// When to look again although nothing that is watched has changed.
     pub wake: Option<Duration>,
+    /// How long changes may gather before the next look, for a resource that is costly to plan.
+    pub rest: Duration,
 }
 
 impl<Step, Status> Plan<Step, Status> {
     /// A plan that only reports.
     pub fn new(status: Status, health: Health) -> Self {
         let (steps, conditions, events, gauges) = Default::default();
-        Self { children: None, steps, status, health, conditions, events, gauges, wake: None }
+        Self { children: None, steps, status, health, conditions, events, gauges, wake: None, rest: Duration::ZERO }
     }
 
     /// Looks again after `delay` at the latest.

@@ -71,6 +71,7 @@ fn complete_status(status: &mut Value) {
         status.remove("nullable");
         // The status that a new resource gets by default must be valid.
         status.remove("required");
+        status.entry("description").or_insert("What the operator last saw.".into());
     }
     status["type"] = "object".into();
     // Without a generation to compare, kstatus takes a new resource for finished.

@@ -92,6 +92,8 @@ impl From<ApiError> for Failure {
             403 if causes.any(|cause| cause.reason == "NamespaceTerminating") => Self::stale(message),
             403 => Self::stalled("Forbidden", message),
             400 | 413 | 422 => Self::stalled("Rejected", message),
+            // This is how an apply refuses a list with two entries of one key.
+            500 if message.starts_with("failed to create typed") => Self::stalled("Rejected", message),
             404 | 409 => Self::stale(message),
             _ => Self::transient("ApiUnavailable", message),
         }

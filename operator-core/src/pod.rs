@@ -86,6 +86,7 @@ struct Container {
 #[serde(default)]
 struct State {
     waiting: Option<Detail>,
+    running: Option<Detail>,
     terminated: Option<Detail>,
 }
 
@@ -95,6 +96,8 @@ struct Detail {
     reason: String,
     message: String,
     exit_code: i32,
+    started_at: Option<Time>,
+    finished_at: Option<Time>,
 }
 
 impl Summary for PodState {
@@ -124,11 +127,21 @@ impl Status {
             return Some(Trouble { reason: "PodFailed", message: format!("{}: {}", self.reason, self.message) });
         }
         let failed_inits = self.init_container_statuses.iter().filter(|container| !container.has_succeeded());
-        failed_inits.chain(&self.container_statuses).filter(|container| !container.ready).find_map(Container::trouble)
+        let unready_since =
+            self.conditions.iter().find(|it| it.r#type == "Ready").and_then(|it| it.last_transition_time);
+        let suspects = failed_inits.chain(&self.container_statuses).filter(|container| !container.ready);
+        suspects.filter(|container| !container.has_recovered(unready_since)).find_map(Container::trouble)
     }
 }
 
 impl Container {
+    /// Whether it runs, and its last end was no part of a crash loop: it has been ready since, or had run for long.
+    fn has_recovered(&self, unready_since: Option<Time>) -> bool {
+        let Some(started) = self.state.running.as_ref().and_then(|running| running.started_at) else { return false };
+        let lasted = self.last_state.terminated.as_ref().and_then(|end| Some(end.finished_at? - end.started_at?));
+        unready_since.is_some_and(|since| since > started) || lasted.is_some_and(|lasted| lasted.num_minutes() >= 10)
+    }
+
     fn has_succeeded(&self) -> bool {
         self.state.terminated.as_ref().is_some_and(|end| end.exit_code == 0)
     }
@@ -161,15 +174,16 @@ impl Container {
     }
 }
 
-/// The kubelet's latest warning about a pod. Why a volume cannot be mounted, or a sandbox made, shows nowhere else.
-/// This lists Events, so ask only about a pod that is overdue.
+/// The kubelet's latest word about a pod, if it is a warning. Why a volume cannot be mounted, or a sandbox made, shows
+/// nowhere else. This lists Events, so ask only about a pod that is overdue.
 pub async fn last_warning(api: &Api, pod: &Meta) -> Result<Option<String>, ApiError> {
     const EVENTS: Kind = Kind::new("v1", "Event", "events");
-    let selector = format!("involvedObject.uid={},type=Warning,source=kubelet", pod.uid);
+    let selector = format!("involvedObject.uid={},source=kubelet", pod.uid);
     let path = format!("{}?fieldSelector={}", EVENTS.collection_path(&pod.key.namespace), escape(&selector));
     let events: Value = serde_json::from_str(&api.read(&path, JSON).await?)?;
-    let latest = events["items"].as_array().into_iter().flatten().max_by_key(|event| event["lastTimestamp"].as_str());
-    Ok(latest.and_then(|event| event["message"].as_str()).map(Into::into))
+    let version = |event: &&Value| event["metadata"]["resourceVersion"].as_str()?.parse::<u64>().ok();
+    let latest = events["items"].as_array().into_iter().flatten().max_by_key(version);
+    Ok(latest.filter(|event| event["type"] == "Warning").and_then(|event| event["message"].as_str()).map(Into::into))
 }
 
 /// The pod's `securityContext` that the `restricted` Pod Security level asks for, with our images' user.
@@ -205,6 +219,18 @@ mod tests {
         let expected = Some("container app exited with code 3".to_string());
         assert_eq!(trouble(json!({"name": "app", "state": end})), expected);
         assert_eq!(trouble(json!({"name": "app", "state": backing_off, "lastState": end})), expected);
+    }
+
+    #[test]
+    fn an_end_long_ago_is_not_blamed_for_a_failing_probe() {
+        let trouble = |unready_since: &str| {
+            let state = json!({"running": {"startedAt": "2020-01-02T00:00:00Z"}});
+            let container = json!({"state": state, "lastState": {"terminated": {"exitCode": 137}}});
+            let ready = json!({"type": "Ready", "status": "False", "lastTransitionTime": unready_since});
+            let pod = json!({"status": {"conditions": [ready], "containerStatuses": [container]}});
+            PodState::summarize(&pod.to_string()).unwrap().trouble.map(|trouble| trouble.reason)
+        };
+        assert_eq!([trouble("2020-01-01T00:00:00Z"), trouble("2020-01-09T00:00:00Z")], [Some("Crashing"), None]);
     }
 
     #[test]

@@ -178,7 +178,8 @@ impl<S: Summary> Cache<S> {
         Ok(Object::parse_indexed(json, self.0.watch.index_label)?)
     }
 
-    fn remember(&self, json: &str) -> Result<Object<S>, ApiError> {
+    /// Takes the answer to a write.
+    pub(crate) fn remember(&self, json: &str) -> Result<Object<S>, ApiError> {
         let object = self.parse(json)?;
         let change = self.0.store.lock().remember(object.clone());
         change.inspect(|change| self.tell(&News::Written(change)));

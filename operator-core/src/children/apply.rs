@@ -4,11 +4,13 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Child, digest, drift};
-use crate::{Cache, Context, Failure, INSTANCE, Kind, MANAGED_BY, Meta, Object, Patch};
+use super::{Child, digest, drift, managers};
+use crate::{Api, Cache, Context, Failure, INSTANCE, Key, Kind, MANAGED_BY, Meta, Object, Patch};
 
 /// Holds the hash of what was applied last. Comparing fields alone would miss those that a plan no longer names.
 const APPLIED: &str = "novacraft.com/applied";
+/// Marks a child whose fields [`managers::stand_in`] wrote. The next apply takes it off.
+const UNFOLDED: &str = "novacraft.com/written-directly";
 
 /// Children that differed from the plan right after we had applied it, because admission rewrites them. Applying
 /// again is futile until the plan or the child changes.
@@ -76,16 +78,32 @@ impl Children<'_> {
         if let Some(live) = cache.get(&key) {
             return self.update(&cache, child, wanted, &live).await;
         }
-        // Apply has no "create only", but a version that no object can have fails on all that exist.
-        match cache.patch(&key, &Patch::Apply(with_metadata(&wanted, "resourceVersion", "1"))).await {
-            Ok(created) => self.note_applied(&wanted, &created),
-            // It lacks our label, or the watch has yet to show it.
-            Err(error) if matches!(error.code(), Some(409 | 422)) => match cache.fetch(&key).await? {
-                Some(live) => self.label(&cache, child, &live).await,
-                None => Err(error.into()),
+        let mut first = wanted.clone();
+        first["metadata"]["annotations"][UNFOLDED] = "".into();
+        match self.stand_in().create(&child.kind, &key.namespace, &first).await {
+            Ok(created) => self.note_applied(&wanted, &cache.remember(&created)?),
+            // It may exist and lack our label, or the watch has yet to show it. Quota and validation answer before
+            // the name is checked.
+            Err(error) if matches!(error.code(), Some(403 | 409 | 422)) => match cache.fetch(&key).await {
+                Ok(Some(live)) => self.label(&cache, child, &live).await,
+                _ => Err(error.into()),
             },
             Err(error) => Err(error.into()),
         }
+    }
+
+    fn stand_in(&self) -> Api {
+        self.context.api.writing_as(&managers::stand_in(self.context.api.operator()))
+    }
+
+    /// Lets the next apply remove what the stand-in wrote. The cache holds no field managers, so this reads.
+    async fn fold_managers(&self, cache: &Cache, key: &Key) -> Result<(), Failure> {
+        let live: Value = self.context.api.get(cache.kind(), key).await?.unwrap_or_default();
+        if let Some(entries) = managers::fold(self.context.api.operator(), &live["metadata"]["managedFields"]) {
+            let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries});
+            cache.patch(key, &Patch::Merge(json!({"metadata": metadata}))).await?;
+        }
+        Ok(())
     }
 
     /// Brings a child of ours into the cache, so that the next plan sees it before anything else of it is changed.
@@ -111,19 +129,34 @@ impl Children<'_> {
             self.wrote = true;
             return Ok(());
         }
-        let applied = match cache.patch(&live.meta.key, &Patch::Apply(guarded.clone())).await {
-            // Apply only adds to what others wrote, and the sum can be invalid: two ports of one name, or a probe with
-            // two handlers. Then our entries replace their namesakes whole. A fault of the plan's own fails again.
+        let (key, apply) = (&live.meta.key, Patch::Apply(guarded));
+        if found["metadata"]["annotations"][UNFOLDED].is_string() {
+            self.fold_managers(cache, key).await?;
+        }
+        let result = match cache.patch(key, &apply).await {
+            // Apply only adds to what others wrote, and the sum can be invalid although the plan is not: two ports of
+            // one name, or a probe with two handlers.
             Err(error) if error.code() == Some(422) => {
-                let version = live.meta.resource_version.to_string();
+                let is_proven = applied(&found) == applied(&wanted);
+                if !is_proven && self.context.api.is_invalid(&child.kind, &key.namespace, &wanted).await? {
+                    return Err(error.into());
+                }
+                let latest = cache.get(key).filter(|latest| latest.meta.uid == live.meta.uid);
+                let found: Value = latest.as_deref().unwrap_or(live).decode()?;
                 let spec = drift::overwrite(&wanted["spec"], &found["spec"]).ok_or(error)?;
-                let repair = json!({"metadata": {"resourceVersion": version}, "spec": spec});
-                cache.patch(&live.meta.key, &Patch::Merge(repair)).await?;
-                cache.patch(&live.meta.key, &Patch::Apply(guarded)).await?
+                self.repair(cache, key, &found, spec).await?;
+                cache.patch(key, &apply).await?
             }
             other => other?,
         };
-        self.note_applied(&wanted, &applied)
+        self.note_applied(&wanted, &result)
+    }
+
+    async fn repair(&self, cache: &Cache, key: &Key, found: &Value, spec: Value) -> Result<(), Failure> {
+        let metadata = json!({"resourceVersion": found["metadata"]["resourceVersion"], "annotations": {UNFOLDED: ""}});
+        let repair = Patch::Merge(json!({"metadata": metadata, "spec": spec}));
+        cache.remember(&self.stand_in().patch(cache.kind(), key, "", &repair).await?)?;
+        self.fold_managers(cache, key).await
     }
 
     fn note_applied(&mut self, wanted: &Value, result: &Object) -> Result<(), Failure> {

@@ -9,6 +9,22 @@ use crate::quantity;
 const EXACT_MAPS: [&str; 2] = ["selector", "nodeSelector"];
 const QUANTITY_MAPS: [&str; 4] = ["limits", "requests", "overhead", "target"];
 const QUANTITY_FIELDS: [&str; 2] = ["sizeLimit", "divisor"];
+/// Fields that the API server keeps when they are zero or empty, since their absence means something else.
+const KEPT_WHEN_EMPTY: [&str; 12] = [
+    "allowPrivilegeEscalation",
+    "automountServiceAccountToken",
+    "emptyDir",
+    "enableServiceLinks",
+    "fsGroup",
+    "maxSurge",
+    "maxUnavailable",
+    "minAvailable",
+    "runAsGroup",
+    "runAsNonRoot",
+    "runAsUser",
+    "terminationGracePeriodSeconds",
+];
+const ROLLING: &str = "RollingUpdate";
 
 pub(super) fn holds(wanted: &Value, live: &Value) -> bool {
     // The items of a list come without their type.
@@ -26,7 +42,7 @@ fn within(parent: &str, field: &str, wanted: &Value, live: &Value) -> bool {
         (Value::Array(wanted), Value::Array(live)) if wanted.iter().all(Value::is_object) => {
             wanted.iter().all(|wanted| live.iter().any(|live| within(parent, field, wanted, live)))
         }
-        (_, Value::Null) => is_empty(wanted),
+        (_, Value::Null) => is_dropped(field, wanted),
         _ if wanted == live => true,
         _ if QUANTITY_MAPS.contains(&parent) || QUANTITY_FIELDS.contains(&field) => {
             amount(wanted).is_some_and(|wanted| amount(live) == Some(wanted))
@@ -36,17 +52,22 @@ fn within(parent: &str, field: &str, wanted: &Value, live: &Value) -> bool {
 }
 
 /// A merge patch that puts `wanted` in place, and keeps the list entries that others added under names of their own.
-/// `None` if there is no list, as it would then do no more than an apply.
+/// `None` if it would do no more than an apply.
 pub(super) fn overwrite(wanted: &Value, live: &Value) -> Option<Value> {
     match (wanted, live) {
         (Value::Object(fields), _) => {
-            let (mut patch, mut has_list) = (fields.clone(), false);
+            let (mut patch, mut does_more) = (fields.clone(), false);
             for (name, field) in &mut patch {
                 if let Some(replaced) = overwrite(field, &live[name]) {
-                    (*field, has_list) = (replaced, true);
+                    (*field, does_more) = (replaced, true);
                 }
             }
-            has_list.then(|| patch.into())
+            // The defaults of a rolling update outlast an apply, and are refused beside any other strategy.
+            if wanted["type"].as_str().is_some_and(|name| name != ROLLING) && live["rollingUpdate"].is_object() {
+                patch.insert("rollingUpdate".into(), Value::Null);
+                does_more = true;
+            }
+            does_more.then(|| patch.into())
         }
         (Value::Array(ours), Value::Array(live)) => {
             let namesake = |entry: &Value, among: &[Value]| among.iter().position(|it| it["name"] == entry["name"]);
@@ -76,14 +97,15 @@ fn amount(value: &Value) -> Option<i128> {
     value.as_str().map_or_else(|| quantity::thousandths(&value.to_string()), quantity::thousandths)
 }
 
-fn is_empty(value: &Value) -> bool {
+fn is_dropped(field: &str, value: &Value) -> bool {
     match value {
+        _ if KEPT_WHEN_EMPTY.contains(&field) => false,
         Value::Null => true,
         Value::Bool(value) => !value,
         Value::Number(number) => number.as_i64() == Some(0),
         Value::String(text) => text.is_empty(),
         Value::Array(items) => items.is_empty(),
-        Value::Object(fields) => fields.values().all(is_empty),
+        Value::Object(fields) => fields.iter().all(|(name, value)| is_dropped(name, value)),
     }
 }
 
@@ -126,6 +148,7 @@ mod tests {
     fn edits_are_drift() {
         assert!(!holds(&json!({"replicas": 0}), &json!({"replicas": 1})));
         assert!(!holds(&json!({"image": "a"}), &json!({})));
+        assert!(!holds(&json!({"securityContext": {"allowPrivilegeEscalation": false}}), &json!({})));
         assert!(!holds(&json!({"args": ["a", "b"]}), &json!({"args": ["b", "a"]})));
         assert!(!holds(&json!({"selector": {"a": "1"}}), &json!({"selector": {"a": "1", "b": "2"}})));
     }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod drift;
+mod managers;
 
 pub(crate) use apply::{Children, Settled};
 use serde::{Serialize, Serializer};

@@ -69,7 +69,7 @@ impl<C: Controller> Reconciler<C> {
         let context = Context { api: &self.api, kind: self.resources.kind(), resource: &object.meta };
 
         let Outcome { plan, failure, unfinished } = self.guard(self.carry_out(&object, &context, &mut memo)).await;
-        let wake = plan.as_ref().and_then(|plan| plan.wake);
+        let (wake, rest) = plan.as_ref().map(|plan| (plan.wake, plan.rest)).unwrap_or_default();
         let (failure, report_due) = match self.report(&object, &context, plan, failure.as_ref(), &mut memo).await {
             Ok(report_due) => (failure, report_due),
             Err(unreported) => (Some(unreported.during("write the status")), None),
@@ -77,6 +77,9 @@ impl<C: Controller> Reconciler<C> {
 
         if !memo.settled.is_empty() || memo.status_written.is_some_and(|at| at.elapsed() < FIGURES_INTERVAL) {
             self.memos.lock().insert(key.clone(), memo);
+        }
+        if !unfinished && !rest.is_zero() {
+            tokio::time::sleep(rest).await;
         }
         let wake = wake.into_iter().chain(report_due).min();
         let next = match &failure {

@@ -47,8 +47,8 @@ async fn new_app_costs_one_write_for_each_child_and_one_for_its_status() {
     let mut requests = operator.proxy().requests().split_off(before);
     // The operator keeps looking for the Gateway API.
     requests.retain(|request| !request.is_watch() && !request.path.ends_with("/httproutes"));
-    let count = |part, status| requests.iter().filter(|it| it.path.contains(part) && it.status == status).count();
-    assert_eq!([count("/deployments/", 201), count("/services/", 201), count("/status", 200)], [20; 3]);
+    let count = |part, status| requests.iter().filter(|it| it.path.ends_with(part) && it.status == status).count();
+    assert_eq!([count("/deployments", 201), count("/services", 201), count("/status", 200)], [20; 3]);
     assert_eq!(requests.len(), 60, "{requests:#?}");
 }
 
@@ -73,7 +73,7 @@ async fn settings_reach_the_pods_and_leave_again() {
     assert_eq!(pod["metadata"]["annotations"]["note"], settings["podAnnotations"]["note"]);
     assert!(ns.get("Service", "shop").await["spec"]["ports"][0]["nodePort"].is_number());
     operator.settle().await;
-    assert_eq!(operator.writes().iter().filter(|write| write.path.contains("/deployments/")).count(), 1);
+    assert_eq!(operator.writes().iter().filter(|write| write.path.contains("/deployments")).count(), 1);
 
     let app = apply(&ns, json!({})).await;
     assert!(!app.is("Stalled"), "{app:#}");
@@ -185,4 +185,17 @@ async fn secrets_are_not_watched_unless_that_is_switched_on() {
     assert!(
         !operator.proxy().requests().iter().any(|it| it.path.ends_with("/secrets") || it.path.ends_with("/configmaps"))
     );
+}
+
+#[tokio::test]
+async fn fields_that_the_api_server_fills_in_do_not_outlast_their_setting() {
+    let (ns, _operator) = start().await;
+    apply(&ns, json!({})).await;
+    apply(&ns, json!({"serviceAccountName": "admin"})).await;
+    apply(&ns, json!({"strategy": {"type": "Recreate"}})).await;
+    let spec = ns.get("Deployment", "shop").await["spec"].take();
+    assert_eq!(spec["template"]["spec"]["serviceAccountName"], Value::Null);
+
+    ns.patch("Deployment", "shop", json!({"spec": {"strategy": {"type": "RollingUpdate"}}})).await;
+    ns.wait("Deployment", "shop", "our strategy", |it| it["spec"]["strategy"] == json!({"type": "Recreate"})).await;
 }

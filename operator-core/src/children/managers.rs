@@ -1,0 +1,58 @@
+//! Makes fields that we wrote without server-side apply count as applied.
+//!
+//! An apply removes only what an earlier apply set. But children are created by a plain request, which can refuse
+//! to touch an object that exists, and costs the API server far less. So before a child is first changed, the record
+//! of who wrote what is corrected, as kubectl does when it moves an object to server-side apply.
+
+use serde_json::{Value, json};
+
+/// The field manager of the writes that stand in for an apply.
+pub(super) fn stand_in(operator: &str) -> String {
+    format!("{operator}-direct")
+}
+
+/// An object's `managedFields` with the stand-in's entry folded into the operator's, if there is one to fold.
+pub(super) fn fold(operator: &str, entries: &Value) -> Option<Vec<Value>> {
+    let mut entries = entries.as_array()?.clone();
+    let mut ours = entries.remove(entries.iter().position(|entry| entry["manager"] == stand_in(operator))?);
+    if let Some(at) = entries.iter().position(|entry| entry["manager"] == operator && entry["operation"] == "Apply") {
+        unite(&mut ours["fieldsV1"], &entries.remove(at)["fieldsV1"]);
+    }
+    (ours["manager"], ours["operation"]) = (operator.into(), "Apply".into());
+    entries.push(ours);
+    Some(entries)
+}
+
+/// In these sets, a field is a member if it has nothing below it, or has `.` there.
+fn unite(set: &mut Value, other: &Value) {
+    let is_leaf = |node: &Value| node.as_object().is_some_and(|below| below.is_empty());
+    if is_leaf(set) != is_leaf(other) && set.is_object() {
+        set["."] = json!({});
+    }
+    for (name, below) in other.as_object().into_iter().flatten() {
+        match set.get_mut(name) {
+            Some(known) => unite(known, below),
+            None => set[name] = below.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(manager: &str, operation: &str, fields: Value) -> Value {
+        json!({"manager": manager, "operation": operation, "fieldsV1": fields})
+    }
+
+    #[test]
+    fn only_the_stand_ins_fields_join_the_applied_ones() {
+        let others = [entry("kubectl", "Update", json!({"f:x": {}})), entry("op", "Update", json!({"f:y": {}}))];
+        let applied = entry("op", "Apply", json!({"f:a": {"f:b": {}}, "f:c": {}}));
+        let direct = entry("op-direct", "Update", json!({"f:a": {}, "f:d": {}}));
+        let folded = fold("op", &json!([others[0], applied, direct, others[1]])).unwrap();
+        assert_eq!(folded[..2], others);
+        assert_eq!(folded[2..], [entry("op", "Apply", json!({"f:a": {".": {}, "f:b": {}}, "f:c": {}, "f:d": {}}))]);
+        assert_eq!(fold("op", &folded.into()), None);
+    }
+}
