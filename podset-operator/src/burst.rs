@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 /// How many writes of one set are under way at most.
 const WIDEST: usize = 32;
 /// How many more than one each all sets together may have under way. Each takes a connection.
-const SHARED: usize = 62;
+const SHARED: usize = 31;
 /// A burst ends after this long, so that a changed spec is noticed and the status shows progress.
 const LONGEST: Duration = Duration::from_secs(2);
 

@@ -38,8 +38,10 @@ async fn samples_serve_spread_scale_and_go() {
     assert_ne!(pods[0]["spec"]["nodeName"], pods[1]["spec"]["nodeName"]);
 
     // Even without metrics, the autoscaler brings the count within its bounds.
-    let options = json!({"autoscaling": {"minReplicas": 3, "maxReplicas": 4}, "ingress": {"host": "my.example.com"}});
+    let options = json!({"autoscaling": {"maxReplicas": 4}, "ingress": {"host": "my.example.com"}});
     ns.patch("WebApp", "my-webapp", json!({"spec": options})).await;
+    ns.wait("HorizontalPodAutoscaler", "my-webapp", "to exist", |_| true).await;
+    ns.patch("WebApp", "my-webapp", json!({"spec": {"autoscaling": {"minReplicas": 3}}})).await;
     ns.wait("WebApp", "my-webapp", "to be scaled to three", |app| app["spec"]["replicas"] == 3).await;
     ns.patch("WebApp", "my-webapp", json!({"spec": {"autoscaling": null, "ingress": null}})).await;
     assert_eq!(ns.wait_ready("WebApp", "my-webapp").await["status"]["readyReplicas"], 3);

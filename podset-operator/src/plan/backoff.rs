@@ -31,9 +31,15 @@ impl<'a> Replacements<'a> {
             .iter()
             .copied()
             .partition(|pod| ended_early(pod) && due_at(pod).is_some_and(|due| census.now < due));
-        let attempt = due.iter().filter(|pod| ended_early(pod)).map(|pod| pod.summary.attempt.saturating_add(1)).max();
+        let worst = due.iter().copied().filter(|pod| ended_early(pod)).max_by_key(|pod| pod.summary.attempt);
+        let attempt = worst.map_or(0, |pod| pod.summary.attempt.saturating_add(1));
+        // It is the only record of a backoff, so it stays until the vacancies are filled. The others go first, as
+        // a quota may count them.
+        if let Some(worst) = worst.filter(|pod| pod.summary.attempt > 0 && vacancies > held_back.len()) {
+            due.retain(|pod| pod.meta.key != worst.meta.key);
+        }
         due.extend(held_back.drain(vacancies.min(held_back.len())..));
-        Self { held_back, due, attempt: attempt.unwrap_or(0) }
+        Self { held_back, due, attempt }
     }
 
     pub(super) fn next_due(&self) -> Option<Time> {

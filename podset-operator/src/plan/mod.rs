@@ -25,6 +25,9 @@ use crate::{
 
 /// Nothing that we watch shows that a quota has room again, so a refused create is retried at least this often.
 const RETRY_CREATES: Duration = Duration::from_secs(15);
+/// Planning takes time for every pod, and every pod makes news. With a pause for each full thousand, the cost of a
+/// large set grows with its size, and not with the square of it.
+const REST_PER_THOUSAND: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(crate) struct Observed {
@@ -70,7 +73,7 @@ pub(crate) fn plan(set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, S
     if unwanted.is_empty() {
         unwanted = rollout::next_to_replace(set, &census);
     }
-    // An ended pod is the only record of its backoff, so it stays until its successor can be made.
+    // While no successor can be named, pruning an ended pod would forget that it ended early.
     if new.len() == missing {
         unwanted.extend(&replacements.due);
     }
@@ -81,6 +84,7 @@ pub(crate) fn plan(set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, S
     plan.events.extend(health::news(set, &plan.status));
     let moments = [census.next_available(), replacements.next_due(), health::next_overdue(&census)];
     plan.wake = moments.into_iter().flatten().min().and_then(|moment| (moment - now).to_std().ok());
+    plan.rest = REST_PER_THOUSAND * (plan.status.replicas / 1000);
     if missing > 0 {
         plan.wake_within(RETRY_CREATES);
     }

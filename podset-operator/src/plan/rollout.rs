@@ -26,6 +26,10 @@ pub(super) fn next_to_replace<'a>(set: &PodSet, census: &Census<'a>) -> Vec<&'a 
     // Those that are not ready cost nothing, which is how a corrected template gets past a halted rollout.
     let (ready, mut going): (Vec<_>, Vec<_>) = outdated.into_iter().partition(|pod| pod.summary.state.ready);
     going.extend(ready.into_iter().take(budget));
+    // But none goes while new pods that do not work fill the allowance: an old pod that is unready for a moment
+    // would become one more of those.
+    let working = census.number(|pod| !census.is_updated(pod) || census.is_available(pod));
+    going.truncate(max_unavailable(set).saturating_sub(census.wanted.saturating_sub(working)));
     going
 }
 

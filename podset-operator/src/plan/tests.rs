@@ -155,7 +155,8 @@ fn the_first_pod_to_fail_is_replaced_at_once_and_later_ones_ever_more_slowly() {
         (waiting.steps.len(), waiting.wake, waiting.health.reason),
         (0, Some(Duration::from_secs(6)), "PodsFailing")
     );
-    assert_eq!(steps(&after(4, 16)), ["delete a", "create 1 as attempt 5"]);
+    assert_eq!(steps(&after(4, 16)), ["create 1 as attempt 5"]);
+    assert_eq!(steps(&planned(json!({"replicas": 1}), &[pod("a", failed(4, 16)), pod("b", as_is)])), ["delete a"]);
     assert_eq!(after(u32::MAX, 0).wake, Some(Duration::from_secs(300)));
     assert_eq!(steps(&after(9, TimeDelta::hours(1).num_seconds())), ["delete a", "create 1"]);
 }
@@ -185,6 +186,12 @@ fn a_rollout_halts_on_a_new_pod_that_is_not_ready_and_names_its_trouble() {
     let plan = planned(json!({"replicas": 2}), &[pod("a", outdated), broken]);
     assert!(plan.steps.is_empty() && plan.health.is_stalled());
     assert_eq!(plan.health.message, "pod b: exited with code 3");
+}
+
+#[test]
+fn a_halted_rollout_keeps_an_old_pod_that_is_unready_for_a_moment() {
+    let faltering = pod("a", |pod| [outdated, unready].iter().for_each(|change| change(pod)));
+    assert!(planned(json!({"replicas": 2}), &[faltering, pod("b", unready)]).steps.is_empty());
 }
 
 #[test]

@@ -43,7 +43,7 @@ pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, S
         Some(exposure::service(app, observed)),
         exposure::ingress(app),
         exposure::route(app).filter(|_| !observed.lacks_gateway_api),
-        scaling::autoscaler(app).filter(|_| handover.is_none()),
+        scaling::autoscaler(app).filter(|_| handover.is_none() || observed.has_autoscaler),
         scaling::budget(app),
     ];
 

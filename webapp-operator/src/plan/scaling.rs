@@ -20,12 +20,15 @@ pub(super) fn replicas(app: &WebApp) -> u32 {
     app.spec.replicas.max(fewest.unwrap_or(1))
 }
 
-/// The count to write into the spec before a new autoscaler starts from it. The edit that adds `autoscaling` often
-/// takes `replicas` out, and the API server then sets that to 1.
+/// The count to write into the spec, when that holds less than runs through no wish of anybody's.
 pub(super) fn handover(app: &WebApp, observed: &Observed) -> Option<u32> {
-    let autoscaling = app.spec.autoscaling.as_ref().filter(|_| !observed.has_autoscaler)?;
-    let running = observed.deployment.as_ref()?.spec.replicas.min(autoscaling.max_replicas);
-    (running > replicas(app)).then_some(running)
+    let (autoscaling, least) = (app.spec.autoscaling.as_ref()?, replicas(app));
+    // Taking `replicas` out of a manifest makes the API server set it to 1. An autoscaler that may go down to 1 does
+    // the same, and then the two cannot be told apart.
+    let was_reset = app.spec.replicas == 1 && (!observed.has_autoscaler || least > 1);
+    let running = observed.deployment.as_ref().map_or(0, |live| live.spec.replicas.min(autoscaling.max_replicas));
+    let count = if was_reset { running.max(least) } else { least };
+    (count > app.spec.replicas && (was_reset || !observed.has_autoscaler)).then_some(count)
 }
 
 pub(super) fn autoscaler(app: &WebApp) -> Option<Child> {

@@ -57,7 +57,7 @@ fn children_of_an_image_alone() {
 fn children_with_every_option() {
     let spec = serde_saphyr::from_str(
         r#"
-        replicas: 2
+        replicas: 3
         port: 8080
         service: {type: LoadBalancer, port: 8000, nodePort: 30080, annotations: {lb: internal}}
         ingress: {host: shop.example.com, extraHosts: [www.example.com], className: nginx, tlsSecretName: tls}
@@ -179,8 +179,20 @@ fn a_new_autoscaler_starts_from_the_count_that_runs() {
     assert!(manifest(&shop, &observed, "HorizontalPodAutoscaler").is_null());
 
     observed.has_autoscaler = true;
-    assert_eq!(plan(&shop, &observed, at(0)).steps, []);
-    assert_eq!(manifest(&shop, &observed, "Deployment")["spec"]["replicas"], 2);
+    assert_eq!(plan(&shop, &observed, at(0)).steps, [Step::Scale(5)]);
+    assert!(manifest(&shop, &observed, "HorizontalPodAutoscaler").is_object());
+}
+
+#[test]
+fn a_count_that_somebody_asked_for_is_raised_only_to_the_autoscalers_least() {
+    let mut observed = deployed(&app(json!({"replicas": 5})), counts(5, 5, 5));
+    let steps = |replicas: u32, least: u32, observed: &Observed| {
+        let autoscaling = json!({"minReplicas": least, "maxReplicas": 9});
+        plan(&app(json!({"replicas": replicas, "autoscaling": autoscaling})), observed, at(0)).steps
+    };
+    assert_eq!([steps(3, 2, &observed), steps(2, 3, &observed)], [vec![], vec![Step::Scale(3)]]);
+    observed.has_autoscaler = true;
+    assert_eq!(steps(1, 1, &observed), []);
 }
 
 #[test]

@@ -46,6 +46,8 @@ pub(super) fn template(app: &WebApp, observed: &Observed) -> Template {
             "volumes": spec.volumes,
             "imagePullSecrets": spec.image_pull_secrets,
             "serviceAccountName": spec.service_account_name,
+            // The API server fills each of these two from the other, so both must be ours for the account to be removed.
+            "serviceAccount": spec.service_account_name,
             "automountServiceAccountToken": spec.automount_service_account_token,
             "securityContext": pod_security(app),
             "nodeSelector": spec.node_selector,

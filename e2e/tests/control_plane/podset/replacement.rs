@@ -49,7 +49,7 @@ async fn pods_that_keep_failing_are_replaced_ever_more_slowly_and_never_pile_up(
             operator.restart().await;
         }
         name = wait_pods(&ns, 1, |new| new != name).await.remove(0);
-        assert_eq!(ns.list("Pod", PODS).await.len(), 1);
+        ns.wait_list("Pod", PODS, "only the new one", |pods| pods.len() == 1).await;
     }
     // 0, 2, 4 and 8 seconds, from creation times that are cut to whole seconds.
     assert!(started.elapsed() >= Duration::from_secs(11), "{:?}", started.elapsed());
