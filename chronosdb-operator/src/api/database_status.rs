@@ -34,9 +34,15 @@ pub struct DatabaseStatus {
     /// The state of the database's backups.
     pub backup: Option<BackupSummary>,
     /// As last written. operator-core keeps them.
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing, deserialize_with = "whole_conditions")]
     #[schemars(skip)]
     pub conditions: Vec<Condition>,
+}
+
+/// Others may add conditions that lack a field, and those must not make the database unreadable.
+fn whole_conditions<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Condition>, D::Error> {
+    let all = Vec::<serde_json::Value>::deserialize(deserializer)?;
+    Ok(all.into_iter().filter_map(|condition| serde_json::from_value(condition).ok()).collect())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]

@@ -6,6 +6,7 @@ mod docs;
 mod election;
 mod example;
 mod harness;
+mod invariants;
 mod monitoring;
 mod packaging;
 mod podset;

@@ -1,0 +1,99 @@
+//! The cluster holds all state, and the status tells it.
+
+use e2e::control_plane::{self, Process};
+use e2e::{Object, Operator, eventually};
+use serde_json::json;
+
+use super::{NAME, children, converged, for_every_operator, has_children, outline, resource, rest, wait_children};
+
+for_every_operator!(
+    converged_resource_costs_no_write,
+    killed_between_any_two_writes_it_carries_on,
+    status_follows_kstatus,
+);
+
+async fn reconciles(process: &Process) -> f64 {
+    process.metrics().await.sum("controller_runtime_reconcile_total", &[])
+}
+
+async fn wait_reconcile(process: &Process, before: f64) {
+    eventually("a reconcile", 60, async || (reconciles(process).await > before).then_some(())).await;
+    process.settle().await;
+}
+
+async fn converged_resource_costs_no_write(operator: Operator) {
+    let (ns, mut first) = converged(operator).await;
+    let written = first.writes();
+
+    let before = reconciles(&first).await;
+    ns.patch(operator.kind(), NAME, json!({"metadata": {"annotations": {"look": "again"}}})).await;
+    wait_reconcile(&first, before).await;
+    assert_eq!(first.writes()[written.len()..], [], "on a resync");
+
+    first.restart().await;
+    wait_reconcile(&first, 0.0).await;
+    assert_eq!(first.writes()[written.len()..], [], "after a restart");
+    first.kill().await;
+
+    let mut leader = ns.operator(operator).arg("--leader-elect").start().await;
+    wait_reconcile(&leader, 0.0).await;
+    let standby = ns.operator(operator).arg("--leader-elect").start().await;
+    leader.terminate().await;
+    wait_reconcile(&standby, 0.0).await;
+    assert_eq!([leader.writes(), standby.writes()], [[], []], "after a change of leader");
+}
+
+async fn killed_between_any_two_writes_it_carries_on(operator: Operator) {
+    let (undisturbed, _process) = converged(operator).await;
+    let ns = undisturbed.sibling().await;
+    let mut process = ns.operator(operator).start().await;
+    process.kill().await;
+    ns.apply(resource(operator, NAME)).await;
+
+    // Each life gets one write.
+    let mut lives = 0;
+    while !(has_children(&ns, operator, NAME).await && ns.get(operator.kind(), NAME).await.is_observed()) {
+        lives += 1;
+        assert!(lives <= 40, "it makes no headway");
+        let before = process.writes().len();
+        process.proxy().allow_writes(Some(1));
+        process.restart().await;
+        eventually("a write", 60, async || (process.writes().len() > before).then_some(())).await;
+        process.kill().await;
+    }
+    assert!(lives >= 4, "{lives}");
+
+    process.proxy().allow_writes(None);
+    process.restart().await;
+    rest(&ns, &process).await;
+    assert_eq!(outline(&children(&ns, operator, NAME).await), outline(&children(&undisturbed, operator, NAME).await));
+    let ready = async |ns: &e2e::Namespace| {
+        ns.get(operator.kind(), NAME).await.condition("Ready").map(|it| it["reason"].clone())
+    };
+    assert_eq!(ready(&ns).await, ready(&undisturbed).await);
+    assert!(process.writes().iter().all(|write| write.method != "DELETE"), "{:#?}", process.writes());
+}
+
+async fn status_follows_kstatus(operator: Operator) {
+    let (ns, kind) = (control_plane::namespace().await, operator.kind());
+    assert_eq!(ns.apply(resource(operator, NAME)).await["status"]["observedGeneration"], -1);
+    let theirs = json!({"type": "example.com/Approved", "status": "True"});
+    ns.patch_status(kind, NAME, json!({"conditions": [theirs]})).await;
+    let _process = ns.operator(operator).start().await;
+    wait_children(&ns, operator, NAME).await;
+
+    ns.scale(kind, NAME, 5).await;
+    let object =
+        ns.wait(kind, NAME, "its second generation", |object| object["status"]["observedGeneration"] == 2).await;
+    for (type_, status) in [("Ready", "False"), ("Reconciling", "True"), ("Stalled", "False")] {
+        let condition = object.condition(type_).unwrap_or_else(|| panic!("no {type_} in {object:#}"));
+        assert_eq!(
+            [&condition["status"], &condition["observedGeneration"]],
+            [&json!(status), &json!(2)],
+            "{condition}"
+        );
+        assert!(!condition["reason"].text().is_empty() && condition["lastTransitionTime"].is_string(), "{condition}");
+    }
+    assert_eq!(object.condition(theirs["type"].text()), Some(&theirs));
+    assert!(object.condition("Ready").is_some_and(|ready| !ready["message"].text().is_empty()));
+}
