@@ -60,12 +60,15 @@ impl ControlPlane {
         let folder = tempfile::Builder::new().prefix("control-plane-").tempdir().expect("a temporary folder").keep();
         let ports = [free_port(), free_port(), free_port()];
         let (url, token) = (format!("https://127.0.0.1:{}", ports[2]), format!("{:032x}", rand::random::<u128>()));
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).expect("a certificate");
+        // rcgen's default is P-384, which clusters seldom use, and whose handshakes cost far more.
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).expect("a key");
+        let names = rcgen::CertificateParams::new(["127.0.0.1".into()]);
+        let certificate = names.and_then(|names| names.self_signed(&key)).expect("a certificate");
         let server = json!({"server": url, "certificate-authority": folder.join("tls.crt")});
         write_kubeconfig(&folder.join("kubeconfig"), &server, &json!({"token": token}), "default");
         for (name, content) in [
-            ("tls.crt", identity.cert.pem()),
-            ("tls.key", identity.signing_key.serialize_pem()),
+            ("tls.crt", certificate.pem()),
+            ("tls.key", key.serialize_pem()),
             ("tokens.csv", format!("{token},admin,admin,system:masters\n")),
         ] {
             fs::write(folder.join(name), content).expect("a writable temporary folder");

@@ -11,6 +11,7 @@ use crate::contender::Contender;
 pub(crate) enum Figure {
     Time,
     Cpu,
+    ServerCpu,
     Peak,
     Idle,
     MedianDelay,
@@ -23,14 +24,23 @@ pub(crate) enum Figure {
 
 pub(crate) type Figures = Vec<(Figure, f64)>;
 
-const COLUMNS: [Figure; 7] =
-    [Figure::Time, Figure::Cpu, Figure::Peak, Figure::Idle, Figure::MedianDelay, Figure::TailDelay, Figure::Writes];
+const COLUMNS: [Figure; 8] = [
+    Figure::Time,
+    Figure::Cpu,
+    Figure::ServerCpu,
+    Figure::Peak,
+    Figure::Idle,
+    Figure::MedianDelay,
+    Figure::TailDelay,
+    Figure::Writes,
+];
 
 impl Figure {
     pub(crate) fn title(&self) -> &str {
         match self {
             Self::Time => "Time, s",
             Self::Cpu => "CPU, s",
+            Self::ServerCpu => "API server's CPU, s",
             Self::Peak => "Peak, MiB",
             Self::Idle => "Idle, MiB",
             Self::MedianDelay => "Delay p50, ms",
@@ -44,7 +54,7 @@ impl Figure {
     pub(crate) fn format(&self, value: f64) -> String {
         let decimals = match self {
             Self::Writes | Self::WritesOf(_) => 0,
-            Self::Time | Self::Cpu => 2,
+            Self::Time | Self::Cpu | Self::ServerCpu => 2,
             _ => 1,
         };
         format!("{value:.decimals$}")

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use e2e::control_plane::ControlPlane;
-use e2e::{Namespace, Object, Operator};
+use e2e::{Metrics, Namespace, Object, Operator};
 use futures::stream::BoxStream;
 use futures::{AsyncBufReadExt, StreamExt, stream};
 use http::Method;
@@ -98,7 +98,8 @@ impl Stage {
     }
 
     pub(crate) async fn meter(&self, process: Option<&Process>) -> Meter {
-        Meter { writes: self.writes().await, cpu: process.map_or(0.0, Process::cpu_seconds), started: Instant::now() }
+        let metrics = self.metrics().await;
+        Meter { metrics, cpu: process.map_or(0.0, Process::cpu_seconds), started: Instant::now() }
     }
 
     pub(crate) async fn read(&self, meter: Meter, process: Option<&Process>) -> Figures {
@@ -108,41 +109,47 @@ impl Stage {
             tokio::time::sleep(Duration::from_secs(1)).await;
             figures.extend([(Figure::Cpu, process.cpu_seconds() - meter.cpu), (Figure::Peak, process.peak_memory())]);
         }
-        let mut writes = self.writes().await;
-        writes.iter_mut().for_each(|(what, count)| *count -= meter.writes.get(what).unwrap_or(&0.0));
+        let metrics = self.metrics().await;
+        let server = |metrics: &Metrics| metrics.sum("process_cpu_seconds_total", &[]);
+        figures.push((Figure::ServerCpu, server(&metrics) - server(&meter.metrics)));
+        let (before, mut writes) = (writes(&meter.metrics), writes(&metrics));
+        writes.iter_mut().for_each(|(what, count)| *count -= before.get(what).unwrap_or(&0.0));
         writes.retain(|_, count| *count > 0.0);
         figures.push((Figure::Writes, writes.values().sum::<f64>() + 0.0));
         figures.extend(writes.into_iter().map(|(what, count)| (Figure::WritesOf(what), count)));
         figures
     }
 
-    /// The API server's own count of writes to children, statuses and Events.
-    async fn writes(&self) -> BTreeMap<String, f64> {
-        let mut writes = BTreeMap::new();
-        let metrics = self.ns.cluster().text("/metrics").await.expect("the API server's metrics");
-        for (labels, count) in
-            metrics.lines().filter_map(|line| line.strip_prefix("apiserver_request_total{")?.split_once("} "))
-        {
-            let label = |name: &str| {
-                labels.split(',').find_map(|pair| pair.strip_prefix(name)).unwrap_or_default().trim_matches('"')
-            };
-            let (verb, resource, part) = (label("verb="), label("resource="), label("subresource="));
-            let counts = match resource {
-                "pods" | "deployments" | "services" | "events" => true,
-                "webapps" | "podsets" | "replicasets" => part == "status",
-                _ => false,
-            };
-            if counts && !matches!(verb, "GET" | "LIST" | "WATCH") {
-                let what = format!("{verb} {} {}", if part.is_empty() { resource } else { part }, label("code="));
-                *writes.entry(what).or_default() += count.parse::<f64>().expect("a count");
-            }
-        }
-        writes
+    async fn metrics(&self) -> Metrics {
+        Metrics(self.ns.cluster().text("/metrics").await.expect("the API server's metrics"))
     }
 }
 
+/// The API server's own count of writes to children, statuses and Events.
+fn writes(Metrics(metrics): &Metrics) -> BTreeMap<String, f64> {
+    let mut writes = BTreeMap::new();
+    for (labels, count) in
+        metrics.lines().filter_map(|line| line.strip_prefix("apiserver_request_total{")?.split_once("} "))
+    {
+        let label = |name: &str| {
+            labels.split(',').find_map(|pair| pair.strip_prefix(name)).unwrap_or_default().trim_matches('"')
+        };
+        let (verb, resource, part) = (label("verb="), label("resource="), label("subresource="));
+        let counts = match resource {
+            "pods" | "deployments" | "services" | "events" => true,
+            "webapps" | "podsets" | "replicasets" => part == "status",
+            _ => false,
+        };
+        if counts && !matches!(verb, "GET" | "LIST" | "WATCH") {
+            let what = format!("{verb} {} {}", if part.is_empty() { resource } else { part }, label("code="));
+            *writes.entry(what).or_default() += count.parse::<f64>().expect("a count");
+        }
+    }
+    writes
+}
+
 pub(crate) struct Meter {
-    writes: BTreeMap<String, f64>,
+    metrics: Metrics,
     cpu: f64,
     pub(crate) started: Instant,
 }

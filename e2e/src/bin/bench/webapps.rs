@@ -22,7 +22,12 @@ impl Model {
     pub(crate) async fn take() -> Self {
         let stage = Stage::new().await;
         let _operator = Contender::WebApp.start(&stage);
-        stage.create(WEBAPPS, webapp(MODEL)).await;
+        // Only once a child has been changed does its field manager's entry leave out the defaults.
+        let mut first = webapp(MODEL);
+        (first["spec"]["port"], first["spec"]["service"]) = (81.into(), json!({"port": 81}));
+        stage.create(WEBAPPS, first).await;
+        stage.ns.wait("WebApp", MODEL, "its status", Object::is_observed).await;
+        stage.patch(WEBAPPS, MODEL, json!({"spec": {"port": null, "service": null}})).await;
         let app = stage.ns.wait("WebApp", MODEL, "its status", Object::is_observed).await;
         let written = async |kind| {
             let child = stage.ns.get(kind, MODEL).await;
