@@ -3318,6 +3318,7 @@ spec:
           status:
             default:
               observedGeneration: -1
+            description: What the operator last saw.
             properties:
               checksum:
                 description: "`sha256:` and the hash of the stored file."
@@ -3768,6 +3769,7 @@ spec:
           status:
             default:
               observedGeneration: -1
+            description: What the operator last saw.
             properties:
               completionTime:
                 description: When the restore was completed or failed.

@@ -230,6 +230,7 @@ spec:
           status:
             default:
               observedGeneration: -1
+            description: What the operator last saw.
             properties:
               completionTime:
                 description: When the restore was completed or failed.

@@ -172,6 +172,7 @@ spec:
           status:
             default:
               observedGeneration: -1
+            description: What the operator last saw.
             properties:
               checksum:
                 description: "`sha256:` and the hash of the stored file."

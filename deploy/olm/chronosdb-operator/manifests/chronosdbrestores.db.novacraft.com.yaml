@@ -226,6 +226,7 @@ spec:
           status:
             default:
               observedGeneration: -1
+            description: What the operator last saw.
             properties:
               completionTime:
                 description: When the restore was completed or failed.
