@@ -110,7 +110,6 @@ impl Attempt<'_> {
             plan.status.location = Some(destination.url(database, &path.to_string()));
             plan.status.destination = Some(destination);
             plan.status.path = Some(path.into());
-            plan.wake_within(Duration::ZERO);
             return plan;
         };
         match subject.provide(&address.destination, self.observed.claim) {
@@ -157,23 +156,20 @@ impl Attempt<'_> {
         });
         plan.events.push(Event::normal("Completed", message));
         // The Job goes only once the status holds its report.
-        plan.wake_within(Duration::ZERO);
         plan
     }
 
     /// `tidy` if nothing can be left in the destination. Otherwise the path stays in the status until it is cleaned.
     fn fail(&self, cause: &str, tidy: bool) -> Plan {
         let old = self.brief.status.clone();
-        let mut plan = report(BackupStatus {
-            phase: Some(BackupPhase::Failed),
+        report(BackupStatus {
+phase: Some(BackupPhase::Failed),
             message: Some(cause.into()),
             completion_time: Some(self.now),
             path: old.path.clone().filter(|_| !tidy),
             location: None,
             ..old
-        });
-        plan.wake_within(Duration::ZERO);
-        plan
+})
     }
 
     fn clean_up(&self) -> Plan {
@@ -198,7 +194,6 @@ impl Attempt<'_> {
                     }
                 }
                 plan.status.path = None;
-                plan.wake_within(Duration::from_secs(1));
             }
         }
         plan

@@ -294,13 +294,12 @@ impl Run<'_> {
         report(RestoreStatus { phase: Some(self.restore.phase()), message: Some(message), ..self.status.clone() })
     }
 
-    /// Only writes the status, and then looks again.
+    /// Only writes the status, which brings on the next look.
     fn enter(&self, phase: RestorePhase, message: &str, status: RestoreStatus) -> Plan {
         let mut plan = report(RestoreStatus { phase: Some(phase), message: Some(message.into()), ..status });
         if phase != RestorePhase::Failed {
             plan.events.push(Event::normal(plan.health.reason, message));
         }
-        plan.wake_within(Duration::ZERO);
         plan
     }
 }

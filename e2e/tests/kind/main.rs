@@ -1,6 +1,7 @@
 //! The operators, installed by Helm, with real pods and volumes: `make test-kind`.
 
 mod chronosdb;
+mod backups;
 mod harness;
 mod install;
 mod monitoring;

@@ -1,7 +1,8 @@
 //! Runs the archiver, gives it the base backups that it needs, and reports its window.
 
 use chrono::TimeDelta;
-use operator_core::{Child, Condition, Metric, Time};
+use k8s_openapi::api::core::v1::Pod;
+use operator_core::{Child, Condition, Metric, Time, time_of};
 
 use super::{ARCHIVING, Observed, Step, Upkeep};
 use crate::{
@@ -21,6 +22,7 @@ const POLL_WHILE_WELL: TimeDelta = TimeDelta::seconds(10);
 const POLL_WHILE_UNWELL: TimeDelta = TimeDelta::seconds(1);
 /// The window's end always moves, and each move is a write.
 const WINDOW_STEP: TimeDelta = TimeDelta::minutes(1);
+const START_TIME: TimeDelta = TimeDelta::minutes(2);
 const TOLERATED_LAG: TimeDelta = TimeDelta::seconds(30);
 /// Without a schedule, this bounds how much a restore replays.
 const NEW_BASE_EVERY: TimeDelta = TimeDelta::days(1);
@@ -41,7 +43,9 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummar
         Err(cause) => condition = Condition::new(ARCHIVING, false, "NoVolume", cause),
     }
     upkeep.children.push(Child::new(&jobs::archiver(subject, cluster)));
-    let is_brief = matches!(condition.reason, "Starting" | "AwaitingBase");
+    // No watch shows when the archiver has started, or has found a base that was just completed.
+let is_fresh = |backup: &Brief| backup.phase() == BackupPhase::Completed && now - backup.time() < POLL_WHILE_WELL;
+let is_brief = condition.reason == "Starting" || (!condition.holds && observed.backups.iter().any(is_fresh));
     upkeep.wake_at(now + if is_brief { POLL_WHILE_UNWELL } else { POLL_WHILE_WELL }, now);
     upkeep.conditions.push(condition);
 
@@ -62,10 +66,14 @@ fn is_close(old: &Window, new: &Window) -> bool {
 
 fn condition(state: Option<&State>, observed: &Observed, now: Time) -> Condition {
     let unwell = |reason, message: &str| Condition::new(ARCHIVING, false, reason, message);
+let is_old = |pod: &Pod| pod.metadata.creation_timestamp.as_ref().is_some_and(|it| now - time_of(it) > START_TIME);
     let Some(state) = state else {
         return match observed.archiver_pods.iter().find_map(obstacle) {
             Some(obstacle) => unwell("Blocked", &obstacle),
-            None => unwell("Starting", "the archiver does not answer yet"),
+            None if observed.archiver_pods.iter().any(is_old) => {
+unwell("Unreachable", "the archiver does not answer: let the operator reach port 2382 of its pod")
+}
+None => unwell("Starting", "the archiver does not answer yet"),
         };
     };
     let is_behind = state.archived_until.is_none_or(|until| now - until > TOLERATED_LAG);

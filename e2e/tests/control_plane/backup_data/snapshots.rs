@@ -101,6 +101,22 @@ async fn a_stopped_backup_leaves_nothing() {
 }
 
 #[tokio::test]
+async fn a_backup_outlasts_a_member_that_restarts() {
+    let rig = Rig::new();
+    let (data, (store, volume)) = (rig.directory(), rig.volume());
+    let mut engine = rig.engine_on(&data, &["--unsafe-no-fsync=false"]).await;
+    engine.fill("key/", 5, 100).await;
+    engine.process.kill().await.unwrap();
+    let order = rig.backup_order(&engine, &store, "patient");
+    let worker = rig.spawn("snapshot", &order);
+    eventually("the upload to begin", 30, async || files(&volume.join(DATABASE).join("backups")).pop()).await;
+
+    let _restarted = rig.launch(&data, &["--listen-client-urls", &engine.url]);
+    worker.report().await.unwrap();
+    assert_eq!(rig.work("verify", &order).await.unwrap()["keyCount"], 5);
+}
+
+#[tokio::test]
 async fn a_backup_takes_no_data_from_another_history() {
     let rig = Rig::new();
     let (engine, (store, _)) = (rig.engine().await, rig.volume());

@@ -32,4 +32,10 @@ async fn a_lost_quorum_is_rebuilt_from_the_survivor() {
     assert_ended(&ns.get(RESTORE, &name).await["status"], "Completed", "51 keys as of revision 52");
     assert_eq!(ns.wait_ready("ChronosDB", "orders").await["status"]["readyReplicas"], 3);
     assert_eq!(orders.dump("").await, saved);
+
+    // The members that a backup was told of leave while it runs.
+    ns.create(manifest(BACKUP, "shrinking", json!({"database": "orders"}))).await;
+    ns.scale("ChronosDB", "orders", 1).await;
+    assert_ended(&end_of(&ns, BACKUP, "shrinking").await, "Completed", "51 keys");
+    assert_eq!(ns.wait_ready("ChronosDB", "orders").await["status"]["replicas"], 1);
 }
