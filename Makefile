@@ -89,6 +89,11 @@ bench: ## Measure release builds beside their peers; `make bench ARGS=--help` li
 chaos: build cluster ## Write to a database on kind under random faults; `make chaos ARGS=--help` lists the options
 	@RUST_BACKTRACE=0 $(built)/chaos $(ARGS)
 
+bench-backup: ## Measure backup and restore of 100 MB and 1 GB beside etcd's own tools
+	@$(scripts)/install-tools build control-plane
+	cargo build --workspace --release --bin chronosdb-operator
+	E2E_PROFILE=release cargo run --package e2e --example backup-bench
+
 kind-deploy: build cluster ## Run the operators as they are now on kind, watching NAMESPACE
 	@for operator in $(operators); do $(scripts)/kind-deploy $(built)/$$operator $(or $(NAMESPACE),default); done
 

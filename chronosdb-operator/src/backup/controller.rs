@@ -26,8 +26,8 @@ impl Backups {
         operator
             .add(Self(sources.clone()))
             .owns(&sources.jobs)
-// Some steps wait for the status to have been written.
-.watches(&resources.clone(), |backup| [backup.meta.key.clone()])
+            // Some steps wait for the status to have been written.
+            .watches(&resources.clone(), |backup| [backup.meta.key.clone()])
             .watches(&sources.pods, move |pod| owners_of(&resources, &pod.meta))
             .watches(&sources.databases, move |it| waiting_for(&Meta { instance: None, ..it.meta.clone() }))
             .watches(&sources.records.0, move |record| waiting_for_record(&record.meta));

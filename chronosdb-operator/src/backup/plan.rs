@@ -163,13 +163,13 @@ impl Attempt<'_> {
     fn fail(&self, cause: &str, tidy: bool) -> Plan {
         let old = self.brief.status.clone();
         report(BackupStatus {
-phase: Some(BackupPhase::Failed),
+            phase: Some(BackupPhase::Failed),
             message: Some(cause.into()),
             completion_time: Some(self.now),
             path: old.path.clone().filter(|_| !tidy),
             location: None,
             ..old
-})
+        })
     }
 
     fn clean_up(&self) -> Plan {

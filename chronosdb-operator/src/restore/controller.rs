@@ -32,8 +32,8 @@ impl Restores {
             .add(Self(sources.clone()))
             .owns(&sources.jobs)
             .owns(&services)
-// A phase's steps wait for the status to have been written.
-.watches(&sources.restores, |restore| [restore.meta.key.clone()])
+            // A phase's steps wait for the status to have been written.
+            .watches(&sources.restores, |restore| [restore.meta.key.clone()])
             .watches(&sources.pods, move |pod| owners_of(&restores, &pod.meta))
             .watches(&sources.databases, move |database| a(&database.meta.key))
             .watches(&sources.records.0, move |record| b(&record.meta.key))

@@ -42,9 +42,9 @@ pub fn progress<'a, T: DeserializeOwned>(job: &Job, pods: impl IntoIterator<Item
     match pod {
         // Kubernetes replaces a pod that it evicted itself.
         Some(pod) if verdict.is_none() && is_disrupted(pod) => {
-let cause = pod.status.as_ref().and_then(|status| status.message.as_deref());
-Progress::Waiting(format!("its pod was evicted: {}", cause.unwrap_or("it starts again")))
-}
+            let cause = pod.status.as_ref().and_then(|status| status.message.as_deref());
+            Progress::Waiting(format!("its pod was evicted: {}", cause.unwrap_or("it starts again")))
+        }
         Some(pod) => failure(pod).unwrap_or_else(|| activity(pod)),
         None if verdict.is_some() => failed("its pod was deleted".into()),
         None if condition(job, "Complete").is_some() => failed("its pod was deleted before it was read".into()),

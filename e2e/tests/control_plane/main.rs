@@ -1,17 +1,18 @@
 //! The operators' binaries against a real control plane without nodes: `make test-control-plane`.
 
+mod backup_admission;
+mod backup_data;
 mod backup_data;
 mod chronosdb;
 mod docs;
 mod election;
-mod example;
-mod backup_admission;
-mod backup_data;
 mod election;
+mod example;
 mod harness;
 mod invariants;
 mod monitoring;
 mod packaging;
+mod plugin;
 mod podset;
 mod recovery;
 mod webapp;

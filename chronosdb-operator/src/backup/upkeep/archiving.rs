@@ -44,8 +44,8 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummar
     }
     upkeep.children.push(Child::new(&jobs::archiver(subject, cluster)));
     // No watch shows when the archiver has started, or has found a base that was just completed.
-let is_fresh = |backup: &Brief| backup.phase() == BackupPhase::Completed && now - backup.time() < POLL_WHILE_WELL;
-let is_brief = condition.reason == "Starting" || (!condition.holds && observed.backups.iter().any(is_fresh));
+    let is_fresh = |backup: &Brief| backup.phase() == BackupPhase::Completed && now - backup.time() < POLL_WHILE_WELL;
+    let is_brief = condition.reason == "Starting" || (!condition.holds && observed.backups.iter().any(is_fresh));
     upkeep.wake_at(now + if is_brief { POLL_WHILE_UNWELL } else { POLL_WHILE_WELL }, now);
     upkeep.conditions.push(condition);
 
@@ -66,14 +66,14 @@ fn is_close(old: &Window, new: &Window) -> bool {
 
 fn condition(state: Option<&State>, observed: &Observed, now: Time) -> Condition {
     let unwell = |reason, message: &str| Condition::new(ARCHIVING, false, reason, message);
-let is_old = |pod: &Pod| pod.metadata.creation_timestamp.as_ref().is_some_and(|it| now - time_of(it) > START_TIME);
+    let is_old = |pod: &Pod| pod.metadata.creation_timestamp.as_ref().is_some_and(|it| now - time_of(it) > START_TIME);
     let Some(state) = state else {
         return match observed.archiver_pods.iter().find_map(obstacle) {
             Some(obstacle) => unwell("Blocked", &obstacle),
             None if observed.archiver_pods.iter().any(is_old) => {
-unwell("Unreachable", "the archiver does not answer: let the operator reach port 2382 of its pod")
-}
-None => unwell("Starting", "the archiver does not answer yet"),
+                unwell("Unreachable", "the archiver does not answer: let the operator reach port 2382 of its pod")
+            }
+            None => unwell("Starting", "the archiver does not answer yet"),
         };
     };
     let is_behind = state.archived_until.is_none_or(|until| now - until > TOLERATED_LAG);

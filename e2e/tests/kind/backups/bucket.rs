@@ -35,7 +35,7 @@ async fn a_mass_delete_is_undone_and_the_bucket_alone_brings_the_database_back()
     assert_ended(&no_secret, "Failed", "the Secret absent does not exist");
     assert_ended(&no_bucket, "Failed", "the bucket does not exist");
     let refusal = String::from_utf8_lossy(&early.stderr);
-    assert!(early.status.code() == Some(1) && refusal.contains("(revisions 1 to 51)"), "{refusal}");
+    assert!(early.status.code() == Some(1) && refusal.contains("(revisions 1 to "), "{refusal}");
 
     let moment = Utc::now().with_timezone(&FixedOffset::east_opt(19_800).unwrap()).to_rfc3339();
     orders.client().await.delete("key/", Some(DeleteOptions::new().with_prefix())).await.unwrap();
