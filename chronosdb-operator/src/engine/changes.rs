@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SubsecRound, Utc};
 use etcd_client::{Client, EventType, WatchOptions, WatchStream};
 
 use super::remote::{Donor, current_revision, plain, revision_of};
@@ -38,7 +38,7 @@ pub struct Prober {
 impl Prober {
     /// Every revision above the one returned is committed after the time returned.
     pub async fn mark(&mut self) -> Result<(DateTime<Utc>, i64)> {
-        let before = Utc::now();
+        let before = Utc::now().trunc_subsecs(6);
         Ok((before, current_revision(&mut self.client, self.cluster_id).await?))
     }
 }

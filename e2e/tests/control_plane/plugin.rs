@@ -49,7 +49,8 @@ async fn what_has_failed_says_why_and_then_costs_no_write() {
     ns.patch("ChronosDB", "orders", "spec: {paused: true}").await;
     ns.wait("ChronosDB", "orders", "to be paused", |it| it["status"]["observedGeneration"] == 2).await;
     assert_ends(&ns, "backup --name early --timeout 2s", "", 1, "within its timeout of 2s: waiting").await;
-    assert_ends(&ns, "restore --name late --backup early --timeout 2s", "orders\n", 1, "The database is as it was").await;
+    assert_ends(&ns, "restore --name late --backup early --timeout 2s", "orders\n", 1, "The database is as it was")
+        .await;
     assert!(ns.get("ChronosDBRestore", "late").await.is("Stalled"));
 
     operator.settle().await;

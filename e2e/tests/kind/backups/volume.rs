@@ -34,7 +34,7 @@ async fn a_backup_on_another_node_restores_in_place_and_after_everything_was_del
     assert_eq!(orders.dump("").await, saved);
     assert_eq!(ns.get(BACKUP, restore["previousStateBackup"].text()).await["status"]["keyCount"], 100);
     let write = async || orders.connect(credentials.clone()).await.ok()?.put("after", "the restore", None).await.ok();
-let answer = e2e::eventually("a write with the credentials from before", 60, write).await;
+    let answer = e2e::eventually("a write with the credentials from before", 60, write).await;
     assert!(answer.header().unwrap().revision() > 101);
 
     ns.delete(RESTORE, "undo").await;
