@@ -41,7 +41,7 @@ pub struct RestoreSpec {
     pub database: String,
     /// Where the data comes from.
     pub source: Source,
-    /// Back up the present data first. If that fails while the database serves, so does the restore. Default: true.
+    /// Back up the present data first. If that fails although a member answers, so does the restore. Default: true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup_first: Option<bool>,
     /// How long waiting, fetching and checking may take. The database is unchanged until then. Default: 2h.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 use tokio::{
-    sync::mpsc,
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
     time::{Instant, sleep, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
@@ -32,6 +32,8 @@ use crate::{
 /// With the time that a write takes, this keeps the archive under 10 s behind.
 const FLUSH_EVERY: Duration = Duration::from_secs(4);
 const FLUSH_AT_BYTES: usize = 4 << 20;
+/// How far reading may run ahead of storing.
+const QUEUE_BYTES: u32 = 16 << 20;
 const MARK_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
@@ -94,7 +96,7 @@ struct Position {
 }
 
 enum Input {
-    Changes(Vec<Change>),
+    Changes(Vec<Change>, OwnedSemaphorePermit),
     Mark(Head),
     End(Ending),
 }
@@ -138,7 +140,7 @@ async fn session(
     let ending = loop {
         tokio::select! {
             Some(input) = inputs.recv() => match input {
-                Input::Changes(changes) => pending.add(changes),
+                Input::Changes(changes, _room) => pending.add(changes),
                 Input::Mark(mark) => pending.mark(mark),
                 Input::End(ending) => break ending,
             },
@@ -168,16 +170,20 @@ async fn session(
 /// Where an earlier archiver stopped.
 async fn stored_position(order: &Order, store: &Store) -> Result<Option<Position>> {
     let history = catalog::history(store, &order.database, &order.incarnation).await?;
-    let stored = history.spans().iter().map(|span| span.last).max();
-    let revision = stored.max(history.head.map(|head| head.revision));
-    Ok(revision
+    Ok(history
+        .last_revision()
         .map(|revision| Position { revision, not_before: history.head.map(|head| head.time).unwrap_or_default() }))
 }
 
 async fn read_changes(mut changes: Changes, sender: mpsc::Sender<Input>) -> Option<()> {
+    let queue = Arc::new(Semaphore::new(QUEUE_BYTES as usize));
     let ending = loop {
         match changes.next().await {
-            Ok(Batch::Changes(changes)) => sender.send(Input::Changes(changes)).await.ok()?,
+            Ok(Batch::Changes(changes)) => {
+                let bytes = changes.iter().map(Change::encoded_len).sum::<usize>().min(QUEUE_BYTES as usize);
+                let room = Arc::clone(&queue).acquire_many_owned(bytes as u32).await.ok()?;
+                sender.send(Input::Changes(changes, room)).await.ok()?;
+            }
             Ok(Batch::Compacted) => break Ending::Compacted,
             Err(error) => break Ending::Failed(error),
         }

@@ -39,6 +39,10 @@ pub enum Refusal {
         stamp(*to)
     )]
     Unobserved { from: DateTime<Utc>, to: DateTime<Utc>, revision: i64 },
+    #[error(
+        "the latest state is behind a gap in the archive; to restore what is before it, give a time or revision in {0}"
+    )]
+    Gap(Window),
 }
 
 impl Target {
@@ -99,6 +103,11 @@ impl History {
         &self.spans
     }
 
+    /// The newest revision that the archiver got to, gaps or not.
+    pub fn last_revision(&self) -> Option<i64> {
+        self.spans.iter().map(|span| span.last).chain(self.head.map(|head| head.revision)).max()
+    }
+
     /// The segments that continue from `revision`, up to the first gap.
     fn chain(&self, revision: i64) -> impl Iterator<Item = Span> {
         let mut reached = revision;
@@ -152,6 +161,10 @@ impl Timeline {
             && let Some(other) = covering.map(|base| &base.manifest.origin.incarnation).find(|it| *it != incarnation)
         {
             return Err(Refusal::TwoHistories(revision, other.clone(), incarnation.clone()));
+        }
+        let window = history(base).window(&base.manifest);
+        if target == Target::Latest && history(base).last_revision() > Some(window.to_revision) {
+            return Err(Refusal::Gap(window));
         }
         let mut done = target.ends_by(base.manifest.revision, base.manifest.snapshot_time);
         let needed = |span: &Span| !std::mem::replace(&mut done, target.ends_by(span.last, segment::time(span.seen)));
@@ -244,6 +257,12 @@ mod tests {
              1970-01-01T00:00:40Z to 1970-01-01T00:00:50Z (revisions 40 to 50); \
              1970-01-01T00:00:10Z to 1970-01-01T00:00:20Z (revisions 10 to 20)"
         );
+    }
+
+    #[test]
+    fn old_data_is_not_passed_off_as_the_latest() {
+        assert!(matches!(timeline(&[10], &[(11, 20), (31, 90)], None).route(Target::Latest), Err(Refusal::Gap(_))));
+        assert!(timeline(&[10, 40], &[(11, 20), (31, 90)], None).route(Target::Latest).is_ok());
     }
 
     #[test]

@@ -13,6 +13,9 @@ const TRIGGER_LABEL: &str = "db.novacraft.com/trigger";
 /// Tells a database's own backups from those of an earlier one of its name.
 const DATABASE_UID_LABEL: &str = "db.novacraft.com/database-uid";
 
+/// Set before a backup's data is removed. From then on it cannot be restored, and its removal is seen through.
+pub const EXPIRED_LABEL: &str = "db.novacraft.com/expired";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Brief {
     pub name: String,
@@ -21,6 +24,7 @@ pub struct Brief {
     pub database: String,
     pub database_uid: Option<String>,
     pub trigger: Trigger,
+    pub expired: bool,
     pub status: BackupStatus,
 }
 
@@ -34,6 +38,7 @@ impl Brief {
             database: backup.spec.database.clone(),
             database_uid: backup.labels().get(DATABASE_UID_LABEL).cloned(),
             trigger: Trigger::ALL.into_iter().find(named).unwrap_or(Trigger::Manual),
+            expired: backup.labels().contains_key(EXPIRED_LABEL),
             status: backup.status.clone().unwrap_or_default(),
         }
     }

@@ -54,6 +54,7 @@ pub fn brief(name: &str, trigger: Trigger, phase: BackupPhase, second: i64) -> B
         database: "orders".into(),
         database_uid: Some(UID.into()),
         trigger,
+        expired: false,
         status: BackupStatus {
             phase: Some(phase),
             message: Some("the cause".into()),

@@ -1,6 +1,6 @@
 //! Renders what backups need in the cluster: their Jobs, the archiver and the default volume.
 
-use std::{net::Ipv6Addr, time::Duration};
+use std::{collections::BTreeMap, net::Ipv6Addr, time::Duration};
 
 use k8s_openapi::{
     api::{
@@ -80,7 +80,7 @@ pub(super) fn prune(
     name: &str,
     from: &Destination,
     backups: Vec<BackupPath>,
-    histories: Vec<Incarnation>,
+    histories: BTreeMap<Incarnation, Option<i64>>,
 ) -> Job {
     let mut pod = Pod::new(site, Component::Prune);
     let order = prune::Order { store: pod.mount_destination(from), database: site.path(), backups, histories };

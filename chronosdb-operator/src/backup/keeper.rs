@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use operator_core::{Context, Failure, Key, Triggers};
+use operator_core::{Context, Failure, Key, Patch, Triggers};
+use serde_json::json;
 
 use super::{
-    brief::Brief,
+    brief::{Brief, EXPIRED_LABEL},
     jobs::archiver_name,
     sources::Sources,
     subject::Subject,
@@ -66,6 +67,10 @@ impl Sources {
         match step {
             Step::Request(backup) => self.request(namespace, &backup).await?,
             Step::CreateClaim(claim) => self.create_claim(namespace, &claim).await?,
+            Step::Expire { name, uid } => {
+                let mark = Patch::Merge(json!({"metadata": {"uid": uid, "labels": {EXPIRED_LABEL: "true"}}}));
+                self.backups.patch(&names.0.sibling(&name), &mark).await?;
+            }
             Step::Forget { name, uid } => {
                 if let Some(backup) = self.backups.get(&names.0.sibling(&name)).filter(|it| *it.meta.uid == *uid) {
                     self.backups.delete(&backup.meta).await?;

@@ -180,7 +180,8 @@ impl Attempt<'_> {
             None if self.observed.job.is_some() || self.observed.pods.iter().any(is_at_work) => {}
             None => {
                 let name = cleanup_name(self.backup);
-                let job = jobs::prune(&subject.site, &name, &address.destination, vec![address.path], Vec::new());
+                let job =
+                    jobs::prune(&subject.site, &name, &address.destination, vec![address.path], Default::default());
                 plan.children = Some(vec![Child::new(&job).once()]);
             }
             Some(job) => {

@@ -1,5 +1,7 @@
 //! What a prune Job does: removes the backups that it is given, and the segments that only they led to.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
@@ -18,8 +20,8 @@ pub struct Order {
     pub store: Access,
     pub database: DatabasePath,
     pub backups: Vec<BackupPath>,
-    /// The histories that those backups belonged to.
-    pub histories: Vec<Incarnation>,
+    /// The histories that those backups belonged to, each with the revision of the oldest backup that retention keeps.
+    pub histories: BTreeMap<Incarnation, Option<i64>>,
 }
 
 pub async fn run(order: Order) -> Result<()> {
@@ -32,9 +34,9 @@ pub async fn run(order: Order) -> Result<()> {
         return Ok(());
     }
     let bases = catalog::bases(&store, catalog::backups(&store, &order.database).await?).await?;
-    for incarnation in &order.histories {
+    for (incarnation, kept) in &order.histories {
         let history = catalog::history(&store, &order.database, incarnation).await?;
-        let needed_after = needed_after(&bases, incarnation);
+        let needed_after = kept.or_else(|| needed_after(&bases, incarnation));
         let unneeded = history.spans().iter().filter(|span| needed_after.is_none_or(|after| span.last <= after));
         let files = unneeded.map(|span| span.file_name()).chain(needed_after.is_none().then(|| Head::FILE_NAME.into()));
         let directory = order.database.archive(incarnation);
@@ -43,9 +45,8 @@ pub async fn run(order: Order) -> Result<()> {
     Ok(())
 }
 
-/// The revision of a history's oldest recurring backup. One that was made by hand is kept for ever, so it holds
-/// segments back only where there is no other.
+/// For a history of which retention keeps nothing: the revision of its oldest backup of any other kind.
 fn needed_after(bases: &[Base], incarnation: &Incarnation) -> Option<i64> {
     let ours = bases.iter().map(|base| &base.manifest).filter(|manifest| manifest.origin.incarnation == *incarnation);
-    ours.min_by_key(|manifest| (!manifest.origin.trigger.recurs(), manifest.revision)).map(|oldest| oldest.revision)
+    ours.map(|manifest| manifest.revision).min()
 }

@@ -33,7 +33,8 @@ pub(super) fn spent_failures<'a>(backups: &'a [Brief], database_uid: &str) -> Ve
 }
 
 fn newest_first<'a>(backups: &'a [Brief], database_uid: &str, phase: BackupPhase) -> Vec<&'a Brief> {
-    let mut ours: Vec<_> = backups.iter().filter(|it| it.recurs_for(database_uid) && it.phase() == phase).collect();
+    let mut ours: Vec<_> =
+        backups.iter().filter(|it| it.recurs_for(database_uid) && !it.expired && it.phase() == phase).collect();
     ours.sort_by_key(|backup| Reverse((backup.time(), backup.status.revision)));
     ours
 }

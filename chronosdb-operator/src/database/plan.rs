@@ -88,7 +88,7 @@ pub(super) fn plan(
             Action::Certificates { order, over: over.as_ref().map(|secret| secret.meta.clone()) }
         });
         chains.insert(0, order.into_iter().collect());
-        chains.push(upkeep.steps.into_iter().map(Action::Upkeep).collect());
+        chains.extend(upkeep.steps.into_iter().map(|step| vec![Action::Upkeep(step)]));
     }
     chains.retain(|chain| !chain.is_empty());
     plan.steps.extend((!chains.is_empty()).then_some(Chains(chains)));

@@ -14,6 +14,8 @@ use tokio::{fs::File, io::AsyncWriteExt, time::timeout};
 use super::{Version, scratch};
 use crate::record::ClusterId;
 
+/// How the error begins when no member can give any data.
+pub const NO_DONOR: &str = "no healthy member";
 const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 /// Notices a frozen member in mid-stream. etcd hangs up on clients that ping more often than every 5 s.
 const PING_EVERY: Duration = Duration::from_secs(10);
@@ -68,7 +70,7 @@ impl Remote {
             let fits = engine.is_none_or(|engine| engine.can_restore(donor.version));
             (donor.is_current, if donor.is_current { 0 } else { donor.revision }, fits, !donor.is_leader)
         };
-        donors.into_iter().max_by_key(rank).ok_or_else(|| anyhow!("no healthy member: {}", refusals.join("; ")))
+        donors.into_iter().max_by_key(rank).ok_or_else(|| anyhow!("{NO_DONOR}: {}", refusals.join("; ")))
     }
 
     async fn ask(&self, endpoint: &str, freshness: Freshness) -> Result<Donor> {

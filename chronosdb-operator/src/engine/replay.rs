@@ -1,7 +1,7 @@
 //! Applies archived changes to a scratch engine, so that each gets the revision that it had.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -57,16 +57,21 @@ impl Replay {
         let revision = change.revision;
         let mut operations = Vec::with_capacity(change.operations.len());
         let mut released = Vec::new();
-        for Operation { key, value, lease, lease_ttl } in change.operations {
+        for (Operation { key, value, lease, lease_ttl }, was_put) in last_of_each_key(change.operations) {
             released.extend(self.lease_of.remove(&key));
             if lease != 0 {
                 self.hold(lease, lease_ttl).await?;
                 self.lease_of.insert(key.clone(), lease);
             }
-            operations.push(match value {
-                Some(value) => TxnOp::put(key, value, Some(PutOptions::new().with_lease(lease))),
-                None => TxnOp::delete(key, None),
-            });
+            match value {
+                Some(value) => operations.push(TxnOp::put(key, value, Some(PutOptions::new().with_lease(lease)))),
+                // The key may not have existed before, and deleting nothing takes no revision.
+                None if was_put => {
+                    let both = [TxnOp::put(key.clone(), "", None), TxnOp::delete(key, None)];
+                    operations.extend(both.map(|operation| TxnOp::txn(Txn::new().and_then([operation]))));
+                }
+                None => operations.push(TxnOp::delete(key, None)),
+            }
         }
         let answer = self.transactions.txn(Txn::new().and_then(operations)).await.map_err(plain);
         let answer = answer.with_context(|| format!("cannot replay revision {revision}"))?;
@@ -101,6 +106,17 @@ impl Replay {
         }
         Ok(())
     }
+}
+
+/// Through a range or a nested transaction, one revision can touch a key twice, which a plain transaction may not.
+/// Returns the last operation on each key, and whether a put came before it.
+fn last_of_each_key(operations: Vec<Operation>) -> impl Iterator<Item = (Operation, bool)> {
+    let mut last: BTreeMap<Vec<u8>, (Operation, bool)> = BTreeMap::new();
+    for operation in operations {
+        let was_put = last.get(&operation.key).is_some_and(|(earlier, was_put)| *was_put || earlier.value.is_some());
+        last.insert(operation.key.clone(), (operation, was_put));
+    }
+    last.into_values()
 }
 
 /// A renewal that fails stays due. If the lease expires meanwhile, the next revision's check stops the replay.

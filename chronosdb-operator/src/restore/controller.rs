@@ -1,5 +1,7 @@
 //! The controller of ChronosDBRestores.
 
+use std::collections::BTreeMap;
+
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Pod, Service};
 use operator_core::{Cache, Context, Controller, Failure, Key, Operator, Time};
@@ -42,8 +44,8 @@ impl Restores {
     }
 
     /// The members' volumes, first those on a node that is known to be alive.
-    async fn placings(&self, names: &Names, volumes: &[Slot]) -> Result<Vec<Placing>, Failure> {
-        let looks = join_all(volumes.iter().map(|slot| self.look(names, *slot))).await;
+    async fn placings(&self, names: &Names, volumes: &BTreeMap<Slot, Time>) -> Result<Vec<Placing>, Failure> {
+        let looks = join_all(volumes.keys().map(|slot| self.look(names, *slot))).await;
         let mut placings = looks.into_iter().collect::<Result<Vec<_>, _>>()?;
         placings.sort_by_key(|(placing, answers)| (!answers, placing.slot));
         Ok(placings.into_iter().map(|(placing, _)| placing).collect())
@@ -79,9 +81,9 @@ impl Controller for Restores {
         let database = key.sibling(&restore.spec.database);
         let jobs = [jobs::name(restore, "seed"), jobs::name(restore, "serve")];
         let names = Names(database.clone());
-        let has_claim = |slot: &Slot| sources.claims.get(&names.claim(*slot)).is_some_and(|claim| !claim.meta.deleting);
+        let claim = |slot| sources.claims.get(&names.claim(slot)).filter(|claim| !claim.meta.deleting);
         let mut observed = Observed {
-            volumes: Slot::all().filter(has_claim).collect(),
+            volumes: Slot::all().filter_map(|slot| Some((slot, claim(slot)?.meta.created))).collect(),
             subject: sources.subject(&database)?,
             backup: source.backup_name.as_ref().and_then(|name| sources.backup(&key.sibling(name))),
             seed: sources.job(&key.sibling(&jobs[0]))?,

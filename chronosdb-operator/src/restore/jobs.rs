@@ -12,7 +12,7 @@ use crate::{
     backup::subject::Subject,
     seed::{
         self, Placing,
-        build::{Content, Previous},
+        build::{Attempt, Content, Previous},
     },
     store::{Access, served},
     worker::{
@@ -54,7 +54,15 @@ pub(super) fn children(
     let previous =
         cluster.map(|cluster| Previous { remote: cluster.remote(&mut pod), revision: cluster.first_revision });
     let generation = cluster.map_or(1, |cluster| cluster.incarnation.generation().saturating_add(1));
-    let job = seed::job(pod, &name(restore, "seed"), placing, generation, content, previous, Some(deadline));
+    let job = seed::job(
+        pod,
+        &name(restore, "seed"),
+        placing,
+        Attempt { generation, serial: subject.record.serial },
+        content,
+        previous,
+        Some(deadline),
+    );
     children.push(Child::new(&job).once());
     children
 }

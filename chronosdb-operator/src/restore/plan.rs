@@ -3,7 +3,7 @@
 //! Each phase is in the status before its steps are taken, and the commit leaves the restore's identity in the record.
 //! So an operator that dies anywhere finds where it was, and a restore that is created again finds that it has run.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use chrono::{SubsecRound, TimeDelta};
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
@@ -24,6 +24,7 @@ use crate::{
         brief::{self, Brief},
         subject::{ClaimState, Subject},
     },
+    engine::remote::NO_DONOR,
     record::{Record, RestoreLock, Slot, StartCause},
     seed::{Placing, build::Report},
     store::manifest::Trigger,
@@ -35,8 +36,9 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_hours(2);
 const BACKUP_APPEARS_WITHIN: Duration = Duration::from_secs(10);
 /// The Job's own deadline is only for when the operator is away.
 const JOB_GRACE: Duration = Duration::from_secs(30);
-/// A database that is down stays down while its remains are saved.
-const SAVE_BROKEN_WITHIN: Duration = Duration::from_mins(5);
+/// How long the result of one restore gets to start before the next may replace it.
+const START_TIME: TimeDelta = TimeDelta::minutes(3);
+const HIBERNATED: &str = "a hibernated database cannot be saved first: wake it, or restore with backupFirst: false";
 const REMEMBERED_RESTORES: usize = 200;
 
 #[derive(Default)]
@@ -48,8 +50,8 @@ pub struct Observed {
     pub claim: Option<ClaimState>,
     /// The volumes that could be seeded, best first.
     pub placings: Vec<Placing>,
-    /// The slots whose claims exist and are not being deleted.
-    pub volumes: Vec<Slot>,
+    /// When each claim that is not being deleted was created.
+    pub volumes: BTreeMap<Slot, Time>,
     pub seed: Option<Job>,
     /// The seed's and the volume server's.
     pub pods: Vec<Pod>,
@@ -111,6 +113,11 @@ impl Run<'_> {
         digest(&(self.restore.name_any(), &self.restore.spec.source))
     }
 
+    /// A survivor's data is kept as it is.
+    fn saves(&self) -> bool {
+        self.restore.spec.backup_first != Some(false) && self.restore.spec.source.survivor != Some(true)
+    }
+
     fn before_commit(&self) -> Plan {
         let (database, phase) = (&self.restore.spec.database, self.restore.phase());
         let uid = self.restore.uid().unwrap_or_default();
@@ -136,6 +143,16 @@ impl Run<'_> {
         // The lock stops the lifecycle, so all that it must provide is awaited first.
         if let Err(plan) = self.located(subject) {
             return *plan;
+        }
+        if subject.cluster.is_some() && subject.hibernated && self.saves() {
+            return self.fail(HIBERNATED);
+        }
+        let is_starting =
+            subject.record.stopped || subject.record.starting.is_some_and(|it| self.now - it.since < START_TIME);
+        if subject.cluster.is_some() && !subject.hibernated && !subject.serves && is_starting {
+            let mut plan = self.stay("waiting for the database to start".into());
+            plan.wake_within(Duration::from_secs(10));
+            return plan;
         }
         if self.observed.placings.is_empty() {
             return self.stay("waiting for a member's volume".into());
@@ -183,7 +200,9 @@ impl Run<'_> {
         let names = subject.site.names();
         let slot = Slot::all().find(|slot| Some(&*names.member(*slot).name) == self.status.member.as_deref());
         let Some(slot) = slot else { return self.fail("status.member was changed") };
-        if !self.observed.volumes.contains(&slot) {
+        // A claim that is younger than the Job is not the one that was seeded.
+        let seeded = self.observed.seed.as_ref().and_then(|job| job.metadata.creation_timestamp.as_ref()).map(time_of);
+        if self.observed.volumes.get(&slot).is_none_or(|created| seeded.is_some_and(|seeded| *created > seeded)) {
             return self.fail("the member's volume was deleted");
         }
         let Some(job) = &self.observed.seed else { return self.start_seed(subject, slot) };
@@ -222,10 +241,12 @@ impl Run<'_> {
             start_time: self.status.start_time.or(Some(self.now)),
             ..self.status.clone()
         };
-        let spec = &self.restore.spec;
-        let saves =
-            spec.backup_first != Some(false) && spec.source.survivor != Some(true) && subject.readable(true).is_ok();
+        let saves = self.saves() && subject.cluster.is_some();
         match self.restore.phase() {
+            _ if self.restore.spec.source.survivor == Some(true) && subject.serves => {
+                self.fail("the quorum has come back, and rebuilding from one member would lose writes")
+            }
+            RestorePhase::Preparing | RestorePhase::BackingUp if saves && subject.hibernated => self.fail(HIBERNATED),
             RestorePhase::Preparing if saves => self.enter(RestorePhase::BackingUp, "saving the present data", status),
             RestorePhase::BackingUp if saves => self.save(subject, status),
             RestorePhase::Starting => {
@@ -243,8 +264,8 @@ impl Run<'_> {
     fn save(&self, subject: &Subject, status: RestoreStatus) -> Plan {
         let name = saved_name(self.restore);
         let Some(saved) = &self.observed.saved else {
-            let mut request = brief::request(&name, &subject.site.database, &subject.uid, Trigger::Restore);
-            request.spec.timeout = (!subject.serves).then(|| SAVE_BROKEN_WITHIN.into());
+            let request = brief::request(&name, &subject.site.database, &subject.uid, Trigger::Restore);
+
             return with_step(self.stay("saving the present data".into()), Step::Request(request.into()));
         };
         match saved.phase() {
@@ -253,8 +274,8 @@ impl Run<'_> {
                 STARTING,
                 RestoreStatus { previous_state_backup: Some(name), ..status },
             ),
-            // Data that still serves is not given up because of, say, a full backup volume.
-            BackupPhase::Failed if subject.serves => self.fail(&format!(
+            // Data that can still be had is not given up because of, say, a full backup volume.
+            BackupPhase::Failed if subject.serves || !saved.message().starts_with(NO_DONOR) => self.fail(&format!(
                 "the present data could not be saved: {}. Mend that, or restore with backupFirst: false",
                 saved.message()
             )),

@@ -37,6 +37,9 @@ pub fn locate(source: &Source, subject: &Subject, backup: Option<&Brief>) -> Res
         (Some(name), ..) => {
             let backup = backup.ok_or_else(|| Unlocated::NoSuchBackup(name.clone()))?;
             match (backup.phase(), &backup.status.destination, &backup.status.path) {
+                _ if backup.expired => {
+                    return Err(Unlocated::Never(format!("retention is removing the backup {name}")));
+                }
                 (BackupPhase::Completed, Some(destination), Some(path)) => {
                     (destination.clone(), Scope::Backup(path.parse().map_err(never)?))
                 }

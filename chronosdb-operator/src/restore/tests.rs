@@ -11,7 +11,11 @@ use crate::{
         restore::{ChronosDBRestore, RestorePhase},
     },
     archive::timeline::Target,
-    backup::fixtures::{INCARNATION, at, brief, ended, from, job, metadata, subject},
+    backup::{
+        fixtures::{INCARNATION, at, brief, ended, from, job, metadata, subject},
+        subject::Subject,
+    },
+    engine::remote::NO_DONOR,
     record::{Record, RestoreLock, Slot},
     seed::Placing,
     store::manifest::Trigger,
@@ -22,7 +26,6 @@ struct Scene {
     restore: ChronosDBRestore,
     observed: Observed,
     seed_report: Value,
-    saving: BackupPhase,
     commits: usize,
 }
 
@@ -36,12 +39,12 @@ impl Scene {
             observed: Observed {
                 subject: Some(subject(json!({}))),
                 backup: Some(brief("nightly", Trigger::Schedule, BackupPhase::Completed, 5)),
-                volumes: vec![Slot(1)],
+                volumes: [(Slot(1), at(0))].into(),
                 placings: vec![Placing { slot: Slot(1), node: Some("node-b".into()) }],
                 ..Observed::default()
             },
             seed_report: json!({"done": seeded}),
-            saving: BackupPhase::Completed,
+
             commits: 0,
         }
     }
@@ -50,8 +53,16 @@ impl Scene {
         Self::new(json!({"backupName": "nightly"}))
     }
 
+    fn subject(&mut self) -> &mut Subject {
+        self.observed.subject.as_mut().unwrap()
+    }
+
     fn record(&mut self) -> &mut Record {
-        &mut self.observed.subject.as_mut().unwrap().record
+        &mut self.subject().record
+    }
+
+    fn run_until(&mut self, phase: RestorePhase) {
+        assert!((0..12).any(|_| self.turn(false).status.phase == Some(phase)));
     }
 
     /// One reconcile. An operator that dies has acted, but not written the status.
@@ -65,7 +76,9 @@ impl Scene {
         }
         for step in &plan.steps {
             match step {
-                Step::Request(_) => self.observed.saved = Some(brief("saved", Trigger::Restore, self.saving, 50)),
+                Step::Request(_) => {
+                    self.observed.saved = Some(brief("saved", Trigger::Restore, BackupPhase::Completed, 50))
+                }
                 Step::Record(record) => {
                     self.commits += usize::from(record.cluster != self.record().cluster);
                     *self.record() = (**record).clone();
@@ -141,22 +154,54 @@ fn a_missing_or_failed_backup_is_refused_without_taking_the_lock() {
 }
 
 #[test]
-fn data_that_cannot_be_saved_is_given_up_only_if_it_no_longer_serves() {
-    Scene { saving: BackupPhase::Failed, ..Scene::of_backup() }.assert_refused("backupFirst: false");
-
-    let mut broken = Scene { saving: BackupPhase::Failed, ..Scene::of_backup() };
-    broken.observed.subject.as_mut().unwrap().serves = false;
+fn data_that_cannot_be_saved_is_given_up_only_if_no_member_has_it() {
+    let failed = |serves, cause: &str| {
+        let mut scene = Scene::of_backup();
+        let mut saved = brief("saved", Trigger::Restore, BackupPhase::Failed, 50);
+        saved.status.message = Some(cause.into());
+        (scene.observed.saved, scene.subject().serves) = (Some(saved), serves);
+        scene
+    };
+    failed(true, NO_DONOR).assert_refused("backupFirst: false");
+    failed(false, "the backup volume is full").assert_refused("backupFirst: false");
+    let mut broken = failed(false, NO_DONOR);
     assert_eq!((broken.end().0, broken.commits), (RestorePhase::Starting, 1));
 }
 
 #[test]
-fn data_on_a_volume_that_is_being_deleted_is_never_committed() {
-    let mut scene = Scene::of_backup();
-    while scene.restore.phase() != RestorePhase::Starting {
-        scene.turn(false);
+fn data_on_a_volume_that_was_deleted_or_replaced_is_never_committed() {
+    for volumes in [[].into(), [(Slot(1), at(30))].into()] {
+        let mut scene = Scene::of_backup();
+        scene.run_until(RestorePhase::Starting);
+        scene.observed.volumes = volumes;
+        scene.assert_refused("volume was deleted");
     }
-    scene.observed.volumes.clear();
-    scene.assert_refused("volume was deleted");
+}
+
+#[test]
+fn a_survivor_is_not_committed_over_a_quorum_that_came_back() {
+    let mut scene = Scene::new(json!({"survivor": true}));
+    scene.subject().serves = false;
+    scene.run_until(RestorePhase::Starting);
+    scene.subject().serves = true;
+    scene.assert_refused("the quorum has come back");
+}
+
+#[test]
+fn a_hibernated_database_is_replaced_only_when_it_need_not_be_saved() {
+    let mut scene = Scene::of_backup();
+    scene.subject().hibernated = true;
+    scene.assert_refused("wake it");
+    (scene.restore.status, scene.restore.spec.backup_first) = (None, Some(false));
+    assert_eq!(scene.end().0, RestorePhase::Completed);
+}
+
+#[test]
+fn the_result_of_one_restore_starts_before_the_next_takes_the_lock() {
+    let mut scene = Scene::of_backup();
+    scene.end();
+    (scene.restore.status, scene.restore.metadata.name, scene.subject().serves) = (None, Some("next".into()), false);
+    assert_eq!(scene.end(), (RestorePhase::Pending, "waiting for the database to start".into()));
 }
 
 #[test]

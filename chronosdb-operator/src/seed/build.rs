@@ -13,7 +13,7 @@ use super::material::{self, Material};
 use crate::{
     archive::timeline::Target,
     engine::{
-        remote::{Freshness, Remote},
+        remote::{Donor, Freshness, Remote},
         scratch::{Durability, Founder, Scratch, Tools},
     },
     record::{Incarnation, Seeded},
@@ -24,11 +24,14 @@ use crate::{
 /// How far a new history starts beyond the last revision known of the old: more than it can make unobserved.
 const REVISION_LEAP: i64 = 1_000_000_000;
 const UNFINISHED: &str = "partial";
+/// The file in a seeded directory that holds its attempt's serial.
+const SERIAL: &str = "seeded-at-serial";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Order {
-    pub generation: u32,
+    #[serde(flatten)]
+    pub attempt: Attempt,
     pub member: String,
     pub peer_url: String,
     pub volume: PathBuf,
@@ -36,6 +39,13 @@ pub struct Order {
     pub content: Content,
     /// The cluster that is being replaced, if there is one.
     pub previous: Option<Previous>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub generation: u32,
+    /// That of the record which the order was made from.
+    pub serial: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,13 +80,14 @@ pub struct Report {
 }
 
 pub async fn run(order: Order, stop: CancellationToken) -> Result<Report> {
-    remove_unfinished(&order.volume).context("cannot write to the member's volume")?;
+    remove_leftovers(&order).context("cannot write to the member's volume")?;
     // Each attempt has an incarnation of its own, so a directory never changes once it has its name.
-    let incarnation = Incarnation::random(order.generation);
+    let incarnation = Incarnation::random(order.attempt.generation);
     let finished = order.volume.join(incarnation.to_string());
     let unfinished = finished.with_extension(UNFINISHED);
     let built = until_stopped(&stop, build(&order, incarnation, &unfinished)).await;
-    let report = built.inspect_err(|_| drop(remove_unfinished(&order.volume)))?;
+    let report = built.inspect_err(|_| drop(remove_leftovers(&order)))?;
+    std::fs::write(unfinished.join(SERIAL), order.attempt.serial.to_string())?;
     std::fs::rename(&unfinished, &finished)?;
     File::open(&order.volume)?.sync_all()?;
     Ok(report)
@@ -107,6 +118,11 @@ async fn build(order: &Order, incarnation: Incarnation, directory: &Path) -> Res
     ensure!(key_count == expected, "the data restores to {key_count} keys, and should have {expected}");
     let seeded = Seeded { incarnation, cluster_id: engine.cluster_id, member_id: engine.member_id, revision };
     engine.stop().await?;
+    if let (Content::Survivor, Some(previous)) = (&order.content, &order.previous) {
+        let has_moved_on = |donor: Donor| donor.is_current() || donor.revision > source_revision;
+        let came_back = previous.remote.donor(Freshness::BestEffort).await.is_ok_and(has_moved_on);
+        ensure!(!came_back, "a lost member has come back meanwhile, with a quorum or with newer data");
+    }
     Ok(Report { seeded, source_revision, key_count })
 }
 
@@ -141,11 +157,18 @@ async fn last_revision(previous: Option<&Previous>) -> i64 {
     previous.remote.donor(Freshness::BestEffort).await.map_or(0, |donor| donor.revision).max(previous.revision)
 }
 
-fn remove_unfinished(volume: &Path) -> Result<()> {
+/// Removes what earlier attempts left: unfinished directories, and finished ones that were never committed. Had one been
+/// committed, the later record that this order was made from would have asked for a later generation.
+fn remove_leftovers(Order { volume, attempt, .. }: &Order) -> Result<()> {
     for entry in std::fs::read_dir(volume)? {
         let path = entry?.path();
-        let ours = path.file_stem().and_then(|stem| stem.to_str()).is_some_and(|s| s.parse::<Incarnation>().is_ok());
-        if ours && path.extension().is_some_and(|extension| extension == UNFINISHED) {
+        let Some(incarnation) = path.file_stem().and_then(|stem| stem.to_str()?.parse::<Incarnation>().ok()) else {
+            continue;
+        };
+        let serial = std::fs::read_to_string(path.join(SERIAL)).ok().and_then(|text| text.parse::<u64>().ok());
+        let is_abandoned =
+            incarnation.generation() >= attempt.generation && serial.is_some_and(|it| it < attempt.serial);
+        if is_abandoned || path.extension().is_some_and(|extension| extension == UNFINISHED) {
             std::fs::remove_dir_all(path)?;
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::{batch::v1::Job, core::v1::HostAlias};
 
-use super::build::{Content, Order, Previous};
+use super::build::{Attempt, Content, Order, Previous};
 use crate::{
     names::DATA_DIRECTORY,
     record::Slot,
@@ -26,7 +26,15 @@ pub struct Placing {
 pub fn empty_job(site: &Site, name: &str, generation: u32) -> Job {
     // Nothing in spec.backup may keep a database from starting.
     let site = Site { policy: Default::default(), ..site.clone() };
-    job(Pod::new(&site, Component::Seed), name, &Placing::default(), generation, Content::Empty, None, None)
+    job(
+        Pod::new(&site, Component::Seed),
+        name,
+        &Placing::default(),
+        Attempt { generation, serial: 0 },
+        Content::Empty,
+        None,
+        None,
+    )
 }
 
 /// `pod` has whatever `content` and `previous` need mounted.
@@ -34,7 +42,7 @@ pub fn job(
     mut pod: Pod<'_>,
     name: &str,
     placing: &Placing,
-    generation: u32,
+    attempt: Attempt,
     content: Content,
     previous: Option<Previous>,
     deadline: Option<Duration>,
@@ -42,7 +50,7 @@ pub fn job(
     let site = pod.site;
     let (names, slot) = (site.names(), placing.slot);
     let order = Order {
-        generation,
+        attempt,
         peer_url: names.peer_url(slot),
         volume: pod.mount_claim("data", &names.claim(slot).name, DATA_DIRECTORY),
         scratch: pod.mount_scratch(),

@@ -84,7 +84,7 @@ async fn find_route(store: &Store, scope: &Scope, target: Target) -> Result<Rout
                     Target::Snapshot | Target::Latest => false,
                 }
         }),
-        Refusal::TwoHistories(..) | Refusal::Unobserved { .. } => false,
+        Refusal::TwoHistories(..) | Refusal::Unobserved { .. } | Refusal::Gap(_) => false,
     };
     loop {
         match catalog::timeline(store, scope, target).await?.route(target) {

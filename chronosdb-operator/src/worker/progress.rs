@@ -18,7 +18,7 @@ pub enum Progress<T> {
         last_step: bool,
     },
     Done(T),
-    /// `tidy` if the worker ended by itself, and so has removed what it had written.
+    /// `tidy` if an early step gave up by itself, so that nothing was stored.
     Failed {
         cause: String,
         tidy: bool,
@@ -82,7 +82,9 @@ fn failure<T>(pod: &Pod) -> Option<Progress<T>> {
     Some(match (report::<()>(end), end.reason.as_deref(), &status.message) {
         // The kubelet's reason, such as a full scratch space, says more than the worker's "stopped".
         (_, _, Some(eviction)) => failed(format!("its pod was evicted: {eviction}")),
-        (Some(Report::Failed(cause)), ..) => Progress::Failed { tidy: !cause.contains(STOPPED), cause },
+        (Some(Report::Failed(cause)), ..) => {
+            Progress::Failed { tidy: !cause.contains(STOPPED) && !is_at_last_step(pod), cause }
+        }
         (_, Some("OOMKilled"), _) => failed("its pod ran out of memory: raise spec.backup.resources".into()),
         _ if end.exit_code == 137 => failed("its pod was killed".into()),
         _ => {
@@ -93,13 +95,17 @@ fn failure<T>(pod: &Pod) -> Option<Progress<T>> {
 
 fn activity<T>(pod: &Pod) -> Progress<T> {
     let has_begun = |it: &ContainerStatus| it.state.as_ref().is_some_and(|state| state.waiting.is_none());
-    let mut steps = pod.status.iter().flat_map(|status| status.init_container_statuses.iter().flatten()).peekable();
-    let last_step = steps.peek().is_some() && steps.all(|step| ended(step).is_some());
+
     match obstacle(pod) {
         Some(obstacle) => Progress::Waiting(obstacle),
-        None if containers(pod).any(has_begun) => Progress::Running { last_step },
+        None if containers(pod).any(has_begun) => Progress::Running { last_step: is_at_last_step(pod) },
         None => Progress::Waiting(format!("the pod {} is starting", pod.name_any())),
     }
+}
+
+fn is_at_last_step(pod: &Pod) -> bool {
+    let mut steps = pod.status.iter().flat_map(|status| status.init_container_statuses.iter().flatten()).peekable();
+    steps.peek().is_some() && steps.all(|step| ended(step).is_some_and(|end| end.exit_code == 0))
 }
 
 fn is_disrupted(pod: &Pod) -> bool {

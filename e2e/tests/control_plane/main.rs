@@ -2,10 +2,8 @@
 
 mod backup_admission;
 mod backup_data;
-mod backup_data;
 mod chronosdb;
 mod docs;
-mod election;
 mod election;
 mod example;
 mod harness;

@@ -51,6 +51,11 @@ pub struct Observed {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     Request(Box<ChronosDBBackup>),
+    /// Marks a backup whose data is to be removed.
+    Expire {
+        name: String,
+        uid: String,
+    },
     /// Deletes the object alone.
     Forget {
         name: String,

@@ -1,6 +1,6 @@
-//! Carries retention out. A backup's object goes only after a Job has removed its data.
+//! Carries retention out. A backup is marked, then a Job removes its data, and then its object goes.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
 
 use chrono::TimeDelta;
 use k8s_openapi::api::batch::v1::Job;
@@ -9,6 +9,7 @@ use operator_core::{Time, time_of};
 
 use super::{Observed, Step, Upkeep};
 use crate::{
+    api::backup::BackupPhase,
     backup::{
         brief::Brief,
         jobs::{self, Address},
@@ -37,19 +38,31 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed, 
 }
 
 fn start(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed, now: Time) {
-    let Some(retention) = &subject.site.policy.retention else { return };
-    let expired = retention::expired(&observed.backups, &subject.uid, retention, now);
-    if retention.max_age.is_some() {
-        upkeep.wake_at(now + RETRY_AFTER, now);
+    let retention = subject.site.policy.retention.clone().unwrap_or_default();
+    let expiring = retention::expired(&observed.backups, &subject.uid, &retention, now);
+    if !expiring.is_empty() {
+        let expire = |backup: &Brief| Step::Expire { name: backup.name.clone(), uid: backup.uid.clone() };
+        return upkeep.steps.extend(expiring.into_iter().rev().take(BATCH).map(expire));
     }
+    let ours = observed.backups.iter().filter(|it| it.recurs_for(&subject.uid) && it.phase() == BackupPhase::Completed);
+    let (mut expired, kept): (Vec<&Brief>, Vec<&Brief>) = ours.partition(|backup| backup.expired);
+    expired.sort_by_key(|backup| Reverse(backup.time()));
     // One destination at a time, the newest's first: one that is out of use may no longer work.
     let Some(Address { destination, .. }) = expired.iter().copied().find_map(Address::of) else { return };
     let there = expired.into_iter().filter(|backup| backup.status.destination.as_ref() == Some(&destination));
     let batch: Vec<&Brief> = there.rev().take(BATCH).collect();
     let paths = batch.iter().filter_map(|backup| Some(Address::of(backup)?.path)).collect();
-    let histories: BTreeSet<_> = batch.iter().filter_map(|it| it.status.incarnation.as_ref()?.parse().ok()).collect();
+    let history = |gone: &&Brief| {
+        let beside = |it: &&&Brief| {
+            (&it.status.incarnation, &it.status.destination) == (&gone.status.incarnation, &gone.status.destination)
+        };
+        Some((
+            gone.status.incarnation.as_ref()?.parse().ok()?,
+            kept.iter().filter(beside).filter_map(|it| it.status.revision).min(),
+        ))
+    };
     let name = job_name(&subject.site.database);
-    let mut job = jobs::prune(&subject.site, &name, &destination, paths, histories.into_iter().collect());
+    let mut job = jobs::prune(&subject.site, &name, &destination, paths, batch.iter().filter_map(history).collect());
     let uids: Vec<&str> = batch.iter().map(|backup| backup.uid.as_str()).collect();
     job.annotations_mut().insert(REMOVES.into(), uids.join(","));
     upkeep.steps.push(Step::StartPruning(Box::new(job)));
@@ -62,7 +75,7 @@ fn follow(upkeep: &mut Upkeep, job: &Job, observed: &Observed, now: Time) {
             upkeep.steps.extend(observed.backups.iter().filter(|it| removed.contains(&it.uid.as_str())).map(forget));
             upkeep.steps.push(Step::EndPruning);
         }
-        Progress::Waiting(_) if observed.being_read => upkeep.steps.push(Step::EndPruning),
+        Progress::Waiting(_) | Progress::Running { .. } if observed.being_read => upkeep.steps.push(Step::EndPruning),
         Progress::Waiting(_) | Progress::Running { .. } => {}
         Progress::Failed { cause, .. } => {
             upkeep.trouble = Some(("RetentionFailed", format!("expired backups cannot be removed: {cause}")));

@@ -82,10 +82,18 @@ fn an_expired_backups_object_goes_only_after_its_data_and_never_under_a_restore(
         with(vec![brief("old", Trigger::Schedule, Completed, 1), brief("new", Trigger::Schedule, Completed, 2)]);
     assert_eq!(first(&keeping_one, &Observed { being_read: true, ..observed.clone() }, 9).steps, []);
 
+    assert_eq!(first(&keeping_one, &observed, 9).steps, [Step::Expire { name: "old".into(), uid: "uid-old".into() }]);
+    observed.backups[0].expired = true;
+    assert_eq!(first(&subject(json!({})), &observed, 9).steps.len(), 1, "it goes on without the policy");
+
     let Ok([Step::StartPruning(mut job)]) = <[Step; 1]>::try_from(first(&keeping_one, &observed, 9).steps) else {
         panic!()
     };
-    assert!(serde_json::to_string(&job).unwrap().contains(r#"[\"shop/orders/backups/old\"]"#));
+    assert!(
+        serde_json::to_string(&job)
+            .unwrap()
+            .contains(r#"[\"shop/orders/backups/old\"],\"histories\":{\"1-aaaaaa\":2}"#)
+    );
     job.metadata.uid = Some("job-uid".into());
     (observed.prune_job, observed.prune_pods) = (Some(*job), vec![ended(1, json!({"failed": "denied"}))]);
     let failed = first(&keeping_one, &observed, 9);

@@ -77,6 +77,25 @@ async fn any_revision_or_time_is_restored_exactly_on_the_oldest_and_newest_engin
 }
 
 #[tokio::test]
+async fn a_transaction_that_touches_a_key_twice_is_replayed() {
+    let rig = Rig::new();
+    let (mut engine, (store, _)) = (rig.engine().await, rig.volume());
+    let archiver = Archiver::start(&rig, &engine, &store).await;
+    engine.fill("key/", 3, 10).await;
+    rig.backup(&engine, &store, "base").await.unwrap();
+    let replace_all = [TxnOp::delete("", Some(DeleteOptions::new().with_all_keys())), TxnOp::put("key/1", "new", None)];
+    let fleeting = [TxnOp::put("brief", "", None), TxnOp::delete("brief", None)];
+    for operations in [replace_all, fleeting.map(|operation| TxnOp::txn(Txn::new().and_then([operation])))] {
+        engine.client.txn(Txn::new().and_then(operations)).await.unwrap();
+    }
+    archiver.reach(6).await;
+
+    let (report, restored) = rig.restore_to(&store, json!("latest")).await.unwrap();
+    let pairs: Vec<_> = restored.contents(0).await.into_iter().map(|(key, (value, ..))| (key, value)).collect();
+    assert_eq!((&report["sourceRevision"], pairs), (&json!(6), vec![(b"key/1".into(), b"new".into())]));
+}
+
+#[tokio::test]
 async fn leases_come_back_with_their_keys_and_time_to_live() {
     let rig = Rig::new();
     let (engine, (store, _)) = (rig.engine().await, rig.volume());
@@ -141,7 +160,7 @@ async fn a_gap_asks_for_a_new_base_and_is_never_crossed() {
     let archive = volume.join(DATABASE).join("archive").join(INCARNATION);
     let oldest = files(&archive).remove(0);
     let backups = [backup_path("1-before")];
-    let prune = json!({"store": store, "database": DATABASE, "backups": backups, "histories": [INCARNATION]});
+    let prune = json!({"store": store, "database": DATABASE, "backups": backups, "histories": {INCARNATION: baseless}});
     rig.work("prune", &prune).await.unwrap();
     assert!(!files(&archive).contains(&oldest));
     assert_restores(&rig, &store, json!({"revision": last}), &engine, last).await;

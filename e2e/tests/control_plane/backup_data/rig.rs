@@ -111,6 +111,7 @@ impl Rig {
     pub(crate) fn seed_order(&self, content: Value) -> Value {
         json!({
             "generation": 2,
+            "serial": 8,
             "member": "default",
             "peerUrl": "https://127.0.0.1:2380",
             "volume": self.directory(),

@@ -11,15 +11,17 @@ use serde_json::json;
 use super::rig::{Engine, Rig, assert_refused, backup_path, files, stored, write};
 
 #[tokio::test]
-async fn a_seed_adds_its_own_directory_and_touches_no_other() {
+async fn a_seed_adds_its_own_directory_and_removes_only_what_was_never_committed() {
     let rig = Rig::new();
     let order = rig.seed_order(json!("empty"));
     let volume = Path::new(order["volume"].as_str().unwrap());
-    write(&volume.join("1-aaaaaa/member"), "the present data");
+    write(&volume.join("1-aaaaaa/seeded-at-serial"), "0");
+    write(&volume.join("2-failed/seeded-at-serial"), "7");
+    write(&volume.join("3-future/seeded-at-serial"), "9");
     write(&volume.join("2-killed.partial/member"), "an interrupted seed");
 
     let (report, engine) = rig.seed(&order).await.unwrap();
-    assert_eq!(files(volume), ["1-aaaaaa", report["incarnation"].as_str().unwrap()]);
+    assert_eq!(files(volume), ["1-aaaaaa", report["incarnation"].as_str().unwrap(), "3-future"]);
     assert_eq!(engine.put("first", "write").await, 2);
 }
 

@@ -37,7 +37,7 @@ async fn a_bucket_takes_a_backup_of_several_parts_and_names_what_it_refuses() {
     let (_, restored) = rig.restore_to(&store, json!("latest")).await.unwrap();
     assert!(restored.contents(0).await == engine.contents(0).await);
 
-    let prune = json!({"store": store, "database": DATABASE, "backups": [backup_path("large")], "histories": []});
+    let prune = json!({"store": store, "database": DATABASE, "backups": [backup_path("large")], "histories": {}});
     rig.work("prune", &prune).await.unwrap();
     assert_refused(rig.restore(&store, "large").await, "there is no backup at");
 
