@@ -3583,7 +3583,7 @@ spec:
             description: What to restore, and into which database.
             properties:
               backupFirst:
-                description: "Back up the present data first. If that fails while the database serves, so does the restore. Default: true."
+                description: "Back up the present data first. If that fails although a member answers, so does the restore. Default: true."
                 nullable: true
                 type: boolean
               database:

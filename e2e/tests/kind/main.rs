@@ -1,7 +1,7 @@
 //! The operators, installed by Helm, with real pods and volumes: `make test-kind`.
 
-mod chronosdb;
 mod backups;
+mod chronosdb;
 mod harness;
 mod install;
 mod monitoring;
