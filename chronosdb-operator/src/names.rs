@@ -20,10 +20,9 @@ pub const ENGINE_IMAGE_ANNOTATION: &str = "db.novacraft.com/engine-image";
 pub const ENGINE_VERSION_ANNOTATION: &str = "db.novacraft.com/engine-version";
 pub const AGENT_IMAGE_ANNOTATION: &str = "db.novacraft.com/agent-image";
 pub const DRAINED_ANNOTATION: &str = "db.novacraft.com/drained-at";
+/// Changed only to make a controller look at the object.
 pub const NUDGED_ANNOTATION: &str = "db.novacraft.com/nudged-at";
 pub const MOVED_ANNOTATION: &str = "db.novacraft.com/moved-at";
-/// Any change to a pod makes the kubelet refresh its Secrets, which it otherwise does about once a minute.
-pub const CERTIFICATES_ANNOTATION: &str = "db.novacraft.com/certificates";
 
 pub const CLIENT_PORT: u16 = 2379;
 pub const PEER_PORT: u16 = 2380;

@@ -145,14 +145,9 @@ impl Actor<'_> {
                 let metadata = json!({"labels": {SERVING_LABEL: serving.to_string()}, "annotations": annotations});
                 patch(pods, &names.member(slot), &uid, json!({"metadata": metadata})).await
             }
-            Step::Nudge { slot, uid, digest } => {
-                patch(
-                    pods,
-                    &names.member(slot),
-                    &uid,
-                    json!({"metadata": {"annotations": {CERTIFICATES_ANNOTATION: digest}}}),
-                )
-                .await
+            Step::Nudge { slot, uid } => {
+                patch(pods, &names.member(slot), &uid, json!({"metadata": {"annotations": {NUDGED_ANNOTATION: now}}}))
+                    .await
             }
             Step::RenewSet => {
                 let Some(set) = sets.get(&names.0).filter(|set| self.owns(&set.meta)) else { return Ok(()) };

@@ -49,7 +49,7 @@ pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<Str
         image: annotation(ENGINE_IMAGE_ANNOTATION).unwrap_or_default(),
         agent_image: annotation(AGENT_IMAGE_ANNOTATION).unwrap_or_default(),
         drained: (label(SERVING_LABEL) != "true").then(|| moment(DRAINED_ANNOTATION).unwrap_or(created)),
-        nudged: annotation(CERTIFICATES_ANNOTATION),
+        nudged: moment(NUDGED_ANNOTATION),
         agent: None,
         engine: None,
         silence: None,

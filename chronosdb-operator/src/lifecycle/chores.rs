@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use operator_core::Health;
 
-use super::{Claim, Decision, Step, View};
+use super::{Claim, Decision, Pod, Step, View};
 use crate::record::Slot;
 
+const NUDGE_POD_EVERY: Duration = Duration::from_secs(5);
 const NUDGE_SET_EVERY: Duration = Duration::from_secs(10);
 
 pub(super) fn add(view: &View<'_>, mut decision: Decision) -> Decision {
@@ -27,7 +28,8 @@ pub(super) fn add(view: &View<'_>, mut decision: Decision) -> Decision {
             .map(|(slot, claim)| Step::GrowClaim { slot, uid: claim.uid.clone() }),
     );
     let health = volume_health(view).filter(|_| decision.health.is_ready()).unwrap_or(decision.health);
-    Decision { steps, health, ..decision }
+    let wake = decision.wake.or(lacking_certificates(view).next().map(|_| NUDGE_POD_EVERY / 2));
+    Decision { steps, health, wake, ..decision }
 }
 
 fn claims<'a>(view: &View<'a>) -> impl Iterator<Item = (Slot, &'a Claim)> + use<'a> {
@@ -49,16 +51,18 @@ fn restore_service(view: &View<'_>, decision: &Decision) -> impl Iterator<Item =
         .map(|(slot, pod)| Step::SetServing { slot: *slot, uid: pod.uid.clone(), serving: true })
 }
 
+fn lacking_certificates<'a>(view: &View<'a>) -> impl Iterator<Item = (&'a Slot, &'a Pod)> + use<'a> {
+    let wanted = view.world.certificates.as_ref();
+    let is_behind =
+        move |pod: &Pod| pod.agent.as_ref().zip(wanted).is_some_and(|(agent, it)| agent.mounted != it.files);
+    view.world.pods.iter().filter(move |(_, pod)| pod.deleted_by.is_none() && is_behind(pod))
+}
+
+/// A nudge can reach the kubelet before the Secret does, so it is repeated.
 fn nudge(view: &View<'_>) -> impl Iterator<Item = Step> {
-    view.world.pods.iter().filter_map(|(slot, pod)| {
-        let digest = &view.world.certificates.as_ref()?.files;
-        let is_behind = pod.agent.as_ref()?.mounted != *digest && pod.nudged.as_ref() != Some(digest);
-        (is_behind && pod.deleted_by.is_none()).then(|| Step::Nudge {
-            slot: *slot,
-            uid: pod.uid.clone(),
-            digest: digest.clone(),
-        })
-    })
+    lacking_certificates(view)
+        .filter(|(_, pod)| pod.nudged.is_none_or(|at| view.age(at) >= NUDGE_POD_EVERY))
+        .map(|(slot, pod)| Step::Nudge { slot: *slot, uid: pod.uid.clone() })
 }
 
 /// The StatefulSet makes a claim along with its pod, and not when the claim goes later.

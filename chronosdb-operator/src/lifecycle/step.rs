@@ -50,11 +50,10 @@ pub enum Step {
         uid: String,
         serving: bool,
     },
-    /// Make the kubelet mount these certificates now.
+    /// Change the pod, so that its kubelet mounts the certificates now rather than in about a minute.
     Nudge {
         slot: Slot,
         uid: String,
-        digest: String,
     },
     /// Delete the StatefulSet but not its pods, so that it comes back with another template for claims.
     RenewSet,

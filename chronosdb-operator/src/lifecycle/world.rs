@@ -98,8 +98,8 @@ pub struct Pod {
     pub agent_image: String,
     /// Since when it is out of the client Service.
     pub drained: Option<Time>,
-    /// The certificates that the kubelet was last nudged to mount.
-    pub nudged: Option<String>,
+    /// When its kubelet was last nudged to mount the certificates.
+    pub nudged: Option<Time>,
     pub agent: Option<AgentState>,
     pub engine: Option<Report>,
     /// Why the engine did not answer.

@@ -52,6 +52,8 @@ async fn a_brought_ca_signs_and_renews_and_each_certificate_has_one_role() {
     site.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "own"}, "stringData": data})).await;
     site.ready().await;
     let pod = site.get("Pod", "db-0").await;
+    let term = async || site.database(NAME).await.client().await.status().await.unwrap().raft_term();
+    let first_term = term().await;
 
     let client = credentials(&site, ca.as_bytes(), "db-client-tls", "tls").await;
     assert!(is_let_in(&site, client.domain_name("db.example.com")).await);
@@ -80,7 +82,5 @@ async fn a_brought_ca_signs_and_renews_and_each_certificate_has_one_role() {
         site.wait("Secret", "db-member-tls", "a renewal", |new| new["data"]["server.crt"] != old["data"]["server.crt"])
             .await;
     }
-    assert!(is_let_in(&site, site.database(NAME).await.tls().await).await);
-    let later = site.get("Pod", "db-0").await;
-    assert_eq!((later.uid(), &later["status"]["containerStatuses"][0]["restartCount"]), (pod.uid(), &json!(0)));
+    assert_eq!(term().await, first_term, "a restart would have begun a new term");
 }

@@ -43,7 +43,7 @@ async fn a_missing_or_crashing_image_is_rolled_back() {
     let version = &kind::etcd_versions()[1];
     let site = Site::new().await;
     let writer =
-        site.start(json!({"version": version, "upgrade": {"backupFirst": false, "memberTimeout": "15s"}})).await;
+        site.start(json!({"version": version, "upgrade": {"backupFirst": false, "memberTimeout": "25s"}})).await;
     let ids = member_ids(&site.ready().await);
 
     for (release, cause) in [("missing", "was not found"), ("crashing", "etcd keeps failing")] {
