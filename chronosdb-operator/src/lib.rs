@@ -1,22 +1,24 @@
 //! Runs ChronosDB, a replicated database whose engine is etcd.
 
-pub mod agent;
-pub mod api;
-pub mod archive;
-pub mod backup;
-pub mod catalog;
+#![expect(unreachable_pub, reason = "nothing but `main` leaves this crate, so `pub` means `pub(crate)` in it")]
+
+mod agent;
+mod api;
+mod archive;
+mod backup;
+mod catalog;
 mod cli;
-pub mod config;
-pub mod database;
-pub mod engine;
-pub mod lifecycle;
-pub mod names;
-pub mod pki;
-pub mod plugin;
-pub mod record;
-pub mod restore;
-pub mod seed;
-pub mod store;
-pub mod worker;
+mod config;
+mod database;
+mod engine;
+mod lifecycle;
+mod names;
+mod pki;
+mod plugin;
+mod record;
+mod restore;
+mod seed;
+mod store;
+mod worker;
 
 pub use cli::main;

@@ -37,7 +37,6 @@ use crate::{
 pub struct Databases {
     pub config: Config,
     pub api: Api,
-    pub resources: Cache,
     pub backups: Cache,
     pub records: Records,
     pub secrets: Cache,
@@ -59,7 +58,6 @@ pub fn add(operator: &mut Operator, config: Config, sources: &Sources) -> Arc<Da
     let databases = Arc::new(Databases {
         config,
         api: operator.api(),
-        resources: operator.resources::<ChronosDB>(),
         backups: operator.resources::<ChronosDBBackup>(),
         records: Records(operator.children::<ConfigMap>()),
         secrets: operator.children::<Secret>(),
