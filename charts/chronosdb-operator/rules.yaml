@@ -42,11 +42,11 @@
 - why: Issue certificates, and read a CA that the user brings
   apiGroups: [""]
   resources: [secrets]
-  verbs: [get, list, watch, create, update, patch, delete]
+  verbs: [get, list, watch, create, patch, delete]
 - why: Keep each database's record
   apiGroups: [""]
   resources: [configmaps]
-  verbs: [get, list, watch, create, update, patch, delete]
+  verbs: [get, list, watch, create, patch, delete]
 - why: Seed, back up, verify and prune
   apiGroups: [batch]
   resources: [jobs]

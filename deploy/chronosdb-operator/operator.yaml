@@ -144,7 +144,6 @@ rules:
   - list
   - watch
   - create
-  - update
   - patch
   - delete
 - apiGroups:
@@ -156,7 +155,6 @@ rules:
   - list
   - watch
   - create
-  - update
   - patch
   - delete
 - apiGroups:

@@ -287,7 +287,6 @@ spec:
           - list
           - watch
           - create
-          - update
           - patch
           - delete
         - apiGroups:
@@ -299,7 +298,6 @@ spec:
           - list
           - watch
           - create
-          - update
           - patch
           - delete
         - apiGroups:
