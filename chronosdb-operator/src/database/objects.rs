@@ -9,7 +9,7 @@ use k8s_openapi::{
 use kube::ResourceExt;
 use operator_core::{
     Object, Summary, Time,
-    pod::{Phase, PodState},
+    pod::{Phase, PodState, Trouble},
     quantity, time_of,
 };
 
@@ -42,7 +42,7 @@ pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<Str
         ready: state.ready,
         moved,
         changed: state.ready_changed.map_or(moved, |flipped| flipped.max(moved)),
-        trouble: state.trouble.map(|trouble| *trouble),
+        trouble: trouble(&found, state.trouble.map(|trouble| *trouble)),
         incarnation: label(INCARNATION_LABEL).parse().ok(),
         revision: label(REVISION_LABEL),
         // Admission may rewrite a container's image, so the annotations say what we asked for.
@@ -55,6 +55,22 @@ pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<Str
         silence: None,
     };
     Ok(Some((pod, found.status.and_then(|status| status.pod_ip))))
+}
+
+/// The agent ends with code 0 only when it is told to, which is no crash. While the image that a pod was moved to cannot
+/// be pulled, the kubelet shows the failed pull and that end in turns.
+fn trouble(pod: &core::Pod, shown: Option<Trouble>) -> Option<Trouble> {
+    let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    let engine = containers.find(|container| container.name == ENGINE_CONTAINER);
+    let end = engine
+        .and_then(|it| [&it.state, &it.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref()));
+    if shown.as_ref().is_none_or(|shown| shown.reason != "Crashing") || end.is_none_or(|end| end.exit_code != 0) {
+        return shown;
+    }
+    let is_moving = pod.annotations().contains_key(MOVED_ANNOTATION) && pod.metadata.deletion_timestamp.is_none();
+    let image = pod.annotations().get(ENGINE_IMAGE_ANNOTATION).filter(|_| is_moving)?;
+    let message = format!("image {image} has not started; the pod's Events say whether it can be pulled");
+    Some(Trouble { reason: "ImageUnavailable", message })
 }
 
 /// A claim, and its copy of the record.

@@ -99,3 +99,15 @@ fn a_record_of_format_1_is_read_whole() {
     assert_eq!(json!(parse(&stored).unwrap()), stored);
     assert!(parse(&json!({"format": 2})).unwrap_err().to_string().contains("upgrade the operator"));
 }
+
+#[test]
+fn an_image_that_never_started_is_not_taken_for_a_crash() {
+    let status = json!({"name": "etcd", "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": {"exitCode": 0}}});
+    let annotations = json!({"db.novacraft.com/engine-image": "etcd:new", "db.novacraft.com/moved-at": ""});
+    let metadata = json!({"labels": {"db.novacraft.com/component": "member"}, "annotations": annotations});
+    let object = operator_core::Object::parse(
+        &json!({"metadata": metadata, "status": {"containerStatuses": [status]}}).to_string(),
+    );
+    let (pod, _) = super::objects::pod(&object.unwrap()).unwrap().unwrap();
+    assert!(pod.trouble.unwrap().message.starts_with("image etcd:new has not started"));
+}

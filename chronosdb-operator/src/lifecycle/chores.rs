@@ -27,7 +27,10 @@ pub(super) fn add(view: &View<'_>, mut decision: Decision) -> Decision {
             .filter(|_| view.world.growth_refused.is_none())
             .map(|(slot, claim)| Step::GrowClaim { slot, uid: claim.uid.clone() }),
     );
-    let health = volume_health(view).filter(|_| decision.health.is_ready()).unwrap_or(decision.health);
+    let health = trust_health(view)
+        .or_else(|| volume_health(view))
+        .filter(|_| decision.health.is_ready())
+        .unwrap_or(decision.health);
     let wake = decision.wake.or(lacking_certificates(view).next().map(|_| NUDGE_POD_EVERY / 2));
     Decision { steps, health, wake, ..decision }
 }
@@ -94,6 +97,15 @@ fn undersized<'a>(view: &View<'a>) -> impl Iterator<Item = (Slot, &'a Claim)> + 
 fn too_small<'a>(view: &View<'a>) -> impl Iterator<Item = (Slot, &'a Claim)> + use<'a> {
     let bytes = view.wanted.volume_size.bytes();
     undersized(view).filter(move |(_, claim)| claim.requested < bytes)
+}
+
+/// A rotation has not ended while a member still trusts the old CA.
+fn trust_health(view: &View<'_>) -> Option<Health> {
+    let wanted = &view.world.certificates.as_ref()?.trust;
+    let lags =
+        |pod: &Pod| pod.agent.as_ref().and_then(|agent| agent.loaded_trust.as_ref()).is_some_and(|it| it != wanted);
+    let (slot, _) = view.world.pods.iter().find(|(_, pod)| lags(pod))?;
+    Some(Health::reconciling("RotatingCA", format!("waiting for the kubelet to give {} the new CAs", view.name(*slot))))
 }
 
 fn volume_health(view: &View<'_>) -> Option<Health> {

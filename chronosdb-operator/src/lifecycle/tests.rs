@@ -293,3 +293,12 @@ fn hibernation_names_the_node_that_holds_it_up() {
     let mut model = running(3).after(&[Event::NodeDies(1), Event::Hibernate(true)]);
     assert_eq!(model.settle().unwrap().health.reason, "NodeUnreachable");
 }
+
+#[test]
+fn it_is_not_ready_while_a_member_trusts_a_ca_that_was_dropped() {
+    let decision = running(1).decide_with(|world| {
+        world.certificates = Some(Digests { files: "new".into(), trust: "new".into() });
+        world.pods.values_mut().for_each(|pod| pod.agent.as_mut().unwrap().loaded_trust = Some("old".into()));
+    });
+    assert!(!decision.health.is_ready() && matches!(decision.steps[..], [Step::Nudge { .. }]));
+}

@@ -38,26 +38,40 @@ async fn a_full_database_is_repaired_where_compaction_can_and_otherwise_explaine
     site.declare(json!({"replicas": 1, "engine": {"quota": "16Mi"}})).await;
     site.ready().await;
     let mut client = site.database(NAME).await.client().await;
+    let mut number = 0;
     let mut fill = async |key: fn(u32) -> String| {
-        for number in 0..400 {
+        for _ in 0..400 {
+            number += 1;
             if let Err(error) = client.put(key(number), vec![7; 256 << 10], None).await {
                 return assert!(error.to_string().contains("database space exceeded"), "{error}");
             }
         }
         panic!("the quota was never hit");
     };
-    let recovered = async |times: usize| {
-        let count = async || site.reasons().await.iter().filter(|reason| *reason == "SpaceRecovered").count();
-        e2e::eventually("the alarm to be lifted", 180, async || (count().await == times).then_some(())).await;
+    let repairs = async || site.reasons().await.iter().filter(|reason| *reason == "SpaceRecovered").count();
+    // Whether there is room again, rather than a stall.
+    let is_repaired = async |before: usize| {
+        let verdict = async || match repairs().await > before {
+            true => Some(true),
+            false => site.get(KIND, NAME).await.is("Stalled").then_some(false),
+        };
+        e2e::eventually("the alarm to be lifted or explained", 180, verdict).await
     };
 
     fill(|_| "history".into()).await;
-    recovered(1).await;
+    assert!(is_repaired(0).await);
 
-    fill(|number| format!("live/{number}")).await;
+    // Defragmenting wins back the file's slack, until live keys take nine tenths of the quota.
+    for round in 1.. {
+        assert!(round < 10, "live keys never filled the database");
+        fill(|number| format!("live/{number}")).await;
+        if !is_repaired(round).await {
+            break;
+        }
+    }
     assert!(site.stalled("OutOfSpace").await.contains("delete keys, or raise engine.quota"));
     client.delete("live/", Some(etcd_client::DeleteOptions::new().with_prefix())).await.unwrap();
-    recovered(2).await;
+    site.ready().await;
     client.put("after", "", None).await.unwrap();
     assert_eq!(client.get("history", None).await.unwrap().kvs()[0].value().len(), 256 << 10);
 

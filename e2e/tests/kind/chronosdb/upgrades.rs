@@ -46,7 +46,9 @@ async fn a_missing_or_crashing_image_is_rolled_back() {
         site.start(json!({"version": version, "upgrade": {"backupFirst": false, "memberTimeout": "25s"}})).await;
     let ids = member_ids(&site.ready().await);
 
-    for (release, cause) in [("missing", "was not found"), ("crashing", "etcd keeps failing")] {
+    for (release, cause) in
+        [("missing", "image gcr.io/etcd-development/etcd:v3.5.99"), ("crashing", "etcd keeps failing")]
+    {
         site.change(json!({"version": release})).await;
         let message = site.stalled("UpgradeRolledBack").await;
         note_pause(&writer, &format!("the rollback from a {release} image")).await;
