@@ -37,6 +37,7 @@ impl Model {
             manifest.to_string()
         };
         let status = json!({"status": app["status"]}).to_string();
+        let status = status.replace(r#""observedGeneration":2"#, r#""observedGeneration":1"#);
         Self {
             uid: app.uid().into(),
             deployment: written("Deployment").await,
