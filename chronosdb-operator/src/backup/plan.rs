@@ -86,7 +86,9 @@ impl Attempt<'_> {
         }
         if remaining.is_zero() {
             let last = plan.status.message.unwrap_or_default();
-            let untouched = plan.status.phase == Some(BackupPhase::Pending);
+            // A pod that has a node may start at any moment.
+            let has_node = |pod: &Pod| pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some());
+            let untouched = plan.status.phase == Some(BackupPhase::Pending) && !self.observed.pods.iter().any(has_node);
             return self.fail(&format!("it did not finish within its timeout of {timeout}: {last}"), untouched);
         }
         plan.wake_within(remaining);

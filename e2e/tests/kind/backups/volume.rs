@@ -1,17 +1,19 @@
 //! The default destination.
 
 use e2e::Object;
+use etcd_client::DeleteOptions;
 use serde_json::{Value, json};
 
 use super::*;
 
 #[tokio::test]
-async fn a_backup_on_another_node_restores_in_place_and_after_everything_was_deleted() {
+async fn a_volume_on_another_node_undoes_a_mass_delete_and_outlives_the_database() {
     let ns = namespace().await;
     let on = |node: &String| json!({"kubernetes.io/hostname": node});
     let nodes = ns.workers().await;
-    let spec = json!({"replicas": 1, "nodeSelector": on(&nodes[0]), "backup": {"nodeSelector": on(&nodes[1])}});
-    let orders = database(&ns, "orders", spec).await;
+    let policy = json!({"nodeSelector": on(&nodes[1]), "continuous": {"enabled": true}});
+    let orders = database(&ns, "orders", json!({"replicas": 1, "nodeSelector": on(&nodes[0]), "backup": policy})).await;
+    ns.wait_condition("ChronosDB", "orders", "Archiving", "True").await;
     fill(&orders, "key/").await;
     let (saved, credentials) = (orders.dump("").await, orders.tls().await);
 
@@ -22,7 +24,9 @@ async fn a_backup_on_another_node_restores_in_place_and_after_everything_was_del
     assert_ne!(node, ns.volume_path("data-orders-0").await.0);
 
     fill(&orders, "later/").await;
-    let undo = manifest(RESTORE, "undo", json!({"database": "orders", "source": {"backupName": "first"}}));
+    let whole = orders.dump("").await;
+    orders.client().await.delete("key/", Some(DeleteOptions::new().with_prefix())).await.unwrap();
+    let undo = manifest(RESTORE, "undo", json!({"database": "orders", "source": {"revision": 101}}));
     ns.create(&undo).await;
     let phases = ["Preparing", "BackingUp", "Starting", "Completed", "Failed"];
     for reached in [0, 2] {
@@ -30,12 +34,12 @@ async fn a_backup_on_another_node_restores_in_place_and_after_everything_was_del
         ns.kill_operator(Operator::ChronosDb).await;
     }
     let restore = end_of(&ns, RESTORE, "undo").await;
-    assert_ended(&restore, "Completed", "50 keys as of revision 51");
-    assert_eq!(orders.dump("").await, saved);
-    assert_eq!(ns.get(BACKUP, restore["previousStateBackup"].text()).await["status"]["keyCount"], 100);
+    assert_ended(&restore, "Completed", "100 keys as of revision 101");
+    assert_eq!(orders.dump("").await, whole);
+    assert_eq!(ns.get(BACKUP, restore["previousStateBackup"].text()).await["status"]["keyCount"], 50);
     let write = async || orders.connect(credentials.clone()).await.ok()?.put("after", "the restore", None).await.ok();
     let answer = e2e::eventually("a write with the credentials from before", 60, write).await;
-    assert!(answer.header().unwrap().revision() > 101);
+    assert!(answer.header().unwrap().revision() > 102);
 
     ns.delete(RESTORE, "undo").await;
     ns.create(&undo).await;
@@ -51,7 +55,7 @@ async fn a_backup_on_another_node_restores_in_place_and_after_everything_was_del
         "is corrupt",
     );
     ns.wait_ready("ChronosDB", "orders").await;
-    assert_eq!(orders.dump("").await.len(), 51);
+    assert_eq!(orders.dump("").await.len(), 101);
 
     ns.delete(BACKUP, "first").await;
     erase(&ns, "orders").await;
