@@ -22,6 +22,18 @@ impl Interval {
     pub const PATTERN: &str = "([0-9]{1,6}[dhms]){1,4}";
     const REFUSAL: &str = "must be a length of time such as 90s, 5m, 1h30m or 30d";
 
+    /// The schema of a text that matches `pattern` and is no interval of zero.
+    pub(super) fn schema(pattern: &str, refusal: &str) -> Schema {
+        json_schema!({
+            "type": "string",
+            "maxLength": 28,
+            "x-kubernetes-validations": [
+                {"rule": format!("self.matches('^{pattern}$')"), "message": refusal},
+                {"rule": "!self.matches('^(0+[dhms])+$')", "message": "must be longer than zero"},
+            ],
+        })
+    }
+
     pub fn duration(&self) -> Duration {
         self.duration
     }
@@ -82,14 +94,7 @@ impl JsonSchema for Interval {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({
-            "type": "string",
-            "maxLength": 28,
-            "x-kubernetes-validations": [
-                {"rule": format!("self.matches('^{}$')", Self::PATTERN), "message": Self::REFUSAL},
-                {"rule": "!self.matches('^(0+[dhms])+$')", "message": "must be longer than zero"},
-            ],
-        })
+        Self::schema(Self::PATTERN, Self::REFUSAL)
     }
 }
 

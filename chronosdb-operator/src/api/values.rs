@@ -109,16 +109,7 @@ impl JsonSchema for IntervalOrNever {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({
-            "type": "string",
-            "maxLength": 28,
-            "x-kubernetes-validations": [
-                {
-                    "rule": format!("self.matches('^({NEVER}|{})$')", Interval::PATTERN),
-                    "message": "must be a length of time such as 90s, 30m or 1h30m, or Never",
-                },
-                {"rule": "!self.matches('^(0+[dhms])+$')", "message": "must be longer than zero"},
-            ],
-        })
+        let pattern = format!("({NEVER}|{})", Interval::PATTERN);
+        Interval::schema(&pattern, "must be a length of time such as 90s, 30m or 1h30m, or Never")
     }
 }
