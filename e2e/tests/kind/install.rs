@@ -94,7 +94,8 @@ async fn two_namespaced_installs_keep_to_their_own() {
 
 #[tokio::test]
 async fn leader_is_succeeded_within_3_s_of_a_shutdown_and_20_s_of_a_kill() {
-    let ns = kind::namespace(&[]).await;
+    // The promise needs an API server that answers, and other tests can starve it for seconds.
+    let ns = kind::exclusive_namespace(&[]).await;
     ns.install(Operator::PodSet, json!({"replicas": 2, "leaderElection": true})).await;
     let held_by_other = async |than: &Value| {
         let holder = |lease: &Value| lease["spec"]["holderIdentity"].clone();
