@@ -11,7 +11,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use crate::{Key, Kind, Meta, metrics::Metrics};
+use crate::{
+    Key, Kind, Meta,
+    client::{self, load_config},
+    metrics::Metrics,
+};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 pub(crate) const JSON: &str = "application/json";
@@ -231,8 +235,7 @@ impl Api {
         if let Some(client) = current.filter(|client| client.valid_until().is_none_or(|end| now < end.as_second())) {
             return Ok(client);
         }
-        let client =
-            kube::Client::try_from(load_config().await?).map_err(|error| ApiError::Credentials(root(&error)))?;
+        let client = client::build(load_config().await?).map_err(|error| ApiError::Credentials(root(&error)))?;
         Ok(self.shared.client.lock().insert(client).clone())
     }
 
@@ -256,13 +259,6 @@ impl Api {
     fn unreachable(&self, error: &dyn Error) -> ApiError {
         ApiError::Unreachable { server: self.shared.host.clone(), cause: root(error) }
     }
-}
-
-async fn load_config() -> Result<kube::Config, ApiError> {
-    let mut config = kube::Config::infer().await.map_err(|error| ApiError::Credentials(error.to_string()))?;
-    config.default_retry = false;
-    config.connect_timeout = Some(Duration::from_secs(5));
-    Ok(config)
 }
 
 fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {

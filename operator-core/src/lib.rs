@@ -7,6 +7,7 @@
 mod api;
 mod cache;
 mod children;
+mod client;
 mod controller;
 mod crd;
 mod events;
