@@ -25,6 +25,8 @@ pub trait Controller: Send + Sync + 'static {
     const CONCURRENCY: usize = 32;
     /// The conditions that plans may return. One that a plan leaves out is removed; those of others are kept.
     const CONDITIONS: &'static [&'static str] = &[];
+    /// Whether a plan goes on from the stored status, so that each write of it needs another reconcile.
+    const PLANS_FROM_STATUS: bool = true;
 
     fn observe(&self, resource: &Self::Resource) -> impl Future<Output = Result<Self::Observed, Failure>> + Send;
 

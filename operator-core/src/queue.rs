@@ -88,6 +88,11 @@ impl Queue {
         }
     }
 
+    /// Takes back the trigger of a resource that is being worked on, if it is no stronger than `up_to`.
+    pub(crate) fn withdraw(&self, key: &Key, up_to: Trigger) {
+        self.state.lock().withdraw(key, up_to);
+    }
+
     pub(crate) fn done(&self, key: Key, next: Next) {
         self.state.lock().done(key, next);
         self.wake.notify_one();
@@ -115,6 +120,12 @@ impl State {
             Trigger::Sweep => self.sweep.push_back(key),
             _ if before <= Some(Trigger::Sweep) => self.changes.push_back(key),
             _ => {}
+        }
+    }
+
+    fn withdraw(&mut self, key: &Key, up_to: Trigger) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            entry.triggered.take_if(|trigger| *trigger <= up_to);
         }
     }
 
@@ -198,6 +209,19 @@ mod tests {
         assert_eq!(drain(&mut state), ["a"]);
         state.done(key("a"), Next::Rest);
         assert!(state.entries.is_empty());
+    }
+
+    #[test]
+    fn withdrawing_the_echo_of_a_status_keeps_a_real_change() {
+        for (trigger, again) in [(Trigger::Status, 0), (Trigger::Change, 1)] {
+            let mut state = State::default();
+            state.add(key("a"), Trigger::Change);
+            drain(&mut state);
+            state.add(key("a"), trigger);
+            state.withdraw(&key("a"), Trigger::Status);
+            state.done(key("a"), Next::Rest);
+            assert_eq!(drain(&mut state).len(), again);
+        }
     }
 
     #[test]

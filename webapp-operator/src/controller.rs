@@ -49,6 +49,7 @@ impl Controller for WebApps {
     type Status = Status;
 
     const NAME: &'static str = "webapp";
+    const PLANS_FROM_STATUS: bool = false;
 
     async fn observe(&self, app: &WebApp) -> Result<Observed, Failure> {
         let key = Key::of(app);

@@ -29,9 +29,11 @@ impl Settled {
 }
 
 pub(crate) struct Children<'a> {
-    pub(crate) context: &'a Context<'a>,
-    pub(crate) caches: &'a [Cache],
-    pub(crate) settled: &'a mut Settled,
+    context: &'a Context<'a>,
+    caches: &'a [Cache],
+    settled: &'a mut Settled,
+    /// The children that were found or made as they should be, each with the version that is.
+    current: Vec<(&'a Child, u64)>,
     pub(crate) wrote: bool,
 }
 
@@ -44,9 +46,13 @@ enum Claim {
     Foreign,
 }
 
-impl Children<'_> {
+impl<'a> Children<'a> {
+    pub(crate) fn new(context: &'a Context<'a>, caches: &'a [Cache], settled: &'a mut Settled) -> Self {
+        Self { context, caches, settled, current: Vec::new(), wrote: false }
+    }
+
     /// Applies and prunes. One child's failure does not hold up the others; the gravest is returned.
-    pub(crate) async fn converge(&mut self, children: &[Child]) -> Result<(), Failure> {
+    pub(crate) async fn converge(&mut self, children: &'a [Child]) -> Result<(), Failure> {
         let mut failures = Vec::new();
         for child in children {
             let action = || format!("apply {} {}", child.kind.name, child.name());
@@ -66,22 +72,22 @@ impl Children<'_> {
         let is_converged = |child: &Child| {
             let cache = self.cache(&child.kind).ok()?;
             let live = cache.get(&self.context.resource.key.sibling(child.name()))?;
-            Some(self.is_current(child, &self.complete(child), &live.meta, &live.decode().ok()?))
+            let is_known = self.current.contains(&(child, live.meta.resource_version));
+            Some(is_known || self.is_current(child, &self.complete(child), &live.meta, &live.decode().ok()?))
         };
         children.iter().all(|child| is_converged(child) == Some(true)) && self.unwanted(children).is_empty()
     }
 
-    async fn apply(&mut self, child: &Child) -> Result<(), Failure> {
+    async fn apply(&mut self, child: &'a Child) -> Result<(), Failure> {
         let cache = self.cache(&child.kind)?.clone();
         let key = self.context.resource.key.sibling(child.name());
-        let wanted = self.complete(child);
+        let mut wanted = self.complete(child);
         if let Some(live) = cache.get(&key) {
             return self.update(&cache, child, wanted, &live).await;
         }
-        let mut first = wanted.clone();
-        first["metadata"]["annotations"][UNFOLDED] = "".into();
-        match self.stand_in().create(&child.kind, &key.namespace, &first).await {
-            Ok(created) => self.note_applied(&wanted, &cache.remember(&created)?),
+        wanted["metadata"]["annotations"][UNFOLDED] = "".into();
+        match self.stand_in().create(&child.kind, &key.namespace, &wanted).await {
+            Ok(created) => self.note_applied(child, &wanted, &cache.remember(&created)?),
             // It may exist and lack our label, or the watch has yet to show it. Quota and validation answer before
             // the name is checked.
             Err(error) if matches!(error.code(), Some(403 | 409 | 422)) => match cache.fetch(&key).await {
@@ -117,10 +123,11 @@ impl Children<'_> {
         Ok(())
     }
 
-    async fn update(&mut self, cache: &Cache, child: &Child, wanted: Value, live: &Object) -> Result<(), Failure> {
+    async fn update(&mut self, cache: &Cache, child: &'a Child, wanted: Value, live: &Object) -> Result<(), Failure> {
         let found: Value = live.decode()?;
         self.check_claim(child, &live.meta, &found).await?;
         if self.is_current(child, &wanted, &live.meta, &found) {
+            self.current.push((child, live.meta.resource_version));
             return Ok(());
         }
         let guarded = with_metadata(&wanted, "uid", &live.meta.uid);
@@ -149,7 +156,7 @@ impl Children<'_> {
             }
             other => other?,
         };
-        self.note_applied(&wanted, &result)
+        self.note_applied(child, &wanted, &result)
     }
 
     async fn repair(&self, cache: &Cache, key: &Key, found: &Value, spec: Value) -> Result<(), Failure> {
@@ -159,8 +166,9 @@ impl Children<'_> {
         self.fold_managers(cache, key).await
     }
 
-    fn note_applied(&mut self, wanted: &Value, result: &Object) -> Result<(), Failure> {
+    fn note_applied(&mut self, child: &'a Child, wanted: &Value, result: &Object) -> Result<(), Failure> {
         self.wrote = true;
+        self.current.push((child, result.meta.resource_version));
         if drift::holds(wanted, &result.decode()?) {
             self.settled.0.remove(&result.meta.uid);
         } else {

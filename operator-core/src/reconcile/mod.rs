@@ -21,7 +21,7 @@ use crate::{
     children::{Children, Settled},
     gauges::Gauges,
     metrics::Metrics,
-    queue::{Next, Queue},
+    queue::{Next, Queue, Trigger},
 };
 
 const DEADLINE: Duration = Duration::from_secs(120);
@@ -97,8 +97,9 @@ impl<C: Controller> Reconciler<C> {
         let mut plan = self.look(&resource).await?;
 
         let caches = self.child_caches.read().clone();
-        let mut children = Children { context, caches: &caches, settled: &mut memo.settled, wrote: false };
-        let mut failure = match &plan.children {
+        let wanted = plan.children.take();
+        let mut children = Children::new(context, &caches, &mut memo.settled);
+        let mut failure = match &wanted {
             Some(wanted) => children.converge(wanted).await.err(),
             None => None,
         };
@@ -114,6 +115,10 @@ impl<C: Controller> Reconciler<C> {
             return Ok(Outcome { plan: Some(plan), failure, unfinished: false });
         }
 
+        // This look sees all that has triggered the resource so far, which is mostly the echo of these writes.
+        if failure.is_none() && self.is_latest(object) {
+            self.queue.withdraw(&object.meta.key, Trigger::Change);
+        }
         let plan = self.look(&resource).await?;
         let converged = || plan.children.as_ref().is_none_or(|wanted| children.are_converged(wanted));
         Ok(Outcome { unfinished: !plan.steps.is_empty() || !converged(), plan: Some(plan), failure })
@@ -155,14 +160,28 @@ impl<C: Controller> Reconciler<C> {
             Difference::Figures | Difference::State => {}
         }
         match self.resources.patch_status(&object.meta.key, &update.patch).await {
-            Ok(_) => memo.status_written = Some(Instant::now()),
+            Ok(written) => self.follow_status(&written),
             Err(error) if error.code() == Some(404) => return Ok(None),
             Err(error) => return Err(error.into()),
         }
+        memo.status_written = Some(Instant::now());
         for event in update.events {
             context.publish(event).await;
         }
         Ok(None)
+    }
+
+    /// Whether a reconcile follows our own write must not depend on whether its answer or its echo came first.
+    fn follow_status(&self, written: &Object) {
+        if C::PLANS_FROM_STATUS {
+            self.queue.add(written.meta.key.clone(), Trigger::Status);
+        } else if self.is_latest(written) {
+            self.queue.withdraw(&written.meta.key, Trigger::Status);
+        }
+    }
+
+    fn is_latest(&self, object: &Object) -> bool {
+        self.resources.get(&object.meta.key).is_some_and(|it| it.meta.resource_version == object.meta.resource_version)
     }
 
     fn forget(&self, key: &Key) {
