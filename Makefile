@@ -5,7 +5,7 @@ SHELL := bash
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
-# The operators that a target is about: `make test-kind OPERATOR=webapp`.
+# The operators that a target is about: `make deploy OPERATOR=webapp`.
 OPERATOR ?= webapp podset chronosdb
 # Only the tests whose name holds this text: `make test-kind T=upgrade`.
 T ?=
@@ -41,7 +41,7 @@ built := $(or $(CARGO_TARGET_DIR),target)/$(CARGO_BUILD_TARGET)/debug
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-20s %s\n", $$1, $$2}' Makefile
 
-# Every cargo command names the whole workspace, so that features unify and dependencies compile once.
+# Cargo commands name the whole workspace, so that features unify and dependencies compile once.
 build: ## Build the operators (debug)
 	@$(scripts)/install-tools build
 	cargo build --workspace $(if $(word 3,$(operators)),--bins,$(addprefix --bin ,$(operators)))
@@ -85,6 +85,10 @@ bench: ## Measure release builds beside their peers; `make bench ARGS=--help` li
 	@$(scripts)/install-tools build control-plane
 	cargo build --workspace --release --bin webapp-operator --bin podset-operator --bin bench
 	E2E_PROFILE=release $(dir $(built))release/bench $(ARGS)
+
+bench-databases: cluster ## Measure a release build of chronosdb-operator on kind
+	cargo build --workspace --release --bin chronosdb-operator --bin bench
+	E2E_PROFILE=release $(dir $(built))release/bench --suites databases --output target/databases $(ARGS)
 
 chaos: build cluster ## Write to a database on kind under random faults; `make chaos ARGS=--help` lists the options
 	@RUST_BACKTRACE=0 $(built)/chaos $(ARGS)

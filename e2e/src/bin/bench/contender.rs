@@ -18,6 +18,8 @@ pub(crate) enum Contender {
     Ceiling,
     WebApp,
     PodSet,
+    /// It runs in a pod.
+    ChronosDb,
     TunedReplicaSet,
     ShippedReplicaSet,
     Peer {
@@ -36,7 +38,7 @@ impl Contender {
     pub(crate) fn start(&self, stage: &Stage) -> Option<Process> {
         let port = e2e::control_plane::free_port();
         let mut program = match self {
-            Self::Ceiling => return None,
+            Self::Ceiling | Self::ChronosDb => return None,
             Self::WebApp => command(Operator::WebApp.binary()),
             Self::PodSet => command(Operator::PodSet.binary()),
             Self::TunedReplicaSet | Self::ShippedReplicaSet => command("kube-controller-manager"),
@@ -67,6 +69,7 @@ impl fmt::Display for Contender {
             Self::Ceiling => "ceiling",
             Self::WebApp => Operator::WebApp.name(),
             Self::PodSet => Operator::PodSet.name(),
+            Self::ChronosDb => Operator::ChronosDb.name(),
             Self::TunedReplicaSet => "ReplicaSet, tuned",
             Self::ShippedReplicaSet => "ReplicaSet, as shipped",
             Self::Peer { name, .. } => name,

@@ -5,6 +5,7 @@
 
 mod chart;
 mod contender;
+mod databases;
 mod limits;
 mod pods;
 mod report;
@@ -46,6 +47,8 @@ enum Suite {
     Shipped,
     /// Growth, fairness, bystanders and creep
     Limits,
+    /// chronosdb-operator, on kind: `make bench-databases`
+    Databases,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -71,6 +74,9 @@ async fn main() -> std::io::Result<()> {
     }
     if suites.contains(&Suite::Limits) {
         limits::run(size, &mut report).await;
+    }
+    if suites.contains(&Suite::Databases) {
+        databases::run(rounds as usize, &mut report).await;
     }
 
     print!("{report}");

@@ -1,0 +1,178 @@
+//! chronosdb-operator on kind: how soon a database is ready, what an idle one costs, and what stuck ones cost others.
+
+use std::time::{Duration, Instant};
+
+use e2e::{Metrics, Namespace, Object, Operator, kind};
+use serde_json::{Value, json};
+
+use crate::contender::Contender;
+use crate::report::{Figure, Figures, Report, delays};
+
+const KIND: &str = "ChronosDB";
+const MEMBERS: &str = "db.novacraft.com/component=member";
+/// Several of the operator's looks at each database.
+const IDLE_TIME: Duration = Duration::from_secs(40);
+/// Of each of the two kinds.
+const STUCK: usize = 25;
+const SAMPLES: usize = 20;
+
+struct Site {
+    ns: Namespace,
+    operator: Value,
+}
+
+pub(crate) async fn run(rounds: usize, report: &mut Report) {
+    let ns = kind::exclusive_namespace(&[Operator::ChronosDb]).await.within(900);
+    let site = Site { operator: ns.operator_pods(Operator::ChronosDb).await.remove(0), ns };
+    let mut add = |case: &str, figures: Figures| report.add(case, &Contender::ChronosDb, figures);
+
+    eprintln!("Databases: starting and idling");
+    // The first also pulls the images, and pages in the operator's code.
+    site.start("first").await;
+    let one = site.idle().await;
+    for round in 0..rounds {
+        add("A database of three, until Ready", site.start(&format!("db-{round}")).await);
+    }
+    let many = site.idle().await;
+    add("One idle database", one.figures(1.0));
+    add(&format!("{} idle databases", rounds + 1), many.figures(1.0));
+    let more = Usage {
+        cores: many.cores - one.cores,
+        memory: many.memory - one.memory,
+        connections: many.connections - one.connections,
+    };
+    add("Each further idle database", more.figures(rounds as f64));
+    for memory in site.agents_memory().await {
+        add("A member's agent", vec![(Figure::Idle, memory)]);
+    }
+    add("A change of spec, until observed", site.changes().await);
+
+    eprintln!("Databases: stuck ones");
+    for round in 0..rounds {
+        site.ns.delete(KIND, &format!("db-{round}")).await;
+    }
+    site.make_stuck_ones().await;
+    let beside = format!("beside {} stuck ones", 2 * STUCK);
+    add(&format!("A change of spec, until observed, {beside}"), site.changes().await);
+    for round in 0..rounds {
+        let name = format!("late-{round}");
+        add(&format!("A database of three, until Ready, {beside}"), site.start(&name).await);
+        site.ns.delete(KIND, &name).await;
+    }
+    add(&format!("One database {beside}"), vec![(Figure::Idle, site.memory().await)]);
+}
+
+/// What the operator takes while nothing happens.
+struct Usage {
+    cores: f64,
+    memory: f64,
+    connections: f64,
+}
+
+impl Usage {
+    fn figures(&self, shared_by: f64) -> Figures {
+        vec![
+            (Figure::Idle, self.memory / shared_by),
+            (Figure::Other("CPU, thousandths of a core"), self.cores * 1000.0 / shared_by),
+            (Figure::Other("connections opened"), self.connections / shared_by),
+        ]
+    }
+}
+
+impl Site {
+    /// Many run at once on a small machine, so they reserve little.
+    async fn declare(&self, name: &str, mut spec: Value) {
+        (spec["resources"], spec["storage"]) = (json!({"requests": {"cpu": "1m"}}), json!({"whenDeleted": "Delete"}));
+        let metadata = json!({"name": name});
+        self.ns
+            .create(
+                json!({"apiVersion": "db.novacraft.com/v1alpha1", "kind": KIND, "metadata": metadata, "spec": spec}),
+            )
+            .await;
+    }
+
+    async fn start(&self, name: &str) -> Figures {
+        let started = Instant::now();
+        self.declare(name, json!({"replicas": 3})).await;
+        self.ns.wait_ready(KIND, name).await;
+        vec![(Figure::Time, started.elapsed().as_secs_f64())]
+    }
+
+    async fn idle(&self) -> Usage {
+        let cpu = async || self.metrics().await.sum("process_cpu_seconds_total", &[]);
+        let (connections, before, started) = (self.connections_opened().await, cpu().await, Instant::now());
+        tokio::time::sleep(IDLE_TIME).await;
+        let cores = (cpu().await - before) / started.elapsed().as_secs_f64();
+        Usage { cores, memory: self.memory().await, connections: self.connections_opened().await - connections }
+    }
+
+    async fn changes(&self) -> Figures {
+        let mut samples = Vec::new();
+        for sample in 0..SAMPLES {
+            let started = Instant::now();
+            self.ns
+                .patch(KIND, "first", json!({"spec": {"healing": {"replaceAfter": format!("{}m", 40 + sample)}}}))
+                .await;
+            self.ns.wait(KIND, "first", "to be observed", Object::is_observed).await;
+            samples.push(started.elapsed().as_secs_f64() * 1000.0);
+        }
+        delays(samples)
+    }
+
+    /// Some cannot be scheduled. The others run, but drop all that the operator sends them.
+    async fn make_stuck_ones(&self) {
+        for index in 0..STUCK {
+            self.declare(&format!("silent-{index}"), json!({"replicas": 1})).await;
+        }
+        for index in 0..STUCK {
+            let name = format!("silent-{index}");
+            self.ns.wait_ready(KIND, &name).await;
+            let address = self.ns.get("Pod", &format!("{name}-0")).await["status"]["podIP"].take();
+            let rule = format!(
+                "table ip bench {{ chain cut {{ type filter hook output priority 0; ip daddr {} drop; }}; }}",
+                address.text()
+            );
+            // The rule is in the operator's own network namespace, and so ends with its pod.
+            self.in_operator("echo \"$1\" | nsenter --net --target \"$pid\" nft -f -", &rule).await;
+        }
+        for index in 0..STUCK {
+            self.declare(&format!("homeless-{index}"), json!({"nodeSelector": {"no": "such-node"}})).await;
+        }
+        let are_stuck = |all: &[Value]| all.iter().filter(|database| database.is("Stalled")).count() == 2 * STUCK;
+        self.ns.wait_list(KIND, "", "the stuck ones to say so", are_stuck).await;
+    }
+
+    async fn metrics(&self) -> Metrics {
+        let path = format!("/api/v1/namespaces/{}/pods/{}:8080/proxy/metrics", self.ns.name(), self.operator.name());
+        Metrics(self.ns.cluster().text(&path).await.expect("the operator's metrics"))
+    }
+
+    async fn memory(&self) -> f64 {
+        self.metrics().await.sum("process_resident_memory_bytes", &[]) / f64::from(1 << 20)
+    }
+
+    async fn connections_opened(&self) -> f64 {
+        let active_opens = "grep '^Tcp: [0-9]' /proc/$pid/net/snmp | cut -d ' ' -f 6";
+        self.in_operator(active_opens, "").await.trim().parse().expect("a count of connections")
+    }
+
+    /// Runs a script on the operator's node, with its process in `$pid` and `argument` in `$1`.
+    async fn in_operator(&self, script: &str, argument: &str) -> String {
+        let script = format!(
+            "pid=$(grep -las -- '--namespace[=]{}' /proc/[0-9]*/cmdline | cut -d/ -f3); {script}",
+            self.ns.name()
+        );
+        self.ns.on_node(self.operator["spec"]["nodeName"].text(), &["sh", "-c", &script, "sh", argument]).await
+    }
+
+    /// The resident memory of the agents on one member's node, in MiB.
+    async fn agents_memory(&self) -> Vec<f64> {
+        let node = self.ns.list("Pod", MEMBERS).await.remove(0)["spec"]["nodeName"].take();
+        let script =
+            "grep -h VmRSS $(grep -las '^/agent/chronosdb-operator' /proc/[0-9]*/cmdline | sed s/cmdline/status/)";
+        let lines = self.ns.on_node(node.text(), &["sh", "-c", script]).await;
+        let kibibytes: Vec<f64> = lines.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+        assert!(!kibibytes.is_empty(), "no agent runs on {node}");
+        kibibytes.into_iter().map(|size| size / 1024.0).collect()
+    }
+}
