@@ -51,7 +51,7 @@ impl Fault {
             None => None,
         };
         match (self, pod) {
-            (OperatorKilled, _) => ns.kill_operator(Operator::ChronosDb).await,
+            (OperatorKilled, _) => return kill_operator(ns).await,
             (NodeFrozen, _) => {
                 let workers = ns.workers().await;
                 let _frozen = ns.freeze_node(&workers[usize::from(pick) % workers.len()]).await;
@@ -79,6 +79,17 @@ impl Fault {
         }
         true
     }
+}
+
+/// Returns whether one was running.
+pub(crate) async fn kill_operator(ns: &Namespace) -> bool {
+    static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let runs = ns.operator_pods(Operator::ChronosDb).await.iter().any(|pod| pod["status"]["phase"] == "Running");
+    if runs {
+        ns.kill_operator(Operator::ChronosDb).await;
+    }
+    runs
 }
 
 /// Drops all that the pod's node would forward to or from it. The kubelet still reaches it.

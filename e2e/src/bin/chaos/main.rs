@@ -3,6 +3,7 @@
 
 mod faults;
 mod operations;
+mod phases;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -51,7 +52,9 @@ async fn main() {
     let database = ns.database(NAME).await;
     let writers = [database.writer().await, database.writer().await];
     let cluster_ids = Mutex::new(BTreeSet::new());
+    let mut phases = BTreeSet::new();
     let (faults, mut heals) = tokio::select! {
+        () = phases::kill_operator_in_each(&ns, &mut phases) => unreachable!(),
         result = torment(&ns, &options) => result,
         () = note_cluster_ids(&database, &cluster_ids) => unreachable!(),
     };
@@ -65,6 +68,7 @@ async fn main() {
         faults.values().sum::<usize>(),
         heals.len()
     );
+    println!("The operator was also killed on first showing each of {} phases: {phases:?}", phases.len());
     println!(
         "Writes acknowledged: {}, lost: {}",
         reports.iter().map(|report| report.acknowledged).sum::<usize>(),
@@ -105,10 +109,12 @@ async fn torment(ns: &Namespace, options: &Options) -> (BTreeMap<Fault, usize>, 
             }
         }
         let faults_ended = Instant::now();
-        let status = heal(ns).await;
+        // The status may be older than the last fault, so it counts only once every member has answered.
+        heal(ns).await;
+        compare_hashes(ns).await;
+        heal(ns).await;
         heals.push(faults_ended.elapsed());
         begun.check(ns).await;
-        compare_hashes(ns, &status).await;
         if struck.values().sum::<usize>() >= options.faults || started.elapsed().as_secs() >= options.minutes * 60 {
             return (struck, heals);
         }
@@ -125,29 +131,30 @@ fn draw<T: Copy>(deck: &mut Vec<T>, cards: &[T], random: &mut StdRng) -> T {
 
 /// Waits for a status that is Ready and whose members all answer. The one cure that it gives is the one that the
 /// status asks for when an upgrade's backup has failed.
-async fn heal(ns: &Namespace) -> Value {
+async fn heal(ns: &Namespace) {
     e2e::eventually("the database to heal", HEAL_WITHIN, async || {
-        let mut database = ns.get(KIND, NAME).await;
+        let database = ns.get(KIND, NAME).await;
         if database.condition("Stalled").is_some_and(|stalled| stalled["reason"] == "UpgradeBackupFailed") {
             ns.delete("ChronosDBBackup", database["status"]["upgrade"]["backup"].text()).await;
         }
         let is_ready = database.is_observed() && database.is("Ready") && !database.is("RotatingCA");
         let pods = ns.list("Pod", "db.novacraft.com/database=db,db.novacraft.com/component=member").await;
-        (is_ready && pods.iter().all(|pod| pod.is("Ready"))).then(|| database["status"].take())
+        (is_ready && pods.iter().all(|pod| pod.is("Ready"))).then_some(())
     })
     .await
 }
 
-async fn compare_hashes(ns: &Namespace, status: &Value) {
+async fn compare_hashes(ns: &Namespace) {
     let database = ns.database(NAME).await;
     let hashes = e2e::eventually("every member to give its hash", HEAL_WITHIN, async || {
         let revision = database.client().await.get("any", None).await.ok()?.header()?.revision();
+        let members = database.client().await.member_list().await.ok()?.members().len();
         // Each new connection goes to any member.
         let mut hashes = BTreeMap::new();
         for _ in 0..100 {
             let answer = database.client().await.hash_kv(revision).await.ok()?;
             hashes.insert(answer.header()?.member_id(), (answer.compact_version(), answer.hash()));
-            if hashes.len() == status["members"].items().len() {
+            if hashes.len() == members {
                 return Some(hashes);
             }
         }

@@ -1,0 +1,29 @@
+//! Random faults seldom meet a short phase, so the operator is also killed on purpose in each.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use e2e::{Namespace, Object};
+
+use crate::{KIND, faults};
+
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+
+/// Kills the operator whenever a database, an upgrade or a backup shows a phase that is not yet in `struck`.
+pub(crate) async fn kill_operator_in_each(ns: &Namespace, struck: &mut BTreeSet<String>) {
+    loop {
+        let mut shown = Vec::new();
+        for database in ns.list(KIND, "").await {
+            let status = &database["status"];
+            shown.extend(status["phase"].as_str().map(str::to_owned));
+            shown.extend(status["upgrade"]["phase"].as_str().map(|phase| format!("upgrade {phase}")));
+            shown.extend(database.is("RotatingCA").then(|| "RotatingCA".into()));
+        }
+        for backup in ns.list("ChronosDBBackup", "").await {
+            shown.extend(backup["status"]["phase"].as_str().map(|phase| format!("backup {phase}")));
+        }
+        if shown.iter().any(|phase| !struck.contains(phase)) && faults::kill_operator(ns).await {
+            struck.extend(shown);
+        }
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+}
