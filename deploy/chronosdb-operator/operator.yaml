@@ -361,6 +361,7 @@ spec:
         - --log-level=info
         - --log-format=text
         - --leader-elect
+        - --leader-election-id=chronosdb-operator
         env:
         - name: POD_NAME
           valueFrom:

@@ -286,6 +286,7 @@ spec:
         - --log-level=info
         - --log-format=text
         - --leader-elect
+        - --leader-election-id=webapp-operator
         env:
         - name: POD_NAME
           valueFrom:

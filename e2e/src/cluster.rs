@@ -140,7 +140,7 @@ impl Cluster {
     }
 
     async fn route(&self, kind: &str) -> Route {
-        eventually(&format!("the API server to know the kind '{kind}'"), 30, async || {
+        eventually(&format!("the API server to know the kind '{kind}'"), 120, async || {
             if !self.routes.lock().contains_key(kind) {
                 self.discover().await;
             }

@@ -14,13 +14,14 @@ use tokio::time::{Instant, timeout};
 use crate::{
     Key, Kind, Meta,
     client::{self, load_config},
+    kind::escape,
     metrics::Metrics,
 };
 
 const DEADLINE: Duration = Duration::from_secs(30);
-pub(crate) const JSON: &str = "application/json";
+const JSON: &str = "application/json";
 
-/// Why a request failed. After any but [`ApiError::Refused`] with a code below 500, a write may have taken effect.
+/// Why a request failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ApiError {
@@ -42,6 +43,15 @@ impl ApiError {
         match self {
             Self::Refused(status) => Some(status.code),
             _ => None,
+        }
+    }
+
+    /// Whether a write that failed so may have taken effect all the same.
+    pub fn may_have_landed(&self) -> bool {
+        match self {
+            Self::Refused(status) => status.code >= 500,
+            Self::Unreachable { .. } | Self::Malformed(_) => true,
+            Self::Credentials(_) | Self::NotLeading => false,
         }
     }
 }
@@ -120,8 +130,23 @@ impl Api {
         Ok(self.get_text(kind, key).await?.map(|text| serde_json::from_str(&text)).transpose()?)
     }
 
+    /// Lists from the API server the few objects of a namespace that match a field selector.
+    pub async fn find<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        fields: &str,
+    ) -> Result<Vec<T>, ApiError> {
+        #[derive(serde::Deserialize)]
+        struct List<T> {
+            items: Option<Vec<T>>,
+        }
+        let path = format!("{}?fieldSelector={}", kind.collection_path(namespace), escape(fields));
+        Ok(serde_json::from_str::<List<T>>(&self.read(&path).await?)?.items.unwrap_or_default())
+    }
+
     pub(crate) async fn get_text(&self, kind: &Kind, key: &Key) -> Result<Option<String>, ApiError> {
-        unless_gone(self.read(&kind.object_path(key), JSON).await)
+        unless_gone(self.read(&kind.object_path(key)).await)
     }
 
     pub(crate) async fn create(&self, kind: &Kind, namespace: &str, body: &impl Serialize) -> Result<String, ApiError> {
@@ -171,14 +196,13 @@ impl Api {
         }
     }
 
-    pub(crate) async fn read(&self, path: &str, accept: &str) -> Result<String, ApiError> {
-        self.within(DEADLINE, async { self.text(self.send(Method::GET, path, accept, JSON, Vec::new()).await?).await })
-            .await
+    pub(crate) async fn read(&self, path: &str) -> Result<String, ApiError> {
+        self.within(DEADLINE, async { self.text(self.send(Method::GET, path, JSON, Vec::new()).await?).await }).await
     }
 
     /// Opens a watch. The deadline covers the answer's head only.
-    pub(crate) async fn stream(&self, path: &str, accept: &str) -> Result<Body, ApiError> {
-        self.within(DEADLINE, self.send(Method::GET, path, accept, JSON, Vec::new())).await
+    pub(crate) async fn stream(&self, path: &str) -> Result<Body, ApiError> {
+        self.within(DEADLINE, self.send(Method::GET, path, JSON, Vec::new())).await
     }
 
     async fn write(&self, method: Method, path: String, content_type: &str, body: Vec<u8>) -> Result<String, ApiError> {
@@ -190,22 +214,14 @@ impl Api {
         };
         // The server gives up when we do, so that a write does not land long after its sender.
         let path = format!("{path}&timeout={}ms", deadline.as_millis());
-        self.within(deadline, async { self.text(self.send(method, &path, JSON, content_type, body).await?).await })
-            .await
+        self.within(deadline, async { self.text(self.send(method, &path, content_type, body).await?).await }).await
     }
 
-    async fn send(
-        &self,
-        method: Method,
-        path: &str,
-        accept: &str,
-        content_type: &str,
-        body: Vec<u8>,
-    ) -> Result<Body, ApiError> {
+    async fn send(&self, method: Method, path: &str, content_type: &str, body: Vec<u8>) -> Result<Body, ApiError> {
         let request = Request::builder()
             .method(method.clone())
             .uri(path)
-            .header(header::ACCEPT, accept)
+            .header(header::ACCEPT, JSON)
             .header(header::CONTENT_TYPE, content_type)
             .header(header::USER_AGENT, format!("{}/{}", self.operator(), env!("CARGO_PKG_VERSION")))
             .body(Body::from(body))
@@ -224,7 +240,10 @@ impl Api {
             self.shared.client.lock().take();
         }
         let text = self.text(body).await?;
-        let status = serde_json::from_str(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
+        let mut status: Status = serde_json::from_str(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
+        // Priority and fairness says this in the header alone.
+        let seconds = head.headers.get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse::<u32>().ok());
+        status.details = status.details.or_else(|| serde_json::from_value(json!({"retryAfterSeconds": seconds?})).ok());
         Err(ApiError::Refused(status.with_code(head.status.as_u16()).boxed()))
     }
 
@@ -244,7 +263,7 @@ impl Api {
         String::from_utf8(bytes.into()).map_err(|error| self.unreachable(&error))
     }
 
-    async fn within<T>(
+    pub(crate) async fn within<T>(
         &self,
         deadline: Duration,
         request: impl Future<Output = Result<T, ApiError>>,
@@ -252,7 +271,7 @@ impl Api {
         timeout(deadline, request).await.unwrap_or_else(|_| Err(self.late()))
     }
 
-    pub(crate) fn late(&self) -> ApiError {
+    fn late(&self) -> ApiError {
         ApiError::Unreachable { server: self.shared.host.clone(), cause: "no answer in time".into() }
     }
 

@@ -30,10 +30,6 @@ impl Crd {
         Self(crd)
     }
 
-    pub fn json(&self) -> &Value {
-        &self.0
-    }
-
     /// For the rare rule that the types cannot express.
     pub fn schema_mut(&mut self) -> &mut Value {
         &mut self.0["spec"]["versions"][0]["schema"]["openAPIV3Schema"]

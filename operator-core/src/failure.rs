@@ -10,6 +10,8 @@ pub struct Failure {
     pub(crate) severity: Severity,
     reason: &'static str,
     message: String,
+    /// How long the API server asked us to stay away.
+    retry_after: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,24 +25,28 @@ pub(crate) enum Severity {
 }
 
 impl Failure {
+    fn new(severity: Severity, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { severity, reason, message: message.into(), retry_after: Duration::ZERO }
+    }
+
     /// Not an error: the step cannot be taken yet.
     pub fn wait(delay: Duration, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Wait(delay), reason: "Waiting", message: message.into() }
+        Self::new(Severity::Wait(delay), "Waiting", message)
     }
 
     /// Likely to pass by itself. It is tried again soon.
     pub fn transient(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Transient, reason, message: message.into() }
+        Self::new(Severity::Transient, reason, message)
     }
 
     /// Somebody must mend something that we do not watch. It is tried again, slowly.
     pub fn stalled(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Stalled, reason, message: message.into() }
+        Self::new(Severity::Stalled, reason, message)
     }
 
     /// Only a change to the resource can help, so it is not tried again.
     pub fn terminal(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Terminal, reason, message: message.into() }
+        Self::new(Severity::Terminal, reason, message)
     }
 
     /// Says what was being done, as in `cannot create pod a`.
@@ -49,7 +55,7 @@ impl Failure {
     }
 
     pub(crate) fn stale(message: impl Into<String>) -> Self {
-        Self { severity: Severity::Stale, reason: "Retrying", message: message.into() }
+        Self::new(Severity::Stale, "Retrying", message)
     }
 
     /// The health to report in place of the planned one.
@@ -64,7 +70,10 @@ impl Failure {
 
     /// When to try again. The plan's own wake time stands, so that one failing child does not blind the rest.
     pub(crate) fn next(&self, wake: Option<Duration>) -> Next {
-        let backoff = |milliseconds| Next::Backoff { first: Duration::from_millis(milliseconds), latest: wake };
+        let backoff = |milliseconds| Next::Backoff {
+            first: Duration::from_millis(milliseconds).max(self.retry_after),
+            latest: wake,
+        };
         match self.severity {
             Severity::Wait(delay) => Next::After(delay),
             Severity::Stale => backoff(50),
@@ -95,7 +104,10 @@ impl From<ApiError> for Failure {
             // This is how an apply refuses a list with two entries of one key.
             500 if message.starts_with("failed to create typed") => Self::stalled("Rejected", message),
             404 | 409 => Self::stale(message),
-            _ => Self::transient("ApiUnavailable", message),
+            _ => {
+                let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
+                Self { retry_after: Duration::from_secs(seconds.into()), ..Self::transient("ApiUnavailable", message) }
+            }
         }
     }
 }
@@ -119,6 +131,13 @@ mod tests {
         for code in [403, 404, 409, 422, 429, 500] {
             assert!(!refusal(code).health(Some(Health::ready("Fine", ""))).is_ready(), "{code}");
         }
+    }
+
+    #[test]
+    fn a_throttled_request_waits_as_long_as_the_server_asks() {
+        let status = serde_json::from_str(r#"{"code": 429, "details": {"retryAfterSeconds": 4}}"#).unwrap();
+        let next = Failure::from(ApiError::Refused(status)).next(None);
+        assert_eq!(next, Next::Backoff { first: Duration::from_secs(4), latest: None });
     }
 
     #[test]

@@ -29,14 +29,19 @@ pub struct Flags {
     pub(crate) leader_elect: bool,
 
     /// The Lease's namespace [default: the pod's, or that of the kubeconfig's context]
-    #[arg(long, env = "OPERATOR_LEADER_ELECTION_NAMESPACE", value_name = "NAME", value_parser = namespace)]
+    #[arg(long, env = "OPERATOR_LEADER_ELECTION_NAMESPACE", value_name = "NAME", value_parser = label)]
     pub(crate) leader_election_namespace: Option<String>,
 
+    /// The Lease's name. Set it, so that replicas whose --namespace differs still elect one leader [default: the
+    /// operator's name, with a hash of the namespaces]
+    #[arg(long, env = "OPERATOR_LEADER_ELECTION_ID", value_name = "NAME", value_parser = label)]
+    pub(crate) leader_election_id: Option<String>,
+
     /// A namespace to watch; repeat it or use commas for several [default: all]
-    #[arg(long, env = "OPERATOR_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
+    #[arg(long, env = "OPERATOR_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = label)]
     namespace: Vec<String>,
 
-    /// How many resources of a kind are reconciled at once [default: 32, and 64 for databases]
+    /// How many resources of a kind are reconciled at once [default: 32 or more, by the kind]
     #[arg(long, env = "OPERATOR_CONCURRENCY", value_name = "COUNT")]
     pub(crate) concurrency: Option<NonZeroUsize>,
 
@@ -75,13 +80,14 @@ impl Flags {
     }
 }
 
-fn namespace(text: &str) -> Result<String, String> {
+/// A name that is a DNS label, as those of namespaces are.
+fn label(text: &str) -> Result<String, String> {
     let name = text.trim();
     let allowed = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '-';
     if name.len() <= 63 && name.chars().all(allowed) {
         Ok(name.into())
     } else {
-        Err("a namespace's name has at most 63 lowercase letters, digits and hyphens".into())
+        Err("the name may have at most 63 lowercase letters, digits and hyphens".into())
     }
 }
 

@@ -58,9 +58,14 @@ impl Gauge {
 pub(crate) struct Gauges(Mutex<BTreeMap<Key, Box<[Gauge]>>>);
 
 impl Gauges {
-    pub(crate) fn set(&self, key: &Key, health: &Health, mut gauges: Vec<Gauge>) {
-        gauges.extend([READY.at(health.is_ready()), STALLED.at(health.is_stalled())]);
-        self.0.lock().insert(key.clone(), gauges.into());
+    /// Without a plan's gauges the last ones stay, or a reconcile that fails would resolve the resource's alerts.
+    pub(crate) fn set(&self, key: &Key, health: &Health, planned: Option<Vec<Gauge>>) {
+        let (mut resources, of_health) =
+            (self.0.lock(), [READY.at(health.is_ready()), STALLED.at(health.is_stalled())]);
+        let mut gauges = planned.or_else(|| resources.remove(key).map(Vec::from)).unwrap_or_default();
+        gauges.retain(|gauge| of_health.iter().all(|it| it.metric != gauge.metric));
+        gauges.extend(of_health);
+        resources.insert(key.clone(), gauges.into());
     }
 
     pub(crate) fn remove(&self, key: &Key) {
@@ -104,9 +109,13 @@ mod tests {
             gauges.write("thing", &mut out).unwrap();
             out
         };
-        gauges.set(&key, &Health::ready("Fine", ""), vec![PHASE.in_state("Running")]);
+        gauges.set(&key, &Health::ready("Fine", ""), Some(vec![PHASE.in_state("Running")]));
         assert!(scrape().contains("thing_phase{name=\"a\",namespace=\"team\",phase=\"Running\"} 1\n"));
         assert!(scrape().contains("thing_stalled{name=\"a\",namespace=\"team\"} 0\n"));
+        gauges.set(&key, &Health::stalled("Unseen", ""), None);
+        let after_failure = scrape();
+        assert!(after_failure.contains("thing_phase{") && after_failure.matches("thing_stalled{").count() == 1);
+        assert!(after_failure.contains("thing_stalled{name=\"a\",namespace=\"team\"} 1\n"));
         gauges.remove(&key);
         assert_eq!(scrape(), "");
     }

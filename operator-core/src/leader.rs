@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::{
     Api, ApiError, Key, Kind,
@@ -19,7 +19,7 @@ const LEASE_TIME: Duration = Duration::from_secs(15);
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const STANDBY_POLL: Duration = Duration::from_secs(1);
-const ATTEMPT_TIME: Duration = Duration::from_secs(4);
+const REQUEST_TIME: Duration = Duration::from_secs(5);
 pub(crate) const SUBJECT: &str = "the leader election";
 
 pub(crate) struct Elector {
@@ -31,6 +31,8 @@ pub(crate) struct Elector {
     readiness: Arc<Readiness>,
     /// The Lease as last seen, and since when it has been so.
     seen: Option<(Value, Instant)>,
+    /// The answer to our last write, from which the next needs no read.
+    written: Option<Value>,
     /// When the last successful renewal was sent.
     renewed: Instant,
 }
@@ -39,7 +41,16 @@ impl Elector {
     pub(crate) fn new(api: &Api, key: Key, readiness: Arc<Readiness>) -> Self {
         api.set_gate(Gate::Closed);
         let identity = format!("{}_{:08x}", host_name(), rand::random::<u32>());
-        Self { gated: api.clone(), api: api.ungated(), key, identity, readiness, seen: None, renewed: Instant::now() }
+        Self {
+            gated: api.clone(),
+            api: api.ungated(),
+            key,
+            identity,
+            readiness,
+            seen: None,
+            written: None,
+            renewed: Instant::now(),
+        }
     }
 
     /// Returns once this replica leads.
@@ -73,24 +84,39 @@ impl Elector {
     /// Lets a standby take over at once. No write may be under way.
     pub(crate) async fn release(&mut self) {
         self.gated.set_gate(Gate::Closed);
-        let release = async {
-            let lease = self.api.get::<Value>(&LEASES, &self.key).await?;
-            if let Some(mut lease) = lease.filter(|lease| lease["spec"]["holderIdentity"] == self.identity) {
-                lease["spec"]["holderIdentity"] = "".into();
-                self.api.replace(&LEASES, &self.key, &lease).await?;
-            }
-            Ok::<_, ApiError>(())
-        };
-        if !matches!(timeout(ATTEMPT_TIME, release).await, Ok(Ok(()))) {
-            tracing::warn!("cannot release the Lease; it will run out");
+        let mut result = self.vacate().await;
+        // A renewal that was under way may have landed since.
+        if result.as_ref().is_err_and(|error| error.code() == Some(409)) {
+            result = self.vacate().await;
         }
+        if let Err(error) = result {
+            tracing::warn!(%error, "cannot release the Lease; it will run out");
+        }
+    }
+
+    async fn vacate(&mut self) -> Result<(), ApiError> {
+        if let Some(mut lease) = self.read().await?.filter(|lease| lease["spec"]["holderIdentity"] == self.identity) {
+            lease["spec"]["holderIdentity"] = "".into();
+            self.promptly(self.api.replace(&LEASES, &self.key, &lease)).await?;
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self) -> Result<Option<Value>, ApiError> {
+        match self.written.take() {
+            Some(lease) => Ok(Some(lease)),
+            None => self.promptly(self.api.get(&LEASES, &self.key)).await,
+        }
+    }
+
+    async fn promptly<T>(&self, request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        self.api.within(REQUEST_TIME, request).await
     }
 
     /// Whether we lead now, or `None` if that could not be found out.
     async fn attempt(&mut self, leading: bool) -> Option<bool> {
         let started = Instant::now();
-        let result = timeout(ATTEMPT_TIME, self.claim(leading)).await.unwrap_or_else(|_| Err(self.api.late()));
-        match result {
+        match self.claim(leading).await {
             Ok(leads) => {
                 self.readiness.resolve(SUBJECT);
                 if leads {
@@ -114,7 +140,7 @@ impl Elector {
     }
 
     async fn claim(&mut self, leading: bool) -> Result<bool, ApiError> {
-        let found = self.api.get::<Value>(&LEASES, &self.key).await?;
+        let found = self.read().await?;
         // A Lease that was deleted under its holder counts as held until it would have run out.
         let (lease, since) = match (&found, self.seen.take()) {
             (Some(found), Some((seen, since))) if seen["spec"] == found["spec"] => (found.clone(), since),
@@ -141,10 +167,11 @@ impl Elector {
         spec["holderIdentity"] = self.identity.as_str().into();
         spec["leaseDurationSeconds"] = LEASE_TIME.as_secs().into();
         spec["renewTime"] = now.into();
-        match found {
-            Some(_) => self.api.replace(&LEASES, &self.key, &claimed).await?,
-            None => self.api.create(&LEASES, &self.key.namespace, &claimed).await?,
+        let answer = match found {
+            Some(_) => self.promptly(self.api.replace(&LEASES, &self.key, &claimed)).await?,
+            None => self.promptly(self.api.create(&LEASES, &self.key.namespace, &claimed)).await?,
         };
+        self.written = Some(serde_json::from_str(&answer)?);
         self.seen = Some((claimed, Instant::now()));
         Ok(true)
     }

@@ -173,8 +173,7 @@ impl Triggers {
         self.listen(cache, true, affected)
     }
 
-    /// Triggers a resource from outside any watch.
-    pub fn trigger(&self, key: Key) {
+    fn trigger(&self, key: Key) {
         if self.resources.get(&key).is_some() {
             self.queue.add(key, Trigger::Change);
         }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Api, ApiError, Kind, Meta, Summary, Time, api::JSON, kind::escape};
+use crate::{Summary, Time};
 
 /// A pod's state, a small part of its size.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,6 +27,12 @@ pub enum Phase {
     Failed,
     #[serde(other)]
     Unknown,
+}
+
+impl Phase {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
+    }
 }
 
 /// Why a pod does not get ready, in words that stay the same while it retries.
@@ -135,11 +141,15 @@ impl Status {
 }
 
 impl Container {
-    /// Whether it runs, and its last end was no part of a crash loop: it has been ready since, or had run for long.
+    /// Whether its last end was no part of a crash loop: it has been ready since, or had run for long.
     fn has_recovered(&self, unready_since: Option<Time>) -> bool {
-        let Some(started) = self.state.running.as_ref().and_then(|running| running.started_at) else { return false };
-        let lasted = self.last_state.terminated.as_ref().and_then(|end| Some(end.finished_at? - end.started_at?));
-        unready_since.is_some_and(|since| since > started) || lasted.is_some_and(|lasted| lasted.num_minutes() >= 10)
+        let ran_long = |end: &Detail| {
+            end.finished_at.zip(end.started_at).is_some_and(|(to, from)| (to - from).num_minutes() >= 10)
+        };
+        let Some(started) = self.state.running.as_ref().and_then(|running| running.started_at) else {
+            return self.state.terminated.as_ref().is_some_and(|end| end.exit_code == 0 && ran_long(end));
+        };
+        unready_since.is_some_and(|since| since > started) || self.last_state.terminated.as_ref().is_some_and(ran_long)
     }
 
     fn has_succeeded(&self) -> bool {
@@ -172,18 +182,6 @@ impl Container {
         };
         Some(Trouble { reason, message })
     }
-}
-
-/// The kubelet's latest word about a pod, if it is a warning. Why a volume cannot be mounted, or a sandbox made, shows
-/// nowhere else. This lists Events, so ask only about a pod that is overdue.
-pub async fn last_warning(api: &Api, pod: &Meta) -> Result<Option<String>, ApiError> {
-    const EVENTS: Kind = Kind::new("v1", "Event", "events");
-    let selector = format!("involvedObject.uid={},source=kubelet", pod.uid);
-    let path = format!("{}?fieldSelector={}", EVENTS.collection_path(&pod.key.namespace), escape(&selector));
-    let events: Value = serde_json::from_str(&api.read(&path, JSON).await?)?;
-    let version = |event: &&Value| event["metadata"]["resourceVersion"].as_str()?.parse::<u64>().ok();
-    let latest = events["items"].as_array().into_iter().flatten().max_by_key(version);
-    Ok(latest.filter(|event| event["type"] == "Warning").and_then(|event| event["message"].as_str()).map(Into::into))
 }
 
 /// The pod's `securityContext` that the `restricted` Pod Security level asks for, with our images' user.
@@ -238,6 +236,16 @@ mod tests {
         let waiting = json!({"reason": "ImagePullBackOff", "message": "Back-off pulling image \"a:2\": not found"});
         let found = trouble(json!({"image": "a:1", "state": {"waiting": waiting}})).unwrap();
         assert!(found.starts_with("image a:2 was not found"), "{found}");
+    }
+
+    #[test]
+    fn a_clean_exit_after_a_long_run_is_no_crash() {
+        let ended_at = |time: &str| {
+            let end = json!({"exitCode": 0, "startedAt": "2030-01-01T00:00:00Z", "finishedAt": time});
+            trouble(json!({"state": {"terminated": end}}))
+        };
+        assert_eq!(ended_at("2030-01-01T01:00:00Z"), None);
+        assert!(ended_at("2030-01-01T00:00:01Z").is_some());
     }
 
     #[test]

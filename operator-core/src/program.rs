@@ -130,13 +130,14 @@ async fn term(operator: &Operator, readiness: &Arc<Readiness>, stop: &Cancellati
     }
 }
 
-/// Installs that watch different namespaces elect apart, even if they run in the same one.
+/// Unless told otherwise, installs that watch different namespaces elect apart, even if they run in the same one.
 fn lease(name: &str, flags: &Flags, api: &Api) -> Key {
     let namespace =
         flags.leader_election_namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(api.namespace());
-    match flags.namespaces() {
-        all if all.is_empty() => Key::new(namespace, name),
-        some => Key::new(namespace, &format!("{name}-{}", digest(&some))),
+    match (flags.leader_election_id.as_deref().filter(|id| !id.is_empty()), flags.namespaces()) {
+        (Some(id), _) => Key::new(namespace, id),
+        (None, all) if all.is_empty() => Key::new(namespace, name),
+        (None, some) => Key::new(namespace, &format!("{name}-{}", digest(&some))),
     }
 }
 

@@ -113,6 +113,12 @@ pub(crate) struct Status {
     pub(crate) next_serial: u64,
 }
 
+impl PodSet {
+    pub(crate) fn stored_serial(&self) -> u64 {
+        self.status.as_ref().map_or(0, |status| status.next_serial)
+    }
+}
+
 /// The definition of PodSet.
 pub fn crds() -> Vec<Crd> {
     let mut crd = Crd::of::<PodSet>()

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use futures::future::try_join_all;
 use kube::ResourceExt;
 use operator_core::{Cache, Context, Controller, Event, Failure, Key, Kind, Meta, Operator, Patch, Plan, Time, Watch};
 use parking_lot::Mutex;
@@ -50,8 +51,8 @@ impl Controller for PodSets {
     const NAME: &'static str = "podset";
 
     async fn observe(&self, set: &PodSet) -> Result<Observed, Failure> {
-        let key = Key::of(set);
-        Ok(Observed { pods: self.pods.of(&key), notes: self.notes.lock().get(&key).cloned().unwrap_or_default() })
+        let pods = self.pods.of(&Key::of(set));
+        Ok(self.note(set, |notes| Observed::new(set, pods, notes)))
     }
 
     fn plan(&self, set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, Status> {
@@ -61,6 +62,10 @@ impl Controller for PodSets {
     async fn act(&self, set: &PodSet, step: Step, context: &Context<'_>) -> Result<(), Failure> {
         match step {
             Step::Trace(keys) => self.bursts.run(&keys, FULL_SPEED, |key| self.trace(set, key, context)).await,
+            Step::Confirm(pods) => {
+                // Unlike other bursts, this must succeed for all before the next step may follow.
+                try_join_all(pods.iter().map(|pod| self.confirm(set, &pod.meta))).await.map(drop)
+            }
             Step::Release(pods) => {
                 self.bursts.run(&pods, SLOW_START, |pod| self.release(set, &pod.meta, context)).await
             }
@@ -84,7 +89,12 @@ impl Controller for PodSets {
 impl PodSets {
     async fn create(&self, set: &PodSet, mould: &Mould, name: &str) -> Result<(), Failure> {
         let namespace = set.metadata.namespace.as_deref().unwrap_or_default();
-        let result = match self.pods.create(namespace, &mould.pod(name)).await {
+        let answer = self.pods.create(namespace, &mould.pod(name)).await;
+        match &answer {
+            Ok(_) => self.note(set, |notes| notes.unanswered.remove(name)),
+            Err(error) => error.may_have_landed() && self.note(set, |notes| notes.unanswered.insert(name.into())),
+        };
+        let result = match answer {
             // Admission rewrote a label. Left so, each new pod would be released and replaced, without end.
             Ok(pod) if pod.summary.relabelled => {
                 let metadata = json!({"uid": pod.meta.uid, "annotations": {LABELS: template::selector(set)}});
@@ -101,11 +111,24 @@ impl PodSets {
     async fn meet_holder(&self, set: &PodSet, key: Key) -> Result<(), Failure> {
         match self.pods.fetch(&key).await? {
             Some(pod) if !is_owned_by(set, &pod.meta) || pod.summary.relabelled => {
-                self.notes.lock().entry(Key::of(set)).or_default().taken.push(key.name);
+                self.note(set, |notes| {
+                    notes.unanswered.remove(&key.name);
+                    notes.taken.push(key.name);
+                });
                 Ok(())
             }
-            _ => Err(Failure::wait(Duration::from_secs(1), format!("the watch has yet to show pod {}", key.name))),
+            _ => Err(watch_lags(&key)),
         }
+    }
+
+    async fn confirm(&self, set: &PodSet, pod: &Meta) -> Result<(), Failure> {
+        self.pods.fetch(&pod.key).await?.filter(|live| live.meta.uid == pod.uid).ok_or_else(|| watch_lags(&pod.key))?;
+        self.note(set, |notes| notes.unanswered.remove(&pod.key.name));
+        Ok(())
+    }
+
+    fn note<T>(&self, set: &PodSet, change: impl FnOnce(&mut Notes) -> T) -> T {
+        change(self.notes.lock().entry(Key::of(set)).or_default())
     }
 
     async fn delete(&self, pod: &Meta) -> Result<(), Failure> {
@@ -136,9 +159,13 @@ impl PodSets {
         {
             self.release(set, &pod.meta, context).await?;
         }
-        self.notes.lock().entry(Key::of(set)).or_default().departed.retain(|other| other != key);
+        self.note(set, |notes| notes.departed.retain(|other| other != key));
         Ok(())
     }
+}
+
+fn watch_lags(pod: &Key) -> Failure {
+    Failure::wait(Duration::from_secs(1), format!("the watch has yet to show pod {}", pod.name))
 }
 
 fn is_owned_by(set: &PodSet, pod: &Meta) -> bool {

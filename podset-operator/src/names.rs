@@ -4,7 +4,9 @@
 //! names follow from the set's UID and a serial number in its status, so whoever looks next picks the same names,
 //! and the API server refuses the second pod of a name.
 
-use std::num::Wrapping;
+use std::{num::Wrapping, ops::Range};
+
+use crate::api::PodSet;
 
 /// Kubernetes' own alphabet for generated names, which spells no words.
 const LETTERS: &[u8; 27] = b"bcdfghjklmnpqrstvwxz2456789";
@@ -31,7 +33,11 @@ pub(crate) struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub(crate) fn new(set: &'a str, uid: &str) -> Self {
+    pub(crate) fn of(set: &'a PodSet) -> Self {
+        Self::new(set.metadata.name.as_deref().unwrap_or_default(), set.metadata.uid.as_deref().unwrap_or_default())
+    }
+
+    fn new(set: &'a str, uid: &str) -> Self {
         // FNV-1a. The standard hasher may change with a release, and these names must not.
         let step = |hash: Wrapping<u64>, byte| (hash ^ Wrapping(u64::from(byte))) * Wrapping(0x100_0000_01b3);
         let offset = uid.bytes().fold(Wrapping(0xcbf2_9ce4_8422_2325), step).0 % SUFFIXES;
@@ -52,20 +58,29 @@ impl<'a> Names<'a> {
 
     /// The serial number to store next. It passes only names that were seen taken, as a create for any other may
     /// be under way.
-    pub(crate) fn advance(&self, mut serial: u64, holder: impl Fn(&str) -> Option<Holder>) -> u64 {
-        while holder(&self.get(serial)).is_some() {
+    pub(crate) fn advance(&self, mut serial: u64, is_taken: impl Fn(&str) -> bool) -> u64 {
+        while is_taken(&self.get(serial)) {
             serial += 1;
         }
         serial
     }
 
-    /// Up to `count` free names, from the *stored* serial number on.
+    /// Up to `count` free names, from the stored serial number on. `passed` runs from that to the next one.
     ///
     /// They end before a name that is held by anything but a replica. If that holder went away, the next look would
     /// pick its name in place of a later one that we had sent, and both pods would be made. So the stored serial
-    /// number has to pass it first.
-    pub(crate) fn free(&self, stored: u64, count: usize, holder: impl Fn(&str) -> Option<Holder>) -> Vec<String> {
-        let names = (stored..).map(|serial| self.get(serial)).map(|name| (holder(&name), name));
+    /// number has to pass it first. Nor is a name in `passed` used again: a write of the status may have passed it
+    /// without our knowing, and the next look would then pick a later one.
+    pub(crate) fn free(
+        &self,
+        passed: Range<u64>,
+        count: usize,
+        holder: impl Fn(&str) -> Option<Holder>,
+    ) -> Vec<String> {
+        let names = (passed.start..).map(|serial| {
+            let name = self.get(serial);
+            (holder(&name).or(passed.contains(&serial).then_some(Holder::Other)), name)
+        });
         let safe = names.take_while(|(holder, _)| *holder != Some(Holder::Other));
         safe.filter_map(|(holder, name)| holder.is_none().then_some(name)).take(count).collect()
     }
@@ -100,7 +115,13 @@ mod tests {
         let names = Names::new("web", "uid");
         let held = [(names.get(0), Holder::Replica), (names.get(2), Holder::Replica), (names.get(4), Holder::Other)];
         let holder = |name: &str| held.iter().find(|(held, _)| held == name).map(|(_, holder)| *holder);
-        assert_eq!(names.free(0, 5, holder), [names.get(1), names.get(3)]);
-        assert_eq!(names.advance(0, holder), 1);
+        assert_eq!(names.free(0..1, 5, holder), [names.get(1), names.get(3)]);
+        assert_eq!(names.advance(0, |name| holder(name).is_some()), 1);
+    }
+
+    #[test]
+    fn a_name_that_was_passed_is_not_used_again() {
+        let names = Names::new("web", "uid");
+        assert!(names.free(0..1, 5, |_| None).is_empty());
     }
 }

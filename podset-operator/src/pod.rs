@@ -2,10 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use operator_core::{
-    Object, Summary,
-    pod::{Phase, PodState},
-};
+use operator_core::{Object, Summary, pod::PodState};
 use serde::Deserialize;
 
 /// The label that names a pod's set. Only pods that have it are watched.
@@ -33,7 +30,7 @@ pub(crate) struct PodSummary {
 
 impl PodSummary {
     pub(crate) fn has_ended(&self) -> bool {
-        matches!(self.state.phase, Phase::Succeeded | Phase::Failed)
+        self.state.phase.has_ended()
     }
 }
 

@@ -1,9 +1,6 @@
 //! Notices changes to the ConfigMaps and Secrets that an app references. Only a hash of each is kept.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use operator_core::{Cache, Key, Kind, Object, Operator, Summary, Triggers, Watch, digest};
 use parking_lot::Mutex;
@@ -18,7 +15,15 @@ enum Source {
     Secret,
 }
 
-type References = BTreeSet<(Source, String)>;
+/// Each with whether a pod needs it to start.
+type References = BTreeMap<(Source, String), bool>;
+
+/// The state of all that an app references.
+pub(crate) struct Referenced {
+    pub(crate) hash: String,
+    /// Whether all that is not optional exists.
+    pub(crate) is_complete: bool,
+}
 
 #[derive(Clone)]
 pub(crate) struct Configuration {
@@ -47,13 +52,16 @@ impl Configuration {
                 let reference = (source, key.name.to_string());
                 let neighbours =
                     references.range(key.sibling("")..).take_while(|(app, _)| app.namespace == key.namespace);
-                neighbours.filter(|(_, all)| all.contains(&reference)).map(|(app, _)| app.clone()).collect::<Vec<_>>()
+                neighbours
+                    .filter(|(_, all)| all.contains_key(&reference))
+                    .map(|(app, _)| app.clone())
+                    .collect::<Vec<_>>()
             });
         }
     }
 
-    /// The hash of all that the app references, if it asks for restarts. From now on, changes trigger it.
-    pub(crate) fn observe(&self, app: &WebApp) -> Option<String> {
+    /// What the app references, if it asks for restarts. From now on, changes trigger it.
+    pub(crate) fn observe(&self, app: &WebApp) -> Option<Referenced> {
         let key = Key::of(app);
         if app.spec.restart_on_config_change != Some(true) {
             self.forget(&key);
@@ -63,7 +71,9 @@ impl Configuration {
         let references = all.entry(key.clone()).insert_entry(references(&app.spec));
         let content =
             |(source, name): &(Source, String)| Some(self.cache(*source).get(&key.sibling(name))?.summary.0.clone());
-        Some(digest(&references.get().iter().map(content).collect::<Vec<_>>()))
+        let contents: Vec<_> = references.get().keys().map(content).collect();
+        let is_complete = references.get().values().zip(&contents).all(|(needed, found)| !needed || found.is_some());
+        Some(Referenced { hash: digest(&contents), is_complete })
     }
 
     pub(crate) fn forget(&self, app: &Key) {
@@ -112,7 +122,7 @@ fn references(spec: &WebAppSpec) -> References {
                 _ => None,
             };
             match source.zip(inner["name"].as_str().or(inner["secretName"].as_str())) {
-                Some((source, name)) => drop(found.insert((source, name.into()))),
+                Some((source, name)) => *found.entry((source, name.into())).or_default() |= inner["optional"] != true,
                 None => collect(inner, found),
             }
         }
@@ -146,7 +156,7 @@ mod tests {
             "imagePullSecrets": [{"name": "registry"}],
         });
         let found = references(&serde_json::from_value(spec).unwrap());
-        assert_eq!(found.iter().map(|(_, name)| name).collect::<Vec<_>>(), ["c1", "c2", "s1", "s2", "s3", "s4"]);
+        assert_eq!(found.keys().map(|(_, name)| name).collect::<Vec<_>>(), ["c1", "c2", "s1", "s2", "s3", "s4"]);
     }
 
     #[test]

@@ -3,13 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use chrono::Utc;
-use operator_core::{Api, Cache, Context, Controller, Failure, Key, Kind, Object, Operator, Plan, Time, Watch, pod};
+use operator_core::{Api, Cache, Context, Controller, Failure, Key, Kind, Object, Operator, Plan, Time, Watch};
 use serde::de::DeserializeOwned;
 
 use crate::{
     Settings,
     api::{Status, WebApp},
     configuration::Configuration,
+    kubelet,
     observed::{APP_LABEL, AUTOSCALER, BUDGET, DEPLOYMENT, INGRESS, Observed, Pod, ROUTE, SERVICE, SETUP_TIME},
     plan::{self, Step},
 };
@@ -88,7 +89,7 @@ impl WebApps {
             pods.iter().filter(|pod| pod.summary.is_being_set_up() && pod.meta.created + SETUP_TIME <= Utc::now());
         let Some(pod) = slow.max_by_key(|pod| pod.meta.created) else { return BTreeMap::new() };
         // The app must be looked after also where Events cannot be read.
-        let warning = pod::last_warning(&self.api, &pod.meta).await.ok().flatten();
+        let warning = kubelet::last_warning(&self.api, &pod.meta).await.ok().flatten();
         warning.map(|warning| (pod.meta.key.name.clone(), warning)).into_iter().collect()
     }
 }

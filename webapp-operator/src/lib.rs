@@ -5,6 +5,7 @@
 mod api;
 mod configuration;
 mod controller;
+mod kubelet;
 mod observed;
 mod plan;
 

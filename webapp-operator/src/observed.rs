@@ -9,7 +9,7 @@ use operator_core::{
 };
 use serde::Deserialize;
 
-use crate::api::Texts;
+use crate::{api::Texts, configuration::Referenced};
 
 pub(crate) const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 pub(crate) const SERVICE: Kind = Kind::new("v1", "Service", "services");
@@ -39,8 +39,8 @@ pub(crate) struct Observed {
     pub(crate) pods: Vec<Arc<Object<Pod>>>,
     /// The kubelet's last warning about pods that are slow to be set up, by their names.
     pub(crate) warnings: BTreeMap<Arc<str>, String>,
-    /// The hash of what the app references, if it asks for restarts and the operator watches such objects.
-    pub(crate) configuration: Option<String>,
+    /// Known if the app asks for restarts and the operator watches such objects.
+    pub(crate) configuration: Option<Referenced>,
 }
 
 #[derive(Default, Deserialize)]
@@ -177,7 +177,7 @@ pub(crate) struct Pod {
 impl Pod {
     /// A pod that has ended is not waited for: it has been replaced, and only stays until the cluster collects it.
     pub(crate) fn is_unready(&self) -> bool {
-        !self.state.ready && !matches!(self.state.phase, Phase::Succeeded | Phase::Failed)
+        !self.state.ready && !self.state.phase.has_ended()
     }
 
     /// Whether it has a node, and waits there for something that its status does not name.

@@ -57,6 +57,7 @@ spec:
             - --log-format={{ .Values.logFormat }}
             {{- if .Values.leaderElection }}
             - --leader-elect
+            - --leader-election-id={{ include "operator.name" . }}
             {{- end }}
             {{- with .Values.concurrency }}
             - --concurrency={{ . }}

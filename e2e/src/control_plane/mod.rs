@@ -33,8 +33,6 @@ pub async fn namespace() -> Namespace {
 pub struct ControlPlane {
     folder: PathBuf,
     script: Child,
-    url: String,
-    token: String,
 }
 
 impl ControlPlane {
@@ -76,21 +74,12 @@ impl ControlPlane {
         let mut script = command(checkout().join("e2e/scripts/control-plane"));
         script.arg(&folder).args(ports.map(|port| port.to_string())).arg(controllers).args(flags);
         let script = script.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).as_std_mut().spawn();
-        Self { folder, script: script.expect("the control plane's script starts"), url, token }
+        Self { folder, script: script.expect("the control plane's script starts") }
     }
 
     /// An administrator's kubeconfig.
     pub fn kubeconfig(&self) -> PathBuf {
         self.folder.join("kubeconfig")
-    }
-
-    pub fn url(&self) -> &str {
-        &self.url
-    }
-
-    /// The administrator's bearer token.
-    pub fn token(&self) -> &str {
-        &self.token
     }
 
     pub async fn namespace(&self) -> Namespace {

@@ -25,11 +25,6 @@ impl Namespace {
 }
 
 impl Database {
-    /// Where connections to the client Service go.
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
     /// The client Secret as it is now.
     pub async fn tls(&self) -> TlsOptions {
         let secret = self.namespace.wait("Secret", &format!("{}-client-tls", self.name), "to exist", |_| true).await;

@@ -111,10 +111,6 @@ impl Namespace {
             self.kill_pod(pod.name()).await;
         }
     }
-
-    pub async fn operator_log(&self, operator: Operator) -> String {
-        self.kubectl(&["logs", "--tail=-1", "-l", &format!("app.kubernetes.io/name={operator}")]).await
-    }
 }
 
 /// The demo's operators watch every namespace, so they would compete with those of the tests. Its samples stay.

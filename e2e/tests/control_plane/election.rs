@@ -1,7 +1,7 @@
 //! Of two replicas, one works at a time.
 
 use e2e::control_plane::{self, Process};
-use e2e::{Namespace, Operator, eventually};
+use e2e::{Namespace, Object, Operator, eventually};
 use rustix::process::Signal;
 
 const SET: &str = "example-podset";
@@ -77,4 +77,16 @@ async fn leader_that_wakes_from_a_freeze_writes_nothing() {
     leader.settle().await;
     assert_eq!(leader.writes(), writes);
     assert_eq!(ns.list("Pod", "").await.len(), 5);
+}
+
+#[tokio::test]
+async fn replicas_that_watch_different_namespaces_share_a_named_lease() {
+    let ns = control_plane::namespace().await;
+    let other = ns.sibling().await;
+    let launch = || ns.operator(Operator::PodSet).arg("--leader-elect").arg("--leader-election-id=shared");
+    let old = launch().start().await;
+    wait_for_lead(&old).await;
+    let new = launch().arg(&format!("--namespace={}", other.name())).start().await;
+    assert!(!leads(&new).await);
+    assert_eq!(ns.list("Lease", "").await.iter().map(Object::name).collect::<Vec<_>>(), ["shared"]);
 }

@@ -23,14 +23,13 @@ pub struct Watch {
     pub(crate) kind: Kind,
     selector: String,
     index_label: &'static str,
-    metadata_only: bool,
     optional: bool,
 }
 
 impl Watch {
     /// All objects of a kind in the watched namespaces.
     pub fn all(kind: Kind) -> Self {
-        Self { kind, selector: String::new(), index_label: INSTANCE, metadata_only: false, optional: false }
+        Self { kind, selector: String::new(), index_label: INSTANCE, optional: false }
     }
 
     /// Only those that match a label selector.
@@ -41,11 +40,6 @@ impl Watch {
     /// Makes [`Cache::of`] go by another label than [`INSTANCE`].
     pub fn indexed_by(self, index_label: &'static str) -> Self {
         Self { index_label, ..self }
-    }
-
-    /// Asks the API server for metadata alone.
-    pub fn metadata_only(self) -> Self {
-        Self { metadata_only: true, ..self }
     }
 
     /// Lets the operator run in a cluster that lacks the kind. See [`Cache::is_served`].
@@ -139,13 +133,6 @@ impl<S: Summary> Cache<S> {
     /// Reads an object from the API server, whatever its labels. The cache stays as it is.
     pub async fn fetch(&self, key: &Key) -> Result<Option<Object<S>>, ApiError> {
         self.0.api.get_text(self.kind(), key).await?.map(|text| self.parse(&text)).transpose()
-    }
-
-    /// Lists from the API server what matches a label selector. The cache stays as it is.
-    pub async fn fetch_all(&self, namespace: &str, selector: &str) -> Result<Vec<Object<S>>, ApiError> {
-        let mut objects = Vec::new();
-        self.list(namespace, selector, |object| objects.push(object)).await?;
-        Ok(objects)
     }
 
     /// Creates an object, which must carry the labels that the watch selects.

@@ -47,7 +47,18 @@ impl<S: Clone> Store<S> {
         self.progress.insert(scope.clone(), version);
     }
 
-    /// Takes an object from a list or a watch.
+    /// Takes an object from a list that was taken at `version`. If the cluster's own etcd was restored, the object
+    /// can have a lower version than it had, and the list is right all the same.
+    pub(super) fn observe_listed(&mut self, object: Object<S>, version: u64) -> Option<Change<S>> {
+        let undone = object.meta.resource_version + 1..=version;
+        if self.objects.get(&object.meta.key).is_some_and(|known| undone.contains(&known.meta.resource_version)) {
+            let new = Arc::new(object);
+            return Some(Change { old: self.insert(new.clone()), new: Some(new) });
+        }
+        self.observe(object)
+    }
+
+    /// Takes an object from a watch.
     pub(super) fn observe(&mut self, object: Object<S>) -> Option<Change<S>> {
         let known = self.objects.get(&object.meta.key);
         if known.is_some_and(|known| known.meta.resource_version >= object.meta.resource_version) {
@@ -160,6 +171,16 @@ mod tests {
         store.remember(object("written", 11));
         assert_eq!(store.finish_list(&"ns".into(), 10, &[Key::new("ns", "kept")].into()).len(), 1);
         assert_eq!(versions(&store), [1, 11]);
+    }
+
+    #[test]
+    fn a_list_from_a_restored_cluster_takes_an_object_back_but_not_what_we_wrote_since() {
+        let mut store = Store::default();
+        store.observe(object("restored", 8));
+        store.remember(object("written", 101));
+        assert!(store.observe_listed(object("restored", 3), 100).is_some());
+        assert!(store.observe_listed(object("written", 4), 100).is_none());
+        assert_eq!(versions(&store), [3, 101]);
     }
 
     #[test]

@@ -16,7 +16,6 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use super::{Cache, News, Store};
 use crate::{
     ApiError, Meta, Object, Summary,
-    api::JSON,
     kind::escape,
     readiness::{Readiness, advice},
 };
@@ -40,7 +39,7 @@ type Filled = Box<dyn FnOnce() + Send>;
 
 impl<S: Summary> Feed for Cache<S> {
     fn follow(&self, scope: Arc<str>, readiness: Arc<Readiness>, filled: Filled) -> BoxFuture<'static, ()> {
-        let subject = format!("the watch of {}", self.path(&scope, &self.0.watch.selector));
+        let subject = format!("the watch of {}", self.path(&scope));
         readiness.await_start(&subject);
         let follower = Follower { cache: self.clone(), scope, subject, readiness, filled: Some(filled), version: None };
         Box::pin(follower.run())
@@ -77,8 +76,8 @@ impl<S: Summary> Follower<S> {
                     sleep(LOOK_FOR_OPTIONAL_KIND).await;
                 }
                 Err(error) => {
-                    // 410: our version is too old. 504: it is too new, as after the cluster's own etcd was restored.
-                    if matches!(error.code(), Some(404 | 410 | 504)) {
+                    // 410 says that our version is too old.
+                    if matches!(error.code(), Some(404 | 410)) {
                         self.version = None;
                     }
                     // 429 is also the answer for a moment after the API server first hears of a kind.
@@ -101,10 +100,10 @@ impl<S: Summary> Follower<S> {
         let Cache(inner) = &self.cache;
         let path = format!(
             "{}&watch=true&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={}",
-            self.cache.path(&self.scope, &inner.watch.selector),
+            self.cache.path(&self.scope),
             WATCH_TIME.as_secs(),
         );
-        let mut body = inner.api.stream(&path, &self.cache.accept("PartialObjectMetadata")).await?;
+        let mut body = inner.api.stream(&path).await?;
         self.readiness.resolve(&self.subject);
 
         let dead = Instant::now() + WATCH_TIME + Duration::from_secs(10);
@@ -123,12 +122,12 @@ impl<S: Summary> Follower<S> {
 
     async fn list(&mut self) -> Result<u64, ApiError> {
         let (cache, mut listed) = (&self.cache, HashSet::new());
-        let take = |object: Object<S>| {
+        let take = |object: Object<S>, version| {
             listed.insert(object.meta.key.clone());
-            let change = cache.0.store.lock().observe(object);
+            let change = cache.0.store.lock().observe_listed(object, version);
             change.inspect(|change| cache.tell(&News::Changed(change)));
         };
-        let version = cache.list(&self.scope, &cache.0.watch.selector, take).await?;
+        let version = cache.list(&self.scope, take).await?;
         self.finish_list(version, &listed, true);
         Ok(*self.version.insert(version))
     }
@@ -177,13 +176,8 @@ impl<S: Summary> Follower<S> {
 }
 
 impl<S: Summary> Cache<S> {
-    /// Hands over each listed object, and returns the version at which the list was taken.
-    pub(super) async fn list(
-        &self,
-        namespace: &str,
-        selector: &str,
-        mut take: impl FnMut(Object<S>),
-    ) -> Result<u64, ApiError> {
+    /// Hands over each listed object with the version at which the list was taken, and returns that.
+    async fn list(&self, namespace: &str, mut take: impl FnMut(Object<S>, u64)) -> Result<u64, ApiError> {
         #[derive(Deserialize)]
         struct Page<'a> {
             metadata: Position,
@@ -197,16 +191,19 @@ impl<S: Summary> Cache<S> {
             r#continue: String,
         }
 
-        let first = format!("{}&limit={PAGE}", self.path(namespace, selector));
+        let first = format!("{}&limit={PAGE}", self.path(namespace));
         let mut path = first.clone();
         loop {
-            let text = self.0.api.read(&path, &self.accept("PartialObjectMetadataList")).await?;
+            let text = self.0.api.read(&path).await?;
             let page: Page<'_> = serde_json::from_str(&text)?;
+            let version = page.metadata.resource_version.parse().unwrap_or_default();
             for json in page.items.into_iter().flatten().map(RawValue::get) {
-                self.summarize(Meta::parse(json, self.0.watch.index_label)?, json).map(&mut take);
+                if let Some(object) = self.summarize(Meta::parse(json, self.0.watch.index_label)?, json) {
+                    take(object, version);
+                }
             }
             if page.metadata.r#continue.is_empty() {
-                return Ok(page.metadata.resource_version.parse().unwrap_or_default());
+                return Ok(version);
             }
             path = format!("{first}&continue={}", escape(&page.metadata.r#continue));
         }
@@ -220,12 +217,8 @@ impl<S: Summary> Cache<S> {
             .ok()
     }
 
-    fn path(&self, namespace: &str, selector: &str) -> String {
-        let selector = if selector.is_empty() { "".into() } else { escape(selector) };
+    fn path(&self, namespace: &str) -> String {
+        let selector = escape(&self.0.watch.selector);
         format!("{}?labelSelector={selector}", self.kind().collection_path(namespace))
-    }
-
-    fn accept(&self, partial: &str) -> String {
-        if self.0.watch.metadata_only { format!("{JSON};as={partial};g=meta.k8s.io;v=v1") } else { JSON.into() }
     }
 }

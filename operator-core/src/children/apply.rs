@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Child, digest, drift, managers};
+use super::{Child, digest, drift, managers, repair};
 use crate::{Api, Cache, Context, Failure, INSTANCE, Key, Kind, MANAGED_BY, Meta, Object, Patch};
 
 /// Holds the hash of what was applied last. Comparing fields alone would miss those that a plan no longer names.
@@ -91,7 +91,7 @@ impl<'a> Children<'a> {
             // It may exist and lack our label, or the watch has yet to show it. Quota and validation answer before
             // the name is checked.
             Err(error) if matches!(error.code(), Some(403 | 409 | 422)) => match cache.fetch(&key).await {
-                Ok(Some(live)) => self.label(&cache, child, &live).await,
+                Ok(Some(live)) => self.label(&cache, &live).await,
                 _ => Err(error.into()),
             },
             Err(error) => Err(error.into()),
@@ -113,8 +113,8 @@ impl<'a> Children<'a> {
     }
 
     /// Brings a child of ours into the cache, so that the next plan sees it before anything else of it is changed.
-    async fn label(&mut self, cache: &Cache, child: &Child, live: &Object) -> Result<(), Failure> {
-        self.check_claim(child, &live.meta, &live.decode()?).await?;
+    async fn label(&mut self, cache: &Cache, live: &Object) -> Result<(), Failure> {
+        self.check_claim(&live.meta, &live.decode()?).await?;
         let labels = json!({MANAGED_BY: self.context.api.operator(), INSTANCE: &*self.context.resource.key.name});
         cache
             .patch(&live.meta.key, &Patch::Merge(json!({"metadata": {"uid": live.meta.uid, "labels": labels}})))
@@ -125,7 +125,7 @@ impl<'a> Children<'a> {
 
     async fn update(&mut self, cache: &Cache, child: &'a Child, wanted: Value, live: &Object) -> Result<(), Failure> {
         let found: Value = live.decode()?;
-        self.check_claim(child, &live.meta, &found).await?;
+        self.check_claim(&live.meta, &found).await?;
         if self.is_current(child, &wanted, &live.meta, &found) {
             self.current.push((child, live.meta.resource_version));
             return Ok(());
@@ -150,7 +150,7 @@ impl<'a> Children<'a> {
                 }
                 let latest = cache.get(key).filter(|latest| latest.meta.uid == live.meta.uid);
                 let found: Value = latest.as_deref().unwrap_or(live).decode()?;
-                let spec = drift::overwrite(&wanted["spec"], &found["spec"]).ok_or(error)?;
+                let spec = repair::overwrite(&wanted["spec"], &found["spec"]).ok_or(error)?;
                 self.repair(cache, key, &found, spec).await?;
                 cache.patch(key, &apply).await?
             }
@@ -178,15 +178,14 @@ impl<'a> Children<'a> {
     }
 
     fn is_current(&self, child: &Child, wanted: &Value, live: &Meta, found: &Value) -> bool {
-        let adopted = live.owner.is_some() || !child.owned;
         let settled = || self.settled.0.get(&live.uid).is_some_and(|mark| *mark == Settled::mark(wanted, live));
-        live.deleting || (adopted && (child.once || drift::holds(wanted, found) || settled()))
+        live.deleting || (live.owner.is_some() && (child.once || drift::holds(wanted, found) || settled()))
     }
 
-    async fn check_claim(&self, child: &Child, live: &Meta, found: &Value) -> Result<(), Failure> {
+    async fn check_claim(&self, live: &Meta, found: &Value) -> Result<(), Failure> {
         match self.claim(live, found) {
             Claim::Ours => Ok(()),
-            Claim::Orphan if child.owned && !live.deleting => self.context.confirm_resource().await,
+            Claim::Orphan if !live.deleting => self.context.confirm_resource().await,
             Claim::Orphan => Ok(()),
             Claim::Leftover => Err(Failure::stale("that of an earlier resource of this name is still being deleted")),
             Claim::Foreign => {
@@ -232,12 +231,10 @@ impl<'a> Children<'a> {
     fn complete(&self, child: &Child) -> Value {
         let mut wanted = child.manifest.clone();
         let metadata = &mut wanted["metadata"];
-        metadata["annotations"][APPLIED] = digest(&(&child.manifest, child.owned)).into();
+        metadata["annotations"][APPLIED] = digest(&child.manifest).into();
         metadata["labels"][MANAGED_BY] = self.context.api.operator().into();
         metadata["labels"][INSTANCE] = (*self.context.resource.key.name).into();
-        if child.owned {
-            metadata["ownerReferences"] = json!([self.context.owner_reference()]);
-        }
+        metadata["ownerReferences"] = json!([self.context.owner_reference()]);
         wanted
     }
 

@@ -3,6 +3,7 @@
 mod apply;
 mod drift;
 mod managers;
+mod repair;
 
 pub(crate) use apply::{Children, Settled};
 use serde::{Serialize, Serializer};
@@ -16,7 +17,6 @@ use crate::Kind;
 pub struct Child {
     kind: Kind,
     manifest: Value,
-    owned: bool,
     once: bool,
 }
 
@@ -31,12 +31,7 @@ impl Child {
         drop_nulls(&mut manifest);
         manifest["apiVersion"] = kind.api_version.as_ref().into();
         manifest["kind"] = kind.name.as_ref().into();
-        Self { kind, manifest, owned: true, once: false }
-    }
-
-    /// Leaves out the owner reference: the child outlives the resource, and is never pruned.
-    pub fn kept(self) -> Self {
-        Self { owned: false, ..self }
+        Self { kind, manifest, once: false }
     }
 
     /// Creates the child if it is missing, and never changes it. For kinds that are immutable, such as Jobs.

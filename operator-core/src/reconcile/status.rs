@@ -7,7 +7,7 @@ use crate::{Condition, Event, Failure, Gauge, Health, Object, Patch, Plan, Time}
 
 pub(super) struct Report {
     pub(super) health: Health,
-    pub(super) gauges: Vec<Gauge>,
+    pub(super) gauges: Option<Vec<Gauge>>,
     /// Missing if no plan was made. The old fields and conditions then stay.
     fields: Option<Map<String, Value>>,
     conditions: Vec<Condition>,
@@ -50,7 +50,7 @@ impl Report {
         let fields = Some(if let Value::Object(fields) = status { fields } else { Map::new() });
         Ok(Self {
             health,
-            gauges: plan.gauges,
+            gauges: Some(plan.gauges),
             fields,
             conditions: plan.conditions,
             own_conditions,
@@ -90,9 +90,10 @@ impl Report {
             () => Difference::State,
         };
         // No version is asked for, since an edit of the spec in the meantime does not make this status wrong for the
-        // generation that it names. The UID keeps it off a successor.
+        // generation that it names. The tests keep it off a successor, and off conditions that others have just written.
         let patch = Patch::Json(json!([
             {"op": "test", "path": "/metadata/uid", "value": object.meta.uid},
+            {"op": "test", "path": "/status/conditions", "value": old["conditions"]},
             {"op": "add", "path": "/status", "value": new},
         ]));
         Ok(Update { difference, patch, events: self.events })
@@ -115,7 +116,7 @@ mod tests {
         let report = Report::new(Some(plan), None, &["Own"]).unwrap();
         let update = report.update(&object, Time::from_timestamp(seconds, 0).unwrap()).unwrap();
         let Patch::Json(operations) = &update.patch else { unreachable!() };
-        let status = operations[1]["value"].clone();
+        let status = operations[2]["value"].clone();
         (update, status)
     }
 

@@ -12,8 +12,8 @@ use crate::{
 };
 
 pub(super) struct Census<'a> {
-    pub(super) name: &'a str,
-    pub(super) uid: &'a str,
+    name: &'a str,
+    uid: &'a str,
     pub(super) wanted: usize,
     pub(super) now: Time,
     /// The pods that count, in the order of their names. Those that are about to be adopted are among them.
@@ -70,12 +70,8 @@ impl<'a> Census<'a> {
     }
 
     pub(super) fn holder(&self, name: &str) -> Option<Holder> {
-        let Observed { pods, notes } = self.observed;
-        if pods.binary_search_by_key(&name, |pod| &pod.meta.key.name).is_err() {
-            return notes.taken.iter().any(|taken| **taken == *name).then_some(Holder::Other);
-        }
-        let counts = self.replicas.binary_search_by_key(&name, |pod| &pod.meta.key.name).is_ok();
-        Some(if counts { Holder::Replica } else { Holder::Other })
+        let counts = || self.replicas.binary_search_by_key(&name, |pod| &pod.meta.key.name).is_ok();
+        self.observed.is_taken(name).then(|| if counts() { Holder::Replica } else { Holder::Other })
     }
 
     pub(super) fn is_updated(&self, pod: &Pod) -> bool {

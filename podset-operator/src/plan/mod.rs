@@ -3,6 +3,7 @@
 mod backoff;
 mod census;
 mod health;
+mod observed;
 mod ranking;
 mod rollout;
 #[cfg(test)]
@@ -10,10 +11,11 @@ mod simulation;
 #[cfg(test)]
 mod tests;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use backoff::Replacements;
 use census::Census;
+pub(crate) use observed::{Notes, Observed};
 use operator_core::{Gauge, Key, Plan, Time};
 
 use crate::{
@@ -29,26 +31,12 @@ const RETRY_CREATES: Duration = Duration::from_secs(15);
 /// large set grows with its size, and not with the square of it.
 const REST_PER_THOUSAND: Duration = Duration::from_millis(20);
 
-#[derive(Default)]
-pub(crate) struct Observed {
-    /// The pods whose label names the set, in the order of their names.
-    pub(crate) pods: Vec<Pod>,
-    pub(crate) notes: Notes,
-}
-
-/// What the pod cache cannot show. The count stays right if this is lost.
-#[derive(Clone, Default)]
-pub(crate) struct Notes {
-    /// Names in the set's sequence that strangers hold.
-    pub(crate) taken: Vec<Arc<str>>,
-    /// Pods that left the cache without being deleted, most likely because the set's label was taken off.
-    pub(crate) departed: Vec<Key>,
-}
-
 #[derive(Debug)]
 pub(crate) enum Step {
     /// Looks departed pods up, and releases those that still exist.
     Trace(Vec<Key>),
+    /// Looks pods up, and goes no further until the cache shows the very pod that has each name.
+    Confirm(Vec<Pod>),
     Release(Vec<Pod>),
     Adopt(Vec<Pod>),
     Delete(Vec<Pod>),
@@ -60,14 +48,11 @@ pub(crate) enum Step {
 
 pub(crate) fn plan(set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, Status> {
     let census = Census::take(set, observed, now);
-    let names = Names::new(census.name, census.uid);
-    let stored = set.status.as_ref().map_or(0, |status| status.next_serial);
-    let holder = |name: &str| census.holder(name);
 
     let vacancies = census.wanted.saturating_sub(census.replicas.len() + census.awaited);
     let replacements = Replacements::of(&census, vacancies);
     let missing = vacancies - replacements.held_back.len();
-    let new = names.free(stored, missing, holder);
+    let new = Names::of(set).free(set.stored_serial()..observed.notes.serial, missing, |name| census.holder(name));
 
     let mut unwanted = ranking::least_valuable(&census, census.replicas.len().saturating_sub(census.wanted));
     if unwanted.is_empty() {
@@ -78,7 +63,7 @@ pub(crate) fn plan(set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, S
         unwanted.extend(&replacements.due);
     }
 
-    let status = census.status(template::selector(set), names.advance(stored, holder));
+    let status = census.status(template::selector(set), observed.notes.serial);
     let mut plan = Plan::new(status, health::of(set, &census, &replacements));
     plan.gauges = Gauge::replicas(set.spec.replicas, plan.status.ready_replicas).into();
     plan.events.extend(health::news(set, &plan.status));
@@ -92,6 +77,8 @@ pub(crate) fn plan(set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, S
     let owned = |pods: &[&Pod]| pods.iter().copied().cloned().collect::<Vec<Pod>>();
     let mut add = |needed: bool, step: Step| plan.steps.extend(needed.then_some(step));
     add(!observed.notes.departed.is_empty(), Step::Trace(observed.notes.departed.clone()));
+    let doubtful = observed.doubtful();
+    add(!doubtful.is_empty(), Step::Confirm(doubtful));
     add(!census.relabelled.is_empty(), Step::Release(owned(&census.relabelled)));
     add(!census.orphans.is_empty(), Step::Adopt(owned(&census.orphans)));
     // Until its adoption has succeeded, a pod is not ours to delete.

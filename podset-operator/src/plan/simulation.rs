@@ -1,12 +1,14 @@
 //! Drives the real plan through random histories, and checks that the count is never exceeded and is reached in the end.
 //!
-//! The watch lags, requests land late or never, answers are lost, and the operator is restarted while its requests
-//! are still under way. Three things are assumed:
-//! - The set is read without lag, and a write of its status lands before the next plan or never.
+//! Both watches lag, requests land late, out of order or never, answers are lost, and the operator is restarted while
+//! its requests are still under way. Two things are assumed:
+//! - A write of the status does not land after its sender's successor has started. Leader election sees to that.
 //! - A create, whose deadline is 30 seconds at most, does not outlive a whole life of a pod of its name.
-//! - A set is not orphaned and created again while neither an answer nor the watch has shown one of its pods.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use operator_core::{Meta, Object, pod::Phase};
 use proptest::{
@@ -43,12 +45,14 @@ enum Happening {
     LandAll,
     Lose(usize),
     DeliverWatch,
+    /// The watch of the set shows its present status.
+    DeliverStatus,
     Restart,
 }
 
 fn happening() -> impl Strategy<Value = Happening> {
     use Happening::*;
-    (0..32u8, 0..6usize).prop_map(|(kind, which)| match kind {
+    (0..34u8, 0..6usize).prop_map(|(kind, which)| match kind {
         0..8 => Reconcile,
         8..13 => Land { request: which, answered: true },
         13..16 => Land { request: which, answered: false },
@@ -61,6 +65,7 @@ fn happening() -> impl Strategy<Value = Happening> {
         28 => Relabel(which),
         29 => Lose(which),
         30 => Scale(which as u32),
+        31..33 => DeliverStatus,
         _ if which < 3 => ChangeTemplate,
         _ => Recreate,
     })
@@ -85,11 +90,15 @@ enum Without {
     StoringTheSerialFirst,
     /// The pods of an earlier set do not hold their places.
     AwaitingEarlierPods,
+    /// A name is used again although a write of the status may have passed it.
+    RememberingPassedNames,
 }
 
 struct World {
     without: Without,
+    /// As the operator has cached it.
     set: PodSet,
+    stored_serial: u64,
     pods: BTreeMap<Arc<str>, Pod>,
     /// Every change has a version, which is also the time in seconds.
     version: u64,
@@ -101,13 +110,27 @@ struct World {
     /// The most pods that were asked for since the operator last knew the fate of all its requests. A create from
     /// before a scale-down may land after it.
     allowed: u32,
+    /// The UIDs of pods that were orphaned before the operator had learned of them. They are nobody's until it has.
+    strays: Vec<Box<str>>,
 }
 
 impl World {
     fn new(replicas: u32, without: Without) -> Self {
         let set = PodSet { status: Some(Status::default()), ..set(json!({"replicas": replicas})) };
-        let (pods, watch, cache, notes, requests) = Default::default();
-        Self { without, set, pods, version: 0, watch, cache, notes, requests, allowed: replicas }
+        let (pods, watch, cache, notes, requests, strays) = Default::default();
+        Self {
+            without,
+            set,
+            stored_serial: 0,
+            pods,
+            version: 0,
+            watch,
+            cache,
+            notes,
+            requests,
+            allowed: replicas,
+            strays,
+        }
     }
 
     fn happen(&mut self, happening: &Happening) -> Result<(), String> {
@@ -120,14 +143,15 @@ impl World {
                 let template = json!({"metadata": {"labels": {"version": self.version.to_string()}}});
                 self.set.spec.template = serde_json::from_value(template).unwrap();
             }
-            Happening::Recreate if self.has_unseen_pods() => {}
             Happening::Recreate => {
                 // What lands later has an owner that is gone, and is collected.
                 self.requests.clear();
                 let ours: Vec<Pod> = self.pods.values().filter(|pod| pod.meta.owner.is_some()).cloned().collect();
                 ours.iter().for_each(|pod| self.change(pod, |pod| pod.meta.owner = None));
                 self.version += 1;
-                (self.set.metadata.uid, self.set.status) = (Some(self.version.to_string()), Some(Status::default()));
+                (self.set.metadata.uid, self.stored_serial) = (Some(self.version.to_string()), 0);
+                self.learn_status();
+                self.strays = self.unseen_pods();
             }
             Happening::Fail(which) => self.change_one(which, |pod| pod.summary.state.phase = Phase::Failed),
             Happening::Evict(which) => self.change_one(which, |pod| pod.meta.deleting = true),
@@ -150,7 +174,9 @@ impl World {
             Happening::DeliverWatch => {
                 self.watch.pop_front().into_iter().for_each(|(at, name, pod)| self.learn(at, name, pod))
             }
+            Happening::DeliverStatus => self.learn_status(),
             Happening::Restart => {
+                self.requests.retain(|request| !matches!(request, Request::Status(_)));
                 self.notes = Notes::default();
                 self.catch_up();
             }
@@ -160,7 +186,6 @@ impl World {
 
     /// Plans from the cache, and sends the requests.
     fn reconcile(&mut self) -> Plan<Step, Status> {
-        self.requests.retain(|request| !matches!(request, Request::Status(_)));
         if self.requests.is_empty() && self.watch.is_empty() {
             self.allowed = self.set.spec.replicas;
         }
@@ -171,13 +196,15 @@ impl World {
         if self.without == Without::AwaitingEarlierPods {
             pods.retain(|pod| pod.meta.owner.is_none() || pod.meta.owner == owner(&uid));
         }
-        let observed = Observed { pods, notes: self.notes.clone() };
-        match self.without {
-            Without::RepeatableNames => {
-                set.status.as_mut().unwrap().next_serial = (self.version + self.requests.len() as u64) << 8
-            }
-            Without::StoringTheSerialFirst => set.status = Some(plan(&set, &observed, now).status),
-            Without::Nothing | Without::AwaitingEarlierPods => {}
+        if self.without == Without::RememberingPassedNames {
+            self.notes.serial = 0;
+        }
+        if self.without == Without::RepeatableNames {
+            set.status.as_mut().unwrap().next_serial = (self.version + self.requests.len() as u64) << 8;
+        }
+        let observed = Observed::new(&set, pods, &mut self.notes);
+        if self.without == Without::StoringTheSerialFirst {
+            set.status = Some(plan(&set, &observed, now).status);
         }
 
         let plan = plan(&set, &observed, now);
@@ -185,6 +212,16 @@ impl World {
         for step in &plan.steps {
             match step {
                 Step::Trace(_) => {}
+                Step::Confirm(pods) => {
+                    let is_live =
+                        |pod: &&Pod| self.pods.get(&pod.meta.key.name).is_some_and(|it| it.meta.uid == pod.meta.uid);
+                    self.notes
+                        .unanswered
+                        .retain(|name| !pods.iter().filter(is_live).any(|pod| pod.meta.key.name == *name));
+                    if !pods.iter().all(|pod| is_live(&pod)) {
+                        break;
+                    }
+                }
                 Step::Release(pods) => pods.iter().cloned().map(Request::Release).for_each(&mut send),
                 Step::Adopt(pods) => pods.iter().cloned().map(Request::Adopt).for_each(&mut send),
                 Step::Delete(pods) => pods.iter().cloned().map(Request::Delete).for_each(&mut send),
@@ -193,13 +230,14 @@ impl World {
                     let summary = PodSummary { template, attempt: *attempt, ..PodSummary::default() };
                     let meta =
                         |name| Meta { key: Key::new("ns", name), owner: owner(&uid), created: now, ..Meta::default() };
+                    self.notes.unanswered.extend(names.iter().map(|name| name.as_str().into()));
                     names.iter().for_each(|name| {
                         send(Request::Create(Object { meta: meta(name), summary: summary.clone() }.into()))
                     });
                 }
             }
         }
-        if self.set.status.as_ref().unwrap().next_serial != plan.status.next_serial {
+        if self.set.stored_serial() != plan.status.next_serial {
             send(Request::Status(plan.status.next_serial));
         }
         plan
@@ -210,7 +248,10 @@ impl World {
         let ours = owner(self.set.metadata.uid.as_ref().unwrap());
         let pod = match &request {
             Request::Status(serial) => {
-                self.set.status.as_mut().unwrap().next_serial = *serial;
+                self.stored_serial = *serial;
+                if answered {
+                    self.learn_status();
+                }
                 return Ok(());
             }
             Request::Create(pod) | Request::Delete(pod) | Request::Adopt(pod) | Request::Release(pod) => pod,
@@ -220,14 +261,17 @@ impl World {
             (Request::Create(_), None) => {
                 let uid = format!("pod-{}", self.version).into();
                 self.change(pod, |pod| (pod.meta.uid, pod.summary.state.ready) = (uid, true));
-                if self.count() > allowed as usize {
-                    return Err(format!("{} pods, and at most {allowed} were asked for", self.count()));
+                self.notes.unanswered.retain(|other| !answered || other != name);
+                let count = self.replicas().filter(|pod| !self.strays.contains(&pod.meta.uid)).count();
+                if count > allowed as usize {
+                    return Err(format!("{count} pods, and at most {allowed} were asked for"));
                 }
             }
             (Request::Create(_), Some(holder)) => {
-                self.notes.taken.extend(
-                    (answered && (holder.meta.owner != ours || holder.summary.relabelled)).then(|| name.clone()),
-                );
+                if answered && (holder.meta.owner != ours || holder.summary.relabelled) {
+                    self.notes.unanswered.remove(name);
+                    self.notes.taken.push(name.clone());
+                }
                 return Ok(());
             }
             (_, Some(live)) if live.meta.uid == pod.meta.uid => self.change(&live, |pod| match request {
@@ -244,16 +288,17 @@ impl World {
     }
 
     /// The pods that count, or will once they are adopted.
-    fn count(&self) -> usize {
-        self.pods
-            .values()
-            .filter(|pod| !pod.meta.deleting && !pod.summary.has_ended() && !pod.summary.relabelled)
-            .count()
+    fn replicas(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.values().filter(|pod| !pod.meta.deleting && !pod.summary.has_ended() && !pod.summary.relabelled)
     }
 
-    fn has_unseen_pods(&self) -> bool {
+    fn unseen_pods(&self) -> Vec<Box<str>> {
         let seen = |name| self.cache.get(name).and_then(|(_, pod)| pod.as_ref()).map(|pod| &pod.meta.uid);
-        self.pods.iter().any(|(name, pod)| !pod.summary.relabelled && seen(name) != Some(&pod.meta.uid))
+        self.pods
+            .iter()
+            .filter(|(name, pod)| seen(*name) != Some(&pod.meta.uid))
+            .map(|(_, pod)| pod.meta.uid.clone())
+            .collect()
     }
 
     fn change_one(&mut self, which: usize, change: impl FnOnce(&mut Object<PodSummary>)) {
@@ -290,7 +335,12 @@ impl World {
         }
     }
 
+    fn learn_status(&mut self) {
+        self.set.status = Some(Status { next_serial: self.stored_serial, ..Status::default() });
+    }
+
     fn catch_up(&mut self) {
+        self.learn_status();
         std::mem::take(&mut self.watch).into_iter().for_each(|(at, name, pod)| self.learn(at, name, pod));
     }
 
@@ -301,9 +351,9 @@ impl World {
             self.catch_up();
             let plan = self.reconcile();
             if self.requests.is_empty() && plan.health.is_ready() {
-                let is_right =
-                    self.count() == self.set.spec.replicas as usize && plan.status.replicas == self.set.spec.replicas;
-                return if is_right { Ok(()) } else { Err(format!("ready with {} pods", self.count())) };
+                let (count, wanted) = (self.replicas().count(), self.set.spec.replicas);
+                let is_right = count == wanted as usize && plan.status.replicas == wanted;
+                return if is_right { Ok(()) } else { Err(format!("ready with {count} pods")) };
             }
             self.version += plan.wake.map_or(0, |wake| wake.as_secs());
         }
@@ -344,7 +394,8 @@ fn no_history_makes_a_pod_too_many_and_all_converge() {
 
 #[test]
 fn each_removed_safeguard_is_caught() {
-    for without in [Without::RepeatableNames, Without::StoringTheSerialFirst, Without::AwaitingEarlierPods] {
+    use Without::*;
+    for without in [RepeatableNames, StoringTheSerialFirst, AwaitingEarlierPods, RememberingPassedNames] {
         let failure = simulate(without).expect_err(&format!("going without {without:?} is not caught"));
         assert!(failure.contains("were asked for"), "{failure}");
         println!("without {without:?}: {failure}");

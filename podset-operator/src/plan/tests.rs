@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use chrono::TimeDelta;
 use operator_core::{
     Meta, Object, Owner,
@@ -59,13 +61,15 @@ fn failed(attempt: u32, age: i64) -> impl Fn(&mut Draft) {
 fn planned(spec: Value, pods: &[Pod]) -> Plan<Step, Status> {
     let mut pods = pods.to_vec();
     pods.sort_by_key(|pod| pod.meta.key.clone());
-    plan(&set(spec), &Observed { pods, notes: Notes::default() }, at(0))
+    let set = set(spec);
+    plan(&set, &Observed::new(&set, pods, &mut Notes::default()), at(0))
 }
 
 fn steps(plan: &Plan<Step, Status>) -> Vec<String> {
     let list = |pods: &[Pod]| pods.iter().map(|pod| &*pod.meta.key.name).collect::<Vec<_>>().join(" ");
     let describe = |step: &Step| match step {
         Step::Trace(keys) => format!("trace {}", keys.len()),
+        Step::Confirm(pods) => format!("confirm {}", list(pods)),
         Step::Release(pods) => format!("release {}", list(pods)),
         Step::Adopt(pods) => format!("adopt {}", list(pods)),
         Step::Delete(pods) => format!("delete {}", list(pods)),

@@ -212,8 +212,8 @@ fn an_inherited_service_is_narrowed_only_when_all_pods_are_ours() {
 #[test]
 fn switching_the_operators_watch_off_restarts_nothing() {
     let shop = app(json!({"restartOnConfigChange": true}));
-    let watched =
-        manifest(&shop, &Observed { configuration: Some("hash".into()), ..Observed::default() }, "Deployment");
+    let configuration = Some(crate::configuration::Referenced { hash: "hash".into(), is_complete: true });
+    let watched = manifest(&shop, &Observed { configuration, ..Observed::default() }, "Deployment");
     assert_eq!(watched["spec"]["template"]["metadata"]["annotations"][CONFIGURATION], "hash");
     let observed = Observed { deployment: serde_json::from_value(watched.clone()).unwrap(), ..Observed::default() };
     assert_eq!(manifest(&shop, &observed, "Deployment"), watched);

@@ -59,10 +59,11 @@ pub(super) fn template(app: &WebApp, observed: &Observed) -> Template {
         },
     });
     manifest["spec"]["containers"] = vec![container(app)].into();
-    // An operator whose watch was switched off keeps the last hash, or it would restart every such app.
-    let last = || observed.deployment.as_ref()?.pod_annotation(CONFIGURATION);
-    let configuration =
-        observed.configuration.as_deref().or_else(last).filter(|_| spec.restart_on_config_change == Some(true));
+    // The last hash stays if the operator's watch was switched off, which would restart every such app, and while
+    // something is missing without which no new pod could start.
+    let last = observed.deployment.as_ref().and_then(|deployment| deployment.pod_annotation(CONFIGURATION));
+    let present = observed.configuration.as_ref().filter(|it| it.is_complete || last.is_none()).map(|it| &*it.hash);
+    let configuration = present.or(last).filter(|_| spec.restart_on_config_change == Some(true));
     manifest["metadata"]["annotations"][CONFIGURATION] = configuration.into();
 
     // Fields that are unset stay out of the hash, so that a release which adds one restarts no app.

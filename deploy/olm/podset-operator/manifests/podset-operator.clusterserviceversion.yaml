@@ -61,6 +61,7 @@ spec:
                 - --log-level=info
                 - --log-format=text
                 - --leader-elect
+                - --leader-election-id=podset-operator
                 env:
                 - name: POD_NAME
                   valueFrom:

@@ -112,6 +112,8 @@ async fn wait_children(ns: &Namespace, operator: Operator, name: &str) {
 /// that it puts off.
 async fn rest(ns: &Namespace, process: &Process) {
     ns.wait_list("Pod", "", "some", |pods| !pods.is_empty()).await;
+    let is_counted = |it: &Value| it.is_observed() && it["status"]["updatedReplicas"] == it["spec"]["replicas"];
+    ns.wait_list("Deployment", "", "to have counted their pods", |all| all.iter().all(is_counted)).await;
     let is_quiet = async || {
         let before = process.writes().len();
         for _ in 0..3 {

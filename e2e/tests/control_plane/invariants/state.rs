@@ -1,5 +1,7 @@
 //! The cluster holds all state, and the status tells it.
 
+use std::time::Duration;
+
 use e2e::control_plane::{self, Process};
 use e2e::{Object, Operator, eventually};
 use serde_json::json;
@@ -10,6 +12,7 @@ for_every_operator!(
     converged_resource_costs_no_write,
     killed_between_any_two_writes_it_carries_on,
     status_follows_kstatus,
+    condition_that_another_has_just_written_is_kept,
 );
 
 async fn reconciles(process: &Process) -> f64 {
@@ -96,4 +99,15 @@ async fn status_follows_kstatus(operator: Operator) {
     }
     assert_eq!(object.condition(theirs["type"].text()), Some(&theirs));
     assert!(object.condition("Ready").is_some_and(|ready| !ready["message"].text().is_empty()));
+}
+
+async fn condition_that_another_has_just_written_is_kept(operator: Operator) {
+    let ((ns, process), kind) = (converged(operator).await, operator.kind());
+    // The operator hears of the change of spec, and writes the status, before it hears of the condition.
+    process.proxy().delay_watches(Duration::from_secs(2));
+    ns.scale(kind, NAME, 5).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let add = r#"[{"op": "add", "path": "/status/conditions/-", "value": {"type": "example.com/Approved", "status": "True"}}]"#;
+    ns.kubectl(&["patch", kind, NAME, "--subresource=status", "--type=json", "--patch", add]).await;
+    assert!(ns.wait(kind, NAME, "its second generation", Object::is_observed).await.is("example.com/Approved"));
 }

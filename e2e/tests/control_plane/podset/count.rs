@@ -80,6 +80,20 @@ async fn create_whose_answer_is_lost_makes_no_pod_too_many() {
 }
 
 #[tokio::test]
+async fn pod_that_comes_and_goes_unseen_is_not_taken_for_its_successor() {
+    let (ns, operator) = start().await;
+    operator.proxy().delay_watches_of("/pods", Duration::from_secs(3));
+    operator.proxy().drop_responses("POST", "/pods", usize::MAX);
+    ns.apply(workers(json!({"replicas": 1}))).await;
+    let first = ns.wait_list("Pod", PODS, "one", |pods| pods.len() == 1).await.remove(0);
+    ns.delete("Pod", first.name()).await;
+    let second = ns.wait_list("Pod", PODS, "another", |pods| pods.iter().any(|pod| pod.uid() != first.uid())).await;
+    ns.set_pod_ready(second[0].name()).await;
+    ns.wait_ready("PodSet", "workers").await;
+    assert_eq!([created(&operator), deleted(&operator)], [2, 0]);
+}
+
+#[tokio::test]
 async fn restarts_in_mid_burst_make_no_pod_too_many() {
     let (ns, mut operator) = start().await;
     ns.apply(workers(json!({"replicas": 200}))).await;

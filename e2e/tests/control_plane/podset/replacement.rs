@@ -1,11 +1,11 @@
 //! Scaling down, pods that end, and rollouts.
 
-use std::time::{Duration, Instant};
-
 use e2e::{Namespace, Object};
 use serde_json::{Value, json};
 
 use super::{PODS, created, deleted, full, start, template, wait_pods, workers};
+
+const ATTEMPT: &str = "app.example.com/attempt";
 
 async fn pods_of(ns: &Namespace, image: &str) -> Vec<Value> {
     let mut pods = ns.list("Pod", PODS).await;
@@ -40,20 +40,26 @@ async fn scale_down_takes_the_unready_and_then_the_cheapest() {
 async fn pods_that_keep_failing_are_replaced_ever_more_slowly_and_never_pile_up() {
     let (ns, mut operator) = start().await;
     ns.apply(workers(json!({"replicas": 1}))).await;
-    let (started, mut name) = (Instant::now(), full(&ns, 1).await.remove(0));
-    for (round, phase) in ["Succeeded", "Failed", "Failed", "Failed"].into_iter().enumerate() {
-        ns.patch_status("Pod", &name, json!({"phase": phase, "reason": "OutOfcpu", "message": "no room"})).await;
-        if round == 3 {
-            let stalled = ns.wait_condition("PodSet", "workers", "Stalled", "True").await;
-            assert!(stalled["message"].text().contains("OutOfcpu: no room"), "{stalled}");
-            operator.restart().await;
-        }
+    let fail = async |name: &str, phase: &str| {
+        ns.patch_status("Pod", name, json!({"phase": phase, "reason": "OutOfcpu", "message": "no room"})).await
+    };
+    let mut name = full(&ns, 1).await.remove(0);
+    for (phase, attempt) in [("Succeeded", "1"), ("Failed", "2"), ("Failed", "3")] {
+        fail(&name, phase).await;
         name = wait_pods(&ns, 1, |new| new != name).await.remove(0);
-        ns.wait_list("Pod", PODS, "only the new one", |pods| pods.len() == 1).await;
+        let pods = ns.wait_list("Pod", PODS, "only the new one", |pods| pods.len() == 1).await;
+        assert_eq!(pods[0]["metadata"]["annotations"][ATTEMPT], attempt);
     }
-    // 0, 2, 4 and 8 seconds, from creation times that are cut to whole seconds.
-    assert!(started.elapsed() >= Duration::from_secs(11), "{:?}", started.elapsed());
-    assert_eq!(created(&operator), 5);
+
+    // After so many, the next waits for five minutes, and a restart does not cut that short.
+    ns.patch("Pod", &name, json!({"metadata": {"annotations": {ATTEMPT: "9"}}})).await;
+    fail(&name, "Failed").await;
+    ns.wait_condition("PodSet", "workers", "Stalled", "True").await;
+    operator.restart().await;
+    ns.patch("PodSet", "workers", json!({"spec": {"minReadySeconds": 1}})).await;
+    let stalled = ns.wait_condition("PodSet", "workers", "Stalled", "True").await;
+    assert!(stalled["message"].text().contains("OutOfcpu: no room"), "{stalled}");
+    assert_eq!(created(&operator), 4);
 }
 
 #[tokio::test]

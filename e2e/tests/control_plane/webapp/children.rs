@@ -175,6 +175,15 @@ async fn change_to_a_referenced_secret_restarts_only_those_who_asked() {
         ns.wait_gone("Pod", old.name()).await;
     }
     assert_eq!(ns.get("Deployment", "other").await["metadata"]["generation"], 1);
+
+    // No new pod could start without it, so only its return rolls the app.
+    let before = ns.get("Deployment", "shop").await["metadata"]["generation"].as_i64().unwrap();
+    let old = ns.wait_list("Pod", PODS, "one", |pods| pods.len() == 1).await.remove(0);
+    ns.delete("Secret", "keys").await;
+    operator.settle().await;
+    ns.kubectl(&["create", "secret", "generic", "keys", "--from-literal=key=three"]).await;
+    ns.wait_gone("Pod", old.name()).await;
+    assert_eq!(ns.get("Deployment", "shop").await["metadata"]["generation"], before + 1);
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ mod neighbours;
 mod status;
 
 use e2e::control_plane::{self, Process};
-use e2e::{Namespace, Operator};
+use e2e::{Namespace, Object, Operator};
 use serde_json::{Value, json};
 
 const PODS: &str = "web.novacraft.com/webapp=shop";
@@ -25,10 +25,11 @@ fn shop(mut spec: Value) -> Value {
 /// Applies a spec, and waits until the operator has acted on it.
 async fn apply(ns: &Namespace, spec: Value) -> Value {
     ns.apply(shop(spec)).await;
-    ns.wait("WebApp", "shop", "to be observed", e2e::Object::is_observed).await
+    let is_retrying = |app: &Value| app.condition("Ready").is_some_and(|ready| ready["reason"] == "Retrying");
+    ns.wait("WebApp", "shop", "to be acted on", |app| app.is_observed() && !is_retrying(app)).await
 }
 
 fn container(deployment: &Value) -> &Value {
-    let containers = e2e::Object::items(&deployment["spec"]["template"]["spec"]["containers"]);
+    let containers = deployment["spec"]["template"]["spec"]["containers"].items();
     containers.iter().find(|container| container["name"] == "webapp").expect("the app's container")
 }

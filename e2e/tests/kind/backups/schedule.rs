@@ -1,6 +1,6 @@
 //! Schedules, retention, and the ways in which a backup fails.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 
@@ -30,7 +30,9 @@ async fn retention_removes_scheduled_backups_with_their_data_and_failures_leave_
     ns.on_node(&node, &["mount", "-t", "tmpfs", "-o", "size=4k", "full", &directory]).await;
     ns.on_node(&node, &["fallocate", "--length=4k", &format!("{directory}/filler")]).await;
     ns.patch("ChronosDB", "orders", json!({"spec": {"version": versions[2]}})).await;
-    let stopped = ns.wait_condition("ChronosDB", "orders", "Stalled", "True").await;
+    let is_stopped = |it: &Value| it.condition("Stalled").is_some_and(|it| it["reason"] == "UpgradeBackupFailed");
+    let stopped = ns.wait("ChronosDB", "orders", "the upgrade to stop", is_stopped).await;
+    let stopped = stopped.condition("Stalled").unwrap();
     ns.on_node(&node, &["umount", "--lazy", &directory]).await;
     assert!(stopped["message"].text().contains("the backup volume is full"), "{stopped}");
     let database = ns.wait("ChronosDB", "orders", "failing backups", |it| it.is("BackupFailing")).await;

@@ -1,3 +1,5 @@
+//! Who is let in, and rotating the CAs.
+
 use std::time::Duration;
 
 use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
@@ -6,8 +8,8 @@ use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
 use super::*;
 
 async fn is_let_in(site: &Site, tls: TlsOptions) -> bool {
-    let read = async { site.database(NAME).await.connect(tls).await?.get("key", None).await };
-    tokio::time::timeout(Duration::from_secs(10), read).await.is_ok_and(|read| read.is_ok())
+    let database = site.database(NAME).await;
+    async { database.connect(tls).await?.get("key", None).await }.await.is_ok()
 }
 
 async fn credentials(site: &Site, ca: &[u8], secret: &str, stem: &str) -> TlsOptions {

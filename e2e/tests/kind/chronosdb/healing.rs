@@ -1,3 +1,5 @@
+//! Members that lose their data, and a lost quorum.
+
 use super::*;
 
 #[tokio::test]

@@ -1,3 +1,5 @@
+//! Scaling, and what outlives the resource.
+
 use super::*;
 
 #[tokio::test]

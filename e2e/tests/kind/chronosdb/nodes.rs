@@ -1,3 +1,5 @@
+//! Nodes that are drained, or die.
+
 use super::*;
 
 #[tokio::test]
@@ -13,9 +15,11 @@ async fn a_drain_keeps_the_quorum_and_a_dead_nodes_member_is_replaced() {
     let drained = site.drain_node(first).await;
     note_pause(&writer, "a drain").await;
     site.wait("PodDisruptionBudget", "db-members", "no room", |it| it["status"]["disruptionsAllowed"] == 0).await;
-    let eviction =
-        ["drain", second, "--dry-run=server", "--delete-emptydir-data", "--timeout=3s", "--pod-selector", MEMBERS];
-    let refusal = site.try_kubectl(&eviction).await.unwrap_err();
+    let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": on(second)}});
+    let path = format!("/api/v1/namespaces/{}/pods/{}/eviction?dryRun=All", site.name(), on(second));
+    let request =
+        http::Request::post(path).header("content-type", "application/json").body(eviction.to_string().into());
+    let refusal = site.client().request_text(request.unwrap()).await.unwrap_err().to_string();
     assert!(refusal.contains("disruption budget"), "{refusal}");
     site.until("the member to be missed", |status| status["phase"] == "Degraded").await;
     drop(drained);

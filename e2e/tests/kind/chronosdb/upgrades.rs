@@ -1,3 +1,5 @@
+//! Upgrades, and their rollback.
+
 use super::*;
 
 fn versions(status: &Value) -> Vec<&str> {
@@ -24,7 +26,9 @@ async fn an_upgrade_passes_through_its_phases_and_loses_no_write() {
         );
         assert_eq!(versions(&status), [version; 3]);
     }
-    let reasons = site.reasons().await;
+    // Events follow the status that they are about.
+    let are_all_in = |reasons: &Vec<String>| reasons.iter().filter(|reason| *reason == "UpgradeCompleted").count() == 2;
+    let reasons = e2e::eventually("the last Event", 180, async || Some(site.reasons().await).filter(are_all_in)).await;
     for phase in ["Validating", "Canary", "Rolling", "Verifying", "Completed"] {
         assert_eq!(
             reasons.iter().filter(|reason| **reason == format!("Upgrade{phase}")).count(),
@@ -59,7 +63,7 @@ async fn a_missing_or_crashing_image_is_rolled_back() {
 
     // The user takes a good upgrade back midway.
     site.change(json!({"version": kind::etcd_versions()[2], "upgrade": {"memberTimeout": "5m"}})).await;
-    site.until("Rolling", |status| status["upgrade"]["phase"] == "Rolling").await;
+    site.until("the canary to have moved", |status| versions(status).contains(&&*kind::etcd_versions()[2])).await;
     site.change(json!({"version": version})).await;
     let status = site.ready().await;
     assert_eq!((status["upgrade"]["phase"].text(), versions(&status)), ("RolledBack", vec![version.as_str(); 3]));

@@ -1,0 +1,53 @@
+//! What the plan knows of a set's pods.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use operator_core::Key;
+
+use crate::{api::PodSet, names::Names, pod::Pod};
+
+pub(crate) struct Observed {
+    /// The pods whose label names the set, in the order of their names.
+    pub(crate) pods: Vec<Pod>,
+    pub(crate) notes: Notes,
+}
+
+/// What the pod cache cannot show. A successor needs none of it, as it starts from a fresh list.
+#[derive(Clone, Default)]
+pub(crate) struct Notes {
+    /// Names in the set's sequence that strangers hold.
+    pub(crate) taken: Vec<Arc<str>>,
+    /// Pods that left the cache without being deleted, most likely because the set's label was taken off.
+    pub(crate) departed: Vec<Key>,
+    /// Names whose last create got no answer. A pod that the cache shows under one may be from an earlier create.
+    pub(crate) unanswered: BTreeSet<Arc<str>>,
+    /// All names before this serial number were seen taken. The stored one may be behind it.
+    pub(super) serial: u64,
+    /// The UID of the set whose serial number that is.
+    uid: Option<String>,
+}
+
+impl Observed {
+    /// Brings the notes up to date with the pods.
+    pub(crate) fn new(set: &PodSet, pods: Vec<Pod>, notes: &mut Notes) -> Self {
+        if notes.uid != set.metadata.uid {
+            (notes.uid, notes.serial) = (set.metadata.uid.clone(), 0);
+            notes.unanswered.clear();
+        }
+        let mut observed = Self { pods, notes: notes.clone() };
+        let is_settled = |name: &str| observed.is_taken(name) && !observed.notes.unanswered.contains(name);
+        notes.serial = Names::of(set).advance(notes.serial.max(set.stored_serial()), is_settled);
+        observed.notes.serial = notes.serial;
+        observed
+    }
+
+    /// The cached pods that may be predecessors of those which have their names now.
+    pub(super) fn doubtful(&self) -> Vec<Pod> {
+        self.pods.iter().filter(|pod| self.notes.unanswered.contains(&pod.meta.key.name)).cloned().collect()
+    }
+
+    pub(super) fn is_taken(&self, name: &str) -> bool {
+        self.pods.binary_search_by_key(&name, |pod| &pod.meta.key.name).is_ok()
+            || self.notes.taken.iter().any(|taken| **taken == *name)
+    }
+}
