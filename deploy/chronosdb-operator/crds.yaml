@@ -2203,7 +2203,7 @@ spec:
                         the last two
                       rule: >-
                         self.all(flag,
-                        !flag.matches('^--(name|data-dir|wal-dir|config-file|help|version|listen-.*|advertise-.*|initial-advertise-.*|initial-cluster.*|discovery.*|proxy.*|force-new-cluster|strict-reconfig-check|unsafe-no-fsync|quota-backend-bytes|auto-compaction-.*|logger|log-outputs|enable-log-rotation|(peer-)?(client-)?cert-.*|(peer-)?(client-)?key-file|(peer-)?trusted-ca-file|(peer-)?auto-tls|(experimental-)?peer-skip-.*|pre-vote)(=|$)'))
+                        !flag.matches('^--(name|data-dir|wal-dir|config-file|help|version|listen-.*|advertise-.*|initial-advertise-.*|initial-cluster.*|discovery.*|proxy.*|force-new-cluster|strict-reconfig-check|unsafe-no-fsync|quota-backend-bytes|auto-compaction-.*|logger|log-outputs|log-format|enable-log-rotation|(peer-)?(client-)?cert-.*|(peer-)?(client-)?key-file|(peer-)?trusted-ca-file|(peer-)?auto-tls|(experimental-)?peer-skip-.*|pre-vote)(=|$)'))
                   quota:
                     description: "How large the data may grow before writes are refused. Default: a quarter of storage.size, and at most 2Gi."
                     maxLength: 16

@@ -1,6 +1,8 @@
 //! The agent: the entrypoint of every member's container. It decides at each start whether etcd may run, keeps it
 //! running, answers the readiness probe, and tells the operator what only the pod can know.
 
+mod admission;
+mod link;
 mod server;
 mod state;
 mod supervisor;
@@ -55,6 +57,16 @@ struct Member {
     slot: Slot,
     volume: volume::Volume,
     state: Mutex<AgentState>,
+}
+
+impl Member {
+    fn set(&self, activity: Activity) {
+        let mut state = self.state.lock();
+        if state.activity != activity {
+            tracing::info!(?activity);
+            state.activity = activity;
+        }
+    }
 }
 
 impl Agent {

@@ -7,19 +7,17 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use axum::{Router, extract::State, http::StatusCode, routing::get};
-use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
-use super::Member;
+use super::{Member, link::Link};
 use crate::{
-    engine::admin::Admin,
-    names::{AGENT_PORT, CLIENT_PORT, TLS_DIRECTORY},
+    names::{AGENT_PORT, TLS_DIRECTORY},
     pki::Files,
 };
 
 struct Server {
     member: Arc<Member>,
-    engine: Mutex<Option<Admin>>,
+    engine: Link,
     tidied: Once,
 }
 
@@ -27,7 +25,7 @@ pub(super) async fn serve(member: Arc<Member>) -> Result<()> {
     let everywhere: [SocketAddr; 2] =
         [(Ipv6Addr::UNSPECIFIED, AGENT_PORT).into(), (Ipv4Addr::UNSPECIFIED, AGENT_PORT).into()];
     let listener = TcpListener::bind(everywhere.as_slice()).await.context("cannot listen")?;
-    let server = Arc::new(Server { member, engine: Mutex::default(), tidied: Once::new() });
+    let server = Arc::new(Server { engine: Link::to("127.0.0.1", &member.names), member, tidied: Once::new() });
     let routes = Router::new().route("/ready", get(ready)).route("/state", get(state)).with_state(server);
     Ok(axum::serve(listener, routes).await?)
 }
@@ -51,17 +49,7 @@ impl Server {
             ensure!(!state.stopping, "stopping");
             ensure!(state.loaded_trust.is_some(), "etcd is not running");
         }
-        // A connection that fails is not put back, so that the next one reads the certificates again.
-        let connected = self.engine.lock().take();
-        let mut engine = match connected {
-            Some(engine) => engine,
-            None => {
-                let credentials = Files::read(TLS_DIRECTORY).credentials().context("there is no client certificate")?;
-                Admin::connect(&format!("127.0.0.1:{CLIENT_PORT}"), &member.names.client_host(), &credentials).await?
-            }
-        };
-        ensure!(engine.confirm_quorum().await? == member.settings.cluster_id, "the data is another cluster's");
-        *self.engine.lock() = Some(engine);
+        self.engine.ask(|mut engine| async move { engine.confirm_quorum(member.settings.cluster_id).await }).await?;
 
         self.tidied.call_once(|| {
             let member = member.clone();

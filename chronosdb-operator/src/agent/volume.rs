@@ -20,10 +20,11 @@ impl Volume {
 
     /// Whether there is a write-ahead log, which is what the engine goes by. An unreadable volume is not an empty one.
     pub(super) fn has_data(&self) -> io::Result<bool> {
-        match fs::read_dir(self.directory().join("member/wal")) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-            entries => Ok(entries?.flatten().any(|entry| entry.path().extension().is_some_and(|it| it == "wal"))),
-        }
+        let entries: Vec<_> = match fs::read_dir(self.directory().join("member/wal")) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            entries => entries?.collect::<io::Result<_>>()?,
+        };
+        Ok(entries.iter().any(|entry| entry.path().extension().is_some_and(|it| it == "wal")))
     }
 
     /// Removes what a start that never got as far as a log has left.

@@ -17,7 +17,11 @@ use parking_lot::Mutex;
 
 use crate::{
     agent::AgentState,
-    engine::admin::{Admin, Credentials, Report},
+    engine::{
+        admin::{Admin, Report},
+        client::Credentials,
+        hashes,
+    },
     lifecycle::{Member, Pod, Quorum},
     names::{AGENT_PORT, CLIENT_PORT, Names},
     record::{ClusterId, Slot},
@@ -106,12 +110,8 @@ impl Probes {
         members: impl Iterator<Item = Slot>,
         revision: i64,
     ) -> Option<bool> {
-        let hashes = join_all(members.map(async |slot| self.admin(database, slot)?.hash(revision).await.ok())).await;
-        let hashes: Vec<_> = hashes.into_iter().collect::<Option<_>>()?;
-        let first = hashes.first()?;
-        let is_comparable =
-            hashes.iter().all(|hash| (hash.revision, hash.compacted) == (first.revision, first.compacted));
-        is_comparable.then(|| hashes.iter().all(|hash| hash == first))
+        let members: Vec<_> = members.map(|slot| self.admin(database, slot)).collect::<Option<_>>()?;
+        hashes::agree(&members, revision).await
     }
 
     /// The connection to a member that answered the last look.
@@ -154,18 +154,14 @@ impl Probes {
             };
             admin.report().await.map(|report| (admin, report))
         };
-        match ask.await {
+        let answer = match ask.await {
             Ok((_, report)) if report.cluster_id != subject.cluster_id => Err("another cluster answers there".into()),
-            Ok((admin, report)) => {
-                self.engines
-                    .lock()
-                    .insert(key, Connection { pod_uid: pod_uid.into(), credentials: credentials.clone(), admin });
-                Ok(report)
-            }
-            Err(error) => {
-                self.engines.lock().remove(&key);
-                Err(error.to_string())
-            }
-        }
+            answer => answer.map_err(|error| error.to_string()),
+        };
+        let (admin, report) = answer.inspect_err(|_| drop(self.engines.lock().remove(&key)))?;
+        self.engines
+            .lock()
+            .insert(key, Connection { pod_uid: pod_uid.into(), credentials: credentials.clone(), admin });
+        Ok(report)
     }
 }

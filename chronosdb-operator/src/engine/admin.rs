@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use etcd_client::{
-    AlarmAction, AlarmOptions, AlarmType, Certificate, Client, CompactionOptions, ConnectOptions, GetOptions, Identity,
-    MemberAddOptions, TlsOptions,
+    AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, ConnectOptions, GetOptions, MemberAddOptions,
 };
 use tokio::time::timeout;
 
-use super::{Version, scratch};
+use super::{
+    Version,
+    client::{Credentials, plain},
+};
 use crate::record::{ClusterId, MemberId};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
@@ -17,14 +19,6 @@ const QUORUM_WITHIN: Duration = Duration::from_secs(3);
 const CHANGE_WITHIN: Duration = Duration::from_secs(10);
 /// For requests that read the whole database.
 const SWEEP_WITHIN: Duration = Duration::from_secs(90);
-
-/// What a client needs, in PEM.
-#[derive(Clone, PartialEq)]
-pub struct Credentials {
-    pub ca: String,
-    pub certificate: String,
-    pub key: String,
-}
 
 /// A member, as it tells of itself.
 #[derive(Clone, Debug, PartialEq)]
@@ -110,26 +104,24 @@ pub struct Admin(Client);
 impl Admin {
     /// `address` may be an IP address, as the certificate is checked against `server_name`.
     pub async fn connect(address: &str, server_name: &str, credentials: &Credentials) -> Result<Self, EngineError> {
-        let tls = TlsOptions::new()
-            .domain_name(server_name)
-            .ca_certificate(Certificate::from_pem(&credentials.ca))
-            .identity(Identity::from_pem(&credentials.certificate, &credentials.key));
+        let tls = credentials.tls().domain_name(server_name);
         let options = ConnectOptions::new().with_tls(tls).with_connect_timeout(ANSWER_WITHIN);
         within(ANSWER_WITHIN, Client::connect([format!("https://{address}")], Some(options))).await.map(Self)
     }
 
     pub async fn report(&mut self) -> Result<Report, EngineError> {
         let mut status = within(ANSWER_WITHIN, self.0.status()).await?;
-        let current = !status.is_learner() && self.confirm_quorum().await.is_ok();
+        let cluster_id = ClusterId(status.header().map_or(0, |header| header.cluster_id()));
+        let current = !status.is_learner() && self.confirm_quorum(cluster_id).await.is_ok();
         if current && status.leader() == 0 {
             status = within(ANSWER_WITHIN, self.0.status()).await?;
         }
         let header = status.header().ok_or_else(|| EngineError("it answered without a header".into()))?;
         let alarm = |name| status.errors().iter().any(|error| error.contains(name));
         Ok(Report {
-            cluster_id: ClusterId(header.cluster_id()),
+            cluster_id,
             id: MemberId(header.member_id()),
-            version: scratch::release(status.version()),
+            version: Version::of_build(status.version()),
             leader: (status.leader() != 0).then_some(MemberId(status.leader())),
             current,
             revision: header.revision(),
@@ -141,16 +133,15 @@ impl Admin {
     }
 
     /// A linearizable read, which only a voter that has a leader and has caught up can answer.
-    pub async fn confirm_quorum(&mut self) -> Result<ClusterId, EngineError> {
+    pub async fn confirm_quorum(&mut self, cluster_id: ClusterId) -> Result<(), EngineError> {
         let answer = within(QUORUM_WITHIN, self.0.get([0], Some(GetOptions::new().with_count_only()))).await?;
-        Ok(ClusterId(answer.header().map_or(0, |header| header.cluster_id())))
+        let is_ours = answer.header().is_some_and(|header| header.cluster_id() == cluster_id.0);
+        if is_ours { Ok(()) } else { Err(EngineError("another cluster answered".into())) }
     }
 
-    /// The membership, no older than this call. Before 3.5 the engine would answer from whatever it has applied.
+    /// The membership, no older than this call. Without the read, a member would answer from whatever it has applied.
     pub async fn members(&mut self, cluster_id: ClusterId) -> Result<Vec<Listed>, EngineError> {
-        if self.confirm_quorum().await? != cluster_id {
-            return Err(EngineError("another cluster answered".into()));
-        }
+        self.confirm_quorum(cluster_id).await?;
         let list = within(ANSWER_WITHIN, self.0.member_list()).await?;
         let listed = |member: &etcd_client::Member| Listed {
             id: MemberId(member.id()),
@@ -161,15 +152,10 @@ impl Admin {
         Ok(list.members().iter().map(listed).collect())
     }
 
-    /// The hash at `revision`, or at the newest if that has been compacted.
-    pub async fn hash(&mut self, revision: i64) -> Result<Hash, EngineError> {
-        let (revision, answer) = match within(SWEEP_WITHIN / 2, self.0.hash_kv(revision)).await {
-            Err(error) if error.0.contains("compacted") => {
-                let answer = within(SWEEP_WITHIN / 2, self.0.hash_kv(0)).await?;
-                (answer.header().map_or(0, |header| header.revision()), answer)
-            }
-            answer => (revision, answer?),
-        };
+    /// The hash at `revision`, or for 0 at the newest.
+    pub(super) async fn hash(&mut self, revision: i64) -> Result<Hash, EngineError> {
+        let answer = within(SWEEP_WITHIN / 2, self.0.hash_kv(revision)).await?;
+        let revision = if revision == 0 { answer.header().map_or(0, |header| header.revision()) } else { revision };
         Ok(Hash { revision, compacted: answer.compact_version(), sum: answer.hash() })
     }
 
@@ -210,12 +196,33 @@ async fn within<T>(
     call: impl Future<Output = Result<T, etcd_client::Error>>,
 ) -> Result<T, EngineError> {
     match timeout(limit, call).await {
-        Ok(Ok(answer)) => Ok(answer),
-        Ok(Err(etcd_client::Error::GRpcStatus(status))) => {
-            let causes = std::iter::successors(std::error::Error::source(&status), |cause| cause.source());
-            Err(EngineError(causes.last().map_or_else(|| status.message().into(), ToString::to_string)))
-        }
-        Ok(Err(error)) => Err(EngineError(error.to_string())),
+        Ok(answer) => answer.map_err(|error| EngineError(plain(error).to_string())),
         Err(_) => Err(EngineError(format!("no answer within {} s", limit.as_secs()))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tonic::{Code, Status};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_refusal_that_passes_by_itself_is_premature() {
+        let refusals = [
+            ("can only promote a learner member which is in sync with leader", true),
+            ("re-configuration failed due to not enough started members", true),
+            ("unhealthy cluster", true),
+            ("leader changed", true),
+            ("not leader", true),
+            ("can only promote a learner member", false),
+            ("too many learner members in cluster", false),
+            ("permission denied", false),
+        ];
+        for (words, is_premature) in refusals {
+            let status = Status::new(Code::FailedPrecondition, format!("etcdserver: {words}"));
+            let error = within::<()>(ANSWER_WITHIN, async { Err(status.into()) }).await.unwrap_err();
+            assert_eq!((error.to_string(), error.is_premature()), (format!("etcdserver: {words}"), is_premature));
+        }
     }
 }

@@ -6,7 +6,10 @@ use anyhow::{Context, Result, bail};
 use chrono::{DateTime, SubsecRound, Utc};
 use etcd_client::{Client, EventType, WatchOptions, WatchStream};
 
-use super::remote::{Donor, current_revision, plain, revision_of};
+use super::{
+    client::plain,
+    remote::{Donor, current_revision, revision_of},
+};
 use crate::{
     archive::segment::{Change, Operation},
     record::ClusterId,

@@ -16,7 +16,8 @@ const RESERVED: [&str; 12] = [
     "initial-cluster.*|discovery.*|proxy.*|force-new-cluster|strict-reconfig-check",
     "unsafe-no-fsync",
     "quota-backend-bytes|auto-compaction-.*",
-    "logger|log-outputs|enable-log-rotation",
+    // The agent can tell etcd's own words from a client's key only in JSON.
+    "logger|log-outputs|log-format|enable-log-rotation",
     "(peer-)?(client-)?cert-.*",
     "(peer-)?(client-)?key-file",
     "(peer-)?trusted-ca-file",
@@ -98,7 +99,10 @@ impl Launch<'_> {
                 ("auto-compaction-retention", format!("{seconds}s")),
             ]);
         }
-        self.extra.iter().cloned().chain(ours.into_iter().map(|(name, value)| format!("--{name}={value}"))).collect()
+        // Without a value, a flag that is no switch would take the next flag for one.
+        let extra =
+            self.extra.iter().map(|flag| if flag.contains('=') { flag.clone() } else { format!("{flag}=true") });
+        extra.chain(ours.into_iter().map(|(name, value)| format!("--{name}={value}"))).collect()
     }
 }
 
@@ -117,7 +121,7 @@ mod tests {
             cluster: &[("db-1".into(), "https://db-1.db-peers.ns.svc:2380".into())],
             quota_bytes: 1 << 30,
             compact_after_seconds: Some(3600),
-            extra: &["--snapshot-count=1".into()],
+            extra: &["--snapshot-count=1".into(), "--cors".into()],
         };
         launch.flags()
     }
@@ -127,6 +131,11 @@ mod tests {
         for version in ["3.4.23", "3.5.16", "3.6.1"] {
             assert!(flags(version).contains(&"--initial-cluster-state=existing".into()));
         }
+    }
+
+    #[test]
+    fn a_users_flag_cannot_swallow_one_of_ours() {
+        assert_eq!(flags("3.5.16")[..3], ["--snapshot-count=1", "--cors=true", "--name=db-1"]);
     }
 
     #[test]

@@ -1,20 +1,25 @@
 //! Reads from etcd's last words why it ended, and whether its data is to blame.
 
+use std::io::Write;
+
 use serde::Deserialize;
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 
 /// What etcd, its log and its storage library say of files that are broken.
-const SIGNS_OF_DAMAGE: [&str; 22] = [
+const SIGNS_OF_DAMAGE: [&str; 24] = [
     "crc mismatch",
     "wal: conflicting metadata",
     "wal: file not found",
     "wal: snapshot not found",
     "wal: snapshot mismatch",
     "wal: slice bounds out of range",
-    "wal: max entry size limit exceeded",
+    "max entry size limit exceeded",
     "failed to read WAL, cannot be repaired",
     "failed to repair WAL",
     "failed to recover v3 backend",
     "failed to find database snapshot file",
+    "of the backend is missing",
+    "does not match with snapshot",
     "invalid database",
     "checksum error",
     "file size too small",
@@ -27,6 +32,10 @@ const SIGNS_OF_DAMAGE: [&str; 22] = [
     "Was the raft log corrupted",
     "permanently removed from the cluster",
 ];
+/// What etcd logs as a mere warning, and then ends.
+const FATAL_WARNINGS: [&str; 3] = ["server error", "failed to verify flags", "failed to start"];
+/// How a line that is not JSON begins when Go's runtime, its flag parser or one of etcd's tools gives up.
+const FATAL_BEGINNINGS: [&str; 5] = ["panic:", "fatal error:", "flag provided", "invalid value", "Error:"];
 const LONGEST: usize = 300;
 
 /// Fed every line of a run, it keeps the one that says most about its end.
@@ -46,6 +55,17 @@ enum Weight {
 }
 
 impl LastWords {
+    /// Hears a log to its end, and copies it to `echo`.
+    pub async fn read(log: impl AsyncRead + Unpin, mut echo: impl Write) -> Self {
+        let (mut log, mut line, mut words) = (BufReader::new(log), Vec::new(), Self::default());
+        while log.read_until(b'\n', &mut line).await.is_ok_and(|read| read > 0) {
+            echo.write_all(&line).ok();
+            words.hear(&String::from_utf8_lossy(&line));
+            line.clear();
+        }
+        words
+    }
+
     pub fn hear(&mut self, line: &str) {
         #[derive(Deserialize)]
         struct Entry {
@@ -56,12 +76,12 @@ impl LastWords {
 
         // Lower levels can quote a client's keys and values, which must never get a member replaced.
         let (weight, text) = match serde_json::from_str::<Entry>(line) {
-            Ok(entry) if matches!(&*entry.level, "fatal" | "panic") || entry.msg == "server error" => {
+            Ok(entry) if matches!(&*entry.level, "fatal" | "panic") || FATAL_WARNINGS.contains(&&*entry.msg) => {
                 (Weight::Fatal, entry.error.map_or(entry.msg.clone(), |error| format!("{}: {error}", entry.msg)))
             }
             Ok(_) => return,
             Err(_) if line.trim().is_empty() || line.starts_with('{') => return,
-            Err(_) if line.starts_with("panic:") || line.starts_with("flag provided") => (Weight::Fatal, line.into()),
+            Err(_) if FATAL_BEGINNINGS.iter().any(|start| line.starts_with(start)) => (Weight::Fatal, line.into()),
             Err(_) => (Weight::Plain, line.into()),
         };
         let weight = if SIGNS_OF_DAMAGE.iter().any(|sign| text.contains(sign)) { Weight::Damage } else { weight };
@@ -93,6 +113,36 @@ mod tests {
     fn a_broken_file_is_damage() {
         let fatal = r#"{"level":"panic","msg":"failed to open database","error":"invalid database"}"#;
         assert_eq!(hear(&[fatal, "goroutine 1"]), ("failed to open database: invalid database".into(), true));
+    }
+
+    #[test]
+    fn damage_is_known_in_the_words_of_every_series() {
+        let errors = [
+            "wal: max entry size limit exceeded",
+            "unexpected EOF: [wal] max entry size limit exceeded when reading 0.wal",
+            "database file (/data/db) of the backend is missing",
+            "database file (/data/db index 3) does not match with snapshot (index 9)",
+        ];
+        for error in errors {
+            assert!(
+                hear(&[&format!(r#"{{"level":"fatal","msg":"discovery failed","error":"{error}"}}"#)]).1,
+                "{error}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_refused_setting_is_named_though_it_is_only_a_warning() {
+        let refusal = r#"{"level":"warn","msg":"failed to verify flags","error":"--election-timeout is too long"}"#;
+        let words = hear(&[refusal, "it ended with exit status: 1"]);
+        assert_eq!(words, ("failed to verify flags: --election-timeout is too long".into(), false));
+    }
+
+    #[tokio::test]
+    async fn a_tools_error_counts_for_more_than_its_chatter() {
+        let (log, mut echo) = (b"info\trestoring \xff\nError: snapshot missing hash\n", Vec::new());
+        assert_eq!(LastWords::read(log.as_slice(), &mut echo).await.text(), "Error: snapshot missing hash");
+        assert_eq!(echo, log);
     }
 
     #[test]

@@ -2,9 +2,12 @@
 
 pub mod admin;
 pub mod changes;
+pub mod client;
 pub mod ctl;
 pub mod flags;
+pub mod hashes;
 pub mod log;
+pub mod program;
 pub mod remote;
 pub mod replay;
 pub mod rules;

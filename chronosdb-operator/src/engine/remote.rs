@@ -6,12 +6,16 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use etcd_client::{Certificate, Client, ConnectOptions, Identity, ResponseHeader, SnapshotStreaming, TlsOptions};
+use etcd_client::{Client, ConnectOptions, ResponseHeader, SnapshotStreaming};
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::{fs::File, io::AsyncWriteExt, time::timeout};
 
-use super::{Version, scratch};
+use super::{
+    Version,
+    client::{Credentials, plain},
+    scratch::Scratch,
+};
 use crate::record::ClusterId;
 
 /// How the error begins when no member can give any data.
@@ -80,7 +84,7 @@ impl Remote {
             .with_keep_alive_while_idle(false);
         // Read at every connection, since certificates are renewed under a running pod.
         if let Some(directory) = &self.tls {
-            options = options.with_tls(tls_options(directory)?);
+            options = options.with_tls(Credentials::read(directory)?.tls());
         }
         let mut client = Client::connect([endpoint], Some(options)).await.map_err(plain)?;
         let status = timeout(ANSWER_WITHIN, client.status()).await.context("no answer")?.map_err(plain)?;
@@ -92,7 +96,7 @@ impl Remote {
         Ok(Donor {
             client,
             endpoint: endpoint.into(),
-            version: scratch::release(status.version()).context("it reports no version")?,
+            version: Version::of_build(status.version()).context("it reports no version")?,
             revision: current.unwrap_or(applied),
             is_leader: status.header().is_some_and(|header| header.member_id() == status.leader()),
             is_current: current.is_some(),
@@ -111,7 +115,7 @@ impl Donor {
     }
 }
 
-impl scratch::Scratch {
+impl Scratch {
     pub async fn snapshot(&mut self) -> Result<Snapshot> {
         Snapshot::open(&mut self.client).await
     }
@@ -156,19 +160,4 @@ pub(super) fn revision_of(header: Option<&ResponseHeader>, cluster_id: ClusterId
     let Some(header) = header else { bail!("it answered without a header") };
     ensure!(header.cluster_id() == cluster_id.0, "it belongs to another history: the database was restored");
     Ok(header.revision())
-}
-
-/// The engine's own words, without gRPC's wrapping.
-pub(super) fn plain(error: etcd_client::Error) -> anyhow::Error {
-    match error {
-        etcd_client::Error::GRpcStatus(status) => anyhow!("{}", status.message()),
-        other => other.into(),
-    }
-}
-
-fn tls_options(directory: &Path) -> Result<TlsOptions> {
-    let read = |name| std::fs::read(directory.join(name)).with_context(|| format!("the client Secret lacks {name}"));
-    Ok(TlsOptions::new()
-        .ca_certificate(Certificate::from_pem(read("ca.crt")?))
-        .identity(Identity::from_pem(read("tls.crt")?, read("tls.key")?)))
 }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    remote::plain,
+    client::plain,
     scratch::{MAX_REQUEST_BYTES, Scratch},
 };
 use crate::archive::segment::{Change, Operation};

@@ -4,7 +4,7 @@ use super::Version;
 
 const OLDEST_MINOR: u32 = 4;
 const NEWEST_MINOR: u32 = 6;
-/// Earlier 3.5 releases can leave membership data behind that 3.6 takes for members.
+/// What etcd's upgrade guide asks for. Releases before 3.5.26 can leave data behind that 3.6 takes for members.
 const LAST_STEP_BEFORE_3_6: Version = Version::new(3, 5, 32);
 
 pub fn check_release(version: Version) -> Result<(), String> {

@@ -2,22 +2,18 @@
 //! serving that directory on loopback.
 
 use std::{
+    io::sink,
     net::{Ipv4Addr, SocketAddr, TcpListener},
     path::Path,
     process::Stdio,
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, GetOptions};
-use rustix::process::{Pid, Signal, kill_process};
-use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    process::{Child, Command},
-    task::JoinHandle,
-};
+use tokio::process::{Child, Command};
 
-use super::{Version, remote::plain};
+use super::{Version, client::plain, log::LastWords, program};
 use crate::record::{ClusterId, MemberId};
 
 /// One revision of a replay is one request, and a range delete comes back as one operation for each key.
@@ -64,32 +60,29 @@ pub struct Tools {
 
 impl Tools {
     pub async fn find() -> Result<Self> {
-        let output = Command::new("etcd").arg("--version").output().await.context("the image has no etcd on PATH")?;
-        let text = String::from_utf8_lossy(&output.stdout);
-        let version = text.lines().find_map(|line| line.strip_prefix("etcd Version: ")).and_then(release);
-        Ok(Self { version: version.with_context(|| format!("`etcd --version` printed no version: {text:.200}"))? })
+        Ok(Self { version: program::version().await? })
     }
 
     /// Builds a data directory from a snapshot, whose own trailing hash the engine checks. The revision is raised by
     /// `bump`, which must be zero for an engine that cannot do that.
     pub async fn restore(self, snapshot: &Path, directory: &Path, founder: &Founder, bump: i64) -> Result<()> {
-        let program = if self.version.has_etcdutl() { "etcdutl" } else { "etcdctl" };
-        let mut command = Command::new(program);
+        let tool = if self.version.has_etcdutl() { "etcdutl" } else { "etcdctl" };
+        let mut command = Command::new(tool);
         command.args(["snapshot", "restore"]).arg(snapshot).args(founder.flags(directory)).kill_on_drop(true);
         if bump > 0 {
             command.args([&format!("--bump-revision={bump}"), "--mark-compacted"]);
         }
-        let output = command.output().await.with_context(|| format!("the image has no {program} on PATH"))?;
-        let log = String::from_utf8_lossy(&output.stderr);
-        let cause = log.lines().find(|line| is_fatal(line)).or(log.lines().last()).unwrap_or_default();
-        ensure!(output.status.success(), "{program} refused the snapshot ({}): {cause:.500}", output.status);
+        let output = command.output().await.with_context(|| format!("the image has no {tool} on PATH"))?;
+        let words = LastWords::read(output.stderr.as_slice(), sink()).await;
+        ensure!(output.status.success(), "{tool} refused the snapshot ({}): {}", output.status, words.text());
         Ok(())
     }
 
     /// Runs the engine on `directory` until it answers. An empty directory becomes a new cluster.
     pub async fn start(self, directory: &Path, founder: &Founder, durability: Durability) -> Result<Scratch> {
         let [client_url, peer_url] = free_addresses()?.map(|address| format!("http://{address}"));
-        let mut child = Command::new("etcd")
+        let skips_fsync = durability == Durability::Throwaway && self.version.can_skip_fsync();
+        let mut child = program::command()
             .args(founder.flags(directory))
             .arg(format!("--listen-client-urls={client_url}"))
             .arg(format!("--advertise-client-urls={client_url}"))
@@ -97,13 +90,12 @@ impl Tools {
             .arg(format!("--max-request-bytes={MAX_REQUEST_BYTES}"))
             .arg(format!("--max-txn-ops={}", i32::MAX))
             .args(["--quota-backend-bytes=-1", "--logger=zap", "--log-level=error"])
-            .args((durability == Durability::Throwaway).then_some("--unsafe-no-fsync"))
+            .args(skips_fsync.then_some("--unsafe-no-fsync"))
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
-            .kill_on_drop(true)
             .spawn()
             .context("cannot start etcd")?;
-        let cause = last_words(&mut child)?;
+        let words = tokio::spawn(LastWords::read(child.stderr.take().context("etcd has no log")?, sink()));
         tokio::select! {
             answer = first_answer(&client_url) => {
                 let (client, cluster_id, member_id, revision) = answer?;
@@ -111,7 +103,7 @@ impl Tools {
                 scratch.disarm().await?;
                 Ok(scratch)
             }
-            status = child.wait() => bail!("etcd cannot open the data ({}): {:.500}", status?, cause.await?),
+            status = child.wait() => bail!("etcd cannot open the data ({}): {}", status?, words.await?.text()),
         }
     }
 }
@@ -148,17 +140,9 @@ impl Scratch {
     pub async fn stop(self) -> Result<()> {
         let Self { mut child, client, .. } = self;
         drop(client);
-        if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            kill_process(pid, Signal::TERM)?;
-        }
-        child.wait().await?;
+        program::stop(&mut child).await?;
         Ok(())
     }
-}
-
-/// A version as a build reports it, which may end in a suffix such as `-rc.1`.
-pub fn release(text: &str) -> Option<Version> {
-    text.trim().split(['-', '+']).next()?.parse().ok()
 }
 
 /// Has no deadline of its own: opening takes as long as the data is large, and the Job has one.
@@ -182,22 +166,4 @@ fn free_addresses() -> Result<[SocketAddr; 2]> {
     let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
     let (first, second) = (bind()?, bind()?);
     Ok([first.local_addr()?, second.local_addr()?])
-}
-
-/// Drains the engine's log, and ends with the line that best explains its exit.
-fn last_words(child: &mut Child) -> Result<JoinHandle<String>> {
-    let mut lines = BufReader::new(child.stderr.take().ok_or_else(|| anyhow!("etcd has no stderr"))?).lines();
-    Ok(tokio::spawn(async move {
-        let mut cause = String::new();
-        while let Ok(Some(line)) = lines.next_line().await {
-            if !is_fatal(&cause) {
-                cause = line;
-            }
-        }
-        cause
-    }))
-}
-
-fn is_fatal(line: &str) -> bool {
-    ["Error:", "panic:", r#"{"level":"fatal""#, r#"{"level":"panic""#].iter().any(|start| line.starts_with(start))
 }

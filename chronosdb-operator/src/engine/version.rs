@@ -21,6 +21,11 @@ impl Version {
         Self { major, minor, patch }
     }
 
+    /// As a build reports it, which may end in a suffix such as `-rc.1`.
+    pub fn of_build(text: &str) -> Option<Self> {
+        text.trim().split(['-', '+']).next()?.parse().ok()
+    }
+
     /// Major and minor. Releases of one series share their storage format.
     pub fn series(self) -> (u32, u32) {
         (self.major, self.minor)
@@ -29,6 +34,11 @@ impl Version {
     /// Whether a restore can raise the revision, so that watchers never see it go backwards.
     pub fn can_bump_revision(self) -> bool {
         self >= Self::new(3, 5, 10) || (self.series() == (3, 4) && self.patch >= 27)
+    }
+
+    /// Whether it has the flag `--unsafe-no-fsync`.
+    pub fn can_skip_fsync(self) -> bool {
+        self >= Self::new(3, 4, 10)
     }
 
     /// Whether snapshots are restored with `etcdutl`, not `etcdctl`.
@@ -94,6 +104,18 @@ mod tests {
         for text in ["", "3.5", "3.5.16.1", "3.5.x", "3.5.+1", "latest"] {
             assert!(text.parse::<Version>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_builds_suffix_is_no_part_of_its_version() {
+        assert_eq!(Version::of_build("3.6.0-rc.5\n"), Some(version("3.6.0")));
+    }
+
+    #[test]
+    fn flags_are_used_from_the_patch_that_brought_them() {
+        let bumps = ["3.4.26", "3.4.27", "3.5.9", "3.5.10", "3.6.0"].map(|text| version(text).can_bump_revision());
+        assert_eq!(bumps, [false, true, false, true, true]);
+        assert_eq!(["3.4.9", "3.4.10", "3.5.3"].map(|text| version(text).can_skip_fsync()), [false, true, true]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 use operator_core::digest;
 
 use super::Chain;
-use crate::{engine::admin::Credentials, lifecycle::Digests, record::Incarnation};
+use crate::{engine::client::Credentials, lifecycle::Digests, record::Incarnation};
 
 /// The names of a certificate and its key.
 #[derive(Debug)]

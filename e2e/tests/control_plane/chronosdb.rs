@@ -32,6 +32,7 @@ async fn bad_specs_are_refused_in_plain_words() {
         (flags("--data-dir=/tmp"), "are the operator's"),
         (flags("--force-new-cluster"), "are the operator's"),
         (flags("--peer-client-cert-auth=false"), "are the operator's"),
+        (flags("--log-format=console"), "are the operator's"),
         (flags("-name=x"), "--name=value"),
     ];
     for (spec, words) in refusals {

@@ -1,0 +1,91 @@
+//! Decides at every start whether etcd may run on what the image and the volume hold.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tokio::time::sleep;
+
+use super::{Activity, Member, link::Link};
+use crate::{
+    engine::{Version, admin::Listed, program},
+    names::TLS_DIRECTORY,
+    pki::Files,
+    record::MemberId,
+};
+
+const ASK_EVERY: Duration = Duration::from_millis(500);
+
+/// The names and peer URLs of all members.
+pub(super) type Cluster = Vec<(String, String)>;
+
+/// Waits until etcd may start.
+pub(super) async fn wait(member: &Member) -> Result<(Version, Cluster)> {
+    let (version, expected) = (program::version().await?, member.settings.engine_version);
+    // Another minor version would convert the data, or refuse it.
+    ensure!(version.series() == expected.series(), "the image holds etcd {version}, not {expected}");
+    while !Files::read(TLS_DIRECTORY).are_complete(Some(&member.settings.incarnation)) {
+        sleep(ASK_EVERY).await;
+    }
+
+    let own_entry = (member.settings.pod_name.clone(), member.names.peer_url(member.slot));
+    let others = Link::to(&member.names.client_host(), &member.names);
+    loop {
+        let has_data = member.volume.has_data().context("cannot read the volume")?;
+        member.state.lock().has_data = has_data;
+        if has_data {
+            return Ok((version, vec![own_entry]));
+        }
+        let members = others.ask(|mut other| async move { other.members(member.settings.cluster_id).await }).await;
+        match admission(&own_entry, members.inspect_err(|error| tracing::debug!("{error:#}")).unwrap_or_default()) {
+            Admission::Announced(cluster) => {
+                tracing::info!("joining as a learner");
+                member.volume.clear().context("cannot clear the data directory")?;
+                return Ok((version, cluster));
+            }
+            Admission::Unknown => member.set(Activity::Empty),
+            Admission::CountedOn(id) => member.set(Activity::Lost { member: id }),
+        }
+        sleep(ASK_EVERY).await;
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Admission {
+    Unknown,
+    Announced(Cluster),
+    CountedOn(MemberId),
+}
+
+/// An empty directory may start only as a learner that has never run.
+fn admission((name, url): &(String, String), members: Vec<Listed>) -> Admission {
+    match members.iter().find(|listed| listed.peer_url == *url) {
+        None => Admission::Unknown,
+        Some(listed) if !listed.learner || !listed.name.is_empty() => Admission::CountedOn(listed.id),
+        Some(_) => {
+            let entry =
+                |listed: Listed| (if listed.peer_url == *url { name.clone() } else { listed.name }, listed.peer_url);
+            Admission::Announced(members.into_iter().map(entry).collect())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn admit(name: &str, learner: bool, url: &str) -> Admission {
+        let first = Listed { id: MemberId(1), name: "db-0".into(), peer_url: "zero".into(), learner: false };
+        let second = Listed { id: MemberId(2), name: name.into(), peer_url: url.into(), learner };
+        admission(&("db-1".into(), "one".into()), vec![first, second])
+    }
+
+    #[test]
+    fn an_empty_volume_starts_only_as_an_announced_learner() {
+        let cluster = vec![("db-0".into(), "zero".into()), ("db-1".into(), "one".into())];
+        assert_eq!(admit("", true, "one"), Admission::Announced(cluster));
+        assert_eq!(admit("", true, "other"), Admission::Unknown);
+        assert_eq!(admit("db-1", true, "one"), Admission::CountedOn(MemberId(2)));
+        assert_eq!(admit("db-1", false, "one"), Admission::CountedOn(MemberId(2)));
+        assert_eq!(admission(&("db-0".into(), "zero".into()), Vec::new()), Admission::Unknown);
+    }
+}

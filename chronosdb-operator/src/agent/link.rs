@@ -1,0 +1,44 @@
+//! The agent's connection to an engine: its own, or whichever the client Service leads to.
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+
+use crate::{
+    engine::admin::{Admin, EngineError},
+    names::{CLIENT_PORT, Names, TLS_DIRECTORY},
+    pki::Files,
+};
+
+pub(super) struct Link {
+    address: String,
+    server_name: String,
+    connection: Mutex<Option<Admin>>,
+}
+
+impl Link {
+    pub(super) fn to(host: &str, names: &Names) -> Self {
+        Self {
+            address: format!("{host}:{CLIENT_PORT}"),
+            server_name: names.client_host(),
+            connection: Mutex::default(),
+        }
+    }
+
+    /// A connection that fails is not kept, so that the next one reads the certificates again.
+    pub(super) async fn ask<T, F>(&self, call: impl FnOnce(Admin) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, EngineError>>,
+    {
+        let kept = self.connection.lock().take();
+        let admin = match kept {
+            Some(admin) => admin,
+            None => {
+                let credentials = Files::read(TLS_DIRECTORY).credentials().context("there is no client certificate")?;
+                Admin::connect(&self.address, &self.server_name, &credentials).await?
+            }
+        };
+        let answer = call(admin.clone()).await?;
+        *self.connection.lock() = Some(admin);
+        Ok(answer)
+    }
+}
