@@ -1,6 +1,7 @@
 //! The names, labels and ports of all that belongs to a database.
 
-use operator_core::Key;
+use operator_core::{INSTANCE, Key, MANAGED_BY};
+use serde_json::{Value, json};
 
 use crate::record::Slot;
 
@@ -47,6 +48,12 @@ impl Names {
 
     pub fn namespace(&self) -> &str {
         &self.0.namespace
+    }
+
+    /// The labels of all that belongs to the database.
+    pub fn labels(&self) -> Value {
+        let name = self.database();
+        json!({"app.kubernetes.io/name": "chronosdb", MANAGED_BY: OPERATOR, INSTANCE: name, DATABASE_LABEL: name})
     }
 
     pub fn member(&self, slot: Slot) -> Key {

@@ -1,14 +1,10 @@
 //! Carries out the plan's steps.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
 use chrono::Utc;
 use futures::future::try_join_all;
 use operator_core::{Cache, Context, Event, Failure, Key, Meta, Patch};
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{
@@ -16,6 +12,7 @@ use super::{
     observe::ROTATION_ANNOTATION,
     plan::{Action, Chains, Kept},
     pod,
+    setbacks::Setback,
 };
 use crate::{
     api::database::{ChronosDB, WhenDeleted},
@@ -25,41 +22,13 @@ use crate::{
     names::*,
     pki::{Order, Target},
     record::{
-        Record, Slot,
-        store::{self, MIRROR_ANNOTATION, create_or_reclaim},
+        Engine, Record, Slot,
+        store::{MIRROR_ANNOTATION, create_or_reclaim},
     },
     store::manifest::Trigger,
 };
 
 const ASK_AGAIN: Duration = Duration::from_millis(500);
-const REMEMBER_SETBACK: Duration = Duration::from_secs(120);
-
-/// Steps that failed lately, and are not worth trying at every look.
-#[derive(Default)]
-pub(super) struct Setbacks(Mutex<HashMap<(Key, Setback), (Instant, String)>>);
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Setback {
-    /// To this many bytes.
-    Growth(u64),
-    Defragmentation,
-}
-
-impl Setbacks {
-    pub(super) fn recent(&self, database: &Key, setback: Setback) -> Option<String> {
-        let setbacks = self.0.lock();
-        let (at, cause) = setbacks.get(&(database.clone(), setback))?;
-        (at.elapsed() < REMEMBER_SETBACK).then(|| cause.clone())
-    }
-
-    fn note(&self, database: &Key, setback: Setback, cause: &impl ToString) {
-        self.0.lock().insert((database.clone(), setback), (Instant::now(), cause.to_string()));
-    }
-
-    pub(super) fn forget(&self, database: &Key) {
-        self.0.lock().retain(|(key, _), _| key != database);
-    }
-}
 
 struct Actor<'a> {
     databases: &'a Databases,
@@ -101,79 +70,25 @@ impl Actor<'_> {
     }
 
     async fn take(&self, step: Step) -> Result<(), Failure> {
-        let (Databases { records, claims, pods, sets, jobs, backups, .. }, names) = (self.databases, &self.names);
-        let now = Utc::now().to_rfc3339();
+        let (Databases { records, claims, pods, .. }, names) = (self.databases, &self.names);
         match step {
             Step::Begin(record) => self.begin(&record).await,
             Step::Record(record) => records.write(names, &record).await,
-            Step::BeginReplacement(record) => {
-                let _counting = self.databases.replacing.lock().await;
-                if self.databases.replacements_are_full(&record.owner) {
-                    return Err(Failure::wait(Duration::from_secs(5), "other databases are replacing members"));
-                }
-                records.write(names, &record).await
-            }
-            Step::Mirror { slot, uid } => {
-                let (Some(record), Some(claim)) = (records.get(names)?, claims.get(&names.claim(slot))) else {
-                    return Ok(());
-                };
-                let annotations = json!({MIRROR_ANNOTATION: serde_json::to_string(&record)?});
-                let metadata = json!({"annotations": annotations, "ownerReferences": self.owners(&claim.meta).await?});
-                patch(claims, &names.claim(slot), &uid, json!({"metadata": metadata})).await
-            }
-            Step::CreateClaim(slot) => {
-                let labels = pod::merged([store::labels(names), pod::selector(names)]);
-                // The first claim must never be without its copy: alone, it would forbid the bootstrap that made it.
-                let annotations = json!({MIRROR_ANNOTATION: serde_json::to_string(&records.get(names)?)?});
-                let metadata = json!({"name": &*names.claim(slot).name, "labels": labels, "annotations": annotations});
-                let claim = json!({"metadata": metadata, "spec": children::claim_spec(&self.database.spec.storage)});
-                create_or_reclaim(claims, names, &claim, has_copy).await
-            }
-            Step::GrowClaim { slot, uid } => self.grow(slot, &uid).await,
+            Step::BeginReplacement(record) => self.begin_replacement(&record).await,
+            Step::Mirror { slot, uid } => self.mirror(slot, &uid).await,
+            Step::CreateClaim(slot) => self.create_claim(slot).await,
+            Step::GrowClaim { slot, uid } => self.grow_claim(slot, &uid).await,
             Step::DeleteClaim { slot, uid } => delete(claims, &names.claim(slot), &uid, json!({})).await,
             Step::DeletePod { slot, uid, force } => {
                 delete(pods, &names.member(slot), &uid, json!({"gracePeriodSeconds": force.then_some(0)})).await
             }
-            Step::MovePod { slot, uid, to } => {
-                let annotations = json!({ENGINE_IMAGE_ANNOTATION: to.image, ENGINE_VERSION_ANNOTATION: to.version, MOVED_ANNOTATION: now});
-                let spec = json!({"containers": [{"name": ENGINE_CONTAINER, "image": to.image}]});
-                patch(pods, &names.member(slot), &uid, json!({"metadata": {"annotations": annotations}, "spec": spec}))
-                    .await
-            }
-            Step::SetServing { slot, uid, serving } => {
-                let annotations = json!({DRAINED_ANNOTATION: (!serving).then_some(now)});
-                let metadata = json!({"labels": {SERVING_LABEL: serving.to_string()}, "annotations": annotations});
-                patch(pods, &names.member(slot), &uid, json!({"metadata": metadata})).await
-            }
-            Step::Nudge { slot, uid } => {
-                patch(pods, &names.member(slot), &uid, json!({"metadata": {"annotations": {NUDGED_ANNOTATION: now}}}))
-                    .await
-            }
-            Step::RenewSet => {
-                let Some(set) = sets.get(&names.0).filter(|set| self.owns(&set.meta)) else { return Ok(()) };
-                delete(sets, &names.0, &set.meta.uid, json!({"propagationPolicy": "Orphan"})).await
-            }
-            Step::NudgeSet => {
-                let Some(set) = sets.get(&names.0).filter(|set| self.owns(&set.meta)) else { return Ok(()) };
-                patch(sets, &names.0, &set.meta.uid, json!({"metadata": {"annotations": {NUDGED_ANNOTATION: now}}}))
-                    .await
-            }
-            Step::RetrySeed => {
-                let prefix = names.with_suffix("seed-").name;
-                for job in jobs
-                    .of(&names.0)
-                    .iter()
-                    .filter(|job| self.owns(&job.meta) && job.meta.key.name.starts_with(&*prefix))
-                {
-                    jobs.delete(&job.meta).await?;
-                }
-                Ok(())
-            }
-            Step::TakeBackup { name } => {
-                let uid = self.database.metadata.uid.as_deref().unwrap_or_default();
-                let backup = brief::request(&name, names.database(), uid, Trigger::Upgrade);
-                Ok(backups.create(names.namespace(), &backup).await.map(drop)?)
-            }
+            Step::MovePod { slot, uid, to } => patch(pods, &names.member(slot), &uid, move_to(&to)).await,
+            Step::SetServing { slot, uid, serving } => patch(pods, &names.member(slot), &uid, serve(serving)).await,
+            Step::Nudge { slot, uid } => patch(pods, &names.member(slot), &uid, nudge()).await,
+            Step::RenewSet => self.renew_set().await,
+            Step::NudgeSet => self.nudge_set().await,
+            Step::RetrySeed => self.delete_seed_jobs().await,
+            Step::TakeBackup { name } => self.take_backup(&name).await,
             Step::Ask(slot, request) => self.ask(slot, request).await,
             Step::Tell(event) => {
                 self.context.publish(event).await;
@@ -191,20 +106,41 @@ impl Actor<'_> {
             return self.databases.records.write(names, record).await;
         };
         if has_copy(&claim.decode()?) && claims.get(&claim.meta.key).is_none() {
-            return patch(
-                claims,
-                &claim.meta.key,
-                &claim.meta.uid,
-                json!({"metadata": {"labels": store::labels(names)}}),
-            )
-            .await;
+            let labelled = json!({"metadata": {"labels": names.labels()}});
+            return patch(claims, &claim.meta.key, &claim.meta.uid, labelled).await;
         }
         let name = &claim.meta.key.name;
         let message = format!("claim {name} exists, and no record says what it holds; delete it or use another name");
         Err(Failure::stalled("NameTaken", message))
     }
 
-    async fn grow(&self, slot: Slot, uid: &str) -> Result<(), Failure> {
+    async fn begin_replacement(&self, record: &Record) -> Result<(), Failure> {
+        let _counting = self.databases.replacing.lock().await;
+        if self.databases.replacements_are_full(&record.owner) {
+            return Err(Failure::wait(Duration::from_secs(5), "other databases are replacing members"));
+        }
+        self.databases.records.write(&self.names, record).await
+    }
+
+    async fn mirror(&self, slot: Slot, uid: &str) -> Result<(), Failure> {
+        let (Databases { records, claims, .. }, key) = (self.databases, self.names.claim(slot));
+        let (Some(record), Some(claim)) = (records.get(&self.names)?, claims.get(&key)) else { return Ok(()) };
+        let annotations = json!({MIRROR_ANNOTATION: serde_json::to_string(&record)?});
+        let metadata = json!({"annotations": annotations, "ownerReferences": self.owners(&claim.meta).await?});
+        patch(claims, &key, uid, json!({"metadata": metadata})).await
+    }
+
+    async fn create_claim(&self, slot: Slot) -> Result<(), Failure> {
+        let (Databases { records, claims, .. }, names) = (self.databases, &self.names);
+        let labels = pod::merged([names.labels(), pod::selector(names)]);
+        // The first claim must never be without its copy: alone, it would forbid the bootstrap that made it.
+        let annotations = json!({MIRROR_ANNOTATION: serde_json::to_string(&records.get(names)?)?});
+        let metadata = json!({"name": &*names.claim(slot).name, "labels": labels, "annotations": annotations});
+        let claim = json!({"metadata": metadata, "spec": children::claim_spec(&self.database.spec.storage)});
+        create_or_reclaim(claims, names, &claim, has_copy).await
+    }
+
+    async fn grow_claim(&self, slot: Slot, uid: &str) -> Result<(), Failure> {
         let size = &self.database.spec.storage.size;
         let change = json!({"metadata": {"uid": uid}, "spec": {"resources": {"requests": {"storage": size.as_str()}}}});
         match self.databases.claims.patch(&self.names.claim(slot), &Patch::Merge(change)).await {
@@ -214,6 +150,36 @@ impl Actor<'_> {
             }
             grown => Ok(grown.map(drop)?),
         }
+    }
+
+    async fn renew_set(&self) -> Result<(), Failure> {
+        let Some(set) = self.own_set() else { return Ok(()) };
+        delete(&self.databases.sets, &set.key, &set.uid, json!({"propagationPolicy": "Orphan"})).await
+    }
+
+    async fn nudge_set(&self) -> Result<(), Failure> {
+        let Some(set) = self.own_set() else { return Ok(()) };
+        patch(&self.databases.sets, &set.key, &set.uid, nudge()).await
+    }
+
+    fn own_set(&self) -> Option<Meta> {
+        self.databases.sets.get(&self.names.0).map(|set| set.meta.clone()).filter(|set| self.owns(set))
+    }
+
+    async fn delete_seed_jobs(&self) -> Result<(), Failure> {
+        let (jobs, prefix) = (&self.databases.jobs, self.names.with_suffix("seed-").name);
+        for job in jobs.of(&self.names.0) {
+            if self.owns(&job.meta) && job.meta.key.name.starts_with(&*prefix) {
+                jobs.delete(&job.meta).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn take_backup(&self, name: &str) -> Result<(), Failure> {
+        let uid = self.database.metadata.uid.as_deref().unwrap_or_default();
+        let backup = brief::request(name, self.names.database(), uid, Trigger::Upgrade);
+        Ok(self.databases.backups.create(self.names.namespace(), &backup).await.map(drop)?)
     }
 
     async fn ask(&self, slot: Slot, request: Request) -> Result<(), Failure> {
@@ -256,7 +222,7 @@ impl Actor<'_> {
                 secrets.patch(&key, &Patch::Strategic(json!({"metadata": metadata, "data": data}))).await?;
             }
             None => {
-                let labels = store::labels(&self.names);
+                let labels = self.names.labels();
                 let metadata = json!({"name": &*key.name, "labels": labels, "annotations": annotations, "ownerReferences": owners});
                 let is_ours = |found: &Value| found["metadata"]["annotations"][ROTATION_ANNOTATION].is_string();
                 create_or_reclaim(secrets, &self.names, &json!({"metadata": metadata, "data": files.data()}), is_ours)
@@ -284,6 +250,22 @@ impl Actor<'_> {
     fn owns(&self, meta: &Meta) -> bool {
         objects::database_owner(meta).is_some_and(|uid| self.database.metadata.uid.as_deref() == Some(uid))
     }
+}
+
+fn move_to(Engine { image, version, .. }: &Engine) -> Value {
+    let now = Utc::now().to_rfc3339();
+    let annotations =
+        json!({ENGINE_IMAGE_ANNOTATION: image, ENGINE_VERSION_ANNOTATION: version, MOVED_ANNOTATION: now});
+    json!({"metadata": {"annotations": annotations}, "spec": {"containers": [{"name": ENGINE_CONTAINER, "image": image}]}})
+}
+
+fn serve(serving: bool) -> Value {
+    let annotations = json!({DRAINED_ANNOTATION: (!serving).then(|| Utc::now().to_rfc3339())});
+    json!({"metadata": {"labels": {SERVING_LABEL: serving.to_string()}, "annotations": annotations}})
+}
+
+fn nudge() -> Value {
+    json!({"metadata": {"annotations": {NUDGED_ANNOTATION: Utc::now().to_rfc3339()}}})
 }
 
 fn has_copy(claim: &Value) -> bool {

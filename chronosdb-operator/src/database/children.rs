@@ -18,7 +18,7 @@ use crate::{
     config::Config,
     lifecycle::View,
     names::*,
-    record::{Record, store},
+    record::Record,
 };
 
 /// `None` while there are no certificates, so that the client Secret is not pruned in the meantime.
@@ -49,7 +49,7 @@ pub(super) fn render(
 
 fn child<K: kube::Resource<DynamicType = ()>>(names: &Names, key: &Key, mut manifest: Value) -> Child {
     manifest["metadata"]["name"] = (*key.name).into();
-    manifest["metadata"]["labels"] = store::labels(names);
+    manifest["metadata"]["labels"] = names.labels();
     Child::from_json(Kind::of::<K>(), manifest)
 }
 
@@ -72,7 +72,7 @@ fn stateful_set(config: &Config, names: &Names, record: &Record, claim: Value) -
         "updateStrategy": {"type": "OnDelete"},
         "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
         "template": pod::template(config, names, record),
-        "volumeClaimTemplates": [{"metadata": {"name": "data", "labels": store::labels(names)}, "spec": claim}],
+        "volumeClaimTemplates": [{"metadata": {"name": "data", "labels": names.labels()}, "spec": claim}],
     });
     child::<StatefulSet>(names, &names.0, json!({"spec": spec}))
 }

@@ -3,18 +3,22 @@
 
 mod act;
 mod children;
+mod jobs;
 mod metrics;
 mod objects;
 mod observe;
 mod plan;
 mod pod;
 mod probe;
+mod setbacks;
+mod spec;
 mod status;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+pub use jobs::site;
 use k8s_openapi::api::{
     apps::v1::{Deployment, StatefulSet},
     batch::v1::Job,
@@ -22,31 +26,30 @@ use k8s_openapi::api::{
     networking::v1::NetworkPolicy,
     policy::v1::PodDisruptionBudget,
 };
-pub use observe::Observed;
+use observe::Observed;
 use operator_core::{Api, Cache, Context, Controller, Failure, Key, Operator, Plan, Time};
-pub use plan::site;
 
 use crate::{
     api::{backup::ChronosDBBackup, database::ChronosDB, database_status::DatabaseStatus},
-    backup::{sources::Sources, subject::Subject},
+    backup::sources::Sources,
     config::Config,
     record::Records,
 };
 
-/// The caches and connections through which databases are seen. The other controllers share it.
-pub struct Databases {
-    pub config: Config,
-    pub api: Api,
-    pub backups: Cache,
-    pub records: Records,
-    pub secrets: Cache,
-    pub claims: Cache,
-    pub pods: Cache,
-    pub sets: Cache,
-    pub jobs: Cache,
+/// The caches and connections through which databases are seen.
+struct Databases {
+    config: Config,
+    api: Api,
+    backups: Cache,
+    records: Records,
+    secrets: Cache,
+    claims: Cache,
+    pods: Cache,
+    sets: Cache,
+    jobs: Cache,
     sources: Sources,
     probes: probe::Probes,
-    setbacks: act::Setbacks,
+    setbacks: setbacks::Setbacks,
     /// Held from counting the replacements under way to recording one more.
     replacing: tokio::sync::Mutex<()>,
 }
@@ -54,7 +57,7 @@ pub struct Databases {
 struct DatabaseController(Arc<Databases>);
 
 /// Adds the controller to the operator.
-pub fn add(operator: &mut Operator, config: Config, sources: &Sources) -> Arc<Databases> {
+pub fn add(operator: &mut Operator, config: Config, sources: &Sources) {
     let databases = Arc::new(Databases {
         config,
         api: operator.api(),
@@ -87,7 +90,6 @@ pub fn add(operator: &mut Operator, config: Config, sources: &Sources) -> Arc<Da
         .watches(&databases.backups, |backup| {
             backup.decode::<ChronosDBBackup>().ok().map(|found| backup.meta.key.sibling(&found.spec.database))
         });
-    databases
 }
 
 impl Controller for DatabaseController {
@@ -102,14 +104,7 @@ impl Controller for DatabaseController {
     const CONDITIONS: &'static [&'static str] = status::CONDITIONS;
 
     async fn observe(&self, database: &ChronosDB) -> Result<Observed, Failure> {
-        let mut observed = self.0.observe(database).await?;
-        if let Some(subject) =
-            observed.world.record.clone().and_then(|record| Subject::new(database, record, &self.0.config))
-        {
-            let upkeep = self.0.sources.observe_upkeep(&subject).await?;
-            observed.upkeep = Some((subject, upkeep));
-        }
-        Ok(observed)
+        self.0.observe(database).await
     }
 
     fn plan(&self, database: &ChronosDB, observed: &Observed, now: Time) -> Plan<plan::Chains, DatabaseStatus> {

@@ -10,12 +10,12 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 use operator_core::{Failure, Key, Kind, Meta, Time, time_of};
 
-use super::{Databases, act::Setback, objects, plan::seed_job, probe::Subject, status::AVAILABLE};
+use super::{Databases, jobs::seed_job, objects, probe::Subject, setbacks::Setback, status::AVAILABLE};
 use crate::{
     api::{
         backup::{BackupPhase, ChronosDBBackup},
         database::ChronosDB,
-        database_status::UpgradePhase,
+        database_status::{MemberStatus, UpgradePhase},
     },
     backup,
     lifecycle::{self, Work, World},
@@ -29,8 +29,8 @@ use crate::{
 pub(super) const ROTATION_ANNOTATION: &str = "db.novacraft.com/rotation";
 
 #[derive(Debug, Default)]
-pub struct Observed {
-    pub world: World,
+pub(super) struct Observed {
+    pub(super) world: World,
     pub(super) authorities: Option<StoredSecret>,
     pub(super) leaves: Option<StoredSecret>,
     pub(super) brought: Option<Result<Authority, String>>,
@@ -48,7 +48,7 @@ pub(super) struct StoredSecret {
 }
 
 impl Databases {
-    pub async fn observe(&self, database: &ChronosDB) -> Result<Observed, Failure> {
+    pub(super) async fn observe(&self, database: &ChronosDB) -> Result<Observed, Failure> {
         let names = Names(Key::of(database));
         let mut observed = Observed {
             brought: self.brought_authority(database, &names).await?,
@@ -61,39 +61,37 @@ impl Databases {
         world.record = self.records.get(&names)?;
         self.read_claims(&names, world)?;
         let addresses = self.read_pods(&names, world)?;
-        if let Some(set) = self.sets.get(&names.0) {
-            let (set, claim_template) = objects::set(&set, world.record.as_ref())?;
-            (world.set, observed.claim_template) = (Some(set), claim_template);
-        }
+        observed.claim_template = self.read_set(&names, world)?;
         read_status(database, &names, world);
         world.growth_refused = self.setbacks.recent(&names.0, Setback::Growth(database.spec.storage.size.bytes()));
         world.defragmentation_failed = self.setbacks.recent(&names.0, Setback::Defragmentation);
 
-        let Some(record) = &world.record else { return Ok(observed) };
+        let Some(record) = world.record.clone() else { return Ok(observed) };
         let incarnation = record.cluster.as_ref().map(|cluster| &cluster.incarnation);
         let leaves = observed.leaves.as_ref().map(|leaves| &leaves.files);
         world.certificates = leaves.filter(|files| files.are_complete(incarnation)).map(Files::digests);
-        world.upgrade_backup = self.upgrade_backup(&names, record)?;
-        let Some(cluster) = &record.cluster else {
+        world.upgrade_backup = self.upgrade_backup(&names, &record)?;
+        if let Some(Seeded { cluster_id, .. }) = record.cluster {
+            let subject = Subject { names: &names, cluster_id, credentials: leaves.and_then(Files::credentials) };
+            world.quorum = self.probes.look(&subject, &mut world.pods, &addresses).await;
+            world.hashes_agree = self.compare_members(&names, &record, world).await;
+            // Counting reads every record, which a healthy database can do without.
+            world.replacements_are_full = may_heal(&record, world) && self.replacements_are_full(&record.owner);
+        } else {
             world.seed = self.seed(database, world)?;
-            return Ok(observed);
-        };
-
-        let subject =
-            Subject { names: &names, cluster_id: cluster.cluster_id, credentials: leaves.and_then(Files::credentials) };
-        world.quorum = self.probes.look(&subject, &mut world.pods, &addresses).await;
-        let revisions = world.pods.values().filter_map(|pod| Some(pod.engine.as_ref()?.revision));
-        if let Some((quorum, revision)) = world.quorum.as_ref().zip(revisions.min())
-            && record.active_upgrade().is_some_and(|upgrade| upgrade.phase == UpgradePhase::Verifying)
-        {
-            world.hashes_agree = self.probes.compare(&names.0, quorum.members.keys().copied(), revision).await;
         }
-        // Counting reads every record, which a healthy database can do without.
-        let is_well = |pod: &lifecycle::Pod| pod.agent.as_ref().is_some_and(|agent| agent.has_data) && pod.ready;
-        let may_heal = !record.members.keys().all(|slot| world.pods.get(slot).is_some_and(is_well))
-            || world.claims.values().any(|claim| claim.deleting);
-        world.replacements_are_full = may_heal && self.replacements_are_full(&record.owner);
+        if let Some(subject) = backup::subject::Subject::new(database, record, &self.config) {
+            let upkeep = self.sources.observe_upkeep(&subject).await?;
+            observed.upkeep = Some((subject, upkeep));
+        }
         Ok(observed)
+    }
+
+    /// Hashing reads all of the data, so it is done only to verify an upgrade.
+    async fn compare_members(&self, names: &Names, record: &Record, world: &World) -> Option<bool> {
+        record.active_upgrade().filter(|upgrade| upgrade.phase == UpgradePhase::Verifying)?;
+        let revision = world.pods.values().filter_map(|pod| Some(pod.engine.as_ref()?.revision)).min()?;
+        self.probes.compare(&names.0, world.quorum.as_ref()?.members.keys().copied(), revision).await
     }
 
     pub(super) fn replacements_are_full(&self, except_owner: &str) -> bool {
@@ -126,6 +124,14 @@ impl Databases {
             world.pods.insert(slot, pod);
         }
         Ok(addresses)
+    }
+
+    /// Returns its template of claims.
+    fn read_set(&self, names: &Names, world: &mut World) -> Result<Option<PersistentVolumeClaimSpec>, Failure> {
+        let Some(object) = self.sets.get(&names.0) else { return Ok(None) };
+        let (set, claim_template) = objects::set(&object, world.record.as_ref())?;
+        world.set = Some(set);
+        Ok(claim_template)
     }
 
     fn secret(&self, key: &Key) -> Result<Option<StoredSecret>, Failure> {
@@ -179,15 +185,19 @@ impl Databases {
     }
 }
 
+fn may_heal(record: &Record, world: &World) -> bool {
+    let is_well = |pod: &lifecycle::Pod| pod.agent.as_ref().is_some_and(|agent| agent.has_data) && pod.ready;
+    !record.members.keys().all(|slot| world.pods.get(slot).is_some_and(is_well))
+        || world.claims.values().any(|claim| claim.deleting)
+}
+
 /// The clocks that the last status has started.
 fn read_status(database: &ChronosDB, names: &Names, world: &mut World) {
     let Some(status) = &database.status else { return };
     let unavailable = status.conditions.iter().find(|it| it.type_ == AVAILABLE && it.status != "True");
     world.unavailable_since = unavailable.map(|condition| time_of(&condition.last_transition_time));
     for (slot, seat) in world.record.iter().flat_map(|record| &record.members) {
-        let is_same = |it: &&crate::api::database_status::MemberStatus| {
-            *it.name == *names.member(*slot).name && it.id == seat.id.to_string()
-        };
+        let is_same = |it: &&MemberStatus| *it.name == *names.member(*slot).name && it.id == seat.id.to_string();
         let since = status.members.iter().flatten().find(is_same).and_then(|member| member.down_since);
         world.down_since.extend(since.map(|since| (*slot, since)));
     }

@@ -5,11 +5,7 @@ use std::collections::BTreeMap;
 use operator_core::pod::{restricted_container, restricted_pod};
 use serde_json::{Value, json};
 
-use crate::{
-    config::Config,
-    names::*,
-    record::{Record, store},
-};
+use crate::{config::Config, names::*, record::Record};
 
 /// Selects a database's members. It is part of the StatefulSet's selector, and so can never change.
 pub(super) fn selector(names: &Names) -> Value {
@@ -36,14 +32,8 @@ pub(super) fn template(config: &Config, names: &Names, record: &Record) -> Value
     // A mesh's sidecar would break the peers' own TLS.
     let no_mesh = json!({"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"});
     let serving = json!({SERVING_LABEL: "true"});
-    let labels = [
-        no_mesh,
-        json!(settings.pod_labels),
-        store::labels(names),
-        selector(names),
-        json!(record_labels(record)),
-        serving,
-    ];
+    let labels =
+        [no_mesh, json!(settings.pod_labels), names.labels(), selector(names), json!(record_labels(record)), serving];
     let annotations = [
         json!({"linkerd.io/inject": "disabled", "kubectl.kubernetes.io/default-container": ENGINE_CONTAINER}),
         json!(settings.pod_annotations),

@@ -27,11 +27,6 @@ impl Incarnation {
         Self { generation, nonce: (0..NONCE_LENGTH).map(letter).collect() }
     }
 
-    /// A new incarnation that follows `previous`, or the first.
-    pub fn next(previous: Option<&Self>) -> Self {
-        Self::random(previous.map_or(1, |previous| previous.generation.saturating_add(1)))
-    }
-
     pub fn generation(&self) -> u32 {
         self.generation
     }
@@ -76,7 +71,7 @@ mod tests {
     #[test]
     fn incarnations_are_ordered_by_generation() {
         let ninth: Incarnation = "9-zzzzzz".parse().unwrap();
-        let tenth = Incarnation::next(Some(&ninth));
+        let tenth = Incarnation::random(10);
         assert!(ninth < tenth);
         assert_eq!(tenth.to_string().parse::<Incarnation>().unwrap().generation(), 10);
     }

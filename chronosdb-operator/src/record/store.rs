@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use operator_core::{Cache, Failure, INSTANCE, MANAGED_BY, Object, Patch};
+use operator_core::{Cache, Failure, MANAGED_BY, Object, Patch};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Record;
-use crate::names::{DATABASE_LABEL, Names, OPERATOR};
+use crate::names::{Names, OPERATOR};
 
 /// The annotation of a claim that holds its copy.
 pub const MIRROR_ANNOTATION: &str = "db.novacraft.com/record";
@@ -32,7 +32,7 @@ impl Records {
         let key = names.record();
         let data = json!({ENTRY: serde_json::to_string(record)?});
         let Some(stored) = self.0.get(&key) else {
-            let manifest = json!({"metadata": {"name": &*key.name, "labels": labels(names)}, "data": data});
+            let manifest = json!({"metadata": {"name": &*key.name, "labels": names.labels()}, "data": data});
             return create_or_reclaim(&self.0, names, &manifest, |found| found["data"][ENTRY].is_string()).await;
         };
         if read(&stored)?.is_some_and(|stored| stored.serial >= record.serial) {
@@ -73,12 +73,6 @@ fn read(config_map: &Object) -> Result<Option<Record>, Failure> {
     config_map.decode::<ConfigMap>()?.data.get(ENTRY).map_or(Ok(None), |json| parse(json))
 }
 
-/// The labels of all that belongs to a database.
-pub fn labels(names: &Names) -> Value {
-    let name = names.database();
-    json!({"app.kubernetes.io/name": "chronosdb", MANAGED_BY: OPERATOR, INSTANCE: name, DATABASE_LABEL: name})
-}
-
 /// Creates an object that holds state, and so must never be overwritten blindly. If one exists that `is_ours` but has
 /// lost our labels, it gets them back and the plan is made again.
 pub async fn create_or_reclaim(
@@ -104,7 +98,7 @@ pub async fn create_or_reclaim(
                 return Err(Failure::stalled("NameTaken", message));
             }
             cache
-                .patch(&key, &Patch::Merge(json!({"metadata": {"uid": found.meta.uid, "labels": labels(names)}})))
+                .patch(&key, &Patch::Merge(json!({"metadata": {"uid": found.meta.uid, "labels": names.labels()}})))
                 .await?;
         }
     }
