@@ -1,4 +1,5 @@
-//! What to say when no quorum answers. There is no step here: the operator waits, and destroys nothing.
+//! What to say when there is no quorum to rely on: none answers, it has strangers in it, or its members' data differs.
+//! There is no step here: the operator waits, and destroys nothing.
 
 use std::time::Duration;
 
@@ -52,7 +53,9 @@ pub(super) fn report_absence(view: &View<'_>) -> Decision {
     let cure = if all_empty {
         "Restore a backup with a ChronosDBRestore, or to start empty delete this resource and its claims"
     } else {
-        "Bring members back; if they are gone for good, create a ChronosDBRestore from a backup or with source.survivor"
+        // An engine that starts without a quorum serves no request, not even one for a snapshot.
+        "Bring members back, and restart none that runs; if they are gone for good, create a ChronosDBRestore from a \
+         backup or with source.survivor"
     };
     let message = format!("{} of {} members are needed ({causes}). {cure}", voters.len() / 2 + 1, voters.len());
     Decision::stalled(Phase::QuorumLost, "QuorumLost", message).wake_in(ELECTION_TIME)

@@ -178,7 +178,9 @@ fn without_a_quorum_nothing_is_touched() {
     let mut model = running(3).after(&[Event::NodeDies(1), Event::Wipe(2), Event::Evict(2), Event::Tick, Event::Tick]);
     model.now += Duration::from_secs(86_400);
     assert_eq!(model.disturbances(20), [""; 0]);
-    assert_eq!(model.turn().unwrap().phase, Phase::QuorumLost);
+    let decision = model.turn().unwrap();
+    assert_eq!(decision.phase, Phase::QuorumLost);
+    assert!(decision.health.message.contains("restart none that runs"));
 }
 
 #[test]

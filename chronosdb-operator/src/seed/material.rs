@@ -36,7 +36,9 @@ pub(super) struct Material {
 }
 
 pub(super) async fn survivor(tools: Tools, remote: &Remote, scratch: &Path) -> Result<Material> {
-    let mut donor = remote.donor(Freshness::BestEffort).await.context("no member survives: restore a backup")?;
+    let donor = remote.donor(Freshness::BestEffort).await;
+    let mut donor =
+        donor.context("no member survives, or all have restarted since the quorum was lost: restore a backup")?;
     ensure!(!donor.is_current(), "the database has a quorum, and rebuilding it from one member could lose writes");
     check_version(tools, donor.version)?;
     let file = scratch.join("snapshot.db");
