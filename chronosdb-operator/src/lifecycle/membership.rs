@@ -152,7 +152,7 @@ pub(super) fn grow(view: &Quorate<'_>) -> Option<Decision> {
             && !record.members.contains_key(slot)
     };
     let Some(slot) = vacant.clone().find(is_waiting) else { return vacant.next().map(wait_for) };
-    // The engine adds nobody while a voter is away.
+    // Before 3.5.30 and 3.6.11, the engine adds nobody while a voter is away.
     Some(match view.voters().find(|voter| view.is_down(*voter)) {
         Some(away) => wait_for(away),
         None => joining(slot).then(Step::Ask(via, Request::AddLearner { peer_url: view.wanted.names.peer_url(slot) })),

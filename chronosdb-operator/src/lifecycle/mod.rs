@@ -3,9 +3,11 @@
 //! It is a chain of small planners. Each guards its own steps, so that their order is one of urgency, not of safety.
 
 mod chores;
+mod guards;
 mod healing;
 mod membership;
 mod quorum;
+mod rollback;
 mod rollout;
 #[cfg(test)]
 pub(crate) mod simulation;
@@ -18,12 +20,13 @@ mod upgrade;
 mod view;
 mod world;
 
+pub use guards::Quorate;
 pub use healing::is_replacing;
 use operator_core::{Health, Time};
 pub use quorum::UNREACHABLE;
 pub use step::{Decision, Step};
 pub use upgrade::refusal;
-pub use view::{Quorate, View};
+pub use view::View;
 pub use world::*;
 
 use crate::api::database_status::Phase;
@@ -36,7 +39,7 @@ const ALWAYS: [fn(&View<'_>) -> Option<Decision>; 9] = [
     start::seed,
     start::stop_or_start,
     quorum::mind_corruption,
-    upgrade::turn_back,
+    rollback::turn_back,
     rollout::repair,
     quorum::mind_strangers,
 ];

@@ -1,4 +1,4 @@
-//! Upgrades, and the way back.
+//! Moves the members to another version.
 //!
 //! An evicted pod comes back on the template, so the template stays on the old image while pods are moved in place.
 //! It is flipped just before the last member moves. Once all members run a new minor version the engine commits to
@@ -11,7 +11,7 @@ use crate::{
     agent::Activity,
     api::database_status::{Phase, UpgradePhase},
     engine::rules,
-    record::{Engine, Record, Slot, Upgrade},
+    record::{Record, Slot, Upgrade},
 };
 
 /// Why `spec.version` is not being moved to.
@@ -44,7 +44,7 @@ pub(super) fn overlay(view: &View<'_>, decision: Decision) -> Decision {
     Decision { health, ..decision }
 }
 
-fn upgrading(upgrade: &Upgrade, doing: impl AsRef<str>) -> Decision {
+pub(super) fn upgrading(upgrade: &Upgrade, doing: impl AsRef<str>) -> Decision {
     let Upgrade { from, to, .. } = upgrade;
     match upgrade.phase {
         UpgradePhase::RollingBack => {
@@ -58,78 +58,8 @@ fn upgrading(upgrade: &Upgrade, doing: impl AsRef<str>) -> Decision {
     }
 }
 
-fn enter(view: &View<'_>, upgrade: &Upgrade, phase: UpgradePhase) -> Record {
+pub(super) fn enter(view: &View<'_>, upgrade: &Upgrade, phase: UpgradePhase) -> Record {
     view.record.with(|record| record.upgrade = Some(Upgrade { phase, since: view.now, ..upgrade.clone() }))
-}
-
-/// Calls an upgrade off, when the spec no longer asks for it or a member fails on the new version.
-pub(super) fn turn_back(view: &View<'_>) -> Option<Decision> {
-    let upgrade = view.record.active_upgrade()?;
-    let is_wanted = view.wanted.engine.as_ref() == Ok(&upgrade.to);
-    match upgrade.phase {
-        UpgradePhase::Validating | UpgradePhase::BackingUp if !is_wanted => {
-            return Some(upgrading(upgrade, "called off").write(view.record.with(|record| record.upgrade = None)));
-        }
-        UpgradePhase::Canary | UpgradePhase::Rolling | UpgradePhase::Verifying => {}
-        UpgradePhase::RollingBack => return redirect_rollback(view, upgrade),
-        _ => return None,
-    }
-
-    let failed = failed_member(view, upgrade);
-    let (cause, failed_generation) = match failed {
-        _ if !is_wanted => ("spec.version was changed".into(), None),
-        Some(slot) => {
-            let cause =
-                format!("{} was not healthy within memberTimeout: {}", view.name(slot), misfit(view, slot, upgrade));
-            (cause, Some(view.wanted.generation))
-        }
-        None => return None,
-    };
-    if can_turn_back(view, upgrade) {
-        let turned = Upgrade { cause: Some(cause), failed_generation, ..upgrade.clone() };
-        let record = Record { engine: upgrade.from.clone(), ..enter(view, &turned, UpgradePhase::RollingBack) };
-        return Some(upgrading(upgrade, "rolling back").write(record));
-    }
-    let same_series = |engine: &&Engine| engine.version.series() == upgrade.to.version.series();
-    let other_release = view.wanted.engine.as_ref().ok().filter(same_series).filter(|_| !is_wanted)?;
-    let retargeted = enter(view, &Upgrade { to: other_release.clone(), ..upgrade.clone() }, UpgradePhase::Rolling);
-    Some(upgrading(upgrade, "changing course").write(Record { engine: other_release.clone(), ..retargeted }))
-}
-
-/// A rollback can be stuck too, and the spec must be able to free it.
-fn redirect_rollback(view: &View<'_>, upgrade: &Upgrade) -> Option<Decision> {
-    let wanted = view.wanted.engine.as_ref().ok()?;
-    let is_stuck_alone = view.record.members.len() == 1 && view.world.quorum.is_none();
-    let redirected = if wanted.version == upgrade.from.version && *wanted != upgrade.from {
-        // The old image is to be had somewhere else.
-        Upgrade { from: wanted.clone(), ..upgrade.clone() }
-    } else if is_stuck_alone
-        && upgrade.is_minor()
-        && wanted.version.series() == upgrade.to.version.series()
-        && upgrade.failed_generation != Some(view.wanted.generation)
-    {
-        // The new version had converted the data after all.
-        Upgrade {
-            to: wanted.clone(),
-            phase: UpgradePhase::Rolling,
-            cause: None,
-            failed_generation: None,
-            ..upgrade.clone()
-        }
-    } else {
-        return None;
-    };
-    let record = Record { engine: wanted.clone(), ..enter(view, &redirected, redirected.phase) };
-    Some(upgrading(upgrade, "changing course").write(record))
-}
-
-fn can_turn_back(view: &View<'_>, upgrade: &Upgrade) -> bool {
-    // A lone member whose new image cannot be pulled has not touched its data with it.
-    let never_ran =
-        |pod: &super::Pod| pod.trouble.as_ref().is_some_and(|it| it.reason == "ImageUnavailable") && !pod.running;
-    let is_alone = view.record.members.len() == 1;
-    let is_untouched = is_alone && view.record.members.keys().filter_map(|slot| view.pod(*slot)).any(never_ran);
-    !upgrade.is_minor() || view.record.engine != upgrade.to || is_untouched
 }
 
 fn has_moved(view: &View<'_>, slot: Slot, upgrade: &Upgrade) -> bool {
@@ -140,7 +70,7 @@ fn runs_other_version(view: &View<'_>, slot: Slot, upgrade: &Upgrade) -> bool {
     !view.is_leaving(slot) && view.report(slot).is_some_and(|report| report.version != Some(upgrade.to.version))
 }
 
-fn misfit(view: &View<'_>, slot: Slot, upgrade: &Upgrade) -> String {
+pub(super) fn misfit(view: &View<'_>, slot: Slot, upgrade: &Upgrade) -> String {
     if runs_other_version(view, slot, upgrade) {
         format!("image {} does not hold etcd {}", upgrade.to.image, upgrade.to.version)
     } else {
@@ -148,7 +78,7 @@ fn misfit(view: &View<'_>, slot: Slot, upgrade: &Upgrade) -> String {
     }
 }
 
-fn failed_member(view: &View<'_>, upgrade: &Upgrade) -> Option<Slot> {
+pub(super) fn failed_member(view: &View<'_>, upgrade: &Upgrade) -> Option<Slot> {
     view.record.members.keys().copied().filter(|slot| has_moved(view, *slot, upgrade)).find(|slot| {
         let is_late = |since| view.age(since) >= view.wanted.member_timeout;
         let is_off = view.is_down(*slot) || runs_other_version(view, *slot, upgrade);
