@@ -30,7 +30,7 @@
 - why: Restart and upgrade members one at a time
   apiGroups: [""]
   resources: [pods]
-  verbs: [get, list, watch, create, patch, delete]
+  verbs: [list, watch, patch, delete]
 - why: Create, grow and replace volumes
   apiGroups: [""]
   resources: [persistentvolumeclaims]

@@ -107,10 +107,8 @@ rules:
   resources:
   - pods
   verbs:
-  - get
   - list
   - watch
-  - create
   - patch
   - delete
 - apiGroups:

@@ -251,10 +251,8 @@ spec:
           resources:
           - pods
           verbs:
-          - get
           - list
           - watch
-          - create
           - patch
           - delete
         - apiGroups:
