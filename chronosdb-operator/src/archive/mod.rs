@@ -2,6 +2,8 @@
 
 pub mod archiver;
 pub mod catalog;
+#[cfg(test)]
+pub mod fixtures;
 pub mod segment;
 mod survey;
 pub mod timeline;

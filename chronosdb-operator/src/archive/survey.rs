@@ -30,6 +30,7 @@ pub(super) struct Shared {
 }
 
 /// What this process has stored without a gap.
+#[derive(Clone, Copy)]
 struct Run {
     after: i64,
     revision: i64,
@@ -37,7 +38,7 @@ struct Run {
     base: Finding,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Finding {
     NotLookedFor,
     Missing,
@@ -79,28 +80,37 @@ pub(super) async fn run(order: &Order, shared: &Mutex<Shared>) {
     let (mut known, mut looked) = (Vec::new(), Instant::now());
     loop {
         sleep(Duration::from_millis(250)).await;
-        let Some((after, base)) = shared.lock().run.as_ref().map(|run| (run.after, run.base)) else { continue };
-        let pause = match base {
+        let pause = shared.lock().run.map(|run| match run.base {
             Finding::NotLookedFor => Duration::ZERO,
             Finding::Missing => WHILE_WITHOUT_BASE,
             Finding::Found(_) => WHILE_WITH_BASE,
-        };
-        if looked.elapsed() < pause {
+        });
+        if pause.is_none_or(|pause| looked.elapsed() < pause) {
             continue;
         }
         looked = Instant::now();
-        match look(order, after, base, &mut known).await {
-            Ok(base) => shared.lock().run.iter_mut().filter(|run| run.after == after).for_each(|run| run.base = base),
-            Err(error) => {
-                tracing::warn!("cannot list the backups: {error:#}");
-                sleep(WHILE_WITHOUT_BASE).await;
-            }
+        if let Err(error) = refresh(order, shared, &mut known).await {
+            tracing::warn!("cannot list the backups: {error:#}");
+            sleep(WHILE_WITHOUT_BASE).await;
         }
     }
 }
 
+async fn refresh(order: &Order, shared: &Mutex<Shared>, known: &mut Vec<BackupPath>) -> Result<()> {
+    let Some(before) = shared.lock().run else { return Ok(()) };
+    let base = look(order, before.revision, before.base, known).await?;
+    // A gap may have begun another run meanwhile.
+    if let Some(run) = shared.lock().run.as_mut().filter(|run| run.after == before.after) {
+        run.base = base;
+    }
+    Ok(())
+}
+
+/// Finds the oldest backup whose segments reach `stored`. Having been taken during this run is not enough, since
+/// retention may have removed the segments after it.
+///
 /// Reads manifests and the long list of segments only when the set of backups has changed.
-async fn look(order: &Order, after: i64, before: Finding, known: &mut Vec<BackupPath>) -> Result<Finding> {
+async fn look(order: &Order, stored: i64, before: Finding, known: &mut Vec<BackupPath>) -> Result<Finding> {
     let store = Store::open(&order.store)?;
     let paths = catalog::backups(&store, &order.database).await?;
     if paths == *known && before != Finding::NotLookedFor {
@@ -110,6 +120,33 @@ async fn look(order: &Order, after: i64, before: Finding, known: &mut Vec<Backup
     let history = catalog::history(&store, &order.database, &order.incarnation).await?;
     *known = paths;
     let ours = bases.iter().filter(|base| base.manifest.origin.incarnation == order.incarnation);
-    let leading_here = ours.map(|base| history.window(&base.manifest)).filter(|window| window.to_revision >= after);
+    let leading_here = ours.map(|base| history.window(&base.manifest)).filter(|window| window.to_revision >= stored);
     Ok(leading_here.min_by_key(|window| window.from_time).map_or(Finding::Missing, Finding::Found))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        archive::fixtures::Shelf,
+        backup::fixtures::{INCARNATION, at, from},
+    };
+
+    #[tokio::test]
+    async fn the_window_does_not_begin_at_a_backup_whose_segments_were_removed() {
+        let shelf = Shelf::with(&[10, 30], &[(21, 40)]).await;
+        let order: Order = from(json!({
+            "remote": {"endpoints": [], "clusterId": "c1"},
+            "store": shelf.access(), "database": "shop/orders", "incarnation": INCARNATION, "listen": "127.0.0.1:0",
+        }));
+        let shared = Mutex::new(Shared::default());
+        shared.lock().begin_run(1);
+        shared.lock().stored(40, at(40), None);
+
+        refresh(&order, &shared, &mut Vec::new()).await.unwrap();
+        let window = shared.lock().state(&order.incarnation).window.unwrap();
+        assert_eq!((window.from_revision, window.to_revision), (30, 40));
+    }
 }

@@ -1,0 +1,53 @@
+//! A destination for the tests that go by manifests and by the names of segments.
+
+use tempfile::TempDir;
+
+use super::{catalog, segment::Span};
+use crate::{
+    backup::fixtures::{INCARNATION, at},
+    store::{
+        Access, Store,
+        layout::{BackupPath, DatabasePath},
+        manifest::tests::manifest,
+    },
+};
+
+/// What `shop/orders` has stored. Revision n was made at second n.
+pub struct Shelf(pub TempDir);
+
+impl Shelf {
+    pub async fn with(backups: &[i64], segments: &[(i64, i64)]) -> Self {
+        let shelf = Self(TempDir::new().unwrap());
+        for &revision in backups {
+            let manifest = manifest(INCARNATION, revision, revision).encode().unwrap();
+            shelf.store().write(&Self::backup(revision).manifest(), manifest).await.unwrap();
+        }
+        for &(first, last) in segments {
+            let name = Span { first, last, seen: last * 1_000_000 }.file_name();
+            let file = Self::database().archive(&INCARNATION.parse().unwrap()).join(name);
+            shelf.store().write(&file, Vec::new()).await.unwrap();
+        }
+        shelf
+    }
+
+    pub fn database() -> DatabasePath {
+        DatabasePath::new("shop", "orders")
+    }
+
+    pub fn backup(revision: i64) -> BackupPath {
+        Self::database().backup("b", "uid", at(revision))
+    }
+
+    pub fn access(&self) -> Access {
+        Access::Directory(self.0.path().into())
+    }
+
+    pub fn store(&self) -> Store {
+        Store::open(&self.access()).unwrap()
+    }
+
+    pub async fn segments(&self) -> Vec<(i64, i64)> {
+        let history = catalog::history(&self.store(), &Self::database(), &INCARNATION.parse().unwrap()).await.unwrap();
+        history.spans().iter().map(|span| (span.first, span.last)).collect()
+    }
+}
