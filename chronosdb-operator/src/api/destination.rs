@@ -90,8 +90,12 @@ pub struct Volume {
 impl Destination {
     /// The claim that holds the backups of `database`, unless the destination is a bucket.
     pub fn claim(&self, database: &str) -> String {
-        let named = self.volume.as_ref().and_then(|volume| volume.claim_name.clone());
-        named.unwrap_or_else(|| format!("{database}-backups"))
+        self.named_claim().map_or_else(|| format!("{database}-backups"), Into::into)
+    }
+
+    /// The user's own claim, if the destination is one.
+    pub fn named_claim(&self) -> Option<&str> {
+        self.volume.as_ref()?.claim_name.as_deref()
     }
 
     /// The same place, whichever database reads it.

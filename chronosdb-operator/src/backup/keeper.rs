@@ -49,7 +49,10 @@ impl Sources {
             Some(pod) => self.state_of(pod).await,
             None => None,
         };
-        let needs_claim = subject.site.policy.is_continuous() && state.is_none();
+        let destination = subject.destination();
+        // A look at the user's own claim costs a request, and an archiver that answers has shown that it exists.
+        let is_proven = state.is_some() && destination.named_claim().is_some();
+        let needs_claim = subject.site.policy.is_continuous() && !is_proven;
         Ok(Observed {
             being_read: restores.iter().any(|restore| reads(restore, subject, &backups)),
             restores: restores.into_iter().filter(|it| Key::of(it).sibling(&it.spec.database) == database).collect(),
@@ -58,7 +61,7 @@ impl Sources {
             prune_pods: self.pods(&database, |owner| owner == prune)?,
             archiver_pods: archivers,
             archiver: state,
-            claim: if needs_claim { self.claim(&database, &subject.destination()).await? } else { None },
+            claim: if needs_claim { self.claim(&database, &destination).await? } else { None },
         })
     }
 

@@ -113,8 +113,7 @@ impl Subject {
         claim: Option<ClaimState>,
     ) -> Result<Option<PersistentVolumeClaim>, String> {
         let name = destination.claim(&self.site.database);
-        let is_named = destination.volume.as_ref().is_some_and(|volume| volume.claim_name.is_some());
-        match (claim, is_named) {
+        match (claim, destination.named_claim().is_some()) {
             (None | Some(ClaimState::Ours), _) | (Some(ClaimState::Foreign), true) => Ok(None),
             (Some(ClaimState::Absent), false) => Ok(Some(jobs::default_claim(self, destination))),
             (Some(ClaimState::Absent), true) => Err(format!("there is no PersistentVolumeClaim {name}")),

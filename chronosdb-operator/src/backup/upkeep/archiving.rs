@@ -39,10 +39,12 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummar
     let state = observed.archiver.as_ref().filter(|state| state.incarnation.as_ref() == Some(&cluster.incarnation));
     let mut condition = condition(state, observed, now);
     match subject.provide(&subject.destination(), observed.claim) {
-        Ok(claim) => upkeep.steps.extend(claim.map(Box::new).map(Step::CreateClaim)),
+        Ok(claim) => {
+            upkeep.steps.extend(claim.map(Box::new).map(Step::CreateClaim));
+            upkeep.children.push(Child::new(&jobs::archiver(subject, cluster)));
+        }
         Err(cause) => condition = Condition::new(ARCHIVING, false, "NoVolume", cause),
     }
-    upkeep.children.push(Child::new(&jobs::archiver(subject, cluster)));
     // No watch shows when the archiver has started, or has found a base that was just completed.
     let is_fresh = |backup: &Brief| backup.phase() == BackupPhase::Completed && now - backup.time() < POLL_WHILE_WELL;
     let is_brief = condition.reason == "Starting" || (!condition.holds && observed.backups.iter().any(is_fresh));

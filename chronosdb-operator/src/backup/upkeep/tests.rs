@@ -123,6 +123,13 @@ fn a_gap_starts_one_base_backup_and_failures_back_off() {
 }
 
 #[test]
+fn no_archiver_writes_to_a_strangers_claim() {
+    let continuous = subject(json!({"continuous": {"enabled": true}}));
+    let upkeep = first(&continuous, &Observed { claim: Some(ClaimState::Foreign), ..with(vec![]) }, 9);
+    assert_eq!((&upkeep.children[..], condition(&upkeep, ARCHIVING)), (&[][..], (false, "NoVolume")));
+}
+
+#[test]
 fn the_windows_end_moves_once_a_minute() {
     let continuous = subject(json!({"continuous": {"enabled": true}}));
     let window = |to| Window { from_time: at(1), from_revision: 1, to_time: at(to), to_revision: to };
