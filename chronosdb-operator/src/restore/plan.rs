@@ -38,8 +38,12 @@ const BACKUP_APPEARS_WITHIN: Duration = Duration::from_secs(10);
 const JOB_GRACE: Duration = Duration::from_secs(30);
 /// How long the result of one restore gets to start before the next may replace it.
 const START_TIME: TimeDelta = TimeDelta::minutes(3);
-const HIBERNATED: &str = "a hibernated database cannot be saved first: wake it, or restore with backupFirst: false";
 const REMEMBERED_RESTORES: usize = 200;
+
+const HIBERNATED: &str = "a hibernated database cannot be saved first: wake it, or restore with backupFirst: false";
+const PREPARING: &str = "fetching and checking the data";
+const SAVING: &str = "saving the present data";
+const STARTING: &str = "starting the database on the restored data";
 
 #[derive(Default)]
 pub struct Observed {
@@ -189,11 +193,7 @@ impl Run<'_> {
             return self.stay("waiting for a member's volume".into());
         };
         let member = Some(subject.site.names().member(placing.slot).name.to_string());
-        self.enter(
-            RestorePhase::Preparing,
-            "fetching and checking the data",
-            RestoreStatus { member, ..self.status.clone() },
-        )
+        self.enter(RestorePhase::Preparing, PREPARING, RestoreStatus { member, ..self.status.clone() })
     }
 
     fn under_lock(&self, subject: &Subject) -> Plan {
@@ -210,10 +210,14 @@ impl Run<'_> {
             Progress::Done(report) => return self.finish(subject, slot, &report),
             Progress::Failed { cause, .. } => return self.fail(&cause),
             Progress::Waiting(cause) => self.stay(cause),
-            Progress::Running { .. } => self
-                .stay(self.observed.pods.iter().find_map(obstacle).unwrap_or("fetching and checking the data".into())),
+            Progress::Running { .. } => {
+                self.stay(self.observed.pods.iter().find_map(obstacle).unwrap_or(PREPARING.into()))
+            }
         };
         plan.status.start_time.get_or_insert(self.now);
+        // The seed may have been created although its volume's server was not.
+        let source = locate(&self.restore.spec.source, subject, self.observed.backup.as_ref());
+        plan.children = source.ok().filter(Located::is_on_volume).map(|source| self.children(subject, slot, source));
         plan
     }
 
@@ -221,15 +225,16 @@ impl Run<'_> {
         if self.status.start_time.is_some() {
             return self.fail("its Job was deleted");
         }
-        let found = self.observed.placings.iter().find(|placing| placing.slot == slot);
-        let placing = &Placing { slot, node: found.and_then(|placing| placing.node.clone()) };
         match self.located(subject) {
             Err(plan) => *plan,
-            Ok(source) => {
-                let children = jobs::children(self.restore, subject, source, placing, self.remaining + JOB_GRACE);
-                with_children(self.stay("fetching and checking the data".into()), children)
-            }
+            Ok(source) => with_children(self.stay(PREPARING.into()), self.children(subject, slot, source)),
         }
+    }
+
+    fn children(&self, subject: &Subject, slot: Slot, source: Located) -> Vec<Child> {
+        let found = self.observed.placings.iter().find(|placing| placing.slot == slot);
+        let placing = Placing { slot, node: found.and_then(|placing| placing.node.clone()) };
+        jobs::children(self.restore, subject, source, &placing, self.remaining + JOB_GRACE)
     }
 
     /// The data is built and proven. The present data is saved last, so that as little as possible is in neither.
@@ -247,7 +252,7 @@ impl Run<'_> {
                 self.fail("the quorum has come back, and rebuilding from one member would lose writes")
             }
             RestorePhase::Preparing | RestorePhase::BackingUp if saves && subject.hibernated => self.fail(HIBERNATED),
-            RestorePhase::Preparing if saves => self.enter(RestorePhase::BackingUp, "saving the present data", status),
+            RestorePhase::Preparing if saves => self.enter(RestorePhase::BackingUp, SAVING, status),
             RestorePhase::BackingUp if saves => self.save(subject, status),
             RestorePhase::Starting => {
                 let committed = subject.record.with(|record| {
@@ -265,8 +270,7 @@ impl Run<'_> {
         let name = saved_name(self.restore);
         let Some(saved) = &self.observed.saved else {
             let request = brief::request(&name, &subject.site.database, &subject.uid, Trigger::Restore);
-
-            return with_step(self.stay("saving the present data".into()), Step::Request(request.into()));
+            return with_step(self.stay(SAVING.into()), Step::Request(request.into()));
         };
         match saved.phase() {
             BackupPhase::Completed => self.enter(
@@ -284,7 +288,7 @@ impl Run<'_> {
                 plan.events.push(Event::warning("NotSaved", format!("The present data is lost: {}", saved.message())));
                 plan
             }
-            _ => self.stay(format!("saving the present data as {name}: {}", saved.message())),
+            _ => self.stay(format!("{SAVING} as {name}: {}", saved.message())),
         }
     }
 
@@ -324,8 +328,6 @@ impl Run<'_> {
         plan
     }
 }
-
-const STARTING: &str = "starting the database on the restored data";
 
 fn report(status: RestoreStatus) -> Plan {
     let message = status.message.clone().unwrap_or_default();

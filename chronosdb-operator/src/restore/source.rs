@@ -20,6 +20,12 @@ pub enum Located {
     Survivor,
 }
 
+impl Located {
+    pub fn is_on_volume(&self) -> bool {
+        matches!(self, Self::Stored { destination, .. } if destination.s3.is_none())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unlocated {
     NoSuchBackup(String),

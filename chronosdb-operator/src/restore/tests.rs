@@ -12,7 +12,7 @@ use crate::{
     },
     archive::timeline::Target,
     backup::{
-        fixtures::{INCARNATION, at, brief, ended, from, job, metadata, subject},
+        fixtures::{INCARNATION, at, brief, ended, from, job, metadata, pod, subject},
         subject::Subject,
     },
     engine::remote::NO_DONOR,
@@ -44,7 +44,6 @@ impl Scene {
                 ..Observed::default()
             },
             seed_report: json!({"done": seeded}),
-
             commits: 0,
         }
     }
@@ -122,6 +121,16 @@ proptest! {
 fn a_backup_on_a_volume_is_served_to_a_seed_on_the_members_node() {
     let mut scene = Scene::of_backup();
     insta::assert_yaml_snapshot!((0..4).find_map(|_| scene.turn(false).children));
+}
+
+#[test]
+fn the_volumes_server_is_asked_for_as_long_as_the_seed_runs() {
+    let mut scene = Scene::of_backup();
+    scene.run_until(RestorePhase::Preparing);
+    (scene.observed.seed, scene.observed.pods) = (Some(job()), vec![pod(json!({"running": {}}))]);
+    let children = scene.turn(false).children.unwrap();
+    let names: Vec<_> = children.iter().map(|child| child.name()).collect();
+    assert_eq!(names, ["orders-backups", "undo-serve-01234567", "undo-seed-01234567"]);
 }
 
 #[test]
