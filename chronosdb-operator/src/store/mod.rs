@@ -4,6 +4,8 @@ pub mod layout;
 pub mod manifest;
 mod s3;
 pub mod served;
+#[cfg(test)]
+mod tests;
 pub mod transfer;
 
 use std::{io::ErrorKind, path::PathBuf, sync::Arc};
@@ -11,7 +13,7 @@ use std::{io::ErrorKind, path::PathBuf, sync::Arc};
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
-use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, local::LocalFileSystem, path::Path};
+use object_store::{GetOptions, MultipartUpload, ObjectStore, ObjectStoreExt, local::LocalFileSystem, path::Path};
 use serde::{Deserialize, Serialize};
 
 pub use self::s3::Bucket;
@@ -47,11 +49,12 @@ impl Store {
         })
     }
 
-    /// None if there is no such object.
-    pub async fn download(&self, path: &Path) -> Result<Option<Download>> {
+    /// The object's bytes from `offset` on. None if there is no such object.
+    pub async fn download(&self, path: &Path, offset: u64) -> Result<Option<Download>> {
+        let options = GetOptions::new().with_range((offset > 0).then_some(offset..));
         match self {
-            Self::Served(reader) => reader.download(path).await,
-            Self::Direct { objects, .. } => match objects.get(path).await {
+            Self::Served(reader) => reader.download(path, offset).await,
+            Self::Direct { objects, .. } => match objects.get_opts(path, options).await {
                 Ok(found) => Ok(Some(found.into_stream().map_err(explain).boxed())),
                 Err(error @ object_store::Error::NotFound { .. }) if !s3::is_missing_bucket(&error) => Ok(None),
                 Err(error) => Err(explain(error)),
@@ -60,7 +63,7 @@ impl Store {
     }
 
     pub async fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
-        let Some(mut download) = self.download(path).await? else { return Ok(None) };
+        let Some(mut download) = self.download(path, 0).await? else { return Ok(None) };
         let mut bytes = Vec::new();
         while let Some(piece) = download.try_next().await? {
             bytes.extend_from_slice(&piece);

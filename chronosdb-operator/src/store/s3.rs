@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::layout;
 use crate::api::destination::S3;
 
+const OTHER_REGION: &str = "the bucket is in another region: set s3.region";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Bucket {
@@ -86,6 +88,10 @@ pub(super) fn is_missing_bucket(error: &object_store::Error) -> bool {
 /// Takes only the code and message of the server's answer: the rest can quote the request with its token.
 pub(super) fn explain(error: &object_store::Error) -> Option<String> {
     let text = error.to_string();
+    // This is Amazon's PermanentRedirect, whose body the client drops.
+    if text.contains("redirect without LOCATION") {
+        return Some(OTHER_REGION.into());
+    }
     let code = element(&text, "Code")?;
     let cause = match code {
         "NoSuchBucket" => "the bucket does not exist: create it, or correct s3.bucket",
@@ -93,7 +99,7 @@ pub(super) fn explain(error: &object_store::Error) -> Option<String> {
             "the storage refused the credentials"
         }
         "AccessDenied" => "the credentials lack a permission on the bucket",
-        "AuthorizationHeaderMalformed" | "PermanentRedirect" => "the bucket is in another region: set s3.region",
+        "AuthorizationHeaderMalformed" => OTHER_REGION,
         _ => "the storage refused the request",
     };
     Some(format!("{cause} ({code}: {})", element(&text, "Message").unwrap_or_default()))

@@ -75,6 +75,7 @@ fn server_config(tls: &FilePath) -> Result<ServerConfig> {
 #[derive(Deserialize)]
 struct Request {
     path: String,
+    offset: u64,
 }
 
 type Refusal = (StatusCode, String);
@@ -90,7 +91,7 @@ fn failure(error: anyhow::Error) -> Refusal {
 }
 
 async fn object(State(store): State<Arc<Store>>, Query(request): Query<Request>) -> Result<Body, Refusal> {
-    let download = store.download(&request.path()?).await.map_err(failure)?;
+    let download = store.download(&request.path()?, request.offset).await.map_err(failure)?;
     download.map(Body::from_stream).ok_or((StatusCode::NOT_FOUND, String::new()))
 }
 
@@ -116,18 +117,18 @@ impl Reader {
         Ok(Self { client, url: url.parse()? })
     }
 
-    pub(super) async fn download(&self, path: &Path) -> Result<Option<Download>> {
-        Ok(self.get("/v1/object", path).await?.map(|response| response.bytes_stream().err_into().boxed()))
+    pub(super) async fn download(&self, path: &Path, offset: u64) -> Result<Option<Download>> {
+        Ok(self.get("/v1/object", path, offset).await?.map(|response| response.bytes_stream().err_into().boxed()))
     }
 
     pub(super) async fn list(&self, prefix: &Path) -> Result<Vec<Path>> {
-        let response = self.get("/v1/list", prefix).await?.context("the backup volume's server cannot list")?;
+        let response = self.get("/v1/list", prefix, 0).await?.context("the backup volume's server cannot list")?;
         response.text().await?.lines().map(layout::parse).collect()
     }
 
-    async fn get(&self, route: &str, path: &Path) -> Result<Option<Response>> {
+    async fn get(&self, route: &str, path: &Path, offset: u64) -> Result<Option<Response>> {
         let mut url = self.url.join(route)?;
-        url.query_pairs_mut().append_pair("path", path.as_ref());
+        url.query_pairs_mut().append_pair("path", path.as_ref()).append_pair("offset", &offset.to_string());
         let deadline = Instant::now() + REACH_WITHIN;
         let response = loop {
             match self.client.get(url.clone()).send().await {

@@ -3,6 +3,7 @@
 use std::{fs::File, io::Write, path::Path};
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::MultipartUpload;
 use ring::digest::{Context as Hasher, SHA256};
@@ -120,24 +121,16 @@ fn part_buffer() -> Vec<u8> {
 
 /// Writes a backup's snapshot, uncompressed, to `file`. Fails unless the stored bytes are exactly those `expected`.
 pub async fn download(store: &Store, backup: &BackupPath, expected: &Stored, file: &Path) -> Result<()> {
-    let found = store.download(&backup.snapshot()).await?;
-    let mut pieces = found.with_context(|| format!("the snapshot of {backup} is missing"))?;
     let mut decoder = Decoder::new(File::create(file)?)?;
-    let (sender, mut receiver) = mpsc::channel::<bytes::Bytes>(8);
+    let (sender, mut receiver) = mpsc::channel::<Bytes>(8);
     let unpacking = tokio::task::spawn_blocking(move || {
         while let Some(piece) = receiver.blocking_recv() {
             decoder.write_all(&piece)?;
         }
         decoder.flush()
     });
-    let mut tally = Tally::new();
-    while let Some(piece) = pieces.try_next().await? {
-        tally.add(&piece);
-        // If unpacking has failed, the rest is still hashed: a wrong checksum is the better explanation.
-        let _ = sender.send(piece).await;
-    }
-    drop(sender);
-    let (unpacked, actual) = (unpacking.await?, tally.total());
+    let actual = fetch(store, backup, expected.size_bytes, sender).await?;
+    let unpacked = unpacking.await?;
     let (size, expected_size) = (actual.size_bytes, expected.size_bytes);
     ensure!(size >= expected_size, "the snapshot of {backup} is truncated: it has {size} of {expected_size} bytes");
     ensure!(
@@ -147,4 +140,30 @@ pub async fn download(store: &Store, backup: &BackupPath, expected: &Stored, fil
         expected.checksum
     );
     unpacked.context("cannot unpack the snapshot into the pod's scratch space")
+}
+
+/// Resumes a broken download for as long as each attempt brings more. The S3 client resumes only within the three
+/// minutes and the few retries that it gives to one request, and a large snapshot outlasts both.
+async fn fetch(store: &Store, backup: &BackupPath, size_bytes: i64, sink: mpsc::Sender<Bytes>) -> Result<Stored> {
+    let mut tally = Tally::new();
+    loop {
+        let offset = tally.size_bytes;
+        let found = store.download(&backup.snapshot(), offset.unsigned_abs()).await?;
+        let mut pieces = found.with_context(|| format!("the snapshot of {backup} is missing"))?;
+        let error = loop {
+            match pieces.try_next().await {
+                Ok(Some(piece)) => {
+                    tally.add(&piece);
+                    // If unpacking has failed, the rest is still hashed: a wrong checksum is the better explanation.
+                    let _ = sink.send(piece).await;
+                }
+                Ok(None) => return Ok(tally.total()),
+                Err(error) => break error,
+            }
+        };
+        if tally.size_bytes == offset || tally.size_bytes >= size_bytes {
+            return Err(error);
+        }
+        tracing::warn!("resuming the download at byte {}: {error:#}", tally.size_bytes);
+    }
 }
