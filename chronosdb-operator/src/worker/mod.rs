@@ -20,8 +20,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{archive::archiver, backup, seed, store::served};
 
-/// Kubernetes keeps 4 KiB of a termination message, and escaping may grow the text.
-const MAX_CAUSE_CHARS: usize = 900;
+/// Kubernetes keeps 4 KiB of a termination message, and less in a pod of more than three containers, which share
+/// 12 KiB. Escaping may double the text.
+const MAX_CAUSE_BYTES: usize = 1000;
 const STOPPED: &str = "the pod was stopped before it had finished";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -67,13 +68,22 @@ enum Report<T> {
     Failed(String),
 }
 
+impl<T> Report<T> {
+    /// Fits a termination message, since JSON that was cut could not be read.
+    fn failed(error: &anyhow::Error) -> Self {
+        let mut cause = format!("{error:#}").replace(char::is_control, " ");
+        cause.truncate(cause.floor_char_boundary(MAX_CAUSE_BYTES));
+        Self::Failed(cause)
+    }
+}
+
 impl Work {
     pub async fn run(self) -> ExitCode {
         let (report, code) = match self.perform().await {
             Ok(result) => (Report::Done(result), ExitCode::SUCCESS),
             Err(error) => {
                 tracing::error!("{error:#}");
-                (Report::Failed(format!("{error:#}").chars().take(MAX_CAUSE_CHARS).collect()), ExitCode::FAILURE)
+                (Report::failed(&error), ExitCode::FAILURE)
             }
         };
         match std::fs::write(&self.report, serde_json::to_vec(&report).unwrap_or_default()) {
@@ -122,4 +132,17 @@ pub async fn listen(address: SocketAddr) -> Result<TcpListener> {
 /// Ends `work` with an error when the pod is told to stop, so that the caller can clean up.
 pub async fn until_stopped<T>(stop: &CancellationToken, work: impl Future<Output = Result<T>>) -> Result<T> {
     stop.run_until_cancelled(work).await.context(STOPPED)?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_cause_fits_the_termination_message_of_a_pod_with_six_containers() {
+        for text in ["\u{1}", "\"", "\u{1f4be}", "a\u{20ac}"] {
+            let report = Report::<()>::failed(&anyhow::Error::msg(text.repeat(5000)));
+            assert!(serde_json::to_vec(&report).unwrap().len() <= (12 << 10) / 6, "{text:?}");
+        }
+    }
 }
