@@ -1,8 +1,9 @@
 //! Where backups are kept.
 
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::values::Size;
 
 /// Where backups are kept: `s3` or `volume`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -77,10 +78,7 @@ pub struct Volume {
     pub claim_name: Option<String>,
     /// The size that the operator creates its claim with. Default: the size of a member's volume.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<String>", length(max = 32), extend("x-kubernetes-validations" = [
-        {"rule": "isQuantity(self)", "message": "must be a size such as 20Gi or 8G"},
-    ]))]
-    pub size: Option<Quantity>,
+    pub size: Option<Size>,
     /// The storage class that the operator creates its claim with. Default: that of the members' volumes.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]

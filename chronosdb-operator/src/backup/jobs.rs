@@ -8,7 +8,7 @@ use k8s_openapi::{
         batch::v1::Job,
         core::v1::{ContainerPort, PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements},
     },
-    apimachinery::pkg::apis::meta::v1::LabelSelector,
+    apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::LabelSelector},
 };
 
 use super::{
@@ -130,7 +130,7 @@ pub(super) fn archiver(subject: &Subject, cluster: &Cluster) -> Deployment {
 /// It has no owner, and the operator never deletes it.
 pub(super) fn default_claim(subject: &Subject, destination: &Destination) -> PersistentVolumeClaim {
     let volume = destination.volume.clone().unwrap_or_default();
-    let size = volume.size.unwrap_or_else(|| subject.storage_size.clone());
+    let size = Quantity(volume.size.as_ref().unwrap_or(&subject.storage_size).as_str().into());
     PersistentVolumeClaim {
         metadata: Pod::new(&subject.site, Component::Volume).metadata(&destination.claim(&subject.site.database)),
         spec: Some(PersistentVolumeClaimSpec {

@@ -1,12 +1,14 @@
 //! A database as its backups and restores see it.
 
-use k8s_openapi::{api::core::v1::PersistentVolumeClaim, apimachinery::pkg::api::resource::Quantity};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 use operator_core::{Time, time_of};
 
 use super::jobs;
 use crate::{
-    api::{database::ChronosDB, database_status::UpgradePhase, destination::Destination, restore::Source},
+    api::{
+        database::ChronosDB, database_status::UpgradePhase, destination::Destination, restore::Source, values::Size,
+    },
     config::Config,
     database,
     engine::remote::Remote,
@@ -24,7 +26,7 @@ pub struct Subject {
     pub hibernated: bool,
     /// Whether the record's cluster has a leader, as the status last told.
     pub serves: bool,
-    pub storage_size: Quantity,
+    pub storage_size: Size,
     pub storage_class: Option<String>,
     pub restore_from: Option<Source>,
     pub record: Record,
@@ -68,7 +70,7 @@ impl Subject {
                 && status.cluster_id == cluster.as_ref().map(|cluster| cluster.id.to_string())
                 && status.leader.is_some()
                 && status.ready_replicas > Some(0),
-            storage_size: Quantity(spec.storage.size.as_str().into()),
+            storage_size: spec.storage.size.clone(),
             storage_class: spec.storage.storage_class_name.clone(),
             restore_from: spec.restore_from.clone(),
             record,

@@ -32,6 +32,7 @@ async fn what_is_ambiguous_or_leaves_its_place_is_refused_in_plain_words() {
         (policy(json!({"destination": {"s3": s3, "volume": {}}})), "choose one of s3 and volume"),
         (policy(json!({"destination": {"s3": {"bucket": "b"}}})), "either credentialsSecret or podIdentity"),
         (policy(json!({"destination": {"volume": {"size": "lots"}}})), "a size such as"),
+        (policy(json!({"destination": {"volume": {"size": "20"}}})), "a size such as"),
         (bucket(s3.clone(), "bucket", "s3://b/p"), "the bucket's name alone"),
         (bucket(s3.clone(), "prefix", "a/../../b"), "must not hold . or .."),
         (bucket(s3.clone(), "endpoint", "s3.example.com"), "must be a URL"),

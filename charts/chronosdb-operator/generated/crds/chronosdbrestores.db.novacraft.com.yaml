@@ -144,12 +144,12 @@ spec:
                             type: string
                           size:
                             description: "The size that the operator creates its claim with. Default: the size of a member's volume."
-                            maxLength: 32
+                            maxLength: 16
                             nullable: true
                             type: string
                             x-kubernetes-validations:
-                            - message: must be a size such as 20Gi or 8G
-                              rule: isQuantity(self)
+                            - message: must be a size such as 512Mi, 8Gi or 8G
+                              rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                           storageClassName:
                             description: "The storage class that the operator creates its claim with. Default: that of the members' volumes."
                             maxLength: 253
