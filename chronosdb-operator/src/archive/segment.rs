@@ -136,6 +136,23 @@ mod tests {
         })
     }
 
+    /// These bytes were made from `docs/backup-format.md`, without this code.
+    #[test]
+    fn the_stored_format_stays_readable() {
+        let hex = "434442534547000128b52ffd00581901000a08312d6b337839716112170807106418c80122090a016112\
+                   001805203c22030a01624f14b6b4ff91dba99af18e85c57dca0689e60833e429fc4571820cac6f3ae4be";
+        let bytes: Vec<u8> =
+            (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
+        let span = Span::from_file_name("0000000000000000007-0000000000000000007-200.seg").unwrap();
+        let put = Operation { key: b"a".into(), value: Some(Vec::new()), lease: 5, lease_ttl: 60 };
+        let delete = Operation { key: b"b".into(), ..Operation::default() };
+        let change = Change { revision: 7, not_before: 100, seen: 200, operations: vec![put, delete] };
+        assert_eq!(Segment::from_bytes(&bytes, &history(), span).unwrap().changes, [change]);
+
+        let head: Head = serde_json::from_str(r#"{"revision": 7, "time": "1970-01-01T00:00:01Z"}"#).unwrap();
+        assert_eq!(head, Head { revision: 7, time: time(1_000_000) });
+    }
+
     proptest! {
         #[test]
         fn a_segment_reads_back_under_its_name(segment in segments()) {

@@ -143,6 +143,17 @@ fn a_restore_that_is_created_again_does_not_run_again() {
     assert!(phase == RestorePhase::Completed && message.contains("has run before") && scene.commits == 1, "{message}");
 }
 
+/// Were it to change, as by a new field with a default, a restore that GitOps creates again would replace live data.
+#[test]
+fn what_a_restore_is_remembered_by_stays_the_same_in_every_release() {
+    let s3 = json!({
+        "bucket": "b", "prefix": "p", "endpoint": "https://e", "region": "r", "credentialsSecret": "k", "caSecret": "c",
+    });
+    let mut scene = Scene::new(json!({"destination": {"s3": s3}, "path": "shop/orders", "revision": 5}));
+    scene.end();
+    assert_eq!(scene.record().restored, ["059df23d8a9f0b36"]);
+}
+
 #[test]
 fn bad_data_is_refused_before_anything_is_saved_or_replaced() {
     let mut scene = Scene { seed_report: json!({"failed": "it is corrupt"}), ..Scene::of_backup() };
