@@ -2,6 +2,7 @@
 
 use kube::ResourceExt;
 use operator_core::{Summary, Time, time_of};
+use strum::VariantArray;
 
 use crate::{
     api::backup::{BackupPhase, BackupSpec, BackupStatus, ChronosDBBackup},
@@ -30,14 +31,14 @@ pub struct Brief {
 
 impl Brief {
     pub fn of(backup: &ChronosDBBackup) -> Self {
-        let named = |trigger: &Trigger| backup.labels().get(TRIGGER_LABEL).is_some_and(|it| it == trigger.as_str());
+        let label = backup.labels().get(TRIGGER_LABEL).map(String::as_str);
         Self {
             name: backup.name_any(),
             uid: backup.uid().unwrap_or_default(),
             created: backup.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default(),
             database: backup.spec.database.clone(),
             database_uid: backup.labels().get(DATABASE_UID_LABEL).cloned(),
-            trigger: Trigger::ALL.into_iter().find(named).unwrap_or(Trigger::Manual),
+            trigger: *Trigger::VARIANTS.iter().find(|it| label == Some((**it).into())).unwrap_or(&Trigger::Manual),
             expired: backup.labels().contains_key(EXPIRED_LABEL),
             status: backup.status.clone().unwrap_or_default(),
         }
@@ -71,7 +72,7 @@ impl Summary for Brief {
 /// A backup that the operator asks for. It has no owner, so that it outlives the database.
 pub fn request(name: &str, database: &str, database_uid: &str, trigger: Trigger) -> ChronosDBBackup {
     let mut backup = ChronosDBBackup::new(name, BackupSpec { database: database.into(), ..BackupSpec::default() });
-    let labels = [(DATABASE_LABEL, database), (DATABASE_UID_LABEL, database_uid), (TRIGGER_LABEL, trigger.as_str())];
+    let labels = [(DATABASE_LABEL, database), (DATABASE_UID_LABEL, database_uid), (TRIGGER_LABEL, trigger.into())];
     backup.labels_mut().extend(labels.map(|(key, value)| (key.into(), value.into())));
     backup
 }

@@ -1,7 +1,7 @@
 //! The controller of ChronosDBBackups.
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use operator_core::{Context, Controller, Failure, Key, Meta, Operator, Time};
+use operator_core::{Cache, Context, Controller, Failure, Key, Operator, Time};
 
 use super::{
     brief::Brief,
@@ -14,24 +14,26 @@ pub struct Backups(Sources);
 
 impl Backups {
     pub fn add_to(operator: &mut Operator, sources: &Sources) {
-        let backups = sources.backups.clone();
-        let waiting_for = move |database: &Meta| {
-            let all = backups.within(&database.key.namespace).into_iter();
-            let name = database.instance.clone().unwrap_or_else(|| database.key.name.clone());
-            all.filter(move |it| *it.summary.database == *name && !is_settled(&it.summary))
-                .map(|it| it.meta.key.clone())
-        };
         let resources = operator.resources::<ChronosDBBackup>();
-        let waiting_for_record = waiting_for.clone();
+        let (by_database, by_record) = (sources.backups.clone(), sources.backups.clone());
         operator
             .add(Self(sources.clone()))
             .owns(&sources.jobs)
             // Some steps wait for the status to have been written.
             .watches(&resources.clone(), |backup| [backup.meta.key.clone()])
             .watches(&sources.pods, move |pod| owners_of(&resources, &pod.meta))
-            .watches(&sources.databases, move |it| waiting_for(&Meta { instance: None, ..it.meta.clone() }))
-            .watches(&sources.records.0, move |record| waiting_for_record(&record.meta));
+            .watches(&sources.databases, move |database| unsettled(&by_database, &database.meta.key))
+            .watches(&sources.records.0, move |record| {
+                let database = record.meta.instance.as_ref().map(|name| record.meta.key.sibling(name));
+                database.map(|database| unsettled(&by_record, &database)).unwrap_or_default()
+            });
     }
+}
+
+fn unsettled(backups: &Cache<Brief>, database: &Key) -> Vec<Key> {
+    let all = backups.within(&database.namespace).into_iter();
+    let ours = all.filter(|it| *it.summary.database == *database.name && !is_settled(&it.summary));
+    ours.map(|it| it.meta.key.clone()).collect()
 }
 
 /// Whether nothing is left to do.

@@ -41,11 +41,8 @@ impl Sources {
         let (prune, archiver) = (prune_job_name(&database.name), archiver_name(&database.name));
         let archivers =
             self.pods(&database, |owner| owner.rsplit_once('-').is_some_and(|(name, _)| name == archiver))?;
-        let state = match archivers
-            .iter()
-            .filter(|pod| pod.metadata.deletion_timestamp.is_none())
-            .find(|pod| is_at_work(pod))
-        {
+        let running = archivers.iter().find(|pod| pod.metadata.deletion_timestamp.is_none() && is_at_work(pod));
+        let state = match running {
             Some(pod) => self.state_of(pod).await,
             None => None,
         };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chrono::{SubsecRound, TimeDelta};
+use chrono::SubsecRound;
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{PersistentVolumeClaim, Pod},
@@ -16,20 +16,16 @@ use super::{
     subject::{ClaimState, Subject},
 };
 use crate::{
-    api::{
-        backup::{BackupPhase, BackupStatus, ChronosDBBackup},
-        interval::Interval,
-    },
+    api::backup::{BackupPhase, BackupStatus, ChronosDBBackup},
     store::manifest::{Manifest, Trigger},
     worker::{
+        deadline::Deadline,
         pod::child_name,
         progress::{Progress, is_at_work, progress},
     },
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
-/// The Job's own deadline is only for when the operator is away.
-const JOB_GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Observed {
@@ -73,29 +69,28 @@ struct Attempt<'a> {
 impl Attempt<'_> {
     fn within_timeout(&self) -> Plan {
         let policy = self.observed.subject.as_ref().and_then(|subject| subject.site.policy.timeout.clone());
-        let timeout: Interval = self.backup.spec.timeout.clone().or(policy).unwrap_or(DEFAULT_TIMEOUT.into());
-        let elapsed = (self.now - self.brief.created).max(TimeDelta::zero()).to_std().unwrap_or_default();
-        let remaining = timeout.duration().saturating_sub(elapsed);
+        let timeout = self.backup.spec.timeout.clone().or(policy).unwrap_or(DEFAULT_TIMEOUT.into());
+        let deadline = Deadline::new(timeout, self.brief.created, self.now);
         let mut plan = match &self.observed.job {
             Some(job) => self.follow(job),
             None if self.brief.status.start_time.is_some() => self.fail("its Job was deleted", false),
-            None => self.start(remaining),
+            None => self.start(&deadline),
         };
         if plan.status.phase.is_some_and(BackupPhase::is_final) {
             return plan;
         }
-        if remaining.is_zero() {
-            let last = plan.status.message.unwrap_or_default();
+        if deadline.remaining().is_zero() {
+            let (timeout, last) = (deadline.timeout, plan.status.message.unwrap_or_default());
             // A pod that has a node may start at any moment.
             let has_node = |pod: &Pod| pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some());
             let untouched = plan.status.phase == Some(BackupPhase::Pending) && !self.observed.pods.iter().any(has_node);
             return self.fail(&format!("it did not finish within its timeout of {timeout}: {last}"), untouched);
         }
-        plan.wake_within(remaining);
+        plan.wake_within(deadline.remaining());
         plan
     }
 
-    fn start(&self, remaining: Duration) -> Plan {
+    fn start(&self, deadline: &Deadline) -> Plan {
         let database = &self.brief.database;
         let Some(subject) = &self.observed.subject else {
             return self.going(BackupPhase::Pending, format!("waiting for a ChronosDB {database} in this namespace"));
@@ -118,7 +113,7 @@ impl Attempt<'_> {
             Err(cause) => return self.fail(&cause, true),
             Ok(Some(claim)) => plan.steps.push(Box::new(claim)),
             Ok(None) => {
-                let (name, deadline) = (job_name(self.backup), remaining + JOB_GRACE);
+                let (name, deadline) = (job_name(self.backup), deadline.for_job());
                 let job = jobs::backup(&subject.verifying_site(), cluster, &name, self.brief, &address, deadline);
                 plan.children = Some(vec![Child::new(&job).once()]);
             }
@@ -140,6 +135,7 @@ impl Attempt<'_> {
         plan
     }
 
+    /// Leaves the children alone: the Job goes only once the status holds its report.
     fn complete(&self, manifest: Manifest) -> Plan {
         let message =
             format!("verified by restoring it: {} keys at revision {}", manifest.key_count, manifest.revision);
@@ -157,7 +153,6 @@ impl Attempt<'_> {
             ..self.brief.status.clone()
         });
         plan.events.push(Event::normal("Completed", message));
-        // The Job goes only once the status holds its report.
         plan
     }
 

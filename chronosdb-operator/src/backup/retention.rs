@@ -44,6 +44,7 @@ mod tests {
     use std::time::Duration;
 
     use proptest::{collection::vec, option, prelude::*, sample::select};
+    use strum::VariantArray;
 
     use super::*;
     use crate::{
@@ -54,7 +55,7 @@ mod tests {
     fn backups() -> impl Strategy<Value = Vec<Brief>> {
         let phases = &[BackupPhase::Running, BackupPhase::Completed, BackupPhase::Completed, BackupPhase::Failed];
         let one =
-            ("[a-z]{12}", 0..1000_i64, select(&Trigger::ALL[..]), select(&phases[..]), select(&[UID, "earlier"][..]));
+            ("[a-z]{12}", 0..1000_i64, select(Trigger::VARIANTS), select(&phases[..]), select(&[UID, "earlier"][..]));
         let backup = |(name, second, trigger, phase, uid): (String, _, _, _, &str)| Brief {
             database_uid: Some(uid.into()),
             ..brief(&name, trigger, phase, second)

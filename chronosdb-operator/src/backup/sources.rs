@@ -75,7 +75,7 @@ impl Sources {
     /// The pods of a database whose owners' names pass `check`.
     pub fn pods(&self, database: &Key, check: impl Fn(&str) -> bool) -> Result<Vec<Pod>, Failure> {
         let owned = |pod: &Arc<Object>| pod.meta.owner.as_ref().is_some_and(|owner| check(&owner.name));
-        decode_all(self.pods.of(database).into_iter().filter(owned))
+        Ok(self.pods.of(database).into_iter().filter(owned).map(|pod| pod.decode()).collect::<Result<_, _>>()?)
     }
 
     /// What the archiver or a member's agent says of itself, if it answers.
@@ -123,8 +123,4 @@ pub fn owners_of<S: Summary>(resources: &Cache<S>, pod: &Meta) -> Vec<Key> {
     let suffix = pod.owner.as_ref().and_then(|job| job.name.rsplit('-').next()).filter(|suffix| suffix.len() == 8);
     let owns = |resource: &Arc<Object<S>>| suffix.is_some_and(|suffix| resource.meta.uid.starts_with(suffix));
     resources.within(&pod.key.namespace).into_iter().filter(owns).map(|it| it.meta.key.clone()).collect()
-}
-
-fn decode_all<T: DeserializeOwned>(objects: impl Iterator<Item = Arc<Object>>) -> Result<Vec<T>, Failure> {
-    Ok(objects.map(|object| object.decode()).collect::<Result<_, _>>()?)
 }

@@ -120,7 +120,10 @@ pub(super) async fn restore(session: &Session, options: RestoreOptions) -> Resul
         return Ok(ExitCode::SUCCESS);
     }
     let (restore, code) = follow(&api, &name).await?;
-    if let Some(saved) = restore.status.and_then(|status| status.previous_state_backup) {
+    // After a failure, the last line is its cause.
+    if let Some(saved) = restore.status.and_then(|status| status.previous_state_backup)
+        && code == ExitCode::SUCCESS
+    {
         eprintln!("The data as it was before is in the backup {saved}");
     }
     Ok(code)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Pod, Service};
-use operator_core::{Cache, Context, Controller, Failure, Key, Operator, Time};
+use operator_core::{Cache, Context, Controller, Failure, Key, Object, Operator, Summary, Time};
 use serde::de::IgnoredAny;
 
 use super::{
@@ -25,11 +25,7 @@ pub struct Restores(Sources);
 impl Restores {
     pub fn add_to(operator: &mut Operator, sources: &Sources) {
         let services = operator.children::<Service>();
-        let nearby = || {
-            let restores = sources.restores.clone();
-            move |key: &Key| unfinished(&restores, &key.namespace)
-        };
-        let (a, b, c, d, restores) = (nearby(), nearby(), nearby(), nearby(), sources.restores.clone());
+        let restores = sources.restores.clone();
         operator
             .add(Self(sources.clone()))
             .owns(&sources.jobs)
@@ -37,10 +33,10 @@ impl Restores {
             // A phase's steps wait for the status to have been written.
             .watches(&sources.restores, |restore| [restore.meta.key.clone()])
             .watches(&sources.pods, move |pod| owners_of(&restores, &pod.meta))
-            .watches(&sources.databases, move |database| a(&database.meta.key))
-            .watches(&sources.records.0, move |record| b(&record.meta.key))
-            .watches(&sources.backups, move |backup| c(&backup.meta.key))
-            .watches(&sources.claims, move |claim| d(&claim.meta.key));
+            .watches(&sources.databases, unfinished_beside(&sources.restores))
+            .watches(&sources.records.0, unfinished_beside(&sources.restores))
+            .watches(&sources.backups, unfinished_beside(&sources.restores))
+            .watches(&sources.claims, unfinished_beside(&sources.restores));
     }
 
     /// The members' volumes, first those on a node that is known to be alive.
@@ -59,10 +55,14 @@ impl Restores {
     }
 }
 
-fn unfinished(restores: &Cache, namespace: &str) -> Vec<Key> {
-    let all = restores.within(namespace).into_iter();
-    let unfinished = all.filter(|it| it.decode::<ChronosDBRestore>().is_ok_and(|restore| !restore.phase().is_final()));
-    unfinished.map(|restore| restore.meta.key.clone()).collect()
+/// Maps an object to the unfinished restores in its namespace.
+fn unfinished_beside<S: Summary>(restores: &Cache) -> impl Fn(&Object<S>) -> Vec<Key> + use<S> {
+    let restores = restores.clone();
+    let is_unfinished = |it: &Object| it.decode::<ChronosDBRestore>().is_ok_and(|restore| !restore.phase().is_final());
+    move |object| {
+        let beside = restores.within(&object.meta.key.namespace).into_iter();
+        beside.filter(|it| is_unfinished(it)).map(|it| it.meta.key.clone()).collect()
+    }
 }
 
 impl Controller for Restores {

@@ -17,7 +17,6 @@ use super::{
 use crate::{
     api::{
         backup::{BackupPhase, ChronosDBBackup},
-        interval::Interval,
         restore::{ChronosDBRestore, RestorePhase, RestoreStatus},
     },
     backup::{
@@ -28,14 +27,15 @@ use crate::{
     record::{Record, RestoreLock, Slot, StartCause},
     seed::{Placing, build::Report},
     store::manifest::Trigger,
-    worker::progress::{Progress, obstacle, progress},
+    worker::{
+        deadline::Deadline,
+        progress::{Progress, obstacle, progress},
+    },
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_hours(2);
 /// For a backup that is applied together with its restore.
 const BACKUP_APPEARS_WITHIN: Duration = Duration::from_secs(10);
-/// The Job's own deadline is only for when the operator is away.
-const JOB_GRACE: Duration = Duration::from_secs(30);
 /// How long the result of one restore gets to start before the next may replace it.
 const START_TIME: TimeDelta = TimeDelta::minutes(3);
 const REMEMBERED_RESTORES: usize = 200;
@@ -83,21 +83,19 @@ pub(super) fn plan(restore: &ChronosDBRestore, observed: &Observed, now: Time) -
         return with_children(report(status), Vec::new());
     }
     let created = restore.metadata.creation_timestamp.as_ref().map_or(now, time_of);
-    let age = (now - created).max(TimeDelta::zero()).to_std().unwrap_or_default();
-    let timeout: Interval = restore.spec.timeout.clone().unwrap_or(DEFAULT_TIMEOUT.into());
-    let remaining = timeout.duration().saturating_sub(age);
-    let run = Run { restore, status, observed, age, remaining, now: now.trunc_subsecs(0) };
+    let deadline = Deadline::new(restore.spec.timeout.clone().unwrap_or(DEFAULT_TIMEOUT.into()), created, now);
+    let run = Run { restore, status, observed, deadline, now: now.trunc_subsecs(0) };
     if let Some(subject) = observed.subject.as_ref().filter(|it| it.record.restored.contains(&run.identity())) {
         return run.after_commit(subject);
     }
     let mut plan = run.before_commit();
     match plan.status.phase.unwrap_or_default() {
         RestorePhase::Failed => {}
-        _ if remaining.is_zero() => {
-            let last = plan.status.message.unwrap_or_default();
+        _ if run.deadline.remaining().is_zero() => {
+            let (timeout, last) = (&run.deadline.timeout, plan.status.message.unwrap_or_default());
             return run.fail(&format!("it was not ready within its timeout of {timeout}: {last}"));
         }
-        _ => plan.wake_within(remaining),
+        _ => plan.wake_within(run.deadline.remaining()),
     }
     plan
 }
@@ -106,8 +104,7 @@ struct Run<'a> {
     restore: &'a ChronosDBRestore,
     status: RestoreStatus,
     observed: &'a Observed,
-    age: Duration,
-    remaining: Duration,
+    deadline: Deadline,
     now: Time,
 }
 
@@ -175,9 +172,9 @@ impl Run<'_> {
             Ok(located) => return Ok(located),
             Err(Unlocated::NotYet(message)) => self.stay(message),
             Err(Unlocated::Never(cause)) => self.fail(&cause),
-            Err(Unlocated::NoSuchBackup(name)) if self.age < BACKUP_APPEARS_WITHIN => {
+            Err(Unlocated::NoSuchBackup(name)) if self.deadline.elapsed < BACKUP_APPEARS_WITHIN => {
                 let mut plan = self.stay(format!("waiting for a ChronosDBBackup {name} in this namespace"));
-                plan.wake_within(BACKUP_APPEARS_WITHIN - self.age);
+                plan.wake_within(BACKUP_APPEARS_WITHIN - self.deadline.elapsed);
                 plan
             }
             Err(Unlocated::NoSuchBackup(name)) => self.fail(&format!(
@@ -234,7 +231,7 @@ impl Run<'_> {
     fn children(&self, subject: &Subject, slot: Slot, source: Located) -> Vec<Child> {
         let found = self.observed.placings.iter().find(|placing| placing.slot == slot);
         let placing = Placing { slot, node: found.and_then(|placing| placing.node.clone()) };
-        jobs::children(self.restore, subject, source, &placing, self.remaining + JOB_GRACE)
+        jobs::children(self.restore, subject, source, &placing, self.deadline.for_job())
     }
 
     /// The data is built and proven. The present data is saved last, so that as little as possible is in neither.

@@ -11,6 +11,7 @@ use crate::record::Incarnation;
 
 const BACKUPS: &str = "backups";
 const MANIFEST: &str = "manifest.json";
+const SNAPSHOT: &str = "snapshot.db.zst";
 
 /// A path as people type it: slashes at the ends and doubled ones mean nothing. It cannot lead upwards.
 pub fn parse(text: &str) -> Result<Path> {
@@ -38,10 +39,7 @@ impl DatabasePath {
 
     /// The time makes a listing readable, and the UID keeps apart two objects that had one name.
     pub fn backup(&self, name: &str, uid: &str, created: DateTime<Utc>) -> BackupPath {
-        BackupPath {
-            database: self.clone(),
-            name: format!("{}-{name:.200}-{uid:.8}", created.format("%Y%m%dT%H%M%SZ")),
-        }
+        BackupPath { database: self.clone(), name: format!("{}-{name}-{uid:.8}", created.format("%Y%m%dT%H%M%SZ")) }
     }
 
     pub fn archive(&self, incarnation: &Incarnation) -> Path {
@@ -87,7 +85,7 @@ impl BackupPath {
     }
 
     pub fn snapshot(&self) -> Path {
-        self.file("snapshot.db.zst")
+        self.file(SNAPSHOT)
     }
 
     fn file(&self, file: &str) -> Path {
@@ -154,7 +152,7 @@ impl FromStr for Scope {
 
     /// Also takes the path of a file in a backup's directory, as copied from a listing.
     fn from_str(text: &str) -> Result<Self> {
-        let directory = ["/manifest.json", "/snapshot.db.zst"].iter().find_map(|file| text.strip_suffix(file));
+        let directory = [MANIFEST, SNAPSHOT].iter().find_map(|file| text.strip_suffix(file)?.strip_suffix('/'));
         let text = directory.unwrap_or(text);
         text.parse().map(Self::Backup).or_else(|_| Ok(Self::Database(DatabasePath(parse(text)?))))
     }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantArray};
 
 use super::{Store, layout::BackupPath, transfer::Stored};
 use crate::{engine::Version, record::Incarnation};
@@ -10,8 +11,9 @@ use crate::{engine::Version, record::Incarnation};
 pub const FORMAT_VERSION: u32 = 1;
 
 /// Why a backup was taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Trigger {
     Schedule,
     /// The archive needed a base.
@@ -23,18 +25,6 @@ pub enum Trigger {
 }
 
 impl Trigger {
-    pub const ALL: [Self; 5] = [Self::Schedule, Self::Archive, Self::Upgrade, Self::Restore, Self::Manual];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Schedule => "schedule",
-            Self::Archive => "archive",
-            Self::Upgrade => "upgrade",
-            Self::Restore => "restore",
-            Self::Manual => "manual",
-        }
-    }
-
     /// Whether backups of this kind recur, and so fall under retention.
     pub fn recurs(self) -> bool {
         matches!(self, Self::Schedule | Self::Archive)

@@ -1,6 +1,7 @@
 //! The pods that move data, so that none of it flows through the operator. Each runs one subcommand of this binary,
 //! takes its order as JSON, and reports in its termination message.
 
+pub mod deadline;
 pub mod pod;
 pub mod progress;
 
@@ -25,7 +26,9 @@ use crate::{archive::archiver, backup, seed, store::served};
 const MAX_CAUSE_BYTES: usize = 1000;
 const STOPPED: &str = "the pod was stopped before it had finished";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+/// Its name is also that of its container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Task {
     Seed,
     Snapshot,
@@ -33,20 +36,6 @@ pub enum Task {
     Prune,
     Archive,
     Serve,
-}
-
-impl Task {
-    /// Also the name of its container.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Seed => "seed",
-            Self::Snapshot => "snapshot",
-            Self::Verify => "verify",
-            Self::Prune => "prune",
-            Self::Archive => "archive",
-            Self::Serve => "serve",
-        }
-    }
 }
 
 /// The arguments of the subcommand `work`.

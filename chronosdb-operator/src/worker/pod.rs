@@ -53,7 +53,8 @@ impl Site {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Component {
     Seed,
     Backup,
@@ -63,18 +64,8 @@ pub enum Component {
 }
 
 impl Component {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Seed => "seed",
-            Self::Backup => "backup",
-            Self::Prune => "prune",
-            Self::Archiver => "archiver",
-            Self::Volume => "volume",
-        }
-    }
-
     pub fn selector(self, database: &str) -> BTreeMap<String, String> {
-        [(DATABASE_LABEL.into(), database.into()), (COMPONENT_LABEL.into(), self.as_str().into())].into()
+        [(DATABASE_LABEL.into(), database.into()), (COMPONENT_LABEL.into(), self.to_string())].into()
     }
 }
 
@@ -189,7 +180,7 @@ impl<'a> Pod<'a> {
 
     /// Runs `task` in the operator's image.
     pub fn run(&mut self, task: Task, order: &impl Serialize) {
-        let container = self.agent_container(task.as_str(), command(BINARY, task, order));
+        let container = self.agent_container(task.into(), command(BINARY, task, order));
         self.spec.containers = vec![container];
     }
 
@@ -203,7 +194,7 @@ impl<'a> Pod<'a> {
             image: Some(self.site.engine_image.clone()),
             image_pull_policy: None,
             resources: Some(self.site.policy.resources.clone().unwrap_or_else(|| requests("100m", "128Mi"))),
-            ..self.agent_container(task.as_str(), command(INSTALLED_BINARY, task, order))
+            ..self.agent_container(task.into(), command(INSTALLED_BINARY, task, order))
         }));
         self.spec.containers = steps.pop().into_iter().collect();
         self.spec.init_containers = Some(steps);
@@ -304,7 +295,7 @@ pub fn child_name(owner: &str, uid: &str, suffix: &str) -> String {
 fn command(binary: &str, task: Task, order: &impl Serialize) -> Vec<String> {
     // The kubelet expands `$(NAME)` and `$$` in a command. JSON has another way to write a dollar.
     let order = serde_json::to_string(order).unwrap_or_default().replace('$', "\\u0024");
-    vec![binary.into(), "work".into(), task.as_str().into(), format!("--order={order}")]
+    [binary, "work", task.into(), &format!("--order={order}")].map(String::from).into()
 }
 
 fn requests(cpu: &str, memory: &str) -> ResourceRequirements {

@@ -95,7 +95,6 @@ fn failure<T>(pod: &Pod) -> Option<Progress<T>> {
 
 fn activity<T>(pod: &Pod) -> Progress<T> {
     let has_begun = |it: &ContainerStatus| it.state.as_ref().is_some_and(|state| state.waiting.is_none());
-
     match obstacle(pod) {
         Some(obstacle) => Progress::Waiting(obstacle),
         None if containers(pod).any(has_begun) => Progress::Running { last_step: is_at_last_step(pod) },

@@ -1,0 +1,30 @@
+//! How much time a backup or a restore has left.
+
+use std::time::Duration;
+
+use operator_core::Time;
+
+use crate::api::interval::Interval;
+
+const JOB_GRACE: Duration = Duration::from_secs(30);
+
+/// A timeout that runs from the resource's creation, waiting included.
+pub struct Deadline {
+    pub timeout: Interval,
+    pub elapsed: Duration,
+}
+
+impl Deadline {
+    pub fn new(timeout: Interval, created: Time, now: Time) -> Self {
+        Self { timeout, elapsed: (now - created).to_std().unwrap_or_default() }
+    }
+
+    pub fn remaining(&self) -> Duration {
+        self.timeout.duration().saturating_sub(self.elapsed)
+    }
+
+    /// A little later, since a Job's own deadline is only for when the operator is away.
+    pub fn for_job(&self) -> Duration {
+        self.remaining() + JOB_GRACE
+    }
+}
