@@ -2,10 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -25,6 +25,8 @@ use crate::{
 
 /// Long enough for an election, or for the only member to restart.
 const RETRY_FOR: Duration = Duration::from_secs(60);
+/// Well within the time that a pod gets to stop.
+const CLEAN_UP_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,10 +61,16 @@ impl Order {
         self.scratch.join("taken.json")
     }
 
-    /// A failure leaves nothing in the destination.
+    /// Whether another pod of this Job got to the end. Kubernetes may replace a pod that it evicted in its last
+    /// moment, and the backup may be Completed on that pod's report, so it must be neither written again nor removed.
+    async fn is_proven(&self, store: &Store) -> Result<bool> {
+        Ok(store.read(&self.path.manifest()).await?.is_some())
+    }
+
+    /// A failure leaves nothing unproven in the destination.
     async fn cleaning_up<T>(&self, store: &Store, result: Result<T>) -> Result<T> {
-        let limit = Duration::from_secs(10);
-        if result.is_err() && !matches!(tokio::time::timeout(limit, store.discard(&self.path)).await, Ok(Ok(()))) {
+        let discard = async { if self.is_proven(store).await? { Ok(()) } else { store.discard(&self.path).await } };
+        if result.is_err() && !matches!(timeout(CLEAN_UP_WITHIN, discard).await, Ok(Ok(()))) {
             tracing::warn!("cannot remove {}", self.path);
         }
         result
@@ -71,6 +79,9 @@ impl Order {
 
 pub async fn snapshot(order: Order, stop: CancellationToken) -> Result<()> {
     let store = Store::open(&order.store)?;
+    if until_stopped(&stop, order.is_proven(&store)).await? {
+        return Ok(());
+    }
     let taken = async {
         let taken = snapshot_from_any_member(&order, &store, &stop).await?;
         Ok(tokio::fs::write(order.handover(), serde_json::to_vec(&taken)?).await?)
@@ -82,7 +93,7 @@ async fn snapshot_from_any_member(order: &Order, store: &Store, stop: &Cancellat
     let (engine, mut give_up_at) = (Tools::find().await?.version, None);
     loop {
         let mut upload = until_stopped(stop, Upload::begin(store, &order.path)).await?;
-        let attempt = until_stopped(stop, async { Ok(stream(order, engine, &mut upload).await) }).await;
+        let attempt = until_stopped(stop, async { Ok(stream(order, store, engine, &mut upload).await) }).await;
         let fault = match attempt {
             Ok(Ok(taken)) => return Ok(taken),
             Ok(Err(fault)) => fault,
@@ -99,7 +110,7 @@ async fn snapshot_from_any_member(order: &Order, store: &Store, stop: &Cancellat
     }
 }
 
-async fn stream(order: &Order, engine: Version, upload: &mut Upload) -> Result<Taken, Fault> {
+async fn stream(order: &Order, store: &Store, engine: Version, upload: &mut Upload) -> Result<Taken, Fault> {
     let start_time = Utc::now();
     let mut donor = order.remote.donor_for(order.freshness, Some(engine)).await.map_err(Fault::Member)?;
     tracing::info!("taking a snapshot of {} at revision {} or later", donor.endpoint, donor.revision);
@@ -110,6 +121,10 @@ async fn stream(order: &Order, engine: Version, upload: &mut Upload) -> Result<T
         snapshot_time.get_or_insert_with(Utc::now);
         upload.write(&piece).await.map_err(Fault::Destination)?;
         piece.clear();
+    }
+    // On a node that was cut off, this pod may have outlived its replacement.
+    if order.is_proven(store).await.map_err(Fault::Destination)? {
+        return Err(Fault::Destination(anyhow!("another pod has completed this backup")));
     }
     Ok(Taken {
         stored: upload.finish().await.map_err(Fault::Destination)?,
@@ -127,6 +142,9 @@ pub async fn verify(order: Order, stop: CancellationToken) -> Result<Manifest> {
 }
 
 async fn prove(order: &Order, store: &Store) -> Result<Manifest> {
+    if order.is_proven(store).await? {
+        return Manifest::load(store, &order.path).await;
+    }
     let taken: Taken = serde_json::from_slice(&tokio::fs::read(order.handover()).await?)?;
     let (tools, founder) = (Tools::find().await?, Founder::throwaway());
     let (file, directory) = (order.scratch.join("snapshot.db"), order.scratch.join("data"));

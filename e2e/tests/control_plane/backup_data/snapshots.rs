@@ -101,6 +101,30 @@ async fn a_stopped_backup_leaves_nothing() {
 }
 
 #[tokio::test]
+async fn a_second_pod_neither_rewrites_nor_removes_a_proven_backup() {
+    let rig = Rig::new();
+    let (data, (store, volume)) = (rig.directory(), rig.volume());
+    let (engine, mut away) = tokio::join!(rig.engine(), rig.engine_on(&data, &["--unsafe-no-fsync=false"]));
+    away.put("another", "state").await;
+    away.process.kill().await.unwrap();
+    let overtaken = async |name: &str| {
+        let straggler = rig.spawn("snapshot", &rig.backup_order(&away, &store, name));
+        eventually("the upload to begin", 30, async || volume.join(backup_path(name)).exists().then_some(())).await;
+        (straggler, rig.backup(&engine, &store, name).await.unwrap())
+    };
+    let ((stopped, manifest), (late, _)) = tokio::join!(overtaken("stopped"), overtaken("late"));
+    assert_refused(stopped.terminate().await, "was stopped");
+    let _back = rig.launch(&data, &["--listen-client-urls", &away.url]);
+    assert_refused(late.report().await, "another pod has completed");
+
+    engine.put("later", "write").await;
+    assert_eq!(rig.backup(&engine, &store, "stopped").await.unwrap(), manifest);
+    for name in ["stopped", "late"] {
+        assert_eq!(rig.restore(&store, name).await.unwrap().0["keyCount"], 0);
+    }
+}
+
+#[tokio::test]
 async fn a_backup_outlasts_a_member_that_restarts() {
     let rig = Rig::new();
     let (data, (store, volume)) = (rig.directory(), rig.volume());
