@@ -19,6 +19,7 @@ mod record;
 mod restore;
 mod seed;
 mod store;
+mod unowned;
 mod worker;
 
 pub use cli::main;

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use e2e::programs::run;
-use rig::{Engine, Rig, backup_path, files, stored};
+use rig::{DATABASE, Engine, Rig, backup_path, files, stored};
 use serde_json::{Value, json};
 
 const VALUE_BYTES: usize = 50_000;
@@ -91,6 +91,9 @@ async fn round(rig: &Rig, engine: &Engine, store: &Value) -> Round {
     for used in [theirs, volume, directory(&backup, "scratch"), directory(&seed, "scratch")] {
         std::fs::remove_dir_all(used).expect("a directory of ours");
     }
+    // A proven backup is never taken again.
+    let removal = json!({"store": store, "database": DATABASE, "backups": [backup_path("bench")], "histories": {}});
+    rig.work("prune", &removal).await.expect("a removal");
     round
 }
 

@@ -72,6 +72,10 @@ impl<Step, Status> Plan<Step, Status> {
         Self { children: None, steps, status, health, conditions, events, gauges, wake: None, rest: Duration::ZERO }
     }
 
+    pub fn with_children(self, children: Vec<Child>) -> Self {
+        Self { children: Some(children), ..self }
+    }
+
     /// Looks again after `delay` at the latest.
     pub fn wake_within(&mut self, delay: Duration) {
         self.wake = Some(self.wake.map_or(delay, |wake| wake.min(delay)));

@@ -53,7 +53,7 @@ pub(super) fn plan(backup: &ChronosDBBackup, observed: &Observed, now: Time) -> 
     let brief = Brief::of(backup);
     let attempt = Attempt { backup, brief: &brief, observed, now: now.trunc_subsecs(0) };
     match brief.phase() {
-        BackupPhase::Completed => with_children(report(brief.status.clone()), Vec::new()),
+        BackupPhase::Completed => report(brief.status.clone()).with_children(Vec::new()),
         BackupPhase::Failed => attempt.clean_up(),
         BackupPhase::Pending | BackupPhase::Running | BackupPhase::Verifying => attempt.within_timeout(),
     }
@@ -170,7 +170,7 @@ impl Attempt<'_> {
     }
 
     fn clean_up(&self) -> Plan {
-        let mut plan = with_children(report(self.brief.status.clone()), Vec::new());
+        let mut plan = report(self.brief.status.clone()).with_children(Vec::new());
         let (Some(address), Some(subject)) = (Address::of(self.brief), &self.observed.subject) else { return plan };
         match &self.observed.cleanup {
             // A pod that is being stopped could still write.
@@ -212,9 +212,4 @@ fn report(status: BackupStatus) -> Plan {
         BackupPhase::Failed => Health::stalled("Failed", message),
     };
     Plan::new(status, health)
-}
-
-fn with_children(mut plan: Plan, children: Vec<Child>) -> Plan {
-    plan.children = Some(children);
-    plan
 }

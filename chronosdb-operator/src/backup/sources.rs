@@ -23,6 +23,7 @@ use crate::{
     config::Config,
     names::{AGENT_PORT, DATABASE_LABEL, Names},
     record::Records,
+    unowned::shielded,
 };
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
@@ -106,14 +107,14 @@ impl Sources {
 
     /// Another backup may just have created it.
     pub async fn create_claim(&self, namespace: &str, claim: &PersistentVolumeClaim) -> Result<(), Failure> {
-        match self.claims.create(namespace, claim).await {
+        match self.claims.create(namespace, &shielded(claim)?).await {
             Err(error) if error.code() != Some(409) => Err(Failure::from(error).during("create the backup volume")),
             _ => Ok(()),
         }
     }
 
     pub async fn request(&self, namespace: &str, backup: &ChronosDBBackup) -> Result<(), Failure> {
-        let created = self.backups.create(namespace, backup).await;
+        let created = self.backups.create(namespace, &shielded(backup)?).await;
         created.map(drop).map_err(|error| Failure::from(error).during("create a ChronosDBBackup"))
     }
 }

@@ -26,6 +26,7 @@ use crate::{
         store::{MIRROR_ANNOTATION, create_or_reclaim},
     },
     store::manifest::Trigger,
+    unowned::shielded,
 };
 
 const ASK_AGAIN: Duration = Duration::from_millis(500);
@@ -179,7 +180,7 @@ impl Actor<'_> {
     async fn take_backup(&self, name: &str) -> Result<(), Failure> {
         let uid = self.database.metadata.uid.as_deref().unwrap_or_default();
         let backup = brief::request(name, self.names.database(), uid, Trigger::Upgrade);
-        Ok(self.databases.backups.create(self.names.namespace(), &backup).await.map(drop)?)
+        Ok(self.databases.backups.create(self.names.namespace(), &shielded(&backup)?).await.map(drop)?)
     }
 
     async fn ask(&self, slot: Slot, request: Request) -> Result<(), Failure> {

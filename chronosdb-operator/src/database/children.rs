@@ -19,6 +19,7 @@ use crate::{
     lifecycle::View,
     names::*,
     record::Record,
+    unowned,
 };
 
 /// `None` while there are no certificates, so that the client Secret is not pruned in the meantime.
@@ -72,7 +73,7 @@ fn stateful_set(config: &Config, names: &Names, record: &Record, claim: Value) -
         "updateStrategy": {"type": "OnDelete"},
         "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
         "template": pod::template(config, names, record),
-        "volumeClaimTemplates": [{"metadata": {"name": "data", "labels": names.labels()}, "spec": claim}],
+        "volumeClaimTemplates": [{"metadata": {"name": "data", "labels": names.labels(), "annotations": unowned::annotations()}, "spec": claim}],
     });
     child::<StatefulSet>(names, &names.0, json!({"spec": spec}))
 }

@@ -82,6 +82,7 @@ impl Databases {
         }
         if let Some(subject) = backup::subject::Subject::new(database, record, &self.config) {
             let upkeep = self.sources.observe_upkeep(&subject).await?;
+            world.is_being_backed_up = upkeep.backups.iter().any(|it| it.status.phase == Some(BackupPhase::Running));
             observed.upkeep = Some((subject, upkeep));
         }
         Ok(observed)

@@ -30,7 +30,8 @@ pub(super) fn reclaim(view: &Quorate<'_>) -> Option<Decision> {
         free > report.size / 2 && free >= WORTHWHILE_BYTES.min(view.record.settings.quota_bytes / 4)
     };
     let slot = view.leader_last(view.voters().filter(|slot| view.report(*slot).is_some_and(is_fragmented)))?;
-    let can = view.is_steady() && view.world.defragmentation_failed.is_none();
+    // A member that is sending a snapshot would stay blocked until the transfer has ended.
+    let can = view.is_steady() && view.world.defragmentation_failed.is_none() && !view.world.is_being_backed_up;
     can.then(|| view.clear(slot, upkeep(format!("defragmenting {}", view.name(slot))), |it| defragment(view, slot, it)))
 }
 

@@ -222,6 +222,15 @@ fn fragmented_members_are_defragmented_with_the_leader_last() {
 }
 
 #[test]
+fn defragmenting_waits_for_a_backup() {
+    let decision = running(3).decide_with(|world| {
+        world.is_being_backed_up = true;
+        world.pods.values_mut().for_each(|pod| pod.engine.as_mut().unwrap().size = 200 << 20);
+    });
+    assert!(decision.steps.is_empty() && decision.health.is_ready());
+}
+
+#[test]
 fn a_pause_changes_nothing_and_still_reports() {
     let mut model = running(3).after(&[Event::Wipe(1), Event::Upgrade(1)]);
     model.wanted.paused = true;

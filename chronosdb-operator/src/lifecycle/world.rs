@@ -61,6 +61,8 @@ pub struct World {
     /// Why the last try failed, while that is recent.
     pub growth_refused: Option<String>,
     pub defragmentation_failed: Option<String>,
+    /// Whether a member may be sending a snapshot to a backup.
+    pub is_being_backed_up: bool,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -7,7 +7,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Record;
-use crate::names::{Names, OPERATOR};
+use crate::{
+    names::{Names, OPERATOR},
+    unowned::shielded,
+};
 
 /// The annotation of a claim that holds its copy.
 pub const MIRROR_ANNOTATION: &str = "db.novacraft.com/record";
@@ -82,7 +85,7 @@ pub async fn create_or_reclaim(
     is_ours: impl Fn(&Value) -> bool,
 ) -> Result<(), Failure> {
     let key = names.0.sibling(manifest["metadata"]["name"].as_str().unwrap_or_default());
-    match cache.create(names.namespace(), manifest).await {
+    match cache.create(names.namespace(), &shielded(manifest)?).await {
         Err(error) if error.code() == Some(409) => {}
         created => {
             return created.map(drop).map_err(|error| Failure::from(error).during(format!("create {}", key.name)));

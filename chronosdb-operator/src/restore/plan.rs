@@ -80,7 +80,7 @@ pub(super) fn saved_name(restore: &ChronosDBRestore) -> String {
 pub(super) fn plan(restore: &ChronosDBRestore, observed: &Observed, now: Time) -> Plan {
     let status = restore.status.clone().unwrap_or_default();
     if restore.phase().is_final() {
-        return with_children(report(status), Vec::new());
+        return report(status).with_children(Vec::new());
     }
     let created = restore.metadata.creation_timestamp.as_ref().map_or(now, time_of);
     let deadline = Deadline::new(restore.spec.timeout.clone().unwrap_or(DEFAULT_TIMEOUT.into()), created, now);
@@ -224,7 +224,7 @@ impl Run<'_> {
         }
         match self.located(subject) {
             Err(plan) => *plan,
-            Ok(source) => with_children(self.stay(PREPARING.into()), self.children(subject, slot, source)),
+            Ok(source) => self.stay(PREPARING.into()).with_children(self.children(subject, slot, source)),
         }
     }
 
@@ -295,7 +295,7 @@ impl Run<'_> {
             (Some(keys), Some(revision)) if subject.serves || subject.hibernated || is_superseded => {
                 format!("restored {keys} keys as of revision {revision}")
             }
-            (Some(_), Some(_)) => return with_children(self.stay(STARTING.into()), Vec::new()),
+            (Some(_), Some(_)) => return self.stay(STARTING.into()).with_children(Vec::new()),
             _ => "nothing was changed, since a restore of this name and source has run before; \
                   to run it again, use another name"
                 .into(),
@@ -337,11 +337,6 @@ fn report(status: RestoreStatus) -> Plan {
         RestorePhase::Failed => Health::stalled("Failed", message),
     };
     Plan::new(status, health)
-}
-
-fn with_children(mut plan: Plan, children: Vec<Child>) -> Plan {
-    plan.children = Some(children);
-    plan
 }
 
 fn with_step(mut plan: Plan, step: Step) -> Plan {

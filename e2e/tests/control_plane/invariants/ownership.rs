@@ -129,3 +129,15 @@ async fn pods_are_restricted_and_have_requests(operator: Operator) {
     }
     ns.get("Pod", "copy-0").await;
 }
+
+#[tokio::test]
+async fn what_outlives_a_database_is_shielded_from_argo_cd() {
+    let (ns, _process) = converged(Operator::ChronosDb).await;
+    let mut unowned = children(&ns, Operator::ChronosDb, NAME).await;
+    unowned.retain(|child| !is_owned(child));
+    assert!(unowned.len() >= 3, "{unowned:#?}");
+    for child in unowned {
+        let options = &child["metadata"]["annotations"]["argocd.argoproj.io/sync-options"];
+        assert!(options.text().contains("Prune=false"), "{child:#}");
+    }
+}
