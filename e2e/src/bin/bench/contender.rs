@@ -16,6 +16,8 @@ const TICKS_PER_SECOND: f64 = 100.0;
 pub(crate) enum Contender {
     /// The benchmark itself, sending only the writes that are needed.
     Ceiling,
+    /// The same with a watch of its pods open, as every controller needs one.
+    WatchingCeiling,
     WebApp,
     PodSet,
     /// It runs in a pod.
@@ -38,7 +40,7 @@ impl Contender {
     pub(crate) fn start(&self, stage: &Stage) -> Option<Process> {
         let port = e2e::control_plane::free_port();
         let mut program = match self {
-            Self::Ceiling | Self::ChronosDb => return None,
+            Self::Ceiling | Self::WatchingCeiling | Self::ChronosDb => return None,
             Self::WebApp => command(Operator::WebApp.binary()),
             Self::PodSet => command(Operator::PodSet.binary()),
             Self::TunedReplicaSet | Self::ShippedReplicaSet => command("kube-controller-manager"),
@@ -67,6 +69,7 @@ impl fmt::Display for Contender {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Ceiling => "ceiling",
+            Self::WatchingCeiling => "ceiling, watching",
             Self::WebApp => Operator::WebApp.name(),
             Self::PodSet => Operator::PodSet.name(),
             Self::ChronosDb => Operator::ChronosDb.name(),

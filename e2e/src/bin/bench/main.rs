@@ -41,7 +41,7 @@ struct Options {
 enum Suite {
     /// New WebApps: the ceiling, webapp-operator and any peers
     Webapps,
-    /// Sets of pods: the ceiling, podset-operator and the tuned ReplicaSet controller
+    /// Sets of pods: the ceilings, podset-operator and the tuned ReplicaSet controller
     Pods,
     /// The same for the ReplicaSet controller as shipped, whose rate limit makes a round last minutes
     Shipped,
@@ -58,7 +58,10 @@ async fn main() -> std::io::Result<()> {
     let (size, mut report) = (size as usize, Report::default());
     let for_suite = |suite, contenders: Vec<Contender>| if suites.contains(&suite) { contenders } else { Vec::new() };
     let of_webapps = for_suite(Suite::Webapps, [vec![Contender::Ceiling, Contender::WebApp], peer].concat());
-    let mut of_pods = for_suite(Suite::Pods, vec![Contender::Ceiling, Contender::PodSet, Contender::TunedReplicaSet]);
+    let mut of_pods = for_suite(
+        Suite::Pods,
+        vec![Contender::Ceiling, Contender::WatchingCeiling, Contender::PodSet, Contender::TunedReplicaSet],
+    );
     of_pods.extend(for_suite(Suite::Shipped, vec![Contender::ShippedReplicaSet]));
 
     if !of_webapps.is_empty() {

@@ -20,6 +20,9 @@ pub(crate) struct Sets<'a> {
 pub(crate) async fn run(contender: &Contender, count: usize, report: &mut Report) {
     let stage = Stage::new().await;
     let sets = Sets::start(&stage, contender).await;
+    if *contender == Contender::WatchingCeiling {
+        stage.drain_watch(PODS).await;
+    }
     let idle = sets.process.as_ref().map(|process| (Figure::Idle, process.memory()));
     let large = sets.create("large", 0).await;
 
@@ -45,7 +48,11 @@ fn small(index: usize) -> String {
 impl<'a> Sets<'a> {
     /// Returns when a first set has shown that the contender works.
     pub(crate) async fn start(stage: &'a Stage, contender: &Contender) -> Self {
-        let kind = if matches!(contender, Contender::Ceiling | Contender::PodSet) { PODSETS } else { REPLICASETS };
+        let kind = if matches!(contender, Contender::TunedReplicaSet | Contender::ShippedReplicaSet) {
+            REPLICASETS
+        } else {
+            PODSETS
+        };
         let sets = Self { stage, kind, process: contender.start(stage) };
         let mut watch = stage.watch(kind, "").await;
         let uid = sets.create("first", 1).await;
@@ -117,7 +124,11 @@ impl<'a> Sets<'a> {
 
     async fn write_status(&self, name: &str, replicas: usize) {
         let names: Vec<_> = (0..replicas).map(|index| pod_name(name, index)).collect();
-        let status = json!({"observedGeneration": null, "replicas": replicas, "podNames": names});
+        let conditions = ["Ready", "Reconciling", "Stalled"].map(|type_| {
+            json!({"type": type_, "status": "False", "reason": "Starting", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"})
+        });
+        let status =
+            json!({"observedGeneration": null, "replicas": replicas, "podNames": names, "conditions": conditions});
         self.stage.patch(self.kind, &format!("{name}/status"), json!({"status": status})).await;
     }
 }

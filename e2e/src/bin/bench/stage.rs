@@ -90,6 +90,13 @@ impl Stage {
         watch
     }
 
+    /// Opens a watch that lasts as long as the stage, and throws its events away undecoded.
+    pub(crate) async fn drain_watch(&self, kind: Kind) {
+        let request = http::Request::get(self.path(kind, "?watch=true")).body(Vec::new()).expect("a valid path");
+        let events = self.ns.client().request_stream(request).await.expect("a watch");
+        tokio::spawn(async { futures::io::copy_buf(events, &mut futures::io::sink()).await });
+    }
+
     /// Measures `work`, which ends when the cluster is as it should be.
     pub(crate) async fn measure(&self, process: Option<&Process>, work: impl Future<Output = ()>) -> Figures {
         let meter = self.meter(process).await;
