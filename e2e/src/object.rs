@@ -51,6 +51,7 @@ pub trait Object {
     fn condition(&self, type_: &str) -> Option<&Value>;
     /// Whether the condition is `True`.
     fn is(&self, type_: &str) -> bool;
+    fn is_stalled_by(&self, reason: &str) -> bool;
     /// Whether the status, if it names a generation, is about the present one.
     fn is_observed(&self) -> bool;
     fn is_terminating(&self) -> bool;
@@ -75,6 +76,10 @@ impl Object for Value {
 
     fn is(&self, type_: &str) -> bool {
         self.condition(type_).is_some_and(|condition| condition["status"] == "True")
+    }
+
+    fn is_stalled_by(&self, reason: &str) -> bool {
+        self.is("Stalled") && self.condition("Stalled").is_some_and(|stalled| stalled["reason"] == reason)
     }
 
     fn is_observed(&self) -> bool {

@@ -99,6 +99,9 @@ impl Situation<'_> {
             let authority = self.brought.filter(|_| is_brought).map_or(own.as_ref(), |brought| brought.as_ref().ok());
             self.look_after(*chain, authority, &mut order, &mut outlook);
         }
+        if !order.notes.is_empty() {
+            outlook.rotation = Some("moving to the next stage".into());
+        }
         let has_changes = !order.leaves.is_empty() || order.kept != *self.leaves;
         outlook.order = self.renew_authorities(&own).or(has_changes.then_some(order));
         outlook

@@ -53,7 +53,10 @@ impl Secrets {
                 members_are_in_step: self.in_step,
                 now: self.now,
             };
-            let Some(order) = situation.outlook().order else { return before };
+            let outlook = situation.outlook();
+            let is_rotating = self.trusted(Chain::Peer).len() > 1;
+            assert!(!is_rotating || outlook.rotation.is_some(), "a rotation looks ended between two stages");
+            let Some(order) = outlook.order else { return before };
             let files = order.fill(self.now).unwrap();
             match order.target {
                 Target::Authorities { rotated_at } => (self.authorities, self.rotated_at) = (files, rotated_at),

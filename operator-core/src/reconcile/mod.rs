@@ -27,6 +27,7 @@ use crate::{
 const DEADLINE: Duration = Duration::from_secs(120);
 /// While only figures move, a resource's status is written at most this often.
 const FIGURES_INTERVAL: Duration = Duration::from_secs(1);
+const MOST_WITHHELD: u32 = 3;
 
 pub(crate) struct Reconciler<C> {
     pub(crate) controller: C,
@@ -45,6 +46,22 @@ pub(crate) struct Reconciler<C> {
 pub(crate) struct Memo {
     settled: Settled,
     status_written: Option<Instant>,
+    /// For how many turns in a row the status was withheld.
+    withheld: u32,
+}
+
+impl Memo {
+    /// A plan calls a resource ready as if its children and steps were done. While they are not, the next turn
+    /// follows at once, and the status waits for it: but not for ever, in case the plan never runs out of work.
+    fn withholds(&mut self, is_premature: bool) -> bool {
+        self.withheld = if is_premature && self.withheld < MOST_WITHHELD { self.withheld + 1 } else { 0 };
+        self.withheld > 0
+    }
+
+    fn is_worth_keeping(&self) -> bool {
+        let is_recent = |at: Instant| at.elapsed() < FIGURES_INTERVAL;
+        !self.settled.is_empty() || self.withheld > 0 || self.status_written.is_some_and(is_recent)
+    }
 }
 
 struct Outcome<C: Controller> {
@@ -70,12 +87,17 @@ impl<C: Controller> Reconciler<C> {
 
         let Outcome { plan, failure, unfinished } = self.guard(self.carry_out(&object, &context, &mut memo)).await;
         let (wake, rest) = plan.as_ref().map(|plan| (plan.wake, plan.rest)).unwrap_or_default();
-        let (failure, report_due) = match self.report(&object, &context, plan, failure.as_ref(), &mut memo).await {
+        let is_premature = unfinished && failure.is_none() && plan.as_ref().is_some_and(|plan| plan.health.is_ready());
+        let reported = match memo.withholds(is_premature) {
+            true => Ok(None),
+            false => self.report(&object, &context, plan, failure.as_ref(), &mut memo).await,
+        };
+        let (failure, report_due) = match reported {
             Ok(report_due) => (failure, report_due),
             Err(unreported) => (Some(unreported.during("write the status")), None),
         };
 
-        if !memo.settled.is_empty() || memo.status_written.is_some_and(|at| at.elapsed() < FIGURES_INTERVAL) {
+        if memo.is_worth_keeping() {
             self.memos.lock().insert(key.clone(), memo);
         }
         if !unfinished && !rest.is_zero() {
@@ -194,5 +216,17 @@ impl<C: Controller> Reconciler<C> {
         self.gauges.remove(key);
         self.memos.lock().remove(key);
         self.controller.forget(key);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ready_waits_for_unfinished_work_but_not_for_ever() {
+        let mut memo = Memo::default();
+        let turns = [true, false, true, true, true, true].map(|is_premature| memo.withholds(is_premature));
+        assert_eq!(turns, [true, false, true, true, true, false]);
     }
 }

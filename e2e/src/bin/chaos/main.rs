@@ -134,7 +134,7 @@ fn draw<T: Copy>(deck: &mut Vec<T>, cards: &[T], random: &mut StdRng) -> T {
 async fn heal(ns: &Namespace) {
     e2e::eventually("the database to heal", HEAL_WITHIN, async || {
         let database = ns.get(KIND, NAME).await;
-        if database.condition("Stalled").is_some_and(|stalled| stalled["reason"] == "UpgradeBackupFailed") {
+        if database.is_stalled_by("UpgradeBackupFailed") {
             ns.delete("ChronosDBBackup", database["status"]["upgrade"]["backup"].text()).await;
         }
         let is_ready = database.is_observed() && database.is("Ready") && !database.is("RotatingCA");

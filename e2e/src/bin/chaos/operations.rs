@@ -55,8 +55,7 @@ impl Begun {
     /// A backup or restore may fail under faults, if it says so. One that succeeds has all that was written before.
     pub(crate) async fn check(self, ns: &Namespace) {
         let Self::Copy { name, before } = self else { return };
-        let has_ended =
-            |it: &Value| it.is("Ready") || it.condition("Stalled").is_some_and(|it| it["reason"] == "RestoreFailed");
+        let has_ended = |it: &Value| it.is("Ready") || it.is_stalled_by("RestoreFailed");
         let copy = ns.wait(KIND, &name, "the restore to end", has_ended).await;
         if copy.is("Ready") {
             let after = ns.database(&name).await.dump("writer/").await;

@@ -30,7 +30,7 @@ async fn retention_removes_scheduled_backups_with_their_data_and_failures_leave_
     ns.on_node(&node, &["mount", "-t", "tmpfs", "-o", "size=4k", "full", &directory]).await;
     ns.on_node(&node, &["fallocate", "--length=4k", &format!("{directory}/filler")]).await;
     ns.patch("ChronosDB", "orders", json!({"spec": {"version": versions[2]}})).await;
-    let is_stopped = |it: &Value| it.condition("Stalled").is_some_and(|it| it["reason"] == "UpgradeBackupFailed");
+    let is_stopped = |it: &Value| it.is_stalled_by("UpgradeBackupFailed");
     let stopped = ns.wait("ChronosDB", "orders", "the upgrade to stop", is_stopped).await;
     let stopped = stopped.condition("Stalled").unwrap();
     ns.on_node(&node, &["umount", "--lazy", &directory]).await;

@@ -55,7 +55,7 @@ async fn a_full_database_is_repaired_where_compaction_can_and_otherwise_explaine
     let is_repaired = async |before: usize| {
         let verdict = async || match repairs().await > before {
             true => Some(true),
-            false => (site.get(KIND, NAME).await.condition("Stalled")?["reason"] == "OutOfSpace").then_some(false),
+            false => site.get(KIND, NAME).await.is_stalled_by("OutOfSpace").then_some(false),
         };
         e2e::eventually("the alarm to be lifted or explained", 180, verdict).await
     };

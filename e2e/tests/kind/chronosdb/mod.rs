@@ -69,8 +69,7 @@ impl Site {
 
     /// The message, once the database is stalled for this reason.
     async fn stalled(&self, reason: &str) -> String {
-        let has_reason = |database: &Value| database.condition("Stalled").is_some_and(|it| it["reason"] == reason);
-        let stalled = self.wait(KIND, NAME, reason, |it| it.is_observed() && it.is("Stalled") && has_reason(it)).await;
+        let stalled = self.wait(KIND, NAME, reason, |it| it.is_observed() && it.is_stalled_by(reason)).await;
         stalled.condition("Stalled").expect("it was waited for")["message"].text().into()
     }
 
