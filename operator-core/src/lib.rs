@@ -47,8 +47,3 @@ pub use verbatim::Verbatim;
 
 /// A moment, as every plan is given it.
 pub type Time = chrono::DateTime<chrono::Utc>;
-
-/// Converts the time type of Kubernetes' own kinds.
-pub fn time_of(time: &k8s_openapi::apimachinery::pkg::apis::meta::v1::Time) -> Time {
-    Time::from_timestamp(time.0.as_second(), 0).unwrap_or_default()
-}

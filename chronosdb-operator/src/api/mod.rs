@@ -9,3 +9,11 @@ pub mod placement;
 pub mod policy;
 pub mod restore;
 pub mod values;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
+use operator_core::Time;
+
+/// Converts the time type of Kubernetes' own kinds.
+pub fn time_of(time: &meta::Time) -> Time {
+    Time::from_timestamp(time.0.as_second(), 0).unwrap_or_default()
+}

@@ -1,11 +1,14 @@
 //! What the other controllers need to know of a ChronosDBBackup, and how they ask for one.
 
 use kube::ResourceExt;
-use operator_core::{Summary, Time, time_of};
+use operator_core::{Summary, Time};
 use strum::VariantArray;
 
 use crate::{
-    api::backup::{BackupPhase, BackupSpec, BackupStatus, ChronosDBBackup},
+    api::{
+        backup::{BackupPhase, BackupSpec, BackupStatus, ChronosDBBackup},
+        time_of,
+    },
     names::DATABASE_LABEL,
     store::manifest::Trigger,
 };

@@ -2,12 +2,13 @@
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
-use operator_core::{Time, time_of};
+use operator_core::Time;
 
 use super::jobs;
 use crate::{
     api::{
-        database::ChronosDB, database_status::UpgradePhase, destination::Destination, restore::Source, values::Size,
+        database::ChronosDB, database_status::UpgradePhase, destination::Destination, restore::Source, time_of,
+        values::Size,
     },
     config::Config,
     database,

@@ -1,9 +1,9 @@
 //! A database's state as gauges.
 
-use operator_core::{Gauge, Metric, time_of};
+use operator_core::{Gauge, Metric};
 
 use crate::{
-    api::{database::ChronosDB, database_status::DatabaseStatus},
+    api::{database::ChronosDB, database_status::DatabaseStatus, time_of},
     lifecycle::{Decision, UNREACHABLE, View},
     pki::Outlook,
 };

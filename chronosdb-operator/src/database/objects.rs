@@ -10,10 +10,11 @@ use kube::ResourceExt;
 use operator_core::{
     Object, Summary, Time,
     pod::{Phase, PodState, Trouble},
-    quantity, time_of,
+    quantity,
 };
 
 use crate::{
+    api::time_of,
     lifecycle::{Claim, Pod, Set},
     names::*,
     record::{Record, store::MIRROR_ANNOTATION},

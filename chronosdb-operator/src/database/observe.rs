@@ -8,7 +8,7 @@ use k8s_openapi::api::{
     core::v1::{PersistentVolumeClaimSpec, Pod, Secret},
 };
 use kube::ResourceExt;
-use operator_core::{Failure, Key, Kind, Meta, Time, time_of};
+use operator_core::{Failure, Key, Kind, Meta, Time};
 
 use super::{Databases, jobs::seed_job, objects, probe::Subject, setbacks::Setback, status::AVAILABLE};
 use crate::{
@@ -16,6 +16,7 @@ use crate::{
         backup::{BackupPhase, ChronosDBBackup},
         database::ChronosDB,
         database_status::{MemberStatus, UpgradePhase},
+        time_of,
     },
     backup,
     lifecycle::{self, Work, World},

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, time::Duration};
 use chrono::{SubsecRound, TimeDelta};
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use kube::ResourceExt;
-use operator_core::{Child, Event, Health, Time, digest, time_of};
+use operator_core::{Child, Event, Health, Time, digest};
 
 use super::{
     jobs,
@@ -18,6 +18,7 @@ use crate::{
     api::{
         backup::{BackupPhase, ChronosDBBackup},
         restore::{ChronosDBRestore, RestorePhase, RestoreStatus},
+        time_of,
     },
     backup::{
         brief::{self, Brief},

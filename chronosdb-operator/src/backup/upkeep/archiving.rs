@@ -2,13 +2,14 @@
 
 use chrono::TimeDelta;
 use k8s_openapi::api::core::v1::Pod;
-use operator_core::{Child, Condition, Metric, Time, time_of};
+use operator_core::{Child, Condition, Metric, Time};
 
 use super::{ARCHIVING, Observed, Step, Upkeep};
 use crate::{
     api::{
         backup::BackupPhase,
         policy::{BackupSummary, Window},
+        time_of,
     },
     archive::archiver::State,
     backup::{brief::Brief, jobs, subject::Subject},

@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use chrono::TimeDelta;
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
-use operator_core::{Time, time_of};
+use operator_core::Time;
 
 use super::{Observed, Step, Upkeep};
 use crate::{
-    api::backup::BackupPhase,
+    api::{backup::BackupPhase, time_of},
     backup::{
         brief::Brief,
         jobs::{self, Address},
