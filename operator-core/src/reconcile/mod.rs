@@ -17,7 +17,7 @@ use status::{Difference, Report};
 pub(crate) use workers::Workers;
 
 use crate::{
-    Api, ApiError, Cache, Context, Controller, Failure, Key, Object, Plan,
+    Api, Cache, Context, Controller, Failure, Key, Object, Plan,
     children::{Children, Settled},
     gauges::Gauges,
     metrics::Metrics,
@@ -174,7 +174,11 @@ impl<C: Controller> Reconciler<C> {
     ) -> Result<Option<Duration>, Failure> {
         let mut report = Report::new(plan, failure, C::CONDITIONS)?;
         self.gauges.set(&object.meta.key, &report.health, report.gauges.take());
-        let update = report.update(object, Utc::now())?;
+        // An edit of the spec in the meantime does not make this status wrong for the generation that it names.
+        let Some(latest) = self.resources.get(&object.meta.key).filter(|it| it.meta.uid == object.meta.uid) else {
+            return Ok(None);
+        };
+        let update = report.update(&latest, object.meta.generation, Utc::now())?;
         let pause = memo.status_written.and_then(|at| FIGURES_INTERVAL.checked_sub(at.elapsed()));
         match update.difference {
             Difference::None => return Ok(None),
@@ -184,12 +188,6 @@ impl<C: Controller> Reconciler<C> {
         match self.resources.patch_status(&object.meta.key, &update.patch).await {
             Ok(written) => self.follow_status(&written),
             Err(error) if error.code() == Some(404) => return Ok(None),
-            // A patch whose test fails is refused like an invalid one, but names no field.
-            Err(ApiError::Refused(status))
-                if status.code == 422 && status.details.iter().all(|it| it.causes.is_empty()) =>
-            {
-                return Err(Failure::stale("it has changed meanwhile"));
-            }
             Err(error) => return Err(error.into()),
         }
         memo.status_written = Some(Instant::now());

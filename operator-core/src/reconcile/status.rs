@@ -58,7 +58,8 @@ impl Report {
         })
     }
 
-    pub(super) fn update(mut self, object: &Object, now: Time) -> serde_json::Result<Update> {
+    /// `generation` is the one that was planned for. `object` is the latest, and may be of a later one.
+    pub(super) fn update(mut self, object: &Object, generation: i64, now: Time) -> serde_json::Result<Update> {
         #[derive(Deserialize)]
         struct Stored {
             #[serde(default)]
@@ -66,7 +67,6 @@ impl Report {
         }
 
         let Stored { status: old } = object.decode()?;
-        let generation = object.meta.generation;
         let before = old["conditions"].as_array().map(Vec::as_slice).unwrap_or_default();
         let ours: Vec<Condition> = self.health.conditions().into_iter().chain(self.conditions).collect();
         let is_ours = |name: &str| self.own_conditions.contains(&name) || ours.iter().any(|ours| ours.name == name);
@@ -89,11 +89,9 @@ impl Report {
             () if self.events.is_empty() && state_of(&new) == state_of(&old) => Difference::Figures,
             () => Difference::State,
         };
-        // No version is asked for, since an edit of the spec in the meantime does not make this status wrong for the
-        // generation that it names. The tests keep it off a successor, and off conditions that others have just written.
+        // The version keeps it off a successor, and off conditions that others have just written.
         let patch = Patch::Json(json!([
-            {"op": "test", "path": "/metadata/uid", "value": object.meta.uid},
-            {"op": "test", "path": "/status/conditions", "value": old["conditions"]},
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": object.meta.resource_version.to_string()},
             {"op": "add", "path": "/status", "value": new},
         ]));
         Ok(Update { difference, patch, events: self.events })
@@ -111,12 +109,12 @@ mod tests {
     use super::*;
 
     fn update(old: &Value, count: u32, health: Health, seconds: i64) -> (Update, Value) {
-        let object = Object::parse(&json!({"metadata": {"generation": 2}, "status": old}).to_string()).unwrap();
+        let object = Object::parse(&json!({"metadata": {}, "status": old}).to_string()).unwrap();
         let plan = Plan::<(), _>::new(json!({"count": count, "absent": null}), health);
         let report = Report::new(Some(plan), None, &["Own"]).unwrap();
-        let update = report.update(&object, Time::from_timestamp(seconds, 0).unwrap()).unwrap();
+        let update = report.update(&object, 2, Time::from_timestamp(seconds, 0).unwrap()).unwrap();
         let Patch::Json(operations) = &update.patch else { unreachable!() };
-        let status = operations[2]["value"].clone();
+        let status = operations[1]["value"].clone();
         (update, status)
     }
 

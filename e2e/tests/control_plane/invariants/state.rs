@@ -107,7 +107,7 @@ async fn condition_that_another_has_just_written_is_kept(operator: Operator) {
     process.proxy().delay_watches(Duration::from_secs(2));
     ns.scale(kind, NAME, 5).await;
     tokio::time::sleep(Duration::from_secs(1)).await;
-    let add = r#"[{"op": "add", "path": "/status/conditions/-", "value": {"type": "example.com/Approved", "status": "True"}}]"#;
+    let add = r#"[{"op": "add", "path": "/status/conditions/-", "value": {"type": "example.com/Approved", "status": "True", "message": "<&>"}}]"#;
     ns.kubectl(&["patch", kind, NAME, "--subresource=status", "--type=json", "--patch", add]).await;
     assert!(ns.wait(kind, NAME, "its second generation", Object::is_observed).await.is("example.com/Approved"));
 }
