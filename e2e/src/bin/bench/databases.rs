@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use e2e::{Metrics, Namespace, Object, Operator, kind};
+use e2e::{Namespace, Object, Operator, kind};
 use serde_json::{Value, json};
 
 use crate::contender::Contender;
@@ -42,8 +42,11 @@ pub(crate) async fn run(rounds: usize, report: &mut Report) {
         connections: many.connections - one.connections,
     };
     add("Each further idle database", more.figures(rounds as f64));
-    for memory in site.agents_memory().await {
-        add("A member's agent", vec![(Figure::Idle, memory)]);
+    for (figure, field) in [(Figure::Idle, "VmRSS"), (Figure::Other("not backed by its file, MiB"), "RssAnon")] {
+        add(
+            "A member's agent",
+            site.agents_memory(field).await.into_iter().map(|size| (figure.clone(), size)).collect(),
+        );
     }
     add("A change of spec, until observed", site.changes().await);
 
@@ -99,7 +102,7 @@ impl Site {
     }
 
     async fn idle(&self) -> Usage {
-        let cpu = async || self.metrics().await.sum("process_cpu_seconds_total", &[]);
+        let cpu = async || self.count("cut -d ' ' -f 1 /proc/$pid/schedstat").await / 1e9;
         let (connections, before, started) = (self.connections_opened().await, cpu().await, Instant::now());
         tokio::time::sleep(IDLE_TIME).await;
         let cores = (cpu().await - before) / started.elapsed().as_secs_f64();
@@ -142,18 +145,16 @@ impl Site {
         self.ns.wait_list(KIND, "", "the stuck ones to say so", are_stuck).await;
     }
 
-    async fn metrics(&self) -> Metrics {
-        let path = format!("/api/v1/namespaces/{}/pods/{}:8080/proxy/metrics", self.ns.name(), self.operator.name());
-        Metrics(self.ns.cluster().text(&path).await.expect("the operator's metrics"))
-    }
-
     async fn memory(&self) -> f64 {
-        self.metrics().await.sum("process_resident_memory_bytes", &[]) / f64::from(1 << 20)
+        self.count("grep VmRSS /proc/$pid/status | tr -dc 0-9").await / 1024.0
     }
 
     async fn connections_opened(&self) -> f64 {
-        let active_opens = "grep '^Tcp: [0-9]' /proc/$pid/net/snmp | cut -d ' ' -f 6";
-        self.in_operator(active_opens, "").await.trim().parse().expect("a count of connections")
+        self.count("grep '^Tcp: [0-9]' /proc/$pid/net/snmp | cut -d ' ' -f 6").await
+    }
+
+    async fn count(&self, script: &str) -> f64 {
+        self.in_operator(script, "").await.trim().parse().expect("a number")
     }
 
     /// Runs a script on the operator's node, with its process in `$pid` and `argument` in `$1`.
@@ -165,12 +166,12 @@ impl Site {
         self.ns.on_node(self.operator["spec"]["nodeName"].text(), &["sh", "-c", &script, "sh", argument]).await
     }
 
-    /// The resident memory of the agents on one member's node, in MiB.
-    async fn agents_memory(&self) -> Vec<f64> {
+    /// A measure of the memory of the agents on one member's node, in MiB.
+    async fn agents_memory(&self, field: &str) -> Vec<f64> {
         let node = self.ns.list("Pod", MEMBERS).await.remove(0)["spec"]["nodeName"].take();
         let script =
-            "grep -h VmRSS $(grep -las '^/agent/chronosdb-operator' /proc/[0-9]*/cmdline | sed s/cmdline/status/)";
-        let lines = self.ns.on_node(node.text(), &["sh", "-c", script]).await;
+            "grep -h $1 $(grep -las '^/agent/chronosdb-operator' /proc/[0-9]*/cmdline | sed s/cmdline/status/)";
+        let lines = self.ns.on_node(node.text(), &["sh", "-c", script, "sh", field]).await;
         let kibibytes: Vec<f64> = lines.split_whitespace().filter_map(|word| word.parse().ok()).collect();
         assert!(!kibibytes.is_empty(), "no agent runs on {node}");
         kibibytes.into_iter().map(|size| size / 1024.0).collect()
