@@ -26,6 +26,12 @@ async fn retention_removes_scheduled_backups_with_their_data_and_failures_leave_
     let kept = stored().await;
     assert!(kept.lines().count() == 2 && kept.contains("by-hand") && !kept.contains(first.name()), "{kept}");
 
+    // A mount would spread to the kubelet's own of the last pod, and be unmounted with that.
+    let volume = ns.get("PersistentVolumeClaim", "orders-backups").await["spec"]["volumeName"].take();
+    let in_pod = format!("local-volume/{} ", volume.text());
+    let is_free = async || (!ns.on_node(&node, &["cat", "/proc/mounts"]).await.contains(&in_pod)).then_some(());
+    e2e::eventually("the kubelet to let go of the volume", 180, is_free).await;
+
     // A volume that is full fails the upgrade's backup, and that stops the upgrade.
     ns.on_node(&node, &["mount", "-t", "tmpfs", "-o", "size=4k", "full", &directory]).await;
     ns.on_node(&node, &["fallocate", "--length=4k", &format!("{directory}/filler")]).await;
