@@ -87,6 +87,7 @@ bench: ## Measure release builds beside their peers; `make bench ARGS=--help` li
 	E2E_PROFILE=release $(dir $(built))release/bench $(ARGS)
 
 bench-databases: cluster ## Measure a release build of chronosdb-operator on kind
+	@$(scripts)/install-tools build
 	cargo build --workspace --release --bin chronosdb-operator --bin bench
 	E2E_PROFILE=release $(dir $(built))release/bench --suites databases --output target/databases $(ARGS)
 
