@@ -63,14 +63,14 @@ lint: ## Check formatting, and run the linters
 	actionlint
 	helm lint --strict --quiet charts/*-operator
 
-test: test-unit test-control-plane test-kind ## Run every test
+test: test-unit test-control-plane test-kind ## Run every test but those of test-upgrade
 
 test-unit: ## Run the tests that need no cluster
 	@$(scripts)/install-tools build
 	cargo test --workspace --exclude e2e -- $(T)
 
 # A failed test explains itself; a backtrace through the runtime would bury that.
-demo test-control-plane test-kind: export RUST_BACKTRACE := 0
+demo test-control-plane test-kind test-upgrade: export RUST_BACKTRACE := 0
 
 test-control-plane: build ## Test the binaries against a real control plane on loopback
 	@$(scripts)/install-tools control-plane
@@ -80,6 +80,11 @@ test-control-plane: build ## Test the binaries against a real control plane on l
 test-kind: build $(if $(E2E_KUBECONFIG),,cluster) ## Test the charts on kind, or on the cluster of E2E_KUBECONFIG
 	@$(scripts)/install-tools control-plane
 	cargo test --workspace --test kind -- --test-threads $(THREADS) $(T)
+
+# Each of these tests replaces the cluster's CRDs, so they run one at a time.
+test-upgrade: build cluster ## Upgrade from the first release to the checkout on kind, and roll back
+	@$(scripts)/build-release 34720af
+	cargo test --workspace --test upgrade -- --test-threads 1 $(T)
 
 bench: ## Measure release builds beside their peers; `make bench ARGS=--help` lists the options
 	@$(scripts)/install-tools build control-plane

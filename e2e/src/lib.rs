@@ -15,6 +15,7 @@ mod namespace;
 mod object;
 mod operator;
 pub mod programs;
+mod release;
 mod waiting;
 
 pub use cluster::Cluster;
@@ -22,6 +23,7 @@ pub use metrics::Metrics;
 pub use namespace::Namespace;
 pub use object::{Manifest, Object, documents};
 pub use operator::Operator;
+pub use release::{Release, fixture};
 pub use waiting::eventually;
 
 /// A client for plain HTTP that takes no proxy, and opens a new connection for each request.

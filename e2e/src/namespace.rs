@@ -168,6 +168,11 @@ impl Namespace {
         self.try_kubectl(arguments).await.unwrap_or_else(|error| panic!("{error}"))
     }
 
+    /// Prints now what a failed test prints when the namespace is dropped.
+    pub fn print_diagnostics(&self) {
+        diagnostics::print(self.cluster(), self.name());
+    }
+
     async fn request(
         &self,
         method: Method,

@@ -7,7 +7,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::{Disturbance, etcd_versions, foreign_kubeconfig, undisturbed_node};
 use crate::programs::{cache, checkout, command, run, try_run};
-use crate::{Namespace, Object, Operator, demo};
+use crate::{Namespace, Object, Operator, Release, demo};
 
 #[derive(Clone, Debug)]
 pub struct Image {
@@ -32,7 +32,17 @@ pub async fn image(operator: Operator) -> &'static Image {
 impl Image {
     /// Loads the operator's binary into our own cluster, as an image whose tag ends in `suffix`.
     pub async fn load(operator: Operator, suffix: &str) -> Self {
-        let loaded = run(command(checkout().join("e2e/scripts/load-image")).arg(operator.binary()).arg(suffix)).await;
+        Self::of_binary(&operator.binary(), suffix).await
+    }
+
+    /// Likewise for a release, whose name ends the tag.
+    pub async fn of_release(release: Release, operator: Operator) -> Self {
+        assert!(foreign_kubeconfig().is_none(), "this test loads images, so it needs the cluster of `make cluster`");
+        Self::of_binary(&release.binary(operator), &format!("-{}", release.name())).await
+    }
+
+    async fn of_binary(binary: &Path, suffix: &str) -> Self {
+        let loaded = run(command(checkout().join("e2e/scripts/load-image")).arg(binary).arg(suffix)).await;
         let (repository, tag) = loaded.trim().rsplit_once(':').expect("an image with a tag");
         Self { repository: repository.into(), tag: tag.into() }
     }
@@ -66,11 +76,16 @@ impl Namespace {
     /// Installs or upgrades a chart as users do: for all namespaces, with its CRDs and its defaults. It would compete
     /// with the operators of other tests, so this needs the cluster to itself.
     pub async fn install_for_cluster(&self, operator: Operator, chart: &Path, values: Value) {
-        let mut base = json!({"image": image(operator).await.values()});
-        if operator == Operator::ChronosDb && cache().join("etcd/versions").exists() {
-            base["catalog"] = json!({"1.2.3": catalog()["1.2.3"]});
-        }
-        self.helm_install(operator.name(), chart, &[base, values]).await;
+        self.helm_install(operator.name(), chart, &[user_values(operator, image(operator).await), values]).await;
+    }
+
+    /// Likewise with a release's chart, CRDs and image. Returns once no pod of another release is left.
+    pub async fn install_release(&self, release: Release, operator: Operator) {
+        let image = Image::of_release(release, operator).await;
+        self.helm_install(operator.name(), &release.chart(operator), &[user_values(operator, &image)]).await;
+        let is_current = |pod: &Value| pod["spec"]["containers"][0]["image"].text().ends_with(&image.tag);
+        let (selector, what) = (format!("app.kubernetes.io/name={operator}"), format!("only {}", image.tag));
+        self.wait_list("Pod", &selector, &what, |pods| pods.iter().all(is_current)).await;
     }
 
     /// Uninstalls those charts when it is dropped: their ClusterRoles would outlive the namespace.
@@ -124,6 +139,15 @@ pub(super) async fn retire_demo(any: &Namespace) {
         any.delete("Namespace", demo::NAMESPACE).await;
         any.wait_gone("Namespace", demo::NAMESPACE).await;
     }
+}
+
+/// The least that a chart needs in order to run on the test cluster.
+fn user_values(operator: Operator, image: &Image) -> Value {
+    let mut values = json!({"image": image.values()});
+    if operator == Operator::ChronosDb && cache().join("etcd/versions").exists() {
+        values["catalog"] = json!({"1.2.3": catalog()["1.2.3"]});
+    }
+    values
 }
 
 /// Beside the default, which must be a release that is at hand, two releases that never start.

@@ -13,4 +13,5 @@ mod packaging;
 mod plugin;
 mod podset;
 mod recovery;
+mod released;
 mod webapp;

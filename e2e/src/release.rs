@@ -1,0 +1,50 @@
+//! The releases that the checkout must get along with.
+
+use std::path::PathBuf;
+
+use crate::Operator;
+use crate::programs::{cache, checkout};
+
+/// The commit of the first release. The Makefile names it too.
+const FIRST: &str = "34720af";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    /// As `e2e/scripts/build-release` leaves it in the cache.
+    First,
+    Checkout,
+}
+
+impl Release {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::First => FIRST,
+            Self::Checkout => "checkout",
+        }
+    }
+
+    pub fn binary(self, operator: Operator) -> PathBuf {
+        match self {
+            Self::First => first_release("bin").join(operator.name()),
+            Self::Checkout => operator.binary(),
+        }
+    }
+
+    pub fn chart(self, operator: Operator) -> PathBuf {
+        match self {
+            Self::First => first_release("source/charts").join(operator.name()),
+            Self::Checkout => operator.chart(),
+        }
+    }
+}
+
+/// A file or folder that the first release wrote.
+pub fn fixture(path: &str) -> PathBuf {
+    checkout().join("e2e/fixtures").join(FIRST).join(path)
+}
+
+fn first_release(path: &str) -> PathBuf {
+    let folder = cache().join("releases").join(FIRST);
+    assert!(folder.join("bin").exists(), "{FIRST} is not built: run `make test-upgrade`");
+    folder.join(path)
+}
