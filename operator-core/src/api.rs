@@ -205,13 +205,18 @@ impl Api {
         self.within(DEADLINE, self.send(Method::GET, path, JSON, Vec::new())).await
     }
 
-    async fn write(&self, method: Method, path: String, content_type: &str, body: Vec<u8>) -> Result<String, ApiError> {
+    /// How long a change that starts now may take.
+    pub(crate) fn pass_gate(&self) -> Result<Duration, ApiError> {
         let now = Instant::now();
-        let deadline = match *self.gate.lock() {
-            Gate::Open => DEADLINE,
-            Gate::Until { start_by, end_by } if now < start_by => end_by - now,
-            Gate::Until { .. } | Gate::Closed => return Err(ApiError::NotLeading),
-        };
+        match *self.gate.lock() {
+            Gate::Open => Ok(DEADLINE),
+            Gate::Until { start_by, end_by } if now < start_by => Ok(end_by - now),
+            Gate::Until { .. } | Gate::Closed => Err(ApiError::NotLeading),
+        }
+    }
+
+    async fn write(&self, method: Method, path: String, content_type: &str, body: Vec<u8>) -> Result<String, ApiError> {
+        let deadline = self.pass_gate()?;
         // The server gives up when we do, so that a write does not land long after its sender.
         let path = format!("{path}&timeout={}ms", deadline.as_millis());
         self.within(deadline, async { self.text(self.send(method, &path, content_type, body).await?).await }).await

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Api, Child, Condition, Event, Failure, Gauge, Health, Key, Kind, Meta, Patch, Time};
+use crate::{Api, ApiError, Child, Condition, Event, Failure, Gauge, Health, Key, Kind, Meta, Patch, Time};
 
 /// Reconciles the resources of one kind.
 ///
@@ -103,6 +103,12 @@ impl Context<'_> {
             Some(live) if live.uid == self.resource.uid && !live.deleting => Ok(()),
             _ => Err(Failure::stale("the resource is being deleted")),
         }
+    }
+
+    /// Fails unless this replica is sure that it leads. Writes to the API server check that themselves; call this
+    /// right before each change to anything else.
+    pub fn confirm_leadership(&self) -> Result<(), ApiError> {
+        self.api.pass_gate().map(drop)
     }
 
     /// Sets the resource's own replica count through `/scale`, unless the resource has changed since it was read.

@@ -107,6 +107,15 @@ impl<S: Summary> Cache<S> {
         });
     }
 
+    /// Calls `changed` with each new state of an object, also one that is gone again before any reconcile looks.
+    pub fn on_change(&self, changed: impl Fn(&Object<S>) + Send + Sync + 'static) {
+        self.listen(move |news| {
+            if let News::Changed(Change { new: Some(new), .. }) | News::Written(Change { new: Some(new), .. }) = news {
+                changed(new);
+            }
+        });
+    }
+
     fn tell(&self, news: &News<'_, S>) {
         self.0.listeners.read().iter().for_each(|listener| listener(news));
     }
