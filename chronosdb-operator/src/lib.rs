@@ -13,6 +13,7 @@ mod database;
 mod engine;
 mod lifecycle;
 mod names;
+mod outcome;
 mod pki;
 mod plugin;
 mod record;
@@ -20,6 +21,7 @@ mod restore;
 mod seed;
 mod store;
 mod unowned;
+mod volume;
 mod worker;
 
 pub use cli::main;

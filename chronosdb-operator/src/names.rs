@@ -24,6 +24,8 @@ pub const DRAINED_ANNOTATION: &str = "db.novacraft.com/drained-at";
 /// Changed only to make a controller look at the object.
 pub const NUDGED_ANNOTATION: &str = "db.novacraft.com/nudged-at";
 pub const MOVED_ANNOTATION: &str = "db.novacraft.com/moved-at";
+/// The incarnations whose directories the pod's agent may delete.
+pub const DISCARD_ANNOTATION: &str = "db.novacraft.com/discard";
 
 pub const CLIENT_PORT: u16 = 2379;
 pub const PEER_PORT: u16 = 2380;
@@ -36,6 +38,9 @@ pub const BINARY: &str = "/usr/local/bin/chronosdb-operator";
 pub const INSTALLED_BINARY: &str = "/agent/chronosdb-operator";
 pub const DATA_DIRECTORY: &str = "/var/lib/chronosdb";
 pub const TLS_DIRECTORY: &str = "/etc/chronosdb/tls";
+/// Where the kubelet keeps [`DISCARD_ANNOTATION`] current, as [`DISCARD_FILE`].
+pub const POD_DIRECTORY: &str = "/etc/chronosdb/pod";
+pub const DISCARD_FILE: &str = "discard";
 
 /// The names that derive from a database's own.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1970,7 +1970,7 @@ spec:
                     nullable: true
                     properties:
                       count:
-                        description: Keep at most this many.
+                        description: Keep this many. Of the archive's base backups, at most one a day counts.
                         format: int32
                         minimum: 1.0
                         nullable: true
@@ -2419,8 +2419,8 @@ spec:
                 type: string
               restoreFrom:
                 description: >-
-                  Start with this data rather than empty. It is ignored once there is data, and
-                  may then be removed.
+                  Start with this data rather than empty. Once there is data it is ignored, and
+                  may be removed.
                 nullable: true
                 properties:
                   backupName:
@@ -2544,10 +2544,18 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  setAside:
+                    description: A name from the database's status.setAside. Only in a ChronosDBRestore.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a name from the database's status.setAside, such as 1-k3x9qa
+                      rule: self.matches('^[0-9]+-[a-z0-9]{6}$')
                   survivor:
                     description: >-
-                      After a lost quorum, rebuild from the most advanced running member. Only in a
-                      ChronosDBRestore.
+                      After a lost quorum, rebuild from the member whose volume has the newest data.
+                      Only in a ChronosDBRestore.
                     nullable: true
                     type: boolean
                   time:
@@ -2564,18 +2572,20 @@ spec:
                         ][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})$')
                 type: object
                 x-kubernetes-validations:
-                - message: "name a source: backupName, destination with path, time, revision or survivor"
+                - message: "name a source: backupName, destination with path, time, revision, survivor or setAside"
                   rule: >-
                     has(self.backupName) || has(self.destination) || has(self.time) ||
-                    has(self.revision) || (has(self.survivor) && self.survivor)
+                    has(self.revision) || (has(self.survivor) && self.survivor) || has(self.setAside)
                 - message: choose one of backupName and destination
                   rule: "!(has(self.backupName) && has(self.destination))"
                 - message: destination and path go together
                   rule: has(self.destination) == has(self.path)
                 - message: choose one of time and revision
                   rule: "!(has(self.time) && has(self.revision))"
-                - message: survivor takes a running member's data, and goes with no other field
+                - message: survivor takes a member's data, and goes with no other field
                   rule: "!(has(self.survivor) && self.survivor) || !(has(self.backupName) || has(self.destination) || has(self.time) || has(self.revision))"
+                - message: setAside goes with no other field
+                  rule: "!has(self.setAside) || !(has(self.backupName) || has(self.destination) || has(self.time) || has(self.revision) || (has(self.survivor) && self.survivor))"
               service:
                 default:
                   type: ClusterIP
@@ -2603,6 +2613,18 @@ spec:
                   whenDeleted: Retain
                 description: Each member's volume.
                 properties:
+                  discard:
+                    description: >-
+                      Deletes set-aside data for good. Each entry is a name from status.setAside; any
+                      other is ignored.
+                    items:
+                      maxLength: 63
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-validations:
+                    - message: each must be a name from status.setAside, such as 1-k3x9qa
+                      rule: self.all(name, name.matches('^[0-9]+-[a-z0-9]{6}$'))
                   size:
                     default: 8Gi
                     description: >-
@@ -2886,6 +2908,8 @@ spec:
             x-kubernetes-validations:
             - message: "a new database has no survivor: use a ChronosDBRestore for that"
               rule: "!has(self.restoreFrom) || !has(self.restoreFrom.survivor) || !self.restoreFrom.survivor"
+            - message: "a new database has no set-aside data: use a ChronosDBRestore for that"
+              rule: "!has(self.restoreFrom) || !has(self.restoreFrom.setAside)"
           status:
             default:
               observedGeneration: -1
@@ -3081,6 +3105,48 @@ spec:
                 description: The label selector of the members' pods.
                 nullable: true
                 type: string
+              setAside:
+                description: >-
+                  Data on the members' volumes that is no longer the database, and that no backup
+                  is known to hold.
+                items:
+                  properties:
+                    copies:
+                      description: Each member had its own copy.
+                      items:
+                        properties:
+                          claim:
+                            description: The PersistentVolumeClaim that it is on.
+                            type: string
+                          directory:
+                            description: >-
+                              Its directory in the volume. Absent until a member's pod has run there and
+                              found it.
+                            nullable: true
+                            type: string
+                          sizeBytes:
+                            description: Its size, once it has been found.
+                            format: int64
+                            nullable: true
+                            type: integer
+                        required:
+                        - claim
+                        type: object
+                      type: array
+                    name:
+                      description: What a restore's source.setAside and spec.storage.discard call it.
+                      type: string
+                    sizeBytes:
+                      description: The size of all copies that have been measured.
+                      format: int64
+                      type: integer
+                  required:
+                  - copies
+                  - name
+                  - sizeBytes
+                  type: object
+                nullable: true
+                type: array
               upgrade:
                 description: The upgrade that is under way, or else the last one.
                 nullable: true
@@ -3187,7 +3253,8 @@ spec:
       openAPIV3Schema:
         description: >-
           One snapshot of a ChronosDB. It is Completed only after it has been read back
-          and restored. Deleting this object keeps the stored data.
+          and restored. Deleting this object keeps the stored data, and creating it again
+          finds that data.
         properties:
           spec:
             description: What to back up, and where to.
@@ -3523,6 +3590,12 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              withoutQuorum:
+                description: >-
+                  True if the database had no quorum, so that other members may have had newer
+                  data. Only before a restore.
+                nullable: true
+                type: boolean
             type: object
         required:
         - spec
@@ -3576,14 +3649,14 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Replaces all data of a ChronosDB, keeping its address and credentials. A
-          restore of the same name and source never runs twice.
+          Replaces all data of a ChronosDB, keeping its address and credentials. One that
+          has ended does not run again when it is created again.
         properties:
           spec:
             description: What to restore, and into which database.
             properties:
               backupFirst:
-                description: "Back up the present data first. If that fails although a member answers, so does the restore. Default: true."
+                description: "Back up the present data first, or set it aside if no member answers. False gives it up. Default: true."
                 nullable: true
                 type: boolean
               database:
@@ -3717,10 +3790,18 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  setAside:
+                    description: A name from the database's status.setAside. Only in a ChronosDBRestore.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a name from the database's status.setAside, such as 1-k3x9qa
+                      rule: self.matches('^[0-9]+-[a-z0-9]{6}$')
                   survivor:
                     description: >-
-                      After a lost quorum, rebuild from the most advanced running member. Only in a
-                      ChronosDBRestore.
+                      After a lost quorum, rebuild from the member whose volume has the newest data.
+                      Only in a ChronosDBRestore.
                     nullable: true
                     type: boolean
                   time:
@@ -3737,18 +3818,20 @@ spec:
                         ][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})$')
                 type: object
                 x-kubernetes-validations:
-                - message: "name a source: backupName, destination with path, time, revision or survivor"
+                - message: "name a source: backupName, destination with path, time, revision, survivor or setAside"
                   rule: >-
                     has(self.backupName) || has(self.destination) || has(self.time) ||
-                    has(self.revision) || (has(self.survivor) && self.survivor)
+                    has(self.revision) || (has(self.survivor) && self.survivor) || has(self.setAside)
                 - message: choose one of backupName and destination
                   rule: "!(has(self.backupName) && has(self.destination))"
                 - message: destination and path go together
                   rule: has(self.destination) == has(self.path)
                 - message: choose one of time and revision
                   rule: "!(has(self.time) && has(self.revision))"
-                - message: survivor takes a running member's data, and goes with no other field
+                - message: survivor takes a member's data, and goes with no other field
                   rule: "!(has(self.survivor) && self.survivor) || !(has(self.backupName) || has(self.destination) || has(self.time) || has(self.revision))"
+                - message: setAside goes with no other field
+                  rule: "!has(self.setAside) || !(has(self.backupName) || has(self.destination) || has(self.time) || has(self.revision) || (has(self.survivor) && self.survivor))"
               timeout:
                 description: "How long waiting, fetching and checking may take. The database is unchanged until then. Default: 2h."
                 maxLength: 28
@@ -3820,6 +3903,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              mayBeMissing:
+                description: "For data from a member's volume: which acknowledged writes it may lack. Absent if it lacks none."
+                nullable: true
+                type: string
               member:
                 description: The member on whose volume the data is built. The others copy it from there.
                 nullable: true
@@ -3859,6 +3946,12 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              setAside:
+                description: >-
+                  The name under which the data as it was before stays on the members' volumes,
+                  if it was not given up.
+                nullable: true
+                type: string
               startTime:
                 description: When the work began.
                 format: date-time

@@ -32,10 +32,19 @@ pub(super) async fn wait(member: &Member) -> Result<(Version, Cluster)> {
     loop {
         let has_data = member.volume.has_data().context("cannot read the volume")?;
         member.state.lock().has_data = has_data;
-        if has_data {
+        // A removed member's claim is deleted, unless it holds other data too. Then its directory is discarded.
+        if has_data && !member.volume.is_discarded(&member.settings.incarnation) {
             return Ok((version, vec![own_entry]));
         }
         let members = others.ask(|mut other| async move { other.members(member.settings.cluster_id).await }).await;
+        if has_data {
+            if !members.is_ok_and(|members| admission(&own_entry, members) == Admission::Unknown) {
+                return Ok((version, vec![own_entry]));
+            }
+            tracing::info!("discarding the data of a member that the cluster has removed");
+            member.volume.clear().context("cannot clear the data directory")?;
+            continue;
+        }
         match admission(&own_entry, members.inspect_err(|error| tracing::debug!("{error:#}")).unwrap_or_default()) {
             Admission::Announced(cluster) => {
                 tracing::info!("joining as a learner");

@@ -8,19 +8,22 @@ mod state;
 mod supervisor;
 mod volume;
 
-use std::{path::PathBuf, process::ExitCode, sync::Arc};
+use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use operator_core::Key;
 use parking_lot::Mutex;
-pub use state::{Activity, AgentState};
+pub use state::{Activity, AgentState, OtherData};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     engine::Version,
     names::{self, Names},
     record::{ClusterId, Incarnation, Slot},
 };
+
+const TIDY_EVERY: Duration = Duration::from_secs(2);
 
 /// A pod may run an older agent than the operator that made its template, so settings come as variables, which an
 /// agent that does not know them ignores.
@@ -46,6 +49,8 @@ pub struct Agent {
     quota_bytes: u64,
     #[arg(long, env = "CHRONOSDB_COMPACT_AFTER_SECONDS")]
     compact_after_seconds: Option<u64>,
+    #[arg(long, env = "CHRONOSDB_REPLACED", value_delimiter = ',')]
+    replaced: Vec<Incarnation>,
     #[arg(last = true)]
     extra_flags: Vec<String>,
 }
@@ -57,6 +62,8 @@ struct Member {
     slot: Slot,
     volume: volume::Volume,
     state: Mutex<AgentState>,
+    /// Cancelled once the member has voted in a quorum and held every acknowledged write.
+    proven: CancellationToken,
 }
 
 impl Member {
@@ -67,6 +74,19 @@ impl Member {
             state.activity = activity;
         }
     }
+
+    async fn keep_volume_tidy(self: Arc<Self>) -> Result<()> {
+        loop {
+            let (member, is_proven) = (self.clone(), self.proven.is_cancelled());
+            let kept = tokio::task::spawn_blocking(move || member.volume.tidy(is_proven)).await?;
+            self.state.lock().other_data =
+                kept.inspect_err(|error| tracing::warn!(%error, "cannot read the volume")).ok();
+            tokio::select! {
+                () = tokio::time::sleep(TIDY_EVERY) => {}
+                () = self.proven.cancelled(), if !is_proven => {}
+            }
+        }
+    }
 }
 
 impl Agent {
@@ -75,11 +95,17 @@ impl Agent {
         let slot =
             Slot::all().find(|slot| *names.member(*slot).name == self.pod_name).context("this pod is no member")?;
         let state = AgentState::new(&self.pod_uid, &self.engine_image);
-        let volume = volume::Volume::new(names::DATA_DIRECTORY.into(), self.incarnation.clone());
-        let member = Arc::new(Member { settings: self, names, slot, volume, state: Mutex::new(state) });
+        let volume = volume::Volume {
+            root: names::DATA_DIRECTORY.into(),
+            incarnation: self.incarnation.clone(),
+            replaced: self.replaced.clone(),
+            discard_list: [names::POD_DIRECTORY, names::DISCARD_FILE].iter().collect(),
+        };
+        let (state, proven) = (Mutex::new(state), CancellationToken::new());
+        let member = Arc::new(Member { settings: self, names, slot, volume, state, proven });
 
         let mut terminate = signal(SignalKind::terminate())?;
-        let stop = tokio_util::sync::CancellationToken::new();
+        let stop = CancellationToken::new();
         let on_signal = async {
             terminate.recv().await;
             member.state.lock().stopping = true;
@@ -90,6 +116,7 @@ impl Agent {
             biased;
             () = supervisor::supervise(&member, &stop) => Ok(()),
             served = server::serve(member.clone()) => served,
+            tidied = member.clone().keep_volume_tidy() => tidied,
             never = on_signal => never,
         }
     }

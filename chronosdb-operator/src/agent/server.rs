@@ -1,8 +1,8 @@
-//! Serves `/ready` to the kubelet and `/state` to the operator. Neither changes anything or shows a secret.
+//! Serves `/ready` to the kubelet and `/state` to the operator. Neither shows a secret.
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::{Arc, Once},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -18,14 +18,13 @@ use crate::{
 struct Server {
     member: Arc<Member>,
     engine: Link,
-    tidied: Once,
 }
 
 pub(super) async fn serve(member: Arc<Member>) -> Result<()> {
     let everywhere: [SocketAddr; 2] =
         [(Ipv6Addr::UNSPECIFIED, AGENT_PORT).into(), (Ipv4Addr::UNSPECIFIED, AGENT_PORT).into()];
     let listener = TcpListener::bind(everywhere.as_slice()).await.context("cannot listen")?;
-    let server = Arc::new(Server { engine: Link::to("127.0.0.1", &member.names), member, tidied: Once::new() });
+    let server = Arc::new(Server { engine: Link::to("127.0.0.1", &member.names), member });
     let routes = Router::new().route("/ready", get(ready)).route("/state", get(state)).with_state(server);
     Ok(axum::serve(listener, routes).await?)
 }
@@ -50,16 +49,7 @@ impl Server {
             ensure!(state.loaded_trust.is_some(), "etcd is not running");
         }
         self.engine.ask(|mut engine| async move { engine.confirm_quorum(member.settings.cluster_id).await }).await?;
-
-        self.tidied.call_once(|| {
-            let member = member.clone();
-            tokio::task::spawn_blocking(move || {
-                member
-                    .volume
-                    .remove_predecessors()
-                    .unwrap_or_else(|error| tracing::warn!(%error, "cannot remove old data"));
-            });
-        });
+        member.proven.cancel();
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::MemberId;
+use crate::record::{Incarnation, MemberId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -19,6 +19,15 @@ pub struct AgentState {
     pub mounted: String,
     /// The digest of the CAs that the running engine has read.
     pub loaded_trust: Option<String>,
+    /// What the volume holds beside the member's own data, and must keep. Absent until the agent has looked.
+    pub other_data: Option<Vec<OtherData>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OtherData {
+    pub incarnation: Incarnation,
+    pub directory: String,
+    pub bytes: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

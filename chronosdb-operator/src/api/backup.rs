@@ -18,7 +18,7 @@ use super::{destination::Destination, interval::Interval};
     status = "BackupStatus",
     derive = "PartialEq",
     doc = "One snapshot of a ChronosDB. It is Completed only after it has been read back and restored. \
-           Deleting this object keeps the stored data.",
+           Deleting this object keeps the stored data, and creating it again finds that data.",
     validation = Rule::new("size(self.metadata.name) <= 63")
         .message("the name may have 63 characters at most, since it is a label of its Jobs"),
     selectable = ".spec.database",
@@ -85,6 +85,9 @@ pub struct BackupStatus {
     /// The history that the backup belongs to. Every restore begins a new one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub incarnation: Option<String>,
+    /// True if the database had no quorum, so that other members may have had newer data. Only before a restore.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub without_quorum: Option<bool>,
     /// When the work began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<DateTime<Utc>>,

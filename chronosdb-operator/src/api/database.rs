@@ -12,7 +12,7 @@ use super::{
     interval::Interval,
     placement::Placement,
     policy::BackupPolicy,
-    restore::Source,
+    restore::{SET_ASIDE_NAME, Source},
     values::{IntervalOrNever, Size},
 };
 
@@ -78,7 +78,7 @@ pub struct DatabaseSpec {
     /// Backups, and the archive for restoring to a point in time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupPolicy>,
-    /// Start with this data rather than empty. It is ignored once there is data, and may then be removed.
+    /// Start with this data rather than empty. Once there is data it is ignored, and may be removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore_from: Option<Source>,
     /// Settings of etcd itself.
@@ -130,6 +130,13 @@ pub struct Storage {
     pub storage_class_name: Option<String>,
     /// What becomes of the volumes and the CA when the resource is deleted: Retain or Delete. Backups always stay.
     pub when_deleted: WhenDeleted,
+    /// Deletes set-aside data for good. Each entry is a name from status.setAside; any other is ignored.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(max = 63)), extend("x-kubernetes-validations" = [{
+        "rule": format!("self.all(name, name.matches('{SET_ASIDE_NAME}'))"),
+        "message": "each must be a name from status.setAside, such as 1-k3x9qa",
+    }]))]
+    pub discard: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -257,7 +264,12 @@ impl Default for DatabaseSpec {
 
 impl Default for Storage {
     fn default() -> Self {
-        Self { size: Size::gibibytes(8), storage_class_name: None, when_deleted: WhenDeleted::Retain }
+        Self {
+            size: Size::gibibytes(8),
+            storage_class_name: None,
+            when_deleted: WhenDeleted::Retain,
+            discard: Vec::new(),
+        }
     }
 }
 
@@ -304,6 +316,9 @@ impl ChronosDB {
         spec["x-kubernetes-validations"] = serde_json::json!([{
             "rule": "!has(self.restoreFrom) || !has(self.restoreFrom.survivor) || !self.restoreFrom.survivor",
             "message": "a new database has no survivor: use a ChronosDBRestore for that",
+        }, {
+            "rule": "!has(self.restoreFrom) || !has(self.restoreFrom.setAside)",
+            "message": "a new database has no set-aside data: use a ChronosDBRestore for that",
         }]);
         crd
     }

@@ -33,6 +33,8 @@ pub struct DatabaseStatus {
     pub upgrade: Option<UpgradeStatus>,
     /// The state of the database's backups.
     pub backup: Option<BackupSummary>,
+    /// Data on the members' volumes that is no longer the database, and that no backup is known to hold.
+    pub set_aside: Option<Vec<SetAsideStatus>>,
     /// As last written. operator-core keeps them.
     #[serde(default, skip_serializing, deserialize_with = "whole_conditions")]
     #[schemars(skip)]
@@ -78,6 +80,28 @@ pub struct MemberStatus {
     pub down_since: Option<DateTime<Utc>>,
     /// Why it is not healthy.
     pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SetAsideStatus {
+    /// What a restore's source.setAside and spec.storage.discard call it.
+    pub name: String,
+    /// The size of all copies that have been measured.
+    pub size_bytes: i64,
+    /// Each member had its own copy.
+    pub copies: Vec<SetAsideCopy>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SetAsideCopy {
+    /// The PersistentVolumeClaim that it is on.
+    pub claim: String,
+    /// Its directory in the volume. Absent until a member's pod has run there and found it.
+    pub directory: Option<String>,
+    /// Its size, once it has been found.
+    pub size_bytes: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -6,6 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{destination::Destination, interval::Interval};
+use crate::outcome::Outcome;
+
+pub(super) const SET_ASIDE_NAME: &str = "^[0-9]+-[a-z0-9]{6}$";
 
 /// What to restore, and into which database.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,7 +21,7 @@ use super::{destination::Destination, interval::Interval};
     status = "RestoreStatus",
     derive = "PartialEq",
     doc = "Replaces all data of a ChronosDB, keeping its address and credentials. \
-           A restore of the same name and source never runs twice.",
+           One that has ended does not run again when it is created again.",
     validation = Rule::new("size(self.metadata.name) <= 63")
         .message("the name may have 63 characters at most, since it is a label of its Jobs"),
     selectable = ".spec.database",
@@ -41,7 +44,7 @@ pub struct RestoreSpec {
     pub database: String,
     /// Where the data comes from.
     pub source: Source,
-    /// Back up the present data first. If that fails although a member answers, so does the restore. Default: true.
+    /// Back up the present data first, or set it aside if no member answers. False gives it up. Default: true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup_first: Option<bool>,
     /// How long waiting, fetching and checking may take. The database is unchanged until then. Default: 2h.
@@ -49,21 +52,25 @@ pub struct RestoreSpec {
     pub timeout: Option<Interval>,
 }
 
-/// Where data comes from: `backupName`, or `destination` with `path`, or `survivor`. A `time` or `revision` goes with
-/// the first two, and alone means the database's own archive.
+/// Where data comes from: `backupName`, `destination` with `path`, `survivor` or `setAside`. A `time` or `revision`
+/// goes with the first two, and alone means the database's own archive.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {
-        "rule": "has(self.backupName) || has(self.destination) || has(self.time) || has(self.revision) || (has(self.survivor) && self.survivor)",
-        "message": "name a source: backupName, destination with path, time, revision or survivor",
+        "rule": "has(self.backupName) || has(self.destination) || has(self.time) || has(self.revision) || (has(self.survivor) && self.survivor) || has(self.setAside)",
+        "message": "name a source: backupName, destination with path, time, revision, survivor or setAside",
     },
     {"rule": "!(has(self.backupName) && has(self.destination))", "message": "choose one of backupName and destination"},
     {"rule": "has(self.destination) == has(self.path)", "message": "destination and path go together"},
     {"rule": "!(has(self.time) && has(self.revision))", "message": "choose one of time and revision"},
     {
         "rule": "!(has(self.survivor) && self.survivor) || !(has(self.backupName) || has(self.destination) || has(self.time) || has(self.revision))",
-        "message": "survivor takes a running member's data, and goes with no other field",
+        "message": "survivor takes a member's data, and goes with no other field",
+    },
+    {
+        "rule": "!has(self.setAside) || !(has(self.backupName) || has(self.destination) || has(self.time) || has(self.revision) || (has(self.survivor) && self.survivor))",
+        "message": "setAside goes with no other field",
     },
 ]))]
 pub struct Source {
@@ -91,9 +98,16 @@ pub struct Source {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub revision: Option<i64>,
-    /// After a lost quorum, rebuild from the most advanced running member. Only in a ChronosDBRestore.
+    /// After a lost quorum, rebuild from the member whose volume has the newest data. Only in a ChronosDBRestore.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub survivor: Option<bool>,
+    /// A name from the database's status.setAside. Only in a ChronosDBRestore.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), extend("x-kubernetes-validations" = [{
+        "rule": format!("self.matches('{SET_ASIDE_NAME}')"),
+        "message": "must be a name from the database's status.setAside, such as 1-k3x9qa",
+    }]))]
+    pub set_aside: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -120,6 +134,12 @@ pub struct RestoreStatus {
     /// The ChronosDBBackup that holds the data as it was before. Absent if none could be taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_state_backup: Option<String>,
+    /// The name under which the data as it was before stays on the members' volumes, if it was not given up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub set_aside: Option<String>,
+    /// For data from a member's volume: which acknowledged writes it may lack. Absent if it lacks none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub may_be_missing: Option<String>,
     /// When the work began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<DateTime<Utc>>,
@@ -148,5 +168,10 @@ impl RestorePhase {
 impl ChronosDBRestore {
     pub fn phase(&self) -> RestorePhase {
         self.status.as_ref().and_then(|status| status.phase).unwrap_or_default()
+    }
+
+    /// By its status, or by what it remembers of one that it has lost.
+    pub fn has_ended(&self) -> bool {
+        self.phase().is_final() || Outcome::<RestoreStatus>::read(self, &self.spec).is_some()
     }
 }

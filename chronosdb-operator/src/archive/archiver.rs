@@ -1,10 +1,10 @@
 //! The process that follows a database and stores its changes. It keeps no state but what is in the destination.
 
-use std::{collections::VecDeque, net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use axum::{Router, routing::get};
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SubsecRound, Utc};
 use parking_lot::Mutex;
 use prost::Message;
 use serde::{Deserialize, Serialize};
@@ -15,8 +15,10 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    catalog,
-    segment::{self, Change, Head, Segment},
+    continuity,
+    head::{Head, Mark},
+    pending::{Pending, Position},
+    segment::Change,
     survey::{self, Shared},
 };
 use crate::{
@@ -37,9 +39,9 @@ const QUEUE_BYTES: u32 = 16 << 20;
 const MARK_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// A running archiver may be older than the operator: fields may be added here, but none may change.
+/// A running archiver may be older than the operator, and that of the first release ignores what it does not know.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Order {
     pub remote: Remote,
     pub store: Access,
@@ -57,9 +59,19 @@ pub struct State {
     pub window: Option<Window>,
     /// Set when no backup leads to what is being archived: one at or after this revision is needed.
     pub needs_base_from: Option<i64>,
+    /// Since when that has been so.
+    pub needs_base_since: Option<DateTime<Utc>>,
+    /// The present run, if it began after a break.
+    pub after_break: Option<Break>,
     /// Every change made before this time is stored.
     pub archived_until: Option<DateTime<Utc>>,
     pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Break {
+    pub run: String,
+    pub cause: String,
 }
 
 pub async fn run(order: Order, stop: CancellationToken) -> Result<()> {
@@ -87,17 +99,9 @@ async fn archive(order: &Order, shared: &Mutex<Shared>, stop: &CancellationToken
     }
 }
 
-/// How far the stored archive reaches.
-#[derive(Clone, Copy)]
-struct Position {
-    revision: i64,
-    /// Every later revision was committed after this time.
-    not_before: DateTime<Utc>,
-}
-
 enum Input {
     Changes(Vec<Change>, OwnedSemaphorePermit),
-    Mark(Head),
+    Mark { mark: Mark, has_auth: bool },
     End(Ending),
 }
 
@@ -116,63 +120,73 @@ async fn session(
 ) -> Result<()> {
     // Opened anew each time, to pick up changed credentials.
     let store = Store::open(&order.store)?;
-    let asked = Utc::now();
+    let time = Utc::now().trunc_subsecs(6);
     let donor = order.remote.donor(Freshness::Quorum).await?;
-    let present = Position { revision: donor.revision, not_before: asked };
-    let position = match position {
-        Some(position) => position,
-        None => {
-            let resumed = position.insert(stored_position(order, &store).await?.unwrap_or(present));
-            shared.lock().begin_run(resumed.revision);
-            resumed
-        }
+    let present = Mark { revision: donor.revision, time };
+    if position.is_none() {
+        *position = Position::stored(&store, &order.database, &order.incarnation).await?;
+    }
+    let fresh = match &*position {
+        None => Some(Position::first(&order.incarnation, present)),
+        Some(stored) => stored.head.recent.break_with(&donor, stored.revision).await?.map(|cause| {
+            tracing::warn!("beginning a new run of the archive: {cause}");
+            stored.next(present, cause)
+        }),
     };
+    if let Some(fresh) = fresh {
+        // No segment is written before the head that says since when its run is proven.
+        let file = order.database.archive(&fresh.run).join(Head::FILE_NAME);
+        store.write(&file, fresh.head.encode()?).await?;
+        *position = Some(fresh);
+    }
+    let Some(position) = position else { return Ok(()) };
+    shared.lock().follow(position);
+
     tracing::info!("archiving from {} after revision {}", donor.endpoint, position.revision);
-    let (changes, prober) = Changes::after(donor, order.remote.cluster_id, position.revision).await?;
+    let (changes, prober) = Changes::after(&donor, order.remote.cluster_id, position.revision).await?;
     // Reading runs apart from storing, so that a slow destination does not blur the times.
-    let (sender, mut inputs) = mpsc::channel(1024);
+    let (sender, inputs) = mpsc::channel(1024);
     let mut readers = tokio::task::JoinSet::new();
     readers.spawn(read_changes(changes, sender.clone()));
     readers.spawn(read_marks(prober, sender));
+    match store_inputs(order, &store, inputs, position, shared, stop).await? {
+        Ending::Stopped => Ok(()),
+        Ending::Failed(error) => Err(error),
+        // The next session finds that too, and begins a new run.
+        Ending::Compacted => Err(anyhow::Error::msg(continuity::compacted(position.revision))),
+    }
+}
 
-    let mut pending = Pending::after(*position);
+async fn store_inputs(
+    order: &Order,
+    store: &Store,
+    mut inputs: mpsc::Receiver<Input>,
+    position: &mut Position,
+    shared: &Mutex<Shared>,
+    stop: &CancellationToken,
+) -> Result<Ending> {
+    let mut pending = Pending::after(position);
     let mut flush_at = Instant::now() + MARK_EVERY;
-    let ending = loop {
+    loop {
+        let mut ending = None;
         tokio::select! {
             Some(input) = inputs.recv() => match input {
                 Input::Changes(changes, _room) => pending.add(changes),
-                Input::Mark(mark) => pending.mark(mark),
-                Input::End(ending) => break ending,
+                Input::Mark { mark, has_auth } => pending.mark(mark, has_auth),
+                Input::End(end) => ending = Some(end),
             },
             () = sleep_until(flush_at) => {}
-            () = stop.cancelled() => break Ending::Stopped,
+            () = stop.cancelled() => ending = Some(Ending::Stopped),
         }
-        if pending.bytes >= FLUSH_AT_BYTES || Instant::now() >= flush_at {
+        if ending.is_some() || pending.bytes >= FLUSH_AT_BYTES || Instant::now() >= flush_at {
             flush_at = Instant::now() + FLUSH_EVERY;
-            pending.flush(order, &store, position, shared).await?;
+            let last_seen = pending.flush(store, &order.database, position).await?;
+            shared.lock().stored(position, last_seen);
         }
-    };
-    pending.flush(order, &store, position, shared).await?;
-    match ending {
-        Ending::Stopped => {}
-        Ending::Failed(error) => return Err(error),
-        Ending::Compacted => {
-            tracing::warn!("compaction removed changes after revision {}: the archive has a gap", position.revision);
-            if present.revision > position.revision {
-                *position = present;
-                shared.lock().begin_run(present.revision);
-            }
+        if let Some(ending) = ending {
+            return Ok(ending);
         }
     }
-    Ok(())
-}
-
-/// Where an earlier archiver stopped.
-async fn stored_position(order: &Order, store: &Store) -> Result<Option<Position>> {
-    let history = catalog::history(store, &order.database, &order.incarnation).await?;
-    Ok(history
-        .last_revision()
-        .map(|revision| Position { revision, not_before: history.head.map(|head| head.time).unwrap_or_default() }))
 }
 
 async fn read_changes(mut changes: Changes, sender: mpsc::Sender<Input>) -> Option<()> {
@@ -194,70 +208,14 @@ async fn read_changes(mut changes: Changes, sender: mpsc::Sender<Input>) -> Opti
 /// Also notices a member that is cut off from its quorum, whose watch would just fall silent.
 async fn read_marks(mut prober: Prober, sender: mpsc::Sender<Input>) -> Option<()> {
     loop {
-        match prober.mark().await {
-            Ok((time, revision)) => sender.send(Input::Mark(Head { revision, time })).await.ok()?,
+        let ask = async {
+            let (time, revision) = prober.mark().await?;
+            Ok(Input::Mark { mark: Mark { revision, time }, has_auth: prober.has_auth().await? })
+        };
+        match ask.await {
+            Ok(mark) => sender.send(mark).await.ok()?,
             Err(error) => return sender.send(Input::End(Ending::Failed(error))).await.ok(),
         }
         sleep(MARK_EVERY).await;
-    }
-}
-
-/// What has been read and not yet stored.
-struct Pending {
-    changes: Vec<Change>,
-    bytes: usize,
-    revision: i64,
-    /// The latest mark that the watch has caught up with.
-    head: Head,
-    /// Marks that are ahead of the watch.
-    marks: VecDeque<Head>,
-}
-
-impl Pending {
-    fn after(position: Position) -> Self {
-        let head = Head { revision: position.revision, time: position.not_before };
-        Self { changes: Vec::new(), bytes: 0, revision: position.revision, head, marks: VecDeque::new() }
-    }
-
-    fn add(&mut self, changes: Vec<Change>) {
-        for mut change in changes {
-            change.not_before = self.head.time.timestamp_micros();
-            self.revision = change.revision;
-            self.bytes += change.encoded_len();
-            self.changes.push(change);
-            self.catch_up();
-        }
-    }
-
-    fn mark(&mut self, mark: Head) {
-        self.marks.push_back(mark);
-        self.catch_up();
-    }
-
-    fn catch_up(&mut self) {
-        while let Some(mark) = self.marks.pop_front_if(|mark| mark.revision <= self.revision) {
-            self.head = mark;
-        }
-    }
-
-    async fn flush(&mut self, order: &Order, store: &Store, at: &mut Position, shared: &Mutex<Shared>) -> Result<()> {
-        let directory = order.database.archive(&order.incarnation);
-        let segment =
-            Segment { incarnation: order.incarnation.to_string(), changes: std::mem::take(&mut self.changes) };
-        self.bytes = 0;
-        let span = segment.span();
-        if let Some(span) = span {
-            store
-                .write(&directory.clone().join(span.file_name()), segment.to_bytes()?)
-                .await
-                .context("cannot store a segment")?;
-        }
-        *at = Position { revision: self.revision, not_before: self.head.time };
-        store
-            .write(&directory.join(Head::FILE_NAME), serde_json::to_vec(&self.head)?)
-            .await
-            .context("cannot store the archive's head")?;
-        shared.lock().stored(self.revision, self.head.time, span.map(|span| segment::time(span.seen)));
-        Ok(())
     }
 }

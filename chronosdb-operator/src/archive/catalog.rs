@@ -1,19 +1,20 @@
-//! Reads from a destination what it holds for a database: backups by their manifests, histories by their listings.
+//! Reads from a destination what it holds for a database: backups by their manifests, runs by their listings.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
-    segment::{Head, Span},
-    timeline::{Base, History, Target, Timeline},
+    head::Head,
+    segment::Span,
+    timeline::{Base, Run, Target, Timeline},
 };
 use crate::{
     record::Incarnation,
     store::{
         Store,
-        layout::{BackupPath, DatabasePath, Scope},
+        layout::{BackupPath, DatabasePath, RunName, Scope},
         manifest::Manifest,
     },
 };
@@ -38,13 +39,27 @@ pub async fn bases(store: &Store, paths: Vec<BackupPath>) -> Result<Vec<Base>> {
     Ok(bases.into_iter().flatten().collect())
 }
 
-pub async fn history(store: &Store, database: &DatabasePath, incarnation: &Incarnation) -> Result<History> {
-    let directory = database.archive(incarnation);
+/// The runs of an incarnation, oldest first.
+pub async fn run_names(store: &Store, database: &DatabasePath, incarnation: &Incarnation) -> Result<Vec<RunName>> {
+    let directories = store.directories(&database.archives()).await?;
+    let mut names: Vec<_> = directories.iter().filter_map(|directory| RunName::parse(directory.filename()?)).collect();
+    names.retain(|name| name.incarnation == *incarnation);
+    names.sort();
+    Ok(names)
+}
+
+pub async fn run(store: &Store, database: &DatabasePath, name: RunName) -> Result<Run> {
+    let directory = database.archive(&name);
     // The head comes first, so that the listing has every segment that it speaks of.
     let head = store.read(&directory.clone().join(Head::FILE_NAME)).await?;
     let files = store.list(&directory).await?;
     let spans = files.iter().filter_map(|file| Span::from_file_name(file.filename()?)).collect();
-    Ok(History::new(spans, head.and_then(|bytes| serde_json::from_slice(&bytes).ok())))
+    Ok(Run::new(name, spans, head.map(|bytes| Head::decode(&bytes)).transpose()?.flatten()))
+}
+
+pub async fn runs(store: &Store, database: &DatabasePath, incarnation: &Incarnation) -> Result<Vec<Run>> {
+    let names = run_names(store, database, incarnation).await?;
+    stream::iter(names).map(|name| run(store, database, name)).buffered(4).try_collect().await
 }
 
 /// All that a restore of `scope` to `target` may use.
@@ -66,11 +81,10 @@ pub async fn timeline(store: &Store, scope: &Scope, target: Target) -> Result<Ti
             bases(store, paths).await?
         }
     };
-    let mut histories = BTreeMap::new();
-    for incarnation in bases.iter().map(|base| &base.manifest.origin.incarnation) {
-        if target != Target::Snapshot && !histories.contains_key(incarnation) {
-            histories.insert(incarnation.clone(), history(store, database, incarnation).await?);
-        }
+    let mut timeline = Timeline { bases, runs: Vec::new() };
+    let incarnations: BTreeSet<_> = timeline.bases.iter().map(|base| &base.manifest.origin.incarnation).collect();
+    for incarnation in incarnations.into_iter().filter(|_| target != Target::Snapshot) {
+        timeline.runs.extend(runs(store, database, incarnation).await?);
     }
-    Ok(Timeline { bases, histories })
+    Ok(timeline)
 }

@@ -7,7 +7,7 @@ use crate::{
     backup::fixtures::{INCARNATION, at},
     store::{
         Access, Store,
-        layout::{BackupPath, DatabasePath},
+        layout::{BackupPath, DatabasePath, RunName},
         manifest::tests::manifest,
     },
 };
@@ -24,7 +24,7 @@ impl Shelf {
         }
         for &(first, last) in segments {
             let name = Span { first, last, seen: last * 1_000_000 }.file_name();
-            let file = Self::database().archive(&INCARNATION.parse().unwrap()).join(name);
+            let file = Self::database().archive(&Self::run()).join(name);
             shelf.store().write(&file, Vec::new()).await.unwrap();
         }
         shelf
@@ -32,6 +32,10 @@ impl Shelf {
 
     pub fn database() -> DatabasePath {
         DatabasePath::new("shop", "orders")
+    }
+
+    pub fn run() -> RunName {
+        RunName::parse(INCARNATION).unwrap()
     }
 
     pub fn backup(revision: i64) -> BackupPath {
@@ -47,7 +51,7 @@ impl Shelf {
     }
 
     pub async fn segments(&self) -> Vec<(i64, i64)> {
-        let history = catalog::history(&self.store(), &Self::database(), &INCARNATION.parse().unwrap()).await.unwrap();
-        history.spans().iter().map(|span| (span.first, span.last)).collect()
+        let run = catalog::run(&self.store(), &Self::database(), Self::run()).await.unwrap();
+        run.spans().iter().map(|span| (span.first, span.last)).collect()
     }
 }

@@ -2,8 +2,11 @@
 
 pub mod archiver;
 pub mod catalog;
+mod continuity;
 #[cfg(test)]
 pub mod fixtures;
+pub mod head;
+mod pending;
 pub mod segment;
 mod survey;
 pub mod timeline;

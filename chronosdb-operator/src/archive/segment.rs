@@ -1,10 +1,9 @@
-//! A run of consecutive revisions as one checksummed file, and the head that says how recent the archive is.
+//! A run of consecutive revisions as one checksummed file.
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{DateTime, Utc};
 use prost::Message;
 use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
-use serde::{Deserialize, Serialize};
 
 use crate::record::Incarnation;
 
@@ -99,17 +98,6 @@ impl Span {
     }
 }
 
-/// Every revision above `revision` was committed after `time`. It lets a quiet database's window grow without segments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Head {
-    pub revision: i64,
-    pub time: DateTime<Utc>,
-}
-
-impl Head {
-    pub const FILE_NAME: &str = "head.json";
-}
-
 pub fn time(micros: i64) -> DateTime<Utc> {
     DateTime::from_timestamp_micros(micros).unwrap_or_default()
 }
@@ -148,9 +136,6 @@ mod tests {
         let delete = Operation { key: b"b".into(), ..Operation::default() };
         let change = Change { revision: 7, not_before: 100, seen: 200, operations: vec![put, delete] };
         assert_eq!(Segment::from_bytes(&bytes, &history(), span).unwrap().changes, [change]);
-
-        let head: Head = serde_json::from_str(r#"{"revision": 7, "time": "1970-01-01T00:00:01Z"}"#).unwrap();
-        assert_eq!(head, Head { revision: 7, time: time(1_000_000) });
     }
 
     proptest! {

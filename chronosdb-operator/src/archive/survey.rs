@@ -8,13 +8,17 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    archiver::{Order, State},
+    archiver::{Break, Order, State},
     catalog,
+    pending::Position,
 };
 use crate::{
     api::policy::Window,
     record::Incarnation,
-    store::{Store, layout::BackupPath},
+    store::{
+        Store,
+        layout::{BackupPath, RunName},
+    },
 };
 
 const WHILE_WITHOUT_BASE: Duration = Duration::from_secs(2);
@@ -24,14 +28,17 @@ const WHILE_WITH_BASE: Duration = Duration::from_secs(60);
 /// What the archiving and the survey know.
 #[derive(Default)]
 pub(super) struct Shared {
-    run: Option<Run>,
+    progress: Option<Progress>,
     archived_until: Option<DateTime<Utc>>,
     pub error: Option<String>,
 }
 
-/// What this process has stored without a gap.
-#[derive(Clone, Copy)]
-struct Run {
+/// What this process has stored of the present run.
+#[derive(Clone)]
+struct Progress {
+    run: RunName,
+    cause: Option<String>,
+    has_auth: bool,
     after: i64,
     revision: i64,
     time: DateTime<Utc>,
@@ -41,38 +48,58 @@ struct Run {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Finding {
     NotLookedFor,
-    Missing,
+    MissingSince(DateTime<Utc>),
     Found(Window),
 }
 
 impl Shared {
-    pub(super) fn begin_run(&mut self, after: i64) {
-        self.run = Some(Run { after, revision: after, time: DateTime::UNIX_EPOCH, base: Finding::NotLookedFor });
+    pub(super) fn follow(&mut self, position: &Position) {
+        if self.progress.as_ref().is_none_or(|progress| progress.run != position.run) {
+            self.progress = Some(Progress {
+                run: position.run.clone(),
+                cause: position.head.cause.clone(),
+                has_auth: position.head.auth_after.is_some(),
+                after: position.revision,
+                revision: position.revision,
+                time: DateTime::UNIX_EPOCH,
+                base: Finding::NotLookedFor,
+            });
+        }
     }
 
-    pub(super) fn stored(&mut self, revision: i64, until: DateTime<Utc>, last_seen: Option<DateTime<Utc>>) {
+    pub(super) fn stored(&mut self, position: &Position, last_seen: Option<DateTime<Utc>>) {
+        let (until, has_auth) = (position.head.mark.time, position.head.auth_after.is_some());
         (self.archived_until, self.error) = (Some(until), None);
-        if let Some(run) = &mut self.run {
-            (run.revision, run.time) = (revision, run.time.max(until).max(last_seen.unwrap_or_default()));
+        if let Some(it) = &mut self.progress {
+            (it.revision, it.time) = (position.revision, it.time.max(until).max(last_seen.unwrap_or_default()));
+            if std::mem::replace(&mut it.has_auth, has_auth) != has_auth {
+                it.base = Finding::NotLookedFor;
+            }
         }
     }
 
     pub(super) fn state(&self, incarnation: &Incarnation) -> State {
-        let run = self.run.as_ref();
-        State {
+        let mut state = State {
             incarnation: Some(incarnation.clone()),
-            window: run.and_then(|run| match run.base {
-                Finding::Found(found) => Some(Window {
-                    to_time: found.to_time.max(run.time),
-                    to_revision: found.to_revision.max(run.revision),
-                    ..found
-                }),
-                Finding::NotLookedFor | Finding::Missing => None,
-            }),
-            needs_base_from: run.filter(|run| run.base == Finding::Missing).map(|run| run.after),
             archived_until: self.archived_until,
             error: self.error.clone(),
+            ..State::default()
+        };
+        let Some(progress) = &self.progress else { return state };
+        let cause = || progress.cause.clone().unwrap_or_else(|| "the archive has a break".into());
+        state.after_break = progress.run.since.map(|_| Break { run: progress.run.to_string(), cause: cause() });
+        match progress.base {
+            Finding::NotLookedFor => {}
+            Finding::MissingSince(since) => {
+                (state.needs_base_from, state.needs_base_since) = (Some(progress.after), Some(since));
+            }
+            Finding::Found(found) => {
+                let (to_time, to_revision) =
+                    (found.to_time.max(progress.time), found.to_revision.max(progress.revision));
+                state.window = Some(Window { to_time, to_revision, ..found });
+            }
         }
+        state
     }
 }
 
@@ -80,9 +107,9 @@ pub(super) async fn run(order: &Order, shared: &Mutex<Shared>) {
     let (mut known, mut looked) = (Vec::new(), Instant::now());
     loop {
         sleep(Duration::from_millis(250)).await;
-        let pause = shared.lock().run.map(|run| match run.base {
+        let pause = shared.lock().progress.as_ref().map(|progress| match progress.base {
             Finding::NotLookedFor => Duration::ZERO,
-            Finding::Missing => WHILE_WITHOUT_BASE,
+            Finding::MissingSince(_) => WHILE_WITHOUT_BASE,
             Finding::Found(_) => WHILE_WITH_BASE,
         });
         if pause.is_none_or(|pause| looked.elapsed() < pause) {
@@ -97,31 +124,37 @@ pub(super) async fn run(order: &Order, shared: &Mutex<Shared>) {
 }
 
 async fn refresh(order: &Order, shared: &Mutex<Shared>, known: &mut Vec<BackupPath>) -> Result<()> {
-    let Some(before) = shared.lock().run else { return Ok(()) };
-    let base = look(order, before.revision, before.base, known).await?;
-    // A gap may have begun another run meanwhile.
-    if let Some(run) = shared.lock().run.as_mut().filter(|run| run.after == before.after) {
-        run.base = base;
+    let Some(before) = shared.lock().progress.clone() else { return Ok(()) };
+    let base = look(order, &before, known).await?;
+    // Another run may have begun meanwhile.
+    let is_same = |now: &&mut Progress| (&now.run, now.has_auth) == (&before.run, before.has_auth);
+    if let Some(progress) = shared.lock().progress.as_mut().filter(is_same) {
+        progress.base = base;
     }
     Ok(())
 }
 
-/// Finds the oldest backup whose segments reach `stored`. Having been taken during this run is not enough, since
+/// Finds the oldest backup whose segments reach what is stored. Having been taken during this run is not enough, since
 /// retention may have removed the segments after it.
 ///
 /// Reads manifests and the long list of segments only when the set of backups has changed.
-async fn look(order: &Order, stored: i64, before: Finding, known: &mut Vec<BackupPath>) -> Result<Finding> {
+async fn look(order: &Order, progress: &Progress, known: &mut Vec<BackupPath>) -> Result<Finding> {
     let store = Store::open(&order.store)?;
     let paths = catalog::backups(&store, &order.database).await?;
-    if paths == *known && before != Finding::NotLookedFor {
-        return Ok(before);
+    if paths == *known && progress.base != Finding::NotLookedFor {
+        return Ok(progress.base);
     }
     let bases = catalog::bases(&store, paths.clone()).await?;
-    let history = catalog::history(&store, &order.database, &order.incarnation).await?;
+    let run = catalog::run(&store, &order.database, progress.run.clone()).await?;
     *known = paths;
-    let ours = bases.iter().filter(|base| base.manifest.origin.incarnation == order.incarnation);
-    let leading_here = ours.map(|base| history.window(&base.manifest)).filter(|window| window.to_revision >= stored);
-    Ok(leading_here.min_by_key(|window| window.from_time).map_or(Finding::Missing, Finding::Found))
+    let usable =
+        bases.iter().map(|base| &base.manifest).filter(|it| run.began_before(it) && run.auth_limit(it).is_none());
+    let leading_here = usable.map(|base| run.window(base)).filter(|window| window.to_revision >= progress.revision);
+    Ok(match (leading_here.min_by_key(|window| window.from_time), progress.base) {
+        (Some(window), _) => Finding::Found(window),
+        (None, missing @ Finding::MissingSince(_)) => missing,
+        (None, _) => Finding::MissingSince(Utc::now()),
+    })
 }
 
 #[cfg(test)]
@@ -130,7 +163,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        archive::fixtures::Shelf,
+        archive::{fixtures::Shelf, head::Mark},
         backup::fixtures::{INCARNATION, at, from},
     };
 
@@ -142,8 +175,7 @@ mod tests {
             "store": shelf.access(), "database": "shop/orders", "incarnation": INCARNATION, "listen": "127.0.0.1:0",
         }));
         let shared = Mutex::new(Shared::default());
-        shared.lock().begin_run(1);
-        shared.lock().stored(40, at(40), None);
+        shared.lock().follow(&Position::first(&order.incarnation, Mark { revision: 40, time: at(40) }));
 
         refresh(&order, &shared, &mut Vec::new()).await.unwrap();
         let window = shared.lock().state(&order.incarnation).window.unwrap();

@@ -1,15 +1,20 @@
 //! Which points of a database's past can be restored, and from which backup and segments. Pure.
 
-use std::{collections::BTreeMap, fmt};
+use std::{borrow::Cow, fmt};
 
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::segment::{self, Change, Head, Span};
+use super::{
+    head::{Head, Mark},
+    segment::{self, Change, Span},
+};
 use crate::{
     api::policy::Window,
-    record::Incarnation,
-    store::{layout::BackupPath, manifest::Manifest},
+    store::{
+        layout::{BackupPath, RunName},
+        manifest::Manifest,
+    },
 };
 
 /// A change whose time is known less exactly than this was made while the archiver was not looking.
@@ -31,7 +36,7 @@ pub enum Refusal {
     #[error("{target} is outside what can be restored: {}", list(windows))]
     Outside { target: Target, windows: Vec<Window> },
     #[error("revision {0} exists in the histories {1} and {2}: give a time, or name a backup of the one you mean")]
-    TwoHistories(i64, Incarnation, Incarnation),
+    TwoHistories(i64, RunName, RunName),
     #[error(
         "the archiver was not watching from {} to {}, so it is unknown which changes came before that time: \
          choose a time outside that span, or a revision ({revision} is the last before it)",
@@ -43,6 +48,12 @@ pub enum Refusal {
         "the latest state is behind a gap in the archive; to restore what is before it, give a time or revision in {0}"
     )]
     Gap(Window),
+    #[error(
+        "etcd's authentication was switched on after the backup that leads there, and the archive holds no users: \
+         choose a time up to {}, or a later backup",
+        stamp(.0.time)
+    )]
+    AuthSwitchedOn(Mark),
 }
 
 impl Target {
@@ -68,6 +79,15 @@ impl Target {
         }
     }
 
+    fn is_after(self, mark: Mark) -> bool {
+        match self {
+            Self::Snapshot => false,
+            Self::Latest => true,
+            Self::Time(time) => time > mark.time,
+            Self::Revision(revision) => revision > mark.revision,
+        }
+    }
+
     /// Whether nothing after the revision `last`, seen at `seen`, can matter.
     fn ends_by(self, last: i64, seen: DateTime<Utc>) -> bool {
         match self {
@@ -86,17 +106,43 @@ pub struct Base {
     pub manifest: Manifest,
 }
 
-/// The archive of one incarnation. Segments may overlap, and there may be gaps between them.
-#[derive(Clone, Debug, Default)]
-pub struct History {
+/// One run of the archive. Its segments may overlap, and retention or an accident may have removed some.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub name: RunName,
     spans: Vec<Span>,
     pub head: Option<Head>,
 }
 
-impl History {
-    pub fn new(mut spans: Vec<Span>, head: Option<Head>) -> Self {
+impl Run {
+    pub fn new(name: RunName, mut spans: Vec<Span>, head: Option<Head>) -> Self {
         spans.sort_unstable();
-        Self { spans, head }
+        Self { name, spans, head }
+    }
+
+    fn mark(&self) -> Option<Mark> {
+        self.head.as_ref().map(|head| head.mark)
+    }
+
+    /// When the archiver last saw the database on this history.
+    fn until(&self) -> Option<DateTime<Utc>> {
+        self.spans.iter().map(|span| segment::time(span.seen)).chain(self.mark().map(|mark| mark.time)).max()
+    }
+
+    /// Whether the backup was taken after the run began. One from before may be of a history that was undone.
+    pub fn began_before(&self, base: &Manifest) -> bool {
+        let since = self.name.since.or(self.head.as_ref().and_then(|head| head.since));
+        self.name.incarnation == base.origin.incarnation && since <= Some(base.start_time)
+    }
+
+    /// Whether the backup is proven to be of this run's history, so that its segments may be replayed onto it.
+    pub fn continues(&self, base: &Manifest) -> bool {
+        self.began_before(base) && self.until() >= Some(base.snapshot_time)
+    }
+
+    /// The last point that the backup leads to, if the database has had authentication on since then and it has not.
+    pub fn auth_limit(&self, base: &Manifest) -> Option<Mark> {
+        self.head.as_ref()?.auth_after.filter(|_| !base.auth_enabled)
     }
 
     pub fn spans(&self) -> &[Span] {
@@ -105,7 +151,7 @@ impl History {
 
     /// The newest revision that the archiver got to, gaps or not.
     pub fn last_revision(&self) -> Option<i64> {
-        self.spans.iter().map(|span| span.last).chain(self.head.map(|head| head.revision)).max()
+        self.spans.iter().map(|span| span.last).chain(self.mark().map(|mark| mark.revision)).max()
     }
 
     /// The segments that continue from `revision`, up to the first gap.
@@ -124,7 +170,7 @@ impl History {
     pub fn window(&self, base: &Manifest) -> Window {
         let last = self.chain(base.revision).last();
         let to_revision = last.map_or(base.revision, |span| span.last);
-        let quiet_until = self.head.filter(|head| head.revision <= to_revision).map(|head| head.time);
+        let quiet_until = self.mark().filter(|mark| mark.revision <= to_revision).map(|mark| mark.time);
         let to_time = quiet_until.into_iter().chain(last.map(|span| segment::time(span.seen)));
         Window {
             from_time: base.snapshot_time,
@@ -138,48 +184,80 @@ impl History {
 #[derive(Debug, Default)]
 pub struct Timeline {
     pub bases: Vec<Base>,
-    pub histories: BTreeMap<Incarnation, History>,
+    /// Each incarnation's are in their order.
+    pub runs: Vec<Run>,
 }
 
 /// The way to a target: restore the base, then replay from these segments what the target includes.
 #[derive(Debug, PartialEq)]
 pub struct Route {
     pub base: Base,
+    pub run: RunName,
     pub spans: Vec<Span>,
+}
+
+/// A backup, the run that continues it, and how far.
+struct Reach<'a> {
+    base: &'a Base,
+    run: Cow<'a, Run>,
+    window: Window,
 }
 
 impl Timeline {
     pub fn route(&self, target: Target) -> Result<Route, Refusal> {
-        let empty = History::default();
-        let history = |base: &Base| self.histories.get(&base.manifest.origin.incarnation).unwrap_or(&empty);
-        let mut bases: Vec<_> = self.bases.iter().map(|base| (base, history(base).window(&base.manifest))).collect();
-        bases.sort_by_key(|(_, window)| window.from_time);
-        let mut covering = bases.iter().rev().filter(|(_, window)| target.is_within(window)).map(|(base, _)| *base);
-        let Some(base) = covering.next() else { return Err(Refusal::Outside { target, windows: merged(&bases) }) };
-        let incarnation = &base.manifest.origin.incarnation;
+        let mut reaches: Vec<_> = self.bases.iter().map(|base| self.reach(base)).collect();
+        reaches.sort_by_key(|reach| reach.window.from_time);
+        let mut covering = reaches.iter().rev().filter(|reach| target.is_within(&reach.window));
+        let Some(Reach { base, run, window }) = covering.next() else {
+            return Err(Refusal::Outside { target, windows: merged(&reaches) });
+        };
         if let Target::Revision(revision) = target
-            && let Some(other) = covering.map(|base| &base.manifest.origin.incarnation).find(|it| *it != incarnation)
+            && let Some(other) = covering.map(|other| &other.run).find(|other| are_rivals(run, other))
         {
-            return Err(Refusal::TwoHistories(revision, other.clone(), incarnation.clone()));
+            return Err(Refusal::TwoHistories(revision, other.name.clone(), run.name.clone()));
         }
-        let window = history(base).window(&base.manifest);
-        if target == Target::Latest && history(base).last_revision() > Some(window.to_revision) {
-            return Err(Refusal::Gap(window));
+        if target == Target::Latest && self.goes_on_beyond(&base.manifest, run, window) {
+            return Err(Refusal::Gap(*window));
+        }
+        if let Some(limit) = run.auth_limit(&base.manifest).filter(|limit| target.is_after(*limit)) {
+            return Err(Refusal::AuthSwitchedOn(limit));
         }
         let mut done = target.ends_by(base.manifest.revision, base.manifest.snapshot_time);
         let needed = |span: &Span| !std::mem::replace(&mut done, target.ends_by(span.last, segment::time(span.seen)));
-        Ok(Route {
-            base: base.clone(),
-            spans: history(base).chain(base.manifest.revision).take_while(needed).collect(),
+        let spans = run.chain(base.manifest.revision).take_while(needed).collect();
+        Ok(Route { base: (*base).clone(), run: run.name.clone(), spans })
+    }
+
+    /// A backup that no run continues restores only to itself.
+    fn reach<'a>(&'a self, base: &'a Base) -> Reach<'a> {
+        let manifest = &base.manifest;
+        let alone = || Cow::Owned(Run::new(RunName::first(&manifest.origin.incarnation), Vec::new(), None));
+        let run = self.runs.iter().rfind(|run| run.continues(manifest)).map_or_else(alone, Cow::Borrowed);
+        Reach { base, window: run.window(manifest), run }
+    }
+
+    /// Whether the archive has seen the database in a later state than the window's end.
+    fn goes_on_beyond(&self, base: &Manifest, reached: &Run, window: &Window) -> bool {
+        let runs = self.runs.iter().filter(|run| run.name.incarnation == base.origin.incarnation);
+        let mut later = runs.filter(|run| run.name >= reached.name && run.until() >= Some(base.snapshot_time));
+        later.any(|run| {
+            let is_own = run.name == reached.name && run.continues(base);
+            run.last_revision() > Some(window.to_revision) || (!is_own && run.name.since > Some(base.start_time))
         })
     }
 }
 
+/// Whether one revision may mean another state in each.
+fn are_rivals(one: &Run, other: &Run) -> bool {
+    let are_archived = one.until().is_some() && other.until().is_some();
+    one.name.incarnation != other.name.incarnation || (are_archived && one.name != other.name)
+}
+
 /// Joins the windows of bases that lie on one unbroken run.
-fn merged(bases: &[(&Base, Window)]) -> Vec<Window> {
-    let mut windows: Vec<_> = bases.iter().map(|(base, window)| (&base.manifest.origin.incarnation, *window)).collect();
-    windows.dedup_by(|(incarnation, next), (earlier_incarnation, earlier)| {
-        let joins = incarnation == earlier_incarnation && next.from_time <= earlier.to_time;
+fn merged(reaches: &[Reach<'_>]) -> Vec<Window> {
+    let mut windows: Vec<_> = reaches.iter().map(|reach| (&reach.run.name, reach.window)).collect();
+    windows.dedup_by(|(run, next), (earlier_run, earlier)| {
+        let joins = run == earlier_run && next.from_time <= earlier.to_time;
         if joins {
             earlier.to_time = earlier.to_time.max(next.to_time);
             earlier.to_revision = earlier.to_revision.max(next.to_revision);
@@ -240,11 +318,15 @@ mod tests {
     }
 
     /// Revision n is made at second n.
-    fn timeline(bases: &[i64], spans: &[(i64, i64)], head: Option<Head>) -> Timeline {
+    fn timeline(bases: &[i64], spans: &[(i64, i64)], mark: Option<Mark>) -> Timeline {
         let spans = spans.iter().map(|&(first, last)| Span { first, last, seen: last * 1_000_000 }).collect();
         Timeline {
             bases: bases.iter().map(|&revision| base(FIRST, revision, revision)).collect(),
-            histories: [(FIRST.parse().unwrap(), History::new(spans, head))].into(),
+            runs: vec![Run::new(
+                RunName::parse(FIRST).unwrap(),
+                spans,
+                mark.map(|mark| Head { mark, ..Head::default() }),
+            )],
         }
     }
 
@@ -267,14 +349,14 @@ mod tests {
 
     #[test]
     fn a_quiet_database_can_be_restored_up_to_its_head() {
-        let timeline = timeline(&[10], &[(11, 20)], Some(Head { revision: 20, time: at(500) }));
+        let timeline = timeline(&[10], &[(11, 20)], Some(Mark { revision: 20, time: at(500) }));
         assert!(timeline.route(Target::Time(at(500))).is_ok());
         assert!(timeline.route(Target::Time(at(501))).is_err());
     }
 
     #[test]
     fn a_head_beyond_a_gap_does_not_stretch_the_window_before_it() {
-        let timeline = timeline(&[10], &[(11, 20)], Some(Head { revision: 30, time: at(500) }));
+        let timeline = timeline(&[10], &[(11, 20)], Some(Mark { revision: 30, time: at(500) }));
         assert!(timeline.route(Target::Time(at(21))).is_err());
     }
 
@@ -284,6 +366,27 @@ mod tests {
         timeline.bases.push(base("1-bbbbbb", 15, 900));
         assert!(matches!(timeline.route(Target::Revision(15)), Err(Refusal::TwoHistories(..))));
         assert_eq!(timeline.route(Target::Latest).unwrap().base.manifest.revision, 15);
+    }
+
+    /// The archive had reached revision 20 when the volume was put back to 12. By second 100 it is at 15 again.
+    fn forked() -> Timeline {
+        let mut timeline = timeline(&[10, 18], &[(11, 20)], None);
+        let name = RunName { since: Some(at(100)), ..timeline.runs[0].name.clone() };
+        timeline.runs.push(Run::new(name, vec![Span { first: 16, last: 30, seen: 200_000_000 }], None));
+        timeline
+    }
+
+    #[test]
+    fn no_backup_is_continued_by_the_segments_of_another_history() {
+        let mut timeline = forked();
+        timeline.bases.push(base(FIRST, 14, 50));
+        assert!(matches!(timeline.route(Target::Revision(30)), Err(Refusal::Outside { .. })));
+        assert!(matches!(timeline.route(Target::Latest), Err(Refusal::Gap(_))));
+        assert_eq!(timeline.route(Target::Revision(17)).unwrap().base.manifest.revision, 10);
+
+        timeline.bases.push(base(FIRST, 19, 110));
+        assert_eq!(timeline.route(Target::Latest).unwrap().run.since, Some(at(100)));
+        assert!(matches!(timeline.route(Target::Revision(20)), Err(Refusal::TwoHistories(..))));
     }
 
     #[test]

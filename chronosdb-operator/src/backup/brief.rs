@@ -10,11 +10,12 @@ use crate::{
         time_of,
     },
     names::DATABASE_LABEL,
+    outcome::Outcome,
     store::manifest::Trigger,
 };
 
 const TRIGGER_LABEL: &str = "db.novacraft.com/trigger";
-/// Tells a database's own backups from those of an earlier one of its name.
+/// The record's lineage. It tells a database's own backups from those of an earlier one of its name.
 const DATABASE_UID_LABEL: &str = "db.novacraft.com/database-uid";
 
 /// Set before a backup's data is removed. From then on it cannot be restored, and its removal is seen through.
@@ -30,12 +31,17 @@ pub struct Brief {
     pub trigger: Trigger,
     pub expired: bool,
     pub status: BackupStatus,
+    /// It has ended, and would be the same if it were created again.
+    pub is_remembered: bool,
 }
 
 impl Brief {
     pub fn of(backup: &ChronosDBBackup) -> Self {
         let label = backup.labels().get(TRIGGER_LABEL).map(String::as_str);
+        let outcome = Outcome::<BackupStatus>::read(backup, &backup.spec).map(|outcome| outcome.status);
+        let status = backup.status.clone().unwrap_or_default();
         Self {
+            is_remembered: outcome.as_ref().is_some_and(|ended| status.phase.is_none() || *ended == status),
             name: backup.name_any(),
             uid: backup.uid().unwrap_or_default(),
             created: backup.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default(),
@@ -43,7 +49,7 @@ impl Brief {
             database_uid: backup.labels().get(DATABASE_UID_LABEL).cloned(),
             trigger: *Trigger::VARIANTS.iter().find(|it| label == Some((**it).into())).unwrap_or(&Trigger::Manual),
             expired: backup.labels().contains_key(EXPIRED_LABEL),
-            status: backup.status.clone().unwrap_or_default(),
+            status: outcome.filter(|_| status.phase.is_none()).unwrap_or(status),
         }
     }
 

@@ -1,14 +1,16 @@
 //! The controller of ChronosDBBackups.
 
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use operator_core::{Cache, Context, Controller, Failure, Key, Operator, Time};
 
 use super::{
     brief::Brief,
-    plan::{self, Observed, Plan},
+    plan::{self, Observed, Plan, Step},
     sources::{Sources, owners_of},
 };
-use crate::api::backup::{BackupPhase, BackupStatus, ChronosDBBackup};
+use crate::{
+    api::backup::{BackupStatus, ChronosDBBackup},
+    names::Names,
+};
 
 pub struct Backups(Sources);
 
@@ -32,26 +34,26 @@ impl Backups {
 
 fn unsettled(backups: &Cache<Brief>, database: &Key) -> Vec<Key> {
     let all = backups.within(&database.namespace).into_iter();
-    let ours = all.filter(|it| *it.summary.database == *database.name && !is_settled(&it.summary));
+    let ours = all.filter(|it| *it.summary.database == *database.name && !it.summary.is_remembered);
     ours.map(|it| it.meta.key.clone()).collect()
 }
 
-/// Whether nothing is left to do.
-fn is_settled(backup: &Brief) -> bool {
-    backup.phase() == BackupPhase::Completed || (backup.phase() == BackupPhase::Failed && backup.status.path.is_none())
+/// A Job's name without the UID, which is the same for an earlier object of the backup's name.
+fn stem(job: &str) -> Option<&str> {
+    Some(job.rsplit_once('-')?.0)
 }
 
 impl Controller for Backups {
     type Resource = ChronosDBBackup;
     type Observed = Observed;
-    type Step = Box<PersistentVolumeClaim>;
+    type Step = Step;
     type Status = BackupStatus;
 
     const NAME: &'static str = "chronosdbbackup";
 
     async fn observe(&self, backup: &ChronosDBBackup) -> Result<Observed, Failure> {
         let (sources, brief) = (&self.0, Brief::of(backup));
-        if is_settled(&brief) {
+        if brief.is_remembered {
             return Ok(Observed::default());
         }
         let database = Key::of(backup).sibling(&brief.database);
@@ -66,7 +68,7 @@ impl Controller for Backups {
             claim,
             job,
             cleanup: sources.job(&database.sibling(&names[1]))?,
-            pods: sources.pods(&database, |owner| names.iter().any(|name| name == owner))?,
+            pods: sources.pods(&database, |owner| names.iter().any(|name| stem(name) == stem(owner)))?,
         })
     }
 
@@ -74,7 +76,12 @@ impl Controller for Backups {
         plan::plan(backup, observed, now)
     }
 
-    async fn act(&self, backup: &ChronosDBBackup, claim: Self::Step, _: &Context<'_>) -> Result<(), Failure> {
-        self.0.create_claim(&Key::of(backup).namespace, &claim).await
+    async fn act(&self, backup: &ChronosDBBackup, step: Step, _: &Context<'_>) -> Result<(), Failure> {
+        let names = Names(Key::of(backup).sibling(&backup.spec.database));
+        match step {
+            Step::CreateClaim(claim) => self.0.create_claim(names.namespace(), &claim).await,
+            Step::Record(record) => self.0.records.write(&names, &record).await,
+            Step::Remember(outcome) => outcome.write(&self.0.backups, backup).await,
+        }
     }
 }

@@ -55,6 +55,7 @@ pub fn brief(name: &str, trigger: Trigger, phase: BackupPhase, second: i64) -> B
         database_uid: Some(UID.into()),
         trigger,
         expired: false,
+        is_remembered: true,
         status: BackupStatus {
             phase: Some(phase),
             message: Some("the cause".into()),

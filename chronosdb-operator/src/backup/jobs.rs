@@ -13,7 +13,7 @@ use k8s_openapi::{
 
 use super::{
     brief::Brief,
-    prune,
+    find, prune,
     subject::{Cluster, Subject},
     take,
 };
@@ -75,15 +75,23 @@ pub(super) fn backup(
     pod.into_job(name, Some(deadline))
 }
 
+pub(super) fn find(site: &Site, name: &str, at: &Address) -> Job {
+    let mut pod = Pod::new(site, Component::Prune);
+    let order = find::Order { store: pod.mount_destination(&at.destination), path: at.path.clone() };
+    pod.run(Task::Find, &order);
+    pod.into_job(name, Some(PRUNE_DEADLINE))
+}
+
 pub(super) fn prune(
     site: &Site,
     name: &str,
     from: &Destination,
     backups: Vec<BackupPath>,
     histories: BTreeMap<Incarnation, Option<i64>>,
+    kept: Vec<BackupPath>,
 ) -> Job {
     let mut pod = Pod::new(site, Component::Prune);
-    let order = prune::Order { store: pod.mount_destination(from), database: site.path(), backups, histories };
+    let order = prune::Order { store: pod.mount_destination(from), database: site.path(), backups, histories, kept };
     pod.run(Task::Prune, &order);
     pod.into_job(name, Some(PRUNE_DEADLINE))
 }

@@ -86,16 +86,22 @@ impl Sources {
                 }
             }
             Step::EndPruning => {
-                if let Some(job) = self.jobs.get(&names.0.sibling(&prune_job_name(names.database()))) {
+                let key = names.0.sibling(&prune_job_name(names.database()));
+                if let Some(job) = self.jobs.get(&key) {
                     self.jobs.delete(&job.meta).await?;
                 }
+                self.runs.forget(|job| *job == key);
             }
             Step::Unlock { holder } => {
                 let held =
-                    self.records.get(names)?.filter(|it| it.restore.as_ref().is_some_and(|lock| lock.uid == holder));
+                    self.records.get(names).filter(|it| it.restore.as_ref().is_some_and(|lock| lock.uid == holder));
                 if let Some(record) = held {
                     self.records.write(names, &record.with(|record| record.restore = None)).await?;
                 }
+            }
+            Step::NoteBreak { record, event } => {
+                self.records.write(names, &record).await?;
+                context.publish(event).await;
             }
         }
         Ok(())
@@ -107,7 +113,7 @@ fn reads(restore: &ChronosDBRestore, subject: &Subject, backups: &[Brief]) -> bo
     let is_near = restore.metadata.namespace.as_ref() == Some(&subject.site.namespace);
     let Source { backup_name, path, .. } = &restore.spec.source;
     let is_ours = |scope: Scope| format!("/{}", scope.database()).ends_with(&format!("/{}", subject.site.path()));
-    !restore.phase().is_final()
+    !restore.has_ended()
         && match (backup_name, path) {
             (Some(name), _) => is_near && backups.iter().any(|backup| backup.name == *name),
             (None, Some(path)) => path.parse().is_ok_and(is_ours),

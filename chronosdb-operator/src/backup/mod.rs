@@ -2,6 +2,7 @@
 
 pub mod brief;
 pub mod controller;
+pub mod find;
 #[cfg(test)]
 pub mod fixtures;
 mod jobs;

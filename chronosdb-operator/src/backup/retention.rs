@@ -2,13 +2,19 @@
 
 use std::cmp::Reverse;
 
+use chrono::TimeDelta;
 use operator_core::Time;
 
 use super::brief::Brief;
-use crate::api::{backup::BackupPhase, policy::Retention};
+use crate::{
+    api::{backup::BackupPhase, policy::Retention},
+    store::manifest::Trigger,
+};
 
 /// Enough to see a pattern in the causes.
 const FAILURES_KEPT: usize = 3;
+/// How often the archive gets a new base without a schedule, which bounds how much a restore replays.
+pub(super) const NEW_BASE_EVERY: TimeDelta = TimeDelta::days(1);
 
 /// The completed backups to remove with their data.
 pub(super) fn expired<'a>(
@@ -22,8 +28,23 @@ pub(super) fn expired<'a>(
         let age = (now - backup.time()).to_std().unwrap_or_default();
         retention.max_age.as_ref().is_some_and(|max_age| age > max_age.duration())
     };
-    let older = newest_first(backups, database_uid, BackupPhase::Completed).into_iter().enumerate().skip(1);
-    older.filter(|(newer, backup)| *newer >= count || too_old(backup)).map(|(_, backup)| backup).collect()
+    let all = newest_first(backups, database_uid, BackupPhase::Completed);
+    let last_counted = counted(&all).into_iter().rev().nth(count.saturating_sub(1));
+    let older = all.into_iter().enumerate().skip(1);
+    older.filter(|(nth, it)| last_counted.is_some_and(|last| *nth > last) || too_old(it)).map(|(_, it)| it).collect()
+}
+
+/// The positions of the backups that count, oldest first. The archive's bases count once a day at most: what is in a
+/// destination can make it ask for more, and those must not push out the others.
+fn counted(newest_first: &[&Brief]) -> Vec<usize> {
+    let mut last: Option<Time> = None;
+    let mut counts = |backup: &Brief| {
+        let counts =
+            backup.trigger == Trigger::Schedule || last.is_none_or(|last| backup.time() - last >= NEW_BASE_EVERY);
+        last = if counts { Some(backup.time()) } else { last };
+        counts
+    };
+    newest_first.iter().enumerate().rev().filter(|(_, backup)| counts(backup)).map(|(nth, _)| nth).collect()
 }
 
 /// The failed backups whose objects can go: they have left nothing in the destination.
@@ -47,10 +68,7 @@ mod tests {
     use strum::VariantArray;
 
     use super::*;
-    use crate::{
-        backup::fixtures::{UID, at, brief},
-        store::manifest::Trigger,
-    };
+    use crate::backup::fixtures::{UID, at, brief};
 
     fn backups() -> impl Strategy<Value = Vec<Brief>> {
         let phases = &[BackupPhase::Running, BackupPhase::Completed, BackupPhase::Completed, BackupPhase::Failed];
@@ -68,6 +86,18 @@ mod tests {
         let done = |name, second| brief(name, Trigger::Schedule, BackupPhase::Completed, second);
         let backups = [done("nightly-10", 10), done("nightly-9", 9)];
         assert_eq!(expired(&backups, UID, &Retention { count: Some(1), max_age: None }, at(20)), [&backups[1]]);
+    }
+
+    #[test]
+    fn a_burst_of_bases_pushes_out_no_backup_and_daily_ones_do() {
+        const DAY: i64 = 86_400;
+        let done = |trigger, second: i64| brief(&second.to_string(), trigger, BackupPhase::Completed, second);
+        let keep_two = Retention { count: Some(2), max_age: None };
+        let mut backups = vec![done(Trigger::Schedule, 1), done(Trigger::Schedule, 2)];
+        backups.extend((3..50).map(|second| done(Trigger::Archive, second)));
+        assert_eq!(expired(&backups, UID, &keep_two, at(3 * DAY)).len(), 0);
+        backups.extend([done(Trigger::Archive, DAY + 50), done(Trigger::Archive, 2 * DAY + 50)]);
+        assert_eq!(expired(&backups, UID, &keep_two, at(3 * DAY)).len(), 49);
     }
 
     proptest! {
@@ -92,8 +122,9 @@ mod tests {
             prop_assert!(removed.iter().all(|gone| kept.iter().all(|&kept| gone.time() <= kept)));
 
             let (limit, oldest) = (count.map_or(usize::MAX, |count| count as usize), at(1000 - max_age.unwrap_or(1000) as i64));
-            prop_assert!(kept.len() <= limit && kept.iter().rev().skip(1).all(|&time| time >= oldest));
-            prop_assert!(kept.len() == limit || removed.iter().all(|gone| gone.time() < oldest));
+            let scheduled = backups.iter().filter(subject).filter(|it| it.trigger == Trigger::Schedule && !removed.contains(it)).count();
+            prop_assert!(scheduled <= limit && kept.iter().rev().skip(1).all(|&time| time >= oldest));
+            prop_assert!(scheduled == limit || removed.iter().all(|gone| gone.time() < oldest));
         }
 
         #[test]

@@ -22,8 +22,9 @@ use crate::{
     api::{backup::ChronosDBBackup, database::ChronosDB, destination::Destination, restore::ChronosDBRestore},
     config::Config,
     names::{AGENT_PORT, DATABASE_LABEL, Names},
-    record::Records,
+    record::{Records, copies::Verdict},
     unowned::shielded,
+    worker::runs::Runs,
 };
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
@@ -39,44 +40,58 @@ pub struct Sources {
     pub claims: Cache,
     pub jobs: Cache,
     pub pods: Cache,
+    pub runs: Runs,
     http: Client<HttpConnector, Body>,
 }
 
 impl Sources {
     pub fn new(operator: &mut Operator, config: &Config) -> Self {
+        let (jobs, pods) = (operator.children::<Job>(), operator.children::<Pod>());
         Self {
+            runs: Runs::new(jobs.clone(), pods.clone()),
             config: Arc::new(config.clone()),
             databases: operator.resources::<ChronosDB>(),
             records: Records(operator.children::<ConfigMap>()),
             backups: operator.summaries(Watch::all(Kind::of::<ChronosDBBackup>())),
             restores: operator.resources::<ChronosDBRestore>(),
             claims: operator.children::<PersistentVolumeClaim>(),
-            jobs: operator.children::<Job>(),
-            pods: operator.children::<Pod>(),
+            jobs,
+            pods,
             http: Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build_http(),
         }
     }
 
-    /// None if there is no such database, or it has no record of its own yet.
+    /// None if there is no such database, or it has no record of its own that can be relied on.
     pub fn subject(&self, database: &Key) -> Result<Option<Subject>, Failure> {
         let Some(found) = self.databases.get(database).filter(|found| !found.meta.deleting) else { return Ok(None) };
-        let Some(record) = self.records.get(&Names(database.clone()))? else { return Ok(None) };
-        Ok(Subject::new(&found.decode()?, record, &self.config))
+        let Verdict::Current(record) = self.records.judge(&Names(database.clone()), &self.claims)? else {
+            return Ok(None);
+        };
+        Ok(Subject::new(&found.decode()?, *record, &self.config))
+    }
+
+    /// Whether a ChronosDBRestore waits to rebuild the database from its volumes.
+    pub fn has_waiting_rescue(&self, database: &Key) -> bool {
+        let mut restores = self.restores.within(&database.namespace).into_iter().filter_map(|it| it.decode().ok());
+        restores.any(|restore: ChronosDBRestore| {
+            *restore.spec.database == *database.name
+                && restore.spec.source.survivor == Some(true)
+                && !restore.has_ended()
+        })
     }
 
     pub fn backup(&self, key: &Key) -> Option<Brief> {
         self.backups.get(key).map(|found| found.summary.clone())
     }
 
-    /// One that is being deleted counts as gone.
+    /// See [`Runs::job`].
     pub fn job(&self, key: &Key) -> Result<Option<Job>, Failure> {
-        Ok(self.jobs.get(key).filter(|job| !job.meta.deleting).map(|job| job.decode()).transpose()?)
+        Ok(self.runs.job(key)?)
     }
 
     /// The pods of a database whose owners' names pass `check`.
     pub fn pods(&self, database: &Key, check: impl Fn(&str) -> bool) -> Result<Vec<Pod>, Failure> {
-        let owned = |pod: &Arc<Object>| pod.meta.owner.as_ref().is_some_and(|owner| check(&owner.name));
-        Ok(self.pods.of(database).into_iter().filter(owned).map(|pod| pod.decode()).collect::<Result<_, _>>()?)
+        Ok(self.runs.pods(database, check)?)
     }
 
     /// What the archiver or a member's agent says of itself, if it answers.

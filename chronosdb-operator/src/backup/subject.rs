@@ -21,7 +21,6 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Subject {
     pub site: Site,
-    pub uid: String,
     pub created: Time,
     pub paused: bool,
     pub hibernated: bool,
@@ -29,6 +28,7 @@ pub struct Subject {
     pub serves: bool,
     pub storage_size: Size,
     pub storage_class: Option<String>,
+    pub discard: Vec<String>,
     pub restore_from: Option<Source>,
     pub record: Record,
     /// Absent until there is data.
@@ -54,6 +54,7 @@ pub enum ClaimState {
 impl Subject {
     /// None while the record is still that of an earlier database of this name.
     pub fn new(database: &ChronosDB, record: Record, config: &Config) -> Option<Self> {
+        database.uid().filter(|uid| *uid == record.owner)?;
         let (spec, status) = (&database.spec, database.status.clone().unwrap_or_default());
         let cluster = record.cluster.as_ref().map(|seeded| Cluster {
             incarnation: seeded.incarnation.clone(),
@@ -62,7 +63,6 @@ impl Subject {
             slots: record.members.keys().copied().collect(),
         });
         Some(Self {
-            uid: database.uid().filter(|uid| *uid == record.owner)?,
             site: database::site(config, database, &record),
             created: database.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default(),
             paused: spec.paused,
@@ -73,6 +73,7 @@ impl Subject {
                 && status.ready_replicas > Some(0),
             storage_size: spec.storage.size.clone(),
             storage_class: spec.storage.storage_class_name.clone(),
+            discard: spec.storage.discard.clone(),
             restore_from: spec.restore_from.clone(),
             record,
             cluster,
@@ -136,6 +137,7 @@ impl Cluster {
             endpoints: self.slots.iter().map(endpoint).collect(),
             cluster_id: self.id,
             tls: Some(pod.mount_client_tls()),
+            server_name: None,
         }
     }
 }

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::find::{self, Verified};
 use crate::{
     engine::{
-        Version,
+        Version, program,
         remote::{Freshness, Remote},
         scratch::{Durability, Founder, Tools},
     },
@@ -29,7 +30,7 @@ const RETRY_FOR: Duration = Duration::from_secs(60);
 const CLEAN_UP_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Order {
     pub remote: Remote,
     pub freshness: Freshness,
@@ -46,6 +47,7 @@ struct Taken {
     stored: Stored,
     engine_version: Version,
     least_revision: i64,
+    had_quorum: bool,
     start_time: DateTime<Utc>,
     snapshot_time: DateTime<Utc>,
 }
@@ -61,15 +63,15 @@ impl Order {
         self.scratch.join("taken.json")
     }
 
-    /// Whether another pod of this Job got to the end. Kubernetes may replace a pod that it evicted in its last
-    /// moment, and the backup may be Completed on that pod's report, so it must be neither written again nor removed.
+    /// Whether another pod got to the end: of this Job, of one whose result was lost, or of an earlier object of this
+    /// name. The name stands for that pod's snapshot, so it must be neither written again nor removed.
     async fn is_proven(&self, store: &Store) -> Result<bool> {
-        Ok(store.read(&self.path.manifest()).await?.is_some())
+        Ok(find::location(store, &self.path).await?.is_some())
     }
 
     /// A failure leaves nothing unproven in the destination.
     async fn cleaning_up<T>(&self, store: &Store, result: Result<T>) -> Result<T> {
-        let discard = async { if self.is_proven(store).await? { Ok(()) } else { store.discard(&self.path).await } };
+        let discard = find::discard_unless_proven(store, &self.path);
         if result.is_err() && !matches!(timeout(CLEAN_UP_WITHIN, discard).await, Ok(Ok(()))) {
             tracing::warn!("cannot remove {}", self.path);
         }
@@ -90,7 +92,7 @@ pub async fn snapshot(order: Order, stop: CancellationToken) -> Result<()> {
 }
 
 async fn snapshot_from_any_member(order: &Order, store: &Store, stop: &CancellationToken) -> Result<Taken> {
-    let (engine, mut give_up_at) = (Tools::find().await?.version, None);
+    let (engine, mut give_up_at) = (program::version().await?, None);
     loop {
         let mut upload = until_stopped(stop, Upload::begin(store, &order.path)).await?;
         let attempt = until_stopped(stop, async { Ok(stream(order, store, engine, &mut upload).await) }).await;
@@ -130,23 +132,25 @@ async fn stream(order: &Order, store: &Store, engine: Version, upload: &mut Uplo
         stored: upload.finish().await.map_err(Fault::Destination)?,
         engine_version: donor.version,
         least_revision: donor.revision,
+        had_quorum: donor.is_current(),
         start_time,
         snapshot_time: snapshot_time.unwrap_or(start_time),
     })
 }
 
-pub async fn verify(order: Order, stop: CancellationToken) -> Result<Manifest> {
+pub async fn verify(order: Order, stop: CancellationToken) -> Result<Verified> {
     let store = Store::open(&order.store)?;
     let proven = until_stopped(&stop, prove(&order, &store)).await;
     order.cleaning_up(&store, proven.context("verification failed")).await
 }
 
-async fn prove(order: &Order, store: &Store) -> Result<Manifest> {
-    if order.is_proven(store).await? {
-        return Manifest::load(store, &order.path).await;
+async fn prove(order: &Order, store: &Store) -> Result<Verified> {
+    if let Some(verified) = find::verified(store, &order.path).await? {
+        find::discard_unless_proven(store, &order.path).await?;
+        return Ok(verified);
     }
     let taken: Taken = serde_json::from_slice(&tokio::fs::read(order.handover()).await?)?;
-    let (tools, founder) = (Tools::find().await?, Founder::throwaway());
+    let (tools, founder) = (Tools::find(&order.scratch).await?, Founder::throwaway());
     let (file, directory) = (order.scratch.join("snapshot.db"), order.scratch.join("data"));
     transfer::download(store, &order.path, &taken.stored, &file).await?;
     tools.restore(&file, &directory, &founder, 0).await?;
@@ -165,7 +169,9 @@ async fn prove(order: &Order, store: &Store) -> Result<Manifest> {
         start_time: taken.start_time.trunc_subsecs(6),
         snapshot_time: taken.snapshot_time.trunc_subsecs(6),
         completion_time: Utc::now().trunc_subsecs(6),
+        without_quorum: !taken.had_quorum,
+        auth_enabled: engine.auth().await?.enabled,
     };
     store.write(&order.path.manifest(), manifest.encode()?).await?;
-    Ok(manifest)
+    Ok(Verified { manifest, earlier: None })
 }

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::{
     fixtures::{at, ended, from, job, metadata, pod, subject},
-    plan::{Observed, Plan, plan},
+    plan::{Observed, Plan, Step, plan},
     subject::ClaimState,
 };
 use crate::{
@@ -56,7 +56,7 @@ fn the_default_volume_is_created_without_an_owner_and_a_strangers_is_not_used() 
     let mut observed = observed(json!({}));
     let backup = addressed(&observed);
     observed.claim = Some(ClaimState::Absent);
-    let claim = plan(&backup, &observed, at(10)).steps.remove(0);
+    let Step::CreateClaim(claim) = plan(&backup, &observed, at(10)).steps.remove(0) else { panic!() };
     assert_eq!((claim.metadata.name.as_deref(), claim.metadata.owner_references), (Some("orders-backups"), None));
     observed.claim = Some(ClaimState::Foreign);
     assert!(failure(&plan(&backup, &observed, at(10))).contains("belongs to something else"));
@@ -88,12 +88,62 @@ fn a_killed_pod_fails_the_backup_and_what_it_left_is_removed() {
     assert_eq!(advance(&mut backup, &observed).status.path, None);
 }
 
+fn task(plan: &Plan) -> &Value {
+    &plan.children.as_ref().unwrap()[0].manifest()["spec"]["template"]["spec"]["containers"][0]["name"]
+}
+
 #[test]
-fn a_deleted_job_is_not_started_again() {
-    let mut observed = Observed { job: Some(job()), ..observed(json!({})) };
+fn a_job_whose_result_was_lost_runs_again_and_nothing_is_cleaned_up() {
+    let finished = from(
+        json!({"metadata": metadata("job", "job-uid"), "status": {"conditions": [{"type": "Complete", "status": "True"}]}}),
+    );
+    let mut observed = Observed { job: Some(finished), ..observed(json!({})) };
     let mut backup = addressed(&observed);
+    assert_eq!(advance(&mut backup, &observed).children, Some(vec![]));
     observed.job = None;
-    assert_eq!(failure(&advance(&mut backup, &observed)), "its Job was deleted");
+    advance(&mut backup, &observed);
+    assert_eq!(task(&advance(&mut backup, &observed)), "verify");
+}
+
+#[test]
+fn a_backup_that_was_verified_while_the_operator_was_away_beyond_its_timeout_is_completed() {
+    let mut observed = observed(json!({"timeout": "1m"}));
+    let mut backup = addressed(&observed);
+    backup.status = Some(plan(&backup, &observed, at(99)).status);
+    assert_eq!((backup.phase(), task(&advance(&mut backup, &observed))), (BackupPhase::Failed, &json!("find")));
+    (observed.cleanup, observed.pods) = (Some(job()), vec![ended(0, json!({"done": manifest("1-aaaaaa", 42, 9)}))]);
+    assert_eq!(advance(&mut backup, &observed).status.phase, Some(BackupPhase::Completed));
+}
+
+#[test]
+fn a_completed_backup_that_is_created_again_is_not_taken_again() {
+    let elsewhere = json!({"destination": {"volume": {"claimName": "first"}}});
+    let mut backup = addressed(&observed(elsewhere.clone()));
+    let done = Observed {
+        job: Some(job()),
+        pods: vec![ended(0, json!({"done": manifest("1-aaaaaa", 42, 9)}))],
+        ..observed(elsewhere)
+    };
+    let completed = advance(&mut backup, &done).status;
+    let Ok([Step::Record(record), Step::Remember(outcome)]) = <[Step; 2]>::try_from(advance(&mut backup, &done).steps)
+    else {
+        panic!()
+    };
+
+    // With its annotations it needs neither a database nor a Job, unless it is a copy under another name.
+    (backup.status, backup.metadata.annotations) = (None, Some([outcome.annotation().unwrap()].into()));
+    assert_eq!(plan(&backup, &Observed::default(), at(99)).status, completed);
+    backup.metadata.name = Some("another".into());
+    assert_eq!(plan(&backup, &Observed::default(), at(99)).status.phase, Some(BackupPhase::Pending));
+
+    // Without them it is looked for where it was, though the database's destination has changed.
+    let mut later = observed(json!({}));
+    later.subject.as_mut().unwrap().record = *record;
+    let mut backup = addressed(&later);
+    let search = advance(&mut backup, &later);
+    assert_eq!((task(&search), &search.status.destination), (&json!("find"), &completed.destination));
+    (later.job, later.pods) = (Some(job()), vec![ended(0, json!({"done": null}))]);
+    assert!(failure(&advance(&mut backup, &later)).contains("use another name"));
 }
 
 #[test]

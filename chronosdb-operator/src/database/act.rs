@@ -21,10 +21,7 @@ use crate::{
     lifecycle::Step,
     names::*,
     pki::{Order, Target},
-    record::{
-        Engine, Record, Slot,
-        store::{MIRROR_ANNOTATION, create_or_reclaim},
-    },
+    record::{Engine, Incarnation, Record, Slot, copies::MIRROR_ANNOTATION, store::create_or_reclaim},
     store::manifest::Trigger,
     unowned::shielded,
 };
@@ -86,6 +83,7 @@ impl Actor<'_> {
             Step::MovePod { slot, uid, to } => patch(pods, &names.member(slot), &uid, move_to(&to)).await,
             Step::SetServing { slot, uid, serving } => patch(pods, &names.member(slot), &uid, serve(serving)).await,
             Step::Nudge { slot, uid } => patch(pods, &names.member(slot), &uid, nudge()).await,
+            Step::Discard { slot, uid, names: data } => patch(pods, &names.member(slot), &uid, discard(&data)).await,
             Step::RenewSet => self.renew_set().await,
             Step::NudgeSet => self.nudge_set().await,
             Step::RetrySeed => self.delete_seed_jobs().await,
@@ -106,12 +104,16 @@ impl Actor<'_> {
         let Some(claim) = found.into_iter().flatten().next() else {
             return self.databases.records.write(names, record).await;
         };
-        if has_copy(&claim.decode()?) && claims.get(&claim.meta.key).is_none() {
+        let found: Value = claim.decode()?;
+        let was_ours = has_copy(&found) || found["metadata"]["labels"][DATABASE_LABEL] == names.database();
+        if was_ours && claims.get(&claim.meta.key).is_none() {
             let labelled = json!({"metadata": {"labels": names.labels()}});
             return patch(claims, &claim.meta.key, &claim.meta.uid, labelled).await;
         }
         let name = &claim.meta.key.name;
-        let message = format!("claim {name} exists, and no record says what it holds; delete it or use another name");
+        let message = format!(
+            "claim {name} exists, and no record says what it holds; use another name, or delete it if its data is of no use"
+        );
         Err(Failure::stalled("NameTaken", message))
     }
 
@@ -125,8 +127,8 @@ impl Actor<'_> {
 
     async fn mirror(&self, slot: Slot, uid: &str) -> Result<(), Failure> {
         let (Databases { records, claims, .. }, key) = (self.databases, self.names.claim(slot));
-        let (Some(record), Some(claim)) = (records.get(&self.names)?, claims.get(&key)) else { return Ok(()) };
-        let annotations = json!({MIRROR_ANNOTATION: serde_json::to_string(&record)?});
+        let (Some(record), Some(claim)) = (records.get(&self.names), claims.get(&key)) else { return Ok(()) };
+        let annotations = json!({MIRROR_ANNOTATION: record.encode()?});
         let metadata = json!({"annotations": annotations, "ownerReferences": self.owners(&claim.meta).await?});
         patch(claims, &key, uid, json!({"metadata": metadata})).await
     }
@@ -135,7 +137,8 @@ impl Actor<'_> {
         let (Databases { records, claims, .. }, names) = (self.databases, &self.names);
         let labels = pod::merged([names.labels(), pod::selector(names)]);
         // The first claim must never be without its copy: alone, it would forbid the bootstrap that made it.
-        let annotations = json!({MIRROR_ANNOTATION: serde_json::to_string(&records.get(names)?)?});
+        let record = records.get(names).ok_or_else(|| Failure::wait(ASK_AGAIN, "the record has changed"))?;
+        let annotations = json!({MIRROR_ANNOTATION: record.encode()?});
         let metadata = json!({"name": &*names.claim(slot).name, "labels": labels, "annotations": annotations});
         let claim = json!({"metadata": metadata, "spec": children::claim_spec(&self.database.spec.storage)});
         create_or_reclaim(claims, names, &claim, has_copy).await
@@ -174,12 +177,16 @@ impl Actor<'_> {
                 jobs.delete(&job.meta).await?;
             }
         }
+        self.databases
+            .sources
+            .runs
+            .forget(|job| job.namespace == self.names.0.namespace && job.name.starts_with(&*prefix));
         Ok(())
     }
 
     async fn take_backup(&self, name: &str) -> Result<(), Failure> {
-        let uid = self.database.metadata.uid.as_deref().unwrap_or_default();
-        let backup = brief::request(name, self.names.database(), uid, Trigger::Upgrade);
+        let Some(record) = self.databases.records.get(&self.names) else { return Ok(()) };
+        let backup = brief::request(name, self.names.database(), record.lineage(), Trigger::Upgrade);
         Ok(self.databases.backups.create(self.names.namespace(), &shielded(&backup)?).await.map(drop)?)
     }
 
@@ -187,7 +194,7 @@ impl Actor<'_> {
         let name = self.names.member(slot).name;
         let admin = self.databases.probes.admin(&self.names.0, slot);
         let mut admin = admin.ok_or_else(|| Failure::wait(ASK_AGAIN, format!("{name} no longer answers")))?;
-        let Err(error) = admin.perform(request.clone()).await else {
+        let Err(error) = admin.perform(request.clone(), || self.context.confirm_leadership()).await else {
             tracing::info!(member = %name, ?request, "done");
             return Ok(());
         };
@@ -263,6 +270,11 @@ fn move_to(Engine { image, version, .. }: &Engine) -> Value {
 fn serve(serving: bool) -> Value {
     let annotations = json!({DRAINED_ANNOTATION: (!serving).then(|| Utc::now().to_rfc3339())});
     json!({"metadata": {"labels": {SERVING_LABEL: serving.to_string()}, "annotations": annotations}})
+}
+
+fn discard(names: &[Incarnation]) -> Value {
+    let list = names.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+    json!({"metadata": {"annotations": {DISCARD_ANNOTATION: (!list.is_empty()).then_some(list)}}})
 }
 
 fn nudge() -> Value {

@@ -105,9 +105,11 @@ fn client_service(database: &ChronosDB, names: &Names, record: &Record) -> Child
 /// Only voters are ever ready. A learner counts towards the size, as it may be promoted at any moment.
 fn budget(view: &View<'_>) -> Option<Child> {
     let members = view.record.members.len();
+    let guards_a_copy =
+        view.record.starting.is_none() && view.record.members.keys().any(|it| view.may_hold_last_copy(*it));
     let spec = json!({
         "minAvailable": members.max(3) / 2 + 1,
-        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        "unhealthyPodEvictionPolicy": if guards_a_copy { "IfHealthyBudget" } else { "AlwaysAllow" },
         "selector": {"matchLabels": selector(&view.wanted.names)},
     });
     let is_needed = members.max(view.wanted.replicas.into()) >= 3 && !view.wanted.hibernated;

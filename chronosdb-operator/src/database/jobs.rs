@@ -31,7 +31,10 @@ pub fn site(config: &Config, database: &ChronosDB, record: &Record) -> Site {
 /// The Job that gives a new database its first volume. Its name covers all that it depends on, so that a corrected
 /// spec starts another, and a result is never taken for that of another claim.
 pub(super) fn seed_job(config: &Config, database: &ChronosDB, world: &World) -> Option<Job> {
-    let record = world.record.as_ref().filter(|record| record.cluster.is_none() && record.restore.is_none())?;
+    let record = world
+        .record
+        .as_ref()
+        .filter(|record| record.cluster.is_none() && record.restore.is_none() && !world.has_later_claims())?;
     let claim =
         world.claims.get(&Slot::FIRST).filter(|claim| !claim.deleting && database.spec.restore_from.is_none())?;
     let attempt = digest(&(&record.owner, &claim.uid, &record.engine.image, &config.agent_image, &record.revision));

@@ -17,7 +17,7 @@ use crate::{
     api::time_of,
     lifecycle::{Claim, Pod, Set},
     names::*,
-    record::{Record, store::MIRROR_ANNOTATION},
+    record::{Record, store::copy_on},
 };
 
 /// A member's pod and its address, if the object is one.
@@ -40,6 +40,7 @@ pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<Str
         deleted_by: deadline.or(object.meta.deleting.then_some(Time::MAX_UTC)),
         node: state.node.map(Into::into),
         running: state.phase == Phase::Running,
+        has_process: engine_status(&found).is_some_and(|it| it.state.as_ref().is_some_and(|it| it.running.is_some())),
         ready: state.ready,
         moved,
         changed: state.ready_changed.map_or(moved, |flipped| flipped.max(moved)),
@@ -51,6 +52,7 @@ pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<Str
         agent_image: annotation(AGENT_IMAGE_ANNOTATION).unwrap_or_default(),
         drained: (label(SERVING_LABEL) != "true").then(|| moment(DRAINED_ANNOTATION).unwrap_or(created)),
         nudged: moment(NUDGED_ANNOTATION),
+        discards: annotation(DISCARD_ANNOTATION).unwrap_or_default().split(',').flat_map(str::parse).collect(),
         agent: None,
         engine: None,
         silence: None,
@@ -58,12 +60,14 @@ pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<Str
     Ok(Some((pod, found.status.and_then(|status| status.pod_ip))))
 }
 
+fn engine_status(pod: &core::Pod) -> Option<&core::ContainerStatus> {
+    pod.status.as_ref()?.container_statuses.as_ref()?.iter().find(|container| container.name == ENGINE_CONTAINER)
+}
+
 /// The agent ends with code 0 only when it is told to, which is no crash. While the image that a pod was moved to cannot
 /// be pulled, the kubelet shows the failed pull and that end in turns.
 fn trouble(pod: &core::Pod, shown: Option<Trouble>) -> Option<Trouble> {
-    let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
-    let engine = containers.find(|container| container.name == ENGINE_CONTAINER);
-    let end = engine
+    let end = engine_status(pod)
         .and_then(|it| [&it.state, &it.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref()));
     if shown.as_ref().is_none_or(|shown| shown.reason != "Crashing") || end.is_none_or(|end| end.exit_code != 0) {
         return shown;
@@ -74,25 +78,21 @@ fn trouble(pod: &core::Pod, shown: Option<Trouble>) -> Option<Trouble> {
     Some(Trouble { reason: "ImageUnavailable", message })
 }
 
-/// A claim, and its copy of the record.
-pub(super) fn claim(object: &Object) -> Result<(Claim, Option<Record>), operator_core::Failure> {
+pub(super) fn claim(object: &Object) -> serde_json::Result<Claim> {
     let found: core::PersistentVolumeClaim = object.decode()?;
-    let copy =
-        found.annotations().get(MIRROR_ANNOTATION).map(|json| crate::record::store::parse(json)).transpose()?.flatten();
     let (spec, status) = (found.spec.unwrap_or_default(), found.status.unwrap_or_default());
-    let claim = Claim {
+    Ok(Claim {
         uid: object.meta.uid.to_string(),
         created: object.meta.created,
         deleting: object.meta.deleting,
         bound: spec.volume_name.is_some(),
         owner: database_owner(&object.meta).map(Into::into),
-        mirrored: copy.as_ref().map(|copy| copy.serial),
+        mirrored: copy_on(object)?.and_then(|copy| Some(copy.whole()?.serial)),
         requested: requested(&spec),
         // The status shows a volume a moment later than the spec.
         capacity: storage(status.capacity.as_ref()).unwrap_or(requested(&spec)),
         class: spec.storage_class_name,
-    };
-    Ok((claim, copy))
+    })
 }
 
 /// The UID of the ChronosDB with which an object is deleted.

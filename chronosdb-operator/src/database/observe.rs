@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use chrono::Utc;
 use k8s_openapi::api::{
     batch::v1::Job,
-    core::v1::{PersistentVolumeClaimSpec, Pod, Secret},
+    core::v1::{PersistentVolumeClaimSpec, Secret},
 };
 use kube::ResourceExt;
 use operator_core::{Failure, Key, Kind, Meta, Time};
@@ -19,11 +19,15 @@ use crate::{
         time_of,
     },
     backup,
+    engine::admin::Hash,
     lifecycle::{self, Work, World},
     names::Names,
     pki::{Authority, Files},
-    record::{Record, Seeded, Slot},
-    worker::progress::{Progress, progress},
+    record::{Record, Seeded, Slot, copies::Verdict},
+    worker::{
+        progress::{Progress, progress},
+        runs::is_collected,
+    },
 };
 
 /// The annotation of the CA Secret that holds `spec.tls.rotatedAt`, and of the members' that dates a rotation's stage.
@@ -38,6 +42,8 @@ pub(super) struct Observed {
     /// The StatefulSet's, which cannot be changed.
     pub(super) claim_template: Option<PersistentVolumeClaimSpec>,
     pub(super) record_meta: Option<Meta>,
+    /// The seed Job is gone, and its result is known.
+    pub(super) seed_is_collected: bool,
     pub(super) upkeep: Option<(backup::subject::Subject, backup::upkeep::Observed)>,
 }
 
@@ -59,8 +65,15 @@ impl Databases {
             ..Observed::default()
         };
         let world = &mut observed.world;
-        world.record = self.records.get(&names)?;
-        self.read_claims(&names, world)?;
+        match self.records.judge(&names, &self.claims)? {
+            Verdict::Absent => world.rescue_is_waiting = self.sources.has_waiting_rescue(&names.0),
+            Verdict::Current(record) => world.record = Some(*record),
+            Verdict::Recoverable(recovery) => world.recovery = Some(recovery),
+            Verdict::Unusable { reason, message } => return Err(Failure::stalled(reason, message)),
+        }
+        for (slot, object) in Slot::all().filter_map(|slot| Some((slot, self.claims.get(&names.claim(slot))?))) {
+            world.claims.insert(slot, objects::claim(&object)?);
+        }
         let addresses = self.read_pods(&names, world)?;
         observed.claim_template = self.read_set(&names, world)?;
         read_status(database, &names, world);
@@ -68,18 +81,24 @@ impl Databases {
         world.defragmentation_failed = self.setbacks.recent(&names.0, Setback::Defragmentation);
 
         let Some(record) = world.record.clone() else { return Ok(observed) };
-        let incarnation = record.cluster.as_ref().map(|cluster| &cluster.incarnation);
         let leaves = observed.leaves.as_ref().map(|leaves| &leaves.files);
-        world.certificates = leaves.filter(|files| files.are_complete(incarnation)).map(Files::digests);
+        world.certificates = leaves.filter(|files| files.are_complete(record.incarnation())).map(Files::digests);
         world.upgrade_backup = self.upgrade_backup(&names, &record)?;
         if let Some(Seeded { cluster_id, .. }) = record.cluster {
             let subject = Subject { names: &names, cluster_id, credentials: leaves.and_then(Files::credentials) };
             world.quorum = self.probes.look(&subject, &mut world.pods, &addresses).await;
-            world.hashes_agree = self.compare_members(&names, &record, world).await;
+            world.hashes = self.hash_members(&names, &record, world).await.unwrap_or_default();
+            if let Some(quorum) = &world.quorum {
+                world.has_auth = self.probes.has_auth(&names.0, quorum.witness).await;
+            }
             // Counting reads every record, which a healthy database can do without.
             world.replacements_are_full = may_heal(&record, world) && self.replacements_are_full(&record.owner);
         } else {
-            world.seed = self.seed(database, world)?;
+            let job = seed_job(&self.config, database, world).map(|job| names.0.sibling(&job.name_any()));
+            if let Some(job) = job.map(|key| self.sources.job(&key)).transpose()?.flatten() {
+                world.seed = Some(self.seed(&names, &job)?);
+                observed.seed_is_collected = is_collected(&job);
+            }
         }
         if let Some(subject) = backup::subject::Subject::new(database, record, &self.config) {
             let upkeep = self.sources.observe_upkeep(&subject).await?;
@@ -89,11 +108,16 @@ impl Databases {
         Ok(observed)
     }
 
-    /// Hashing reads all of the data, so it is done only to verify an upgrade.
-    async fn compare_members(&self, names: &Names, record: &Record, world: &World) -> Option<bool> {
-        record.active_upgrade().filter(|upgrade| upgrade.phase == UpgradePhase::Verifying)?;
-        let revision = world.pods.values().filter_map(|pod| Some(pod.engine.as_ref()?.revision)).min()?;
-        self.probes.compare(&names.0, world.quorum.as_ref()?.members.keys().copied(), revision).await
+    /// Hashing reads all of the data, so it is done only under etcd's alarm, and to verify an upgrade.
+    async fn hash_members(&self, names: &Names, record: &Record, world: &World) -> Option<BTreeMap<Slot, Hash>> {
+        let is_verifying = record.active_upgrade().is_some_and(|upgrade| upgrade.phase == UpgradePhase::Verifying);
+        let is_alarmed = world.has_corruption_alarm();
+        world.quorum.as_ref().filter(|_| is_alarmed || is_verifying)?;
+        let current =
+            world.pods.iter().filter_map(|(slot, pod)| Some((*slot, pod.engine.as_ref().filter(|it| it.current)?)));
+        let (voters, revisions): (Vec<_>, Vec<_>) = current.map(|(slot, report)| (slot, report.revision)).unzip();
+        let hashes = self.probes.hashes(&names.0, &voters, revisions.into_iter().min().filter(|_| !is_alarmed)).await?;
+        Some(voters.into_iter().zip(hashes).collect())
     }
 
     pub(super) fn replacements_are_full(&self, except_owner: &str) -> bool {
@@ -103,21 +127,9 @@ impl Databases {
         others.count() >= self.config.max_replacements.get()
     }
 
-    fn read_claims(&self, names: &Names, world: &mut World) -> Result<(), Failure> {
-        for (slot, object) in Slot::all().filter_map(|slot| Some((slot, self.claims.get(&names.claim(slot))?))) {
-            let (claim, copy) = objects::claim(&object)?;
-            let newest = world.newer_copy.as_ref().or(world.record.as_ref()).map(|record| record.serial);
-            if claim.mirrored > newest {
-                world.newer_copy = copy;
-            }
-            world.claims.insert(slot, claim);
-        }
-        Ok(())
-    }
-
     /// Returns the addresses of the pods that are worth asking.
     fn read_pods(&self, names: &Names, world: &mut World) -> Result<BTreeMap<Slot, IpAddr>, Failure> {
-        let incarnation = world.record.as_ref().and_then(|record| Some(&record.cluster.as_ref()?.incarnation));
+        let incarnation = world.record.as_ref().and_then(Record::incarnation);
         let mut addresses = BTreeMap::new();
         for (slot, object) in Slot::all().filter_map(|slot| Some((slot, self.pods.get(&names.member(slot))?))) {
             let Some((pod, address)) = objects::pod(&object)? else { continue };
@@ -156,19 +168,15 @@ impl Databases {
         Ok(Some(authority.map_err(|why| format!("Secret {name} cannot serve as tls.caSecret: {why}"))))
     }
 
-    fn seed(&self, database: &ChronosDB, world: &World) -> Result<Option<Work<Seeded>>, Failure> {
-        let key = Key::of(database);
-        let wanted = seed_job(&self.config, database, world);
-        let Some(object) = wanted.and_then(|job| self.jobs.get(&key.sibling(&job.name_any()))) else { return Ok(None) };
-        let pods: Vec<Pod> = self.pods.of(&key).iter().map(|pod| pod.decode()).collect::<Result<_, _>>()?;
-        let since = object.meta.created;
-        Ok(Some(match progress(&object.decode::<Job>()?, &pods) {
-            _ if object.meta.deleting => Work::Underway { since, obstacle: None },
+    fn seed(&self, names: &Names, job: &Job) -> Result<Work<Seeded>, Failure> {
+        let since = job.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default();
+        Ok(match progress(job, &self.sources.pods(&names.0, |owner| owner == job.name_any())?) {
             Progress::Waiting(obstacle) => Work::Underway { since, obstacle: Some(obstacle) },
             Progress::Running { .. } => Work::Underway { since, obstacle: None },
             Progress::Done(seeded) => Work::Done(seeded),
+            Progress::Lost => Work::Lost,
             Progress::Failed { cause, .. } => Work::Failed { since, cause },
-        }))
+        })
     }
 
     fn upgrade_backup(&self, names: &Names, record: &Record) -> Result<Option<Work<()>>, Failure> {
@@ -191,6 +199,7 @@ fn may_heal(record: &Record, world: &World) -> bool {
     let is_well = |pod: &lifecycle::Pod| pod.agent.as_ref().is_some_and(|agent| agent.has_data) && pod.ready;
     !record.members.keys().all(|slot| world.pods.get(slot).is_some_and(is_well))
         || world.claims.values().any(|claim| claim.deleting)
+        || !world.hashes.is_empty()
 }
 
 /// The clocks that the last status has started.

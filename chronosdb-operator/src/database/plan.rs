@@ -57,12 +57,15 @@ pub(super) fn plan(
 
     let mut plan = report(config, database, &wanted, view.as_ref(), &decision, &certificates);
     let upkeep = report_backups(&mut plan, database, observed, now);
+    plan.events = status::events(database.status.as_ref(), &plan.status, &plan.conditions);
 
     let mut chains: Vec<Vec<Action>> = vec![decision.steps.into_iter().map(Action::Lifecycle).collect()];
     chains.extend(view.map(|_| ownership(&wanted, observed).collect()));
     if !wanted.paused {
         let members = view.and_then(|view| children::render(config, database, observed, &view));
-        let seed = seed_job(config, database, world).map(|job| Child::new(&job).once());
+        let seed = seed_job(config, database, world)
+            .filter(|_| !observed.seed_is_collected)
+            .map(|job| Child::new(&job).once());
         plan.children = members.map(|members| members.into_iter().chain(seed).chain(upkeep.children).collect());
         chains.insert(0, certificates.order.map(|order| issue(order, observed)).into_iter().collect());
         chains.extend(upkeep.steps.into_iter().map(|step| vec![Action::Upkeep(step)]));
@@ -87,7 +90,6 @@ fn report(
     };
     let mut plan = Plan::new(status::status(config, database, view, decision.phase), health);
     plan.conditions = status::conditions(wanted, view, decision, certificates);
-    plan.events = status::events(database.status.as_ref(), &plan.status, &plan.conditions);
     plan.gauges = metrics::gauges(database, view, &plan.status, decision, certificates);
     plan.wake_within(decision.wake.unwrap_or(LOOK_EVERY));
     plan

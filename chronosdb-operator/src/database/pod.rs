@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use operator_core::pod::{restricted_container, restricted_pod};
 use serde_json::{Value, json};
 
-use crate::{config::Config, names::*, record::Record};
+use crate::{config::Config, engine::flags::corruption_check, names::*, record::Record};
 
 /// Selects a database's members. It is part of the StatefulSet's selector, and so can never change.
 pub(super) fn selector(names: &Names) -> Value {
@@ -14,7 +14,7 @@ pub(super) fn selector(names: &Names) -> Value {
 
 /// The labels and annotations by which a pod is compared with the record.
 pub(super) fn record_labels(record: &Record) -> BTreeMap<String, String> {
-    let incarnation = record.cluster.as_ref().map_or("none".into(), |cluster| cluster.incarnation.to_string());
+    let incarnation = record.incarnation().map_or("none".into(), ToString::to_string);
     [(INCARNATION_LABEL.into(), incarnation), (REVISION_LABEL.into(), record.revision.clone())].into()
 }
 
@@ -38,6 +38,7 @@ pub(super) fn template(config: &Config, names: &Names, record: &Record) -> Value
         json!({"linkerd.io/inject": "disabled", "kubectl.kubernetes.io/default-container": ENGINE_CONTAINER}),
         json!(settings.pod_annotations),
         json!(record_annotations(record)),
+        json!({DISCARD_ANNOTATION: null}),
     ];
     let spec = json!({
         "automountServiceAccountToken": false,
@@ -60,6 +61,9 @@ pub(super) fn template(config: &Config, names: &Names, record: &Record) -> Value
         "volumes": [
             {"name": "agent", "emptyDir": {}},
             {"name": "tls", "secret": {"secretName": &*names.member_secret().name, "defaultMode": 0o440}},
+            {"name": "pod", "downwardAPI": {"items": [
+                {"path": DISCARD_FILE, "fieldRef": {"fieldPath": format!("metadata.annotations['{DISCARD_ANNOTATION}']")}},
+            ]}},
         ],
     });
     json!({
@@ -75,7 +79,9 @@ fn engine(record: &Record) -> Value {
     let annotation = |name, key| field(name, &format!("metadata.annotations['{key}']"));
     let value = |name: &str, value: Option<String>| value.map(|value| json!({"name": name, "value": value}));
     // The kubelet would expand $(NAME) in them.
-    let flags = settings.extra_flags.iter().map(|flag| flag.replace('$', "$$"));
+    let extra = settings.extra_flags.iter().map(|flag| flag.replace('$', "$$"));
+    let flags = extra.chain(corruption_check(record.engine.version, &settings.extra_flags));
+    let replaced: Vec<_> = record.replaced.iter().map(ToString::to_string).collect();
     let port = |name: &str, port: u16| json!({"name": name, "containerPort": port});
     json!({
         "name": ENGINE_CONTAINER,
@@ -93,6 +99,7 @@ fn engine(record: &Record) -> Value {
             value("CHRONOSDB_CLUSTER_ID", cluster.map(|cluster| cluster.cluster_id.to_string())),
             value("CHRONOSDB_QUOTA_BYTES", Some(settings.quota_bytes.to_string())),
             value("CHRONOSDB_COMPACT_AFTER_SECONDS", settings.compact_after_seconds.map(|it| it.to_string())),
+            value("CHRONOSDB_REPLACED", (!replaced.is_empty()).then(|| replaced.join(","))),
         ],
         "ports": [port("client", CLIENT_PORT), port("peer", PEER_PORT), port("metrics", METRICS_PORT), port("agent", AGENT_PORT)],
         "readinessProbe": {
@@ -108,6 +115,7 @@ fn engine(record: &Record) -> Value {
             {"name": "data", "mountPath": DATA_DIRECTORY},
             {"name": "agent", "mountPath": "/agent", "readOnly": true},
             {"name": "tls", "mountPath": TLS_DIRECTORY, "readOnly": true},
+            {"name": "pod", "mountPath": POD_DIRECTORY, "readOnly": true},
         ],
     })
 }

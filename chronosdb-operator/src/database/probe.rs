@@ -18,7 +18,8 @@ use parking_lot::Mutex;
 use crate::{
     agent::AgentState,
     engine::{
-        admin::{Admin, Report},
+        admin::{Admin, Hash, Report},
+        auth::AuthSwitch,
         client::Credentials,
         hashes,
     },
@@ -33,6 +34,7 @@ const LONGEST_STATE: usize = 16 << 10;
 pub(super) struct Probes {
     agents: Client<HttpConnector, Body>,
     engines: Mutex<HashMap<(Key, Slot), Connection>>,
+    auth: Mutex<HashMap<Key, AuthSwitch>>,
 }
 
 struct Connection {
@@ -52,7 +54,7 @@ impl Probes {
     pub(super) fn new() -> Self {
         let agents =
             Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_max_idle_per_host(1).build_http();
-        Self { agents, engines: Mutex::default() }
+        Self { agents, engines: Mutex::default(), auth: Mutex::default() }
     }
 
     /// Fills in what the pods at `addresses` say, and then asks for the membership. In that order, a member that
@@ -103,15 +105,17 @@ impl Probes {
         None
     }
 
-    /// Whether the members hold the same data, if that could be found out.
-    pub(super) async fn compare(
-        &self,
-        database: &Key,
-        members: impl Iterator<Item = Slot>,
-        revision: i64,
-    ) -> Option<bool> {
-        let members: Vec<_> = members.map(|slot| self.admin(database, slot)).collect::<Option<_>>()?;
-        hashes::agree(&members, revision).await
+    /// See [`hashes::of`].
+    pub(super) async fn hashes(&self, database: &Key, members: &[Slot], revision: Option<i64>) -> Option<Vec<Hash>> {
+        let members: Vec<_> = members.iter().map(|slot| self.admin(database, *slot)).collect::<Option<_>>()?;
+        hashes::of(&members, revision).await
+    }
+
+    pub(super) async fn has_auth(&self, database: &Key, slot: Slot) -> Option<bool> {
+        let mut switch = self.auth.lock().get(database).copied().unwrap_or_default();
+        let is_on = self.admin(database, slot)?.has_auth(&mut switch).await.ok()?;
+        self.auth.lock().insert(database.clone(), switch);
+        Some(is_on)
     }
 
     /// The connection to a member that answered the last look.
@@ -121,6 +125,7 @@ impl Probes {
 
     pub(super) fn forget(&self, database: &Key) {
         self.engines.lock().retain(|(key, _), _| key != database);
+        self.auth.lock().remove(database);
     }
 
     async fn ask_agent(&self, address: IpAddr) -> Option<AgentState> {

@@ -15,7 +15,8 @@ const DEFAULT_QUOTA_LIMIT: u64 = 2 << 30;
 
 pub(super) fn wanted(config: &Config, database: &ChronosDB, world: &World) -> Wanted {
     let spec = &database.spec;
-    let record = world.newer_copy.as_ref().or(world.record.as_ref()).filter(|record| record.cluster.is_some());
+    let record =
+        world.recovery.as_ref().map(|it| &*it.copy).or(world.record.as_ref()).filter(|record| record.cluster.is_some());
     let upgrading =
         record.and_then(Record::active_upgrade).into_iter().flat_map(|upgrade| [&upgrade.to, &upgrade.from]);
     let pinned = upgrading.chain(record.map(|record| &record.engine));
@@ -51,6 +52,7 @@ pub(super) fn wanted(config: &Config, database: &ChronosDB, world: &World) -> Wa
         volume_size: spec.storage.size.clone(),
         volume_class: spec.storage.storage_class_name.clone(),
         owns_volumes: spec.storage.when_deleted == WhenDeleted::Delete,
+        discard: spec.storage.discard.clone(),
         backup_first: spec.upgrade.backup_first,
         member_timeout: spec.upgrade.member_timeout.duration(),
         replace_after: spec.healing.replace_after.duration(),

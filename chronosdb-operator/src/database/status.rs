@@ -5,14 +5,16 @@ use operator_core::{Condition, Event, Key};
 use crate::{
     api::{
         database::ChronosDB,
-        database_status::{DatabaseStatus, MemberStatus, Phase, Role, UpgradePhase, UpgradeStatus},
+        database_status::{
+            DatabaseStatus, MemberStatus, Phase, Role, SetAsideCopy, SetAsideStatus, UpgradePhase, UpgradeStatus,
+        },
     },
-    backup::upkeep::{ARCHIVING, BACKUP_FAILING, BACKUPS_AT_RISK},
+    backup::upkeep::{ARCHIVING, BACKUP_FAILING, BACKUPS_AT_RISK, RESTORE_FROM_IGNORED},
     config::Config,
     lifecycle::{self, Decision, View, Wanted},
     names::{CLIENT_PORT, COMPONENT_LABEL, DATABASE_LABEL, MEMBER_COMPONENT, Names},
     pki::Outlook,
-    record::{Seat, Slot},
+    record::{Seat, SetAside, Slot},
 };
 
 /// Whether the database serves, whatever else is going on.
@@ -20,8 +22,20 @@ pub(super) const AVAILABLE: &str = "Available";
 const EVEN_SIZE: &str = "EvenSize";
 const DELETES_DATA: &str = "DeletesData";
 const ROTATING: &str = "RotatingCA";
-pub(super) const CONDITIONS: &[&str] =
-    &[AVAILABLE, EVEN_SIZE, DELETES_DATA, ROTATING, BACKUP_FAILING, BACKUPS_AT_RISK, ARCHIVING];
+pub const DATA_SET_ASIDE: &str = "DataSetAside";
+pub const AUTH_ENABLED: &str = "AuthEnabled";
+pub(super) const CONDITIONS: &[&str] = &[
+    AVAILABLE,
+    EVEN_SIZE,
+    DELETES_DATA,
+    ROTATING,
+    DATA_SET_ASIDE,
+    AUTH_ENABLED,
+    BACKUP_FAILING,
+    BACKUPS_AT_RISK,
+    ARCHIVING,
+    RESTORE_FROM_IGNORED,
+];
 
 pub(super) fn status(config: &Config, database: &ChronosDB, view: Option<&View<'_>>, phase: Phase) -> DatabaseStatus {
     let names = Names(Key::of(database));
@@ -47,7 +61,22 @@ pub(super) fn status(config: &Config, database: &ChronosDB, view: Option<&View<'
     status.ready_replicas = members.iter().filter(|member| member.healthy).count().try_into().ok();
     status.members = Some(members);
     status.upgrade = upgrade(database, view);
+    status.set_aside = Some(set_aside(view)).filter(|data| !data.is_empty());
     status
+}
+
+fn set_aside(view: &View<'_>) -> Vec<SetAsideStatus> {
+    let copy = |it: &SetAside| SetAsideCopy {
+        claim: view.wanted.names.claim(it.slot).name.to_string(),
+        directory: it.directory.clone(),
+        size_bytes: it.bytes.and_then(|bytes| bytes.try_into().ok()),
+    };
+    let data = |all: &[SetAside]| {
+        let copies: Vec<_> = all.iter().map(copy).collect();
+        let size_bytes = copies.iter().filter_map(|copy| copy.size_bytes).sum();
+        Some(SetAsideStatus { name: all.first()?.incarnation.to_string(), size_bytes, copies })
+    };
+    view.record.set_aside.chunk_by(|one, next| one.incarnation == next.incarnation).filter_map(data).collect()
 }
 
 fn member(view: &View<'_>, slot: Slot, seat: &Seat) -> MemberStatus {
@@ -101,6 +130,20 @@ pub(super) fn conditions(
     if view.is_some_and(|view| view.world.claims.values().any(|claim| claim.owner.is_some())) {
         conditions.push(Condition::new(DELETES_DATA, true, DELETES_DATA, "the volumes are deleted with this resource"));
     }
+    let kept: Vec<_> = view.map(set_aside).unwrap_or_default().into_iter().map(|data| data.name).collect();
+    if !kept.is_empty() {
+        let message = format!(
+            "the volumes hold data that no backup is known to have: {}. Restore it with source.setAside, or give it up \
+             with spec.storage.discard",
+            kept.join(", "),
+        );
+        conditions.push(Condition::new(DATA_SET_ASIDE, true, DATA_SET_ASIDE, message));
+    }
+    if view.is_some_and(|view| view.record.auth_since.is_some()) {
+        let message = "etcd's authentication is on. A restore in place fails unless the database has a quorum, and the \
+                       backup is from after the last change to its users, roles and passwords: take one after each change";
+        conditions.push(Condition::new(AUTH_ENABLED, true, "RestoresLimited", message));
+    }
     conditions.extend(certificates.rotation.as_ref().map(|waiting| Condition::new(ROTATING, true, ROTATING, waiting)));
     conditions
 }
@@ -110,7 +153,14 @@ pub(super) fn events(old: Option<&DatabaseStatus>, new: &DatabaseStatus, conditi
         |name: &str| old.is_some_and(|old| old.conditions.iter().any(|it| it.type_ == name && it.status == "True"));
     let began = |name: &str| conditions.iter().find(|it| it.name == name && it.holds && !held(name));
     let mut events = Vec::new();
-    events.extend(began(EVEN_SIZE).map(|even| Event::warning(EVEN_SIZE, &even.message)));
+    for name in [EVEN_SIZE, AUTH_ENABLED, RESTORE_FROM_IGNORED] {
+        events.extend(began(name).map(|condition| Event::warning(name, &condition.message)));
+    }
+    let was_listed = |name| old.iter().flat_map(|old| old.set_aside.iter().flatten()).any(|data| data.name == name);
+    for data in new.set_aside.iter().flatten().filter(|data| !was_listed(data.name.as_str())) {
+        let note = format!("The data {} stays on the volumes, since no backup is known to have it", data.name);
+        events.push(Event::warning(DATA_SET_ASIDE, note));
+    }
     if began(AVAILABLE).is_some() && old.is_some_and(|old| old.phase == Some(Phase::QuorumLost)) {
         events.push(Event::normal("QuorumRegained", "A quorum of the members answers again"));
     }

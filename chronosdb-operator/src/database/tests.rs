@@ -7,7 +7,7 @@ use crate::{
     config::Config,
     lifecycle::{Step, World},
     pki::Files,
-    record::{ClusterId, MemberId, Record, Seeded, Slot, StartCause},
+    record::{ClusterId, MemberId, Seeded, Slot, StartCause},
 };
 
 fn database(spec: Value) -> ChronosDB {
@@ -34,7 +34,7 @@ fn children(config: &Config, spec: Value) -> Vec<Value> {
     let data = json!({"data": {"server-ca.crt": "", "client.crt": "", "client.key": ""}});
     let files = Files::of(&serde_json::from_value(data).unwrap());
     let observed = Observed {
-        world: World { record: Some(Record { stopped: false, ..*record }), ..World::default() },
+        world: World { record: Some(record.with(|record| record.stopped = false)), ..World::default() },
         leaves: Some(StoredSecret { meta: Meta::default(), files, rotation: None }),
         ..Observed::default()
     };
@@ -62,42 +62,22 @@ fn users_labels_reach_neither_the_selector_nor_our_own() {
 #[test]
 fn extra_flags_stay_text() {
     let set = stateful_set(json!({"engine": {"extraFlags": ["--a=$(CHRONOSDB_POD_UID)"]}}));
-    assert_eq!(set["template"]["spec"]["containers"][0]["args"], json!(["--a=$$(CHRONOSDB_POD_UID)"]));
+    assert_eq!(set["template"]["spec"]["containers"][0]["args"][0], "--a=$$(CHRONOSDB_POD_UID)");
+}
+
+#[test]
+fn the_corruption_check_is_on_unless_the_user_has_set_it() {
+    let args = |spec| stateful_set(spec)["template"]["spec"]["containers"][0]["args"].take();
+    assert_eq!(args(json!({})), json!(["--experimental-corrupt-check-time=10m"]));
+    assert_eq!(args(json!({"version": "3.6.1"})), json!(["--corrupt-check-time=10m"]));
+    let own = json!(["--experimental-corrupt-check-time=0s"]);
+    assert_eq!(args(json!({"engine": {"extraFlags": own}})), own);
 }
 
 #[test]
 fn a_node_affinity_leaves_the_default_spread() {
     let affinity = stateful_set(json!({"affinity": {"nodeAffinity": {}}}))["template"]["spec"]["affinity"].take();
     assert!(affinity["nodeAffinity"].is_object() && affinity["podAntiAffinity"].is_object());
-}
-
-/// What this release stores, later ones must read. Add to this test, and never change what is in it.
-#[test]
-fn a_record_of_format_1_is_read_whole() {
-    let engine = |version: &str| json!({"name": version, "version": version, "image": "etcd", "repository": null});
-    let at = "2030-01-01T00:00:00Z";
-    let stored = json!({
-        "format": 1, "serial": 7, "owner": "u", "slots": 3, "stopped": false, "agentImage": "agent", "revision": "r",
-        "cluster": {"incarnation": "1-abcdef", "clusterId": "a", "memberId": "b", "revision": 1},
-        "members": {"0": {"id": "b", "learner": false, "claim": "c"}},
-        "starting": {"cause": "Resume", "since": at},
-        "engine": engine("3.5.16"),
-        "settings": {
-            "resources": null, "placement": {}, "podLabels": {}, "podAnnotations": {}, "imagePullSecrets": null,
-            "quotaBytes": 1, "compactAfterSeconds": 2, "extraFlags": [], "restartedAt": null,
-        },
-        "upgrade": {
-            "from": engine("3.5.16"), "to": engine("3.5.30"), "phase": "RolledBack", "since": at, "backup": "b",
-            "cause": "c", "failedGeneration": 2,
-        },
-        "replacingSince": at,
-        "spaceRepair": {"since": at, "revision": 5, "defragmented": [1]},
-        "restore": {"name": "n", "uid": "u"},
-        "restored": ["x"],
-    });
-    let parse = |stored: &Value| crate::record::store::parse(&stored.to_string());
-    assert_eq!(json!(parse(&stored).unwrap()), stored);
-    assert!(parse(&json!({"format": 2})).unwrap_err().to_string().contains("upgrade the operator"));
 }
 
 #[test]

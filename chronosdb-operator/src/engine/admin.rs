@@ -9,6 +9,7 @@ use tokio::time::timeout;
 
 use super::{
     Version,
+    auth::AuthSwitch,
     client::{Credentials, plain},
 };
 use crate::record::{ClusterId, MemberId};
@@ -68,6 +69,7 @@ pub enum Request {
     },
     Defragment,
     DisarmSpaceAlarms,
+    DisarmCorruptionAlarms,
 }
 
 impl std::fmt::Display for Request {
@@ -79,7 +81,7 @@ impl std::fmt::Display for Request {
             Self::MoveLeader(_) => "hand over leadership",
             Self::Compact { .. } => "compact",
             Self::Defragment => "defragment",
-            Self::DisarmSpaceAlarms => "lift the alarm",
+            Self::DisarmSpaceAlarms | Self::DisarmCorruptionAlarms => "lift the alarm",
         })
     }
 }
@@ -152,6 +154,11 @@ impl Admin {
         Ok(list.members().iter().map(listed).collect())
     }
 
+    /// Whether etcd's own authentication is on.
+    pub async fn has_auth(&self, switch: &mut AuthSwitch) -> Result<bool, EngineError> {
+        within(QUORUM_WITHIN, switch.is_on(&self.0)).await
+    }
+
     /// The hash at `revision`, or for 0 at the newest.
     pub(super) async fn hash(&mut self, revision: i64) -> Result<Hash, EngineError> {
         let answer = within(SWEEP_WITHIN / 2, self.0.hash_kv(revision)).await?;
@@ -159,8 +166,14 @@ impl Admin {
         Ok(Hash { revision, compacted: answer.compact_version(), sum: answer.hash() })
     }
 
-    pub async fn perform(&mut self, request: Request) -> Result<(), EngineError> {
-        let client = &mut self.0;
+    /// Each call that changes something is made only if `gate` has just let it pass.
+    pub async fn perform<E: ToString>(
+        &mut self,
+        request: Request,
+        gate: impl Fn() -> Result<(), E>,
+    ) -> Result<(), EngineError> {
+        let (client, pass) = (&mut self.0, || gate().map_err(|refusal| EngineError(refusal.to_string())));
+        pass()?;
         match request {
             Request::AddLearner { peer_url } => {
                 let learner = Some(MemberAddOptions::new().with_is_learner());
@@ -177,13 +190,14 @@ impl Admin {
                 }
             }
             Request::Defragment => within(SWEEP_WITHIN, client.defragment()).await.map(drop),
-            Request::DisarmSpaceAlarms => {
-                let raised = within(CHANGE_WITHIN, client.alarm(AlarmAction::Get, AlarmType::Nospace, None)).await?;
+            Request::DisarmSpaceAlarms | Request::DisarmCorruptionAlarms => {
+                let kind = if request == Request::DisarmSpaceAlarms { AlarmType::Nospace } else { AlarmType::Corrupt };
+                let raised = within(CHANGE_WITHIN, client.alarm(AlarmAction::Get, kind, None)).await?;
                 for alarm in raised.alarms() {
+                    pass()?;
                     let mut options = AlarmOptions::new();
                     options.with_member(alarm.member_id());
-                    within(CHANGE_WITHIN, client.alarm(AlarmAction::Deactivate, AlarmType::Nospace, Some(options)))
-                        .await?;
+                    within(CHANGE_WITHIN, client.alarm(AlarmAction::Deactivate, kind, Some(options))).await?;
                 }
                 Ok(())
             }
@@ -206,6 +220,27 @@ mod tests {
     use tonic::{Code, Status};
 
     use super::*;
+
+    #[tokio::test]
+    async fn no_change_is_sent_through_a_closed_gate() {
+        let member = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        member.set_nonblocking(true).unwrap();
+        let mut admin = Admin(Client::connect([member.local_addr().unwrap().to_string()], None).await.unwrap());
+        let requests = [
+            Request::AddLearner { peer_url: String::new() },
+            Request::Promote(MemberId(1)),
+            Request::Remove(MemberId(1)),
+            Request::MoveLeader(MemberId(1)),
+            Request::Compact { revision: 1 },
+            Request::Defragment,
+            Request::DisarmSpaceAlarms,
+            Request::DisarmCorruptionAlarms,
+        ];
+        for request in requests {
+            assert_eq!(admin.perform(request, || Err("not leading")).await.unwrap_err().to_string(), "not leading");
+        }
+        assert!(member.accept().is_err());
+    }
 
     #[tokio::test]
     async fn only_a_refusal_that_passes_by_itself_is_premature() {

@@ -1,12 +1,14 @@
 //! Reads every change from a member's watch stream, one whole transaction for each revision.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, SubsecRound, Utc};
-use etcd_client::{Client, EventType, WatchOptions, WatchStream};
+use etcd_client::{Client, Event, EventType, WatchOptions, WatchStream};
+use tokio::time::timeout;
 
 use super::{
+    auth::AuthSwitch,
     client::plain,
     remote::{Donor, current_revision, revision_of},
 };
@@ -16,9 +18,12 @@ use crate::{
 };
 
 const REMEMBERED_LEASES: usize = 10_000;
+/// A watch says nothing about a revision that has no events left.
+const SILENCE: Duration = Duration::from_secs(5);
+const BATCH_WITHIN: Duration = Duration::from_secs(60);
 
 pub enum Batch {
-    /// Consecutive revisions, with `not_before` still unset.
+    /// Consecutive revisions, with `not_before` still unset. The first may be the one that was started after.
     Changes(Vec<Change>),
     /// Compaction has removed changes that were not yet read.
     Compacted,
@@ -35,6 +40,7 @@ pub struct Changes {
 /// Asks for the present revision, beside a running watch.
 pub struct Prober {
     client: Client,
+    auth: AuthSwitch,
     cluster_id: ClusterId,
 }
 
@@ -44,18 +50,21 @@ impl Prober {
         let before = Utc::now().trunc_subsecs(6);
         Ok((before, current_revision(&mut self.client, self.cluster_id).await?))
     }
+
+    /// Whether etcd's own authentication is on.
+    pub async fn has_auth(&mut self) -> Result<bool> {
+        timeout(SILENCE, self.auth.is_on(&self.client)).await.context("it has no quorum")?.map_err(plain)
+    }
 }
 
 impl Changes {
     /// Follows the changes after `position`.
-    pub async fn after(donor: Donor, cluster_id: ClusterId, position: i64) -> Result<(Self, Prober)> {
-        let client = donor.client;
+    pub async fn after(donor: &Donor, cluster_id: ClusterId, position: i64) -> Result<(Self, Prober)> {
+        let client = donor.client.clone();
         // A watch that starts exactly at the compacted revision can miss that revision's deletes. Starting one
         // earlier turns that case into a plain "compacted".
-        let options = WatchOptions::new().with_all_keys().with_start_revision(position);
-        let mut watches = client.watch_client().max_decoding_message_size(usize::MAX);
-        let stream = watches.watch("", Some(options)).await.map_err(plain)?;
-        let prober = Prober { client: client.clone(), cluster_id };
+        let stream = watch(&client, position).await?;
+        let prober = Prober { client: client.clone(), auth: AuthSwitch::default(), cluster_id };
         Ok((Self { client, cluster_id, stream, position, lease_ttls: HashMap::new() }, prober))
     }
 
@@ -69,24 +78,16 @@ impl Changes {
         if response.canceled() {
             bail!("the member cancelled the watch: {}", response.cancel_reason());
         }
-        let mut changes: Vec<Change> = Vec::new();
-        for event in response.events() {
-            let pair = event.kv().context("an event has no key")?;
-            let revision = pair.mod_revision();
-            if revision == self.position + 1 {
-                self.position = revision;
-                changes.push(Change { revision, not_before: 0, seen, operations: Vec::new() });
-            } else if revision > self.position {
-                // Every revision has at least one event, so a skipped one is a loss.
+        let mut changes = transactions(response.events(), seen)?;
+        for change in &mut changes {
+            // Every revision has at least one event, so a skipped one is a loss.
+            if change.revision > self.position + 1 {
                 return Ok(Batch::Compacted);
             }
-            let Some(change) = changes.last_mut() else { continue };
-            change.operations.push(Operation {
-                key: pair.key().to_vec(),
-                value: (event.event_type() == EventType::Put).then(|| pair.value().to_vec()),
-                lease: pair.lease(),
-                lease_ttl: self.lease_ttl(pair.lease()).await?,
-            });
+            self.position = self.position.max(change.revision);
+            for operation in &mut change.operations {
+                operation.lease_ttl = self.lease_ttl(operation.lease).await?;
+            }
         }
         Ok(Batch::Changes(changes))
     }
@@ -106,4 +107,58 @@ impl Changes {
         self.lease_ttls.insert(lease, ttl);
         Ok(ttl)
     }
+}
+
+pub enum Past {
+    /// Compaction has removed what lies before this revision, and perhaps its deletes.
+    ReadFrom(i64),
+    /// It has removed all of it.
+    Compacted,
+}
+
+/// Reads the revisions from `first` to `last` once more, as far as the member still has them. It must have reached `last`.
+pub async fn read_past(donor: &Donor, mut first: i64, last: i64, mut take: impl FnMut(Change)) -> Result<Past> {
+    let mut stream = watch(&donor.client, first).await?;
+    loop {
+        let may_be_silent = first == last && donor.revision == last;
+        let response = match timeout(if may_be_silent { SILENCE } else { BATCH_WITHIN }, stream.message()).await {
+            Err(_) if may_be_silent => return Ok(Past::ReadFrom(first)),
+            answer => {
+                answer.context("the member sends no changes")?.map_err(plain)?.context("the member closed the watch")?
+            }
+        };
+        match response.compact_revision() {
+            0 if response.canceled() => bail!("the member cancelled the watch: {}", response.cancel_reason()),
+            0 => {}
+            compacted if compacted > last => return Ok(Past::Compacted),
+            compacted => (first, stream) = (compacted, watch(&donor.client, compacted).await?),
+        }
+        let changes = transactions(response.events(), 0)?;
+        let is_through = changes.last().is_some_and(|change| change.revision >= last);
+        changes.into_iter().filter(|change| change.revision <= last).for_each(&mut take);
+        if is_through {
+            return Ok(Past::ReadFrom(first));
+        }
+    }
+}
+
+async fn watch(client: &Client, from: i64) -> Result<WatchStream> {
+    let options = WatchOptions::new().with_all_keys().with_start_revision(from);
+    client.watch_client().max_decoding_message_size(usize::MAX).watch("", Some(options)).await.map_err(plain)
+}
+
+fn transactions(events: &[Event], seen: i64) -> Result<Vec<Change>> {
+    let mut changes: Vec<Change> = Vec::new();
+    for event in events {
+        let pair = event.kv().context("an event has no key")?;
+        let value = (event.event_type() == EventType::Put).then(|| pair.value().to_vec());
+        let operation = Operation { key: pair.key().to_vec(), value, lease: pair.lease(), lease_ttl: 0 };
+        match changes.last_mut().filter(|change| change.revision == pair.mod_revision()) {
+            Some(change) => change.operations.push(operation),
+            None => {
+                changes.push(Change { revision: pair.mod_revision(), not_before: 0, seen, operations: vec![operation] })
+            }
+        }
+    }
+    Ok(changes)
 }

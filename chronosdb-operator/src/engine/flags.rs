@@ -31,6 +31,19 @@ pub fn not_reserved_rule() -> String {
     format!("self.all(flag, !flag.matches('^--({})(=|$)'))", RESERVED.join("|"))
 }
 
+/// Has the leader compare the members' hashes, unless the user's flags say otherwise. It is not among [`Launch`]'s,
+/// so that it also reaches a member whose agent is of the first release.
+///
+/// The check at start stays off: it stops whichever member is starting, also when the other one is wrong.
+pub fn corruption_check(version: Version, extra: &[String]) -> Option<String> {
+    let is_set = extra.iter().any(|flag| flag.contains("corrupt-check-time"));
+    (!is_set).then(|| format!("--{}corrupt-check-time=10m", experimental(version)))
+}
+
+fn experimental(version: Version) -> &'static str {
+    if version.series() < (3, 6) { "experimental-" } else { "" }
+}
+
 /// All that the flags depend on.
 pub struct Launch<'a> {
     pub version: Version,
@@ -54,8 +67,7 @@ impl Launch<'_> {
         let leaf = |chain| files::leaf(chain, Some(self.incarnation));
         let (server, client, peer) = (leaf(Chain::Server), leaf(Chain::Client), leaf(Chain::Peer));
         let cluster: Vec<_> = self.cluster.iter().map(|(name, url)| format!("{name}={url}")).collect();
-        let prefix = if version.series() < (3, 6) { "experimental-" } else { "" };
-        let skip_peer_address_check = format!("{prefix}peer-skip-client-san-verification");
+        let skip_peer_address_check = format!("{}peer-skip-client-san-verification", experimental(*version));
 
         let mut ours = vec![
             ("name", self.name.into()),

@@ -7,29 +7,35 @@ use super::admin::{Admin, Hash};
 /// Stands for each member's newest revision.
 const NEWEST: i64 = 0;
 
-/// `None` if that cannot be told now. All members must have reached `revision`.
-pub async fn agree(members: &[Admin], revision: i64) -> Option<bool> {
-    compare(revision, |at| async move {
+/// One hash for each member, equal for those that hold the same data. `None` if that cannot be told now.
+///
+/// All members must have reached `revision`. Without one, the database takes no writes, and members differ also when
+/// their newest revisions do.
+pub async fn of(members: &[Admin], revision: Option<i64>) -> Option<Vec<Hash>> {
+    let hashes_at = |at| async move {
         try_join_all(members.iter().cloned().map(|mut member| async move { member.hash(at).await })).await.ok()
-    })
-    .await
+    };
+    match revision {
+        Some(revision) => comparable(revision, hashes_at).await,
+        None => hashes_at(NEWEST).await,
+    }
 }
 
 /// A busy database can be compared only at a fixed revision. An idle one may have been compacted at that very revision,
 /// and then a member that has not restarted since answers from a cache that dates from before.
-async fn compare<F: Future<Output = Option<Vec<Hash>>>>(revision: i64, hashes_at: impl Fn(i64) -> F) -> Option<bool> {
+async fn comparable<F>(revision: i64, hashes_at: impl Fn(i64) -> F) -> Option<Vec<Hash>>
+where
+    F: Future<Output = Option<Vec<Hash>>>,
+{
+    let are_alike = |hashes: &Vec<Hash>| {
+        hashes.array_windows().all(|[one, next]| (one.revision, one.compacted) == (next.revision, next.compacted))
+    };
     for at in [revision, NEWEST] {
-        if let Some(verdict) = hashes_at(at).await.and_then(|hashes| verdict(&hashes)) {
-            return Some(verdict);
+        if let Some(hashes) = hashes_at(at).await.filter(are_alike) {
+            return Some(hashes);
         }
     }
     None
-}
-
-fn verdict(hashes: &[Hash]) -> Option<bool> {
-    let first = hashes.first()?;
-    let is_comparable = hashes.iter().all(|hash| (hash.revision, hash.compacted) == (first.revision, first.compacted));
-    is_comparable.then(|| hashes.iter().all(|hash| hash.sum == first.sum))
 }
 
 #[cfg(test)]
@@ -39,7 +45,8 @@ mod tests {
     /// The answers of two members, each as its revision, its last compaction and its sum.
     async fn compared(fixed: [(i64, i64, u32); 2], newest: [(i64, i64, u32); 2]) -> Option<bool> {
         let hash = |(revision, compacted, sum)| Hash { revision, compacted, sum };
-        compare(4, |at| std::future::ready(Some(if at == NEWEST { newest } else { fixed }.map(hash).into()))).await
+        let answers = |at| std::future::ready(Some(if at == NEWEST { newest } else { fixed }.map(hash).into()));
+        comparable(4, answers).await.map(|hashes| hashes[0] == hashes[1])
     }
 
     #[tokio::test]

@@ -1,6 +1,7 @@
 //! All that knows etcd: its versions, flags, API calls and tools.
 
 pub mod admin;
+pub mod auth;
 pub mod changes;
 pub mod client;
 pub mod ctl;
@@ -8,10 +9,12 @@ pub mod flags;
 pub mod hashes;
 pub mod log;
 pub mod program;
+pub mod recovery;
 pub mod remote;
 pub mod replay;
 pub mod rules;
 pub mod scratch;
 pub mod version;
+pub mod wal;
 
 pub use version::Version;

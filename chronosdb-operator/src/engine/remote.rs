@@ -6,13 +6,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use etcd_client::{Client, ConnectOptions, ResponseHeader, SnapshotStreaming};
+use etcd_client::{Client, ConnectOptions, ResponseHeader, SnapshotStreaming, TlsOptions};
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::{fs::File, io::AsyncWriteExt, time::timeout};
 
 use super::{
     Version,
+    auth::AuthState,
     client::{Credentials, plain},
     scratch::Scratch,
 };
@@ -25,13 +26,16 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 const PING_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Remote {
     pub endpoints: Vec<String>,
     /// A restore puts another cluster at the same addresses, whose data must never be taken for this one's.
     pub cluster_id: ClusterId,
     /// A directory with ca.crt, tls.crt and tls.key.
     pub tls: Option<PathBuf>,
+    /// The name to check the members' certificate against, if that of the endpoints is not in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server_name: Option<String>,
 }
 
 /// How current a member must be.
@@ -46,6 +50,7 @@ pub enum Freshness {
 pub struct Donor {
     pub(super) client: Client,
     pub endpoint: String,
+    tls: Option<TlsOptions>,
     pub version: Version,
     pub revision: i64,
     is_leader: bool,
@@ -83,8 +88,10 @@ impl Remote {
             .with_keep_alive(PING_EVERY, PING_EVERY)
             .with_keep_alive_while_idle(false);
         // Read at every connection, since certificates are renewed under a running pod.
-        if let Some(directory) = &self.tls {
-            options = options.with_tls(Credentials::read(directory)?.tls());
+        let credentials = self.tls.as_deref().map(Credentials::read).transpose()?;
+        let tls = credentials.map(|it| self.server_name.iter().fold(it.tls(), TlsOptions::domain_name));
+        if let Some(tls) = &tls {
+            options = options.with_tls(tls.clone());
         }
         let mut client = Client::connect([endpoint], Some(options)).await.map_err(plain)?;
         let status = timeout(ANSWER_WITHIN, client.status()).await.context("no answer")?.map_err(plain)?;
@@ -96,6 +103,7 @@ impl Remote {
         Ok(Donor {
             client,
             endpoint: endpoint.into(),
+            tls,
             version: Version::of_build(status.version()).context("it reports no version")?,
             revision: current.unwrap_or(applied),
             is_leader: status.header().is_some_and(|header| header.member_id() == status.leader()),
@@ -108,6 +116,11 @@ impl Donor {
     /// Whether a quorum vouched for its revision.
     pub fn is_current(&self) -> bool {
         self.is_current
+    }
+
+    pub async fn auth(&self) -> Result<AuthState> {
+        let state = AuthState::read(&self.client, &self.endpoint, self.tls.clone());
+        timeout(ANSWER_WITHIN * 2, state).await.context("the database does not tell its users")?
     }
 
     pub async fn snapshot(&mut self) -> Result<Snapshot> {

@@ -4,16 +4,23 @@
 use std::{
     io::sink,
     net::{Ipv4Addr, SocketAddr, TcpListener},
-    path::Path,
+    path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, GetOptions};
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, ConnectOptions, GetOptions, TlsOptions};
+use rcgen::{CertificateParams, DnType, KeyPair};
 use tokio::process::{Child, Command};
 
-use super::{Version, client::plain, log::LastWords, program};
+use super::{
+    Version,
+    auth::AuthState,
+    client::{Credentials, plain},
+    log::LastWords,
+    program,
+};
 use crate::record::{ClusterId, MemberId};
 
 /// One revision of a replay is one request, and a range delete comes back as one operation for each key.
@@ -53,25 +60,34 @@ pub enum Durability {
 }
 
 /// The engine that is on `PATH`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Tools {
     pub version: Version,
+    /// A directory for files that are thrown away.
+    pub scratch: PathBuf,
 }
 
 impl Tools {
-    pub async fn find() -> Result<Self> {
-        Ok(Self { version: program::version().await? })
+    pub async fn find(scratch: &Path) -> Result<Self> {
+        Ok(Self { version: program::version().await?, scratch: scratch.into() })
     }
 
     /// Builds a data directory from a snapshot, whose own trailing hash the engine checks. The revision is raised by
     /// `bump`, which must be zero for an engine that cannot do that.
-    pub async fn restore(self, snapshot: &Path, directory: &Path, founder: &Founder, bump: i64) -> Result<()> {
+    pub async fn restore(&self, snapshot: &Path, directory: &Path, founder: &Founder, bump: i64) -> Result<()> {
+        let raise = [format!("--bump-revision={bump}"), "--mark-compacted".into()];
+        self.run_restore(snapshot, directory, founder, if bump > 0 { &raise } else { &[] }).await
+    }
+
+    /// Likewise from a member's own database file, which has no hash.
+    pub(super) async fn restore_unhashed(&self, file: &Path, directory: &Path) -> Result<()> {
+        self.run_restore(file, directory, &Founder::throwaway(), &["--skip-hash-check".into()]).await
+    }
+
+    async fn run_restore(&self, file: &Path, directory: &Path, founder: &Founder, flags: &[String]) -> Result<()> {
         let tool = if self.version.has_etcdutl() { "etcdutl" } else { "etcdctl" };
         let mut command = Command::new(tool);
-        command.args(["snapshot", "restore"]).arg(snapshot).args(founder.flags(directory)).kill_on_drop(true);
-        if bump > 0 {
-            command.args([&format!("--bump-revision={bump}"), "--mark-compacted"]);
-        }
+        command.args(["snapshot", "restore"]).arg(file).args(founder.flags(directory)).args(flags).kill_on_drop(true);
         let output = command.output().await.with_context(|| format!("the image has no {tool} on PATH"))?;
         let words = LastWords::read(output.stderr.as_slice(), sink()).await;
         ensure!(output.status.success(), "{tool} refused the snapshot ({}): {}", output.status, words.text());
@@ -79,14 +95,31 @@ impl Tools {
     }
 
     /// Runs the engine on `directory` until it answers. An empty directory becomes a new cluster.
-    pub async fn start(self, directory: &Path, founder: &Founder, durability: Durability) -> Result<Scratch> {
-        let [client_url, peer_url] = free_addresses()?.map(|address| format!("http://{address}"));
+    pub async fn start(&self, directory: &Path, founder: &Founder, durability: Durability) -> Result<Scratch> {
+        self.launch(&founder.flags(directory), durability).await
+    }
+
+    /// Runs it on a copy of a member's directory, with all other members removed. It has no certificate that they
+    /// would accept, so it cannot disturb them.
+    pub(super) async fn start_without_peers(&self, copy: &Path) -> Result<Scratch> {
+        let flags = [Founder::throwaway().flags(copy).as_slice(), &["--force-new-cluster".into()]].concat();
+        self.launch(&flags, Durability::Throwaway).await
+    }
+
+    async fn launch(&self, flags: &[String], durability: Durability) -> Result<Scratch> {
+        let [client_address, peer_address] = free_addresses()?;
+        let url = format!("https://{client_address}");
+        let (certificate, key) = (self.scratch.join("scratch.crt"), self.scratch.join("scratch.key"));
+        let tls = root_certificate(&certificate, &key).context("cannot write to the pod's scratch space")?;
         let skips_fsync = durability == Durability::Throwaway && self.version.can_skip_fsync();
         let mut child = program::command()
-            .args(founder.flags(directory))
-            .arg(format!("--listen-client-urls={client_url}"))
-            .arg(format!("--advertise-client-urls={client_url}"))
-            .arg(format!("--listen-peer-urls={peer_url}"))
+            .args(flags)
+            .arg(format!("--listen-client-urls={url}"))
+            .arg(format!("--advertise-client-urls={url}"))
+            .arg(format!("--listen-peer-urls=http://{peer_address}"))
+            .args(["--cert-file", "--trusted-ca-file"].map(|flag| format!("{flag}={}", certificate.display())))
+            .arg(format!("--key-file={}", key.display()))
+            .args(["--client-cert-auth", "--enable-grpc-gateway=false"])
             .arg(format!("--max-request-bytes={MAX_REQUEST_BYTES}"))
             .arg(format!("--max-txn-ops={}", i32::MAX))
             .args(["--quota-backend-bytes=-1", "--logger=zap", "--log-level=error"])
@@ -97,9 +130,9 @@ impl Tools {
             .context("cannot start etcd")?;
         let words = tokio::spawn(LastWords::read(child.stderr.take().context("etcd has no log")?, sink()));
         tokio::select! {
-            answer = first_answer(&client_url) => {
+            answer = first_answer(&url, &tls) => {
                 let (client, cluster_id, member_id, revision) = answer?;
-                let mut scratch = Scratch { child, client, cluster_id, member_id, revision };
+                let mut scratch = Scratch { child, client, url, tls, cluster_id, member_id, revision };
                 scratch.disarm().await?;
                 Ok(scratch)
             }
@@ -108,10 +141,23 @@ impl Tools {
     }
 }
 
+/// One certificate for both ends. etcd takes its name for the user, so data with authentication on opens without a
+/// password.
+fn root_certificate(certificate_file: &Path, key_file: &Path) -> Result<TlsOptions> {
+    let (mut params, key) = (CertificateParams::new([Ipv4Addr::LOCALHOST.to_string()])?, KeyPair::generate()?);
+    params.distinguished_name.push(DnType::CommonName, "root");
+    let (certificate, key) = (params.self_signed(&key)?.pem(), key.serialize_pem());
+    std::fs::write(certificate_file, &certificate)?;
+    std::fs::write(key_file, &key)?;
+    Ok(Credentials { ca: certificate.clone(), certificate, key }.tls())
+}
+
 /// A running engine that only this process talks to. Dropping it kills the engine.
 pub struct Scratch {
     child: Child,
     pub(super) client: Client,
+    url: String,
+    tls: TlsOptions,
     pub cluster_id: ClusterId,
     pub member_id: MemberId,
     /// The revision that it started with. Leases run from then on, and may raise it.
@@ -122,6 +168,10 @@ impl Scratch {
     pub async fn key_count(&mut self, revision: i64) -> Result<i64> {
         let options = GetOptions::new().with_all_keys().with_count_only().with_revision(revision);
         Ok(self.client.get("", Some(options)).await.map_err(plain).context("cannot count the keys")?.count())
+    }
+
+    pub async fn auth(&self) -> Result<AuthState> {
+        AuthState::read(&self.client, &self.url, Some(self.tls.clone())).await
     }
 
     /// A snapshot carries the alarms of members that no longer exist, and they would block all writes.
@@ -146,16 +196,13 @@ impl Scratch {
 }
 
 /// Has no deadline of its own: opening takes as long as the data is large, and the Job has one.
-async fn first_answer(url: &str) -> Result<(Client, ClusterId, MemberId, i64)> {
+async fn first_answer(url: &str, tls: &TlsOptions) -> Result<(Client, ClusterId, MemberId, i64)> {
     loop {
-        let mut client = Client::connect([url], None).await?;
+        let mut client = Client::connect([url], Some(ConnectOptions::new().with_tls(tls.clone()))).await?;
         match client.get([0], None).await {
             Ok(answer) => {
                 let header = answer.header().context("etcd answered without a header")?;
                 return Ok((client, ClusterId(header.cluster_id()), MemberId(header.member_id()), header.revision()));
-            }
-            Err(etcd_client::Error::GRpcStatus(status)) if status.code() == tonic::Code::InvalidArgument => {
-                bail!("etcd's own authentication is on in this data, which is not supported: {}", status.message())
             }
             Err(_) => tokio::time::sleep(Duration::from_millis(25)).await,
         }

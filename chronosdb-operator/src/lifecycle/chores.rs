@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use operator_core::Health;
 
-use super::{Claim, Decision, Pod, Step, View};
-use crate::record::Slot;
+use super::{Claim, Decision, Pod, Step, View, custody};
+use crate::record::{Record, Slot};
 
 const NUDGE_POD_EVERY: Duration = Duration::from_secs(5);
 const NUDGE_SET_EVERY: Duration = Duration::from_secs(10);
@@ -19,6 +19,10 @@ pub(super) fn add(view: &View<'_>, mut decision: Decision) -> Decision {
     let mut steps: Vec<Step> = mirror(view).collect();
     steps.extend(restore_service(view, &decision));
     steps.extend(nudge(view));
+    steps.extend(custody::tell_agents(view));
+    if decision.steps.is_empty() && view.record.restore.is_none() {
+        steps.extend(take_notes(view));
+    }
     steps.append(&mut decision.steps);
     steps.extend(missing_claims(view));
     steps.extend(renew_set(view).or_else(|| nudge_set(view)));
@@ -44,6 +48,20 @@ fn mirror(view: &View<'_>) -> impl Iterator<Item = Step> {
     claims(view)
         .filter(move |(_, claim)| claim.mirrored != Some(view.record.serial) || claim.owner.as_ref() != owner)
         .map(|(slot, claim)| Step::Mirror { slot, uid: claim.uid.clone() })
+}
+
+/// Writes down what must still be known when the members no longer answer.
+fn take_notes(view: &View<'_>) -> Option<Step> {
+    let record = view.record;
+    let auth_since = match view.world.has_auth {
+        Some(is_on) => is_on.then(|| record.auth_since.unwrap_or(view.now)),
+        None => record.auth_since,
+    };
+    let (set_aside, known_claims) = (custody::set_aside(view), custody::known_claims(view));
+    let is_news =
+        (&set_aside, &known_claims, auth_since) != (&record.set_aside, &record.known_claims, record.auth_since);
+    let note = |it: &mut Record| (it.set_aside, it.known_claims, it.auth_since) = (set_aside, known_claims, auth_since);
+    is_news.then(|| Step::Record(record.with(note).into()))
 }
 
 /// Puts back into the client Service what is no longer being kept out of it.

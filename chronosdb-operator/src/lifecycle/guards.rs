@@ -66,6 +66,10 @@ impl<'a> Quorate<'a> {
         staying.count() > others().count() / 2 && others().any(|other| self.is_sound(other))
     }
 
+    pub(super) fn has_quorum_without(&self, slot: Slot) -> bool {
+        self.voters().filter(|other| *other != slot && self.is_current(*other)).count() > self.voters().count() / 2
+    }
+
     /// Of `slots`, the highest that does not lead, or else the leader.
     pub(super) fn leader_last(&self, slots: impl Iterator<Item = Slot>) -> Option<Slot> {
         slots.max_by_key(|slot| (Some(*slot) != self.quorum.leader, *slot))

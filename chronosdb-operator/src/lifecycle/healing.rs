@@ -25,7 +25,10 @@ pub(super) fn replace(view: &Quorate<'_>) -> Option<Decision> {
     let can_go = |slot: &Slot| view.can_spare(*slot) && !(has_vacancy && view.is_current(*slot));
     let hopeless = view.members().filter(can_go).filter_map(|slot| Some((slot, verdict(view, slot)?)));
     let (slot, why) = hopeless.min_by_key(|(slot, _)| view.is_current(*slot))?;
+    replace_member(view, slot, &why)
+}
 
+pub(super) fn replace_member(view: &Quorate<'_>, slot: Slot, why: &str) -> Option<Decision> {
     let name = view.name(slot);
     let decision = Decision::busy(Phase::Degraded, "Replacing", format!("replacing {name}: {why}"));
     if is_replacing(view.record, view.now) {

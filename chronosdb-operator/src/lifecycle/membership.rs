@@ -2,12 +2,12 @@
 
 use operator_core::Event;
 
-use super::{Decision, Quorate, Step, start, upgrade};
+use super::{Claim, Decision, Quorate, Step, custody, start, upgrade};
 use crate::{
     agent::Activity,
     api::database_status::Phase,
     engine::admin::Request,
-    record::{Seat, Slot},
+    record::{Record, Seat, Slot},
 };
 
 fn scaling(view: &Quorate<'_>, message: String) -> Decision {
@@ -26,9 +26,12 @@ fn reason(view: &Quorate<'_>) -> &'static str {
 pub(super) fn record_members(view: &Quorate<'_>) -> Option<Decision> {
     let mut seats = view.record.members.clone();
     for (slot, member) in &view.quorum.members {
-        let noted = seats.get(slot).filter(|seat| seat.id == member.id).and_then(|seat| seat.claim.clone());
+        let seat = seats.get(slot).filter(|seat| seat.id == member.id);
+        // A claim that was created again over the same volume has another UID.
+        let noted = seat.filter(|_| !view.is_sound(*slot)).and_then(|seat| seat.claim.clone());
         let claim = noted.or_else(|| view.world.claims.get(slot).map(|claim| claim.uid.clone()));
-        seats.insert(*slot, Seat { id: member.id, learner: member.learner, claim });
+        let leaving = seat.is_some_and(|seat| seat.leaving);
+        seats.insert(*slot, Seat { id: member.id, learner: member.learner, claim, leaving });
     }
     (seats != view.record.members).then(|| {
         scaling(view, "the membership has changed".into()).write(view.record.with(|record| record.members = seats))
@@ -44,14 +47,23 @@ pub(super) fn vacate(view: &Quorate<'_>) -> Option<Decision> {
     }
     let needed = view.members().next_back().map_or(0, |slot| slot.0 + 1).max(view.wanted.replicas);
     if record.slots > needed {
+        let stopping = scaling(view, "stopping the pods of removed members".into());
+        if (needed..record.slots).any(|slot| view.is_about_to_be_seen(Slot(slot))) {
+            return Some(stopping.watchful());
+        }
+        let (set_aside, known) = (custody::set_aside(view), custody::known_claims(view));
         return Some(
-            scaling(view, "stopping the pods of removed members".into()).write(record.with(|it| it.slots = needed)),
+            stopping.write(record.with(|it| (it.slots, it.set_aside, it.known_claims) = (needed, set_aside, known))),
         );
     }
     Slot::all().filter(|slot| !view.is_member(*slot)).find_map(|slot| {
         let clearing = || scaling(view, format!("clearing the place of {}", view.name(slot)));
+        if !view.is_removed(slot) {
+            return Some(report_vanished(view, slot));
+        }
         let claim = view.world.claims.get(&slot);
-        if let Some(claim) = claim.filter(|claim| !claim.deleting && is_spent(view, slot, claim, needed)) {
+        let is_spare = |claim: &&Claim| view.knows(slot, claim) && view.kept_data(slot).is_none();
+        if let Some(claim) = claim.filter(is_spare).filter(|it| !it.deleting && is_spent(view, slot, it, needed)) {
             return Some(clearing().then(Step::DeleteClaim { slot, uid: claim.uid.clone() }));
         }
         // A claim stays until no pod that has a node uses it.
@@ -60,12 +72,27 @@ pub(super) fn vacate(view: &Quorate<'_>) -> Option<Decision> {
         if let Some(step) = pod.and_then(|pod| view.discard(slot, pod)) {
             return Some(clearing().then(step));
         }
-        record.members.contains_key(&slot).then(|| clearing().write(record.with(|it| drop(it.members.remove(&slot)))))
+        let forget = |it: &mut Record| it.known_claims.extend(it.members.remove(&slot).and_then(|seat| seat.claim));
+        record.members.contains_key(&slot).then(|| clearing().write(record.with(forget)))
     })
 }
 
+fn report_vanished(view: &Quorate<'_>, slot: Slot) -> Decision {
+    let (name, claim) = (view.name(slot), view.wanted.names.claim(slot).name);
+    let message = format!(
+        "{name} is no longer a member, and the operator did not remove it. If the others' volumes were put back in \
+         time, it has newer data than they do. To give its data up, delete claim {claim}"
+    );
+    // One that was removed by hand hears of it from its peers within seconds.
+    if view.pod(slot).is_some_and(|pod| !view.has_lasted(pod.changed)) {
+        Decision::busy(Phase::Degraded, "MemberVanished", message).watchful()
+    } else {
+        Decision::stalled(Phase::Degraded, "MemberVanished", message)
+    }
+}
+
 /// Whether the claim in a slot without a member is of no more use.
-fn is_spent(view: &Quorate<'_>, slot: Slot, claim: &super::Claim, needed: u8) -> bool {
+fn is_spent(view: &Quorate<'_>, slot: Slot, claim: &Claim, needed: u8) -> bool {
     let was_used = view.record.members.get(&slot).is_some_and(|seat| seat.claim.as_ref() == Some(&claim.uid));
     let has_data =
         matches!(view.activity(slot), Some(Activity::Running | Activity::Crashing { .. } | Activity::Damaged { .. }))
@@ -118,7 +145,13 @@ pub(super) fn remove(view: &Quorate<'_>, slot: Slot, decision: Decision, event: 
     if let Some(committed) = upgrade::before_losing(view, slot) {
         return Some(decision.write(committed));
     }
-    Some(view.clear(slot, decision, |it| it.then(Step::Ask(via, Request::Remove(id))).then(Step::Tell(event))))
+    Some(view.clear(slot, decision, |decision| {
+        if view.record.members.get(&slot).is_some_and(|seat| seat.leaving) {
+            decision.then(Step::Ask(via, Request::Remove(id))).then(Step::Tell(event))
+        } else {
+            decision.write(view.record.with(|it| drop(it.members.entry(slot).and_modify(|seat| seat.leaving = true))))
+        }
+    }))
 }
 
 /// Fills the empty slots. A learner is added only when its pod is up and waiting, so that a pod that cannot start
@@ -151,10 +184,31 @@ pub(super) fn grow(view: &Quorate<'_>) -> Option<Decision> {
             && !view.is_leaving(*slot)
             && !record.members.contains_key(slot)
     };
-    let Some(slot) = vacant.clone().find(is_waiting) else { return vacant.next().map(wait_for) };
+    let Some(slot) = vacant.clone().find(is_waiting) else {
+        return vacant.next().map(|slot| report_stranded(view, slot).unwrap_or_else(|| wait_for(slot)));
+    };
     // Before 3.5.30 and 3.6.11, the engine adds nobody while a voter is away.
     Some(match view.voters().find(|voter| view.is_down(*voter)) {
         Some(away) => wait_for(away),
         None => joining(slot).then(Step::Ask(via, Request::AddLearner { peer_url: view.wanted.names.peer_url(slot) })),
     })
+}
+
+/// A volume whose pod does not start would be replaced by a new one, were it known to hold nothing of value.
+fn report_stranded(view: &Quorate<'_>, slot: Slot) -> Option<Decision> {
+    view.pod(slot).filter(|pod| pod.agent.is_none() && view.has_lasted(pod.changed))?;
+    let claim = view.world.claims.get(&slot).filter(|claim| !claim.deleting)?;
+    let content = match view.kept_data(slot) {
+        Some(name) => format!("the set-aside data {name}"),
+        None if view.knows(slot, claim) => return None,
+        None => "data that the operator has never seen".into(),
+    };
+    let message = format!(
+        "{} cannot join: {}. Its volume is not replaced, since it may hold {content}. Get the pod to run, or give that \
+         data up by deleting claim {}",
+        view.name(slot),
+        view.ailment(slot),
+        view.wanted.names.claim(slot).name,
+    );
+    Some(Decision::stalled(Phase::Degraded, "VolumeKept", message))
 }

@@ -3,6 +3,8 @@
 //! It is a chain of small planners. Each guards its own steps, so that their order is one of urgency, not of safety.
 
 mod chores;
+mod corruption;
+mod custody;
 mod guards;
 mod healing;
 mod membership;
@@ -38,7 +40,7 @@ const ALWAYS: [fn(&View<'_>) -> Option<Decision>; 9] = [
     rollout::adopt_settings,
     start::seed,
     start::stop_or_start,
-    quorum::mind_corruption,
+    corruption::mind_alarm,
     rollback::turn_back,
     rollout::repair,
     quorum::mind_strangers,

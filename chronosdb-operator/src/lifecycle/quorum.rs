@@ -1,9 +1,9 @@
-//! What to say when there is no quorum to rely on: none answers, it has strangers in it, or its members' data differs.
+//! What to say when there is no quorum to rely on: none answers, or it has strangers in it.
 //! There is no step here: the operator waits, and destroys nothing.
 
 use std::time::Duration;
 
-use super::{Decision, View};
+use super::{Decision, Pod, View};
 use crate::{agent::Activity, api::database_status::Phase, record::Slot};
 
 /// The reason given when the members seem well, and only the operator cannot tell.
@@ -49,21 +49,46 @@ pub(super) fn report_absence(view: &View<'_>) -> Decision {
     let unheard = voters.iter().filter(|slot| view.report(**slot).is_none());
     let causes: Vec<_> = unheard.map(|slot| format!("{}: {}", view.name(*slot), view.ailment(*slot))).collect();
     let causes = if causes.is_empty() { "the members cannot reach each other".into() } else { causes.join("; ") };
-    let all_empty = voters.iter().all(|slot| view.activity(*slot) == Some(&Activity::Empty));
-    let cure = if all_empty {
-        "Restore a backup with a ChronosDBRestore, or to start empty delete this resource and its claims"
-    } else {
-        // An engine that starts without a quorum serves no request, not even one for a snapshot.
-        "Bring members back, and restart none that runs; if they are gone for good, create a ChronosDBRestore from a \
-         backup or with source.survivor"
-    };
-    let message = format!("{} of {} members are needed ({causes}). {cure}", voters.len() / 2 + 1, voters.len());
+    let (needed, cure) = (voters.len() / 2 + 1, cure(view, &voters));
+    let message = format!("{needed} of {} members are needed ({causes}). {cure}", voters.len());
     Decision::stalled(Phase::QuorumLost, "QuorumLost", message).wake_in(ELECTION_TIME)
+}
+
+/// The least destructive that fits: correct the spec, wait, rescue, and last a backup.
+fn cure(view: &View<'_>, voters: &[Slot]) -> String {
+    const RESCUE: &str = "create a ChronosDBRestore with source.survivor";
+    let is_empty = |slot: Slot| {
+        matches!(view.activity(slot), Some(Activity::Empty | Activity::Lost { .. }))
+            || view.world.claims.get(&slot).is_none_or(|claim| !claim.bound)
+    };
+    let intact: Vec<_> = voters.iter().filter(|slot| !is_empty(**slot) && view.loss(**slot).is_none()).collect();
+    let may_be_the_spec = |slot: &&Slot| {
+        let is_set_up_wrong = |pod: &Pod| pod.trouble.as_ref().is_some_and(|it| it.reason != "Unschedulable");
+        matches!(view.activity(**slot), Some(Activity::Crashing { .. }))
+            || view.pod(**slot).is_some_and(is_set_up_wrong)
+    };
+    if intact.len() > voters.len() / 2 && intact.iter().any(may_be_the_spec) {
+        "The data is on the volumes: correct the spec, or what else keeps the members from running, and they start again"
+            .into()
+    } else if intact.len() > voters.len() / 2 {
+        format!("Bring the members back, and nothing is lost. Only if their volumes are gone for good, {RESCUE}")
+    } else if let Some(slot) = voters.iter().find(|slot| view.runs_without_files(**slot)) {
+        format!("Too few have their data. Do not restart {}, which runs without its files; {RESCUE}", view.name(*slot))
+    } else if voters.iter().any(|slot| !is_empty(*slot)) {
+        format!("Too few have their data: {RESCUE}, which keeps the newest that is left")
+    } else if let Some(copy) = view.record.set_aside.last() {
+        let name = &copy.incarnation;
+        format!(
+            "No volume has the data, but {name} is set aside: create a ChronosDBRestore with source.setAside, or from a backup"
+        )
+    } else {
+        "No volume has the data. Restore a backup with a ChronosDBRestore, or to start empty delete this resource and its claims".into()
+    }
 }
 
 /// With one or two members, every restart costs the quorum for a moment.
 fn is_planned(view: &View<'_>, voters: &[Slot], slot: Slot) -> bool {
-    let is_restarting = |pod: &super::Pod| view.is_leaving(slot) || !view.has_lasted(pod.created);
+    let is_restarting = |pod: &Pod| view.is_leaving(slot) || !view.has_lasted(pod.created);
     let is_brief = view.world.unavailable_since.is_none_or(|since| view.age(since) < ELECTION_TIME * 4);
     voters.len() < 3 && is_brief && view.pod(slot).is_none_or(is_restarting)
 }
@@ -73,12 +98,4 @@ pub(super) fn mind_strangers(view: &View<'_>) -> Option<Decision> {
     let stranger = view.world.quorum.as_ref()?.strangers.first()?;
     let message = format!("somebody else has added the member {stranger}; remove it with `etcdctl member remove`");
     Some(Decision::stalled(Phase::Degraded, "UnknownMember", message))
-}
-
-/// Reads still work under this alarm, so the members look healthy. No step may choose between their copies.
-pub(super) fn mind_corruption(view: &View<'_>) -> Option<Decision> {
-    let is_raised = view.world.pods.values().any(|pod| pod.engine.as_ref().is_some_and(|report| report.corrupt));
-    let message = "etcd has found that the members' data differs, and refuses writes; restore a backup with a \
-                   ChronosDBRestore, or remove the member that `etcdctl alarm list` names and disarm the alarm";
-    is_raised.then(|| Decision::stalled(Phase::Failed, "Corrupt", message))
 }

@@ -39,14 +39,16 @@ pub(super) fn adopt_settings(view: &View<'_>) -> Option<Decision> {
 }
 
 /// Deletes an outdated pod that does nothing for the cluster. This is how a corrected spec mends what it broke, so it
-/// must work without a quorum too; but then only on pods whose engine does not answer.
+/// must work without a quorum too; but then only on pods whose engine does not answer, and whose data is on disk.
 pub(super) fn repair(view: &View<'_>) -> Option<Decision> {
     let is_idle = |slot: Slot, pod: &Pod| match view.activity(slot) {
         _ if view.is_fenced(pod) => true,
+        _ if view.may_hold_last_copy(slot) => false,
         // One that has crashed lately may be serving again.
         _ if pod.engine.is_some() => view.world.quorum.is_some() && view.is_down(slot),
         Some(Activity::Crashing { .. } | Activity::Empty | Activity::Lost { .. }) => !pod.ready,
-        _ if view.world.quorum.is_some() => view.is_down(slot),
+        // A quorum that the others alone do not make up has this member in it, however it looks.
+        _ if let Some(view) = view.quorate() => view.is_down(slot) && view.has_quorum_without(slot),
         Some(Activity::Running) => !pod.ready && view.has_lasted(pod.changed),
         _ => !pod.running || pod.trouble.is_some(),
     };

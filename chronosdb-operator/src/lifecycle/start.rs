@@ -2,52 +2,62 @@
 
 use std::time::Duration;
 
-use operator_core::{Health, Time, digest};
+use operator_core::{Event, Health, Time};
 
 use super::{Claim, Decision, Quorate, Step, View, Wanted, Work, World};
 use crate::{
     api::database_status::Phase,
-    record::{Record, Slot, Start, StartCause},
+    record::{Record, Slot, Start, StartCause, copies::Recovery, store::DAMAGED_ENTRY},
 };
 
 const RETRY_SEED_AFTER: Duration = Duration::from_secs(30);
 
 /// Without a record, the claims decide: their copy is taken, or if there are none a new database begins.
 pub(super) fn establish(wanted: &Wanted, world: &World, now: Time) -> Decision {
-    match &world.newer_copy {
+    match &world.recovery {
         _ if are_doomed(wanted, world) => await_deletion(),
-        Some(copy) => Decision::busy(Phase::Degraded, "RecoveringRecord", "writing the record again from the claims")
-            .write(copy.with(|_| {}))
-            .tell("RecordRecovered", "The record was missing or out of date, and was taken from the claims"),
-        None => begin(wanted, 1, now),
+        Some(Recovery { copy, damage }) => {
+            let event = match damage {
+                None => Event::normal(
+                    "RecordRecovered",
+                    "The record was missing or out of date, and was taken from the claims",
+                ),
+                Some(cause) => Event::warning(
+                    "RecordDamaged",
+                    format!(
+                        "The record was damaged ({cause}), and was taken from the claims. {DAMAGED_ENTRY} in its ConfigMap has the old text"
+                    ),
+                ),
+            };
+            Decision::busy(Phase::Degraded, "RecoveringRecord", "writing the record again from the claims")
+                .write(copy.with(|_| {}))
+                .then(Step::Tell(event))
+        }
+        None if world.claims.is_empty() => begin(wanted, 1, now, Step::Begin),
+        // The restore needs a record to commit to. It names no cluster, and nothing is seeded beside the data.
+        None if world.rescue_is_waiting => begin(wanted, 1, now, Step::Record),
+        None => report_missing(wanted),
     }
 }
 
-fn begin(wanted: &Wanted, serial: u64, now: Time) -> Decision {
+fn report_missing(wanted: &Wanted) -> Decision {
+    let message = format!(
+        "there are claims data-{}-*, and no record says what they hold. The data is untouched. Put ConfigMap {} back, \
+         or create a ChronosDBRestore with source.survivor; to start empty, delete the claims",
+        wanted.names.database(),
+        wanted.names.record().name,
+    );
+    Decision::stalled(Phase::Failed, "RecordMissing", message)
+}
+
+fn begin(wanted: &Wanted, serial: u64, now: Time, write: fn(Box<Record>) -> Step) -> Decision {
     let engine = match &wanted.engine {
         Ok(engine) => engine.clone(),
         Err(refusal) => return Decision::stalled(Phase::Failed, "VersionRefused", refusal),
     };
-    let record = Record {
-        format: Record::FORMAT,
-        serial,
-        owner: wanted.uid.clone(),
-        cluster: None,
-        members: Default::default(),
-        slots: wanted.replicas,
-        stopped: true,
-        starting: Some(Start { cause: StartCause::Bootstrap, since: now }),
-        engine,
-        agent_image: wanted.agent_image.clone(),
-        settings: wanted.settings.clone(),
-        revision: digest(&wanted.settings),
-        upgrade: None,
-        replacing_since: None,
-        space_repair: None,
-        restore: None,
-        restored: Vec::new(),
-    };
-    Decision::busy(Phase::Bootstrapping, "Seeding", "preparing the first volume").then(Step::Begin(record.into()))
+    let mut record = Record::new(&wanted.uid, wanted.replicas, engine, &wanted.agent_image, &wanted.settings, now);
+    record.serial = serial;
+    Decision::busy(Phase::Bootstrapping, "Seeding", "preparing the first volume").then(write(record.into()))
 }
 
 /// A resource that was created again takes the data that its namesake left.
@@ -56,11 +66,12 @@ pub(super) fn adopt_data(view: &View<'_>) -> Option<Decision> {
     if record.owner == wanted.uid {
         None
     } else if world.claims.is_empty() {
-        Some(begin(wanted, record.serial + 1, now))
+        Some(begin(wanted, record.serial + 1, now, Step::Begin))
     } else if are_doomed(wanted, world) {
         Some(await_deletion())
     } else {
         let adopted = record.with(|record| {
+            record.first_owner = Some(record.lineage().into()).filter(|_| record.cluster.is_some());
             record.owner = wanted.uid.clone();
             record.upgrade.take_if(|upgrade| upgrade.phase.is_final());
             let cause = record.starting.map_or(StartCause::Resume, |start| start.cause);
@@ -74,7 +85,7 @@ pub(super) fn adopt_data(view: &View<'_>) -> Option<Decision> {
 /// All claims are those of a namesake, and go with it.
 fn are_doomed(wanted: &Wanted, world: &World) -> bool {
     let is_doomed = |claim: &Claim| claim.deleting || claim.owner.as_ref().is_some_and(|owner| *owner != wanted.uid);
-    let is_ours = world.newer_copy.as_ref().is_some_and(|copy| copy.owner == wanted.uid);
+    let is_ours = world.recovery.as_ref().is_some_and(|it| it.copy.owner == wanted.uid);
     !is_ours && !world.claims.is_empty() && world.claims.values().all(is_doomed)
 }
 
@@ -107,6 +118,9 @@ pub(super) fn seed(view: &View<'_>) -> Option<Decision> {
             record.slots = wanted.replicas;
         })));
     }
+    if world.has_later_claims() {
+        return Some(report_missing(wanted));
+    }
     let slot = Slot::FIRST;
     Some(match (world.claims.get(&slot), &world.seed) {
         (None, _) => preparing.then(Step::CreateClaim(slot)),
@@ -122,6 +136,7 @@ pub(super) fn seed(view: &View<'_>) -> Option<Decision> {
         (_, Some(Work::Underway { obstacle: Some(obstacle), .. })) => {
             busy(&format!("preparing the first volume: {obstacle}"))
         }
+        (_, Some(Work::Lost)) => preparing.then(Step::RetrySeed),
         (_, Some(Work::Done(seeded))) => {
             preparing.write(record.with(|record| record.commit(slot, seeded, StartCause::Bootstrap, now)))
         }
@@ -145,7 +160,18 @@ pub(super) fn stop_or_start(view: &View<'_>) -> Option<Decision> {
     let forced: Vec<_> = overdue.filter_map(|(slot, pod)| view.discard(**slot, pod)).collect();
     if wanted.hibernated {
         let stopping = Decision::busy(Phase::Hibernated, "Stopping", "stopping the members");
-        return Some(if !record.stopped {
+        let has_files =
+            |slot: &Slot| view.pod(*slot).is_some_and(|pod| pod.agent.as_ref().is_some_and(|it| it.has_data));
+        let last_copy =
+            Slot::all().find(|slot| view.runs_without_files(*slot) && !record.members.keys().any(has_files));
+        return Some(if let Some(slot) = last_copy.filter(|_| !record.stopped) {
+            let message = format!(
+                "not hibernating: the files of {} have vanished, and its process has the last copy; unset hibernated, \
+                 and take a backup now",
+                view.name(slot),
+            );
+            Decision::stalled(Phase::Degraded, "DataAtRisk", message)
+        } else if !record.stopped {
             stopping.write(record.with(|record| record.stopped = true)).tell("Hibernating", "Stopping all members")
         } else if world.pods.is_empty() {
             Decision::new(Phase::Hibernated, Health::ready("Hibernated", "no member runs, and the data is kept"))
@@ -178,8 +204,13 @@ pub(super) fn settle(view: &Quorate<'_>) -> Option<Decision> {
     let record = view.record;
     let has_resumed =
         record.starting.is_some_and(|start| start.cause == StartCause::Resume && view.has_lasted(start.since));
-    let settled = if view.is_whole() && (record.starting.is_some() || record.replacing_since.is_some()) {
-        record.with(|record| (record.starting, record.replacing_since) = (None, None))
+    let is_unsettled =
+        record.starting.is_some() || record.replacing_since.is_some() || record.members.values().any(|it| it.leaving);
+    let settled = if view.is_whole() && is_unsettled {
+        record.with(|record| {
+            (record.starting, record.replacing_since) = (None, None);
+            record.members.values_mut().for_each(|seat| seat.leaving = false);
+        })
     } else if has_resumed {
         record.with(|record| record.starting = None)
     } else {

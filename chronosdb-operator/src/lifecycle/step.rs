@@ -7,7 +7,7 @@ use operator_core::{Event, Health};
 use crate::{
     api::database_status::Phase,
     engine::admin::Request,
-    record::{Engine, Record, Slot},
+    record::{Engine, Incarnation, Record, Slot},
 };
 
 /// Steps name pods and claims by UID, so that none can hit a successor.
@@ -54,6 +54,12 @@ pub enum Step {
     Nudge {
         slot: Slot,
         uid: String,
+    },
+    /// Tell a pod's agent which directories it may delete.
+    Discard {
+        slot: Slot,
+        uid: String,
+        names: Vec<Incarnation>,
     },
     /// Delete the StatefulSet but not its pods, so that it comes back with another template for claims.
     RenewSet,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     simulation::{
-        Event,
+        Event, Mishaps,
         model::{Model, engine},
     },
     *,
@@ -13,6 +13,7 @@ use crate::{
     api::database_status::UpgradePhase,
     engine::admin::Request,
     record::{MemberId, Slot},
+    volume::Content,
 };
 
 fn running(replicas: u8) -> Model {
@@ -32,7 +33,7 @@ impl Model {
     }
 
     fn decide_with(&self, change: impl FnOnce(&mut World)) -> Decision {
-        let mut world = self.look(false);
+        let mut world = self.look(Default::default()).unwrap();
         change(&mut world);
         decide(&self.wanted, &world, self.now)
     }
@@ -130,7 +131,8 @@ fn a_failed_backup_or_differing_hashes_stop_an_upgrade() {
         model.decide_with(|world| world.upgrade_backup = Some(Work::Failed { since: model.now, cause: "full".into() }));
     assert_eq!(failed.health.reason, "UpgradeBackupFailed");
     model.run_until(UpgradePhase::Verifying);
-    assert_eq!(model.decide_with(|world| world.hashes_agree = Some(false)).health.reason, "HashesDiffer");
+    assert_eq!(model.decide_with(|world| differ(world, [1, 2, 3])).health.reason, "HashesDiffer");
+    assert_eq!(model.decide_with(|world| differ(world, [1, 2, 1])).health.reason, "Replacing");
 }
 
 #[test]
@@ -180,7 +182,101 @@ fn without_a_quorum_nothing_is_touched() {
     assert_eq!(model.disturbances(20), [""; 0]);
     let decision = model.turn().unwrap();
     assert_eq!(decision.phase, Phase::QuorumLost);
-    assert!(decision.health.message.contains("restart none that runs"));
+    assert!(
+        decision
+            .health
+            .message
+            .contains("Only if their volumes are gone for good, create a ChronosDBRestore with source.survivor")
+    );
+}
+
+#[test]
+fn without_a_quorum_the_least_destructive_cure_is_advised() {
+    let advice = |replicas, events: &[Event]| {
+        let decision = running(replicas).after(events).settle().unwrap();
+        assert_eq!(decision.phase, Phase::QuorumLost);
+        decision.health.message
+    };
+    let typo = advice(1, &[Event::Configure { variant: 0, breaks: true }]);
+    assert!(typo.contains("correct the spec") && !typo.contains("Restore"), "{typo}");
+    let rescue = advice(3, &[Event::LoseAllBut(1)]);
+    assert!(
+        rescue.contains("Too few have their data: create a ChronosDBRestore with source.survivor")
+            && !rescue.contains("backup"),
+        "{rescue}"
+    );
+    assert!(advice(3, &[Event::LoseAllBut(8)]).contains("Restore a backup"));
+}
+
+#[test]
+fn a_member_that_does_not_answer_is_not_restarted_without_a_quorum() {
+    let model =
+        running(3).after(&[Event::LoseAllBut(0), Event::Wipe(0), Event::Configure { variant: 0, breaks: false }]);
+    let mut model = model.after(&[Event::Run(8), Event::Wait { long: false }]);
+    let steps = model.reconcile(Mishaps { unheard: Some(Slot(0)), ..Mishaps::default() }).unwrap().steps;
+    assert!(!steps.iter().any(|step| matches!(step, Step::DeletePod { slot: Slot(0), .. })), "{steps:?}");
+}
+
+#[test]
+fn a_damaged_record_is_taken_from_the_claims_and_a_forged_one_stops_all_steps() {
+    for edit in 0..5 {
+        let model = running(3);
+        let ids = model.ids();
+        let mut model = model.after(&[Event::EditRecord(edit)]);
+        let expected = if matches!(edit, 2 | 3) { "RecordDamaged" } else { "Healthy" };
+        assert_eq!(model.settle().unwrap().health.reason, expected);
+        let mut model = model.after(&[Event::DeleteRecord]);
+        assert!(model.settle().unwrap().health.is_ready());
+        assert_eq!(model.ids(), ids);
+    }
+}
+
+fn directories(model: &Model) -> Vec<usize> {
+    model.volumes.values().map(|volume| volume.data.len()).collect()
+}
+
+#[test]
+fn a_restore_leaves_nothing_behind_that_was_saved() {
+    let mut model = running(3).after(&[Event::Restore { slot: 1, is_saved: true }]);
+    assert!(model.settle().unwrap().health.is_ready());
+    assert_eq!((directories(&model), model.record.unwrap().set_aside), (vec![1, 1, 1], vec![]));
+}
+
+#[test]
+fn set_aside_data_outlasts_healing_and_scaling_until_it_is_discarded() {
+    let mut model = running(3).after(&[Event::Restore { slot: 1, is_saved: false }]);
+    assert!(model.settle().unwrap().health.is_ready());
+    for event in [Event::Corrupt(2), Event::Scale(1), Event::Scale(2)] {
+        model = model.after(&[event]);
+        assert!(model.settle().unwrap().health.is_ready(), "{event:?}");
+        let kept = model.volumes.values().flat_map(|volume| &volume.data).filter(|it| it.content == Content::SetAside);
+        assert_eq!((kept.count(), model.record.as_ref().unwrap().set_aside.len()), (3, 3), "{event:?}");
+    }
+    let mut model = model.after(&[Event::Discard]);
+    model.settle().unwrap();
+    assert_eq!((directories(&model), model.record.unwrap().set_aside), (vec![1, 1], vec![]));
+}
+
+#[test]
+fn a_volume_that_could_not_be_saved_from_its_dead_node_is_kept_and_named() {
+    let mut model = running(3).after(&[Event::NodeDies(1), Event::NodeDies(2), Event::Tick, Event::Rescue]);
+    let health = model.settle().unwrap().health;
+    assert!(health.reason == "VolumeKept" && health.message.contains("data-db-1"), "{health:?}");
+    assert!(model.after(&[Event::Discard]).settle().unwrap().health.is_ready());
+}
+
+#[test]
+fn a_claim_that_the_operator_never_saw_inside_is_not_deleted() {
+    let mut model = running(1);
+    model.create_claim(Slot(4));
+    model.volumes.get_mut(&Slot(4)).unwrap().claim.bound = true;
+    assert_eq!(model.disturbances(10), [""; 0]);
+}
+
+#[test]
+fn members_that_vanish_from_the_membership_keep_their_volumes() {
+    let decision = running(3).decide_with(|world| world.quorum.as_mut().unwrap().members.retain(|slot, _| slot.0 == 0));
+    assert_eq!((decision.health.reason, decision.steps), ("MemberVanished", Vec::new()));
 }
 
 #[test]
@@ -247,12 +343,24 @@ fn a_pause_does_not_keep_the_volumes_tied_to_the_resource() {
     assert!(matches!(steps[..], [Step::Mirror { .. }]));
 }
 
-#[test]
-fn a_corrupt_alarm_is_shown_and_stops_all_steps() {
-    let decision = running(3).after(&[Event::Scale(1)]).decide_with(|world| {
+fn differ<const N: usize>(world: &mut World, sums: [u32; N]) {
+    world.hashes.values_mut().zip(sums).for_each(|(hash, sum)| hash.sum = sum);
+}
+
+fn alarmed<const N: usize>(model: &Model, sums: [u32; N]) -> Decision {
+    model.decide_with(|world| {
         world.pods.values_mut().for_each(|pod| pod.engine.as_mut().unwrap().corrupt = true);
-    });
-    assert_eq!((decision.health.reason, decision.steps), ("Corrupt", Vec::new()));
+        differ(world, sums);
+    })
+}
+
+#[test]
+fn a_corrupt_alarm_is_shown_and_stops_all_steps_unless_a_majority_agrees() {
+    let scaling = running(3).after(&[Event::Scale(1)]);
+    for decision in [alarmed(&scaling, [1, 2, 3]), alarmed(&scaling, [1, 1, 1]), alarmed(&running(2), [1, 2])] {
+        assert_eq!((decision.health.reason, decision.steps), ("Corrupt", Vec::new()));
+    }
+    assert!(alarmed(&running(3), [2, 1, 1]).health.message.starts_with("replacing db-0: its data differs"));
 }
 
 #[test]

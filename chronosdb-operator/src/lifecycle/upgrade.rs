@@ -121,11 +121,11 @@ pub(super) fn advance(view: &Quorate<'_>) -> Option<Decision> {
         UpgradePhase::Canary | UpgradePhase::Rolling => {
             move_next(view, upgrade).unwrap_or_else(|| next(UpgradePhase::Verifying))
         }
-        UpgradePhase::Verifying => match view.world.hashes_agree {
+        UpgradePhase::Verifying => match view.hashes_agree() {
             Some(true) => next(UpgradePhase::Completed),
             Some(false) => {
-                let message = "the members' data differs after the upgrade; compare `etcdctl endpoint hashkv --cluster` \
-                               and delete the claim of the odd one, or restore the backup";
+                let message = "the members' data differs after the upgrade, and no majority agrees; compare `etcdctl \
+                               endpoint hashkv --cluster` and delete the claim of a wrong one, or restore the backup";
                 Decision::stalled(Phase::Upgrading, "HashesDiffer", message)
             }
             None => upgrading(upgrade, "comparing the members' data").watchful(),
@@ -189,7 +189,7 @@ fn back_up(view: &Quorate<'_>, upgrade: &Upgrade) -> Option<Decision> {
     let name = upgrade.backup.clone().filter(|_| view.wanted.backup_first)?;
     let waiting = upgrading(upgrade, format!("waiting for ChronosDBBackup {name}"));
     match &view.world.upgrade_backup {
-        None => Some(waiting.then(Step::TakeBackup { name })),
+        None | Some(Work::Lost) => Some(waiting.then(Step::TakeBackup { name })),
         Some(Work::Underway { .. }) => Some(waiting),
         Some(Work::Failed { cause, .. }) => {
             let message = format!(

@@ -29,7 +29,7 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     pub fn new(wanted: &'a Wanted, world: &'a World, now: Time) -> Option<Self> {
-        let record = world.record.as_ref().filter(|_| world.newer_copy.is_none())?;
+        let record = world.record.as_ref()?;
         Some(Self { wanted, world, record, now })
     }
 
@@ -87,8 +87,25 @@ impl<'a> View<'a> {
                 Some("its volume is empty".into())
             }
             Some(Activity::Damaged { cause }) => Some(format!("its data is damaged: {cause}")),
+            _ if self.differs_from_majority(slot) => Some("its data differs from that of the majority".into()),
             _ => self.world.claims.get(&slot).filter(|claim| claim.deleting).map(|_| "its claim was deleted".into()),
         }
+    }
+
+    /// Its files have vanished under a running engine, whose open files may be the last copy.
+    pub fn runs_without_files(&self, slot: Slot) -> bool {
+        let agent = self.pod(slot).and_then(|pod| pod.agent.as_ref());
+        agent.is_some_and(|agent| !agent.has_data && matches!(agent.activity, Activity::Damaged { .. }))
+    }
+
+    /// Nothing shows that the data outlives its pod: neither a quorum, nor its agent, nor its kubelet.
+    pub fn may_hold_last_copy(&self, slot: Slot) -> bool {
+        #[cfg(test)]
+        if super::simulation::Guard::LastCopy.is_removed() {
+            return false;
+        }
+        let is_unheard = self.pod(slot).is_some_and(|pod| pod.has_process && pod.agent.is_none());
+        self.world.quorum.is_none() && (is_unheard || self.runs_without_files(slot))
     }
 
     /// Healthy in every way that we can see.
@@ -110,7 +127,7 @@ impl<'a> View<'a> {
 
     /// It belongs to a cluster that a restore has replaced.
     pub fn is_fenced(&self, pod: &Pod) -> bool {
-        pod.incarnation.as_ref() != self.record.cluster.as_ref().map(|cluster| &cluster.incarnation)
+        pod.incarnation.as_ref() != self.record.incarnation()
     }
 
     pub fn pods_come_back_right(&self) -> bool {

@@ -7,9 +7,9 @@ use operator_core::{Time, pod::Trouble};
 use crate::{
     agent::AgentState,
     api::values::Size,
-    engine::admin::Report,
+    engine::admin::{Hash, Report},
     names::Names,
-    record::{Engine, Incarnation, MemberId, Record, Seeded, Settings, Slot},
+    record::{Engine, Incarnation, MemberId, Record, Seeded, Settings, Slot, copies::Recovery},
 };
 
 /// The spec, with the operator's flags and catalog applied.
@@ -31,6 +31,8 @@ pub struct Wanted {
     pub volume_class: Option<String>,
     /// The volumes are deleted with the resource.
     pub owns_volumes: bool,
+    /// The names of the set-aside data that the user has given up.
+    pub discard: Vec<String>,
     pub backup_first: bool,
     pub member_timeout: Duration,
     pub replace_after: Option<Duration>,
@@ -40,8 +42,10 @@ pub struct Wanted {
 #[derive(Clone, Debug, Default)]
 pub struct World {
     pub record: Option<Record>,
-    /// The newest of the claims' copies, if it is newer than `record`.
-    pub newer_copy: Option<Record>,
+    /// In place of `record`, if that is missing, damaged or older than a claim's copy.
+    pub recovery: Option<Recovery>,
+    /// A ChronosDBRestore waits to take the data from the volumes. Looked at only while there is no record.
+    pub rescue_is_waiting: bool,
     pub claims: BTreeMap<Slot, Claim>,
     pub pods: BTreeMap<Slot, Pod>,
     pub set: Option<Set>,
@@ -51,8 +55,10 @@ pub struct World {
     pub certificates: Option<Digests>,
     pub seed: Option<Work<Seeded>>,
     pub upgrade_backup: Option<Work<()>>,
-    /// Whether all members hold the same data. Looked at only while an upgrade is being verified.
-    pub hashes_agree: Option<bool>,
+    /// Of the voters that answer. Looked at only under etcd's alarm, and while an upgrade is being verified.
+    pub hashes: BTreeMap<Slot, Hash>,
+    /// Whether etcd's own authentication is on, if a quorum has just told.
+    pub has_auth: Option<bool>,
     /// From the last status. Losing these only delays.
     pub down_since: BTreeMap<Slot, Time>,
     pub unavailable_since: Option<Time>,
@@ -63,6 +69,21 @@ pub struct World {
     pub defragmentation_failed: Option<String>,
     /// Whether a member may be sending a snapshot to a backup.
     pub is_being_backed_up: bool,
+}
+
+impl World {
+    /// Whether there are volumes that no bootstrap would have made.
+    pub fn has_later_claims(&self) -> bool {
+        #[cfg(test)]
+        if super::simulation::Guard::Record.is_removed() {
+            return false;
+        }
+        self.claims.keys().any(|slot| *slot != Slot::FIRST)
+    }
+
+    pub fn has_corruption_alarm(&self) -> bool {
+        self.pods.values().any(|pod| pod.engine.as_ref().is_some_and(|report| report.corrupt))
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -88,6 +109,8 @@ pub struct Pod {
     pub deleted_by: Option<Time>,
     pub node: Option<String>,
     pub running: bool,
+    /// By the kubelet's account, the engine's container has a process.
+    pub has_process: bool,
     pub ready: bool,
     /// When it got its image.
     pub moved: Time,
@@ -102,6 +125,8 @@ pub struct Pod {
     pub drained: Option<Time>,
     /// When its kubelet was last nudged to mount the certificates.
     pub nudged: Option<Time>,
+    /// What its agent has been told to delete.
+    pub discards: Vec<Incarnation>,
     pub agent: Option<AgentState>,
     pub engine: Option<Report>,
     /// Why the engine did not answer.
@@ -147,7 +172,15 @@ pub struct Digests {
 /// How a Job or a backup stands.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Work<T> {
-    Underway { since: Time, obstacle: Option<String> },
+    Underway {
+        since: Time,
+        obstacle: Option<String>,
+    },
     Done(T),
-    Failed { since: Time, cause: String },
+    /// It was taken away before its result was read.
+    Lost,
+    Failed {
+        since: Time,
+        cause: String,
+    },
 }

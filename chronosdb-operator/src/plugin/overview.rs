@@ -14,13 +14,14 @@ use super::{Session, Which, ctl};
 use crate::{
     api::{
         backup::{BackupStatus, ChronosDBBackup},
-        database_status::{MemberStatus, Phase, UpgradeStatus},
+        database_status::{MemberStatus, Phase, SetAsideCopy, SetAsideStatus, UpgradeStatus},
         policy::BackupSummary,
     },
     backup::{
         brief::Brief,
-        upkeep::{ARCHIVING, BACKUP_FAILING, BACKUPS_AT_RISK},
+        upkeep::{ARCHIVING, BACKUP_FAILING, BACKUPS_AT_RISK, RESTORE_FROM_IGNORED},
     },
+    database::{AUTH_ENABLED, DATA_SET_ASIDE},
 };
 
 const BACKUPS_SHOWN: usize = 5;
@@ -50,6 +51,7 @@ struct Overview {
     conditions: Vec<Condition>,
     members: Vec<Member>,
     upgrade: Option<UpgradeStatus>,
+    set_aside: Vec<SetAsideStatus>,
     backup: BackupSummary,
     /// Newest first.
     backups: Vec<Backup>,
@@ -92,6 +94,7 @@ pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode>
         conditions: status.conditions,
         members: status.members.into_iter().flatten().map(member).collect(),
         upgrade: status.upgrade,
+        set_aside: status.set_aside.unwrap_or_default(),
         backup: status.backup.unwrap_or_default(),
         backups: backups.into_iter().map(|Brief { name, status, .. }| Backup { name, status }).collect(),
     };
@@ -116,10 +119,17 @@ impl Overview {
             let (size, ended) = (status.size_bytes.map(size), status.completion_time.map(|time| ago(time, now)));
             [name.clone(), phase, shown(status.revision), shown(status.key_count), shown(size), shown(ended)]
         });
+        let set_aside = self.set_aside.iter().flat_map(|data| {
+            let row = |it: &SetAsideCopy| {
+                [data.name.clone(), it.claim.clone(), shown(it.directory.as_ref()), shown(it.size_bytes.map(size))]
+            };
+            data.copies.iter().map(row)
+        });
         let parts = [
             table(self.facts(now)),
             titled(["MEMBER", "ROLE", "VERSION", "REVISION", "LAG", "NODE", "HEALTHY"], members.collect()),
             titled(["BACKUP", "PHASE", "REVISION", "KEYS", "SIZE", "ENDED"], backups.collect()),
+            titled(["SET ASIDE", "CLAIM", "DIRECTORY", "SIZE"], set_aside.collect()),
         ];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
     }
@@ -144,6 +154,9 @@ impl Overview {
             ("Warning:", warning(BACKUP_FAILING, "True")),
             ("Warning:", warning(ARCHIVING, "False")),
             ("Warning:", warning(BACKUPS_AT_RISK, "True")),
+            ("Warning:", warning(DATA_SET_ASIDE, "True")),
+            ("Warning:", warning(AUTH_ENABLED, "True")),
+            ("Warning:", warning(RESTORE_FROM_IGNORED, "True")),
         ];
         facts.into_iter().filter_map(|(label, value)| Some([label.into(), value?])).collect()
     }

@@ -56,10 +56,14 @@ pub(super) struct RestoreOptions {
     /// The revision to go back to
     #[arg(long, group = "source", conflicts_with = "time", value_parser = clap::value_parser!(i64).range(1..))]
     revision: Option<i64>,
-    /// After a lost quorum, rebuild from the most advanced running member
+    /// After a lost quorum, rebuild from the member whose volume has the newest data
     #[arg(long, group = "source", conflicts_with_all = ["backup", "path", "time", "revision"])]
     survivor: bool,
-    /// Do not back up the present data first
+    /// Data that was set aside, by its name in the status
+    #[arg(long, group = "source", value_name = "NAME")]
+    #[arg(conflicts_with_all = ["backup", "path", "time", "revision", "survivor"])]
+    set_aside: Option<String>,
+    /// Give the present data up: neither back it up first, nor set it aside
     #[arg(long)]
     no_backup_first: bool,
     /// Do not ask before the data is replaced
@@ -95,7 +99,7 @@ pub(super) async fn backup(session: &Session, BackupOptions { request }: BackupO
 }
 
 pub(super) async fn restore(session: &Session, options: RestoreOptions) -> Result<ExitCode> {
-    let RestoreOptions { request, backup, path, time, revision, survivor, no_backup_first, yes } = options;
+    let RestoreOptions { request, backup, path, time, revision, survivor, set_aside, no_backup_first, yes } = options;
     let database = session.database(&request.which).await?;
     if let Some(name) = &backup {
         let found = session.api::<ChronosDBBackup>().get_opt(name).await?;
@@ -105,7 +109,15 @@ pub(super) async fn restore(session: &Session, options: RestoreOptions) -> Resul
     let destination = path.is_some().then(|| policy.destination.unwrap_or_default());
     let spec = RestoreSpec {
         database: database.name_any(),
-        source: Source { backup_name: backup, destination, path, time, revision, survivor: survivor.then_some(true) },
+        source: Source {
+            backup_name: backup,
+            destination,
+            path,
+            time,
+            revision,
+            survivor: survivor.then_some(true),
+            set_aside,
+        },
         backup_first: no_backup_first.then_some(false),
         timeout: request.timeout.clone(),
     };
@@ -121,10 +133,12 @@ pub(super) async fn restore(session: &Session, options: RestoreOptions) -> Resul
     }
     let (restore, code) = follow(&api, &name).await?;
     // After a failure, the last line is its cause.
-    if let Some(saved) = restore.status.and_then(|status| status.previous_state_backup)
-        && code == ExitCode::SUCCESS
-    {
+    let status = restore.status.filter(|_| code == ExitCode::SUCCESS).unwrap_or_default();
+    if let Some(saved) = status.previous_state_backup {
         eprintln!("The data as it was before is in the backup {saved}");
+    }
+    if let Some(name) = status.set_aside {
+        eprintln!("The data as it was before is set aside on the members' volumes, as {name}");
     }
     Ok(code)
 }
@@ -134,7 +148,8 @@ fn confirm(namespace: &str, spec: &RestoreSpec) -> Result<bool> {
     let origin = match (&source.backup_name, &source.path) {
         (Some(backup), _) => format!("the backup {backup}"),
         (_, Some(path)) => format!("what is stored at {path}"),
-        _ if source.survivor.is_some() => "that of its most advanced running member".into(),
+        _ if source.survivor.is_some() => "that of its most advanced member".into(),
+        _ if source.set_aside.is_some() => "the data that was set aside".into(),
         _ => "its archive".into(),
     };
     let moment = point(source).ok().flatten().map(|target| format!(", as of {target}")).unwrap_or_default();

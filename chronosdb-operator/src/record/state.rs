@@ -4,10 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::{LocalObjectReference, ResourceRequirements};
-use operator_core::Time;
+use operator_core::{Time, digest};
 use serde::{Deserialize, Serialize};
 
-use super::{MemberId, Seeded, Slot};
+use super::{Incarnation, Ledger, MemberId, RestoreLock, Seeded, SetAside, Slot, encoding::Original};
 use crate::{
     api::{database_status::UpgradePhase, placement::Placement},
     engine::Version,
@@ -16,7 +16,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
-    /// Raised only by a change that an older operator must not work from.
+    /// The oldest format that an operator must know to work from it. It is set whenever the record is written.
     pub format: u32,
     /// Counts the writes, so that the newest of several copies can be told.
     pub serial: u64,
@@ -46,6 +46,27 @@ pub struct Record {
     pub restore: Option<RestoreLock>,
     /// What the restores that were committed are known by, newest last.
     pub restored: Vec<String>,
+    #[serde(default, skip_serializing_if = "Ledger::is_empty")]
+    pub ledger: Ledger,
+    /// The UID of the resource that first had this data, once another has adopted it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_owner: Option<String>,
+    /// The incarnations that the user gave up by a restore. Agents delete them once the present one is proven.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaced: Vec<Incarnation>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub set_aside: Vec<SetAside>,
+    /// The UIDs of the claims without a member whose content is known. No other such claim is deleted.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub known_claims: BTreeSet<String>,
+    /// Since when etcd's own authentication is known to be on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auth_since: Option<Time>,
+    /// The run that the archiver last began after a break in this incarnation's archive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archive_run: Option<String>,
+    #[serde(skip)]
+    pub original: Original,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +75,9 @@ pub struct Seat {
     pub learner: bool,
     /// The UID of the claim that holds its data.
     pub claim: Option<String>,
+    /// The operator has decided to remove it. If a member is gone without that, its data may be newer than the rest.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leaving: bool,
 }
 
 /// The members are coming up, so that a missing quorum is no surprise for a while.
@@ -119,15 +143,37 @@ pub struct SpaceRepair {
     pub defragmented: BTreeSet<Slot>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RestoreLock {
-    /// The name and UID of the ChronosDBRestore.
-    pub name: String,
-    pub uid: String,
-}
-
 impl Record {
-    pub const FORMAT: u32 = 1;
+    /// That of a database whose first volume has yet to be seeded.
+    pub fn new(owner: &str, slots: u8, engine: Engine, agent_image: &str, settings: &Settings, now: Time) -> Self {
+        Self {
+            format: 1,
+            serial: 1,
+            owner: owner.into(),
+            cluster: None,
+            members: BTreeMap::new(),
+            slots,
+            stopped: true,
+            starting: Some(Start { cause: StartCause::Bootstrap, since: now }),
+            engine,
+            agent_image: agent_image.into(),
+            settings: settings.clone(),
+            revision: digest(settings),
+            upgrade: None,
+            replacing_since: None,
+            space_repair: None,
+            restore: None,
+            restored: Vec::new(),
+            ledger: Ledger::default(),
+            first_owner: None,
+            replaced: Vec::new(),
+            set_aside: Vec::new(),
+            known_claims: BTreeSet::new(),
+            auth_since: None,
+            archive_run: None,
+            original: Original::default(),
+        }
+    }
 
     /// The next write: this record with a change.
     pub fn with(&self, change: impl FnOnce(&mut Self)) -> Self {
@@ -138,13 +184,23 @@ impl Record {
 
     /// Makes a seeded volume the database. All members stop; then the seeded one starts and the others join it.
     pub fn commit(&mut self, slot: Slot, seeded: &Seeded, cause: StartCause, now: Time) {
-        self.members = [(slot, Seat { id: seeded.member_id, learner: false, claim: None })].into();
+        self.members = [(slot, Seat { id: seeded.member_id, learner: false, claim: None, leaving: false })].into();
         self.cluster = Some(seeded.clone());
         self.slots = self.slots.max(slot.0 + 1);
         self.stopped = true;
         self.starting = Some(Start { cause, since: now });
         self.upgrade.take_if(|upgrade| !upgrade.phase.is_final());
         (self.replacing_since, self.space_repair, self.restore) = (None, None, None);
+        self.archive_run = None;
+    }
+
+    pub fn incarnation(&self) -> Option<&Incarnation> {
+        self.cluster.as_ref().map(|cluster| &cluster.incarnation)
+    }
+
+    /// What its backups are labelled with. It stays the same when the resource is created again over the data.
+    pub fn lineage(&self) -> &str {
+        self.first_owner.as_ref().unwrap_or(&self.owner)
     }
 
     pub fn active_upgrade(&self) -> Option<&Upgrade> {

@@ -2,44 +2,63 @@
 
 use std::collections::BTreeMap;
 
+use kube::api::ObjectMeta;
 use operator_core::{Cache, Failure, MANAGED_BY, Object, Patch};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Record;
+use super::{
+    Reading, Record, Slot,
+    copies::{self, MIRROR_ANNOTATION, Verdict},
+};
 use crate::{
     names::{Names, OPERATOR},
     unowned::shielded,
 };
 
-/// The annotation of a claim that holds its copy.
-pub const MIRROR_ANNOTATION: &str = "db.novacraft.com/record";
 const ENTRY: &str = "record.json";
+/// Keeps a damaged text that was written over.
+pub const DAMAGED_ENTRY: &str = "damaged.json";
 
 /// The records of all databases.
 #[derive(Clone)]
 pub struct Records(pub Cache);
 
 impl Records {
-    /// The record, or `None` if it is missing or is garbage.
-    pub fn get(&self, names: &Names) -> Result<Option<Record>, Failure> {
-        self.0.get(&names.record()).map_or(Ok(None), |object| read(&object))
+    /// The record, weighed against the copies on these claims.
+    pub fn judge(&self, names: &Names, claims: &Cache) -> Result<Verdict, Failure> {
+        let mut found = Vec::new();
+        for (slot, claim) in Slot::all().filter_map(|slot| Some((slot, claims.get(&names.claim(slot))?))) {
+            found.extend(copy_on(&claim)?.map(|copy| (slot, copy)));
+        }
+        let stored = self.0.get(&names.record()).map(|object| text(&object)).transpose()?;
+        Ok(copies::judge(names, stored.as_deref().map(Reading::of), &found))
+    }
+
+    /// What the ConfigMap holds, if that is whole. Decide on [`Records::judge`] alone.
+    pub fn get(&self, names: &Names) -> Option<Record> {
+        whole(&*self.0.get(&names.record())?)
     }
 
     pub fn all(&self) -> impl Iterator<Item = Record> {
-        self.0.within("").into_iter().filter_map(|object| read(&object).ok().flatten())
+        self.0.within("").into_iter().filter_map(|object| whole(&object))
     }
 
     /// Writes a record that [`Record::with`] made, unless the one that it was made from has been overwritten.
     pub async fn write(&self, names: &Names, record: &Record) -> Result<(), Failure> {
         let key = names.record();
-        let data = json!({ENTRY: serde_json::to_string(record)?});
+        let mut data = json!({ENTRY: record.encode()?});
         let Some(stored) = self.0.get(&key) else {
             let manifest = json!({"metadata": {"name": &*key.name, "labels": names.labels()}, "data": data});
             return create_or_reclaim(&self.0, names, &manifest, |found| found["data"][ENTRY].is_string()).await;
         };
-        if read(&stored)?.is_some_and(|stored| stored.serial >= record.serial) {
+        let before = text(&stored)?;
+        let reading = Reading::of(&before);
+        if matches!(reading, Reading::Newer { .. }) || reading.serial() >= Some(record.serial) {
             return Err(Failure::wait(Default::default(), "the record has changed"));
+        }
+        if reading.whole().is_none() {
+            data[DAMAGED_ENTRY] = before.into();
         }
         let patch = json!({"metadata": {"resourceVersion": stored.meta.resource_version.to_string()}, "data": data});
         self.0
@@ -50,30 +69,29 @@ impl Records {
     }
 }
 
-/// Reads a record from its JSON. One of a later format stops the reconcile.
-pub fn parse(json: &str) -> Result<Option<Record>, Failure> {
+pub fn copy_on(claim: &Object) -> serde_json::Result<Option<Reading>> {
     #[derive(Deserialize)]
-    struct Header {
-        format: u32,
+    struct Claim {
+        metadata: ObjectMeta,
     }
 
-    match serde_json::from_str(json) {
-        Ok(Header { format }) if format > Record::FORMAT => Err(Failure::terminal(
-            "NewerRecord",
-            format!("a newer operator has written this database's record, in format {format}; upgrade the operator"),
-        )),
-        _ => Ok(serde_json::from_str(json).ok()),
-    }
+    let annotations = claim.decode::<Claim>()?.metadata.annotations.unwrap_or_default();
+    Ok(annotations.get(MIRROR_ANNOTATION).map(|text| Reading::of(text)))
 }
 
-fn read(config_map: &Object) -> Result<Option<Record>, Failure> {
+fn whole(config_map: &Object) -> Option<Record> {
+    Reading::of(&text(config_map).ok()?).whole().cloned()
+}
+
+/// Empty if the entry was removed.
+fn text(config_map: &Object) -> serde_json::Result<String> {
     #[derive(Deserialize)]
     struct ConfigMap {
         #[serde(default)]
         data: BTreeMap<String, String>,
     }
 
-    config_map.decode::<ConfigMap>()?.data.get(ENTRY).map_or(Ok(None), |json| parse(json))
+    Ok(config_map.decode::<ConfigMap>()?.data.remove(ENTRY).unwrap_or_default())
 }
 
 /// Creates an object that holds state, and so must never be overwritten blindly. If one exists that `is_ours` but has

@@ -1,21 +1,20 @@
 //! The controller of ChronosDBRestores.
 
-use std::collections::BTreeMap;
-
-use futures::future::join_all;
-use k8s_openapi::api::core::v1::{Pod, Service};
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Service};
 use operator_core::{Cache, Context, Controller, Failure, Key, Object, Operator, Summary, Time};
 use serde::de::IgnoredAny;
 
 use super::{
     jobs,
-    plan::{self, Observed, Plan, Step},
+    plan::{self, Observed, Plan, Step, Volume},
     source::{Located, locate},
 };
 use crate::{
     api::restore::{ChronosDBRestore, RestoreStatus},
     backup::sources::{Sources, owners_of},
     names::Names,
+    outcome::Outcome,
     record::Slot,
     seed::Placing,
 };
@@ -39,26 +38,30 @@ impl Restores {
             .watches(&sources.claims, unfinished_beside(&sources.restores));
     }
 
-    /// The members' volumes, first those on a node that is known to be alive.
-    async fn placings(&self, names: &Names, volumes: &BTreeMap<Slot, Time>) -> Result<Vec<Placing>, Failure> {
-        let looks = join_all(volumes.keys().map(|slot| self.look(names, *slot))).await;
-        let mut placings = looks.into_iter().collect::<Result<Vec<_>, _>>()?;
-        placings.sort_by_key(|(placing, answers)| (!answers, placing.slot));
-        Ok(placings.into_iter().map(|(placing, _)| placing).collect())
-    }
-
-    /// Where a member's pod is, and whether its agent answers: a pod on a dead node stays Running.
-    async fn look(&self, names: &Names, slot: Slot) -> Result<(Placing, bool), Failure> {
+    async fn volume(&self, names: &Names, slot: Slot, asks: bool) -> Result<Option<(Slot, Volume)>, Failure> {
+        let Some(claim) = self.0.claims.get(&names.claim(slot)).filter(|claim| !claim.meta.deleting) else {
+            return Ok(None);
+        };
         let pod: Pod = self.0.pods.get(&names.member(slot)).map(|pod| pod.decode()).transpose()?.unwrap_or_default();
-        let answers = self.0.state_of::<IgnoredAny>(&pod).await.is_some();
-        Ok((Placing { slot, node: pod.spec.and_then(|spec| spec.node_name) }, answers))
+        let volume = Volume {
+            claim: claim.meta.uid.to_string(),
+            is_bound: claim.decode::<PersistentVolumeClaim>()?.spec.is_some_and(|spec| spec.volume_name.is_some()),
+            answers: asks && self.0.state_of::<IgnoredAny>(&pod).await.is_some(),
+            placing: Placing { slot, node: pod.spec.and_then(|spec| spec.node_name) },
+        };
+        Ok(Some((slot, volume)))
     }
+}
+
+/// Whether nothing is left to do, or to remember.
+fn is_settled(restore: &ChronosDBRestore) -> bool {
+    restore.phase().is_final() && Outcome::<RestoreStatus>::read(restore, &restore.spec).is_some_and(|it| it.recorded)
 }
 
 /// Maps an object to the unfinished restores in its namespace.
 fn unfinished_beside<S: Summary>(restores: &Cache) -> impl Fn(&Object<S>) -> Vec<Key> + use<S> {
     let restores = restores.clone();
-    let is_unfinished = |it: &Object| it.decode::<ChronosDBRestore>().is_ok_and(|restore| !restore.phase().is_final());
+    let is_unfinished = |it: &Object| it.decode::<ChronosDBRestore>().is_ok_and(|restore| !is_settled(&restore));
     move |object| {
         let beside = restores.within(&object.meta.key.namespace).into_iter();
         beside.filter(|it| is_unfinished(it)).map(|it| it.meta.key.clone()).collect()
@@ -74,31 +77,39 @@ impl Controller for Restores {
     const NAME: &'static str = "chronosdbrestore";
 
     async fn observe(&self, restore: &ChronosDBRestore) -> Result<Observed, Failure> {
-        if restore.phase().is_final() {
+        if is_settled(restore) {
             return Ok(Observed::default());
         }
         let (sources, key, source) = (&self.0, Key::of(restore), &restore.spec.source);
         let database = key.sibling(&restore.spec.database);
-        let jobs = [jobs::name(restore, "seed"), jobs::name(restore, "serve")];
-        let names = Names(database.clone());
-        let claim = |slot| sources.claims.get(&names.claim(slot)).filter(|claim| !claim.meta.deleting);
+        let (names, subject) = (Names(database.clone()), sources.subject(&database)?);
+        if restore.has_ended() {
+            return Ok(Observed { subject, ..Observed::default() });
+        }
+        let seed_name = jobs::name(restore, "seed");
+        let (seed, backup) = (
+            sources.job(&key.sibling(&seed_name))?,
+            source.backup_name.as_ref().and_then(|name| sources.backup(&key.sibling(name))),
+        );
+        let volumes = try_join_all(Slot::all().map(|slot| self.volume(&names, slot, seed.is_none()))).await?;
         let mut observed = Observed {
-            volumes: Slot::all().filter_map(|slot| Some((slot, claim(slot)?.meta.created))).collect(),
-            subject: sources.subject(&database)?,
-            backup: source.backup_name.as_ref().and_then(|name| sources.backup(&key.sibling(name))),
-            seed: sources.job(&key.sibling(&jobs[0]))?,
-            pods: sources.pods(&database, |owner| jobs.iter().any(|job| job == owner))?,
+            volumes: volumes.into_iter().flatten().collect(),
+            has_member_pods: Slot::all().any(|slot| sources.pods.get(&names.member(slot)).is_some()),
+            // See `child_name`.
+            pods: sources.pods(&database, |owner| owner.rsplit('-').next() == seed_name.rsplit('-').next())?,
             saved: sources.backup(&key.sibling(&plan::saved_name(restore))),
             ..Observed::default()
         };
-        let has_begun = observed.seed.is_some() || restore.status.as_ref().is_some_and(|it| it.start_time.is_some());
-        if let (Some(subject), false) = (&observed.subject, has_begun) {
-            if let Ok(Located::Stored { destination, .. }) = locate(source, subject, observed.backup.as_ref()) {
-                observed.claim = sources.claim(&database, &destination).await?;
-            }
-            observed.placings = self.placings(&names, &observed.volumes).await?;
+        for slot in Slot::all() {
+            let job = sources.job(&key.sibling(&jobs::inspection_name(restore, slot)))?;
+            observed.inspections.extend(job.map(|job| (slot, job)));
         }
-        Ok(observed)
+        if let (Some(subject), None) = (&subject, &seed)
+            && let Ok(Located::Stored { destination, .. }) = locate(source, subject, backup.as_ref())
+        {
+            observed.claim = sources.claim(&database, &destination).await?;
+        }
+        Ok(Observed { subject, backup, seed, ..observed })
     }
 
     fn plan(&self, restore: &ChronosDBRestore, observed: &Observed, now: Time) -> Plan {
@@ -109,6 +120,7 @@ impl Controller for Restores {
         let names = Names(Key::of(restore).sibling(&restore.spec.database));
         match step {
             Step::Request(backup) => self.0.request(names.namespace(), &backup).await,
+            Step::Remember(outcome) => outcome.write(&self.0.restores, restore).await,
             Step::Record(record) => {
                 // Deleting a restore calls it off, up to its commit.
                 context.confirm_resource().await?;

@@ -10,6 +10,7 @@ use super::source::Located;
 use crate::{
     api::restore::ChronosDBRestore,
     backup::subject::Subject,
+    record::{SeedTarget, Slot},
     seed::{
         self, Placing,
         build::{Attempt, Content, Previous},
@@ -29,17 +30,23 @@ pub(super) fn name(restore: &ChronosDBRestore, role: &str) -> String {
     child_name(&restore.name_any(), &restore.uid().unwrap_or_default(), role)
 }
 
+pub(super) fn inspection_name(restore: &ChronosDBRestore, slot: Slot) -> String {
+    name(restore, &format!("inspect-{slot}"))
+}
+
 pub(super) fn children(
     restore: &ChronosDBRestore,
     subject: &Subject,
     source: Located,
+    target: &SeedTarget,
     placing: &Placing,
     deadline: Duration,
 ) -> Vec<Child> {
     let (site, mut children) = (&subject.site, Vec::new());
     let mut pod = Pod::new(site, Component::Seed);
     let content = match source {
-        Located::Survivor => Content::Survivor,
+        Located::Survivor => Content::Survivor { directory: target.directory.clone() },
+        Located::SetAside(name) => Content::SetAside(name),
         Located::Stored { destination, scope, target } if destination.s3.is_some() => {
             Content::Stored { store: pod.mount_destination(&destination), scope, target }
         }
@@ -51,14 +58,18 @@ pub(super) fn children(
         }
     };
     let cluster = subject.cluster.as_ref();
-    let previous =
-        cluster.map(|cluster| Previous { remote: cluster.remote(&mut pod), revision: cluster.first_revision });
-    let generation = cluster.map_or(1, |cluster| cluster.incarnation.generation().saturating_add(1));
+    let previous = cluster.map(|cluster| Previous {
+        remote: cluster.remote(&mut pod),
+        revision: cluster.first_revision,
+        auth_enabled: subject.record.auth_since.is_some(),
+    });
+    let before = subject.record.incarnation().max(target.directory.as_ref());
+    let generation = before.map_or(1, |before| before.generation().saturating_add(1));
     let job = seed::job(
         pod,
         &name(restore, "seed"),
         placing,
-        Attempt { generation, serial: subject.record.serial },
+        Attempt { id: restore.uid().unwrap_or_default(), generation, serial: subject.record.serial },
         content,
         previous,
         Some(deadline),

@@ -4,5 +4,14 @@ pub mod controller;
 mod jobs;
 mod plan;
 pub mod source;
+pub mod survivor;
+mod target;
 #[cfg(test)]
 mod tests;
+
+use crate::api::restore::Source;
+
+/// What a restore that was committed is remembered by. It is the same for an object that is created again.
+pub fn identity(name: &str, source: &Source) -> String {
+    operator_core::digest(&(name, source))
+}

@@ -1,18 +1,19 @@
 //! What becomes of one ChronosDBRestore. Pure.
 //!
-//! Each phase is in the status before its steps are taken, and the commit leaves the restore's identity in the record.
-//! So an operator that dies anywhere finds where it was, and a restore that is created again finds that it has run.
+//! The lock in the record holds how far it has come, and its end leaves its identity there. So an operator that dies
+//! anywhere finds where it was, and a restore that is created again finds that it has ended.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use chrono::{SubsecRound, TimeDelta};
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use kube::ResourceExt;
-use operator_core::{Child, Event, Health, Time, digest};
+use operator_core::{Event, Health, MANAGED_BY, Time, digest};
 
 use super::{
-    jobs,
+    identity, jobs,
     source::{Located, Unlocated, locate},
+    target::{Search, Searcher},
 };
 use crate::{
     api::{
@@ -24,13 +25,15 @@ use crate::{
         brief::{self, Brief},
         subject::{ClaimState, Subject},
     },
-    engine::remote::NO_DONOR,
-    record::{Record, RestoreLock, Slot, StartCause},
+    engine::{auth::SWITCHES_OFF, remote::NO_DONOR},
+    names::OPERATOR,
+    outcome::Outcome,
+    record::{Record, RestoreLock, SeedTarget, Slot, StartCause},
     seed::{Placing, build::Report},
     store::manifest::Trigger,
     worker::{
         deadline::Deadline,
-        progress::{Progress, obstacle, progress},
+        progress::{Progress, is_at_work, obstacle, progress},
     },
 };
 
@@ -39,9 +42,13 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_hours(2);
 const BACKUP_APPEARS_WITHIN: Duration = Duration::from_secs(10);
 /// How long the result of one restore gets to start before the next may replace it.
 const START_TIME: TimeDelta = TimeDelta::minutes(3);
-const REMEMBERED_RESTORES: usize = 200;
+/// Longer than the database's status takes to show a lost quorum.
+const STATUS_LAG: Duration = Duration::from_secs(30);
+const LOOK_AGAIN: Duration = Duration::from_secs(5);
 
 const HIBERNATED: &str = "a hibernated database cannot be saved first: wake it, or restore with backupFirst: false";
+const HAS_QUORUM: &str = "the database has a quorum, and rebuilding it from one member could lose writes";
+const RUN_AGAIN: &str = "to run it again, use another name";
 const PREPARING: &str = "fetching and checking the data";
 const SAVING: &str = "saving the present data";
 const STARTING: &str = "starting the database on the restored data";
@@ -51,24 +58,35 @@ pub struct Observed {
     pub subject: Option<Subject>,
     /// The backup that the source names.
     pub backup: Option<Brief>,
-    /// The claim that the source is on. Looked at only before the seed Job is created, as is `placings`.
+    /// The claim that the source is on. Looked at only while there is no seed Job.
     pub claim: Option<ClaimState>,
-    /// The volumes that could be seeded, best first.
-    pub placings: Vec<Placing>,
-    /// When each claim that is not being deleted was created.
-    pub volumes: BTreeMap<Slot, Time>,
+    /// The members' claims that are not being deleted.
+    pub volumes: BTreeMap<Slot, Volume>,
+    pub has_member_pods: bool,
+    pub inspections: BTreeMap<Slot, Job>,
     pub seed: Option<Job>,
-    /// The seed's and the volume server's.
+    /// Those of all its Jobs.
     pub pods: Vec<Pod>,
     /// The backup of the data that is being replaced.
     pub saved: Option<Brief>,
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct Volume {
+    /// The UID of its claim.
+    pub claim: String,
+    pub is_bound: bool,
+    pub placing: Placing,
+    /// Whether its member's agent answers: a pod on a dead node stays Running. Asked only while there is no seed Job.
+    pub answers: bool,
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Step {
-    /// Takes the lock, or commits.
+    /// Takes the lock, notes progress or a failure, or commits.
     Record(Box<Record>),
     Request(Box<ChronosDBBackup>),
+    Remember(Box<Outcome<RestoreStatus>>),
 }
 
 pub(super) type Plan = operator_core::Plan<Step, RestoreStatus>;
@@ -80,14 +98,17 @@ pub(super) fn saved_name(restore: &ChronosDBRestore) -> String {
 
 pub(super) fn plan(restore: &ChronosDBRestore, observed: &Observed, now: Time) -> Plan {
     let status = restore.status.clone().unwrap_or_default();
-    if restore.phase().is_final() {
-        return report(status).with_children(Vec::new());
-    }
     let created = restore.metadata.creation_timestamp.as_ref().map_or(now, time_of);
     let deadline = Deadline::new(restore.spec.timeout.clone().unwrap_or(DEFAULT_TIMEOUT.into()), created, now);
     let run = Run { restore, status, observed, deadline, now: now.trunc_subsecs(0) };
-    if let Some(subject) = observed.subject.as_ref().filter(|it| it.record.restored.contains(&run.identity())) {
-        return run.after_commit(subject);
+    match (Outcome::read(restore, &restore.spec), &observed.subject) {
+        (outcome, _) if restore.phase().is_final() => return run.remember(outcome),
+        (Some(outcome), _) => return report(outcome.status),
+        (_, Some(subject)) if subject.record.restored.contains(&run.identity()) => return run.after_commit(subject),
+        (_, Some(subject)) if subject.record.ledger.failed_as(&run.request()).is_some_and(|uid| uid != run.uid()) => {
+            return run.fail(&format!("a restore of this name and spec has failed before; {RUN_AGAIN}"));
+        }
+        _ => {}
     }
     let mut plan = run.before_commit();
     match plan.status.phase.unwrap_or_default() {
@@ -110,59 +131,101 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// The same for an object that GitOps creates again.
     fn identity(&self) -> String {
-        digest(&(self.restore.name_any(), &self.restore.spec.source))
+        identity(&self.restore.name_any(), &self.restore.spec.source)
+    }
+
+    /// What a failure is remembered by. Whoever changes the spec, as the failure may advise, asks anew.
+    fn request(&self) -> String {
+        digest(&(self.restore.name_any(), &self.restore.spec))
+    }
+
+    fn uid(&self) -> String {
+        self.restore.uid().unwrap_or_default()
+    }
+
+    fn is_rescue(&self) -> bool {
+        self.restore.spec.source.survivor == Some(true)
     }
 
     /// A survivor's data is kept as it is.
     fn saves(&self) -> bool {
-        self.restore.spec.backup_first != Some(false) && self.restore.spec.source.survivor != Some(true)
+        self.restore.spec.backup_first != Some(false) && !self.is_rescue()
+    }
+
+    /// Puts the end where it outlives the status. A failure is of no account while there is no data to lose: so the
+    /// restore of `spec.restoreFrom` can be tried again.
+    fn remember(&self, noted: Option<Outcome<RestoreStatus>>) -> Plan {
+        let mut plan = report(self.status.clone()).with_children(Vec::new());
+        if noted.as_ref().is_some_and(|noted| noted.recorded) {
+            return plan;
+        }
+        let has_failed = self.restore.phase() == RestorePhase::Failed;
+        let record = self.observed.subject.as_ref().map(|subject| &subject.record);
+        plan.steps.extend(self.note_failure().filter(|_| has_failed));
+        let recorded = !has_failed || record.is_some_and(|record| record.cluster.is_some());
+        if noted.is_none() || recorded {
+            plan.steps.push(Step::Remember(
+                Outcome::new(self.restore, &self.restore.spec, self.status.clone(), recorded).into(),
+            ));
+        }
+        plan
+    }
+
+    fn note_failure(&self) -> Option<Step> {
+        let record = self.observed.subject.as_ref().map(|subject| &subject.record);
+        let record = record.filter(|it| it.cluster.is_some() && it.ledger.failed_as(&self.request()).is_none())?;
+        Some(Step::Record(record.with(|record| record.ledger.note_failed(self.request(), self.uid())).into()))
     }
 
     fn before_commit(&self) -> Plan {
-        let (database, phase) = (&self.restore.spec.database, self.restore.phase());
-        let uid = self.restore.uid().unwrap_or_default();
+        let (database, uid) = (&self.restore.spec.database, self.uid());
         let Some(subject) = &self.observed.subject else {
             return self.stay(format!("waiting for a ChronosDB {database} in this namespace"));
         };
         match &subject.record.restore {
             _ if subject.paused => self.stay(format!("waiting: {database} is paused")),
-            Some(lock) if lock.uid == uid => match phase {
-                RestorePhase::Pending => self.place(subject),
-                _ => self.under_lock(subject),
-            },
-            _ if phase != RestorePhase::Pending => self.fail("the database or its record was replaced meanwhile"),
+            Some(lock) if lock.uid == uid => self.under_lock(subject, lock),
+            _ if self.restore.phase() != RestorePhase::Pending => {
+                self.fail("the database or its record was replaced meanwhile")
+            }
             Some(lock) => self.stay(format!("waiting for ChronosDBRestore {} to end", lock.name)),
-            None => self.lock(subject, RestoreLock { name: self.restore.name_any(), uid }),
+            None => {
+                let lock =
+                    RestoreLock { name: self.restore.name_any(), uid, since: Some(self.now), ..Default::default() };
+                self.lock(subject, lock)
+            }
         }
     }
 
     fn lock(&self, subject: &Subject, lock: RestoreLock) -> Plan {
-        if subject.cluster.is_some() && self.restore.owner_references().iter().any(|owner| owner.uid == subject.uid) {
+        // It goes by the label, since a namespace that is restored has no owner references.
+        if subject.cluster.is_some() && self.restore.labels().get(MANAGED_BY).is_some_and(|it| it == OPERATOR) {
             return self.fail("spec.restoreFrom is only for a database without data");
         }
         // The lock stops the lifecycle, so all that it must provide is awaited first.
         if let Err(plan) = self.located(subject) {
             return *plan;
         }
-        if subject.cluster.is_some() && subject.hibernated && self.saves() {
-            return self.fail(HIBERNATED);
-        }
         let is_starting =
             subject.record.stopped || subject.record.starting.is_some_and(|it| self.now - it.since < START_TIME);
-        if subject.cluster.is_some() && !subject.hibernated && !subject.serves && is_starting {
-            let mut plan = self.stay("waiting for the database to start".into());
-            plan.wake_within(Duration::from_secs(10));
-            return plan;
+        match &subject.cluster {
+            Some(_) if subject.hibernated && self.saves() => self.fail(HIBERNATED),
+            Some(_) if !subject.hibernated && !subject.serves && is_starting => {
+                self.wait("waiting for the database to start")
+            }
+            Some(_) if subject.serves && self.is_rescue() && self.deadline.elapsed >= STATUS_LAG => {
+                self.fail(HAS_QUORUM)
+            }
+            Some(_) if subject.serves && self.is_rescue() => self.wait("checking that the quorum is lost"),
+            None if self.observed.has_member_pods => self.wait("waiting for the members to stop"),
+            _ if self.observed.volumes.is_empty() => self.stay("waiting for a member's volume".into()),
+            _ => self.note(subject, lock, "starting"),
         }
-        if self.observed.placings.is_empty() {
-            return self.stay("waiting for a member's volume".into());
-        }
-        with_step(
-            self.stay("starting".into()),
-            Step::Record(subject.record.with(|record| record.restore = Some(lock)).into()),
-        )
+    }
+
+    fn note(&self, subject: &Subject, lock: RestoreLock, message: &str) -> Plan {
+        with_step(self.stay(message.into()), Step::Record(subject.record.with(|it| it.restore = Some(lock)).into()))
     }
 
     fn located(&self, subject: &Subject) -> Result<Located, Box<Plan>> {
@@ -185,105 +248,140 @@ impl Run<'_> {
         Err(Box::new(plan))
     }
 
-    /// Chooses the volume.
-    fn place(&self, subject: &Subject) -> Plan {
-        let Some(placing) = self.observed.placings.first() else {
-            return self.stay("waiting for a member's volume".into());
+    fn under_lock(&self, subject: &Subject, lock: &RestoreLock) -> Plan {
+        if self.restore.phase() == RestorePhase::Pending {
+            let status = RestoreStatus { start_time: Some(self.now), ..self.status.clone() };
+            return self.enter(RestorePhase::Preparing, PREPARING, status);
+        }
+        let Some(target) = &lock.target else { return self.choose_volume(subject, lock) };
+        let Some(volume) = self.observed.volumes.get(&target.slot).filter(|volume| volume.claim == target.claim) else {
+            return self.fail("the member's volume was deleted");
         };
-        let member = Some(subject.site.names().member(placing.slot).name.to_string());
-        self.enter(RestorePhase::Preparing, PREPARING, RestoreStatus { member, ..self.status.clone() })
+        let mut plan = match &lock.built {
+            Some(report) => self.finish(subject, lock, target, report),
+            None => self.build(subject, lock, target, &volume.placing),
+        };
+        plan.status.member = Some(subject.site.names().member(target.slot).name.to_string());
+        plan
     }
 
-    fn under_lock(&self, subject: &Subject) -> Plan {
-        let names = subject.site.names();
-        let slot = Slot::all().find(|slot| Some(&*names.member(*slot).name) == self.status.member.as_deref());
-        let Some(slot) = slot else { return self.fail("status.member was changed") };
-        // A claim that is younger than the Job is not the one that was seeded.
-        let seeded = self.observed.seed.as_ref().and_then(|job| job.metadata.creation_timestamp.as_ref()).map(time_of);
-        if self.observed.volumes.get(&slot).is_none_or(|created| seeded.is_some_and(|seeded| *created > seeded)) {
-            return self.fail("the member's volume was deleted");
+    fn choose_volume(&self, subject: &Subject, lock: &RestoreLock) -> Plan {
+        let source = match self.located(subject) {
+            Ok(source) => source,
+            Err(plan) => return *plan,
+        };
+        let (restore, observed, now, deadline) = (self.restore, self.observed, self.now, self.deadline.for_job());
+        match (Searcher { restore, subject, observed, since: lock.since.unwrap_or(now), now, deadline }).search(&source)
+        {
+            Search::Found(target) => {
+                self.note(subject, RestoreLock { target: Some(target), ..lock.clone() }, PREPARING)
+            }
+            Search::Underway { message, children } => self.wait(&message).with_children(children),
+            Search::Failed(cause) => self.fail(&cause),
         }
-        let Some(job) = &self.observed.seed else { return self.start_seed(subject, slot) };
+    }
+
+    /// A Job that is lost runs again, and finds what it has built.
+    fn build(&self, subject: &Subject, lock: &RestoreLock, target: &SeedTarget, placing: &Placing) -> Plan {
+        let children = |source| jobs::children(self.restore, subject, source, target, placing, self.deadline.for_job());
+        let Some(job) = &self.observed.seed else {
+            let seed = jobs::name(self.restore, "seed");
+            let is_seeding = |pod: &&Pod| is_at_work(pod) && pod.owner_references().iter().any(|job| job.name == seed);
+            return match (self.observed.pods.iter().find(is_seeding), self.located(subject)) {
+                (Some(pod), _) => self.stay(format!("waiting for the earlier pod {} to end", pod.name_any())),
+                (None, Err(plan)) => *plan,
+                (None, Ok(source)) => self.stay(PREPARING.into()).with_children(children(source)),
+            };
+        };
         let mut plan = match progress::<Report>(job, &self.observed.pods) {
-            Progress::Done(report) => return self.finish(subject, slot, &report),
+            Progress::Done(report) => {
+                return self.note(subject, RestoreLock { built: Some(report), ..lock.clone() }, PREPARING);
+            }
             Progress::Failed { cause, .. } => return self.fail(&cause),
+            Progress::Lost => return self.stay("its pod was deleted".into()).with_children(Vec::new()),
             Progress::Waiting(cause) => self.stay(cause),
             Progress::Running { .. } => {
                 self.stay(self.observed.pods.iter().find_map(obstacle).unwrap_or(PREPARING.into()))
             }
         };
-        plan.status.start_time.get_or_insert(self.now);
         // The seed may have been created although its volume's server was not.
         let source = locate(&self.restore.spec.source, subject, self.observed.backup.as_ref());
-        plan.children = source.ok().filter(Located::is_on_volume).map(|source| self.children(subject, slot, source));
+        plan.children = source.ok().filter(Located::is_on_volume).map(children);
         plan
     }
 
-    fn start_seed(&self, subject: &Subject, slot: Slot) -> Plan {
-        if self.status.start_time.is_some() {
-            return self.fail("its Job was deleted");
-        }
-        match self.located(subject) {
-            Err(plan) => *plan,
-            Ok(source) => self.stay(PREPARING.into()).with_children(self.children(subject, slot, source)),
-        }
-    }
-
-    fn children(&self, subject: &Subject, slot: Slot, source: Located) -> Vec<Child> {
-        let found = self.observed.placings.iter().find(|placing| placing.slot == slot);
-        let placing = Placing { slot, node: found.and_then(|placing| placing.node.clone()) };
-        jobs::children(self.restore, subject, source, &placing, self.deadline.for_job())
-    }
-
     /// The data is built and proven. The present data is saved last, so that as little as possible is in neither.
-    fn finish(&self, subject: &Subject, slot: Slot, report: &Report) -> Plan {
+    fn finish(&self, subject: &Subject, lock: &RestoreLock, target: &SeedTarget, report: &Report) -> Plan {
+        let caveats: Vec<_> = target.may_be_missing.iter().chain(&report.caveat).cloned().collect();
         let status = RestoreStatus {
             revision: Some(report.source_revision),
             key_count: Some(report.key_count),
             incarnation: Some(report.seeded.incarnation.to_string()),
-            start_time: self.status.start_time.or(Some(self.now)),
+            may_be_missing: (!caveats.is_empty()).then(|| caveats.join("; ")),
             ..self.status.clone()
         };
         let saves = self.saves() && subject.cluster.is_some();
         match self.restore.phase() {
-            _ if self.restore.spec.source.survivor == Some(true) && subject.serves => {
+            _ if self.is_rescue() && subject.serves => {
                 self.fail("the quorum has come back, and rebuilding from one member would lose writes")
             }
+            // The seed Job has compared what was there before.
+            _ if subject.record.auth_since > lock.since && !report.auth_enabled => self.fail(SWITCHES_OFF),
             RestorePhase::Preparing | RestorePhase::BackingUp if saves && subject.hibernated => self.fail(HIBERNATED),
             RestorePhase::Preparing if saves => self.enter(RestorePhase::BackingUp, SAVING, status),
             RestorePhase::BackingUp if saves => self.save(subject, status),
             RestorePhase::Starting => {
                 let committed = subject.record.with(|record| {
-                    record.commit(slot, &report.seeded, StartCause::Restore, self.now);
-                    record.restored.push(self.identity());
-                    record.restored.drain(..record.restored.len().saturating_sub(REMEMBERED_RESTORES));
+                    let is_given_up = self.status.set_aside.is_none() && self.gives_up(subject);
+                    record.commit_restore(
+                        target.slot,
+                        &report.seeded,
+                        is_given_up,
+                        &subject.site.agent_image,
+                        self.now,
+                    );
+                    record.note_restored(self.identity());
                 });
                 with_step(self.stay(STARTING.into()), Step::Record(committed.into()))
             }
-            _ => self.enter(RestorePhase::Starting, STARTING, status),
+            _ => self.start(subject, status),
         }
+    }
+
+    /// Whether the user has done without the present data, or a backup has all of it.
+    fn gives_up(&self, subject: &Subject) -> bool {
+        let present = subject.record.incarnation().map(ToString::to_string);
+        let has_all = |saved: &Brief| {
+            saved.phase() == BackupPhase::Completed
+                && saved.status.without_quorum.is_none()
+                && saved.status.incarnation == present
+        };
+        self.restore.spec.backup_first == Some(false) || self.observed.saved.as_ref().is_some_and(has_all)
+    }
+
+    fn start(&self, subject: &Subject, status: RestoreStatus) -> Plan {
+        let set_aside = subject.record.incarnation().filter(|_| !self.gives_up(subject)).map(ToString::to_string);
+        self.enter(RestorePhase::Starting, STARTING, RestoreStatus { set_aside, ..status })
     }
 
     fn save(&self, subject: &Subject, status: RestoreStatus) -> Plan {
         let name = saved_name(self.restore);
         let Some(saved) = &self.observed.saved else {
-            let request = brief::request(&name, &subject.site.database, &subject.uid, Trigger::Restore);
+            let request = brief::request(&name, &subject.site.database, subject.record.lineage(), Trigger::Restore);
             return with_step(self.stay(SAVING.into()), Step::Request(request.into()));
         };
         match saved.phase() {
-            BackupPhase::Completed => self.enter(
-                RestorePhase::Starting,
-                STARTING,
-                RestoreStatus { previous_state_backup: Some(name), ..status },
-            ),
-            // Data that can still be had is not given up because of, say, a full backup volume.
+            BackupPhase::Completed => {
+                self.start(subject, RestoreStatus { previous_state_backup: Some(name), ..status })
+            }
             BackupPhase::Failed if subject.serves || !saved.message().starts_with(NO_DONOR) => self.fail(&format!(
-                "the present data could not be saved: {}. Mend that, or restore with backupFirst: false",
+                "the present data could not be saved: {}. Mend that, or give it up with backupFirst: false",
                 saved.message()
             )),
             BackupPhase::Failed => {
-                let mut plan = self.enter(RestorePhase::Starting, STARTING, status);
-                plan.events.push(Event::warning("NotSaved", format!("The present data is lost: {}", saved.message())));
+                let mut plan = self.start(subject, status);
+                let note = format!("The present data could not be saved, and is set aside: {}", saved.message());
+                plan.events.push(Event::warning("NotSaved", note));
                 plan
             }
             _ => self.stay(format!("{SAVING} as {name}: {}", saved.message())),
@@ -291,30 +389,54 @@ impl Run<'_> {
     }
 
     fn after_commit(&self, subject: &Subject) -> Plan {
-        let is_superseded = subject.record.restored.last() != Some(&self.identity());
-        let message = match (self.status.key_count, self.status.revision) {
-            (Some(keys), Some(revision)) if subject.serves || subject.hibernated || is_superseded => {
-                format!("restored {keys} keys as of revision {revision}")
+        let (record, status) = (&subject.record, &self.status);
+        let is_starting = record.restored.last() == Some(&self.identity()) && !subject.serves && !subject.hibernated;
+        let message = match status.key_count.zip(status.revision) {
+            Some(_) if is_starting => return self.stay(STARTING.into()).with_children(Vec::new()),
+            None if is_starting && record.starting.is_some_and(|start| start.cause == StartCause::Restore) => {
+                return self.stay(STARTING.into());
             }
-            (Some(_), Some(_)) => return self.stay(STARTING.into()).with_children(Vec::new()),
-            _ => "nothing was changed, since a restore of this name and source has run before; \
-                  to run it again, use another name"
-                .into(),
+            Some((keys, revision)) => {
+                let missing = status.may_be_missing.iter().map(|missing| format!(". It may lack {missing}"));
+                let kept = status.set_aside.iter().map(|name| format!(". The data from before is set aside as {name}"));
+                [format!("restored {keys} keys as of revision {revision}")]
+                    .into_iter()
+                    .chain(missing)
+                    .chain(kept)
+                    .collect()
+            }
+            None => format!("nothing was changed, since a restore of this name and source has run before; {RUN_AGAIN}"),
         };
         self.enter(
             RestorePhase::Completed,
             &message,
-            RestoreStatus { completion_time: Some(self.now), ..self.status.clone() },
+            RestoreStatus { completion_time: Some(self.now), ..status.clone() },
         )
     }
 
+    /// The record knows of it before anybody else can.
     fn fail(&self, cause: &str) -> Plan {
-        let status = RestoreStatus { completion_time: Some(self.now), incarnation: None, ..self.status.clone() };
+        if let Some(step) = self.note_failure() {
+            return with_step(self.stay(cause.into()), step);
+        }
+        let status = RestoreStatus {
+            completion_time: Some(self.now),
+            incarnation: None,
+            set_aside: None,
+            ..self.status.clone()
+        };
         self.enter(RestorePhase::Failed, &format!("{cause}. The database is as it was"), status)
     }
 
     fn stay(&self, message: String) -> Plan {
         report(RestoreStatus { phase: Some(self.restore.phase()), message: Some(message), ..self.status.clone() })
+    }
+
+    /// For what no watch shows.
+    fn wait(&self, message: &str) -> Plan {
+        let mut plan = self.stay(message.into());
+        plan.wake_within(LOOK_AGAIN);
+        plan
     }
 
     /// Only writes the status, which brings on the next look.

@@ -6,6 +6,7 @@ use crate::{
     api::{backup::BackupPhase, destination::Destination, restore::Source},
     archive::timeline::Target,
     backup::{brief::Brief, subject::Subject},
+    record::Incarnation,
     store::layout::Scope,
 };
 
@@ -18,6 +19,7 @@ pub enum Located {
         target: Target,
     },
     Survivor,
+    SetAside(Incarnation),
 }
 
 impl Located {
@@ -37,6 +39,16 @@ pub enum Unlocated {
 pub fn locate(source: &Source, subject: &Subject, backup: Option<&Brief>) -> Result<Located, Unlocated> {
     if source.survivor == Some(true) {
         return Ok(Located::Survivor);
+    }
+    if let Some(name) = &source.set_aside {
+        let mut kept = subject.record.set_aside.iter().map(|copy| &copy.incarnation);
+        return match kept.find(|kept| kept.to_string() == *name) {
+            _ if subject.discard.contains(name) => {
+                Err(Unlocated::Never(format!("spec.storage.discard gives {name} up")))
+            }
+            Some(kept) => Ok(Located::SetAside(kept.clone())),
+            None => Err(Unlocated::Never(format!("the database's status.setAside lists no {name}"))),
+        };
     }
     let never = |error: anyhow::Error| Unlocated::Never(error.to_string());
     let (destination, scope) = match (&source.backup_name, &source.destination, &source.path) {

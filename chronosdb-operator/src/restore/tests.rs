@@ -2,7 +2,7 @@ use proptest::{collection::vec, prelude::*};
 use serde_json::{Value, json};
 
 use super::{
-    plan::{Observed, Plan, Step, plan},
+    plan::{Observed, Plan, Step, Volume, plan},
     source::{Located, locate},
 };
 use crate::{
@@ -29,6 +29,11 @@ struct Scene {
     commits: usize,
 }
 
+fn volume(slot: u8, claim: &str) -> (Slot, Volume) {
+    let placing = Placing { slot: Slot(slot), node: Some("node-b".into()) };
+    (Slot(slot), Volume { claim: claim.into(), is_bound: true, placing, answers: true })
+}
+
 impl Scene {
     fn new(source: Value) -> Self {
         let seeded = json!({"incarnation": "2-bbbbbb", "clusterId": "c2", "memberId": "d", "revision": 900, "sourceRevision": 5, "keyCount": 3});
@@ -39,8 +44,7 @@ impl Scene {
             observed: Observed {
                 subject: Some(subject(json!({}))),
                 backup: Some(brief("nightly", Trigger::Schedule, BackupPhase::Completed, 5)),
-                volumes: [(Slot(1), at(0))].into(),
-                placings: vec![Placing { slot: Slot(1), node: Some("node-b".into()) }],
+                volumes: [volume(1, "claim")].into(),
                 ..Observed::default()
             },
             seed_report: json!({"done": seeded}),
@@ -61,13 +65,17 @@ impl Scene {
     }
 
     fn run_until(&mut self, phase: RestorePhase) {
-        assert!((0..12).any(|_| self.turn(false).status.phase == Some(phase)));
+        assert!((0..16).any(|_| self.turn(false).status.phase == Some(phase)));
     }
 
     /// One reconcile. An operator that dies has acted, but not written the status.
     fn turn(&mut self, dies: bool) -> Plan {
         let plan = plan(&self.restore, &self.observed, at(60));
-        if let Some(children) = &plan.children {
+        if plan.children.iter().flatten().any(|child| child.name().contains("inspect")) {
+            let finding = json!({"incarnation": INCARNATION, "log": {"term": 2, "index": 9}, "revision": 5});
+            (self.observed.inspections, self.observed.pods) =
+                ([(Slot(1), job())].into(), vec![ended(0, json!({"done": finding}))]);
+        } else if let Some(children) = &plan.children {
             let exit_code = self.seed_report.get("failed").is_some().into();
             self.observed.seed = (!children.is_empty()).then(job);
             self.observed.pods =
@@ -77,6 +85,9 @@ impl Scene {
             match step {
                 Step::Request(_) => {
                     self.observed.saved = Some(brief("saved", Trigger::Restore, BackupPhase::Completed, 50))
+                }
+                Step::Remember(outcome) => {
+                    self.restore.metadata.annotations = Some([outcome.annotation().unwrap()].into())
                 }
                 Step::Record(record) => {
                     self.commits += usize::from(record.cluster != self.record().cluster);
@@ -91,8 +102,19 @@ impl Scene {
     }
 
     fn end(&mut self) -> (RestorePhase, String) {
-        let message = (0..12).map(|_| self.turn(false).health.message).last().unwrap();
+        let message = (0..16).map(|_| self.turn(false).health.message).last().unwrap();
         (self.restore.phase(), message)
+    }
+
+    /// As GitOps does it.
+    fn recreate(&mut self) {
+        let uid = format!("1{}", self.restore.metadata.uid.take().unwrap());
+        (self.restore.status, self.restore.metadata.uid, self.restore.metadata.annotations) = (None, Some(uid), None);
+        (self.observed.seed, self.observed.saved, self.record().restore) = (None, None, None);
+    }
+
+    fn set_aside(&mut self) -> Vec<String> {
+        self.record().set_aside.iter().map(|copy| format!("{} on {}", copy.incarnation, copy.slot)).collect()
     }
 
     fn assert_refused(&mut self, cause: &str) {
@@ -113,6 +135,7 @@ proptest! {
         prop_assert_eq!(scene.end(), (RestorePhase::Completed, "restored 3 keys as of revision 5".into()));
         prop_assert_eq!((scene.commits, scene.record().restore.clone()), (1, None));
         prop_assert!(scene.record().members.keys().eq(&[Slot(1)]));
+        prop_assert_eq!((scene.set_aside(), scene.record().replaced.len()), (vec![], 1));
         prop_assert_eq!(scene.restore.status.unwrap().previous_state_backup.unwrap(), "undo-before-01234567");
     }
 }
@@ -120,13 +143,14 @@ proptest! {
 #[test]
 fn a_backup_on_a_volume_is_served_to_a_seed_on_the_members_node() {
     let mut scene = Scene::of_backup();
-    insta::assert_yaml_snapshot!((0..4).find_map(|_| scene.turn(false).children));
+    insta::assert_yaml_snapshot!((0..6).find_map(|_| scene.turn(false).children));
 }
 
 #[test]
 fn the_volumes_server_is_asked_for_as_long_as_the_seed_runs() {
     let mut scene = Scene::of_backup();
     scene.run_until(RestorePhase::Preparing);
+    scene.turn(false);
     (scene.observed.seed, scene.observed.pods) = (Some(job()), vec![pod(json!({"running": {}}))]);
     let children = scene.turn(false).children.unwrap();
     let names: Vec<_> = children.iter().map(|child| child.name()).collect();
@@ -137,10 +161,60 @@ fn the_volumes_server_is_asked_for_as_long_as_the_seed_runs() {
 fn a_restore_that_is_created_again_does_not_run_again() {
     let mut scene = Scene::of_backup();
     scene.end();
-    (scene.restore.status, scene.restore.metadata.uid) = (None, Some("another".into()));
+    scene.recreate();
     scene.observed.backup = None;
     let (phase, message) = scene.end();
     assert!(phase == RestorePhase::Completed && message.contains("has run before") && scene.commits == 1, "{message}");
+}
+
+#[test]
+fn a_restore_that_failed_stays_failed_from_the_moment_that_it_says_so() {
+    let mut scene = Scene { seed_report: json!({"failed": "the bucket is away"}), ..Scene::of_backup() };
+    scene.run_until(RestorePhase::Failed);
+    scene.recreate();
+    scene.seed_report = Scene::of_backup().seed_report;
+    scene.assert_refused("has failed before");
+
+    // With its annotations, as Velero brings it back, it needs no record.
+    let mut restored = Scene::of_backup();
+    restored.restore = ChronosDBRestore { status: None, ..scene.restore.clone() };
+    restored.assert_refused("has failed before");
+
+    scene.recreate();
+    scene.restore.spec.backup_first = Some(false);
+    assert_eq!(scene.end().0, RestorePhase::Completed);
+}
+
+#[test]
+fn a_restore_outlasts_its_job_in_every_phase() {
+    for turns in 1..12 {
+        let mut scene = Scene::of_backup();
+        (0..turns).for_each(|_| drop(scene.turn(false)));
+        (scene.observed.seed, scene.observed.pods) = (None, Vec::new());
+        assert_eq!((scene.end().0, scene.commits), (RestorePhase::Completed, 1), "after {turns} turns");
+    }
+}
+
+#[test]
+fn a_rescue_keeps_the_originals_moves_the_agent_and_says_what_may_be_missing() {
+    let mut scene = Scene::new(json!({"survivor": true}));
+    scene.subject().serves = false;
+    scene.end();
+    scene.subject().serves = true;
+    let (phase, message) = scene.end();
+    assert!(
+        phase == RestorePhase::Completed && message.contains("orders-0 (its volume is gone), orders-2 (its"),
+        "{message}"
+    );
+    assert_eq!((scene.set_aside().len(), scene.record().agent_image.as_str()), (3, "agent:1"));
+}
+
+#[test]
+fn authentication_that_comes_on_during_a_restore_stops_it() {
+    let mut scene = Scene::of_backup();
+    scene.run_until(RestorePhase::Starting);
+    scene.record().auth_since = Some(at(61));
+    scene.assert_refused("authentication off");
 }
 
 /// Were it to change, as by a new field with a default, a restore that GitOps creates again would replace live data.
@@ -174,7 +248,7 @@ fn a_missing_or_failed_backup_is_refused_without_taking_the_lock() {
 }
 
 #[test]
-fn data_that_cannot_be_saved_is_given_up_only_if_no_member_has_it() {
+fn data_that_cannot_be_saved_fails_the_restore_or_is_set_aside() {
     let failed = |serves, cause: &str| {
         let mut scene = Scene::of_backup();
         let mut saved = brief("saved", Trigger::Restore, BackupPhase::Failed, 50);
@@ -186,11 +260,19 @@ fn data_that_cannot_be_saved_is_given_up_only_if_no_member_has_it() {
     failed(false, "the backup volume is full").assert_refused("backupFirst: false");
     let mut broken = failed(false, NO_DONOR);
     assert_eq!((broken.end().0, broken.commits), (RestorePhase::Starting, 1));
+    assert_eq!(broken.set_aside(), ["1-aaaaaa on 0", "1-aaaaaa on 1", "1-aaaaaa on 2"]);
+
+    // Other members may have had more than the one that answered.
+    let mut partly = Scene::of_backup();
+    let mut saved = brief("saved", Trigger::Restore, BackupPhase::Completed, 50);
+    saved.status.without_quorum = Some(true);
+    partly.observed.saved = Some(saved);
+    assert!(partly.end().1.ends_with("set aside as 1-aaaaaa") && partly.record().replaced.is_empty());
 }
 
 #[test]
 fn data_on_a_volume_that_was_deleted_or_replaced_is_never_committed() {
-    for volumes in [[].into(), [(Slot(1), at(30))].into()] {
+    for volumes in [[].into(), [volume(1, "another")].into()] {
         let mut scene = Scene::of_backup();
         scene.run_until(RestorePhase::Starting);
         scene.observed.volumes = volumes;
@@ -212,7 +294,8 @@ fn a_hibernated_database_is_replaced_only_when_it_need_not_be_saved() {
     let mut scene = Scene::of_backup();
     scene.subject().hibernated = true;
     scene.assert_refused("wake it");
-    (scene.restore.status, scene.restore.spec.backup_first) = (None, Some(false));
+    scene.recreate();
+    scene.restore.spec.backup_first = Some(false);
     assert_eq!(scene.end().0, RestorePhase::Completed);
 }
 
@@ -227,8 +310,10 @@ fn the_result_of_one_restore_starts_before_the_next_takes_the_lock() {
 #[test]
 fn restores_take_turns() {
     let mut scene = Scene::of_backup();
-    scene.record().restore = Some(RestoreLock { name: "other".into(), uid: "other".into() });
+    scene.record().restore = Some(RestoreLock { name: "other".into(), uid: "other".into(), ..Default::default() });
     assert_eq!(scene.end(), (RestorePhase::Pending, "waiting for ChronosDBRestore other to end".into()));
+    let Some(Step::Record(noted)) = plan(&scene.restore, &scene.observed, at(7200)).steps.pop() else { panic!() };
+    *scene.record() = *noted;
     assert_eq!(plan(&scene.restore, &scene.observed, at(7200)).status.phase, Some(RestorePhase::Failed));
 }
 

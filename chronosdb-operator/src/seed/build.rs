@@ -9,7 +9,10 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::material::{self, Material};
+use super::{
+    checks,
+    material::{self, Material},
+};
 use crate::{
     archive::timeline::Target,
     engine::{
@@ -18,19 +21,18 @@ use crate::{
     },
     record::{Incarnation, Seeded},
     store::{Access, layout::Scope},
+    volume::{self, Directory},
     worker::until_stopped,
 };
 
 /// How far a new history starts beyond the last revision known of the old: more than it can make unobserved.
 const REVISION_LEAP: i64 = 1_000_000_000;
-const UNFINISHED: &str = "partial";
-/// The file in a seeded directory that holds its attempt's serial.
-const SERIAL: &str = "seeded-at-serial";
+/// The file in a seeded directory that holds its attempt's ID and its report.
+const RESULT: &str = "seeded.json";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Order {
-    #[serde(flatten)]
     pub attempt: Attempt,
     pub member: String,
     pub peer_url: String,
@@ -41,8 +43,11 @@ pub struct Order {
     pub previous: Option<Previous>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Attempt {
+    /// The same for a Job that is run again, because its result was lost.
+    pub id: String,
     pub generation: u32,
     /// That of the record which the order was made from.
     pub serial: u64,
@@ -57,16 +62,22 @@ pub enum Content {
         scope: Scope,
         target: Target,
     },
-    /// The data of the previous cluster's most advanced member.
-    Survivor,
+    /// The directory of this incarnation on the volume, unless a running member has more in its open files.
+    Survivor {
+        directory: Option<Incarnation>,
+    },
+    SetAside(Incarnation),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Previous {
     pub remote: Remote,
     /// The revision that it started at, for when no member answers.
     pub revision: i64,
+    /// Whether etcd's authentication was on when a member last answered.
+    #[serde(default)]
+    pub auth_enabled: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,58 +88,84 @@ pub struct Report {
     /// The revision of the source whose state this is.
     pub source_revision: i64,
     pub key_count: i64,
+    #[serde(default)]
+    pub auth_enabled: bool,
+    /// Which of a member's writes the data may lack, and why.
+    #[serde(default)]
+    pub caveat: Option<String>,
 }
 
 pub async fn run(order: Order, stop: CancellationToken) -> Result<Report> {
+    let found = volume::directories(&order.volume).context("cannot read the member's volume")?;
+    checks::volume_is_unused(&order, &found)?;
+    if let Some(report) = found.iter().find_map(|directory| earlier_result(&order.attempt, directory)) {
+        return Ok(report);
+    }
     remove_leftovers(&order).context("cannot write to the member's volume")?;
     // Each attempt has an incarnation of its own, so a directory never changes once it has its name.
     let incarnation = Incarnation::random(order.attempt.generation);
     let finished = order.volume.join(incarnation.to_string());
-    let unfinished = finished.with_extension(UNFINISHED);
+    let unfinished = finished.with_extension(volume::PARTIAL);
     let built = until_stopped(&stop, build(&order, incarnation, &unfinished)).await;
     let report = built.inspect_err(|_| drop(remove_leftovers(&order)))?;
-    std::fs::write(unfinished.join(SERIAL), order.attempt.serial.to_string())?;
+    write_durably(&unfinished.join(volume::SERIAL), order.attempt.serial.to_string().as_bytes())?;
+    write_durably(&unfinished.join(RESULT), &serde_json::to_vec(&(&order.attempt.id, &report))?)?;
     std::fs::rename(&unfinished, &finished)?;
     File::open(&order.volume)?.sync_all()?;
     Ok(report)
 }
 
+fn earlier_result(attempt: &Attempt, directory: &Directory) -> Option<Report> {
+    let (id, report): (String, _) = serde_json::from_slice(&std::fs::read(directory.path.join(RESULT)).ok()?).ok()?;
+    (id == attempt.id && directory.content != volume::Content::Partial).then_some(report)
+}
+
+fn write_durably(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    std::fs::write(path, bytes)?;
+    File::open(path)?.sync_all()
+}
+
 async fn build(order: &Order, incarnation: Incarnation, directory: &Path) -> Result<Report> {
-    let tools = Tools::find().await?;
+    let tools = &Tools::find(&order.scratch).await?;
     let founder =
         Founder { name: order.member.clone(), peer_url: order.peer_url.clone(), token: incarnation.to_string() };
+    let remote = order.previous.as_ref().map(|previous| &previous.remote);
     let material = match &order.content {
         Content::Empty => None,
-        Content::Stored { store, scope, target } => {
-            Some(material::stored(tools, store, scope, *target, &order.scratch).await?)
+        Content::Stored { store, scope, target } => Some(material::stored(tools, store, scope, *target).await?),
+        Content::Survivor { directory } => {
+            Some(material::survivor(tools, &order.volume, directory.as_ref(), remote).await?)
         }
-        Content::Survivor => {
-            let previous = order.previous.as_ref().context("the database never had a member")?;
-            Some(material::survivor(tools, &previous.remote, &order.scratch).await?)
-        }
+        Content::SetAside(name) => Some(material::from_files(tools, &order.volume, name).await?),
     };
     let (mut engine, source_revision) = match &material {
-        Some(material) => restore(tools, material, order.previous.as_ref(), directory, &founder).await?,
+        Some(material) => {
+            checks::snapshot_fits(order, &material.file)?;
+            restore(tools, material, order.previous.as_ref(), directory, &founder).await?
+        }
         None => (tools.start(directory, &founder, Durability::Kept).await?, 1),
     };
     let revision = engine.revision;
     ensure!(revision >= source_revision, "the data restores to revision {revision}, and should have {source_revision}");
     let key_count = engine.key_count(revision).await?;
-    let expected = material.map_or(Some(0), |material| material.key_count).unwrap_or(key_count);
+    let expected = material.as_ref().map_or(Some(0), |material| material.key_count).unwrap_or(key_count);
     ensure!(key_count == expected, "the data restores to {key_count} keys, and should have {expected}");
+    let auth = engine.auth().await?;
     let seeded = Seeded { incarnation, cluster_id: engine.cluster_id, member_id: engine.member_id, revision };
     engine.stop().await?;
-    if let (Content::Survivor, Some(previous)) = (&order.content, &order.previous) {
+    checks::auth_is_kept(order, &auth).await?;
+    if let (Content::Survivor { .. }, Some(remote)) = (&order.content, remote) {
         let has_moved_on = |donor: Donor| donor.is_current() || donor.revision > source_revision;
-        let came_back = previous.remote.donor(Freshness::BestEffort).await.is_ok_and(has_moved_on);
+        let came_back = remote.donor(Freshness::BestEffort).await.is_ok_and(has_moved_on);
         ensure!(!came_back, "a lost member has come back meanwhile, with a quorum or with newer data");
     }
-    Ok(Report { seeded, source_revision, key_count })
+    let caveat = material.and_then(|material| material.caveat);
+    Ok(Report { seeded, source_revision, key_count, auth_enabled: auth.enabled, caveat })
 }
 
 /// Returns the engine on the restored directory, and the revision that the material had.
 async fn restore(
-    tools: Tools,
+    tools: &Tools,
     material: &Material,
     previous: Option<&Previous>,
     directory: &Path,
@@ -157,19 +194,19 @@ async fn last_revision(previous: Option<&Previous>) -> i64 {
     previous.remote.donor(Freshness::BestEffort).await.map_or(0, |donor| donor.revision).max(previous.revision)
 }
 
-/// Removes what earlier attempts left: unfinished directories, and finished ones that were never committed. Had one been
-/// committed, the later record that this order was made from would have asked for a later generation.
+/// Removes what earlier attempts left: unfinished directories, and finished ones that no member has run on and that
+/// were never committed. Had one been, the later record that this order was made from would ask for a later generation.
 fn remove_leftovers(Order { volume, attempt, .. }: &Order) -> Result<()> {
-    for entry in std::fs::read_dir(volume)? {
-        let path = entry?.path();
-        let Some(incarnation) = path.file_stem().and_then(|stem| stem.to_str()?.parse::<Incarnation>().ok()) else {
-            continue;
+    for directory in volume::directories(volume)? {
+        let is_abandoned = match directory.content {
+            volume::Content::Partial => true,
+            volume::Content::Unused { serial } => {
+                directory.incarnation.generation() >= attempt.generation && serial < attempt.serial
+            }
+            volume::Content::Empty | volume::Content::Data | volume::Content::SetAside => false,
         };
-        let serial = std::fs::read_to_string(path.join(SERIAL)).ok().and_then(|text| text.parse::<u64>().ok());
-        let is_abandoned =
-            incarnation.generation() >= attempt.generation && serial.is_some_and(|it| it < attempt.serial);
-        if is_abandoned || path.extension().is_some_and(|extension| extension == UNFINISHED) {
-            std::fs::remove_dir_all(path)?;
+        if is_abandoned {
+            directory.delete()?;
         }
     }
     Ok(())

@@ -1,13 +1,19 @@
-//! Renders the seed Job.
+//! Renders the Jobs that work on a member's volume.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
-use k8s_openapi::api::{batch::v1::Job, core::v1::HostAlias};
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{HostAlias, Toleration},
+};
 
-use super::build::{Attempt, Content, Order, Previous};
+use super::{
+    build::{Attempt, Content, Order, Previous},
+    inspect,
+};
 use crate::{
     names::DATA_DIRECTORY,
-    record::Slot,
+    record::{Incarnation, Slot},
     worker::{
         Task,
         pod::{Component, Pod, Site},
@@ -30,7 +36,7 @@ pub fn empty_job(site: &Site, name: &str, generation: u32) -> Job {
         Pod::new(&site, Component::Seed),
         name,
         &Placing::default(),
-        Attempt { generation, serial: 0 },
+        Attempt { id: name.into(), generation, serial: 0 },
         Content::Empty,
         None,
         None,
@@ -44,28 +50,60 @@ pub fn job(
     placing: &Placing,
     attempt: Attempt,
     content: Content,
-    previous: Option<Previous>,
+    mut previous: Option<Previous>,
     deadline: Option<Duration>,
 ) -> Job {
     let site = pod.site;
     let (names, slot) = (site.names(), placing.slot);
+    // The alias below would lead to this pod itself. Shorter names lead to the members, by the pod's search path.
+    if let Some(Previous { remote, .. }) = &mut previous {
+        let suffix = format!(".{}.svc:", names.namespace());
+        remote.endpoints.iter_mut().for_each(|endpoint| *endpoint = endpoint.replace(&suffix, ":"));
+        remote.server_name = Some(names.client_host());
+    }
     let order = Order {
         attempt,
         peer_url: names.peer_url(slot),
-        volume: pod.mount_claim("data", &names.claim(slot).name, DATA_DIRECTORY),
+        volume: mount_member_volume(&mut pod, placing),
         scratch: pod.mount_scratch(),
         member: names.member(slot).name.to_string(),
         content,
         previous,
     };
-    // A new volume is bound where its first pod runs, so this pod goes where a member may.
-    pod.place(&site.member_placement);
-    if let Some(node) = &placing.node {
-        pod.pin_to(node);
-    }
     // The engine resolves its peer URL when it founds a cluster, and the member's pod may not exist yet.
     pod.spec.host_aliases =
         Some(vec![HostAlias { ip: "127.0.0.1".into(), hostnames: Some(vec![names.member_host(slot)]) }]);
     pod.run_with_engine(&[Task::Seed], &order);
     pod.into_job(name, deadline)
+}
+
+pub fn inspect_job(
+    site: &Site,
+    name: &str,
+    placing: &Placing,
+    incarnation: Option<Incarnation>,
+    deadline: Duration,
+) -> Job {
+    let mut pod = Pod::new(site, Component::Seed);
+    let volume = mount_member_volume(&mut pod, placing);
+    let order = inspect::Order { volume, scratch: pod.mount_scratch(), incarnation };
+    pod.run_with_engine(&[Task::Inspect], &order);
+    pod.into_job(name, Some(deadline))
+}
+
+fn mount_member_volume(pod: &mut Pod<'_>, placing: &Placing) -> PathBuf {
+    let site = pod.site;
+    // A new volume is bound where its first pod runs, so this pod goes where a member may.
+    pod.place(&site.member_placement);
+    if let Some(node) = &placing.node {
+        pod.pin_to(node);
+        // The last copy of the data may be on a node that is being drained.
+        let cordon = Toleration {
+            key: Some("node.kubernetes.io/unschedulable".into()),
+            operator: Some("Exists".into()),
+            ..Toleration::default()
+        };
+        pod.spec.tolerations.get_or_insert_default().push(cordon);
+    }
+    pod.mount_claim("data", &site.names().claim(placing.slot).name, DATA_DIRECTORY)
 }

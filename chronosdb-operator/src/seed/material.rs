@@ -1,4 +1,4 @@
-//! Turns a restore's source into one snapshot file: fetched, replayed to its target, or taken from a survivor.
+//! Turns a restore's source into one snapshot file: fetched and replayed to its target, or taken from a member.
 
 use std::{
     path::{Path, PathBuf},
@@ -10,6 +10,7 @@ use chrono::{TimeDelta, Utc};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep};
 
+use super::inspect;
 use crate::{
     archive::{
         catalog,
@@ -18,53 +19,84 @@ use crate::{
     },
     engine::{
         Version,
-        remote::{Freshness, Remote},
+        recovery::{self, Recovered},
+        remote::{Donor, Freshness, Remote},
         replay::Replay,
         scratch::{Durability, Founder, Tools},
     },
+    record::Incarnation,
     store::{Access, Store, layout::Scope, transfer},
 };
 
 /// A target of a moment ago may still be on its way into the archive.
 const ARCHIVE_DELAY: Duration = Duration::from_secs(10);
 
+const SNAPSHOT: &str = "snapshot.db";
+
 pub(super) struct Material {
     pub file: PathBuf,
     /// Exact if the key count is known, and otherwise the least that the file holds.
     pub revision: i64,
     pub key_count: Option<i64>,
+    /// Which of a member's writes it may lack, and why.
+    pub caveat: Option<String>,
 }
 
-pub(super) async fn survivor(tools: Tools, remote: &Remote, scratch: &Path) -> Result<Material> {
-    let donor = remote.donor(Freshness::BestEffort).await;
-    let mut donor =
-        donor.context("no member survives, or all have restarted since the quorum was lost: restore a backup")?;
-    ensure!(!donor.is_current(), "the database has a quorum, and rebuilding it from one member could lose writes");
-    check_version(tools, donor.version)?;
-    let file = scratch.join("snapshot.db");
-    donor.snapshot().await?.save(&file).await?;
-    Ok(Material { file, revision: donor.revision, key_count: None })
-}
-
-pub(super) async fn stored(
-    tools: Tools,
-    access: &Access,
-    scope: &Scope,
-    target: Target,
-    scratch: &Path,
+pub(super) async fn survivor(
+    tools: &Tools,
+    volume: &Path,
+    directory: Option<&Incarnation>,
+    remote: Option<&Remote>,
 ) -> Result<Material> {
+    let running = match remote {
+        Some(remote) => remote.donor(Freshness::BestEffort).await.ok(),
+        None => None,
+    };
+    let has_quorum = running.as_ref().is_some_and(Donor::is_current);
+    ensure!(!has_quorum, "the database has a quorum, and rebuilding it from one member could lose writes");
+    let on_disk = match directory {
+        Some(directory) => Some(from_files(tools, volume, directory).await?),
+        None => None,
+    };
+    // A member whose files were deleted under it, or whose claim is being deleted, can be read only while it runs.
+    let Some(mut donor) = running.filter(|donor| on_disk.as_ref().is_none_or(|it| donor.revision > it.revision)) else {
+        return on_disk
+            .context("no member's volume holds data that can be opened, and no member answers: restore a backup");
+    };
+    check_version(tools, donor.version)?;
+    let file = tools.scratch.join(SNAPSHOT);
+    donor.snapshot().await?.save(&file).await?;
+    let caveat =
+        format!("the last writes in the log of {}, since only its running process could be read", donor.endpoint);
+    Ok(Material { file, revision: donor.revision, key_count: None, caveat: Some(caveat) })
+}
+
+pub(super) async fn from_files(tools: &Tools, volume: &Path, incarnation: &Incarnation) -> Result<Material> {
+    let original = inspect::find(volume, Some(incarnation))?;
+    let original = original.with_context(|| format!("the data {incarnation} is no longer on the volume"))?;
+    let Recovered { mut engine, log, copy } = recovery::open(tools, &original.path).await?;
+    let (file, revision) = (tools.scratch.join(SNAPSHOT), engine.revision);
+    engine.snapshot().await?.save(&file).await?;
+    drop(engine);
+    tokio::fs::remove_dir_all(copy).await?;
+    let caveat =
+        log.err().map(|cause| format!("the last writes in the member's log, which could not be used ({cause:.300})"));
+    Ok(Material { file, revision, key_count: None, caveat })
+}
+
+pub(super) async fn stored(tools: &Tools, access: &Access, scope: &Scope, target: Target) -> Result<Material> {
     let store = Store::open(access)?;
     let route = find_route(&store, scope, target).await?;
     let manifest = &route.base.manifest;
     check_version(tools, manifest.engine_version)?;
     tracing::info!("restoring {target} from {} and {} segments", route.base.path, route.spans.len());
-    let file = scratch.join("snapshot.db");
+    let file = tools.scratch.join(SNAPSHOT);
     transfer::download(&store, &route.base.path, &manifest.stored, &file).await?;
-    let base = Material { file, revision: manifest.revision, key_count: Some(manifest.key_count) };
-    if route.spans.is_empty() { Ok(base) } else { replay(tools, &store, &route, target, base, scratch).await }
+    let base = Material { file, revision: manifest.revision, key_count: Some(manifest.key_count), caveat: None };
+    if route.spans.is_empty() { Ok(base) } else { replay(tools, &store, &route, target, base).await }
 }
 
-fn check_version(tools: Tools, source: Version) -> Result<()> {
+fn check_version(tools: &Tools, source: Version) -> Result<()> {
     let (engine, (major, minor)) = (tools.version, source.series());
     ensure!(
         engine.can_restore(source),
@@ -86,7 +118,7 @@ async fn find_route(store: &Store, scope: &Scope, target: Target) -> Result<Rout
                     Target::Snapshot | Target::Latest => false,
                 }
         }),
-        Refusal::TwoHistories(..) | Refusal::Unobserved { .. } | Refusal::Gap(_) => false,
+        Refusal::TwoHistories(..) | Refusal::Unobserved { .. } | Refusal::Gap(_) | Refusal::AuthSwitchedOn(_) => false,
     };
     loop {
         match catalog::timeline(store, scope, target).await?.route(target) {
@@ -96,22 +128,15 @@ async fn find_route(store: &Store, scope: &Scope, target: Target) -> Result<Rout
     }
 }
 
-async fn replay(
-    tools: Tools,
-    store: &Store,
-    route: &Route,
-    target: Target,
-    base: Material,
-    scratch: &Path,
-) -> Result<Material> {
-    let (directory, founder) = (scratch.join("replay"), Founder::throwaway());
+async fn replay(tools: &Tools, store: &Store, route: &Route, target: Target, base: Material) -> Result<Material> {
+    let (directory, founder) = (tools.scratch.join("replay"), Founder::throwaway());
     tools.restore(&base.file, &directory, &founder, 0).await?;
     tokio::fs::remove_file(&base.file).await?;
     let mut engine = tools.start(&directory, &founder, Durability::Throwaway).await?;
     let mut replay = Replay::begin(&engine).await?;
 
     let incarnation = &route.base.manifest.origin.incarnation;
-    let archive = route.base.path.database.archive(incarnation);
+    let archive = route.base.path.database.archive(&route.run);
     let fetches = stream::iter(route.spans.iter().copied()).map(async |span| {
         let path = archive.clone().join(span.file_name());
         let bytes = store.read(&path).await?.with_context(|| format!("the segment {path} is missing"))?;
@@ -136,5 +161,5 @@ async fn replay(
     engine.snapshot().await?.save(&base.file).await?;
     drop((replay, engine));
     tokio::fs::remove_dir_all(&directory).await?;
-    Ok(Material { file: base.file, revision, key_count: Some(key_count) })
+    Ok(Material { revision, key_count: Some(key_count), ..base })
 }

@@ -42,8 +42,44 @@ impl DatabasePath {
         BackupPath { database: self.clone(), name: format!("{}-{name}-{uid:.8}", created.format("%Y%m%dT%H%M%SZ")) }
     }
 
-    pub fn archive(&self, incarnation: &Incarnation) -> Path {
-        self.0.clone().join("archive").join(incarnation.to_string())
+    pub fn archives(&self) -> Path {
+        self.0.clone().join("archive")
+    }
+
+    pub fn archive(&self, run: &RunName) -> Path {
+        self.archives().join(run.to_string())
+    }
+}
+
+/// The directory of one run of the archive: changes that are proven to follow each other. An incarnation's first run
+/// has its plain name, and each one after a break `<incarnation>.<when it began>`, in Unix microseconds.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RunName {
+    pub incarnation: Incarnation,
+    pub since: Option<DateTime<Utc>>,
+}
+
+impl RunName {
+    pub fn first(incarnation: &Incarnation) -> Self {
+        Self { incarnation: incarnation.clone(), since: None }
+    }
+
+    pub fn parse(name: &str) -> Option<Self> {
+        let run = match name.split_once('.') {
+            None => Self::first(&name.parse().ok()?),
+            Some((incarnation, micros)) => Self {
+                incarnation: incarnation.parse().ok()?,
+                since: Some(DateTime::from_timestamp_micros(micros.parse().ok()?)?),
+            },
+        };
+        (run.to_string() == name).then_some(run)
+    }
+}
+
+impl fmt::Display for RunName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.incarnation.fmt(f)?;
+        self.since.iter().try_for_each(|since| write!(f, ".{}", since.timestamp_micros()))
     }
 }
 
@@ -78,6 +114,11 @@ pub struct BackupPath {
 impl BackupPath {
     pub fn of_manifest(path: &Path) -> Option<Self> {
         path.as_ref().strip_suffix(MANIFEST)?.strip_suffix('/')?.parse().ok()
+    }
+
+    /// The name of the ChronosDBBackup that [`DatabasePath::backup`] made it for.
+    pub fn backup_name(&self) -> Option<&str> {
+        Some(self.name.split_once('-')?.1.rsplit_once('-')?.0)
     }
 
     pub fn manifest(&self) -> Path {

@@ -58,6 +58,12 @@ pub struct Manifest {
     /// No write made after this time is in the snapshot.
     pub snapshot_time: DateTime<Utc>,
     pub completion_time: DateTime<Utc>,
+    /// Other members may have had newer data.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub without_quorum: bool,
+    /// Whether etcd's own authentication is on in the snapshot.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub auth_enabled: bool,
 }
 
 impl Manifest {
@@ -112,6 +118,8 @@ pub mod tests {
             start_time: time,
             snapshot_time: time,
             completion_time: time,
+            without_quorum: false,
+            auth_enabled: false,
         }
     }
 

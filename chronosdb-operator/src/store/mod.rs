@@ -74,9 +74,19 @@ impl Store {
     /// Every object below `prefix`, in no order.
     pub async fn list(&self, prefix: &Path) -> Result<Vec<Path>> {
         match self {
-            Self::Served(reader) => reader.list(prefix).await,
+            Self::Served(reader) => reader.list(served::OBJECTS, prefix).await,
             Self::Direct { objects, .. } => {
                 objects.list(Some(prefix)).map_ok(|object| object.location).try_collect().await.map_err(explain)
+            }
+        }
+    }
+
+    /// The directories right below `prefix`, in no order.
+    pub async fn directories(&self, prefix: &Path) -> Result<Vec<Path>> {
+        match self {
+            Self::Served(reader) => reader.list(served::DIRECTORIES, prefix).await,
+            Self::Direct { objects, .. } => {
+                Ok(objects.list_with_delimiter(Some(prefix)).await.map_err(explain)?.common_prefixes)
             }
         }
     }

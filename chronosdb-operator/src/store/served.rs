@@ -31,11 +31,13 @@ use tokio_rustls::TlsAcceptor;
 
 use super::{Access, Download, Store, layout};
 
+pub(super) const OBJECTS: &str = "/v1/list";
+pub(super) const DIRECTORIES: &str = "/v1/directories";
 /// The server starts beside its reader, and its Service takes a moment to route.
 const REACH_WITHIN: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Order {
     pub directory: PathBuf,
     pub listen: SocketAddr,
@@ -45,7 +47,8 @@ pub struct Order {
 
 pub async fn serve(order: Order) -> Result<()> {
     let store = Arc::new(Store::open(&Access::Directory(order.directory))?);
-    let router = Router::new().route("/v1/object", get(object)).route("/v1/list", get(list)).with_state(store);
+    let router = Router::new().route("/v1/object", get(object)).route(OBJECTS, get(list));
+    let router = router.route(DIRECTORIES, get(directories)).with_state(store);
     let acceptor = TlsAcceptor::from(Arc::new(server_config(&order.tls).context("cannot load the certificates")?));
     let listener = crate::worker::listen(order.listen).await?;
     loop {
@@ -96,7 +99,15 @@ async fn object(State(store): State<Arc<Store>>, Query(request): Query<Request>)
 }
 
 async fn list(State(store): State<Arc<Store>>, Query(request): Query<Request>) -> Result<String, Refusal> {
-    Ok(store.list(&request.path()?).await.map_err(failure)?.iter().map(|path| format!("{path}\n")).collect())
+    store.list(&request.path()?).await.map(lines).map_err(failure)
+}
+
+async fn directories(State(store): State<Arc<Store>>, Query(request): Query<Request>) -> Result<String, Refusal> {
+    store.directories(&request.path()?).await.map(lines).map_err(failure)
+}
+
+fn lines(paths: Vec<Path>) -> String {
+    paths.iter().map(|path| format!("{path}\n")).collect()
 }
 
 pub struct Reader {
@@ -121,8 +132,8 @@ impl Reader {
         Ok(self.get("/v1/object", path, offset).await?.map(|response| response.bytes_stream().err_into().boxed()))
     }
 
-    pub(super) async fn list(&self, prefix: &Path) -> Result<Vec<Path>> {
-        let response = self.get("/v1/list", prefix, 0).await?.context("the backup volume's server cannot list")?;
+    pub(super) async fn list(&self, route: &str, prefix: &Path) -> Result<Vec<Path>> {
+        let response = self.get(route, prefix, 0).await?.context("the backup volume's server cannot list")?;
         response.text().await?.lines().map(layout::parse).collect()
     }
 

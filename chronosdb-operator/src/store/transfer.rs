@@ -131,15 +131,26 @@ pub async fn download(store: &Store, backup: &BackupPath, expected: &Stored, fil
     });
     let actual = fetch(store, backup, expected.size_bytes, sender).await?;
     let unpacked = unpacking.await?;
+    compare(backup, &actual, expected)?;
+    unpacked.context("cannot unpack the snapshot into the pod's scratch space")
+}
+
+/// Reads a backup's snapshot, and fails unless it is still the one that was verified.
+pub async fn check(store: &Store, backup: &BackupPath, expected: &Stored) -> Result<()> {
+    let (nowhere, _) = mpsc::channel(1);
+    compare(backup, &fetch(store, backup, expected.size_bytes, nowhere).await?, expected)
+}
+
+fn compare(backup: &BackupPath, actual: &Stored, expected: &Stored) -> Result<()> {
     let (size, expected_size) = (actual.size_bytes, expected.size_bytes);
     ensure!(size >= expected_size, "the snapshot of {backup} is truncated: it has {size} of {expected_size} bytes");
     ensure!(
-        actual == *expected,
+        actual == expected,
         "the snapshot of {backup} is corrupt: its checksum is {}, and should be {}",
         actual.checksum,
         expected.checksum
     );
-    unpacked.context("cannot unpack the snapshot into the pod's scratch space")
+    Ok(())
 }
 
 /// Resumes a broken download for as long as each attempt brings more. The S3 client resumes only within the three

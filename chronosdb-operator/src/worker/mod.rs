@@ -4,6 +4,7 @@
 pub mod deadline;
 pub mod pod;
 pub mod progress;
+pub mod runs;
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -31,9 +32,11 @@ const STOPPED: &str = "the pod was stopped before it had finished";
 #[strum(serialize_all = "lowercase")]
 pub enum Task {
     Seed,
+    Inspect,
     Snapshot,
     Verify,
     Prune,
+    Find,
     Archive,
     Serve,
 }
@@ -94,9 +97,11 @@ impl Work {
         });
         Ok(match self.task {
             Task::Seed => serde_json::to_value(seed::build::run(self.order()?, stop).await?)?,
+            Task::Inspect => serde_json::to_value(until_stopped(&stop, seed::inspect::run(self.order()?)).await?)?,
             Task::Snapshot => backup::take::snapshot(self.order()?, stop).await?.into(),
             Task::Verify => serde_json::to_value(backup::take::verify(self.order()?, stop).await?)?,
             Task::Prune => until_stopped(&stop, backup::prune::run(self.order()?)).await?.into(),
+            Task::Find => serde_json::to_value(until_stopped(&stop, backup::find::run(self.order()?)).await?)?,
             Task::Archive => archiver::run(self.order()?, stop).await?.into(),
             Task::Serve => stop.run_until_cancelled(served::serve(self.order()?)).await.unwrap_or(Ok(()))?.into(),
         })

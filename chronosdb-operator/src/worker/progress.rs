@@ -18,6 +18,8 @@ pub enum Progress<T> {
         last_step: bool,
     },
     Done(T),
+    /// Its pod was deleted before a result was read. Only running it again tells how far it got.
+    Lost,
     /// `tidy` if an early step gave up by itself, so that nothing was stored.
     Failed {
         cause: String,
@@ -45,9 +47,9 @@ pub fn progress<'a, T: DeserializeOwned>(job: &Job, pods: impl IntoIterator<Item
             let cause = pod.status.as_ref().and_then(|status| status.message.as_deref());
             Progress::Waiting(format!("its pod was evicted: {}", cause.unwrap_or("it starts again")))
         }
+        Some(pod) if pod.metadata.deletion_timestamp.is_some() => Progress::Lost,
         Some(pod) => failure(pod).unwrap_or_else(|| activity(pod)),
-        None if verdict.is_some() => failed("its pod was deleted".into()),
-        None if condition(job, "Complete").is_some() => failed("its pod was deleted before it was read".into()),
+        None if verdict.or(condition(job, "Complete")).is_some() => Progress::Lost,
         None => Progress::Waiting(format!("the Job {} has no pod yet: see its Events", job.name_any())),
     }
 }
@@ -67,6 +69,11 @@ pub fn obstacle(pod: &Pod) -> Option<String> {
 /// Whether a pod may still write.
 pub fn is_at_work(pod: &Pod) -> bool {
     !matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
+}
+
+/// Whether a pod has come to its own end.
+pub(super) fn has_result(pod: &Pod) -> bool {
+    !is_at_work(pod) && !is_disrupted(pod)
 }
 
 fn failed<T>(cause: String) -> Progress<T> {

@@ -76,8 +76,8 @@ impl Namespace {
 
     pub async fn signal_containers(&self, pod: &str, signal: &str) {
         let pod = self.get("Pod", pod).await;
-        for status in pod["status"]["containerStatuses"].items().iter().filter(|it| it["state"]["running"].is_object())
-        {
+        let statuses = ["initContainerStatuses", "containerStatuses"].map(|list| pod["status"][list].items());
+        for status in statuses.into_iter().flatten().filter(|it| it["state"]["running"].is_object()) {
             let id = status["containerID"].text().trim_start_matches("containerd://");
             let mut kill = engine();
             kill.args([
@@ -97,6 +97,20 @@ impl Namespace {
                 assert!(error.contains("not found"), "{error}");
             }
         }
+    }
+
+    /// Signals a member's etcd, and not its agent.
+    pub async fn signal_engine(&self, member: &str, signal: &str) {
+        let node = self.get("Pod", member).await["spec"]["nodeName"].take();
+        let flag = format!("advertise-client-urls=https://{member}[.][^.]*[.]{}[.]", self.name());
+        let script = format!("kill -{signal} $(grep -las '{flag}' /proc/[0-9]*/cmdline | cut -d/ -f3)");
+        self.on_node(node.text(), &["sh", "-c", &script]).await;
+    }
+
+    /// Runs a shell script in the directory of a member's data.
+    pub async fn on_volume(&self, member: &str, script: &str) {
+        let (node, path) = self.volume_path(&format!("data-{member}")).await;
+        self.on_node(&node, &["sh", "-ec", &format!("cd \"$1\"/[0-9]*-*; {script}"), "sh", &path]).await;
     }
 
     /// Kills a pod's containers, and then deletes it.

@@ -45,10 +45,11 @@ async fn roll_back_after_a_restore(site: &Installation) {
 /// The first release knows nothing of set-aside data, so the record's format must stop it.
 async fn roll_back_with_data_set_aside(site: &Installation) {
     let keys = site.fill("survives/").await;
-    let directory = format!("set-aside-{}", site.record().await["cluster"]["incarnation"].text());
+    let name = site.record().await["cluster"]["incarnation"].take();
+    let directory = format!("set-aside-{}", name.text());
     lose_quorum(site).await;
     site.restore("rescue", json!({"survivor": true})).await;
-    let is_listed = |it: &Value| it["status"]["setAside"].items().iter().any(|data| data["name"] == directory);
+    let is_listed = |it: &Value| it["status"]["setAside"].items().iter().any(|data| data["name"] == name);
     site.wait(DATABASE, ORDERS, "to list the data that is set aside", is_listed).await;
     assert_eq!(site.record().await["format"], 2);
     site.wait_archived().await;

@@ -45,7 +45,8 @@ spec:
       openAPIV3Schema:
         description: >-
           One snapshot of a ChronosDB. It is Completed only after it has been read back
-          and restored. Deleting this object keeps the stored data.
+          and restored. Deleting this object keeps the stored data, and creating it again
+          finds that data.
         properties:
           spec:
             description: What to back up, and where to.
@@ -381,6 +382,12 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              withoutQuorum:
+                description: >-
+                  True if the database had no quorum, so that other members may have had newer
+                  data. Only before a restore.
+                nullable: true
+                type: boolean
             type: object
         required:
         - spec

@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 use k8s_openapi::api::core::v1::Pod;
-use operator_core::{Child, Condition, Metric, Time};
+use operator_core::{Child, Condition, Event, Metric, Time};
 
 use super::{ARCHIVING, Observed, Step, Upkeep};
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
         time_of,
     },
     archive::archiver::State,
-    backup::{brief::Brief, jobs, subject::Subject},
+    backup::{brief::Brief, jobs, retention::NEW_BASE_EVERY, subject::Subject},
     store::manifest::Trigger,
     worker::progress::obstacle,
 };
@@ -25,10 +25,10 @@ const POLL_WHILE_UNWELL: TimeDelta = TimeDelta::seconds(1);
 const WINDOW_STEP: TimeDelta = TimeDelta::minutes(1);
 const START_TIME: TimeDelta = TimeDelta::minutes(2);
 const TOLERATED_LAG: TimeDelta = TimeDelta::seconds(30);
-/// Without a schedule, this bounds how much a restore replays.
-const NEW_BASE_EVERY: TimeDelta = TimeDelta::days(1);
 /// Far longer than the archiver takes to find a new base.
-const TRUST_BASE_FOR: TimeDelta = TimeDelta::minutes(10);
+const TRUST_BASE_FOR: TimeDelta = TimeDelta::minutes(5);
+/// So many bases a day are taken at once, if each is for a new need.
+const PROMPT_BASES: usize = 3;
 const FIRST_RETRY: TimeDelta = TimeDelta::seconds(30);
 
 pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummary, observed: &Observed, now: Time) {
@@ -51,6 +51,15 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummar
     let is_brief = condition.reason == "Starting" || (!condition.holds && observed.backups.iter().any(is_fresh));
     upkeep.wake_at(now + if is_brief { POLL_WHILE_UNWELL } else { POLL_WHILE_WELL }, now);
     upkeep.conditions.push(condition);
+
+    if let Some(it) = state
+        .and_then(|state| state.after_break.as_ref())
+        .filter(|it| subject.record.archive_run.as_ref() != Some(&it.run))
+    {
+        let note = format!("The restorable window has ended, and another begins with the next backup: {}", it.cause);
+        let record = subject.record.with(|record| record.archive_run = Some(it.run.clone())).into();
+        upkeep.steps.push(Step::NoteBreak { record, event: Event::warning("ArchiveBroken", note) });
+    }
 
     let known = state.and_then(|state| state.archived_until).or(before.window.map(|window| window.to_time));
     upkeep.gauges.push(LAG.at((now - known.unwrap_or(subject.created)).as_seconds_f64().max(0.0)));
@@ -82,10 +91,10 @@ fn condition(state: Option<&State>, observed: &Observed, now: Time) -> Condition
     let is_behind = state.archived_until.is_none_or(|until| now - until > TOLERATED_LAG);
     match (&state.error, state.window) {
         (Some(error), _) if is_behind => unwell("Failing", error),
-        _ if state.needs_base_from.is_some() => unwell(
-            "AwaitingBase",
-            "the archive is new or has a gap: changes are stored, and can be restored from the next backup on",
-        ),
+        _ if state.needs_base_from.is_some() => {
+            let cause = state.after_break.as_ref().map_or("no backup leads to the present", |it| &it.cause);
+            unwell("AwaitingBase", &format!("{cause}; changes are stored, and can be restored from the next backup on"))
+        }
         (_, None) => unwell("Starting", "the archiver is looking for its base backup"),
         _ if is_behind => unwell("Behind", "the archiver is catching up"),
         _ => Condition::new(ARCHIVING, true, "Current", "every change is archived"),
@@ -93,21 +102,26 @@ fn condition(state: Option<&State>, observed: &Observed, now: Time) -> Condition
 }
 
 fn wants_base(state: &State, subject: &Subject, observed: &Observed, now: Time) -> bool {
-    let mut ours: Vec<&Brief> = observed.backups.iter().filter(|backup| backup.recurs_for(&subject.uid)).collect();
+    let mut ours: Vec<&Brief> =
+        observed.backups.iter().filter(|backup| backup.recurs_for(subject.record.lineage())).collect();
     ours.sort_by_key(|backup| backup.time());
     let failures = ours.iter().rev().take_while(|backup| backup.phase() == BackupPhase::Failed).count().min(5);
     if failures > 0 && ours.last().is_some_and(|last| now - last.time() < FIRST_RETRY * (1 << (failures - 1))) {
         return false;
     }
     let (incarnation, destination) = (state.incarnation.as_ref().map(ToString::to_string), subject.destination());
-    let mut bases = ours.into_iter().filter(|backup| {
+    let is_base = |backup: &&Brief| {
         backup.phase() == BackupPhase::Completed
             && backup.status.incarnation == incarnation
             && backup.status.destination.as_ref() == Some(&destination)
-    });
-    match state.needs_base_from {
-        Some(from) => !bases.any(|base| base.status.revision >= Some(from) && now - base.time() < TRUST_BASE_FOR),
-        None if state.window.is_none() || subject.site.policy.schedule.is_some() => false,
-        None => !bases.any(|base| now - base.time() < NEW_BASE_EVERY),
-    }
+    };
+    let today: Vec<_> = ours.into_iter().filter(is_base).filter(|base| now - base.time() < NEW_BASE_EVERY).collect();
+    let Some(last) = today.last() else {
+        return state.needs_base_from.is_some() || (state.window.is_some() && subject.site.policy.schedule.is_none());
+    };
+    // Whatever makes the archiver ask again and again, it gets its bases ever more seldom.
+    let asked_for = today.iter().filter(|base| base.trigger == Trigger::Archive).count();
+    let is_new_need = state.needs_base_since > last.status.start_time.or(Some(last.time()));
+    let pause = TRUST_BASE_FOR * 4_i32.pow(asked_for.saturating_sub(1).min(4) as u32);
+    state.needs_base_from.is_some() && ((is_new_need && asked_for < PROMPT_BASES) || now - last.time() >= pause)
 }

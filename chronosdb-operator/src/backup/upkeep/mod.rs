@@ -14,7 +14,7 @@ use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{PersistentVolumeClaim, Pod},
 };
-use operator_core::{Child, Condition, Gauge, Health, Time};
+use operator_core::{Child, Condition, Event, Gauge, Health, Time};
 
 pub use self::pruning::job_name as prune_job_name;
 use super::{
@@ -25,12 +25,14 @@ use super::{
 use crate::{
     api::{backup::ChronosDBBackup, policy::BackupSummary, restore::ChronosDBRestore},
     archive::archiver,
+    record::Record,
     store::manifest::Trigger,
 };
 
 pub const BACKUP_FAILING: &str = "BackupFailing";
 pub const BACKUPS_AT_RISK: &str = "BackupsAtRisk";
 pub const ARCHIVING: &str = "Archiving";
+pub const RESTORE_FROM_IGNORED: &str = "RestoreFromIgnored";
 
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
@@ -68,6 +70,11 @@ pub enum Step {
     Unlock {
         holder: String,
     },
+    /// The archive has begun a new run.
+    NoteBreak {
+        record: Box<Record>,
+        event: Event,
+    },
 }
 
 #[derive(Debug, Default)]
@@ -92,14 +99,19 @@ impl Upkeep {
 
     /// Whether a backup may be requested now. Runs never overlap.
     fn may_request(&self, subject: &Subject, observed: &Observed) -> bool {
-        let running = |backup: &Brief| backup.recurs_for(&subject.uid) && !backup.phase().is_final();
+        let running = |backup: &Brief| backup.recurs_for(subject.record.lineage()) && !backup.phase().is_final();
         subject.readable(false).is_ok()
             && !observed.backups.iter().any(running)
             && !self.steps.iter().any(|step| matches!(step, Step::Request(_)))
     }
 
     fn request(&mut self, subject: &Subject, name: &str, trigger: Trigger) {
-        self.steps.push(Step::Request(Box::new(brief::request(name, &subject.site.database, &subject.uid, trigger))));
+        self.steps.push(Step::Request(Box::new(brief::request(
+            name,
+            &subject.site.database,
+            subject.record.lineage(),
+            trigger,
+        ))));
     }
 }
 

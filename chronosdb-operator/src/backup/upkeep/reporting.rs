@@ -15,7 +15,13 @@ static LAST_DURATION: Metric =
 static FAILING: Metric = Metric::new("backup_failing", "1 if the last backup failed or the policy cannot be followed.");
 
 pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummary, observed: &Observed) {
-    let ours = || observed.backups.iter().filter(|backup| backup.created >= subject.created);
+    // A namespace that is restored gets its backups' objects back before the database's.
+    let incarnation = subject.record.incarnation().map(ToString::to_string);
+    let is_of_this_data = |backup: &Brief| {
+        backup.database_uid.as_deref() == Some(subject.record.lineage())
+            || (incarnation.is_some() && backup.status.incarnation == incarnation)
+    };
+    let ours = || observed.backups.iter().filter(|backup| backup.created >= subject.created || is_of_this_data(backup));
     let completed = || ours().filter(|backup| backup.phase() == BackupPhase::Completed);
     // Deleting a backup's object keeps its data, so the last success stays what it was.
     let newest = completed().max_by_key(|it| it.time()).filter(|it| Some(it.time()) >= before.last_success_time);

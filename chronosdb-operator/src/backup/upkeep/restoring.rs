@@ -1,12 +1,13 @@
 //! The database's side of restores: it carries out `spec.restoreFrom`, and takes back a lock that nobody holds.
 
 use kube::ResourceExt;
-use operator_core::{Child, Health, digest};
+use operator_core::{Child, Condition, Health, digest};
 
-use super::{Observed, Step, Upkeep};
+use super::{Observed, RESTORE_FROM_IGNORED, Step, Upkeep};
 use crate::{
     api::restore::{ChronosDBRestore, RestorePhase, RestoreSpec},
     backup::subject::Subject,
+    restore::identity,
 };
 
 pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) {
@@ -26,6 +27,14 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) 
         let spec =
             RestoreSpec { database: subject.site.database.clone(), source: source.clone(), ..Default::default() };
         upkeep.children.push(Child::new(&ChronosDBRestore::new(&name, spec)).once());
+    }
+    // Data that was adopted has lived on since it came from there, if it ever did.
+    let is_fulfilled =
+        subject.record.restored.contains(&identity(&name, source)) && subject.record.first_owner.is_none();
+    if subject.cluster.is_some() && !is_fulfilled {
+        let message = "the database already had data, so nothing was restored. To replace that data, create a \
+                       ChronosDBRestore; otherwise remove spec.restoreFrom";
+        upkeep.conditions.push(Condition::new(RESTORE_FROM_IGNORED, true, "HasData", message));
     }
     if let (None, Some(failed)) = (&subject.cluster, existing.filter(|it| it.phase() == RestorePhase::Failed)) {
         let cause = failed.status.as_ref().and_then(|status| status.message.as_deref()).unwrap_or_default();

@@ -108,7 +108,9 @@ fn an_expired_backups_object_goes_only_after_its_data_and_never_under_a_restore(
 fn a_gap_starts_one_base_backup_and_failures_back_off() {
     let continuous = subject(json!({"continuous": {"enabled": true}}));
     let gap = |backups| Observed {
-        archiver: Some(from(json!({"incarnation": INCARNATION, "needsBaseFrom": 50, "archivedUntil": at(100)}))),
+        archiver: Some(from(
+            json!({"incarnation": INCARNATION, "needsBaseFrom": 50, "needsBaseSince": at(50), "archivedUntil": at(100)}),
+        )),
         ..with(backups)
     };
     let upkeep = first(&continuous, &gap(vec![brief("before-the-gap", Trigger::Archive, Completed, 40)]), 100);
@@ -120,6 +122,33 @@ fn a_gap_starts_one_base_backup_and_failures_back_off() {
         assert_eq!(first(&continuous, &gap(vec![brief("base", Trigger::Archive, phase, 90)]), 100).steps, []);
     }
     assert_eq!(requested(&first(&continuous, &gap(vec![brief("base", Trigger::Archive, Failed, 90)]), 120)).len(), 1);
+}
+
+#[test]
+fn an_archiver_that_no_base_satisfies_gets_ever_fewer() {
+    let continuous = subject(json!({"continuous": {"enabled": true}}));
+    // The first release does not say since when it needs one, and one that breaks again and again always has a new need.
+    for is_always_new in [false, true] {
+        let mut observed = with(vec![]);
+        for second in (0..24 * HOUR).step_by(10) {
+            let state = json!({"incarnation": INCARNATION, "needsBaseFrom": 1_000_000, "needsBaseSince": is_always_new.then(|| at(second))});
+            observed.archiver = Some(from(state));
+            let names = requested(&first(&continuous, &observed, second));
+            observed.backups.extend(names.iter().map(|name| brief(name, Trigger::Archive, Completed, second)));
+        }
+        assert_eq!(observed.backups.len(), 5);
+    }
+}
+
+#[test]
+fn a_break_in_the_archive_is_told_once() {
+    let mut continuous = subject(json!({"continuous": {"enabled": true}}));
+    let state = json!({"incarnation": INCARNATION, "afterBreak": {"run": "1-aaaaaa.5", "cause": "put back"}});
+    let observed = Observed { archiver: Some(from(state)), ..with(vec![]) };
+    let Some(Step::NoteBreak { record, event }) = first(&continuous, &observed, 9).steps.pop() else { panic!() };
+    assert!(event.reason == "ArchiveBroken" && record.encode().unwrap().contains(r#""format":2"#));
+    continuous.record = *record;
+    assert_eq!(first(&continuous, &observed, 9).steps, []);
 }
 
 #[test]
@@ -144,7 +173,7 @@ fn the_windows_end_moves_once_a_minute() {
 #[test]
 fn the_lock_of_a_restore_that_failed_or_is_gone_is_freed() {
     let mut locked = subject(json!({}));
-    locked.record.restore = Some(RestoreLock { name: "r".into(), uid: "holder".into() });
+    locked.record.restore = Some(RestoreLock { name: "r".into(), uid: "holder".into(), ..Default::default() });
     let steps = |uid, phase| {
         let spec = json!({"database": "orders", "source": {"revision": 1}});
         let restore = from(json!({"metadata": metadata("r", uid), "spec": spec, "status": {"phase": phase}}));
@@ -157,8 +186,9 @@ fn the_lock_of_a_restore_that_failed_or_is_gone_is_freed() {
 }
 
 #[test]
-fn restore_from_is_ignored_once_there_is_data() {
+fn restore_from_is_ignored_once_there_is_data_and_says_so() {
     let running = Subject { restore_from: Some(from(json!({"backupName": "b"}))), ..subject(json!({})) };
     assert_eq!(first(&running, &with(vec![]), 9).children, []);
+    assert_eq!(condition(&first(&running, &with(vec![]), 9), RESTORE_FROM_IGNORED), (true, "HasData"));
     assert_eq!(first(&Subject { cluster: None, ..running }, &with(vec![]), 9).children.len(), 1);
 }

@@ -3,6 +3,7 @@
 //!
 //! `SIMULATION_SEED` and `SIMULATION_HISTORIES` choose other histories, or more.
 
+mod custody;
 pub(crate) mod model;
 mod operator;
 
@@ -16,7 +17,7 @@ use proptest::{
 };
 
 use super::Decision;
-use crate::record::{Slot, StartCause};
+use crate::{api::database_status::Phase, record::Slot};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Event {
@@ -45,15 +46,30 @@ pub(crate) enum Event {
     /// With the StatefulSet and its pods.
     RecreateResource,
     Blind(bool),
-    Restore(u8),
+    EditRecord(u8),
+    /// Takes a snapshot of a volume, or puts that back.
+    PutBack(u8),
+    /// All other claims and pods go.
+    LoseAllBut(u8),
+    Restore {
+        slot: u8,
+        is_saved: bool,
+    },
+    Rescue,
+    /// All that is listed as set aside.
+    Discard,
 }
 
 fn events() -> impl Strategy<Value = Event> {
     // One number and one choice keep generating and shrinking cheap.
-    (0..36u8, 0..60u8).prop_map(|(choice, number)| match choice {
+    (0..44u8, 0..60u8).prop_map(|(choice, number)| match choice {
         0..=9 => Event::Run(1 + number % 8),
-        10..=12 => Event::Reconcile(Mishaps { lags: true, dies_after: None }),
-        13..=15 => Event::Reconcile(Mishaps { lags: number % 2 == 1, dies_after: Some(usize::from(number / 2 % 5)) }),
+        10..=12 => Event::Reconcile(Mishaps { lags: true, ..Mishaps::default() }),
+        13..=15 => Event::Reconcile(Mishaps {
+            lags: number % 2 == 1,
+            dies_after: Some(usize::from(number / 2 % 5)),
+            unheard: None,
+        }),
         16 => Event::Tick,
         17 | 18 => Event::Wait { long: number % 2 == 1 },
         19 | 20 => Event::Scale([1, 2, 3, 3, 3, 4, 5, 1, 2, 3, 5, 9][usize::from(number % 12)]),
@@ -69,7 +85,13 @@ fn events() -> impl Strategy<Value = Event> {
         33 if number % 2 == 0 => Event::DeleteRecord,
         33 => Event::RecreateResource,
         34 => Event::Blind(number % 3 == 2),
-        _ => Event::Restore(number % 5),
+        35 | 36 => Event::Restore { slot: number % 5, is_saved: number % 2 == 0 },
+        37 => Event::EditRecord(number % 5),
+        38 | 39 => Event::PutBack(number % 2),
+        40 => Event::LoseAllBut(number % 3),
+        41 if number % 3 == 0 => Event::Discard,
+        41 => Event::Rescue,
+        _ => Event::Reconcile(Mishaps { unheard: Some(Slot(number % 3)), ..Mishaps::default() }),
     })
 }
 
@@ -97,15 +119,20 @@ impl Model {
             Event::NodeDies(slot) | Event::Wipe(slot) | Event::Corrupt(slot) | Event::DeleteClaim(slot) => {
                 self.harm(Slot(slot), event)
             }
-            Event::DeleteRecord => self.record = None,
+            Event::DeleteRecord => (self.record, self.damaged_record) = (None, None),
+            Event::EditRecord(edit) => self.edit_record(edit),
+            Event::PutBack(slot) => self.put_back(Slot(slot)),
+            Event::LoseAllBut(slot) => self.lose_all_but(Slot(slot)),
+            Event::Discard => self.discard(),
+            Event::Rescue => return self.rescue(),
             Event::RecreateResource => {
                 (self.wanted.uid, self.set) = (self.new_id().to_string(), None);
                 Slot::all().for_each(|slot| self.delete_pod(slot));
             }
             Event::Blind(is_blind) => self.is_blind = is_blind,
-            Event::Restore(slot) => return self.restore(Slot(slot)),
+            Event::Restore { slot, is_saved } => return self.restore(Slot(slot), is_saved),
         }
-        Ok(())
+        self.broken.take().map_or(Ok(()), Err)
     }
 
     fn harm(&mut self, slot: Slot, event: Event) {
@@ -122,22 +149,9 @@ impl Model {
         }
     }
 
-    /// A restore's commit, and the reconcile that follows it.
-    fn restore(&mut self, slot: Slot) -> Verdict {
-        let is_ours = |record: &crate::record::Record| record.cluster.is_some() && record.owner == self.wanted.uid;
-        let Some(record) = self.record.clone().filter(|record| is_ours(record) && record.engine.version.patch != 99)
-        else {
-            return Ok(());
-        };
-        let Some(seeded) = self.seed(slot) else { return Ok(()) };
-        self.record = Some(record.with(|record| record.commit(slot, &seeded, StartCause::Restore, self.now)));
-        self.found_cluster(slot, &seeded, record.engine.version.minor);
-        self.reconcile(Mishaps::default()).map(drop)
-    }
-
     pub(crate) fn turn(&mut self) -> Verdict<Decision> {
         let decision = self.reconcile(Mishaps::default())?;
-        self.tick();
+        self.happen(Event::Tick)?;
         let answers =
             |(slot, process): &(&Slot, &model::Process)| process.member.is_some() && !self.node_is_dead(**slot);
         let mut incarnations = self.pods.iter().filter(answers).map(|(_, process)| &process.pod.incarnation);
@@ -176,6 +190,13 @@ impl Model {
         if !self.is_majority(|slot| is_fit(self, slot)) {
             self.happen(Event::NodesReturn)?;
         }
+        // The user follows the status.
+        if self.look(Mishaps::default()).is_err() {
+            self.happen(Event::DeleteRecord)?;
+        }
+        if !self.is_majority(|slot| is_fit(self, slot)) && self.settle()?.phase == Phase::QuorumLost {
+            self.rescue()?;
+        }
         let is_spoilt =
             self.seeded.is_some() && self.volumes.values().any(|it| it.data.iter().all(|data| data.is_damaged));
         let has_record =
@@ -183,8 +204,17 @@ impl Model {
         let can_recover = self.cluster.as_ref().map_or(!is_spoilt, |_| self.is_majority(|slot| is_fit(self, slot)));
 
         let mut last = self.settle()?;
-        // A pod that cannot start on its dead node looks like one that a change broke, so the user is asked.
-        if last.health.reason == "ChangeFailed" {
+        if last.health.reason == "RecordMissing" && self.cluster.is_none() {
+            self.volumes.values_mut().for_each(|volume| volume.claim.deleting = true);
+            last = self.settle()?;
+        }
+        if self.record.as_ref().is_some_and(|record| !record.set_aside.is_empty()) {
+            self.discard();
+            last = self.settle()?;
+        }
+        // A pod that cannot start on its dead node looks like one that a change broke, and nothing is known of its
+        // volume. So the user is asked.
+        if matches!(last.health.reason, "ChangeFailed" | "VolumeKept") {
             let stranded = self.volumes.values_mut().filter(|volume| volume.node_is_dead);
             stranded.for_each(|volume| volume.claim.deleting = true);
             last = self.settle()?;
@@ -194,8 +224,9 @@ impl Model {
             self.wanted.generation += 1;
             last = self.settle()?;
         }
+        let is_unseen = |claim| self.record.as_ref().is_some_and(|record| !record.known_claims.contains(claim));
         let is_as_wanted = self.voters().eq(Slot::first(self.wanted.replicas))
-            && self.volumes.keys().copied().eq(self.voters())
+            && self.volumes.iter().all(|(slot, it)| slot.0 < self.wanted.replicas || is_unseen(&it.claim.uid))
             && self.voters().all(|slot| self.stays_up(slot) && self.whole_data(slot).is_some())
             && self.pods.values().all(|it| it.pod.drained.is_none())
             && (self.pods.values().all(|it| Ok(&it.engine) == self.wanted.engine.as_ref())
@@ -214,6 +245,10 @@ pub(crate) enum Guard {
     Steady,
     Spare,
     OwnChange,
+    /// All that keeps a record without a cluster from seeding over data, and the agents from deleting that.
+    Record,
+    LastCopy,
+    SetAside,
 }
 
 thread_local!(static REMOVED: Cell<Option<Guard>> = const { Cell::new(None) });
@@ -269,9 +304,12 @@ fn no_history_breaks_an_invariant_and_each_converges() {
 #[test]
 fn the_simulation_catches_each_guard_that_is_removed() {
     let expectations = [
-        (Guard::Steady, "while another was down"),
+        (Guard::Steady, "was stopped"),
         (Guard::Spare, "the quorum is lost"),
         (Guard::OwnChange, "our own change"),
+        (Guard::Record, "another cluster took the place"),
+        (Guard::LastCopy, "the last survivor was stopped"),
+        (Guard::SetAside, custody::NO_PROOF),
     ];
     for (guard, invariant) in expectations {
         REMOVED.set(Some(guard));

@@ -1,16 +1,21 @@
 //! A small model of Kubernetes, the agents and etcd. It lacks etcd's own checks on changes of membership, so that
 //! ours are what is tested.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use operator_core::{Key, Time};
 
+use super::Guard;
 use crate::{
     agent::Activity,
     api::values::Size,
     lifecycle::{Claim, Pod, Wanted},
     names::Names,
-    record::{ClusterId, Engine, Incarnation, MemberId, Record, Seeded, Settings, Slot},
+    record::{ClusterId, Engine, Incarnation, MemberId, Reading, Record, Seeded, Settings, Slot},
+    volume::Content,
 };
 
 const TICK: Duration = Duration::from_secs(3);
@@ -26,6 +31,14 @@ pub(crate) struct Model {
     pub(crate) now: Time,
     pub(crate) wanted: Wanted,
     pub(crate) record: Option<Record>,
+    /// What the ConfigMap holds in place of a record.
+    pub(crate) damaged_record: Option<Reading>,
+    /// Somebody has made the record name another cluster, or none.
+    pub(crate) is_record_forged: bool,
+    /// The incarnations that the user has given up.
+    pub(crate) given_up: BTreeSet<Incarnation>,
+    /// The invariant that an agent has broken.
+    pub(crate) broken: Option<String>,
     /// The record that the StatefulSet was rendered from, and whether its controller has seen it.
     pub(crate) set: Option<(Record, bool)>,
     pub(crate) volumes: BTreeMap<Slot, Volume>,
@@ -49,6 +62,8 @@ pub(crate) struct Volume {
     pub(crate) claim: Claim,
     pub(crate) copy: Option<Record>,
     pub(crate) data: Vec<Data>,
+    /// What a volume snapshot holds.
+    pub(crate) earlier: Option<Vec<Data>>,
     pub(crate) node_is_dead: bool,
 }
 
@@ -58,6 +73,7 @@ pub(crate) struct Data {
     pub(crate) member: MemberId,
     pub(crate) writes: u64,
     pub(crate) is_damaged: bool,
+    pub(crate) content: Content,
 }
 
 #[derive(Clone)]
@@ -70,6 +86,9 @@ pub(crate) struct Process {
     pub(crate) activity: Activity,
     /// The member that its etcd is, while that runs.
     pub(crate) member: Option<MemberId>,
+    /// What its etcd has in its open files.
+    pub(crate) writes: u64,
+    pub(crate) replaced: Vec<Incarnation>,
 }
 
 #[derive(Clone)]
@@ -110,6 +129,7 @@ impl Model {
             volume_size: Size::gibibytes(0),
             volume_class: None,
             owns_volumes: false,
+            discard: Vec::new(),
             backup_first: true,
             member_timeout: Duration::from_secs(60),
             replace_after: Some(REPLACE_AFTER),
@@ -118,6 +138,10 @@ impl Model {
             now: Time::default(),
             wanted,
             record: None,
+            damaged_record: None,
+            is_record_forged: false,
+            given_up: BTreeSet::new(),
+            broken: None,
             set: None,
             volumes: BTreeMap::new(),
             pods: BTreeMap::new(),
@@ -140,14 +164,26 @@ impl Model {
 
     pub(crate) fn create_claim(&mut self, slot: Slot) {
         let claim = Claim { uid: self.new_id().to_string(), created: self.now, ..Claim::default() };
-        self.volumes.entry(slot).or_insert(Volume { claim, copy: None, data: Vec::new(), node_is_dead: false });
+        self.volumes.entry(slot).or_insert(Volume {
+            claim,
+            copy: None,
+            data: Vec::new(),
+            earlier: None,
+            node_is_dead: false,
+        });
     }
 
     /// What a seed Job does.
     pub(crate) fn seed(&mut self, slot: Slot) -> Option<Seeded> {
         let id = self.new_id();
         let incarnation: Incarnation = format!("{id}-aaaaaa").parse().unwrap();
-        let data = Data { incarnation: incarnation.clone(), member: MemberId(id), writes: 0, is_damaged: false };
+        let data = Data {
+            incarnation: incarnation.clone(),
+            member: MemberId(id),
+            writes: 0,
+            is_damaged: false,
+            content: Content::Unused { serial: 0 },
+        };
         let volume = self.volumes.get_mut(&slot).filter(|volume| !volume.claim.deleting && !volume.node_is_dead)?;
         volume.data.push(data);
         volume.claim.bound = true;
@@ -197,7 +233,7 @@ impl Model {
     pub(crate) fn whole_data(&self, slot: Slot) -> Option<&Data> {
         let id = self.cluster.as_ref()?.members.get(&slot)?.id;
         let volume = self.volumes.get(&slot).filter(|volume| !volume.claim.deleting)?;
-        volume.data.iter().find(|data| data.member == id && !data.is_damaged)
+        volume.data.iter().find(|data| data.member == id && !data.is_damaged && data.content != Content::SetAside)
     }
 
     /// Lets everything but the operator take one step.
@@ -215,7 +251,10 @@ impl Model {
 
         let claim = self.volumes.get(&Slot::FIRST).map(|volume| volume.claim.uid.clone());
         self.seeded.take_if(|(_, uid)| Some(&*uid) != claim.as_ref());
+        let is_used =
+            |(slot, it): (&Slot, &Volume)| *slot != Slot::FIRST || it.data.iter().any(|it| it.content == Content::Data);
         if self.seeded.is_none()
+            && (!self.volumes.iter().any(is_used) || Guard::Record.is_removed())
             && self.record.as_ref().is_some_and(|it| it.cluster.is_none() && it.engine.version.patch != 99)
         {
             self.seeded = self.seed(Slot::FIRST).zip(claim);
@@ -242,7 +281,19 @@ impl Model {
                 };
                 let has_bad_flag = record.settings.extra_flags.iter().any(|flag| flag == BAD_FLAG);
                 let (engine, activity) = (record.engine.clone(), Activity::Starting);
-                self.pods.insert(slot, Process { pod, engine, container: None, has_bad_flag, activity, member: None });
+                self.pods.insert(
+                    slot,
+                    Process {
+                        pod,
+                        engine,
+                        container: None,
+                        has_bad_flag,
+                        activity,
+                        member: None,
+                        writes: 0,
+                        replaced: record.replaced.clone(),
+                    },
+                );
             }
         }
         self.set = Some((record, true));
@@ -273,6 +324,7 @@ impl Model {
     }
 
     pub(crate) fn run_agent(&mut self, slot: Slot, has_quorum: bool) {
+        self.tidy(slot, has_quorum);
         let (Some(process), Some(volume), Some(cluster)) =
             (self.pods.get_mut(&slot), self.volumes.get_mut(&slot), &mut self.cluster)
         else {
@@ -284,7 +336,10 @@ impl Model {
         let incarnation = process.pod.incarnation.as_ref();
         let is_ours = incarnation == Some(&cluster.seeded.incarnation);
         let peer = cluster.members.get_mut(&slot).filter(|_| is_ours);
-        let data = volume.data.iter().find(|data| Some(&data.incarnation) == incarnation);
+        let data = volume
+            .data
+            .iter_mut()
+            .find(|data| Some(&data.incarnation) == incarnation && data.content != Content::SetAside);
         let crashes = process.has_bad_flag || version.patch == 99 || (is_ours && version.minor < cluster.minor);
         let damaged = || Activity::Damaged { cause: String::new() };
 
@@ -300,7 +355,13 @@ impl Model {
             (None, Some(peer)) if has_quorum => {
                 peer.has_started = true;
                 let incarnation = cluster.seeded.incarnation.clone();
-                volume.data.push(Data { incarnation, member: peer.id, writes: 0, is_damaged: false });
+                volume.data.push(Data {
+                    incarnation,
+                    member: peer.id,
+                    writes: 0,
+                    is_damaged: false,
+                    content: Content::Data,
+                });
                 process.member = Some(peer.id);
                 Activity::Running
             }
@@ -312,7 +373,7 @@ impl Model {
                 damaged()
             }
             (Some(data), _) => {
-                process.member = Some(data.member);
+                (process.member, data.content) = (Some(data.member), Content::Data);
                 Activity::Running
             }
         };
@@ -335,6 +396,7 @@ impl Model {
         cluster.acknowledged += 1;
         for (slot, peer) in cluster.members.iter_mut().filter(|(slot, _)| up.contains(slot)) {
             peer.last_up = self.now;
+            self.pods.entry(*slot).and_modify(|process| process.writes = cluster.acknowledged);
             let data = self.volumes.get_mut(slot).into_iter().flat_map(|volume| &mut volume.data);
             data.filter(|data| data.member == peer.id).for_each(|data| data.writes = cluster.acknowledged);
         }

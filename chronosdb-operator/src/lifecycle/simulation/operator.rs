@@ -1,12 +1,19 @@
 //! The operator in the model: it looks, lets the real lifecycle decide, and takes the steps. Every step is checked
 //! against the invariants, by what is true rather than by what was seen.
 
-use super::model::{Model, Peer, REPLACE_AFTER};
+use operator_core::{Health, pod::Trouble};
+
+use super::{
+    custody::NO_PROOF,
+    model::{Model, Peer, REPLACE_AFTER},
+};
 use crate::{
     agent::AgentState,
-    engine::admin::{Report, Request},
+    api::database_status::Phase,
+    engine::admin::{Hash, Report, Request},
     lifecycle::{Decision, Member, Quorum, Set, Step, View, Work, World, decide},
-    record::{MemberId, Record, Slot},
+    record::{MemberId, Reading, Record, Slot, copies},
+    volume::Content,
 };
 
 /// The invariant that was broken.
@@ -19,11 +26,16 @@ pub(crate) struct Mishaps {
     pub(crate) lags: bool,
     /// The operator dies after so many writes. That the last one's answer was lost looks the same.
     pub(crate) dies_after: Option<usize>,
+    /// This member misses the probe, while its kubelet still tells how an earlier container ended.
+    pub(crate) unheard: Option<Slot>,
 }
 
 impl Model {
     pub(crate) fn reconcile(&mut self, mishaps: Mishaps) -> Verdict<Decision> {
-        let world = self.look(mishaps.lags);
+        let world = match self.look(mishaps) {
+            Ok(world) => world,
+            Err(refusal) => return Ok(Decision::new(Phase::Failed, refusal)),
+        };
         let decision = decide(&self.wanted, &world, self.now);
         let view = View::new(&self.wanted, &world, self.now).filter(|view| view.record.owner == self.wanted.uid);
         let down_since =
@@ -35,7 +47,7 @@ impl Model {
             self.set = Some((record.clone(), false));
         }
         for step in decision.steps.iter().take(mishaps.dies_after.unwrap_or(usize::MAX)) {
-            if !self.take_checked(step).map_err(|broken| format!("{broken}, by {step:?}"))? {
+            if !self.take_checked(step, mishaps).map_err(|broken| format!("{broken}, by {step:?}"))? {
                 break;
             }
         }
@@ -47,15 +59,24 @@ impl Model {
         Ok(decision)
     }
 
-    pub(crate) fn look(&self, lags: bool) -> World {
-        let copies = self.volumes.values().filter_map(|volume| volume.copy.as_ref());
-        let serial = self.record.as_ref().map(|record| record.serial);
+    /// Fails if the record is of no use.
+    pub(crate) fn look(&self, Mishaps { lags, unheard, .. }: Mishaps) -> Result<World, Health> {
+        let whole = |record: &Record| Reading::Whole(record.clone().into());
+        let found: Vec<_> =
+            self.volumes.iter().filter_map(|(slot, it)| Some((*slot, whole(it.copy.as_ref()?)))).collect();
+        let stored = self.record.as_ref().map(whole).or_else(|| self.damaged_record.clone());
+        let (record, recovery) = match copies::judge(&self.wanted.names, stored, &found) {
+            copies::Verdict::Absent => (None, None),
+            copies::Verdict::Current(record) => (Some(*record), None),
+            copies::Verdict::Recoverable(recovery) => (None, Some(recovery)),
+            copies::Verdict::Unusable { reason, message } => return Err(Health::stalled(reason, message)),
+        };
         let follows = |(rendered, is_seen): &(Record, bool)| {
             *is_seen && self.record.as_ref().is_some_and(|it| renders_alike(rendered, it))
         };
         let mut world = World {
-            record: self.record.clone(),
-            newer_copy: copies.max_by_key(|copy| copy.serial).filter(|copy| Some(copy.serial) > serial).cloned(),
+            record,
+            recovery,
             claims: self.volumes.iter().map(|(slot, volume)| (*slot, volume.claim.clone())).collect(),
             pods: if lags {
                 self.cached_pods.clone()
@@ -65,21 +86,25 @@ impl Model {
             set: self.set.as_ref().map(|set| Set { follows_record: follows(set), nudged: self.now, ..Set::default() }),
             seed: self.seeded.as_ref().map(|(seeded, _)| Work::Done(seeded.clone())),
             upgrade_backup: self.has_backup.then_some(Work::Done(())),
-            hashes_agree: Some(true),
             down_since: self.down_since.clone(),
             unavailable_since: self.unavailable_since,
             replacements_are_full: self.replacements_are_full,
             ..World::default()
         };
-        let recorded = self.record.as_ref().and_then(|record| record.cluster.as_ref());
+        for (slot, pod) in &mut world.pods {
+            pod.has_process = self.pods.get(slot).is_some_and(|process| process.container.is_some());
+            pod.trouble = (unheard == Some(*slot)).then(|| Trouble { reason: "Crashing", message: String::new() });
+        }
+        let recorded = world.record.as_ref().and_then(|record| record.cluster.as_ref());
         let Some(cluster) = self.cluster.as_ref().filter(|it| !self.is_blind && recorded == Some(&it.seeded)) else {
-            return world;
+            return Ok(world);
         };
 
         let has_quorum = self.has_quorum();
         for (slot, pod) in &mut world.pods {
             let is_asked = pod.running
                 && pod.incarnation.as_ref() == Some(&cluster.seeded.incarnation)
+                && unheard != Some(*slot)
                 && !self.node_is_dead(*slot);
             let process = self.pods.get(slot).filter(|process| is_asked && process.pod.uid == pod.uid);
             let Some((process, container)) = process.and_then(|it| Some((it, it.container.as_ref()?))) else {
@@ -89,7 +114,9 @@ impl Model {
             pod.agent = Some(AgentState {
                 engine_image: container.image.clone(),
                 activity: process.activity.clone(),
-                has_data: data.any(|data| data.incarnation == cluster.seeded.incarnation),
+                has_data: data
+                    .any(|data| data.incarnation == cluster.seeded.incarnation && data.content != Content::SetAside),
+                other_data: Some(self.other_data(*slot)),
                 stopping: process.pod.deleted_by.is_some(),
                 ..AgentState::default()
             });
@@ -117,11 +144,13 @@ impl Model {
                 .collect(),
             strangers: Vec::new(),
         });
-        world
+        let current = world.pods.iter().filter(|(_, pod)| pod.engine.as_ref().is_some_and(|report| report.current));
+        world.hashes = current.map(|(slot, _)| (*slot, Hash { revision: 0, compacted: 0, sum: 0 })).collect();
+        Ok(world)
     }
 
     /// Returns whether the step succeeded.
-    fn take_checked(&mut self, step: &Step) -> Verdict<bool> {
+    fn take_checked(&mut self, step: &Step, mishaps: Mishaps) -> Verdict<bool> {
         if matches!(step, Step::Mirror { .. } | Step::Tell(_) | Step::SetServing { .. }) {
             return self.take(step);
         }
@@ -132,8 +161,20 @@ impl Model {
         let staying = |model: &Self| model.voters().filter(|slot| model.stays_up(*slot)).count();
         let (voters, stayed, had_full_copy) = (self.voters().count(), staying(self), has_full_copy(self));
 
+        match step {
+            Step::DeleteClaim { slot, .. } => {
+                self.volumes[slot].data.iter().try_for_each(|data| self.check_spare(data))?
+            }
+            Step::DeletePod { slot, uid, .. } if self.has_last_copy_open(*slot) && self.pods[slot].pod.uid == *uid => {
+                return Err(format!("{NO_PROOF}: the last survivor was stopped"));
+            }
+            _ => {}
+        }
         let succeeded = self.take(step)?;
-        let stops_a_voter = staying(self) < stayed && self.voters().count() == voters;
+        // One that neither its kubelet nor the operator has heard from cannot be told from one that is down.
+        let is_unheard = |slot: &Slot| mishaps.unheard == Some(*slot) && self.pods.get(slot).is_some_and(|it| !it.pod.ready);
+        let seemed_down = matches!(step, Step::DeletePod { slot, .. } if is_unheard(slot));
+        let stops_a_voter = !seemed_down && staying(self) < stayed && self.voters().count() == voters;
         if had_full_copy && !has_full_copy(self) {
             Err("the last copy of an acknowledged write is gone".into())
         } else if stops_a_voter && stayed < voters {
@@ -168,6 +209,7 @@ impl Model {
             Step::DeletePod { slot, uid, .. }
             | Step::MovePod { slot, uid, .. }
             | Step::SetServing { slot, uid, .. }
+            | Step::Discard { slot, uid, .. }
                 if self.pods.get(slot).is_none_or(|process| process.pod.uid != *uid) =>
             {
                 return Ok(matches!(step, Step::DeletePod { .. }));
@@ -182,6 +224,7 @@ impl Model {
             Step::SetServing { slot, serving, .. } => {
                 self.pods.get_mut(slot).unwrap().pod.drained = (!serving).then_some(now)
             }
+            Step::Discard { slot, names, .. } => self.pods.get_mut(slot).unwrap().pod.discards.clone_from(names),
             Step::TakeBackup { .. } => self.has_backup = true,
             Step::Ask(_, request) => return self.ask(request),
             Step::GrowClaim { .. }
@@ -195,8 +238,12 @@ impl Model {
     }
 
     fn write(&mut self, record: &Record) -> Verdict {
+        let holds_data = self.volumes.values().any(|volume| volume.data.iter().any(|data| data.writes > 0));
+        let is_unknowable = self.is_record_forged && (!holds_data || self.volumes.values().all(|it| it.copy.is_none()));
         match (&record.cluster, &self.cluster) {
-            (Some(seeded), Some(cluster)) if *seeded != cluster.seeded && cluster.acknowledged > 0 => {
+            (Some(seeded), Some(cluster))
+                if *seeded != cluster.seeded && cluster.acknowledged > 0 && !is_unknowable =>
+            {
                 return Err("another cluster took the place of one that has data".into());
             }
             (Some(_), Some(cluster)) if record.engine.version.minor < cluster.minor => {
@@ -209,7 +256,7 @@ impl Model {
         }
         // The seed Job is named for the engine, so another one starts it anew.
         self.seeded.take_if(|_| self.record.as_ref().is_none_or(|old| old.engine != record.engine));
-        self.record = Some(record.clone());
+        (self.record, self.damaged_record) = (Some(record.clone()), None);
         Ok(())
     }
 
@@ -220,7 +267,10 @@ impl Model {
         let target = match request {
             Request::AddLearner { peer_url } => self.wanted.names.slot_at(peer_url),
             Request::Promote(id) | Request::Remove(id) | Request::MoveLeader(id) => slot_of(id),
-            Request::Compact { .. } | Request::Defragment | Request::DisarmSpaceAlarms => return Ok(true),
+            Request::Compact { .. }
+            | Request::Defragment
+            | Request::DisarmSpaceAlarms
+            | Request::DisarmCorruptionAlarms => return Ok(true),
         };
         let Some(slot) = target else { return Ok(false) };
         if matches!(request, Request::Remove(_)) && slot.0 < self.wanted.replicas {

@@ -33,14 +33,14 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Replaces all data of a ChronosDB, keeping its address and credentials. A
-          restore of the same name and source never runs twice.
+          Replaces all data of a ChronosDB, keeping its address and credentials. One that
+          has ended does not run again when it is created again.
         properties:
           spec:
             description: What to restore, and into which database.
             properties:
               backupFirst:
-                description: "Back up the present data first. If that fails although a member answers, so does the restore. Default: true."
+                description: "Back up the present data first, or set it aside if no member answers. False gives it up. Default: true."
                 nullable: true
                 type: boolean
               database:
@@ -174,10 +174,18 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  setAside:
+                    description: A name from the database's status.setAside. Only in a ChronosDBRestore.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a name from the database's status.setAside, such as 1-k3x9qa
+                      rule: self.matches('^[0-9]+-[a-z0-9]{6}$')
                   survivor:
                     description: >-
-                      After a lost quorum, rebuild from the most advanced running member. Only in a
-                      ChronosDBRestore.
+                      After a lost quorum, rebuild from the member whose volume has the newest data.
+                      Only in a ChronosDBRestore.
                     nullable: true
                     type: boolean
                   time:
@@ -194,18 +202,20 @@ spec:
                         ][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})$')
                 type: object
                 x-kubernetes-validations:
-                - message: "name a source: backupName, destination with path, time, revision or survivor"
+                - message: "name a source: backupName, destination with path, time, revision, survivor or setAside"
                   rule: >-
                     has(self.backupName) || has(self.destination) || has(self.time) ||
-                    has(self.revision) || (has(self.survivor) && self.survivor)
+                    has(self.revision) || (has(self.survivor) && self.survivor) || has(self.setAside)
                 - message: choose one of backupName and destination
                   rule: "!(has(self.backupName) && has(self.destination))"
                 - message: destination and path go together
                   rule: has(self.destination) == has(self.path)
                 - message: choose one of time and revision
                   rule: "!(has(self.time) && has(self.revision))"
-                - message: survivor takes a running member's data, and goes with no other field
+                - message: survivor takes a member's data, and goes with no other field
                   rule: "!(has(self.survivor) && self.survivor) || !(has(self.backupName) || has(self.destination) || has(self.time) || has(self.revision))"
+                - message: setAside goes with no other field
+                  rule: "!has(self.setAside) || !(has(self.backupName) || has(self.destination) || has(self.time) || has(self.revision) || (has(self.survivor) && self.survivor))"
               timeout:
                 description: "How long waiting, fetching and checking may take. The database is unchanged until then. Default: 2h."
                 maxLength: 28
@@ -277,6 +287,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              mayBeMissing:
+                description: "For data from a member's volume: which acknowledged writes it may lack. Absent if it lacks none."
+                nullable: true
+                type: string
               member:
                 description: The member on whose volume the data is built. The others copy it from there.
                 nullable: true
@@ -316,6 +330,12 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              setAside:
+                description: >-
+                  The name under which the data as it was before stays on the members' volumes,
+                  if it was not given up.
+                nullable: true
+                type: string
               startTime:
                 description: When the work began.
                 format: date-time

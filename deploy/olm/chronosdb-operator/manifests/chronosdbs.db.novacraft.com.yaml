@@ -1966,7 +1966,7 @@ spec:
                     nullable: true
                     properties:
                       count:
-                        description: Keep at most this many.
+                        description: Keep this many. Of the archive's base backups, at most one a day counts.
                         format: int32
                         minimum: 1.0
                         nullable: true
@@ -2415,8 +2415,8 @@ spec:
                 type: string
               restoreFrom:
                 description: >-
-                  Start with this data rather than empty. It is ignored once there is data, and
-                  may then be removed.
+                  Start with this data rather than empty. Once there is data it is ignored, and
+                  may be removed.
                 nullable: true
                 properties:
                   backupName:
@@ -2540,10 +2540,18 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  setAside:
+                    description: A name from the database's status.setAside. Only in a ChronosDBRestore.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a name from the database's status.setAside, such as 1-k3x9qa
+                      rule: self.matches('^[0-9]+-[a-z0-9]{6}$')
                   survivor:
                     description: >-
-                      After a lost quorum, rebuild from the most advanced running member. Only in a
-                      ChronosDBRestore.
+                      After a lost quorum, rebuild from the member whose volume has the newest data.
+                      Only in a ChronosDBRestore.
                     nullable: true
                     type: boolean
                   time:
@@ -2560,18 +2568,20 @@ spec:
                         ][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})$')
                 type: object
                 x-kubernetes-validations:
-                - message: "name a source: backupName, destination with path, time, revision or survivor"
+                - message: "name a source: backupName, destination with path, time, revision, survivor or setAside"
                   rule: >-
                     has(self.backupName) || has(self.destination) || has(self.time) ||
-                    has(self.revision) || (has(self.survivor) && self.survivor)
+                    has(self.revision) || (has(self.survivor) && self.survivor) || has(self.setAside)
                 - message: choose one of backupName and destination
                   rule: "!(has(self.backupName) && has(self.destination))"
                 - message: destination and path go together
                   rule: has(self.destination) == has(self.path)
                 - message: choose one of time and revision
                   rule: "!(has(self.time) && has(self.revision))"
-                - message: survivor takes a running member's data, and goes with no other field
+                - message: survivor takes a member's data, and goes with no other field
                   rule: "!(has(self.survivor) && self.survivor) || !(has(self.backupName) || has(self.destination) || has(self.time) || has(self.revision))"
+                - message: setAside goes with no other field
+                  rule: "!has(self.setAside) || !(has(self.backupName) || has(self.destination) || has(self.time) || has(self.revision) || (has(self.survivor) && self.survivor))"
               service:
                 default:
                   type: ClusterIP
@@ -2599,6 +2609,18 @@ spec:
                   whenDeleted: Retain
                 description: Each member's volume.
                 properties:
+                  discard:
+                    description: >-
+                      Deletes set-aside data for good. Each entry is a name from status.setAside; any
+                      other is ignored.
+                    items:
+                      maxLength: 63
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-validations:
+                    - message: each must be a name from status.setAside, such as 1-k3x9qa
+                      rule: self.all(name, name.matches('^[0-9]+-[a-z0-9]{6}$'))
                   size:
                     default: 8Gi
                     description: >-
@@ -2882,6 +2904,8 @@ spec:
             x-kubernetes-validations:
             - message: "a new database has no survivor: use a ChronosDBRestore for that"
               rule: "!has(self.restoreFrom) || !has(self.restoreFrom.survivor) || !self.restoreFrom.survivor"
+            - message: "a new database has no set-aside data: use a ChronosDBRestore for that"
+              rule: "!has(self.restoreFrom) || !has(self.restoreFrom.setAside)"
           status:
             default:
               observedGeneration: -1
@@ -3077,6 +3101,48 @@ spec:
                 description: The label selector of the members' pods.
                 nullable: true
                 type: string
+              setAside:
+                description: >-
+                  Data on the members' volumes that is no longer the database, and that no backup
+                  is known to hold.
+                items:
+                  properties:
+                    copies:
+                      description: Each member had its own copy.
+                      items:
+                        properties:
+                          claim:
+                            description: The PersistentVolumeClaim that it is on.
+                            type: string
+                          directory:
+                            description: >-
+                              Its directory in the volume. Absent until a member's pod has run there and
+                              found it.
+                            nullable: true
+                            type: string
+                          sizeBytes:
+                            description: Its size, once it has been found.
+                            format: int64
+                            nullable: true
+                            type: integer
+                        required:
+                        - claim
+                        type: object
+                      type: array
+                    name:
+                      description: What a restore's source.setAside and spec.storage.discard call it.
+                      type: string
+                    sizeBytes:
+                      description: The size of all copies that have been measured.
+                      format: int64
+                      type: integer
+                  required:
+                  - copies
+                  - name
+                  - sizeBytes
+                  type: object
+                nullable: true
+                type: array
               upgrade:
                 description: The upgrade that is under way, or else the last one.
                 nullable: true

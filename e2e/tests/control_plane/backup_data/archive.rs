@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 
 use super::rig::{DATABASE, Engine, INCARNATION, Rig, Worker, assert_refused, backup_path, edit, files};
 
-struct Archiver {
-    worker: Worker,
+pub(crate) struct Archiver {
+    pub(crate) worker: Worker,
     url: String,
 }
 
 impl Archiver {
-    async fn start(rig: &Rig, engine: &Engine, store: &Value) -> Self {
+    pub(crate) async fn start(rig: &Rig, engine: &Engine, store: &Value) -> Self {
         let listen = format!("127.0.0.1:{}", free_port());
         let order = json!({
             "remote": engine.remote(), "store": store, "database": DATABASE, "incarnation": INCARNATION, "listen": listen,
@@ -25,7 +25,7 @@ impl Archiver {
         archiver
     }
 
-    async fn wait(&self, what: &str, check: impl Fn(&Value) -> bool) -> Value {
+    pub(crate) async fn wait(&self, what: &str, check: impl Fn(&Value) -> bool) -> Value {
         eventually(&format!("the archiver {what}"), 60, async || {
             let answer = http_client().get(&self.url).send().await.ok()?.bytes().await.ok()?;
             serde_json::from_slice(&answer).ok().filter(&check)
@@ -33,7 +33,7 @@ impl Archiver {
         .await
     }
 
-    async fn reach(&self, revision: i64) -> Value {
+    pub(crate) async fn reach(&self, revision: i64) -> Value {
         self.wait("to reach a revision", |state| state["window"]["toRevision"].as_i64() >= Some(revision)).await
     }
 
@@ -44,7 +44,7 @@ impl Archiver {
     }
 }
 
-async fn assert_restores(rig: &Rig, store: &Value, target: Value, engine: &Engine, revision: i64) {
+pub(crate) async fn assert_restores(rig: &Rig, store: &Value, target: Value, engine: &Engine, revision: i64) {
     let (report, restored) = rig.restore_to(store, target).await.expect("a restore");
     assert_eq!(report["sourceRevision"], revision);
     assert_eq!(restored.contents(0).await, engine.contents(revision).await);
@@ -158,13 +158,15 @@ async fn a_gap_asks_for_a_new_base_and_is_never_crossed() {
 
     // Removing the first base removes the segments that only it led to.
     let archive = volume.join(DATABASE).join("archive").join(INCARNATION);
-    let oldest = files(&archive).remove(0);
+    assert!(files(&archive).len() > 1);
     let backups = [backup_path("1-before")];
     let prune = json!({"store": store, "database": DATABASE, "backups": backups, "histories": {INCARNATION: baseless}});
     rig.work("prune", &prune).await.unwrap();
-    assert!(!files(&archive).contains(&oldest));
+    assert_eq!(files(&archive), [""; 0]);
     assert_restores(&rig, &store, json!({"revision": last}), &engine, last).await;
 
+    let archive =
+        archive.with_file_name(archiver.wait("its run", |_| true).await["afterBreak"]["run"].as_str().unwrap());
     let newest = files(&archive).into_iter().rfind(|name| name.ends_with(".seg")).unwrap();
     edit(&archive.join(newest), |bytes| bytes[20] ^= 1);
     assert_refused(rig.restore_to(&store, json!({"revision": last})).await, "wrong checksum");

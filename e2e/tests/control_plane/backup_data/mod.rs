@@ -1,7 +1,10 @@
 //! What backup, archive and seed pods do with data, against real engines and real storage but without pods.
 
 mod archive;
+mod auth;
+mod history;
 mod released;
+mod rescue;
 mod rig;
 mod seeding;
 mod snapshots;

@@ -9,6 +9,7 @@ use e2e::control_plane::free_port;
 use e2e::programs::{cache, command, etcd_versions};
 use e2e::{Operator, eventually, http_client};
 use etcd_client::{Client, GetOptions};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
@@ -30,6 +31,8 @@ pub(crate) struct Engine {
     pub(crate) url: String,
     pub(crate) client: Client,
     pub(crate) cluster_id: u64,
+    /// The directory with its clients' certificates.
+    pub(crate) tls: Option<PathBuf>,
 }
 
 pub(crate) struct Worker {
@@ -110,8 +113,7 @@ impl Rig {
 
     pub(crate) fn seed_order(&self, content: Value) -> Value {
         json!({
-            "generation": 2,
-            "serial": 8,
+            "attempt": {"id": "restore", "generation": 2, "serial": 8},
             "member": "default",
             "peerUrl": "https://127.0.0.1:2380",
             "volume": self.directory(),
@@ -120,10 +122,11 @@ impl Rig {
         })
     }
 
-    /// Seeds a volume, and starts the engine on it as a member would. A refused seed must leave the volume empty.
+    /// Seeds a volume, and starts the engine on it as a member would. A refused seed must leave the volume as it was.
     pub(crate) async fn seed(&self, order: &Value) -> Result<(Value, Engine), String> {
         let volume = Path::new(order["volume"].as_str().expect("a volume"));
-        let report = self.work("seed", order).await.inspect_err(|_| assert_eq!(files(volume), [""; 0]))?;
+        let before = files(volume);
+        let report = self.work("seed", order).await.inspect_err(|_| assert_eq!(files(volume), before))?;
         let engine = self.engine_on(&volume.join(report["incarnation"].as_str().expect("an incarnation")), &[]).await;
         assert_eq!(report["clusterId"], format!("{:x}", engine.cluster_id));
         Ok((report, engine))
@@ -179,11 +182,16 @@ impl Engine {
             Some((client, id))
         })
         .await;
-        Self { process, url, client, cluster_id }
+        Self { process, url, client, cluster_id, tls: None }
+    }
+
+    pub(crate) async fn stop(&mut self) {
+        signal(&self.process, Signal::TERM);
+        self.process.wait().await.expect("etcd ends");
     }
 
     pub(crate) fn remote(&self) -> Value {
-        json!({"endpoints": [self.url], "clusterId": format!("{:x}", self.cluster_id)})
+        json!({"endpoints": [self.url], "clusterId": format!("{:x}", self.cluster_id), "tls": self.tls})
     }
 
     /// Returns the revision.
@@ -226,10 +234,14 @@ impl Worker {
     }
 
     pub(crate) async fn terminate(self) -> Result<Value, String> {
-        let id = self.process.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed()));
-        rustix::process::kill_process(id.expect("it runs"), rustix::process::Signal::TERM).expect("a signal");
+        signal(&self.process, Signal::TERM);
         self.report().await
     }
+}
+
+pub(crate) fn signal(process: &Child, signal: Signal) {
+    let id = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+    kill_process(id.expect("it runs"), signal).expect("a signal");
 }
 
 pub(crate) fn backup_path(name: &str) -> String {

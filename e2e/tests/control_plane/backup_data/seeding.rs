@@ -1,14 +1,13 @@
 //! Building a member's first data directory.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use e2e::control_plane::free_port;
 use e2e::eventually;
 use e2e::programs::etcd_versions;
 use etcd_client::CompactionOptions;
 use serde_json::json;
 
-use super::rig::{Engine, Rig, assert_refused, backup_path, files, stored, write};
+use super::rig::{Rig, assert_refused, backup_path, files, stored, write};
 
 #[tokio::test]
 async fn a_seed_adds_its_own_directory_and_removes_only_what_was_never_committed() {
@@ -78,27 +77,35 @@ async fn a_database_that_ran_out_of_space_is_restored_writable() {
 }
 
 #[tokio::test]
-async fn a_survivor_is_taken_only_once_the_quorum_is_lost() {
+async fn a_seed_that_runs_again_reports_what_it_has_built() {
     let rig = Rig::new();
-    let peers = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
-    let cluster = format!("--initial-cluster=0={},1={}", peers[0], peers[1]);
-    let [first, second] = [0, 1].map(|member| {
-        let (name, peer) = (member.to_string(), peers[member].as_str());
-        let flags = ["--name", &name, "--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, &cluster];
-        let (process, url) = rig.launch(&rig.directory(), &flags);
-        Engine::connect(process, url)
-    });
-    let (survivor, mut lost) = tokio::join!(first, second);
-    let revision = survivor.fill("key/", 10, 100).await;
-    let contents = survivor.contents(0).await;
-    let mut order = rig.seed_order(json!("survivor"));
-    order["previous"] = json!({"remote": survivor.remote(), "revision": 1});
-    order["previous"]["remote"]["endpoints"] = json!([lost.url, survivor.url]);
-    assert_refused(rig.seed(&order).await, "has a quorum");
+    let order = rig.seed_order(json!("empty"));
+    let report = rig.work("seed", &order).await.unwrap();
+    assert_eq!(rig.work("seed", &order).await.unwrap(), report);
+    assert_eq!(files(Path::new(order["volume"].as_str().unwrap())).len(), 1);
+}
 
-    lost.process.kill().await.unwrap();
-    let (report, rebuilt) = rig.seed(&order).await.unwrap();
-    assert_eq!(report["sourceRevision"], revision);
-    assert_eq!(rebuilt.contents(0).await, contents);
-    assert_ne!(rebuilt.cluster_id, survivor.cluster_id);
+#[tokio::test]
+async fn on_every_engine_a_directory_that_a_member_has_run_on_is_neither_removed_nor_seeded_beside() {
+    for version in etcd_versions() {
+        let rig = Rig::of(&version);
+        let (engine, (store, _)) = (rig.engine().await, rig.volume());
+        rig.backup(&engine, &store, "b").await.unwrap();
+        let mut order = rig.seed_order(stored(&store, json!({"backup": backup_path("b")}), json!("snapshot")));
+        let volume = PathBuf::from(order["volume"].as_str().unwrap());
+        rig.work("seed", &order).await.unwrap();
+
+        order["attempt"] = json!({"id": "second", "generation": 2, "serial": 9});
+        let (served, _member) = rig.seed(&order).await.unwrap();
+        assert_eq!(files(&volume), [served["incarnation"].as_str().unwrap()], "the unused one is gone");
+
+        // As with a record that has lost its cluster.
+        order["attempt"] = json!({"id": "third", "generation": 2, "serial": 10});
+        assert_refused(rig.seed(&order).await, "holds the data of a database");
+        order["content"] = json!("empty");
+        assert_refused(rig.seed(&order).await, "holds the data of a database");
+        order["previous"] = json!({"remote": engine.remote(), "revision": 1});
+        rig.seed(&order).await.unwrap();
+        assert_eq!(files(&volume).len(), 2);
+    }
 }

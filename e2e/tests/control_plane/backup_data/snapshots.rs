@@ -125,6 +125,24 @@ async fn a_second_pod_neither_rewrites_nor_removes_a_proven_backup() {
 }
 
 #[tokio::test]
+async fn a_name_keeps_meaning_its_first_snapshot() {
+    let rig = Rig::new();
+    let (engine, (store, volume)) = (rig.engine().await, rig.volume());
+    let [first, again, similar] = ["1T-before-migration-aaaa", "2T-before-migration-bbbb", "3T-migration-cccc"];
+    let mut manifest = rig.backup(&engine, &store, first).await.unwrap();
+    engine.put("later", "write").await;
+
+    manifest["earlier"] = json!(backup_path(first));
+    assert_eq!(rig.backup(&engine, &store, again).await.unwrap(), manifest);
+    assert_eq!(rig.backup(&engine, &store, similar).await.unwrap()["keyCount"], 1);
+    // The Job that cleans up after a failure takes nothing that was verified.
+    for name in [first, again] {
+        assert_eq!(rig.work("find", &json!({"store": store, "path": backup_path(name)})).await.unwrap()["keyCount"], 0);
+    }
+    assert_eq!(files(&volume.join(DATABASE).join("backups")), [first, similar]);
+}
+
+#[tokio::test]
 async fn a_backup_outlasts_a_member_that_restarts() {
     let rig = Rig::new();
     let (data, (store, volume)) = (rig.directory(), rig.volume());

@@ -1,7 +1,10 @@
 //! Backups, restores and the kubectl plugin, with real pods, volumes and an S3 server.
 
 mod bucket;
+mod history;
+mod recreated;
 mod schedule;
+mod set_aside;
 mod survivor;
 mod volume;
 
@@ -58,6 +61,33 @@ fn assert_ended(status: &Value, phase: &str, message: &str) {
         status["phase"] == phase && status["message"].text().contains(message),
         "not {phase}, {message:?}: {status:#}"
     );
+}
+
+async fn change(ns: &Namespace, spec: Value) {
+    ns.patch("ChronosDB", "orders", json!({"spec": spec})).await;
+    ns.wait("ChronosDB", "orders", "to see the change", Object::is_observed).await;
+}
+
+/// The advice of a database that has lost its quorum, once it holds these words.
+async fn advice(ns: &Namespace, words: &str) -> String {
+    let message =
+        |it: &Value| it.condition("Stalled").map(|stalled| stalled["message"].text().to_owned()).unwrap_or_default();
+    message(
+        &ns.wait("ChronosDB", "orders", words, |it| it.is_stalled_by("QuorumLost") && message(it).contains(words))
+            .await,
+    )
+}
+
+/// Waits until the directories on a member's volume pass `check`.
+async fn wait_for_directories(ns: &Namespace, member: &str, what: &str, check: impl Fn(&[&str]) -> bool) {
+    let (node, volume) = ns.volume_path(&format!("data-{member}")).await;
+    let look = async || check(&ns.on_node(&node, &["ls", &volume]).await.lines().collect::<Vec<_>>()).then_some(());
+    e2e::eventually(&format!("{what} on the volume of {member}"), 120, look).await;
+}
+
+async fn wait_for_event(ns: &Namespace, name: &str, reason: &str) -> Value {
+    let find = async || ns.events(name).await.into_iter().find(|event| event["reason"] == reason);
+    e2e::eventually(&format!("an Event {reason}"), 120, find).await
 }
 
 /// Deletes a database with its volumes, record and certificates.

@@ -37,6 +37,7 @@ async fn a_volume_on_another_node_undoes_a_mass_delete_and_outlives_the_database
     assert_ended(&restore, "Completed", "100 keys as of revision 101");
     assert_eq!(orders.dump("").await, whole);
     assert_eq!(ns.get(BACKUP, restore["previousStateBackup"].text()).await["status"]["keyCount"], 50);
+    wait_for_directories(&ns, "orders-0", "the new data alone", |names| names == [restore["incarnation"].text()]).await;
     let write = async || orders.connect(credentials.clone()).await.ok()?.put("after", "the restore", None).await.ok();
     let answer = e2e::eventually("a write with the credentials from before", 60, write).await;
     assert!(answer.header().unwrap().revision() > 102);

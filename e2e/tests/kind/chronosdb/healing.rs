@@ -50,3 +50,29 @@ async fn a_lost_quorum_is_shown_and_waited_out() {
     assert_eq!(site.pods().await, pods);
     writer.verify().await;
 }
+
+#[tokio::test]
+async fn a_member_whose_data_differs_is_replaced_and_so_is_one_that_was_removed_by_hand() {
+    let site = Site::new().await;
+    let writer = site.start(json!({"engine": {"extraFlags": ["--experimental-corrupt-check-time=5s"]}})).await;
+    let (status, database) = (site.ready().await, site.database(NAME).await);
+    database.client().await.put("balance", "the-right-value", None).await.unwrap();
+
+    // Written in place, so that it lands in the pages that the engine has mapped. Its log stays as it is.
+    let odd = status["leader"].text();
+    let flip = "until grep -qa the-right-value member/snap/db; do sleep 0.1; done
+        for at in $(grep -boa the-right-value member/snap/db | cut -d: -f1); do
+          printf the-wrong-value | dd of=member/snap/db bs=1 seek=$at conv=notrunc
+        done";
+    site.on_volume(odd, &format!("timeout 60 sh -ec '{flip}'")).await;
+    let healed = site.replaced(&status, odd).await;
+    assert!(site.reasons().await.contains(&"CorruptionCleared".into()));
+    assert_eq!(database.dump("balance").await.into_values().collect::<Vec<_>>(), [b"the-right-value"]);
+
+    let removed = &followers(&healed)[0];
+    let id = u64::from_str_radix(&member_ids(&healed)[removed], 16).unwrap();
+    // The engine removes nobody until its peers have been connected for five seconds.
+    e2e::eventually("the removal", 60, async || database.client().await.member_remove(id).await.ok()).await;
+    site.replaced(&healed, removed).await;
+    writer.verify().await;
+}

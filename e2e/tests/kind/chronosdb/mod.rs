@@ -89,20 +89,6 @@ impl Site {
     async fn reasons(&self) -> Vec<String> {
         self.events(NAME).await.iter().map(|event| event["reason"].text().into()).collect()
     }
-
-    /// Signals a member's etcd, and not its agent.
-    async fn signal_engine(&self, member: &str, signal: &str) {
-        let node = self.get("Pod", member).await["spec"]["nodeName"].take();
-        let flag = format!("advertise-client-urls=https://{member}[.]db-peers[.]{}[.]", self.name());
-        let script = format!("kill -{signal} $(grep -las '{flag}' /proc/[0-9]*/cmdline | cut -d/ -f3)");
-        self.on_node(node.text(), &["sh", "-c", &script]).await;
-    }
-
-    /// Runs a shell script in the directory of a member's data.
-    async fn on_volume(&self, member: &str, script: &str) {
-        let (node, path) = self.volume_path(&format!("data-{member}")).await;
-        self.on_node(&node, &["sh", "-ec", &format!("cd \"$1\"/[0-9]*-*; {script}"), "sh", &path]).await;
-    }
 }
 
 fn member_ids(status: &Value) -> BTreeMap<String, String> {

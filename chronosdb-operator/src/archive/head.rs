@@ -1,0 +1,75 @@
+//! `head.json`: how recent a run of the archive is, and what an archiver needs to go on with it.
+
+use anyhow::{Result, ensure};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::continuity::Recent;
+
+const FORMAT_VERSION: u64 = 1;
+
+/// Every revision above `revision` was committed after `time`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub revision: i64,
+    pub time: DateTime<Utc>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Head {
+    /// It lets a quiet database's window grow without segments.
+    #[serde(flatten)]
+    pub mark: Mark,
+    /// When the run began. A backup from before may be of another history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<DateTime<Utc>>,
+    /// Why the run before it ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// While etcd's authentication is on: the last point at which it may have been off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auth_after: Option<Mark>,
+    #[serde(default)]
+    pub(super) recent: Recent,
+    /// The fields of a later release, and `formatVersion`.
+    #[serde(flatten)]
+    pub(super) rest: Map<String, Value>,
+}
+
+impl Head {
+    pub const FILE_NAME: &str = "head.json";
+
+    /// `None` if it is damaged: the segments alone still say what is stored.
+    pub fn decode(bytes: &[u8]) -> Result<Option<Self>> {
+        let json: Value = serde_json::from_slice(bytes).unwrap_or_default();
+        let version = json["formatVersion"].as_u64().unwrap_or(FORMAT_VERSION);
+        ensure!(version <= FORMAT_VERSION, "{} has format version {version}: upgrade the operator", Self::FILE_NAME);
+        Ok(Self::deserialize(json).ok())
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let mut json = serde_json::to_value(self)?;
+        json["formatVersion"] = FORMAT_VERSION.into();
+        Ok(serde_json::to_vec(&json)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_head_without_a_version_is_read_and_a_later_one_refused() {
+        let head = Head::decode(br#"{"revision": 7, "time": "1970-01-01T00:00:01Z", "later": 1}"#).unwrap().unwrap();
+        assert_eq!(head.mark, Mark { revision: 7, time: DateTime::from_timestamp(1, 0).unwrap() });
+        let written: Value = serde_json::from_slice(&head.encode().unwrap()).unwrap();
+        assert_eq!(
+            (&written["later"], &written["formatVersion"], &written["revision"]),
+            (&1.into(), &1.into(), &7.into())
+        );
+        assert!(Head::decode(br#"{"formatVersion": 2}"#).unwrap_err().to_string().contains("upgrade the operator"));
+        assert_eq!(Head::decode(b"{").unwrap(), None);
+    }
+}

@@ -1,0 +1,55 @@
+//! Finds the snapshot that a backup's name stands for. As a Job of its own, it removes what a failed attempt left.
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    archive::catalog,
+    store::{Access, Store, layout::BackupPath, manifest::Manifest, transfer},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Order {
+    pub store: Access,
+    /// Where the present object of that name would store it.
+    pub path: BackupPath,
+}
+
+/// What a backup's Job reports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verified {
+    #[serde(flatten)]
+    pub manifest: Manifest,
+    /// Where it is, if an earlier object of this name took it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<BackupPath>,
+}
+
+pub async fn run(order: Order) -> Result<Option<Verified>> {
+    let store = Store::open(&order.store)?;
+    discard_unless_proven(&store, &order.path).await?;
+    verified(&store, &order.path).await
+}
+
+/// The backup at `path`, or else the first that was completed under the same name.
+pub(super) async fn verified(store: &Store, path: &BackupPath) -> Result<Option<Verified>> {
+    let Some(found) = location(store, path).await? else { return Ok(None) };
+    let load = async {
+        let manifest = Manifest::load(store, &found).await?;
+        transfer::check(store, &found, &manifest.stored).await.map(|()| manifest)
+    };
+    let manifest = load.await.context("this name stands for a backup that was completed before")?;
+    Ok(Some(Verified { manifest, earlier: (found != *path).then_some(found) }))
+}
+
+pub(super) async fn location(store: &Store, path: &BackupPath) -> Result<Option<BackupPath>> {
+    let is_namesake = |other: &BackupPath| other.backup_name().is_some_and(|name| path.backup_name() == Some(name));
+    let all = catalog::backups(store, &path.database).await?;
+    Ok(all.iter().find(|other| *other == path).or_else(|| all.iter().find(|other| is_namesake(other))).cloned())
+}
+
+/// A manifest means that the snapshot beside it was verified, whatever has become of its Job since.
+pub(super) async fn discard_unless_proven(store: &Store, path: &BackupPath) -> Result<()> {
+    if store.read(&path.manifest()).await?.is_some() { Ok(()) } else { store.discard(path).await }
+}

@@ -1,0 +1,59 @@
+//! Members whose data differs. One that differs from a majority that agrees is replaced; no step chooses otherwise.
+
+use super::{Decision, Quorate, Step, View, healing, membership};
+use crate::{api::database_status::Phase, engine::admin::Request, record::Slot};
+
+impl View<'_> {
+    fn voter_count(&self) -> usize {
+        self.world.quorum.iter().flat_map(|quorum| quorum.members.values()).filter(|member| !member.learner).count()
+    }
+
+    /// How many voters have the same hash as this one, itself included.
+    fn agreeing_with(&self, slot: Slot) -> usize {
+        let hashes = &self.world.hashes;
+        hashes.values().filter(|hash| hashes.get(&slot) == Some(hash)).count()
+    }
+
+    pub(super) fn differs_from_majority(&self, slot: Slot) -> bool {
+        let is_of_majority = |slot: &Slot| self.agreeing_with(*slot) > self.voter_count() / 2;
+        self.world.hashes.contains_key(&slot) && !is_of_majority(&slot) && self.world.hashes.keys().any(is_of_majority)
+    }
+
+    /// `None` until every voter has given its hash.
+    pub(super) fn hashes_agree(&self) -> Option<bool> {
+        let first = self.world.hashes.keys().next().filter(|_| self.world.hashes.len() == self.voter_count())?;
+        Some(self.agreeing_with(*first) == self.voter_count())
+    }
+}
+
+/// Reads still work under this alarm, so the members look healthy.
+pub(super) fn mind_alarm(view: &View<'_>) -> Option<Decision> {
+    view.world.has_corruption_alarm().then(|| view.quorate().and_then(|it| repair(&it)).unwrap_or_else(|| stop(view)))
+}
+
+fn repair(view: &Quorate<'_>) -> Option<Decision> {
+    if let Some(noting) = membership::record_members(view) {
+        return Some(noting);
+    }
+    if let Some(slot) = view.voters().find(|slot| view.differs_from_majority(*slot)) {
+        return healing::replace_member(view, slot, &view.loss(slot)?);
+    }
+    (view.record.replacing_since.is_some() && view.hashes_agree() == Some(true)).then(|| {
+        Decision::busy(Phase::Degraded, "Replacing", "the members that are left hold the same data")
+            .then(Step::Ask(view.quorum.witness, Request::DisarmCorruptionAlarms))
+            .tell("CorruptionCleared", "The members that are left hold the same data, so writes are accepted again")
+    })
+}
+
+fn stop(view: &View<'_>) -> Decision {
+    let cure = match view.hashes_agree() {
+        Some(true) => "Their hashes agree now: if you know why, run `etcdctl alarm disarm`",
+        Some(false) => {
+            "No majority agrees, so the operator changes nothing. Compare `etcdctl endpoint hashkv --cluster`, remove \
+             the wrong members with `etcdctl member remove` and run `etcdctl alarm disarm`; or restore a backup"
+        }
+        None => "Not all of them give their hashes, so the operator changes nothing; bring the missing ones back",
+    };
+    let message = format!("etcd has found that the members' data differs, and refuses writes. {cure}");
+    Decision::stalled(Phase::Failed, "Corrupt", message)
+}

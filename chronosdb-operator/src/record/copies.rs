@@ -1,0 +1,156 @@
+//! Which to believe: the record in its ConfigMap, one of the claims' copies, or none. Pure.
+
+use super::{Reading, Record, Slot};
+use crate::names::Names;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// There is neither a record nor a copy.
+    Absent,
+    Current(Box<Record>),
+    Recoverable(Recovery),
+    /// Nothing may be done until somebody has looked.
+    Unusable {
+        reason: &'static str,
+        message: String,
+    },
+}
+
+/// A copy that is to be written over the ConfigMap.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recovery {
+    pub copy: Box<Record>,
+    /// What is wrong with the ConfigMap, if it is not merely missing or older.
+    pub damage: Option<String>,
+}
+
+pub fn judge(names: &Names, stored: Option<Reading>, copies: &[(Slot, Reading)]) -> Verdict {
+    let config_map = names.record().name;
+    let damaged = |message| Verdict::Unusable { reason: "RecordDamaged", message };
+    let mut all = stored.iter().chain(copies.iter().map(|(_, copy)| copy));
+    if let Some(Reading::Newer { format }) = all.find(|it| matches!(it, Reading::Newer { .. })) {
+        let message =
+            format!("a newer operator has written this database's record, in format {format}; upgrade the operator");
+        return Verdict::Unusable { reason: "NewerRecord", message };
+    }
+
+    let whole = || copies.iter().filter_map(|(slot, copy)| Some((*slot, copy.whole()?)));
+    let best = whole().map(|(_, copy)| copy).max_by_key(|copy| copy.serial);
+    let record = stored.as_ref().and_then(Reading::whole);
+    let newest = best.into_iter().chain(record).map(|it| it.serial).max();
+    // What cannot be read may be the only account of a later step.
+    let is_ahead = |serial: Option<u64>| newest.is_none() || serial > newest;
+    if let Some(Reading::Damaged { serial, cause }) = &stored
+        && is_ahead(*serial)
+    {
+        let way_out = if best.is_some() { "delete it to go on from the claims' older copy" } else { NO_COPY };
+        return damaged(format!(
+            "ConfigMap {config_map} cannot be read: {cause}. The data is untouched. If the operator was rolled back, \
+             upgrade it again; otherwise undo the edit, or {way_out}"
+        ));
+    }
+    for (slot, copy) in copies {
+        if let Reading::Damaged { serial, cause } = copy
+            && is_ahead(*serial)
+        {
+            return damaged(format!(
+                "the newest copy of the record, on claim {}, cannot be read: {cause}. The data is untouched. If the \
+                 operator was rolled back, upgrade it again; otherwise undo the edit, or remove the claim's annotation \
+                 {MIRROR_ANNOTATION}",
+                names.claim(*slot).name,
+            ));
+        }
+    }
+
+    match (record, best) {
+        (Some(record), best) if best.is_none_or(|best| best.serial <= record.serial) => {
+            let is_confirmed = whole().any(|(_, copy)| copy.cluster.is_some() && copy.cluster == record.cluster);
+            match whole().find(|(_, copy)| !is_confirmed && contradicts(copy, record)) {
+                None => Verdict::Current(record.clone().into()),
+                Some((slot, _)) => damaged(format!(
+                    "ConfigMap {config_map} and its copy on claim {} name different clusters. The data is untouched. \
+                     Undo the edit, or delete the ConfigMap to go on from the copy",
+                    names.claim(slot).name,
+                )),
+            }
+        }
+        (_, Some(best)) => {
+            let damage = if let Some(Reading::Damaged { cause, .. }) = stored { Some(cause) } else { None };
+            Verdict::Recoverable(Recovery { copy: best.clone().into(), damage })
+        }
+        (_, None) => Verdict::Absent,
+    }
+}
+
+/// The annotation of a claim that holds its copy.
+pub const MIRROR_ANNOTATION: &str = "db.novacraft.com/record";
+const NO_COPY: &str = "delete it and create a ChronosDBRestore with source.survivor";
+
+/// Whether no series of writes leads from `copy` to `record`, which is no older.
+fn contradicts(copy: &Record, record: &Record) -> bool {
+    #[cfg(test)]
+    if crate::lifecycle::simulation::Guard::Record.is_removed() {
+        return false;
+    }
+    let generation = |it: &Record| it.incarnation().map(super::Incarnation::generation);
+    let has_moved_on = record.serial > copy.serial && generation(record) > generation(copy);
+    copy.cluster.is_some() && copy.cluster != record.cluster && !has_moved_on
+}
+
+#[cfg(test)]
+mod tests {
+    use operator_core::Key;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::record::encoding::tests::read;
+
+    fn at(serial: u64, incarnation: &str) -> Reading {
+        read(|json| (json["serial"], json["cluster"]["incarnation"]) = (json!(serial), json!(incarnation)))
+    }
+
+    fn broken(serial: u64) -> Reading {
+        read(|json| (json["serial"], json["cluster"]) = (json!(serial), Value::Null))
+    }
+
+    fn verdict(stored: Option<Reading>, copies: &[Reading]) -> String {
+        let copies: Vec<_> = Slot::all().zip(copies.iter().cloned()).collect();
+        match judge(&Names(Key::new("ns", "db")), stored, &copies) {
+            Verdict::Absent => "absent".into(),
+            Verdict::Current(record) => format!("current {}", record.serial),
+            Verdict::Recoverable(it) => format!("copy {}{}", it.copy.serial, it.damage.map_or("", |_| " over damage")),
+            Verdict::Unusable { reason, .. } => reason.into(),
+        }
+    }
+
+    #[test]
+    fn missing_damaged_and_newer_are_three_cases() {
+        let (good, newer) = (at(7, "1-abcdef"), Reading::Newer { format: 9 });
+        assert_eq!(verdict(None, &[]), "absent");
+        assert_eq!(verdict(None, &[at(6, "1-abcdef"), good.clone()]), "copy 7");
+        assert_eq!(verdict(Some(broken(7)), std::slice::from_ref(&good)), "copy 7 over damage");
+        assert_eq!(verdict(Some(Reading::of("{")), std::slice::from_ref(&good)), "copy 7 over damage");
+        assert_eq!(verdict(Some(broken(7)), &[]), "RecordDamaged");
+        assert_eq!(verdict(Some(newer.clone()), std::slice::from_ref(&good)), "NewerRecord");
+        assert_eq!(verdict(Some(good), &[newer]), "NewerRecord");
+    }
+
+    #[test]
+    fn an_older_copy_never_stands_in_for_a_newer_text_that_cannot_be_read() {
+        assert_eq!(verdict(Some(broken(8)), &[at(7, "1-abcdef")]), "RecordDamaged");
+        assert_eq!(verdict(None, &[at(7, "1-abcdef"), broken(8)]), "RecordDamaged");
+        assert_eq!(verdict(None, &[Reading::of("")]), "RecordDamaged");
+        assert_eq!(verdict(Some(at(8, "1-abcdef")), &[broken(8)]), "current 8");
+    }
+
+    #[test]
+    fn a_record_that_names_another_cluster_than_its_copies_is_believed_only_after_a_restore() {
+        let unseeded =
+            read(|json| (json["cluster"], json["members"], json["stopped"]) = (json!(null), json!({}), json!(true)));
+        for edited in [unseeded, at(7, "1-abcdeg"), at(9, "1-abcdeg"), at(7, "2-abcdef")] {
+            assert_eq!(verdict(Some(edited), &[at(7, "1-abcdef")]), "RecordDamaged");
+        }
+        assert_eq!(verdict(Some(at(8, "2-abcdef")), &[at(7, "1-abcdef")]), "current 8");
+        assert_eq!(verdict(Some(at(7, "1-abcdef")), &[at(7, "1-abcdeg"), at(7, "1-abcdef")]), "current 7");
+    }
+}

@@ -1,0 +1,76 @@
+//! A restore's part of the record: its lock, how far it has come, and what its commit does with the data before it.
+
+use operator_core::Time;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Incarnation, Record, Seeded, Slot, StartCause,
+    ledger::{REMEMBERED, push_within},
+};
+use crate::seed::build::Report;
+
+/// A volume that was away for more restores than this has its old data set aside.
+const REMEMBERED_INCARNATIONS: usize = 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RestoreLock {
+    /// The name and UID of the ChronosDBRestore.
+    pub name: String,
+    pub uid: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<SeedTarget>,
+    /// What the seed Job has built there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub built: Option<Report>,
+}
+
+/// The volume on which a restore builds its data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SeedTarget {
+    pub slot: Slot,
+    /// The UID of its claim.
+    pub claim: String,
+    /// The directory there that the data comes from, unless that is a backup or a running member.
+    pub directory: Option<Incarnation>,
+    /// What the volumes that could not be read may have held.
+    pub may_be_missing: Option<String>,
+}
+
+/// One volume's copy of data that is no longer the database, and that nothing proves spare.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SetAside {
+    pub incarnation: Incarnation,
+    pub slot: Slot,
+    /// Both are absent until the volume's agent has looked.
+    pub directory: Option<String>,
+    pub bytes: Option<u64>,
+}
+
+impl Record {
+    pub fn note_restored(&mut self, identity: String) {
+        push_within(&mut self.restored, identity, REMEMBERED);
+    }
+
+    /// Commits a restore. The members' present data is set aside, unless it `is_given_up`.
+    ///
+    /// The agent moves along, since that of the first release would delete the data either way.
+    pub fn commit_restore(&mut self, slot: Slot, seeded: &Seeded, is_given_up: bool, agent_image: &str, now: Time) {
+        match self.incarnation().cloned() {
+            Some(old) if is_given_up => push_within(&mut self.replaced, old, REMEMBERED_INCARNATIONS),
+            Some(old) => {
+                let copy = |slot| SetAside { incarnation: old.clone(), slot, directory: None, bytes: None };
+                // A member may have joined since the record was last written.
+                let slots = Slot::all().filter(|slot| slot.0 < self.slots || self.members.contains_key(slot));
+                self.set_aside.extend(slots.map(copy).collect::<Vec<_>>());
+                self.set_aside.sort();
+            }
+            None => {}
+        }
+        self.known_claims.extend(self.members.values().filter_map(|seat| seat.claim.clone()));
+        self.agent_image = agent_image.into();
+        self.commit(slot, seeded, StartCause::Restore, now);
+    }
+}

@@ -1,0 +1,107 @@
+//! Chooses the volume with the newest data, from what a Job has found on each. Pure.
+
+use std::collections::BTreeMap;
+
+use crate::{names::Names, record::Slot, seed::inspect::Finding};
+
+/// What is known of one member's volume.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Look {
+    Found(Finding),
+    /// Why nothing can be had from it.
+    Nothing(String),
+    /// Why its Job has not started. Its node may be dead.
+    Waiting(String),
+    /// It is being read, or is known to be within reach.
+    Underway,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Choice<'a> {
+    Wait(Slot),
+    Take(Slot, &'a Finding),
+    Nothing,
+}
+
+/// While it `is_patient`, it waits also for volumes that may never be reached.
+pub fn choose(looks: &BTreeMap<Slot, Look>, is_patient: bool) -> Choice<'_> {
+    let is_awaited = |look: &Look| *look == Look::Underway || (is_patient && matches!(look, Look::Waiting(_)));
+    if let Some((slot, _)) = looks.iter().find(|(_, look)| is_awaited(look)) {
+        return Choice::Wait(*slot);
+    }
+    let found = || {
+        looks.iter().rev().filter_map(|(slot, look)| if let Look::Found(it) = look { Some((*slot, it)) } else { None })
+    };
+    let by_log = found().max_by_key(|(_, it)| (&it.incarnation, it.log));
+    // A database file holds only what was committed, so a higher revision is newer than any log.
+    let by_file = found().filter(|(_, it)| it.log.is_none()).max_by_key(|(_, it)| (&it.incarnation, it.revision));
+    let best = by_file.into_iter().chain(by_log).max_by_key(|(_, it)| (&it.incarnation, it.revision));
+    best.map_or(Choice::Nothing, |(slot, finding)| Choice::Take(slot, finding))
+}
+
+/// Every acknowledged write is in the logs of a majority, so it is missing only if that many were not read.
+pub(super) fn may_be_missing(names: &Names, looks: &BTreeMap<Slot, Look>) -> Option<String> {
+    let cause = |(slot, look): (&Slot, &Look)| {
+        let cause = match look {
+            Look::Found(Finding { log: Some(_), .. }) => return None,
+            Look::Found(_) => "its log is damaged",
+            Look::Nothing(cause) | Look::Waiting(cause) => cause,
+            Look::Underway => "it was not read",
+        };
+        Some(format!("{} ({cause:.200})", names.member(*slot).name))
+    };
+    let unread: Vec<_> = looks.iter().filter_map(cause).collect();
+    (unread.len() > looks.len() / 2).then(|| format!("writes that only these members had: {}", unread.join(", ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use operator_core::Key;
+
+    use super::*;
+    use crate::engine::wal::Position;
+
+    fn found(log: Option<(u64, u64)>, revision: i64) -> Look {
+        let log = log.map(|(term, index)| Position { term, index });
+        Look::Found(Finding { incarnation: "1-aaaaaa".parse().unwrap(), log, revision })
+    }
+
+    fn chosen(looks: &[Look], is_patient: bool) -> Result<u8, Option<u8>> {
+        match choose(&Slot::all().zip(looks.iter().cloned()).collect(), is_patient) {
+            Choice::Take(slot, _) => Ok(slot.0),
+            Choice::Wait(slot) => Err(Some(slot.0)),
+            Choice::Nothing => Err(None),
+        }
+    }
+
+    #[test]
+    fn the_later_term_wins_over_the_longer_log() {
+        assert_eq!(
+            chosen(&[found(Some((2, 90)), 80), found(Some((3, 50)), 40), found(Some((3, 49)), 39)], true),
+            Ok(1)
+        );
+    }
+
+    #[test]
+    fn a_database_file_without_its_log_wins_only_with_more_than_any_log_has() {
+        assert_eq!(chosen(&[found(None, 40), found(Some((2, 50)), 40)], true), Ok(1));
+        assert_eq!(chosen(&[found(None, 30), found(None, 41), found(Some((2, 50)), 40)], true), Ok(1));
+    }
+
+    #[test]
+    fn a_volume_that_is_out_of_reach_is_waited_for_only_for_a_while() {
+        let looks = [found(Some((2, 5)), 4), Look::Waiting("no node".into())];
+        assert_eq!([chosen(&looks, true), chosen(&looks, false)], [Err(Some(1)), Ok(0)]);
+        assert_eq!(chosen(&[found(Some((2, 5)), 4), Look::Underway], false), Err(Some(1)));
+    }
+
+    #[test]
+    fn writes_may_be_missing_only_if_a_majority_was_not_read() {
+        let missing = |read: usize, of: u8| {
+            let look = |nth| if nth < read { found(Some((2, 5)), 4) } else { Look::Nothing("gone".into()) };
+            may_be_missing(&Names(Key::new("ns", "db")), &Slot::first(of).zip((0..).map(look)).collect())
+        };
+        assert_eq!(missing(1, 3).unwrap(), "writes that only these members had: db-1 (gone), db-2 (gone)");
+        assert!(missing(2, 5).is_some() && missing(2, 3).is_none() && missing(1, 2).is_none());
+    }
+}

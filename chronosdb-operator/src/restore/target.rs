@@ -1,0 +1,145 @@
+//! Decides on which volume a restore builds its data: the best at hand, or the one that the data comes from. Pure.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use chrono::TimeDelta;
+use operator_core::{Child, Time};
+
+use super::{
+    jobs,
+    plan::{Observed, Volume},
+    source::Located,
+    survivor::{self, Choice, Look},
+};
+use crate::{
+    api::restore::ChronosDBRestore,
+    backup::subject::Subject,
+    record::{Incarnation, SeedTarget, Slot},
+    seed::{self, inspect::Finding},
+    worker::{
+        progress::{Progress, progress},
+        runs::is_collected,
+    },
+};
+
+/// How long a volume whose member does not answer gets to show its data, when another has some.
+const PATIENCE: TimeDelta = TimeDelta::seconds(90);
+
+pub(super) enum Search {
+    Found(SeedTarget),
+    Underway { message: String, children: Vec<Child> },
+    Failed(String),
+}
+
+pub(super) struct Searcher<'a> {
+    pub restore: &'a ChronosDBRestore,
+    pub subject: &'a Subject,
+    pub observed: &'a Observed,
+    /// When the restore took the lock.
+    pub since: Time,
+    pub now: Time,
+    pub deadline: Duration,
+}
+
+impl Searcher<'_> {
+    pub(super) fn search(&self, source: &Located) -> Search {
+        let record = &self.subject.record;
+        match source {
+            Located::Stored { .. } => match self.best_at_hand() {
+                Some((slot, volume)) => Search::Found(target(slot, volume, None, None)),
+                None => Search::Underway { message: "waiting for a member's volume".into(), children: Vec::new() },
+            },
+            Located::SetAside(name) => {
+                let copies = record.set_aside.iter().filter(|copy| copy.incarnation == *name);
+                self.among(copies.map(|copy| copy.slot).collect(), Some(name), source)
+            }
+            Located::Survivor if record.cluster.is_none() => {
+                self.among(self.observed.volumes.keys().copied().collect(), None, source)
+            }
+            Located::Survivor => self.among(record.members.keys().copied().collect(), record.incarnation(), source),
+        }
+    }
+
+    /// First the volumes on a node that is known to be alive. The first release has chosen in the status alone.
+    fn best_at_hand(&self) -> Option<(Slot, &Volume)> {
+        let (names, chosen) =
+            (self.subject.site.names(), self.restore.status.as_ref().and_then(|it| it.member.as_deref()));
+        let volumes = self.observed.volumes.iter().map(|(slot, volume)| (*slot, volume));
+        volumes.min_by_key(|(slot, volume)| (chosen != Some(&names.member(*slot).name), !volume.answers))
+    }
+
+    fn among(&self, slots: Vec<Slot>, incarnation: Option<&Incarnation>, source: &Located) -> Search {
+        let (names, record) = (self.subject.site.names(), &self.subject.record);
+        let (mut looks, mut children) = (BTreeMap::new(), Vec::new());
+        for slot in slots {
+            let (look, job) = self.look(slot, incarnation);
+            looks.insert(slot, look);
+            children.extend(job);
+        }
+        let waiting = |slot: Slot, children| {
+            let cause =
+                if let Some(Look::Waiting(cause)) = looks.get(&slot) { format!(": {cause}") } else { String::new() };
+            Search::Underway {
+                message: format!("looking at the volume of {}{cause}", names.member(slot).name),
+                children,
+            }
+        };
+        let missing = || match source {
+            Located::Survivor if record.cluster.is_some() => {
+                let mut voters = looks.clone();
+                voters.retain(|slot, _| record.members.get(slot).is_some_and(|seat| !seat.learner));
+                survivor::may_be_missing(&names, &voters)
+            }
+            // It is no longer known which members that data had.
+            _ => Some("writes that only members without a readable copy had, if there were any".into()),
+        };
+        let running = self.best_at_hand().filter(|(_, volume)| volume.answers && *source == Located::Survivor);
+        let unreached = looks.iter().find(|(_, look)| matches!(look, Look::Waiting(_))).map(|(slot, _)| *slot);
+        match (survivor::choose(&looks, self.now - self.since < PATIENCE), running, unreached) {
+            (Choice::Take(slot, finding), ..) => match self.observed.volumes.get(&slot) {
+                Some(volume) => Search::Found(target(slot, volume, Some(finding), missing())),
+                None => waiting(slot, children),
+            },
+            // A running member may still have the data open.
+            (Choice::Nothing, Some((slot, volume)), None) => Search::Found(target(slot, volume, None, missing())),
+            (Choice::Wait(slot), ..) | (Choice::Nothing, _, Some(slot)) => waiting(slot, children),
+            (Choice::Nothing, None, None) => {
+                let cause = |(slot, look): (&Slot, &Look)| match look {
+                    Look::Nothing(cause) => Some(format!("{}: {cause}", names.member(*slot).name)),
+                    _ => None,
+                };
+                let causes: Vec<_> = looks.iter().filter_map(cause).collect();
+                Search::Failed(format!("no volume has that data ({}); restore a backup", causes.join("; ")))
+            }
+        }
+    }
+
+    /// What is known of a volume, and the Job that should exist for it.
+    fn look(&self, slot: Slot, incarnation: Option<&Incarnation>) -> (Look, Option<Child>) {
+        let Some(volume) = self.observed.volumes.get(&slot).filter(|volume| volume.is_bound) else {
+            return (Look::Nothing("its volume is gone".into()), None);
+        };
+        let (found, name) = (self.observed.inspections.get(&slot), jobs::inspection_name(self.restore, slot));
+        let waiting = |cause| if volume.answers { Look::Underway } else { Look::Waiting(cause) };
+        let look = match found.map(|job| progress::<Option<Finding>>(job, &self.observed.pods)) {
+            None => waiting("its Job is starting".into()),
+            Some(Progress::Lost) => return (Look::Underway, None),
+            Some(Progress::Waiting(cause)) => waiting(cause),
+            Some(Progress::Running { .. }) => Look::Underway,
+            Some(Progress::Done(Some(finding))) => Look::Found(finding),
+            Some(Progress::Done(None)) => Look::Nothing("its volume is empty".into()),
+            Some(Progress::Failed { cause, .. }) => Look::Nothing(format!("its data cannot be opened: {cause}")),
+        };
+        let job = || seed::inspect_job(&self.subject.site, &name, &volume.placing, incarnation.cloned(), self.deadline);
+        (look, (!found.is_some_and(is_collected)).then(|| Child::new(&job()).once()))
+    }
+}
+
+fn target(slot: Slot, volume: &Volume, finding: Option<&Finding>, may_be_missing: Option<String>) -> SeedTarget {
+    SeedTarget {
+        slot,
+        claim: volume.claim.clone(),
+        directory: finding.map(|it| it.incarnation.clone()),
+        may_be_missing,
+    }
+}

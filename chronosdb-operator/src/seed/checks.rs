@@ -1,0 +1,85 @@
+//! What a seed Job refuses: to found a database beside data, to fill a volume, and to open what was closed.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::build::{Content, Order};
+use crate::{
+    engine::{
+        auth::{AuthState, SWITCHES_OFF},
+        remote::Freshness,
+    },
+    volume::Directory,
+};
+
+/// The new member's log and the file that it keeps ready, and the next file of the member that runs beside it.
+const LOG_BYTES: u64 = 3 * (64 << 20);
+
+/// A record that knows of no data is no proof that there is none.
+pub(super) fn volume_is_unused(order: &Order, found: &[Directory]) -> Result<()> {
+    let founds = order.previous.is_none() && matches!(order.content, Content::Empty | Content::Stored { .. });
+    match found.iter().find(|directory| founds && directory.has_served()) {
+        None => Ok(()),
+        Some(data) => bail!(
+            "the volume of {} holds the data of a database, in {}, of which the record knows nothing. To bring it \
+             back, create a ChronosDBRestore with source.survivor; to give it up, delete the claim",
+            order.member,
+            data.name(),
+        ),
+    }
+}
+
+pub(super) fn snapshot_fits(order: &Order, snapshot: &Path) -> Result<()> {
+    let space = rustix::fs::statvfs(&order.volume).context("cannot read the member's volume")?;
+    let (free, needed) = (space.f_bavail.saturating_mul(space.f_frsize), snapshot.metadata()?.len() + LOG_BYTES);
+    ensure!(
+        free >= needed,
+        "the data needs {} MiB beside what is on the volume of {}, which has {} MiB free: raise storage.size, or \
+         restore into a new database",
+        needed >> 20,
+        order.member,
+        free >> 20,
+    );
+    Ok(())
+}
+
+pub(super) async fn auth_is_kept(order: &Order, restored: &AuthState) -> Result<()> {
+    let Some(previous) = &order.previous else { return Ok(()) };
+    let loss = match previous.remote.donor(Freshness::Quorum).await {
+        Ok(donor) => restored.loss_from(&donor.auth().await?),
+        Err(_) if !previous.auth_enabled => None,
+        Err(_) if !restored.enabled => Some(SWITCHES_OFF.into()),
+        Err(_) if matches!(order.content, Content::Survivor { .. }) => None,
+        Err(_) => Some("etcd's authentication is on, and without a quorum its users cannot be compared".into()),
+    };
+    match loss {
+        None => Ok(()),
+        Some(loss) => bail!(
+            "{loss}. Use a backup from after the last change to etcd's users and roles, or restore into a new database"
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::backup::fixtures::from;
+
+    #[test]
+    fn data_that_would_not_fit_is_refused_with_both_sizes() {
+        let (volume, snapshot) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        let order: Order = from(json!({
+            "attempt": {"id": "", "generation": 1, "serial": 1}, "member": "orders-0", "peerUrl": "",
+            "volume": volume.path(), "scratch": "", "content": "empty",
+        }));
+        snapshot_fits(&order, snapshot.path()).unwrap();
+        let space = rustix::fs::statvfs(volume.path()).unwrap();
+        // A file with a hole takes no room.
+        snapshot.as_file().set_len(space.f_blocks * space.f_frsize).unwrap();
+        let refusal = snapshot_fits(&order, snapshot.path()).unwrap_err().to_string();
+        assert!(refusal.starts_with("the data needs") && refusal.contains("MiB free: raise storage.size"), "{refusal}");
+    }
+}

@@ -1,0 +1,90 @@
+//! Databases that have etcd's own authentication on.
+
+use e2e::control_plane::free_port;
+use e2e::eventually;
+use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
+use rcgen::{CertificateParams, DnType, KeyPair};
+use serde_json::{Value, json};
+
+use super::archive::Archiver;
+use super::rig::{DATABASE, Engine, Rig, assert_refused, backup_path, stored, write};
+
+/// As a member is set up: its clients have a certificate whose name is `root`.
+async fn engine_with_tls(rig: &Rig) -> Engine {
+    let (mut params, key) =
+        (CertificateParams::new(["127.0.0.1".into()]).expect("a name"), KeyPair::generate().expect("a key"));
+    params.distinguished_name.push(DnType::CommonName, "root");
+    let (certificate, key, tls) =
+        (params.self_signed(&key).expect("a certificate").pem(), key.serialize_pem(), rig.directory());
+    [("ca.crt", &certificate), ("tls.crt", &certificate), ("tls.key", &key)]
+        .iter()
+        .for_each(|(name, text)| write(&tls.join(name), text));
+
+    let url = format!("https://127.0.0.1:{}", free_port());
+    let files = [("trusted-ca-file", "ca.crt"), ("cert-file", "tls.crt"), ("key-file", "tls.key")];
+    let [ca, cert, key_file] = files.map(|(flag, name)| format!("--{flag}={}", tls.join(name).display()));
+    let (process, _) =
+        rig.launch(&rig.directory(), &["--listen-client-urls", &url, "--client-cert-auth", &ca, &cert, &key_file]);
+    let options = TlsOptions::new()
+        .ca_certificate(Certificate::from_pem(&certificate))
+        .identity(Identity::from_pem(&certificate, key));
+    let (client, cluster_id) = eventually("etcd to answer", 60, async || {
+        let mut client = Client::connect([&url], Some(ConnectOptions::new().with_tls(options.clone()))).await.ok()?;
+        let id = client.get("any", None).await.ok()?.header()?.cluster_id();
+        Some((client, id))
+    })
+    .await;
+    Engine { process, url, client, cluster_id, tls: Some(tls) }
+}
+
+async fn enable_auth(client: &mut Client) {
+    client.user_add("root", "secret", None).await.expect("a user");
+    client.role_add("root").await.expect("a role");
+    client.user_grant_role("root", "root").await.expect("a grant");
+    client.auth_enable().await.expect("authentication");
+}
+
+async fn restore_in_place(rig: &Rig, engine: &Engine, store: &Value, backup: &str) -> Result<Value, String> {
+    let mut order = rig.seed_order(stored(store, json!({"backup": backup_path(backup)}), json!("snapshot")));
+    order["previous"] = json!({"remote": engine.remote(), "revision": 1, "authEnabled": true});
+    rig.work("seed", &order).await
+}
+
+#[tokio::test]
+async fn a_restore_keeps_authentication_and_its_users_or_fails() {
+    let rig = Rig::new();
+    let (mut engine, (store, _)) = (engine_with_tls(&rig).await, rig.volume());
+    rig.backup(&engine, &store, "open").await.unwrap();
+    enable_auth(&mut engine.client).await;
+    assert_refused(restore_in_place(&rig, &engine, &store, "open").await, "switch etcd's authentication off");
+
+    assert_eq!(rig.backup(&engine, &store, "closed").await.unwrap()["authEnabled"], true);
+    assert_eq!(restore_in_place(&rig, &engine, &store, "closed").await.unwrap()["authEnabled"], true);
+    engine.client.user_change_password("root", "changed").await.unwrap();
+    assert_refused(restore_in_place(&rig, &engine, &store, "closed").await, "undo changes to etcd's users");
+    engine.client.user_add("app", "secret", None).await.unwrap();
+    assert_refused(restore_in_place(&rig, &engine, &store, "closed").await, "drop these users of etcd: app");
+
+    engine.stop().await;
+    assert_refused(restore_in_place(&rig, &engine, &store, "open").await, "switch etcd's authentication off");
+    assert_refused(restore_in_place(&rig, &engine, &store, "closed").await, "cannot be compared");
+}
+
+#[tokio::test]
+async fn the_archive_is_not_replayed_past_the_moment_that_authentication_came_on() {
+    let rig = Rig::new();
+    let (mut engine, (store, _)) = (engine_with_tls(&rig).await, rig.volume());
+    let archiver = Archiver::start(&rig, &engine, &store).await;
+    rig.backup(&engine, &store, "1-open").await.unwrap();
+    archiver.reach(engine.put("public", "value").await).await;
+    enable_auth(&mut engine.client).await;
+    engine.put("secret", "value").await;
+    archiver.wait("to ask for a base", |state| state["needsBaseSince"].is_string()).await;
+    let latest = || rig.seed_order(stored(&store, json!({"database": DATABASE}), json!("latest")));
+    assert_refused(rig.work("seed", &latest()).await, "authentication was switched on after the backup");
+
+    rig.backup(&engine, &store, "2-closed").await.unwrap();
+    archiver.reach(engine.put("another", "value").await).await;
+    let report = rig.work("seed", &latest()).await.unwrap();
+    assert!(report["authEnabled"] == true && report["keyCount"] == 3, "{report}");
+}
