@@ -63,6 +63,8 @@ pub struct State {
     pub needs_base_since: Option<DateTime<Utc>>,
     /// The present run, if it began after a break.
     pub after_break: Option<Break>,
+    /// False for an archiver of the first release.
+    pub notices_breaks: bool,
     /// Every change made before this time is stored.
     pub archived_until: Option<DateTime<Utc>>,
     pub error: Option<String>,
@@ -126,20 +128,19 @@ async fn session(
     if position.is_none() {
         *position = Position::stored(&store, &order.database, &order.incarnation).await?;
     }
-    let fresh = match &*position {
-        None => Some(Position::first(&order.incarnation, present)),
-        Some(stored) => stored.head.recent.break_with(&donor, stored.revision).await?.map(|cause| {
-            tracing::warn!("beginning a new run of the archive: {cause}");
-            stored.next(present, cause)
-        }),
+    let resumed = match position.clone() {
+        None => Position::first(&order.incarnation, present),
+        Some(stored) => match stored.head.recent.break_with(&donor, stored.revision).await? {
+            None => stored.resumed(Utc::now()),
+            Some(cause) => {
+                tracing::warn!("beginning a new run of the archive: {cause}");
+                stored.next(present, cause)
+            }
+        },
     };
-    if let Some(fresh) = fresh {
-        // No segment is written before the head that says since when its run is proven.
-        let file = order.database.archive(&fresh.run).join(Head::FILE_NAME);
-        store.write(&file, fresh.head.encode()?).await?;
-        *position = Some(fresh);
-    }
-    let Some(position) = position else { return Ok(()) };
+    // No segment is written before the head that says for which backups it holds.
+    store.write(&order.database.archive(&resumed.run).join(Head::FILE_NAME), resumed.head.encode()?).await?;
+    let position = position.insert(resumed);
     shared.lock().follow(position);
 
     tracing::info!("archiving from {} after revision {}", donor.endpoint, position.revision);

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::continuity::Recent;
 
 const FORMAT_VERSION: u64 = 1;
+const MOST_ABSENCES: usize = 200;
 
 /// Every revision above `revision` was committed after `time`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +32,9 @@ pub struct Head {
     /// While etcd's authentication is on: the last point at which it may have been off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auth_after: Option<Mark>,
+    /// When the archiver was away. A backup from then may hold changes that were undone before it came back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub absences: Vec<Absence>,
     #[serde(default)]
     pub(super) recent: Recent,
     /// The fields of a later release, and `formatVersion`.
@@ -38,8 +42,30 @@ pub struct Head {
     pub(super) rest: Map<String, Value>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Absence {
+    pub after: Mark,
+    pub until: DateTime<Utc>,
+}
+
 impl Head {
     pub const FILE_NAME: &str = "head.json";
+
+    /// Absences that touch are one. So are the oldest, once there are too many, which only disqualifies more backups.
+    pub(super) fn note_absence(&mut self, absence: Absence) {
+        self.absences.push(absence);
+        self.absences.dedup_by(|next, earlier| {
+            let touches = next.after.time <= earlier.until;
+            earlier.until = if touches { next.until } else { earlier.until };
+            touches
+        });
+        if self.absences.len() > MOST_ABSENCES
+            && let [oldest, next, ..] = &mut self.absences[..]
+        {
+            next.after = oldest.after;
+            self.absences.remove(0);
+        }
+    }
 
     /// `None` if it is damaged: the segments alone still say what is stored.
     pub fn decode(bytes: &[u8]) -> Result<Option<Self>> {

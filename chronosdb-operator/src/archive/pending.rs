@@ -8,7 +8,7 @@ use prost::Message;
 
 use super::{
     catalog,
-    head::{Head, Mark},
+    head::{Absence, Head, Mark},
     segment::{self, Change, Segment},
     timeline::Run,
 };
@@ -45,6 +45,11 @@ impl Position {
         next.run.since = Some(start.time).max(self.run.since.map(|since| since + TimeDelta::microseconds(1)));
         next.head.cause = Some(cause);
         next
+    }
+
+    pub(super) fn resumed(mut self, now: DateTime<Utc>) -> Self {
+        self.head.note_absence(Absence { after: Mark { revision: self.revision, ..self.head.mark }, until: now });
+        self
     }
 
     /// Where an earlier archiver stopped.

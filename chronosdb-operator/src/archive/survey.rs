@@ -83,6 +83,7 @@ impl Shared {
             incarnation: Some(incarnation.clone()),
             archived_until: self.archived_until,
             error: self.error.clone(),
+            notices_breaks: true,
             ..State::default()
         };
         let Some(progress) = &self.progress else { return state };
@@ -147,8 +148,7 @@ async fn look(order: &Order, progress: &Progress, known: &mut Vec<BackupPath>) -
     let bases = catalog::bases(&store, paths.clone()).await?;
     let run = catalog::run(&store, &order.database, progress.run.clone()).await?;
     *known = paths;
-    let usable =
-        bases.iter().map(|base| &base.manifest).filter(|it| run.began_before(it) && run.auth_limit(it).is_none());
+    let usable = bases.iter().map(|base| &base.manifest).filter(|it| run.admits(it) && run.auth_limit(it).is_none());
     let leading_here = usable.map(|base| run.window(base)).filter(|window| window.to_revision >= progress.revision);
     Ok(match (leading_here.min_by_key(|window| window.from_time), progress.base) {
         (Some(window), _) => Finding::Found(window),

@@ -6,7 +6,7 @@ use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    head::{Head, Mark},
+    head::{Absence, Head, Mark},
     segment::{self, Change, Span},
 };
 use crate::{
@@ -129,15 +129,23 @@ impl Run {
         self.spans.iter().map(|span| segment::time(span.seen)).chain(self.mark().map(|mark| mark.time)).max()
     }
 
-    /// Whether the backup was taken after the run began. One from before may be of a history that was undone.
-    pub fn began_before(&self, base: &Manifest) -> bool {
+    /// Whether the archiver was following the database when the backup was taken, as far as the run has got. Any other
+    /// backup may be of a history that was undone.
+    pub fn admits(&self, base: &Manifest) -> bool {
+        let is_within =
+            |it: &Absence| base.revision > it.after.revision && (it.after.time..it.until).contains(&base.snapshot_time);
+        let is_unseen = self.head.iter().flat_map(|head| &head.absences).any(is_within);
+        self.began_before(base) && !is_unseen
+    }
+
+    fn began_before(&self, base: &Manifest) -> bool {
         let since = self.name.since.or(self.head.as_ref().and_then(|head| head.since));
         self.name.incarnation == base.origin.incarnation && since <= Some(base.start_time)
     }
 
     /// Whether the backup is proven to be of this run's history, so that its segments may be replayed onto it.
     pub fn continues(&self, base: &Manifest) -> bool {
-        self.began_before(base) && self.until() >= Some(base.snapshot_time)
+        self.admits(base) && self.until() >= Some(base.snapshot_time)
     }
 
     /// The last point that the backup leads to, if the database has had authentication on since then and it has not.
@@ -206,7 +214,8 @@ struct Reach<'a> {
 impl Timeline {
     pub fn route(&self, target: Target) -> Result<Route, Refusal> {
         let mut reaches: Vec<_> = self.bases.iter().map(|base| self.reach(base)).collect();
-        reaches.sort_by_key(|reach| reach.window.from_time);
+        // The newest counts; but one that the archive passes by may have been undone, and comes last.
+        reaches.sort_by_key(|it| (it.run.until().is_some() || !self.passes_by(&it.base.manifest), it.window.from_time));
         let mut covering = reaches.iter().rev().filter(|reach| target.is_within(&reach.window));
         let Some(Reach { base, run, window }) = covering.next() else {
             return Err(Refusal::Outside { target, windows: merged(&reaches) });
@@ -234,6 +243,11 @@ impl Timeline {
         let alone = || Cow::Owned(Run::new(RunName::first(&manifest.origin.incarnation), Vec::new(), None));
         let run = self.runs.iter().rfind(|run| run.continues(manifest)).map_or_else(alone, Cow::Borrowed);
         Reach { base, window: run.window(manifest), run }
+    }
+
+    /// Whether the backup was taken while the archiver was away from a run that went on.
+    fn passes_by(&self, base: &Manifest) -> bool {
+        self.runs.iter().any(|run| run.began_before(base) && run.until() >= Some(base.snapshot_time))
     }
 
     /// Whether the archive has seen the database in a later state than the window's end.

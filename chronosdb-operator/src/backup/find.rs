@@ -32,7 +32,7 @@ pub async fn run(order: Order) -> Result<Option<Verified>> {
     verified(&store, &order.path).await
 }
 
-/// The backup at `path`, or else the first that was completed under the same name.
+/// The backup at `path`, or else the one of the same name. The first release may have taken several: then the last.
 pub(super) async fn verified(store: &Store, path: &BackupPath) -> Result<Option<Verified>> {
     let Some(found) = location(store, path).await? else { return Ok(None) };
     let load = async {
@@ -46,7 +46,7 @@ pub(super) async fn verified(store: &Store, path: &BackupPath) -> Result<Option<
 pub(super) async fn location(store: &Store, path: &BackupPath) -> Result<Option<BackupPath>> {
     let is_namesake = |other: &BackupPath| other.backup_name().is_some_and(|name| path.backup_name() == Some(name));
     let all = catalog::backups(store, &path.database).await?;
-    Ok(all.iter().find(|other| *other == path).or_else(|| all.iter().find(|other| is_namesake(other))).cloned())
+    Ok(all.iter().find(|other| *other == path).or_else(|| all.iter().rfind(|other| is_namesake(other))).cloned())
 }
 
 /// A manifest means that the snapshot beside it was verified, whatever has become of its Job since.

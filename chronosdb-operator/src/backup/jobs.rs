@@ -100,9 +100,8 @@ pub(super) fn archiver_name(database: &str) -> String {
     format!("{database}-archiver")
 }
 
-pub(super) fn archiver(subject: &Subject, cluster: &Cluster) -> Deployment {
-    // It runs the members' agent image, so that a new operator does not restart it.
-    let site = Site { agent_image: subject.record.agent_image.clone(), ..subject.site.clone() };
+pub(super) fn archiver(subject: &Subject, cluster: &Cluster, image: &str) -> Deployment {
+    let site = Site { agent_image: image.into(), ..subject.site.clone() };
     let mut pod = Pod::new(&site, Component::Archiver);
     let mut remote = cluster.remote(&mut pod);
     // The Service leads to a healthy member, and stays the same through scaling.

@@ -56,6 +56,7 @@ impl Sources {
             backups,
             prune_job: self.job(&database.sibling(&prune))?,
             prune_pods: self.pods(&database, |owner| owner == prune)?,
+            has_archiver: self.deployments.get(&database.sibling(&archiver)).is_some(),
             archiver_pods: archivers,
             archiver: state,
             claim: if needs_claim { self.claim(&database, &destination).await? } else { None },
@@ -99,6 +100,7 @@ impl Sources {
                     self.records.write(names, &record.with(|record| record.restore = None)).await?;
                 }
             }
+            Step::Record(record) => self.records.write(names, &record).await?,
             Step::NoteBreak { record, event } => {
                 self.records.write(names, &record).await?;
                 context.publish(event).await;

@@ -97,7 +97,7 @@ async fn remove_segments(
     for (nth, run) in runs.iter().enumerate() {
         // The last run may be going on, and be waiting for its first backup.
         let is_open = nth + 1 == runs.len() && !bases.is_empty();
-        let is_base = |base: &&&Manifest| if is_open { run.began_before(base) } else { run.continues(base) };
+        let is_base = |base: &&&Manifest| if is_open { run.admits(base) } else { run.continues(base) };
         match bases.iter().filter(is_base).map(|base| base.revision).min() {
             None if is_open => {}
             needed_after => remove_from(store, database, run, needed_after).await?,

@@ -8,6 +8,7 @@ use hyper_util::{
     rt::TokioExecutor,
 };
 use k8s_openapi::api::{
+    apps::v1::Deployment,
     batch::v1::Job,
     core::v1::{ConfigMap, PersistentVolumeClaim, Pod},
 };
@@ -38,6 +39,7 @@ pub struct Sources {
     pub backups: Cache<Brief>,
     pub restores: Cache,
     pub claims: Cache,
+    pub deployments: Cache,
     pub jobs: Cache,
     pub pods: Cache,
     pub runs: Runs,
@@ -55,6 +57,7 @@ impl Sources {
             backups: operator.summaries(Watch::all(Kind::of::<ChronosDBBackup>())),
             restores: operator.resources::<ChronosDBRestore>(),
             claims: operator.children::<PersistentVolumeClaim>(),
+            deployments: operator.children::<Deployment>(),
             jobs,
             pods,
             http: Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build_http(),

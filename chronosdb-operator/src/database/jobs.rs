@@ -34,7 +34,7 @@ pub(super) fn seed_job(config: &Config, database: &ChronosDB, world: &World) -> 
     let record = world
         .record
         .as_ref()
-        .filter(|record| record.cluster.is_none() && record.restore.is_none() && !world.has_later_claims())?;
+        .filter(|record| record.cluster.is_none() && record.restore.is_none() && !world.forbids_bootstrap())?;
     let claim =
         world.claims.get(&Slot::FIRST).filter(|claim| !claim.deleting && database.spec.restore_from.is_none())?;
     let attempt = digest(&(&record.owner, &claim.uid, &record.engine.image, &config.agent_image, &record.revision));

@@ -5,6 +5,8 @@ use std::io::Write;
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 
+/// What a member hears from peers whose history includes its removal.
+pub const REMOVED: &str = "permanently removed from the cluster";
 /// What etcd, its log and its storage library say of files that are broken.
 const SIGNS_OF_DAMAGE: [&str; 24] = [
     "crc mismatch",
@@ -30,7 +32,7 @@ const SIGNS_OF_DAMAGE: [&str; 24] = [
     "assertion failed: Page",
     "unexpected fault address",
     "Was the raft log corrupted",
-    "permanently removed from the cluster",
+    REMOVED,
 ];
 /// What etcd logs as a mere warning, and then ends.
 const FATAL_WARNINGS: [&str; 3] = ["server error", "failed to verify flags", "failed to start"];

@@ -20,7 +20,7 @@ pub(super) fn add(view: &View<'_>, mut decision: Decision) -> Decision {
     steps.extend(restore_service(view, &decision));
     steps.extend(nudge(view));
     steps.extend(custody::tell_agents(view));
-    if decision.steps.is_empty() && view.record.restore.is_none() {
+    if decision.steps.is_empty() {
         steps.extend(take_notes(view));
     }
     steps.append(&mut decision.steps);

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{Claim, Step, View};
 use crate::{
     agent::{Activity, AgentState, OtherData},
+    engine::log::REMOVED,
     record::{Incarnation, SetAside, Slot},
 };
 
@@ -60,8 +61,11 @@ impl<'a> View<'a> {
     /// Otherwise the others may have been put back to a time before it joined.
     pub(super) fn is_removed(&self, slot: Slot) -> bool {
         let is_listed = self.world.quorum.as_ref().is_none_or(|quorum| quorum.members.contains_key(&slot));
-        // Among the kinds of damage is that its peers have told it of its removal.
-        let has_nothing = |agent: &AgentState| !agent.has_data || matches!(agent.activity, Activity::Damaged { .. });
+        let has_nothing = |agent: &AgentState| match &agent.activity {
+            Activity::Empty | Activity::Lost { .. } => true,
+            Activity::Damaged { cause } => cause.contains(REMOVED),
+            Activity::Starting | Activity::Running | Activity::Crashing { .. } => false,
+        };
         let is_planned = self.record.members.get(&slot).is_none_or(|seat| seat.leaving || seat.learner);
         let is_gone = self.world.claims.get(&slot).is_none_or(|claim| claim.deleting || !claim.bound);
         !is_listed && (is_planned || is_gone || self.agent(slot).is_some_and(has_nothing))

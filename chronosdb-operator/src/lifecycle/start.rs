@@ -34,8 +34,10 @@ pub(super) fn establish(wanted: &Wanted, world: &World, now: Time) -> Decision {
                 .then(Step::Tell(event))
         }
         None if world.claims.is_empty() => begin(wanted, 1, now, Step::Begin),
-        // The restore needs a record to commit to. It names no cluster, and nothing is seeded beside the data.
-        None if world.rescue_is_waiting => begin(wanted, 1, now, Step::Record),
+        // The restore needs a record to commit to.
+        None if world.rescue_is_waiting => {
+            begin(wanted, 1, now, |record| Step::Record(Record { awaits_rescue: true, ..*record }.into()))
+        }
         None => report_missing(wanted),
     }
 }
@@ -118,7 +120,10 @@ pub(super) fn seed(view: &View<'_>) -> Option<Decision> {
             record.slots = wanted.replicas;
         })));
     }
-    if world.has_later_claims() {
+    if record.awaits_rescue && world.claims.is_empty() {
+        return Some(begin(wanted, record.serial + 1, now, Step::Begin));
+    }
+    if world.forbids_bootstrap() {
         return Some(report_missing(wanted));
     }
     let slot = Slot::FIRST;

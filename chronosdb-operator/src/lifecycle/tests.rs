@@ -231,6 +231,28 @@ fn a_damaged_record_is_taken_from_the_claims_and_a_forged_one_stops_all_steps() 
     }
 }
 
+#[test]
+fn authentication_is_noted_also_while_a_restore_holds_the_lock() {
+    let decision = running(1).decide_with(|world| {
+        (world.record.as_mut().unwrap().restore, world.has_auth) = (Some(Default::default()), Some(true));
+    });
+    assert!(matches!(&decision.steps[..], [Step::Record(record)] if record.auth_since.is_some()), "{decision:?}");
+}
+
+#[test]
+fn a_record_that_was_made_for_a_rescue_seeds_nothing_and_stops_the_first_release() {
+    let mut model = running(1);
+    model.volumes.values_mut().for_each(|volume| volume.copy = None);
+    let mut model = model.after(&[Event::DeleteRecord]);
+    assert_eq!(model.settle().unwrap().health.reason, "RecordMissing");
+    let Some(Step::Record(record)) = model.decide_with(|world| world.rescue_is_waiting = true).steps.pop() else {
+        panic!()
+    };
+    assert!(record.encode().unwrap().contains(r#""format":2"#));
+    model.record = Some(*record);
+    assert_eq!(model.settle().unwrap().health.reason, "RecordMissing");
+}
+
 fn directories(model: &Model) -> Vec<usize> {
     model.volumes.values().map(|volume| volume.data.len()).collect()
 }
@@ -275,7 +297,11 @@ fn a_claim_that_the_operator_never_saw_inside_is_not_deleted() {
 
 #[test]
 fn members_that_vanish_from_the_membership_keep_their_volumes() {
-    let decision = running(3).decide_with(|world| world.quorum.as_mut().unwrap().members.retain(|slot, _| slot.0 == 0));
+    let decision = running(3).decide_with(|world| {
+        world.quorum.as_mut().unwrap().members.retain(|slot, _| slot.0 == 0);
+        // As an agent says before it has looked.
+        world.pods.get_mut(&Slot(1)).unwrap().agent = Some(Default::default());
+    });
     assert_eq!((decision.health.reason, decision.steps), ("MemberVanished", Vec::new()));
 }
 

@@ -72,13 +72,13 @@ pub struct World {
 }
 
 impl World {
-    /// Whether there are volumes that no bootstrap would have made.
-    pub fn has_later_claims(&self) -> bool {
+    /// Whether the volumes may hold data, or are some that no bootstrap would have made.
+    pub fn forbids_bootstrap(&self) -> bool {
         #[cfg(test)]
         if super::simulation::Guard::Record.is_removed() {
             return false;
         }
-        self.claims.keys().any(|slot| *slot != Slot::FIRST)
+        self.record.as_ref().is_some_and(|it| it.awaits_rescue) || self.claims.keys().any(|slot| *slot != Slot::FIRST)
     }
 
     pub fn has_corruption_alarm(&self) -> bool {

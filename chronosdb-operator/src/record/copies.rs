@@ -89,11 +89,11 @@ const NO_COPY: &str = "delete it and create a ChronosDBRestore with source.survi
 /// Whether no series of writes leads from `copy` to `record`, which is no older.
 fn contradicts(copy: &Record, record: &Record) -> bool {
     #[cfg(test)]
-    if crate::lifecycle::simulation::Guard::Record.is_removed() {
+    if crate::lifecycle::simulation::Guard::Record.is_removed() && record.cluster.is_none() {
         return false;
     }
     let generation = |it: &Record| it.incarnation().map(super::Incarnation::generation);
-    let has_moved_on = record.serial > copy.serial && generation(record) > generation(copy);
+    let has_moved_on = generation(record) > generation(copy) && record.restored != copy.restored;
     copy.cluster.is_some() && copy.cluster != record.cluster && !has_moved_on
 }
 
@@ -147,10 +147,12 @@ mod tests {
     fn a_record_that_names_another_cluster_than_its_copies_is_believed_only_after_a_restore() {
         let unseeded =
             read(|json| (json["cluster"], json["members"], json["stopped"]) = (json!(null), json!({}), json!(true)));
-        for edited in [unseeded, at(7, "1-abcdeg"), at(9, "1-abcdeg"), at(7, "2-abcdef")] {
+        for edited in [unseeded, at(7, "1-abcdeg"), at(9, "1-abcdeg"), at(9, "2-abcdef")] {
             assert_eq!(verdict(Some(edited), &[at(7, "1-abcdef")]), "RecordDamaged");
         }
-        assert_eq!(verdict(Some(at(8, "2-abcdef")), &[at(7, "1-abcdef")]), "current 8");
+        let mut restored = at(8, "2-abcdef").whole().unwrap().clone();
+        restored.note_restored("y".into());
+        assert_eq!(verdict(Some(Reading::Whole(restored.into())), &[at(7, "1-abcdef")]), "current 8");
         assert_eq!(verdict(Some(at(7, "1-abcdef")), &[at(7, "1-abcdeg"), at(7, "1-abcdef")]), "current 7");
     }
 }

@@ -90,8 +90,10 @@ impl Record {
             let known = serde_json::to_value(Self::deserialize(&**original)?)?;
             keep_unknown(original, &known, &mut json);
         }
-        // The first release would delete claims that hold set-aside data, and replay an archive across its break.
-        json["format"] = if self.set_aside.is_empty() && self.archive_run.is_none() { 1 } else { 2 }.into();
+        // The first release would delete claims that hold set-aside data, replay an archive across its break, and seed
+        // over the data that is to be rescued.
+        let needs_2 = !self.set_aside.is_empty() || self.archive_run.is_some() || self.awaits_rescue;
+        json["format"] = if needs_2 { 2 } else { 1 }.into();
         serde_json::to_string(&json)
     }
 }

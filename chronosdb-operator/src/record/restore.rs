@@ -62,6 +62,10 @@ impl Record {
             Some(old) if is_given_up => push_within(&mut self.replaced, old, REMEMBERED_INCARNATIONS),
             Some(old) => {
                 let copy = |slot| SetAside { incarnation: old.clone(), slot, directory: None, bytes: None };
+                // What the last restore replaced may be all that there is, if its cluster never came to be proven.
+                if self.starting.is_some_and(|start| start.cause == StartCause::Restore) {
+                    self.replaced.pop();
+                }
                 // A member may have joined since the record was last written.
                 let slots = Slot::all().filter(|slot| slot.0 < self.slots || self.members.contains_key(slot));
                 self.set_aside.extend(slots.map(copy).collect::<Vec<_>>());

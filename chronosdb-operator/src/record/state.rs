@@ -62,9 +62,15 @@ pub struct Record {
     /// Since when etcd's own authentication is known to be on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auth_since: Option<Time>,
-    /// The run that the archiver last began after a break in this incarnation's archive.
+    /// The run that the archiver last began after a break, in any incarnation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub archive_run: Option<String>,
+    /// The archiver's image, if it has been started anew since the members were.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archiver_image: Option<String>,
+    /// There is no `cluster` because the record was lost, and not because the database is new.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_rescue: bool,
     #[serde(skip)]
     pub original: Original,
 }
@@ -171,6 +177,8 @@ impl Record {
             known_claims: BTreeSet::new(),
             auth_since: None,
             archive_run: None,
+            archiver_image: None,
+            awaits_rescue: false,
             original: Original::default(),
         }
     }
@@ -191,7 +199,7 @@ impl Record {
         self.starting = Some(Start { cause, since: now });
         self.upgrade.take_if(|upgrade| !upgrade.phase.is_final());
         (self.replacing_since, self.space_repair, self.restore) = (None, None, None);
-        self.archive_run = None;
+        self.awaits_rescue = false;
     }
 
     pub fn incarnation(&self) -> Option<&Incarnation> {

@@ -17,6 +17,7 @@ use crate::{
     outcome::Outcome,
     record::Slot,
     seed::Placing,
+    worker::progress::has_ended,
 };
 
 pub struct Restores(Sources);
@@ -92,7 +93,10 @@ impl Controller for Restores {
             source.backup_name.as_ref().and_then(|name| sources.backup(&key.sibling(name))),
         );
         let volumes = try_join_all(Slot::all().map(|slot| self.volume(&names, slot, seed.is_none()))).await?;
+        let server =
+            sources.jobs.get(&key.sibling(&jobs::name(restore, "serve"))).map(|job| job.decode()).transpose()?;
         let mut observed = Observed {
+            server_has_ended: server.is_some_and(|job| has_ended(&job)),
             volumes: volumes.into_iter().flatten().collect(),
             has_member_pods: Slot::all().any(|slot| sources.pods.get(&names.member(slot)).is_some()),
             // See `child_name`.

@@ -60,6 +60,7 @@ pub(super) fn children(
     let cluster = subject.cluster.as_ref();
     let previous = cluster.map(|cluster| Previous {
         remote: cluster.remote(&mut pod),
+        incarnation: Some(cluster.incarnation.clone()),
         revision: cluster.first_revision,
         auth_enabled: subject.record.auth_since.is_some(),
     });

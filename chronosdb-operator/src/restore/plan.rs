@@ -65,6 +65,8 @@ pub struct Observed {
     pub has_member_pods: bool,
     pub inspections: BTreeMap<Slot, Job>,
     pub seed: Option<Job>,
+    /// The Job that serves the backup volume is there, and its pod is not.
+    pub server_has_ended: bool,
     /// Those of all its Jobs.
     pub pods: Vec<Pod>,
     /// The backup of the data that is being replaced.
@@ -253,6 +255,9 @@ impl Run<'_> {
             let status = RestoreStatus { start_time: Some(self.now), ..self.status.clone() };
             return self.enter(RestorePhase::Preparing, PREPARING, status);
         }
+        if lock.since.is_none() && self.is_rescue() {
+            return self.fail(&format!("the operator was upgraded meanwhile, and now rescues from files; {RUN_AGAIN}"));
+        }
         let Some(target) = &lock.target else { return self.choose_volume(subject, lock) };
         let Some(volume) = self.observed.volumes.get(&target.slot).filter(|volume| volume.claim == target.claim) else {
             return self.fail("the member's volume was deleted");
@@ -283,7 +288,12 @@ impl Run<'_> {
 
     /// A Job that is lost runs again, and finds what it has built.
     fn build(&self, subject: &Subject, lock: &RestoreLock, target: &SeedTarget, placing: &Placing) -> Plan {
-        let children = |source| jobs::children(self.restore, subject, source, target, placing, self.deadline.for_job());
+        let children = |source| {
+            let mut all = jobs::children(self.restore, subject, source, target, placing, self.deadline.for_job());
+            // Left out, it is deleted, and then created again.
+            all.retain(|child| !self.observed.server_has_ended || child.name() != jobs::name(self.restore, "serve"));
+            all
+        };
         let Some(job) = &self.observed.seed else {
             let seed = jobs::name(self.restore, "seed");
             let is_seeding = |pod: &&Pod| is_at_work(pod) && pod.owner_references().iter().any(|job| job.name == seed);
@@ -356,7 +366,10 @@ impl Run<'_> {
                 && saved.status.without_quorum.is_none()
                 && saved.status.incarnation == present
         };
-        self.restore.spec.backup_first == Some(false) || self.observed.saved.as_ref().is_some_and(has_all)
+        // A backup of the first release does not say whether there was a quorum.
+        let is_of_this_release = subject.record.restore.as_ref().is_some_and(|lock| lock.since.is_some());
+        let is_saved = is_of_this_release && self.observed.saved.as_ref().is_some_and(has_all);
+        self.restore.spec.backup_first == Some(false) || is_saved
     }
 
     fn start(&self, subject: &Subject, status: RestoreStatus) -> Plan {

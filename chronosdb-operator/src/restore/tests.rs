@@ -155,6 +155,8 @@ fn the_volumes_server_is_asked_for_as_long_as_the_seed_runs() {
     let children = scene.turn(false).children.unwrap();
     let names: Vec<_> = children.iter().map(|child| child.name()).collect();
     assert_eq!(names, ["orders-backups", "undo-serve-01234567", "undo-seed-01234567"]);
+    (scene.observed.pods, scene.observed.server_has_ended) = (vec![pod(json!({"running": {}}))], true);
+    assert_eq!(scene.turn(false).children.unwrap().len(), 2, "so that it is made anew");
 }
 
 #[test]

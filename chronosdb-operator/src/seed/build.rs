@@ -73,6 +73,8 @@ pub enum Content {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Previous {
     pub remote: Remote,
+    #[serde(default)]
+    pub incarnation: Option<Incarnation>,
     /// The revision that it started at, for when no member answers.
     pub revision: i64,
     /// Whether etcd's authentication was on when a member last answered.
@@ -153,7 +155,7 @@ async fn build(order: &Order, incarnation: Incarnation, directory: &Path) -> Res
     let auth = engine.auth().await?;
     let seeded = Seeded { incarnation, cluster_id: engine.cluster_id, member_id: engine.member_id, revision };
     engine.stop().await?;
-    checks::auth_is_kept(order, &auth).await?;
+    checks::auth_is_kept(tools, order, &auth).await?;
     if let (Content::Survivor { .. }, Some(remote)) = (&order.content, remote) {
         let has_moved_on = |donor: Donor| donor.is_current() || donor.revision > source_revision;
         let came_back = remote.donor(Freshness::BestEffort).await.is_ok_and(has_moved_on);

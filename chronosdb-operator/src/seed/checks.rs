@@ -4,11 +4,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::build::{Content, Order};
+use super::{
+    build::{Content, Order, Previous},
+    inspect,
+};
 use crate::{
     engine::{
         auth::{AuthState, SWITCHES_OFF},
+        recovery,
         remote::Freshness,
+        scratch::Tools,
     },
     volume::Directory,
 };
@@ -44,14 +49,17 @@ pub(super) fn snapshot_fits(order: &Order, snapshot: &Path) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn auth_is_kept(order: &Order, restored: &AuthState) -> Result<()> {
+pub(super) async fn auth_is_kept(tools: &Tools, order: &Order, restored: &AuthState) -> Result<()> {
     let Some(previous) = &order.previous else { return Ok(()) };
     let loss = match previous.remote.donor(Freshness::Quorum).await {
         Ok(donor) => restored.loss_from(&donor.auth().await?),
-        Err(_) if !previous.auth_enabled => None,
-        Err(_) if !restored.enabled => Some(SWITCHES_OFF.into()),
+        Err(_) if previous.auth_enabled && !restored.enabled => Some(SWITCHES_OFF.into()),
         Err(_) if matches!(order.content, Content::Survivor { .. }) => None,
-        Err(_) => Some("etcd's authentication is on, and without a quorum its users cannot be compared".into()),
+        Err(_) if previous.auth_enabled => {
+            Some("etcd's authentication is on, and without a quorum its users cannot be compared".into())
+        }
+        // It may have come on while nobody was asking.
+        Err(_) => auth_on_volume(tools, order, previous).await.and_then(|present| restored.loss_from(&present)),
     };
     match loss {
         None => Ok(()),
@@ -59,6 +67,12 @@ pub(super) async fn auth_is_kept(order: &Order, restored: &AuthState) -> Result<
             "{loss}. Use a backup from after the last change to etcd's users and roles, or restore into a new database"
         ),
     }
+}
+
+async fn auth_on_volume(tools: &Tools, order: &Order, previous: &Previous) -> Option<AuthState> {
+    let directory = inspect::find(&order.volume, Some(previous.incarnation.as_ref()?)).ok()??;
+    let state = async { recovery::open(tools, &directory.path).await?.engine.auth().await };
+    state.await.inspect_err(|error| tracing::warn!("cannot read the present users: {error:#}")).ok()
 }
 
 #[cfg(test)]

@@ -49,7 +49,7 @@ pub fn progress<'a, T: DeserializeOwned>(job: &Job, pods: impl IntoIterator<Item
         }
         Some(pod) if pod.metadata.deletion_timestamp.is_some() => Progress::Lost,
         Some(pod) => failure(pod).unwrap_or_else(|| activity(pod)),
-        None if verdict.or(condition(job, "Complete")).is_some() => Progress::Lost,
+        None if has_ended(job) => Progress::Lost,
         None => Progress::Waiting(format!("the Job {} has no pod yet: see its Events", job.name_any())),
     }
 }
@@ -64,6 +64,11 @@ pub fn obstacle(pod: &Pod) -> Option<String> {
         Some(format!("cannot start: {}: {}", waiting.reason.as_ref()?, waiting.message.as_ref()?))
     });
     unscheduled.chain(stuck).next().map(|cause| format!("the pod {} {cause}", pod.name_any()))
+}
+
+/// Whether a Job will start no more pods.
+pub fn has_ended(job: &Job) -> bool {
+    ["Complete", "FailureTarget", "Failed"].iter().any(|name| condition(job, name).is_some())
 }
 
 /// Whether a pod may still write.

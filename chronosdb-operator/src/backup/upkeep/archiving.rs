@@ -42,7 +42,8 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummar
     match subject.provide(&subject.destination(), observed.claim) {
         Ok(claim) => {
             upkeep.steps.extend(claim.map(Box::new).map(Step::CreateClaim));
-            upkeep.children.push(Child::new(&jobs::archiver(subject, cluster)));
+            let image = image(upkeep, subject, observed);
+            upkeep.children.extend(image.map(|image| Child::new(&jobs::archiver(subject, cluster, image))));
         }
         Err(cause) => condition = Condition::new(ARCHIVING, false, "NoVolume", cause),
     }
@@ -72,6 +73,22 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummar
     }
 }
 
+/// A new operator does not restart the archiver. It moves along with the members' agents, or when it is made anew,
+/// which waits until the record has the image.
+fn image<'a>(upkeep: &mut Upkeep, subject: &'a Subject, observed: &Observed) -> Option<&'a str> {
+    let (record, newest) = (&subject.record, &subject.site.agent_image);
+    let own = match &record.archiver_image {
+        _ if record.agent_image == *newest => None,
+        _ if !observed.has_archiver => Some(newest),
+        noted => noted.as_ref(),
+    };
+    let is_noted = own == record.archiver_image.as_ref();
+    if !is_noted {
+        upkeep.steps.push(Step::Record(record.with(|record| record.archiver_image = own.cloned()).into()));
+    }
+    (is_noted || observed.has_archiver).then_some(own.unwrap_or(&record.agent_image))
+}
+
 fn is_close(old: &Window, new: &Window) -> bool {
     old.from_time == new.from_time && new.to_time - old.to_time < WINDOW_STEP
 }
@@ -97,7 +114,12 @@ fn condition(state: Option<&State>, observed: &Observed, now: Time) -> Condition
         }
         (_, None) => unwell("Starting", "the archiver is looking for its base backup"),
         _ if is_behind => unwell("Behind", "the archiver is catching up"),
-        _ => Condition::new(ARCHIVING, true, "Current", "every change is archived"),
+        _ if state.notices_breaks => Condition::new(ARCHIVING, true, "Current", "every change is archived"),
+        _ => {
+            let message = "every change is archived, by an archiver of an earlier release, which would not notice a \
+                           volume that is put back in time; delete its Deployment to have it replaced";
+            Condition::new(ARCHIVING, true, "Current", message)
+        }
     }
 }
 

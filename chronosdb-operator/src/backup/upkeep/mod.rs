@@ -44,6 +44,8 @@ pub struct Observed {
     pub being_read: bool,
     pub prune_job: Option<Job>,
     pub prune_pods: Vec<Pod>,
+    /// Whether its Deployment exists.
+    pub has_archiver: bool,
     pub archiver_pods: Vec<Pod>,
     pub archiver: Option<archiver::State>,
     /// The claim that the archive goes to.
@@ -70,6 +72,7 @@ pub enum Step {
     Unlock {
         holder: String,
     },
+    Record(Box<Record>),
     /// The archive has begun a new run.
     NoteBreak {
         record: Box<Record>,

@@ -36,8 +36,11 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) 
                        ChronosDBRestore; otherwise remove spec.restoreFrom";
         upkeep.conditions.push(Condition::new(RESTORE_FROM_IGNORED, true, "HasData", message));
     }
-    if let (None, Some(failed)) = (&subject.cluster, existing.filter(|it| it.phase() == RestorePhase::Failed)) {
-        let cause = failed.status.as_ref().and_then(|status| status.message.as_deref()).unwrap_or_default();
+    if let (None, Some(ended)) = (&subject.cluster, existing.filter(|it| it.phase().is_final())) {
+        let cause = match ended.status.as_ref().and_then(|status| status.message.as_deref()) {
+            Some(cause) if ended.phase() == RestorePhase::Failed => cause,
+            _ => "the volumes into which it was restored are gone",
+        };
         let message = format!("{cause}. Correct spec.restoreFrom, or delete ChronosDBRestore {name} to try again");
         upkeep.stall = Some(Health::stalled("RestoreFailed", message));
     }

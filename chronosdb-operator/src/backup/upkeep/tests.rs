@@ -14,7 +14,7 @@ use crate::{
 const HOUR: i64 = 3600;
 
 fn with(backups: Vec<Brief>) -> Observed {
-    Observed { backups, ..Observed::default() }
+    Observed { backups, has_archiver: true, ..Observed::default() }
 }
 
 fn requested(upkeep: &Upkeep) -> Vec<String> {
@@ -149,6 +149,18 @@ fn a_break_in_the_archive_is_told_once() {
     assert!(event.reason == "ArchiveBroken" && record.encode().unwrap().contains(r#""format":2"#));
     continuous.record = *record;
     assert_eq!(first(&continuous, &observed, 9).steps, []);
+}
+
+#[test]
+fn the_archiver_moves_to_a_new_release_only_when_it_is_made_anew() {
+    let mut continuous = subject(json!({"continuous": {"enabled": true}}));
+    let image =
+        |upkeep: Upkeep| upkeep.children[0].manifest()["spec"]["template"]["spec"]["containers"][0]["image"].clone();
+    assert_eq!(image(first(&continuous, &with(vec![]), 9)), "agent:0");
+    let Some(Step::Record(record)) = first(&continuous, &Observed::default(), 9).steps.pop() else { panic!() };
+    continuous.record = *record;
+    continuous.site.agent_image = "agent:2".into();
+    assert_eq!(image(first(&continuous, &with(vec![]), 9)), "agent:1");
 }
 
 #[test]

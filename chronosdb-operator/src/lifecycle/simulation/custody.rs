@@ -128,7 +128,10 @@ impl Model {
         let Some(seeded) = self.seed(slot) else { return Ok(()) };
         self.given_up.extend(record.incarnation().filter(|_| is_saved).cloned());
         let agent = record.agent_image.clone();
-        self.record = Some(record.with(|record| record.commit_restore(slot, &seeded, is_saved, &agent, self.now)));
+        self.record = Some(record.with(|record| {
+            record.commit_restore(slot, &seeded, is_saved, &agent, self.now);
+            record.note_restored(seeded.incarnation.to_string());
+        }));
         self.found_cluster(slot, &seeded, record.engine.version.minor);
         self.reconcile(Mishaps::default()).map(drop)
     }

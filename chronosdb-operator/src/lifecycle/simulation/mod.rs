@@ -274,6 +274,8 @@ fn simulate(seed: u64, histories: u64) -> Verdict {
         cases: histories as u32,
         rng_seed: RngSeed::Fixed(seed),
         failure_persistence: None,
+        // A failure that is expected need not be short.
+        max_shrink_iters: if REMOVED.get().is_some() { 0 } else { u32::MAX },
         ..Config::default()
     };
     // Most histories begin with a running database, and some with nothing.
@@ -307,7 +309,7 @@ fn the_simulation_catches_each_guard_that_is_removed() {
         (Guard::Steady, "was stopped"),
         (Guard::Spare, "the quorum is lost"),
         (Guard::OwnChange, "our own change"),
-        (Guard::Record, "another cluster took the place"),
+        (Guard::Record, custody::NO_PROOF),
         (Guard::LastCopy, "the last survivor was stopped"),
         (Guard::SetAside, custody::NO_PROOF),
     ];
@@ -315,5 +317,16 @@ fn the_simulation_catches_each_guard_that_is_removed() {
         REMOVED.set(Some(guard));
         let failure = simulate(1, 20_000).expect_err("the missing guard went unnoticed");
         assert!(failure.contains(invariant), "without {guard:?}: {failure}");
+    }
+}
+
+#[test]
+fn without_its_guards_a_record_that_has_lost_its_cluster_is_caught_seeding_over_the_data() {
+    REMOVED.set(Some(Guard::Record));
+    for edit in [0, 1] {
+        let mut model = Model::new(3);
+        model.settle().unwrap();
+        model.happen(Event::EditRecord(edit)).unwrap();
+        assert!(model.settle().unwrap_err().contains("another cluster took the place of one that has data"));
     }
 }

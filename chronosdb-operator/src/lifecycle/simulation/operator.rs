@@ -172,7 +172,8 @@ impl Model {
         }
         let succeeded = self.take(step)?;
         // One that neither its kubelet nor the operator has heard from cannot be told from one that is down.
-        let is_unheard = |slot: &Slot| mishaps.unheard == Some(*slot) && self.pods.get(slot).is_some_and(|it| !it.pod.ready);
+        let is_unheard =
+            |slot: &Slot| mishaps.unheard == Some(*slot) && self.pods.get(slot).is_some_and(|it| !it.pod.ready);
         let seemed_down = matches!(step, Step::DeletePod { slot, .. } if is_unheard(slot));
         let stops_a_voter = !seemed_down && staying(self) < stayed && self.voters().count() == voters;
         if had_full_copy && !has_full_copy(self) {

@@ -1,5 +1,7 @@
 //! Databases that have etcd's own authentication on.
 
+use std::path::Path;
+
 use e2e::control_plane::free_port;
 use e2e::eventually;
 use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
@@ -7,10 +9,10 @@ use rcgen::{CertificateParams, DnType, KeyPair};
 use serde_json::{Value, json};
 
 use super::archive::Archiver;
-use super::rig::{DATABASE, Engine, Rig, assert_refused, backup_path, stored, write};
+use super::rig::{DATABASE, Engine, INCARNATION, Rig, assert_refused, backup_path, stored, write};
 
 /// As a member is set up: its clients have a certificate whose name is `root`.
-async fn engine_with_tls(rig: &Rig) -> Engine {
+async fn engine_with_tls(rig: &Rig, data: &Path) -> Engine {
     let (mut params, key) =
         (CertificateParams::new(["127.0.0.1".into()]).expect("a name"), KeyPair::generate().expect("a key"));
     params.distinguished_name.push(DnType::CommonName, "root");
@@ -23,8 +25,7 @@ async fn engine_with_tls(rig: &Rig) -> Engine {
     let url = format!("https://127.0.0.1:{}", free_port());
     let files = [("trusted-ca-file", "ca.crt"), ("cert-file", "tls.crt"), ("key-file", "tls.key")];
     let [ca, cert, key_file] = files.map(|(flag, name)| format!("--{flag}={}", tls.join(name).display()));
-    let (process, _) =
-        rig.launch(&rig.directory(), &["--listen-client-urls", &url, "--client-cert-auth", &ca, &cert, &key_file]);
+    let (process, _) = rig.launch(data, &["--listen-client-urls", &url, "--client-cert-auth", &ca, &cert, &key_file]);
     let options = TlsOptions::new()
         .ca_certificate(Certificate::from_pem(&certificate))
         .identity(Identity::from_pem(&certificate, key));
@@ -53,7 +54,7 @@ async fn restore_in_place(rig: &Rig, engine: &Engine, store: &Value, backup: &st
 #[tokio::test]
 async fn a_restore_keeps_authentication_and_its_users_or_fails() {
     let rig = Rig::new();
-    let (mut engine, (store, _)) = (engine_with_tls(&rig).await, rig.volume());
+    let (mut engine, (store, _)) = (engine_with_tls(&rig, &rig.directory()).await, rig.volume());
     rig.backup(&engine, &store, "open").await.unwrap();
     enable_auth(&mut engine.client).await;
     assert_refused(restore_in_place(&rig, &engine, &store, "open").await, "switch etcd's authentication off");
@@ -73,7 +74,7 @@ async fn a_restore_keeps_authentication_and_its_users_or_fails() {
 #[tokio::test]
 async fn the_archive_is_not_replayed_past_the_moment_that_authentication_came_on() {
     let rig = Rig::new();
-    let (mut engine, (store, _)) = (engine_with_tls(&rig).await, rig.volume());
+    let (mut engine, (store, _)) = (engine_with_tls(&rig, &rig.directory()).await, rig.volume());
     let archiver = Archiver::start(&rig, &engine, &store).await;
     rig.backup(&engine, &store, "1-open").await.unwrap();
     archiver.reach(engine.put("public", "value").await).await;
@@ -87,4 +88,21 @@ async fn the_archive_is_not_replayed_past_the_moment_that_authentication_came_on
     archiver.reach(engine.put("another", "value").await).await;
     let report = rig.work("seed", &latest()).await.unwrap();
     assert!(report["authEnabled"] == true && report["keyCount"] == 3, "{report}");
+}
+
+#[tokio::test]
+async fn authentication_that_the_operator_never_saw_is_found_on_the_volume() {
+    let rig = Rig::new();
+    let (volume, (store, _)) = (rig.directory(), rig.volume());
+    let mut engine = engine_with_tls(&rig, &volume.join(INCARNATION)).await;
+    rig.backup(&engine, &store, "open").await.unwrap();
+    enable_auth(&mut engine.client).await;
+    engine.stop().await;
+
+    let mut order = rig.seed_order(stored(&store, json!({"backup": backup_path("open")}), json!("snapshot")));
+    order["previous"] = json!({"remote": engine.remote(), "incarnation": INCARNATION, "revision": 1});
+    order["volume"] = json!(volume);
+    assert_refused(rig.work("seed", &order).await, "switch etcd's authentication off");
+    order["content"] = json!({"survivor": {"directory": INCARNATION}});
+    assert_eq!(rig.work("seed", &order).await.unwrap()["authEnabled"], true);
 }

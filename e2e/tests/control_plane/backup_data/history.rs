@@ -65,6 +65,27 @@ async fn a_volume_that_was_put_back_begins_another_window_however_far_it_has_cau
 }
 
 #[tokio::test]
+async fn a_backup_that_was_undone_while_the_archiver_was_away_is_no_base() {
+    let rig = Rig::new();
+    let (data, copy, (store, _)) = (rig.directory(), rig.directory().join("copy"), rig.volume());
+    let mut engine = rig.engine_on(&data, &["--unsafe-no-fsync=false"]).await;
+    let archiver = Archiver::start(&rig, &engine, &store).await;
+    rig.backup(&engine, &store, "1-seen").await.unwrap();
+    archiver.reach(engine.put("kept", "value").await).await;
+    archiver.worker.terminate().await.unwrap();
+
+    restart_on(&rig, &mut engine, &data, run(command("cp").arg("-a").args([&data, &copy]))).await;
+    let undone = engine.put("undone", "value").await;
+    rig.backup(&engine, &store, "2-undone").await.unwrap();
+    restart_on(&rig, &mut engine, &copy, async { String::new() }).await;
+    let last = engine.fill("real/", 3, 10).await;
+
+    Archiver::start(&rig, &engine, &store).await.reach(last).await;
+    assert_restores(&rig, &store, json!("latest"), &engine, last).await;
+    assert_restores(&rig, &store, json!({"revision": undone}), &engine, undone).await;
+}
+
+#[tokio::test]
 async fn a_head_that_was_raised_costs_one_base() {
     let rig = Rig::new();
     let (engine, (store, volume)) = (rig.engine().await, rig.volume());

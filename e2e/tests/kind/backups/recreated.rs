@@ -127,7 +127,8 @@ fn stripped(mut object: Value, kind: &str, api_version: &str) -> Value {
     let metadata = object["metadata"].take();
     object["metadata"] =
         json!({"name": metadata["name"], "labels": metadata["labels"], "annotations": metadata["annotations"]});
-    (object["kind"], object["apiVersion"], object["status"]) = (json!(kind), json!(api_version), Value::Null);
+    (object["kind"], object["apiVersion"]) = (json!(kind), json!(api_version));
+    object.as_object_mut().expect("an object").remove("status");
     if kind == "Service" && object["spec"]["clusterIP"] != "None" {
         (object["spec"]["clusterIP"], object["spec"]["clusterIPs"]) = (Value::Null, Value::Null);
     }

@@ -53,7 +53,10 @@ async fn retention_removes_scheduled_backups_with_their_data_and_failures_leave_
     ns.create(manifest(BACKUP, "late", json!({"database": "orders", "timeout": "10s"}))).await;
     e2e::eventually("the upload", 120, async || stored().await.contains("killed").then_some(())).await;
     let job = ns.list("Job", "app.kubernetes.io/instance=killed").await.remove(0);
-    ns.kill_containers(ns.list("Pod", &format!("job-name={}", job.name())).await[0].name()).await;
+    let is_uploading =
+        |pods: &[Value]| pods.iter().any(|it| it["status"]["initContainerStatuses"][1]["state"]["running"].is_object());
+    let pods = ns.wait_list("Pod", &format!("job-name={}", job.name()), "to say that it runs", is_uploading).await;
+    ns.kill_containers(pods[0].name()).await;
     for (name, cause) in [("killed", "its pod was killed"), ("late", "timeout of 10s")] {
         assert_ended(&end_of(&ns, BACKUP, name).await, "Failed", cause);
         ns.wait(BACKUP, name, "to be cleaned up", |it| it["status"]["path"].is_null()).await;

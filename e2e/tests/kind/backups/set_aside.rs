@@ -19,10 +19,13 @@ async fn a_restore_over_a_crashing_member_sets_its_newer_data_aside() {
     let name = end_of(&ns, RESTORE, "rash").await["setAside"].take();
     assert_eq!(orders.dump("").await.len(), 0);
 
-    let is_measured = |it: &Value| it["status"]["setAside"][0]["sizeBytes"].as_i64() > Some(0);
+    let is_measured = |it: &Value| {
+        let data = &it["status"]["setAside"][0];
+        data["sizeBytes"].as_i64() > Some(0) && data["copies"][0]["directory"].text().starts_with("set-aside-")
+    };
     assert_eq!(ns.wait("ChronosDB", "orders", "its size", is_measured).await["status"]["setAside"][0]["name"], name);
     assert_eq!(wait_for_event(&ns, "orders", "DataSetAside").await["type"], "Warning");
-    assert!(plugin_says(&ns, &["status"]).await.contains(&format!("{}  data-orders-0", name.text())));
+    assert!(plugin_says(&ns, &["status"]).await.contains(&format!("data-orders-0  set-aside-{}", name.text())));
     let format =
         async || ns.get("ConfigMap", "orders-record").await["data"]["record.json"].text().contains(r#""format":2"#);
     assert!(format().await);

@@ -56,15 +56,23 @@ async fn a_member_whose_data_differs_is_replaced_and_so_is_one_that_was_removed_
     let site = Site::new().await;
     let writer = site.start(json!({"engine": {"extraFlags": ["--experimental-corrupt-check-time=5s"]}})).await;
     let (status, database) = (site.ready().await, site.database(NAME).await);
-    database.client().await.put("balance", "the-right-value", None).await.unwrap();
+    // What follows the value fills its page, so that no later write moves it.
+    for (key, value) in
+        [("balance", "the-right-value".into()), ("filler", "x".repeat(5000)), ("more", "x".repeat(5000))]
+    {
+        database.client().await.put(key, value, None).await.unwrap();
+    }
+    let odd = status["leader"].text();
+    database.client().await.put("last", "the-last-value", None).await.unwrap();
+    site.on_volume(odd, "timeout 60 sh -c 'until grep -qa the-last-value member/snap/db; do sleep 0.1; done'").await;
 
     // Written in place, so that it lands in the pages that the engine has mapped. Its log stays as it is.
-    let odd = status["leader"].text();
-    let flip = "until grep -qa the-right-value member/snap/db; do sleep 0.1; done
-        for at in $(grep -boa the-right-value member/snap/db | cut -d: -f1); do
+    let flip = "for at in $(grep -boa the-right-value member/snap/db | cut -d: -f1); do
           printf the-wrong-value | dd of=member/snap/db bs=1 seek=$at conv=notrunc
         done";
-    site.on_volume(odd, &format!("timeout 60 sh -ec '{flip}'")).await;
+    site.signal_engine(odd, "STOP").await;
+    site.on_volume(odd, flip).await;
+    site.signal_engine(odd, "CONT").await;
     let healed = site.replaced(&status, odd).await;
     assert!(site.reasons().await.contains(&"CorruptionCleared".into()));
     assert_eq!(database.dump("balance").await.into_values().collect::<Vec<_>>(), [b"the-right-value"]);
