@@ -7,8 +7,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
     head::Head,
+    run::Run,
     segment::Span,
-    timeline::{Base, Run, Target, Timeline},
+    timeline::{Base, Target, Timeline},
 };
 use crate::{
     record::Incarnation,

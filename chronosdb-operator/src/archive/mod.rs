@@ -7,6 +7,7 @@ mod continuity;
 pub mod fixtures;
 pub mod head;
 mod pending;
+pub mod run;
 pub mod segment;
 mod survey;
 pub mod timeline;

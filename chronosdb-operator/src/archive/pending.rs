@@ -9,8 +9,8 @@ use prost::Message;
 use super::{
     catalog,
     head::{Absence, Head, Mark},
+    run::Run,
     segment::{self, Change, Segment},
-    timeline::Run,
 };
 use crate::{
     record::Incarnation,

@@ -6,7 +6,8 @@ use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    head::{Absence, Head, Mark},
+    head::Mark,
+    run::Run,
     segment::{self, Change, Span},
 };
 use crate::{
@@ -104,89 +105,6 @@ impl Target {
 pub struct Base {
     pub path: BackupPath,
     pub manifest: Manifest,
-}
-
-/// One run of the archive. Its segments may overlap, and retention or an accident may have removed some.
-#[derive(Clone, Debug)]
-pub struct Run {
-    pub name: RunName,
-    spans: Vec<Span>,
-    pub head: Option<Head>,
-}
-
-impl Run {
-    pub fn new(name: RunName, mut spans: Vec<Span>, head: Option<Head>) -> Self {
-        spans.sort_unstable();
-        Self { name, spans, head }
-    }
-
-    fn mark(&self) -> Option<Mark> {
-        self.head.as_ref().map(|head| head.mark)
-    }
-
-    /// When the archiver last saw the database on this history.
-    fn until(&self) -> Option<DateTime<Utc>> {
-        self.spans.iter().map(|span| segment::time(span.seen)).chain(self.mark().map(|mark| mark.time)).max()
-    }
-
-    /// Whether the archiver was following the database when the backup was taken, as far as the run has got. Any other
-    /// backup may be of a history that was undone.
-    pub fn admits(&self, base: &Manifest) -> bool {
-        let is_within =
-            |it: &Absence| base.revision > it.after.revision && (it.after.time..it.until).contains(&base.snapshot_time);
-        let is_unseen = self.head.iter().flat_map(|head| &head.absences).any(is_within);
-        self.began_before(base) && !is_unseen
-    }
-
-    fn began_before(&self, base: &Manifest) -> bool {
-        let since = self.name.since.or(self.head.as_ref().and_then(|head| head.since));
-        self.name.incarnation == base.origin.incarnation && since <= Some(base.start_time)
-    }
-
-    /// Whether the backup is proven to be of this run's history, so that its segments may be replayed onto it.
-    pub fn continues(&self, base: &Manifest) -> bool {
-        self.admits(base) && self.until() >= Some(base.snapshot_time)
-    }
-
-    /// The last point that the backup leads to, if the database has had authentication on since then and it has not.
-    pub fn auth_limit(&self, base: &Manifest) -> Option<Mark> {
-        self.head.as_ref()?.auth_after.filter(|_| !base.auth_enabled)
-    }
-
-    pub fn spans(&self) -> &[Span] {
-        &self.spans
-    }
-
-    /// The newest revision that the archiver got to, gaps or not.
-    pub fn last_revision(&self) -> Option<i64> {
-        self.spans.iter().map(|span| span.last).chain(self.mark().map(|mark| mark.revision)).max()
-    }
-
-    /// The segments that continue from `revision`, up to the first gap.
-    fn chain(&self, revision: i64) -> impl Iterator<Item = Span> {
-        let mut reached = revision;
-        self.spans
-            .iter()
-            .map_while(move |&span| {
-                let before = reached;
-                reached = reached.max(span.last);
-                (span.first <= before + 1).then_some((span.last > before).then_some(span))
-            })
-            .flatten()
-    }
-
-    pub fn window(&self, base: &Manifest) -> Window {
-        let last = self.chain(base.revision).last();
-        let to_revision = last.map_or(base.revision, |span| span.last);
-        let quiet_until = self.mark().filter(|mark| mark.revision <= to_revision).map(|mark| mark.time);
-        let to_time = quiet_until.into_iter().chain(last.map(|span| segment::time(span.seen)));
-        Window {
-            from_time: base.snapshot_time,
-            from_revision: base.revision,
-            to_time: to_time.fold(base.snapshot_time, DateTime::max),
-            to_revision,
-        }
-    }
 }
 
 #[derive(Debug, Default)]
@@ -318,6 +236,7 @@ mod tests {
     use proptest::{collection::vec, prelude::*};
 
     use super::*;
+    use crate::archive::head::Head;
     use crate::store::{layout::DatabasePath, manifest::tests::manifest};
 
     const FIRST: &str = "1-aaaaaa";

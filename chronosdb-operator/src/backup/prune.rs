@@ -6,11 +6,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    archive::{
-        catalog,
-        head::Head,
-        timeline::{Base, Run},
-    },
+    archive::{catalog, head::Head, run::Run, timeline::Base},
     record::Incarnation,
     store::{
         Access, Store,

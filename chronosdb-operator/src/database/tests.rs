@@ -3,9 +3,10 @@ use serde_json::{Value, json};
 
 use super::{Observed, observe::StoredSecret, plan::plan};
 use crate::{
+    agent::{Activity, AgentState},
     api::database::ChronosDB,
     config::Config,
-    lifecycle::{Step, World},
+    lifecycle::{Pod, Step, World},
     pki::Files,
     record::{ClusterId, MemberId, Seeded, Slot, StartCause},
 };
@@ -17,6 +18,10 @@ fn database(spec: Value) -> ChronosDB {
 
 /// The children once the first volume has been seeded.
 fn children(config: &Config, spec: Value) -> Vec<Value> {
+    children_with(config, spec, |_| {})
+}
+
+fn children_with(config: &Config, spec: Value, change: impl FnOnce(&mut World)) -> Vec<Value> {
     let (database, now) = (database(spec), Time::default());
     let first = plan(config, &database, &Observed::default(), now)
         .steps
@@ -33,11 +38,12 @@ fn children(config: &Config, spec: Value) -> Vec<Value> {
 
     let data = json!({"data": {"server-ca.crt": "", "client.crt": "", "client.key": ""}});
     let files = Files::of(&serde_json::from_value(data).unwrap());
-    let observed = Observed {
+    let mut observed = Observed {
         world: World { record: Some(record.with(|record| record.stopped = false)), ..World::default() },
         leaves: Some(StoredSecret { meta: Meta::default(), files, rotation: None }),
         ..Observed::default()
     };
+    change(&mut observed.world);
     plan(config, &database, &observed, now).children.unwrap().iter().map(|child| child.manifest().clone()).collect()
 }
 
@@ -57,6 +63,20 @@ fn users_labels_reach_neither_the_selector_nor_our_own() {
     assert_eq!(set["selector"], stateful_set(json!({}))["selector"]);
     let labels = &set["template"]["metadata"]["labels"];
     assert_eq!((&labels["team"], &labels["db.novacraft.com/serving"]), (&json!("a"), &json!("true")));
+}
+
+#[test]
+fn without_a_quorum_no_drain_evicts_a_member_that_may_hold_the_last_copy() {
+    let policy = |agent: Option<AgentState>| {
+        let children = children_with(&Config::default(), json!({}), |world| {
+            world.record.as_mut().unwrap().starting = None;
+            world.pods.insert(Slot::FIRST, Pod { has_process: true, agent, ..Pod::default() });
+        });
+        children.iter().find_map(|child| child["spec"].get("unhealthyPodEvictionPolicy").cloned()).unwrap()
+    };
+    let without_files = AgentState { activity: Activity::Damaged { cause: String::new() }, ..AgentState::default() };
+    assert_eq!([policy(None), policy(Some(without_files))], ["IfHealthyBudget"; 2]);
+    assert_eq!(policy(Some(AgentState { has_data: true, ..AgentState::default() })), "AlwaysAllow");
 }
 
 #[test]

@@ -149,7 +149,8 @@ pub(super) fn remove(view: &Quorate<'_>, slot: Slot, decision: Decision, event: 
         if view.record.members.get(&slot).is_some_and(|seat| seat.leaving) {
             decision.then(Step::Ask(via, Request::Remove(id))).then(Step::Tell(event))
         } else {
-            decision.write(view.record.with(|it| drop(it.members.entry(slot).and_modify(|seat| seat.leaving = true))))
+            let mark = |it: &mut Record| it.members.get_mut(&slot).into_iter().for_each(|seat| seat.leaving = true);
+            decision.write(view.record.with(mark))
         }
     }))
 }

@@ -3,6 +3,9 @@
 //! The lock in the record holds how far it has come, and its end leaves its identity there. So an operator that dies
 //! anywhere finds where it was, and a restore that is created again finds that it has ended.
 
+mod building;
+mod commit;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use chrono::{SubsecRound, TimeDelta};
@@ -13,28 +16,22 @@ use operator_core::{Event, Health, MANAGED_BY, Time, digest};
 use super::{
     identity, jobs,
     source::{Located, Unlocated, locate},
-    target::{Search, Searcher},
 };
 use crate::{
     api::{
-        backup::{BackupPhase, ChronosDBBackup},
+        backup::ChronosDBBackup,
         restore::{ChronosDBRestore, RestorePhase, RestoreStatus},
         time_of,
     },
     backup::{
-        brief::{self, Brief},
+        brief::Brief,
         subject::{ClaimState, Subject},
     },
-    engine::{auth::SWITCHES_OFF, remote::NO_DONOR},
     names::OPERATOR,
     outcome::Outcome,
-    record::{Record, RestoreLock, SeedTarget, Slot, StartCause},
-    seed::{Placing, build::Report},
-    store::manifest::Trigger,
-    worker::{
-        deadline::Deadline,
-        progress::{Progress, is_at_work, obstacle, progress},
-    },
+    record::{Record, RestoreLock, Slot},
+    seed::Placing,
+    worker::deadline::Deadline,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_hours(2);
@@ -49,9 +46,6 @@ const LOOK_AGAIN: Duration = Duration::from_secs(5);
 const HIBERNATED: &str = "a hibernated database cannot be saved first: wake it, or restore with backupFirst: false";
 const HAS_QUORUM: &str = "the database has a quorum, and rebuilding it from one member could lose writes";
 const RUN_AGAIN: &str = "to run it again, use another name";
-const PREPARING: &str = "fetching and checking the data";
-const SAVING: &str = "saving the present data";
-const STARTING: &str = "starting the database on the restored data";
 
 #[derive(Default)]
 pub struct Observed {
@@ -248,183 +242,6 @@ impl Run<'_> {
             )),
         };
         Err(Box::new(plan))
-    }
-
-    fn under_lock(&self, subject: &Subject, lock: &RestoreLock) -> Plan {
-        if self.restore.phase() == RestorePhase::Pending {
-            let status = RestoreStatus { start_time: Some(self.now), ..self.status.clone() };
-            return self.enter(RestorePhase::Preparing, PREPARING, status);
-        }
-        if lock.since.is_none() && self.is_rescue() {
-            return self.fail(&format!("the operator was upgraded meanwhile, and now rescues from files; {RUN_AGAIN}"));
-        }
-        let Some(target) = &lock.target else { return self.choose_volume(subject, lock) };
-        let Some(volume) = self.observed.volumes.get(&target.slot).filter(|volume| volume.claim == target.claim) else {
-            return self.fail("the member's volume was deleted");
-        };
-        let mut plan = match &lock.built {
-            Some(report) => self.finish(subject, lock, target, report),
-            None => self.build(subject, lock, target, &volume.placing),
-        };
-        plan.status.member = Some(subject.site.names().member(target.slot).name.to_string());
-        plan
-    }
-
-    fn choose_volume(&self, subject: &Subject, lock: &RestoreLock) -> Plan {
-        let source = match self.located(subject) {
-            Ok(source) => source,
-            Err(plan) => return *plan,
-        };
-        let (restore, observed, now, deadline) = (self.restore, self.observed, self.now, self.deadline.for_job());
-        match (Searcher { restore, subject, observed, since: lock.since.unwrap_or(now), now, deadline }).search(&source)
-        {
-            Search::Found(target) => {
-                self.note(subject, RestoreLock { target: Some(target), ..lock.clone() }, PREPARING)
-            }
-            Search::Underway { message, children } => self.wait(&message).with_children(children),
-            Search::Failed(cause) => self.fail(&cause),
-        }
-    }
-
-    /// A Job that is lost runs again, and finds what it has built.
-    fn build(&self, subject: &Subject, lock: &RestoreLock, target: &SeedTarget, placing: &Placing) -> Plan {
-        let children = |source| {
-            let mut all = jobs::children(self.restore, subject, source, target, placing, self.deadline.for_job());
-            // Left out, it is deleted, and then created again.
-            all.retain(|child| !self.observed.server_has_ended || child.name() != jobs::name(self.restore, "serve"));
-            all
-        };
-        let Some(job) = &self.observed.seed else {
-            let seed = jobs::name(self.restore, "seed");
-            let is_seeding = |pod: &&Pod| is_at_work(pod) && pod.owner_references().iter().any(|job| job.name == seed);
-            return match (self.observed.pods.iter().find(is_seeding), self.located(subject)) {
-                (Some(pod), _) => self.stay(format!("waiting for the earlier pod {} to end", pod.name_any())),
-                (None, Err(plan)) => *plan,
-                (None, Ok(source)) => self.stay(PREPARING.into()).with_children(children(source)),
-            };
-        };
-        let mut plan = match progress::<Report>(job, &self.observed.pods) {
-            Progress::Done(report) => {
-                return self.note(subject, RestoreLock { built: Some(report), ..lock.clone() }, PREPARING);
-            }
-            Progress::Failed { cause, .. } => return self.fail(&cause),
-            Progress::Lost => return self.stay("its pod was deleted".into()).with_children(Vec::new()),
-            Progress::Waiting(cause) => self.stay(cause),
-            Progress::Running { .. } => {
-                self.stay(self.observed.pods.iter().find_map(obstacle).unwrap_or(PREPARING.into()))
-            }
-        };
-        // The seed may have been created although its volume's server was not.
-        let source = locate(&self.restore.spec.source, subject, self.observed.backup.as_ref());
-        plan.children = source.ok().filter(Located::is_on_volume).map(children);
-        plan
-    }
-
-    /// The data is built and proven. The present data is saved last, so that as little as possible is in neither.
-    fn finish(&self, subject: &Subject, lock: &RestoreLock, target: &SeedTarget, report: &Report) -> Plan {
-        let caveats: Vec<_> = target.may_be_missing.iter().chain(&report.caveat).cloned().collect();
-        let status = RestoreStatus {
-            revision: Some(report.source_revision),
-            key_count: Some(report.key_count),
-            incarnation: Some(report.seeded.incarnation.to_string()),
-            may_be_missing: (!caveats.is_empty()).then(|| caveats.join("; ")),
-            ..self.status.clone()
-        };
-        let saves = self.saves() && subject.cluster.is_some();
-        match self.restore.phase() {
-            _ if self.is_rescue() && subject.serves => {
-                self.fail("the quorum has come back, and rebuilding from one member would lose writes")
-            }
-            // The seed Job has compared what was there before.
-            _ if subject.record.auth_since > lock.since && !report.auth_enabled => self.fail(SWITCHES_OFF),
-            RestorePhase::Preparing | RestorePhase::BackingUp if saves && subject.hibernated => self.fail(HIBERNATED),
-            RestorePhase::Preparing if saves => self.enter(RestorePhase::BackingUp, SAVING, status),
-            RestorePhase::BackingUp if saves => self.save(subject, status),
-            RestorePhase::Starting => {
-                let committed = subject.record.with(|record| {
-                    let is_given_up = self.status.set_aside.is_none() && self.gives_up(subject);
-                    record.commit_restore(
-                        target.slot,
-                        &report.seeded,
-                        is_given_up,
-                        &subject.site.agent_image,
-                        self.now,
-                    );
-                    record.note_restored(self.identity());
-                });
-                with_step(self.stay(STARTING.into()), Step::Record(committed.into()))
-            }
-            _ => self.start(subject, status),
-        }
-    }
-
-    /// Whether the user has done without the present data, or a backup has all of it.
-    fn gives_up(&self, subject: &Subject) -> bool {
-        let present = subject.record.incarnation().map(ToString::to_string);
-        let has_all = |saved: &Brief| {
-            saved.phase() == BackupPhase::Completed
-                && saved.status.without_quorum.is_none()
-                && saved.status.incarnation == present
-        };
-        // A backup of the first release does not say whether there was a quorum.
-        let is_of_this_release = subject.record.restore.as_ref().is_some_and(|lock| lock.since.is_some());
-        let is_saved = is_of_this_release && self.observed.saved.as_ref().is_some_and(has_all);
-        self.restore.spec.backup_first == Some(false) || is_saved
-    }
-
-    fn start(&self, subject: &Subject, status: RestoreStatus) -> Plan {
-        let set_aside = subject.record.incarnation().filter(|_| !self.gives_up(subject)).map(ToString::to_string);
-        self.enter(RestorePhase::Starting, STARTING, RestoreStatus { set_aside, ..status })
-    }
-
-    fn save(&self, subject: &Subject, status: RestoreStatus) -> Plan {
-        let name = saved_name(self.restore);
-        let Some(saved) = &self.observed.saved else {
-            let request = brief::request(&name, &subject.site.database, subject.record.lineage(), Trigger::Restore);
-            return with_step(self.stay(SAVING.into()), Step::Request(request.into()));
-        };
-        match saved.phase() {
-            BackupPhase::Completed => {
-                self.start(subject, RestoreStatus { previous_state_backup: Some(name), ..status })
-            }
-            BackupPhase::Failed if subject.serves || !saved.message().starts_with(NO_DONOR) => self.fail(&format!(
-                "the present data could not be saved: {}. Mend that, or give it up with backupFirst: false",
-                saved.message()
-            )),
-            BackupPhase::Failed => {
-                let mut plan = self.start(subject, status);
-                let note = format!("The present data could not be saved, and is set aside: {}", saved.message());
-                plan.events.push(Event::warning("NotSaved", note));
-                plan
-            }
-            _ => self.stay(format!("{SAVING} as {name}: {}", saved.message())),
-        }
-    }
-
-    fn after_commit(&self, subject: &Subject) -> Plan {
-        let (record, status) = (&subject.record, &self.status);
-        let is_starting = record.restored.last() == Some(&self.identity()) && !subject.serves && !subject.hibernated;
-        let message = match status.key_count.zip(status.revision) {
-            Some(_) if is_starting => return self.stay(STARTING.into()).with_children(Vec::new()),
-            None if is_starting && record.starting.is_some_and(|start| start.cause == StartCause::Restore) => {
-                return self.stay(STARTING.into());
-            }
-            Some((keys, revision)) => {
-                let missing = status.may_be_missing.iter().map(|missing| format!(". It may lack {missing}"));
-                let kept = status.set_aside.iter().map(|name| format!(". The data from before is set aside as {name}"));
-                [format!("restored {keys} keys as of revision {revision}")]
-                    .into_iter()
-                    .chain(missing)
-                    .chain(kept)
-                    .collect()
-            }
-            None => format!("nothing was changed, since a restore of this name and source has run before; {RUN_AGAIN}"),
-        };
-        self.enter(
-            RestorePhase::Completed,
-            &message,
-            RestoreStatus { completion_time: Some(self.now), ..status.clone() },
-        )
     }
 
     /// The record knows of it before anybody else can.

@@ -1,0 +1,131 @@
+//! A restore whose data is built saves what it replaces, and commits.
+
+use operator_core::Event;
+
+use super::{HIBERNATED, Plan, RUN_AGAIN, Run, Step, saved_name, with_step};
+use crate::{
+    api::{
+        backup::BackupPhase,
+        restore::{RestorePhase, RestoreStatus},
+    },
+    backup::{
+        brief::{self, Brief},
+        subject::Subject,
+    },
+    engine::{auth::SWITCHES_OFF, remote::NO_DONOR},
+    record::{RestoreLock, SeedTarget, StartCause},
+    seed::build::Report,
+    store::manifest::Trigger,
+};
+
+const SAVING: &str = "saving the present data";
+const STARTING: &str = "starting the database on the restored data";
+
+impl Run<'_> {
+    /// The data is built and proven. The present data is saved last, so that as little as possible is in neither.
+    pub(super) fn finish(&self, subject: &Subject, lock: &RestoreLock, target: &SeedTarget, report: &Report) -> Plan {
+        let caveats: Vec<_> = target.may_be_missing.iter().chain(&report.caveat).cloned().collect();
+        let status = RestoreStatus {
+            revision: Some(report.source_revision),
+            key_count: Some(report.key_count),
+            incarnation: Some(report.seeded.incarnation.to_string()),
+            may_be_missing: (!caveats.is_empty()).then(|| caveats.join("; ")),
+            ..self.status.clone()
+        };
+        let saves = self.saves() && subject.cluster.is_some();
+        match self.restore.phase() {
+            _ if self.is_rescue() && subject.serves => {
+                self.fail("the quorum has come back, and rebuilding from one member would lose writes")
+            }
+            // The seed Job has compared what was there before.
+            _ if subject.record.auth_since > lock.since && !report.auth_enabled => self.fail(SWITCHES_OFF),
+            RestorePhase::Preparing | RestorePhase::BackingUp if saves && subject.hibernated => self.fail(HIBERNATED),
+            RestorePhase::Preparing if saves => self.enter(RestorePhase::BackingUp, SAVING, status),
+            RestorePhase::BackingUp if saves => self.save(subject, status),
+            RestorePhase::Starting => {
+                let committed = subject.record.with(|record| {
+                    let is_given_up = self.status.set_aside.is_none() && self.gives_up(subject);
+                    record.commit_restore(
+                        target.slot,
+                        &report.seeded,
+                        is_given_up,
+                        &subject.site.agent_image,
+                        self.now,
+                    );
+                    record.note_restored(self.identity());
+                });
+                with_step(self.stay(STARTING.into()), Step::Record(committed.into()))
+            }
+            _ => self.start(subject, status),
+        }
+    }
+
+    /// Whether the user has done without the present data, or a backup has all of it.
+    fn gives_up(&self, subject: &Subject) -> bool {
+        let present = subject.record.incarnation().map(ToString::to_string);
+        let has_all = |saved: &Brief| {
+            saved.phase() == BackupPhase::Completed
+                && saved.status.without_quorum.is_none()
+                && saved.status.incarnation == present
+        };
+        // A backup of the first release does not say whether there was a quorum.
+        let is_of_this_release = subject.record.restore.as_ref().is_some_and(|lock| lock.since.is_some());
+        let is_saved = is_of_this_release && self.observed.saved.as_ref().is_some_and(has_all);
+        self.restore.spec.backup_first == Some(false) || is_saved
+    }
+
+    fn start(&self, subject: &Subject, status: RestoreStatus) -> Plan {
+        let set_aside = subject.record.incarnation().filter(|_| !self.gives_up(subject)).map(ToString::to_string);
+        self.enter(RestorePhase::Starting, STARTING, RestoreStatus { set_aside, ..status })
+    }
+
+    fn save(&self, subject: &Subject, status: RestoreStatus) -> Plan {
+        let name = saved_name(self.restore);
+        let Some(saved) = &self.observed.saved else {
+            let request = brief::request(&name, &subject.site.database, subject.record.lineage(), Trigger::Restore);
+            return with_step(self.stay(SAVING.into()), Step::Request(request.into()));
+        };
+        match saved.phase() {
+            BackupPhase::Completed => {
+                self.start(subject, RestoreStatus { previous_state_backup: Some(name), ..status })
+            }
+            BackupPhase::Failed if subject.serves || !saved.message().starts_with(NO_DONOR) => self.fail(&format!(
+                "the present data could not be saved: {}. Mend that, or give it up with backupFirst: false",
+                saved.message()
+            )),
+            BackupPhase::Failed => {
+                let mut plan = self.start(subject, status);
+                let note = format!("The present data could not be saved, and is set aside: {}", saved.message());
+                plan.events.push(Event::warning("NotSaved", note));
+                plan
+            }
+            _ => self.stay(format!("{SAVING} as {name}: {}", saved.message())),
+        }
+    }
+
+    pub(super) fn after_commit(&self, subject: &Subject) -> Plan {
+        let (record, status) = (&subject.record, &self.status);
+        let is_starting = record.restored.last() == Some(&self.identity()) && !subject.serves && !subject.hibernated;
+        let message = match status.key_count.zip(status.revision) {
+            Some(_) if is_starting => return self.stay(STARTING.into()).with_children(Vec::new()),
+            None if is_starting && record.starting.is_some_and(|start| start.cause == StartCause::Restore) => {
+                return self.stay(STARTING.into());
+            }
+            Some((keys, revision)) => {
+                let missing = status.may_be_missing.iter().map(|missing| format!(". It may lack {missing}"));
+                let kept = status.set_aside.iter().map(|name| format!(". The data from before is set aside as {name}"));
+                [format!("restored {keys} keys as of revision {revision}")]
+                    .into_iter()
+                    .chain(missing)
+                    .chain(kept)
+                    .collect()
+            }
+            None => format!("nothing was changed, since a restore of this name and source has run before; {RUN_AGAIN}"),
+        };
+        self.enter(
+            RestorePhase::Completed,
+            &message,
+            RestoreStatus { completion_time: Some(self.now), ..status.clone() },
+        )
+    }
+}
