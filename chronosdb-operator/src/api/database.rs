@@ -130,7 +130,7 @@ pub struct Storage {
     pub storage_class_name: Option<String>,
     /// What becomes of the volumes and the CA when the resource is deleted: Retain or Delete. Backups always stay.
     pub when_deleted: WhenDeleted,
-    /// Deletes set-aside data for good. Each entry is a name from status.setAside; any other is ignored.
+    /// Deletes set-aside data for good. Each entry is a name from status.setAside.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(length(max = 63)), extend("x-kubernetes-validations" = [{
         "rule": format!("self.all(name, name.matches('{SET_ASIDE_NAME}'))"),

@@ -158,7 +158,7 @@ pub(super) fn events(old: Option<&DatabaseStatus>, new: &DatabaseStatus, conditi
     }
     let was_listed = |name| old.iter().flat_map(|old| old.set_aside.iter().flatten()).any(|data| data.name == name);
     for data in new.set_aside.iter().flatten().filter(|data| !was_listed(data.name.as_str())) {
-        let note = format!("The data {} stays on the volumes, since no backup is known to have it", data.name);
+        let note = format!("What the volumes hold of {} stays there, since no backup is known to have it", data.name);
         events.push(Event::warning(DATA_SET_ASIDE, note));
     }
     if began(AVAILABLE).is_some() && old.is_some_and(|old| old.phase == Some(Phase::QuorumLost)) {

@@ -10,7 +10,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, ConnectOptions, GetOptions, TlsOptions};
+use etcd_client::{
+    AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, ConnectOptions, GetOptions, TlsOptions,
+};
 use rcgen::{CertificateParams, DnType, KeyPair};
 use tokio::process::{Child, Command};
 
@@ -168,6 +170,14 @@ impl Scratch {
     pub async fn key_count(&mut self, revision: i64) -> Result<i64> {
         let options = GetOptions::new().with_all_keys().with_count_only().with_revision(revision);
         Ok(self.client.get("", Some(options)).await.map_err(plain).context("cannot count the keys")?.count())
+    }
+
+    /// The size of its database file once all history and free pages are gone.
+    pub async fn least_size(&mut self) -> Result<u64> {
+        // It fails if that revision is compacted already.
+        self.client.compact(self.revision, Some(CompactionOptions::new().with_physical())).await.ok();
+        self.client.defragment().await.map_err(plain)?;
+        Ok(self.client.status().await.map_err(plain)?.db_size().unsigned_abs())
     }
 
     pub async fn auth(&self) -> Result<AuthState> {

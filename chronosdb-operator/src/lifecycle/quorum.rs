@@ -76,11 +76,17 @@ fn cure(view: &View<'_>, voters: &[Slot]) -> String {
         format!("Too few have their data. Do not restart {}, which runs without its files; {RESCUE}", view.name(*slot))
     } else if voters.iter().any(|slot| !is_empty(*slot)) {
         format!("Too few have their data: {RESCUE}, which keeps the newest that is left")
+    } else if Slot::all().any(|slot| !voters.contains(&slot) && view.record.may_have_data(slot) && !is_empty(slot)) {
+        format!(
+            "No member has the data, but the volume of a former one may have an earlier state: {RESCUE}, or from a backup if that is newer"
+        )
     } else if let Some(copy) = view.record.set_aside.last() {
         let name = &copy.incarnation;
         format!(
             "No volume has the data, but {name} is set aside: create a ChronosDBRestore with source.setAside, or from a backup"
         )
+    } else if view.record.auth_since.is_some() {
+        "No volume has the data, and with etcd's authentication on no backup can be restored in place: delete this resource and its claims, and create it again with spec.restoreFrom".into()
     } else {
         "No volume has the data. Restore a backup with a ChronosDBRestore, or to start empty delete this resource and its claims".into()
     }

@@ -33,10 +33,10 @@ pub(super) fn establish(wanted: &Wanted, world: &World, now: Time) -> Decision {
                 .write(copy.with(|_| {}))
                 .then(Step::Tell(event))
         }
-        None if world.claims.is_empty() => begin(wanted, 1, now, Step::Begin),
+        None if world.claims.is_empty() => begin(wanted, None, now, Step::Begin),
         // The restore needs a record to commit to.
         None if world.rescue_is_waiting => {
-            begin(wanted, 1, now, |record| Step::Record(Record { awaits_rescue: true, ..*record }.into()))
+            begin(wanted, None, now, |record| Step::Record(Record { awaits_rescue: true, ..*record }.into()))
         }
         None => report_missing(wanted),
     }
@@ -52,13 +52,17 @@ fn report_missing(wanted: &Wanted) -> Decision {
     Decision::stalled(Phase::Failed, "RecordMissing", message)
 }
 
-fn begin(wanted: &Wanted, serial: u64, now: Time, write: fn(Box<Record>) -> Step) -> Decision {
+fn begin(wanted: &Wanted, earlier: Option<&Record>, now: Time, write: fn(Box<Record>) -> Step) -> Decision {
     let engine = match &wanted.engine {
         Ok(engine) => engine.clone(),
         Err(refusal) => return Decision::stalled(Phase::Failed, "VersionRefused", refusal),
     };
     let mut record = Record::new(&wanted.uid, wanted.replicas, engine, &wanted.agent_image, &wanted.settings, now);
-    record.serial = serial;
+    // The restores and backups of its name, and its destination, outlive a database.
+    if let Some(earlier) = earlier.cloned() {
+        (record.serial, record.restored) = (earlier.serial + 1, earlier.restored);
+        (record.ledger, record.archive_run) = (earlier.ledger, earlier.archive_run);
+    }
     Decision::busy(Phase::Bootstrapping, "Seeding", "preparing the first volume").then(write(record.into()))
 }
 
@@ -68,7 +72,7 @@ pub(super) fn adopt_data(view: &View<'_>) -> Option<Decision> {
     if record.owner == wanted.uid {
         None
     } else if world.claims.is_empty() {
-        Some(begin(wanted, record.serial + 1, now, Step::Begin))
+        Some(begin(wanted, Some(record), now, Step::Begin))
     } else if are_doomed(wanted, world) {
         Some(await_deletion())
     } else {
@@ -121,7 +125,7 @@ pub(super) fn seed(view: &View<'_>) -> Option<Decision> {
         })));
     }
     if record.awaits_rescue && world.claims.is_empty() {
-        return Some(begin(wanted, record.serial + 1, now, Step::Begin));
+        return Some(begin(wanted, Some(record), now, Step::Begin));
     }
     if world.forbids_bootstrap() {
         return Some(report_missing(wanted));

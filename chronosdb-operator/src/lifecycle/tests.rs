@@ -280,6 +280,29 @@ fn set_aside_data_outlasts_healing_and_scaling_until_it_is_discarded() {
 }
 
 #[test]
+fn a_claim_that_is_kept_counts_for_the_data_that_its_last_member_wrote() {
+    let mut model = running(3).after(&[Event::Restore { slot: 1, is_saved: false }]);
+    model.settle().unwrap();
+    model = model.after(&[Event::Scale(1)]);
+    model.settle().unwrap();
+    model = model.after(&[Event::Wipe(0), Event::Evict(0)]);
+    assert!(model.settle().unwrap().health.message.contains("the volume of a former one"));
+
+    // Only what was set aside before is given up.
+    let mut model = model.after(&[Event::Discard, Event::Restore { slot: 0, is_saved: false }]);
+    model.settle().unwrap();
+    assert_eq!(model.volumes.len(), 3);
+}
+
+#[test]
+fn a_database_that_starts_over_remembers_the_restores_of_its_namesake() {
+    let model = running(1).after(&[Event::Restore { slot: 0, is_saved: true }, Event::Run(8)]);
+    let mut model = model.after(&[Event::RecreateResource, Event::LoseAllBut(8)]);
+    assert!(model.settle().unwrap().health.is_ready());
+    assert_eq!(model.record.unwrap().restored.len(), 1);
+}
+
+#[test]
 fn a_volume_that_could_not_be_saved_from_its_dead_node_is_kept_and_named() {
     let mut model = running(3).after(&[Event::NodeDies(1), Event::NodeDies(2), Event::Tick, Event::Rescue]);
     let health = model.settle().unwrap().health;

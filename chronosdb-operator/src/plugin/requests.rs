@@ -138,7 +138,7 @@ pub(super) async fn restore(session: &Session, options: RestoreOptions) -> Resul
         eprintln!("The data as it was before is in the backup {saved}");
     }
     if let Some(name) = status.set_aside {
-        eprintln!("The data as it was before is set aside on the members' volumes, as {name}");
+        eprintln!("What the members' volumes had from before is set aside as {name}");
     }
     Ok(code)
 }

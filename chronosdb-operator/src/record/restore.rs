@@ -54,6 +54,12 @@ impl Record {
         push_within(&mut self.restored, identity, REMEMBERED);
     }
 
+    /// Whether the slot's volume may hold the present data. One that is kept for set-aside data still has what its last
+    /// member wrote.
+    pub fn may_have_data(&self, slot: Slot) -> bool {
+        self.members.contains_key(&slot) || self.set_aside.iter().any(|copy| copy.slot == slot)
+    }
+
     /// Commits a restore. The members' present data is set aside, unless it `is_given_up`.
     ///
     /// The agent moves along, since that of the first release would delete the data either way.
@@ -67,7 +73,7 @@ impl Record {
                     self.replaced.pop();
                 }
                 // A member may have joined since the record was last written.
-                let slots = Slot::all().filter(|slot| slot.0 < self.slots || self.members.contains_key(slot));
+                let slots = Slot::all().filter(|slot| slot.0 < self.slots || self.may_have_data(*slot));
                 self.set_aside.extend(slots.map(copy).collect::<Vec<_>>());
                 self.set_aside.sort();
             }

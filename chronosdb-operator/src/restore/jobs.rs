@@ -44,17 +44,18 @@ pub(super) fn children(
 ) -> Vec<Child> {
     let (site, mut children) = (&subject.site, Vec::new());
     let mut pod = Pod::new(site, Component::Seed);
+    let quota = Some(subject.record.settings.quota_bytes);
     let content = match source {
         Located::Survivor => Content::Survivor { directory: target.directory.clone() },
         Located::SetAside(name) => Content::SetAside(name),
         Located::Stored { destination, scope, target } if destination.s3.is_some() => {
-            Content::Stored { store: pod.mount_destination(&destination), scope, target }
+            Content::Stored { store: pod.mount_destination(&destination), scope, target, quota }
         }
         // The backup's volume and the member's may each be tied to another node.
         Located::Stored { destination, scope, target } => {
             children.extend(server(restore, site, &destination.claim(&site.database), deadline));
             let url = format!("https://{}.{}.svc:{SERVER_PORT}", service_name(site), site.namespace);
-            Content::Stored { store: Access::Served { url, tls: pod.mount_client_tls() }, scope, target }
+            Content::Stored { store: Access::Served { url, tls: pod.mount_client_tls() }, scope, target, quota }
         }
     };
     let cluster = subject.cluster.as_ref();

@@ -18,7 +18,7 @@ pub enum Look {
 
 #[derive(Debug, PartialEq)]
 pub enum Choice<'a> {
-    Wait(Slot),
+    Wait,
     Take(Slot, &'a Finding),
     Nothing,
 }
@@ -26,8 +26,8 @@ pub enum Choice<'a> {
 /// While it `is_patient`, it waits also for volumes that may never be reached.
 pub fn choose(looks: &BTreeMap<Slot, Look>, is_patient: bool) -> Choice<'_> {
     let is_awaited = |look: &Look| *look == Look::Underway || (is_patient && matches!(look, Look::Waiting(_)));
-    if let Some((slot, _)) = looks.iter().find(|(_, look)| is_awaited(look)) {
-        return Choice::Wait(*slot);
+    if looks.values().any(is_awaited) {
+        return Choice::Wait;
     }
     let found = || {
         looks.iter().rev().filter_map(|(slot, look)| if let Look::Found(it) = look { Some((*slot, it)) } else { None })
@@ -41,17 +41,22 @@ pub fn choose(looks: &BTreeMap<Slot, Look>, is_patient: bool) -> Choice<'_> {
 
 /// Every acknowledged write is in the logs of a majority, so it is missing only if that many were not read.
 pub(super) fn may_be_missing(names: &Names, looks: &BTreeMap<Slot, Look>) -> Option<String> {
+    unread(names, looks, looks.len() / 2 + 1)
+}
+
+/// Names the members whose logs were not read, if there are at `least` so many.
+pub(super) fn unread(names: &Names, looks: &BTreeMap<Slot, Look>, least: usize) -> Option<String> {
     let cause = |(slot, look): (&Slot, &Look)| {
         let cause = match look {
             Look::Found(Finding { log: Some(_), .. }) => return None,
-            Look::Found(_) => "its log is damaged",
-            Look::Nothing(cause) | Look::Waiting(cause) => cause,
-            Look::Underway => "it was not read",
+            Look::Found(_) => "its log could not be used",
+            Look::Nothing(cause) => cause,
+            Look::Waiting(_) | Look::Underway => "its volume could not be reached",
         };
-        Some(format!("{} ({cause:.200})", names.member(*slot).name))
+        Some(format!("{} ({cause})", names.member(*slot).name))
     };
     let unread: Vec<_> = looks.iter().filter_map(cause).collect();
-    (unread.len() > looks.len() / 2).then(|| format!("writes that only these members had: {}", unread.join(", ")))
+    (unread.len() >= least).then(|| format!("writes that only these members had: {}", unread.join(", ")))
 }
 
 #[cfg(test)]
@@ -66,11 +71,11 @@ mod tests {
         Look::Found(Finding { incarnation: "1-aaaaaa".parse().unwrap(), log, revision })
     }
 
-    fn chosen(looks: &[Look], is_patient: bool) -> Result<u8, Option<u8>> {
+    fn chosen(looks: &[Look], is_patient: bool) -> Option<u8> {
         match choose(&Slot::all().zip(looks.iter().cloned()).collect(), is_patient) {
-            Choice::Take(slot, _) => Ok(slot.0),
-            Choice::Wait(slot) => Err(Some(slot.0)),
-            Choice::Nothing => Err(None),
+            Choice::Take(slot, _) => Some(slot.0),
+            Choice::Wait => None,
+            Choice::Nothing => panic!("there is data"),
         }
     }
 
@@ -78,21 +83,21 @@ mod tests {
     fn the_later_term_wins_over_the_longer_log() {
         assert_eq!(
             chosen(&[found(Some((2, 90)), 80), found(Some((3, 50)), 40), found(Some((3, 49)), 39)], true),
-            Ok(1)
+            Some(1)
         );
     }
 
     #[test]
     fn a_database_file_without_its_log_wins_only_with_more_than_any_log_has() {
-        assert_eq!(chosen(&[found(None, 40), found(Some((2, 50)), 40)], true), Ok(1));
-        assert_eq!(chosen(&[found(None, 30), found(None, 41), found(Some((2, 50)), 40)], true), Ok(1));
+        assert_eq!(chosen(&[found(None, 40), found(Some((2, 50)), 40)], true), Some(1));
+        assert_eq!(chosen(&[found(None, 30), found(None, 41), found(Some((2, 50)), 40)], true), Some(1));
     }
 
     #[test]
     fn a_volume_that_is_out_of_reach_is_waited_for_only_for_a_while() {
         let looks = [found(Some((2, 5)), 4), Look::Waiting("no node".into())];
-        assert_eq!([chosen(&looks, true), chosen(&looks, false)], [Err(Some(1)), Ok(0)]);
-        assert_eq!(chosen(&[found(Some((2, 5)), 4), Look::Underway], false), Err(Some(1)));
+        assert_eq!([chosen(&looks, true), chosen(&looks, false)], [None, Some(0)]);
+        assert_eq!(chosen(&[found(Some((2, 5)), 4), Look::Underway], false), None);
     }
 
     #[test]

@@ -56,7 +56,11 @@ impl Searcher<'_> {
             Located::Survivor if record.cluster.is_none() => {
                 self.among(self.observed.volumes.keys().copied().collect(), None, source)
             }
-            Located::Survivor => self.among(record.members.keys().copied().collect(), record.incarnation(), source),
+            Located::Survivor => self.among(
+                Slot::all().filter(|slot| record.may_have_data(*slot)).collect(),
+                record.incarnation(),
+                source,
+            ),
         }
     }
 
@@ -76,13 +80,14 @@ impl Searcher<'_> {
             looks.insert(slot, look);
             children.extend(job);
         }
-        let waiting = |slot: Slot, children| {
-            let cause =
-                if let Some(Look::Waiting(cause)) = looks.get(&slot) { format!(": {cause}") } else { String::new() };
-            Search::Underway {
-                message: format!("looking at the volume of {}{cause}", names.member(slot).name),
-                children,
-            }
+        let waiting = |children| {
+            let awaited = |(slot, look): (&Slot, &Look)| match look {
+                Look::Waiting(cause) => Some(format!("{} ({cause})", names.member(*slot).name)),
+                Look::Underway => Some(names.member(*slot).name.to_string()),
+                Look::Found(_) | Look::Nothing(_) => None,
+            };
+            let all: Vec<_> = looks.iter().filter_map(awaited).collect();
+            Search::Underway { message: format!("looking at the volumes of {}", all.join(", ")), children }
         };
         let missing = || match source {
             Located::Survivor if record.cluster.is_some() => {
@@ -90,20 +95,21 @@ impl Searcher<'_> {
                 voters.retain(|slot, _| record.members.get(slot).is_some_and(|seat| !seat.learner));
                 survivor::may_be_missing(&names, &voters)
             }
-            // It is no longer known which members that data had.
-            _ => Some("writes that only members without a readable copy had, if there were any".into()),
+            // It is no longer known which members that data had, nor so how many make a majority.
+            Located::SetAside(_) => survivor::unread(&names, &looks, 1),
+            _ => Some("writes that only members without a volume had, if there were any".into()),
         };
         let running = self.best_at_hand().filter(|(_, volume)| volume.answers && *source == Located::Survivor);
-        let unreached = looks.iter().find(|(_, look)| matches!(look, Look::Waiting(_))).map(|(slot, _)| *slot);
-        match (survivor::choose(&looks, self.now - self.since < PATIENCE), running, unreached) {
+        let is_any_unreached = looks.values().any(|look| matches!(look, Look::Waiting(_)));
+        match (survivor::choose(&looks, self.now - self.since < PATIENCE), running, is_any_unreached) {
             (Choice::Take(slot, finding), ..) => match self.observed.volumes.get(&slot) {
                 Some(volume) => Search::Found(target(slot, volume, Some(finding), missing())),
-                None => waiting(slot, children),
+                None => waiting(children),
             },
             // A running member may still have the data open.
-            (Choice::Nothing, Some((slot, volume)), None) => Search::Found(target(slot, volume, None, missing())),
-            (Choice::Wait(slot), ..) | (Choice::Nothing, _, Some(slot)) => waiting(slot, children),
-            (Choice::Nothing, None, None) => {
+            (Choice::Nothing, Some((slot, volume)), false) => Search::Found(target(slot, volume, None, missing())),
+            (Choice::Wait, ..) | (Choice::Nothing, _, true) => waiting(children),
+            (Choice::Nothing, None, false) => {
                 let cause = |(slot, look): (&Slot, &Look)| match look {
                     Look::Nothing(cause) => Some(format!("{}: {cause}", names.member(*slot).name)),
                     _ => None,

@@ -212,6 +212,23 @@ fn a_rescue_keeps_the_originals_moves_the_agent_and_says_what_may_be_missing() {
 }
 
 #[test]
+fn data_is_not_set_aside_under_a_name_that_is_discarded_already() {
+    let mut scene = Scene::of_backup();
+    scene.subject().discard = vec![INCARNATION.into()];
+    scene.assert_refused("which is the present data");
+}
+
+#[test]
+fn a_database_may_begin_with_what_its_namesake_began_with() {
+    let mut scene = Scene::of_backup();
+    scene.end();
+    scene.recreate();
+    scene.restore.metadata.labels = Some([(operator_core::MANAGED_BY.into(), crate::names::OPERATOR.into())].into());
+    (scene.subject().cluster, scene.record().cluster) = (None, None);
+    scene.run_until(RestorePhase::Starting);
+}
+
+#[test]
 fn authentication_that_comes_on_during_a_restore_stops_it() {
     let mut scene = Scene::of_backup();
     scene.run_until(RestorePhase::Starting);

@@ -61,12 +61,22 @@ pub enum Content {
         store: Access,
         scope: Scope,
         target: Target,
+        /// The size at which the database refuses writes.
+        #[serde(default)]
+        quota: Option<u64>,
     },
     /// The directory of this incarnation on the volume, unless a running member has more in its open files.
     Survivor {
         directory: Option<Incarnation>,
     },
     SetAside(Incarnation),
+}
+
+impl Content {
+    /// Whether it comes from the volume that is seeded.
+    pub fn is_on_volume(&self) -> bool {
+        matches!(self, Self::Survivor { .. } | Self::SetAside(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,7 +144,11 @@ async fn build(order: &Order, incarnation: Incarnation, directory: &Path) -> Res
     let remote = order.previous.as_ref().map(|previous| &previous.remote);
     let material = match &order.content {
         Content::Empty => None,
-        Content::Stored { store, scope, target } => Some(material::stored(tools, store, scope, *target).await?),
+        Content::Stored { store, scope, target, quota } => {
+            let material = material::stored(tools, store, scope, *target).await?;
+            checks::snapshot_fits_quota(tools, &material.file, quota.unwrap_or(u64::MAX)).await?;
+            Some(material)
+        }
         Content::Survivor { directory } => {
             Some(material::survivor(tools, &order.volume, directory.as_ref(), remote).await?)
         }

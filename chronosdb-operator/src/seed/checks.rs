@@ -1,4 +1,4 @@
-//! What a seed Job refuses: to found a database beside data, to fill a volume, and to open what was closed.
+//! What a seed Job refuses: to found a database beside data, to fill a volume or a quota, and to open what was closed.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use crate::{
         auth::{AuthState, SWITCHES_OFF},
         recovery,
         remote::Freshness,
-        scratch::Tools,
+        scratch::{Durability, Founder, Tools},
     },
     volume::Directory,
 };
@@ -21,9 +21,11 @@ use crate::{
 /// The new member's log and the file that it keeps ready, and the next file of the member that runs beside it.
 const LOG_BYTES: u64 = 3 * (64 << 20);
 
+const START_OVER: &str = "To go back to a backup and its users, name it in spec.restoreFrom of a new database";
+
 /// A record that knows of no data is no proof that there is none.
 pub(super) fn volume_is_unused(order: &Order, found: &[Directory]) -> Result<()> {
-    let founds = order.previous.is_none() && matches!(order.content, Content::Empty | Content::Stored { .. });
+    let founds = order.previous.is_none() && !order.content.is_on_volume();
     match found.iter().find(|directory| founds && directory.has_served()) {
         None => Ok(()),
         Some(data) => bail!(
@@ -49,15 +51,38 @@ pub(super) fn snapshot_fits(order: &Order, snapshot: &Path) -> Result<()> {
     Ok(())
 }
 
+/// A database that is over its quota takes no writes. The operator mends that if dropping the history is enough.
+pub(super) async fn snapshot_fits_quota(tools: &Tools, snapshot: &Path, quota: u64) -> Result<()> {
+    if snapshot.metadata()?.len() <= quota {
+        return Ok(());
+    }
+    let (directory, founder) = (tools.scratch.join("measured"), Founder::throwaway());
+    tools.restore(snapshot, &directory, &founder, 0).await?;
+    let size = tools.start(&directory, &founder, Durability::Throwaway).await?.least_size().await?;
+    tokio::fs::remove_dir_all(directory).await?;
+    ensure!(
+        size <= quota,
+        "the data takes {} MiB, and the database's quota is {} MiB: raise engine.quota",
+        size.div_ceil(1 << 20),
+        quota >> 20
+    );
+    Ok(())
+}
+
 pub(super) async fn auth_is_kept(tools: &Tools, order: &Order, restored: &AuthState) -> Result<()> {
     let Some(previous) = &order.previous else { return Ok(()) };
     let loss = match previous.remote.donor(Freshness::Quorum).await {
         Ok(donor) => restored.loss_from(&donor.auth().await?),
-        Err(_) if previous.auth_enabled && !restored.enabled => Some(SWITCHES_OFF.into()),
-        Err(_) if matches!(order.content, Content::Survivor { .. }) => None,
-        Err(_) if previous.auth_enabled => {
-            Some("etcd's authentication is on, and without a quorum its users cannot be compared".into())
+        Err(_) if matches!(order.content, Content::Survivor { .. }) => {
+            ensure!(
+                restored.enabled || !previous.auth_enabled,
+                "{SWITCHES_OFF}, since this survivor is behind. {START_OVER}"
+            );
+            None
         }
+        Err(_) if previous.auth_enabled => bail!(
+            "etcd's authentication is on, and without a quorum its users cannot be compared. If a volume has the data, use source.survivor. {START_OVER}"
+        ),
         // It may have come on while nobody was asking.
         Err(_) => auth_on_volume(tools, order, previous).await.and_then(|present| restored.loss_from(&present)),
     };

@@ -64,7 +64,7 @@ pub fn job(
     let order = Order {
         attempt,
         peer_url: names.peer_url(slot),
-        volume: mount_member_volume(&mut pod, placing),
+        volume: mount_member_volume(&mut pod, placing, content.is_on_volume()),
         scratch: pod.mount_scratch(),
         member: names.member(slot).name.to_string(),
         content,
@@ -85,19 +85,21 @@ pub fn inspect_job(
     deadline: Duration,
 ) -> Job {
     let mut pod = Pod::new(site, Component::Seed);
-    let volume = mount_member_volume(&mut pod, placing);
+    let volume = mount_member_volume(&mut pod, placing, true);
     let order = inspect::Order { volume, scratch: pod.mount_scratch(), incarnation };
     pod.run_with_engine(&[Task::Inspect], &order);
     pod.into_job(name, Some(deadline))
 }
 
-fn mount_member_volume(pod: &mut Pod<'_>, placing: &Placing) -> PathBuf {
+fn mount_member_volume(pod: &mut Pod<'_>, placing: &Placing, is_source: bool) -> PathBuf {
     let site = pod.site;
     // A new volume is bound where its first pod runs, so this pod goes where a member may.
     pod.place(&site.member_placement);
     if let Some(node) = &placing.node {
         pod.pin_to(node);
-        // The last copy of the data may be on a node that is being drained.
+    }
+    // The last copy of the data may be on a node that is being drained.
+    if is_source || placing.node.is_some() {
         let cordon = Toleration {
             key: Some("node.kubernetes.io/unschedulable".into()),
             operator: Some("Exists".into()),

@@ -6,6 +6,7 @@ use super::{BACKUP_FAILING, BACKUPS_AT_RISK, Observed, Upkeep};
 use crate::{
     api::{backup::BackupPhase, policy::BackupSummary},
     backup::{brief::Brief, subject::Subject},
+    store::manifest::Trigger,
 };
 
 static LAST_SUCCESS: Metric =
@@ -29,8 +30,9 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummar
     upkeep.summary.last_success_time = newest.map(Brief::time).or(before.last_success_time);
 
     let success = upkeep.summary.last_success_time;
-    let failure =
-        ours().filter(|it| it.phase() == BackupPhase::Failed && Some(it.time()) > success).max_by_key(|it| it.time());
+    // A restore tells of its own backup, which is bound to fail when no member answers.
+    let failed = ours().filter(|it| it.phase() == BackupPhase::Failed && it.trigger != Trigger::Restore);
+    let failure = failed.filter(|it| Some(it.time()) > success).max_by_key(|it| it.time());
     let failure = failure.map(|backup| ("LastBackupFailed", format!("{} failed: {}", backup.name, backup.message())));
     let trouble = upkeep.trouble.take().or(failure);
     upkeep.gauges.push(FAILING.at(u8::from(trouble.is_some())));

@@ -37,6 +37,11 @@ impl Run<'_> {
             _ if self.is_rescue() && subject.serves => {
                 self.fail("the quorum has come back, and rebuilding from one member would lose writes")
             }
+            _ if let Some(name) =
+                subject.record.incarnation().filter(|it| subject.discard.contains(&it.to_string())) =>
+            {
+                self.fail(&format!("spec.storage.discard names {name}, which is the present data; remove it there"))
+            }
             // The seed Job has compared what was there before.
             _ if subject.record.auth_since > lock.since && !report.auth_enabled => self.fail(SWITCHES_OFF),
             RestorePhase::Preparing | RestorePhase::BackingUp if saves && subject.hibernated => self.fail(HIBERNATED),
@@ -113,14 +118,17 @@ impl Run<'_> {
             }
             Some((keys, revision)) => {
                 let missing = status.may_be_missing.iter().map(|missing| format!(". It may lack {missing}"));
-                let kept = status.set_aside.iter().map(|name| format!(". The data from before is set aside as {name}"));
+                let kept = status
+                    .set_aside
+                    .iter()
+                    .map(|name| format!(". What the volumes had from before is set aside as {name}"));
                 [format!("restored {keys} keys as of revision {revision}")]
                     .into_iter()
                     .chain(missing)
                     .chain(kept)
                     .collect()
             }
-            None => format!("nothing was changed, since a restore of this name and source has run before; {RUN_AGAIN}"),
+            None => format!("a restore of this name and source has run before, and is not repeated; {RUN_AGAIN}"),
         };
         self.enter(
             RestorePhase::Completed,

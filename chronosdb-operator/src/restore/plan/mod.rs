@@ -100,6 +100,8 @@ pub(super) fn plan(restore: &ChronosDBRestore, observed: &Observed, now: Time) -
     match (Outcome::read(restore, &restore.spec), &observed.subject) {
         (outcome, _) if restore.phase().is_final() => return run.remember(outcome),
         (Some(outcome), _) => return report(outcome.status),
+        // What an earlier database of this name began with, this one may begin with too.
+        (_, Some(subject)) if subject.cluster.is_none() && run.is_initial() => {}
         (_, Some(subject)) if subject.record.restored.contains(&run.identity()) => return run.after_commit(subject),
         (_, Some(subject)) if subject.record.ledger.failed_as(&run.request()).is_some_and(|uid| uid != run.uid()) => {
             return run.fail(&format!("a restore of this name and spec has failed before; {RUN_AGAIN}"));
@@ -138,6 +140,11 @@ impl Run<'_> {
 
     fn uid(&self) -> String {
         self.restore.uid().unwrap_or_default()
+    }
+
+    /// Whether it carries out `spec.restoreFrom`. A namespace that is restored has its labels, and no owner references.
+    fn is_initial(&self) -> bool {
+        self.restore.labels().get(MANAGED_BY).is_some_and(|it| it == OPERATOR)
     }
 
     fn is_rescue(&self) -> bool {
@@ -195,8 +202,7 @@ impl Run<'_> {
     }
 
     fn lock(&self, subject: &Subject, lock: RestoreLock) -> Plan {
-        // It goes by the label, since a namespace that is restored has no owner references.
-        if subject.cluster.is_some() && self.restore.labels().get(MANAGED_BY).is_some_and(|it| it == OPERATOR) {
+        if subject.cluster.is_some() && self.is_initial() {
             return self.fail("spec.restoreFrom is only for a database without data");
         }
         // The lock stops the lifecycle, so all that it must provide is awaited first.

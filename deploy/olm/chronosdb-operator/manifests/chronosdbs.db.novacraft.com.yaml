@@ -2610,9 +2610,7 @@ spec:
                 description: Each member's volume.
                 properties:
                   discard:
-                    description: >-
-                      Deletes set-aside data for good. Each entry is a name from status.setAside; any
-                      other is ignored.
+                    description: Deletes set-aside data for good. Each entry is a name from status.setAside.
                     items:
                       maxLength: 63
                       type: string

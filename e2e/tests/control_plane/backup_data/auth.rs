@@ -67,8 +67,9 @@ async fn a_restore_keeps_authentication_and_its_users_or_fails() {
     assert_refused(restore_in_place(&rig, &engine, &store, "closed").await, "drop these users of etcd: app");
 
     engine.stop().await;
-    assert_refused(restore_in_place(&rig, &engine, &store, "open").await, "switch etcd's authentication off");
-    assert_refused(restore_in_place(&rig, &engine, &store, "closed").await, "cannot be compared");
+    for backup in ["open", "closed"] {
+        assert_refused(restore_in_place(&rig, &engine, &store, backup).await, "cannot be compared");
+    }
 }
 
 #[tokio::test]

@@ -77,6 +77,24 @@ async fn a_database_that_ran_out_of_space_is_restored_writable() {
 }
 
 #[tokio::test]
+async fn data_beyond_the_quota_is_refused_unless_it_is_mere_history() {
+    let rig = Rig::new();
+    let (engine, (store, _)) = (rig.engine().await, rig.volume());
+    let restore = async |name: &str| {
+        rig.backup(&engine, &store, name).await.unwrap();
+        let mut order = rig.seed_order(stored(&store, json!({"backup": backup_path(name)}), json!("snapshot")));
+        order["content"]["stored"]["quota"] = json!(2 << 20);
+        rig.seed(&order).await
+    };
+    for _ in 0..6 {
+        engine.put("one", vec![0; 500_000]).await;
+    }
+    restore("history").await.unwrap();
+    engine.fill("many/", 6, 500_000).await;
+    assert_refused(restore("keys").await, "the database's quota is 2 MiB");
+}
+
+#[tokio::test]
 async fn a_seed_that_runs_again_reports_what_it_has_built() {
     let rig = Rig::new();
     let order = rig.seed_order(json!("empty"));
