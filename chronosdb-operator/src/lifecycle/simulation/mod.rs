@@ -310,7 +310,7 @@ fn the_simulation_catches_each_guard_that_is_removed() {
         (Guard::Spare, "the quorum is lost"),
         (Guard::OwnChange, "our own change"),
         (Guard::Record, custody::NO_PROOF),
-        (Guard::LastCopy, "the last survivor was stopped"),
+        (Guard::LastCopy, "was stopped"),
         (Guard::SetAside, custody::NO_PROOF),
     ];
     for (guard, invariant) in expectations {
@@ -329,4 +329,15 @@ fn without_its_guards_a_record_that_has_lost_its_cluster_is_caught_seeding_over_
         model.happen(Event::EditRecord(edit)).unwrap();
         assert!(model.settle().unwrap_err().contains("another cluster took the place of one that has data"));
     }
+}
+
+#[test]
+fn without_its_guard_one_missed_probe_is_caught_stopping_the_last_survivor() {
+    REMOVED.set(Some(Guard::LastCopy));
+    let mut model = Model::new(3);
+    model.settle().unwrap();
+    let history = [Event::LoseAllBut(0), Event::Wipe(0), Event::Configure { variant: 0, breaks: false }, Event::Run(8)];
+    history.into_iter().try_for_each(|event| model.happen(event)).unwrap();
+    let missed = Event::Reconcile(Mishaps { unheard: Some(Slot(0)), ..Mishaps::default() });
+    assert!(model.happen(missed).unwrap_err().contains("the last survivor was stopped"));
 }

@@ -252,6 +252,7 @@ impl Model {
             }
             (Some(seeded), cluster) if cluster.as_ref().is_none_or(|cluster| cluster.seeded != *seeded) => {
                 self.found_cluster(Slot::FIRST, seeded, record.engine.version.minor);
+                self.seeded = None;
             }
             _ => {}
         }
