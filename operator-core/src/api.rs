@@ -102,6 +102,14 @@ impl Api {
         Ok(Self { shared: Arc::new(shared), gate: Arc::new(Mutex::new(Gate::Open)), manager: operator.into() })
     }
 
+    /// For tests that send no request.
+    #[cfg(test)]
+    pub(crate) fn unconnected(metrics: Arc<Metrics>) -> Self {
+        let (host, namespace, client) = Default::default();
+        let shared = Arc::new(Shared { operator: "test", host, namespace, client, metrics });
+        Self { shared, gate: Arc::new(Mutex::new(Gate::Closed)), manager: "test".into() }
+    }
+
     pub(crate) fn operator(&self) -> &'static str {
         self.shared.operator
     }

@@ -27,6 +27,7 @@ mod queue;
 mod readiness;
 mod reconcile;
 mod server;
+mod tasks;
 mod verbatim;
 
 pub use api::{Api, ApiError, Patch};

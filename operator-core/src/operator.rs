@@ -13,6 +13,7 @@ use crate::{
     queue::{Queue, Trigger},
     readiness::Readiness,
     reconcile::{Reconciler, Workers},
+    tasks::{Essential, TaskLost},
 };
 
 /// An operator that is being put together.
@@ -104,9 +105,9 @@ impl Operator {
 
     /// Fills the caches and reconciles until `stop`. Every term as leader starts from fresh lists, so it never acts
     /// on less than its predecessor knew.
-    pub(crate) async fn work(&self, readiness: &Arc<Readiness>, stop: CancellationToken) {
+    pub(crate) async fn work(&self, readiness: &Arc<Readiness>, stop: CancellationToken) -> Result<(), TaskLost> {
         let filled = Arc::new(Filled::default());
-        let mut watches = JoinSet::new();
+        let mut watches = Essential::default();
         for scope in &self.scopes {
             // The last cache to let go of it opens the namespace for work.
             let opening = Arc::new((scope.clone(), filled.clone(), self.controllers.clone()));
@@ -118,11 +119,15 @@ impl Operator {
                         controllers.iter().for_each(|controller| controller.sweep(&scope));
                     }
                 };
-                watches.spawn(feed.follow(scope.clone(), readiness.clone(), Box::new(on_filled)));
+                watches.spawn(feed.subject(scope), feed.follow(scope.clone(), readiness.clone(), Box::new(on_filled)));
             }
         }
         let workers = self.controllers.iter().map(|controller| controller.clone().run(filled.clone(), stop.clone()));
-        workers.collect::<JoinSet<()>>().join_all().await;
+        tokio::select! {
+            // It passes a panic on, which ends the process too.
+            _ = workers.collect::<JoinSet<()>>().join_all() => Ok(()),
+            lost = watches.lost() => Err(lost),
+        }
     }
 
     /// Drops all that was learned as leader.
@@ -202,4 +207,62 @@ impl Triggers {
 fn is_void<S: Summary>(change: &Change<S>) -> bool {
     let Change { old: Some(old), new: Some(new) } = change else { return false };
     old.summary == new.summary && Meta { resource_version: new.meta.resource_version, ..old.meta.clone() } == new.meta
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, FromArgMatches};
+    use futures::future::BoxFuture;
+
+    use super::*;
+
+    /// A watch that does this and no more.
+    struct ShortLived(fn());
+
+    impl Feed for ShortLived {
+        fn subject(&self, _: &str) -> String {
+            "the watch of pods".into()
+        }
+
+        fn follow(&self, _: Arc<str>, _: Arc<Readiness>, _: Box<dyn FnOnce() + Send>) -> BoxFuture<'static, ()> {
+            let deed = self.0;
+            Box::pin(async move { deed() })
+        }
+
+        fn clear(&self) {}
+    }
+
+    struct Idle;
+
+    impl Workers for Idle {
+        fn run(self: Arc<Self>, _: Arc<Filled>, stop: CancellationToken) -> BoxFuture<'static, ()> {
+            Box::pin(stop.cancelled_owned())
+        }
+
+        fn sweep(&self, _: &str) {}
+
+        fn reset(&self) {}
+
+        fn scrape(&self, _: &mut String) -> std::fmt::Result {
+            Ok(())
+        }
+    }
+
+    async fn work_with(watch: fn()) -> String {
+        let metrics = Arc::new(Metrics::new().unwrap());
+        let command = Flags::augment_args(clap::Command::new("test")).mut_args(|argument| argument.env(None));
+        let flags = Flags::from_arg_matches(&command.get_matches_from(["test"])).unwrap();
+        let mut operator = Operator::new(Api::unconnected(metrics.clone()), metrics, &flags);
+        operator.feeds.push(Box::new(ShortLived(watch)));
+        operator.controllers.push(Arc::new(Idle));
+        let readiness = Arc::default();
+        let work = operator.work(&readiness, CancellationToken::new());
+        tokio::time::timeout(std::time::Duration::from_secs(30), work).await.unwrap().unwrap_err().to_string()
+    }
+
+    #[tokio::test]
+    async fn a_watch_that_panics_or_ends_ends_the_work() {
+        assert!(work_with(|| panic!("on purpose")).await.starts_with("the watch of pods has panicked"));
+        assert!(work_with(|| ()).await.starts_with("the watch of pods has ended"));
+    }
 }

@@ -43,6 +43,15 @@ pub struct Trouble {
     pub message: String,
 }
 
+const OUT_OF_MEMORY: &str = ": out of memory";
+
+impl Trouble {
+    /// Whether the kernel has killed a container for lack of memory.
+    pub fn is_out_of_memory(&self) -> bool {
+        self.reason == "Crashing" && self.message.contains(OUT_OF_MEMORY)
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Pod {
@@ -54,6 +63,34 @@ struct Pod {
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     node_name: Option<Box<str>>,
+    init_containers: Vec<ContainerSpec>,
+    containers: Vec<ContainerSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerSpec {
+    name: String,
+    resources: Resources,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    limits: Limits,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Limits {
+    memory: Option<String>,
+}
+
+impl Spec {
+    fn memory_limit(&self, container: &str) -> Option<&str> {
+        let mut all = self.init_containers.iter().chain(&self.containers);
+        all.find(|it| it.name == container)?.resources.limits.memory.as_deref()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -113,17 +150,17 @@ impl Summary for PodState {
         let ready = readiness.is_some_and(|condition| condition.status == "True");
         Ok(Self {
             phase: status.phase,
-            node: spec.node_name,
             ready,
             ready_changed: readiness.and_then(|condition| condition.last_transition_time),
             restarts: status.container_statuses.iter().map(|container| container.restart_count).max().unwrap_or(0),
-            trouble: if ready { None } else { status.trouble().map(Box::new) },
+            trouble: if ready { None } else { status.trouble(&spec).map(Box::new) },
+            node: spec.node_name,
         })
     }
 }
 
 impl Status {
-    fn trouble(&self) -> Option<Trouble> {
+    fn trouble(&self, spec: &Spec) -> Option<Trouble> {
         if let Some(condition) = self.conditions.iter().find(|condition| condition.reason == "Unschedulable") {
             // What follows is the scheduler's account of preemption, which is long and seldom the point.
             let cause = condition.message.split(" preemption:").next().unwrap_or_default();
@@ -136,7 +173,9 @@ impl Status {
         let unready_since =
             self.conditions.iter().find(|it| it.r#type == "Ready").and_then(|it| it.last_transition_time);
         let suspects = failed_inits.chain(&self.container_statuses).filter(|container| !container.ready);
-        suspects.filter(|container| !container.has_recovered(unready_since)).find_map(Container::trouble)
+        suspects
+            .filter(|container| !container.has_recovered(unready_since))
+            .find_map(|container| container.trouble(spec))
     }
 }
 
@@ -156,7 +195,7 @@ impl Container {
         self.state.terminated.as_ref().is_some_and(|end| end.exit_code == 0)
     }
 
-    fn trouble(&self) -> Option<Trouble> {
+    fn trouble(&self, spec: &Spec) -> Option<Trouble> {
         let Self { name, image, .. } = self;
         let waiting = self.state.waiting.as_ref().map(|waiting| (waiting.reason.as_str(), &waiting.message));
         let (reason, message) = match waiting {
@@ -173,7 +212,10 @@ impl Container {
                 let end = self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())?;
                 let mut message = format!("container {name} exited with code {}", end.exit_code);
                 match (end.reason.as_str(), end.message.trim().lines().last()) {
-                    ("OOMKilled", _) => message.push_str(": out of memory"),
+                    ("OOMKilled", _) => {
+                        message.push_str(OUT_OF_MEMORY);
+                        message.extend(spec.memory_limit(name).map(|limit| format!(", with a limit of {limit}")));
+                    }
                     (_, Some(last_words)) => message.extend([": ", crate::health::cut(last_words, 400)]),
                     (_, None) => {}
                 }
@@ -251,5 +293,16 @@ mod tests {
     #[test]
     fn a_pod_that_is_merely_starting_has_no_trouble() {
         assert_eq!(trouble(json!({"state": {"waiting": {"reason": "ContainerCreating"}}})), None);
+    }
+
+    #[test]
+    fn a_container_that_ran_out_of_memory_is_named_with_its_limit() {
+        let container = |name, limit| json!({"name": name, "resources": {"limits": {"memory": limit}}});
+        let status = json!({"name": "app", "lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}});
+        let spec = json!({"containers": [container("proxy", "1Gi"), container("app", "64Mi")]});
+        let pod = json!({"spec": spec, "status": {"containerStatuses": [status]}});
+        let trouble = PodState::summarize(&pod.to_string()).unwrap().trouble.unwrap();
+        assert_eq!(trouble.message, "container app exited with code 137: out of memory, with a limit of 64Mi");
+        assert!(trouble.is_out_of_memory());
     }
 }

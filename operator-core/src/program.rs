@@ -12,6 +12,7 @@ use crate::{
     metrics::Metrics,
     readiness::Readiness,
     server,
+    tasks::{Essential, TaskLost},
 };
 
 /// How long reconciles that are under way may take after SIGTERM.
@@ -90,24 +91,36 @@ async fn operate(
     let mut operator = Operator::new(api.clone(), metrics.clone(), &flags);
     setup(&mut operator);
 
+    let mut servers = Essential::default();
     let scraped = server::metrics(metrics.clone(), operator.controllers.clone());
-    server::serve("--metrics-bind-address", flags.metrics_bind_address, scraped).await?;
-    server::serve("--health-probe-bind-address", flags.health_probe_bind_address, server::probes(readiness.clone()))
-        .await?;
-    if !flags.leader_elect {
-        term(&operator, &readiness, &stop).await;
-        return Ok(());
+    server::serve(&mut servers, "--metrics-bind-address", flags.metrics_bind_address, scraped).await?;
+    let probes = server::probes(readiness.clone());
+    server::serve(&mut servers, "--health-probe-bind-address", flags.health_probe_bind_address, probes).await?;
+    let lease = flags.leader_elect.then(|| lease(name, &flags, &api));
+    tokio::select! {
+        ended = terms(&operator, lease, &metrics, &readiness, &stop) => Ok(ended?),
+        lost = servers.lost() => Err(lost.into()),
     }
+}
 
-    let lease = lease(name, &flags, &api);
+/// Works whenever this replica holds the `lease`, and without one all the time. When a task is lost, writes may be under
+/// way, so the Lease is left to run out.
+async fn terms(
+    operator: &Operator,
+    lease: Option<Key>,
+    metrics: &Metrics,
+    readiness: &Arc<Readiness>,
+    stop: &CancellationToken,
+) -> Result<(), TaskLost> {
+    let Some(lease) = lease else { return term(operator, readiness, stop).await.map(drop) };
     let leading = metrics.leading.with_label_values(&[&*lease.name]);
-    let mut elector = Elector::new(&api, lease, readiness.clone());
+    let mut elector = Elector::new(&operator.api(), lease, readiness.clone());
     readiness.await_start(leader::SUBJECT);
     while stop.run_until_cancelled(elector.acquire()).await.is_some() {
         leading.set(1);
         tokio::select! {
             () = elector.hold() => {}
-            drained = term(&operator, &readiness, &stop) => if drained { elector.release().await },
+            drained = term(operator, readiness, stop) => if drained? { elector.release().await },
         }
         leading.set(0);
         // The term's tasks were aborted, and must be gone before what they used is cleared.
@@ -119,14 +132,14 @@ async fn operate(
 }
 
 /// Works until `stop`, and returns whether all reconciles have ended.
-async fn term(operator: &Operator, readiness: &Arc<Readiness>, stop: &CancellationToken) -> bool {
+async fn term(operator: &Operator, readiness: &Arc<Readiness>, stop: &CancellationToken) -> Result<bool, TaskLost> {
     let overdue = async {
         stop.cancelled().await;
         tokio::time::sleep(DRAIN_TIME).await;
     };
     tokio::select! {
-        () = operator.work(readiness, stop.clone()) => true,
-        () = overdue => false,
+        worked = operator.work(readiness, stop.clone()) => worked.map(|()| true),
+        () = overdue => Ok(false),
     }
 }
 

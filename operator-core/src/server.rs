@@ -9,7 +9,7 @@ use axum::{
 };
 use tokio::net::TcpListener;
 
-use crate::{flags::BindAddress, metrics::Metrics, readiness::Readiness, reconcile::Workers};
+use crate::{flags::BindAddress, metrics::Metrics, readiness::Readiness, reconcile::Workers, tasks::Essential};
 
 pub(crate) fn metrics(metrics: Arc<Metrics>, controllers: Vec<Arc<dyn Workers>>) -> Router {
     let scrape = move || {
@@ -32,7 +32,12 @@ pub(crate) fn probes(readiness: Arc<Readiness>) -> Router {
 }
 
 /// Serves in the background from now on.
-pub(crate) async fn serve(flag: &str, address: BindAddress, routes: Router) -> Result<(), String> {
+pub(crate) async fn serve(
+    tasks: &mut Essential,
+    flag: &str,
+    address: BindAddress,
+    routes: Router,
+) -> Result<(), String> {
     let candidates = address.candidates();
     let Some(last) = candidates.last() else { return Ok(()) };
     let listener = (TcpListener::bind(candidates.as_slice()).await)
@@ -40,6 +45,6 @@ pub(crate) async fn serve(flag: &str, address: BindAddress, routes: Router) -> R
     if let Ok(address) = listener.local_addr() {
         tracing::info!(%address, flag, "listening");
     }
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    tasks.spawn(format!("the server of {flag}"), async { drop(axum::serve(listener, routes).await) });
     Ok(())
 }

@@ -30,6 +30,8 @@ const LOOK_FOR_OPTIONAL_KIND: Duration = Duration::from_secs(15);
 
 /// A cache, whatever it summarizes.
 pub(crate) trait Feed: Send + Sync {
+    /// What logs and `/readyz` call its watch of one namespace.
+    fn subject(&self, scope: &str) -> String;
     /// Follows one namespace for ever. `filled` is called when the first list is in.
     fn follow(&self, scope: Arc<str>, readiness: Arc<Readiness>, filled: Filled) -> BoxFuture<'static, ()>;
     fn clear(&self);
@@ -38,8 +40,12 @@ pub(crate) trait Feed: Send + Sync {
 type Filled = Box<dyn FnOnce() + Send>;
 
 impl<S: Summary> Feed for Cache<S> {
+    fn subject(&self, scope: &str) -> String {
+        format!("the watch of {}", self.path(scope))
+    }
+
     fn follow(&self, scope: Arc<str>, readiness: Arc<Readiness>, filled: Filled) -> BoxFuture<'static, ()> {
-        let subject = format!("the watch of {}", self.path(&scope));
+        let subject = self.subject(&scope);
         readiness.await_start(&subject);
         let follower = Follower { cache: self.clone(), scope, subject, readiness, filled: Some(filled), version: None };
         Box::pin(follower.run())

@@ -155,12 +155,14 @@ impl<C: Controller> Reconciler<C> {
     async fn guard(&self, work: impl Future<Output = Result<Outcome<C>, Failure>>) -> Outcome<C> {
         match tokio::time::timeout(DEADLINE, AssertUnwindSafe(work).catch_unwind()).await {
             Ok(Ok(outcome)) => outcome.unwrap_or_else(Outcome::from),
-            Ok(Err(_)) => {
-                self.metrics.panics.with_label_values(&[C::NAME]).inc();
-                Failure::stalled("InternalError", "the operator panicked on this resource; report it as a bug").into()
-            }
+            Ok(Err(_)) => self.panicked().into(),
             Err(_) => Failure::transient("TimedOut", format!("the reconcile took over {DEADLINE:?}")).into(),
         }
+    }
+
+    fn panicked(&self) -> Failure {
+        self.metrics.panics.with_label_values(&[C::NAME]).inc();
+        Failure::stalled("InternalError", "the operator panicked on this resource; report it as a bug")
     }
 
     /// Writes the status if it changed, and publishes Events. Returns when a write that was put off is due.

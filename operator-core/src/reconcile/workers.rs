@@ -1,8 +1,8 @@
 //! Runs a controller's reconciles side by side, and turns each result into a queue action, a log line and metrics.
 
-use std::{sync::Arc, time::Instant};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Instant};
 
-use futures::future::BoxFuture;
+use futures::{FutureExt, future::BoxFuture};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -83,7 +83,12 @@ impl<C: Controller> Reconciler<C> {
         let span = tracing::info_span!("reconcile", controller = C::NAME, namespace = %key.namespace, name = %key.name);
         let started = Instant::now();
         metrics.active_workers.with_label_values(name).inc();
-        let (next, failure) = self.reconcile(&key).instrument(span.clone()).await;
+        // A panic while reporting is outside the reconcile's own guard, and would leave the key taken for ever.
+        let reconciled = AssertUnwindSafe(self.reconcile(&key)).catch_unwind().instrument(span.clone()).await;
+        let (next, failure) = reconciled.unwrap_or_else(|_| {
+            let failure = self.panicked();
+            (failure.next(None), Some(failure))
+        });
         metrics.active_workers.with_label_values(name).dec();
         metrics.seconds.with_label_values(name).observe(started.elapsed().as_secs_f64());
 

@@ -1,0 +1,36 @@
+//! Background tasks that the operator cannot do without. When one is gone the process ends, and is restarted: a cache
+//! whose watch has died would otherwise stay frozen behind a `/readyz` that says ok.
+
+use std::{collections::HashMap, future::pending};
+
+use tokio::task::{Id, JoinSet};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{task} has {how}; exiting, so that a new process takes over")]
+pub(crate) struct TaskLost {
+    task: String,
+    how: &'static str,
+}
+
+/// Dropping it aborts the tasks.
+#[derive(Default)]
+pub(crate) struct Essential {
+    tasks: JoinSet<()>,
+    names: HashMap<Id, String>,
+}
+
+impl Essential {
+    pub(crate) fn spawn(&mut self, name: String, task: impl Future<Output = ()> + Send + 'static) {
+        self.names.insert(self.tasks.spawn(task).id(), name);
+    }
+
+    /// Returns when a task has panicked or ended.
+    pub(crate) async fn lost(&mut self) -> TaskLost {
+        let (id, how) = match self.tasks.join_next_with_id().await {
+            Some(Ok((id, ()))) => (id, "ended"),
+            Some(Err(error)) => (error.id(), "panicked"),
+            None => pending().await,
+        };
+        TaskLost { task: self.names.remove(&id).unwrap_or_default(), how }
+    }
+}
