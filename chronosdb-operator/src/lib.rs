@@ -7,6 +7,7 @@ mod api;
 mod archive;
 mod backup;
 mod catalog;
+mod cgroup;
 mod cli;
 mod config;
 mod database;

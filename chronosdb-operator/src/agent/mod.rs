@@ -2,6 +2,7 @@
 //! running, answers the readiness probe, and tells the operator what only the pod can know.
 
 mod admission;
+mod crashes;
 mod link;
 mod server;
 mod state;
@@ -13,7 +14,7 @@ use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use operator_core::Key;
 use parking_lot::Mutex;
-pub use state::{Activity, AgentState, OtherData};
+pub use state::{Activity, AgentState, OomKill, OtherData};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 

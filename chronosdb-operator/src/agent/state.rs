@@ -1,8 +1,12 @@
 //! What the agent tells the operator. Either may be the newer one, so fields are only ever added, with defaults.
 
+use operator_core::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Incarnation, MemberId};
+use crate::{
+    cgroup::OutOfMemory,
+    record::{Incarnation, MemberId},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -21,6 +25,15 @@ pub struct AgentState {
     pub loaded_trust: Option<String>,
     /// What the volume holds beside the member's own data, and must keep. Absent until the agent has looked.
     pub other_data: Option<Vec<OtherData>>,
+    /// Present if etcd's last end was for lack of memory, also while it runs again.
+    pub oom_kill: Option<OomKill>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OomKill {
+    pub at: Time,
+    #[serde(flatten)]
+    pub memory: OutOfMemory,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,5 +79,13 @@ mod tests {
     fn the_state_of_a_newer_agent_is_understood() {
         let state: AgentState = serde_json::from_str(r#"{"podUid":"a","activity":{"is":"Novel"},"novel":1}"#).unwrap();
         assert_eq!(state, AgentState::new("a", ""));
+    }
+
+    #[test]
+    fn a_kill_for_lack_of_memory_is_a_field_of_its_own() {
+        let json = r#"{"oomKill":{"at":"2030-01-01T00:00:00Z","limitBytes":5}}"#;
+        let state: AgentState = serde_json::from_str(json).unwrap();
+        assert_eq!(state.oom_kill.unwrap().memory.limit_bytes, Some(5));
+        assert_eq!(serde_json::from_str::<AgentState>(&serde_json::to_string(&state).unwrap()).unwrap(), state);
     }
 }

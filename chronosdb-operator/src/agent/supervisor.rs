@@ -3,6 +3,7 @@
 use std::{io::stderr, path::Path, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result};
+use chrono::{SubsecRound, Utc};
 use tokio::{
     process::Child,
     time::{Instant, sleep},
@@ -10,54 +11,55 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Activity, Member,
+    Activity, Member, OomKill,
     admission::{self, Cluster},
+    crashes::{Crash, Crashes},
 };
 use crate::{
-    engine::{Version, flags::Launch, log::LastWords, program},
+    cgroup::OomWatch,
+    engine::{Version, flags::Launch, log::LastWords, program, wal},
     names::TLS_DIRECTORY,
     pki::{self, Files},
 };
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
-/// A run that lasts this long ends a series of crashes.
-const STABLE_AFTER: Duration = Duration::from_secs(10);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// Lets the pod leave the client Service on every node before it stops answering.
 const LEAVE_SERVICE_TIME: Duration = Duration::from_secs(2);
 
 pub(super) async fn supervise(member: &Member, stop: &CancellationToken) {
-    let mut crashes = 0;
+    let mut crashes = Crashes::default();
     while !stop.is_cancelled() {
         let started = Instant::now();
-        let (cause, is_damaged) = match start_and_watch(member, stop, crashes == 0).await {
+        let crash = match start_and_watch(member, stop, crashes.verdict_stands()).await {
             Ok(None) => continue,
-            Ok(Some(words)) => (words.text().to_owned(), words.blame_the_data()),
-            Err(error) => (format!("{error:#}"), false),
+            Ok(Some(crash)) => crash,
+            Err(error) => Crash::Other(format!("{error:#}")),
         };
-        crashes = if started.elapsed() < STABLE_AFTER { crashes + 1 } else { 1 };
-        tracing::error!(cause, "etcd is not running");
-        // Damage is believed only when a fresh start has run into it too.
-        member.set(if is_damaged && crashes > 1 { Activity::Damaged { cause } } else { Activity::Crashing { cause } });
-        stop.run_until_cancelled(sleep((LOOK_EVERY * crashes).min(LONGEST_PAUSE))).await;
+        tracing::error!(cause = ?crash, "etcd is not running");
+        member.state.lock().oom_kill = match crash {
+            Crash::OutOfMemory(memory) => Some(OomKill { at: Utc::now().trunc_subsecs(0), memory }),
+            Crash::Damage(_) | Crash::Other(_) => None,
+        };
+        member.set(crashes.add(crash, started.elapsed()));
+        stop.run_until_cancelled(sleep(crashes.pause())).await;
     }
 }
 
-/// Returns the engine's last words if it ended by itself.
-async fn start_and_watch(member: &Member, stop: &CancellationToken, is_fresh: bool) -> Result<Option<LastWords>> {
+/// Returns why the engine ended, unless we ended it. It counts as running once it has lasted for `trial`.
+async fn start_and_watch(member: &Member, stop: &CancellationToken, trial: Duration) -> Result<Option<Crash>> {
     let Some(admitted) = stop.run_until_cancelled(admission::wait(member)).await else { return Ok(None) };
     let (version, cluster) = admitted?;
-    let loaded = Files::read(TLS_DIRECTORY);
+    let (loaded, memory) = (Files::read(TLS_DIRECTORY), OomWatch::start());
     let mut engine = spawn(member, version, &cluster)?;
     let words = tokio::spawn(LastWords::read(engine.stderr.take().context("etcd has no log")?, stderr()));
     member.state.lock().loaded_trust = Some(loaded.digests().trust);
-    if is_fresh {
+    if trial.is_zero() {
         member.set(Activity::Running);
     }
 
     let ended_by_us = tokio::select! {
         _ = engine.wait() => false,
-        () = watch(member, &loaded) => true,
+        () = watch(member, &loaded, trial) => true,
         () = stop.cancelled() => {
             sleep(LEAVE_SERVICE_TIME).await;
             true
@@ -65,9 +67,12 @@ async fn start_and_watch(member: &Member, stop: &CancellationToken, is_fresh: bo
     };
     let status = program::stop(&mut engine).await;
     member.state.lock().loaded_trust = None;
-    let mut words = words.await?;
-    words.hear(&format!("it ended with {}", status?));
-    Ok((!ended_by_us).then_some(words))
+    let crash = match (Crash::of(status?, &words.await?, memory.killed()), wal::blank_file(&member.volume.directory()))
+    {
+        (Crash::Other(_), Ok(Some(file))) => Crash::Damage(format!("its log file {file} is empty")),
+        (crash, _) => crash,
+    };
+    Ok((!ended_by_us).then_some(crash))
 }
 
 fn spawn(member: &Member, version: Version, cluster: &Cluster) -> Result<Child> {
@@ -93,7 +98,7 @@ fn spawn(member: &Member, version: Version, cluster: &Cluster) -> Result<Child> 
 }
 
 /// Looks after a running engine, and returns if it must be restarted.
-async fn watch(member: &Member, loaded: &Files) {
+async fn watch(member: &Member, loaded: &Files, trial: Duration) {
     let started = Instant::now();
     let (mut had_data, mut checked) = (member.state.lock().has_data, loaded.clone());
     loop {
@@ -104,7 +109,7 @@ async fn watch(member: &Member, loaded: &Files) {
         if had_data && !has_data {
             // It is left running: its open files may be the last copy.
             member.set(Activity::Damaged { cause: "its files have vanished".into() });
-        } else if started.elapsed() >= STABLE_AFTER {
+        } else if started.elapsed() >= trial {
             member.set(Activity::Running);
         }
 

@@ -73,8 +73,9 @@ impl Probes {
             let (agent, engine) =
                 tokio::join!(self.ask_agent(address), self.ask_engine(subject, slot, address, &pod.uid));
             pod.agent = agent.filter(|agent| agent.pod_uid == pod.uid);
-            // The kubelet tells how the last container ended until the new one is ready. A live agent knows better.
-            pod.trouble.take_if(|_| pod.agent.is_some());
+            // The kubelet tells how the last container ended until the new one is ready. A live agent knows better,
+            // unless the last one was killed together with etcd.
+            pod.trouble.take_if(|trouble| pod.agent.is_some() && !trouble.is_out_of_memory());
             (pod.engine, pod.silence) = (engine.as_ref().ok().cloned(), engine.err());
         }))
         .await;

@@ -94,7 +94,7 @@ fn member(view: &View<'_>, slot: Slot, seat: &Seat) -> MemberStatus {
         version: view.report(slot).and_then(|report| report.version).map(|version| version.to_string()),
         node: view.pod(slot).and_then(|pod| pod.node.clone()),
         down_since: view.down_since(slot),
-        message: (!view.is_sound(slot)).then(|| view.ailment(slot)),
+        message: view.message(slot),
     }
 }
 

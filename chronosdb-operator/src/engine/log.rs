@@ -8,8 +8,16 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 /// What a member hears from peers whose history includes its removal.
 pub const REMOVED: &str = "permanently removed from the cluster";
 /// What etcd, its log and its storage library say of files that are broken.
-const SIGNS_OF_DAMAGE: [&str; 24] = [
+const SIGNS_OF_DAMAGE: [&str; 30] = [
     "crc mismatch",
+    // The log is empty, or has lost the record that names its member.
+    "cannot use none as id",
+    // A record of the log does not decode. "Discovery" is etcd's word for all of its start.
+    "discovery failed: proto:",
+    "discovery failed: unexpected block type",
+    "discovery failed: record is missing type",
+    "wal: file sequence numbers",
+    "failed to unmarshal mvccpb.KeyValue",
     "wal: conflicting metadata",
     "wal: file not found",
     "wal: snapshot not found",
@@ -34,10 +42,22 @@ const SIGNS_OF_DAMAGE: [&str; 24] = [
     "Was the raft log corrupted",
     REMOVED,
 ];
+/// With one of these, etcd also fails to read or repair files that are sound, in the words of damage.
+const NOT_THE_DATA: [&str; 7] = [
+    "no space left on device",
+    "disk quota exceeded",
+    "read-only file system",
+    "permission denied",
+    "too many open files",
+    "cannot allocate memory",
+    "out of memory",
+];
+/// How etcd refuses a setting, whose text it then quotes.
+const REFUSALS: [&str; 4] = ["flag provided", "invalid value", "invalid boolean", "failed to verify flags"];
 /// What etcd logs as a mere warning, and then ends.
 const FATAL_WARNINGS: [&str; 3] = ["server error", "failed to verify flags", "failed to start"];
-/// How a line that is not JSON begins when Go's runtime, its flag parser or one of etcd's tools gives up.
-const FATAL_BEGINNINGS: [&str; 5] = ["panic:", "fatal error:", "flag provided", "invalid value", "Error:"];
+/// How a line that is not JSON begins when Go's runtime, or one of etcd's tools, gives up.
+const FATAL_BEGINNINGS: [&str; 4] = ["panic:", "fatal error:", "unexpected fault address", "Error:"];
 const LONGEST: usize = 300;
 
 /// Fed every line of a run, it keeps the one that says most about its end.
@@ -45,6 +65,8 @@ const LONGEST: usize = 300;
 pub struct LastWords {
     text: String,
     weight: Weight,
+    /// The first of [`NOT_THE_DATA`] that the run met.
+    hindrance: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,28 +98,39 @@ impl LastWords {
             error: Option<String>,
         }
 
+        let begins = |text: &str, starts: &[&str]| starts.iter().any(|start| text.trim_start().starts_with(start));
         // Lower levels can quote a client's keys and values, which must never get a member replaced.
         let (weight, text) = match serde_json::from_str::<Entry>(line) {
-            Ok(entry) if matches!(&*entry.level, "fatal" | "panic") || FATAL_WARNINGS.contains(&&*entry.msg) => {
-                (Weight::Fatal, entry.error.map_or(entry.msg.clone(), |error| format!("{}: {error}", entry.msg)))
+            Ok(Entry { level, msg, error }) => {
+                let is_fatal = matches!(&*level, "fatal" | "panic") || FATAL_WARNINGS.contains(&&*msg);
+                let text = error.map_or(msg.clone(), |error| format!("{msg}: {error}"));
+                (if is_fatal { Weight::Fatal } else { Weight::Nothing }, text)
             }
-            Ok(_) => return,
             Err(_) if line.trim().is_empty() || line.starts_with('{') => return,
-            Err(_) if FATAL_BEGINNINGS.iter().any(|start| line.starts_with(start)) => (Weight::Fatal, line.into()),
+            Err(_) if begins(line, &FATAL_BEGINNINGS) || begins(line, &REFUSALS) => (Weight::Fatal, line.into()),
             Err(_) => (Weight::Plain, line.into()),
         };
-        let weight = if SIGNS_OF_DAMAGE.iter().any(|sign| text.contains(sign)) { Weight::Damage } else { weight };
+        // etcd's own "permission denied" is a client's mistake.
+        let hinders = |words: &&str| text.contains(words) && !text.contains("auth:") && !text.contains("etcdserver:");
+        self.hindrance = self.hindrance.or_else(|| NOT_THE_DATA.into_iter().find(hinders));
+        let is_damage = weight == Weight::Fatal
+            && !begins(&text, &REFUSALS)
+            && SIGNS_OF_DAMAGE.iter().any(|sign| text.contains(sign));
+        let weight = if is_damage { Weight::Damage } else { weight };
         if weight > self.weight {
-            *self = Self { text: text.trim().chars().take(LONGEST).collect(), weight };
+            (self.text, self.weight) = (text.trim().chars().take(LONGEST).collect(), weight);
         }
     }
 
-    pub fn text(&self) -> &str {
-        &self.text
+    pub fn text(&self) -> String {
+        match self.hindrance.filter(|words| self.weight == Weight::Damage && !self.text.contains(words)) {
+            Some(hindrance) => format!("{}, after: {hindrance}", self.text),
+            None => self.text.clone(),
+        }
     }
 
     pub fn blame_the_data(&self) -> bool {
-        self.weight == Weight::Damage
+        self.weight == Weight::Damage && self.hindrance.is_none()
     }
 }
 
@@ -108,7 +141,7 @@ mod tests {
     fn hear(lines: &[&str]) -> (String, bool) {
         let mut words = LastWords::default();
         lines.iter().for_each(|line| words.hear(line));
-        (words.text().into(), words.blame_the_data())
+        (words.text(), words.blame_the_data())
     }
 
     #[test]
@@ -121,6 +154,9 @@ mod tests {
     fn damage_is_known_in_the_words_of_every_series() {
         let errors = [
             "wal: max entry size limit exceeded",
+            "proto: illegal wireType 7",
+            "proto:\u{a0}cannot parse invalid wire-format data",
+            "unexpected block type 9",
             "unexpected EOF: [wal] max entry size limit exceeded when reading 0.wal",
             "database file (/data/db) of the backend is missing",
             "database file (/data/db index 3) does not match with snapshot (index 9)",
@@ -157,5 +193,30 @@ mod tests {
     #[test]
     fn a_clients_key_cannot_pass_for_damage() {
         assert_eq!(hear(&[r#"{"level":"warn","msg":"slow","error":"key crc mismatch"}"#]), (String::new(), false));
+    }
+
+    #[test]
+    fn an_emptied_log_is_damage() {
+        assert!(hear(&["panic: cannot use none as id", "", "goroutine 1 [running]:"]).1);
+    }
+
+    #[test]
+    fn a_repair_that_a_full_disk_prevents_is_no_damage() {
+        let copy = r#"{"level":"warn","msg":"failed to copy","error":"write 0.wal.broken: no space left on device"}"#;
+        let repair = r#"{"level":"fatal","msg":"failed to repair WAL","error":"unexpected EOF"}"#;
+        let text = "failed to repair WAL: unexpected EOF, after: no space left on device";
+        assert_eq!(hear(&[copy, repair]), (text.into(), false));
+        let read =
+            r#"{"level":"fatal","msg":"failed to read WAL, cannot be repaired","error":"no space left on device"}"#;
+        assert!(!hear(&[read]).1);
+        let client = r#"{"level":"warn","msg":"failed to apply request","error":"auth: permission denied"}"#;
+        assert!(hear(&[client, repair]).1);
+    }
+
+    #[test]
+    fn quoted_words_are_no_damage() {
+        assert!(!hear(&[r#"invalid value "invalid database" for flag -snapshot-count"#]).1);
+        assert!(!hear(&[r#"{"level":"warn","msg":"failed to verify flags","error":"unknown mode crc mismatch"}"#]).1);
+        assert!(!hear(&["2030/01/01 http2: bad greeting \"crc mismatch\""]).1);
     }
 }

@@ -105,6 +105,19 @@ pub fn files(directory: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// The name of a log file that has been emptied or zeroed. etcd gives a file that name only once its first record is on
+/// disk, and each series crashes on an empty one in other words.
+pub fn blank_file(directory: &Path) -> io::Result<Option<String>> {
+    for path in files(directory)? {
+        let mut header = Vec::new();
+        File::open(&path)?.take(8).read_to_end(&mut header)?;
+        if header.iter().all(|byte| *byte == 0) {
+            return Ok(path.file_name().map(|name| name.display().to_string()));
+        }
+    }
+    Ok(None)
+}
+
 impl Log {
     /// Like etcd, passes over a last write that was torn, and refuses any other damage.
     pub fn read(directory: &Path) -> Result<Self> {
@@ -233,5 +246,17 @@ pub mod tests {
         assert_eq!(last_after(&entries, |bytes| bytes[3072..3584].fill(0)).unwrap(), (2, 1));
         assert!(format!("{:#}", last_after(&entries, |bytes| bytes[100] ^= 1).unwrap_err()).contains("checksum"));
         assert!(last_after(&entries, Vec::clear).is_err());
+    }
+
+    #[test]
+    fn only_an_emptied_or_zeroed_file_is_blank() {
+        let directory = tempfile::tempdir().unwrap();
+        assert_eq!(blank_file(directory.path()).unwrap(), None);
+        let file = write(directory.path(), &[]);
+        assert_eq!(blank_file(directory.path()).unwrap(), None);
+        for length in [0, 4096] {
+            fs::write(&file, vec![0; length]).unwrap();
+            assert_eq!(blank_file(directory.path()).unwrap().unwrap(), "0-0.wal");
+        }
     }
 }

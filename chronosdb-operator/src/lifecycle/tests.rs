@@ -429,6 +429,21 @@ fn crashed_lately(world: &mut World, slot: u8) {
 }
 
 #[test]
+fn a_member_that_ran_out_of_memory_says_so_for_an_hour_and_stays() {
+    let model = running(3);
+    let mut world = model.look(Default::default()).unwrap();
+    let memory = crate::cgroup::OutOfMemory { limit_bytes: Some(64 << 20) };
+    let agent = world.pods.get_mut(&Slot(1)).unwrap().agent.as_mut().unwrap();
+    agent.oom_kill = Some(crate::agent::OomKill { at: model.now, memory });
+    let message = |minutes| {
+        View::new(&model.wanted, &world, model.now + chrono::TimeDelta::minutes(minutes)).unwrap().message(Slot(1))
+    };
+    assert!(message(1).unwrap().ends_with("etcd ran out of memory, with a limit of 64Mi"));
+    assert_eq!(message(61), None);
+    assert_eq!(decide(&model.wanted, &world, model.now).steps, []);
+}
+
+#[test]
 fn a_member_that_serves_again_after_a_crash_is_not_repaired() {
     let model = running(3).after(&[Event::Configure { variant: 0, breaks: true }, Event::Run(8)]);
     assert_eq!(model.decide_with(|world| crashed_lately(world, 1)).steps, []);

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use chrono::SubsecRound;
+use chrono::{SecondsFormat, SubsecRound};
 use operator_core::{Health, Time};
 
 use super::{Decision, Pod, Step, Wanted, World};
 use crate::{
-    agent::Activity,
+    agent::{Activity, OomKill},
     api::database_status::{Phase, UpgradePhase},
     engine::admin::Report,
     record::{Record, Slot, StartCause},
@@ -17,6 +17,8 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(60);
 /// How long after its grace period a pod is taken to be on a dead node.
 const KUBELET_SLACK: Duration = Duration::from_secs(5);
+/// For how long a member that runs again still says that it ran out of memory.
+const OOM_KILL_SHOWN: Duration = Duration::from_hours(1);
 
 /// A database that has a record.
 #[derive(Clone, Copy)]
@@ -47,6 +49,22 @@ impl<'a> View<'a> {
 
     pub fn activity(&self, slot: Slot) -> Option<&'a Activity> {
         Some(&self.pod(slot)?.agent.as_ref()?.activity)
+    }
+
+    /// Its etcd last ended for lack of memory, not long ago, whether or not it runs again. If the kernel killed the
+    /// whole container, the pod's `trouble` says so instead.
+    pub fn oom_kill(&self, slot: Slot) -> Option<OomKill> {
+        self.pod(slot)?.agent.as_ref()?.oom_kill.filter(|kill| self.age(kill.at) < OOM_KILL_SHOWN)
+    }
+
+    /// What there is to say of a member: why it is not sound, and whether it has lately run out of memory.
+    pub fn message(&self, slot: Slot) -> Option<String> {
+        let is_told = matches!(self.activity(slot), Some(Activity::Crashing { .. }));
+        let kill = self.oom_kill(slot).filter(|_| !is_told).map(|OomKill { at, memory }| {
+            format!("at {} etcd {memory}", at.to_rfc3339_opts(SecondsFormat::Secs, true))
+        });
+        let ailment = (!self.is_sound(slot)).then(|| self.ailment(slot));
+        ailment.into_iter().chain(kill).reduce(|first, second| format!("{first}; {second}"))
     }
 
     pub fn age(&self, since: Time) -> Duration {

@@ -19,11 +19,16 @@ async fn a_member_whose_volume_is_wiped_corrupted_or_deleted_rejoins_empty() {
     site.signal_engine("db-1", "KILL").await;
     let status = site.replaced(&status, "db-1").await;
 
+    site.signal_engine("db-0", "STOP").await;
+    site.on_volume("db-0", "truncate -s 0 member/wal/*.wal").await;
+    site.signal_engine("db-0", "KILL").await;
+    let status = site.replaced(&status, "db-0").await;
+
     site.delete("PersistentVolumeClaim", "data-db-2").await;
     let healed = site.replaced(&status, "db-2").await;
 
     assert_eq!(healed["clusterId"], status["clusterId"]);
-    assert_eq!(site.reasons().await.iter().filter(|reason| *reason == "MemberReplaced").count(), 3);
+    assert_eq!(site.reasons().await.iter().filter(|reason| *reason == "MemberReplaced").count(), 4);
     writer.verify().await;
 }
 

@@ -4,6 +4,7 @@ mod certificates;
 mod changes;
 mod healing;
 mod membership;
+mod memory;
 mod nodes;
 mod upgrades;
 
