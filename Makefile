@@ -32,6 +32,15 @@ export PATH := $(NOVACRAFT_CACHE)/bin:$(PATH)
 ifeq ($(shell uname),Linux)
 export CARGO_BUILD_TARGET := $(shell uname -m)-unknown-linux-gnu
 export CARGO_TARGET_$(shell uname -m | tr a-z A-Z)_UNKNOWN_LINUX_GNU_RUSTFLAGS := -C target-feature=+crt-static
+# Cargo ignores a target's flags when either of these is set, even to nothing.
+ifneq ($(origin RUSTFLAGS),undefined)
+override RUSTFLAGS += -C target-feature=+crt-static
+export RUSTFLAGS
+endif
+ifneq ($(origin CARGO_ENCODED_RUSTFLAGS),undefined)
+override CARGO_ENCODED_RUSTFLAGS := $(CARGO_ENCODED_RUSTFLAGS)$(if $(CARGO_ENCODED_RUSTFLAGS),$(shell printf '\037'))-Ctarget-feature=+crt-static
+export CARGO_ENCODED_RUSTFLAGS
+endif
 endif
 
 built := $(or $(CARGO_TARGET_DIR),target)/$(CARGO_BUILD_TARGET)/debug
@@ -78,7 +87,7 @@ test-control-plane: build ## Test the binaries against a real control plane on l
 	cargo test --workspace --test control_plane -- --test-threads $(THREADS) $(T)
 
 test-kind: build $(if $(E2E_KUBECONFIG),,cluster) ## Test the charts on kind, or on the cluster of E2E_KUBECONFIG
-	@$(scripts)/install-tools control-plane
+	@$(scripts)/install-tools clients
 	cargo test --workspace --test kind -- --test-threads $(THREADS) $(T)
 
 # Each of these tests replaces the cluster's CRDs, so they run one at a time.
@@ -119,10 +128,7 @@ package: ## Write release binaries, image archives and packaged charts to target
 	$(scripts)/package $(dir $(built))release target/package
 
 push: ## Build the images from deploy/Dockerfile, and push them to REGISTRY
-	for operator in $(operators); do \
-	  docker buildx build -f deploy/Dockerfile --target $$operator --platform $(PLATFORMS) \
-	    --tag $(REGISTRY)/$$operator:$(TAG) --push .; \
-	done
+	for operator in $(operators); do $(scripts)/push $$operator $(REGISTRY)/$$operator:$(TAG) "$(PLATFORMS)"; done
 
 # The targets from here on act on kubectl's current context, as kubebuilder's do.
 

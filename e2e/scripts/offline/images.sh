@@ -7,7 +7,9 @@ import_image() {
   shift 2
   for line; do changes+=(--change "$line"); done
   install -d -m 1777 "$root/tmp"
-  tar -C "$root" -c . | podman import --quiet "${changes[@]}" - "$tag" >/dev/null
+  tar -C "$root" --owner 0 --group 0 -c . | "${engine:-podman}" import "${changes[@]}" - "$tag" >/dev/null 2>"$root.log" ||
+    fail "$(cat "$root.log")"
+  rm "$root.log"
 }
 
 # add_program ROOT PROGRAM [DESTINATION]: copies a program and the libraries that it loads.
@@ -31,3 +33,20 @@ is_published() {
 
 # push_image LOCAL_IMAGE REPOSITORY:TAG
 push_image() { podman push --quiet --tls-verify=false "$1" "$(registry)/$2"; }
+
+# load_image REPOSITORY:TAG BUILD...: gives the cluster an image, and prints its full name. BUILD is a command that
+# makes the image of the name that is added to it. It runs only if the image is new.
+# shellcheck disable=SC2154 # $way is the caller's.
+load_image() {
+  local name=$1 image=ghcr.io/$1
+  shift
+  if [[ $way == stock ]]; then
+    docker image inspect "$image" >/dev/null 2>&1 || "$@" "$image"
+    kind load docker-image --name "$cluster" "$image" >&2
+  elif ! is_published "$name"; then
+    "$@" "$image"
+    push_image "$image" "$name"
+    podman rmi "$image" >/dev/null
+  fi
+  echo "$image"
+}

@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{Disturbance, etcd_versions, foreign_kubeconfig, undisturbed_node};
-use crate::programs::{cache, checkout, command, run, try_run};
+use super::{Disturbance, engines, foreign_kubeconfig, undisturbed_node};
+use crate::programs::{checkout, command, run, try_run};
 use crate::{Namespace, Object, Operator, Release, demo};
 
 #[derive(Clone, Debug)]
@@ -68,7 +68,7 @@ impl Namespace {
             "nodeSelector": undisturbed_node(),
         });
         if operator == Operator::ChronosDb {
-            base["catalog"] = catalog();
+            base["catalog"] = engines::catalog_with_broken_releases().await;
         }
         self.helm_install(operator.name(), &operator.chart(), &[base, values]).await;
     }
@@ -76,13 +76,13 @@ impl Namespace {
     /// Installs or upgrades a chart as users do: for all namespaces, with its CRDs and its defaults. It would compete
     /// with the operators of other tests, so this needs the cluster to itself.
     pub async fn install_for_cluster(&self, operator: Operator, chart: &Path, values: Value) {
-        self.helm_install(operator.name(), chart, &[user_values(operator, image(operator).await), values]).await;
+        self.helm_install(operator.name(), chart, &[user_values(operator, image(operator).await).await, values]).await;
     }
 
     /// Likewise with a release's chart, CRDs and image. Returns once no pod of another release is left.
     pub async fn install_release(&self, release: Release, operator: Operator) {
         let image = Image::of_release(release, operator).await;
-        self.helm_install(operator.name(), &release.chart(operator), &[user_values(operator, &image)]).await;
+        self.helm_install(operator.name(), &release.chart(operator), &[user_values(operator, &image).await]).await;
         let is_current = |pod: &Value| pod["spec"]["containers"][0]["image"].text().ends_with(&image.tag);
         let (selector, what) = (format!("app.kubernetes.io/name={operator}"), format!("only {}", image.tag));
         self.wait_list("Pod", &selector, &what, |pods| pods.iter().all(is_current)).await;
@@ -142,19 +142,10 @@ pub(super) async fn retire_demo(any: &Namespace) {
 }
 
 /// The least that a chart needs in order to run on the test cluster.
-fn user_values(operator: Operator, image: &Image) -> Value {
+async fn user_values(operator: Operator, image: &Image) -> Value {
     let mut values = json!({"image": image.values()});
-    if operator == Operator::ChronosDb && cache().join("etcd/versions").exists() {
-        values["catalog"] = json!({"1.2.3": catalog()["1.2.3"]});
+    if operator == Operator::ChronosDb && engines::replaces_default() {
+        values["catalog"] = engines::catalog().await;
     }
     values
-}
-
-/// Beside the default, which must be a release that is at hand, two releases that never start.
-fn catalog() -> Value {
-    json!({
-        "1.2.3": {"version": etcd_versions().last()},
-        "missing": {"version": "3.5.99"},
-        "crashing": {"version": "3.5.98", "image": "ghcr.io/novacraft/crashing-etcd:1"},
-    })
 }

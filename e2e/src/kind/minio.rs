@@ -41,7 +41,7 @@ impl Namespace {
         let mut pod = fixture_pod(
             "minio",
             json!({
-                "image": "quay.io/minio/minio:RELEASE.2025-04-22T22-12-26Z",
+                "image": "ghcr.io/novacraft/minio:1",
                 "args": ["server", "/scratch"],
                 "env": env.map(|(name, value)| json!({"name": name, "value": value})),
                 "readinessProbe": {"httpGet": {"path": "/minio/health/cluster", "port": 9000}, "periodSeconds": 1},

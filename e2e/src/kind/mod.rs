@@ -3,6 +3,7 @@
 //! The cluster is the one of `make cluster`, or the one whose kubeconfig `E2E_KUBECONFIG` names.
 
 mod database;
+mod engines;
 mod helm;
 mod minio;
 mod nodes;
@@ -13,6 +14,7 @@ use std::fs::File;
 use std::path::PathBuf;
 
 pub use database::Database;
+pub use engines::{Engine, etcd_versions, minor, parse_engines};
 pub use helm::{Image, image};
 pub use minio::Minio;
 pub use nodes::Disturbance;
@@ -20,7 +22,6 @@ use serde_json::{Value, json};
 pub use writer::{Report, Writer};
 
 use crate::namespace::TEST_LABEL;
-pub use crate::programs::etcd_versions;
 use crate::programs::{cache, checkout, run};
 use crate::{Cluster, Namespace, Operator};
 
@@ -51,6 +52,12 @@ pub async fn cluster() -> Cluster {
 
 fn foreign_kubeconfig() -> Option<PathBuf> {
     std::env::var_os("E2E_KUBECONFIG").filter(|path| !path.is_empty()).map(|path| checkout().join(path))
+}
+
+/// Whether the cluster is our own, built from packages.
+fn is_offline() -> bool {
+    let way = std::fs::read_to_string(cache().join("cluster/way"));
+    foreign_kubeconfig().is_none() && way.is_ok_and(|way| way.trim() == "offline")
 }
 
 async fn prepare(cluster: Cluster, turn: File, operators: &[Operator]) -> Namespace {

@@ -1,6 +1,10 @@
 //! The fixtures that other tests rely on really work.
 
-use e2e::kind;
+use std::time::Duration;
+
+use e2e::{eventually, kind};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 #[tokio::test]
 async fn fixtures_are_reached_through_their_service() {
@@ -8,4 +12,56 @@ async fn fixtures_are_reached_through_their_service() {
     ns.restrict().await;
     ns.minio().await;
     ns.fetch("minio", 9000, "/minio/health/ready").await;
+}
+
+#[tokio::test]
+async fn a_tunnel_outlasts_idleness_and_the_reset_of_another_connection() {
+    let ns = kind::namespace(&[]).await;
+    ns.minio().await;
+    let is_served = async |connection: &mut TcpStream| {
+        connection.write_all(b"GET /minio/health/ready HTTP/1.1\r\nHost: minio\r\n\r\n").await.ok()?;
+        let mut answer = Vec::new();
+        while !answer.ends_with(b"\r\n\r\n") {
+            answer.push(connection.read_u8().await.ok()?);
+        }
+        answer.starts_with(b"HTTP/1.1 200").then_some(())
+    };
+    let exercise = async |address| {
+        let connect = async || {
+            let mut connection = TcpStream::connect(address).await.ok()?;
+            is_served(&mut connection).await.map(|()| connection)
+        };
+        let mut lasting = eventually("the Service to answer", 60, connect).await;
+        let mut other = connect().await.expect("a second connection");
+        other.write_all(b"GET / HTTP/1.1\r\nHost: minio\r\n\r\n").await.unwrap();
+        // Closing with an unread answer resets.
+        other.peek(&mut [0]).await.unwrap();
+        drop(other);
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        assert!(is_served(&mut lasting).await.is_some(), "the connection through {address} has ended");
+    };
+    let (usual, by_api) = (ns.tunnel("minio", 9000).await, ns.tunnel_by_api("minio", 9000).await);
+    tokio::join!(exercise(usual), exercise(by_api));
+}
+
+#[test]
+fn engines_are_read_as_people_write_them() {
+    let engines = kind::parse_engines("v3.5.33, 3.6.14=example.com:5000/etcd:own  3.7.1=/opt/etcd,").unwrap();
+    let engines = engines.each_ref().map(|engine| (engine.version.as_str(), engine.source.as_deref()));
+    assert_eq!(
+        engines,
+        [("3.5.33", None), ("3.6.14", Some("example.com:5000/etcd:own")), ("3.7.1", Some("/opt/etcd"))]
+    );
+}
+
+#[test]
+fn a_list_that_the_upgrade_tests_cannot_use_is_refused() {
+    for (list, cause) in [
+        ("3.6.14,3.7.1", "three releases"),
+        ("3.5.33,3.6,3.7.1", "'3.6'"),
+        ("3.7.1,3.6.14,3.5.33", "oldest"),
+        ("3.6.9,3.6.11,3.6.14", "two minor versions"),
+    ] {
+        assert!(kind::parse_engines(list).unwrap_err().contains(cause), "{list}");
+    }
 }

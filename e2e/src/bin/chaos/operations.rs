@@ -30,6 +30,8 @@ impl Operation {
         let (spec, versions) = (ns.get(KIND, NAME).await["spec"].take(), kind::etcd_versions());
         let change = match self {
             Self::Scale => json!({"replicas": if spec["replicas"] == 3 { 5 } else { 3 }}),
+            // etcd cannot go back to an earlier minor version.
+            Self::Upgrade if kind::minor(&versions[1]) < kind::minor(&versions[2]) => json!({"version": versions[2]}),
             Self::Upgrade => json!({"version": versions[if spec["version"] == versions[1] { 2 } else { 1 }]}),
             Self::Restart => json!({"restartedAt": round.to_string()}),
             Self::RotateCas => json!({"tls": {"rotatedAt": round.to_string()}}),

@@ -7,7 +7,7 @@ use super::*;
 #[tokio::test]
 async fn retention_removes_scheduled_backups_with_their_data_and_failures_leave_nothing() {
     let ns = namespace().await;
-    let versions = e2e::programs::etcd_versions();
+    let versions = kind::etcd_versions();
     let policy = json!({"schedule": "* * * * *", "timeZone": "Asia/Kolkata", "retention": {"count": 1}});
     database(&ns, "orders", json!({"replicas": 1, "version": versions[1], "backup": policy})).await;
     plugin_says(&ns, &["backup", "--name", "by-hand"]).await;

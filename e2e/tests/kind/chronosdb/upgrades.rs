@@ -8,12 +8,17 @@ fn versions(status: &Value) -> Vec<&str> {
 
 #[tokio::test]
 async fn an_upgrade_passes_through_its_phases_and_loses_no_write() {
-    let [oldest, middle, newest] = &kind::etcd_versions()[..] else { panic!("three engines are needed") };
+    let [oldest, middle, newest] = &kind::etcd_versions();
     let site = Site::new().await;
     let writer = site.start(json!({"version": oldest, "upgrade": {"backupFirst": false}})).await;
 
-    site.change(json!({"version": "3.6.1"})).await;
-    assert!(site.stalled("UpgradeRefused").await.contains("upgrade to a 3.5 release first"));
+    // Two minor versions on lies a release that cannot be skipped to, or one that the operator does not know.
+    let next = kind::minor(oldest) + 1;
+    site.change(json!({"version": format!("3.{}.1", next + 1)})).await;
+    let refusal = site.wait_condition(KIND, NAME, "Stalled", "True").await;
+    let is_skip = refusal["reason"] == "UpgradeRefused"
+        && refusal["message"].text().contains(&format!("upgrade to a 3.{next} release first"));
+    assert!(is_skip || next >= 7 && refusal["message"].text().contains("unknown to this operator"), "{refusal}");
     assert!(site.get(KIND, NAME).await.is("Available"));
 
     for version in [middle, newest] {
@@ -50,9 +55,8 @@ async fn a_missing_or_crashing_image_is_rolled_back() {
         site.start(json!({"version": version, "upgrade": {"backupFirst": false, "memberTimeout": "25s"}})).await;
     let ids = member_ids(&site.ready().await);
 
-    for (release, cause) in
-        [("missing", "image gcr.io/etcd-development/etcd:v3.5.99"), ("crashing", "etcd keeps failing")]
-    {
+    let missing = format!("image gcr.io/etcd-development/etcd:v3.{}.99", kind::minor(version));
+    for (release, cause) in [("missing", missing.as_str()), ("crashing", "etcd keeps failing")] {
         site.change(json!({"version": release})).await;
         let message = site.stalled("UpgradeRolledBack").await;
         note_pause(&writer, &format!("the rollback from a {release} image")).await;
