@@ -31,6 +31,14 @@
   apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch, delete]
+- why: Ask in a dry run why a pod is refused
+  apiGroups: [""]
+  resources: [pods]
+  verbs: [create]
+- why: See whether a namespace assigns its own user IDs
+  apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
 - why: Create, grow and replace volumes
   apiGroups: [""]
   resources: [persistentvolumeclaims]

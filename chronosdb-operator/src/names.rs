@@ -1,9 +1,8 @@
 //! The names, labels and ports of all that belongs to a database.
 
 use operator_core::{INSTANCE, Key, MANAGED_BY};
-use serde_json::{Value, json};
 
-use crate::record::Slot;
+use crate::{labels::Texts, record::Slot};
 
 pub const OPERATOR: &str = "chronosdb-operator";
 
@@ -26,6 +25,8 @@ pub const NUDGED_ANNOTATION: &str = "db.novacraft.com/nudged-at";
 pub const MOVED_ANNOTATION: &str = "db.novacraft.com/moved-at";
 /// The incarnations whose directories the pod's agent may delete.
 pub const DISCARD_ANNOTATION: &str = "db.novacraft.com/discard";
+/// The emptyDir volumes for which the cluster autoscaler need not keep a node.
+pub const EVICTABLE_ANNOTATION: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
 pub const CLIENT_PORT: u16 = 2379;
 pub const PEER_PORT: u16 = 2380;
@@ -36,6 +37,9 @@ pub const ENGINE_CONTAINER: &str = "etcd";
 /// Where the operator's image has this program, and where `install` puts it for the engine's image.
 pub const BINARY: &str = "/usr/local/bin/chronosdb-operator";
 pub const INSTALLED_BINARY: &str = "/agent/chronosdb-operator";
+pub const BINARY_ON_VOLUME: &str = "/var/lib/chronosdb/.chronosdb-agent";
+/// `install` ends with this code if the file system does not let its copy run.
+pub const CANNOT_EXECUTE: u8 = 77;
 pub const DATA_DIRECTORY: &str = "/var/lib/chronosdb";
 pub const TLS_DIRECTORY: &str = "/etc/chronosdb/tls";
 /// Where the kubelet keeps [`DISCARD_ANNOTATION`] current, as [`DISCARD_FILE`].
@@ -56,9 +60,11 @@ impl Names {
     }
 
     /// The labels of all that belongs to the database.
-    pub fn labels(&self) -> Value {
+    pub fn labels(&self) -> Texts {
         let name = self.database();
-        json!({"app.kubernetes.io/name": "chronosdb", MANAGED_BY: OPERATOR, INSTANCE: name, DATABASE_LABEL: name})
+        [("app.kubernetes.io/name", "chronosdb"), (MANAGED_BY, OPERATOR), (INSTANCE, name), (DATABASE_LABEL, name)]
+            .map(|(name, value)| (name.into(), value.into()))
+            .into()
     }
 
     pub fn member(&self, slot: Slot) -> Key {

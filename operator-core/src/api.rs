@@ -162,10 +162,15 @@ impl Api {
         self.write(Method::POST, path, JSON, serde_json::to_vec(body)?).await
     }
 
-    /// Whether validation refuses an object as a new one. Nothing is stored.
-    pub(crate) async fn is_invalid(&self, kind: &Kind, namespace: &str, body: &Value) -> Result<bool, ApiError> {
+    /// Creates an object in a dry run: validation, admission and quotas answer, and nothing is stored.
+    pub async fn try_create(&self, kind: &Kind, namespace: &str, body: &impl Serialize) -> Result<(), ApiError> {
         let path = format!("{}?dryRun=All", kind.collection_path(namespace));
-        match self.write(Method::POST, path, JSON, serde_json::to_vec(body)?).await {
+        self.write(Method::POST, path, JSON, serde_json::to_vec(body)?).await.map(drop)
+    }
+
+    /// Whether validation refuses an object as a new one.
+    pub(crate) async fn is_invalid(&self, kind: &Kind, namespace: &str, body: &Value) -> Result<bool, ApiError> {
+        match self.try_create(kind, namespace, body).await {
             Err(error) if !matches!(error.code(), Some(403 | 409 | 422)) => Err(error),
             result => Ok(result.is_err_and(|error| error.code() == Some(422))),
         }

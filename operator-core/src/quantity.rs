@@ -6,7 +6,7 @@ pub fn units(text: &str) -> Option<u64> {
 }
 
 /// The amount in thousandths, rounded away from zero as Kubernetes does.
-pub(crate) fn thousandths(text: &str) -> Option<i128> {
+pub fn thousandths(text: &str) -> Option<i128> {
     let (sign, text) = text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| (-1, rest));
     let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));

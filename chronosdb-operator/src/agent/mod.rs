@@ -3,15 +3,17 @@
 
 mod admission;
 mod crashes;
+mod install;
 mod link;
 mod server;
 mod state;
 mod supervisor;
 mod volume;
 
-use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+pub use install::Install;
 use operator_core::Key;
 use parking_lot::Mutex;
 pub use state::{Activity, AgentState, OomKill, OtherData};
@@ -119,27 +121,6 @@ impl Agent {
             served = server::serve(member.clone()) => served,
             tidied = member.clone().keep_volume_tidy() => tidied,
             never = on_signal => never,
-        }
-    }
-}
-
-/// Copies this program into a volume. The engine's image has no shell and no `cp`.
-#[derive(clap::Args, Debug)]
-pub struct Install {
-    path: PathBuf,
-}
-
-impl Install {
-    pub fn run(self) -> ExitCode {
-        // A copy that is running cannot be overwritten, but it can be replaced.
-        let partial = self.path.with_extension("partial");
-        let copied = std::env::current_exe().and_then(|program| std::fs::copy(program, &partial));
-        match copied.and_then(|_| std::fs::rename(&partial, &self.path)) {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(error) => {
-                eprintln!("cannot write {}: {error}", self.path.display());
-                ExitCode::FAILURE
-            }
         }
     }
 }

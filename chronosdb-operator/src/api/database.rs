@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use k8s_openapi::api::core::v1::{LocalObjectReference, ResourceRequirements};
+use k8s_openapi::api::core::v1::{LocalObjectReference, PodSecurityContext, ResourceRequirements};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use super::{
     placement::Placement,
     policy::BackupPolicy,
     restore::{SET_ASIDE_NAME, Source},
-    values::{IntervalOrNever, Size},
+    values::{IntervalOrNever, Size, labels_of_objects, labels_schema},
 };
 
 /// The database that should run.
@@ -90,12 +90,31 @@ pub struct DatabaseSpec {
     /// CPU and memory of each member. Default: requests of 100m and 256Mi, and no limits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourceRequirements>,
-    /// Labels for the members' pods. Those that the operator sets cannot be overridden.
+    /// Labels for every object that the operator makes for this database. A change restarts no member.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "labels_of_objects")]
+    pub labels: BTreeMap<String, String>,
+    /// Labels for all pods: members, Jobs and the archiver. Those that the operator sets cannot be overridden.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "labels_schema")]
     pub pod_labels: BTreeMap<String, String>,
     /// Annotations for the members' pods. Those that the operator sets cannot be overridden.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub pod_annotations: BTreeMap<String, String>,
+    /// The security context of all pods. The groups default to runAsUser, and that to 65532, or in OpenShift to the
+    /// namespace's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = [
+        {
+            "rule": "(!has(self.runAsUser) || self.runAsUser > 0) && (!has(self.runAsNonRoot) || self.runAsNonRoot)",
+            "message": "the pods never run as root: runAsUser must be above 0, and runAsNonRoot cannot be false",
+        },
+        {
+            "rule": "!has(self.seccompProfile) || self.seccompProfile.type in ['RuntimeDefault', 'Localhost']",
+            "message": "seccompProfile.type must be RuntimeDefault or Localhost",
+        },
+    ]))]
+    pub pod_security_context: Option<PodSecurityContext>,
     /// Where etcd's images are, without a tag. Default: the operator's setting.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 255), extend("x-kubernetes-validations" = [{
@@ -253,8 +272,10 @@ impl Default for DatabaseSpec {
             tls: Tls::default(),
             service: ClientService::default(),
             resources: None,
+            labels: BTreeMap::new(),
             pod_labels: BTreeMap::new(),
             pod_annotations: BTreeMap::new(),
+            pod_security_context: None,
             image_repository: None,
             image_pull_secrets: None,
             placement: Placement::default(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{Affinity, PodSpec, Toleration, TopologySpreadConstraint};
+use k8s_openapi::api::core::v1::{Affinity, Toleration, TopologySpreadConstraint};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,20 +24,4 @@ pub struct Placement {
     /// The PriorityClass of the pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority_class_name: Option<String>,
-}
-
-impl Placement {
-    /// A pod spec that holds this placement and nothing else, to build on with `..placement.pod_spec()`.
-    pub fn pod_spec(&self) -> PodSpec {
-        let Self { node_selector, tolerations, affinity, topology_spread_constraints, priority_class_name } =
-            self.clone();
-        PodSpec {
-            node_selector,
-            tolerations,
-            affinity,
-            topology_spread_constraints,
-            priority_class_name,
-            ..PodSpec::default()
-        }
-    }
 }

@@ -1,7 +1,9 @@
 //! A ChronosDB's `spec.backup` and `status.backup`.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
-use k8s_openapi::api::core::v1::ResourceRequirements;
+use k8s_openapi::api::core::v1::{EnvVar, ResourceRequirements};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -34,12 +36,23 @@ pub struct BackupPolicy {
     /// How long a backup may take, its verification included, before it fails. Default: 1h.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Interval>,
-    /// CPU and memory of the pods that back up and restore. They run the engine on a copy of the data.
+    /// CPU and memory of the pods that back up, archive and restore. Default: the members', with requests of at most
+    /// 250m and 512Mi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourceRequirements>,
     /// The service account of the pods that back up, archive and restore.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_account_name: Option<String>,
+    /// Variables for those pods, such as HTTPS_PROXY.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = [{
+        "rule": "self.all(variable, !variable.name.startsWith('ETCD'))",
+        "message": "names that begin with ETCD are refused, since etcd and its tools would take them for flags",
+    }]))]
+    pub env: Vec<EnvVar>,
+    /// Annotations for those pods.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pod_annotations: BTreeMap<String, String>,
     #[serde(flatten)]
     pub placement: Placement,
 }

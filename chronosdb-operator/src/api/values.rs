@@ -113,3 +113,36 @@ impl JsonSchema for IntervalOrNever {
         Interval::schema(&pattern, "must be a length of time such as 90s, 30m or 1h30m, or Never")
     }
 }
+
+/// The API server would refuse any other label, on each pod that gets it.
+pub(super) fn labels_schema(_: &mut SchemaGenerator) -> Schema {
+    const WORD: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
+    json_schema!({
+        "type": "object",
+        "maxProperties": 256,
+        "additionalProperties": {
+            "type": "string",
+            "maxLength": 63,
+            "x-kubernetes-validations": [{
+                "rule": format!("self.matches('^({WORD})?$')"),
+                "message": "a label's value has only letters, digits and -_. and begins and ends with a letter or digit",
+            }],
+        },
+        "x-kubernetes-validations": [{
+            "rule": format!("self.all(name, name.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?{WORD}$'))"),
+            "message": "a label's name is one such as team or example.com/team",
+        }],
+    })
+}
+
+pub(super) fn labels_of_objects(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = labels_schema(generator);
+    let reserved = serde_json::json!({
+        "rule": "self.all(name, !name.startsWith('db.novacraft.com/') && \
+                 !(name in ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))",
+        "message": "the operator sets db.novacraft.com/*, and app.kubernetes.io/name, instance and managed-by",
+    });
+    let rules = schema.get_mut("x-kubernetes-validations").and_then(serde_json::Value::as_array_mut);
+    rules.into_iter().for_each(|rules| rules.push(reserved.clone()));
+    schema
+}

@@ -12,6 +12,7 @@ use crate::{
     names::DATABASE_LABEL,
     outcome::Outcome,
     store::manifest::Trigger,
+    worker::pod::Site,
 };
 
 const TRIGGER_LABEL: &str = "db.novacraft.com/trigger";
@@ -79,9 +80,11 @@ impl Summary for Brief {
 }
 
 /// A backup that the operator asks for. It has no owner, so that it outlives the database.
-pub fn request(name: &str, database: &str, database_uid: &str, trigger: Trigger) -> ChronosDBBackup {
+pub fn request(name: &str, site: &Site, database_uid: &str, trigger: Trigger) -> ChronosDBBackup {
+    let database = site.database.as_str();
     let mut backup = ChronosDBBackup::new(name, BackupSpec { database: database.into(), ..BackupSpec::default() });
     let labels = [(DATABASE_LABEL, database), (DATABASE_UID_LABEL, database_uid), (TRIGGER_LABEL, trigger.into())];
+    backup.labels_mut().extend(site.members.labels.clone());
     backup.labels_mut().extend(labels.map(|(key, value)| (key.into(), value.into())));
     backup
 }

@@ -8,7 +8,10 @@ use k8s_openapi::{
         batch::v1::Job,
         core::v1::{ContainerPort, PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements},
     },
-    apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::LabelSelector},
+    apimachinery::pkg::{
+        api::resource::Quantity,
+        apis::meta::v1::{LabelSelector, ObjectMeta},
+    },
 };
 
 use super::{
@@ -21,6 +24,7 @@ use crate::{
     api::destination::Destination,
     archive::archiver,
     engine::remote::Freshness,
+    labels,
     names::{AGENT_PORT, CLIENT_PORT},
     record::Incarnation,
     store::{
@@ -101,7 +105,11 @@ pub(super) fn archiver_name(database: &str) -> String {
 }
 
 pub(super) fn archiver(subject: &Subject, cluster: &Cluster, image: &str) -> Deployment {
-    let site = Site { agent_image: image.into(), ..subject.site.clone() };
+    let mut site = Site { agent_image: image.into(), ..subject.site.clone() };
+    // One that the first release made took nothing from the members, and a new operator does not restart it.
+    if !subject.record.template.renewed && subject.record.archiver_image.is_none() {
+        (site.members.pod_labels, site.members.resources) = Default::default();
+    }
     let mut pod = Pod::new(&site, Component::Archiver);
     let mut remote = cluster.remote(&mut pod);
     // The Service leads to a healthy member, and stays the same through scaling.
@@ -138,8 +146,10 @@ pub(super) fn archiver(subject: &Subject, cluster: &Cluster, image: &str) -> Dep
 pub(super) fn default_claim(subject: &Subject, destination: &Destination) -> PersistentVolumeClaim {
     let volume = destination.volume.clone().unwrap_or_default();
     let size = Quantity(volume.size.as_ref().unwrap_or(&subject.storage_size).as_str().into());
+    let metadata = Pod::new(&subject.site, Component::Volume).metadata(&destination.claim(&subject.site.database));
+    let annotations = Some(labels::note(&subject.site.members.labels)).filter(|note| !note.is_empty());
     PersistentVolumeClaim {
-        metadata: Pod::new(&subject.site, Component::Volume).metadata(&destination.claim(&subject.site.database)),
+        metadata: ObjectMeta { annotations, ..metadata },
         spec: Some(PersistentVolumeClaimSpec {
             access_modes: Some(vec!["ReadWriteOnce".into()]),
             resources: Some(VolumeResourceRequirements {

@@ -8,22 +8,23 @@ use operator_core::{Cache, Context, Event, Failure, Key, Meta, Patch};
 use serde_json::{Value, json};
 
 use super::{
-    Databases, children, objects,
+    Databases, children, jobs, objects,
     observe::ROTATION_ANNOTATION,
     plan::{Action, Chains, Kept},
     pod,
+    relabel::Relabel,
     setbacks::Setback,
 };
 use crate::{
     api::database::{ChronosDB, WhenDeleted},
     backup::brief,
     engine::admin::Request,
+    labels,
     lifecycle::Step,
     names::*,
     pki::{Order, Target},
     record::{Engine, Incarnation, Record, Slot, copies::MIRROR_ANNOTATION, store::create_or_reclaim},
     store::manifest::Trigger,
-    unowned::shielded,
 };
 
 const ASK_AGAIN: Duration = Duration::from_millis(500);
@@ -54,6 +55,9 @@ impl Actor<'_> {
                 Action::Lifecycle(step) => self.take(step).await?,
                 Action::Upkeep(step) => sources.keep_up(&self.names, step, self.context).await?,
                 Action::Certificates { order, over } => self.write_certificates(order, over).await?,
+                Action::Relabel(Relabel { of, meta, patch: change }) => {
+                    patch(self.databases.cache_of(of), &meta.key, &meta.uid, change).await?;
+                }
                 Action::SetOwner { of, meta } => {
                     let cache = match of {
                         Kept::Record => &records.0,
@@ -68,10 +72,10 @@ impl Actor<'_> {
     }
 
     async fn take(&self, step: Step) -> Result<(), Failure> {
-        let (Databases { records, claims, pods, .. }, names) = (self.databases, &self.names);
+        let (Databases { claims, pods, .. }, names) = (self.databases, &self.names);
         match step {
             Step::Begin(record) => self.begin(&record).await,
-            Step::Record(record) => records.write(names, &record).await,
+            Step::Record(record) => self.write(&record).await,
             Step::BeginReplacement(record) => self.begin_replacement(&record).await,
             Step::Mirror { slot, uid } => self.mirror(slot, &uid).await,
             Step::CreateClaim(slot) => self.create_claim(slot).await,
@@ -83,6 +87,7 @@ impl Actor<'_> {
             Step::MovePod { slot, uid, to } => patch(pods, &names.member(slot), &uid, move_to(&to)).await,
             Step::SetServing { slot, uid, serving } => patch(pods, &names.member(slot), &uid, serve(serving)).await,
             Step::Nudge { slot, uid } => patch(pods, &names.member(slot), &uid, nudge()).await,
+            Step::AllowEviction { slot, uid } => patch(pods, &names.member(slot), &uid, allow_eviction()).await,
             Step::Discard { slot, uid, names: data } => patch(pods, &names.member(slot), &uid, discard(&data)).await,
             Step::RenewSet => self.renew_set().await,
             Step::NudgeSet => self.nudge_set().await,
@@ -102,7 +107,7 @@ impl Actor<'_> {
         let (claims, names) = (&self.databases.claims, &self.names);
         let found = try_join_all(Slot::all().map(async |slot| claims.fetch(&names.claim(slot)).await)).await?;
         let Some(claim) = found.into_iter().flatten().next() else {
-            return self.databases.records.write(names, record).await;
+            return self.write(record).await;
         };
         let found: Value = claim.decode()?;
         let was_ours = has_copy(&found) || found["metadata"]["labels"][DATABASE_LABEL] == names.database();
@@ -122,7 +127,11 @@ impl Actor<'_> {
         if self.databases.replacements_are_full(&record.owner) {
             return Err(Failure::wait(Duration::from_secs(5), "other databases are replacing members"));
         }
-        self.databases.records.write(&self.names, record).await
+        self.write(record).await
+    }
+
+    async fn write(&self, record: &Record) -> Result<(), Failure> {
+        self.databases.records.write_labelled(&self.names, record, &self.database.spec.labels).await
     }
 
     async fn mirror(&self, slot: Slot, uid: &str) -> Result<(), Failure> {
@@ -135,13 +144,13 @@ impl Actor<'_> {
 
     async fn create_claim(&self, slot: Slot) -> Result<(), Failure> {
         let (Databases { records, claims, .. }, names) = (self.databases, &self.names);
-        let labels = pod::merged([names.labels(), pod::selector(names)]);
+        let labels = pod::merged([json!(names.labels()), json!(pod::selector(names))]);
         // The first claim must never be without its copy: alone, it would forbid the bootstrap that made it.
         let record = records.get(names).ok_or_else(|| Failure::wait(ASK_AGAIN, "the record has changed"))?;
         let annotations = json!({MIRROR_ANNOTATION: record.encode()?});
         let metadata = json!({"name": &*names.claim(slot).name, "labels": labels, "annotations": annotations});
         let claim = json!({"metadata": metadata, "spec": children::claim_spec(&self.database.spec.storage)});
-        create_or_reclaim(claims, names, &claim, has_copy).await
+        create_or_reclaim(claims, names, &labels::added(&self.database.spec.labels, claim), has_copy).await
     }
 
     async fn grow_claim(&self, slot: Slot, uid: &str) -> Result<(), Failure> {
@@ -186,8 +195,9 @@ impl Actor<'_> {
 
     async fn take_backup(&self, name: &str) -> Result<(), Failure> {
         let Some(record) = self.databases.records.get(&self.names) else { return Ok(()) };
-        let backup = brief::request(name, self.names.database(), record.lineage(), Trigger::Upgrade);
-        Ok(self.databases.backups.create(self.names.namespace(), &shielded(&backup)?).await.map(drop)?)
+        let site = jobs::site(&self.databases.config, self.database, &record);
+        let backup = brief::request(name, &site, record.lineage(), Trigger::Upgrade);
+        self.databases.sources.request(self.names.namespace(), &backup).await
     }
 
     async fn ask(&self, slot: Slot, request: Request) -> Result<(), Failure> {
@@ -233,8 +243,9 @@ impl Actor<'_> {
                 let labels = self.names.labels();
                 let metadata = json!({"name": &*key.name, "labels": labels, "annotations": annotations, "ownerReferences": owners});
                 let is_ours = |found: &Value| found["metadata"]["annotations"][ROTATION_ANNOTATION].is_string();
-                create_or_reclaim(secrets, &self.names, &json!({"metadata": metadata, "data": files.data()}), is_ours)
-                    .await?;
+                let secret =
+                    labels::added(&self.database.spec.labels, json!({"metadata": metadata, "data": files.data()}));
+                create_or_reclaim(secrets, &self.names, &secret, is_ours).await?;
             }
         }
         if !order.notes.is_empty() {
@@ -273,8 +284,11 @@ fn serve(serving: bool) -> Value {
 }
 
 fn discard(names: &[Incarnation]) -> Value {
-    let list = names.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
-    json!({"metadata": {"annotations": {DISCARD_ANNOTATION: (!list.is_empty()).then_some(list)}}})
+    json!({"metadata": {"annotations": {DISCARD_ANNOTATION: pod::list(names)}}})
+}
+
+fn allow_eviction() -> Value {
+    json!({"metadata": {"annotations": {EVICTABLE_ANNOTATION: pod::AGENT_VOLUME}}})
 }
 
 fn nudge() -> Value {

@@ -16,6 +16,7 @@ use super::{
 use crate::{
     api::database::{ChronosDB, Storage},
     config::Config,
+    labels::{self, Texts},
     lifecycle::View,
     names::*,
     record::Record,
@@ -31,27 +32,30 @@ pub(super) fn render(
 ) -> Option<Vec<Child>> {
     let (names, record) = (&view.wanted.names, view.record);
     let for_clients = observed.leaves.as_ref()?.files.for_clients()?;
-    let claim =
-        observed.claim_template.as_ref().map_or_else(|| claim_spec(&database.spec.storage), |fixed| json!(fixed));
-    let mut children = vec![
-        child::<Secret>(
-            names,
-            &names.client_secret(),
-            json!({"type": "kubernetes.io/tls", "data": for_clients.data()}),
-        ),
-        peer_service(names),
-        client_service(database, names, record),
-        stateful_set(config, names, record, claim),
+    let labels = &database.spec.labels;
+    let claim = match &observed.claim_template {
+        Some(fixed) => json!({"metadata": fixed.metadata, "spec": fixed.spec}),
+        None => {
+            let metadata =
+                json!({"name": pod::DATA_VOLUME, "labels": names.labels(), "annotations": unowned::annotations()});
+            labels::added(labels, json!({"metadata": metadata, "spec": claim_spec(&database.spec.storage)}))
+        }
+    };
+    let client_secret = json!({"type": "kubernetes.io/tls", "data": for_clients.data()});
+    let children = [
+        Some((Kind::of::<Secret>(), names.client_secret(), client_secret)),
+        Some((Kind::of::<Service>(), names.peer_service(), peer_service(names))),
+        Some((Kind::of::<Service>(), names.client_service(), client_service(database, names, record))),
+        Some((Kind::of::<StatefulSet>(), names.0.clone(), stateful_set(config, names, record, labels, claim))),
+        budget(view).map(|budget| (Kind::of::<PodDisruptionBudget>(), names.members(), budget)),
+        config.network_policy.then(|| (Kind::of::<NetworkPolicy>(), names.members(), network_policy(config, names))),
     ];
-    children.extend(budget(view));
-    children.extend(config.network_policy.then(|| network_policy(config, names)));
-    Some(children)
-}
-
-fn child<K: kube::Resource<DynamicType = ()>>(names: &Names, key: &Key, mut manifest: Value) -> Child {
-    manifest["metadata"]["name"] = (*key.name).into();
-    manifest["metadata"]["labels"] = names.labels();
-    Child::from_json(Kind::of::<K>(), manifest)
+    let child = |(kind, key, mut manifest): (Kind, Key, Value)| {
+        manifest["metadata"]["name"] = (*key.name).into();
+        manifest["metadata"]["labels"] = merged([json!(labels), json!(names.labels())]);
+        Child::from_json(kind, manifest)
+    };
+    Some(children.into_iter().flatten().map(child).collect())
 }
 
 pub(super) fn claim_spec(storage: &Storage) -> Value {
@@ -63,7 +67,7 @@ pub(super) fn claim_spec(storage: &Storage) -> Value {
     })
 }
 
-fn stateful_set(config: &Config, names: &Names, record: &Record, claim: Value) -> Child {
+fn stateful_set(config: &Config, names: &Names, record: &Record, labels: &Texts, claim: Value) -> Value {
     let spec = json!({
         "replicas": record.pod_count(),
         "serviceName": &*names.peer_service().name,
@@ -72,10 +76,10 @@ fn stateful_set(config: &Config, names: &Names, record: &Record, claim: Value) -
         "podManagementPolicy": "Parallel",
         "updateStrategy": {"type": "OnDelete"},
         "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
-        "template": pod::template(config, names, record),
-        "volumeClaimTemplates": [{"metadata": {"name": "data", "labels": names.labels(), "annotations": unowned::annotations()}, "spec": claim}],
+        "template": pod::template(config, names, record, labels),
+        "volumeClaimTemplates": [claim],
     });
-    child::<StatefulSet>(names, &names.0, json!({"spec": spec}))
+    json!({"spec": spec})
 }
 
 fn port(name: &str, port: u16) -> Value {
@@ -83,27 +87,23 @@ fn port(name: &str, port: u16) -> Value {
 }
 
 /// Members must find each other before any of them is ready.
-fn peer_service(names: &Names) -> Child {
+fn peer_service(names: &Names) -> Value {
     let ports = [port("client", CLIENT_PORT), port("peer", PEER_PORT), port("metrics", METRICS_PORT)];
     let spec =
         json!({"clusterIP": "None", "publishNotReadyAddresses": true, "selector": selector(names), "ports": ports});
-    child::<Service>(names, &names.peer_service(), json!({"spec": spec}))
+    json!({"spec": spec})
 }
 
 /// The incarnation in its selector shuts out old members on a node that cannot be reached.
-fn client_service(database: &ChronosDB, names: &Names, record: &Record) -> Child {
+fn client_service(database: &ChronosDB, names: &Names, record: &Record) -> Value {
     let fence = json!({INCARNATION_LABEL: pod::record_labels(record).get(INCARNATION_LABEL), SERVING_LABEL: "true"});
     let service = &database.spec.service;
-    let spec = json!({"type": service.r#type, "selector": merged([selector(names), fence]), "ports": [port("client", CLIENT_PORT)]});
-    child::<Service>(
-        names,
-        &names.client_service(),
-        json!({"metadata": {"annotations": service.annotations}, "spec": spec}),
-    )
+    let spec = json!({"type": service.r#type, "selector": merged([json!(selector(names)), fence]), "ports": [port("client", CLIENT_PORT)]});
+    json!({"metadata": {"annotations": service.annotations}, "spec": spec})
 }
 
 /// Only voters are ever ready. A learner counts towards the size, as it may be promoted at any moment.
-fn budget(view: &View<'_>) -> Option<Child> {
+fn budget(view: &View<'_>) -> Option<Value> {
     let members = view.record.members.len();
     let guards_a_copy =
         view.record.starting.is_none() && view.record.members.keys().any(|it| view.may_hold_last_copy(*it));
@@ -113,12 +113,11 @@ fn budget(view: &View<'_>) -> Option<Child> {
         "selector": {"matchLabels": selector(&view.wanted.names)},
     });
     let is_needed = members.max(view.wanted.replicas.into()) >= 3 && !view.wanted.hibernated;
-    is_needed
-        .then(|| child::<PodDisruptionBudget>(&view.wanted.names, &view.wanted.names.members(), json!({"spec": spec})))
+    is_needed.then(|| json!({"spec": spec}))
 }
 
 /// Policies add up, so a team lets in clients from other namespaces with one of its own.
-fn network_policy(config: &Config, names: &Names) -> Child {
+fn network_policy(config: &Config, names: &Names) -> Value {
     let ports = |ports: &[u16]| ports.iter().map(|port| json!({"port": port, "protocol": "TCP"})).collect::<Vec<_>>();
     let operator = json!({
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": config.pod_namespace}},
@@ -134,5 +133,5 @@ fn network_policy(config: &Config, names: &Names) -> Child {
             {"ports": ports(&[METRICS_PORT])},
         ],
     });
-    child::<NetworkPolicy>(names, &names.members(), json!({"spec": spec}))
+    json!({"spec": spec})
 }

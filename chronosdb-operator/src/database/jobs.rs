@@ -22,8 +22,9 @@ pub fn site(config: &Config, database: &ChronosDB, record: &Record) -> Site {
         // These pods take orders that an older agent may not understand.
         agent_image: config.agent_image.clone(),
         agent_pull_policy: Some(config.agent_pull_policy.clone()),
-        image_pull_secrets: record.settings.image_pull_secrets.clone(),
-        member_placement: record.settings.placement.clone(),
+        members: super::pod::profile(record, &database.spec.labels),
+        workers_follow_members: record.template.workers_follow_members,
+        quota_bytes: record.settings.quota_bytes,
         policy: database.spec.backup.clone().unwrap_or_default(),
     }
 }
@@ -37,6 +38,13 @@ pub(super) fn seed_job(config: &Config, database: &ChronosDB, world: &World) -> 
         .filter(|record| record.cluster.is_none() && record.restore.is_none() && !world.forbids_bootstrap())?;
     let claim =
         world.claims.get(&Slot::FIRST).filter(|claim| !claim.deleting && database.spec.restore_from.is_none())?;
-    let attempt = digest(&(&record.owner, &claim.uid, &record.engine.image, &config.agent_image, &record.revision));
-    Some(seed::empty_job(&site(config, database, record), &format!("{}-seed-{attempt:.8}", database.name_any()), 1))
+    // Until then, its pod could be given a user that the namespace refuses.
+    if record.template.namespace_assigns_user != world.namespace_assigns_user {
+        return None;
+    }
+    let site = site(config, database, record);
+    let images = (&record.engine.image, &config.agent_image);
+    let pod = (&record.revision, record.template, &site.members.labels, &site.policy.pod_annotations);
+    let attempt = digest(&(&record.owner, &claim.uid, images, pod));
+    Some(seed::empty_job(&site, &format!("{}-seed-{attempt:.8}", database.name_any()), 1))
 }

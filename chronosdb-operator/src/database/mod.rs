@@ -10,6 +10,7 @@ mod observe;
 mod plan;
 mod pod;
 mod probe;
+mod relabel;
 mod setbacks;
 mod spec;
 mod status;

@@ -13,9 +13,11 @@ use operator_core::{
     quantity,
 };
 
+use super::pod::{AGENT_VOLUME, INSTALL_CONTAINER};
 use crate::{
     api::time_of,
-    lifecycle::{Claim, Pod, Set},
+    labels::{self, Texts},
+    lifecycle::{AgentFault, Claim, Pod, Set},
     names::*,
     record::{Record, store::copy_on},
 };
@@ -30,6 +32,8 @@ pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<Str
     if label(COMPONENT_LABEL) != MEMBER_COMPONENT {
         return Ok(None);
     }
+    let mut volumes = found.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    let has_agent_volume = volumes.any(|volume| volume.name == AGENT_VOLUME);
     let created = object.meta.created;
     let moved = moment(MOVED_ANNOTATION).unwrap_or(created);
     let deadline = found.metadata.deletion_timestamp.as_ref().map(time_of);
@@ -56,6 +60,8 @@ pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<Str
         agent: None,
         engine: None,
         silence: None,
+        agent_fault: agent_fault(&found),
+        holds_node: has_agent_volume && annotation(EVICTABLE_ANNOTATION).is_none(),
     };
     Ok(Some((pod, found.status.and_then(|status| status.pod_ip))))
 }
@@ -64,11 +70,27 @@ fn engine_status(pod: &core::Pod) -> Option<&core::ContainerStatus> {
     pod.status.as_ref()?.container_statuses.as_ref()?.iter().find(|container| container.name == ENGINE_CONTAINER)
 }
 
+fn last_end(container: &core::ContainerStatus) -> Option<&core::ContainerStateTerminated> {
+    [&container.state, &container.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref())
+}
+
+fn agent_fault(pod: &core::Pod) -> Option<AgentFault> {
+    let mut inits = pod.status.iter().flat_map(|status| status.init_container_statuses.iter().flatten());
+    let install = inits.find(|container| container.name == INSTALL_CONTAINER).and_then(last_end);
+    if install.is_some_and(|end| end.exit_code == i32::from(CANNOT_EXECUTE)) {
+        return Some(AgentFault::Forbidden);
+    }
+    // Each runtime has its own words for a program that is not there, and all name it.
+    let engine = engine_status(pod).filter(|it| it.state.as_ref().is_some_and(|state| state.running.is_none()))?;
+    let waiting = engine.state.as_ref().and_then(|state| state.waiting.as_ref()?.message.as_ref());
+    let mut messages = waiting.into_iter().chain(last_end(engine).and_then(|end| end.message.as_ref()));
+    messages.any(|message| message.contains(BINARY_ON_VOLUME)).then_some(AgentFault::Missing)
+}
+
 /// The agent ends with code 0 only when it is told to, which is no crash. While the image that a pod was moved to cannot
 /// be pulled, the kubelet shows the failed pull and that end in turns.
 fn trouble(pod: &core::Pod, shown: Option<Trouble>) -> Option<Trouble> {
-    let end = engine_status(pod)
-        .and_then(|it| [&it.state, &it.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref()));
+    let end = engine_status(pod).and_then(last_end);
     if shown.as_ref().is_none_or(|shown| shown.reason != "Crashing") || end.is_none_or(|end| end.exit_code != 0) {
         return shown;
     }
@@ -104,7 +126,8 @@ pub(super) fn database_owner(meta: &operator_core::Meta) -> Option<&str> {
 pub(super) fn set(
     object: &Object,
     record: Option<&Record>,
-) -> serde_json::Result<(Set, Option<core::PersistentVolumeClaimSpec>)> {
+    labels: &Texts,
+) -> serde_json::Result<(Set, Option<core::PersistentVolumeClaim>)> {
     let found: StatefulSet = object.decode()?;
     let nudged = found.annotations().get(NUDGED_ANNOTATION).and_then(|text| text.parse().ok());
     let spec = found.spec.unwrap_or_default();
@@ -118,15 +141,17 @@ pub(super) fn set(
             && holds(&template.annotations, super::pod::record_annotations(record))
     });
     let is_seen = found.status.and_then(|status| status.observed_generation) == Some(object.meta.generation);
-    let claim = spec.volume_claim_templates.into_iter().flatten().find_map(|claim| claim.spec);
+    let claim_template = spec.volume_claim_templates.into_iter().flatten().next();
+    let claim = claim_template.as_ref().and_then(|claim| claim.spec.as_ref());
     let set = Set {
         follows_record: is_as_recorded && is_seen && !object.meta.deleting,
         deleting: object.meta.deleting,
         nudged: nudged.unwrap_or(object.meta.created),
-        volume_bytes: claim.as_ref().map_or(0, requested),
-        volume_class: claim.as_ref().and_then(|claim| claim.storage_class_name.clone()),
+        volume_bytes: claim.map_or(0, requested),
+        volume_class: claim.and_then(|claim| claim.storage_class_name.clone()),
+        has_other_labels: claim_template.iter().any(|it| labels::patch(labels, &Texts::new(), &it.metadata).is_some()),
     };
-    Ok((set, claim))
+    Ok((set, claim_template))
 }
 
 fn requested(claim: &core::PersistentVolumeClaimSpec) -> u64 {

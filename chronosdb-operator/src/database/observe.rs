@@ -4,13 +4,16 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use chrono::Utc;
 use k8s_openapi::api::{
+    apps::v1::StatefulSet,
     batch::v1::Job,
-    core::v1::{PersistentVolumeClaimSpec, Secret},
+    core::v1::{Namespace, PersistentVolumeClaim, PersistentVolumeClaimVolumeSource, Secret, Volume},
 };
 use kube::ResourceExt;
 use operator_core::{Failure, Key, Kind, Meta, Time};
 
-use super::{Databases, jobs::seed_job, objects, probe::Subject, setbacks::Setback, status::AVAILABLE};
+use super::{
+    Databases, jobs::seed_job, objects, pod::DATA_VOLUME, probe::Subject, relabel, setbacks::Setback, status::AVAILABLE,
+};
 use crate::{
     api::{
         backup::{BackupPhase, ChronosDBBackup},
@@ -24,6 +27,7 @@ use crate::{
     names::Names,
     pki::{Authority, Files},
     record::{Record, Seeded, Slot, copies::Verdict},
+    refusals,
     worker::{
         progress::{Progress, progress},
         runs::is_collected,
@@ -40,7 +44,8 @@ pub(super) struct Observed {
     pub(super) leaves: Option<StoredSecret>,
     pub(super) brought: Option<Result<Authority, String>>,
     /// The StatefulSet's, which cannot be changed.
-    pub(super) claim_template: Option<PersistentVolumeClaimSpec>,
+    pub(super) claim_template: Option<PersistentVolumeClaim>,
+    pub(super) labelled: Vec<relabel::Found>,
     pub(super) record_meta: Option<Meta>,
     /// The seed Job is gone, and its result is known.
     pub(super) seed_is_collected: bool,
@@ -62,6 +67,7 @@ impl Databases {
             authorities: self.secret(&names.ca_secret())?,
             leaves: self.secret(&names.member_secret())?,
             record_meta: self.records.0.get(&names.record()).map(|record| record.meta.clone()),
+            labelled: self.labelled_objects(&names)?,
             ..Observed::default()
         };
         let world = &mut observed.world;
@@ -75,7 +81,7 @@ impl Databases {
             world.claims.insert(slot, objects::claim(&object)?);
         }
         let addresses = self.read_pods(&names, world)?;
-        observed.claim_template = self.read_set(&names, world)?;
+        observed.claim_template = self.read_set(database, world)?;
         read_status(database, &names, world);
         world.growth_refused = self.setbacks.recent(&names.0, Setback::Growth(database.spec.storage.size.bytes()));
         world.defragmentation_failed = self.setbacks.recent(&names.0, Setback::Defragmentation);
@@ -86,6 +92,7 @@ impl Databases {
         world.upgrade_backup = self.upgrade_backup(&names, &record)?;
         if let Some(Seeded { cluster_id, .. }) = record.cluster {
             let subject = Subject { names: &names, cluster_id, credentials: leaves.and_then(Files::credentials) };
+            world.pod_refusal = self.pod_refusal(&names, &record, world).await;
             world.quorum = self.probes.look(&subject, &mut world.pods, &addresses).await;
             world.hashes = self.hash_members(&names, &record, world).await.unwrap_or_default();
             if let Some(quorum) = &world.quorum {
@@ -94,9 +101,10 @@ impl Databases {
             // Counting reads every record, which a healthy database can do without.
             world.replacements_are_full = may_heal(&record, world) && self.replacements_are_full(&record.owner);
         } else {
+            world.namespace_assigns_user = self.namespace_assigns_user(&names).await?;
             let job = seed_job(&self.config, database, world).map(|job| names.0.sibling(&job.name_any()));
             if let Some(job) = job.map(|key| self.sources.job(&key)).transpose()?.flatten() {
-                world.seed = Some(self.seed(&names, &job)?);
+                world.seed = Some(self.seed(&names, &job).await?);
                 observed.seed_is_collected = is_collected(&job);
             }
         }
@@ -141,11 +149,32 @@ impl Databases {
     }
 
     /// Returns its template of claims.
-    fn read_set(&self, names: &Names, world: &mut World) -> Result<Option<PersistentVolumeClaimSpec>, Failure> {
-        let Some(object) = self.sets.get(&names.0) else { return Ok(None) };
-        let (set, claim_template) = objects::set(&object, world.record.as_ref())?;
+    fn read_set(&self, database: &ChronosDB, world: &mut World) -> Result<Option<PersistentVolumeClaim>, Failure> {
+        let Some(object) = self.sets.get(&Key::of(database)) else { return Ok(None) };
+        let (set, claim_template) = objects::set(&object, world.record.as_ref(), &database.spec.labels)?;
         world.set = Some(set);
         Ok(claim_template)
+    }
+
+    /// Asks whether the StatefulSet would be refused the first pod that it lacks.
+    async fn pod_refusal(&self, names: &Names, record: &Record, world: &World) -> Option<String> {
+        world.set.as_ref().filter(|set| set.follows_record)?;
+        let slot = Slot::first(record.pod_count()).find(|slot| !world.pods.contains_key(slot))?;
+        let set: StatefulSet = self.sets.get(&names.0)?.decode().ok()?;
+        let mut template = set.spec.as_ref()?.template.clone();
+        let claim =
+            PersistentVolumeClaimVolumeSource { claim_name: names.claim(slot).name.to_string(), read_only: None };
+        let data = Volume { name: DATA_VOLUME.into(), persistent_volume_claim: Some(claim), ..Volume::default() };
+        template.spec.as_mut()?.volumes.get_or_insert_default().insert(0, data);
+        refusals::of_pod(&self.api, &set, &names.member(slot).name, &template).await
+    }
+
+    /// OpenShift marks each namespace with its range. An operator that may not read namespaces takes it for none.
+    async fn namespace_assigns_user(&self, names: &Names) -> Result<bool, Failure> {
+        match self.api.get::<Namespace>(&Kind::of::<Namespace>(), &Key::new("", names.namespace())).await {
+            Err(error) if error.code() == Some(403) => Ok(false),
+            found => Ok(found?.is_some_and(|it| it.annotations().contains_key("openshift.io/sa.scc.uid-range"))),
+        }
     }
 
     fn secret(&self, key: &Key) -> Result<Option<StoredSecret>, Failure> {
@@ -168,10 +197,20 @@ impl Databases {
         Ok(Some(authority.map_err(|why| format!("Secret {name} cannot serve as tls.caSecret: {why}"))))
     }
 
-    fn seed(&self, names: &Names, job: &Job) -> Result<Work<Seeded>, Failure> {
+    async fn seed(&self, names: &Names, job: &Job) -> Result<Work<Seeded>, Failure> {
         let since = job.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default();
-        Ok(match progress(job, &self.sources.pods(&names.0, |owner| owner == job.name_any())?) {
-            Progress::Waiting(obstacle) => Work::Underway { since, obstacle: Some(obstacle) },
+        let pods = self.sources.pods(&names.0, |owner| owner == job.name_any())?;
+        Ok(match progress(job, &pods) {
+            Progress::Waiting(obstacle) => {
+                let refusal = match job.spec.as_ref().filter(|_| pods.is_empty()) {
+                    Some(spec) => refusals::of_pod(&self.api, job, &job.name_any(), &spec.template).await,
+                    None => None,
+                };
+                Work::Underway {
+                    since,
+                    obstacle: Some(refusal.map_or(obstacle, |it| format!("its pod is refused: {it}"))),
+                }
+            }
             Progress::Running { .. } => Work::Underway { since, obstacle: None },
             Progress::Done(seeded) => Work::Done(seeded),
             Progress::Lost => Work::Lost,

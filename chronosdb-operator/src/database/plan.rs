@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use operator_core::{Child, Health, Meta, Plan, Time};
 
-use super::{Observed, children, jobs::seed_job, metrics, objects, spec, status};
+use super::{Observed, children, jobs::seed_job, metrics, objects, relabel, spec, status};
 use crate::{
     api::{database::ChronosDB, database_status::DatabaseStatus},
     backup::upkeep::{self, Upkeep},
@@ -30,6 +30,7 @@ pub(super) enum Action {
         order: pki::Order,
         over: Option<Meta>,
     },
+    Relabel(relabel::Relabel),
     /// Make the record or the CA Secret go with the resource, or outlive it.
     SetOwner {
         of: Kept,
@@ -68,6 +69,10 @@ pub(super) fn plan(
             .map(|job| Child::new(&job).once());
         plan.children = members.map(|members| members.into_iter().chain(seed).chain(upkeep.children).collect());
         chains.insert(0, certificates.order.map(|order| issue(order, observed)).into_iter().collect());
+        // A policy that demands a label refuses every other change to an object that lacks it.
+        let pod_labels = view.map_or(&wanted.settings.pod_labels, |view| &view.record.settings.pod_labels);
+        let relabels = relabel::plan(&database.spec.labels, pod_labels, &observed.labelled);
+        chains.splice(0..0, relabels.into_iter().map(|relabel| vec![Action::Relabel(relabel)]));
         chains.extend(upkeep.steps.into_iter().map(|step| vec![Action::Upkeep(step)]));
     }
     chains.retain(|chain| !chain.is_empty());

@@ -1,140 +1,239 @@
 //! The template of the members' pods.
 
-use std::collections::BTreeMap;
+use k8s_openapi::{
+    api::core::v1::{
+        Affinity, Container, ContainerPort, DownwardAPIVolumeFile, DownwardAPIVolumeSource, EnvVar, EnvVarSource,
+        HTTPGetAction, ObjectFieldSelector, PodAffinityTerm, PodAntiAffinity, PodSpec, PodTemplateSpec, Probe,
+        SecretVolumeSource, Volume, VolumeMount, WeightedPodAffinityTerm,
+    },
+    apimachinery::pkg::{
+        apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
+        util::intstr::IntOrString,
+    },
+};
+use serde_json::Value;
+use strum::VariantArray;
 
-use operator_core::pod::{restricted_container, restricted_pod};
-use serde_json::{Value, json};
+use crate::{
+    config::Config,
+    engine::flags::corruption_check,
+    labels::Texts,
+    names::*,
+    pods::{self, Own, Profile, requests, texts},
+    record::{Incarnation, Record},
+    worker::pod::Component,
+};
 
-use crate::{config::Config, engine::flags::corruption_check, names::*, record::Record};
+pub(super) const DATA_VOLUME: &str = "data";
+pub(super) const AGENT_VOLUME: &str = "agent";
+pub(super) const INSTALL_CONTAINER: &str = "install";
 
 /// Selects a database's members. It is part of the StatefulSet's selector, and so can never change.
-pub(super) fn selector(names: &Names) -> Value {
-    json!({DATABASE_LABEL: names.database(), COMPONENT_LABEL: MEMBER_COMPONENT})
+pub(super) fn selector(names: &Names) -> Texts {
+    texts([(DATABASE_LABEL, names.database()), (COMPONENT_LABEL, MEMBER_COMPONENT)])
 }
 
 /// The labels and annotations by which a pod is compared with the record.
-pub(super) fn record_labels(record: &Record) -> BTreeMap<String, String> {
+pub(super) fn record_labels(record: &Record) -> Texts {
     let incarnation = record.incarnation().map_or("none".into(), ToString::to_string);
-    [(INCARNATION_LABEL.into(), incarnation), (REVISION_LABEL.into(), record.revision.clone())].into()
+    texts([(INCARNATION_LABEL, &incarnation), (REVISION_LABEL, &record.revision)])
 }
 
-pub(super) fn record_annotations(record: &Record) -> BTreeMap<String, String> {
-    let annotations = [
-        (ENGINE_IMAGE_ANNOTATION, record.engine.image.clone()),
-        (ENGINE_VERSION_ANNOTATION, record.engine.version.to_string()),
-        (AGENT_IMAGE_ANNOTATION, record.agent_image.clone()),
-    ];
-    annotations.map(|(name, value)| (name.into(), value)).into()
+pub(super) fn record_annotations(record: &Record) -> Texts {
+    texts([
+        (ENGINE_IMAGE_ANNOTATION, &record.engine.image),
+        (ENGINE_VERSION_ANNOTATION, &record.engine.version.to_string()),
+        (AGENT_IMAGE_ANNOTATION, &record.agent_image),
+    ])
 }
 
-pub(super) fn template(config: &Config, names: &Names, record: &Record) -> Value {
-    let settings = &record.settings;
-    // A mesh's sidecar would break the peers' own TLS.
-    let no_mesh = json!({"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"});
-    let serving = json!({SERVING_LABEL: "true"});
-    let labels =
-        [no_mesh, json!(settings.pod_labels), names.labels(), selector(names), json!(record_labels(record)), serving];
-    let annotations = [
-        json!({"linkerd.io/inject": "disabled", "kubectl.kubernetes.io/default-container": ENGINE_CONTAINER}),
-        json!(settings.pod_annotations),
-        json!(record_annotations(record)),
-        json!({DISCARD_ANNOTATION: null}),
+/// `labels` are those of the spec, which need no restart and so are not in the record.
+pub(super) fn profile(record: &Record, labels: &Texts) -> Profile {
+    let settings = record.settings.clone();
+    Profile {
+        labels: labels.clone(),
+        pod_labels: settings.pod_labels,
+        annotations: settings.pod_annotations,
+        placement: settings.placement,
+        resources: settings.resources,
+        security_context: settings.pod_security_context,
+        namespace_assigns_user: record.template.namespace_assigns_user,
+        image_pull_secrets: settings.image_pull_secrets,
+    }
+}
+
+pub(super) fn template(config: &Config, names: &Names, record: &Record, labels: &Texts) -> PodTemplateSpec {
+    let mut profile = profile(record, labels);
+    profile.pod_labels.entry("istio.io/dataplane-mode".into()).or_insert("none".into());
+    profile.annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert(ENGINE_CONTAINER.into());
+    profile.annotations.remove(DISCARD_ANNOTATION);
+    overlook_workers(&mut profile);
+
+    let tls = SecretVolumeSource {
+        secret_name: Some(names.member_secret().name.to_string()),
+        default_mode: Some(0o440),
+        ..SecretVolumeSource::default()
+    };
+    let discard = DownwardAPIVolumeFile {
+        path: DISCARD_FILE.into(),
+        field_ref: Some(annotation_field(DISCARD_ANNOTATION)),
+        ..DownwardAPIVolumeFile::default()
+    };
+    let pod = DownwardAPIVolumeSource { items: Some(vec![discard]), default_mode: None };
+    let mut volumes = vec![
+        Volume { name: "tls".into(), secret: Some(tls), ..Volume::default() },
+        Volume { name: "pod".into(), downward_api: Some(pod), ..Volume::default() },
     ];
-    let spec = json!({
-        "automountServiceAccountToken": false,
-        // A Service named etcd would otherwise set variables that the engine takes for flags.
-        "enableServiceLinks": false,
-        "terminationGracePeriodSeconds": 30,
-        "securityContext": restricted_pod(),
-        "imagePullSecrets": settings.image_pull_secrets,
-        "affinity": merged([json!({"podAntiAffinity": default_spread(names)}), json!(settings.placement.affinity)]),
-        "initContainers": [{
-            "name": "install",
-            "image": record.agent_image,
-            "imagePullPolicy": config.agent_pull_policy,
-            "command": [BINARY, "install", INSTALLED_BINARY],
-            "resources": resources(record),
-            "securityContext": restricted_container(),
-            "volumeMounts": [{"name": "agent", "mountPath": "/agent"}],
-        }],
-        "containers": [engine(record)],
-        "volumes": [
-            {"name": "agent", "emptyDir": {}},
-            {"name": "tls", "secret": {"secretName": &*names.member_secret().name, "defaultMode": 0o440}},
-            {"name": "pod", "downwardAPI": {"items": [
-                {"path": DISCARD_FILE, "fieldRef": {"fieldPath": format!("metadata.annotations['{DISCARD_ANNOTATION}']")}},
-            ]}},
-        ],
-    });
-    json!({
-        "metadata": {"labels": merged(labels), "annotations": merged(annotations)},
-        "spec": merged([json!(settings.placement), spec]),
-    })
+    let mut annotations = record_annotations(record);
+    // An emptyDir would hold up `kubectl drain`, so the agent is put on the member's own volume where it can be.
+    let (binary, target) = if record.template.has_agent_on_volume() {
+        (BINARY_ON_VOLUME, mount(DATA_VOLUME, DATA_DIRECTORY, false))
+    } else {
+        volumes
+            .insert(0, Volume { name: AGENT_VOLUME.into(), empty_dir: Some(Default::default()), ..Volume::default() });
+        annotations.insert(EVICTABLE_ANNOTATION.into(), AGENT_VOLUME.into());
+        (INSTALLED_BINARY, mount(AGENT_VOLUME, "/agent", false))
+    };
+    let install = Container {
+        name: INSTALL_CONTAINER.into(),
+        image: Some(record.agent_image.clone()),
+        image_pull_policy: Some(config.agent_pull_policy.clone()),
+        command: Some([BINARY, "install", binary].map(Into::into).into()),
+        resources: Some(requests("100m", "256Mi")),
+        termination_message_policy: Some("FallbackToLogsOnError".into()),
+        volume_mounts: Some(vec![target]),
+        ..Container::default()
+    };
+    let spec = PodSpec {
+        termination_grace_period_seconds: Some(30),
+        affinity: Some(Affinity { pod_anti_affinity: Some(default_spread(names)), ..Affinity::default() }),
+        init_containers: Some(vec![install]),
+        containers: vec![engine(record, binary)],
+        volumes: Some(volumes),
+        ..PodSpec::default()
+    };
+    let own = [names.labels(), selector(names), record_labels(record), texts([(SERVING_LABEL, "true")])];
+    pods::template(&profile, Own { labels: own.into_iter().flatten().collect(), annotations, spec })
 }
 
 /// There is no liveness probe: one that needs a quorum, or cuts a slow start short, turns an outage into a crash loop.
-fn engine(record: &Record) -> Value {
-    let (settings, cluster) = (&record.settings, record.cluster.as_ref());
-    let field = |name: &str, path: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
-    let annotation = |name, key| field(name, &format!("metadata.annotations['{key}']"));
-    let value = |name: &str, value: Option<String>| value.map(|value| json!({"name": name, "value": value}));
+fn engine(record: &Record, binary: &str) -> Container {
+    let settings = &record.settings;
     // The kubelet would expand $(NAME) in them.
     let extra = settings.extra_flags.iter().map(|flag| flag.replace('$', "$$"));
-    let flags = extra.chain(corruption_check(record.engine.version, &settings.extra_flags));
-    let replaced: Vec<_> = record.replaced.iter().map(ToString::to_string).collect();
-    let port = |name: &str, port: u16| json!({"name": name, "containerPort": port});
-    json!({
-        "name": ENGINE_CONTAINER,
-        "image": record.engine.image,
-        "command": [INSTALLED_BINARY, "agent", "--"],
-        "args": flags.collect::<Vec<_>>(),
-        "env": [
-            field("CHRONOSDB_NAMESPACE", "metadata.namespace"),
-            field("CHRONOSDB_DATABASE", &format!("metadata.labels['{DATABASE_LABEL}']")),
-            field("CHRONOSDB_POD_NAME", "metadata.name"),
-            field("CHRONOSDB_POD_UID", "metadata.uid"),
-            annotation("CHRONOSDB_ENGINE_IMAGE", ENGINE_IMAGE_ANNOTATION),
-            annotation("CHRONOSDB_ENGINE_VERSION", ENGINE_VERSION_ANNOTATION),
-            value("CHRONOSDB_INCARNATION", cluster.map(|cluster| cluster.incarnation.to_string())),
-            value("CHRONOSDB_CLUSTER_ID", cluster.map(|cluster| cluster.cluster_id.to_string())),
-            value("CHRONOSDB_QUOTA_BYTES", Some(settings.quota_bytes.to_string())),
-            value("CHRONOSDB_COMPACT_AFTER_SECONDS", settings.compact_after_seconds.map(|it| it.to_string())),
-            value("CHRONOSDB_REPLACED", (!replaced.is_empty()).then(|| replaced.join(","))),
-        ],
-        "ports": [port("client", CLIENT_PORT), port("peer", PEER_PORT), port("metrics", METRICS_PORT), port("agent", AGENT_PORT)],
-        "readinessProbe": {
-            "httpGet": {"path": "/ready", "port": "agent"},
-            "periodSeconds": 1,
-            "timeoutSeconds": 2,
-            "failureThreshold": 3,
-        },
-        "resources": resources(record),
-        "securityContext": restricted_container(),
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [
-            {"name": "data", "mountPath": DATA_DIRECTORY},
-            {"name": "agent", "mountPath": "/agent", "readOnly": true},
-            {"name": "tls", "mountPath": TLS_DIRECTORY, "readOnly": true},
-            {"name": "pod", "mountPath": POD_DIRECTORY, "readOnly": true},
-        ],
-    })
+    let ports = [("client", CLIENT_PORT), ("peer", PEER_PORT), ("metrics", METRICS_PORT), ("agent", AGENT_PORT)];
+    let port = |(name, port): (&str, u16)| ContainerPort {
+        name: Some(name.into()),
+        container_port: port.into(),
+        ..ContainerPort::default()
+    };
+    let ready =
+        HTTPGetAction { path: Some("/ready".into()), port: IntOrString::String("agent".into()), ..Default::default() };
+    let mounts = [
+        Some(mount(DATA_VOLUME, DATA_DIRECTORY, false)),
+        (binary == INSTALLED_BINARY).then(|| mount(AGENT_VOLUME, "/agent", true)),
+        Some(mount("tls", TLS_DIRECTORY, true)),
+        Some(mount("pod", POD_DIRECTORY, true)),
+    ];
+    Container {
+        name: ENGINE_CONTAINER.into(),
+        image: Some(record.engine.image.clone()),
+        command: Some([binary, "agent", "--"].map(Into::into).into()),
+        args: Some(extra.chain(corruption_check(record.engine.version, &settings.extra_flags)).collect()),
+        env: Some(variables(record)),
+        ports: Some(ports.map(port).into()),
+        readiness_probe: Some(Probe {
+            http_get: Some(ready),
+            period_seconds: Some(1),
+            timeout_seconds: Some(2),
+            failure_threshold: Some(3),
+            ..Probe::default()
+        }),
+        resources: Some(requests("100m", "256Mi")),
+        termination_message_policy: Some("FallbackToLogsOnError".into()),
+        volume_mounts: Some(mounts.into_iter().flatten().collect()),
+        ..Container::default()
+    }
 }
 
-/// The init container has the same, so that it changes neither what the pod reserves nor its class of service.
-fn resources(record: &Record) -> Value {
-    record
-        .settings
-        .resources
-        .as_ref()
-        .map_or_else(|| json!({"requests": {"cpu": "100m", "memory": "256Mi"}}), |it| json!(it))
+fn variables(record: &Record) -> Vec<EnvVar> {
+    let (settings, cluster) = (&record.settings, record.cluster.as_ref());
+    let fields = [
+        ("CHRONOSDB_NAMESPACE", field("metadata.namespace")),
+        ("CHRONOSDB_DATABASE", field(&format!("metadata.labels['{DATABASE_LABEL}']"))),
+        ("CHRONOSDB_POD_NAME", field("metadata.name")),
+        ("CHRONOSDB_POD_UID", field("metadata.uid")),
+        ("CHRONOSDB_ENGINE_IMAGE", annotation_field(ENGINE_IMAGE_ANNOTATION)),
+        ("CHRONOSDB_ENGINE_VERSION", annotation_field(ENGINE_VERSION_ANNOTATION)),
+    ];
+    let values = [
+        ("CHRONOSDB_INCARNATION", cluster.map(|cluster| cluster.incarnation.to_string())),
+        ("CHRONOSDB_CLUSTER_ID", cluster.map(|cluster| cluster.cluster_id.to_string())),
+        ("CHRONOSDB_QUOTA_BYTES", Some(settings.quota_bytes.to_string())),
+        ("CHRONOSDB_COMPACT_AFTER_SECONDS", settings.compact_after_seconds.map(|it| it.to_string())),
+        ("CHRONOSDB_REPLACED", list(&record.replaced)),
+    ];
+    let fields = fields.into_iter().map(|(name, field)| EnvVar {
+        name: name.into(),
+        value: None,
+        value_from: Some(EnvVarSource { field_ref: Some(field), ..EnvVarSource::default() }),
+    });
+    let values = values.into_iter().filter(|(_, value)| value.is_some());
+    fields.chain(values.map(|(name, value)| EnvVar { name: name.into(), value, value_from: None })).collect()
+}
+
+/// As the agent reads it.
+pub(super) fn list(incarnations: &[Incarnation]) -> Option<String> {
+    (!incarnations.is_empty()).then(|| incarnations.iter().map(ToString::to_string).collect::<Vec<_>>().join(","))
+}
+
+fn field(path: &str) -> ObjectFieldSelector {
+    ObjectFieldSelector { field_path: path.into(), api_version: None }
+}
+
+fn annotation_field(name: &str) -> ObjectFieldSelector {
+    field(&format!("metadata.annotations['{name}']"))
+}
+
+fn mount(name: &str, path: &str, read_only: bool) -> VolumeMount {
+    VolumeMount {
+        name: name.into(),
+        mount_path: path.into(),
+        read_only: read_only.then_some(true),
+        ..Default::default()
+    }
 }
 
 /// Preferences, so that a single node will do. Anti-affinity rather than spread constraints: those skip every node
 /// that lacks one of their keys, and many clusters have no zones.
-fn default_spread(names: &Names) -> Value {
-    let apart = |weight: u8, key: &str| json!({"weight": weight, "podAffinityTerm": {"topologyKey": key, "labelSelector": {"matchLabels": selector(names)}}});
-    let terms = [apart(100, "kubernetes.io/hostname"), apart(50, "topology.kubernetes.io/zone")];
-    json!({"preferredDuringSchedulingIgnoredDuringExecution": terms})
+fn default_spread(names: &Names) -> PodAntiAffinity {
+    let apart = |weight, key: &str| WeightedPodAffinityTerm {
+        weight,
+        pod_affinity_term: PodAffinityTerm {
+            topology_key: key.into(),
+            label_selector: Some(LabelSelector { match_labels: Some(selector(names)), match_expressions: None }),
+            ..PodAffinityTerm::default()
+        },
+    };
+    let terms = vec![apart(100, "kubernetes.io/hostname"), apart(50, "topology.kubernetes.io/zone")];
+    PodAntiAffinity { preferred_during_scheduling_ignored_during_execution: Some(terms), ..PodAntiAffinity::default() }
+}
+
+/// Workers have many of the members' labels, and a restore must run on a member's node. So the rules that keep members
+/// apart do not count them.
+fn overlook_workers(profile: &mut Profile) {
+    let placement = &mut profile.placement;
+    let apart = placement.affinity.iter_mut().flat_map(|affinity| &mut affinity.pod_anti_affinity);
+    let terms = apart.flat_map(|it| it.required_during_scheduling_ignored_during_execution.iter_mut().flatten());
+    let spreads = placement.topology_spread_constraints.iter_mut().flatten();
+    let selectors = terms.map(|term| &mut term.label_selector).chain(spreads.map(|it| &mut it.label_selector));
+    for selector in selectors.flatten() {
+        selector.match_expressions.get_or_insert_default().push(LabelSelectorRequirement {
+            key: COMPONENT_LABEL.into(),
+            operator: "NotIn".into(),
+            values: Some(Component::VARIANTS.iter().map(ToString::to_string).collect()),
+        });
+    }
 }
 
 /// Later fields win.

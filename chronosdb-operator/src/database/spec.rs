@@ -48,6 +48,7 @@ pub(super) fn wanted(config: &Config, database: &ChronosDB, world: &World) -> Wa
             compact_after_seconds: spec.engine.compact_after.duration().map(|after| after.as_secs()),
             extra_flags: spec.engine.extra_flags.clone(),
             restarted_at: spec.restarted_at.clone(),
+            pod_security_context: spec.pod_security_context.clone(),
         },
         volume_size: spec.storage.size.clone(),
         volume_class: spec.storage.storage_class_name.clone(),

@@ -25,6 +25,7 @@ pub(super) fn add(view: &View<'_>, mut decision: Decision) -> Decision {
     }
     steps.append(&mut decision.steps);
     steps.extend(missing_claims(view));
+    steps.extend(allow_eviction(view));
     steps.extend(renew_set(view).or_else(|| nudge_set(view)));
     steps.extend(
         too_small(view)
@@ -86,18 +87,25 @@ fn nudge(view: &View<'_>) -> impl Iterator<Item = Step> {
         .map(|(slot, pod)| Step::Nudge { slot: *slot, uid: pod.uid.clone() })
 }
 
-/// The StatefulSet makes a claim along with its pod, and not when the claim goes later.
+fn allow_eviction(view: &View<'_>) -> impl Iterator<Item = Step> {
+    let pods = view.world.pods.iter().filter(|(_, pod)| pod.holds_node && pod.deleted_by.is_none());
+    pods.map(|(slot, pod)| Step::AllowEviction { slot: *slot, uid: pod.uid.clone() })
+}
+
+/// The StatefulSet makes a claim along with its pod, and not when the claim goes later. If it is refused one, only its
+/// Events say so.
 fn missing_claims(view: &View<'_>) -> impl Iterator<Item = Step> {
     let lacks_claim = |slot: &Slot| {
-        !view.world.claims.contains_key(slot) && view.pod(*slot).is_some_and(|pod| pod.deleted_by.is_none())
+        !view.world.claims.contains_key(slot) && view.pod(*slot).is_none_or(|pod| pod.deleted_by.is_none())
     };
     Slot::first(view.record.pod_count()).filter(lacks_claim).map(Step::CreateClaim)
 }
 
 fn renew_set(view: &View<'_>) -> Option<Step> {
     let set = view.world.set.as_ref().filter(|set| !set.deleting)?;
-    (set.volume_bytes != view.wanted.volume_size.bytes() || set.volume_class != view.wanted.volume_class)
-        .then_some(Step::RenewSet)
+    let has_other_volumes =
+        set.volume_bytes != view.wanted.volume_size.bytes() || set.volume_class != view.wanted.volume_class;
+    (has_other_volumes || set.has_other_labels).then_some(Step::RenewSet)
 }
 
 /// After a few refused creates its controller backs off for minutes, and does not notice when the obstacle has gone:

@@ -34,7 +34,7 @@ pub use world::*;
 use crate::api::database_status::Phase;
 
 /// These need no quorum. The first that has something to say decides.
-const ALWAYS: [fn(&View<'_>) -> Option<Decision>; 9] = [
+const ALWAYS: [fn(&View<'_>) -> Option<Decision>; 10] = [
     start::adopt_data,
     start::yield_to_restore,
     rollout::adopt_settings,
@@ -43,6 +43,7 @@ const ALWAYS: [fn(&View<'_>) -> Option<Decision>; 9] = [
     corruption::mind_alarm,
     rollback::turn_back,
     rollout::repair,
+    rollout::reinstall_agent,
     quorum::mind_strangers,
 ];
 

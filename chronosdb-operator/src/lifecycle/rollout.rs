@@ -2,7 +2,7 @@
 
 use operator_core::digest;
 
-use super::{Decision, Pod, Quorate, Step, View};
+use super::{AgentFault, Decision, Pod, Quorate, Step, View};
 use crate::{
     agent::Activity,
     api::database_status::Phase,
@@ -30,11 +30,33 @@ pub(super) fn adopt_settings(view: &View<'_>) -> Option<Decision> {
                     it.revision = digest(&settings);
                 }
                 if restarts {
-                    it.agent_image = wanted.agent_image.clone();
+                    it.move_agent(&wanted.agent_image);
                 }
+                it.template.workers_follow_members |= settings.placement != it.settings.placement;
                 (it.settings, it.engine) = (settings, engine.clone());
             },
         ))
+    })
+}
+
+/// Mends a pod whose agent cannot start from the member's volume. Its engine does not run, so nothing is lost.
+pub(super) fn reinstall_agent(view: &View<'_>) -> Option<Decision> {
+    let restarting = |message: String| Decision::busy(view.phase_or(Phase::Updating), "Restarting", message);
+    view.world.pods.iter().find_map(|(&slot, pod)| match pod.agent_fault? {
+        AgentFault::Forbidden if view.record.template.has_agent_on_volume() => {
+            let note = "The volumes are mounted with noexec, so the agent moves to an emptyDir";
+            let record = view.record.with(|record| {
+                record.template.volumes_forbid_programs = true;
+                record.revision = digest(&(&record.revision, record.template));
+            });
+            Some(restarting(note.into()).write(record).tell("AgentMoved", note))
+        }
+        // Init containers run again only in a new pod.
+        AgentFault::Missing if view.has_lasted(pod.created) && view.pods_come_back_right() => {
+            let message = format!("restarting {}, whose volume has lost the agent", view.name(slot));
+            Some(restarting(message).then(view.discard(slot, pod).filter(|_| pod.deleted_by.is_none())?))
+        }
+        AgentFault::Forbidden | AgentFault::Missing => None,
     })
 }
 

@@ -118,11 +118,13 @@ pub(super) fn seed(view: &View<'_>) -> Option<Decision> {
         Ok(engine) => engine,
         Err(refusal) => return Some(Decision::stalled(Phase::Failed, "VersionRefused", refusal)),
     };
-    if (engine, &wanted.agent_image, wanted.replicas) != (&record.engine, &record.agent_image, record.slots) {
-        return Some(preparing.write(record.with(|record| {
-            (record.engine, record.agent_image) = (engine.clone(), wanted.agent_image.clone());
-            record.slots = wanted.replicas;
-        })));
+    let unpinned = record.with(|record| {
+        (record.engine, record.slots) = (engine.clone(), wanted.replicas);
+        record.move_agent(&wanted.agent_image);
+        record.template.namespace_assigns_user = world.namespace_assigns_user;
+    });
+    if unpinned != record.with(|_| {}) {
+        return Some(preparing.write(unpinned));
     }
     if record.awaits_rescue && world.claims.is_empty() {
         return Some(begin(wanted, Some(record), now, Step::Begin));

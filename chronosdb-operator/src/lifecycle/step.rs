@@ -55,6 +55,11 @@ pub enum Step {
         slot: Slot,
         uid: String,
     },
+    /// Tell the cluster autoscaler that the pod's emptyDir holds nothing of value.
+    AllowEviction {
+        slot: Slot,
+        uid: String,
+    },
     /// Tell a pod's agent which directories it may delete.
     Discard {
         slot: Slot,

@@ -149,7 +149,8 @@ fn begin(view: &Quorate<'_>) -> Option<Decision> {
         cause: None,
         failed_generation: None,
     };
-    let record = Record { agent_image: view.wanted.agent_image.clone(), ..enter(view, &upgrade, upgrade.phase) };
+    let mut record = enter(view, &upgrade, upgrade.phase);
+    record.move_agent(&view.wanted.agent_image);
     Some(upgrading(&upgrade, "checking the members").write(record))
 }
 

@@ -155,8 +155,11 @@ impl<'a> View<'a> {
     /// What is wrong with the pod in a slot, if the cause is known.
     pub fn cause(&self, slot: Slot) -> Option<String> {
         let Some(pod) = self.pod(slot) else {
-            let hint = format!("it has no pod; see the Events of StatefulSet {}", self.wanted.names.database());
-            return (!self.record.stopped).then_some(hint);
+            let cause = match &self.world.pod_refusal {
+                Some(refusal) => format!("its pod is refused: {refusal}"),
+                None => format!("it has no pod; see the Events of StatefulSet {}", self.wanted.names.database()),
+            };
+            return (!self.record.stopped).then_some(cause);
         };
         match (&pod.trouble, self.activity(slot)) {
             _ if self.is_overdue(pod) => {

@@ -69,6 +69,10 @@ pub struct World {
     pub defragmentation_failed: Option<String>,
     /// Whether a member may be sending a snapshot to a backup.
     pub is_being_backed_up: bool,
+    /// Admission gives each pod a user from the namespace's own range. Looked at only until there is data.
+    pub namespace_assigns_user: bool,
+    /// The API server's words, if a member has no pod and would be refused one.
+    pub pod_refusal: Option<String>,
 }
 
 impl World {
@@ -131,6 +135,17 @@ pub struct Pod {
     pub engine: Option<Report>,
     /// Why the engine did not answer.
     pub silence: Option<String>,
+    pub agent_fault: Option<AgentFault>,
+    /// It has an emptyDir, for which the cluster autoscaler would keep its node.
+    pub holds_node: bool,
+}
+
+/// Why the agent does not start from the member's volume.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum AgentFault {
+    /// The volume was wiped under the pod.
+    Missing,
+    Forbidden,
 }
 
 /// The StatefulSet.
@@ -143,6 +158,8 @@ pub struct Set {
     pub nudged: Time,
     pub volume_bytes: u64,
     pub volume_class: Option<String>,
+    /// The claims that it makes would not get `spec.labels` as they are now.
+    pub has_other_labels: bool,
 }
 
 #[derive(Clone, Debug)]

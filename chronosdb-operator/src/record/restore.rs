@@ -80,7 +80,7 @@ impl Record {
             None => {}
         }
         self.known_claims.extend(self.members.values().filter_map(|seat| seat.claim.clone()));
-        self.agent_image = agent_image.into();
+        self.move_agent(agent_image);
         self.commit(slot, seeded, StartCause::Restore, now);
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::core::v1::{LocalObjectReference, ResourceRequirements};
+use k8s_openapi::api::core::v1::{LocalObjectReference, PodSecurityContext, ResourceRequirements};
 use operator_core::{Time, digest};
 use serde::{Deserialize, Serialize};
 
@@ -71,6 +71,8 @@ pub struct Record {
     /// There is no `cluster` because the record was lost, and not because the database is new.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_rescue: bool,
+    #[serde(default, skip_serializing_if = "Template::is_first")]
+    pub template: Template,
     #[serde(skip)]
     pub original: Original,
 }
@@ -123,6 +125,33 @@ pub struct Settings {
     pub compact_after_seconds: Option<u64>,
     pub extra_flags: Vec<String>,
     pub restarted_at: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_security_context: Option<PodSecurityContext>,
+}
+
+/// How the pods are made, beside what the spec says. All is false as the first release made them, so that an upgrade of
+/// the operator changes no pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Template {
+    /// The agent has moved on from the first release, and the members' and the archiver's pods with it.
+    pub renewed: bool,
+    /// Jobs and the archiver go to the members' nodes. An earlier backup volume may be tied to another.
+    pub workers_follow_members: bool,
+    /// Admission gives each pod a user from the namespace's own range, as in OpenShift.
+    pub namespace_assigns_user: bool,
+    /// The members' volumes are mounted with `noexec`.
+    pub volumes_forbid_programs: bool,
+}
+
+impl Template {
+    fn is_first(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn has_agent_on_volume(self) -> bool {
+        self.renewed && !self.volumes_forbid_programs
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -179,6 +208,7 @@ impl Record {
             archive_run: None,
             archiver_image: None,
             awaits_rescue: false,
+            template: Template { renewed: true, workers_follow_members: true, ..Template::default() },
             original: Original::default(),
         }
     }
@@ -200,6 +230,11 @@ impl Record {
         self.upgrade.take_if(|upgrade| !upgrade.phase.is_final());
         (self.replacing_since, self.space_repair, self.restore) = (None, None, None);
         self.awaits_rescue = false;
+    }
+
+    /// Pods that are made from now on get this release's agent.
+    pub fn move_agent(&mut self, image: &str) {
+        (self.agent_image, self.template.renewed) = (image.into(), true);
     }
 
     pub fn incarnation(&self) -> Option<&Incarnation> {

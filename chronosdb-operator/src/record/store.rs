@@ -12,6 +12,7 @@ use super::{
     copies::{self, MIRROR_ANNOTATION, Verdict},
 };
 use crate::{
+    labels::{self, Texts},
     names::{Names, OPERATOR},
     unowned::shielded,
 };
@@ -46,10 +47,16 @@ impl Records {
 
     /// Writes a record that [`Record::with`] made, unless the one that it was made from has been overwritten.
     pub async fn write(&self, names: &Names, record: &Record) -> Result<(), Failure> {
+        self.write_labelled(names, record, &Texts::new()).await
+    }
+
+    /// Likewise, where the ConfigMap may have to be made.
+    pub async fn write_labelled(&self, names: &Names, record: &Record, labels: &Texts) -> Result<(), Failure> {
         let key = names.record();
         let mut data = json!({ENTRY: record.encode()?});
         let Some(stored) = self.0.get(&key) else {
             let manifest = json!({"metadata": {"name": &*key.name, "labels": names.labels()}, "data": data});
+            let manifest = labels::added(labels, manifest);
             return create_or_reclaim(&self.0, names, &manifest, |found| found["data"][ENTRY].is_string()).await;
         };
         let before = text(&stored)?;

@@ -12,6 +12,7 @@ use super::{
     inspect,
 };
 use crate::{
+    api::policy::BackupPolicy,
     names::DATA_DIRECTORY,
     record::{Incarnation, Slot},
     worker::{
@@ -30,17 +31,12 @@ pub struct Placing {
 
 /// The Job that bootstraps a new database on the volume of its first member. It has no deadline.
 pub fn empty_job(site: &Site, name: &str, generation: u32) -> Job {
-    // Nothing in spec.backup may keep a database from starting.
-    let site = Site { policy: Default::default(), ..site.clone() };
-    job(
-        Pod::new(&site, Component::Seed),
-        name,
-        &Placing::default(),
-        Attempt { id: name.into(), generation, serial: 0 },
-        Content::Empty,
-        None,
-        None,
-    )
+    // Of spec.backup, nothing that could keep a database from starting.
+    let policy = BackupPolicy { pod_annotations: site.policy.pod_annotations.clone(), ..BackupPolicy::default() };
+    let site = Site { policy, ..site.clone() };
+    let mut pod = Pod::new(&site, Component::Seed);
+    pod.profile = site.seed_profile();
+    job(pod, name, &Placing::default(), Attempt { id: name.into(), generation, serial: 0 }, Content::Empty, None, None)
 }
 
 /// `pod` has whatever `content` and `previous` need mounted.
@@ -94,7 +90,7 @@ pub fn inspect_job(
 fn mount_member_volume(pod: &mut Pod<'_>, placing: &Placing, is_source: bool) -> PathBuf {
     let site = pod.site;
     // A new volume is bound where its first pod runs, so this pod goes where a member may.
-    pod.place(&site.member_placement);
+    pod.place_as_member();
     if let Some(node) = &placing.node {
         pod.pin_to(node);
     }

@@ -3,6 +3,7 @@
 
 pub mod deadline;
 pub mod pod;
+mod profile;
 pub mod progress;
 pub mod runs;
 

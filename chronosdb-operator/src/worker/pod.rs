@@ -1,4 +1,4 @@
-//! Renders the pods that move data: non-root, `restricted`, with only the volumes and Secrets that their task needs.
+//! Renders the pods that move data, with only the volumes and Secrets that their task needs.
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
@@ -6,29 +6,25 @@ use k8s_openapi::{
     api::{
         batch::v1::{Job, JobSpec, PodFailurePolicy, PodFailurePolicyOnPodConditionsPattern, PodFailurePolicyRule},
         core::v1::{
-            Capabilities, Container, EmptyDirVolumeSource, KeyToPath, LocalObjectReference, NodeSelector,
-            NodeSelectorRequirement, NodeSelectorTerm, PersistentVolumeClaimVolumeSource, PodAffinityTerm,
-            PodSecurityContext, PodSpec, PodTemplateSpec, ResourceRequirements, SeccompProfile, SecretVolumeSource,
-            SecurityContext, Volume, VolumeMount,
+            Container, EmptyDirVolumeSource, KeyToPath, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm,
+            PersistentVolumeClaimVolumeSource, PodAffinityTerm, PodSpec, PodTemplateSpec, SecretVolumeSource, Volume,
+            VolumeMount,
         },
     },
-    apimachinery::pkg::{
-        api::resource::Quantity,
-        apis::meta::v1::{LabelSelector, ObjectMeta},
-    },
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
 };
 use operator_core::Key;
 use serde::Serialize;
 
-use super::Task;
+use super::{Task, profile::nodes_of};
 use crate::{
-    api::{destination::Destination, placement::Placement, policy::BackupPolicy},
-    names::{BINARY, COMPONENT_LABEL, DATABASE_LABEL, INSTALLED_BINARY, Names, OPERATOR},
+    api::{destination::Destination, policy::BackupPolicy},
+    names::{BINARY, COMPONENT_LABEL, DATABASE_LABEL, INSTALLED_BINARY, Names},
+    pods::{self, Own, Profile, requests},
     store::{Access, Bucket, layout::DatabasePath},
 };
 
 const VOLUME_LABEL: &str = "db.novacraft.com/backup-volume";
-const USER: i64 = 65532;
 
 /// All that these pods need to know of their database.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,8 +34,10 @@ pub struct Site {
     pub engine_image: String,
     pub agent_image: String,
     pub agent_pull_policy: Option<String>,
-    pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
-    pub member_placement: Placement,
+    /// What the members' pods are made from.
+    pub members: Profile,
+    pub workers_follow_members: bool,
+    pub quota_bytes: u64,
     pub policy: BackupPolicy,
 }
 
@@ -53,7 +51,7 @@ impl Site {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
 pub enum Component {
     Seed,
@@ -72,6 +70,7 @@ impl Component {
 /// Mount what the task needs, which gives the paths for its order; then say what to run.
 pub struct Pod<'a> {
     pub site: &'a Site,
+    pub profile: Profile,
     pub spec: PodSpec,
     pub labels: BTreeMap<String, String>,
     mounts: Vec<VolumeMount>,
@@ -79,41 +78,14 @@ pub struct Pod<'a> {
 
 impl<'a> Pod<'a> {
     pub fn new(site: &'a Site, component: Component) -> Self {
-        let mut labels = component.selector(&site.database);
-        labels.extend(
-            [("name", "chronosdb"), ("instance", site.database.as_str()), ("managed-by", OPERATOR)]
-                .map(|(key, value)| (format!("app.kubernetes.io/{key}"), value.into())),
-        );
-        let spec = PodSpec {
-            service_account_name: site.policy.service_account_name.clone(),
-            automount_service_account_token: Some(false),
-            // A Service named etcd would otherwise set variables that the engine takes for flags.
-            enable_service_links: Some(false),
-            image_pull_secrets: site.image_pull_secrets.clone(),
-            security_context: Some(PodSecurityContext {
-                run_as_non_root: Some(true),
-                run_as_user: Some(USER),
-                run_as_group: Some(USER),
-                fs_group: Some(USER),
-                fs_group_change_policy: Some("OnRootMismatch".into()),
-                seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
-                ..PodSecurityContext::default()
-            }),
-            ..site.policy.placement.pod_spec()
-        };
-        Self { site, spec, labels, mounts: Vec::new() }
+        let labels = component.selector(&site.database).into_iter().chain(site.names().labels()).collect();
+        let spec = PodSpec { service_account_name: site.policy.service_account_name.clone(), ..PodSpec::default() };
+        Self { site, profile: site.worker_profile(), spec, labels, mounts: Vec::new() }
     }
 
-    /// Takes the nodes that `placement` allows, but not its rules about other pods, which are meant for members.
-    pub fn place(&mut self, placement: &Placement) {
-        let PodSpec { node_selector, tolerations, mut affinity, priority_class_name, .. } = placement.pod_spec();
-        if let Some(affinity) = &mut affinity {
-            (affinity.pod_affinity, affinity.pod_anti_affinity) = (None, None);
-        }
-        let rest = std::mem::take(&mut self.spec);
-        let topology_spread_constraints = None;
-        self.spec =
-            PodSpec { node_selector, tolerations, affinity, priority_class_name, topology_spread_constraints, ..rest };
+    /// Takes the nodes that a member may run on, whatever `spec.backup` says.
+    pub fn place_as_member(&mut self) {
+        self.profile.placement = nodes_of(&self.site.members.placement);
     }
 
     pub fn pin_to(&mut self, node: &str) {
@@ -193,7 +165,7 @@ impl<'a> Pod<'a> {
         steps.extend(tasks.iter().map(|&task| Container {
             image: Some(self.site.engine_image.clone()),
             image_pull_policy: None,
-            resources: Some(self.site.policy.resources.clone().unwrap_or_else(|| requests("100m", "128Mi"))),
+            resources: Some(requests("100m", "128Mi")),
             ..self.agent_container(task.into(), command(INSTALLED_BINARY, task, order))
         }));
         self.spec.containers = steps.pop().into_iter().collect();
@@ -201,12 +173,7 @@ impl<'a> Pod<'a> {
     }
 
     pub fn into_template(self) -> PodTemplateSpec {
-        // A mesh's sidecar would keep a Job from ending, and is not yet up for the init containers.
-        let mut labels = self.labels;
-        labels.insert("sidecar.istio.io/inject".into(), "false".into());
-        let annotations = [("linkerd.io/inject".into(), "disabled".into())].into();
-        let metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..ObjectMeta::default() };
-        PodTemplateSpec { metadata: Some(metadata), spec: Some(self.spec) }
+        pods::template(&self.profile, Own { labels: self.labels, spec: self.spec, ..Own::default() })
     }
 
     /// One attempt, and another only when Kubernetes itself took the pod away, as in a drain.
@@ -234,7 +201,7 @@ impl<'a> Pod<'a> {
 
     /// For the object that runs or serves this pod.
     pub fn metadata(&self, name: &str) -> ObjectMeta {
-        let ours = self.labels.iter().filter(|(key, _)| *key != VOLUME_LABEL);
+        let ours = self.profile.labels.iter().chain(&self.labels).filter(|(key, _)| *key != VOLUME_LABEL);
         ObjectMeta {
             name: Some(name.into()),
             namespace: Some(self.site.namespace.clone()),
@@ -250,14 +217,9 @@ impl<'a> Pod<'a> {
             image_pull_policy: self.site.agent_pull_policy.clone(),
             command: Some(command),
             volume_mounts: Some(self.mounts.clone()),
-            resources: Some(self.site.policy.resources.clone().unwrap_or_else(|| requests("10m", "32Mi"))),
+            env: Some(self.site.policy.env.clone()).filter(|env| !env.is_empty()),
+            resources: Some(requests("10m", "32Mi")),
             termination_message_policy: Some("FallbackToLogsOnError".into()),
-            security_context: Some(SecurityContext {
-                allow_privilege_escalation: Some(false),
-                read_only_root_filesystem: Some(true),
-                capabilities: Some(Capabilities { drop: Some(vec!["ALL".into()]), add: None }),
-                ..SecurityContext::default()
-            }),
             ..Container::default()
         }
     }
@@ -296,9 +258,4 @@ fn command(binary: &str, task: Task, order: &impl Serialize) -> Vec<String> {
     // The kubelet expands `$(NAME)` and `$$` in a command. JSON has another way to write a dollar.
     let order = serde_json::to_string(order).unwrap_or_default().replace('$', "\\u0024");
     [binary, "work", task.into(), &format!("--order={order}")].map(String::from).into()
-}
-
-fn requests(cpu: &str, memory: &str) -> ResourceRequirements {
-    let requests = [("cpu".into(), Quantity(cpu.into())), ("memory".into(), Quantity(memory.into()))];
-    ResourceRequirements { requests: Some(requests.into()), ..ResourceRequirements::default() }
 }

@@ -111,7 +111,7 @@ impl Upkeep {
     fn request(&mut self, subject: &Subject, name: &str, trigger: Trigger) {
         self.steps.push(Step::Request(Box::new(brief::request(
             name,
-            &subject.site.database,
+            &subject.site,
             subject.record.lineage(),
             trigger,
         ))));

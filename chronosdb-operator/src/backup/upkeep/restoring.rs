@@ -26,7 +26,9 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) 
     if subject.cluster.is_none() || existing.is_some() {
         let spec =
             RestoreSpec { database: subject.site.database.clone(), source: source.clone(), ..Default::default() };
-        upkeep.children.push(Child::new(&ChronosDBRestore::new(&name, spec)).once());
+        let mut restore = ChronosDBRestore::new(&name, spec);
+        restore.labels_mut().extend(subject.site.members.labels.clone());
+        upkeep.children.push(Child::new(&restore).once());
     }
     // Data that was adopted has lived on since it came from there, if it ever did.
     let is_fulfilled =

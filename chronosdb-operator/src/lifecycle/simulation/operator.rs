@@ -230,6 +230,7 @@ impl Model {
             Step::Ask(_, request) => return self.ask(request),
             Step::GrowClaim { .. }
             | Step::Nudge { .. }
+            | Step::AllowEviction { .. }
             | Step::RenewSet
             | Step::NudgeSet
             | Step::RetrySeed

@@ -87,7 +87,7 @@ impl Run<'_> {
     fn save(&self, subject: &Subject, status: RestoreStatus) -> Plan {
         let name = saved_name(self.restore);
         let Some(saved) = &self.observed.saved else {
-            let request = brief::request(&name, &subject.site.database, subject.record.lineage(), Trigger::Restore);
+            let request = brief::request(&name, &subject.site, subject.record.lineage(), Trigger::Restore);
             return with_step(self.stay(SAVING.into()), Step::Request(request.into()));
         };
         match saved.phase() {

@@ -259,6 +259,18 @@ spec:
         - apiGroups:
           - ""
           resources:
+          - pods
+          verbs:
+          - create
+        - apiGroups:
+          - ""
+          resources:
+          - namespaces
+          verbs:
+          - get
+        - apiGroups:
+          - ""
+          resources:
           - persistentvolumeclaims
           verbs:
           - get

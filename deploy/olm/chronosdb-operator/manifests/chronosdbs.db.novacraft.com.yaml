@@ -1833,20 +1833,145 @@ spec:
                     x-kubernetes-validations:
                     - message: choose one of s3 and volume
                       rule: "!(has(self.s3) && has(self.volume))"
+                  env:
+                    description: Variables for those pods, such as HTTPS_PROXY.
+                    items:
+                      description: EnvVar represents an environment variable present in a Container.
+                      properties:
+                        name:
+                          description: >-
+                            Name of the environment variable. May consist of any printable ASCII characters
+                            except '='.
+                          type: string
+                        value:
+                          description: "Variable references $(VAR_NAME) are expanded using the previously defined environment variables in the container and any service environment variables. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. \"$$(VAR_NAME)\" will produce the string literal \"$(VAR_NAME)\". Escaped references will never be expanded, regardless of whether the variable exists or not. Defaults to \"\"."
+                          type: string
+                        valueFrom:
+                          description: >-
+                            Source for the environment variable's value. Cannot be used if value is not
+                            empty.
+                          properties:
+                            configMapKeyRef:
+                              description: Selects a key of a ConfigMap.
+                              properties:
+                                key:
+                                  description: The key to select.
+                                  type: string
+                                name:
+                                  description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                                  type: string
+                                optional:
+                                  description: Specify whether the ConfigMap or its key must be defined
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                            fieldRef:
+                              description: "Selects a field of the pod: supports metadata.name, metadata.namespace, `metadata.labels['<KEY>']`, `metadata.annotations['<KEY>']`, spec.nodeName, spec.serviceAccountName, status.hostIP, status.podIP, status.podIPs."
+                              properties:
+                                apiVersion:
+                                  description: Version of the schema the FieldPath is written in terms of, defaults to "v1".
+                                  type: string
+                                fieldPath:
+                                  description: Path of the field to select in the specified API version.
+                                  type: string
+                              required:
+                              - fieldPath
+                              type: object
+                            fileKeyRef:
+                              description: >-
+                                FileKeyRef selects a key of the env file. Requires the EnvFiles feature gate to
+                                be enabled.
+                              properties:
+                                key:
+                                  description: >-
+                                    The key within the env file. An invalid key will prevent the pod from starting.
+                                    The keys defined within a source may consist of any printable ASCII characters
+                                    except '='. During Alpha stage of the EnvFiles feature gate, the key size is
+                                    limited to 128 characters.
+                                  type: string
+                                optional:
+                                  description: |-
+                                    Specify whether the file or its key must be defined. If the file or key does not exist, then the env var is not published. If optional is set to true and the specified key does not exist, the environment variable will not be set in the Pod's containers.
+
+                                    If optional is set to false and the specified key does not exist, an error will be returned during Pod creation.
+                                  type: boolean
+                                path:
+                                  description: >-
+                                    The path within the volume from which to select the file. Must be relative and
+                                    may not contain the '..' path or start with '..'.
+                                  type: string
+                                volumeName:
+                                  description: The name of the volume mount containing the env file.
+                                  type: string
+                              required:
+                              - key
+                              - path
+                              - volumeName
+                              type: object
+                            resourceFieldRef:
+                              description: "Selects a resource of the container: only resources limits and requests (limits.cpu, limits.memory, limits.ephemeral-storage, requests.cpu, requests.memory and requests.ephemeral-storage) are currently supported."
+                              properties:
+                                containerName:
+                                  description: "Container name: required for volumes, optional for env vars"
+                                  type: string
+                                divisor:
+                                  description: Specifies the output format of the exposed resources, defaults to "1"
+                                  nullable: true
+                                  x-kubernetes-int-or-string: true
+                                resource:
+                                  description: "Required: resource to select"
+                                  type: string
+                              required:
+                              - resource
+                              type: object
+                            secretKeyRef:
+                              description: Selects a key of a secret in the pod's namespace
+                              properties:
+                                key:
+                                  description: The key of the secret to select from.  Must be a valid secret key.
+                                  type: string
+                                name:
+                                  description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                                  type: string
+                                optional:
+                                  description: Specify whether the Secret or its key must be defined
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-validations:
+                    - message: >-
+                        names that begin with ETCD are refused, since etcd and its tools would take
+                        them for flags
+                      rule: self.all(variable, !variable.name.startsWith('ETCD'))
                   nodeSelector:
                     additionalProperties:
                       type: string
                     description: Labels that a node must have to run the pods.
                     nullable: true
                     type: object
+                  podAnnotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for those pods.
+                    type: object
                   priorityClassName:
                     description: The PriorityClass of the pods.
                     nullable: true
                     type: string
                   resources:
-                    description: >-
-                      CPU and memory of the pods that back up and restore. They run the engine on a
-                      copy of the data.
+                    description: |-
+                      CPU and memory of the pods that back up, archive and restore. Default: the members', with requests of at most
+                      250m and 512Mi.
                     nullable: true
                     properties:
                       claims:
@@ -2256,6 +2381,31 @@ spec:
                     must be a repository without a tag, such as registry.example.com/etcd; the tag
                     comes from version
                   rule: self.matches('^([-A-Za-z0-9.]+:[0-9]+/)?[a-z0-9][-A-Za-z0-9._/]*$')
+              labels:
+                additionalProperties:
+                  maxLength: 63
+                  type: string
+                  x-kubernetes-validations:
+                  - message: >-
+                      a label's value has only letters, digits and -_. and begins and ends with a
+                      letter or digit
+                    rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
+                description: >-
+                  Labels for every object that the operator makes for this database. A change
+                  restarts no member.
+                maxProperties: 256
+                type: object
+                x-kubernetes-validations:
+                - message: a label's name is one such as team or example.com/team
+                  rule: >-
+                    self.all(name,
+                    name.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                - message: >-
+                    the operator sets db.novacraft.com/*, and app.kubernetes.io/name, instance and
+                    managed-by
+                  rule: >-
+                    self.all(name, !name.startsWith('db.novacraft.com/') && !(name in
+                    ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))
               nodeSelector:
                 additionalProperties:
                   type: string
@@ -2275,9 +2425,223 @@ spec:
                 type: object
               podLabels:
                 additionalProperties:
+                  maxLength: 63
                   type: string
-                description: Labels for the members' pods. Those that the operator sets cannot be overridden.
+                  x-kubernetes-validations:
+                  - message: >-
+                      a label's value has only letters, digits and -_. and begins and ends with a
+                      letter or digit
+                    rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
+                description: "Labels for all pods: members, Jobs and the archiver. Those that the operator sets cannot be overridden."
+                maxProperties: 256
                 type: object
+                x-kubernetes-validations:
+                - message: a label's name is one such as team or example.com/team
+                  rule: >-
+                    self.all(name,
+                    name.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+              podSecurityContext:
+                description: |-
+                  The security context of all pods. The groups default to runAsUser, and that to 65532, or in OpenShift to the
+                  namespace's own.
+                nullable: true
+                properties:
+                  appArmorProfile:
+                    description: >-
+                      appArmorProfile is the AppArmor options to use by the containers in this pod.
+                      Note that this field cannot be set when spec.os.name is windows.
+                    properties:
+                      localhostProfile:
+                        description: >-
+                          localhostProfile indicates a profile loaded on the node that should be used.
+                          The profile must be preconfigured on the node to work. Must match the loaded name
+                          of the profile. Must be set if and only if type is "Localhost".
+                        type: string
+                      type:
+                        description: |-
+                          type indicates which kind of AppArmor profile will be applied. Valid options are:
+                            Localhost - a profile pre-loaded on the node.
+                            RuntimeDefault - the container runtime's default profile.
+                            Unconfined - no AppArmor enforcement.
+                        type: string
+                    required:
+                    - type
+                    type: object
+                  fsGroup:
+                    description: |-
+                      A special supplemental group that applies to all containers in a pod. Some volume types allow the Kubelet to change the ownership of that volume to be owned by the pod:
+
+                      1. The owning GID will be the FSGroup 2. The setgid bit is set (new files created in the volume will be owned by FSGroup) 3. The permission bits are OR'd with rw-rw----
+
+                      If unset, the Kubelet will not modify the ownership and permissions of any volume. Note that this field cannot be set when spec.os.name is windows.
+                    format: int64
+                    type: integer
+                  fsGroupChangePolicy:
+                    description: "fsGroupChangePolicy defines behavior of changing ownership and permission of the volume before being exposed inside Pod. This field will only apply to volume types which support fsGroup based ownership(and permissions). It will have no effect on ephemeral volume types such as: secret, configmaps and emptydir. Valid values are \"OnRootMismatch\" and \"Always\". If not specified, \"Always\" is used. Note that this field cannot be set when spec.os.name is windows."
+                    type: string
+                  runAsGroup:
+                    description: >-
+                      The GID to run the entrypoint of the container process. Uses runtime default if
+                      unset. May also be set in SecurityContext.  If set in both SecurityContext and
+                      PodSecurityContext, the value specified in SecurityContext takes precedence for
+                      that container. Note that this field cannot be set when spec.os.name is windows.
+                    format: int64
+                    type: integer
+                  runAsNonRoot:
+                    description: >-
+                      Indicates that the container must run as a non-root user. If true, the Kubelet
+                      will validate the image at runtime to ensure that it does not run as UID 0 (root)
+                      and fail to start the container if it does. If unset or false, no such
+                      validation will be performed. May also be set in SecurityContext.  If set in both
+                      SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
+                      precedence.
+                    type: boolean
+                  runAsUser:
+                    description: >-
+                      The UID to run the entrypoint of the container process. Defaults to user
+                      specified in image metadata if unspecified. May also be set in SecurityContext.  If set
+                      in both SecurityContext and PodSecurityContext, the value specified in
+                      SecurityContext takes precedence for that container. Note that this field cannot be set
+                      when spec.os.name is windows.
+                    format: int64
+                    type: integer
+                  seLinuxChangePolicy:
+                    description: |-
+                      seLinuxChangePolicy defines how the container's SELinux label is applied to all volumes used by the Pod. It has no effect on nodes that do not support SELinux or to volumes does not support SELinux. Valid values are "MountOption" and "Recursive".
+
+                      "Recursive" means relabeling of all files on all Pod volumes by the container runtime. This may be slow for large volumes, but allows mixing privileged and unprivileged Pods sharing the same volume on the same node.
+
+                      "MountOption" mounts all eligible Pod volumes with `-o context` mount option. This requires all Pods that share the same volume to use the same SELinux label. It is not possible to share the same volume among privileged and unprivileged Pods. Eligible volumes are in-tree FibreChannel and iSCSI volumes, and all CSI volumes whose CSI driver announces SELinux support by setting spec.seLinuxMount: true in their CSIDriver instance. Other volumes are always re-labelled recursively. "MountOption" value is allowed only when SELinuxMount feature gate is enabled.
+
+                      If not specified and SELinuxMount feature gate is enabled, "MountOption" is used. If not specified and SELinuxMount feature gate is disabled, "MountOption" is used for ReadWriteOncePod volumes and "Recursive" for all other volumes.
+
+                      This field affects only Pods that have SELinux label set, either in PodSecurityContext or in SecurityContext of all containers.
+
+                      All Pods that use the same volume should use the same seLinuxChangePolicy, otherwise some pods can get stuck in ContainerCreating state. Note that this field cannot be set when spec.os.name is windows.
+                    type: string
+                  seLinuxOptions:
+                    description: >-
+                      The SELinux context to be applied to all containers. If unspecified, the
+                      container runtime will allocate a random SELinux context for each container.  May also
+                      be set in SecurityContext.  If set in both SecurityContext and
+                      PodSecurityContext, the value specified in SecurityContext takes precedence for that container.
+                      Note that this field cannot be set when spec.os.name is windows.
+                    properties:
+                      level:
+                        description: Level is SELinux level label that applies to the container.
+                        type: string
+                      role:
+                        description: Role is a SELinux role label that applies to the container.
+                        type: string
+                      type:
+                        description: Type is a SELinux type label that applies to the container.
+                        type: string
+                      user:
+                        description: User is a SELinux user label that applies to the container.
+                        type: string
+                    type: object
+                  seccompProfile:
+                    description: >-
+                      The seccomp options to use by the containers in this pod. Note that this field
+                      cannot be set when spec.os.name is windows.
+                    properties:
+                      localhostProfile:
+                        description: >-
+                          localhostProfile indicates a profile defined in a file on the node should be
+                          used. The profile must be preconfigured on the node to work. Must be a descending
+                          path, relative to the kubelet's configured seccomp profile location. Must be set
+                          if type is "Localhost". Must NOT be set for any other type.
+                        type: string
+                      type:
+                        description: |-
+                          type indicates which kind of seccomp profile will be applied. Valid options are:
+
+                          Localhost - a profile defined in a file on the node should be used. RuntimeDefault - the container runtime default profile should be used. Unconfined - no profile should be applied.
+                        type: string
+                    required:
+                    - type
+                    type: object
+                  supplementalGroups:
+                    description: >-
+                      A list of groups applied to the first process run in each container, in
+                      addition to the container's primary GID and fsGroup (if specified).  If the
+                      SupplementalGroupsPolicy feature is enabled, the supplementalGroupsPolicy field determines
+                      whether these are in addition to or instead of any group memberships defined in the
+                      container image. If unspecified, no additional groups are added, though group
+                      memberships defined in the container image may still be used, depending on the
+                      supplementalGroupsPolicy field. Note that this field cannot be set when spec.os.name
+                      is windows.
+                    items:
+                      format: int64
+                      type: integer
+                    type: array
+                  supplementalGroupsPolicy:
+                    description: >-
+                      Defines how supplemental groups of the first container processes are
+                      calculated. Valid values are "Merge" and "Strict". If not specified, "Merge" is used.
+                      (Alpha) Using the field requires the SupplementalGroupsPolicy feature gate to be
+                      enabled and the container runtime must implement support for this feature. Note that
+                      this field cannot be set when spec.os.name is windows.
+                    type: string
+                  sysctls:
+                    description: >-
+                      Sysctls hold a list of namespaced sysctls used for the pod. Pods with
+                      unsupported sysctls (by the container runtime) might fail to launch. Note that this field
+                      cannot be set when spec.os.name is windows.
+                    items:
+                      description: Sysctl defines a kernel parameter to be set
+                      properties:
+                        name:
+                          description: Name of a property to set
+                          type: string
+                        value:
+                          description: Value of a property to set
+                          type: string
+                      required:
+                      - name
+                      - value
+                      type: object
+                    type: array
+                  windowsOptions:
+                    description: >-
+                      The Windows specific settings applied to all containers. If unspecified, the
+                      options within a container's SecurityContext will be used. If set in both
+                      SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
+                      precedence. Note that this field cannot be set when spec.os.name is linux.
+                    properties:
+                      gmsaCredentialSpec:
+                        description: >-
+                          GMSACredentialSpec is where the GMSA admission webhook
+                          (https://github.com/kubernetes-sigs/windows-gmsa) inlines the contents of the GMSA credential spec named
+                          by the GMSACredentialSpecName field.
+                        type: string
+                      gmsaCredentialSpecName:
+                        description: GMSACredentialSpecName is the name of the GMSA credential spec to use.
+                        type: string
+                      hostProcess:
+                        description: >-
+                          HostProcess determines if a container should be run as a 'Host Process'
+                          container. All of a Pod's containers must have the same effective HostProcess value (it
+                          is not allowed to have a mix of HostProcess containers and non-HostProcess
+                          containers). In addition, if HostProcess is true then HostNetwork must also be set to
+                          true.
+                        type: boolean
+                      runAsUserName:
+                        description: >-
+                          The UserName in Windows to run the entrypoint of the container process.
+                          Defaults to the user specified in image metadata if unspecified. May also be set in
+                          PodSecurityContext. If set in both SecurityContext and PodSecurityContext, the value
+                          specified in SecurityContext takes precedence.
+                        type: string
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: "the pods never run as root: runAsUser must be above 0, and runAsNonRoot cannot be false"
+                  rule: >-
+                    (!has(self.runAsUser) || self.runAsUser > 0) && (!has(self.runAsNonRoot) ||
+                    self.runAsNonRoot)
+                - message: seccompProfile.type must be RuntimeDefault or Localhost
+                  rule: "!has(self.seccompProfile) || self.seccompProfile.type in ['RuntimeDefault', 'Localhost']"
               priorityClassName:
                 description: The PriorityClass of the pods.
                 nullable: true

@@ -169,8 +169,7 @@ impl Site {
     /// A measure of the memory of the agents on one member's node, in MiB.
     async fn agents_memory(&self, field: &str) -> Vec<f64> {
         let node = self.ns.list("Pod", MEMBERS).await.remove(0)["spec"]["nodeName"].take();
-        let script =
-            "grep -h $1 $(grep -las '^/agent/chronosdb-operator' /proc/[0-9]*/cmdline | sed s/cmdline/status/)";
+        let script = "grep -h $1 $(grep -las '^/var/lib/chronosdb/.chronosdb-agent' /proc/[0-9]*/cmdline | sed s/cmdline/status/)";
         let lines = self.ns.on_node(node.text(), &["sh", "-c", script, "sh", field]).await;
         let kibibytes: Vec<f64> = lines.split_whitespace().filter_map(|word| word.parse().ok()).collect();
         assert!(!kibibytes.is_empty(), "no agent runs on {node}");

@@ -1,0 +1,139 @@
+//! What the Jobs and the archiver take over from the members, so that they meet whatever rules the members meet.
+
+use k8s_openapi::{
+    api::core::v1::{Affinity, ResourceRequirements},
+    apimachinery::pkg::api::resource::Quantity,
+};
+use operator_core::quantity;
+
+use super::pod::Site;
+use crate::{api::placement::Placement, pods::Profile};
+
+/// A worker runs beside a member, in a restore on its very node, so it must not reserve as much as a large one does.
+const LARGEST_REQUESTS: [(&str, &str); 2] = [("cpu", "250m"), ("memory", "512Mi")];
+const DISK: &str = "ephemeral-storage";
+
+impl Site {
+    /// `spec.backup` where it says something, and otherwise what the members have.
+    pub(super) fn worker_profile(&self) -> Profile {
+        let inherited =
+            if self.workers_follow_members { nodes_of(&self.members.placement) } else { Placement::default() };
+        let own = self.policy.placement.clone();
+        let placement = Placement {
+            node_selector: own.node_selector.or(inherited.node_selector),
+            tolerations: own.tolerations.or(inherited.tolerations),
+            affinity: own.affinity.or(inherited.affinity),
+            priority_class_name: own.priority_class_name.or(inherited.priority_class_name),
+            topology_spread_constraints: own.topology_spread_constraints,
+        };
+        let resources = self.policy.resources.clone().or_else(|| self.member_resources().map(modest));
+        Profile { placement, resources, ..self.seed_profile() }
+    }
+
+    /// For the pod that runs before there are members, and in their place.
+    pub fn seed_profile(&self) -> Profile {
+        let mut pod_labels = self.members.pod_labels.clone();
+        pod_labels.retain(|name, _| !self.keeps_members_apart(name) && !name.contains("istio.io/"));
+        Profile {
+            pod_labels,
+            annotations: self.policy.pod_annotations.clone(),
+            placement: nodes_of(&self.members.placement),
+            resources: self.member_resources(),
+            ..self.members.clone()
+        }
+    }
+
+    /// With such a label, the members would keep a worker off every node that has one of them.
+    fn keeps_members_apart(&self, label: &str) -> bool {
+        let apart = self.members.placement.affinity.iter().flat_map(|affinity| &affinity.pod_anti_affinity);
+        let terms = apart.flat_map(|it| it.required_during_scheduling_ignored_during_execution.iter().flatten());
+        terms.flat_map(|term| &term.label_selector).any(|selector| {
+            selector.match_labels.iter().any(|labels| labels.contains_key(label))
+                || selector.match_expressions.iter().flatten().any(|requirement| requirement.key == label)
+        })
+    }
+
+    /// A worker keeps a snapshot, a restored copy and a log on its node's disk, which a member never does.
+    fn member_resources(&self) -> Option<ResourceRequirements> {
+        let ResourceRequirements { mut limits, mut requests, .. } = self.members.resources.clone()?;
+        for amounts in limits.iter_mut().chain(&mut requests) {
+            amounts.retain(|name, _| ["cpu", "memory", DISK].contains(&name.as_str()));
+        }
+        if let Some(limit) = limits.as_mut().and_then(|limits| limits.get_mut(DISK)) {
+            requests.get_or_insert_default().entry(DISK.into()).or_insert_with(|| limit.clone());
+            let needed = self.quota_bytes.saturating_mul(3).saturating_add(1 << 30);
+            if quantity::units(&limit.0) < Some(needed) {
+                *limit = Quantity(format!("{}Mi", needed.div_ceil(1 << 20)));
+            }
+        }
+        Some(ResourceRequirements { limits, requests, claims: None })
+    }
+}
+
+/// The nodes that `placement` allows, without its rules about other pods, which are meant for members.
+pub(super) fn nodes_of(placement: &Placement) -> Placement {
+    let affinity =
+        placement.affinity.clone().map(|it| Affinity { node_affinity: it.node_affinity, ..Affinity::default() });
+    Placement { affinity, topology_spread_constraints: None, ..placement.clone() }
+}
+
+fn modest(mut resources: ResourceRequirements) -> ResourceRequirements {
+    for (name, largest) in LARGEST_REQUESTS {
+        // A limit without a request is the request too.
+        let asked = [&resources.requests, &resources.limits].into_iter().find_map(|it| it.as_ref()?.get(name));
+        if asked.is_some_and(|asked| quantity::thousandths(&asked.0) > quantity::thousandths(largest)) {
+            resources.requests.get_or_insert_default().insert(name.into(), Quantity(largest.into()));
+        }
+    }
+    resources
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::backup::fixtures::from;
+
+    fn site(resources: Value, placement: Value, policy: Value) -> Site {
+        let pod_labels = from(json!({"team": "a", "app": "orders", "sidecar.istio.io/inject": "true"}));
+        let members =
+            Profile { resources: from(resources), placement: from(placement), pod_labels, ..Profile::default() };
+        Site { members, policy: from(policy), workers_follow_members: true, quota_bytes: 1 << 30, ..Site::default() }
+    }
+
+    #[test]
+    fn workers_have_the_members_limits_and_reserve_no_more_than_fits_beside_one() {
+        let of = |members: Value, policy| json!(site(members, json!({}), policy).worker_profile().resources);
+        let small = json!({"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}});
+        assert_eq!(of(small.clone(), json!({})), small);
+        assert_eq!(of(json!({"limits": {"cpu": "8"}}), json!({"resources": small})), small);
+        assert_eq!(
+            of(json!({"limits": {"cpu": "4", "memory": "8Gi", DISK: "100Mi", "hugepages-2Mi": "1Gi"}}), json!({})),
+            json!({
+                "requests": {"cpu": "250m", "memory": "512Mi", DISK: "100Mi"},
+                "limits": {"cpu": "4", "memory": "8Gi", DISK: "4096Mi"},
+            }),
+        );
+    }
+
+    #[test]
+    fn workers_go_to_the_members_nodes_unless_told_otherwise_or_made_by_the_first_release() {
+        let members = json!({"nodeSelector": {"pool": "db"}, "priorityClassName": "high"});
+        let mut site = site(json!(null), members.clone(), json!({}));
+        assert_eq!(json!(site.worker_profile().placement), members);
+        site.policy = from(json!({"nodeSelector": {}}));
+        assert_eq!(json!(site.worker_profile().placement), json!({"nodeSelector": {}, "priorityClassName": "high"}));
+        site.workers_follow_members = false;
+        assert_eq!(json!(site.worker_profile().placement), json!({"nodeSelector": {}}));
+    }
+
+    #[test]
+    fn a_label_that_keeps_members_apart_does_not_keep_workers_off_their_nodes() {
+        let term =
+            json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "orders"}}});
+        let apart =
+            json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+        assert_eq!(json!(site(json!(null), apart, json!({})).worker_profile().pod_labels), json!({"team": "a"}));
+    }
+}
