@@ -1,7 +1,7 @@
 # Names for spec.version beside etcd's own version numbers: name -> {version}, and optionally an image or a digest.
 catalog:
   "1.2.3":
-    version: 3.5.30
+    version: 3.5.36
 # Where etcd's images come from; the tag is v<version>.
 engineRepository: gcr.io/etcd-development/etcd
 # The cluster's DNS domain, for the members' certificates.

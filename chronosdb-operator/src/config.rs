@@ -30,7 +30,7 @@ pub struct Config {
     pub engine_repository: String,
 
     /// The release catalog, as JSON: for each name a version, and optionally an image or a digest
-    #[arg(long, env = "OPERATOR_CATALOG", value_name = "JSON", default_value = r#"{"1.2.3":{"version":"3.5.30"}}"#)]
+    #[arg(long, env = "OPERATOR_CATALOG", value_name = "JSON", default_value = r#"{"1.2.3":{"version":"3.5.36"}}"#)]
     pub catalog: Catalog,
 
     /// How many databases may be replacing a member at once

@@ -54,6 +54,9 @@ pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<Str
         // Admission may rewrite a container's image, so the annotations say what we asked for.
         image: annotation(ENGINE_IMAGE_ANNOTATION).unwrap_or_default(),
         agent_image: annotation(AGENT_IMAGE_ANNOTATION).unwrap_or_default(),
+        flags: (found.spec.iter().flat_map(|spec| &spec.containers).find(|it| it.name == ENGINE_CONTAINER))
+            .and_then(|engine| engine.args.clone())
+            .unwrap_or_default(),
         drained: (label(SERVING_LABEL) != "true").then(|| moment(DRAINED_ANNOTATION).unwrap_or(created)),
         nudged: moment(NUDGED_ANNOTATION),
         discards: annotation(DISCARD_ANNOTATION).unwrap_or_default().split(',').flat_map(str::parse).collect(),

@@ -11,6 +11,7 @@ use crate::{
     },
     backup::upkeep::{ARCHIVING, BACKUP_FAILING, BACKUPS_AT_RISK, RESTORE_FROM_IGNORED},
     config::Config,
+    engine::support,
     lifecycle::{self, Decision, View, Wanted},
     names::{CLIENT_PORT, COMPONENT_LABEL, DATABASE_LABEL, MEMBER_COMPONENT, Names},
     pki::Outlook,
@@ -21,6 +22,7 @@ use crate::{
 pub(super) const AVAILABLE: &str = "Available";
 const EVEN_SIZE: &str = "EvenSize";
 const DELETES_DATA: &str = "DeletesData";
+pub const ENGINE_OUTDATED: &str = "EngineOutdated";
 const ROTATING: &str = "RotatingCA";
 pub const DATA_SET_ASIDE: &str = "DataSetAside";
 pub const AUTH_ENABLED: &str = "AuthEnabled";
@@ -28,6 +30,7 @@ pub(super) const CONDITIONS: &[&str] = &[
     AVAILABLE,
     EVEN_SIZE,
     DELETES_DATA,
+    ENGINE_OUTDATED,
     ROTATING,
     DATA_SET_ASIDE,
     AUTH_ENABLED,
@@ -144,6 +147,8 @@ pub(super) fn conditions(
                        backup is from after the last change to its users, roles and passwords: take one after each change";
         conditions.push(Condition::new(AUTH_ENABLED, true, "RestoresLimited", message));
     }
+    let concern = view.and_then(|view| support::concern(view.record.settled_engine().version, view.now));
+    conditions.extend(concern.map(|it| Condition::new(ENGINE_OUTDATED, true, it.reason(), it.to_string())));
     conditions.extend(certificates.rotation.as_ref().map(|waiting| Condition::new(ROTATING, true, ROTATING, waiting)));
     conditions
 }

@@ -1,6 +1,6 @@
 //! The flags that a member's etcd is started with.
 
-use std::path::Path;
+use std::{fmt, path::Path};
 
 use super::Version;
 use crate::{
@@ -42,6 +42,43 @@ pub fn corruption_check(version: Version, extra: &[String]) -> Option<String> {
 
 fn experimental(version: Version) -> &'static str {
     if version.series() < (3, 6) { "experimental-" } else { "" }
+}
+
+/// The `--experimental-*` switches that have become feature gates. The others have only lost that prefix.
+const FEATURE_GATES: [(&str, &str); 6] = [
+    ("compact-hash-check-enabled", "CompactHashCheck"),
+    ("enable-lease-checkpoint", "LeaseCheckpoint"),
+    ("enable-lease-checkpoint-persist", "LeaseCheckpointPersist"),
+    ("initial-corrupt-check", "InitialCorruptCheck"),
+    ("stop-grpc-service-on-defrag", "StopGRPCServiceOnDefrag"),
+    ("txn-mode-write-with-shared-buffer", "TxnModeWriteWithSharedBuffer"),
+];
+
+/// A flag that an earlier series had. It reads as the cure.
+pub struct Removed<'a> {
+    name: &'a str,
+    successor: Option<String>,
+}
+
+impl fmt::Display for Removed<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.successor {
+            Some(successor) => write!(f, "replace {} with {successor}", self.name),
+            None => write!(f, "remove {}", self.name),
+        }
+    }
+}
+
+/// Whether `version` has dropped this flag, and so would not start with it.
+pub fn removed(version: Version, flag: &str) -> Option<Removed<'_>> {
+    let (name, value) = flag.split_once('=').unwrap_or((flag, "true"));
+    if matches!(name, "--enable-v2" | "--experimental-enable-v2v3") {
+        return (version.series() >= (3, 6)).then_some(Removed { name, successor: None });
+    }
+    let rest = name.strip_prefix("--experimental-").filter(|_| version.series() >= (3, 7))?;
+    let gate = FEATURE_GATES.iter().find(|(switch, _)| *switch == rest);
+    let successor = gate.map_or_else(|| format!("--{rest}"), |(_, gate)| format!("--feature-gates={gate}={value}"));
+    Some(Removed { name, successor: Some(successor) })
 }
 
 /// All that the flags depend on.
@@ -140,7 +177,7 @@ mod tests {
 
     #[test]
     fn no_member_ever_starts_as_new() {
-        for version in ["3.4.23", "3.5.16", "3.6.1"] {
+        for version in ["3.4.23", "3.5.16", "3.6.1", "3.7.1"] {
             assert!(flags(version).contains(&"--initial-cluster-state=existing".into()));
         }
     }
@@ -155,5 +192,14 @@ mod tests {
         let has = |version, flag: &str| flags(version).iter().any(|given| given.starts_with(flag));
         assert!(!has("3.4.23", "--client-cert-file") && has("3.5.16", "--client-cert-file"));
         assert!(has("3.5.16", "--experimental-") && !has("3.6.1", "--experimental-"));
+    }
+
+    #[test]
+    fn no_series_gets_a_flag_of_ours_that_it_has_dropped() {
+        for text in ["3.6.1", "3.7.1"] {
+            let version = text.parse().unwrap();
+            let mut ours = flags(text).into_iter().chain(corruption_check(version, &[]));
+            assert_eq!(ours.find(|flag| removed(version, flag).is_some()), None);
+        }
     }
 }

@@ -14,6 +14,7 @@ pub mod remote;
 pub mod replay;
 pub mod rules;
 pub mod scratch;
+pub mod support;
 pub mod version;
 pub mod wal;
 

@@ -1,11 +1,12 @@
 //! Which releases may be run, and which may follow which.
 
-use super::Version;
+use super::{Version, flags};
 
 const OLDEST_MINOR: u32 = 4;
-const NEWEST_MINOR: u32 = 6;
-/// What etcd's upgrade guide asks for. Releases before 3.5.26 can leave data behind that 3.6 takes for members.
-const LAST_STEP_BEFORE_3_6: Version = Version::new(3, 5, 32);
+const NEWEST_MINOR: u32 = 7;
+/// The oldest release from which etcd's upgrade guides lead to the next series. Releases before 3.5.26 can leave data
+/// behind that 3.6 takes for members.
+const FLOORS: [Version; 2] = [Version::new(3, 5, 32), Version::new(3, 6, 11)];
 
 pub fn check_release(version: Version) -> Result<(), String> {
     if version.major != 3 || !(OLDEST_MINOR..=NEWEST_MINOR).contains(&version.minor) {
@@ -26,11 +27,21 @@ pub fn check_upgrade(from: Version, to: Version) -> Result<(), String> {
         Err(format!("etcd cannot go back from {from} to {to}; choose a {major}.{minor} release"))
     } else if to.minor > minor + 1 {
         Err(format!("etcd cannot skip from {from} to {to}; upgrade to a {major}.{} release first", minor + 1))
-    } else if to.minor == 6 && from < LAST_STEP_BEFORE_3_6 {
-        Err(format!("etcd {to} cannot follow {from}; upgrade to {LAST_STEP_BEFORE_3_6} or a later 3.5 release first"))
+    } else if let Some(floor) = FLOORS.iter().find(|it| to.minor > minor && it.minor == minor && from < **it) {
+        Err(format!("etcd {to} cannot follow {from}; upgrade to {floor} or a later {major}.{minor} release first"))
     } else {
         Ok(())
     }
+}
+
+/// Refuses a move to a series that would not start with the user's flags.
+pub fn check_flags(from: Version, to: Version, extra: &[String]) -> Result<(), String> {
+    let removed = extra.iter().filter_map(|flag| flags::removed(to, flag)).filter(|_| from.series() != to.series());
+    let cures: Vec<_> = removed.map(|flag| flag.to_string()).collect();
+    if cures.is_empty() {
+        return Ok(());
+    }
+    Err(format!("etcd {to} would not start with engine.extraFlags as they are: {}", cures.join("; ")))
 }
 
 #[cfg(test)]
@@ -43,7 +54,15 @@ mod tests {
 
     #[test]
     fn patches_go_both_ways_and_minors_one_up() {
-        for (from, to) in [("3.5.16", "3.5.30"), ("3.5.30", "3.5.16"), ("3.4.23", "3.5.16"), ("3.5.32", "3.6.1")] {
+        for (from, to) in [
+            ("3.5.16", "3.5.30"),
+            ("3.5.30", "3.5.16"),
+            ("3.4.23", "3.5.16"),
+            ("3.5.32", "3.6.1"),
+            ("3.6.11", "3.7.1"),
+            ("3.6.1", "3.6.2"),
+            ("3.7.1", "3.7.0"),
+        ] {
             assert_eq!(check(from, to), Ok(()));
         }
     }
@@ -55,10 +74,35 @@ mod tests {
             ("3.5.16", "3.4.23", "choose a 3.5 release"),
             ("3.4.23", "3.5.2", "3.5.3 or later"),
             ("3.5.16", "3.6.1", "3.5.32 or a later"),
-            ("3.5.16", "4.0.0", "runs 3.4 to 3.6"),
+            ("3.6.10", "3.7.1", "3.6.11 or a later 3.6"),
+            ("3.5.36", "3.7.1", "a 3.6 release first"),
+            ("3.7.1", "3.6.14", "choose a 3.7 release"),
+            ("3.7.1", "3.8.0", "runs 3.4 to 3.7"),
+            ("3.5.16", "4.0.0", "runs 3.4 to 3.7"),
         ];
         for (from, to, advice) in refusals {
             assert!(check(from, to).unwrap_err().contains(advice), "{from} to {to}");
         }
+    }
+
+    #[test]
+    fn a_flag_that_the_next_series_lacks_is_named_with_its_successor() {
+        let check = |from: &str, to: &str, flag: &str| {
+            check_flags(from.parse().unwrap(), to.parse().unwrap(), &["--snapshot-count=5".into(), flag.into()])
+        };
+        let refusals = [
+            (
+                "--experimental-warning-apply-duration=1s",
+                "replace --experimental-warning-apply-duration with --warning-apply-duration",
+            ),
+            ("--experimental-initial-corrupt-check", "with --feature-gates=InitialCorruptCheck=true"),
+            ("--experimental-enable-lease-checkpoint=false", "with --feature-gates=LeaseCheckpoint=false"),
+        ];
+        for (flag, cure) in refusals {
+            assert!(check("3.6.14", "3.7.1", flag).unwrap_err().ends_with(cure), "{flag}");
+            assert_eq!((check("3.5.36", "3.6.14", flag), check("3.6.11", "3.6.14", flag)), (Ok(()), Ok(())));
+        }
+        assert!(check("3.5.36", "3.6.14", "--enable-v2=false").unwrap_err().ends_with("remove --enable-v2"));
+        assert_eq!(check("3.6.14", "3.7.1", "--cors=--experimental-x"), Ok(()));
     }
 }

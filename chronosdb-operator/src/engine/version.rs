@@ -124,5 +124,6 @@ mod tests {
         assert!(version("3.5.16").can_restore(version("3.4.23")));
         assert!(!version("3.4.23").can_restore(version("3.5.16")));
         assert!(!version("3.6.0").can_restore(version("3.4.23")));
+        assert!(version("3.7.1").can_restore(version("3.6.1")) && !version("3.7.1").can_restore(version("3.5.36")));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Decision, Pod, View,
-    upgrade::{enter, failed_member, misfit, upgrading},
+    upgrade::{check, enter, failed_member, misfit, upgrading},
 };
 use crate::{
     api::database_status::UpgradePhase,
@@ -13,8 +13,9 @@ use crate::{
 pub(super) fn turn_back(view: &View<'_>) -> Option<Decision> {
     let upgrade = view.record.active_upgrade()?;
     let is_wanted = view.wanted.engine.as_ref() == Ok(&upgrade.to);
+    let is_refused = || check(view, upgrade.from.version, upgrade.to.version).is_err();
     match upgrade.phase {
-        UpgradePhase::Validating | UpgradePhase::BackingUp if !is_wanted => {
+        UpgradePhase::Validating | UpgradePhase::BackingUp if !is_wanted || is_refused() => {
             return Some(upgrading(upgrade, "called off").write(view.record.with(|record| record.upgrade = None)));
         }
         UpgradePhase::Canary | UpgradePhase::Rolling | UpgradePhase::Verifying => {}

@@ -443,6 +443,49 @@ fn a_member_that_ran_out_of_memory_says_so_for_an_hour_and_stays() {
     assert_eq!(decide(&model.wanted, &world, model.now).steps, []);
 }
 
+/// Three members on 3.6, of which 3.7 is asked.
+fn bound_for_3_7() -> Model {
+    let release = |text: &str| {
+        let (version, image) = (text.parse().unwrap(), format!("etcd:v{text}"));
+        Ok(crate::record::Engine { name: text.into(), version, image, repository: None })
+    };
+    let mut model = Model::new(3);
+    model.wanted.engine = release("3.6.14");
+    assert!(model.settle().unwrap().health.is_ready());
+    model.wanted.engine = release("3.7.1");
+    model
+}
+
+#[test]
+fn an_experimental_flag_refuses_3_7_until_it_is_replaced() {
+    for is_under_way in [false, true] {
+        let mut model = bound_for_3_7();
+        if is_under_way {
+            model.run_until(UpgradePhase::Validating);
+        }
+        model.wanted.settings.extra_flags = vec!["--experimental-memory-mlock".into()];
+        let health = model.settle().unwrap().health;
+        assert!(health.reason == "UpgradeRefused" && health.message.contains("with --memory-mlock"), "{health:?}");
+
+        model.wanted.settings.extra_flags = vec!["--memory-mlock".into()];
+        assert!(model.settle().unwrap().health.is_ready());
+        assert_eq!(model.record.unwrap().engine.name, "3.7.1");
+    }
+}
+
+#[test]
+fn a_pod_that_still_has_our_flag_for_3_5_is_made_anew_before_3_7() {
+    let with_old_flag = |world: &mut World| {
+        let flag = crate::engine::flags::corruption_check("3.5.36".parse().unwrap(), &[]);
+        world.pods.get_mut(&Slot(2)).unwrap().flags.extend(flag);
+    };
+    let mut model = bound_for_3_7();
+    model.run_until(UpgradePhase::Validating);
+    let steps = model.decide_with(with_old_flag).steps;
+    assert!(matches!(steps.first(), Some(Step::DeletePod { slot: Slot(2), .. })), "{steps:?}");
+    assert_eq!(running(3).decide_with(with_old_flag).steps, []);
+}
+
 #[test]
 fn a_member_that_serves_again_after_a_crash_is_not_repaired() {
     let model = running(3).after(&[Event::Configure { variant: 0, breaks: true }, Event::Run(8)]);

@@ -10,7 +10,7 @@ use super::{Decision, Quorate, Step, View, Work};
 use crate::{
     agent::Activity,
     api::database_status::{Phase, UpgradePhase},
-    engine::rules,
+    engine::{Version, rules},
     record::{Record, Slot, Upgrade},
 };
 
@@ -18,7 +18,12 @@ use crate::{
 pub fn refusal(view: &View<'_>) -> Option<String> {
     view.record.cluster.as_ref().filter(|_| view.record.active_upgrade().is_none())?;
     let wanted = view.wanted.engine.as_ref().map_err(String::clone);
-    wanted.and_then(|to| rules::check_upgrade(view.record.engine.version, to.version)).err()
+    wanted.and_then(|to| check(view, view.record.engine.version, to.version)).err()
+}
+
+pub(super) fn check(view: &View<'_>, from: Version, to: Version) -> Result<(), String> {
+    rules::check_upgrade(from, to)?;
+    rules::check_flags(from, to, &view.wanted.settings.extra_flags)
 }
 
 /// The rollback that stands until the spec changes.

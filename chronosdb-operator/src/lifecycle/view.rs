@@ -9,7 +9,7 @@ use super::{Decision, Pod, Step, Wanted, World};
 use crate::{
     agent::{Activity, OomKill},
     api::database_status::{Phase, UpgradePhase},
-    engine::admin::Report,
+    engine::{admin::Report, flags},
     record::{Record, Slot, StartCause},
 };
 
@@ -140,7 +140,15 @@ impl<'a> View<'a> {
         let moved = (self.record.active_upgrade()).is_some_and(|it| {
             matches!(it.phase, UpgradePhase::Canary | UpgradePhase::Rolling) && it.to.image == pod.image
         });
-        pod.revision != self.record.revision || (pod.image != self.record.engine.image && !moved) || self.is_fenced(pod)
+        // A pod that was moved in place from 3.5 still has our flags for 3.5, which would keep 3.7 from starting.
+        let keeps_old_flag = self.record.active_upgrade().is_some_and(|it| {
+            let is_dropped = |flag: &String| flags::removed(it.to.version, flag).is_some();
+            it.phase == UpgradePhase::Validating && it.is_minor() && pod.flags.iter().any(is_dropped)
+        });
+        pod.revision != self.record.revision
+            || (pod.image != self.record.engine.image && !moved)
+            || self.is_fenced(pod)
+            || keeps_old_flag
     }
 
     /// It belongs to a cluster that a restore has replaced.

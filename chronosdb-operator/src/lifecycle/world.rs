@@ -125,6 +125,8 @@ pub struct Pod {
     pub revision: String,
     pub image: String,
     pub agent_image: String,
+    /// What its agent passes on to etcd. They stay as they are when the image is changed in place.
+    pub flags: Vec<String>,
     /// Since when it is out of the client Service.
     pub drained: Option<Time>,
     /// When its kubelet was last nudged to mount the certificates.
