@@ -4,39 +4,28 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use axum::{Router, routing::get};
-use chrono::{DateTime, SubsecRound, Utc};
+use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
-use prost::Message;
 use serde::{Deserialize, Serialize};
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
-    time::{Instant, sleep, sleep_until},
-};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    continuity,
-    head::{Head, Mark},
-    pending::{Pending, Position},
-    segment::Change,
+    backlog::Backlog,
+    follower,
+    pending::{Flush, Position},
     survey::{self, Shared},
 };
 use crate::{
     api::policy::Window,
-    engine::{
-        changes::{Batch, Changes, Prober},
-        remote::{Freshness, Remote},
-    },
+    engine::remote::Remote,
     record::Incarnation,
     store::{Access, Store, layout::DatabasePath},
 };
 
 /// With the time that a write takes, this keeps the archive under 10 s behind.
 const FLUSH_EVERY: Duration = Duration::from_secs(4);
-const FLUSH_AT_BYTES: usize = 4 << 20;
-/// How far reading may run ahead of storing.
-const QUEUE_BYTES: u32 = 16 << 20;
-const MARK_EVERY: Duration = Duration::from_secs(1);
+const FIRST_FLUSH_AFTER: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// A running archiver may be older than the operator, and that of the first release ignores what it does not know.
@@ -90,133 +79,78 @@ pub async fn run(order: Order, stop: CancellationToken) -> Result<()> {
     }
 }
 
+/// A client may compact at any moment, so what has left the watch may not be there to be read again. Reading and storing
+/// therefore fail and retry apart, with the backlog between them.
 async fn archive(order: &Order, shared: &Mutex<Shared>, stop: &CancellationToken) {
-    let mut position = None;
-    while !stop.is_cancelled() {
-        if let Err(error) = session(order, shared, &mut position, stop).await {
-            tracing::warn!("{error:#}");
-            shared.lock().error = Some(format!("{error:#}"));
+    let mut destination = Destination { order, shared, store: None };
+    let find = async |store: &Store| Position::stored(store, &order.database, &order.incarnation).await;
+    let Some(stored) = destination.insist(stop, find).await else { return };
+    let backlog = Backlog::after(stored);
+    tokio::join!(stop.run_until_cancelled(follower::run(order, &backlog, shared)), destination.keep_up(&backlog, stop));
+}
+
+struct Destination<'a> {
+    order: &'a Order,
+    shared: &'a Mutex<Shared>,
+    store: Option<Store>,
+}
+
+impl Destination<'_> {
+    /// Stores the backlog in order. When the pod is stopped, what is left gets one try.
+    async fn keep_up(&mut self, backlog: &Backlog, stop: &CancellationToken) -> Option<()> {
+        let mut flush_at = Instant::now() + FIRST_FLUSH_AFTER;
+        loop {
+            tokio::select! {
+                () = backlog.sealed() => {}
+                () = sleep_until(flush_at) => {}
+                () = stop.cancelled() => {}
+            }
+            let is_last = stop.is_cancelled();
+            if is_last || Instant::now() >= flush_at {
+                flush_at = Instant::now() + FLUSH_EVERY;
+                backlog.seal();
+            }
+            while let Some(flush) = backlog.oldest() {
+                self.store(&flush, stop).await?;
+                backlog.remove_oldest();
+                if flush.is_start {
+                    flush_at = flush_at.min(Instant::now() + FIRST_FLUSH_AFTER);
+                }
+            }
+            if is_last {
+                return Some(());
+            }
+        }
+    }
+
+    async fn store(&mut self, flush: &Flush, stop: &CancellationToken) -> Option<()> {
+        let database = &self.order.database;
+        self.insist(stop, async |store| flush.store(store, database).await).await?;
+        let mut shared = self.shared.lock();
+        if flush.is_start {
+            shared.follow(&flush.position);
+        } else {
+            shared.stored(&flush.position, flush.last_seen());
+        }
+        Some(())
+    }
+
+    /// Tries until it works, or has failed after the pod was stopped.
+    async fn insist<T>(&mut self, stop: &CancellationToken, call: impl AsyncFn(&Store) -> Result<T>) -> Option<T> {
+        loop {
+            let attempt = async {
+                // One that has failed is not kept, so that the next picks up changed credentials.
+                let store = self.store.take().map_or_else(|| Store::open(&self.order.store), Ok)?;
+                let answer = call(&store).await?;
+                self.store = Some(store);
+                anyhow::Ok(answer)
+            };
+            let answer = attempt.await;
+            self.shared.lock().store_error.set(answer.as_ref().err());
+            if answer.is_ok() || stop.is_cancelled() {
+                return answer.ok();
+            }
             stop.run_until_cancelled(sleep(RETRY_AFTER)).await;
         }
-    }
-}
-
-enum Input {
-    Changes(Vec<Change>, OwnedSemaphorePermit),
-    Mark { mark: Mark, has_auth: bool },
-    End(Ending),
-}
-
-enum Ending {
-    Stopped,
-    Compacted,
-    Failed(anyhow::Error),
-}
-
-/// Follows one member until something fails, compaction overtakes it, or the pod is stopped.
-async fn session(
-    order: &Order,
-    shared: &Mutex<Shared>,
-    position: &mut Option<Position>,
-    stop: &CancellationToken,
-) -> Result<()> {
-    // Opened anew each time, to pick up changed credentials.
-    let store = Store::open(&order.store)?;
-    let time = Utc::now().trunc_subsecs(6);
-    let donor = order.remote.donor(Freshness::Quorum).await?;
-    let present = Mark { revision: donor.revision, time };
-    if position.is_none() {
-        *position = Position::stored(&store, &order.database, &order.incarnation).await?;
-    }
-    let resumed = match position.clone() {
-        None => Position::first(&order.incarnation, present),
-        Some(stored) => match stored.head.recent.break_with(&donor, stored.revision).await? {
-            None => stored.resumed(Utc::now()),
-            Some(cause) => {
-                tracing::warn!("beginning a new run of the archive: {cause}");
-                stored.next(present, cause)
-            }
-        },
-    };
-    // No segment is written before the head that says for which backups it holds.
-    store.write(&order.database.archive(&resumed.run).join(Head::FILE_NAME), resumed.head.encode()?).await?;
-    let position = position.insert(resumed);
-    shared.lock().follow(position);
-
-    tracing::info!("archiving from {} after revision {}", donor.endpoint, position.revision);
-    let (changes, prober) = Changes::after(&donor, order.remote.cluster_id, position.revision).await?;
-    // Reading runs apart from storing, so that a slow destination does not blur the times.
-    let (sender, inputs) = mpsc::channel(1024);
-    let mut readers = tokio::task::JoinSet::new();
-    readers.spawn(read_changes(changes, sender.clone()));
-    readers.spawn(read_marks(prober, sender));
-    match store_inputs(order, &store, inputs, position, shared, stop).await? {
-        Ending::Stopped => Ok(()),
-        Ending::Failed(error) => Err(error),
-        // The next session finds that too, and begins a new run.
-        Ending::Compacted => Err(anyhow::Error::msg(continuity::compacted(position.revision))),
-    }
-}
-
-async fn store_inputs(
-    order: &Order,
-    store: &Store,
-    mut inputs: mpsc::Receiver<Input>,
-    position: &mut Position,
-    shared: &Mutex<Shared>,
-    stop: &CancellationToken,
-) -> Result<Ending> {
-    let mut pending = Pending::after(position);
-    let mut flush_at = Instant::now() + MARK_EVERY;
-    loop {
-        let mut ending = None;
-        tokio::select! {
-            Some(input) = inputs.recv() => match input {
-                Input::Changes(changes, _room) => pending.add(changes),
-                Input::Mark { mark, has_auth } => pending.mark(mark, has_auth),
-                Input::End(end) => ending = Some(end),
-            },
-            () = sleep_until(flush_at) => {}
-            () = stop.cancelled() => ending = Some(Ending::Stopped),
-        }
-        if ending.is_some() || pending.bytes >= FLUSH_AT_BYTES || Instant::now() >= flush_at {
-            flush_at = Instant::now() + FLUSH_EVERY;
-            let last_seen = pending.flush(store, &order.database, position).await?;
-            shared.lock().stored(position, last_seen);
-        }
-        if let Some(ending) = ending {
-            return Ok(ending);
-        }
-    }
-}
-
-async fn read_changes(mut changes: Changes, sender: mpsc::Sender<Input>) -> Option<()> {
-    let queue = Arc::new(Semaphore::new(QUEUE_BYTES as usize));
-    let ending = loop {
-        match changes.next().await {
-            Ok(Batch::Changes(changes)) => {
-                let bytes = changes.iter().map(Change::encoded_len).sum::<usize>().min(QUEUE_BYTES as usize);
-                let room = Arc::clone(&queue).acquire_many_owned(bytes as u32).await.ok()?;
-                sender.send(Input::Changes(changes, room)).await.ok()?;
-            }
-            Ok(Batch::Compacted) => break Ending::Compacted,
-            Err(error) => break Ending::Failed(error),
-        }
-    };
-    sender.send(Input::End(ending)).await.ok()
-}
-
-/// Also notices a member that is cut off from its quorum, whose watch would just fall silent.
-async fn read_marks(mut prober: Prober, sender: mpsc::Sender<Input>) -> Option<()> {
-    loop {
-        let ask = async {
-            let (time, revision) = prober.mark().await?;
-            Ok(Input::Mark { mark: Mark { revision, time }, has_auth: prober.has_auth().await? })
-        };
-        match ask.await {
-            Ok(mark) => sender.send(mark).await.ok()?,
-            Err(error) => return sender.send(Input::End(Ending::Failed(error))).await.ok(),
-        }
-        sleep(MARK_EVERY).await;
     }
 }

@@ -24,6 +24,10 @@ use crate::{
 const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(5);
 /// The first release left no fingerprints in the head, so they come from this many segments.
 const SEGMENTS_READ: usize = 16;
+/// What a change, an operation and a head take in memory beside their keys and values, roughly.
+const CHANGE_BYTES: usize = 256;
+const OPERATION_BYTES: usize = 96;
+const HEAD_BYTES: usize = 16 << 10;
 
 /// How far a run is stored.
 #[derive(Clone)]
@@ -40,14 +44,14 @@ impl Position {
     }
 
     /// The run that follows this one after a break.
-    pub(super) fn next(&self, start: Mark, cause: String) -> Self {
+    fn next(&self, start: Mark, cause: String) -> Self {
         let mut next = Self::first(&self.run.incarnation, start);
         next.run.since = Some(start.time).max(self.run.since.map(|since| since + TimeDelta::microseconds(1)));
         next.head.cause = Some(cause);
         next
     }
 
-    pub(super) fn resumed(mut self, now: DateTime<Utc>) -> Self {
+    fn resumed(mut self, now: DateTime<Utc>) -> Self {
         self.head.note_absence(Absence { after: Mark { revision: self.revision, ..self.head.mark }, until: now });
         self
     }
@@ -84,7 +88,25 @@ impl Position {
     }
 }
 
-/// What has been read and not yet stored.
+/// How a new watch relates to what was read before it.
+pub(super) enum Start {
+    First(Incarnation, Mark),
+    /// It was shown at this time to continue the same history.
+    Resumed(DateTime<Utc>),
+    AfterBreak(Mark, String),
+}
+
+impl Start {
+    pub(super) fn apply(self, read: Option<&Position>) -> Option<Position> {
+        Some(match self {
+            Self::First(incarnation, start) => Position::first(&incarnation, start),
+            Self::Resumed(now) => read?.clone().resumed(now),
+            Self::AfterBreak(start, cause) => read?.next(start, cause),
+        })
+    }
+}
+
+/// What has been read since the last segment.
 pub(super) struct Pending {
     changes: Vec<Change>,
     pub bytes: usize,
@@ -92,11 +114,16 @@ pub(super) struct Pending {
     next: Position,
     /// Marks that are ahead of the watch.
     marks: VecDeque<Mark>,
+    has_news: bool,
 }
 
 impl Pending {
-    pub(super) fn after(position: &Position) -> Self {
-        Self { changes: Vec::new(), bytes: 0, next: position.clone(), marks: VecDeque::new() }
+    pub(super) fn after(position: Position) -> Self {
+        Self { changes: Vec::new(), bytes: 0, next: position, marks: VecDeque::new(), has_news: false }
+    }
+
+    pub(super) fn position(&self) -> &Position {
+        &self.next
     }
 
     pub(super) fn add(&mut self, changes: Vec<Change>) {
@@ -105,7 +132,7 @@ impl Pending {
             if change.revision > self.next.revision {
                 change.not_before = self.next.head.mark.time.timestamp_micros();
                 self.next.revision = change.revision;
-                self.bytes += change.encoded_len();
+                self.bytes += change.encoded_len() + CHANGE_BYTES + change.operations.len() * OPERATION_BYTES;
                 self.changes.push(change);
                 self.catch_up();
             }
@@ -121,32 +148,49 @@ impl Pending {
     }
 
     fn catch_up(&mut self) {
+        self.has_news = true;
         while let Some(mark) = self.marks.pop_front_if(|mark| mark.revision <= self.next.revision) {
             self.next.head.mark = mark;
         }
     }
 
-    /// Moves `at` along, and returns when the last change was seen, if there was one.
-    pub(super) async fn flush(
-        &mut self,
-        store: &Store,
-        database: &DatabasePath,
-        at: &mut Position,
-    ) -> Result<Option<DateTime<Utc>>> {
-        let directory = database.archive(&at.run);
-        let segment =
-            Segment { incarnation: at.run.incarnation.to_string(), changes: std::mem::take(&mut self.changes) };
-        self.bytes = 0;
-        let span = segment.span();
-        if let Some(span) = span {
+    pub(super) fn take(&mut self) -> Option<Flush> {
+        std::mem::take(&mut self.has_news).then(|| {
+            let mut flush = Flush { is_start: false, ..Flush::of_start(self.next.clone()) };
+            flush.segment.changes = std::mem::take(&mut self.changes);
+            flush.bytes += std::mem::take(&mut self.bytes);
+            flush
+        })
+    }
+}
+
+/// A segment, which may be empty, and the head that follows it. Storing it twice does no harm.
+pub(super) struct Flush {
+    segment: Segment,
+    pub position: Position,
+    /// It is the head with which a watch begins.
+    pub is_start: bool,
+    pub bytes: usize,
+}
+
+impl Flush {
+    pub(super) fn of_start(position: Position) -> Self {
+        let segment = Segment { incarnation: position.run.incarnation.to_string(), changes: Vec::new() };
+        Self { segment, position, is_start: true, bytes: HEAD_BYTES }
+    }
+
+    /// When its last change was seen.
+    pub(super) fn last_seen(&self) -> Option<DateTime<Utc>> {
+        self.segment.span().map(|span| segment::time(span.seen))
+    }
+
+    pub(super) async fn store(&self, store: &Store, database: &DatabasePath) -> Result<()> {
+        let directory = database.archive(&self.position.run);
+        if let Some(span) = self.segment.span() {
             let file = directory.clone().join(span.file_name());
-            store.write(&file, segment.to_bytes()?).await.context("cannot store a segment")?;
+            store.write(&file, self.segment.to_bytes()?).await.context("cannot store a segment")?;
         }
-        *at = self.next.clone();
-        store
-            .write(&directory.join(Head::FILE_NAME), at.head.encode()?)
-            .await
-            .context("cannot store the archive's head")?;
-        Ok(span.map(|span| segment::time(span.seen)))
+        let head = self.position.head.encode()?;
+        store.write(&directory.join(Head::FILE_NAME), head).await.context("cannot store the archive's head")
     }
 }

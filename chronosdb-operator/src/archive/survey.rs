@@ -30,7 +30,20 @@ const WHILE_WITH_BASE: Duration = Duration::from_secs(60);
 pub(super) struct Shared {
     progress: Option<Progress>,
     archived_until: Option<DateTime<Utc>>,
-    pub error: Option<String>,
+    pub source_error: LastError,
+    pub store_error: LastError,
+}
+
+/// It is logged once, however often it repeats.
+#[derive(Default)]
+pub(super) struct LastError(Option<String>);
+
+impl LastError {
+    pub(super) fn set(&mut self, error: Option<&anyhow::Error>) {
+        let text = error.map(|error| format!("{error:#}"));
+        text.as_ref().filter(|_| text != self.0).inspect(|text| tracing::warn!("{text}"));
+        self.0 = text;
+    }
 }
 
 /// What this process has stored of the present run.
@@ -69,7 +82,7 @@ impl Shared {
 
     pub(super) fn stored(&mut self, position: &Position, last_seen: Option<DateTime<Utc>>) {
         let (until, has_auth) = (position.head.mark.time, position.head.auth_after.is_some());
-        (self.archived_until, self.error) = (Some(until), None);
+        self.archived_until = Some(until);
         if let Some(it) = &mut self.progress {
             (it.revision, it.time) = (position.revision, it.time.max(until).max(last_seen.unwrap_or_default()));
             if std::mem::replace(&mut it.has_auth, has_auth) != has_auth {
@@ -82,7 +95,7 @@ impl Shared {
         let mut state = State {
             incarnation: Some(incarnation.clone()),
             archived_until: self.archived_until,
-            error: self.error.clone(),
+            error: self.store_error.0.clone().or_else(|| self.source_error.0.clone()),
             notices_breaks: true,
             ..State::default()
         };

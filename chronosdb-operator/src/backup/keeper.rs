@@ -101,6 +101,7 @@ impl Sources {
                 }
             }
             Step::Record(record) => self.records.write(names, &record).await?,
+            Step::Publish(event) => context.publish(event).await,
             Step::NoteBreak { record, event } => {
                 self.records.write(names, &record).await?;
                 context.publish(event).await;

@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, SubsecRound, Utc};
 use etcd_client::{Client, Event, EventType, WatchOptions, WatchStream};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::{
     auth::AuthSwitch,
@@ -20,6 +20,8 @@ use crate::{
 const REMEMBERED_LEASES: usize = 10_000;
 /// A watch says nothing about a revision that has no events left.
 const SILENCE: Duration = Duration::from_secs(5);
+/// Outlasts an election, since only the leader knows a lease.
+const LEASE_WITHIN: Duration = Duration::from_secs(8);
 const BATCH_WITHIN: Duration = Duration::from_secs(60);
 
 pub enum Batch {
@@ -103,7 +105,15 @@ impl Changes {
         if self.lease_ttls.len() >= REMEMBERED_LEASES {
             self.lease_ttls.clear();
         }
-        let ttl = self.client.lease_time_to_live(lease, None).await.map_err(plain)?.granted_ttl();
+        let ask = async {
+            loop {
+                match self.client.lease_time_to_live(lease, None).await {
+                    Ok(answer) => return answer.granted_ttl(),
+                    Err(_) => sleep(Duration::from_millis(100)).await,
+                }
+            }
+        };
+        let ttl = timeout(LEASE_WITHIN, ask).await.context("the member does not tell a lease's time to live")?;
         self.lease_ttls.insert(lease, ttl);
         Ok(ttl)
     }

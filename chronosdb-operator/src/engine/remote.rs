@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use etcd_client::{Client, ConnectOptions, ResponseHeader, SnapshotStreaming, TlsOptions};
-use futures::future::join_all;
+use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 use serde::{Deserialize, Serialize};
 use tokio::{fs::File, io::AsyncWriteExt, time::timeout};
 
@@ -80,6 +80,21 @@ impl Remote {
             (donor.is_current, if donor.is_current { 0 } else { donor.revision }, fits, !donor.is_leader)
         };
         donors.into_iter().max_by_key(rank).ok_or_else(|| anyhow!("{NO_DONOR}: {}", refusals.join("; ")))
+    }
+
+    /// The first member to show that it is current. One that does not answer costs no time.
+    pub async fn quickest_donor(&self) -> Result<Donor> {
+        let ask = async |endpoint| (endpoint, self.ask(endpoint, Freshness::Quorum).await);
+        let mut answers: FuturesUnordered<_> = self.endpoints.iter().map(String::as_str).map(ask).collect();
+        let mut refusals = Vec::new();
+        while let Some((endpoint, answer)) = answers.next().await {
+            match answer {
+                Ok(donor) => return Ok(donor),
+                Err(error) => refusals.push(format!("{endpoint}: {error:#}")),
+            }
+        }
+        refusals.sort();
+        bail!("{NO_DONOR}: {}", refusals.join("; "))
     }
 
     async fn ask(&self, endpoint: &str, freshness: Freshness) -> Result<Donor> {

@@ -59,3 +59,8 @@
   labels: {severity: warning}
   annotations:
     summary: "The archive of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} is {{ $value | humanizeDuration }} behind."
+- alert: ChronosDBArchiveGap
+  expr: time() - (max by (namespace, name) (chronosdb_archive_last_gap_timestamp_seconds) > 0) < 3600
+  labels: {severity: warning}
+  annotations:
+    summary: "The archive of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} has a gap, into which no restore can go."

@@ -99,3 +99,14 @@
     - eval_time: 10m
       expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBArchiveLagging", alertstate="firing"})
       exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
+- name: the archive has a gap
+  interval: 1m
+  input_series:
+    - {series: 'chronosdb_archive_last_gap_timestamp_seconds{namespace="shop", name="bad"}', values: "0x4 300x70"}
+    - {series: 'chronosdb_archive_last_gap_timestamp_seconds{namespace="shop", name="good"}', values: "0x75"}
+  promql_expr_test:
+    - {eval_time: 4m, expr: 'ALERTS{alertname="ChronosDBArchiveGap", alertstate="firing"}', exp_samples: []}
+    - eval_time: 6m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBArchiveGap", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
+    - {eval_time: 67m, expr: 'ALERTS{alertname="ChronosDBArchiveGap", alertstate="firing"}', exp_samples: []}

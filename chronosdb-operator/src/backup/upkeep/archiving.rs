@@ -13,11 +13,15 @@ use crate::{
     },
     archive::archiver::State,
     backup::{brief::Brief, jobs, retention::NEW_BASE_EVERY, subject::Subject},
-    store::manifest::Trigger,
+    store::{layout::RunName, manifest::Trigger},
     worker::progress::obstacle,
 };
 
 static LAG: Metric = Metric::new("archive_lag_seconds", "Age of the newest moment up to which every change is stored.");
+pub(super) static LAST_GAP: Metric = Metric::new(
+    "archive_last_gap_timestamp_seconds",
+    "When the archive last had a gap that no restore can cross, or 0.",
+);
 
 const POLL_WHILE_WELL: TimeDelta = TimeDelta::seconds(10);
 const POLL_WHILE_UNWELL: TimeDelta = TimeDelta::seconds(1);
@@ -34,6 +38,9 @@ const FIRST_RETRY: TimeDelta = TimeDelta::seconds(30);
 pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummary, observed: &Observed, now: Time) {
     let (true, Some(cluster)) = (subject.site.policy.is_continuous(), &subject.cluster) else { return };
     upkeep.summary.window = before.window;
+    // From the record, so that it outlives the archiver and the operator.
+    let last_gap = subject.record.archive_run.as_deref().and_then(|run| RunName::parse(run)?.since);
+    upkeep.gauges.push(LAST_GAP.at(last_gap.map_or(0.0, |time| time.timestamp() as f64)));
     if subject.hibernated {
         return upkeep.conditions.push(Condition::new(ARCHIVING, false, "Hibernated", "the database is hibernated"));
     }
@@ -57,9 +64,8 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummar
         .and_then(|state| state.after_break.as_ref())
         .filter(|it| subject.record.archive_run.as_ref() != Some(&it.run))
     {
-        let note = format!("The restorable window has ended, and another begins with the next backup: {}", it.cause);
         let record = subject.record.with(|record| record.archive_run = Some(it.run.clone())).into();
-        upkeep.steps.push(Step::NoteBreak { record, event: Event::warning("ArchiveBroken", note) });
+        upkeep.steps.push(Step::NoteBreak { record, event: broken(&it.cause) });
     }
 
     let known = state.and_then(|state| state.archived_until).or(before.window.map(|window| window.to_time));
@@ -70,7 +76,19 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummar
     if state.is_some_and(|state| wants_base(state, subject, observed, now)) && upkeep.may_request(subject, observed) {
         let name = format!("{}-base-{}", subject.site.database, now.format("%Y%m%d-%H%M%S"));
         upkeep.request(subject, &name, Trigger::Archive);
+        // An archiver of the first release shows a gap only by asking for a base beyond the window that it had.
+        let resumed = state.filter(|state| !state.notices_breaks).and_then(|state| state.needs_base_from);
+        if let Some((resumed, _)) = resumed.zip(before.window).filter(|(resumed, window)| *resumed > window.to_revision)
+        {
+            let event = broken(&format!("no backup leads to the changes after revision {resumed}"));
+            upkeep.steps.push(Step::Publish(event));
+        }
     }
+}
+
+fn broken(cause: &str) -> Event {
+    let note = format!("The restorable window has ended, and another begins with the next backup: {cause}");
+    Event::warning("ArchiveBroken", note)
 }
 
 /// A new operator does not restart the archiver. It moves along with the members' agents, or when it is made anew,

@@ -78,6 +78,7 @@ pub enum Step {
         record: Box<Record>,
         event: Event,
     },
+    Publish(Event),
 }
 
 #[derive(Debug, Default)]

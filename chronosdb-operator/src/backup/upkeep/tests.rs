@@ -152,6 +152,29 @@ fn a_break_in_the_archive_is_told_once() {
 }
 
 #[test]
+fn a_gap_keeps_its_gauge_while_the_archiver_is_away() {
+    let mut continuous = subject(json!({"continuous": {"enabled": true}}));
+    let has_gauge =
+        |subject: &Subject, time: f64| first(subject, &with(vec![]), 99).gauges.contains(&archiving::LAST_GAP.at(time));
+    assert!(has_gauge(&continuous, 0.0));
+    continuous.record.archive_run = Some("1-aaaaaa.50000000".into());
+    assert!(has_gauge(&continuous, 50.0));
+}
+
+#[test]
+fn the_gap_of_an_archiver_of_the_first_release_is_told_too_but_not_its_start() {
+    let continuous = subject(json!({"continuous": {"enabled": true}}));
+    let state = json!({"incarnation": INCARNATION, "needsBaseFrom": 50});
+    let observed = Observed { archiver: Some(from(state)), ..with(vec![]) };
+    let is_told = |window| {
+        let steps = plan(&continuous, &BackupSummary { window, ..BackupSummary::default() }, &observed, at(99)).steps;
+        steps.iter().any(|step| matches!(step, Step::Publish(event) if event.reason == "ArchiveBroken"))
+    };
+    assert!(is_told(Some(Window { from_time: at(1), from_revision: 1, to_time: at(9), to_revision: 9 })));
+    assert!(!is_told(None));
+}
+
+#[test]
 fn the_archiver_moves_to_a_new_release_only_when_it_is_made_anew() {
     let mut continuous = subject(json!({"continuous": {"enabled": true}}));
     let image =

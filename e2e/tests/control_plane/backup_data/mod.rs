@@ -3,6 +3,7 @@
 mod archive;
 mod auth;
 mod history;
+mod outages;
 mod released;
 mod rescue;
 mod rig;
