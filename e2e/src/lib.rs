@@ -16,6 +16,7 @@ mod object;
 mod operator;
 pub mod programs;
 mod release;
+mod report;
 mod waiting;
 
 pub use cluster::Cluster;

@@ -12,6 +12,7 @@ use crate::{
 
 /// Prints what [`revisions`] reads, also when some members do not answer.
 pub const STATUS: [&str; 4] = ["endpoint", "status", "--write-out=json", "--command-timeout=1s"];
+pub const MEMBERS: [&str; 4] = ["member", "list", "--write-out=json", "--command-timeout=2s"];
 
 pub fn command(names: &Names, members: &[Slot]) -> Vec<String> {
     let endpoints: Vec<_> =

@@ -75,7 +75,7 @@ fn members(database: &ChronosDB) -> Vec<(Slot, &MemberStatus)> {
     members
 }
 
-fn exec(session: &Session, names: &Names, slot: Slot, with_input: bool) -> Command {
+pub(super) fn exec(session: &Session, names: &Names, slot: Slot, with_input: bool) -> Command {
     let mut kubectl = Command::new("kubectl");
     kubectl.args([
         "exec",

@@ -3,6 +3,7 @@
 mod ctl;
 mod follow;
 mod overview;
+mod report;
 mod requests;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -41,6 +42,8 @@ enum Command {
     Restore(requests::RestoreOptions),
     /// Run etcdctl with the database's credentials, as in: ctl -- get foo
     Ctl(ctl::Options),
+    /// Write one archive for a bug report, without any Secret
+    Report(report::Options),
 }
 
 #[derive(Args, Clone)]
@@ -88,6 +91,7 @@ async fn run(cli: Cli) -> Result<ExitCode> {
         Command::Backup(options) => requests::backup(&session, options).await,
         Command::Restore(options) => requests::restore(&session, options).await,
         Command::Ctl(options) => ctl::run(&session, options).await,
+        Command::Report(options) => report::run(&session, options).await,
     }
 }
 

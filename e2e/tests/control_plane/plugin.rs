@@ -1,9 +1,9 @@
 //! `kubectl chronosdb`, and backups and restores that end without ever getting a pod.
 
-use std::process::Stdio;
+use std::{collections::BTreeMap, process::Stdio};
 
 use e2e::programs::command;
-use e2e::{Namespace, Object, Operator, control_plane};
+use e2e::{Namespace, Object, Operator, control_plane, documents, eventually};
 use tokio::io::AsyncWriteExt;
 
 const ORDERS: &str = "{apiVersion: db.novacraft.com/v1alpha1, kind: ChronosDB, metadata: {name: orders}}";
@@ -59,4 +59,57 @@ async fn what_has_failed_says_why_and_then_costs_no_write() {
     operator.settle().await;
     let ours = |path: &str| path.contains("/chronosdbbackups") || path.contains("/chronosdbrestores");
     assert_eq!(operator.writes()[before..].iter().filter(|write| ours(&write.path)).count(), 0);
+}
+
+#[tokio::test]
+async fn a_report_of_a_database_that_never_ran_has_its_objects_and_no_credential() {
+    let ns = control_plane::namespace().await;
+    assert_ends(&ns, "report orders", "", 1, "there is no ChronosDB orders").await;
+    let _operator = ns.operator(Operator::ChronosDb).start().await;
+    ns.create(ORDERS).await;
+    ns.create(ORDERS.replace("orders", "orders-eu")).await;
+    ns.wait_list("Job", "", "both seed Jobs", |jobs| jobs.len() == 2).await;
+    let env = "[{name: HTTPS_PROXY, value: 'http://me:hidden@proxy'}, {name: PLAIN, value: hidden}]";
+    let metadata = "{name: worker, labels: {db.novacraft.com/database: orders}, \
+                    annotations: {kubectl.kubernetes.io/last-applied-configuration: hidden}}";
+    let spec = format!("{{containers: [{{name: work, image: none, env: {env}}}]}}");
+    ns.create(format!("{{apiVersion: v1, kind: Pod, metadata: {metadata}, spec: {spec}}}")).await;
+    ns.create(format!("{{apiVersion: v1, kind: Secret, metadata: {metadata}, stringData: {{key: hidden}}}}")).await;
+    for database in ["orders", "orders-eu"] {
+        let about = format!("{{kind: Pod, namespace: {}, name: {database}-0}}", ns.name());
+        let event =
+            format!("metadata: {{name: {database}}}, involvedObject: {about}, message: 'via http://a:hidden@b'");
+        ns.create(format!("{{apiVersion: v1, kind: Event, {event}}}")).await;
+    }
+
+    let report = ns.report("orders", ns.cluster().kubeconfig()).await;
+    for path in ["chronosdbs/orders", "configmaps/orders-record", "persistentvolumeclaims/data-orders-0", "pods/worker"]
+    {
+        assert!(report.contains_key(&format!("resources/{path}.json")), "{path}: {:?}", report.keys());
+    }
+    assert!(report["events.json"].contains("via http://REDACTED@b"));
+    for (path, text) in &report {
+        assert!(!["hidden", "orders-eu", "PRIVATE KEY"].iter().any(|word| text.contains(word)), "{path}: {text}");
+    }
+}
+
+#[tokio::test]
+async fn a_report_lists_what_its_user_may_not_read() {
+    let ns = control_plane::namespace().await;
+    ns.create(ORDERS).await;
+    ns.kubectl(&["create", "role", "reader", "--verb=get", "--resource=chronosdbs.db.novacraft.com"]).await;
+    ns.kubectl(&["create", "rolebinding", "reader", "--role=reader", "--user=reader"]).await;
+    let mut config = documents(&std::fs::read_to_string(ns.cluster().kubeconfig()).unwrap()).remove(0);
+    config["users"][0]["user"]["as"] = "reader".into();
+    let kubeconfig = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&kubeconfig, config.to_string()).unwrap();
+
+    let is_whole = |report: &BTreeMap<_, _>| report.contains_key("resources/chronosdbs/orders.json");
+    let report = eventually("the role to hold", 30, async || {
+        Some(ns.report("orders", kubeconfig.path()).await).filter(is_whole)
+    })
+    .await;
+    for refused in ["pods: pods is forbidden", "events: events is forbidden", "operator: pods is forbidden"] {
+        assert!(report["missing.txt"].contains(refused), "{}", report["missing.txt"]);
+    }
 }

@@ -1,0 +1,57 @@
+//! What the agents, the archiver and etcd itself say at this moment.
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Resource, ResourceExt, core::Request};
+
+use super::{AT_ONCE, Session, answer, bundle::Bundle, resources::is_member};
+use crate::{
+    engine::ctl,
+    names::{AGENT_PORT, COMPONENT_LABEL, METRICS_PORT, Names},
+    plugin::ctl::exec,
+    record::Slot,
+    worker::pod::Component,
+};
+
+pub(super) async fn collect(session: &Session, names: &Names, pods: &[Pod], bundle: &mut Bundle) {
+    let mut questions: Vec<(String, LocalBoxFuture<'_, Result<String>>)> = Vec::new();
+    let is_archiver = |pod: &Pod| pod.labels().get(COMPONENT_LABEL) == Some(&Component::Archiver.to_string());
+    for pod in pods.iter().filter(|pod| is_member(*pod) || is_archiver(pod)) {
+        let name = pod.name_any();
+        if pod.status.as_ref().is_none_or(|status| status.pod_ip.is_none()) {
+            bundle.miss(&format!("state/{name}"), "its pod has not started");
+            continue;
+        }
+        questions.push((format!("state/{name}/state.json"), get(session, pod, AGENT_PORT, "state").boxed_local()));
+        if let Some(slot) = Slot::all().find(|slot| *names.member(*slot).name == name) {
+            questions.extend([
+                (format!("state/{name}/metrics.txt"), get(session, pod, METRICS_PORT, "metrics").boxed_local()),
+                (format!("state/{name}/status.json"), etcdctl(session, names, slot, &ctl::STATUS).boxed_local()),
+                (format!("state/{name}/members.json"), etcdctl(session, names, slot, &ctl::MEMBERS).boxed_local()),
+            ]);
+        }
+    }
+    let ask = async |(path, question): (String, LocalBoxFuture<'_, _>)| (path, answer(question).await);
+    let mut answers = stream::iter(questions).map(ask).buffered(AT_ONCE);
+    while let Some((path, text)) = answers.next().await {
+        bundle.add_answer(&path, text);
+    }
+}
+
+/// Through the API server's proxy.
+async fn get(session: &Session, pod: &Pod, port: u16, path: &str) -> Result<String> {
+    let pods = Request::new(Pod::url_path(&(), Some(&session.namespace)));
+    let request = pods.get_subresource(&format!("proxy/{path}"), &format!("{}:{port}", pod.name_any()))?;
+    Ok(session.client.request_text(request).await?)
+}
+
+async fn etcdctl(session: &Session, names: &Names, slot: Slot, arguments: &[&str]) -> Result<String> {
+    let mut kubectl = exec(session, names, slot, false);
+    kubectl.args(ctl::command(names, &[slot])).args(arguments).stdin(Stdio::null()).kill_on_drop(true);
+    let output = kubectl.output().await.context("cannot run kubectl")?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

@@ -1,0 +1,76 @@
+//! `report`: one archive with what it takes to understand a database from afar. It never asks for a Secret, and what it
+//! cannot read is listed, not fatal.
+
+mod bundle;
+mod logs;
+mod members;
+mod redact;
+mod resources;
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use chrono::Utc;
+use clap::Args;
+use kube::ResourceExt;
+use operator_core::Key;
+use serde_json::json;
+
+use self::bundle::Bundle;
+use super::{Session, Which};
+use crate::names::Names;
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(15);
+/// Requests that are under way at once.
+const AT_ONCE: usize = 8;
+
+#[derive(Args)]
+pub(super) struct Options {
+    #[command(flatten)]
+    which: Which,
+    /// Where to write the archive. Default: chronosdb-NAMESPACE-NAME-TIME.tar.gz
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Where the operator runs. Default: any namespace
+    #[arg(long, value_name = "NAMESPACE")]
+    operator_namespace: Option<String>,
+}
+
+pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode> {
+    // With a name, the resource itself may be unreadable or gone.
+    let name = match &options.which.database {
+        Some(name) => name.clone(),
+        None => session.database(&options.which).await?.name_any(),
+    };
+    let (names, now) = (Names(Key::new(&session.namespace, &name)), Utc::now());
+    // Anybody may ask this, so a failure says that there is no cluster to report on.
+    let server = answer(session.client.apiserver_version()).await.context("cannot reach the API server")?;
+
+    let mut bundle = Bundle::default();
+    let about = json!({"database": names.0.to_string(), "time": now, "plugin": env!("CARGO_PKG_VERSION"), "kubernetes": server});
+    bundle.add_json("about.json", about);
+    let found = resources::collect(session, &names, &mut bundle).await;
+    ensure!(found.may_exist, "there is no ChronosDB {name} in {}, and nothing that one has left", session.namespace);
+    members::collect(session, &names, &found.pods, &mut bundle).await;
+    logs::of_operator(session, options.operator_namespace.as_deref(), &found.reconciled, &mut bundle).await;
+    logs::of_pods(session, &found.pods, &mut bundle).await;
+
+    let folder = format!("chronosdb-{}-{name}-{}", session.namespace, now.format("%Y%m%dT%H%M%SZ"));
+    let path = options.output.unwrap_or_else(|| format!("{folder}.tar.gz").into());
+    let missing = bundle.write(&path, &folder, now).with_context(|| format!("cannot write {}", path.display()))?;
+    if missing > 0 {
+        eprintln!("{} in the archive lists what could not be read or was cut ({missing}).", bundle::MISSING);
+    }
+    eprintln!("It holds no Secret. etcd's logs can name keys: look it over before you pass it on.");
+    println!("{}", path.display());
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A request with a deadline, whose refusal is in the server's own words.
+async fn answer<T, E: Into<anyhow::Error>>(request: impl Future<Output = Result<T, E>>) -> Result<T> {
+    let answer = tokio::time::timeout(ANSWER_WITHIN, request).await;
+    answer.map_err(|_| anyhow!("no answer within {ANSWER_WITHIN:?}"))?.map_err(|error| {
+        let error = error.into();
+        if let Some(kube::Error::Api(status)) = error.downcast_ref() { anyhow!(status.message.clone()) } else { error }
+    })
+}
