@@ -103,6 +103,16 @@ groups:
     for: 5m
     labels:
       severity: warning
+  - alert: ChronosDBArchiveGap
+    annotations:
+      summary: >-
+        The archive of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} has a gap,
+        into which no restore can go.
+    expr: >-
+      time() - (max by (namespace, name)
+      (chronosdb_archive_last_gap_timestamp_seconds) > 0) < 3600
+    labels:
+      severity: warning
   - alert: ChronosDBOperatorDown
     annotations:
       summary: No replica of chronosdb-operator is being scraped.

@@ -119,7 +119,7 @@ spec:
                 - name: OPERATOR_AGENT_PULL_POLICY
                   value: IfNotPresent
                 - name: OPERATOR_CATALOG
-                  value: "{\"1.2.3\":{\"version\":\"3.5.30\"}}"
+                  value: "{\"1.2.3\":{\"version\":\"3.5.36\"}}"
                 - name: OPERATOR_CLUSTER_DOMAIN
                   value: cluster.local
                 - name: OPERATOR_ENGINE_REPOSITORY
