@@ -127,7 +127,8 @@ impl Follower<'_> {
         let other = self.connect().await.ok()?;
         let has_recovered = self.mark(prober).await.is_ok();
         let is_read_on = self.backlog.revision() != read || self.backlog.is_full();
-        (!has_recovered && !(is_read_on && matches!(other.start, Start::AfterBreak(..)))).then_some(other)
+        let stays = has_recovered || (is_read_on && matches!(other.start, Start::AfterBreak(..)));
+        (!stays).then_some(other)
     }
 
     fn report(&self, error: Option<&Error>) {

@@ -20,8 +20,8 @@ use crate::{
 const REMEMBERED_LEASES: usize = 10_000;
 /// A watch says nothing about a revision that has no events left.
 const SILENCE: Duration = Duration::from_secs(5);
-/// Outlasts an election, since only the leader knows a lease.
-const LEASE_WITHIN: Duration = Duration::from_secs(8);
+/// Outlasts a time without a leader, which alone knows a lease.
+const LEASE_WITHIN: Duration = Duration::from_secs(60);
 const BATCH_WITHIN: Duration = Duration::from_secs(60);
 
 pub enum Batch {

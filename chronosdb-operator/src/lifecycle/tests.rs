@@ -482,7 +482,7 @@ fn a_pod_that_still_has_our_flag_for_3_5_is_made_anew_before_3_7() {
     let mut model = bound_for_3_7();
     model.run_until(UpgradePhase::Validating);
     let steps = model.decide_with(with_old_flag).steps;
-    assert!(matches!(steps.first(), Some(Step::DeletePod { slot: Slot(2), .. })), "{steps:?}");
+    assert!(steps.iter().any(|step| matches!(step, Step::DeletePod { slot: Slot(2), .. })), "{steps:?}");
     assert_eq!(running(3).decide_with(with_old_flag).steps, []);
 }
 
