@@ -25,6 +25,10 @@ pub const NUDGED_ANNOTATION: &str = "db.novacraft.com/nudged-at";
 pub const MOVED_ANNOTATION: &str = "db.novacraft.com/moved-at";
 /// The incarnations whose directories the pod's agent may delete.
 pub const DISCARD_ANNOTATION: &str = "db.novacraft.com/discard";
+/// On a claim: the request that the operator has last set, in bytes, and when.
+pub const RESIZED_ANNOTATION: &str = "db.novacraft.com/resized";
+/// On a claim whose class the spec named, and which so did not get the cluster's default.
+pub const CLASS_ANNOTATION: &str = "db.novacraft.com/storage-class";
 /// The emptyDir volumes for which the cluster autoscaler need not keep a node.
 pub const EVICTABLE_ANNOTATION: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 

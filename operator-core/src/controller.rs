@@ -56,6 +56,8 @@ pub struct Plan<Step, Status> {
     pub status: Status,
     pub health: Health,
     pub conditions: Vec<Condition>,
+    /// The names of the `conditions` that could not be found out. Their status is `Unknown`.
+    pub unknown: Vec<&'static str>,
     /// Published only along with a change of status, so derive them from the difference to the old one.
     pub events: Vec<Event>,
     pub gauges: Vec<Gauge>,
@@ -68,8 +70,8 @@ pub struct Plan<Step, Status> {
 impl<Step, Status> Plan<Step, Status> {
     /// A plan that only reports.
     pub fn new(status: Status, health: Health) -> Self {
-        let (steps, conditions, events, gauges) = Default::default();
-        Self { children: None, steps, status, health, conditions, events, gauges, wake: None, rest: Duration::ZERO }
+        let (steps, conditions, unknown, events, gauges, rest) = Default::default();
+        Self { children: None, steps, status, health, conditions, unknown, events, gauges, wake: None, rest }
     }
 
     pub fn with_children(self, children: Vec<Child>) -> Self {

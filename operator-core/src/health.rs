@@ -73,8 +73,12 @@ impl Condition {
     }
 
     /// The condition as status holds it. Its transition time moves only when it flips.
-    pub(crate) fn render(&self, before: &[Value], generation: i64, now: Time) -> Value {
-        let status = if self.holds { "True" } else { "False" };
+    pub(crate) fn render(&self, before: &[Value], is_known: bool, generation: i64, now: Time) -> Value {
+        let status = match (is_known, self.holds) {
+            (false, _) => "Unknown",
+            (true, true) => "True",
+            (true, false) => "False",
+        };
         let since = match before.iter().find(|old| old["type"] == self.name && old["status"] == status) {
             Some(old) => old["lastTransitionTime"].clone(),
             None => now.to_rfc3339_opts(chrono::SecondsFormat::Secs, true).into(),

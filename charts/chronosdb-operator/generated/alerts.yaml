@@ -39,6 +39,25 @@ groups:
     for: 10m
     labels:
       severity: warning
+  - alert: ChronosDBHistoryDropped
+    annotations:
+      summary: >-
+        ChronosDB {{ $labels.namespace }}/{{ $labels.name }} hit its quota, and all old
+        revisions were dropped.
+    expr: >-
+      time() - max by (namespace, name) (chronosdb_history_dropped_timestamp_seconds)
+      < 3600
+    labels:
+      severity: warning
+  - alert: ChronosDBDataSetAside
+    annotations:
+      summary: >-
+        The volumes of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} keep data
+        that no backup has.
+    expr: max by (namespace, name) (chronosdb_data_set_aside) > 0
+    for: 5m
+    labels:
+      severity: warning
   - alert: ChronosDBUpgradeFailed
     annotations:
       summary: >-

@@ -25,6 +25,8 @@ pub struct AgentState {
     pub loaded_trust: Option<String>,
     /// What the volume holds beside the member's own data, and must keep. Absent until the agent has looked.
     pub other_data: Option<Vec<OtherData>>,
+    /// False of the first release's agent, which never looks, and keeps nothing.
+    pub lists_other_data: bool,
     /// Present if etcd's last end was for lack of memory, also while it runs again.
     pub oom_kill: Option<OomKill>,
 }
@@ -67,7 +69,7 @@ pub enum Activity {
 
 impl AgentState {
     pub(super) fn new(pod_uid: &str, engine_image: &str) -> Self {
-        Self { pod_uid: pod_uid.into(), engine_image: engine_image.into(), ..Self::default() }
+        Self { pod_uid: pod_uid.into(), engine_image: engine_image.into(), lists_other_data: true, ..Self::default() }
     }
 }
 
@@ -78,7 +80,7 @@ mod tests {
     #[test]
     fn the_state_of_a_newer_agent_is_understood() {
         let state: AgentState = serde_json::from_str(r#"{"podUid":"a","activity":{"is":"Novel"},"novel":1}"#).unwrap();
-        assert_eq!(state, AgentState::new("a", ""));
+        assert_eq!(state, AgentState { pod_uid: "a".into(), ..AgentState::default() });
     }
 
     #[test]

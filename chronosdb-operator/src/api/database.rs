@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     database_status::DatabaseStatus,
     interval::Interval,
+    maintenance::MaintenanceWindow,
     placement::Placement,
     policy::BackupPolicy,
     restore::{SET_ASIDE_NAME, Source},
-    values::{IntervalOrNever, Size, labels_of_objects, labels_schema},
+    values::{IntervalOrNever, Size, labels_of_objects, labels_schema, resource_rules},
 };
 
 /// The database that should run.
@@ -40,8 +41,10 @@ use super::{
     printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,
     printcolumn = r#"{"name":"Members","type":"integer","jsonPath":".spec.replicas"}"#,
     printcolumn = r#"{"name":"Healthy","type":"integer","jsonPath":".status.readyReplicas"}"#,
-    printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.currentVersion"}"#,
+    printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.engineVersion"}"#,
     printcolumn = r#"{"name":"Leader","type":"string","jsonPath":".status.leader"}"#,
+    printcolumn = r#"{"name":"Data","type":"string","jsonPath":".status.usage"}"#,
+    printcolumn = r#"{"name":"Backup","type":"date","jsonPath":".status.backup.lastSuccessTime"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
@@ -73,6 +76,9 @@ pub struct DatabaseSpec {
     pub restarted_at: Option<String>,
     /// How a change of version is carried out.
     pub upgrade: UpgradePolicy,
+    /// When healthy members may be restarted, upgraded and defragmented. Repairs never wait. Default: at any time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maintenance_window: Option<MaintenanceWindow>,
     /// When a member is given up and replaced.
     pub healing: Healing,
     /// Backups, and the archive for restoring to a point in time.
@@ -89,6 +95,7 @@ pub struct DatabaseSpec {
     pub service: ClientService,
     /// CPU and memory of each member. Default: requests of 100m and 256Mi, and no limits.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = resource_rules()))]
     pub resources: Option<ResourceRequirements>,
     /// Labels for every object that the operator makes for this database. A change restarts no member.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -136,13 +143,9 @@ pub struct DatabaseSpec {
         "rule": "!isQuantity(self.size) || !quantity(self.size).isLessThan(quantity('500M'))",
         "message": "size must be at least 500M, since the engine's log alone takes 400M",
     },
-    {
-        "rule": "!isQuantity(self.size) || !isQuantity(oldSelf.size) || !quantity(self.size).isLessThan(quantity(oldSelf.size))",
-        "message": "size cannot shrink; restore a backup into a smaller database instead",
-    },
 ]))]
 pub struct Storage {
-    /// How large, such as 8Gi. It can grow where the volumes' class allows, and never shrink.
+    /// How large, such as 8Gi. Volumes grow where their class allows. A smaller size holds for new ones.
     pub size: Size,
     /// The class of volumes that are made from now on. Default: the cluster's default class.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -208,10 +211,6 @@ pub struct EngineSettings {
 #[serde(rename_all = "camelCase", default)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "!self.caSignsClients || has(self.caSecret)", "message": "caSignsClients needs caSecret"},
-    {
-        "rule": "!self.certificateLifetime.matches('^[0-5]?[0-9]s$')",
-        "message": "certificateLifetime must be at least 1m",
-    },
 ]))]
 pub struct Tls {
     /// A Secret with a CA of your own (tls.crt, tls.key, and optionally ca.crt) that signs the members' certificate.
@@ -265,6 +264,7 @@ impl Default for DatabaseSpec {
             hibernated: false,
             restarted_at: None,
             upgrade: UpgradePolicy::default(),
+            maintenance_window: None,
             healing: Healing::default(),
             backup: None,
             restore_from: None,
@@ -341,6 +341,20 @@ impl ChronosDB {
             "rule": "!has(self.restoreFrom) || !has(self.restoreFrom.setAside)",
             "message": "a new database has no set-aside data: use a ChronosDBRestore for that",
         }]);
+        let mut add_rule = |path: &str, rule: &str, message: &str| {
+            let rules = spec.pointer_mut(&format!("{path}/x-kubernetes-validations")).and_then(|it| it.as_array_mut());
+            rules.into_iter().for_each(|rules| rules.push(serde_json::json!({"rule": rule, "message": message})));
+        };
+        add_rule(
+            "/properties/engine/properties/compactAfter",
+            "!self.matches('(10[7-9][0-9]{3}|1[1-9][0-9]{4}|[2-9][0-9]{5})d')",
+            "is longer than etcd can count; to keep all revisions, write Never",
+        );
+        add_rule(
+            "/properties/tls/properties/certificateLifetime",
+            "!self.matches('^(0{1,6}[dhm]|[0-9]{1,6}s){1,4}$') || duration(self.replace('d', 'h')) >= duration('1m')",
+            "certificateLifetime must be at least 1m",
+        );
         crd
     }
 }

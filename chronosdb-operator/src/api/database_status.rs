@@ -15,13 +15,21 @@ pub struct DatabaseStatus {
     pub phase: Option<Phase>,
     /// The version that the database runs, as spec.version named it. It changes when an upgrade is completed.
     pub current_version: Option<String>,
+    /// The version of etcd itself. While the members differ, the lowest.
+    pub engine_version: Option<String>,
+    /// The size of the largest member's data, to within a tenth of it, and a hundredth of the quota.
+    pub size_bytes: Option<i64>,
+    /// The size at which writes are refused.
+    pub quota_bytes: Option<i64>,
+    /// Both, for people to read.
+    pub usage: Option<String>,
     /// Where clients connect.
     pub endpoint: Option<String>,
     /// The member that leads.
     pub leader: Option<String>,
     /// How many members there are.
     pub replicas: Option<i32>,
-    /// How many members vote and are healthy.
+    /// How many members vote and are healthy. Absent while the operator can ask none of them.
     pub ready_replicas: Option<i32>,
     /// The label selector of the members' pods.
     pub selector: Option<String>,
@@ -70,8 +78,8 @@ pub struct MemberStatus {
     pub id: String,
     /// Leader, Follower or Learner.
     pub role: Role,
-    /// Whether it answers and has every acknowledged write.
-    pub healthy: bool,
+    /// Whether it answers and has every acknowledged write. Absent while its pod is ready and the operator cannot ask.
+    pub healthy: Option<bool>,
     /// The etcd version that it reports.
     pub version: Option<String>,
     /// The node of its pod.

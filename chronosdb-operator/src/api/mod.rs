@@ -5,6 +5,7 @@ pub mod database;
 pub mod database_status;
 pub mod destination;
 pub mod interval;
+pub mod maintenance;
 pub mod placement;
 pub mod policy;
 pub mod restore;

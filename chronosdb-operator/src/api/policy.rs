@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{EnvVar, ResourceRequirements};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{destination::Destination, interval::Interval, placement::Placement};
+use super::{destination::Destination, interval::Interval, placement::Placement, values::resource_rules};
 
 /// When and where the database is backed up, and how the pods that do it run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +39,7 @@ pub struct BackupPolicy {
     /// CPU and memory of the pods that back up, archive and restore. Default: the members', with requests of at most
     /// 250m and 512Mi.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = resource_rules()))]
     pub resources: Option<ResourceRequirements>,
     /// The service account of the pods that back up, archive and restore.
     #[serde(skip_serializing_if = "Option::is_none")]

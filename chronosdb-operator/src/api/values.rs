@@ -146,3 +146,40 @@ pub(super) fn labels_of_objects(generator: &mut SchemaGenerator) -> Schema {
     rules.into_iter().for_each(|rules| rules.push(reserved.clone()));
     schema
 }
+
+/// No pod with such resources is admitted or starts.
+pub(super) fn resource_rules() -> serde_json::Value {
+    let rules = ["cpu", "memory"].into_iter().flat_map(|name| {
+        let has = |part: &str| format!("has(self.{part}) && '{name}' in self.{part}");
+        let text = |part: &str| format!("string(self.{part}['{name}'])");
+        let is_amount = |part: &str| format!("{} && isQuantity({})", has(part), text(part));
+        let (request, limit) = (format!("quantity({})", text("requests")), format!("quantity({})", text("limits")));
+        let example = if name == "cpu" { "500m or 2" } else { "512Mi or 2Gi" };
+        let forms = ["requests", "limits"].map(|part| {
+            (
+                format!("!({}) || isQuantity({})", has(part), text(part)),
+                format!("{part}.{name} must be such as {example}"),
+            )
+        });
+        let order = (
+            format!("!({} && {}) || !{request}.isGreaterThan({limit})", is_amount("requests"), is_amount("limits")),
+            format!("requests.{name} cannot be above limits.{name}"),
+        );
+        // A limit of 0 is none.
+        let least = (name == "memory").then(|| {
+            let is_tiny = format!("{limit}.isGreaterThan(quantity('0')) && {limit}.isLessThan(quantity('6Mi'))");
+            let message = "no container starts with so little: write limits.memory such as 512Mi, as m is a thousandth";
+            (format!("!({} && {is_tiny})", is_amount("limits")), message.into())
+        });
+        forms.into_iter().chain([order]).chain(least)
+    });
+    rules.map(|(rule, message)| serde_json::json!({"rule": rule, "message": message})).collect()
+}
+
+/// For people to read, such as `20Ki`, `1.5Gi` or `300Mi`.
+pub fn in_binary_units(bytes: u64) -> String {
+    let units = [(40, "Ti"), (30, "Gi"), (20, "Mi")];
+    let (shift, unit) = units.into_iter().find(|(shift, _)| bytes >> shift > 0).unwrap_or((10, "Ki"));
+    let amount = bytes as f64 / (1_u64 << shift) as f64;
+    format!("{}{unit}", if amount < 10.0 { (amount * 10.0).round() / 10.0 } else { amount.round() })
+}

@@ -10,7 +10,7 @@ pub mod keeper;
 mod plan;
 pub mod prune;
 mod retention;
-mod schedule;
+pub mod schedule;
 pub mod sources;
 pub mod subject;
 pub mod take;

@@ -9,7 +9,7 @@ use operator_core::Time;
 
 use crate::api::policy::BackupPolicy;
 
-pub(super) struct Schedule {
+pub struct Schedule {
     cron: Cron,
     zone: Tz,
 }
@@ -20,7 +20,7 @@ impl Schedule {
         policy.schedule.as_ref().map(|text| Self::parse(text, policy.time_zone.as_deref().unwrap_or("UTC")))
     }
 
-    fn parse(text: &str, zone: &str) -> Result<Self, String> {
+    pub fn parse(text: &str, zone: &str) -> Result<Self, String> {
         let zone = zone.parse().map_err(|_| format!("timeZone {zone:?} is not an IANA name such as Europe/Berlin"))?;
         // As in classic cron: a run at fixed times happens once on the days that the clocks change, and one with a
         // wildcard follows the clock.
@@ -38,7 +38,7 @@ impl Schedule {
     }
 
     /// The first run strictly after `time`.
-    pub(super) fn next(&self, time: Time) -> Option<Time> {
+    pub fn next(&self, time: Time) -> Option<Time> {
         let time = Time::from_timestamp(time.timestamp(), 0)?.with_timezone(&self.zone);
         self.cron.find_next_occurrence(&time, false).ok().map(|next| next.to_utc())
     }

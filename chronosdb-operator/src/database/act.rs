@@ -79,7 +79,7 @@ impl Actor<'_> {
             Step::BeginReplacement(record) => self.begin_replacement(&record).await,
             Step::Mirror { slot, uid } => self.mirror(slot, &uid).await,
             Step::CreateClaim(slot) => self.create_claim(slot).await,
-            Step::GrowClaim { slot, uid } => self.grow_claim(slot, &uid).await,
+            Step::ResizeClaim { slot, uid, bytes } => self.resize_claim(slot, &uid, bytes).await,
             Step::DeleteClaim { slot, uid } => delete(claims, &names.claim(slot), &uid, json!({})).await,
             Step::DeletePod { slot, uid, force } => {
                 delete(pods, &names.member(slot), &uid, json!({"gracePeriodSeconds": force.then_some(0)})).await
@@ -147,15 +147,21 @@ impl Actor<'_> {
         let labels = pod::merged([json!(names.labels()), json!(pod::selector(names))]);
         // The first claim must never be without its copy: alone, it would forbid the bootstrap that made it.
         let record = records.get(names).ok_or_else(|| Failure::wait(ASK_AGAIN, "the record has changed"))?;
-        let annotations = json!({MIRROR_ANNOTATION: record.encode()?});
+        let mut annotations = json!({MIRROR_ANNOTATION: record.encode()?});
+        if let Some(class) = &self.database.spec.storage.storage_class_name {
+            annotations[CLASS_ANNOTATION] = class.as_str().into();
+        }
         let metadata = json!({"name": &*names.claim(slot).name, "labels": labels, "annotations": annotations});
         let claim = json!({"metadata": metadata, "spec": children::claim_spec(&self.database.spec.storage)});
         create_or_reclaim(claims, names, &labels::added(&self.database.spec.labels, claim), has_copy).await
     }
 
-    async fn grow_claim(&self, slot: Slot, uid: &str) -> Result<(), Failure> {
+    async fn resize_claim(&self, slot: Slot, uid: &str, bytes: u64) -> Result<(), Failure> {
         let size = &self.database.spec.storage.size;
-        let change = json!({"metadata": {"uid": uid}, "spec": {"resources": {"requests": {"storage": size.as_str()}}}});
+        let request = if bytes == size.bytes() { size.as_str().into() } else { bytes.to_string() };
+        let annotations = json!({RESIZED_ANNOTATION: format!("{bytes} {}", Utc::now().to_rfc3339())});
+        let spec = json!({"resources": {"requests": {"storage": request}}});
+        let change = json!({"metadata": {"uid": uid, "annotations": annotations}, "spec": spec});
         match self.databases.claims.patch(&self.names.claim(slot), &Patch::Merge(change)).await {
             Err(refusal) if matches!(refusal.code(), Some(403 | 422)) => {
                 self.databases.setbacks.note(&self.names.0, Setback::Growth(size.bytes()), &refusal);

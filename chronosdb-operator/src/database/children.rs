@@ -36,8 +36,9 @@ pub(super) fn render(
     let claim = match &observed.claim_template {
         Some(fixed) => json!({"metadata": fixed.metadata, "spec": fixed.spec}),
         None => {
-            let metadata =
-                json!({"name": pod::DATA_VOLUME, "labels": names.labels(), "annotations": unowned::annotations()});
+            let class = json!({CLASS_ANNOTATION: database.spec.storage.storage_class_name});
+            let annotations = merged([unowned::annotations(), class]);
+            let metadata = json!({"name": pod::DATA_VOLUME, "labels": names.labels(), "annotations": annotations});
             labels::added(labels, json!({"metadata": metadata, "spec": claim_spec(&database.spec.storage)}))
         }
     };

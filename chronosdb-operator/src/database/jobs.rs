@@ -1,5 +1,7 @@
 //! What a database's Jobs are made from.
 
+use std::time::Duration;
+
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
 use operator_core::digest;
@@ -7,11 +9,13 @@ use operator_core::digest;
 use crate::{
     api::database::ChronosDB,
     config::Config,
-    lifecycle::World,
+    lifecycle::{View, World},
     record::{Record, Slot},
-    seed,
+    seed::{self, Placing},
     worker::pod::Site,
 };
+
+const INSPECTION_DEADLINE: Duration = Duration::from_hours(1);
 
 /// What the pods that back up, restore and seed need to know.
 pub fn site(config: &Config, database: &ChronosDB, record: &Record) -> Site {
@@ -47,4 +51,14 @@ pub(super) fn seed_job(config: &Config, database: &ChronosDB, world: &World) -> 
     let pod = (&record.revision, record.template, &site.members.labels, &site.policy.pod_annotations);
     let attempt = digest(&(&record.owner, &claim.uid, images, pod));
     Some(seed::empty_job(&site, &format!("{}-seed-{attempt:.8}", database.name_any()), 1))
+}
+
+/// The Job that looks at the volume of a member that hangs. Each change to the spec starts another.
+pub(super) fn inspection(config: &Config, database: &ChronosDB, view: &View<'_>, slot: Slot) -> Option<Job> {
+    let pod = view.pod(slot)?;
+    let attempt = digest(&(&pod.uid, &view.record.revision, view.wanted.generation));
+    let name = format!("{}-inspect-{attempt:.8}", view.name(slot));
+    let site = site(config, database, view.record).without_backup_settings();
+    let placing = Placing { slot, node: pod.node.clone() };
+    Some(seed::inspect_job(&site, &name, &placing, view.record.incarnation().cloned(), INSPECTION_DEADLINE))
 }

@@ -4,7 +4,7 @@ use operator_core::{Gauge, Metric};
 
 use crate::{
     api::{database::ChronosDB, database_status::DatabaseStatus, time_of},
-    lifecycle::{Decision, UNREACHABLE, View},
+    lifecycle::{Decision, View},
     pki::Outlook,
 };
 
@@ -16,6 +16,12 @@ static UPGRADE_PHASE: Metric = Metric::of_states("upgrade_phase", "phase", "The 
 static HAS_LEADER: Metric = Metric::new("has_leader", "Whether a quorum answers. Absent if none is expected.");
 static SIZE: Metric = Metric::new("size_bytes", "The size of the largest member's data.");
 static QUOTA: Metric = Metric::new("quota_bytes", "The size at which writes are refused.");
+static HISTORY_DROPPED: Metric = Metric::new(
+    "history_dropped_timestamp_seconds",
+    "When all old revisions were last dropped, to get under the quota.",
+);
+static SET_ASIDE: Metric =
+    Metric::new("data_set_aside", "How many earlier states the volumes keep that no backup has.");
 static CREATED: Metric = Metric::new("created_timestamp_seconds", "When the resource was created.");
 static EXPIRY: Metric = Metric::new("certificate_expiry_timestamp_seconds", "When the first certificate runs out.");
 
@@ -27,18 +33,20 @@ pub(super) fn gauges(
     certificates: &Outlook,
 ) -> Vec<Gauge> {
     let pods = || view.into_iter().flat_map(|view| view.world.pods.values());
-    let size = pods().filter_map(|pod| Some(pod.engine.as_ref()?.size)).max();
-    let expects_leader = |view: &&View<'_>| !view.record.stopped && decision.health.reason != UNREACHABLE;
+    let size = view.and_then(|view| view.world.largest_size());
+    let expects_leader = |view: &&View<'_>| !view.record.stopped && !view.is_quorum_unknown();
     let created = database.metadata.creation_timestamp.as_ref().map(time_of);
     let gauges = [
         Some(DESIRED.at(if database.spec.hibernated { 0 } else { database.spec.replicas })),
         Some(READY.at(pods().filter(|pod| pod.ready).count() as f64)),
-        Some(HEALTHY.at(status.ready_replicas.unwrap_or(0))),
+        status.ready_replicas.map(|healthy| HEALTHY.at(healthy)),
         Some(PHASE.in_state(decision.phase.into())),
         status.upgrade.as_ref().map(|upgrade| UPGRADE_PHASE.in_state(upgrade.phase.into())),
         view.filter(expects_leader).map(|view| HAS_LEADER.at(view.world.quorum.is_some())),
         size.map(|size| SIZE.at(size as f64)),
         view.map(|view| QUOTA.at(view.record.settings.quota_bytes as f64)),
+        view.and_then(|view| view.record.history_dropped_at).map(|at| HISTORY_DROPPED.at(at.timestamp() as f64)),
+        Some(SET_ASIDE.at(status.set_aside.as_ref().map_or(0, Vec::len) as f64)),
         created.map(|created| CREATED.at(created.timestamp() as f64)),
         certificates.expiry.map(|expiry| EXPIRY.at(expiry.timestamp() as f64)),
     ];

@@ -2,7 +2,10 @@
 //! and the lifecycle's decision into children, calls and status.
 
 mod act;
+mod advice;
 mod children;
+mod hashing;
+mod headline;
 mod jobs;
 mod metrics;
 mod objects;
@@ -51,6 +54,7 @@ struct Databases {
     jobs: Cache,
     sources: Sources,
     probes: probe::Probes,
+    hashing: hashing::Hashing,
     setbacks: setbacks::Setbacks,
     /// Held from counting the replacements under way to recording one more.
     replacing: tokio::sync::Mutex<()>,
@@ -72,6 +76,7 @@ pub fn add(operator: &mut Operator, config: Config, sources: &Sources) {
         jobs: operator.children::<Job>(),
         sources: sources.clone(),
         probes: probe::Probes::new(),
+        hashing: Default::default(),
         setbacks: Default::default(),
         replacing: Default::default(),
     });
@@ -119,6 +124,7 @@ impl Controller for DatabaseController {
 
     fn forget(&self, database: &Key) {
         self.0.probes.forget(database);
+        self.0.hashing.forget(database);
         self.0.setbacks.forget(database);
     }
 }

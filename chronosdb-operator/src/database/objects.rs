@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use chrono::TimeDelta;
 use k8s_openapi::{
     api::{apps::v1::StatefulSet, core::v1 as core},
     apimachinery::pkg::api::resource::Quantity,
@@ -17,7 +18,7 @@ use super::pod::{AGENT_VOLUME, INSTALL_CONTAINER};
 use crate::{
     api::time_of,
     labels::{self, Texts},
-    lifecycle::{AgentFault, Claim, Pod, Set},
+    lifecycle::{AgentFault, Claim, Pod, Resize, Set},
     names::*,
     record::{Record, store::copy_on},
 };
@@ -46,6 +47,10 @@ pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<Str
         running: state.phase == Phase::Running,
         has_process: engine_status(&found).is_some_and(|it| it.state.as_ref().is_some_and(|it| it.running.is_some())),
         ready: state.ready,
+        has_been_ready: state.ready || has_been_ready(&found, state.ready_changed),
+        memory_limit: memory_limit(&found),
+        is_out_of_memory: (containers(&found).filter(|it| !it.ready).filter_map(last_end))
+            .any(|end| end.reason.as_deref() == Some("OOMKilled")),
         moved,
         changed: state.ready_changed.map_or(moved, |flipped| flipped.max(moved)),
         trouble: trouble(&found, state.trouble.map(|trouble| *trouble)),
@@ -73,13 +78,31 @@ fn engine_status(pod: &core::Pod) -> Option<&core::ContainerStatus> {
     pod.status.as_ref()?.container_statuses.as_ref()?.iter().find(|container| container.name == ENGINE_CONTAINER)
 }
 
+fn containers(pod: &core::Pod) -> impl Iterator<Item = &core::ContainerStatus> {
+    pod.status
+        .iter()
+        .flat_map(|status| [&status.init_container_statuses, &status.container_statuses])
+        .flatten()
+        .flatten()
+}
+
+/// Readiness that flipped after the container's start has been true.
+fn has_been_ready(pod: &core::Pod, ready_changed: Option<Time>) -> bool {
+    let started = engine_status(pod).and_then(|it| it.state.as_ref()?.running.as_ref()?.started_at.as_ref());
+    started.is_some_and(|started| ready_changed > Some(time_of(started) + TimeDelta::seconds(1)))
+}
+
+fn memory_limit(pod: &core::Pod) -> Option<String> {
+    let engine = pod.spec.as_ref()?.containers.iter().find(|container| container.name == ENGINE_CONTAINER)?;
+    Some(engine.resources.as_ref()?.limits.as_ref()?.get("memory")?.0.clone())
+}
+
 fn last_end(container: &core::ContainerStatus) -> Option<&core::ContainerStateTerminated> {
     [&container.state, &container.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref())
 }
 
 fn agent_fault(pod: &core::Pod) -> Option<AgentFault> {
-    let mut inits = pod.status.iter().flat_map(|status| status.init_container_statuses.iter().flatten());
-    let install = inits.find(|container| container.name == INSTALL_CONTAINER).and_then(last_end);
+    let install = containers(pod).find(|container| container.name == INSTALL_CONTAINER).and_then(last_end);
     if install.is_some_and(|end| end.exit_code == i32::from(CANNOT_EXECUTE)) {
         return Some(AgentFault::Forbidden);
     }
@@ -105,6 +128,7 @@ fn trouble(pod: &core::Pod, shown: Option<Trouble>) -> Option<Trouble> {
 
 pub(super) fn claim(object: &Object) -> serde_json::Result<Claim> {
     let found: core::PersistentVolumeClaim = object.decode()?;
+    let annotations = found.metadata.annotations.unwrap_or_default();
     let (spec, status) = (found.spec.unwrap_or_default(), found.status.unwrap_or_default());
     Ok(Claim {
         uid: object.meta.uid.to_string(),
@@ -116,8 +140,26 @@ pub(super) fn claim(object: &Object) -> serde_json::Result<Claim> {
         requested: requested(&spec),
         // The status shows a volume a moment later than the spec.
         capacity: storage(status.capacity.as_ref()).unwrap_or(requested(&spec)),
+        resized: (annotations.get(RESIZED_ANNOTATION).and_then(|text| text.split_once(' ')))
+            .filter(|(bytes, _)| bytes.parse() == Ok(requested(&spec)))
+            .and_then(|(_, at)| at.parse().ok()),
+        resize: resize(&status),
+        names_class: annotations.contains_key(CLASS_ANNOTATION),
         class: spec.storage_class_name,
     })
+}
+
+fn resize(status: &core::PersistentVolumeClaimStatus) -> Option<Resize> {
+    let condition = |name: &str| status.conditions.iter().flatten().find(|it| it.type_ == name && it.status == "True");
+    let error = condition("ControllerResizeError").or(condition("NodeResizeError")).and_then(|it| it.message.clone());
+    let mut states = status.allocated_resource_statuses.iter().flatten();
+    let is_infeasible = states.any(|(_, state)| state.ends_with("Infeasible"));
+    match error.or(is_infeasible.then(|| "its driver finds that size infeasible".into())) {
+        Some(cause) => Some(Resize::Failed { cause }),
+        None => Some(Resize::AwaitsMount {
+            since: time_of(condition("FileSystemResizePending")?.last_transition_time.as_ref()?),
+        }),
+    }
 }
 
 /// The UID of the ChronosDB with which an object is deleted.

@@ -10,9 +10,11 @@ use k8s_openapi::api::{
 };
 use kube::ResourceExt;
 use operator_core::{Failure, Key, Kind, Meta, Time};
+use serde::de::DeserializeOwned;
 
 use super::{
-    Databases, jobs::seed_job, objects, pod::DATA_VOLUME, probe::Subject, relabel, setbacks::Setback, status::AVAILABLE,
+    Databases, hashing::Occasion, jobs, objects, pod::DATA_VOLUME, probe::Subject, relabel, setbacks::Setback, spec,
+    status::AVAILABLE,
 };
 use crate::{
     api::{
@@ -22,12 +24,13 @@ use crate::{
         time_of,
     },
     backup,
-    engine::admin::Hash,
-    lifecycle::{self, Work, World},
+    engine::{admin::Hash, hashes},
+    lifecycle::{self, View, Work, World},
     names::Names,
     pki::{Authority, Files},
     record::{Record, Seeded, Slot, copies::Verdict},
     refusals,
+    seed::inspect::Finding,
     worker::{
         progress::{Progress, progress},
         runs::is_collected,
@@ -47,8 +50,8 @@ pub(super) struct Observed {
     pub(super) claim_template: Option<PersistentVolumeClaim>,
     pub(super) labelled: Vec<relabel::Found>,
     pub(super) record_meta: Option<Meta>,
-    /// The seed Job is gone, and its result is known.
-    pub(super) seed_is_collected: bool,
+    /// The Jobs that are gone, and whose results are known.
+    pub(super) collected_jobs: Vec<String>,
     pub(super) upkeep: Option<(backup::subject::Subject, backup::upkeep::Observed)>,
 }
 
@@ -85,6 +88,9 @@ impl Databases {
         read_status(database, &names, world);
         world.growth_refused = self.setbacks.recent(&names.0, Setback::Growth(database.spec.storage.size.bytes()));
         world.defragmentation_failed = self.setbacks.recent(&names.0, Setback::Defragmentation);
+        if world.record.as_ref().is_none_or(|record| record.cluster.is_none() || world.claims.is_empty()) {
+            world.namespace_assigns_user = self.namespace_assigns_user(&names).await?;
+        }
 
         let Some(record) = world.record.clone() else { return Ok(observed) };
         let leaves = observed.leaves.as_ref().map(|leaves| &leaves.files);
@@ -94,6 +100,11 @@ impl Databases {
             let subject = Subject { names: &names, cluster_id, credentials: leaves.and_then(Files::credentials) };
             world.pod_refusal = self.pod_refusal(&names, &record, world).await;
             world.quorum = self.probes.look(&subject, &mut world.pods, &addresses).await;
+            let is_well =
+                |pod: &lifecycle::Pod| pod.ready && pod.agent.is_some() && pod.engine.iter().any(|it| it.current);
+            let unwell = Slot::first(record.pod_count()).filter(|slot| !world.pods.get(slot).is_some_and(is_well));
+            world.unwell_since = self.probes.note_unwell(&names.0, unwell);
+            world.inspections = self.inspections(database, world, &mut observed.collected_jobs).await?;
             world.hashes = self.hash_members(&names, &record, world).await.unwrap_or_default();
             if let Some(quorum) = &world.quorum {
                 world.has_auth = self.probes.has_auth(&names.0, quorum.witness).await;
@@ -101,12 +112,8 @@ impl Databases {
             // Counting reads every record, which a healthy database can do without.
             world.replacements_are_full = may_heal(&record, world) && self.replacements_are_full(&record.owner);
         } else {
-            world.namespace_assigns_user = self.namespace_assigns_user(&names).await?;
-            let job = seed_job(&self.config, database, world).map(|job| names.0.sibling(&job.name_any()));
-            if let Some(job) = job.map(|key| self.sources.job(&key)).transpose()?.flatten() {
-                world.seed = Some(self.seed(&names, &job).await?);
-                observed.seed_is_collected = is_collected(&job);
-            }
+            let job = jobs::seed_job(&self.config, database, world);
+            world.seed = self.work(&names, job, &mut observed.collected_jobs).await?;
         }
         if let Some(subject) = backup::subject::Subject::new(database, record, &self.config) {
             let upkeep = self.sources.observe_upkeep(&subject).await?;
@@ -118,14 +125,32 @@ impl Databases {
 
     /// Hashing reads all of the data, so it is done only under etcd's alarm, and to verify an upgrade.
     async fn hash_members(&self, names: &Names, record: &Record, world: &World) -> Option<BTreeMap<Slot, Hash>> {
-        let is_verifying = record.active_upgrade().is_some_and(|upgrade| upgrade.phase == UpgradePhase::Verifying);
+        let verifying = record.active_upgrade().filter(|upgrade| upgrade.phase == UpgradePhase::Verifying);
         let is_alarmed = world.has_corruption_alarm();
-        world.quorum.as_ref().filter(|_| is_alarmed || is_verifying)?;
-        let current =
-            world.pods.iter().filter_map(|(slot, pod)| Some((*slot, pod.engine.as_ref().filter(|it| it.current)?)));
-        let (voters, revisions): (Vec<_>, Vec<_>) = current.map(|(slot, report)| (slot, report.revision)).unzip();
-        let hashes = self.probes.hashes(&names.0, &voters, revisions.into_iter().min().filter(|_| !is_alarmed)).await?;
-        Some(voters.into_iter().zip(hashes).collect())
+        if !is_alarmed && verifying.is_none() {
+            self.hashing.forget(&names.0);
+            return None;
+        }
+        let quorum = world.quorum.as_ref()?;
+        let current = || {
+            world.pods.iter().filter_map(|(slot, pod)| Some((*slot, pod, pod.engine.as_ref().filter(|it| it.current)?)))
+        };
+        // Without a majority there is nothing to learn, and an upgrade needs all.
+        let needed = if is_alarmed { quorum.members.len() / 2 + 1 } else { quorum.members.len() };
+        let members: Vec<_> = current().map(|(slot, ..)| self.probes.admin(&names.0, slot)).collect::<Option<_>>()?;
+        if members.len() < needed {
+            return None;
+        }
+        let revision = current().map(|(.., report)| report.revision).min().filter(|_| !is_alarmed);
+        let occasion = Occasion {
+            members: current().map(|(slot, pod, _)| (slot, pod.uid.clone())).collect(),
+            verifying_since: verifying.filter(|_| !is_alarmed).map(|upgrade| upgrade.since),
+        };
+        let hash = move || {
+            let members = members.clone();
+            async move { hashes::of(&members, revision).await }
+        };
+        self.hashing.of(&names.0, occasion, hash).await
     }
 
     pub(super) fn replacements_are_full(&self, except_owner: &str) -> bool {
@@ -197,25 +222,49 @@ impl Databases {
         Ok(Some(authority.map_err(|why| format!("Secret {name} cannot serve as tls.caSecret: {why}"))))
     }
 
-    async fn seed(&self, names: &Names, job: &Job) -> Result<Work<Seeded>, Failure> {
+    /// How a Job of the database's own stands, if it exists. Notes it if it has been collected.
+    async fn work<T: DeserializeOwned>(
+        &self,
+        names: &Names,
+        wanted: Option<Job>,
+        collected: &mut Vec<String>,
+    ) -> Result<Option<Work<T>>, Failure> {
+        let found = wanted.map(|job| self.sources.runs.job(&names.0.sibling(&job.name_any()))).transpose()?;
+        let Some(job) = found.flatten() else { return Ok(None) };
+        collected.extend(is_collected(&job).then(|| job.name_any()));
         let since = job.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default();
-        let pods = self.sources.pods(&names.0, |owner| owner == job.name_any())?;
-        Ok(match progress(job, &pods) {
+        let pods = self.sources.runs.pods(&names.0, |owner| owner == job.name_any())?;
+        let refusal = match job.spec.as_ref().filter(|_| pods.is_empty()) {
+            Some(spec) => refusals::of_pod(&self.api, &job, &job.name_any(), &spec.template).await,
+            None => None,
+        };
+        Ok(Some(match progress(&job, &pods) {
             Progress::Waiting(obstacle) => {
-                let refusal = match job.spec.as_ref().filter(|_| pods.is_empty()) {
-                    Some(spec) => refusals::of_pod(&self.api, job, &job.name_any(), &spec.template).await,
-                    None => None,
-                };
-                Work::Underway {
-                    since,
-                    obstacle: Some(refusal.map_or(obstacle, |it| format!("its pod is refused: {it}"))),
-                }
+                let obstacle = refusal.map_or(obstacle, |refusal| format!("its pod is refused: {refusal}"));
+                Work::Underway { since, obstacle: Some(obstacle) }
             }
             Progress::Running { .. } => Work::Underway { since, obstacle: None },
-            Progress::Done(seeded) => Work::Done(seeded),
+            Progress::Done(result) => Work::Done(result),
             Progress::Lost => Work::Lost,
             Progress::Failed { cause, .. } => Work::Failed { since, cause },
-        })
+        }))
+    }
+
+    async fn inspections(
+        &self,
+        database: &ChronosDB,
+        world: &World,
+        collected: &mut Vec<String>,
+    ) -> Result<BTreeMap<Slot, Work<bool>>, Failure> {
+        let (now, mut found) = (Utc::now(), BTreeMap::new());
+        let wanted = spec::wanted(&self.config, database, world, now);
+        let Some(view) = View::new(&wanted, world, now) else { return Ok(found) };
+        for slot in lifecycle::to_inspect(&view) {
+            let job = jobs::inspection(&self.config, database, &view, slot);
+            let work = self.work::<Option<Finding>>(&wanted.names, job, collected).await?;
+            found.extend(work.map(|work| (slot, work.map(|finding| finding.is_some()))));
+        }
+        Ok(found)
     }
 
     fn upgrade_backup(&self, names: &Names, record: &Record) -> Result<Option<Work<()>>, Failure> {
@@ -244,6 +293,7 @@ fn may_heal(record: &Record, world: &World) -> bool {
 /// The clocks that the last status has started.
 fn read_status(database: &ChronosDB, names: &Names, world: &mut World) {
     let Some(status) = &database.status else { return };
+    world.phase = status.phase;
     let unavailable = status.conditions.iter().find(|it| it.type_ == AVAILABLE && it.status != "True");
     world.unavailable_since = unavailable.map(|condition| time_of(&condition.last_transition_time));
     for (slot, seat) in world.record.iter().flat_map(|record| &record.members) {

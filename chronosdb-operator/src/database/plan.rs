@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use kube::ResourceExt;
 use operator_core::{Child, Health, Meta, Plan, Time};
 
-use super::{Observed, children, jobs::seed_job, metrics, objects, relabel, spec, status};
+use super::{Observed, advice, children, headline, jobs, metrics, objects, relabel, spec, status};
 use crate::{
     api::{database::ChronosDB, database_status::DatabaseStatus},
     backup::upkeep::{self, Upkeep},
@@ -51,23 +52,32 @@ pub(super) fn plan(
     now: Time,
 ) -> Plan<Chains, DatabaseStatus> {
     let world = &observed.world;
-    let wanted = spec::wanted(config, database, world);
+    let mut wanted = spec::wanted(config, database, world, now);
+    let is_ours = |view: &View<'_>| view.record.owner == view.wanted.uid;
+    let certificates = View::new(&wanted, world, now).filter(is_ours);
+    let certificates =
+        certificates.map(|view| self::certificates(config, database, observed, &view)).unwrap_or_default();
+    wanted.certificate_is_ending = certificates.is_ending;
     let decision = lifecycle::decide(&wanted, world, now);
-    let view = View::new(&wanted, world, now).filter(|view| view.record.owner == wanted.uid);
-    let certificates = view.map(|view| certificates(config, database, observed, &view)).unwrap_or_default();
+    let view = View::new(&wanted, world, now).filter(is_ours);
 
     let mut plan = report(config, database, &wanted, view.as_ref(), &decision, &certificates);
     let upkeep = report_backups(&mut plan, database, observed, now);
+    plan.conditions.extend(advice::condition(&database.spec, world));
+    headline::complete(&mut plan.health, &plan.status, &plan.conditions, view.as_ref());
     plan.events = status::events(database.status.as_ref(), &plan.status, &plan.conditions);
 
     let mut chains: Vec<Vec<Action>> = vec![decision.steps.into_iter().map(Action::Lifecycle).collect()];
     chains.extend(view.map(|_| ownership(&wanted, observed).collect()));
     if !wanted.paused {
         let members = view.and_then(|view| children::render(config, database, observed, &view));
-        let seed = seed_job(config, database, world)
-            .filter(|_| !observed.seed_is_collected)
-            .map(|job| Child::new(&job).once());
-        plan.children = members.map(|members| members.into_iter().chain(seed).chain(upkeep.children).collect());
+        let inspections = view.iter().flat_map(|view| {
+            lifecycle::to_inspect(view).filter_map(move |slot| jobs::inspection(config, database, view, slot))
+        });
+        let jobs = jobs::seed_job(config, database, world).into_iter().chain(inspections);
+        let jobs =
+            jobs.filter(|job| !observed.collected_jobs.contains(&job.name_any())).map(|job| Child::new(&job).once());
+        plan.children = members.map(|members| members.into_iter().chain(jobs).chain(upkeep.children).collect());
         chains.insert(0, certificates.order.map(|order| issue(order, observed)).into_iter().collect());
         // A policy that demands a label refuses every other change to an object that lacks it.
         let pod_labels = view.map_or(&wanted.settings.pod_labels, |view| &view.record.settings.pod_labels);
@@ -95,6 +105,7 @@ fn report(
     };
     let mut plan = Plan::new(status::status(config, database, view, decision.phase), health);
     plan.conditions = status::conditions(wanted, view, decision, certificates);
+    plan.unknown.extend(view.is_some_and(View::is_quorum_unknown).then_some(status::AVAILABLE));
     plan.gauges = metrics::gauges(database, view, &plan.status, decision, certificates);
     plan.wake_within(decision.wake.unwrap_or(LOOK_EVERY));
     plan

@@ -7,21 +7,21 @@ use std::{
 };
 
 use axum::body::Body;
+use chrono::Utc;
 use futures::future::join_all;
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
-use operator_core::Key;
+use operator_core::{Key, Time};
 use parking_lot::Mutex;
 
 use crate::{
     agent::AgentState,
     engine::{
-        admin::{Admin, Hash, Report},
+        admin::{Admin, Report},
         auth::AuthSwitch,
         client::Credentials,
-        hashes,
     },
     lifecycle::{Member, Pod, Quorum},
     names::{AGENT_PORT, CLIENT_PORT, Names},
@@ -35,6 +35,7 @@ pub(super) struct Probes {
     agents: Client<HttpConnector, Body>,
     engines: Mutex<HashMap<(Key, Slot), Connection>>,
     auth: Mutex<HashMap<Key, AuthSwitch>>,
+    unwell: Mutex<HashMap<Key, BTreeMap<Slot, Time>>>,
 }
 
 struct Connection {
@@ -54,7 +55,7 @@ impl Probes {
     pub(super) fn new() -> Self {
         let agents =
             Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_max_idle_per_host(1).build_http();
-        Self { agents, engines: Mutex::default(), auth: Mutex::default() }
+        Self { agents, engines: Mutex::default(), auth: Mutex::default(), unwell: Mutex::default() }
     }
 
     /// Fills in what the pods at `addresses` say, and then asks for the membership. In that order, a member that
@@ -106,10 +107,14 @@ impl Probes {
         None
     }
 
-    /// See [`hashes::of`].
-    pub(super) async fn hashes(&self, database: &Key, members: &[Slot], revision: Option<i64>) -> Option<Vec<Hash>> {
-        let members: Vec<_> = members.iter().map(|slot| self.admin(database, *slot)).collect::<Option<_>>()?;
-        hashes::of(&members, revision).await
+    /// Since when each of these slots has had no ready pod that answers, by this operator's own looks.
+    pub(super) fn note_unwell(&self, database: &Key, slots: impl Iterator<Item = Slot>) -> BTreeMap<Slot, Time> {
+        let mut all = self.unwell.lock();
+        let before = all.remove(database).unwrap_or_default();
+        let since: BTreeMap<_, _> =
+            slots.map(|slot| (slot, before.get(&slot).copied().unwrap_or_else(Utc::now))).collect();
+        all.extend((!since.is_empty()).then(|| (database.clone(), since.clone())));
+        since
     }
 
     pub(super) async fn has_auth(&self, database: &Key, slot: Slot) -> Option<bool> {
@@ -127,6 +132,7 @@ impl Probes {
     pub(super) fn forget(&self, database: &Key) {
         self.engines.lock().retain(|(key, _), _| key != database);
         self.auth.lock().remove(database);
+        self.unwell.lock().remove(database);
     }
 
     async fn ask_agent(&self, address: IpAddr) -> Option<AgentState> {

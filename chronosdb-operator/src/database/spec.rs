@@ -1,28 +1,33 @@
 //! Reads the spec into the lifecycle's plain values, with the operator's flags and catalog applied.
 
+use chrono::TimeDelta;
 use kube::ResourceExt;
-use operator_core::Key;
+use operator_core::{Key, Time};
 
 use crate::{
-    api::database::{ChronosDB, WhenDeleted},
+    api::{
+        database::{ChronosDB, WhenDeleted},
+        maintenance::MaintenanceWindow,
+    },
+    backup::schedule::Schedule,
     config::Config,
-    lifecycle::{Wanted, World},
+    lifecycle::{Wanted, Window, World},
     names::Names,
     record::{Record, Settings, Slot},
 };
 
 const DEFAULT_QUOTA_LIMIT: u64 = 2 << 30;
+/// etcd counts nanoseconds in 64 bits.
+const LONGEST_COMPACTION: u64 = i64::MAX as u64 / 1_000_000_000;
 
-pub(super) fn wanted(config: &Config, database: &ChronosDB, world: &World) -> Wanted {
+pub(super) fn wanted(config: &Config, database: &ChronosDB, world: &World, now: Time) -> Wanted {
     let spec = &database.spec;
     let record =
         world.recovery.as_ref().map(|it| &*it.copy).or(world.record.as_ref()).filter(|record| record.cluster.is_some());
     let upgrading =
         record.and_then(Record::active_upgrade).into_iter().flat_map(|upgrade| [&upgrade.to, &upgrade.from]);
     let pinned = upgrading.chain(record.map(|record| &record.engine));
-    // A volume that has not grown to the size must still hold the quota.
-    let capacities = world.claims.values().filter(|claim| claim.bound).map(|claim| claim.capacity);
-    let default_quota = (capacities.fold(spec.storage.size.bytes(), u64::min) / 4).min(DEFAULT_QUOTA_LIMIT);
+    let default_quota = default_quota(spec.storage.size.bytes(), world, record);
     Wanted {
         names: Names(Key::of(database)),
         uid: database.uid().unwrap_or_default(),
@@ -45,7 +50,11 @@ pub(super) fn wanted(config: &Config, database: &ChronosDB, world: &World) -> Wa
             pod_annotations: spec.pod_annotations.clone(),
             image_pull_secrets: spec.image_pull_secrets.clone(),
             quota_bytes: spec.engine.quota.as_ref().map_or(default_quota, |quota| quota.bytes()),
-            compact_after_seconds: spec.engine.compact_after.duration().map(|after| after.as_secs()),
+            compact_after_seconds: spec
+                .engine
+                .compact_after
+                .duration()
+                .map(|after| after.as_secs().min(LONGEST_COMPACTION)),
             extra_flags: spec.engine.extra_flags.clone(),
             restarted_at: spec.restarted_at.clone(),
             pod_security_context: spec.pod_security_context.clone(),
@@ -57,5 +66,28 @@ pub(super) fn wanted(config: &Config, database: &ChronosDB, world: &World) -> Wa
         backup_first: spec.upgrade.backup_first,
         member_timeout: spec.upgrade.member_timeout.duration(),
         replace_after: spec.healing.replace_after.duration(),
+        window: spec
+            .maintenance_window
+            .as_ref()
+            .map_or(Window::Open, |it| window(it, now).unwrap_or_else(Window::Invalid)),
+        certificate_is_ending: false,
     }
+}
+
+fn default_quota(size: u64, world: &World, record: Option<&Record>) -> u64 {
+    let quarter = |bytes: u64| (bytes / 4).min(DEFAULT_QUOTA_LIMIT);
+    let volumes = || world.claims.values().filter(|claim| claim.bound);
+    // A volume that has not grown to the size must still hold the quota.
+    let by_size = quarter(volumes().map(|claim| claim.capacity).fold(size, u64::min));
+    // A smaller size shrinks no volume, and must not lock the data that is on them.
+    let by_volumes = volumes().map(|claim| quarter(claim.capacity.min(claim.requested))).min();
+    by_volumes.zip(record).map_or(by_size, |(quota, record)| quota.min(record.settings.quota_bytes).max(by_size))
+}
+
+fn window(spec: &MaintenanceWindow, now: Time) -> Result<Window, String> {
+    let schedule = Schedule::parse(&spec.schedule, spec.time_zone.as_deref().unwrap_or("UTC"))?;
+    let length = TimeDelta::from_std(spec.duration.duration()).map_err(|error| error.to_string())?;
+    let earliest = now.checked_sub_signed(length).unwrap_or_default().max(Time::UNIX_EPOCH);
+    let opening = schedule.next(earliest).ok_or("its schedule has no next time")?;
+    Ok(if opening <= now { Window::Open } else { Window::ClosedUntil(opening) })
 }

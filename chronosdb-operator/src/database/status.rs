@@ -1,5 +1,6 @@
 //! What the user is told: the status, its conditions, and Events for what has changed in it.
 
+use chrono::SecondsFormat;
 use operator_core::{Condition, Event, Key};
 
 use crate::{
@@ -8,11 +9,12 @@ use crate::{
         database_status::{
             DatabaseStatus, MemberStatus, Phase, Role, SetAsideCopy, SetAsideStatus, UpgradePhase, UpgradeStatus,
         },
+        values::in_binary_units,
     },
     backup::upkeep::{ARCHIVING, BACKUP_FAILING, BACKUPS_AT_RISK, RESTORE_FROM_IGNORED},
     config::Config,
     engine::support,
-    lifecycle::{self, Decision, View, Wanted},
+    lifecycle::{self, Decision, UNREACHABLE, View, Wanted, Window},
     names::{CLIENT_PORT, COMPONENT_LABEL, DATABASE_LABEL, MEMBER_COMPONENT, Names},
     pki::Outlook,
     record::{Seat, SetAside, Slot},
@@ -24,6 +26,8 @@ const EVEN_SIZE: &str = "EvenSize";
 const DELETES_DATA: &str = "DeletesData";
 pub const ENGINE_OUTDATED: &str = "EngineOutdated";
 const ROTATING: &str = "RotatingCA";
+pub(super) const MAINTENANCE_PENDING: &str = "MaintenancePending";
+pub(super) const UNWISE_SETTINGS: &str = "UnwiseSettings";
 pub const DATA_SET_ASIDE: &str = "DataSetAside";
 pub const AUTH_ENABLED: &str = "AuthEnabled";
 pub(super) const CONDITIONS: &[&str] = &[
@@ -32,6 +36,8 @@ pub(super) const CONDITIONS: &[&str] = &[
     DELETES_DATA,
     ENGINE_OUTDATED,
     ROTATING,
+    MAINTENANCE_PENDING,
+    UNWISE_SETTINGS,
     DATA_SET_ASIDE,
     AUTH_ENABLED,
     BACKUP_FAILING,
@@ -61,11 +67,25 @@ pub(super) fn status(config: &Config, database: &ChronosDB, view: Option<&View<'
     status.cluster_id = Some(cluster.cluster_id.to_string());
     status.leader = members.iter().find(|member| member.role == Role::Leader).map(|member| member.name.clone());
     status.replicas = members.len().try_into().ok();
-    status.ready_replicas = members.iter().filter(|member| member.healthy).count().try_into().ok();
+    let healthy = members.iter().filter(|member| member.healthy == Some(true)).count();
+    status.ready_replicas = healthy.try_into().ok().filter(|_| !view.is_quorum_unknown());
+    let versions = view.world.pods.values().filter_map(|pod| pod.engine.as_ref()?.version);
+    status.engine_version = Some(versions.min().unwrap_or(view.record.settled_engine().version).to_string());
+    let (size, quota) = (size(database, view), view.record.settings.quota_bytes);
+    status.usage = size.map(|size| format!("{}/{}", in_binary_units(size), in_binary_units(quota)));
+    (status.size_bytes, status.quota_bytes) = (size.and_then(|size| size.try_into().ok()), quota.try_into().ok());
     status.members = Some(members);
     status.upgrade = upgrade(database, view);
     status.set_aside = Some(set_aside(view)).filter(|data| !data.is_empty());
     status
+}
+
+/// The last size stands while it is close, as each change is a write, and while no member answers.
+fn size(database: &ChronosDB, view: &View<'_>) -> Option<u64> {
+    let before = database.status.as_ref().and_then(|status| u64::try_from(status.size_bytes?).ok());
+    let Some(size) = view.world.largest_size() else { return before };
+    let tolerance = (size / 10).min(view.record.settings.quota_bytes / 100);
+    before.filter(|before| before.abs_diff(size) <= tolerance).or(Some(size))
 }
 
 fn set_aside(view: &View<'_>) -> Vec<SetAsideStatus> {
@@ -93,7 +113,7 @@ fn member(view: &View<'_>, slot: Slot, seat: &Seat) -> MemberStatus {
         name: view.name(slot),
         id: seat.id.to_string(),
         role,
-        healthy: view.is_sound(slot),
+        healthy: (!view.is_unknown(slot)).then(|| view.is_sound(slot)),
         version: view.report(slot).and_then(|report| report.version).map(|version| version.to_string()),
         node: view.pod(slot).and_then(|pod| pod.node.clone()),
         down_since: view.down_since(slot),
@@ -123,6 +143,12 @@ pub(super) fn conditions(
 ) -> Vec<Condition> {
     let mut conditions = vec![match view.and_then(View::quorate) {
         Some(_) => Condition::new(AVAILABLE, true, "QuorumHolds", "a quorum of the members answers"),
+        None if view.is_some_and(View::is_quorum_unknown) => Condition::new(
+            AVAILABLE,
+            false,
+            UNREACHABLE,
+            "the members' pods are ready, and the operator cannot ask them",
+        ),
         None => Condition::new(AVAILABLE, false, decision.health.reason, "no quorum of the members answers"),
     }];
     if wanted.replicas.is_multiple_of(2) {
@@ -150,7 +176,24 @@ pub(super) fn conditions(
     let concern = view.and_then(|view| support::concern(view.record.settled_engine().version, view.now));
     conditions.extend(concern.map(|it| Condition::new(ENGINE_OUTDATED, true, it.reason(), it.to_string())));
     conditions.extend(certificates.rotation.as_ref().map(|waiting| Condition::new(ROTATING, true, ROTATING, waiting)));
+    conditions.extend(view.and_then(maintenance));
     conditions
+}
+
+fn maintenance(view: &View<'_>) -> Option<Condition> {
+    let waiting = Some(lifecycle::waiting(view).join(", ")).filter(|waiting| !waiting.is_empty());
+    let (reason, message) = match &view.wanted.window {
+        Window::Open => return None,
+        Window::ClosedUntil(opening) => {
+            let opening = opening.to_rfc3339_opts(SecondsFormat::Secs, true);
+            ("OutsideWindow", format!("waiting for the maintenance window at {opening}: {}", waiting?))
+        }
+        Window::Invalid(cause) => {
+            let waiting = waiting.map(|waiting| format!(", and holds back {waiting}")).unwrap_or_default();
+            ("InvalidWindow", format!("spec.maintenanceWindow never opens{waiting}: {cause}"))
+        }
+    };
+    Some(Condition::new(MAINTENANCE_PENDING, true, reason, message))
 }
 
 pub(super) fn events(old: Option<&DatabaseStatus>, new: &DatabaseStatus, conditions: &[Condition]) -> Vec<Event> {

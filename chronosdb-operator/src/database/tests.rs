@@ -6,7 +6,7 @@ use crate::{
     agent::{Activity, AgentState},
     api::database::ChronosDB,
     config::Config,
-    lifecycle::{Pod, Step, World},
+    lifecycle::{Claim, Pod, Step, Window, World},
     pki::Files,
     record::{ClusterId, MemberId, Seeded, Slot, StartCause},
 };
@@ -110,4 +110,58 @@ fn an_image_that_never_started_is_not_taken_for_a_crash() {
     );
     let (pod, _) = super::objects::pod(&object.unwrap()).unwrap().unwrap();
     assert!(pod.trouble.unwrap().message.starts_with("image etcd:new has not started"));
+}
+
+#[test]
+fn members_have_no_empty_dir_unless_the_first_release_made_them() {
+    let has_empty_dir = |renewed| {
+        let children =
+            children_with(&Config::default(), json!({}), |it| it.record.as_mut().unwrap().template.renewed = renewed);
+        json!(children).to_string().contains("emptyDir")
+    };
+    assert_eq!([has_empty_dir(true), has_empty_dir(false)], [false, true]);
+}
+
+#[test]
+fn a_window_is_open_from_each_time_of_its_schedule_in_its_zone() {
+    let window = |zone: &str, now: &str| {
+        let spec = json!({"maintenanceWindow": {"schedule": "0 2 * * 6", "duration": "3h", "timeZone": zone}});
+        super::spec::wanted(&Config::default(), &database(spec), &World::default(), now.parse().unwrap()).window
+    };
+    let until = |time: &str| Window::ClosedUntil(time.parse().unwrap());
+    assert_eq!(window("Europe/Berlin", "2030-01-05T00:59:59Z"), until("2030-01-05T01:00:00Z"));
+    assert_eq!(window("Europe/Berlin", "2030-01-05T01:00:00Z"), Window::Open);
+    assert_eq!(window("Europe/Berlin", "2030-01-05T03:59:59Z"), Window::Open);
+    assert_eq!(window("Europe/Berlin", "2030-01-05T04:00:00Z"), until("2030-01-12T01:00:00Z"));
+    assert!(matches!(window("Berlin", "2030-01-05T01:00:00Z"), Window::Invalid(_)));
+}
+
+#[test]
+fn a_smaller_size_lowers_the_quota_only_once_a_volume_is_smaller() {
+    let quota = |volumes: u64| {
+        let database = database(json!({"storage": {"size": "1Gi"}}));
+        let mut record = crate::backup::fixtures::subject(json!({})).record;
+        record.settings.quota_bytes = 2 << 30;
+        let claim = Claim { bound: true, requested: volumes << 30, capacity: volumes << 30, ..Claim::default() };
+        let world = World { record: Some(record), claims: [(Slot::FIRST, claim)].into(), ..World::default() };
+        super::spec::wanted(&Config::default(), &database, &world, Time::default()).settings.quota_bytes >> 20
+    };
+    assert_eq!([quota(8), quota(1)], [2048, 256]);
+}
+
+#[test]
+fn the_message_begins_with_the_worst_that_is_true() {
+    use operator_core::{Condition, Health};
+
+    let message = |mut health: Health, condition: Condition| {
+        super::headline::complete(&mut health, &Default::default(), &[condition], None);
+        health.message
+    };
+    let (well, down) = (Health::ready("Healthy", "all well"), Health::stalled("QuorumLost", "no quorum"));
+    let failing = Condition::new("BackupFailing", true, "LastBackupFailed", "wrong key");
+    assert_eq!(message(well.clone(), failing.clone()), "backups fail: wrong key; all well");
+    assert_eq!(message(down, failing), "no quorum; backups fail: wrong key");
+    let archive = |reason| Condition::new("Archiving", false, reason, "why");
+    assert_eq!(message(well.clone(), archive("Failing")), "changes are not archived: why; all well");
+    assert_eq!(message(well, archive("Starting")), "all well");
 }

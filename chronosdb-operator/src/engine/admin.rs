@@ -20,6 +20,7 @@ const QUORUM_WITHIN: Duration = Duration::from_secs(3);
 const CHANGE_WITHIN: Duration = Duration::from_secs(10);
 /// For requests that read the whole database.
 const SWEEP_WITHIN: Duration = Duration::from_secs(90);
+const HASH_WITHIN: Duration = Duration::from_mins(30);
 
 /// A member, as it tells of itself.
 #[derive(Clone, Debug, PartialEq)]
@@ -161,7 +162,7 @@ impl Admin {
 
     /// The hash at `revision`, or for 0 at the newest.
     pub(super) async fn hash(&mut self, revision: i64) -> Result<Hash, EngineError> {
-        let answer = within(SWEEP_WITHIN / 2, self.0.hash_kv(revision)).await?;
+        let answer = within(HASH_WITHIN, self.0.hash_kv(revision)).await?;
         let revision = if revision == 0 { answer.header().map_or(0, |header| header.revision()) } else { revision };
         Ok(Hash { revision, compacted: answer.compact_version(), sum: answer.hash() })
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use operator_core::Health;
 
-use super::{Claim, Decision, Pod, Step, View, custody};
+use super::{Claim, Decision, Pod, Step, View, custody, rollout, volumes};
 use crate::record::{Record, Slot};
 
 const NUDGE_POD_EVERY: Duration = Duration::from_secs(5);
@@ -27,13 +27,9 @@ pub(super) fn add(view: &View<'_>, mut decision: Decision) -> Decision {
     steps.extend(missing_claims(view));
     steps.extend(allow_eviction(view));
     steps.extend(renew_set(view).or_else(|| nudge_set(view)));
-    steps.extend(
-        too_small(view)
-            .filter(|_| view.world.growth_refused.is_none())
-            .map(|(slot, claim)| Step::GrowClaim { slot, uid: claim.uid.clone() }),
-    );
+    steps.extend(volumes::resize(view));
     let health = trust_health(view)
-        .or_else(|| volume_health(view))
+        .or_else(|| volumes::health(view))
         .filter(|_| decision.health.is_ready())
         .unwrap_or(decision.health);
     let wake = decision.wake.or(lacking_certificates(view).next().map(|_| NUDGE_POD_EVERY / 2));
@@ -59,10 +55,9 @@ fn take_notes(view: &View<'_>) -> Option<Step> {
         None => record.auth_since,
     };
     let (set_aside, known_claims) = (custody::set_aside(view), custody::known_claims(view));
-    let is_news =
-        (&set_aside, &known_claims, auth_since) != (&record.set_aside, &record.known_claims, record.auth_since);
-    let note = |it: &mut Record| (it.set_aside, it.known_claims, it.auth_since) = (set_aside, known_claims, auth_since);
-    is_news.then(|| Step::Record(record.with(note).into()))
+    let held_change = (rollout::has_changed_settings(view) && view.holds_settings()).then(|| view.change());
+    let noted = Record { set_aside, known_claims, auth_since, held_change, ..record.clone() };
+    (noted != *record).then(|| Step::Record(noted.with(|_| {}).into()))
 }
 
 /// Puts back into the client Service what is no longer being kept out of it.
@@ -115,39 +110,12 @@ fn nudge_set(view: &View<'_>) -> Option<Step> {
     Slot::first(view.record.pod_count()).any(|slot| view.pod(slot).is_none()).then_some(Step::NudgeSet)
 }
 
-fn undersized<'a>(view: &View<'a>) -> impl Iterator<Item = (Slot, &'a Claim)> + use<'a> {
-    let bytes = view.wanted.volume_size.bytes();
-    claims(view).filter(move |(_, claim)| claim.bound && claim.capacity < bytes)
-}
-
-fn too_small<'a>(view: &View<'a>) -> impl Iterator<Item = (Slot, &'a Claim)> + use<'a> {
-    let bytes = view.wanted.volume_size.bytes();
-    undersized(view).filter(move |(_, claim)| claim.requested < bytes)
-}
-
 /// A rotation has not ended while a member still trusts the old CA.
 fn trust_health(view: &View<'_>) -> Option<Health> {
     let wanted = &view.world.certificates.as_ref()?.trust;
     let lags =
         |pod: &Pod| pod.agent.as_ref().and_then(|agent| agent.loaded_trust.as_ref()).is_some_and(|it| it != wanted);
-    let (slot, _) = view.world.pods.iter().find(|(_, pod)| lags(pod))?;
+    let is_held = |slot: Slot| view.needs_restart(slot) && view.holds_restart(slot);
+    let (slot, _) = view.world.pods.iter().find(|(slot, pod)| lags(pod) && !is_held(**slot))?;
     Some(Health::reconciling("RotatingCA", format!("waiting for the kubelet to give {} the new CAs", view.name(*slot))))
-}
-
-fn volume_health(view: &View<'_>) -> Option<Health> {
-    let (slot, _) = undersized(view).next().filter(|_| !view.record.stopped)?;
-    let (claim, size) = (view.wanted.names.claim(slot).name, view.wanted.volume_size.as_str());
-    Some(match view.world.growth_refused.as_ref().filter(|_| too_small(view).next().is_some()) {
-        Some(refusal) => Health::stalled(
-            "VolumeNotExpandable",
-            format!(
-                "claim {claim} cannot grow to {size}: {refusal}. Allow expansion in its StorageClass, or with three or \
-                 more members delete one claim at a time to have it replaced by a larger one"
-            ),
-        ),
-        None => Health::reconciling(
-            "ExpandingVolumes",
-            format!("claim {claim} is growing to {size}; its Events say how far it is"),
-        ),
-    })
 }

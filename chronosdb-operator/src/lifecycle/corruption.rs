@@ -5,7 +5,7 @@ use crate::{api::database_status::Phase, engine::admin::Request, record::Slot};
 
 impl View<'_> {
     fn voter_count(&self) -> usize {
-        self.world.quorum.iter().flat_map(|quorum| quorum.members.values()).filter(|member| !member.learner).count()
+        self.quorate().map_or(0, |view| view.voters().count())
     }
 
     /// How many voters have the same hash as this one, itself included.

@@ -39,7 +39,9 @@ impl<'a> View<'a> {
     /// Whether we have reason to think that the claim holds nothing but what the record lists.
     pub(super) fn knows(&self, slot: Slot, claim: &Claim) -> bool {
         // An agent of the first release lists nothing, and has kept nothing.
-        let has_looked = |agent: &AgentState| agent.other_data.is_some() || agent.activity != Activity::Starting;
+        let has_looked = |agent: &AgentState| {
+            agent.other_data.is_some() || (!agent.lists_other_data && agent.activity != Activity::Starting)
+        };
         !claim.bound
             || self.record.known_claims.contains(&claim.uid)
             || self.record.members.get(&slot).is_some_and(|seat| seat.claim.as_ref() == Some(&claim.uid))

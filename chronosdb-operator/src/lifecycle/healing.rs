@@ -110,10 +110,16 @@ pub(super) fn report_unwell(view: &Quorate<'_>) -> Option<Decision> {
         );
         return Some(Decision::stalled(Phase::Degraded, "DataAtRisk", message));
     }
-    let is_rolling = view.members().filter_map(|slot| view.pod(slot)).any(|pod| view.needs_restart(pod));
-    let is_fresh = view.pod(slot).is_none_or(|pod| !view.has_lasted(pod.created));
-    Some(if is_rolling && (is_fresh || view.is_leaving(slot)) {
-        view.wait_for(view.phase_or(Phase::Updating), slot, "Restarting", "restarting the members one at a time")
+    let unwell = || view.voters().filter(|slot| !view.is_sound(*slot));
+    let failed = unwell().filter(|slot| !view.is_restarting(*slot) && !view.has_hiccup(*slot));
+    let Some(slot) = failed.min_by_key(|slot| view.cause(*slot).is_none()) else {
+        return Some(match unwell().find(|slot| view.is_restarting(*slot)) {
+            Some(slot) => view.wait_for(view.restart_phase(), slot, "Restarting", "waiting for a member to start"),
+            None => view.look_again("Checking", format!("asking {} again: {}", view.name(slot), view.ailment(slot))),
+        });
+    };
+    Some(if view.is_unknown(slot) {
+        view.wait_for(Phase::Degraded, slot, "MemberUnhealthy", "a member's pod is ready, and its health is unknown")
     } else {
         let goal = match replace_at(view, slot) {
             Some(due) => {

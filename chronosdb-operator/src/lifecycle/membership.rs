@@ -2,7 +2,7 @@
 
 use operator_core::Event;
 
-use super::{Claim, Decision, Quorate, Step, custody, start, upgrade};
+use super::{Claim, Decision, Quorate, Step, custody, upgrade, volumes};
 use crate::{
     agent::Activity,
     api::database_status::Phase,
@@ -108,7 +108,7 @@ fn is_spent(view: &Quorate<'_>, slot: Slot, claim: &Claim, needed: u8) -> bool {
             && !pod.running
     });
     let is_surplus = slot.0 >= needed && view.pods_come_back_right();
-    was_used || has_data || strands_pod || is_surplus || start::is_unfit(view.wanted, claim)
+    was_used || has_data || strands_pod || is_surplus || volumes::is_unfit(view.wanted, claim)
 }
 
 /// Removes the highest member that is not wanted, but none that the wanted size still needs as a voter.

@@ -7,7 +7,9 @@ mod corruption;
 mod custody;
 mod guards;
 mod healing;
+mod maintenance;
 mod membership;
+mod patience;
 mod quorum;
 mod rollback;
 mod rollout;
@@ -20,12 +22,15 @@ mod step;
 mod tests;
 mod upgrade;
 mod view;
+mod volumes;
 mod world;
 
 pub use guards::Quorate;
 pub use healing::is_replacing;
+pub use maintenance::waiting;
 use operator_core::{Health, Time};
 pub use quorum::UNREACHABLE;
+pub use rollout::to_inspect;
 pub use step::{Decision, Step};
 pub use upgrade::refusal;
 pub use view::View;
@@ -36,8 +41,9 @@ use crate::api::database_status::Phase;
 /// These need no quorum. The first that has something to say decides.
 const ALWAYS: [fn(&View<'_>) -> Option<Decision>; 10] = [
     start::adopt_data,
-    start::yield_to_restore,
+    // A restore's pods are made from the settings too.
     rollout::adopt_settings,
+    start::yield_to_restore,
     start::seed,
     start::stop_or_start,
     corruption::mind_alarm,

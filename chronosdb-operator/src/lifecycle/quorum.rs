@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::{Decision, Pod, View};
+use super::{Decision, Pod, View, Work, patience::HICCUP_TIME, rollout};
 use crate::{agent::Activity, api::database_status::Phase, record::Slot};
 
 /// The reason given when the members seem well, and only the operator cannot tell.
@@ -17,39 +17,31 @@ pub(super) fn report_absence(view: &View<'_>) -> Decision {
         view.record.members.iter().filter(|(_, seat)| !seat.learner).map(|(slot, _)| *slot).collect();
     let worst = voters.iter().copied().min_by_key(|slot| (view.cause(*slot).is_none(), view.report(*slot).is_some()));
     let worst = worst.unwrap_or_default();
-    let answers = voters.iter().any(|slot| view.report(*slot).is_some());
-    let ready = voters.iter().filter(|slot| view.pod(**slot).is_some_and(|pod| pod.ready && !view.is_leaving(**slot)));
+    let outage = view.age(view.world.unavailable_since.unwrap_or(view.now));
 
-    let since = view.world.unavailable_since.unwrap_or(view.now);
-    if !answers && ready.count() > voters.len() / 2 && view.age(since) >= ELECTION_TIME {
-        let message = format!(
-            "the members' pods are ready, so they probably hold a quorum, but {}: {}; let the operator reach ports \
-             2379 and 2382 of the pods",
-            view.name(worst),
-            view.ailment(worst),
-        );
-        return Decision::stalled(Phase::Degraded, UNREACHABLE, message);
+    if let Some(slot) = voters.iter().copied().find(|slot| view.is_unknown(*slot)).filter(|_| view.is_quorum_unknown())
+    {
+        let message = format!("the members' pods are ready, but {}: {}", view.name(slot), view.ailment(slot));
+        if outage < HICCUP_TIME {
+            return view.look_again("Checking", message);
+        }
+        let cure = "Whether they hold a quorum is unknown: let the operator reach ports 2379 and 2382 of the pods";
+        return Decision::stalled(Phase::Degraded, UNREACHABLE, format!("{message}. {cure}"));
     }
-    if view.record.starting.is_some_and(|start| view.age(start.since) < START_TIME) {
+    if view.record.starting.is_some_and(|start| view.age(start.since) < START_TIME || view.is_restarting(worst)) {
         return view.wait_for(view.phase_or(Phase::Bootstrapping), worst, "Starting", "starting the members");
     }
-    if is_planned(view, &voters, worst) {
-        return view.wait_for(
-            view.phase_or(Phase::Updating),
-            worst,
-            "Restarting",
-            "fewer than three members pause to restart",
-        );
+    if let Some(slot) = planned_pause(view, &voters) {
+        return view.wait_for(view.restart_phase(), slot, "Restarting", "fewer than three members pause to restart");
     }
-    if view.age(since) < ELECTION_TIME {
-        return Decision::busy(Phase::Degraded, "NoLeader", "no member has a leader; waiting for an election")
-            .watchful();
+    if outage < ELECTION_TIME {
+        return view.look_again("NoLeader", "no member has confirmed a leader; waiting for an election");
     }
 
     let unheard = voters.iter().filter(|slot| view.report(**slot).is_none());
     let causes: Vec<_> = unheard.map(|slot| format!("{}: {}", view.name(*slot), view.ailment(*slot))).collect();
     let causes = if causes.is_empty() { "the members cannot reach each other".into() } else { causes.join("; ") };
-    let (needed, cure) = (voters.len() / 2 + 1, cure(view, &voters));
+    let (needed, cure) = (voters.len() / 2 + 1, inspection(view).unwrap_or_else(|| cure(view, &voters)));
     let message = format!("{needed} of {} members are needed ({causes}). {cure}", voters.len());
     Decision::stalled(Phase::QuorumLost, "QuorumLost", message).wake_in(ELECTION_TIME)
 }
@@ -65,13 +57,19 @@ fn cure(view: &View<'_>, voters: &[Slot]) -> String {
     let may_be_the_spec = |slot: &&Slot| {
         let is_set_up_wrong = |pod: &Pod| pod.trouble.as_ref().is_some_and(|it| it.reason != "Unschedulable");
         matches!(view.activity(**slot), Some(Activity::Crashing { .. }))
-            || view.pod(**slot).is_some_and(is_set_up_wrong)
+            || view.pod(**slot).map_or(view.world.pod_refusal.is_some(), is_set_up_wrong)
     };
-    if intact.len() > voters.len() / 2 && intact.iter().any(may_be_the_spec) {
+    let lacks_memory =
+        |slot: &&Slot| view.oom_kill(**slot).is_some() || view.pod(**slot).is_some_and(|it| it.is_out_of_memory);
+    if intact.len() > voters.len() / 2 && intact.iter().any(lacks_memory) {
+        "The data is on the volumes: raise the memory in spec.resources, and the members start again".into()
+    } else if intact.len() > voters.len() / 2 && intact.iter().any(may_be_the_spec) {
         "The data is on the volumes: correct the spec, or what else keeps the members from running, and they start again"
             .into()
     } else if intact.len() > voters.len() / 2 {
-        format!("Bring the members back, and nothing is lost. Only if their volumes are gone for good, {RESCUE}")
+        format!(
+            "Bring the members back, by correcting the spec if that stops them, and nothing is lost. Only if their volumes are gone for good, {RESCUE}"
+        )
     } else if let Some(slot) = voters.iter().find(|slot| view.runs_without_files(**slot)) {
         format!("Too few have their data. Do not restart {}, which runs without its files; {RESCUE}", view.name(*slot))
     } else if voters.iter().any(|slot| !is_empty(*slot)) {
@@ -92,11 +90,42 @@ fn cure(view: &View<'_>, voters: &[Slot]) -> String {
     }
 }
 
-/// With one or two members, every restart costs the quorum for a moment.
-fn is_planned(view: &View<'_>, voters: &[Slot], slot: Slot) -> bool {
-    let is_restarting = |pod: &Pod| view.is_leaving(slot) || !view.has_lasted(pod.created);
-    let is_brief = view.world.unavailable_since.is_none_or(|since| view.age(since) < ELECTION_TIME * 4);
-    voters.len() < 3 && is_brief && view.pod(slot).is_none_or(is_restarting)
+/// With one or two members, every restart costs the quorum for a moment. Returns the one that restarts.
+fn planned_pause(view: &View<'_>, voters: &[Slot]) -> Option<Slot> {
+    let is_fine =
+        |slot: &Slot| view.is_restarting(*slot) || (view.report(*slot).is_some() && view.cause(*slot).is_none());
+    voters
+        .iter()
+        .copied()
+        .find(|slot| view.is_restarting(*slot))
+        .filter(|_| voters.len() < 3 && voters.iter().all(is_fine))
+}
+
+/// Why a corrected spec has not reached a member that hangs.
+fn inspection(view: &View<'_>) -> Option<String> {
+    let slot = rollout::to_inspect(view).next()?;
+    let name = view.name(slot);
+    let by_hand = format!("If you know that its volume is whole, delete pod {name} to give it the changed spec");
+    Some(match view.world.inspections.get(&slot) {
+        Some(Work::Done(false)) => {
+            format!("Do not restart {name}: its volume has no data, so its process has the last copy")
+        }
+        Some(Work::Failed { cause, .. }) => format!("A Job could not look at the volume of {name}: {cause}. {by_hand}"),
+        Some(Work::Underway { obstacle: Some(cause), since }) if view.has_lasted(*since) => {
+            format!("A Job cannot look at the volume of {name}: {cause}. {by_hand}")
+        }
+        _ => format!("{name} gets the changed spec as soon as a Job has found its data on its volume"),
+    })
+}
+
+impl View<'_> {
+    /// No quorum has answered, and yet a majority of the members may well be healthy.
+    pub fn is_quorum_unknown(&self) -> bool {
+        let voters = || self.record.members.iter().filter(|(_, seat)| !seat.learner).map(|(slot, _)| *slot);
+        let may_be_well = voters().filter(|slot| self.is_unknown(*slot) || self.is_sound(*slot));
+        let denies = |slot: Slot| self.report(slot).is_some_and(|report| report.leader.is_none() && !report.current);
+        self.world.quorum.is_none() && may_be_well.count() > voters().count() / 2 && !voters().any(denies)
+    }
 }
 
 /// The guards count only members that have a slot, so they do not hold while there are others.

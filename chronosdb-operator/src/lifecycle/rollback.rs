@@ -15,7 +15,9 @@ pub(super) fn turn_back(view: &View<'_>) -> Option<Decision> {
     let is_wanted = view.wanted.engine.as_ref() == Ok(&upgrade.to);
     let is_refused = || check(view, upgrade.from.version, upgrade.to.version).is_err();
     match upgrade.phase {
-        UpgradePhase::Validating | UpgradePhase::BackingUp if !is_wanted || is_refused() => {
+        UpgradePhase::Validating | UpgradePhase::BackingUp
+            if !is_wanted || is_refused() || view.has_missed_window(upgrade) =>
+        {
             return Some(upgrading(upgrade, "called off").write(view.record.with(|record| record.upgrade = None)));
         }
         UpgradePhase::Canary | UpgradePhase::Rolling | UpgradePhase::Verifying => {}

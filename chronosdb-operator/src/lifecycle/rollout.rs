@@ -1,42 +1,70 @@
 //! Brings pods up to date with the record by deleting them: broken ones at once, healthy ones one at a time.
 
+use std::time::Duration;
+
 use operator_core::digest;
 
-use super::{AgentFault, Decision, Pod, Quorate, Step, View};
+use super::{AgentFault, Decision, Pod, Quorate, Step, View, volumes};
 use crate::{
     agent::Activity,
     api::database_status::Phase,
-    record::{Settings, Slot},
+    record::{Engine, Settings, Slot},
 };
+
+/// A member that has not answered for this long is taken to hang.
+const HANG_TIME: Duration = Duration::from_secs(20);
+
+fn wanted_settings(view: &View<'_>) -> Settings {
+    let restarted_at = view.wanted.settings.restarted_at.clone().or_else(|| view.record.settings.restarted_at.clone());
+    Settings { restarted_at, ..view.wanted.settings.clone() }
+}
+
+/// The engine that runs, as the spec now names it. Another name or repository for it is no upgrade.
+pub(super) fn same_engine<'a>(view: &View<'a>) -> &'a Engine {
+    let record = view.record;
+    (view.wanted.engine.as_ref().ok())
+        .filter(|engine| record.active_upgrade().is_none() && engine.version == record.engine.version)
+        .filter(|engine| engine.name == record.engine.name || engine.image == record.engine.image)
+        .unwrap_or(&record.engine)
+}
+
+/// Whether the spec has changed in a way that takes a restart.
+pub(super) fn has_changed_settings(view: &View<'_>) -> bool {
+    let lacks_image = |pod: &Pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.reason == "ImageUnavailable");
+    let agent_is_gone = view.wanted.agent_image != view.record.agent_image && view.world.pods.values().any(lacks_image);
+    wanted_settings(view) != view.record.settings
+        || same_engine(view).image != view.record.engine.image
+        || agent_is_gone
+}
 
 /// Takes changed settings into the record. The agent moves along, since the pods restart anyway.
 pub(super) fn adopt_settings(view: &View<'_>) -> Option<Decision> {
-    let View { wanted, record, .. } = *view;
-    let restarted_at = wanted.settings.restarted_at.clone().or_else(|| record.settings.restarted_at.clone());
-    let settings = Settings { restarted_at, ..wanted.settings.clone() };
-    // Another name or repository for the version that runs is no upgrade.
-    let engine = (wanted.engine.as_ref().ok())
-        .filter(|engine| record.active_upgrade().is_none() && engine.version == record.engine.version)
-        .filter(|engine| engine.name == record.engine.name || engine.image == record.engine.image)
-        .unwrap_or(&record.engine);
-    let lacks_image = |pod: &Pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.reason == "ImageUnavailable");
-    let agent_is_gone = wanted.agent_image != record.agent_image && view.world.pods.values().any(lacks_image);
+    let (settings, engine, restarts) = (wanted_settings(view), same_engine(view), has_changed_settings(view));
+    if if restarts { view.holds_settings() } else { *engine == view.record.engine } {
+        return None;
+    }
+    let adopted = view.record.with(|it| {
+        if settings != it.settings {
+            it.revision = digest(&settings);
+        }
+        if restarts {
+            it.move_agent(&view.wanted.agent_image);
+        }
+        it.template.workers_follow_members |= settings.placement != it.settings.placement;
+        (it.settings, it.engine, it.held_change) = (settings, engine.clone(), None);
+    });
+    Some(Decision::busy(view.phase_or(Phase::Updating), "Restarting", "taking in the changed spec").write(adopted))
+}
 
-    let restarts = settings != record.settings || engine.image != record.engine.image || agent_is_gone;
-    (restarts || *engine != record.engine).then(|| {
-        Decision::busy(view.phase_or(Phase::Updating), "Restarting", "taking in the changed spec").write(record.with(
-            |it| {
-                if settings != it.settings {
-                    it.revision = digest(&settings);
-                }
-                if restarts {
-                    it.move_agent(&wanted.agent_image);
-                }
-                it.template.workers_follow_members |= settings.placement != it.settings.placement;
-                (it.settings, it.engine) = (settings, engine.clone());
-            },
-        ))
-    })
+/// The outdated members that hang while there is no quorum. Their agents cannot say that their data is on their volumes,
+/// so a Job looks, and only then are they restarted.
+pub fn to_inspect<'a>(view: &View<'a>) -> impl Iterator<Item = Slot> + use<'a> {
+    let view = *view;
+    let hangs =
+        move |pod: &Pod| pod.has_process && pod.agent.is_none() && !pod.ready && view.age(pod.changed) >= HANG_TIME;
+    let is_stuck = move |pod: &Pod| view.is_outdated(pod) && !view.is_fenced(pod) && pod.deleted_by.is_none();
+    let pods = view.world.pods.iter().filter(move |_| view.world.quorum.is_none() && view.record.restore.is_none());
+    pods.filter(move |(_, pod)| hangs(pod) && is_stuck(pod)).map(|(slot, _)| *slot)
 }
 
 /// Mends a pod whose agent cannot start from the member's volume. Its engine does not run, so nothing is lost.
@@ -61,18 +89,25 @@ pub(super) fn reinstall_agent(view: &View<'_>) -> Option<Decision> {
 }
 
 /// Deletes an outdated pod that does nothing for the cluster. This is how a corrected spec mends what it broke, so it
-/// must work without a quorum too; but then only on pods whose engine does not answer, and whose data is on disk.
+/// must work without a quorum too; but then only on pods whose data is on disk, and never on a survivor that answers.
 pub(super) fn repair(view: &View<'_>) -> Option<Decision> {
+    let has_hung = |pod: &Pod| !pod.ready && view.has_lasted(pod.changed);
+    // Enough of them run for a quorum, so it may be their settings that prevent one.
+    let answering = view.record.members.iter().filter(|(slot, seat)| !seat.learner && view.report(**slot).is_some());
+    let are_deadlocked = answering.count() > view.record.members.len() / 2;
     let is_idle = |slot: Slot, pod: &Pod| match view.activity(slot) {
         _ if view.is_fenced(pod) => true,
         _ if view.may_hold_last_copy(slot) => false,
         // One that has crashed lately may be serving again.
-        _ if pod.engine.is_some() => view.world.quorum.is_some() && view.is_down(slot),
+        _ if pod.engine.is_some() => {
+            view.is_down(slot) && (view.world.quorum.is_some() || are_deadlocked && has_hung(pod))
+        }
         Some(Activity::Crashing { .. } | Activity::Empty | Activity::Lost { .. }) => !pod.ready,
         // A quorum that the others alone do not make up has this member in it, however it looks.
         _ if let Some(view) = view.quorate() => view.is_down(slot) && view.has_quorum_without(slot),
-        Some(Activity::Running) => !pod.ready && view.has_lasted(pod.changed),
-        _ => !pod.running || pod.trouble.is_some(),
+        _ if !pod.running || pod.trouble.is_some() => true,
+        Some(Activity::Running | Activity::Starting | Activity::Damaged { .. }) => has_hung(pod),
+        None => view.has_data_on_volume(slot),
     };
     let is_stale =
         |pod: &Pod| view.is_outdated(pod) || (pod.trouble.is_some() && pod.agent_image != view.record.agent_image);
@@ -85,7 +120,7 @@ pub(super) fn repair(view: &View<'_>) -> Option<Decision> {
 }
 
 pub(super) fn roll(view: &Quorate<'_>) -> Option<Decision> {
-    let stale = view.members().filter(|slot| view.pod(*slot).is_some_and(|pod| view.needs_restart(pod)));
+    let stale = view.members().filter(|slot| view.needs_restart(*slot) && !view.holds_restart(*slot));
     let slot = view.leader_last(stale)?;
     let (name, pod) = (view.name(slot), view.pod(slot)?);
     let decision = Decision::busy(view.phase_or(Phase::Updating), "Restarting", format!("restarting {name}"));
@@ -100,11 +135,12 @@ pub(super) fn roll(view: &Quorate<'_>) -> Option<Decision> {
 }
 
 impl View<'_> {
-    /// It is outdated, or its engine has yet to load the CAs that its kubelet has mounted.
-    pub(super) fn needs_restart(&self, pod: &Pod) -> bool {
+    /// It is outdated, its engine has yet to load the CAs that its kubelet has mounted, or its volume has to be mounted again.
+    pub(super) fn needs_restart(&self, slot: Slot) -> bool {
+        let Some(pod) = self.pod(slot) else { return false };
         let lacks_trust = pod.agent.as_ref().zip(self.world.certificates.as_ref()).is_some_and(|(agent, wanted)| {
             agent.mounted == wanted.files && agent.loaded_trust.as_ref().is_some_and(|loaded| *loaded != wanted.trust)
         });
-        self.is_outdated(pod) || lacks_trust
+        self.is_outdated(pod) || lacks_trust || volumes::needs_remount(self, slot, pod)
     }
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use operator_core::Event;
+
 use super::{Decision, Quorate, Step};
 use crate::{
     api::database_status::Phase,
@@ -25,14 +27,18 @@ pub(super) fn reclaim(view: &Quorate<'_>) -> Option<Decision> {
             upkeep("there is space again".into()).write(view.record.with(|record| record.space_repair = None)),
         );
     }
+    let slot = next_to_defragment(view).filter(|_| !view.is_outside_window())?;
+    // A member that is sending a snapshot would stay blocked until the transfer has ended.
+    let can = view.is_steady() && view.world.defragmentation_failed.is_none() && !view.world.is_being_backed_up;
+    can.then(|| view.clear(slot, upkeep(format!("defragmenting {}", view.name(slot))), |it| defragment(view, slot, it)))
+}
+
+pub(super) fn next_to_defragment(view: &Quorate<'_>) -> Option<Slot> {
     let is_fragmented = |report: &Report| {
         let free = report.size.saturating_sub(report.size_in_use);
         free > report.size / 2 && free >= WORTHWHILE_BYTES.min(view.record.settings.quota_bytes / 4)
     };
-    let slot = view.leader_last(view.voters().filter(|slot| view.report(*slot).is_some_and(is_fragmented)))?;
-    // A member that is sending a snapshot would stay blocked until the transfer has ended.
-    let can = view.is_steady() && view.world.defragmentation_failed.is_none() && !view.world.is_being_backed_up;
-    can.then(|| view.clear(slot, upkeep(format!("defragmenting {}", view.name(slot))), |it| defragment(view, slot, it)))
+    view.leader_last(view.voters().filter(|slot| view.report(*slot).is_some_and(is_fragmented)))
 }
 
 fn defragment(view: &Quorate<'_>, slot: Slot, decision: Decision) -> Decision {
@@ -70,9 +76,17 @@ fn repair(view: &Quorate<'_>, revision: i64, size: u64) -> Decision {
         }),
         (None, _) if is_due => {
             let round = SpaceRepair { since: view.now, revision, defragmented: Default::default() };
-            let compact = compacts.then_some(Step::Ask(via, Request::Compact { revision }));
-            Decision { steps: compact.into_iter().collect(), ..repairing }
-                .write(record.with(|it| it.space_repair = Some(round)))
+            let mut begun = record.with(|it| it.space_repair = Some(round));
+            if !compacts {
+                return repairing.write(begun);
+            }
+            begun.history_dropped_at = Some(view.now);
+            let note = format!(
+                "The quota was hit, so all revisions before {revision} were dropped. Watches that were behind must start anew"
+            );
+            (repairing.then(Step::Ask(via, Request::Compact { revision })))
+                .then(Step::Tell(Event::warning("HistoryDropped", note)))
+                .write(begun)
         }
         (_, failure) => {
             let why = match failure {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use operator_core::{Event, Health, Time};
 
-use super::{Claim, Decision, Quorate, Step, View, Wanted, Work, World};
+use super::{Claim, Decision, Quorate, Step, View, Wanted, Work, World, volumes::is_unfit};
 use crate::{
     api::database_status::Phase,
     record::{Record, Slot, Start, StartCause, copies::Recovery, store::DAMAGED_ENTRY},
@@ -33,10 +33,10 @@ pub(super) fn establish(wanted: &Wanted, world: &World, now: Time) -> Decision {
                 .write(copy.with(|_| {}))
                 .then(Step::Tell(event))
         }
-        None if world.claims.is_empty() => begin(wanted, None, now, Step::Begin),
+        None if world.claims.is_empty() => begin(wanted, world, None, now, Step::Begin),
         // The restore needs a record to commit to.
         None if world.rescue_is_waiting => {
-            begin(wanted, None, now, |record| Step::Record(Record { awaits_rescue: true, ..*record }.into()))
+            begin(wanted, world, None, now, |record| Step::Record(Record { awaits_rescue: true, ..*record }.into()))
         }
         None => report_missing(wanted),
     }
@@ -52,12 +52,19 @@ fn report_missing(wanted: &Wanted) -> Decision {
     Decision::stalled(Phase::Failed, "RecordMissing", message)
 }
 
-fn begin(wanted: &Wanted, earlier: Option<&Record>, now: Time, write: fn(Box<Record>) -> Step) -> Decision {
+fn begin(
+    wanted: &Wanted,
+    world: &World,
+    earlier: Option<&Record>,
+    now: Time,
+    write: fn(Box<Record>) -> Step,
+) -> Decision {
     let engine = match &wanted.engine {
         Ok(engine) => engine.clone(),
         Err(refusal) => return Decision::stalled(Phase::Failed, "VersionRefused", refusal),
     };
     let mut record = Record::new(&wanted.uid, wanted.replicas, engine, &wanted.agent_image, &wanted.settings, now);
+    record.template.namespace_assigns_user = world.namespace_assigns_user;
     // The restores and backups of its name, and its destination, outlive a database.
     if let Some(earlier) = earlier.cloned() {
         (record.serial, record.restored) = (earlier.serial + 1, earlier.restored);
@@ -72,7 +79,7 @@ pub(super) fn adopt_data(view: &View<'_>) -> Option<Decision> {
     if record.owner == wanted.uid {
         None
     } else if world.claims.is_empty() {
-        Some(begin(wanted, Some(record), now, Step::Begin))
+        Some(begin(wanted, world, Some(record), now, Step::Begin))
     } else if are_doomed(wanted, world) {
         Some(await_deletion())
     } else {
@@ -127,7 +134,7 @@ pub(super) fn seed(view: &View<'_>) -> Option<Decision> {
         return Some(preparing.write(unpinned));
     }
     if record.awaits_rescue && world.claims.is_empty() {
-        return Some(begin(wanted, Some(record), now, Step::Begin));
+        return Some(begin(wanted, world, Some(record), now, Step::Begin));
     }
     if world.forbids_bootstrap() {
         return Some(report_missing(wanted));
@@ -156,12 +163,6 @@ pub(super) fn seed(view: &View<'_>) -> Option<Decision> {
             if view.age(*since) < RETRY_SEED_AFTER { failed } else { failed.then(Step::RetrySeed) }
         }
     })
-}
-
-/// A claim that has no volume yet, and asks for another than the spec now does.
-pub(super) fn is_unfit(wanted: &Wanted, claim: &Claim) -> bool {
-    let other_class = wanted.volume_class.is_some() && claim.class != wanted.volume_class;
-    !claim.bound && (other_class || claim.requested < wanted.volume_size.bytes())
 }
 
 pub(super) fn stop_or_start(view: &View<'_>) -> Option<Decision> {

@@ -24,9 +24,10 @@ pub enum Step {
         uid: String,
     },
     CreateClaim(Slot),
-    GrowClaim {
+    ResizeClaim {
         slot: Slot,
         uid: String,
+        bytes: u64,
     },
     DeleteClaim {
         slot: Slot,

@@ -6,12 +6,12 @@
 
 use operator_core::Health;
 
-use super::{Decision, Quorate, Step, View, Work};
+use super::{Decision, Quorate, Step, View, Work, rollout};
 use crate::{
     agent::Activity,
     api::database_status::{Phase, UpgradePhase},
     engine::{Version, rules},
-    record::{Record, Slot, Upgrade},
+    record::{Engine, Record, Slot, Upgrade},
 };
 
 /// Why `spec.version` is not being moved to.
@@ -140,11 +140,14 @@ pub(super) fn advance(view: &Quorate<'_>) -> Option<Decision> {
     })
 }
 
+/// The engine to move to next. The version that runs, under its own name from another repository, is only a setting.
+pub(super) fn due<'a>(view: &View<'a>) -> Option<&'a Engine> {
+    let to = view.wanted.engine.as_ref().ok().filter(|to| *to != rollout::same_engine(view))?;
+    (refusal(view).is_none() && standing_rollback(view).is_none()).then_some(to)
+}
+
 fn begin(view: &Quorate<'_>) -> Option<Decision> {
-    let to = view.wanted.engine.as_ref().ok().filter(|to| **to != view.record.engine)?;
-    if refusal(view).is_some() || standing_rollback(view).is_some() {
-        return None;
-    }
+    let to = due(view).filter(|_| !view.is_outside_window())?;
     let upgrade = Upgrade {
         from: view.record.engine.clone(),
         to: to.clone(),

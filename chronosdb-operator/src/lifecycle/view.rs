@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{SecondsFormat, SubsecRound};
 use operator_core::{Health, Time};
 
-use super::{Decision, Pod, Step, Wanted, World};
+use super::{Decision, Pod, Step, Wanted, Work, World};
 use crate::{
     agent::{Activity, OomKill},
     api::database_status::{Phase, UpgradePhase},
@@ -116,14 +116,18 @@ impl<'a> View<'a> {
         agent.is_some_and(|agent| !agent.has_data && matches!(agent.activity, Activity::Damaged { .. }))
     }
 
-    /// Nothing shows that the data outlives its pod: neither a quorum, nor its agent, nor its kubelet.
+    /// Nothing shows that the data outlives its pod: neither a quorum, nor its agent, nor its kubelet, nor a Job.
     pub fn may_hold_last_copy(&self, slot: Slot) -> bool {
         #[cfg(test)]
         if super::simulation::Guard::LastCopy.is_removed() {
             return false;
         }
         let is_unheard = self.pod(slot).is_some_and(|pod| pod.has_process && pod.agent.is_none());
-        self.world.quorum.is_none() && (is_unheard || self.runs_without_files(slot))
+        self.world.quorum.is_none() && ((is_unheard && !self.has_data_on_volume(slot)) || self.runs_without_files(slot))
+    }
+
+    pub(super) fn has_data_on_volume(&self, slot: Slot) -> bool {
+        self.world.inspections.get(&slot) == Some(&Work::Done(true))
     }
 
     /// Healthy in every way that we can see.
@@ -174,6 +178,10 @@ impl<'a> View<'a> {
                 Some(format!("its node {} does not answer", pod.node.as_deref().unwrap_or("?")))
             }
             (_, Some(Activity::Crashing { cause })) => Some(format!("etcd keeps failing: {cause}")),
+            (Some(_), _) if pod.is_out_of_memory => Some(match &pod.memory_limit {
+                Some(limit) => format!("it ran out of memory, with a limit of {limit}"),
+                None => "it ran out of memory on its node, with no limit of its own".into(),
+            }),
             (Some(trouble), _) => Some(trouble.message.clone()),
             _ => self.loss(slot),
         }
@@ -190,7 +198,12 @@ impl<'a> View<'a> {
                 format!("the operator cannot reach it: {cause}")
             }
             (Some(Pod { ready: true, .. }), None) => "the operator cannot reach its agent".into(),
+            // Short of memory, a process spends its time on reading its own code again, and is not killed.
+            (Some(Pod { engine: None, memory_limit: Some(limit), .. }), _) => {
+                format!("it does not answer, and has a memory limit of {limit}")
+            }
             (Some(Pod { engine: None, .. }), _) => "it does not answer".into(),
+            _ if self.is_unknown(slot) => "it did not answer a read in time".into(),
             _ if self.world.quorum.is_none() => "it has no leader".into(),
             _ => "it is catching up".into(),
         })
@@ -200,7 +213,7 @@ impl<'a> View<'a> {
     pub(super) fn wait_for(&self, phase: Phase, slot: Slot, reason: &'static str, goal: &str) -> Decision {
         let message = format!("{goal}; {}: {}", self.name(slot), self.ailment(slot));
         let since = self.pod(slot).map(|pod| pod.changed).or(self.world.down_since.get(&slot).copied());
-        let since = since.or(self.world.claims.get(&slot).map(|claim| claim.created));
+        let since = since.or(self.world.unwell_since.get(&slot).copied());
         if self.cause(slot).is_some() && since.is_some_and(|since| self.has_lasted(since)) {
             Decision::new(phase, Health::stalled(reason, message))
         } else if since.is_some_and(|since| self.has_lasted(since)) {

@@ -6,7 +6,7 @@ use operator_core::{Time, pod::Trouble};
 
 use crate::{
     agent::AgentState,
-    api::values::Size,
+    api::{database_status::Phase, values::Size},
     engine::admin::{Hash, Report},
     names::Names,
     record::{Engine, Incarnation, MemberId, Record, Seeded, Settings, Slot, copies::Recovery},
@@ -36,6 +36,18 @@ pub struct Wanted {
     pub backup_first: bool,
     pub member_timeout: Duration,
     pub replace_after: Option<Duration>,
+    pub window: Window,
+    /// A certificate is past its time for renewal, so that the restarts of a rotation cannot wait.
+    pub certificate_is_ending: bool,
+}
+
+/// The maintenance window, at the time of the plan. Without one it is always open.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Window {
+    Open,
+    ClosedUntil(Time),
+    /// It never opens, for this reason.
+    Invalid(String),
 }
 
 /// One look at a database.
@@ -62,6 +74,11 @@ pub struct World {
     /// From the last status. Losing these only delays.
     pub down_since: BTreeMap<Slot, Time>,
     pub unavailable_since: Option<Time>,
+    pub phase: Option<Phase>,
+    /// Since when this operator has seen no ready pod that answers in a slot.
+    pub unwell_since: BTreeMap<Slot, Time>,
+    /// Whether a Job has found the data on the volume of a member that does not answer.
+    pub inspections: BTreeMap<Slot, Work<bool>>,
     /// As many other databases as may are replacing a member.
     pub replacements_are_full: bool,
     /// Why the last try failed, while that is recent.
@@ -85,6 +102,10 @@ impl World {
         self.record.as_ref().is_some_and(|it| it.awaits_rescue) || self.claims.keys().any(|slot| *slot != Slot::FIRST)
     }
 
+    pub fn largest_size(&self) -> Option<u64> {
+        self.pods.values().filter_map(|pod| Some(pod.engine.as_ref()?.size)).max()
+    }
+
     pub fn has_corruption_alarm(&self) -> bool {
         self.pods.values().any(|pod| pod.engine.as_ref().is_some_and(|report| report.corrupt))
     }
@@ -101,8 +122,25 @@ pub struct Claim {
     /// The serial of its copy of the record.
     pub mirrored: Option<u64>,
     pub class: Option<String>,
+    /// The spec named its class.
+    pub names_class: bool,
     pub requested: u64,
     pub capacity: u64,
+    /// When the operator set its request, if that is not the one that it was made with.
+    pub resized: Option<Time>,
+    pub resize: Option<Resize>,
+}
+
+/// What holds up the growth of a volume.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Resize {
+    /// Its file system has yet to follow.
+    AwaitsMount {
+        since: Time,
+    },
+    Failed {
+        cause: String,
+    },
 }
 
 #[derive(Clone, Debug, Default)]
@@ -116,6 +154,12 @@ pub struct Pod {
     /// By the kubelet's account, the engine's container has a process.
     pub has_process: bool,
     pub ready: bool,
+    /// Since its container last started.
+    pub has_been_ready: bool,
+    /// As the spec writes it.
+    pub memory_limit: Option<String>,
+    /// The kernel has killed its whole container for lack of memory.
+    pub is_out_of_memory: bool,
     /// When it got its image.
     pub moved: Time,
     /// When it got its image or its readiness flipped, whichever was later.
@@ -202,4 +246,15 @@ pub enum Work<T> {
         since: Time,
         cause: String,
     },
+}
+
+impl<T> Work<T> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Work<U> {
+        match self {
+            Self::Underway { since, obstacle } => Work::Underway { since, obstacle },
+            Self::Done(result) => Work::Done(convert(result)),
+            Self::Lost => Work::Lost,
+            Self::Failed { since, cause } => Work::Failed { since, cause },
+        }
+    }
 }

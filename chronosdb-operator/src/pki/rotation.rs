@@ -18,6 +18,7 @@ use super::{
 use crate::{api::database::Tls, names::Names, record::Incarnation};
 
 const CA_LIFETIME: TimeDelta = TimeDelta::days(3650);
+const SHORTEST_LEAF_LIFETIME: TimeDelta = TimeDelta::minutes(1);
 const LONGEST_LEAF_LIFETIME: TimeDelta = TimeDelta::days(3650);
 
 pub struct Situation<'a> {
@@ -46,6 +47,8 @@ pub struct Outlook {
     pub rotation: Option<String>,
     /// When the first certificate runs out.
     pub expiry: Option<Time>,
+    /// A certificate is past its time for renewal, so that the restarts of a rotation cannot wait.
+    pub is_ending: bool,
 }
 
 /// One write of a Secret.
@@ -110,7 +113,7 @@ impl Situation<'_> {
     fn lifetime(&self) -> TimeDelta {
         TimeDelta::from_std(self.spec.certificate_lifetime.duration())
             .unwrap_or(TimeDelta::MAX)
-            .min(LONGEST_LEAF_LIFETIME)
+            .clamp(SHORTEST_LEAF_LIFETIME, LONGEST_LEAF_LIFETIME)
     }
 
     fn own_authority(&self, chain: Chain) -> Option<Authority> {
@@ -143,6 +146,7 @@ impl Situation<'_> {
         let leaf = presented.first().filter(has_key).filter(|_| leads_to(&presented, &bundle));
         let ends = leaf.into_iter().chain(authority.map(|authority| &authority.signer)).map(|it| it.not_after);
         outlook.expiry = ends.chain(outlook.expiry).min();
+        outlook.is_ending |= leaf.is_some_and(|leaf| !self.has_time_left(leaf));
         let Some(authority) = authority else { return };
 
         let subject = self.subject(chain);
@@ -189,7 +193,11 @@ impl Situation<'_> {
     fn still_serves(&self, leaf: &Certificate, subject: &Subject) -> bool {
         let lifetime = leaf.not_after - leaf.not_before - BACKDATE;
         (&leaf.common_name, &leaf.names, lifetime) == (&subject.common_name, &subject.names, subject.lifetime)
-            && leaf.not_after - self.now > lifetime / 3
+            && self.has_time_left(leaf)
+    }
+
+    fn has_time_left(&self, leaf: &Certificate) -> bool {
+        leaf.not_after - self.now > (leaf.not_after - leaf.not_before - BACKDATE) / 3
     }
 
     fn waits_for(&self) -> Option<String> {

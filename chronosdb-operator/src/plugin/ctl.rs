@@ -71,7 +71,7 @@ fn members(database: &ChronosDB) -> Vec<(Slot, &MemberStatus)> {
     let all = database.status.iter().flat_map(|status| status.members.iter().flatten());
     let slot = |member: &MemberStatus| Slot::all().find(|slot| *names.member(*slot).name == *member.name);
     let mut members: Vec<_> = all.filter_map(|member| Some((slot(member)?, member))).collect();
-    members.sort_by_key(|(_, member)| (!member.healthy, member.version.is_none()));
+    members.sort_by_key(|(_, member)| (member.healthy != Some(true), member.version.is_none()));
     members
 }
 

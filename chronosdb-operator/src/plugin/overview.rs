@@ -110,7 +110,11 @@ pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode>
 impl Overview {
     fn text(&self, now: Time) -> String {
         let members = self.members.iter().map(|Member { status, revision, lag }| {
-            let health = if status.healthy { "yes".into() } else { format!("no: {}", shown(status.message.as_ref())) };
+            let health = match status.healthy {
+                Some(true) => "yes".into(),
+                Some(false) => format!("no: {}", shown(status.message.as_ref())),
+                None => format!("unknown: {}", shown(status.message.as_ref())),
+            };
             let (role, version, node) = (format!("{:?}", status.role), status.version.as_ref(), status.node.as_ref());
             [status.name.clone(), role, shown(version), shown(*revision), shown(*lag), shown(node), health]
         });

@@ -71,6 +71,12 @@ pub struct Record {
     /// There is no `cluster` because the record was lost, and not because the database is new.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_rescue: bool,
+    /// The digest of a change that was made while all members were well, and waits for the maintenance window.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_change: Option<String>,
+    /// When all old revisions were last dropped, to make room under the quota.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history_dropped_at: Option<Time>,
     #[serde(default, skip_serializing_if = "Template::is_first")]
     pub template: Template,
     #[serde(skip)]
@@ -208,6 +214,8 @@ impl Record {
             archive_run: None,
             archiver_image: None,
             awaits_rescue: false,
+            held_change: None,
+            history_dropped_at: None,
             template: Template { renewed: true, workers_follow_members: true, ..Template::default() },
             original: Original::default(),
         }

@@ -12,7 +12,6 @@ use super::{
     inspect,
 };
 use crate::{
-    api::policy::BackupPolicy,
     names::DATA_DIRECTORY,
     record::{Incarnation, Slot},
     worker::{
@@ -31,9 +30,7 @@ pub struct Placing {
 
 /// The Job that bootstraps a new database on the volume of its first member. It has no deadline.
 pub fn empty_job(site: &Site, name: &str, generation: u32) -> Job {
-    // Of spec.backup, nothing that could keep a database from starting.
-    let policy = BackupPolicy { pod_annotations: site.policy.pod_annotations.clone(), ..BackupPolicy::default() };
-    let site = Site { policy, ..site.clone() };
+    let site = site.clone().without_backup_settings();
     let mut pod = Pod::new(&site, Component::Seed);
     pod.profile = site.seed_profile();
     job(pod, name, &Placing::default(), Attempt { id: name.into(), generation, serial: 0 }, Content::Empty, None, None)

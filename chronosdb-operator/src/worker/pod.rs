@@ -46,6 +46,14 @@ impl Site {
         DatabasePath::new(&self.namespace, &self.database)
     }
 
+    /// For the Jobs that the members depend on, which a mistake in `spec.backup` must not stop.
+    pub fn without_backup_settings(self) -> Self {
+        Self {
+            policy: BackupPolicy { pod_annotations: self.policy.pod_annotations, ..BackupPolicy::default() },
+            ..self
+        }
+    }
+
     pub fn names(&self) -> Names {
         Names(Key::new(&self.namespace, &self.database))
     }

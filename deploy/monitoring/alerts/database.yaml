@@ -22,6 +22,15 @@
   labels: {severity: warning}
   annotations:
     summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} fills {{ $value | humanizePercentage }} of its quota."
+- alert: ChronosDBHistoryDropped
+  expr: time() - max by (namespace, name) (chronosdb_history_dropped_timestamp_seconds) < 3600
+  labels: {severity: warning}
+  annotations: {summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} hit its quota, and all old revisions were dropped."}
+- alert: ChronosDBDataSetAside
+  expr: max by (namespace, name) (chronosdb_data_set_aside) > 0
+  for: 5m
+  labels: {severity: warning}
+  annotations: {summary: "The volumes of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} keep data that no backup has."}
 - alert: ChronosDBUpgradeFailed
   expr: max by (namespace, name) (chronosdb_upgrade_phase{phase=~"RolledBack|Refused"}) == 1
   for: 5m

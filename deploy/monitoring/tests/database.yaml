@@ -29,6 +29,24 @@
     - eval_time: 11m
       expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBDegraded", alertstate="firing"})
       exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
+- name: the history was dropped
+  interval: 1m
+  input_series:
+    - {series: 'chronosdb_history_dropped_timestamp_seconds{namespace="shop", name="bad"}', values: "0x70"}
+  promql_expr_test:
+    - eval_time: 1m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBHistoryDropped", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
+    - {eval_time: 65m, expr: 'ALERTS{alertname="ChronosDBHistoryDropped"}', exp_samples: []}
+- name: data is set aside
+  interval: 1m
+  input_series:
+    - {series: 'chronosdb_data_set_aside{namespace="shop", name="bad"}', values: "1x10"}
+    - {series: 'chronosdb_data_set_aside{namespace="shop", name="good"}', values: "0x10"}
+  promql_expr_test:
+    - eval_time: 6m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBDataSetAside", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
 - name: the data nears the quota
   interval: 1m
   input_series:

@@ -2,6 +2,7 @@
 //!
 //! The cluster is the one of `make cluster`, or the one whose kubeconfig `E2E_KUBECONFIG` names.
 
+mod alarms;
 mod database;
 mod engines;
 mod helm;
@@ -13,6 +14,7 @@ mod writer;
 use std::fs::File;
 use std::path::PathBuf;
 
+pub use alarms::Alarms;
 pub use database::Database;
 pub use engines::{Engine, etcd_versions, minor, parse_engines};
 pub use helm::{Image, image};

@@ -46,7 +46,7 @@ impl Namespace {
         // kubectl drain knows no namespaces, so a label stands in.
         let label = format!("e2e.novacraft.com/drain={}", self.name());
         self.kubectl(&["label", "pods", "--all", "--overwrite", &label]).await;
-        let flags = ["--delete-emptydir-data", "--force", "--timeout=180s", "--pod-selector", &label];
+        let flags = ["--timeout=180s", "--pod-selector", &label];
         self.kubectl(&[&["drain", node], &flags[..]].concat()).await;
         disturbance
     }

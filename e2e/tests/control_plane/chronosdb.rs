@@ -29,6 +29,18 @@ async fn bad_specs_are_refused_in_plain_words() {
         (json!({"tls": {"extraNames": ["https://a.example.com"]}}), "without a scheme"),
         (json!({"tls": {"extraNames": ["a.example.com:2379"]}}), "without a scheme"),
         (json!({"restoreFrom": {"survivor": true}}), "no survivor"),
+        (json!({"engine": {"compactAfter": "999999d"}}), "write Never"),
+        (json!({"tls": {"certificateLifetime": "001s"}}), "at least 1m"),
+        (json!({"tls": {"certificateLifetime": "0h30s"}}), "at least 1m"),
+        (json!({"resources": {"limits": {"memory": "512m"}}}), "m is a thousandth"),
+        (json!({"resources": {"requests": {"memory": "512MB"}}}), "requests.memory must be such as 512Mi"),
+        (json!({"backup": {"resources": {"requests": {"cpu": 2}, "limits": {"cpu": "1"}}}}), "cannot be above"),
+        (json!({"podLabels": {"team": "a b"}}), "a label's value"),
+        (json!({"labels": {"my team": "a"}}), "a label's name"),
+        (json!({"labels": {"db.novacraft.com/component": "a"}}), "the operator sets"),
+        (json!({"podSecurityContext": {"runAsUser": 0}}), "never run as root"),
+        (json!({"backup": {"env": [{"name": "ETCD_NAME"}]}}), "would take them for flags"),
+        (json!({"maintenanceWindow": {"schedule": "saturday", "duration": "3h"}}), "five cron fields"),
         (flags("--data-dir=/tmp"), "are the operator's"),
         (flags("--force-new-cluster"), "are the operator's"),
         (flags("--peer-client-cert-auth=false"), "are the operator's"),
@@ -45,8 +57,6 @@ async fn bad_specs_are_refused_in_plain_words() {
     }
 
     ns.create(database("db", json!({}))).await;
-    let shrunk = ns.try_patch("ChronosDB", "db", json!({"spec": {"storage": {"size": "8G"}}})).await;
-    assert!(shrunk.unwrap_err().contains("cannot shrink"));
     assert!(ns.try_kubectl(&["scale", "cdb", "db", "--replicas=10"]).await.unwrap_err().contains("from 1 to 9"));
 }
 
@@ -59,7 +69,8 @@ async fn values_work_as_people_type_them() {
         "storage": {"size": "8G"},
         "healing": {"replaceAfter": "1h30m"},
         "engine": {"compactAfter": "Never", "quota": "1.5Gi", "extraFlags": ["--max-request-bytes=10485760"]},
-        "tls": {"extraNames": ["*.example.com", "10.0.0.1", "2001:DB8::1"]},
+        "tls": {"extraNames": ["*.example.com", "10.0.0.1", "2001:DB8::1"], "certificateLifetime": "90s"},
+        "resources": {"requests": {"cpu": 1, "memory": "0.5Gi"}, "limits": {"cpu": "1000m", "memory": 536870912}},
     });
     let name = "a".repeat(40);
     ns.create(database(&name, spec)).await;
@@ -116,4 +127,45 @@ async fn a_bound_claim_is_expanded_where_its_class_allows() {
     ns.patch("ChronosDB", "db", json!({"spec": {"storage": {"size": "16Gi"}}})).await;
     let is_grown = |claim: &Value| claim["spec"]["resources"]["requests"]["storage"] == "16Gi";
     assert_eq!(ns.wait("PersistentVolumeClaim", "data-db-0", "the new size", is_grown).await.uid(), claim.uid());
+
+    // No driver has grown it, so a size that was too large can be taken back.
+    ns.patch("ChronosDB", "db", json!({"spec": {"storage": {"size": "10Gi"}}})).await;
+    let is_lowered = |claim: &Value| claim["spec"]["resources"]["requests"]["storage"] == "10Gi";
+    assert_eq!(ns.wait("PersistentVolumeClaim", "data-db-0", "the lower size", is_lowered).await.uid(), claim.uid());
+}
+
+#[tokio::test]
+async fn a_claim_that_never_bound_follows_a_corrected_size_and_class() {
+    let ns = control_plane::namespace().await;
+    let _operator = ns.operator(Operator::ChronosDb).start().await;
+    let storage = json!({"size": "5Ti", "storageClassName": "mistyped"});
+    ns.create(database("db", json!({"storage": storage, "engine": {"quota": "100Gi"}}))).await;
+    let claim = async |size: &str, class: Value| {
+        let is_so = |it: &Value| {
+            it["spec"]["resources"]["requests"]["storage"] == size && it["spec"]["storageClassName"] == class
+        };
+        ns.wait("PersistentVolumeClaim", "data-db-0", size, is_so).await;
+    };
+    claim("5Ti", json!("mistyped")).await;
+    ns.patch("ChronosDB", "db", json!({"spec": {"storage": {"size": "1Gi"}}})).await;
+    claim("1Gi", json!("mistyped")).await;
+    ns.patch("ChronosDB", "db", json!({"spec": {"storage": {"storageClassName": null}}})).await;
+    claim("1Gi", Value::Null).await;
+
+    let advice = ns.wait_condition("ChronosDB", "db", "UnwiseSettings", "True").await;
+    assert!(advice["message"].text().contains("a volume of 1Gi fills up before engine.quota of 100Gi"), "{advice}");
+}
+
+#[tokio::test]
+async fn a_namespace_that_assigns_user_ids_is_left_to_do_so() {
+    let ns = control_plane::namespace().await;
+    let range = json!({"openshift.io/sa.scc.uid-range": "1000710000/10000"});
+    ns.patch("Namespace", ns.name(), json!({"metadata": {"annotations": range}})).await;
+    let _operator = ns.operator(Operator::ChronosDb).start().await;
+    ns.create(database("db", json!({}))).await;
+    for kind in ["Job", "StatefulSet"] {
+        let found = ns.wait_list(kind, "", "to exist", |all| !all.is_empty()).await.remove(0);
+        let context = &found["spec"]["template"]["spec"]["securityContext"];
+        assert!(context["runAsNonRoot"] == true && context["runAsUser"].is_null() && context["fsGroup"].is_null());
+    }
 }

@@ -11,6 +11,7 @@ pub(super) struct Report {
     /// Missing if no plan was made. The old fields and conditions then stay.
     fields: Option<Map<String, Value>>,
     conditions: Vec<Condition>,
+    unknown: Vec<&'static str>,
     own_conditions: &'static [&'static str],
     events: Vec<Event>,
 }
@@ -37,8 +38,8 @@ impl Report {
     ) -> serde_json::Result<Self> {
         let Some(plan) = plan else {
             let health = failure.map_or_else(|| Health::reconciling("Pending", ""), |failure| failure.health(None));
-            let (gauges, conditions, events) = Default::default();
-            return Ok(Self { health, gauges, fields: None, conditions, own_conditions: &[], events });
+            let (gauges, conditions, unknown, events) = Default::default();
+            return Ok(Self { health, gauges, fields: None, conditions, unknown, own_conditions: &[], events });
         };
         let health = match failure {
             Some(failure) => failure.health(Some(plan.health)),
@@ -53,6 +54,7 @@ impl Report {
             gauges: Some(plan.gauges),
             fields,
             conditions: plan.conditions,
+            unknown: plan.unknown,
             own_conditions,
             events: plan.events,
         })
@@ -71,8 +73,11 @@ impl Report {
         let ours: Vec<Condition> = self.health.conditions().into_iter().chain(self.conditions).collect();
         let is_ours = |name: &str| self.own_conditions.contains(&name) || ours.iter().any(|ours| ours.name == name);
         let theirs = before.iter().filter(|old| !old["type"].as_str().is_some_and(is_ours)).cloned();
-        let conditions: Vec<Value> =
-            ours.iter().map(|ours| ours.render(before, generation, now)).chain(theirs).collect();
+        let conditions: Vec<Value> = ours
+            .iter()
+            .map(|ours| ours.render(before, !self.unknown.contains(&ours.name), generation, now))
+            .chain(theirs)
+            .collect();
 
         let was_stalled_alike = (before.iter())
             .any(|old| old["type"] == "Stalled" && old["status"] == "True" && old["reason"] == self.health.reason);

@@ -133,6 +133,8 @@ impl Model {
             backup_first: true,
             member_timeout: Duration::from_secs(60),
             replace_after: Some(REPLACE_AFTER),
+            window: crate::lifecycle::Window::Open,
+            certificate_is_ending: false,
         };
         Self {
             now: Time::default(),
@@ -314,7 +316,7 @@ impl Model {
                     process.container = Some(process.engine.clone());
                 }
                 _ if pod.running && process.container.as_ref() != Some(&process.engine) => {
-                    process.member = None;
+                    (process.member, pod.has_been_ready) = (None, false);
                     process.container = process.container.is_none().then(|| process.engine.clone());
                 }
                 _ => {}
@@ -389,6 +391,7 @@ impl Model {
             if process.pod.ready != votes(slot) {
                 (process.pod.ready, process.pod.changed) = (votes(slot), self.now);
             }
+            process.pod.has_been_ready |= process.pod.ready;
         }
         if !has_quorum {
             return;

@@ -228,7 +228,7 @@ impl Model {
             Step::Discard { slot, names, .. } => self.pods.get_mut(slot).unwrap().pod.discards.clone_from(names),
             Step::TakeBackup { .. } => self.has_backup = true,
             Step::Ask(_, request) => return self.ask(request),
-            Step::GrowClaim { .. }
+            Step::ResizeClaim { .. }
             | Step::Nudge { .. }
             | Step::AllowEviction { .. }
             | Step::RenewSet

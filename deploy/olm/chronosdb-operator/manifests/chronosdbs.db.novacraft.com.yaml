@@ -23,12 +23,18 @@ spec:
     - jsonPath: .status.readyReplicas
       name: Healthy
       type: integer
-    - jsonPath: .status.currentVersion
+    - jsonPath: .status.engineVersion
       name: Version
       type: string
     - jsonPath: .status.leader
       name: Leader
       type: string
+    - jsonPath: .status.usage
+      name: Data
+      type: string
+    - jsonPath: .status.backup.lastSuccessTime
+      name: Backup
+      type: date
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -2086,6 +2092,21 @@ spec:
                         description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
                         type: object
                     type: object
+                    x-kubernetes-validations:
+                    - message: requests.cpu must be such as 500m or 2
+                      rule: "!(has(self.requests) && 'cpu' in self.requests) || isQuantity(string(self.requests['cpu']))"
+                    - message: limits.cpu must be such as 500m or 2
+                      rule: "!(has(self.limits) && 'cpu' in self.limits) || isQuantity(string(self.limits['cpu']))"
+                    - message: requests.cpu cannot be above limits.cpu
+                      rule: "!(has(self.requests) && 'cpu' in self.requests && isQuantity(string(self.requests['cpu'])) && has(self.limits) && 'cpu' in self.limits && isQuantity(string(self.limits['cpu']))) || !quantity(string(self.requests['cpu'])).isGreaterThan(quantity(string(self.limits['cpu'])))"
+                    - message: requests.memory must be such as 512Mi or 2Gi
+                      rule: "!(has(self.requests) && 'memory' in self.requests) || isQuantity(string(self.requests['memory']))"
+                    - message: limits.memory must be such as 512Mi or 2Gi
+                      rule: "!(has(self.limits) && 'memory' in self.limits) || isQuantity(string(self.limits['memory']))"
+                    - message: requests.memory cannot be above limits.memory
+                      rule: "!(has(self.requests) && 'memory' in self.requests && isQuantity(string(self.requests['memory'])) && has(self.limits) && 'memory' in self.limits && isQuantity(string(self.limits['memory']))) || !quantity(string(self.requests['memory'])).isGreaterThan(quantity(string(self.limits['memory'])))"
+                    - message: "no container starts with so little: write limits.memory such as 512Mi, as m is a thousandth"
+                      rule: "!(has(self.limits) && 'memory' in self.limits && isQuantity(string(self.limits['memory'])) && quantity(string(self.limits['memory'])).isGreaterThan(quantity('0')) && quantity(string(self.limits['memory'])).isLessThan(quantity('6Mi')))"
                   retention:
                     description: "Which of the scheduled backups to remove, with their data. Default: all are kept."
                     nullable: true
@@ -2306,6 +2327,8 @@ spec:
                       rule: self.matches('^(Never|([0-9]{1,6}[dhms]){1,4})$')
                     - message: must be longer than zero
                       rule: "!self.matches('^(0+[dhms])+$')"
+                    - message: is longer than etcd can count; to keep all revisions, write Never
+                      rule: "!self.matches('(10[7-9][0-9]{3}|1[1-9][0-9]{4}|[2-9][0-9]{5})d')"
                   extraFlags:
                     description: >-
                       More flags for etcd, each written as --name=value. Those that the operator sets
@@ -2406,6 +2429,40 @@ spec:
                   rule: >-
                     self.all(name, !name.startsWith('db.novacraft.com/') && !(name in
                     ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))
+              maintenanceWindow:
+                description: "When healthy members may be restarted, upgraded and defragmented. Repairs never wait. Default: at any time."
+                nullable: true
+                properties:
+                  duration:
+                    description: How long it stays open, such as 3h.
+                    maxLength: 28
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a length of time such as 90s, 5m, 1h30m or 30d
+                      rule: self.matches('^([0-9]{1,6}[dhms]){1,4}$')
+                    - message: must be longer than zero
+                      rule: "!self.matches('^(0+[dhms])+$')"
+                  schedule:
+                    description: "When it opens: five cron fields such as `0 2 * * 6`, or @hourly, @daily, @weekly, @monthly or @yearly."
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be five cron fields such as '0 2 * * 6', or a name such as @daily; a zone
+                        goes in timeZone
+                      rule: >-
+                        self.matches('^
+                        *(@(hourly|daily|midnight|weekly|monthly|yearly|annually)|[0-9*][^ ]*( +[^ ]+){4}) *$')
+                  timeZone:
+                    description: "The time zone of the schedule, by its IANA name such as Europe/Berlin. Default: UTC."
+                    maxLength: 64
+                    minLength: 1
+                    nullable: true
+                    type: string
+                required:
+                - duration
+                - schedule
+                type: object
               nodeSelector:
                 additionalProperties:
                   type: string
@@ -2770,6 +2827,21 @@ spec:
                     description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
                     type: object
                 type: object
+                x-kubernetes-validations:
+                - message: requests.cpu must be such as 500m or 2
+                  rule: "!(has(self.requests) && 'cpu' in self.requests) || isQuantity(string(self.requests['cpu']))"
+                - message: limits.cpu must be such as 500m or 2
+                  rule: "!(has(self.limits) && 'cpu' in self.limits) || isQuantity(string(self.limits['cpu']))"
+                - message: requests.cpu cannot be above limits.cpu
+                  rule: "!(has(self.requests) && 'cpu' in self.requests && isQuantity(string(self.requests['cpu'])) && has(self.limits) && 'cpu' in self.limits && isQuantity(string(self.limits['cpu']))) || !quantity(string(self.requests['cpu'])).isGreaterThan(quantity(string(self.limits['cpu'])))"
+                - message: requests.memory must be such as 512Mi or 2Gi
+                  rule: "!(has(self.requests) && 'memory' in self.requests) || isQuantity(string(self.requests['memory']))"
+                - message: limits.memory must be such as 512Mi or 2Gi
+                  rule: "!(has(self.limits) && 'memory' in self.limits) || isQuantity(string(self.limits['memory']))"
+                - message: requests.memory cannot be above limits.memory
+                  rule: "!(has(self.requests) && 'memory' in self.requests && isQuantity(string(self.requests['memory'])) && has(self.limits) && 'memory' in self.limits && isQuantity(string(self.limits['memory']))) || !quantity(string(self.requests['memory'])).isGreaterThan(quantity(string(self.limits['memory'])))"
+                - message: "no container starts with so little: write limits.memory such as 512Mi, as m is a thousandth"
+                  rule: "!(has(self.limits) && 'memory' in self.limits && isQuantity(string(self.limits['memory'])) && quantity(string(self.limits['memory'])).isGreaterThan(quantity('0')) && quantity(string(self.limits['memory'])).isLessThan(quantity('6Mi')))"
               restartedAt:
                 description: >-
                   Restart the members one at a time whenever this text changes. The present time
@@ -2986,8 +3058,8 @@ spec:
                   size:
                     default: 8Gi
                     description: >-
-                      How large, such as 8Gi. It can grow where the volumes' class allows, and never
-                      shrink.
+                      How large, such as 8Gi. Volumes grow where their class allows. A smaller size
+                      holds for new ones.
                     maxLength: 16
                     type: string
                     x-kubernetes-validations:
@@ -3008,8 +3080,6 @@ spec:
                 x-kubernetes-validations:
                 - message: size must be at least 500M, since the engine's log alone takes 400M
                   rule: "!isQuantity(self.size) || !quantity(self.size).isLessThan(quantity('500M'))"
-                - message: size cannot shrink; restore a backup into a smaller database instead
-                  rule: "!isQuantity(self.size) || !isQuantity(oldSelf.size) || !quantity(self.size).isLessThan(quantity(oldSelf.size))"
               tls:
                 default:
                   caSignsClients: false
@@ -3043,6 +3113,8 @@ spec:
                       rule: self.matches('^([0-9]{1,6}[dhms]){1,4}$')
                     - message: must be longer than zero
                       rule: "!self.matches('^(0+[dhms])+$')"
+                    - message: certificateLifetime must be at least 1m
+                      rule: "!self.matches('^(0{1,6}[dhm]|[0-9]{1,6}s){1,4}$') || duration(self.replace('d', 'h')) >= duration('1m')"
                   extraNames:
                     description: More DNS names and IP addresses for the members' certificate.
                     items:
@@ -3078,8 +3150,6 @@ spec:
                 x-kubernetes-validations:
                 - message: caSignsClients needs caSecret
                   rule: "!self.caSignsClients || has(self.caSecret)"
-                - message: certificateLifetime must be at least 1m
-                  rule: "!self.certificateLifetime.matches('^[0-5]?[0-9]s$')"
               tolerations:
                 description: Taints that the pods tolerate.
                 items:
@@ -3374,6 +3444,10 @@ spec:
                 description: Where clients connect.
                 nullable: true
                 type: string
+              engineVersion:
+                description: The version of etcd itself. While the members differ, the lowest.
+                nullable: true
+                type: string
               leader:
                 description: The member that leads.
                 nullable: true
@@ -3390,7 +3464,10 @@ spec:
                       nullable: true
                       type: string
                     healthy:
-                      description: Whether it answers and has every acknowledged write.
+                      description: >-
+                        Whether it answers and has every acknowledged write. Absent while its pod is
+                        ready and the operator cannot ask.
+                      nullable: true
                       type: boolean
                     id:
                       description: The engine's ID of the member.
@@ -3418,7 +3495,6 @@ spec:
                       nullable: true
                       type: string
                   required:
-                  - healthy
                   - id
                   - name
                   - role
@@ -3449,8 +3525,15 @@ spec:
                 - null
                 nullable: true
                 type: string
+              quotaBytes:
+                description: The size at which writes are refused.
+                format: int64
+                nullable: true
+                type: integer
               readyReplicas:
-                description: How many members vote and are healthy.
+                description: >-
+                  How many members vote and are healthy. Absent while the operator can ask none
+                  of them.
                 format: int32
                 nullable: true
                 type: integer
@@ -3505,6 +3588,13 @@ spec:
                   type: object
                 nullable: true
                 type: array
+              sizeBytes:
+                description: >-
+                  The size of the largest member's data, to within a tenth of it, and a hundredth
+                  of the quota.
+                format: int64
+                nullable: true
+                type: integer
               upgrade:
                 description: The upgrade that is under way, or else the last one.
                 nullable: true
@@ -3543,6 +3633,10 @@ spec:
                 - phase
                 - to
                 type: object
+              usage:
+                description: Both, for people to read.
+                nullable: true
+                type: string
             type: object
         required: []
         title: ChronosDB

@@ -43,6 +43,7 @@ async fn retention_removes_scheduled_backups_with_their_data_and_failures_leave_
     assert!(stopped["message"].text().contains("the backup volume is full"), "{stopped}");
     let database = ns.wait("ChronosDB", "orders", "failing backups", |it| it.is("BackupFailing")).await;
     assert_eq!(database["status"]["members"][0]["version"], versions[1]);
+    assert!(ns.kubectl(&["get", "cdb"]).await.contains("backups fail: "));
 
     // Without a member, a backup keeps trying with its upload open, until it is killed or out of time.
     ns.patch("ChronosDB", "orders", json!({"spec": {"paused": true}})).await;

@@ -12,6 +12,7 @@ async fn a_volume_on_another_node_undoes_a_mass_delete_and_outlives_the_database
     let on = |node: &String| json!({"kubernetes.io/hostname": node});
     let nodes = ns.workers().await;
     let policy = json!({"nodeSelector": on(&nodes[1]), "continuous": {"enabled": true}});
+    let alarms = ns.watch_alarms("orders").await;
     let orders = database(&ns, "orders", json!({"replicas": 1, "nodeSelector": on(&nodes[0]), "backup": policy})).await;
     ns.wait_condition("ChronosDB", "orders", "Archiving", "True").await;
     fill(&orders, "key/").await;
@@ -41,6 +42,7 @@ async fn a_volume_on_another_node_undoes_a_mass_delete_and_outlives_the_database
     let write = async || orders.connect(credentials.clone()).await.ok()?.put("after", "the restore", None).await.ok();
     let answer = e2e::eventually("a write with the credentials from before", 60, write).await;
     assert!(answer.header().unwrap().revision() > 102);
+    alarms.assert_none().await;
 
     ns.delete(RESTORE, "undo").await;
     ns.create(&undo).await;
@@ -61,5 +63,7 @@ async fn a_volume_on_another_node_undoes_a_mass_delete_and_outlives_the_database
     ns.delete(BACKUP, "first").await;
     erase(&ns, "orders").await;
     let source = json!({"destination": backup["destination"], "path": backup["path"]});
+    let alarms = ns.watch_alarms("orders").await;
     assert_eq!(database(&ns, "orders", json!({"replicas": 3, "restoreFrom": source})).await.dump("").await, saved);
+    alarms.assert_none().await;
 }

@@ -22,6 +22,7 @@ async fn credentials(site: &Site, ca: &[u8], secret: &str, stem: &str) -> TlsOpt
 #[tokio::test]
 async fn the_cas_rotate_with_no_outage_and_the_old_client_is_shut_out() {
     let site = Site::new().await;
+    let alarms = site.watch_alarms(NAME).await;
     let writer = site.start(json!({"tls": {"rotationGrace": "1s"}})).await;
     let old_ca = site.secret("db-client-tls", "ca.crt").await;
     let old = Identity::from_pem(
@@ -40,6 +41,7 @@ async fn the_cas_rotate_with_no_outage_and_the_old_client_is_shut_out() {
     assert!(is_let_in(&site, new.clone()).await);
     assert!(!is_let_in(&site, new.identity(old)).await);
     writer.verify().await;
+    alarms.assert_none().await;
 }
 
 #[tokio::test]
@@ -53,6 +55,7 @@ async fn a_brought_ca_signs_and_renews_and_each_certificate_has_one_role() {
     let data = json!({"tls.crt": ca, "tls.key": key.serialize_pem()});
     site.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "own"}, "stringData": data})).await;
     site.ready().await;
+    let alarms = site.watch_alarms(NAME).await;
     let pod = site.get("Pod", "db-0").await;
     let term = async || site.database(NAME).await.client().await.status().await.unwrap().raft_term();
     let first_term = term().await;
@@ -85,4 +88,5 @@ async fn a_brought_ca_signs_and_renews_and_each_certificate_has_one_role() {
             .await;
     }
     assert_eq!(term().await, first_term, "a restart would have begun a new term");
+    alarms.assert_none().await;
 }

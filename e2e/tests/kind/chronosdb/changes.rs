@@ -21,6 +21,7 @@ async fn changes_roll_out_and_a_bad_one_stops_at_one_member() {
     site.change(json!({"paused": true, "podLabels": labels, "restartedAt": "now"})).await;
     site.stalled("Paused").await;
     assert_eq!(site.pods().await, second);
+    let alarms = site.watch_alarms(NAME).await;
     site.change(json!({"paused": false})).await;
     site.ready().await;
     note_pause(&writer, "a rolling restart").await;
@@ -32,6 +33,7 @@ async fn changes_roll_out_and_a_bad_one_stops_at_one_member() {
     site.change(json!({"hibernated": false})).await;
     assert_eq!(member_ids(&site.ready().await), ids);
     writer.verify().await;
+    alarms.assert_none().await;
 }
 
 #[tokio::test]
@@ -62,6 +64,8 @@ async fn a_full_database_is_repaired_where_compaction_can_and_otherwise_explaine
 
     fill(|_| "history".into()).await;
     assert!(is_repaired(0).await);
+    let events = site.events(NAME).await;
+    assert!(events.iter().any(|event| event["reason"] == "HistoryDropped" && event["type"] == "Warning"));
 
     // Defragmenting wins back the file's slack, until live keys take nine tenths of the quota.
     for round in 1.. {
@@ -83,5 +87,7 @@ async fn a_full_database_is_repaired_where_compaction_can_and_otherwise_explaine
     assert!(site.stalled("VolumeNotExpandable").await.contains("data-db-0 cannot grow to 200Gi"));
     let size = |set: &Value| set["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"].clone();
     site.wait("StatefulSet", NAME, "the new size for new members", |set| size(set) == "200Gi").await;
+    site.change(json!({"storage": {"size": "8Gi"}})).await;
+    site.ready().await;
     assert_eq!(site.pods().await, pods);
 }

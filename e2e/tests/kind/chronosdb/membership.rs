@@ -5,6 +5,7 @@ use super::*;
 #[tokio::test]
 async fn any_size_is_reached_with_every_write_and_no_volume_left_over() {
     let site = Site::new().await;
+    let alarms = site.watch_alarms(NAME).await;
     let writer = site.start(json!({})).await;
     let first = member_ids(&site.ready().await);
 
@@ -12,6 +13,11 @@ async fn any_size_is_reached_with_every_write_and_no_volume_left_over() {
         site.scale(KIND, NAME, replicas).await;
         let status = site.ready().await;
         note_pause(&writer, &format!("scaling to {replicas}")).await;
+        if replicas == 5 {
+            site.change(json!({"restartedAt": "with five"})).await;
+            site.ready().await;
+            note_pause(&writer, "a restart of five").await;
+        }
         assert_eq!((&status["replicas"], &status["readyReplicas"]), (&json!(replicas), &json!(replicas)));
         let listed = site.database(NAME).await.client().await.member_list().await.unwrap();
         assert_eq!(listed.members().iter().filter(|member| !member.is_learner()).count(), replicas as usize);
@@ -31,6 +37,7 @@ async fn any_size_is_reached_with_every_write_and_no_volume_left_over() {
     assert_eq!(site.ready().await["readyReplicas"], 2);
     assert!(site.get(KIND, NAME).await.is("EvenSize"));
     writer.verify().await;
+    alarms.assert_none().await;
 }
 
 #[tokio::test]

@@ -2,7 +2,9 @@
 
 mod certificates;
 mod changes;
+mod corrections;
 mod healing;
+mod maintenance;
 mod membership;
 mod memory;
 mod nodes;

@@ -21,6 +21,7 @@ async fn an_upgrade_passes_through_its_phases_and_loses_no_write() {
     assert!(is_skip || next >= 7 && refusal["message"].text().contains("unknown to this operator"), "{refusal}");
     assert!(site.get(KIND, NAME).await.is("Available"));
 
+    let alarms = site.watch_alarms(NAME).await;
     for version in [middle, newest] {
         site.change(json!({"version": format!("v{version}")})).await;
         let status = site.ready().await;
@@ -41,6 +42,7 @@ async fn an_upgrade_passes_through_its_phases_and_loses_no_write() {
             "{phase}: {reasons:?}"
         );
     }
+    alarms.assert_none().await;
 
     site.change(json!({"version": oldest})).await;
     assert!(site.stalled("UpgradeRefused").await.contains("cannot go back"));

@@ -1,5 +1,9 @@
 //! Single promises of the lifecycle, on the simulation's model.
 
+mod corrections;
+mod maintenance;
+mod status;
+
 use std::time::Duration;
 
 use super::{

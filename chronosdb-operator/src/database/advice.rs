@@ -1,0 +1,72 @@
+//! Settings that are accepted, since they can work, and are unwise.
+
+use std::time::Duration;
+
+use operator_core::{Condition, quantity};
+
+use super::status::UNWISE_SETTINGS;
+use crate::{
+    api::{database::DatabaseSpec, values::in_binary_units},
+    lifecycle::World,
+};
+
+/// What etcd's log takes on a volume at most.
+const LOG_BYTES: u64 = 400_000_000;
+const LEAST_MEMORY: u64 = 64 << 20;
+
+pub(super) fn condition(spec: &DatabaseSpec, world: &World) -> Option<Condition> {
+    let shorter = |time: Duration, minutes| time < Duration::from_mins(minutes);
+    let found = [
+        ("QuotaExceedsVolume", quota(spec, world)),
+        ("LittleMemory", memory(spec)),
+        (
+            "HastyHealing",
+            (spec.healing.replace_after.duration().is_some_and(|after| shorter(after, 1)))
+                .then(|| "with healing.replaceAfter under 1m, a member loses its volume to a slow restart".into()),
+        ),
+        (
+            "ShortCertificates",
+            shorter(spec.tls.certificate_lifetime.duration(), 10)
+                .then(|| "with tls.certificateLifetime under 10m, clients may not get each renewal in time".into()),
+        ),
+        ("VolumesLarger", larger_volumes(spec, world)),
+    ];
+    let (reasons, messages): (Vec<_>, Vec<String>) =
+        found.into_iter().filter_map(|(reason, message)| Some((reason, message?))).unzip();
+    Some(Condition::new(UNWISE_SETTINGS, true, reasons.first()?, messages.join("; ")))
+}
+
+/// A full quota refuses writes and is repaired. A full volume crashes the member.
+fn quota(spec: &DatabaseSpec, world: &World) -> Option<String> {
+    let quota = spec.engine.quota.as_ref()?;
+    let capacities = world.claims.values().filter(|claim| claim.bound).map(|claim| claim.capacity);
+    let volume = capacities.fold(spec.storage.size.bytes(), u64::min);
+    let needed = quota.bytes().saturating_mul(2).saturating_add(LOG_BYTES);
+    (needed > volume).then(|| {
+        format!(
+            "a volume of {} fills up before engine.quota of {} is reached and defragmented: lower the quota, or raise \
+             storage.size to {}Gi",
+            in_binary_units(volume),
+            quota.as_str(),
+            needed.div_ceil(1 << 30),
+        )
+    })
+}
+
+fn memory(spec: &DatabaseSpec) -> Option<String> {
+    let limit = &spec.resources.as_ref()?.limits.as_ref()?.get("memory")?.0;
+    (quantity::units(limit)? < LEAST_MEMORY).then(|| {
+        format!("a memory limit of {limit} is too little for etcd, which then hangs or is killed; give it 256Mi")
+    })
+}
+
+fn larger_volumes(spec: &DatabaseSpec, world: &World) -> Option<String> {
+    let sizes = world.claims.values().filter(|claim| claim.bound).map(|claim| claim.requested.min(claim.capacity));
+    // Taking a size back leaves a request a little above it.
+    let largest = sizes.max().filter(|size| *size > spec.storage.size.bytes().saturating_add(1 << 30))?;
+    Some(format!(
+        "volumes do not shrink, so storage.size holds only for new ones, and one still has {}; with three or more \
+         members, delete one claim at a time to have it replaced",
+        in_binary_units(largest),
+    ))
+}

@@ -1,0 +1,87 @@
+//! What waits for `spec.maintenanceWindow`: whatever disturbs a healthy member, and can wait.
+
+use std::time::Duration;
+
+use operator_core::digest;
+
+use super::{Pod, Quorate, View, Window, rollout, space, upgrade};
+use crate::{
+    agent::Activity,
+    api::database_status::UpgradePhase,
+    record::{Slot, Upgrade},
+};
+
+/// An upgrade whose backup ends just after the window still goes on.
+const BACKUP_OVERRUN: Duration = Duration::from_hours(1);
+
+impl View<'_> {
+    pub(super) fn is_outside_window(&self) -> bool {
+        self.wanted.window != Window::Open
+    }
+
+    /// Its present settings may be what is wrong with it.
+    fn ails(&self, slot: Slot) -> bool {
+        let has_trouble = |pod: &Pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.reason != "Unschedulable");
+        matches!(self.activity(slot), Some(Activity::Crashing { .. }))
+            || self.oom_kill(slot).is_some()
+            || self.pod(slot).map_or(self.world.pod_refusal.is_some(), has_trouble)
+    }
+
+    fn is_out_of_space(&self) -> bool {
+        Slot::all().filter_map(|slot| self.report(slot)).any(|report| report.out_of_space)
+    }
+
+    /// Changed settings stay out of the record, so that a member that is replaced meanwhile gets those that are proven.
+    /// A change that was made while a member was unwell may be its cure, and does not wait.
+    pub(super) fn holds_settings(&self) -> bool {
+        let (record, slots) = (self.record, || Slot::first(self.record.slots));
+        let is_well = slots().all(|slot| self.is_sound(slot));
+        let was_made_when_well = record.held_change.as_ref().map_or(is_well, |held| is_well || *held == self.change());
+        let is_down = self.world.quorum.is_none() && self.world.unavailable_since.is_some_and(|it| self.has_lasted(it));
+        self.is_outside_window()
+            && was_made_when_well
+            && !(record.stopped || record.active_upgrade().is_some())
+            && !(is_down || self.is_out_of_space() || slots().any(|slot| self.ails(slot)))
+    }
+
+    /// What the record knows a held change by.
+    pub(super) fn change(&self) -> String {
+        digest(&(&self.wanted.settings, self.wanted.engine.as_ref().ok()))
+    }
+
+    /// An upgrade that has moved a member is seen through, as mixed versions should not last.
+    pub(super) fn holds_restart(&self, slot: Slot) -> bool {
+        self.is_outside_window()
+            && self.record.active_upgrade().is_none()
+            && !(self.wanted.certificate_is_ending || self.is_out_of_space() || self.ails(slot))
+    }
+
+    /// It has moved no member, and the window has closed.
+    pub(super) fn has_missed_window(&self, upgrade: &Upgrade) -> bool {
+        self.is_outside_window()
+            && match upgrade.phase {
+                UpgradePhase::Validating => true,
+                UpgradePhase::BackingUp => self.age(upgrade.since) >= BACKUP_OVERRUN,
+                _ => false,
+            }
+    }
+}
+
+/// All that waits for the window, for the status.
+pub fn waiting(view: &View<'_>) -> Vec<String> {
+    let Some(quorate) = view.quorate().filter(|view| view.is_outside_window()) else { return Vec::new() };
+    let upgrade = upgrade::due(view).filter(|_| view.record.active_upgrade().is_none());
+    let waiting = [
+        (rollout::has_changed_settings(view) && view.holds_settings()).then(|| "a restart for the changed spec".into()),
+        held_restarts(&quorate),
+        upgrade.map(|engine| format!("the upgrade to {}", engine.name)),
+        space::next_to_defragment(&quorate).map(|_| "defragmenting".into()),
+    ];
+    waiting.into_iter().flatten().collect()
+}
+
+fn held_restarts(view: &Quorate<'_>) -> Option<String> {
+    let held = view.members().filter(|slot| view.needs_restart(*slot) && view.holds_restart(*slot));
+    let names: Vec<_> = held.map(|slot| view.name(slot)).collect();
+    (!names.is_empty()).then(|| format!("the restart of {}", names.join(", ")))
+}

@@ -1,0 +1,121 @@
+//! A corrected spec takes effect, whatever the wrong one left behind.
+
+use super::*;
+use crate::{agent::AgentState, api::values::Size};
+
+const GI: u64 = 1 << 30;
+
+/// Every member is outdated, and has not been ready for long.
+fn without_a_quorum(replicas: u8, change: impl FnOnce(&mut World)) -> Decision {
+    let model = running(replicas).after(&[Event::Wait { long: false }]);
+    model.decide_with(|world| {
+        (world.quorum, world.unavailable_since) = (None, Some(Time::default()));
+        for pod in world.pods.values_mut() {
+            (pod.ready, pod.revision) = (false, "wrong".into());
+            pod.engine.iter_mut().for_each(|report| report.current = false);
+        }
+        change(world);
+    })
+}
+
+fn restarts(decision: &Decision) -> bool {
+    decision.steps.iter().any(|step| matches!(step, Step::DeletePod { .. }))
+}
+
+#[test]
+fn a_member_that_hangs_is_restarted_once_a_job_has_found_its_data() {
+    let hung = |inspection: Option<Work<bool>>| {
+        without_a_quorum(1, |world| {
+            world.pods.values_mut().for_each(|pod| (pod.agent, pod.engine) = (None, None));
+            world.inspections.extend(inspection.map(|work| (Slot::FIRST, work)));
+        })
+    };
+    assert!(restarts(&hung(Some(Work::Done(true)))));
+    for (inspection, words) in [(None, "as soon as a Job"), (Some(Work::Done(false)), "Do not restart db-0")] {
+        let decision = hung(inspection);
+        assert!(!restarts(&decision) && decision.health.message.contains(words), "{decision:?}");
+    }
+}
+
+#[test]
+fn members_that_run_and_cannot_agree_are_restarted_and_a_lone_survivor_is_not() {
+    assert!(restarts(&without_a_quorum(3, |_| {})));
+    assert!(!restarts(&without_a_quorum(3, |world| world.pods.retain(|slot, _| slot.0 == 0))));
+}
+
+#[test]
+fn settings_are_taken_in_while_a_restore_holds_the_lock() {
+    let model = running(1).after(&[Event::Configure { variant: 1, breaks: false }]);
+    let steps = model.decide_with(|world| world.record.as_mut().unwrap().restore = Some(Default::default())).steps;
+    assert!(matches!(&steps[..], [Step::Record(it)] if it.settings == model.wanted.settings && it.restore.is_some()));
+}
+
+#[test]
+fn a_claim_that_never_bound_is_replaced_when_its_size_or_class_is_taken_back() {
+    let mut wanted = Model::new(1).wanted;
+    wanted.volume_size = Size::gibibytes(1);
+    let fit = Claim { requested: GI, class: Some("default".into()), ..Claim::default() };
+    assert!(!volumes::is_unfit(&wanted, &fit));
+    for claim in [Claim { requested: 5000 * GI, ..fit.clone() }, Claim { names_class: true, ..fit }] {
+        assert!(volumes::is_unfit(&wanted, &claim) && !volumes::is_unfit(&wanted, &Claim { bound: true, ..claim }));
+    }
+}
+
+/// With one volume of 1Gi, which was asked long ago to grow to 5000Gi.
+fn resizing(size: u64, change: impl FnOnce(&mut Claim)) -> Decision {
+    let mut model = running(1).after(&[Event::Wait { long: true }]);
+    model.now += Duration::from_hours(1);
+    model.wanted.volume_size = Size::gibibytes(size);
+    model.decide_with(|world| {
+        world.set.as_mut().unwrap().volume_bytes = size * GI;
+        let claim = world.claims.get_mut(&Slot::FIRST).unwrap();
+        (claim.capacity, claim.requested, claim.resized) = (GI, 5000 * GI, Some(Time::default()));
+        change(claim);
+    })
+}
+
+#[test]
+fn a_resize_that_cannot_end_is_told_and_can_be_taken_back() {
+    let infeasible = |claim: &mut Claim| claim.resize = Some(Resize::Failed { cause: "out of range".into() });
+    let health = resizing(5000, infeasible).health;
+    assert!(health.is_stalled() && health.message.contains("out of range. Set storage.size back"), "{health:?}");
+    assert!(resizing(5000, |_| {}).health.is_stalled());
+
+    let request = |decision: Decision| match decision.steps[..] {
+        [Step::ResizeClaim { bytes, .. }] => Some(bytes),
+        _ => None,
+    };
+    assert_eq!(request(resizing(2, infeasible)), Some(2 * GI));
+    assert_eq!(request(resizing(1, infeasible)), Some(GI + (1 << 20)));
+    assert!(resizing(1, |claim| claim.requested = GI + (1 << 20)).health.is_ready());
+    assert_eq!(request(resizing(1, |claim| claim.resized = None)), None, "somebody else asked for that");
+}
+
+#[test]
+fn a_file_system_that_grows_only_at_a_mount_gets_one_restart() {
+    let since = |minutes| Some(Resize::AwaitsMount { since: Time::default() + Duration::from_mins(minutes) });
+    assert!(restarts(&resizing(5000, |claim| claim.resize = since(30))));
+    assert!(!restarts(&resizing(5000, |claim| claim.resize = since(0))), "its pod is from after that");
+}
+
+#[test]
+fn a_volume_that_lets_no_program_run_moves_the_agent_to_an_empty_dir() {
+    let fault = |world: &mut World| world.pods.get_mut(&Slot(1)).unwrap().agent_fault = Some(AgentFault::Forbidden);
+    let model = running(3);
+    let Step::Record(moved) = model.decide_with(fault).steps.remove(0) else { panic!() };
+    assert!(!moved.template.has_agent_on_volume() && moved.revision != model.record.unwrap().revision);
+}
+
+#[test]
+fn a_claim_whose_agent_cannot_list_it_is_not_known() {
+    let model = running(1);
+    let knows = |lists_other_data| {
+        let mut world = model.look(Default::default()).unwrap();
+        let agent = AgentState { lists_other_data, activity: crate::agent::Activity::Empty, ..AgentState::default() };
+        let pod = Pod { agent: Some(agent), ..world.pods[&Slot::FIRST].clone() };
+        world.pods.insert(Slot(1), pod);
+        let claim = Claim { uid: "unseen".into(), bound: true, ..Claim::default() };
+        View::new(&model.wanted, &world, model.now).unwrap().knows(Slot(1), &claim)
+    };
+    assert_eq!([knows(true), knows(false)], [false, true]);
+}

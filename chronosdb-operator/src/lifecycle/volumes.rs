@@ -1,0 +1,88 @@
+//! The size of the members' volumes. They grow where their class allows, and a size that was a mistake can be taken back.
+
+use std::time::Duration;
+
+use operator_core::Health;
+
+use super::{Claim, Pod, Resize, Step, View, Wanted};
+use crate::record::Slot;
+
+/// The API server lowers a request only to more than the volume has.
+const LEAST_GROWTH: u64 = 1 << 20;
+/// A driver that grows a mounted file system does so within a sync of the kubelet's.
+const ONLINE_RESIZE_TIME: Duration = Duration::from_mins(3);
+const RESIZE_TIME: Duration = Duration::from_mins(15);
+
+/// A claim that has no volume yet, and asks for another than the spec now does.
+pub(super) fn is_unfit(wanted: &Wanted, claim: &Claim) -> bool {
+    let other_class = match &wanted.volume_class {
+        Some(class) => claim.class.as_ref() != Some(class),
+        None => claim.names_class,
+    };
+    !claim.bound && (other_class || claim.requested != wanted.volume_size.bytes())
+}
+
+fn bound<'a>(view: &View<'a>) -> impl Iterator<Item = (Slot, &'a Claim)> + use<'a> {
+    view.world.claims.iter().filter(|(_, claim)| claim.bound && !claim.deleting).map(|(slot, claim)| (*slot, claim))
+}
+
+/// The request that a claim should have in place of its own. Growth that somebody else asked for is left to go on.
+fn better_request(view: &View<'_>, claim: &Claim) -> Option<u64> {
+    let size = view.wanted.volume_size.bytes();
+    if claim.capacity.max(claim.requested) < size {
+        return Some(size);
+    }
+    let least = size.max(claim.capacity.saturating_add(LEAST_GROWTH));
+    let is_ours = claim.resized.is_some() || matches!(claim.resize, Some(Resize::Failed { .. }));
+    (is_ours && claim.requested > least).then_some(least)
+}
+
+pub(super) fn resize(view: &View<'_>) -> impl Iterator<Item = Step> {
+    bound(view).filter(|_| view.world.growth_refused.is_none()).filter_map(|(slot, claim)| {
+        Some(Step::ResizeClaim { slot, uid: claim.uid.clone(), bytes: better_request(view, claim)? })
+    })
+}
+
+/// Its volume has grown at our request, and its file system will only when it is mounted again.
+pub(super) fn needs_remount(view: &View<'_>, slot: Slot, pod: &Pod) -> bool {
+    let claim = view.world.claims.get(&slot).filter(|claim| claim.resized.is_some());
+    matches!(
+        claim.and_then(|claim| claim.resize.as_ref()),
+        Some(Resize::AwaitsMount { since }) if pod.created < *since && view.age(*since) >= ONLINE_RESIZE_TIME
+    )
+}
+
+pub(super) fn health(view: &View<'_>) -> Option<Health> {
+    let size = &view.wanted.volume_size;
+    let undersized = bound(view).filter(|(_, claim)| claim.capacity < size.bytes() && !view.record.stopped);
+    // A member that has yet to restart for it is the rollout's to tell of.
+    let growing = undersized.filter(|(slot, _)| view.pod(*slot).is_none_or(|pod| !needs_remount(view, *slot, pod)));
+    let (slot, obstacle) =
+        growing.map(|(slot, claim)| (slot, obstacle(view, claim))).min_by_key(|(_, obstacle)| obstacle.is_none())?;
+    let (claim, size) = (view.wanted.names.claim(slot).name, size.as_str());
+    Some(match obstacle {
+        Some((cause, cure)) => Health::stalled(
+            "VolumeNotExpandable",
+            format!(
+                "claim {claim} cannot grow to {size}: {cause}. Set storage.size back, or {cure}; or with three or more \
+                 members delete one claim at a time to have it replaced by a larger one"
+            ),
+        ),
+        None => Health::reconciling("ExpandingVolumes", format!("claim {claim} is growing to {size}")),
+    })
+}
+
+/// Why a claim does not grow, and the cure.
+fn obstacle(view: &View<'_>, claim: &Claim) -> Option<(String, &'static str)> {
+    const DETACH: &str = "hibernate the database if the driver grows only detached volumes";
+    if claim.requested < view.wanted.volume_size.bytes() {
+        return Some((view.world.growth_refused.clone()?, "allow the expansion in its StorageClass or quota"));
+    }
+    let age = view.age(claim.resized.unwrap_or(claim.created));
+    match &claim.resize {
+        // The error of a size that has just been corrected stays for a moment.
+        Some(Resize::Failed { cause }) if age >= Duration::from_mins(1) => Some((cause.clone(), DETACH)),
+        _ if age >= RESIZE_TIME => Some(("it has not grown in 15 minutes, and its Events may say why".into(), DETACH)),
+        _ => None,
+    }
+}

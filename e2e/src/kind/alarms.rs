@@ -1,0 +1,90 @@
+//! Watches a database through a planned operation, for all that would wake somebody.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use http::Request;
+use kube::api::WatchEvent;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::task::JoinHandle;
+
+use crate::{Namespace, Object, eventually};
+
+/// The alerts that could fire in a planned operation go by these.
+const PHASES: [&str; 3] = ["Degraded", "QuorumLost", "Failed"];
+const CONDITIONS: [&str; 3] = ["Stalled", "BackupFailing", "DataSetAside"];
+/// It is advice on the spec, and says nothing of how the operation goes.
+const ADVICE: &str = "EvenSize";
+
+#[must_use = "call assert_none"]
+pub struct Alarms {
+    namespace: Namespace,
+    name: String,
+    earlier_events: BTreeSet<String>,
+    seen: Arc<Mutex<Seen>>,
+    watch: JoinHandle<()>,
+}
+
+#[derive(Default)]
+struct Seen {
+    version: u64,
+    alarms: BTreeSet<String>,
+}
+
+impl Namespace {
+    /// From now on, notes each state of this ChronosDB. It need not exist yet.
+    pub async fn watch_alarms(&self, name: &str) -> Alarms {
+        let earlier_events = self.events(name).await.iter().map(|event| event.uid().into()).collect();
+        let path = format!(
+            "{}?fieldSelector=metadata.name%3D{name}",
+            self.cluster().collection(self.name(), "ChronosDB").await
+        );
+        let (client, seen) = (self.client(), Arc::<Mutex<Seen>>::default());
+        let request = |path: &str| Request::get(path).body(Vec::new()).expect("a request");
+        let list: Value = client.request(request(&path)).await.expect("a list of databases");
+        let from = version(&list);
+        seen.lock().version = from;
+        let noted = seen.clone();
+        let watch = tokio::spawn(async move {
+            let watch = request(&format!("{path}&watch=1&resourceVersion={from}&timeoutSeconds=3600"));
+            let mut events = Box::pin(client.request_events::<Value>(watch).await.expect("a watch"));
+            while let Some(event) = events.try_next().await.expect("an unbroken watch") {
+                if let WatchEvent::Added(database) | WatchEvent::Modified(database) = event {
+                    let mut seen = noted.lock();
+                    seen.alarms.extend(alarm(&database));
+                    seen.version = version(&database);
+                }
+            }
+        });
+        Alarms { namespace: self.clone(), name: name.into(), earlier_events, seen, watch }
+    }
+}
+
+impl Alarms {
+    /// Fails if the database has shown an alarming phase or condition, or got a Warning Event.
+    pub async fn assert_none(self) {
+        let latest = version(&self.namespace.get("ChronosDB", &self.name).await);
+        eventually("the watch to catch up", 60, async || (self.seen.lock().version >= latest).then_some(())).await;
+        self.watch.abort();
+        let mut events = self.namespace.events(&self.name).await;
+        events.retain(|it| it["involvedObject"]["kind"] == "ChronosDB" && !self.earlier_events.contains(it.uid()));
+        let warnings = events.iter().filter(|event| event["type"] == "Warning" && event["reason"] != ADVICE);
+        let mut alarms = self.seen.lock().alarms.clone();
+        alarms.extend(warnings.map(|event| format!("Warning {}: {}", event["reason"].text(), event["message"].text())));
+        assert!(alarms.is_empty(), "a planned operation raised alarms: {alarms:#?}");
+    }
+}
+
+fn version(object: &Value) -> u64 {
+    object["metadata"]["resourceVersion"].text().parse().expect("a resource version")
+}
+
+fn alarm(database: &Value) -> Option<String> {
+    let phase = Some(database["status"]["phase"].text()).filter(|phase| PHASES.contains(phase));
+    let what = phase.or(CONDITIONS.into_iter().find(|condition| database.is(condition)))?;
+    database
+        .is_observed()
+        .then(|| format!("{what}: {}", database.condition("Ready").map_or("", |it| it["message"].text())))
+}
