@@ -117,3 +117,22 @@ async fn leader_is_succeeded_within_3_s_of_a_shutdown_and_20_s_of_a_kill() {
     let set = ns.apply(Operator::PodSet.sample()).await;
     ns.wait_ready("PodSet", set.name()).await;
 }
+
+#[tokio::test]
+async fn a_static_operator_loads_none_of_the_hosts_name_services() {
+    let ns = kind::namespace(&[]).await;
+    // Under these rules, a program that tries the module finds no name at all. On a host that has it, it crashes.
+    let data = json!({"nsswitch.conf": "hosts: myhostname [UNAVAIL=return] files\n"});
+    ns.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "names"}, "data": data})).await;
+    let Image { repository, tag } = kind::image(Operator::PodSet).await;
+    let container =
+        json!({"image": format!("{repository}:{tag}"), "args": ["--metrics-bind-address=localhost:8080", "crd"]});
+    let mut pod = kind::fixture_pod("look-up", container);
+    pod["spec"]["restartPolicy"] = json!("Never");
+    pod["spec"]["volumes"] = json!([{"name": "names", "configMap": {"name": "names"}}]);
+    pod["spec"]["containers"][0]["volumeMounts"] =
+        json!([{"name": "names", "mountPath": "/etc/nsswitch.conf", "subPath": "nsswitch.conf"}]);
+    ns.apply(pod).await;
+    let has_ended = |pod: &Value| ["Succeeded", "Failed"].contains(&pod["status"]["phase"].text());
+    assert_eq!(ns.wait("Pod", "look-up", "to end", has_ended).await["status"]["phase"], "Succeeded");
+}
