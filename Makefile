@@ -16,7 +16,7 @@ THREADS ?= 4
 export REGISTRY ?= ghcr.io/novacraft
 export TAG ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PLATFORMS ?= linux/amd64,linux/arm64
-# More flags for the operator under `make run`, and for Helm under `make deploy`.
+# More flags for the operator under `make run`, and for Helm under `make deploy` and `make bundle`.
 ARGS ?=
 
 operators := $(addsuffix -operator,$(OPERATOR:-operator=))
@@ -60,6 +60,7 @@ generate: ## Regenerate CRDs, manifests, bundles, alerts, dashboards and referen
 	cargo build --workspace --bins
 	$(built)/generate
 
+demo: export NOVACRAFT_DEMO := 1
 demo: build cluster ## Install the operators on kind, and prove their samples
 	@$(built)/demo
 
@@ -129,6 +130,13 @@ package: ## Write release binaries, image archives and packaged charts to target
 
 push: ## Build the images from deploy/Dockerfile, and push them to REGISTRY
 	for operator in $(operators); do $(scripts)/push $$operator $(REGISTRY)/$$operator:$(TAG) "$(PLATFORMS)"; done
+
+bundle: ## Write OLM bundles for the images in REGISTRY to target/olm; ARGS are flags for Helm
+	@$(scripts)/install-tools build clients
+	cargo build --workspace --bins
+	for operator in $(operators); do \
+	  $(built)/generate --bundle $$operator -- --set-string image.repository=$(REGISTRY)/$$operator,image.tag=$(TAG) $(ARGS); \
+	done
 
 # The targets from here on act on kubectl's current context, as kubebuilder's do.
 

@@ -40,6 +40,17 @@ resources:
 imageRegistry: ""
 # For the operator's own pods, as [{name: my-secret}].
 imagePullSecrets: []
+# Labels for every object of the release, pods included.
+commonLabels: {}
+# These two add to what `restricted` Pod Security asks for. They name no user, so the pods run as the image's 65532, or
+# in OpenShift as the namespace's own. Where you must choose one, set runAsUser, runAsGroup and fsGroup.
+podSecurityContext: {}
+securityContext: {}
+# HTTP_PROXY, HTTPS_PROXY and NO_PROXY. The API server and the databases' members are always reached directly.
+proxy:
+  httpProxy: ""
+  httpsProxy: ""
+  noProxy: localhost,127.0.0.1,.svc,.cluster.local
 
 # One replica leads, and the others stand by.
 replicas: 2

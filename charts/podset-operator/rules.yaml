@@ -19,3 +19,7 @@
   apiGroups: [""]
   resources: [pods]
   verbs: [get, list, watch, create, patch, delete]
+- why: See whether a namespace assigns its own user IDs
+  apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]

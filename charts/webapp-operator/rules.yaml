@@ -23,6 +23,10 @@
   apiGroups: [apps]
   resources: [deployments]
   verbs: [get, list, watch, create, patch, delete]
+- why: Quote why a pod is refused
+  apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [list]
 - why: Give the app an address
   apiGroups: [""]
   resources: [services]

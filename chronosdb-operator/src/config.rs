@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use clap::{ArgAction, Args, builder::BoolishValueParser};
 
-use crate::catalog::Catalog;
+use crate::{catalog::Catalog, proxy::Proxy};
 
 #[derive(Args, Clone, Debug)]
 #[command(about = None, long_about = None)]
@@ -42,6 +42,9 @@ pub struct Config {
     #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(default_value = "false", default_missing_value = "true")]
     pub network_policy: bool,
+
+    #[command(flatten)]
+    pub proxy: Proxy,
 
     /// The operator's own namespace, which those policies let in
     #[arg(long, env = "POD_NAMESPACE", hide = true)]

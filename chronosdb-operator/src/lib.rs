@@ -19,6 +19,7 @@ mod outcome;
 mod pki;
 mod plugin;
 mod pods;
+mod proxy;
 mod record;
 mod refusals;
 mod restore;

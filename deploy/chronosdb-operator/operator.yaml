@@ -24,6 +24,7 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
 ---
 apiVersion: v1
+automountServiceAccountToken: false
 kind: ServiceAccount
 metadata:
   labels:
@@ -366,6 +367,7 @@ spec:
         app.kubernetes.io/name: chronosdb-operator
         app.kubernetes.io/version: "0.1.0"
     spec:
+      automountServiceAccountToken: true
       containers:
       - args:
         - --log-level=info

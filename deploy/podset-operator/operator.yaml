@@ -24,6 +24,7 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
 ---
 apiVersion: v1
+automountServiceAccountToken: false
 kind: ServiceAccount
 metadata:
   labels:
@@ -79,6 +80,12 @@ rules:
   - create
   - patch
   - delete
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -207,6 +214,7 @@ spec:
         app.kubernetes.io/name: podset-operator
         app.kubernetes.io/version: "0.1.0"
     spec:
+      automountServiceAccountToken: true
       containers:
       - args:
         - --log-level=info

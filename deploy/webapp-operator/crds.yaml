@@ -2704,6 +2704,19 @@ spec:
                   type: object
                 nullable: true
                 type: array
+              labels:
+                additionalProperties:
+                  type: string
+                description: |-
+                  Labels for the Deployment, the Service and every other child. Those of the pods are `podLabels`, so a change
+                  here restarts nothing.
+                nullable: true
+                type: object
+                x-kubernetes-validations:
+                - message: >-
+                    the labels app.kubernetes.io/instance and app.kubernetes.io/managed-by are set
+                    by the operator
+                  rule: "!('app.kubernetes.io/instance' in self) && !('app.kubernetes.io/managed-by' in self)"
               lifecycle:
                 description: "The container's hooks. Default for `preStop`: a pause of 5 seconds, in which proxies stop sending requests."
                 nullable: true

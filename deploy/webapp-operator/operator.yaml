@@ -24,6 +24,7 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
 ---
 apiVersion: v1
+automountServiceAccountToken: false
 kind: ServiceAccount
 metadata:
   labels:
@@ -85,6 +86,12 @@ rules:
   - create
   - patch
   - delete
+- apiGroups:
+  - apps
+  resources:
+  - replicasets
+  verbs:
+  - list
 - apiGroups:
   - ""
   resources:
@@ -281,6 +288,7 @@ spec:
         app.kubernetes.io/name: webapp-operator
         app.kubernetes.io/version: "0.1.0"
     spec:
+      automountServiceAccountToken: true
       containers:
       - args:
         - --log-level=info

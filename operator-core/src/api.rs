@@ -145,12 +145,25 @@ impl Api {
         namespace: &str,
         fields: &str,
     ) -> Result<Vec<T>, ApiError> {
+        self.list(&format!("{}?fieldSelector={}", kind.collection_path(namespace), escape(fields))).await
+    }
+
+    /// Likewise for a label selector.
+    pub async fn find_labelled<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<T>, ApiError> {
+        self.list(&format!("{}?labelSelector={}", kind.collection_path(namespace), escape(labels))).await
+    }
+
+    async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>, ApiError> {
         #[derive(serde::Deserialize)]
         struct List<T> {
             items: Option<Vec<T>>,
         }
-        let path = format!("{}?fieldSelector={}", kind.collection_path(namespace), escape(fields));
-        Ok(serde_json::from_str::<List<T>>(&self.read(&path).await?)?.items.unwrap_or_default())
+        Ok(serde_json::from_str::<List<T>>(&self.read(path).await?)?.items.unwrap_or_default())
     }
 
     pub(crate) async fn get_text(&self, kind: &Kind, key: &Key) -> Result<Option<String>, ApiError> {

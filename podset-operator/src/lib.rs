@@ -5,6 +5,7 @@
 mod api;
 mod burst;
 mod controller;
+mod default_pod;
 mod names;
 mod plan;
 mod pod;
@@ -20,4 +21,9 @@ pub struct Settings {
     #[arg(long, env = "OPERATOR_DEFAULT_IMAGE", default_value = "busybox", value_name = "IMAGE")]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     default_image: String,
+
+    /// More of those pods, as JSON: resources, securityContext, imagePullSecrets, nodeSelector, tolerations, affinity
+    /// and priorityClassName
+    #[arg(long, env = "OPERATOR_DEFAULT_POD", default_value = "{}", value_name = "JSON")]
+    default_pod: default_pod::DefaultPod,
 }

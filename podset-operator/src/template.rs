@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kube::ResourceExt;
-use operator_core::{digest, pod};
+use operator_core::digest;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -24,6 +24,10 @@ pub(crate) fn hash(set: &PodSet) -> String {
     ))
 }
 
+pub(crate) fn has_default_pod(set: &PodSet) -> bool {
+    set.spec.template.as_ref().is_none_or(|template| template.spec.is_none())
+}
+
 pub(crate) fn selector(set: &PodSet) -> String {
     format!("{SET_LABEL}={}", set.name_any())
 }
@@ -35,7 +39,7 @@ pub(crate) struct Mould {
 }
 
 impl Mould {
-    pub(crate) fn new(set: &PodSet, owner: Value, attempt: u32, default_image: &str) -> Self {
+    pub(crate) fn new(set: &PodSet, owner: Value, attempt: u32, default_spec: impl FnOnce() -> Value) -> Self {
         let template = set.spec.template.clone().unwrap_or_default();
         let given = template.metadata.unwrap_or_default();
 
@@ -50,7 +54,7 @@ impl Mould {
 
         Self {
             metadata: json!({"labels": labels, "annotations": annotations, "ownerReferences": [owner]}),
-            spec: template.spec.as_deref().cloned().unwrap_or_else(|| default_spec(default_image)),
+            spec: template.spec.as_deref().cloned().unwrap_or_else(default_spec),
         }
     }
 
@@ -73,29 +77,15 @@ impl Mould {
     }
 }
 
-fn default_spec(image: &str) -> Value {
-    json!({
-        "containers": [{
-            "name": "busybox",
-            "image": image,
-            "command": ["sleep", "3600"],
-            "resources": {"requests": {"cpu": "1m", "memory": "4Mi"}},
-            "securityContext": pod::restricted_container(),
-        }],
-        "securityContext": pod::restricted_pod(),
-        "automountServiceAccountToken": false,
-        // As process 1, `sleep` ignores SIGTERM.
-        "terminationGracePeriodSeconds": 1,
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::default_pod::DefaultPod;
 
     fn pod(spec: Value, attempt: u32) -> Value {
         let set = PodSet::new("web", serde_json::from_value(spec).unwrap());
-        serde_json::to_value(Mould::new(&set, json!({"uid": "1"}), attempt, "busybox").pod("web-bcdfg")).unwrap()
+        let default_spec = || DefaultPod::default().spec("busybox", false);
+        serde_json::to_value(Mould::new(&set, json!({"uid": "1"}), attempt, default_spec).pod("web-bcdfg")).unwrap()
     }
 
     #[test]

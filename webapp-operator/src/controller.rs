@@ -11,8 +11,11 @@ use crate::{
     api::{Status, WebApp},
     configuration::Configuration,
     kubelet,
-    observed::{APP_LABEL, AUTOSCALER, BUDGET, DEPLOYMENT, INGRESS, Observed, Pod, ROUTE, SERVICE, SETUP_TIME},
+    observed::{
+        APP_LABEL, AUTOSCALER, BUDGET, DEPLOYMENT, Deployment, INGRESS, Observed, Pod, ROUTE, SERVICE, SETUP_TIME,
+    },
     plan::{self, Step},
+    replica_sets,
 };
 
 /// Adds the WebApp controller to an operator.
@@ -56,9 +59,12 @@ impl Controller for WebApps {
         let key = Key::of(app);
         let mut pods = self.pods.of(&key);
         pods.retain(|pod| !pod.meta.deleting);
+        let deployment: Option<Deployment> = child(&self.deployments, &key)?;
+        let is_refused = deployment.as_ref().is_some_and(|deployment| deployment.refusal().is_some());
         Ok(Observed {
+            refusals: if is_refused { replica_sets::refusals(&self.api, &key).await.ok() } else { None },
             warnings: self.warnings(&pods).await,
-            deployment: child(&self.deployments, &key)?,
+            deployment,
             service: child(&self.services, &key)?,
             route: child(&self.routes, &key)?,
             lacks_gateway_api: !self.routes.is_served(),

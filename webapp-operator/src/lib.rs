@@ -8,6 +8,7 @@ mod controller;
 mod kubelet;
 mod observed;
 mod plan;
+mod replica_sets;
 
 pub use api::crds;
 use clap::{ArgAction, builder::BoolishValueParser};

@@ -39,6 +39,9 @@ pub(crate) struct Observed {
     pub(crate) pods: Vec<Arc<Object<Pod>>>,
     /// The kubelet's last warning about pods that are slow to be set up, by their names.
     pub(crate) warnings: BTreeMap<Arc<str>, String>,
+    /// Why ReplicaSets cannot create pods, by the hash of their template. Known if the Deployment shows a refusal, and
+    /// the operator may list them.
+    pub(crate) refusals: Option<BTreeMap<String, String>>,
     /// Known if the app asks for restarts and the operator watches such objects.
     pub(crate) configuration: Option<Referenced>,
 }
@@ -103,6 +106,12 @@ pub(crate) struct Condition {
 impl Deployment {
     pub(crate) fn pod_annotation(&self, name: &str) -> Option<&str> {
         self.spec.template.metadata.annotations.get(name).map(String::as_str)
+    }
+
+    /// The API server's words, if it has refused a pod.
+    pub(crate) fn refusal(&self) -> Option<&str> {
+        let failure = self.status.conditions.iter().find(|it| it.r#type == "ReplicaFailure" && it.status == "True");
+        failure.map(|failure| failure.message.as_str())
     }
 
     /// Whether its status is about its present spec.

@@ -1,4 +1,3 @@
-{{- define "operator.env" -}}
 OPERATOR_AGENT_IMAGE: {{ include "operator.image" . | quote }}
 OPERATOR_AGENT_PULL_POLICY: {{ .Values.image.pullPolicy | quote }}
 OPERATOR_CATALOG: {{ toJson .Values.catalog | quote }}
@@ -6,4 +5,7 @@ OPERATOR_CLUSTER_DOMAIN: {{ .Values.clusterDomain | quote }}
 OPERATOR_ENGINE_REPOSITORY: {{ include "operator.mirrored" (list . .Values.engineRepository) | quote }}
 OPERATOR_MAX_REPLACEMENTS: {{ .Values.maxReplacements | quote }}
 OPERATOR_NETWORK_POLICY: {{ .Values.databases.networkPolicy | quote }}
-{{- end -}}
+{{- $proxy := .Values.proxy | default dict }}
+{{- if or $proxy.httpProxy $proxy.httpsProxy }}
+OPERATOR_WORKERS_INHERIT_PROXY: "true"
+{{- end }}

@@ -1,4 +1,4 @@
-{{/* These templates serve every operator's chart. A chart adds "operator.env", its values and its rules.yaml. */}}
+{{/* These templates serve every operator's chart. A chart adds its variables in _env.tpl, its values and its rules.yaml. */}}
 
 {{- define "operator.name" -}}
 {{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) (contains .Chart.Name .Release.Name) -}}
@@ -10,10 +10,15 @@ app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
-{{- define "operator.labels" -}}
+{{- define "operator.ownLabels" -}}
 {{ include "operator.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{/* The labels of every object. The user's never replace ours. */}}
+{{- define "operator.labels" -}}
+{{- merge (include "operator.ownLabels" . | fromYaml) (.Values.commonLabels | default dict) | toYaml -}}
 {{- end -}}
 
 {{/* The metadata of the release's object of each kind. */}}

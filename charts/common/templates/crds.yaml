@@ -2,6 +2,10 @@
 {{- if .Values.crds.install }}
 {{- range $path, $_ := .Files.Glob "generated/crds/*" }}
 ---
-{{ $.Files.Get $path }}
+{{- $crd := $.Files.Get $path }}
+{{- with $.Values.commonLabels }}
+{{- $crd = regexReplaceAllLiteral "(?m)^metadata:" $crd (printf "metadata:\n  labels: %s" (toJson .)) }}
+{{- end }}
+{{ $crd }}
 {{- end }}
 {{- end }}

@@ -21,7 +21,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "operator.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "operator.ownLabels" . | fromYaml) .Values.podLabels (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
       {{- $scrape := ternary (dict "prometheus.io/scrape" "true" "prometheus.io/port" "8080") dict .Values.metrics.scrapeAnnotations }}
       {{- with merge dict .Values.podAnnotations $scrape }}
       annotations:
@@ -29,11 +29,11 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "operator.name" . }}
+      automountServiceAccountToken: true
       enableServiceLinks: false
       securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
+        {{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+        {{- mergeOverwrite $restricted (.Values.podSecurityContext | default dict) | toYaml | nindent 8 }}
       {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" "topologySpreadConstraints" }}
       {{- with get $.Values $key }}
       {{- dict $key . | toYaml | nindent 6 }}
@@ -74,9 +74,19 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
-            {{- range $name, $value := include "operator.env" . | fromYaml }}
+            {{- /* By its path: the subcharts of one parent share their named templates. */}}
+            {{- range $name, $value := include (print .Template.BasePath "/_env.tpl") . | fromYaml }}
             - name: {{ $name }}
               value: {{ $value | quote }}
+            {{- end }}
+            {{- $proxy := .Values.proxy | default dict }}
+            {{- if or $proxy.httpProxy $proxy.httpsProxy }}
+            {{- range $name, $value := dict "HTTP_PROXY" $proxy.httpProxy "HTTPS_PROXY" $proxy.httpsProxy "NO_PROXY" $proxy.noProxy }}
+            {{- with $value }}
+            - name: {{ $name }}
+              value: {{ replace "$" "$$" . | quote }}
+            {{- end }}
+            {{- end }}
             {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
@@ -108,7 +118,5 @@ spec:
             {{- toYaml .Values.resources | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+            {{- $confined := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+            {{- mergeOverwrite $confined (.Values.securityContext | default dict) | toYaml | nindent 12 }}

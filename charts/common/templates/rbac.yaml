@@ -24,6 +24,8 @@ metadata:
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}
+# The operator's pods ask for the token themselves.
+automountServiceAccountToken: false
 {{- range $grants }}
 {{- $metadata := merge (pick . "name" "namespace") (dict "labels" (include "operator.labels" $ | fromYaml)) }}
 ---

@@ -1,3 +1,4 @@
-{{- define "operator.env" -}}
 OPERATOR_DEFAULT_IMAGE: {{ include "operator.mirrored" (list . .Values.defaultImage) | quote }}
-{{- end -}}
+{{- with .Values.defaultPod }}
+OPERATOR_DEFAULT_POD: {{ toJson . | quote }}
+{{- end }}

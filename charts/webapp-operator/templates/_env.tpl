@@ -1,3 +1,1 @@
-{{- define "operator.env" -}}
 OPERATOR_RESTART_ON_CONFIG_CHANGE: {{ .Values.restartOnConfigChange | quote }}
-{{- end -}}

@@ -6,11 +6,15 @@ use k8s_openapi::{
     api::{
         apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy},
         batch::v1::Job,
-        core::v1::{ContainerPort, PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements},
+        core::v1::{
+            ContainerPort, PersistentVolumeClaim, PersistentVolumeClaimSpec, Probe, TCPSocketAction,
+            VolumeResourceRequirements,
+        },
     },
     apimachinery::pkg::{
         api::resource::Quantity,
         apis::meta::v1::{LabelSelector, ObjectMeta},
+        util::intstr::IntOrString,
     },
 };
 
@@ -107,7 +111,8 @@ pub(super) fn archiver_name(database: &str) -> String {
 pub(super) fn archiver(subject: &Subject, cluster: &Cluster, image: &str) -> Deployment {
     let mut site = Site { agent_image: image.into(), ..subject.site.clone() };
     // One that the first release made took nothing from the members, and a new operator does not restart it.
-    if !subject.record.template.renewed && subject.record.archiver_image.is_none() {
+    let is_of_first_release = !subject.record.template.renewed && subject.record.archiver_image.is_none();
+    if is_of_first_release {
         (site.members.pod_labels, site.members.resources) = Default::default();
     }
     let mut pod = Pod::new(&site, Component::Archiver);
@@ -126,6 +131,10 @@ pub(super) fn archiver(subject: &Subject, cluster: &Cluster, image: &str) -> Dep
         let port =
             ContainerPort { name: Some("state".into()), container_port: AGENT_PORT.into(), ..Default::default() };
         container.ports = Some(vec![port]);
+        // Many clusters demand a probe of every container with a port.
+        let tcp_socket = Some(TCPSocketAction { port: IntOrString::String("state".into()), host: None });
+        container.readiness_probe =
+            (!is_of_first_release).then(|| Probe { tcp_socket, period_seconds: Some(2), ..Probe::default() });
     }
     let match_labels = Some(Component::Archiver.selector(&site.database));
     Deployment {

@@ -19,6 +19,8 @@ const INSPECTION_DEADLINE: Duration = Duration::from_hours(1);
 
 /// What the pods that back up, restore and seed need to know.
 pub fn site(config: &Config, database: &ChronosDB, record: &Record) -> Site {
+    let mut policy = database.spec.backup.clone().unwrap_or_default();
+    config.proxy.add_to(&mut policy.env);
     Site {
         namespace: database.namespace().unwrap_or_default(),
         database: database.name_any(),
@@ -29,7 +31,7 @@ pub fn site(config: &Config, database: &ChronosDB, record: &Record) -> Site {
         members: super::pod::profile(record, &database.spec.labels),
         workers_follow_members: record.template.workers_follow_members,
         quota_bytes: record.settings.quota_bytes,
-        policy: database.spec.backup.clone().unwrap_or_default(),
+        policy,
     }
 }
 

@@ -1,10 +1,12 @@
-//! What each chart gets from outside: CRDs, alerts, a dashboard, and the values that all charts share.
+//! What each chart gets from outside: CRDs, alerts, a dashboard, and the templates and values that all charts share.
 
 use serde_json::{Value, json};
 
-use super::{Crds, Files, NOTICE, monitoring, read, yaml};
+use super::{Crds, Files, NOTICE, files_under, monitoring, read, yaml};
+use crate::programs::checkout;
 use crate::{Manifest, Object};
 
+const SHARED_TEMPLATES: &str = "charts/common/templates";
 const SHARED_FROM: &str = "# --- From here on, `make generate` copies charts/common/values.yaml. ---\n";
 
 pub(super) fn files(crds: &Crds) -> Files {
@@ -16,6 +18,15 @@ pub(super) fn files(crds: &Crds) -> Files {
         }
         add("generated/alerts.yaml", yaml([&monitoring::alerts(operator)]));
         add("generated/dashboard.json", format!("{:#}\n", monitoring::dashboard(operator)));
+        // Copies, since Flux drops symbolic links, and a library chart would have to be built before each install.
+        for source in files_under(&checkout().join(SHARED_TEMPLATES)) {
+            let name = source.file_name().expect("a file").to_string_lossy();
+            let path = format!("{SHARED_TEMPLATES}/{name}");
+            add(
+                &format!("templates/common/{name}"),
+                format!("{{{{/* {NOTICE} The source is {path}. */ -}}}}\n{}", read(&path)),
+            );
+        }
 
         let present = read(&format!("charts/{operator}/values.yaml"));
         let (own, _) = present.split_once(SHARED_FROM).expect("the line in values.yaml where shared values begin");

@@ -19,14 +19,14 @@ pub(super) async fn files(crds: &Crds) -> Files {
         });
         let mut add = |name: &str, content| files.insert(format!("deploy/{operator}/{name}"), content);
         add("crds.yaml", yaml(&crds.iter().map(protected).collect::<Vec<_>>()));
-        add("operator.yaml", yaml([&namespace].into_iter().chain(&render(operator).await)));
+        add("operator.yaml", yaml([&namespace].into_iter().chain(&render(operator, &[]).await)));
         add("kustomization.yaml", yaml([&kustomization]));
     }
     files
 }
 
-/// The chart's objects under its default values, without CRDs, and without Helm's claim to them.
-pub(super) async fn render(operator: Operator) -> Vec<Value> {
+/// The chart's objects under these flags of Helm, without CRDs, and without Helm's claim to them.
+pub(super) async fn render(operator: Operator, helm_flags: &[String]) -> Vec<Value> {
     let mut helm = command("helm");
     helm.args([
         "template",
@@ -36,7 +36,7 @@ pub(super) async fn render(operator: Operator) -> Vec<Value> {
         "--set=crds.install=false",
         "--kube-version=1.34.0",
     ]);
-    let rendered = run(helm.arg(operator.chart())).await;
+    let rendered = run(helm.args(helm_flags).arg(operator.chart())).await;
     let lines: Vec<_> = rendered.lines().filter(|line| line.trim() != "app.kubernetes.io/managed-by: Helm").collect();
     documents(&lines.join("\n"))
 }

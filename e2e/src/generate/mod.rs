@@ -26,9 +26,21 @@ pub async fn write() {
     // The rest is rendered from the charts on disk.
     let mut files = charts::files(&crds);
     save(&files);
+    // Helm would render a template that is gone from its source.
+    remove(leftovers(&files).iter().filter(|path| path.starts_with("charts/")));
     files.extend(from_charts(&crds).await);
     save(&files);
-    leftovers(&files).iter().for_each(|path| fs::remove_file(checkout().join(path)).expect("a removable file"));
+    remove(leftovers(&files).iter());
+}
+
+/// Writes an operator's OLM bundle into `folder`, from its chart under these flags of Helm.
+pub async fn write_bundle(operator: Operator, folder: &str, helm_flags: &[String]) {
+    let bundle = olm::bundle(operator, &operator.crds().await, helm_flags).await;
+    save(&bundle.into_iter().map(|(name, content)| (format!("{folder}/{name}"), content)).collect());
+}
+
+fn remove<'a>(paths: impl Iterator<Item = &'a String>) {
+    paths.for_each(|path| fs::remove_file(checkout().join(path)).expect("a removable file"));
 }
 
 /// The paths that [`write()`] would change.
@@ -69,8 +81,14 @@ fn save(files: &Files) {
 
 /// What lies in the wholly generated folders, and is generated no more.
 fn leftovers(files: &Files) -> Vec<String> {
-    let folders =
-        Operator::ALL.map(|it| [format!("charts/{it}/generated"), format!("deploy/{it}"), format!("deploy/olm/{it}")]);
+    let folders = Operator::ALL.map(|it| {
+        [
+            format!("charts/{it}/generated"),
+            format!("charts/{it}/templates/common"),
+            format!("deploy/{it}"),
+            format!("deploy/olm/{it}"),
+        ]
+    });
     let found = folders.iter().flatten().flat_map(|folder| files_under(&checkout().join(folder)));
     let names = found.filter_map(|path| Some(path.strip_prefix(checkout()).ok()?.to_str()?.to_owned()));
     names.filter(|name| !files.contains_key(name)).collect()

@@ -61,6 +61,14 @@ pub(crate) struct WebAppSpec {
     #[schemars(range(min = 1, max = 65_535), with = "i32")]
     pub(crate) port: u16,
 
+    /// Labels for the Deployment, the Service and every other child. Those of the pods are `podLabels`, so a change
+    /// here restarts nothing.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "!('app.kubernetes.io/instance' in self) && !('app.kubernetes.io/managed-by' in self)",
+        "message": "the labels app.kubernetes.io/instance and app.kubernetes.io/managed-by are set by the operator",
+    }]))]
+    pub(crate) labels: Option<Texts>,
+
     /// The Service in front of the pods. Default: a cluster IP, on port 80.
     pub(crate) service: Option<Service>,
     /// Adds an Ingress.

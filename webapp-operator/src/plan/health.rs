@@ -16,7 +16,7 @@ use crate::{
 const PROBE_NOTICE: TimeDelta = TimeDelta::seconds(5);
 /// And after this long it stalls the rollout, beyond the time that the app's own probes allow for its start.
 const PROBE_PATIENCE: TimeDelta = TimeDelta::seconds(30);
-/// Neither the passing of time nor a pod's Events are watched.
+/// Neither the passing of time, a pod's Events nor ReplicaSets are watched.
 const LOOK_AGAIN: Duration = Duration::from_secs(5);
 
 /// The health, and when it may change although nothing that is watched does.
@@ -42,12 +42,12 @@ pub(super) fn of(
     let causes = unready.iter().filter_map(|pod| cause(app, observed, pod, now));
     let (stalls, notices): (Vec<_>, Vec<_>) = causes.partition(Health::is_stalled);
     let health = (stalls.into_iter().next())
-        .or_else(|| obstacle(deployment))
+        .or_else(|| obstacle(deployment, observed, template))
         .or_else(|| unmet_wish(app, observed))
         .or_else(|| notices.into_iter().next())
         .unwrap_or_else(|| progress(Some(deployment), replicas));
     let is_timed = |pod: &&Object<Pod>| pod.summary.is_being_set_up() || pod.summary.probed_since.is_some();
-    (health, unready.iter().any(is_timed).then_some(LOOK_AGAIN))
+    (health, (unready.iter().any(is_timed) || observed.refusals.is_some()).then_some(LOOK_AGAIN))
 }
 
 fn progress(deployment: Option<&Deployment>, replicas: u32) -> Health {
@@ -105,14 +105,21 @@ fn time_to_start(app: &WebApp) -> TimeDelta {
 }
 
 /// What the Deployment itself says is in the way.
-fn obstacle(deployment: &Deployment) -> Option<Health> {
+fn obstacle(deployment: &Deployment, observed: &Observed, template: &str) -> Option<Health> {
     if deployment.spec.paused {
         return Some(Health::stalled("Paused", "the Deployment is paused; go on with `kubectl rollout resume`"));
     }
+    // The Deployment's controller gives up before it notes the generation, and clears this once it has a ReplicaSet.
+    if let Some(refusal) = deployment.status.conditions.iter().find(|it| it.reason == "ReplicaSetCreateError") {
+        return Some(Health::stalled("PodsRefused", &refusal.message));
+    }
     let conditions = || deployment.status.conditions.iter().filter(|_| deployment.is_observed());
-    let refusal = conditions().find(|it| it.r#type == "ReplicaFailure" && it.status == "True");
+    let refusal = match &observed.refusals {
+        Some(refusals) => refusals.get(template).map(String::as_str),
+        None => deployment.refusal().filter(|_| deployment.is_observed()),
+    };
     let timeout = || conditions().find(|it| it.reason == "ProgressDeadlineExceeded");
-    (refusal.map(|it| Health::stalled("PodsRefused", &it.message)))
+    (refusal.map(|words| Health::stalled("PodsRefused", words)))
         .or_else(|| timeout().map(|it| Health::stalled("ProgressDeadlineExceeded", &it.message)))
 }
 

@@ -70,7 +70,8 @@ fn inherited_selector(app: &WebApp) -> Value {
 
 /// A child that has the app's name.
 fn child(kind: Kind, app: &WebApp, annotations: Option<&Texts>, spec: Value) -> Child {
-    let mut manifest = json!({"metadata": {"name": app.metadata.name, "annotations": annotations}});
+    let mut manifest =
+        json!({"metadata": {"name": app.metadata.name, "labels": app.spec.labels, "annotations": annotations}});
     manifest["spec"] = spec;
     Child::from_json(kind, manifest)
 }

@@ -61,5 +61,6 @@ pub(super) fn budget(app: &WebApp) -> Option<Child> {
         spec["maxUnavailable"] = 1.into();
     }
     // Other workloads of this name have budgets too.
-    Some(Child::from_json(BUDGET, json!({"metadata": {"name": format!("{}-webapp", app.name_any())}, "spec": spec})))
+    let metadata = json!({"name": format!("{}-webapp", app.name_any()), "labels": app.spec.labels});
+    Some(Child::from_json(BUDGET, json!({"metadata": metadata, "spec": spec})))
 }

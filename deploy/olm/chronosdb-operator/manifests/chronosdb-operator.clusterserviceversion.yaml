@@ -99,6 +99,7 @@ spec:
                 app.kubernetes.io/name: chronosdb-operator
                 app.kubernetes.io/version: "0.1.0"
             spec:
+              automountServiceAccountToken: true
               containers:
               - args:
                 - --log-level=info
@@ -132,6 +133,8 @@ spec:
                   valueFrom:
                     fieldRef:
                       fieldPath: metadata.annotations['olm.targetNamespaces']
+                - name: OPERATOR_WORKERS_INHERIT_PROXY
+                  value: "true"
                 image: ghcr.io/novacraft/chronosdb-operator:0.1.0
                 imagePullPolicy: IfNotPresent
                 livenessProbe:
@@ -368,4 +371,9 @@ spec:
   minKubeVersion: "1.30.0"
   provider:
     name: NovaCraft
+  relatedImages:
+  - image: ghcr.io/novacraft/chronosdb-operator:0.1.0
+    name: operator
+  - image: gcr.io/etcd-development/etcd:v3.5.30
+    name: etcd-1.2.3
   version: "0.1.0"

@@ -56,6 +56,7 @@ spec:
                 app.kubernetes.io/name: podset-operator
                 app.kubernetes.io/version: "0.1.0"
             spec:
+              automountServiceAccountToken: true
               containers:
               - args:
                 - --log-level=info
@@ -170,6 +171,12 @@ spec:
           - patch
           - delete
         - apiGroups:
+          - ""
+          resources:
+          - namespaces
+          verbs:
+          - get
+        - apiGroups:
           - coordination.k8s.io
           resources:
           - leases
@@ -192,4 +199,9 @@ spec:
   minKubeVersion: "1.30.0"
   provider:
     name: NovaCraft
+  relatedImages:
+  - image: ghcr.io/novacraft/podset-operator:0.1.0
+    name: operator
+  - image: docker.io/library/busybox
+    name: default-pod
   version: "0.1.0"

@@ -61,6 +61,7 @@ spec:
                 app.kubernetes.io/name: webapp-operator
                 app.kubernetes.io/version: "0.1.0"
             spec:
+              automountServiceAccountToken: true
               containers:
               - args:
                 - --log-level=info
@@ -181,6 +182,12 @@ spec:
           - patch
           - delete
         - apiGroups:
+          - apps
+          resources:
+          - replicasets
+          verbs:
+          - list
+        - apiGroups:
           - ""
           resources:
           - services
@@ -271,4 +278,7 @@ spec:
   minKubeVersion: "1.30.0"
   provider:
     name: NovaCraft
+  relatedImages:
+  - image: ghcr.io/novacraft/webapp-operator:0.1.0
+    name: operator
   version: "0.1.0"
