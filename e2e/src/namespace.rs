@@ -87,6 +87,12 @@ impl Namespace {
         created.map_err(|failure| failure.message)
     }
 
+    /// Offers an object to validation, admission and quotas, and stores nothing.
+    pub async fn try_dry_run(&self, object: &Value) -> Result<Value, String> {
+        let answer = self.request(Method::POST, object["kind"].text(), "?dryRun=All", JSON, object).await;
+        answer.map_err(|failure| failure.message)
+    }
+
     pub async fn create(&self, manifest: impl Manifest) -> Value {
         self.try_create(manifest).await.unwrap_or_else(|error| panic!("create failed: {error}"))
     }

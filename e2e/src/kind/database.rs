@@ -20,11 +20,15 @@ pub struct Database {
 impl Namespace {
     pub async fn database(&self, name: &str) -> Database {
         let address = self.tunnel(&format!("{name}-client"), 2379).await;
-        Database { namespace: self.clone(), name: name.into(), address }
+        Database::at(address, self, name)
     }
 }
 
 impl Database {
+    pub(super) fn at(address: SocketAddr, namespace: &Namespace, name: &str) -> Self {
+        Self { namespace: namespace.clone(), name: name.into(), address }
+    }
+
     /// The client Secret as it is now.
     pub async fn tls(&self) -> TlsOptions {
         let secret = self.namespace.wait("Secret", &format!("{}-client-tls", self.name), "to exist", |_| true).await;

@@ -59,6 +59,13 @@ pub(super) async fn catalog_with_broken_releases() -> Value {
     catalog
 }
 
+/// The images of the three releases.
+pub(super) async fn images() -> [String; 3] {
+    let catalog = catalog().await;
+    let official = |version| format!("gcr.io/etcd-development/etcd:v{version}");
+    etcd_versions().map(|version| catalog[&version]["image"].as_str().map_or_else(|| official(version), Into::into))
+}
+
 async fn image(version: &str, source: String) -> String {
     if !Path::new(&source).is_absolute() {
         return source;

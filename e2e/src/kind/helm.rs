@@ -56,6 +56,10 @@ impl Image {
 impl Namespace {
     /// Installs or upgrades an operator that watches this namespace alone, with `values` over the suite's own.
     pub async fn install(&self, operator: Operator, values: Value) {
+        self.install_layers(operator, &[values]).await;
+    }
+
+    pub(super) async fn install_layers(&self, operator: Operator, values: &[Value]) {
         static CRDS: [OnceCell<()>; 3] = [const { OnceCell::const_new() }; 3];
         CRDS[operator as usize].get_or_init(async || self.cluster().install_crds(&operator.crds().await).await).await;
 
@@ -70,7 +74,7 @@ impl Namespace {
         if operator == Operator::ChronosDb {
             base["catalog"] = engines::catalog_with_broken_releases().await;
         }
-        self.helm_install(operator.name(), &operator.chart(), &[base, values]).await;
+        self.helm_install(operator.name(), &operator.chart(), &[&[base], values].concat()).await;
     }
 
     /// Installs or upgrades a chart as users do: for all namespaces, with its CRDs and its defaults. It would compete
@@ -102,6 +106,9 @@ impl Namespace {
         helm.args(["upgrade", "--install", "--wait", "--timeout=240s", "-n", self.name(), release]).arg(chart);
         // The CRDs may be there from another test.
         helm.args(["--take-ownership", "--force-conflicts"]);
+        // Helm keeps the release in a Secret, which rules about labels apply to as well.
+        let labels = values.iter().filter_map(|values| values["commonLabels"].as_object()).flatten();
+        helm.args(labels.map(|(name, value)| format!("--labels={name}={}", value.text())));
         for (index, values) in values.iter().enumerate() {
             let file = folder.path().join(format!("{index}.json"));
             std::fs::write(&file, values.to_string()).expect("a writable temporary folder");

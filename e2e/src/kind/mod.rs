@@ -8,6 +8,7 @@ mod engines;
 mod helm;
 mod minio;
 mod nodes;
+pub mod strict;
 mod tunnel;
 mod writer;
 

@@ -14,4 +14,5 @@ mod plugin;
 mod podset;
 mod recovery;
 mod released;
+mod strict;
 mod webapp;

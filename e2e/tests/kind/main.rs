@@ -6,4 +6,5 @@ mod harness;
 mod install;
 mod monitoring;
 mod podset;
+mod strict;
 mod webapp;

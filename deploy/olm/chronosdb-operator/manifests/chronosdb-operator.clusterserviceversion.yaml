@@ -374,6 +374,6 @@ spec:
   relatedImages:
   - image: ghcr.io/novacraft/chronosdb-operator:0.1.0
     name: operator
-  - image: gcr.io/etcd-development/etcd:v3.5.30
+  - image: gcr.io/etcd-development/etcd:v3.5.36
     name: etcd-1.2.3
   version: "0.1.0"
