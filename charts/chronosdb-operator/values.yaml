@@ -8,6 +8,8 @@ engineRepository: gcr.io/etcd-development/etcd
 clusterDomain: cluster.local
 # Members being replaced at once, over all databases.
 maxReplacements: 2
+# Backup Jobs at once, over all databases. One namespace gets one less, and one database two less.
+maxBackupJobs: 6
 
 databases:
   # Give each database a NetworkPolicy.

@@ -37,6 +37,10 @@ pub struct Config {
     #[arg(long, env = "OPERATOR_MAX_REPLACEMENTS", value_name = "COUNT", default_value = "2")]
     pub max_replacements: NonZeroUsize,
 
+    /// How many backups may have a Job at once, over all databases. One before a restore or an upgrade never waits
+    #[arg(long, env = "OPERATOR_MAX_BACKUP_JOBS", value_name = "COUNT", default_value = "6")]
+    pub max_backup_jobs: NonZeroUsize,
+
     /// Give each database a NetworkPolicy
     #[arg(long, env = "OPERATOR_NETWORK_POLICY", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true)]

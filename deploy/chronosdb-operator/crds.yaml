@@ -1761,7 +1761,7 @@ spec:
                           caSecret:
                             description: >-
                               A Secret whose key ca.crt holds the authority that signed the server's
-                              certificate.
+                              certificate, or that certificate itself.
                             maxLength: 253
                             minLength: 1
                             nullable: true
@@ -1806,6 +1806,33 @@ spec:
                             x-kubernetes-validations:
                             - message: must be a region's name such as eu-central-1
                               rule: self.matches('^[A-Za-z0-9_-]+$')
+                          serverSideEncryption:
+                            description: >-
+                              Asks the storage to encrypt each upload, for a bucket whose policy demands that
+                              header.
+                            nullable: true
+                            properties:
+                              algorithm:
+                                description: AES256 for SSE-S3, aws:kms for SSE-KMS, or aws:kms:dsse.
+                                enum:
+                                - AES256
+                                - aws:kms
+                                - aws:kms:dsse
+                                type: string
+                              kmsKeyId:
+                                description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                                maxLength: 2048
+                                nullable: true
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be a key's ID, alias or ARN, without spaces
+                                  rule: self.matches('^[!-~]+$')
+                            required:
+                            - algorithm
+                            type: object
+                            x-kubernetes-validations:
+                            - message: kmsKeyId goes with the algorithm aws:kms
+                              rule: "!has(self.kmsKeyId) || self.algorithm != 'AES256'"
                         required:
                         - bucket
                         type: object
@@ -1823,7 +1850,7 @@ spec:
                             nullable: true
                             type: string
                           size:
-                            description: "The size that the operator creates its claim with. Default: the size of a member's volume."
+                            description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
                             maxLength: 16
                             nullable: true
                             type: string
@@ -1831,7 +1858,7 @@ spec:
                             - message: must be a size such as 512Mi, 8Gi or 8G
                               rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                           storageClassName:
-                            description: "The storage class that the operator creates its claim with. Default: that of the members' volumes."
+                            description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
                             maxLength: 253
                             nullable: true
                             type: string
@@ -2883,7 +2910,7 @@ spec:
                           caSecret:
                             description: >-
                               A Secret whose key ca.crt holds the authority that signed the server's
-                              certificate.
+                              certificate, or that certificate itself.
                             maxLength: 253
                             minLength: 1
                             nullable: true
@@ -2928,6 +2955,33 @@ spec:
                             x-kubernetes-validations:
                             - message: must be a region's name such as eu-central-1
                               rule: self.matches('^[A-Za-z0-9_-]+$')
+                          serverSideEncryption:
+                            description: >-
+                              Asks the storage to encrypt each upload, for a bucket whose policy demands that
+                              header.
+                            nullable: true
+                            properties:
+                              algorithm:
+                                description: AES256 for SSE-S3, aws:kms for SSE-KMS, or aws:kms:dsse.
+                                enum:
+                                - AES256
+                                - aws:kms
+                                - aws:kms:dsse
+                                type: string
+                              kmsKeyId:
+                                description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                                maxLength: 2048
+                                nullable: true
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be a key's ID, alias or ARN, without spaces
+                                  rule: self.matches('^[!-~]+$')
+                            required:
+                            - algorithm
+                            type: object
+                            x-kubernetes-validations:
+                            - message: kmsKeyId goes with the algorithm aws:kms
+                              rule: "!has(self.kmsKeyId) || self.algorithm != 'AES256'"
                         required:
                         - bucket
                         type: object
@@ -2945,7 +2999,7 @@ spec:
                             nullable: true
                             type: string
                           size:
-                            description: "The size that the operator creates its claim with. Default: the size of a member's volume."
+                            description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
                             maxLength: 16
                             nullable: true
                             type: string
@@ -2953,7 +3007,7 @@ spec:
                             - message: must be a size such as 512Mi, 8Gi or 8G
                               rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                           storageClassName:
-                            description: "The storage class that the operator creates its claim with. Default: that of the members' volumes."
+                            description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
                             maxLength: 253
                             nullable: true
                             type: string
@@ -3740,7 +3794,7 @@ spec:
                       caSecret:
                         description: >-
                           A Secret whose key ca.crt holds the authority that signed the server's
-                          certificate.
+                          certificate, or that certificate itself.
                         maxLength: 253
                         minLength: 1
                         nullable: true
@@ -3785,6 +3839,33 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a region's name such as eu-central-1
                           rule: self.matches('^[A-Za-z0-9_-]+$')
+                      serverSideEncryption:
+                        description: >-
+                          Asks the storage to encrypt each upload, for a bucket whose policy demands that
+                          header.
+                        nullable: true
+                        properties:
+                          algorithm:
+                            description: AES256 for SSE-S3, aws:kms for SSE-KMS, or aws:kms:dsse.
+                            enum:
+                            - AES256
+                            - aws:kms
+                            - aws:kms:dsse
+                            type: string
+                          kmsKeyId:
+                            description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                            maxLength: 2048
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a key's ID, alias or ARN, without spaces
+                              rule: self.matches('^[!-~]+$')
+                        required:
+                        - algorithm
+                        type: object
+                        x-kubernetes-validations:
+                        - message: kmsKeyId goes with the algorithm aws:kms
+                          rule: "!has(self.kmsKeyId) || self.algorithm != 'AES256'"
                     required:
                     - bucket
                     type: object
@@ -3802,7 +3883,7 @@ spec:
                         nullable: true
                         type: string
                       size:
-                        description: "The size that the operator creates its claim with. Default: the size of a member's volume."
+                        description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
                         maxLength: 16
                         nullable: true
                         type: string
@@ -3810,7 +3891,7 @@ spec:
                         - message: must be a size such as 512Mi, 8Gi or 8G
                           rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                       storageClassName:
-                        description: "The storage class that the operator creates its claim with. Default: that of the members' volumes."
+                        description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
                         maxLength: 253
                         nullable: true
                         type: string
@@ -3823,7 +3904,7 @@ spec:
                 - message: choose one of s3 and volume
                   rule: "!(has(self.s3) && has(self.volume))"
               timeout:
-                description: "How long the backup may take, waiting included. Default: the database's `spec.backup.timeout`, or 1h."
+                description: "How long the backup may take, less the time that it waits for its turn. Default: the database's `spec.backup.timeout`, or 1h."
                 maxLength: 28
                 nullable: true
                 type: string
@@ -3843,6 +3924,10 @@ spec:
               observedGeneration: -1
             description: What the operator last saw.
             properties:
+              blocked:
+                description: Why its Job could not start when that was last tried.
+                nullable: true
+                type: string
               checksum:
                 description: "`sha256:` and the hash of the stored file."
                 nullable: true
@@ -3907,7 +3992,7 @@ spec:
                       caSecret:
                         description: >-
                           A Secret whose key ca.crt holds the authority that signed the server's
-                          certificate.
+                          certificate, or that certificate itself.
                         maxLength: 253
                         minLength: 1
                         nullable: true
@@ -3952,6 +4037,33 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a region's name such as eu-central-1
                           rule: self.matches('^[A-Za-z0-9_-]+$')
+                      serverSideEncryption:
+                        description: >-
+                          Asks the storage to encrypt each upload, for a bucket whose policy demands that
+                          header.
+                        nullable: true
+                        properties:
+                          algorithm:
+                            description: AES256 for SSE-S3, aws:kms for SSE-KMS, or aws:kms:dsse.
+                            enum:
+                            - AES256
+                            - aws:kms
+                            - aws:kms:dsse
+                            type: string
+                          kmsKeyId:
+                            description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                            maxLength: 2048
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a key's ID, alias or ARN, without spaces
+                              rule: self.matches('^[!-~]+$')
+                        required:
+                        - algorithm
+                        type: object
+                        x-kubernetes-validations:
+                        - message: kmsKeyId goes with the algorithm aws:kms
+                          rule: "!has(self.kmsKeyId) || self.algorithm != 'AES256'"
                     required:
                     - bucket
                     type: object
@@ -3969,7 +4081,7 @@ spec:
                         nullable: true
                         type: string
                       size:
-                        description: "The size that the operator creates its claim with. Default: the size of a member's volume."
+                        description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
                         maxLength: 16
                         nullable: true
                         type: string
@@ -3977,7 +4089,7 @@ spec:
                         - message: must be a size such as 512Mi, 8Gi or 8G
                           rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                       storageClassName:
-                        description: "The storage class that the operator creates its claim with. Default: that of the members' volumes."
+                        description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
                         maxLength: 253
                         nullable: true
                         type: string
@@ -4020,6 +4132,11 @@ spec:
                 description: The backup's directory in the destination.
                 nullable: true
                 type: string
+              pendingSince:
+                description: Since when its Job has been without a running pod.
+                format: date-time
+                nullable: true
+                type: string
               phase:
                 description: Pending, Running, Verifying, and in the end Completed or Failed.
                 enum:
@@ -4029,6 +4146,19 @@ spec:
                 - Completed
                 - Failed
                 - null
+                nullable: true
+                type: string
+              queuedSeconds:
+                description: How long it has waited for its turn before. Its timeout is that much later.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              queuedSince:
+                description: >-
+                  Since when it has been waiting for its turn under the operator's cap on backup
+                  Jobs.
+                format: date-time
                 nullable: true
                 type: string
               revision:
@@ -4149,7 +4279,7 @@ spec:
                           caSecret:
                             description: >-
                               A Secret whose key ca.crt holds the authority that signed the server's
-                              certificate.
+                              certificate, or that certificate itself.
                             maxLength: 253
                             minLength: 1
                             nullable: true
@@ -4194,6 +4324,33 @@ spec:
                             x-kubernetes-validations:
                             - message: must be a region's name such as eu-central-1
                               rule: self.matches('^[A-Za-z0-9_-]+$')
+                          serverSideEncryption:
+                            description: >-
+                              Asks the storage to encrypt each upload, for a bucket whose policy demands that
+                              header.
+                            nullable: true
+                            properties:
+                              algorithm:
+                                description: AES256 for SSE-S3, aws:kms for SSE-KMS, or aws:kms:dsse.
+                                enum:
+                                - AES256
+                                - aws:kms
+                                - aws:kms:dsse
+                                type: string
+                              kmsKeyId:
+                                description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                                maxLength: 2048
+                                nullable: true
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be a key's ID, alias or ARN, without spaces
+                                  rule: self.matches('^[!-~]+$')
+                            required:
+                            - algorithm
+                            type: object
+                            x-kubernetes-validations:
+                            - message: kmsKeyId goes with the algorithm aws:kms
+                              rule: "!has(self.kmsKeyId) || self.algorithm != 'AES256'"
                         required:
                         - bucket
                         type: object
@@ -4211,7 +4368,7 @@ spec:
                             nullable: true
                             type: string
                           size:
-                            description: "The size that the operator creates its claim with. Default: the size of a member's volume."
+                            description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
                             maxLength: 16
                             nullable: true
                             type: string
@@ -4219,7 +4376,7 @@ spec:
                             - message: must be a size such as 512Mi, 8Gi or 8G
                               rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                           storageClassName:
-                            description: "The storage class that the operator creates its claim with. Default: that of the members' volumes."
+                            description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
                             maxLength: 253
                             nullable: true
                             type: string
@@ -4310,6 +4467,10 @@ spec:
               observedGeneration: -1
             description: What the operator last saw.
             properties:
+              blocked:
+                description: Why its Job cannot start.
+                nullable: true
+                type: string
               completionTime:
                 description: When the restore was completed or failed.
                 format: date-time

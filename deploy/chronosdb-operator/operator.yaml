@@ -393,6 +393,8 @@ spec:
           value: cluster.local
         - name: OPERATOR_ENGINE_REPOSITORY
           value: gcr.io/etcd-development/etcd
+        - name: OPERATOR_MAX_BACKUP_JOBS
+          value: "6"
         - name: OPERATOR_MAX_REPLACEMENTS
           value: "2"
         - name: OPERATOR_NETWORK_POLICY

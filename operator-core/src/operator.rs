@@ -42,6 +42,11 @@ impl Operator {
         self.api.clone()
     }
 
+    /// The watched namespaces. The empty name stands for all.
+    pub fn namespaces(&self) -> Vec<Arc<str>> {
+        self.scopes.clone()
+    }
+
     /// The objects of a kind that carry this operator's [`MANAGED_BY`] label.
     pub fn managed(&self, kind: Kind) -> Watch {
         Watch::all(kind).labelled(format!("{MANAGED_BY}={}", self.api.operator()))

@@ -44,7 +44,7 @@ pub struct BackupSpec {
     /// Where the backup goes. Default: the database's `spec.backup.destination`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub destination: Option<Destination>,
-    /// How long the backup may take, waiting included. Default: the database's `spec.backup.timeout`, or 1h.
+    /// How long the backup may take, less the time that it waits for its turn. Default: the database's `spec.backup.timeout`, or 1h.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Interval>,
 }
@@ -58,6 +58,18 @@ pub struct BackupStatus {
     /// What the backup is doing or waiting for, or why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// Since when it has been waiting for its turn under the operator's cap on backup Jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued_since: Option<DateTime<Utc>>,
+    /// How long it has waited for its turn before. Its timeout is that much later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued_seconds: Option<u32>,
+    /// Since when its Job has been without a running pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pending_since: Option<DateTime<Utc>>,
+    /// Why its Job could not start when that was last tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked: Option<String>,
     /// The destination that was used. With `path`, it is a restore's source when this object is gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub destination: Option<Destination>,

@@ -59,10 +59,50 @@ pub struct S3 {
     /// Use the identity that the cloud gives to the pod or its node instead of a Secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_identity: Option<bool>,
-    /// A Secret whose key ca.crt holds the authority that signed the server's certificate.
+    /// A Secret whose key ca.crt holds the authority that signed the server's certificate, or that certificate itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub ca_secret: Option<String>,
+    /// Asks the storage to encrypt each upload, for a bucket whose policy demands that header.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_side_encryption: Option<ServerSideEncryption>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!has(self.kmsKeyId) || self.algorithm != 'AES256'", "message": "kmsKeyId goes with the algorithm aws:kms"},
+]))]
+pub struct ServerSideEncryption {
+    /// AES256 for SSE-S3, aws:kms for SSE-KMS, or aws:kms:dsse.
+    pub algorithm: Algorithm,
+    /// The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 2048), extend("x-kubernetes-validations" = [
+        {"rule": "self.matches('^[!-~]+$')", "message": "must be a key's ID, alias or ARN, without spaces"},
+    ]))]
+    pub kms_key_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Algorithm {
+    #[serde(rename = "AES256")]
+    Aes256,
+    #[serde(rename = "aws:kms")]
+    Kms,
+    #[serde(rename = "aws:kms:dsse")]
+    DualLayerKms,
+}
+
+impl Algorithm {
+    /// The value of `x-amz-server-side-encryption`.
+    pub fn header(self) -> &'static str {
+        match self {
+            Self::Aes256 => "AES256",
+            Self::Kms => "aws:kms",
+            Self::DualLayerKms => "aws:kms:dsse",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -76,10 +116,10 @@ pub struct Volume {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub claim_name: Option<String>,
-    /// The size that the operator creates its claim with. Default: the size of a member's volume.
+    /// The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<Size>,
-    /// The storage class that the operator creates its claim with. Default: that of the members' volumes.
+    /// The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub storage_class_name: Option<String>,
@@ -94,6 +134,26 @@ impl Destination {
     /// The user's own claim, if the destination is one.
     pub fn named_claim(&self) -> Option<&str> {
         self.volume.as_ref()?.claim_name.as_deref()
+    }
+
+    pub fn is_default_volume(&self) -> bool {
+        self.s3.is_none() && self.named_claim().is_none()
+    }
+
+    /// Where a backup of `database` went, as `present` says to reach it now. None if that is another place.
+    ///
+    /// A bucket keeps its name while its Secrets and either its endpoint or its prefix are changed. For a backup that
+    /// `chose` its own destination both must be the same, since its credentials may be for that place alone.
+    pub fn reached_as(&self, present: &Self, database: &str, chose: bool) -> Option<Self> {
+        let (Some(then), Some(now)) = (&self.s3, &present.s3) else {
+            let is_same = self.s3.is_none() && present.s3.is_none() && self.claim(database) == present.claim(database);
+            return is_same.then(|| present.clone());
+        };
+        let server = |s3: &S3| s3.endpoint.as_ref().map(|it| it.trim_end_matches('/').to_lowercase());
+        let (same_server, same_prefix) = (server(then) == server(now), self.url("", "") == present.url("", ""));
+        let is_same =
+            then.bucket == now.bucket && if chose { same_server && same_prefix } else { same_server || same_prefix };
+        is_same.then(|| Self { s3: Some(S3 { prefix: then.prefix.clone(), ..now.clone() }), volume: None })
     }
 
     /// The same place, whichever database reads it.

@@ -119,6 +119,9 @@ pub struct RestoreStatus {
     /// What the restore is doing or waiting for, or why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// Why its Job cannot start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked: Option<String>,
     /// The member on whose volume the data is built. The others copy it from there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub member: Option<String>,
@@ -168,6 +171,11 @@ impl RestorePhase {
 impl ChronosDBRestore {
     pub fn phase(&self) -> RestorePhase {
         self.status.as_ref().and_then(|status| status.phase).unwrap_or_default()
+    }
+
+    /// Whether nothing is left to do, or to remember.
+    pub fn is_settled(&self) -> bool {
+        self.phase().is_final() && Outcome::<RestoreStatus>::read(self, &self.spec).is_some_and(|it| it.recorded)
     }
 
     /// By its status, or by what it remembers of one that it has lost.

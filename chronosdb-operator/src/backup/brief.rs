@@ -7,6 +7,7 @@ use strum::VariantArray;
 use crate::{
     api::{
         backup::{BackupPhase, BackupSpec, BackupStatus, ChronosDBBackup},
+        destination::Destination,
         time_of,
     },
     names::DATABASE_LABEL,
@@ -21,6 +22,8 @@ const DATABASE_UID_LABEL: &str = "db.novacraft.com/database-uid";
 
 /// Set before a backup's data is removed. From then on it cannot be restored, and its removal is seen through.
 pub const EXPIRED_LABEL: &str = "db.novacraft.com/expired";
+/// When retention tries again to remove a backup that Object Lock has kept.
+pub const LOCKED_ANNOTATION: &str = "db.novacraft.com/locked-until";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Brief {
@@ -31,6 +34,9 @@ pub struct Brief {
     pub database_uid: Option<String>,
     pub trigger: Trigger,
     pub expired: bool,
+    pub locked_until: Option<Time>,
+    /// That of its spec.
+    pub own_destination: Option<Box<Destination>>,
     pub status: BackupStatus,
     /// It has ended, and would be the same if it were created again.
     pub is_remembered: bool,
@@ -50,6 +56,8 @@ impl Brief {
             database_uid: backup.labels().get(DATABASE_UID_LABEL).cloned(),
             trigger: *Trigger::VARIANTS.iter().find(|it| label == Some((**it).into())).unwrap_or(&Trigger::Manual),
             expired: backup.labels().contains_key(EXPIRED_LABEL),
+            locked_until: backup.annotations().get(LOCKED_ANNOTATION).and_then(|time| time.parse().ok()),
+            own_destination: backup.spec.destination.clone().map(Box::new),
             status: outcome.filter(|_| status.phase.is_none()).unwrap_or(status),
         }
     }
@@ -60,6 +68,13 @@ impl Brief {
 
     pub fn message(&self) -> &str {
         self.status.message.as_deref().unwrap_or("it has not begun")
+    }
+
+    /// Where it is stored, reached as the first of these `spec.backup.destination`s says that names that place.
+    pub fn destination<'a>(&self, present: impl IntoIterator<Item = &'a Destination>) -> Option<Destination> {
+        let stored = self.status.destination.as_ref()?;
+        let reached = |present| stored.reached_as(present, &self.database, self.own_destination.is_some());
+        present.into_iter().find_map(reached).or_else(|| Some(stored.clone()))
     }
 
     /// When it ended, or else when it was created.

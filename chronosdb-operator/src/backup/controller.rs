@@ -1,29 +1,42 @@
 //! The controller of ChronosDBBackups.
 
+use std::sync::Arc;
+
+use chrono::Utc;
 use operator_core::{Cache, Context, Controller, Failure, Key, Operator, Time};
 
 use super::{
     brief::Brief,
+    index::Index,
+    places::Places,
     plan::{self, Observed, Plan, Step},
-    sources::{Sources, owners_of},
+    queue::Entry,
+    sources::{Sources, owners_of, refusal},
 };
 use crate::{
     api::backup::{BackupStatus, ChronosDBBackup},
     names::Names,
 };
 
-pub struct Backups(Sources);
+pub struct Backups {
+    sources: Sources,
+    resources: Cache,
+    places: Arc<Places>,
+}
 
 impl Backups {
     pub fn add_to(operator: &mut Operator, sources: &Sources) {
         let resources = operator.resources::<ChronosDBBackup>();
-        let (by_database, by_record) = (sources.backups.clone(), sources.backups.clone());
+        let [by_place, by_pod, by_database, by_record] = [(); 4].map(|()| sources.unsettled_backups.clone());
+        let limit = sources.config.max_backup_jobs.get();
+        let places = Arc::new(Places::new(limit, operator.namespaces(), sources.jobs.clone(), by_place));
         operator
-            .add(Self(sources.clone()))
+            .add(Self { sources: sources.clone(), resources: resources.clone(), places: places.clone() })
             .owns(&sources.jobs)
+            .watches(&sources.jobs, move |job| places.next_after(job))
             // Some steps wait for the status to have been written.
-            .watches(&resources.clone(), |backup| [backup.meta.key.clone()])
-            .watches(&sources.pods, move |pod| owners_of(&resources, &pod.meta))
+            .watches(&resources, |backup| [backup.meta.key.clone()])
+            .watches(&sources.pods, move |pod| owners_of(&by_pod, |backup| &backup.uid, &pod.meta))
             .watches(&sources.databases, move |database| unsettled(&by_database, &database.meta.key))
             .watches(&sources.records.0, move |record| {
                 let database = record.meta.instance.as_ref().map(|name| record.meta.key.sibling(name));
@@ -32,10 +45,14 @@ impl Backups {
     }
 }
 
-fn unsettled(backups: &Cache<Brief>, database: &Key) -> Vec<Key> {
+fn unsettled(backups: &Index<Brief, Brief>, database: &Key) -> Vec<Key> {
     let all = backups.within(&database.namespace).into_iter();
-    let ours = all.filter(|it| *it.summary.database == *database.name && !it.summary.is_remembered);
-    ours.map(|it| it.meta.key.clone()).collect()
+    all.filter(|(_, backup)| *backup.database == *database.name).map(|(key, _)| key).collect()
+}
+
+fn entry(backup: &ChronosDBBackup) -> Entry {
+    let (key, since) = (Key::of(backup), backup.status.as_ref().and_then(|status| status.queued_since));
+    Entry { database: key.sibling(&backup.spec.database), backup: key, since: since.unwrap_or_else(Utc::now) }
 }
 
 /// A Job's name without the UID, which is the same for an earlier object of the backup's name.
@@ -52,23 +69,30 @@ impl Controller for Backups {
     const NAME: &'static str = "chronosdbbackup";
 
     async fn observe(&self, backup: &ChronosDBBackup) -> Result<Observed, Failure> {
-        let (sources, brief) = (&self.0, Brief::of(backup));
+        let (sources, brief) = (&self.sources, Brief::of(backup));
         if brief.is_remembered {
+            self.places.release(&Key::of(backup));
             return Ok(Observed::default());
         }
         let database = Key::of(backup).sibling(&brief.database);
         let names = [plan::job_name(backup), plan::cleanup_name(backup)];
-        let job = sources.job(&database.sibling(&names[0]))?;
+        let job = sources.runs.job(&database.sibling(&names[0]))?;
         let claim = match &brief.status.destination {
-            Some(destination) if job.is_none() => sources.claim(&database, destination).await?,
+            // The operator's own may be replaced under a Job that is waiting for it.
+            Some(it) if job.is_none() || it.is_default_volume() => sources.claim(&database, it).await?,
             _ => None,
         };
+        let cleanup = sources.runs.job(&database.sibling(&names[1]))?;
+        let pods = sources.runs.pods(&database, |owner| names.iter().any(|name| stem(name) == stem(owner)))?;
         Ok(Observed {
+            pod_refusals: sources.refusals([&job, &cleanup].into_iter().flatten().collect::<Vec<_>>(), &pods).await,
             subject: sources.subject(&database)?,
+            place: self.places.look(&entry(backup)),
+            refusal: self.resources.get(&Key::of(backup)).and_then(|it| refusal(&it)),
             claim,
             job,
-            cleanup: sources.job(&database.sibling(&names[1]))?,
-            pods: sources.pods(&database, |owner| names.iter().any(|name| stem(name) == stem(owner)))?,
+            cleanup,
+            pods,
         })
     }
 
@@ -79,9 +103,16 @@ impl Controller for Backups {
     async fn act(&self, backup: &ChronosDBBackup, step: Step, _: &Context<'_>) -> Result<(), Failure> {
         let names = Names(Key::of(backup).sibling(&backup.spec.database));
         match step {
-            Step::CreateClaim(claim) => self.0.create_claim(names.namespace(), &claim).await,
-            Step::Record(record) => self.0.records.write(&names, &record).await,
-            Step::Remember(outcome) => outcome.write(&self.0.backups, backup).await,
+            Step::TakePlace => self.places.take(&entry(backup)),
+            Step::ReleasePlace => self.places.release(&Key::of(backup)),
+            Step::CreateClaim(claim) => self.sources.create_claim(names.namespace(), &claim).await?,
+            Step::Record(record) => self.sources.records.write(&names, &record).await?,
+            Step::Remember(outcome) => outcome.write(&self.sources.backups, backup).await?,
         }
+        Ok(())
+    }
+
+    fn forget(&self, backup: &Key) {
+        self.places.release(backup);
     }
 }

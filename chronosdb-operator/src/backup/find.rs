@@ -29,20 +29,23 @@ pub struct Verified {
 pub async fn run(order: Order) -> Result<Option<Verified>> {
     let store = Store::open(&order.store)?;
     discard_unless_proven(&store, &order.path).await?;
-    verified(&store, &order.path).await
+    match location(&store, &order.path).await? {
+        Some(found) => verified(&store, found, &order.path).await.map(Some),
+        None => Ok(None),
+    }
 }
 
-/// The backup at `path`, or else the one of the same name. The first release may have taken several: then the last.
-pub(super) async fn verified(store: &Store, path: &BackupPath) -> Result<Option<Verified>> {
-    let Some(found) = location(store, path).await? else { return Ok(None) };
+/// Checks the backup that was `found` for the object whose own place is `path`.
+pub(super) async fn verified(store: &Store, found: BackupPath, path: &BackupPath) -> Result<Verified> {
     let load = async {
         let manifest = Manifest::load(store, &found).await?;
         transfer::check(store, &found, &manifest.stored).await.map(|()| manifest)
     };
     let manifest = load.await.context("this name stands for a backup that was completed before")?;
-    Ok(Some(Verified { manifest, earlier: (found != *path).then_some(found) }))
+    Ok(Verified { manifest, earlier: (found != *path).then_some(found) })
 }
 
+/// The backup at `path`, or else the one of the same name. The first release may have taken several: then the last.
 pub(super) async fn location(store: &Store, path: &BackupPath) -> Result<Option<BackupPath>> {
     let is_namesake = |other: &BackupPath| other.backup_name().is_some_and(|name| path.backup_name() == Some(name));
     let all = catalog::backups(store, &path.database).await?;
@@ -50,6 +53,10 @@ pub(super) async fn location(store: &Store, path: &BackupPath) -> Result<Option<
 }
 
 /// A manifest means that the snapshot beside it was verified, whatever has become of its Job since.
+pub(super) async fn is_proven(store: &Store, path: &BackupPath) -> Result<bool> {
+    Ok(store.read(&path.manifest()).await?.is_some())
+}
+
 pub(super) async fn discard_unless_proven(store: &Store, path: &BackupPath) -> Result<()> {
-    if store.read(&path.manifest()).await?.is_some() { Ok(()) } else { store.discard(path).await }
+    if is_proven(store, path).await? { Ok(()) } else { store.discard(path).await }
 }

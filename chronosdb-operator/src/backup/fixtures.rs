@@ -55,6 +55,8 @@ pub fn brief(name: &str, trigger: Trigger, phase: BackupPhase, second: i64) -> B
         database_uid: Some(UID.into()),
         trigger,
         expired: false,
+        locked_until: None,
+        own_destination: None,
         is_remembered: true,
         status: BackupStatus {
             phase: Some(phase),

@@ -42,6 +42,8 @@ use crate::{
 };
 
 const PRUNE_DEADLINE: Duration = Duration::from_secs(3600);
+/// On the default claim: the size and class that it was created with.
+pub(super) const REQUESTED: &str = "db.novacraft.com/requested";
 
 /// Where one backup goes.
 pub(super) struct Address {
@@ -52,6 +54,11 @@ pub(super) struct Address {
 impl Address {
     pub(super) fn of(backup: &Brief) -> Option<Self> {
         Some(Self { destination: backup.status.destination.clone()?, path: backup.status.path.as_ref()?.parse().ok()? })
+    }
+
+    /// With the Secrets and the endpoint that the database has for that place now.
+    pub(super) fn present(backup: &Brief, subject: &Subject) -> Option<Self> {
+        Some(Self { destination: backup.destination([&subject.destination()])?, ..Self::of(backup)? })
     }
 }
 
@@ -155,17 +162,19 @@ pub(super) fn archiver(subject: &Subject, cluster: &Cluster, image: &str) -> Dep
 pub(super) fn default_claim(subject: &Subject, destination: &Destination) -> PersistentVolumeClaim {
     let volume = destination.volume.clone().unwrap_or_default();
     let size = Quantity(volume.size.as_ref().unwrap_or(&subject.storage_size).as_str().into());
+    let class = volume.storage_class_name.or_else(|| subject.storage_class.clone());
     let metadata = Pod::new(&subject.site, Component::Volume).metadata(&destination.claim(&subject.site.database));
-    let annotations = Some(labels::note(&subject.site.members.labels)).filter(|note| !note.is_empty());
+    let mut annotations = labels::note(&subject.site.members.labels);
+    annotations.insert(REQUESTED.into(), operator_core::digest(&(&size, &class)));
     PersistentVolumeClaim {
-        metadata: ObjectMeta { annotations, ..metadata },
+        metadata: ObjectMeta { annotations: Some(annotations), ..metadata },
         spec: Some(PersistentVolumeClaimSpec {
             access_modes: Some(vec!["ReadWriteOnce".into()]),
             resources: Some(VolumeResourceRequirements {
                 requests: Some([("storage".into(), size)].into()),
                 limits: None,
             }),
-            storage_class_name: volume.storage_class_name.or_else(|| subject.storage_class.clone()),
+            storage_class_name: class,
             ..PersistentVolumeClaimSpec::default()
         }),
         status: None,

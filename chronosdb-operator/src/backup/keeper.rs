@@ -1,23 +1,25 @@
 //! Observes and acts for a database's upkeep, on behalf of the database's controller.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use operator_core::{Context, Failure, Key, Patch, Triggers};
+use k8s_openapi::api::apps::v1::Deployment;
+use operator_core::{Context, Event, Failure, Key, Patch, Triggers};
 use serde_json::json;
 
 use super::{
-    brief::{Brief, EXPIRED_LABEL},
+    brief::{Brief, EXPIRED_LABEL, LOCKED_ANNOTATION},
     jobs::archiver_name,
-    sources::Sources,
+    sources::{ResizeRefusal, Sources, refusal},
     subject::Subject,
-    upkeep::{Observed, Step, prune_job_name},
+    upkeep::{Observed, Step, initial_restore_name, prune_job_name},
 };
 use crate::{
-    api::restore::{ChronosDBRestore, Source},
+    api::{destination::Destination, restore::ChronosDBRestore, values::Size},
     names::Names,
-    store::layout::Scope,
     worker::progress::is_at_work,
 };
+
+const RESIZE_AGAIN_AFTER: Duration = Duration::from_mins(1);
 
 impl Sources {
     /// Makes the database's controller look again when something of its backups changes.
@@ -36,27 +38,50 @@ impl Sources {
         let all = self.backups.within(&database.namespace).into_iter().filter(|backup| !backup.meta.deleting);
         let backups: Vec<Brief> =
             all.filter(|it| *it.summary.database == *database.name).map(|it| it.summary.clone()).collect();
-        let restores = self.restores.within("").into_iter().filter(|restore| !restore.meta.deleting);
-        let restores: Vec<ChronosDBRestore> = restores.filter_map(|restore| restore.decode().ok()).collect();
+        let mut unsettled = self.unsettled_restores.within(&database.namespace);
+        unsettled.extend(
+            self.reading_restores.within("").into_iter().filter(|(key, _)| key.namespace != database.namespace),
+        );
+        let initial = initial_restore_name(subject).and_then(|name| self.restores.get(&database.sibling(&name)));
+        let claim_key = database.sibling(&Destination::default().claim(&database.name));
+        let default_claim = self
+            .claims
+            .get(&claim_key)
+            .filter(|it| !it.meta.deleting && it.meta.instance == Some(database.name.clone()));
         let (prune, archiver) = (prune_job_name(&database.name), archiver_name(&database.name));
         let archivers =
-            self.pods(&database, |owner| owner.rsplit_once('-').is_some_and(|(name, _)| name == archiver))?;
+            self.runs.pods(&database, |owner| owner.rsplit_once('-').is_some_and(|(name, _)| name == archiver))?;
         let running = archivers.iter().find(|pod| pod.metadata.deletion_timestamp.is_none() && is_at_work(pod));
         let state = match running {
             Some(pod) => self.state_of(pod).await,
             None => None,
         };
+        let deployment = self.deployments.get(&database.sibling(&archiver));
+        let podless =
+            deployment.as_ref().filter(|_| archivers.is_empty()).map(|it| it.decode::<Deployment>()).transpose()?;
+        let archiver_refusal = match podless.as_ref().and_then(|it| Some((it, it.spec.as_ref()?))) {
+            Some((deployment, spec)) => self.pod_refusal(deployment, &spec.template).await,
+            None => None,
+        };
+        let prune_job = self.runs.job(&database.sibling(&prune))?;
+        let prune_pods = self.runs.pods(&database, |owner| owner == prune)?;
+        let prune_refusals = self.refusals(prune_job.as_ref(), &prune_pods).await;
         let destination = subject.destination();
         // A look at the user's own claim costs a request, and an archiver that answers has shown that it exists.
         let is_proven = state.is_some() && destination.named_claim().is_some();
         let needs_claim = subject.site.policy.is_continuous() && !is_proven;
         Ok(Observed {
-            being_read: restores.iter().any(|restore| reads(restore, subject, &backups)),
-            restores: restores.into_iter().filter(|it| Key::of(it).sibling(&it.spec.database) == database).collect(),
+            restores: unsettled.into_iter().map(|(_, restore)| restore).collect(),
+            initial_refusal: initial.as_deref().and_then(refusal),
+            initial_restore: initial.filter(|it| !it.meta.deleting).and_then(|it| it.decode().ok()),
+            default_claim: default_claim.map(|claim| claim.decode()).transpose()?,
+            resize_refusal: self.resize_refusal(&claim_key, &destination),
             backups,
-            prune_job: self.job(&database.sibling(&prune))?,
-            prune_pods: self.pods(&database, |owner| owner == prune)?,
-            has_archiver: self.deployments.get(&database.sibling(&archiver)).is_some(),
+            prune_job,
+            prune_pods,
+            prune_refusals,
+            has_archiver: deployment.is_some(),
+            archiver_refusal,
             archiver_pods: archivers,
             archiver: state,
             claim: if needs_claim { self.claim(&database, &destination).await? } else { None },
@@ -65,9 +90,27 @@ impl Sources {
 
     pub async fn keep_up(&self, names: &Names, step: Step, context: &Context<'_>) -> Result<(), Failure> {
         let namespace = names.namespace();
+        let default_claim = names.0.sibling(&Destination::default().claim(names.database()));
         match step {
             Step::Request(backup) => self.request(namespace, &backup).await?,
             Step::CreateClaim(claim) => self.create_claim(namespace, &claim).await?,
+            Step::ResizeClaim(size) => self.resize(default_claim, &size).await?,
+            Step::DeleteEmptyClaim { version } => {
+                // It may have been bound since the watch showed it. No pod starts on a claim that is being deleted.
+                let live = self.claims.fetch(&default_claim).await?;
+                let Some(claim) = live.filter(|it| it.meta.resource_version.to_string() == version) else {
+                    return Err(Failure::wait(Duration::from_secs(1), "the backup volume's claim has changed"));
+                };
+                self.claims.delete(&claim.meta).await?;
+                let note = format!("{} never had a volume, and is made anew as the spec now says", default_claim.name);
+                context.publish(Event::normal("BackupVolumeReplaced", note)).await;
+            }
+            Step::Postpone { name, uid, until } => {
+                let (labels, annotations) = (json!({EXPIRED_LABEL: null}), json!({LOCKED_ANNOTATION: until}));
+                let note =
+                    Patch::Merge(json!({"metadata": {"uid": uid, "labels": labels, "annotations": annotations}}));
+                self.backups.patch(&names.0.sibling(&name), &note).await?;
+            }
             Step::Expire { name, uid } => {
                 let mark = Patch::Merge(json!({"metadata": {"uid": uid, "labels": {EXPIRED_LABEL: "true"}}}));
                 self.backups.patch(&names.0.sibling(&name), &mark).await?;
@@ -86,13 +129,7 @@ impl Sources {
                     created => drop(created.map_err(|error| Failure::from(error).during("create the prune Job"))?),
                 }
             }
-            Step::EndPruning => {
-                let key = names.0.sibling(&prune_job_name(names.database()));
-                if let Some(job) = self.jobs.get(&key) {
-                    self.jobs.delete(&job.meta).await?;
-                }
-                self.runs.forget(|job| *job == key);
-            }
+            Step::EndPruning => self.runs.discard(&names.0.sibling(&prune_job_name(names.database()))).await?,
             Step::Unlock { holder } => {
                 let held =
                     self.records.get(names).filter(|it| it.restore.as_ref().is_some_and(|lock| lock.uid == holder));
@@ -109,17 +146,24 @@ impl Sources {
         }
         Ok(())
     }
-}
 
-/// Whether a restore, in any namespace, may be reading what `subject` has stored.
-fn reads(restore: &ChronosDBRestore, subject: &Subject, backups: &[Brief]) -> bool {
-    let is_near = restore.metadata.namespace.as_ref() == Some(&subject.site.namespace);
-    let Source { backup_name, path, .. } = &restore.spec.source;
-    let is_ours = |scope: Scope| format!("/{}", scope.database()).ends_with(&format!("/{}", subject.site.path()));
-    !restore.has_ended()
-        && match (backup_name, path) {
-            (Some(name), _) => is_near && backups.iter().any(|backup| backup.name == *name),
-            (None, Some(path)) => path.parse().is_ok_and(is_ours),
-            (None, None) => is_near && restore.spec.database == subject.site.database,
+    /// A refusal is no failure of the database, whose backups go on.
+    async fn resize(&self, claim: Key, size: &Size) -> Result<(), Failure> {
+        let request = Patch::Merge(json!({"spec": {"resources": {"requests": {"storage": size}}}}));
+        match self.claims.patch(&claim, &request).await {
+            Err(error) if matches!(error.code(), Some(403 | 422)) => {
+                let refusal = ResizeRefusal { at: Instant::now(), bytes: size.bytes(), words: error.to_string() };
+                self.resize_refusals.lock().insert(claim, refusal);
+            }
+            answer => drop(answer.map_err(|error| Failure::from(error).during("enlarge the backup volume"))?),
         }
+        Ok(())
+    }
+
+    fn resize_refusal(&self, claim: &Key, destination: &Destination) -> Option<String> {
+        let mut refusals = self.resize_refusals.lock();
+        refusals.retain(|_, refusal| refusal.at.elapsed() < RESIZE_AGAIN_AFTER);
+        let size = destination.volume.as_ref()?.size.as_ref()?.bytes();
+        refusals.get(claim).filter(|refusal| refusal.bytes == size).map(|refusal| refusal.words.clone())
+    }
 }

@@ -5,10 +5,13 @@ pub mod controller;
 pub mod find;
 #[cfg(test)]
 pub mod fixtures;
+pub mod index;
 mod jobs;
 pub mod keeper;
+mod places;
 mod plan;
 pub mod prune;
+mod queue;
 mod retention;
 pub mod schedule;
 pub mod sources;

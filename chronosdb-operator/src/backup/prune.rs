@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     archive::{catalog, head::Head, run::Run, timeline::Base},
     record::Incarnation,
     store::{
-        Access, Store,
+        Access, Locked, Store,
         layout::{BackupPath, DatabasePath},
         manifest::Manifest,
         transfer,
@@ -29,30 +30,71 @@ pub struct Order {
     pub kept: Vec<BackupPath>,
 }
 
+/// A backup that Object Lock keeps: its position in the order, and until which Unix second if that is known. This is
+/// terse, since a hundred must fit a termination message.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Left(pub usize, pub Option<i64>);
+
 /// The order is made from objects. What is removed is decided by what the destination really holds.
-pub async fn run(order: Order) -> Result<()> {
+pub async fn run(order: Order) -> Result<Vec<Left>> {
     let store = Store::open(&order.store)?;
     prove_one_kept(&store, &order.kept).await.context("no newer backup is whole")?;
-    let mut expired = Vec::new();
-    for backup in order.backups.iter().filter(|backup| backup.database == order.database) {
-        let manifest = store.read(&backup.manifest()).await?.map(|bytes| Manifest::decode(&bytes));
-        match manifest {
-            Some(Ok(manifest)) if !manifest.origin.trigger.recurs() => tracing::warn!("{backup} is not retention's"),
-            Some(Err(error)) => tracing::warn!("leaving {backup}, whose manifest cannot be read: {error:#}"),
-            _ => expired.push(backup),
+    let (mut expired, mut left) = (Vec::new(), Vec::new());
+    let mut leave = |nth, lock: Locked| left.push(Left(nth, lock.until.map(|until| until.timestamp() + 1)));
+    for (nth, backup) in order.backups.iter().enumerate().filter(|(_, backup)| backup.database == order.database) {
+        let manifest = match store.read(&backup.manifest()).await?.map(|bytes| Manifest::decode(&bytes)) {
+            Some(Ok(manifest)) if !manifest.origin.trigger.recurs() => {
+                tracing::warn!("{backup} is not retention's");
+                continue;
+            }
+            Some(Err(error)) => {
+                tracing::warn!("leaving {backup}, whose manifest cannot be read: {error:#}");
+                continue;
+            }
+            found => found.transpose()?,
+        };
+        match lock_of(&store, backup).await? {
+            None => expired.push((nth, backup, manifest.map(|it| it.origin.incarnation))),
+            Some(lock) => leave(nth, lock),
         }
     }
     // Segments go first: the archiver works out its window anew when it sees that a backup has gone.
-    if let Some(staying) = staying(&store, &order.database, &expired).await? {
+    let mut locked_ends = BTreeMap::new();
+    let paths: Vec<_> = expired.iter().map(|(_, backup, _)| *backup).collect();
+    if let Some(staying) = staying(&store, &order.database, &paths).await? {
         for (incarnation, kept) in &order.histories {
-            remove_segments(&store, &order.database, incarnation, &needed(&staying, incarnation, *kept)).await?;
+            let bases = needed(&staying, incarnation, *kept);
+            let lock = remove_segments(&store, &order.database, incarnation, &bases).await?;
+            // Without a backup of their history, no later Job would come back for them.
+            locked_ends.extend(lock.filter(|_| kept.is_none()).map(|lock| (incarnation, lock)));
         }
     }
-    for backup in expired {
-        tracing::info!("removing {backup}");
-        store.discard(backup).await?;
+    for (nth, backup, incarnation) in expired {
+        let lock = match incarnation.and_then(|it| locked_ends.get(&it).copied()) {
+            None => unless_locked(store.delete(vec![backup.manifest()]).await)?,
+            lock => lock,
+        };
+        match lock {
+            Some(lock) => leave(nth, lock),
+            None => {
+                tracing::info!("removing {backup}");
+                store.discard(backup).await?;
+            }
+        }
     }
-    Ok(())
+    Ok(left)
+}
+
+/// The manifest is written last, so its lock ends last, unless somebody has held the snapshot.
+async fn lock_of(store: &Store, backup: &BackupPath) -> Result<Option<Locked>> {
+    match store.lock(&backup.manifest()).await? {
+        None => store.lock(&backup.snapshot()).await,
+        lock => Ok(lock),
+    }
+}
+
+fn unless_locked(deleted: Result<()>) -> Result<Option<Locked>> {
+    deleted.map(|()| None).or_else(|error| error.downcast().map(Some))
 }
 
 /// Retention gives up old backups for newer ones, so one of those must still be what was verified.
@@ -83,32 +125,59 @@ fn needed<'a>(staying: &'a [Base], incarnation: &Incarnation, kept: Option<i64>)
     ours().filter(|it| Some(it.snapshot_time) >= since).collect()
 }
 
+/// Returns the lock of a segment that is not needed and had to stay.
 async fn remove_segments(
     store: &Store,
     database: &DatabasePath,
     incarnation: &Incarnation,
     bases: &[&Manifest],
-) -> Result<()> {
-    let runs = catalog::runs(store, database, incarnation).await?;
+) -> Result<Option<Locked>> {
+    let (runs, mut lock) = (catalog::runs(store, database, incarnation).await?, None);
     for (nth, run) in runs.iter().enumerate() {
         // The last run may be going on, and be waiting for its first backup.
         let is_open = nth + 1 == runs.len() && !bases.is_empty();
         let is_base = |base: &&&Manifest| if is_open { run.admits(base) } else { run.continues(base) };
         match bases.iter().filter(is_base).map(|base| base.revision).min() {
             None if is_open => {}
-            needed_after => remove_from(store, database, run, needed_after).await?,
+            needed_after => lock = remove_from(store, database, run, needed_after).await?.or(lock),
         }
     }
-    Ok(())
+    Ok(lock)
 }
 
 /// Removes the whole run if no revision of it is needed.
-async fn remove_from(store: &Store, database: &DatabasePath, run: &Run, needed_after: Option<i64>) -> Result<()> {
+async fn remove_from(
+    store: &Store,
+    database: &DatabasePath,
+    run: &Run,
+    needed_after: Option<i64>,
+) -> Result<Option<Locked>> {
     let directory = database.archive(&run.name);
     let unneeded = run.spans().iter().filter(|span| needed_after.is_none_or(|after| span.last <= after));
-    store.delete(unneeded.map(|span| directory.clone().join(span.file_name())).collect()).await?;
+    let mut files: Vec<_> = unneeded.map(|span| directory.clone().join(span.file_name())).collect();
+    let locked = cut_off_locked(store, &mut files).await?;
+    if let Some(lock) = unless_locked(store.delete(files).await)?.or(locked) {
+        return Ok(Some(lock));
+    }
     // Without their head, segments that an interruption left would pass for a run that has no beginning.
-    store.delete(needed_after.is_none().then(|| directory.join(Head::FILE_NAME)).into_iter().collect()).await
+    let head = needed_after.is_none().then(|| directory.join(Head::FILE_NAME));
+    unless_locked(store.delete(head.into_iter().collect()).await)
+}
+
+/// Segments are locked for equally long from when they were written, so the locked ones are the last, and bisecting
+/// finds them among thousands. Returns the lock that ends last.
+async fn cut_off_locked(store: &Store, files: &mut Vec<Path>) -> Result<Option<Locked>> {
+    let Some(newest) = files.last() else { return Ok(None) };
+    let Some(lock) = store.lock(newest).await? else { return Ok(None) };
+    let (mut low, mut high) = (0_usize, files.len() - 1);
+    while let Some(file) = files.get(low.midpoint(high)).filter(|_| low < high) {
+        match store.lock(file).await? {
+            Some(_) => high = low.midpoint(high),
+            None => low = low.midpoint(high) + 1,
+        }
+    }
+    files.truncate(low);
+    Ok(Some(lock))
 }
 
 #[cfg(test)]
@@ -122,7 +191,7 @@ mod tests {
 
     const SEGMENTS: [(i64, i64); 2] = [(11, 20), (21, 40)];
 
-    async fn prune(shelf: &Shelf, backup: i64, kept: Option<i64>) -> Result<()> {
+    async fn prune(shelf: &Shelf, backup: i64, kept: Option<i64>) -> Result<Vec<Left>> {
         let (backups, histories) = (vec![Shelf::backup(backup)], [(INCARNATION.parse()?, kept)].into());
         run(Order { store: shelf.access(), database: Shelf::database(), backups, histories, kept: Vec::new() }).await
     }

@@ -1,8 +1,15 @@
 //! The caches that backups, restores and a database's upkeep observe.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use axum::body::Body;
+use chrono::{TimeDelta, Utc};
+use futures::future::join_all;
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::TokioExecutor,
@@ -10,25 +17,39 @@ use hyper_util::{
 use k8s_openapi::api::{
     apps::v1::Deployment,
     batch::v1::Job,
-    core::v1::{ConfigMap, PersistentVolumeClaim, Pod},
+    core::v1::{ConfigMap, PersistentVolumeClaim, Pod, PodTemplateSpec},
 };
-use operator_core::{Cache, Failure, Key, Kind, Meta, Object, Operator, Summary, Watch};
+use kube::{Resource, ResourceExt};
+use operator_core::{Api, Cache, Failure, Json, Key, Kind, Meta, Object, Operator, Summary, Watch};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::{
     brief::Brief,
+    index::Index,
     subject::{ClaimState, Subject},
 };
 use crate::{
-    api::{backup::ChronosDBBackup, database::ChronosDB, destination::Destination, restore::ChronosDBRestore},
+    api::{
+        backup::ChronosDBBackup,
+        database::ChronosDB,
+        destination::Destination,
+        restore::{ChronosDBRestore, RestorePhase},
+        time_of,
+    },
     config::Config,
     names::{AGENT_PORT, DATABASE_LABEL, Names},
     record::{Records, copies::Verdict},
+    refusals,
     unowned::shielded,
-    worker::runs::Runs,
+    worker::{
+        progress::{Refusals, has_ended, owns},
+        runs::{Runs, is_collected},
+    },
 };
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+const POD_APPEARS_WITHIN: TimeDelta = TimeDelta::seconds(2);
 const LONGEST_STATE: usize = 64 << 10;
 
 #[derive(Clone)]
@@ -37,25 +58,49 @@ pub struct Sources {
     pub databases: Cache,
     pub records: Records,
     pub backups: Cache<Brief>,
+    pub unsettled_backups: Arc<Index<Brief, Brief>>,
     pub restores: Cache,
+    pub unsettled_restores: Arc<Index<Json, ChronosDBRestore>>,
+    /// At most one for each database.
+    pub(super) reading_restores: Arc<Index<Json, ChronosDBRestore>>,
     pub claims: Cache,
     pub deployments: Cache,
     pub jobs: Cache,
     pub pods: Cache,
     pub runs: Runs,
+    /// By claim.
+    pub(super) resize_refusals: Arc<Mutex<HashMap<Key, ResizeRefusal>>>,
+    api: Api,
     http: Client<HttpConnector, Body>,
+}
+
+pub(super) struct ResizeRefusal {
+    pub at: Instant,
+    pub bytes: u64,
+    pub words: String,
 }
 
 impl Sources {
     pub fn new(operator: &mut Operator, config: &Config) -> Self {
         let (jobs, pods) = (operator.children::<Job>(), operator.children::<Pod>());
+        let backups: Cache<Brief> = operator.summaries(Watch::all(Kind::of::<ChronosDBBackup>()));
+        let restores = operator.resources::<ChronosDBRestore>();
         Self {
+            unsettled_backups: Index::new(&backups, |it| (!it.summary.is_remembered).then(|| it.summary.clone())),
+            unsettled_restores: Index::new(&restores, |it| {
+                it.decode().ok().filter(|it: &ChronosDBRestore| !it.is_settled())
+            }),
+            reading_restores: Index::new(&restores, |it| {
+                it.decode().ok().filter(|it: &ChronosDBRestore| it.phase() == RestorePhase::Preparing)
+            }),
+            api: operator.api(),
+            resize_refusals: Arc::default(),
             runs: Runs::new(jobs.clone(), pods.clone()),
             config: Arc::new(config.clone()),
             databases: operator.resources::<ChronosDB>(),
             records: Records(operator.children::<ConfigMap>()),
-            backups: operator.summaries(Watch::all(Kind::of::<ChronosDBBackup>())),
-            restores: operator.resources::<ChronosDBRestore>(),
+            backups,
+            restores,
             claims: operator.children::<PersistentVolumeClaim>(),
             deployments: operator.children::<Deployment>(),
             jobs,
@@ -75,8 +120,7 @@ impl Sources {
 
     /// Whether a ChronosDBRestore waits to rebuild the database from its volumes.
     pub fn has_waiting_rescue(&self, database: &Key) -> bool {
-        let mut restores = self.restores.within(&database.namespace).into_iter().filter_map(|it| it.decode().ok());
-        restores.any(|restore: ChronosDBRestore| {
+        self.unsettled_restores.within(&database.namespace).iter().any(|(_, restore)| {
             *restore.spec.database == *database.name
                 && restore.spec.source.survivor == Some(true)
                 && !restore.has_ended()
@@ -87,14 +131,28 @@ impl Sources {
         self.backups.get(key).map(|found| found.summary.clone())
     }
 
-    /// See [`Runs::job`].
-    pub fn job(&self, key: &Key) -> Result<Option<Job>, Failure> {
-        Ok(self.runs.job(key)?)
+    /// Asks about those of the Jobs that should have a pod by now, and have none among `pods`.
+    pub async fn refusals(&self, jobs: impl IntoIterator<Item = &Job>, pods: &[Pod]) -> Refusals {
+        let lacks_pod = |job: &&Job| {
+            job.metadata.creation_timestamp.as_ref().is_some_and(|it| Utc::now() - time_of(it) >= POD_APPEARS_WITHIN)
+                && !(has_ended(job) || is_collected(job) || pods.iter().any(|pod| owns(job, pod)))
+        };
+        let mut asking = Vec::new();
+        for (job, spec) in jobs.into_iter().filter(lacks_pod).filter_map(|job| Some((job, job.spec.as_ref()?))) {
+            asking.push(async { Some((job.name_any(), self.pod_refusal(job, &spec.template).await?)) });
+        }
+        Refusals(join_all(asking).await.into_iter().flatten().collect())
     }
 
-    /// The pods of a database whose owners' names pass `check`.
-    pub fn pods(&self, database: &Key, check: impl Fn(&str) -> bool) -> Result<Vec<Pod>, Failure> {
-        Ok(self.runs.pods(database, check)?)
+    /// A slow admission webhook must not keep the reconciles of other namespaces waiting.
+    pub async fn pod_refusal(
+        &self,
+        owner: &impl Resource<DynamicType = ()>,
+        template: &PodTemplateSpec,
+    ) -> Option<String> {
+        tokio::time::timeout(ANSWER_WITHIN, refusals::of_pod(&self.api, owner, &owner.name_any(), template))
+            .await
+            .ok()?
     }
 
     /// What the archiver or a member's agent says of itself, if it answers.
@@ -114,7 +172,11 @@ impl Sources {
         let found = match self.claims.get(&key) {
             _ if destination.s3.is_some() => return Ok(None),
             Some(cached) => Some(cached.decode::<PersistentVolumeClaim>()?),
-            None => self.claims.fetch(&key).await?.map(|live| live.decode()).transpose()?,
+            None => match self.claims.fetch(&key).await {
+                // No claim can have that name.
+                Err(error) if error.code() == Some(400) => None,
+                live => live?.map(|live| live.decode()).transpose()?,
+            },
         };
         Ok(Some(match found.map(|claim| claim.metadata.labels.unwrap_or_default()) {
             None => ClaimState::Absent,
@@ -137,9 +199,22 @@ impl Sources {
     }
 }
 
-/// The resources whose Job runs this pod. See [`crate::worker::pod::child_name`].
-pub fn owners_of<S: Summary>(resources: &Cache<S>, pod: &Meta) -> Vec<Key> {
+/// What the API server said when the last reconcile of an unfinished backup or restore tried to create its Job or claim.
+pub fn refusal(resource: &Object) -> Option<String> {
+    let resource: serde_json::Value = resource.decode().ok()?;
+    let conditions = resource["status"]["conditions"].as_array()?;
+    let stalled = conditions.iter().find(|it| it["type"] == "Stalled" && it["status"] == "True")?;
+    stalled["message"].as_str().filter(|_| stalled["reason"] != "Failed").map(Into::into)
+}
+
+/// Those of these resources whose Job runs this pod. See [`crate::worker::pod::child_name`].
+pub fn owners_of<S: Summary, T: Send + Sync + 'static>(
+    resources: &Index<S, T>,
+    uid: fn(&T) -> &str,
+    pod: &Meta,
+) -> Vec<Key> {
     let suffix = pod.owner.as_ref().and_then(|job| job.name.rsplit('-').next()).filter(|suffix| suffix.len() == 8);
-    let owns = |resource: &Arc<Object<S>>| suffix.is_some_and(|suffix| resource.meta.uid.starts_with(suffix));
-    resources.within(&pod.key.namespace).into_iter().filter(owns).map(|it| it.meta.key.clone()).collect()
+    let Some(suffix) = suffix else { return Vec::new() };
+    let all = resources.within(&pod.key.namespace).into_iter();
+    all.filter(|(_, resource)| uid(resource).starts_with(suffix)).map(|(key, _)| key).collect()
 }

@@ -1,26 +1,34 @@
 //! A database as its backups and restores see it.
 
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::{batch::v1::Job, core::v1::PersistentVolumeClaim};
 use kube::ResourceExt;
-use operator_core::Time;
+use operator_core::{Time, digest};
 
 use super::jobs;
 use crate::{
     api::{
-        database::ChronosDB, database_status::UpgradePhase, destination::Destination, restore::Source, time_of,
-        values::Size,
+        database::ChronosDB, database_status::UpgradePhase, destination::Destination, policy::BackupPolicy,
+        restore::Source, time_of, values::Size,
     },
     config::Config,
     database,
     engine::remote::Remote,
     names::CLIENT_PORT,
     record::{ClusterId, Incarnation, Record, Slot},
+    restore,
     worker::pod::{Pod, Site},
 };
+
+/// On a Job, and on the restore of `spec.restoreFrom`: [`Subject::revision`] when it was created.
+pub const SPEC_ANNOTATION: &str = "db.novacraft.com/spec-revision";
+/// On a Job: a digest of the part of the spec that its pod depends on.
+const SETTINGS_ANNOTATION: &str = "db.novacraft.com/worker-settings";
 
 #[derive(Clone, Debug)]
 pub struct Subject {
     pub site: Site,
+    /// Changes with anything that might let a Job start that could not.
+    pub revision: String,
     pub created: Time,
     pub paused: bool,
     pub hibernated: bool,
@@ -64,6 +72,7 @@ impl Subject {
         });
         Some(Self {
             site: database::site(config, database, &record),
+            revision: digest(&(spec, &record.revision, record.template, &record.engine.image, &config.agent_image)),
             created: database.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default(),
             paused: spec.paused,
             hibernated: spec.hibernated,
@@ -101,6 +110,33 @@ impl Subject {
             }
             Some(cluster) => Ok(cluster),
         }
+    }
+
+    /// Whether a restore or an upgrade is waiting for this backup. Its labels would not do: anybody may set those.
+    pub fn awaits(&self, backup: &str) -> bool {
+        self.record.restore.as_ref().is_some_and(|lock| restore::saved_name(&lock.name, &lock.uid) == backup)
+            || self.record.active_upgrade().is_some_and(|upgrade| upgrade.backup.as_deref() == Some(backup))
+    }
+
+    /// Notes on a Job what it was made from, since it cannot be changed.
+    pub fn stamp(&self, mut job: Job, destination: Option<&Destination>) -> Job {
+        let notes = [(SPEC_ANNOTATION, self.revision.clone()), (SETTINGS_ANNOTATION, self.settings(destination))];
+        job.annotations_mut().extend(notes.map(|(name, value)| (name.into(), value)));
+        job
+    }
+
+    /// Whether a Job is to be made anew. One that is not at work is after any change, which costs nothing. One that
+    /// is may hang for its limits or its proxy, but is not stopped for a change that does not concern it.
+    pub fn has_outdated(&self, job: &Job, destination: Option<&Destination>, is_at_work: bool) -> bool {
+        job.annotations().get(SETTINGS_ANNOTATION).is_some_and(|noted| *noted != self.settings(destination))
+            || (!is_at_work && job.annotations().get(SPEC_ANNOTATION) != Some(&self.revision))
+    }
+
+    fn settings(&self, destination: Option<&Destination>) -> String {
+        let (schedule, time_zone, retention, continuous, timeout) = Default::default();
+        let policy = self.site.policy.clone();
+        let of_pods = BackupPolicy { schedule, time_zone, retention, continuous, timeout, destination: None, ..policy };
+        digest(&(of_pods, &self.site.members.resources, destination.and_then(|it| it.s3.as_ref())))
     }
 
     /// The site for verifying a snapshot of any member. During an upgrade only the newer engine can open them all.

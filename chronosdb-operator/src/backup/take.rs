@@ -43,6 +43,14 @@ pub struct Order {
 
 /// What the first container hands to the second.
 #[derive(Serialize, Deserialize)]
+enum Handover {
+    /// Another pod got to the end: of this Job, of one whose result was lost, or of an earlier object of this name.
+    /// The name stands for that pod's snapshot, so it must be neither written again nor removed.
+    Found(BackupPath),
+    Taken(Taken),
+}
+
+#[derive(Serialize, Deserialize)]
 struct Taken {
     stored: Stored,
     engine_version: Version,
@@ -63,12 +71,6 @@ impl Order {
         self.scratch.join("taken.json")
     }
 
-    /// Whether another pod got to the end: of this Job, of one whose result was lost, or of an earlier object of this
-    /// name. The name stands for that pod's snapshot, so it must be neither written again nor removed.
-    async fn is_proven(&self, store: &Store) -> Result<bool> {
-        Ok(find::location(store, &self.path).await?.is_some())
-    }
-
     /// A failure leaves nothing unproven in the destination.
     async fn cleaning_up<T>(&self, store: &Store, result: Result<T>) -> Result<T> {
         let discard = find::discard_unless_proven(store, &self.path);
@@ -81,12 +83,13 @@ impl Order {
 
 pub async fn snapshot(order: Order, stop: CancellationToken) -> Result<()> {
     let store = Store::open(&order.store)?;
-    if until_stopped(&stop, order.is_proven(&store)).await? {
-        return Ok(());
-    }
+    let found = until_stopped(&stop, find::location(&store, &order.path)).await?;
     let taken = async {
-        let taken = snapshot_from_any_member(&order, &store, &stop).await?;
-        Ok(tokio::fs::write(order.handover(), serde_json::to_vec(&taken)?).await?)
+        let handover = match found {
+            Some(path) => Handover::Found(path),
+            None => Handover::Taken(snapshot_from_any_member(&order, &store, &stop).await?),
+        };
+        Ok(tokio::fs::write(order.handover(), serde_json::to_vec(&handover)?).await?)
     };
     order.cleaning_up(&store, taken.await).await
 }
@@ -125,7 +128,7 @@ async fn stream(order: &Order, store: &Store, engine: Version, upload: &mut Uplo
         piece.clear();
     }
     // On a node that was cut off, this pod may have outlived its replacement.
-    if order.is_proven(store).await.map_err(Fault::Destination)? {
+    if find::is_proven(store, &order.path).await.map_err(Fault::Destination)? {
         return Err(Fault::Destination(anyhow!("another pod has completed this backup")));
     }
     Ok(Taken {
@@ -145,11 +148,14 @@ pub async fn verify(order: Order, stop: CancellationToken) -> Result<Verified> {
 }
 
 async fn prove(order: &Order, store: &Store) -> Result<Verified> {
-    if let Some(verified) = find::verified(store, &order.path).await? {
-        find::discard_unless_proven(store, &order.path).await?;
-        return Ok(verified);
-    }
-    let taken: Taken = serde_json::from_slice(&tokio::fs::read(order.handover()).await?)?;
+    let taken = match serde_json::from_slice(&tokio::fs::read(order.handover()).await?)? {
+        Handover::Taken(taken) if !find::is_proven(store, &order.path).await? => taken,
+        Handover::Taken(_) => return find::verified(store, order.path.clone(), &order.path).await,
+        Handover::Found(found) => {
+            find::discard_unless_proven(store, &order.path).await?;
+            return find::verified(store, found, &order.path).await;
+        }
+    };
     let (tools, founder) = (Tools::find(&order.scratch).await?, Founder::throwaway());
     let (file, directory) = (order.scratch.join("snapshot.db"), order.scratch.join("data"));
     transfer::download(store, &order.path, &taken.stored, &file).await?;

@@ -2,7 +2,9 @@ use serde_json::{Value, json};
 
 use super::{
     fixtures::{at, ended, from, job, metadata, pod, subject},
+    places::Place,
     plan::{Observed, Plan, Step, plan},
+    queue::Wait,
     subject::ClaimState,
 };
 use crate::{
@@ -11,12 +13,14 @@ use crate::{
         database_status::UpgradePhase,
     },
     engine::Version,
-    record::{Engine, Upgrade},
+    record::{Engine, RestoreLock, Upgrade},
     store::manifest::tests::manifest,
 };
 
+/// It is the backup's turn.
 fn observed(policy: Value) -> Observed {
-    Observed { subject: Some(subject(policy)), ..Observed::default() }
+    let place = Place { reserved: Some(at(0)), ..Place::default() };
+    Observed { subject: Some(subject(policy)), place, ..Observed::default() }
 }
 
 /// A backup whose address is in its status.
@@ -24,6 +28,16 @@ fn addressed(observed: &Observed) -> ChronosDBBackup {
     let mut backup = from(json!({"metadata": metadata("nightly.1", "0123456789"), "spec": {"database": "orders"}}));
     advance(&mut backup, observed);
     backup
+}
+
+/// A backup with the Job that its plan has asked for.
+fn started(policy: Value) -> (ChronosDBBackup, Observed) {
+    let mut observed = observed(policy);
+    let mut backup = addressed(&observed);
+    let mut job = advance(&mut backup, &observed).children.unwrap()[0].manifest().clone();
+    job["metadata"]["uid"] = json!("job-uid");
+    (observed.job, observed.place) = (Some(from(job)), Place::default());
+    (backup, observed)
 }
 
 fn advance(backup: &mut ChronosDBBackup, observed: &Observed) -> Plan {
@@ -56,7 +70,7 @@ fn the_default_volume_is_created_without_an_owner_and_a_strangers_is_not_used() 
     let mut observed = observed(json!({}));
     let backup = addressed(&observed);
     observed.claim = Some(ClaimState::Absent);
-    let Step::CreateClaim(claim) = plan(&backup, &observed, at(10)).steps.remove(0) else { panic!() };
+    let Step::CreateClaim(claim) = plan(&backup, &observed, at(10)).steps.pop().unwrap() else { panic!() };
     assert_eq!((claim.metadata.name.as_deref(), claim.metadata.owner_references), (Some("orders-backups"), None));
     observed.claim = Some(ClaimState::Foreign);
     assert!(failure(&plan(&backup, &observed, at(10))).contains("belongs to something else"));
@@ -122,6 +136,7 @@ fn a_completed_backup_that_is_created_again_is_not_taken_again() {
     let done = Observed {
         job: Some(job()),
         pods: vec![ended(0, json!({"done": manifest("1-aaaaaa", 42, 9)}))],
+        place: Place::default(),
         ..observed(elsewhere)
     };
     let completed = advance(&mut backup, &done).status;
@@ -149,8 +164,8 @@ fn a_completed_backup_that_is_created_again_is_not_taken_again() {
 #[test]
 fn the_timeout_names_what_the_backup_was_waiting_for() {
     let waiting = pod(json!({"waiting": {"reason": "ImagePullBackOff", "message": "no such image"}}));
-    let observed = Observed { job: Some(job()), pods: vec![waiting], ..observed(json!({"timeout": "5m"})) };
-    let backup = addressed(&observed);
+    let (backup, mut observed) = started(json!({"timeout": "5m"}));
+    observed.pods = vec![waiting];
     assert_eq!(plan(&backup, &observed, at(299)).status.phase, Some(BackupPhase::Pending));
     assert_eq!(
         failure(&plan(&backup, &observed, at(300))),
@@ -174,4 +189,103 @@ fn during_a_minor_upgrade_a_backup_waits_for_an_engine_that_opens_every_snapshot
     assert_eq!(verifier(UpgradePhase::BackingUp).unwrap(), "etcd:v3.5.30");
     assert_eq!(verifier(UpgradePhase::Canary), None);
     assert_eq!(verifier(UpgradePhase::Rolling).unwrap(), "etcd:v3.6.0");
+}
+
+const FULL: Place = Place { reserved: None, wait: Some(Wait::Operator(2)), is_first: true };
+
+#[test]
+fn the_time_in_the_queue_is_added_to_the_timeout() {
+    let mut observed = Observed { place: FULL, ..observed(json!({"timeout": "1m"})) };
+    let mut backup = addressed(&observed);
+    let waiting = advance(&mut backup, &observed);
+    assert!(waiting.children.is_none() && waiting.health.message.starts_with("waiting for its turn"), "{waiting:?}");
+    assert_eq!(plan(&backup, &observed, at(9000)).status, waiting.status);
+
+    observed.place = Place::default();
+    assert_eq!(plan(&backup, &observed, at(9010)).steps, [Step::TakePlace]);
+    observed.place.reserved = Some(at(9010));
+    let starting = plan(&backup, &observed, at(9010));
+    assert_eq!((task(&starting), starting.status.queued_seconds), (&json!("verify"), Some(9000)));
+    backup.status = Some(starting.status);
+    (observed.job, observed.pods) = (Some(job()), vec![pod(json!({"running": {}}))]);
+    assert_eq!(plan(&backup, &observed, at(9059)).status.phase, Some(BackupPhase::Verifying));
+    assert!(failure(&plan(&backup, &observed, at(9060))).contains("timeout of 1m"));
+}
+
+#[test]
+fn a_backup_that_a_restore_or_an_upgrade_awaits_does_not_wait() {
+    let mut observed = Observed { place: FULL, ..observed(json!({})) };
+    let mut backup = addressed(&observed);
+    let record = &mut observed.subject.as_mut().unwrap().record;
+    let (from, to, phase) = (record.engine.clone(), record.engine.clone(), UpgradePhase::BackingUp);
+    let awaited = Some("nightly.1".into());
+    record.upgrade =
+        Some(Upgrade { from, to, phase, since: at(0), backup: awaited, cause: None, failed_generation: None });
+    assert_eq!(task(&plan(&backup, &observed, at(10))), "verify");
+
+    backup.metadata.name = Some("undo-before-01234567".into());
+    backup.metadata.labels = Some([("db.novacraft.com/trigger".into(), "restore".into())].into());
+    assert_eq!(plan(&backup, &observed, at(10)).children, None, "a label is no proof");
+    let lock = RestoreLock { name: "undo".into(), uid: "0123456789".into(), ..Default::default() };
+    observed.subject.as_mut().unwrap().record.restore = Some(lock);
+    assert_eq!(task(&plan(&backup, &observed, at(10))), "verify");
+}
+
+#[test]
+fn a_job_that_cannot_start_is_deleted_only_for_a_backup_that_wants_its_place() {
+    let no_image = vec![pod(json!({"waiting": {"reason": "ErrImagePull", "message": "no such image"}}))];
+    let mut no_mount = pod(json!({"waiting": {"reason": "PodInitializing"}}));
+    no_mount.status.as_mut().unwrap().init_container_statuses = None;
+    for (pods, stuck_at) in [(no_image, 30), (Vec::new(), 30), (vec![no_mount], 130)] {
+        let (mut backup, mut observed) = started(json!({}));
+        (observed.pods, observed.place) = (pods, FULL);
+        advance(&mut backup, &observed);
+        assert_eq!(plan(&backup, &observed, at(stuck_at - 1)).status.blocked, None);
+        backup.status = Some(plan(&backup, &observed, at(stuck_at)).status);
+        assert_eq!(plan(&backup, &observed, at(stuck_at)).children, Some(vec![]));
+        observed.place = Place::default();
+        assert_eq!(plan(&backup, &observed, at(999)).children, None);
+    }
+}
+
+#[test]
+fn a_place_is_not_kept_for_a_job_that_is_refused() {
+    let mut observed = Observed { refusal: Some("exceeded quota".into()), ..observed(json!({})) };
+    let backup = addressed(&observed);
+    observed.place.wait = FULL.wait;
+    assert_eq!(task(&plan(&backup, &observed, at(9))), "verify");
+    let plan = plan(&backup, &observed, at(10));
+    assert!(plan.steps == [Step::ReleasePlace] && plan.health.message.ends_with("since exceeded quota"), "{plan:?}");
+}
+
+#[test]
+fn a_corrected_spec_replaces_a_job_but_no_other_change_stops_one_that_is_at_work() {
+    let bucket = |name, secret| json!({"destination": {"s3": {"bucket": name, "credentialsSecret": secret}}});
+    let after = |is_running: bool, change: Value| {
+        let (mut backup, mut observed) = started(bucket("b", "old"));
+        observed.pods.extend(is_running.then(|| pod(json!({"running": {}}))));
+        advance(&mut backup, &observed);
+        let mut policy = bucket("b", "old");
+        policy.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
+        observed.subject = Some(subject(policy));
+        advance(&mut backup, &observed).children?;
+        (observed.job, observed.pods) = (None, Vec::new());
+        advance(&mut backup, &observed).status.destination?.s3.map(|it| (it.bucket, it.credentials_secret.unwrap()))
+    };
+    let anew = |bucket: &str, secret: &str| Some((bucket.into(), secret.into()));
+    assert_eq!(after(false, json!({})), None);
+    assert_eq!(after(false, bucket("other", "new")), anew("other", "new"));
+    assert_eq!(after(true, bucket("b", "new")), anew("b", "new"));
+    assert_eq!(after(true, json!({"resources": {"limits": {"memory": "1Gi"}}})), anew("b", "old"));
+    assert_eq!([after(true, bucket("other", "new")), after(true, json!({"schedule": "@daily"}))], [None, None]);
+}
+
+#[test]
+fn a_pod_that_ran_out_of_memory_is_named_with_its_limit() {
+    let (backup, mut observed) = started(json!({}));
+    let mut killed = pod(json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}}));
+    killed.spec = Some(from(json!({"containers": [{"name": "", "resources": {"limits": {"memory": "64Mi"}}}]})));
+    observed.pods = vec![killed];
+    let cause = "its pod ran out of memory, with a limit of 64Mi: raise spec.backup.resources";
+    assert_eq!(failure(&plan(&backup, &observed, at(10))), cause);
 }

@@ -62,7 +62,11 @@ pub(super) fn plan(
     let view = View::new(&wanted, world, now).filter(is_ours);
 
     let mut plan = report(config, database, &wanted, view.as_ref(), &decision, &certificates);
-    let upkeep = report_backups(&mut plan, database, observed, now);
+    let mut upkeep = report_backups(&mut plan, database, observed, now);
+    // A restore's lock stops the lifecycle, which must first take in a corrected spec.
+    if upkeep.begins_restore && !decision.steps.is_empty() {
+        upkeep.children.clear();
+    }
     plan.conditions.extend(advice::condition(&database.spec, world));
     headline::complete(&mut plan.health, &plan.status, &plan.conditions, view.as_ref());
     plan.events = status::events(database.status.as_ref(), &plan.status, &plan.conditions);

@@ -11,7 +11,9 @@ use crate::{
         },
         values::in_binary_units,
     },
-    backup::upkeep::{ARCHIVING, BACKUP_FAILING, BACKUPS_AT_RISK, RESTORE_FROM_IGNORED},
+    backup::upkeep::{
+        ARCHIVING, BACKUP_FAILING, BACKUP_VOLUME_DIFFERS, BACKUPS_AT_RISK, RESTORE_FROM_IGNORED, RETENTION_DELAYED,
+    },
     config::Config,
     engine::support,
     lifecycle::{self, Decision, UNREACHABLE, View, Wanted, Window},
@@ -42,6 +44,8 @@ pub(super) const CONDITIONS: &[&str] = &[
     AUTH_ENABLED,
     BACKUP_FAILING,
     BACKUPS_AT_RISK,
+    BACKUP_VOLUME_DIFFERS,
+    RETENTION_DELAYED,
     ARCHIVING,
     RESTORE_FROM_IGNORED,
 ];

@@ -90,9 +90,10 @@ impl Record {
             let known = serde_json::to_value(Self::deserialize(&**original)?)?;
             keep_unknown(original, &known, &mut json);
         }
-        // The first release would delete claims that hold set-aside data, replay an archive across its break, and seed
-        // over the data that is to be rescued.
-        let needs_2 = !self.set_aside.is_empty() || self.archive_run.is_some() || self.awaits_rescue;
+        // The first release would delete claims that hold set-aside data, replay an archive across its break, seed
+        // over the data that is to be rescued, and upload without asking for encryption.
+        let needs_2 =
+            !self.set_aside.is_empty() || self.archive_run.is_some() || self.awaits_rescue || self.encrypts_uploads;
         json["format"] = if needs_2 { 2 } else { 1 }.into();
         serde_json::to_string(&json)
     }

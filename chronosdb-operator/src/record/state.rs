@@ -77,6 +77,9 @@ pub struct Record {
     /// When all old revisions were last dropped, to make room under the quota.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history_dropped_at: Option<Time>,
+    /// The destination has `serverSideEncryption`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub encrypts_uploads: bool,
     #[serde(default, skip_serializing_if = "Template::is_first")]
     pub template: Template,
     #[serde(skip)]
@@ -216,6 +219,7 @@ impl Record {
             awaits_rescue: false,
             held_change: None,
             history_dropped_at: None,
+            encrypts_uploads: false,
             template: Template { renewed: true, workers_follow_members: true, ..Template::default() },
             original: Original::default(),
         }

@@ -2,7 +2,7 @@
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Service};
-use operator_core::{Cache, Context, Controller, Failure, Key, Object, Operator, Summary, Time};
+use operator_core::{Context, Controller, Failure, Key, Object, Operator, Summary, Time};
 use serde::de::IgnoredAny;
 
 use super::{
@@ -11,13 +11,14 @@ use super::{
     source::{Located, locate},
 };
 use crate::{
-    api::restore::{ChronosDBRestore, RestoreStatus},
+    api::{
+        database::ChronosDB,
+        restore::{ChronosDBRestore, RestoreStatus},
+    },
     backup::sources::{Sources, owners_of},
     names::Names,
-    outcome::Outcome,
     record::Slot,
     seed::Placing,
-    worker::progress::has_ended,
 };
 
 pub struct Restores(Sources);
@@ -25,18 +26,20 @@ pub struct Restores(Sources);
 impl Restores {
     pub fn add_to(operator: &mut Operator, sources: &Sources) {
         let services = operator.children::<Service>();
-        let restores = sources.restores.clone();
+        let restores = sources.unsettled_restores.clone();
         operator
             .add(Self(sources.clone()))
             .owns(&sources.jobs)
             .owns(&services)
             // A phase's steps wait for the status to have been written.
             .watches(&sources.restores, |restore| [restore.meta.key.clone()])
-            .watches(&sources.pods, move |pod| owners_of(&restores, &pod.meta))
-            .watches(&sources.databases, unfinished_beside(&sources.restores))
-            .watches(&sources.records.0, unfinished_beside(&sources.restores))
-            .watches(&sources.backups, unfinished_beside(&sources.restores))
-            .watches(&sources.claims, unfinished_beside(&sources.restores));
+            .watches(&sources.pods, move |pod| {
+                owners_of(&restores, |it| it.metadata.uid.as_deref().unwrap_or_default(), &pod.meta)
+            })
+            .watches(&sources.databases, unfinished_beside(sources))
+            .watches(&sources.records.0, unfinished_beside(sources))
+            .watches(&sources.backups, unfinished_beside(sources))
+            .watches(&sources.claims, unfinished_beside(sources));
     }
 
     async fn volume(&self, names: &Names, slot: Slot, asks: bool) -> Result<Option<(Slot, Volume)>, Failure> {
@@ -54,19 +57,10 @@ impl Restores {
     }
 }
 
-/// Whether nothing is left to do, or to remember.
-fn is_settled(restore: &ChronosDBRestore) -> bool {
-    restore.phase().is_final() && Outcome::<RestoreStatus>::read(restore, &restore.spec).is_some_and(|it| it.recorded)
-}
-
 /// Maps an object to the unfinished restores in its namespace.
-fn unfinished_beside<S: Summary>(restores: &Cache) -> impl Fn(&Object<S>) -> Vec<Key> + use<S> {
-    let restores = restores.clone();
-    let is_unfinished = |it: &Object| it.decode::<ChronosDBRestore>().is_ok_and(|restore| !is_settled(&restore));
-    move |object| {
-        let beside = restores.within(&object.meta.key.namespace).into_iter();
-        beside.filter(|it| is_unfinished(it)).map(|it| it.meta.key.clone()).collect()
-    }
+fn unfinished_beside<S: Summary>(sources: &Sources) -> impl Fn(&Object<S>) -> Vec<Key> + use<S> {
+    let restores = sources.unsettled_restores.clone();
+    move |object| restores.within(&object.meta.key.namespace).into_iter().map(|(key, _)| key).collect()
 }
 
 impl Controller for Restores {
@@ -78,7 +72,7 @@ impl Controller for Restores {
     const NAME: &'static str = "chronosdbrestore";
 
     async fn observe(&self, restore: &ChronosDBRestore) -> Result<Observed, Failure> {
-        if is_settled(restore) {
+        if restore.is_settled() {
             return Ok(Observed::default());
         }
         let (sources, key, source) = (&self.0, Key::of(restore), &restore.spec.source);
@@ -89,30 +83,40 @@ impl Controller for Restores {
         }
         let seed_name = jobs::name(restore, "seed");
         let (seed, backup) = (
-            sources.job(&key.sibling(&seed_name))?,
+            sources.runs.job(&key.sibling(&seed_name))?,
             source.backup_name.as_ref().and_then(|name| sources.backup(&key.sibling(name))),
         );
-        let volumes = try_join_all(Slot::all().map(|slot| self.volume(&names, slot, seed.is_none()))).await?;
+        // An agent that does not answer takes time, which the restores that only wait would take from all others.
+        let lock = subject.as_ref().and_then(|subject| subject.record.restore.as_ref());
+        let asks = seed.is_none() && lock.is_some_and(|lock| Some(&lock.uid) == restore.metadata.uid.as_ref());
+        let volumes = try_join_all(Slot::all().map(|slot| self.volume(&names, slot, asks))).await?;
         let server =
             sources.jobs.get(&key.sibling(&jobs::name(restore, "serve"))).map(|job| job.decode()).transpose()?;
         let mut observed = Observed {
-            server_has_ended: server.is_some_and(|job| has_ended(&job)),
+            server,
+            backups_destination: backup.as_ref().and_then(|backup| {
+                let database: ChronosDB = sources.databases.get(&key.sibling(&backup.database))?.decode().ok()?;
+                database.spec.backup?.destination
+            }),
             volumes: volumes.into_iter().flatten().collect(),
             has_member_pods: Slot::all().any(|slot| sources.pods.get(&names.member(slot)).is_some()),
             // See `child_name`.
-            pods: sources.pods(&database, |owner| owner.rsplit('-').next() == seed_name.rsplit('-').next())?,
+            pods: sources.runs.pods(&database, |owner| owner.rsplit('-').next() == seed_name.rsplit('-').next())?,
             saved: sources.backup(&key.sibling(&plan::saved_name(restore))),
             ..Observed::default()
         };
         for slot in Slot::all() {
-            let job = sources.job(&key.sibling(&jobs::inspection_name(restore, slot)))?;
+            let job = sources.runs.job(&key.sibling(&jobs::inspection_name(restore, slot)))?;
             observed.inspections.extend(job.map(|job| (slot, job)));
         }
         if let (Some(subject), None) = (&subject, &seed)
-            && let Ok(Located::Stored { destination, .. }) = locate(source, subject, backup.as_ref())
+            && let Ok(Located::Stored { destination, .. }) =
+                locate(source, subject, backup.as_ref(), observed.backups_destination.as_ref())
         {
             observed.claim = sources.claim(&database, &destination).await?;
         }
+        let jobs: Vec<_> = seed.iter().chain(&observed.server).chain(observed.inspections.values()).collect();
+        observed.pod_refusals = sources.refusals(jobs, &observed.pods).await;
         Ok(Observed { subject, backup, seed, ..observed })
     }
 
@@ -124,6 +128,7 @@ impl Controller for Restores {
         let names = Names(Key::of(restore).sibling(&restore.spec.database));
         match step {
             Step::Request(backup) => self.0.request(names.namespace(), &backup).await,
+            Step::RunAgain(job) => Ok(self.0.runs.discard(&names.0.sibling(&job)).await?),
             Step::Remember(outcome) => outcome.write(&self.0.restores, restore).await,
             Step::Record(record) => {
                 // Deleting a restore calls it off, up to its commit.

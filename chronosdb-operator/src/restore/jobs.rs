@@ -45,6 +45,7 @@ pub(super) fn children(
     let (site, mut children) = (&subject.site, Vec::new());
     let mut pod = Pod::new(site, Component::Seed);
     let quota = Some(subject.record.settings.quota_bytes);
+    let from = source.destination().cloned();
     let content = match source {
         Located::Survivor => Content::Survivor { directory: target.directory.clone() },
         Located::SetAside(name) => Content::SetAside(name),
@@ -53,7 +54,7 @@ pub(super) fn children(
         }
         // The backup's volume and the member's may each be tied to another node.
         Located::Stored { destination, scope, target } => {
-            children.extend(server(restore, site, &destination.claim(&site.database), deadline));
+            children.extend(server(restore, subject, &destination.claim(&site.database), deadline));
             let url = format!("https://{}.{}.svc:{SERVER_PORT}", service_name(site), site.namespace);
             Content::Stored { store: Access::Served { url, tls: pod.mount_client_tls() }, scope, target, quota }
         }
@@ -76,7 +77,7 @@ pub(super) fn children(
         previous,
         Some(deadline),
     );
-    children.push(Child::new(&job).once());
+    children.push(Child::new(&subject.stamp(job, from.as_ref())).once());
     children
 }
 
@@ -85,7 +86,8 @@ fn service_name(site: &Site) -> String {
     format!("{}-backups", site.database)
 }
 
-fn server(restore: &ChronosDBRestore, site: &Site, claim: &str, deadline: Duration) -> [Child; 2] {
+fn server(restore: &ChronosDBRestore, subject: &Subject, claim: &str, deadline: Duration) -> [Child; 2] {
+    let site = &subject.site;
     let mut pod = Pod::new(site, Component::Volume);
     let order = served::Order {
         directory: pod.mount_backup_volume(claim),
@@ -104,5 +106,6 @@ fn server(restore: &ChronosDBRestore, site: &Site, claim: &str, deadline: Durati
         status: None,
     };
     pod.labels.extend([label]);
-    [Child::new(&service), Child::new(&pod.into_job(&name(restore, "serve"), Some(deadline))).once()]
+    let job = subject.stamp(pod.into_job(&name(restore, "serve"), Some(deadline)), None);
+    [Child::new(&service), Child::new(&job).once()]
 }

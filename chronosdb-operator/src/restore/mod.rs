@@ -9,9 +9,14 @@ mod target;
 #[cfg(test)]
 mod tests;
 
-use crate::api::restore::Source;
+use crate::{api::restore::Source, worker::pod::child_name};
 
 /// What a restore that was committed is remembered by. It is the same for an object that is created again.
 pub fn identity(name: &str, source: &Source) -> String {
     operator_core::digest(&(name, source))
+}
+
+/// The name of the backup of the data that a restore replaces.
+pub fn saved_name(name: &str, uid: &str) -> String {
+    child_name(name, uid, "before")
 }

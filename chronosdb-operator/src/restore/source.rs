@@ -23,6 +23,10 @@ pub enum Located {
 }
 
 impl Located {
+    pub fn destination(&self) -> Option<&Destination> {
+        if let Self::Stored { destination, .. } = self { Some(destination) } else { None }
+    }
+
     pub fn is_on_volume(&self) -> bool {
         matches!(self, Self::Stored { destination, .. } if destination.s3.is_none())
     }
@@ -35,8 +39,13 @@ pub enum Unlocated {
     Never(String),
 }
 
-/// `backup` is the one that the source names, if it exists.
-pub fn locate(source: &Source, subject: &Subject, backup: Option<&Brief>) -> Result<Located, Unlocated> {
+/// `backup` is the one that the source names, if it exists, and `its_destination` that of the database which it is of.
+pub fn locate(
+    source: &Source,
+    subject: &Subject,
+    backup: Option<&Brief>,
+    its_destination: Option<&Destination>,
+) -> Result<Located, Unlocated> {
     if source.survivor == Some(true) {
         return Ok(Located::Survivor);
     }
@@ -54,12 +63,14 @@ pub fn locate(source: &Source, subject: &Subject, backup: Option<&Brief>) -> Res
     let (destination, scope) = match (&source.backup_name, &source.destination, &source.path) {
         (Some(name), ..) => {
             let backup = backup.ok_or_else(|| Unlocated::NoSuchBackup(name.clone()))?;
-            match (backup.phase(), &backup.status.destination, &backup.status.path) {
+            let own = subject.destination();
+            let present = its_destination.into_iter().chain([&own]).filter(|it| it.s3.is_some());
+            match (backup.phase(), backup.destination(present), &backup.status.path) {
                 _ if backup.expired => {
                     return Err(Unlocated::Never(format!("retention is removing the backup {name}")));
                 }
                 (BackupPhase::Completed, Some(destination), Some(path)) => {
-                    (destination.clone(), Scope::Backup(path.parse().map_err(never)?))
+                    (destination, Scope::Backup(path.parse().map_err(never)?))
                 }
                 (phase, ..) if phase.is_final() => {
                     return Err(Unlocated::Never(format!("the backup {name} failed: {}", backup.message())));

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use chrono::TimeDelta;
+use k8s_openapi::api::batch::v1::Job;
 use operator_core::{Child, Time};
 
 use super::{
@@ -12,14 +13,11 @@ use super::{
     survivor::{self, Choice, Look},
 };
 use crate::{
-    api::restore::ChronosDBRestore,
+    api::{restore::ChronosDBRestore, time_of},
     backup::subject::Subject,
     record::{Incarnation, SeedTarget, Slot},
     seed::{self, inspect::Finding},
-    worker::{
-        progress::{Progress, progress},
-        runs::is_collected,
-    },
+    worker::{progress::Progress, runs::is_collected},
 };
 
 /// How long a volume whose member does not answer gets to show its data, when another has some.
@@ -83,7 +81,11 @@ impl Searcher<'_> {
         let waiting = |children| {
             let awaited = |(slot, look): (&Slot, &Look)| match look {
                 Look::Waiting(cause) => Some(format!("{} ({cause})", names.member(*slot).name)),
-                Look::Underway => Some(names.member(*slot).name.to_string()),
+                // Its member answers, so it is waited for, whatever keeps its Job from starting.
+                Look::Underway => Some(match self.observed.inspections.get(slot).map(|job| self.progress(job)) {
+                    Some(Progress::Waiting(cause)) => format!("{} ({cause})", names.member(*slot).name),
+                    _ => names.member(*slot).name.to_string(),
+                }),
                 Look::Found(_) | Look::Nothing(_) => None,
             };
             let all: Vec<_> = looks.iter().filter_map(awaited).collect();
@@ -101,7 +103,10 @@ impl Searcher<'_> {
         };
         let running = self.best_at_hand().filter(|(_, volume)| volume.answers && *source == Located::Survivor);
         let is_any_unreached = looks.values().any(|look| matches!(look, Look::Waiting(_)));
-        match (survivor::choose(&looks, self.now - self.since < PATIENCE), running, is_any_unreached) {
+        // A Job that was made anew gets its time again.
+        let created = self.observed.inspections.values().filter_map(|job| job.metadata.creation_timestamp.as_ref());
+        let since = created.map(time_of).fold(self.since, Time::max);
+        match (survivor::choose(&looks, self.now - since < PATIENCE), running, is_any_unreached) {
             (Choice::Take(slot, finding), ..) => match self.observed.volumes.get(&slot) {
                 Some(volume) => Search::Found(target(slot, volume, Some(finding), missing())),
                 None => waiting(children),
@@ -120,6 +125,10 @@ impl Searcher<'_> {
         }
     }
 
+    fn progress(&self, job: &Job) -> Progress<Option<Finding>> {
+        self.observed.pod_refusals.progress(job, &self.observed.pods)
+    }
+
     /// What is known of a volume, and the Job that should exist for it.
     fn look(&self, slot: Slot, incarnation: Option<&Incarnation>) -> (Look, Option<Child>) {
         let Some(volume) = self.observed.volumes.get(&slot).filter(|volume| volume.is_bound) else {
@@ -127,9 +136,12 @@ impl Searcher<'_> {
         };
         let (found, name) = (self.observed.inspections.get(&slot), jobs::inspection_name(self.restore, slot));
         let waiting = |cause| if volume.answers { Look::Underway } else { Look::Waiting(cause) };
-        let look = match found.map(|job| progress::<Option<Finding>>(job, &self.observed.pods)) {
+        let is_outdated = |is_at_work| found.is_some_and(|job| self.subject.has_outdated(job, None, is_at_work));
+        let look = match found.map(|job| self.progress(job)) {
             None => waiting("its Job is starting".into()),
             Some(Progress::Lost) => return (Look::Underway, None),
+            Some(Progress::Waiting(cause)) if is_outdated(false) => return (waiting(cause), None),
+            Some(Progress::Running { .. }) if is_outdated(true) => return (Look::Underway, None),
             Some(Progress::Waiting(cause)) => waiting(cause),
             Some(Progress::Running { .. }) => Look::Underway,
             Some(Progress::Done(Some(finding))) => Look::Found(finding),
@@ -137,7 +149,7 @@ impl Searcher<'_> {
             Some(Progress::Failed { cause, .. }) => Look::Nothing(format!("its data cannot be opened: {cause}")),
         };
         let job = || seed::inspect_job(&self.subject.site, &name, &volume.placing, incarnation.cloned(), self.deadline);
-        (look, (!found.is_some_and(is_collected)).then(|| Child::new(&job()).once()))
+        (look, (!found.is_some_and(is_collected)).then(|| Child::new(&self.subject.stamp(job(), None)).once()))
     }
 }
 

@@ -89,6 +89,7 @@ impl Scene {
                 Step::Remember(outcome) => {
                     self.restore.metadata.annotations = Some([outcome.annotation().unwrap()].into())
                 }
+                Step::RunAgain(_) => (self.observed.seed, self.observed.pods) = (None, Vec::new()),
                 Step::Record(record) => {
                     self.commits += usize::from(record.cluster != self.record().cluster);
                     *self.record() = (**record).clone();
@@ -155,7 +156,8 @@ fn the_volumes_server_is_asked_for_as_long_as_the_seed_runs() {
     let children = scene.turn(false).children.unwrap();
     let names: Vec<_> = children.iter().map(|child| child.name()).collect();
     assert_eq!(names, ["orders-backups", "undo-serve-01234567", "undo-seed-01234567"]);
-    (scene.observed.pods, scene.observed.server_has_ended) = (vec![pod(json!({"running": {}}))], true);
+    let failed = json!({"status": {"conditions": [{"type": "Failed", "status": "True"}]}});
+    (scene.observed.pods, scene.observed.server) = (vec![pod(json!({"running": {}}))], Some(from(failed)));
     assert_eq!(scene.turn(false).children.unwrap().len(), 2, "so that it is made anew");
 }
 
@@ -339,9 +341,57 @@ fn restores_take_turns() {
 #[test]
 fn a_source_is_read_as_people_type_it() {
     let source = json!({"destination": {"volume": {}}, "path": "/shop/stock/", "time": "1970-01-01 01:00:10+01:00"});
-    let Ok(Located::Stored { destination, target, .. }) = locate(&from(source), &subject(json!({})), None) else {
+    let Ok(Located::Stored { destination, target, .. }) = locate(&from(source), &subject(json!({})), None, None) else {
         panic!()
     };
     assert_eq!((destination.claim("orders").as_str(), target), ("stock-backups", Target::Time(at(10))));
     Scene::new(json!({"time": "2030-02-30T00:00:00Z"})).assert_refused("is not a time");
+}
+
+#[test]
+fn a_backup_is_restored_with_the_secret_that_its_bucket_has_today() {
+    let bucket = |name: &str, secret: &str| json!({"s3": {"bucket": name, "credentialsSecret": secret}});
+    let mut backup = brief("nightly", Trigger::Schedule, BackupPhase::Completed, 5);
+    backup.status.destination = Some(from(bucket("b", "old")));
+    let secret = |target: Value, origin: Option<Value>| {
+        let (source, target) = (from(json!({"backupName": "nightly"})), subject(json!({"destination": target})));
+        let located = locate(&source, &target, Some(&backup), origin.map(from).as_ref()).unwrap();
+        located.destination().unwrap().s3.clone().unwrap().credentials_secret.unwrap()
+    };
+    assert_eq!(secret(bucket("b", "new"), None), "new");
+    assert_eq!(secret(bucket("b", "copys"), Some(bucket("b", "new"))), "new");
+    assert_eq!(secret(bucket("another", "new"), None), "old");
+}
+
+/// A scene whose Jobs exist as they were asked for, and have no pods.
+fn with_jobs() -> Scene {
+    let mut scene = Scene::of_backup();
+    let children = (0..6).find_map(|_| scene.turn(false).children).unwrap();
+    let job = |nth: usize, uid| {
+        let mut job = children[nth].manifest().clone();
+        (job["metadata"]["uid"], job["metadata"]["creationTimestamp"]) = (json!(uid), json!(at(0)));
+        Some(from(job))
+    };
+    (scene.observed.server, scene.observed.seed, scene.observed.pods) =
+        (job(1, "server"), job(2, "job-uid"), Vec::new());
+    scene
+}
+
+#[test]
+fn jobs_that_cannot_start_are_made_anew_from_a_corrected_spec() {
+    let mut scene = with_jobs();
+    let stuck = plan(&scene.restore, &scene.observed, at(60));
+    assert!(stuck.steps.is_empty() && stuck.status.blocked.is_some() && stuck.children.unwrap().len() == 3);
+    scene.subject().revision = "corrected".into();
+    assert_eq!(plan(&scene.restore, &scene.observed, at(60)).steps, [Step::RunAgain("undo-seed-01234567".into())]);
+    scene.observed.pods = vec![pod(json!({"running": {}}))];
+    assert_eq!(plan(&scene.restore, &scene.observed, at(60)).children.unwrap().len(), 2, "all but the server stay");
+}
+
+#[test]
+fn a_restore_outlasts_a_volume_whose_node_is_drained() {
+    let mut scene = with_jobs();
+    scene.observed.pods = vec![ended(1, json!({"failed": crate::store::served::UNREACHABLE}))];
+    assert_eq!(plan(&scene.restore, &scene.observed, at(60)).steps, [Step::RunAgain("undo-seed-01234567".into())]);
+    assert_eq!(scene.end().0, RestorePhase::Completed);
 }

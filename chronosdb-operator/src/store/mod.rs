@@ -7,11 +7,14 @@ pub mod served;
 #[cfg(test)]
 mod tests;
 pub mod transfer;
+mod transport;
+mod trust;
 
 use std::{io::ErrorKind, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
+use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 use object_store::{GetOptions, MultipartUpload, ObjectStore, ObjectStoreExt, local::LocalFileSystem, path::Path};
 use serde::{Deserialize, Serialize};
@@ -31,8 +34,21 @@ pub enum Access {
 }
 
 pub enum Store {
-    Direct { objects: Arc<dyn ObjectStore>, directory: Option<PathBuf> },
+    Direct { objects: Arc<dyn ObjectStore>, medium: Medium },
     Served(served::Reader),
+}
+
+pub enum Medium {
+    Directory(PathBuf),
+    Bucket(s3::Client),
+}
+
+/// An object that may not be deleted yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("Object Lock does not allow deleting it yet")]
+pub struct Locked {
+    /// None for a legal hold, and if the storage does not say.
+    pub until: Option<DateTime<Utc>>,
 }
 
 pub type Download = BoxStream<'static, Result<Bytes>>;
@@ -42,9 +58,12 @@ impl Store {
         Ok(match access {
             Access::Directory(directory) => {
                 let files = LocalFileSystem::new_with_prefix(directory).map_err(explain)?;
-                Self::Direct { objects: Arc::new(files.with_fsync(true)), directory: Some(directory.clone()) }
+                Self::Direct { objects: Arc::new(files.with_fsync(true)), medium: Medium::Directory(directory.clone()) }
             }
-            Access::S3(bucket) => Self::Direct { objects: bucket.open()?, directory: None },
+            Access::S3(bucket) => {
+                let client = bucket.open()?;
+                Self::Direct { objects: client.objects(), medium: Medium::Bucket(client) }
+            }
             Access::Served { url, tls } => Self::Served(served::Reader::new(url, tls)?),
         })
     }
@@ -100,12 +119,20 @@ impl Store {
         self.writable()?.put_multipart(path).await.map_err(explain)
     }
 
-    /// Objects that are gone already are no error.
+    pub async fn lock(&self, path: &Path) -> Result<Option<Locked>> {
+        match self {
+            Self::Direct { medium: Medium::Bucket(client), .. } => client.lock(path).await,
+            Self::Direct { medium: Medium::Directory(_), .. } | Self::Served(_) => Ok(None),
+        }
+    }
+
+    /// Objects that are gone already are no error. One that the storage protects is the error [`Locked`].
     pub async fn delete(&self, paths: Vec<Path>) -> Result<()> {
         let mut results = self.writable()?.delete_stream(stream::iter(paths).map(Ok).boxed());
         while let Some(result) = results.next().await {
             match result {
                 Err(error @ object_store::Error::NotFound { .. }) if !s3::is_missing_bucket(&error) => {}
+                Err(error) if s3::is_locked(&error) => return Err(Locked { until: None }.into()),
                 other => drop(other.map_err(explain)?),
             }
         }
@@ -117,7 +144,7 @@ impl Store {
         self.delete(vec![backup.manifest()]).await?;
         self.delete(vec![backup.snapshot()]).await?;
         // On a volume, a killed upload leaves a staging file that no listing shows.
-        if let Self::Direct { directory: Some(root), .. } = self {
+        if let Self::Direct { medium: Medium::Directory(root), .. } = self {
             match tokio::fs::remove_dir_all(root.join(backup.to_string())).await {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 other => other.with_context(|| format!("cannot remove {backup}"))?,
@@ -140,9 +167,21 @@ fn explain(error: object_store::Error) -> anyhow::Error {
         return anyhow!(cause);
     }
     let error = anyhow::Error::new(error);
+    if let Some(cause) = error.chain().find_map(|cause| cause.downcast_ref::<transport::Unreachable>()) {
+        return anyhow!("{cause}");
+    }
+    if error.root_cause().to_string() == "tls handshake eof" {
+        return anyhow!("the storage hangs up during the TLS handshake: check the scheme and port of s3.endpoint");
+    }
+    if error.chain().any(|cause| cause.to_string().starts_with("tunnel error")) {
+        return anyhow!("cannot reach the storage through the proxy of spec.backup.env: {}", error.root_cause());
+    }
     let full = |io: &std::io::Error| matches!(io.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
     if error.chain().any(|cause| cause.downcast_ref().is_some_and(full)) {
-        return anyhow!("the backup volume is full: enlarge its claim, or set spec.backup.retention");
+        return anyhow!(
+            "the backup volume is full: raise spec.backup.destination.volume.size (or the size of your own claim), or \
+             keep fewer backups. It needs room for one more than spec.backup.retention keeps"
+        );
     }
     // Each level of these errors repeats the text of the next, but for the last.
     let (outer, root) = (error.to_string(), error.root_cause().to_string());

@@ -3,10 +3,24 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use object_store::{Certificate, ClientOptions, ObjectStore, RetryConfig, aws::AmazonS3Builder, prefix::PrefixStore};
+use chrono::{DateTime, Utc};
+use http::{Method, Request, StatusCode};
+use object_store::{
+    ClientOptions, ObjectStore, RetryConfig,
+    aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey},
+    client::{HttpClient, HttpConnector, HttpRequestBody},
+    path::Path,
+    prefix::PrefixStore,
+    signer::Signer as _,
+};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde::{Deserialize, Serialize};
 
-use super::layout;
+use super::{
+    Locked, layout,
+    transport::{Connector, Signer},
+    trust,
+};
 use crate::api::destination::S3;
 
 const OTHER_REGION: &str = "the bucket is in another region: set s3.region";
@@ -20,54 +34,90 @@ pub struct Bucket {
     pub secrets: PathBuf,
 }
 
+/// An opened bucket.
+pub struct Client {
+    bucket: AmazonS3,
+    prefix: Path,
+    http: HttpClient,
+}
+
+impl Client {
+    pub(super) fn objects(&self) -> Arc<dyn ObjectStore> {
+        Arc::new(PrefixStore::new(self.bucket.clone(), self.prefix.clone()))
+    }
+
+    /// Deleting a locked object succeeds, and hides it behind a marker. Only these headers tell of the lock.
+    pub(super) async fn lock(&self, path: &Path) -> Result<Option<Locked>> {
+        let key = self.prefix.parts().chain(path.parts()).collect();
+        let url = self.bucket.signed_url(Method::HEAD, &key, Duration::from_mins(15)).await.map_err(super::explain)?;
+        let answer = self.http.execute(Request::head(url.as_str()).body(HttpRequestBody::empty())?).await?;
+        let status = answer.status();
+        ensure!(
+            status.is_success() || status == StatusCode::NOT_FOUND,
+            "cannot ask whether {path} is locked: {status}"
+        );
+        let header = |name| answer.headers().get(name).and_then(|value| value.to_str().ok());
+        if header("x-amz-object-lock-legal-hold") == Some("ON") {
+            return Ok(Some(Locked { until: None }));
+        }
+        let until = header("x-amz-object-lock-retain-until-date").map(DateTime::parse_from_rfc3339).transpose()?;
+        Ok(until.map(|until| until.to_utc()).filter(|until| *until > Utc::now()).map(|it| Locked { until: Some(it) }))
+    }
+}
+
 impl Bucket {
-    pub(super) fn open(&self) -> Result<Arc<dyn ObjectStore>> {
+    pub(super) fn open(&self) -> Result<Client> {
         let spec = &self.spec;
-        let mut builder = match &spec.credentials_secret {
-            Some(secret) => {
-                let key = |key| self.secret("credentials", secret, key);
-                let builder = AmazonS3Builder::new()
-                    .with_access_key_id(key("AWS_ACCESS_KEY_ID")?)
-                    .with_secret_access_key(key("AWS_SECRET_ACCESS_KEY")?);
-                key("AWS_SESSION_TOKEN").into_iter().fold(builder, AmazonS3Builder::with_token)
-            }
-            // Without credentials the client asks the cloud's metadata service, which only the user may allow.
-            None => {
-                ensure!(spec.pod_identity == Some(true), "set either credentialsSecret or podIdentity: true");
-                AmazonS3Builder::from_env()
-            }
-        };
+        let options = ClientOptions::new().with_allow_http(spec.endpoint.iter().any(|it| it.starts_with("http://")));
+        let mut builder = self
+            .identified()?
+            .with_bucket_name(&spec.bucket)
+            .with_client_options(options.clone())
+            .with_retry(RetryConfig { max_retries: 8, ..RetryConfig::default() })
+            // Not every compatible server has the bulk call.
+            .with_disable_bulk_delete(true);
         if let Some(endpoint) = &spec.endpoint {
             builder = builder.with_endpoint(endpoint.trim_end_matches('/'));
         }
         if let Some(region) = &spec.region {
             builder = builder.with_region(region);
         }
-        let bucket = builder
-            .with_bucket_name(&spec.bucket)
-            .with_client_options(self.client_options()?)
-            .with_retry(RetryConfig { max_retries: 8, ..RetryConfig::default() })
-            // Not every compatible server has the bulk call.
-            .with_disable_bulk_delete(true)
-            .build()?;
-        Ok(Arc::new(PrefixStore::new(bucket, layout::parse(spec.prefix.as_deref().unwrap_or_default())?)))
+        if let Some(encryption) = &spec.server_side_encryption {
+            builder = builder.with_config("aws_server_side_encryption".parse()?, encryption.algorithm.header());
+            if let Some(key) = &encryption.kms_key_id {
+                builder = builder.with_config("aws_sse_kms_key_id".parse()?, key);
+            }
+        }
+        let plain = Connector { tls: trust::client_config(self.brought_certificates()?)?, signer: None };
+        let credentials = builder.clone().with_http_connector(plain.clone()).build()?.credentials().clone();
+        let region = builder.get_config_value(&AmazonS3ConfigKey::Region).unwrap_or_else(|| "us-east-1".into());
+        let signing = Connector { signer: Some(Signer { credentials: credentials.clone(), region }), ..plain };
+        Ok(Client {
+            http: signing.connect(&options)?,
+            bucket: builder.with_credentials(credentials).with_http_connector(signing).build()?,
+            prefix: layout::parse(spec.prefix.as_deref().unwrap_or_default())?,
+        })
     }
 
-    fn client_options(&self) -> Result<ClientOptions> {
-        let unencrypted = self.spec.endpoint.as_ref().is_some_and(|endpoint| endpoint.starts_with("http://"));
-        // A download takes as long as the database is large, so only silence is limited.
-        let mut options = ClientOptions::new()
-            .with_timeout_disabled()
-            .with_read_timeout(Duration::from_secs(120))
-            .with_allow_http(unencrypted)
-            .with_no_system_certificates(unencrypted && self.spec.credentials_secret.is_some());
-        if let Some(secret) = &self.spec.ca_secret {
-            let bundle = Certificate::from_pem_bundle(self.secret("ca", secret, "ca.crt")?.as_bytes());
-            let bundle = bundle.ok().filter(|bundle| !bundle.is_empty());
-            let bundle = bundle.with_context(|| format!("ca.crt in the Secret {secret} is no PEM certificate"))?;
-            options = bundle.into_iter().fold(options, ClientOptions::with_root_certificate);
-        }
-        Ok(options)
+    fn identified(&self) -> Result<AmazonS3Builder> {
+        let Some(secret) = &self.spec.credentials_secret else {
+            // Without credentials the client asks the cloud's metadata service, which only the user may allow.
+            ensure!(self.spec.pod_identity == Some(true), "set either credentialsSecret or podIdentity: true");
+            return Ok(AmazonS3Builder::from_env());
+        };
+        let key = |key| self.secret("credentials", secret, key);
+        let builder = AmazonS3Builder::new()
+            .with_access_key_id(key("AWS_ACCESS_KEY_ID")?)
+            .with_secret_access_key(key("AWS_SECRET_ACCESS_KEY")?);
+        Ok(key("AWS_SESSION_TOKEN").into_iter().fold(builder, AmazonS3Builder::with_token))
+    }
+
+    fn brought_certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
+        let Some(secret) = &self.spec.ca_secret else { return Ok(Vec::new()) };
+        let bundle: Result<Vec<_>, _> =
+            CertificateDer::pem_slice_iter(self.secret("ca", secret, "ca.crt")?.as_bytes()).collect();
+        let bundle = bundle.ok().filter(|bundle| !bundle.is_empty());
+        bundle.with_context(|| format!("ca.crt in the Secret {secret} is no PEM certificate"))
     }
 
     /// Trimmed, since `echo key | base64` leaves a newline.
@@ -85,6 +135,13 @@ pub(super) fn is_missing_bucket(error: &object_store::Error) -> bool {
     element(&error.to_string(), "Code") == Some("NoSuchBucket")
 }
 
+/// Some servers refuse to delete a locked object at all, each in its own words.
+pub(super) fn is_locked(error: &object_store::Error) -> bool {
+    let text = error.to_string();
+    let answer = ["Code", "Message"].map(|name| element(&text, name).unwrap_or_default()).join(" ").to_lowercase();
+    ["object lock", "objectlock", "worm protected", "retentionpolicynotmet"].iter().any(|words| answer.contains(words))
+}
+
 /// Takes only the code and message of the server's answer: the rest can quote the request with its token.
 pub(super) fn explain(error: &object_store::Error) -> Option<String> {
     let text = error.to_string();
@@ -92,11 +149,17 @@ pub(super) fn explain(error: &object_store::Error) -> Option<String> {
     if text.contains("redirect without LOCATION") {
         return Some(OTHER_REGION.into());
     }
+    if text.contains("HTTP request to an HTTPS server") {
+        return Some("the storage speaks TLS: begin s3.endpoint with https://".into());
+    }
     let code = element(&text, "Code")?;
     let cause = match code {
         "NoSuchBucket" => "the bucket does not exist: create it, or correct s3.bucket",
         "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "ExpiredToken" | "InvalidToken" => {
             "the storage refused the credentials"
+        }
+        "AccessDenied" if text.contains(" PUT ") || text.contains(" POST ") => {
+            "the credentials lack a permission on the bucket, or its policy demands s3.serverSideEncryption"
         }
         "AccessDenied" => "the credentials lack a permission on the bucket",
         "AuthorizationHeaderMalformed" => OTHER_REGION,

@@ -33,6 +33,7 @@ use super::{Access, Download, Store, layout};
 
 pub(super) const OBJECTS: &str = "/v1/list";
 pub(super) const DIRECTORIES: &str = "/v1/directories";
+pub const UNREACHABLE: &str = "cannot reach the pod that serves the backup volume";
 /// The server starts beside its reader, and its Service takes a moment to route.
 const REACH_WITHIN: Duration = Duration::from_secs(120);
 
@@ -140,13 +141,15 @@ impl Reader {
     async fn get(&self, route: &str, path: &Path, offset: u64) -> Result<Option<Response>> {
         let mut url = self.url.join(route)?;
         url.query_pairs_mut().append_pair("path", path.as_ref()).append_pair("offset", &offset.to_string());
-        let deadline = Instant::now() + REACH_WITHIN;
+        let (deadline, mut breaks) = (Instant::now() + REACH_WITHIN, 0);
         let response = loop {
             match self.client.get(url.clone()).send().await {
                 Err(error) if error.is_connect() && Instant::now() < deadline => {
                     tokio::time::sleep(Duration::from_millis(250)).await;
                 }
-                other => break other.context("cannot reach the pod that serves the backup volume")?,
+                // A server that is evicted breaks the connections that it has.
+                Err(error) if !error.is_connect() && breaks < 3 => breaks += 1,
+                other => break other.context(UNREACHABLE)?,
             }
         };
         match response.status() {

@@ -8,15 +8,15 @@ use crate::api::interval::Interval;
 
 const JOB_GRACE: Duration = Duration::from_secs(30);
 
-/// A timeout that runs from the resource's creation, waiting included.
+/// A timeout that runs from the resource's creation, or for a backup so much later as it has waited for its turn.
 pub struct Deadline {
     pub timeout: Interval,
     pub elapsed: Duration,
 }
 
 impl Deadline {
-    pub fn new(timeout: Interval, created: Time, now: Time) -> Self {
-        Self { timeout, elapsed: (now - created).to_std().unwrap_or_default() }
+    pub fn new(timeout: Interval, start: Time, now: Time) -> Self {
+        Self { timeout, elapsed: (now - start).to_std().unwrap_or_default() }
     }
 
     pub fn remaining(&self) -> Duration {

@@ -21,7 +21,13 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{archive::archiver, backup, seed, store::served};
+use crate::{
+    archive::archiver,
+    backup,
+    cgroup::{OomWatch, OutOfMemory},
+    seed,
+    store::served,
+};
 
 /// Kubernetes keeps 4 KiB of a termination message, and less in a pod of more than three containers, which share
 /// 12 KiB. Escaping may double the text.
@@ -72,9 +78,12 @@ impl<T> Report<T> {
 
 impl Work {
     pub async fn run(self) -> ExitCode {
+        let memory = OomWatch::start();
         let (report, code) = match self.perform().await {
             Ok(result) => (Report::Done(result), ExitCode::SUCCESS),
             Err(error) => {
+                // The kernel may have killed etcd alone, which looks like any other failure of it.
+                let error = memory.killed().into_iter().fold(error, |error, kill| error.context(out_of_memory(kill)));
                 tracing::error!("{error:#}");
                 (Report::failed(&error), ExitCode::FAILURE)
             }
@@ -101,7 +110,7 @@ impl Work {
             Task::Inspect => serde_json::to_value(until_stopped(&stop, seed::inspect::run(self.order()?)).await?)?,
             Task::Snapshot => backup::take::snapshot(self.order()?, stop).await?.into(),
             Task::Verify => serde_json::to_value(backup::take::verify(self.order()?, stop).await?)?,
-            Task::Prune => until_stopped(&stop, backup::prune::run(self.order()?)).await?.into(),
+            Task::Prune => serde_json::to_value(until_stopped(&stop, backup::prune::run(self.order()?)).await?)?,
             Task::Find => serde_json::to_value(until_stopped(&stop, backup::find::run(self.order()?)).await?)?,
             Task::Archive => archiver::run(self.order()?, stop).await?.into(),
             Task::Serve => stop.run_until_cancelled(served::serve(self.order()?)).await.unwrap_or(Ok(()))?.into(),
@@ -111,6 +120,10 @@ impl Work {
     fn order<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(&self.order).context("cannot read the order")
     }
+}
+
+fn out_of_memory(kill: OutOfMemory) -> String {
+    format!("its pod {kill}: raise spec.backup.resources")
 }
 
 /// Listens on both IP families, or on IPv4 alone in a pod that has no other.

@@ -1,13 +1,23 @@
 //! Reads from a Job and its pods how the work stands, and why.
 
+use std::collections::BTreeMap;
+
+use chrono::TimeDelta;
 use k8s_openapi::api::{
     batch::v1::{Job, JobCondition},
     core::v1::{ContainerStateTerminated, ContainerStatus, Pod},
 };
 use kube::ResourceExt;
+use operator_core::quantity;
 use serde::de::DeserializeOwned;
 
-use super::{Report, STOPPED};
+use super::{Report, STOPPED, out_of_memory};
+use crate::cgroup::OutOfMemory;
+
+/// Enough for the scheduler, and for a claim to be bound.
+const CLEARS_WITHIN: TimeDelta = TimeDelta::seconds(20);
+/// Pulling an image and attaching a volume look the same as failing to.
+const STARTS_WITHIN: TimeDelta = TimeDelta::minutes(2);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress<T> {
@@ -29,14 +39,13 @@ pub enum Progress<T> {
 
 /// `pods` may hold those of other Jobs too.
 pub fn progress<'a, T: DeserializeOwned>(job: &Job, pods: impl IntoIterator<Item = &'a Pod>) -> Progress<T> {
-    let owned = |pod: &&Pod| pod.owner_references().iter().any(|owner| Some(&owner.uid) == job.metadata.uid.as_ref());
-    let pods: Vec<&Pod> = pods.into_iter().filter(owned).collect();
+    let pods: Vec<&Pod> = pods.into_iter().filter(|pod| owns(job, pod)).collect();
     let results = pods.iter().flat_map(|pod| pod.status.iter().flat_map(|s| s.container_statuses.iter().flatten()));
     let mut reports = results.filter_map(ended).filter_map(report::<T>);
     if let Some(Report::Done(result)) = reports.find(|report| matches!(report, Report::Done(_))) {
         return Progress::Done(result);
     }
-    let pod = pods.into_iter().max_by_key(|pod| pod.creation_timestamp());
+    let pod = pods.into_iter().max_by_key(|pod| (pod.creation_timestamp(), !is_disrupted(pod)));
     let verdict = condition(job, "FailureTarget").or(condition(job, "Failed"));
     if verdict.is_some_and(|verdict| verdict.reason.as_deref() == Some("DeadlineExceeded")) {
         return failed("it did not finish within its timeout".into());
@@ -54,6 +63,41 @@ pub fn progress<'a, T: DeserializeOwned>(job: &Job, pods: impl IntoIterator<Item
     }
 }
 
+/// Why the API server does not admit the pod of a Job, by the Job's name.
+#[derive(Clone, Debug, Default)]
+pub struct Refusals(pub BTreeMap<String, String>);
+
+impl Refusals {
+    /// [`progress`], with the server's words for a Job that has no pod.
+    pub fn progress<T: DeserializeOwned>(&self, job: &Job, pods: &[Pod]) -> Progress<T> {
+        match (progress(job, pods), self.0.get(&job.name_any())) {
+            (Progress::Waiting(_), Some(refusal)) => Progress::Waiting(format!("its pod is refused: {refusal}")),
+            (progress, _) => progress,
+        }
+    }
+}
+
+/// Whether a Job that has been `Waiting` for so long cannot start, rather than being about to.
+pub fn is_stuck(job: &Job, pods: &[Pod], waited: TimeDelta) -> bool {
+    let is_on_its_way = |pod: &Pod| owns(job, pod) && (is_disrupted(pod) || obstacle(pod).is_none());
+    waited >= if pods.iter().any(is_on_its_way) { STARTS_WITHIN } else { CLEARS_WITHIN }
+}
+
+/// That a container was killed for lack of memory, in its present run or the one before.
+pub fn lack_of_memory(pod: &Pod) -> Option<String> {
+    let was_killed = |container: &&ContainerStatus| {
+        let states = [&container.state, &container.last_state].into_iter().flatten();
+        states
+            .filter_map(|state| state.terminated.as_ref())
+            .take(1)
+            .any(|end| end.reason.as_deref() == Some("OOMKilled"))
+    };
+    let killed = containers(pod).find(was_killed)?;
+    let all = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers));
+    let mut limits = all.filter(|it| it.name == killed.name).filter_map(|it| it.resources.as_ref()?.limits.as_ref());
+    Some(out_of_memory(OutOfMemory { limit_bytes: limits.find_map(|it| quantity::units(&it.get("memory")?.0)) }))
+}
+
 /// Why a pod that should be running is not.
 pub fn obstacle(pod: &Pod) -> Option<String> {
     let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
@@ -63,7 +107,8 @@ pub fn obstacle(pod: &Pod) -> Option<String> {
         let waiting = container.state.as_ref()?.waiting.as_ref()?;
         Some(format!("cannot start: {}: {}", waiting.reason.as_ref()?, waiting.message.as_ref()?))
     });
-    unscheduled.chain(stuck).next().map(|cause| format!("the pod {} {cause}", pod.name_any()))
+    let cause = unscheduled.chain(stuck).next().map(|cause| format!("the pod {} {cause}", pod.name_any()));
+    lack_of_memory(pod).or(cause)
 }
 
 /// Whether a Job will start no more pods.
@@ -81,6 +126,10 @@ pub(super) fn has_result(pod: &Pod) -> bool {
     !is_at_work(pod) && !is_disrupted(pod)
 }
 
+pub fn owns(job: &Job, pod: &Pod) -> bool {
+    pod.owner_references().iter().any(|owner| Some(&owner.uid) == job.metadata.uid.as_ref())
+}
+
 fn failed<T>(cause: String) -> Progress<T> {
     Progress::Failed { cause, tidy: false }
 }
@@ -91,13 +140,13 @@ fn failure<T>(pod: &Pod) -> Option<Progress<T>> {
         let cause = status.message.as_deref().unwrap_or(STOPPED);
         return (status.phase.as_deref() == Some("Failed")).then(|| failed(cause.into()));
     };
-    Some(match (report::<()>(end), end.reason.as_deref(), &status.message) {
+    Some(match (report::<()>(end), lack_of_memory(pod), &status.message) {
         // The kubelet's reason, such as a full scratch space, says more than the worker's "stopped".
         (_, _, Some(eviction)) => failed(format!("its pod was evicted: {eviction}")),
         (Some(Report::Failed(cause)), ..) => {
             Progress::Failed { tidy: !cause.contains(STOPPED) && !is_at_last_step(pod), cause }
         }
-        (_, Some("OOMKilled"), _) => failed("its pod ran out of memory: raise spec.backup.resources".into()),
+        (_, Some(cause), _) => failed(cause),
         _ if end.exit_code == 137 => failed("its pod was killed".into()),
         _ => {
             failed(format!("its pod ended with code {}: {:.500}", end.exit_code, end.message.as_deref().unwrap_or("")))

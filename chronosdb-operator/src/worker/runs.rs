@@ -4,7 +4,7 @@
 //! the pod's end, which is kept here. Losing it does no harm: every Job can be run again, and finds its own result.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -13,7 +13,7 @@ use k8s_openapi::{
     api::{batch::v1::Job, core::v1::Pod},
     apimachinery::pkg::apis::meta::v1::Time,
 };
-use operator_core::{Cache, Key, Object};
+use operator_core::{ApiError, Cache, Key, Object};
 use parking_lot::Mutex;
 
 use super::progress::has_result;
@@ -24,7 +24,7 @@ const REMEMBER_FOR: Duration = Duration::from_mins(15);
 pub struct Runs {
     jobs: Cache,
     pods: Cache,
-    seen: Arc<Mutex<HashMap<Key, Seen>>>,
+    seen: Arc<Mutex<BTreeMap<Key, Seen>>>,
 }
 
 /// What was last seen under a Job's name.
@@ -43,7 +43,7 @@ impl Seen {
 
 impl Runs {
     pub fn new(jobs: Cache, pods: Cache) -> Self {
-        let seen: Arc<Mutex<HashMap<Key, Seen>>> = Arc::default();
+        let seen: Arc<Mutex<BTreeMap<Key, Seen>>> = Arc::default();
         let (of_jobs, of_pods) = (seen.clone(), seen.clone());
         jobs.on_change(move |job| {
             if !job.meta.deleting {
@@ -73,16 +73,28 @@ impl Runs {
 
     /// The pods of a database whose owners' names pass `check`.
     pub fn pods(&self, database: &Key, check: impl Fn(&str) -> bool) -> serde_json::Result<Vec<Pod>> {
-        let is_wanted = |pod: &&Object| pod.meta.owner.as_ref().is_some_and(|owner| check(&owner.name));
-        let (cached, seen) = (self.pods.of(database), self.seen.lock());
-        let ended = seen.values().filter_map(|seen| seen.ended_pod.as_ref());
-        let is_ours = |pod: &&Object| {
-            pod.meta.key.namespace == database.namespace && pod.meta.instance.as_ref() == Some(&database.name)
+        let is_wanted = |pod: &&Object| {
+            pod.meta.instance.as_ref() == Some(&database.name)
+                && pod.meta.owner.as_ref().is_some_and(|owner| check(&owner.name))
+        };
+        let cached = self.pods.of(database);
+        let ended: Vec<Object> = {
+            let seen = self.seen.lock();
+            let near = seen.range(database.sibling("")..).take_while(|(job, _)| job.namespace == database.namespace);
+            near.filter_map(|(_, seen)| seen.ended_pod.as_ref()).filter(is_wanted).cloned().collect()
         };
         // A pod that is deleted after its end must not look as if that had stopped it.
-        let ended: Vec<_> = ended.filter(is_ours).collect();
         let others = cached.iter().map(|pod| &**pod).filter(|pod| ended.iter().all(|it| it.meta.uid != pod.meta.uid));
-        others.chain(ended.iter().copied()).filter(is_wanted).map(Object::decode).collect()
+        others.filter(is_wanted).chain(&ended).map(Object::decode).collect()
+    }
+
+    /// Deletes a Job with what is known of its result, so that it can run again under the same name.
+    pub async fn discard(&self, key: &Key) -> Result<(), ApiError> {
+        if let Some(job) = self.jobs.get(key) {
+            self.jobs.delete(&job.meta).await?;
+        }
+        self.seen.lock().remove(key);
+        Ok(())
     }
 
     /// For Jobs that are to run again under the same name.
@@ -96,7 +108,7 @@ pub fn is_collected(job: &Job) -> bool {
     job.metadata.deletion_timestamp.is_some()
 }
 
-fn note(seen: &Mutex<HashMap<Key, Seen>>, job: Key, change: impl FnOnce(&mut Seen)) {
+fn note(seen: &Mutex<BTreeMap<Key, Seen>>, job: Key, change: impl FnOnce(&mut Seen)) {
     let mut seen = seen.lock();
     seen.retain(|_, seen| seen.at.elapsed() < REMEMBER_FOR);
     let entry = seen.entry(job).or_insert(Seen { at: Instant::now(), job: None, ended_pod: None });

@@ -16,6 +16,10 @@ fn bucket(mut s3: Value, key: &str, value: &str) -> (&'static str, Value) {
     ("ChronosDBBackup", json!({"database": "orders", "destination": {"s3": s3}}))
 }
 
+fn encryption(encryption: Value) -> (&'static str, Value) {
+    policy(json!({"destination": {"s3": {"bucket": "b", "podIdentity": true, "serverSideEncryption": encryption}}}))
+}
+
 fn restore(source: Value) -> (&'static str, Value) {
     ("ChronosDBRestore", json!({"database": "orders", "source": source}))
 }
@@ -36,6 +40,9 @@ async fn what_is_ambiguous_or_leaves_its_place_is_refused_in_plain_words() {
         (bucket(s3.clone(), "bucket", "s3://b/p"), "the bucket's name alone"),
         (bucket(s3.clone(), "prefix", "a/../../b"), "must not hold . or .."),
         (bucket(s3.clone(), "endpoint", "s3.example.com"), "must be a URL"),
+        (encryption(json!({"algorithm": "AES256", "kmsKeyId": "k"})), "kmsKeyId goes with the algorithm aws:kms"),
+        (encryption(json!({"algorithm": "aws:kms", "kmsKeyId": "k\n"})), "without spaces"),
+        (encryption(json!({"algorithm": "kms"})), r#"supported values: "AES256", "aws:kms""#),
         (("ChronosDBBackup", json!({"database": "other/orders"})), "in this namespace"),
         (restore(json!({})), "name a source"),
         (restore(json!({"time": "2030-01-31T14:05:00"})), "with seconds and a zone"),

@@ -2,6 +2,7 @@
 
 mod backup_admission;
 mod backup_data;
+mod backup_jobs;
 mod chronosdb;
 mod docs;
 mod election;

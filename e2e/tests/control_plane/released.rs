@@ -11,7 +11,7 @@ fn stored(name: &str) -> Value {
 }
 
 /// Creates a fixture as Velero would: with a new UID, and without its status.
-async fn create(ns: &Namespace, name: &str) -> Value {
+pub(crate) async fn create(ns: &Namespace, name: &str) -> Value {
     let mut object = stored(name);
     object.as_object_mut().expect("an object").remove("status");
     let metadata = object["metadata"].as_object_mut().expect("metadata");

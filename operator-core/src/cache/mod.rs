@@ -125,6 +125,11 @@ impl<S: Summary> Cache<S> {
         self.0.served.load(Ordering::Relaxed)
     }
 
+    /// Whether it has been filled for one of [`crate::Operator::namespaces`]. A reconcile waits only for its own.
+    pub fn has_listed(&self, namespace: &str) -> bool {
+        self.0.store.lock().has_listed(namespace)
+    }
+
     pub fn get(&self, key: &Key) -> Option<Arc<Object<S>>> {
         self.0.store.lock().get(key)
     }

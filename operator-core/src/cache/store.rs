@@ -43,6 +43,10 @@ impl<S: Clone> Store<S> {
         from.take_while(move |(key, _)| namespace.is_empty() || *key.namespace == *namespace).map(|(_, object)| object)
     }
 
+    pub(super) fn has_listed(&self, scope: &str) -> bool {
+        self.progress.contains_key(scope)
+    }
+
     pub(super) fn advance(&mut self, scope: &Arc<str>, version: u64) {
         self.progress.insert(scope.clone(), version);
     }

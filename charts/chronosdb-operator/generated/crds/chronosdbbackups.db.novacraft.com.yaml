@@ -76,7 +76,7 @@ spec:
                       caSecret:
                         description: >-
                           A Secret whose key ca.crt holds the authority that signed the server's
-                          certificate.
+                          certificate, or that certificate itself.
                         maxLength: 253
                         minLength: 1
                         nullable: true
@@ -121,6 +121,33 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a region's name such as eu-central-1
                           rule: self.matches('^[A-Za-z0-9_-]+$')
+                      serverSideEncryption:
+                        description: >-
+                          Asks the storage to encrypt each upload, for a bucket whose policy demands that
+                          header.
+                        nullable: true
+                        properties:
+                          algorithm:
+                            description: AES256 for SSE-S3, aws:kms for SSE-KMS, or aws:kms:dsse.
+                            enum:
+                            - AES256
+                            - aws:kms
+                            - aws:kms:dsse
+                            type: string
+                          kmsKeyId:
+                            description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                            maxLength: 2048
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a key's ID, alias or ARN, without spaces
+                              rule: self.matches('^[!-~]+$')
+                        required:
+                        - algorithm
+                        type: object
+                        x-kubernetes-validations:
+                        - message: kmsKeyId goes with the algorithm aws:kms
+                          rule: "!has(self.kmsKeyId) || self.algorithm != 'AES256'"
                     required:
                     - bucket
                     type: object
@@ -138,7 +165,7 @@ spec:
                         nullable: true
                         type: string
                       size:
-                        description: "The size that the operator creates its claim with. Default: the size of a member's volume."
+                        description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
                         maxLength: 16
                         nullable: true
                         type: string
@@ -146,7 +173,7 @@ spec:
                         - message: must be a size such as 512Mi, 8Gi or 8G
                           rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                       storageClassName:
-                        description: "The storage class that the operator creates its claim with. Default: that of the members' volumes."
+                        description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
                         maxLength: 253
                         nullable: true
                         type: string
@@ -159,7 +186,7 @@ spec:
                 - message: choose one of s3 and volume
                   rule: "!(has(self.s3) && has(self.volume))"
               timeout:
-                description: "How long the backup may take, waiting included. Default: the database's `spec.backup.timeout`, or 1h."
+                description: "How long the backup may take, less the time that it waits for its turn. Default: the database's `spec.backup.timeout`, or 1h."
                 maxLength: 28
                 nullable: true
                 type: string
@@ -179,6 +206,10 @@ spec:
               observedGeneration: -1
             description: What the operator last saw.
             properties:
+              blocked:
+                description: Why its Job could not start when that was last tried.
+                nullable: true
+                type: string
               checksum:
                 description: "`sha256:` and the hash of the stored file."
                 nullable: true
@@ -243,7 +274,7 @@ spec:
                       caSecret:
                         description: >-
                           A Secret whose key ca.crt holds the authority that signed the server's
-                          certificate.
+                          certificate, or that certificate itself.
                         maxLength: 253
                         minLength: 1
                         nullable: true
@@ -288,6 +319,33 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a region's name such as eu-central-1
                           rule: self.matches('^[A-Za-z0-9_-]+$')
+                      serverSideEncryption:
+                        description: >-
+                          Asks the storage to encrypt each upload, for a bucket whose policy demands that
+                          header.
+                        nullable: true
+                        properties:
+                          algorithm:
+                            description: AES256 for SSE-S3, aws:kms for SSE-KMS, or aws:kms:dsse.
+                            enum:
+                            - AES256
+                            - aws:kms
+                            - aws:kms:dsse
+                            type: string
+                          kmsKeyId:
+                            description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                            maxLength: 2048
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a key's ID, alias or ARN, without spaces
+                              rule: self.matches('^[!-~]+$')
+                        required:
+                        - algorithm
+                        type: object
+                        x-kubernetes-validations:
+                        - message: kmsKeyId goes with the algorithm aws:kms
+                          rule: "!has(self.kmsKeyId) || self.algorithm != 'AES256'"
                     required:
                     - bucket
                     type: object
@@ -305,7 +363,7 @@ spec:
                         nullable: true
                         type: string
                       size:
-                        description: "The size that the operator creates its claim with. Default: the size of a member's volume."
+                        description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
                         maxLength: 16
                         nullable: true
                         type: string
@@ -313,7 +371,7 @@ spec:
                         - message: must be a size such as 512Mi, 8Gi or 8G
                           rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                       storageClassName:
-                        description: "The storage class that the operator creates its claim with. Default: that of the members' volumes."
+                        description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
                         maxLength: 253
                         nullable: true
                         type: string
@@ -356,6 +414,11 @@ spec:
                 description: The backup's directory in the destination.
                 nullable: true
                 type: string
+              pendingSince:
+                description: Since when its Job has been without a running pod.
+                format: date-time
+                nullable: true
+                type: string
               phase:
                 description: Pending, Running, Verifying, and in the end Completed or Failed.
                 enum:
@@ -365,6 +428,19 @@ spec:
                 - Completed
                 - Failed
                 - null
+                nullable: true
+                type: string
+              queuedSeconds:
+                description: How long it has waited for its turn before. Its timeout is that much later.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              queuedSince:
+                description: >-
+                  Since when it has been waiting for its turn under the operator's cap on backup
+                  Jobs.
+                format: date-time
                 nullable: true
                 type: string
               revision:

@@ -1761,7 +1761,7 @@ spec:
                           caSecret:
                             description: >-
                               A Secret whose key ca.crt holds the authority that signed the server's
-                              certificate.
+                              certificate, or that certificate itself.
                             maxLength: 253
                             minLength: 1
                             nullable: true
@@ -1806,6 +1806,33 @@ spec:
                             x-kubernetes-validations:
                             - message: must be a region's name such as eu-central-1
                               rule: self.matches('^[A-Za-z0-9_-]+$')
+                          serverSideEncryption:
+                            description: >-
+                              Asks the storage to encrypt each upload, for a bucket whose policy demands that
+                              header.
+                            nullable: true
+                            properties:
+                              algorithm:
+                                description: AES256 for SSE-S3, aws:kms for SSE-KMS, or aws:kms:dsse.
+                                enum:
+                                - AES256
+                                - aws:kms
+                                - aws:kms:dsse
+                                type: string
+                              kmsKeyId:
+                                description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                                maxLength: 2048
+                                nullable: true
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be a key's ID, alias or ARN, without spaces
+                                  rule: self.matches('^[!-~]+$')
+                            required:
+                            - algorithm
+                            type: object
+                            x-kubernetes-validations:
+                            - message: kmsKeyId goes with the algorithm aws:kms
+                              rule: "!has(self.kmsKeyId) || self.algorithm != 'AES256'"
                         required:
                         - bucket
                         type: object
@@ -1823,7 +1850,7 @@ spec:
                             nullable: true
                             type: string
                           size:
-                            description: "The size that the operator creates its claim with. Default: the size of a member's volume."
+                            description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
                             maxLength: 16
                             nullable: true
                             type: string
@@ -1831,7 +1858,7 @@ spec:
                             - message: must be a size such as 512Mi, 8Gi or 8G
                               rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                           storageClassName:
-                            description: "The storage class that the operator creates its claim with. Default: that of the members' volumes."
+                            description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
                             maxLength: 253
                             nullable: true
                             type: string
@@ -2883,7 +2910,7 @@ spec:
                           caSecret:
                             description: >-
                               A Secret whose key ca.crt holds the authority that signed the server's
-                              certificate.
+                              certificate, or that certificate itself.
                             maxLength: 253
                             minLength: 1
                             nullable: true
@@ -2928,6 +2955,33 @@ spec:
                             x-kubernetes-validations:
                             - message: must be a region's name such as eu-central-1
                               rule: self.matches('^[A-Za-z0-9_-]+$')
+                          serverSideEncryption:
+                            description: >-
+                              Asks the storage to encrypt each upload, for a bucket whose policy demands that
+                              header.
+                            nullable: true
+                            properties:
+                              algorithm:
+                                description: AES256 for SSE-S3, aws:kms for SSE-KMS, or aws:kms:dsse.
+                                enum:
+                                - AES256
+                                - aws:kms
+                                - aws:kms:dsse
+                                type: string
+                              kmsKeyId:
+                                description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                                maxLength: 2048
+                                nullable: true
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be a key's ID, alias or ARN, without spaces
+                                  rule: self.matches('^[!-~]+$')
+                            required:
+                            - algorithm
+                            type: object
+                            x-kubernetes-validations:
+                            - message: kmsKeyId goes with the algorithm aws:kms
+                              rule: "!has(self.kmsKeyId) || self.algorithm != 'AES256'"
                         required:
                         - bucket
                         type: object
@@ -2945,7 +2999,7 @@ spec:
                             nullable: true
                             type: string
                           size:
-                            description: "The size that the operator creates its claim with. Default: the size of a member's volume."
+                            description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
                             maxLength: 16
                             nullable: true
                             type: string
@@ -2953,7 +3007,7 @@ spec:
                             - message: must be a size such as 512Mi, 8Gi or 8G
                               rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                           storageClassName:
-                            description: "The storage class that the operator creates its claim with. Default: that of the members' volumes."
+                            description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
                             maxLength: 253
                             nullable: true
                             type: string

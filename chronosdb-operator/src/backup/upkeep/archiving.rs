@@ -14,7 +14,7 @@ use crate::{
     archive::archiver::State,
     backup::{brief::Brief, jobs, retention::NEW_BASE_EVERY, subject::Subject},
     store::{layout::RunName, manifest::Trigger},
-    worker::progress::obstacle,
+    worker::progress::{lack_of_memory, obstacle},
 };
 
 static LAG: Metric = Metric::new("archive_lag_seconds", "Age of the newest moment up to which every change is stored.");
@@ -95,9 +95,11 @@ fn broken(cause: &str) -> Event {
 /// which waits until the record has the image.
 fn image<'a>(upkeep: &mut Upkeep, subject: &'a Subject, observed: &Observed) -> Option<&'a str> {
     let (record, newest) = (&subject.record, &subject.site.agent_image);
+    let encrypts = subject.destination().s3.is_some_and(|s3| s3.server_side_encryption.is_some());
     let own = match &record.archiver_image {
         _ if record.agent_image == *newest => None,
-        _ if !observed.has_archiver => Some(newest),
+        // The first release ignores `serverSideEncryption`.
+        _ if !observed.has_archiver || encrypts => Some(newest),
         noted => noted.as_ref(),
     };
     let is_noted = own == record.archiver_image.as_ref();
@@ -114,9 +116,14 @@ fn is_close(old: &Window, new: &Window) -> bool {
 fn condition(state: Option<&State>, observed: &Observed, now: Time) -> Condition {
     let unwell = |reason, message: &str| Condition::new(ARCHIVING, false, reason, message);
     let is_old = |pod: &Pod| pod.metadata.creation_timestamp.as_ref().is_some_and(|it| now - time_of(it) > START_TIME);
+    let killed = observed.archiver_pods.iter().find_map(lack_of_memory);
     let Some(state) = state else {
         return match observed.archiver_pods.iter().find_map(obstacle) {
+            Some(_) if let Some(killed) = killed => unwell("OutOfMemory", &killed),
             Some(obstacle) => unwell("Blocked", &obstacle),
+            None if let Some(refusal) = &observed.archiver_refusal => {
+                unwell("Blocked", &format!("the archiver's pod is refused: {refusal}"))
+            }
             None if observed.archiver_pods.iter().any(is_old) => {
                 unwell("Unreachable", "the archiver does not answer: let the operator reach port 2382 of its pod")
             }
@@ -126,6 +133,8 @@ fn condition(state: Option<&State>, observed: &Observed, now: Time) -> Condition
     let is_behind = state.archived_until.is_none_or(|until| now - until > TOLERATED_LAG);
     match (&state.error, state.window) {
         (Some(error), _) if is_behind => unwell("Failing", error),
+        // It would be killed again by what it has to catch up on.
+        _ if is_behind && let Some(killed) = killed => unwell("OutOfMemory", &killed),
         _ if state.needs_base_from.is_some() => {
             let cause = state.after_break.as_ref().map_or("no backup leads to the present", |it| &it.cause);
             unwell("AwaitingBase", &format!("{cause}; changes are stored, and can be restored from the next backup on"))

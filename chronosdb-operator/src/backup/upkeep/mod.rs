@@ -3,12 +3,14 @@
 
 mod archiving;
 mod pruning;
+mod readers;
 mod reporting;
 mod restoring;
 #[cfg(test)]
 mod tests;
+mod volume;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::{
     batch::v1::Job,
@@ -16,21 +18,24 @@ use k8s_openapi::api::{
 };
 use operator_core::{Child, Condition, Event, Gauge, Health, Time};
 
-pub use self::pruning::job_name as prune_job_name;
+pub use self::{pruning::job_name as prune_job_name, restoring::initial_restore_name};
 use super::{
     brief::{self, Brief},
     schedule::Schedule,
     subject::{ClaimState, Subject},
 };
 use crate::{
-    api::{backup::ChronosDBBackup, policy::BackupSummary, restore::ChronosDBRestore},
+    api::{backup::ChronosDBBackup, policy::BackupSummary, restore::ChronosDBRestore, values::Size},
     archive::archiver,
     record::Record,
     store::manifest::Trigger,
+    worker::progress::Refusals,
 };
 
 pub const BACKUP_FAILING: &str = "BackupFailing";
 pub const BACKUPS_AT_RISK: &str = "BackupsAtRisk";
+pub const BACKUP_VOLUME_DIFFERS: &str = "BackupVolumeDiffers";
+pub const RETENTION_DELAYED: &str = "RetentionDelayed";
 pub const ARCHIVING: &str = "Archiving";
 pub const RESTORE_FROM_IGNORED: &str = "RestoreFromIgnored";
 
@@ -38,18 +43,27 @@ pub const RESTORE_FROM_IGNORED: &str = "RestoreFromIgnored";
 pub struct Observed {
     /// Of all databases that had this name.
     pub backups: Vec<Brief>,
-    /// Into this database.
-    pub restores: Vec<ChronosDBRestore>,
-    /// Whether an unfinished restore may be reading what this database has stored.
-    pub being_read: bool,
+    /// The unfinished ones of its namespace, and those of other namespaces that are reading.
+    pub restores: Vec<Arc<ChronosDBRestore>>,
+    /// The one for the present `spec.restoreFrom`.
+    pub initial_restore: Option<ChronosDBRestore>,
+    /// Why it cannot create its Job.
+    pub initial_refusal: Option<String>,
     pub prune_job: Option<Job>,
     pub prune_pods: Vec<Pod>,
+    pub prune_refusals: Refusals,
     /// Whether its Deployment exists.
     pub has_archiver: bool,
     pub archiver_pods: Vec<Pod>,
+    /// Why the API server does not admit its pod.
+    pub archiver_refusal: Option<String>,
     pub archiver: Option<archiver::State>,
     /// The claim that the archive goes to.
     pub claim: Option<ClaimState>,
+    /// The one that the operator has created.
+    pub default_claim: Option<PersistentVolumeClaim>,
+    /// Why it was not enlarged to the present size a moment ago.
+    pub resize_refusal: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,12 +74,23 @@ pub enum Step {
         name: String,
         uid: String,
     },
+    /// Takes that mark off a backup that Object Lock has kept whole.
+    Postpone {
+        name: String,
+        uid: String,
+        until: Time,
+    },
     /// Deletes the object alone.
     Forget {
         name: String,
         uid: String,
     },
     CreateClaim(Box<PersistentVolumeClaim>),
+    ResizeClaim(Size),
+    /// Unless it has changed since this resource version.
+    DeleteEmptyClaim {
+        version: String,
+    },
     StartPruning(Box<Job>),
     EndPruning,
     /// Frees the restore lock, if the restore with this UID still has it.
@@ -91,6 +116,8 @@ pub struct Upkeep {
     pub wake: Option<Duration>,
     /// Why the database cannot get its first data.
     pub stall: Option<Health>,
+    /// Its one child is a restore that does not exist yet.
+    pub begins_restore: bool,
     /// What keeps the policy from being carried out, beside failed backups.
     trouble: Option<(&'static str, String)>,
 }
@@ -124,9 +151,14 @@ pub fn plan(subject: &Subject, before: &BackupSummary, observed: &Observed, now:
     let mut upkeep = Upkeep::default();
     restoring::plan(&mut upkeep, subject, observed);
     pruning::plan(&mut upkeep, subject, observed, now);
+    volume::plan(&mut upkeep, subject, observed);
     keep_schedule(&mut upkeep, subject, before, observed, now);
     archiving::plan(&mut upkeep, subject, before, observed, now);
     reporting::plan(&mut upkeep, subject, before, observed);
+    let encrypts = subject.destination().s3.is_some_and(|s3| s3.server_side_encryption.is_some());
+    if encrypts != subject.record.encrypts_uploads {
+        upkeep.steps.push(Step::Record(subject.record.with(|record| record.encrypts_uploads = encrypts).into()));
+    }
     if subject.paused {
         upkeep.steps.clear();
     }

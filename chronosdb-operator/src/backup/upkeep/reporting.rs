@@ -33,8 +33,11 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummar
     // A restore tells of its own backup, which is bound to fail when no member answers.
     let failed = ours().filter(|it| it.phase() == BackupPhase::Failed && it.trigger != Trigger::Restore);
     let failure = failed.filter(|it| Some(it.time()) > success).max_by_key(|it| it.time());
-    let failure = failure.map(|backup| ("LastBackupFailed", format!("{} failed: {}", backup.name, backup.message())));
-    let trouble = upkeep.trouble.take().or(failure);
+    let tell = |what: &str, cause: &str, backup: &Brief| format!("{cause} (ChronosDBBackup {} {what})", backup.name);
+    let failure = failure.map(|it| ("LastBackupFailed", tell("failed", it.message(), it)));
+    let blocked = ours().filter(|it| !it.phase().is_final()).find_map(|it| Some((it, it.status.blocked.as_ref()?)));
+    let blocked = blocked.map(|(it, cause)| ("BackupBlocked", tell("cannot start", cause, it)));
+    let trouble = blocked.or(upkeep.trouble.take()).or(failure);
     upkeep.gauges.push(FAILING.at(u8::from(trouble.is_some())));
     upkeep.gauges.extend(success.map(|time| LAST_SUCCESS.at(time.timestamp() as f64)));
     let duration = newest.and_then(|backup| Some(backup.time() - backup.status.start_time?));

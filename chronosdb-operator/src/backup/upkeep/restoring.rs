@@ -6,29 +6,47 @@ use operator_core::{Child, Condition, Health, digest};
 use super::{Observed, RESTORE_FROM_IGNORED, Step, Upkeep};
 use crate::{
     api::restore::{ChronosDBRestore, RestorePhase, RestoreSpec},
-    backup::subject::Subject,
+    backup::subject::{SPEC_ANNOTATION, Subject},
     restore::identity,
 };
 
+/// A corrected source is another restore, and the one that failed is pruned.
+pub fn initial_restore_name(subject: &Subject) -> Option<String> {
+    subject.restore_from.as_ref().map(|source| format!("{}-initial-{:.6}", subject.site.database, digest(source)))
+}
+
 pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) {
     if let Some(lock) = &subject.record.restore {
-        let holds =
-            |restore: &ChronosDBRestore| restore.uid().as_ref() == Some(&lock.uid) && !restore.phase().is_final();
-        if !observed.restores.iter().any(holds) {
+        let holds = |it: &ChronosDBRestore| it.uid().as_ref() == Some(&lock.uid) && !it.phase().is_final();
+        if !observed.restores.iter().any(|restore| holds(restore)) {
             upkeep.steps.push(Step::Unlock { holder: lock.uid.clone() });
         }
     }
 
-    let Some(source) = &subject.restore_from else { return };
-    // A corrected source is another restore, and the one that failed is pruned.
-    let name = format!("{}-initial-{:.6}", subject.site.database, digest(source));
-    let existing = observed.restores.iter().find(|restore| restore.name_any() == name);
+    let (Some(source), Some(name)) = (&subject.restore_from, initial_restore_name(subject)) else { return };
+    let existing = observed.initial_restore.as_ref();
+    let blocked =
+        existing.and_then(|restore| restore.status.as_ref()?.blocked.as_ref()).or(observed.initial_refusal.as_ref());
+    // What it lacked may be elsewhere in the spec: memory, a proxy, a node. Left out, it is deleted and created again.
+    let is_retried = |restore: &ChronosDBRestore| {
+        (restore.phase() == RestorePhase::Failed || blocked.is_some())
+            && restore.annotations().get(SPEC_ANNOTATION) != Some(&subject.revision)
+    };
+    upkeep.begins_restore = subject.cluster.is_none() && existing.is_none();
+    // The lock of the one before keeps the corrected spec out of the record.
+    if subject.cluster.is_none() && existing.map_or(subject.record.restore.is_some(), is_retried) {
+        return;
+    }
     if subject.cluster.is_none() || existing.is_some() {
         let spec =
             RestoreSpec { database: subject.site.database.clone(), source: source.clone(), ..Default::default() };
         let mut restore = ChronosDBRestore::new(&name, spec);
         restore.labels_mut().extend(subject.site.members.labels.clone());
+        restore.annotations_mut().insert(SPEC_ANNOTATION.into(), subject.revision.clone());
         upkeep.children.push(Child::new(&restore).once());
+    }
+    if let (None, Some(cause)) = (&subject.cluster, blocked) {
+        upkeep.stall = Some(Health::stalled("RestoreBlocked", format!("spec.restoreFrom cannot start: {cause}")));
     }
     // Data that was adopted has lived on since it came from there, if it ever did.
     let is_fulfilled =
@@ -43,7 +61,7 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) 
             Some(cause) if ended.phase() == RestorePhase::Failed => cause,
             _ => "the volumes into which it was restored are gone",
         };
-        let message = format!("{cause}. Correct spec.restoreFrom, or delete ChronosDBRestore {name} to try again");
+        let message = format!("{cause}. Correct the spec, or delete ChronosDBRestore {name} to try again");
         upkeep.stall = Some(Health::stalled("RestoreFailed", message));
     }
 }

@@ -1,5 +1,5 @@
 use kube::ResourceExt;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::{
@@ -7,7 +7,7 @@ use crate::{
         backup::BackupPhase::{Completed, Failed, Running},
         policy::Window,
     },
-    backup::fixtures::{INCARNATION, at, brief, ended, from, metadata, subject},
+    backup::fixtures::{INCARNATION, at, brief, ended, from, metadata, pod, subject},
     record::RestoreLock,
 };
 
@@ -27,6 +27,30 @@ fn requested(upkeep: &Upkeep) -> Vec<String> {
 
 fn condition<'a>(upkeep: &'a Upkeep, name: &str) -> (bool, &'a str) {
     upkeep.conditions.iter().find(|it| it.name == name).map(|it| (it.holds, it.reason)).unwrap()
+}
+
+fn restore(namespace: &str, database: &str, source: Value, phase: &str) -> Arc<ChronosDBRestore> {
+    Arc::new(from(json!({
+        "metadata": {"namespace": namespace, "name": "r"},
+        "spec": {"database": database, "source": source},
+        "status": {"phase": phase, "startTime": at(0)},
+    })))
+}
+
+/// Scheduled backups that went to this bucket, oldest first.
+fn stored_in(s3: &Value, names: &[&str]) -> Vec<Brief> {
+    let stored = |(name, second): (&&str, i64)| {
+        let mut backup = brief(name, Trigger::Schedule, Completed, second);
+        backup.status.destination = Some(from(json!({"s3": s3})));
+        backup
+    };
+    names.iter().zip(1..).map(stored).collect()
+}
+
+fn prune_job(subject: &Subject, observed: &Observed) -> Job {
+    let Some(Step::StartPruning(mut job)) = first(subject, observed, 9).steps.pop() else { panic!() };
+    (job.metadata.uid, job.metadata.creation_timestamp) = (Some("job-uid".into()), Some(from(json!(at(0)))));
+    *job
 }
 
 fn first(subject: &Subject, observed: &Observed, second: i64) -> Upkeep {
@@ -80,7 +104,9 @@ fn an_expired_backups_object_goes_only_after_its_data_and_never_under_a_restore(
     let keeping_one = subject(json!({"retention": {"count": 1}}));
     let mut observed =
         with(vec![brief("old", Trigger::Schedule, Completed, 1), brief("new", Trigger::Schedule, Completed, 2)]);
-    assert_eq!(first(&keeping_one, &Observed { being_read: true, ..observed.clone() }, 9).steps, []);
+    let restores = vec![restore("shop", "orders", json!({"revision": 1}), "Pending")];
+    let held = first(&keeping_one, &Observed { restores, ..observed.clone() }, 9);
+    assert_eq!((&held.steps[..], condition(&held, RETENTION_DELAYED)), (&[][..], (true, "BeingRestored")));
 
     assert_eq!(first(&keeping_one, &observed, 9).steps, [Step::Expire { name: "old".into(), uid: "uid-old".into() }]);
     observed.backups[0].expired = true;
@@ -212,7 +238,7 @@ fn the_lock_of_a_restore_that_failed_or_is_gone_is_freed() {
     let steps = |uid, phase| {
         let spec = json!({"database": "orders", "source": {"revision": 1}});
         let restore = from(json!({"metadata": metadata("r", uid), "spec": spec, "status": {"phase": phase}}));
-        first(&locked, &Observed { restores: vec![restore], ..with(vec![]) }, 9).steps
+        first(&locked, &Observed { restores: vec![Arc::new(restore)], ..with(vec![]) }, 9).steps
     };
     let unlock = [Step::Unlock { holder: "holder".into() }];
     assert_eq!(steps("holder", "Preparing"), []);
@@ -226,4 +252,130 @@ fn restore_from_is_ignored_once_there_is_data_and_says_so() {
     assert_eq!(first(&running, &with(vec![]), 9).children, []);
     assert_eq!(condition(&first(&running, &with(vec![]), 9), RESTORE_FROM_IGNORED), (true, "HasData"));
     assert_eq!(first(&Subject { cluster: None, ..running }, &with(vec![]), 9).children.len(), 1);
+}
+
+#[test]
+fn a_restore_holds_back_only_what_it_really_reads() {
+    let s3 = json!({"bucket": "b", "prefix": "team", "credentialsSecret": "keys"});
+    let keeping_one = subject(json!({"retention": {"count": 1}, "destination": {"s3": s3}}));
+    let expiring = |namespace, source: Value, phase, second| {
+        let restores = vec![restore(namespace, "copy", source, phase)];
+        let upkeep = first(&keeping_one, &Observed { restores, ..with(stored_in(&s3, &["a", "b", "c"])) }, second);
+        assert_eq!(upkeep.conditions.iter().any(|it| it.name == RETENTION_DELAYED), upkeep.steps.len() < 2);
+        upkeep.steps.len()
+    };
+    let path = |bucket: &str, path: &str| json!({"destination": {"s3": {"bucket": bucket}}, "path": path});
+    assert_eq!(expiring("other", path("b", "team/shop/orders"), "Preparing", 9), 0);
+    assert_eq!(expiring("other", path("b", "team/shop/orders/backups/a"), "Preparing", 9), 1);
+    assert_eq!(expiring("shop", json!({"backupName": "a"}), "Pending", 9), 1);
+    assert_eq!(expiring("shop", json!({"backupName": "c", "revision": 9}), "Preparing", 9), 0);
+    for (namespace, source, phase, second) in [
+        ("other", path("b", "team/shop/orders"), "Pending", 9),
+        ("shop", path("b", "team/shop/orders"), "Pending", 9),
+        ("other", path("b", "team/shop/orders"), "Preparing", 2 * HOUR),
+        ("other", path("b", "team/shop/orders"), "Starting", 9),
+        ("other", path("b", "staging/shop/orders"), "Preparing", 9),
+        ("other", path("another", "team/shop/orders"), "Preparing", 9),
+        ("other", json!({"backupName": "a"}), "Preparing", 9),
+    ] {
+        assert_eq!(expiring(namespace, source.clone(), phase, second), 2, "{namespace} {source} {phase}");
+    }
+}
+
+#[test]
+fn backups_are_pruned_with_the_secrets_and_the_endpoint_of_today() {
+    let then = json!({"bucket": "b", "endpoint": "https://old", "credentialsSecret": "old", "caSecret": "old"});
+    let now = json!({"bucket": "b", "endpoint": "https://new", "credentialsSecret": "new", "caSecret": "new"});
+    let mut observed = with(stored_in(&then, &["first", "second"]));
+    observed.backups[0].expired = true;
+    let before = subject(json!({"destination": {"s3": then}}));
+    (observed.prune_job, observed.prune_pods) =
+        (Some(prune_job(&before, &observed)), vec![ended(1, json!({"failed": "the Secret old does not exist"}))]);
+    assert_eq!(first(&before, &observed, 9).steps, []);
+
+    let renamed = subject(json!({"destination": {"s3": now}}));
+    assert_eq!(first(&renamed, &observed, 9).steps, [Step::EndPruning]);
+    observed.prune_job = None;
+    let job = serde_json::to_string(&prune_job(&renamed, &observed)).unwrap();
+    assert!(!job.contains("old\"") && !job.contains("old\\") && job.contains("backups/second"), "{job}");
+
+    let moved = subject(json!({"destination": {"s3": {"bucket": "another", "credentialsSecret": "new"}}}));
+    assert!(serde_json::to_string(&prune_job(&moved, &observed)).unwrap().contains("https://old"));
+}
+
+#[test]
+fn a_locked_backup_stays_restorable_and_is_tried_again_when_its_lock_ends() {
+    let s3 = json!({"bucket": "b", "credentialsSecret": "keys"});
+    let keeping_one = subject(json!({"retention": {"count": 1}, "destination": {"s3": s3}}));
+    let mut observed = with(stored_in(&s3, &["locked", "free", "kept"]));
+    observed.backups[..2].iter_mut().for_each(|backup| backup.expired = true);
+    (observed.prune_job, observed.prune_pods) =
+        (Some(prune_job(&keeping_one, &observed)), vec![ended(0, json!({"done": [[0, HOUR]]}))]);
+    let postpone = Step::Postpone { name: "locked".into(), uid: "uid-locked".into(), until: at(HOUR) };
+    let forget = Step::Forget { name: "free".into(), uid: "uid-free".into() };
+    assert_eq!(first(&keeping_one, &observed, 9).steps, [postpone, forget, Step::EndPruning]);
+
+    let mut observed = with(stored_in(&s3, &["locked", "kept"]));
+    observed.backups[0].locked_until = Some(at(HOUR));
+    let waiting = first(&keeping_one, &observed, HOUR - 1);
+    assert_eq!((&waiting.steps[..], condition(&waiting, RETENTION_DELAYED)), (&[][..], (true, "ObjectLock")));
+    assert_eq!(condition(&waiting, BACKUP_FAILING), (false, "LastBackupVerified"));
+    assert!(matches!(first(&keeping_one, &observed, HOUR).steps[..], [Step::Expire { .. }]));
+}
+
+#[test]
+fn a_lowered_count_frees_a_full_volume_though_no_backup_succeeds() {
+    let done = |name, second| brief(name, Trigger::Schedule, Completed, second);
+    let observed = with(vec![done("old", 1), done("new", 2), brief("full", Trigger::Schedule, Failed, 3)]);
+    let steps = |count| first(&subject(json!({"retention": {"count": count}})), &observed, 9).steps;
+    assert_eq!((steps(2), steps(1)), (vec![], vec![Step::Expire { name: "old".into(), uid: "uid-old".into() }]));
+}
+
+#[test]
+fn a_claim_that_may_hold_backups_is_never_deleted() {
+    let corrected = subject(json!({"destination": {"volume": {"size": "5Gi"}}}));
+    let deletes = |field: &str, value: Value| {
+        let spec = json!({"resources": {"requests": {"storage": "5Ti"}}, field: value});
+        let observed = Observed { default_claim: Some(from(json!({"spec": spec}))), ..with(vec![]) };
+        matches!(first(&corrected, &observed, 9).steps[..], [Step::DeleteEmptyClaim { .. }])
+    };
+    assert!(deletes("volumeName", Value::Null));
+    assert!(!deletes("volumeName", json!("v")) && !deletes("selector", json!({})));
+    assert!(!deletes("dataSource", json!({"kind": "VolumeSnapshot", "name": "s"})));
+}
+
+#[test]
+fn restore_from_is_tried_again_when_the_spec_has_changed() {
+    let new =
+        |policy| Subject { cluster: None, restore_from: Some(from(json!({"backupName": "b"}))), ..subject(policy) };
+    let asked = first(&new(json!({})), &with(vec![]), 9).children[0].manifest().clone();
+    for (status, reason) in [
+        (json!({"phase": "Failed", "message": "out of memory"}), "RestoreFailed"),
+        (json!({"phase": "Preparing", "blocked": "no node"}), "RestoreBlocked"),
+    ] {
+        let initial_restore = Some(ChronosDBRestore { status: Some(from(status)), ..from(asked.clone()) });
+        let observed = Observed { initial_restore, ..with(vec![]) };
+        assert_eq!(first(&new(json!({})), &observed, 9).stall.unwrap().reason, reason);
+        assert_eq!(first(&new(json!({"serviceAccountName": "other"})), &observed, 9).children, []);
+    }
+}
+
+#[test]
+fn an_archiver_that_ran_out_of_memory_is_named_as_such() {
+    let mut killed = pod(json!({"waiting": {"reason": "CrashLoopBackOff", "message": "back-off"}}));
+    let status = killed.status.as_mut().and_then(|it| it.container_statuses.as_mut()).unwrap();
+    status[0].last_state = Some(from(json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}})));
+    let observed = Observed { archiver_pods: vec![killed], ..with(vec![]) };
+    let upkeep = first(&subject(json!({"continuous": {"enabled": true}})), &observed, 9);
+    assert_eq!(condition(&upkeep, ARCHIVING), (false, "OutOfMemory"));
+}
+
+#[test]
+fn no_program_of_the_first_release_uploads_where_encryption_is_asked_for() {
+    let s3 = json!({"bucket": "b", "credentialsSecret": "keys", "serverSideEncryption": {"algorithm": "AES256"}});
+    let mut upkeep =
+        first(&subject(json!({"continuous": {"enabled": true}, "destination": {"s3": s3}})), &with(vec![]), 9);
+    assert_eq!(upkeep.children[0].manifest()["spec"]["template"]["spec"]["containers"][0]["image"], "agent:1");
+    let Some(Step::Record(record)) = upkeep.steps.pop() else { panic!() };
+    assert!(record.encode().unwrap().contains(r#""format":2"#));
 }

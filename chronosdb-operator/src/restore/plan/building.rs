@@ -1,23 +1,28 @@
 //! A restore that holds the lock chooses a volume, and has the data built there. The database is as it was.
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use kube::ResourceExt;
 
-use super::{Plan, RUN_AGAIN, Run};
+use super::{Plan, RUN_AGAIN, Run, Step, with_step};
 use crate::{
-    api::restore::{RestorePhase, RestoreStatus},
+    api::{
+        restore::{RestorePhase, RestoreStatus},
+        time_of,
+    },
     backup::subject::Subject,
     record::{RestoreLock, SeedTarget},
     restore::{
         jobs,
-        source::{Located, locate},
+        source::Located,
         target::{Search, Searcher},
     },
     seed::{Placing, build::Report},
-    worker::progress::{Progress, is_at_work, obstacle, progress},
+    store::served::UNREACHABLE,
+    worker::progress::{Progress, has_ended, is_at_work, is_stuck},
 };
 
 const PREPARING: &str = "fetching and checking the data";
+const CHANGED: &str = "starting again with the database's changed spec";
 
 impl Run<'_> {
     pub(super) fn under_lock(&self, subject: &Subject, lock: &RestoreLock) -> Plan {
@@ -58,14 +63,21 @@ impl Run<'_> {
 
     /// A Job that is lost runs again, and finds what it has built.
     fn build(&self, subject: &Subject, lock: &RestoreLock, target: &SeedTarget, placing: &Placing) -> Plan {
+        let (seed, server) = (jobs::name(self.restore, "seed"), jobs::name(self.restore, "serve"));
+        let pods = &self.observed.pods;
+        let unserved =
+            self.observed.server.as_ref().and_then(|job| match self.observed.pod_refusals.progress::<()>(job, pods) {
+                Progress::Waiting(cause) => Some((job, cause)),
+                _ => None,
+            });
+        let server_is_spent = |job: &Job| has_ended(job) || subject.has_outdated(job, None, unserved.is_none());
         let children = |source| {
             let mut all = jobs::children(self.restore, subject, source, target, placing, self.deadline.for_job());
             // Left out, it is deleted, and then created again.
-            all.retain(|child| !self.observed.server_has_ended || child.name() != jobs::name(self.restore, "serve"));
+            all.retain(|child| child.name() != server || !self.observed.server.as_ref().is_some_and(server_is_spent));
             all
         };
         let Some(job) = &self.observed.seed else {
-            let seed = jobs::name(self.restore, "seed");
             let is_seeding = |pod: &&Pod| is_at_work(pod) && pod.owner_references().iter().any(|job| job.name == seed);
             return match (self.observed.pods.iter().find(is_seeding), self.located(subject)) {
                 (Some(pod), _) => self.stay(format!("waiting for the earlier pod {} to end", pod.name_any())),
@@ -73,20 +85,32 @@ impl Run<'_> {
                 (None, Ok(source)) => self.stay(PREPARING.into()).with_children(children(source)),
             };
         };
-        let mut plan = match progress::<Report>(job, &self.observed.pods) {
+        let source = self.locate(subject).ok();
+        let is_outdated = |is_at_work| {
+            source.as_ref().is_some_and(|source| subject.has_outdated(job, source.destination(), is_at_work))
+        };
+        let again = |message: &str| with_step(self.stay(message.into()), Step::RunAgain(seed.clone()));
+        let waiting = match self.observed.pod_refusals.progress::<Report>(job, pods) {
             Progress::Done(report) => {
                 return self.note(subject, RestoreLock { built: Some(report), ..lock.clone() }, PREPARING);
             }
+            // The server may be waiting for a node that was drained, or for a corrected spec.
+            Progress::Failed { cause, .. } if cause.contains(UNREACHABLE) && unserved.is_some() => {
+                return again(PREPARING);
+            }
             Progress::Failed { cause, .. } => return self.fail(&cause),
             Progress::Lost => return self.stay("its pod was deleted".into()).with_children(Vec::new()),
-            Progress::Waiting(cause) => self.stay(cause),
-            Progress::Running { .. } => {
-                self.stay(self.observed.pods.iter().find_map(obstacle).unwrap_or(PREPARING.into()))
-            }
+            Progress::Waiting(_) if is_outdated(false) => return again(CHANGED),
+            Progress::Running { .. } if is_outdated(true) => return again(CHANGED),
+            Progress::Waiting(cause) => Some((job, cause)),
+            Progress::Running { .. } => unserved.clone(),
         };
+        let mut plan = waiting.as_ref().map_or_else(|| self.stay(PREPARING.into()), |(_, cause)| self.wait(cause));
+        let age =
+            |job: &Job| job.metadata.creation_timestamp.as_ref().map(|it| self.now - time_of(it)).unwrap_or_default();
+        plan.status.blocked = waiting.filter(|(job, _)| is_stuck(job, pods, age(job))).map(|(_, cause)| cause);
         // The seed may have been created although its volume's server was not.
-        let source = locate(&self.restore.spec.source, subject, self.observed.backup.as_ref());
-        plan.children = source.ok().filter(Located::is_on_volume).map(children);
+        plan.children = source.filter(Located::is_on_volume).map(children);
         plan
     }
 }

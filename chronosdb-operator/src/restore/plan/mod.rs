@@ -14,12 +14,13 @@ use kube::ResourceExt;
 use operator_core::{Event, Health, MANAGED_BY, Time, digest};
 
 use super::{
-    identity, jobs,
+    identity,
     source::{Located, Unlocated, locate},
 };
 use crate::{
     api::{
         backup::ChronosDBBackup,
+        destination::Destination,
         restore::{ChronosDBRestore, RestorePhase, RestoreStatus},
         time_of,
     },
@@ -31,7 +32,7 @@ use crate::{
     outcome::Outcome,
     record::{Record, RestoreLock, Slot},
     seed::Placing,
-    worker::deadline::Deadline,
+    worker::{deadline::Deadline, progress::Refusals},
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_hours(2);
@@ -52,6 +53,8 @@ pub struct Observed {
     pub subject: Option<Subject>,
     /// The backup that the source names.
     pub backup: Option<Brief>,
+    /// The present one of the database that this backup is of.
+    pub backups_destination: Option<Destination>,
     /// The claim that the source is on. Looked at only while there is no seed Job.
     pub claim: Option<ClaimState>,
     /// The members' claims that are not being deleted.
@@ -59,10 +62,11 @@ pub struct Observed {
     pub has_member_pods: bool,
     pub inspections: BTreeMap<Slot, Job>,
     pub seed: Option<Job>,
-    /// The Job that serves the backup volume is there, and its pod is not.
-    pub server_has_ended: bool,
+    /// The Job that serves the backup volume.
+    pub server: Option<Job>,
     /// Those of all its Jobs.
     pub pods: Vec<Pod>,
+    pub pod_refusals: Refusals,
     /// The backup of the data that is being replaced.
     pub saved: Option<Brief>,
 }
@@ -73,7 +77,7 @@ pub struct Volume {
     pub claim: String,
     pub is_bound: bool,
     pub placing: Placing,
-    /// Whether its member's agent answers: a pod on a dead node stays Running. Asked only while there is no seed Job.
+    /// Whether its member's agent answers: a pod on a dead node stays Running. Asked only under the lock, before the seed Job.
     pub answers: bool,
 }
 
@@ -82,6 +86,8 @@ pub enum Step {
     /// Takes the lock, notes progress or a failure, or commits.
     Record(Box<Record>),
     Request(Box<ChronosDBBackup>),
+    /// Discards this Job and its result.
+    RunAgain(String),
     Remember(Box<Outcome<RestoreStatus>>),
 }
 
@@ -89,11 +95,11 @@ pub(super) type Plan = operator_core::Plan<Step, RestoreStatus>;
 
 /// The name of the backup of the data that is being replaced.
 pub(super) fn saved_name(restore: &ChronosDBRestore) -> String {
-    jobs::name(restore, "before")
+    super::saved_name(&restore.name_any(), &restore.uid().unwrap_or_default())
 }
 
 pub(super) fn plan(restore: &ChronosDBRestore, observed: &Observed, now: Time) -> Plan {
-    let status = restore.status.clone().unwrap_or_default();
+    let status = RestoreStatus { blocked: None, ..restore.status.clone().unwrap_or_default() };
     let created = restore.metadata.creation_timestamp.as_ref().map_or(now, time_of);
     let deadline = Deadline::new(restore.spec.timeout.clone().unwrap_or(DEFAULT_TIMEOUT.into()), created, now);
     let run = Run { restore, status, observed, deadline, now: now.trunc_subsecs(0) };
@@ -230,8 +236,13 @@ impl Run<'_> {
         with_step(self.stay(message.into()), Step::Record(subject.record.with(|it| it.restore = Some(lock)).into()))
     }
 
+    fn locate(&self, subject: &Subject) -> Result<Located, Unlocated> {
+        let Observed { backup, backups_destination, .. } = self.observed;
+        locate(&self.restore.spec.source, subject, backup.as_ref(), backups_destination.as_ref())
+    }
+
     fn located(&self, subject: &Subject) -> Result<Located, Box<Plan>> {
-        let plan = match locate(&self.restore.spec.source, subject, self.observed.backup.as_ref()) {
+        let plan = match self.locate(subject) {
             Ok(Located::Stored { destination, .. }) if self.observed.claim == Some(ClaimState::Absent) => {
                 self.fail(&format!("there is no PersistentVolumeClaim {}", destination.claim(&subject.site.database)))
             }

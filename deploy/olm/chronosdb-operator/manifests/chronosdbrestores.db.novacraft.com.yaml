@@ -77,7 +77,7 @@ spec:
                           caSecret:
                             description: >-
                               A Secret whose key ca.crt holds the authority that signed the server's
-                              certificate.
+                              certificate, or that certificate itself.
                             maxLength: 253
                             minLength: 1
                             nullable: true
@@ -122,6 +122,33 @@ spec:
                             x-kubernetes-validations:
                             - message: must be a region's name such as eu-central-1
                               rule: self.matches('^[A-Za-z0-9_-]+$')
+                          serverSideEncryption:
+                            description: >-
+                              Asks the storage to encrypt each upload, for a bucket whose policy demands that
+                              header.
+                            nullable: true
+                            properties:
+                              algorithm:
+                                description: AES256 for SSE-S3, aws:kms for SSE-KMS, or aws:kms:dsse.
+                                enum:
+                                - AES256
+                                - aws:kms
+                                - aws:kms:dsse
+                                type: string
+                              kmsKeyId:
+                                description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                                maxLength: 2048
+                                nullable: true
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be a key's ID, alias or ARN, without spaces
+                                  rule: self.matches('^[!-~]+$')
+                            required:
+                            - algorithm
+                            type: object
+                            x-kubernetes-validations:
+                            - message: kmsKeyId goes with the algorithm aws:kms
+                              rule: "!has(self.kmsKeyId) || self.algorithm != 'AES256'"
                         required:
                         - bucket
                         type: object
@@ -139,7 +166,7 @@ spec:
                             nullable: true
                             type: string
                           size:
-                            description: "The size that the operator creates its claim with. Default: the size of a member's volume."
+                            description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
                             maxLength: 16
                             nullable: true
                             type: string
@@ -147,7 +174,7 @@ spec:
                             - message: must be a size such as 512Mi, 8Gi or 8G
                               rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                           storageClassName:
-                            description: "The storage class that the operator creates its claim with. Default: that of the members' volumes."
+                            description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
                             maxLength: 253
                             nullable: true
                             type: string
@@ -238,6 +265,10 @@ spec:
               observedGeneration: -1
             description: What the operator last saw.
             properties:
+              blocked:
+                description: Why its Job cannot start.
+                nullable: true
+                type: string
               completionTime:
                 description: When the restore was completed or failed.
                 format: date-time

@@ -2,6 +2,7 @@
 
 mod archive;
 mod auth;
+mod buckets;
 mod history;
 mod outages;
 mod released;

@@ -24,6 +24,8 @@ pub(crate) struct Rig {
     root: TempDir,
     counter: AtomicU32,
     pub(crate) version: String,
+    /// For the workers, as `spec.backup.env` gives it.
+    pub(crate) env: Vec<(&'static str, String)>,
 }
 
 pub(crate) struct Engine {
@@ -46,7 +48,12 @@ impl Rig {
     }
 
     pub(crate) fn of(version: &str) -> Self {
-        Self { root: TempDir::new().expect("a directory"), counter: AtomicU32::new(0), version: version.into() }
+        Self {
+            root: TempDir::new().expect("a directory"),
+            counter: AtomicU32::new(0),
+            version: version.into(),
+            env: Vec::new(),
+        }
     }
 
     pub(crate) fn directory(&self) -> PathBuf {
@@ -82,7 +89,7 @@ impl Rig {
         let report = self.directory().join("report");
         let mut work = command(Operator::ChronosDb.binary());
         work.args(["work", task, "--order", &order.to_string(), "--report"]).arg(&report);
-        work.env_clear().env("PATH", cache().join("etcd").join(&self.version));
+        work.env_clear().env("PATH", cache().join("etcd").join(&self.version)).envs(self.env.clone());
         Worker { process: work.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("the worker starts"), report }
     }
 
@@ -152,6 +159,7 @@ impl Rig {
         minio.args(["server", "--address", address, "--certs-dir"]).args([certificates, data]);
         minio.envs([("MINIO_ROOT_USER", "tester"), ("MINIO_ROOT_PASSWORD", "tester-secret")]);
         minio.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")]).env("HOME", self.directory());
+        minio.env("MINIO_KMS_SECRET_KEY", format!("team:{}=", "A".repeat(43)));
         minio.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("minio starts")
     }
 

@@ -201,8 +201,11 @@ async fn stock_tools_restore_a_backup_without_the_operator() {
 
 #[tokio::test]
 async fn a_served_volume_answers_only_the_databases_certificate() {
-    let rig = Rig::new();
+    let mut rig = Rig::new();
     let (engine, (store, volume), tls) = (rig.engine().await, rig.volume(), rig.directory());
+    // Nothing listens there: neither the members nor this server are reached through a proxy.
+    let proxy = format!("http://127.0.0.1:{}", free_port());
+    rig.env = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"].map(|name| (name, proxy.clone())).into();
     engine.fill("key/", 5, 100).await;
     rig.backup(&engine, &store, "b").await.unwrap();
     let authority = Authority::new("orders");

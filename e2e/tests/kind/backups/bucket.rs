@@ -12,7 +12,7 @@ use super::*;
 async fn a_mass_delete_is_undone_and_the_bucket_alone_brings_the_database_back() {
     let ns = namespace().await;
     let minio = ns.minio().await;
-    let s3 = json!({
+    let mut s3 = json!({
         "bucket": minio.bucket,
         "prefix": "/team/",
         "endpoint": format!("{}/", minio.endpoint),
@@ -61,6 +61,13 @@ async fn a_mass_delete_is_undone_and_the_bucket_alone_brings_the_database_back()
     let mut bytes = bucket.get(&file).await.unwrap().bytes().await.unwrap().to_vec();
     bytes[100] ^= 1;
     bucket.put(&file, bytes.into()).await.unwrap();
+    // That backup was taken with a Secret that is now gone.
+    let keys = ns.get("Secret", s3["credentialsSecret"].text()).await;
+    ns.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "renamed"}, "data": keys["data"]}))
+        .await;
+    s3["credentialsSecret"] = json!("renamed");
+    change(&ns, json!({"backup": {"destination": {"s3": s3}}})).await;
+    ns.delete("Secret", keys.name()).await;
     assert_ended(
         &run(&ns, RESTORE, "flipped", json!({"source": {"backupName": oldest.name()}})).await,
         "Failed",

@@ -7,6 +7,7 @@ mod schedule;
 mod set_aside;
 mod survivor;
 mod volume;
+mod workers;
 
 use std::process::Output;
 

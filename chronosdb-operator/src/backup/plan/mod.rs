@@ -1,30 +1,36 @@
 //! What becomes of one ChronosDBBackup. Pure.
 
+mod turn;
+
 use std::time::Duration;
 
-use chrono::{SecondsFormat, SubsecRound};
+use chrono::{SecondsFormat, SubsecRound, TimeDelta};
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{PersistentVolumeClaim, Pod},
 };
 use kube::ResourceExt;
-use operator_core::{Child, Event, Health, Time};
+use operator_core::{Event, Health, Time};
 
 use super::{
     brief::Brief,
     find::Verified,
     jobs::{self, Address},
+    places::Place,
     subject::{ClaimState, Subject},
 };
 use crate::{
-    api::backup::{BackupPhase, BackupStatus, ChronosDBBackup},
+    api::{
+        backup::{BackupPhase, BackupStatus, ChronosDBBackup},
+        destination::Destination,
+    },
     outcome::Outcome,
     record::Record,
     store::manifest::Trigger,
     worker::{
         deadline::Deadline,
         pod::child_name,
-        progress::{Progress, is_at_work, progress},
+        progress::{Progress, Refusals, is_at_work},
         runs::is_collected,
     },
 };
@@ -38,16 +44,23 @@ const NOT_THERE: &str =
 #[derive(Default)]
 pub struct Observed {
     pub subject: Option<Subject>,
-    /// The claim that the backup goes to. Looked at only before its Job is created.
+    pub place: Place,
+    /// Why its Job or claim could not be created a moment ago.
+    pub refusal: Option<String>,
+    /// The claim that the backup goes to. One of the user's is looked at only before the Job is created.
     pub claim: Option<ClaimState>,
     pub job: Option<Job>,
     pub cleanup: Option<Job>,
     /// Those of both Jobs, and of an earlier object of this name.
     pub pods: Vec<Pod>,
+    pub pod_refusals: Refusals,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
+    /// Reserves a place until its Job exists.
+    TakePlace,
+    ReleasePlace,
     /// The default volume.
     CreateClaim(Box<PersistentVolumeClaim>),
     /// Notes where the backup of this name is.
@@ -67,18 +80,31 @@ pub(super) fn cleanup_name(backup: &ChronosDBBackup) -> String {
 
 pub(super) fn plan(backup: &ChronosDBBackup, observed: &Observed, now: Time) -> Plan {
     let brief = Brief::of(backup);
-    let attempt = Attempt { backup, brief: &brief, observed, now: now.trunc_subsecs(0) };
-    match brief.phase() {
-        _ if brief.is_remembered => report(brief.status.clone()).with_children(Vec::new()),
+    if brief.is_remembered {
+        return report(brief.status).with_children(Vec::new());
+    }
+    let (before, now) = (&brief.status, now.trunc_subsecs(0));
+    let waited = before.queued_since.map(|since| u32::try_from((now - since).num_seconds()).unwrap_or_default());
+    let queued_seconds = waited.into_iter().chain(before.queued_seconds).reduce(u32::saturating_add);
+    let status = BackupStatus { queued_since: None, queued_seconds, pending_since: None, ..before.clone() };
+    let attempt = Attempt { backup, brief: &brief, status, observed, now };
+    let mut plan = match brief.phase() {
         BackupPhase::Failed if brief.status.path.is_some() => attempt.clean_up(),
         BackupPhase::Completed | BackupPhase::Failed => attempt.remember(),
         BackupPhase::Pending | BackupPhase::Running | BackupPhase::Verifying => attempt.within_timeout(),
+    };
+    // From when its Job exists, that is its place.
+    if observed.place.reserved.is_some() && plan.children.as_ref().is_none_or(Vec::is_empty) {
+        plan.steps.insert(0, Step::ReleasePlace);
     }
+    plan
 }
 
 struct Attempt<'a> {
     backup: &'a ChronosDBBackup,
     brief: &'a Brief,
+    /// The last one, as it is if the backup no longer waits for its turn or its pod.
+    status: BackupStatus,
     observed: &'a Observed,
     now: Time,
 }
@@ -87,7 +113,8 @@ impl Attempt<'_> {
     fn within_timeout(&self) -> Plan {
         let policy = self.observed.subject.as_ref().and_then(|subject| subject.site.policy.timeout.clone());
         let timeout = self.backup.spec.timeout.clone().or(policy).unwrap_or(DEFAULT_TIMEOUT.into());
-        let deadline = Deadline::new(timeout, self.brief.created, self.now);
+        let queued = TimeDelta::seconds(self.status.queued_seconds.unwrap_or_default().into());
+        let deadline = Deadline::new(timeout, self.brief.created + queued, self.now);
         let mut plan = match &self.observed.job {
             Some(job) => self.follow(job),
             None => self.start(&deadline),
@@ -96,7 +123,7 @@ impl Attempt<'_> {
             return plan;
         }
         if deadline.remaining().is_zero() {
-            let (timeout, last) = (deadline.timeout, plan.status.message.unwrap_or_default());
+            let (timeout, last) = (deadline.timeout, plan.status.blocked.or(plan.status.message).unwrap_or_default());
             // A pod that has a node may start at any moment.
             let has_node = |pod: &Pod| pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some());
             // A Job that is gone may have run while the operator was away.
@@ -105,7 +132,9 @@ impl Attempt<'_> {
                 && !self.observed.pods.iter().any(has_node);
             return self.fail(&format!("it did not finish within its timeout of {timeout}: {last}"), untouched);
         }
-        plan.wake_within(deadline.remaining());
+        if plan.status.queued_since.is_none() {
+            plan.wake_within(deadline.remaining());
+        }
         plan
     }
 
@@ -123,26 +152,29 @@ impl Attempt<'_> {
             Ok(cluster) => Some(cluster),
             Err(hold) => return self.going(BackupPhase::Pending, format!("waiting: {database} {hold}")),
         };
-        let mut plan = self.going(BackupPhase::Pending, "starting".into());
-        // The address is recorded before anything is written there, so that it is never lost.
-        let Some(address) = Address::of(self.brief) else {
-            let destination = earlier.or(self.backup.spec.destination.as_ref()).cloned();
-            let destination = destination.unwrap_or_else(|| subject.destination());
-            let path = subject.site.path().backup(name, &self.brief.uid, self.brief.created);
-            plan.status.location = Some(destination.url(database, &path.to_string()));
-            plan.status.destination = Some(destination);
-            plan.status.path = Some(path.into());
-            return plan;
-        };
         if let Some(pod) = self.observed.pods.iter().find(|pod| is_at_work(pod)) {
             let mut plan =
                 self.going(BackupPhase::Pending, format!("waiting for the earlier pod {} to end", pod.name_any()));
             plan.wake_within(LOOK_AGAIN);
             return plan.with_children(Vec::new());
         }
+        let refusal = self.observed.refusal.clone();
+        let mut plan = self.going(BackupPhase::Pending, refusal.clone().unwrap_or("starting".into()));
+        plan.status.blocked = refusal.or(plan.status.blocked);
+        // The address is recorded before anything is written there, so that it is never lost.
+        let destination = self.destination(subject);
+        let Some(address) = Address::of(self.brief).filter(|address| address.destination == destination) else {
+            let path = subject.site.path().backup(name, &self.brief.uid, self.brief.created).to_string();
+            plan.status.location = Some(destination.url(database, plan.status.path.get_or_insert(path)));
+            plan.status.destination = Some(destination);
+            return plan;
+        };
         match subject.provide(&address.destination, self.observed.claim) {
-            Err(cause) => return self.fail(&cause, true),
-            Ok(Some(claim)) => plan.steps.push(Step::CreateClaim(claim.into())),
+            Err(cause) => self.fail(&cause, true),
+            Ok(Some(claim)) => {
+                plan.steps.push(Step::CreateClaim(claim.into()));
+                plan
+            }
             Ok(None) => {
                 let (name, deadline) = (job_name(self.backup), deadline.for_job());
                 let job = match cluster {
@@ -151,18 +183,36 @@ impl Attempt<'_> {
                     }
                     None => jobs::find(&subject.site, &name, &address),
                 };
-                plan.children = Some(vec![Child::new(&job).once()]);
+                self.in_turn(plan, subject, job, &address)
             }
         }
-        plan
+    }
+
+    /// It follows the database's spec to another place only until a pod has been at work.
+    fn destination(&self, subject: &Subject) -> Destination {
+        let (present, own) = (subject.destination(), self.backup.spec.destination.as_ref());
+        let used = self.status.destination.as_ref().filter(|_| self.status.start_time.is_some());
+        match (used.or(subject.record.ledger.destination_of(&self.brief.name)), own) {
+            (Some(used), Some(own)) if used == own => own.clone(),
+            (Some(used), _) => used.reached_as(&present, &self.brief.database, own.is_some()).unwrap_or(used.clone()),
+            (None, Some(own)) => own.clone(),
+            (None, None) => present,
+        }
     }
 
     fn follow(&self, job: &Job) -> Plan {
-        let mut plan = match progress::<Option<Verified>>(job, &self.observed.pods) {
-            Progress::Waiting(cause) => self.going(self.brief.phase(), cause),
-            Progress::Running { last_step: false } => self.going(BackupPhase::Running, "taking the snapshot".into()),
+        let mut plan = match self.observed.pod_refusals.progress::<Option<Verified>>(job, &self.observed.pods) {
+            Progress::Waiting(cause) => {
+                let mut plan = self.while_waiting(self.going(self.brief.phase(), cause.clone()), job, cause);
+                plan.steps.extend(self.replaced_claim().filter(|_| plan.children.is_none()));
+                return plan;
+            }
+            Progress::Running { last_step: false } => {
+                self.while_running(self.going(BackupPhase::Running, "taking the snapshot".into()), job)
+            }
             Progress::Running { last_step: true } => {
-                self.going(BackupPhase::Verifying, "reading the snapshot back and restoring it".into())
+                let message = "reading the snapshot back and restoring it";
+                self.while_running(self.going(BackupPhase::Verifying, message.into()), job)
             }
             Progress::Done(Some(verified)) => return self.complete(verified),
             Progress::Done(None) => self.fail(NOT_THERE, true),
@@ -173,9 +223,16 @@ impl Attempt<'_> {
         plan
     }
 
+    /// The default claim is deleted if it never had a volume and the spec has changed.
+    fn replaced_claim(&self) -> Option<Step> {
+        let subject = self.observed.subject.as_ref()?;
+        let destination = Some(self.destination(subject)).filter(Destination::is_default_volume)?;
+        Some(Step::CreateClaim(subject.provide(&destination, self.observed.claim).ok()??.into()))
+    }
+
     /// Leaves the children alone: the Job goes only once the status holds its report.
     fn complete(&self, Verified { manifest, earlier }: Verified) -> Plan {
-        let (mut status, taken) = (self.brief.status.clone(), manifest.snapshot_time);
+        let (mut status, taken) = (BackupStatus { blocked: None, ..self.status.clone() }, manifest.snapshot_time);
         let mut message =
             format!("verified by restoring it: {} keys at revision {}", manifest.key_count, manifest.revision);
         let mut event = Event::normal("Completed", &message);
@@ -221,7 +278,7 @@ impl Attempt<'_> {
 
     /// `tidy` if nothing can be left in the destination. Otherwise the path stays in the status until it is cleaned.
     fn fail(&self, cause: &str, tidy: bool) -> Plan {
-        let old = self.brief.status.clone();
+        let old = BackupStatus { blocked: None, ..self.status.clone() };
         report(BackupStatus {
             phase: Some(BackupPhase::Failed),
             message: Some(cause.into()),
@@ -233,20 +290,22 @@ impl Attempt<'_> {
     }
 
     fn clean_up(&self) -> Plan {
-        let mut plan = report(self.brief.status.clone()).with_children(Vec::new());
-        let (Some(address), Some(subject)) = (Address::of(self.brief), &self.observed.subject) else { return plan };
+        let mut plan = report(self.status.clone()).with_children(Vec::new());
+        let Some(subject) = &self.observed.subject else { return plan };
+        let Some(address) = Address::present(self.brief, subject) else { return plan };
         let is_running = self.observed.job.as_ref().is_some_and(|job| !is_collected(job));
         match &self.observed.cleanup {
             // A pod that is being stopped could still write.
             None if is_running || self.observed.pods.iter().any(is_at_work) => {}
             None => {
                 let job = jobs::find(&subject.site, &cleanup_name(self.backup), &address);
-                plan.children = Some(vec![Child::new(&job).once()]);
+                return self.in_turn(plan, subject, job, &address);
             }
             Some(job) => {
-                match progress::<Option<Verified>>(job, &self.observed.pods) {
+                match self.observed.pod_refusals.progress::<Option<Verified>>(job, &self.observed.pods) {
                     Progress::Lost => return plan,
-                    Progress::Waiting(_) | Progress::Running { .. } => return report(plan.status),
+                    Progress::Waiting(cause) => return self.while_waiting(report(plan.status), job, cause),
+                    Progress::Running { .. } => return self.while_running(report(plan.status), job),
                     // It had succeeded, and only the news of that was lost.
                     Progress::Done(Some(verified)) => return self.complete(verified),
                     Progress::Done(None) => {}
@@ -255,14 +314,14 @@ impl Attempt<'_> {
                         plan.events.push(Event::warning("CleanupFailed", note));
                     }
                 }
-                (plan.status.path, plan.children) = (None, None);
+                (plan.status.path, plan.status.blocked, plan.children) = (None, None, None);
             }
         }
         plan
     }
 
     fn going(&self, phase: BackupPhase, message: String) -> Plan {
-        report(BackupStatus { phase: Some(phase), message: Some(message), ..self.brief.status.clone() })
+        report(BackupStatus { phase: Some(phase), message: Some(message), ..self.status.clone() })
     }
 }
 

@@ -1,0 +1,49 @@
+//! The few objects of a cache that are still at work, so that looking for them costs nothing for those that have ended.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use operator_core::{Cache, Key, Object, Summary};
+use parking_lot::Mutex;
+
+/// Holds what `select` makes of an object, which runs once for each change.
+pub struct Index<S, T> {
+    cache: Cache<S>,
+    select: fn(&Object<S>) -> Option<T>,
+    /// Each with the resource version that it was made from.
+    entries: Mutex<BTreeMap<Key, (u64, Arc<T>)>>,
+}
+
+impl<S: Summary, T: Send + Sync + 'static> Index<S, T> {
+    /// Make it before the triggers that read it, since listeners are told in that order.
+    pub fn new(cache: &Cache<S>, select: fn(&Object<S>) -> Option<T>) -> Arc<Self> {
+        let index = Arc::new(Self { cache: cache.clone(), select, entries: Mutex::default() });
+        let listener = index.clone();
+        cache.on_change(move |object| drop(listener.refresh(&mut listener.entries.lock(), &object.meta.key)));
+        index
+    }
+
+    /// In a namespace, or in all if it is empty.
+    pub fn within(&self, namespace: &str) -> Vec<(Key, Arc<T>)> {
+        let mut entries = self.entries.lock();
+        let keys = entries.range(Key::new(namespace, "")..).map(|(key, _)| key);
+        let keys: Vec<Key> =
+            keys.take_while(|key| namespace.is_empty() || *key.namespace == *namespace).cloned().collect();
+        // No listener is told of a deletion, nor of a cache that is emptied when leadership ends.
+        keys.into_iter().filter_map(|key| self.refresh(&mut entries, &key).map(|value| (key, value))).collect()
+    }
+
+    fn refresh(&self, entries: &mut BTreeMap<Key, (u64, Arc<T>)>, key: &Key) -> Option<Arc<T>> {
+        let found = self.cache.get(key).filter(|object| !object.meta.deleting);
+        let entry = match (found, entries.get(key)) {
+            (Some(object), Some((version, value))) if *version == object.meta.resource_version => {
+                return Some(value.clone());
+            }
+            (found, _) => found.and_then(|it| Some((it.meta.resource_version, Arc::new((self.select)(&it)?)))),
+        };
+        match &entry {
+            Some(entry) => entries.insert(key.clone(), entry.clone()),
+            None => entries.remove(key),
+        };
+        entry.map(|(_, value)| value)
+    }
+}

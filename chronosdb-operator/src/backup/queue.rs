@@ -1,0 +1,177 @@
+//! Whose turn it is when more backups want a Job than `--max-backup-jobs` allows. Pure.
+
+use std::{collections::BTreeMap, fmt};
+
+use operator_core::{Key, Time};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub backup: Key,
+    pub database: Key,
+    /// When it began to wait.
+    pub since: Time,
+}
+
+/// Why a backup waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// The operator has just started, and does not know the Jobs of every namespace yet.
+    Counting,
+    Operator(usize),
+    Namespace(usize),
+    Database(usize),
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (who, most) = match self {
+            Self::Counting => return f.write_str("waiting for its turn: the operator is counting its backup Jobs"),
+            Self::Operator(most) => ("the operator", most),
+            Self::Namespace(most) => ("one namespace", most),
+            Self::Database(most) => ("one database", most),
+        };
+        write!(f, "waiting for its turn: --max-backup-jobs lets {who} run {most} at once")
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Queue {
+    pub limit: usize,
+    /// The database of each backup that has a place.
+    pub holders: BTreeMap<Key, Key>,
+    pub waiters: Vec<Entry>,
+    /// When each database last got a place. A namespace is under the empty name.
+    pub served: BTreeMap<Key, Time>,
+}
+
+impl Queue {
+    /// One place is always left for other namespaces, and of the rest one for the namespace's other databases.
+    fn shares(&self) -> (usize, usize) {
+        (self.limit.saturating_sub(1).max(1), self.limit.saturating_sub(2).max(1))
+    }
+
+    /// Those that may take a place now. Each goes to the namespace, and in it the database, that has the fewest, and
+    /// among those to the one that has gone without for longest.
+    pub fn admitted(&self) -> Vec<&Entry> {
+        let (mut held, mut admitted): (Vec<&Key>, Vec<&Entry>) = (self.holders.values().collect(), Vec::new());
+        while held.len() < self.limit {
+            let rank = |entry: &Entry| {
+                let (in_namespace, in_database) = count(&held, &entry.database);
+                let served = |key: &Key| self.served.get(key).copied();
+                (in_namespace, served(&entry.database.sibling("")), in_database, served(&entry.database), entry.since)
+            };
+            let is_waiting = |it: &&Entry| !self.holders.contains_key(&it.backup) && !admitted.contains(it);
+            let eligible = self.waiters.iter().filter(is_waiting).filter(|it| self.beyond_share(&held, it).is_none());
+            let Some(next) = eligible.min_by_key(|entry| (rank(entry), &entry.backup)) else { break };
+            held.push(&next.database);
+            admitted.push(next);
+        }
+        admitted
+    }
+
+    /// Whether `entry` may take a place, whether or not it is known to wait.
+    pub fn turn(mut self, entry: &Entry) -> Result<(), Wait> {
+        self.holders.remove(&entry.backup);
+        self.waiters.retain(|it| it.backup != entry.backup);
+        self.waiters.push(entry.clone());
+        let admitted = self.admitted();
+        if admitted.contains(&entry) {
+            return Ok(());
+        }
+        let held: Vec<_> = self.holders.values().chain(admitted.iter().map(|it| &it.database)).collect();
+        Err(self.beyond_share(&held, entry).filter(|_| held.len() < self.limit).unwrap_or(Wait::Operator(self.limit)))
+    }
+
+    /// Whether no other backup of its database has waited longer.
+    pub fn is_first(&self, entry: &Entry) -> bool {
+        self.waiters.iter().all(|it| it.database != entry.database || it.since >= entry.since)
+    }
+
+    fn beyond_share(&self, held: &[&Key], entry: &Entry) -> Option<Wait> {
+        let ((in_namespace, in_database), (of_namespace, of_database)) = (count(held, &entry.database), self.shares());
+        if in_namespace >= of_namespace {
+            Some(Wait::Namespace(of_namespace))
+        } else {
+            (in_database >= of_database).then_some(Wait::Database(of_database))
+        }
+    }
+}
+
+/// How many places a database's namespace has, and how many it has itself.
+fn count(held: &[&Key], database: &Key) -> (usize, usize) {
+    let near = || held.iter().filter(|it| it.namespace == database.namespace);
+    (near().count(), near().filter(|it| it.name == database.name).count())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*};
+
+    use super::*;
+    use crate::backup::fixtures::at;
+
+    fn entry(namespace: &str, database: &str, second: i64) -> Entry {
+        Entry {
+            backup: Key::new(namespace, &format!("{database}-{second}")),
+            database: Key::new(namespace, database),
+            since: at(second),
+        }
+    }
+
+    fn admit(queue: &mut Queue, now: i64) -> Vec<Entry> {
+        let admitted: Vec<_> = queue.admitted().into_iter().cloned().collect();
+        for it in &admitted {
+            queue.holders.insert(it.backup.clone(), it.database.clone());
+            queue.served.extend([(it.database.sibling(""), at(now)), (it.database.clone(), at(now))]);
+        }
+        queue.waiters.retain(|it| !admitted.contains(it));
+        admitted
+    }
+
+    #[test]
+    fn a_flood_leaves_a_place_for_another_database_and_one_for_another_namespace() {
+        let mut queue =
+            Queue { limit: 5, waiters: (0..30).map(|it| entry("a", "x", it)).collect(), ..Queue::default() };
+        assert_eq!(admit(&mut queue, 30), [0, 1, 2].map(|it| entry("a", "x", it)));
+        assert_eq!(queue.clone().turn(&entry("a", "x", 3)), Err(Wait::Database(3)));
+        queue.waiters.push(entry("a", "y", 40));
+        assert_eq!(admit(&mut queue, 40), [entry("a", "y", 40)]);
+        assert_eq!(queue.clone().turn(&entry("a", "z", 41)), Err(Wait::Namespace(4)));
+        queue.waiters.push(entry("b", "x", 42));
+        assert_eq!(admit(&mut queue, 42), [entry("b", "x", 42)]);
+        assert_eq!(queue.turn(&entry("c", "x", 43)), Err(Wait::Operator(5)));
+    }
+
+    #[test]
+    fn namespaces_take_turns_at_a_single_place() {
+        let waiters = (0..9).map(|it| entry("a", "x", it)).chain([entry("b", "x", 9)]).collect();
+        let mut queue = Queue { limit: 1, waiters, ..Queue::default() };
+        let order = [10, 11, 12].map(|now| {
+            queue.holders.clear();
+            admit(&mut queue, now).remove(0).backup.to_string()
+        });
+        assert_eq!(order, ["a/x-0", "b/x-9", "a/x-1"]);
+    }
+
+    proptest! {
+        #[test]
+        fn every_backup_gets_its_turn_and_no_share_is_exceeded(
+            limit in 1..7_usize,
+            backups in vec(("[ab]", "[xyz]"), 0..40),
+            ending in vec(any::<prop::sample::Index>(), 40),
+        ) {
+            let waiters = backups.iter().zip(0..).map(|((namespace, database), it)| entry(namespace, database, it));
+            let mut queue = Queue { limit, waiters: waiters.collect(), ..Queue::default() };
+            for (now, end) in (100..).zip(ending) {
+                admit(&mut queue, now);
+                let held: Vec<_> = queue.holders.values().collect();
+                prop_assert!(held.len() <= limit && held.iter().all(|it| limit == 1 || count(&held, it).0 < limit));
+                let keys: Vec<_> = queue.holders.keys().cloned().collect();
+                if !keys.is_empty() {
+                    queue.holders.remove(end.get(&keys));
+                }
+            }
+            prop_assert_eq!(queue.waiters, []);
+        }
+    }
+}

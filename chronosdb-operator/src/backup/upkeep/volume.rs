@@ -1,0 +1,79 @@
+//! Keeps the claim that the operator creates in step with `destination.volume`, wherever that costs no backup.
+
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::ResourceExt;
+use operator_core::{Condition, quantity};
+
+use super::{BACKUP_VOLUME_DIFFERS, Observed, Step, Upkeep};
+use crate::{
+    api::destination::Destination,
+    backup::{jobs, subject::Subject},
+};
+
+pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) {
+    let Some(claim) = &observed.default_claim else { return };
+    let own = Some(subject.destination()).filter(Destination::is_default_volume);
+    if is_empty(claim) {
+        let unfinished = observed.backups.iter().filter(|backup| !backup.phase().is_final());
+        let asked = unfinished.filter_map(|it| it.own_destination.as_deref()).filter(|it| it.is_default_volume());
+        let wanted: Vec<_> = own.iter().chain(asked).map(|it| jobs::default_claim(subject, it)).collect();
+        // Whoever needs it creates it again.
+        if !wanted.is_empty() && !wanted.iter().any(|wanted| was_made_as(claim, wanted)) {
+            upkeep.steps.push(Step::DeleteEmptyClaim { version: claim.resource_version().unwrap_or_default() });
+        }
+        return;
+    }
+    let Some(volume) = own.and_then(|it| it.volume) else { return };
+    let capacity = claim.status.as_ref().and_then(|status| status.capacity.as_ref()?.get("storage")).map(|it| &*it.0);
+    let (name, bytes) = (claim.name_any(), capacity.and_then(quantity::units));
+    let way_out = "create another claim, and name it in spec.backup.destination.volume.claimName";
+    let mut difference = volume.storage_class_name.filter(|it| Some(it.as_str()) != class(claim)).map(|wanted| {
+        ("OtherClass", format!("{name} may hold backups, so it keeps its class. To move to {wanted:?}, {way_out}"))
+    });
+    // A size that is lowered again, after one that could not be had, is asked for too.
+    if let Some(size) = volume.size.filter(|size| bytes.is_some_and(|bytes| bytes < size.bytes())) {
+        let has = format!("{name} has {}, and not {}", capacity.unwrap_or_default(), size.as_str());
+        match &observed.resize_refusal {
+            _ if request(claim) == Some(size.bytes()) => {
+                difference = Some(("Resizing", format!("{has}{}", news(claim))))
+            }
+            Some(refusal) => {
+                difference = Some(("ResizeRefused", format!("{has}: {refusal}. Allow that, or {way_out}")))
+            }
+            None => upkeep.steps.push(Step::ResizeClaim(size)),
+        }
+    }
+    upkeep.conditions.extend(difference.map(|(why, text)| Condition::new(BACKUP_VOLUME_DIFFERS, true, why, text)));
+}
+
+/// It has never had a volume, and is not waiting for one with data, as when a namespace is restored.
+fn is_empty(claim: &PersistentVolumeClaim) -> bool {
+    claim.spec.as_ref().is_some_and(|spec| {
+        spec.volume_name.as_deref().unwrap_or_default().is_empty()
+            && spec.selector.is_none()
+            && spec.data_source.is_none()
+            && spec.data_source_ref.is_none()
+    })
+}
+
+/// Admission may have given it a class, so what was asked is noted on it. The first release noted nothing.
+fn was_made_as(claim: &PersistentVolumeClaim, wanted: &PersistentVolumeClaim) -> bool {
+    match claim.annotations().get(jobs::REQUESTED) {
+        Some(noted) => wanted.annotations().get(jobs::REQUESTED) == Some(noted),
+        None => request(claim) == request(wanted) && class(claim) == class(wanted),
+    }
+}
+
+fn class(claim: &PersistentVolumeClaim) -> Option<&str> {
+    claim.spec.as_ref()?.storage_class_name.as_deref()
+}
+
+fn request(claim: &PersistentVolumeClaim) -> Option<u64> {
+    quantity::units(&claim.spec.as_ref()?.resources.as_ref()?.requests.as_ref()?.get("storage")?.0)
+}
+
+/// What the resizer or the kubelet says of it.
+fn news(claim: &PersistentVolumeClaim) -> String {
+    let conditions = claim.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.filter_map(|it| it.message.as_deref()).map(|message| format!(": {message}")).collect()
+}
