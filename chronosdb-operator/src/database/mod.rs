@@ -32,7 +32,7 @@ use k8s_openapi::api::{
 };
 use observe::Observed;
 use operator_core::{Api, Cache, Context, Controller, Failure, Key, Operator, Plan, Time};
-pub use status::{AUTH_ENABLED, DATA_SET_ASIDE};
+pub use status::{AUTH_ENABLED, DATA_SET_ASIDE, ENGINE_OUTDATED, MAINTENANCE_PENDING, UNWISE_SETTINGS};
 
 use crate::{
     api::{backup::ChronosDBBackup, database::ChronosDB, database_status::DatabaseStatus},

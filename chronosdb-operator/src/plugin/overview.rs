@@ -21,7 +21,7 @@ use crate::{
         brief::Brief,
         upkeep::{ARCHIVING, BACKUP_FAILING, BACKUPS_AT_RISK, RESTORE_FROM_IGNORED},
     },
-    database::{AUTH_ENABLED, DATA_SET_ASIDE},
+    database::{AUTH_ENABLED, DATA_SET_ASIDE, ENGINE_OUTDATED, MAINTENANCE_PENDING, UNWISE_SETTINGS},
 };
 
 const BACKUPS_SHOWN: usize = 5;
@@ -47,6 +47,9 @@ struct Overview {
     namespace: String,
     phase: Option<Phase>,
     version: Option<String>,
+    engine_version: Option<String>,
+    size_bytes: Option<i64>,
+    quota_bytes: Option<i64>,
     endpoint: Option<String>,
     conditions: Vec<Condition>,
     members: Vec<Member>,
@@ -90,6 +93,9 @@ pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode>
         namespace: session.namespace.clone(),
         phase: status.phase,
         version: status.current_version,
+        engine_version: status.engine_version,
+        size_bytes: status.size_bytes,
+        quota_bytes: status.quota_bytes,
         endpoint: status.endpoint,
         conditions: status.conditions,
         members: status.members.into_iter().flatten().map(member).collect(),
@@ -146,21 +152,34 @@ impl Overview {
             format!("{from} to {to}: {phase:?}{}", message.as_ref().map(|it| format!(" ({it})")).unwrap_or_default())
         });
         let last = self.backup.last_success.as_ref().zip(self.backup.last_success_time);
+        let version = match (&self.engine_version, &self.version) {
+            (Some(engine), Some(name)) if engine != name => Some(format!("etcd {engine} (named {name})")),
+            (Some(engine), _) => Some(format!("etcd {engine}")),
+            (None, name) => name.clone(),
+        };
+        let usage = self.quota_bytes.filter(|quota| *quota > 0).map(|quota| match self.size_bytes {
+            Some(used) => format!("{} of {} ({:.0}%)", size(used), size(quota), used as f64 * 100.0 / quota as f64),
+            None => format!("unknown, of {}", size(quota)),
+        });
         let facts = [
             ("Database:", Some(format!("{}/{}", self.namespace, self.name))),
             ("Phase:", Some(condition("Ready").map_or(phase.clone(), |ready| format!("{phase} ({})", ready.message)))),
-            ("Version:", self.version.clone()),
+            ("Version:", version),
+            ("Size:", usage),
             ("Endpoint:", self.endpoint.clone()),
             ("Upgrade:", upgrade),
             ("Last backup:", Some(last.map_or("never".into(), |(name, time)| format!("{name}, {}", ago(time, now))))),
             ("Next backup:", self.backup.next_schedule_time.map(|it| it.to_rfc3339_opts(SecondsFormat::Secs, true))),
             ("Restorable:", self.backup.window.map(|window| window.to_string())),
+            ("Waiting:", warning(MAINTENANCE_PENDING, "True")),
             ("Warning:", warning(BACKUP_FAILING, "True")),
             ("Warning:", warning(ARCHIVING, "False")),
             ("Warning:", warning(BACKUPS_AT_RISK, "True")),
             ("Warning:", warning(DATA_SET_ASIDE, "True")),
             ("Warning:", warning(AUTH_ENABLED, "True")),
             ("Warning:", warning(RESTORE_FROM_IGNORED, "True")),
+            ("Advice:", warning(UNWISE_SETTINGS, "True")),
+            ("Advice:", warning(ENGINE_OUTDATED, "True")),
         ];
         facts.into_iter().filter_map(|(label, value)| Some([label.into(), value?])).collect()
     }

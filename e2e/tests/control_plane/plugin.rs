@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeMap, process::Stdio};
 
+use chrono::{TimeDelta, Utc};
 use e2e::programs::command;
 use e2e::{Namespace, Object, Operator, control_plane, documents, eventually};
+use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 const ORDERS: &str = "{apiVersion: db.novacraft.com/v1alpha1, kind: ChronosDB, metadata: {name: orders}}";
@@ -112,4 +114,25 @@ async fn a_report_lists_what_its_user_may_not_read() {
     for refused in ["pods: pods is forbidden", "events: events is forbidden", "operator: pods is forbidden"] {
         assert!(report["missing.txt"].contains(refused), "{}", report["missing.txt"]);
     }
+}
+
+#[tokio::test]
+async fn status_shows_the_engine_the_size_against_the_quota_and_the_age_of_the_last_backup() {
+    let ns = control_plane::namespace().await;
+    ns.create(ORDERS).await;
+    let report = async |status: Value| {
+        let patch = json!({"status": status}).to_string();
+        ns.kubectl(&["patch", "chronosdb/orders", "--subresource=status", "--type=merge", "-p", &patch]).await;
+    };
+    let backup = json!({"lastSuccess": "nightly", "lastSuccessTime": Utc::now() - TimeDelta::hours(5)});
+    report(json!({
+        "currentVersion": "1.2.3", "engineVersion": "3.5.30", "sizeBytes": 512 << 20, "quotaBytes": 2_i64 << 30, "backup": backup,
+    }))
+    .await;
+    for line in ["etcd 3.5.30 (named 1.2.3)", "512.0 MiB of 2.0 GiB (25%)", "nightly, 5h ago"] {
+        assert_ends(&ns, "status", "", 0, line).await;
+    }
+    assert_ends(&ns, "status -o json", "", 0, r#""engineVersion": "3.5.30""#).await;
+    report(json!({"sizeBytes": null})).await;
+    assert_ends(&ns, "status", "", 0, "unknown, of 2.0 GiB").await;
 }
