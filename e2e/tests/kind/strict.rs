@@ -78,6 +78,7 @@ async fn a_database_lives_its_whole_life() {
     let ([_, older, newer], mut spec) = (kind::etcd_versions(), strict::database_spec());
     (spec["version"], spec["replicas"], spec["storage"]) = (older.into(), 1.into(), json!({"size": "1Gi"}));
     spec["backup"] = json!({"continuous": {"enabled": true}});
+    let alarms = ns.watch_alarms(NAME).await;
     ns.apply(resource(DATABASE, NAME, spec)).await;
     let orders = ns.database(NAME).await;
     ns.wait_ready(DATABASE, NAME).await;
@@ -102,6 +103,7 @@ async fn a_database_lives_its_whole_life() {
     // A linearizable read shows that the survivor has that write.
     let survivor = ns.member(NAME, "orders-0").await;
     assert_eq!(keys(&survivor).await.len(), 3);
+    alarms.assert_none().await;
 
     // Paused, so that no loss is healed before the next.
     change(&ns, json!({"paused": true})).await;
