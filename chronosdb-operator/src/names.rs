@@ -36,6 +36,8 @@ pub const CLIENT_PORT: u16 = 2379;
 pub const PEER_PORT: u16 = 2380;
 pub const METRICS_PORT: u16 = 2381;
 pub const AGENT_PORT: u16 = 2382;
+/// Of the pod that serves a backup volume to a restore.
+pub const VOLUME_SERVER_PORT: u16 = 8443;
 
 pub const ENGINE_CONTAINER: &str = "etcd";
 /// Where the operator's image has this program, and where `install` puts it for the engine's image.

@@ -21,6 +21,7 @@ use crate::{
     names::*,
     record::Record,
     unowned,
+    worker::pod::Component,
 };
 
 /// `None` while there are no certificates, so that the client Secret is not pruned in the meantime.
@@ -49,7 +50,10 @@ pub(super) fn render(
         Some((Kind::of::<Service>(), names.client_service(), client_service(database, names, record))),
         Some((Kind::of::<StatefulSet>(), names.0.clone(), stateful_set(config, names, record, labels, claim))),
         budget(view).map(|budget| (Kind::of::<PodDisruptionBudget>(), names.members(), budget)),
-        config.network_policy.then(|| (Kind::of::<NetworkPolicy>(), names.members(), network_policy(config, names))),
+        config.network_policy.then(|| (Kind::of::<NetworkPolicy>(), names.members(), members_policy(config, names))),
+        config
+            .network_policy
+            .then(|| (Kind::of::<NetworkPolicy>(), names.with_suffix("workers"), workers_policy(config, names))),
     ];
     let child = |(kind, key, mut manifest): (Kind, Key, Value)| {
         manifest["metadata"]["name"] = (*key.name).into();
@@ -117,22 +121,41 @@ fn budget(view: &View<'_>) -> Option<Value> {
     is_needed.then(|| json!({"spec": spec}))
 }
 
-/// Policies add up, so a team lets in clients from other namespaces with one of its own.
-fn network_policy(config: &Config, names: &Names) -> Value {
-    let ports = |ports: &[u16]| ports.iter().map(|port| json!({"port": port, "protocol": "TCP"})).collect::<Vec<_>>();
-    let operator = json!({
+fn ports(ports: &[u16]) -> Vec<Value> {
+    ports.iter().map(|port| json!({"port": port, "protocol": "TCP"})).collect()
+}
+
+fn from_operator(config: &Config) -> Value {
+    json!({
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": config.pod_namespace}},
         "podSelector": {"matchLabels": {"app.kubernetes.io/name": OPERATOR}},
-    });
-    let spec = json!({
+    })
+}
+
+/// Policies add up, so a team lets in clients from other namespaces with one of its own.
+fn members_policy(config: &Config, names: &Names) -> Value {
+    json!({"spec": {
         "podSelector": {"matchLabels": selector(names)},
         "policyTypes": ["Ingress"],
         "ingress": [
             {"ports": ports(&[PEER_PORT]), "from": [{"podSelector": {"matchLabels": selector(names)}}]},
             {"ports": ports(&[CLIENT_PORT]), "from": [{"podSelector": {}}]},
-            {"ports": ports(&[CLIENT_PORT, AGENT_PORT]), "from": [operator]},
+            {"ports": ports(&[CLIENT_PORT, AGENT_PORT]), "from": [from_operator(config)]},
             {"ports": ports(&[METRICS_PORT])},
         ],
-    });
-    json!({"spec": spec})
+    }})
+}
+
+/// Where all else is denied, the operator must still reach the archiver, and a restore the backup volume's server.
+fn workers_policy(config: &Config, names: &Names) -> Value {
+    let ours = json!({DATABASE_LABEL: names.database()});
+    let servers = [Component::Archiver, Component::Volume].map(|component| component.to_string());
+    json!({"spec": {
+        "podSelector": {"matchLabels": ours, "matchExpressions": [{"key": COMPONENT_LABEL, "operator": "In", "values": servers}]},
+        "policyTypes": ["Ingress"],
+        "ingress": [
+            {"ports": ports(&[AGENT_PORT]), "from": [from_operator(config)]},
+            {"ports": ports(&[VOLUME_SERVER_PORT]), "from": [{"podSelector": {"matchLabels": ours}}]},
+        ],
+    }})
 }

@@ -17,6 +17,7 @@ use super::{
     status::AVAILABLE,
 };
 use crate::{
+    agent::{Activity, AgentState},
     api::{
         backup::{BackupPhase, ChronosDBBackup},
         database::ChronosDB,
@@ -100,9 +101,7 @@ impl Databases {
             let subject = Subject { names: &names, cluster_id, credentials: leaves.and_then(Files::credentials) };
             world.pod_refusal = self.pod_refusal(&names, &record, world).await;
             world.quorum = self.probes.look(&subject, &mut world.pods, &addresses).await;
-            let is_well =
-                |pod: &lifecycle::Pod| pod.ready && pod.agent.is_some() && pod.engine.iter().any(|it| it.current);
-            let unwell = Slot::first(record.pod_count()).filter(|slot| !world.pods.get(slot).is_some_and(is_well));
+            let unwell = Slot::first(record.pod_count()).filter(|slot| !world.pods.get(slot).is_some_and(serves));
             world.unwell_since = self.probes.note_unwell(&names.0, unwell);
             world.inspections = self.inspections(database, world, &mut observed.collected_jobs).await?;
             world.hashes = self.hash_members(&names, &record, world).await.unwrap_or_default();
@@ -281,6 +280,13 @@ impl Databases {
             }
         }))
     }
+}
+
+/// It is ready, answers, and is not about to stop.
+fn serves(pod: &lifecycle::Pod) -> bool {
+    let runs =
+        |agent: &AgentState| agent.activity == Activity::Running && !agent.stopping && agent.engine_image == pod.image;
+    pod.ready && pod.deleted_by.is_none() && pod.agent.iter().any(runs) && pod.engine.iter().any(|it| it.current)
 }
 
 fn may_heal(record: &Record, world: &World) -> bool {

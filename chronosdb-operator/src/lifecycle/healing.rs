@@ -16,7 +16,8 @@ const PLACE_TIME: Duration = Duration::from_secs(600);
 
 /// Whether a database holds one of the operator's places for replacing a member.
 pub fn is_replacing(record: &Record, now: Time) -> bool {
-    record.replacing_since.is_some_and(|since| (now - since).to_std().unwrap_or_default() < PLACE_TIME)
+    // Whoever may edit a record must not be able to hold a place for ever with a date in the future.
+    record.replacing_since.is_some_and(|since| (now - since).abs().to_std().is_ok_and(|age| age < PLACE_TIME))
 }
 
 pub(super) fn replace(view: &Quorate<'_>) -> Option<Decision> {

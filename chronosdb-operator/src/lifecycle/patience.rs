@@ -9,6 +9,8 @@ use crate::{api::database_status::Phase, record::Slot};
 const RESTART_TIME: Duration = Duration::from_mins(5);
 /// A new pod may be refused, unschedulable or crashing for this long, and still come up by itself.
 const STUMBLE_TIME: Duration = Duration::from_secs(30);
+/// From changing a pod to the look that shows it.
+const LOOK_TIME: Duration = Duration::from_secs(3);
 /// A member misses probes while leadership moves, or just after it was defragmented.
 pub(super) const HICCUP_TIME: Duration = Duration::from_secs(15);
 
@@ -27,7 +29,9 @@ impl View<'_> {
         let Some(pod) = self.pod(slot) else { return self.time_away(slot) < STUMBLE_TIME };
         let is_stopping = self.is_leaving(slot) && !self.is_overdue(pod);
         let limit = if self.cause(slot).is_some() { STUMBLE_TIME } else { RESTART_TIME };
-        let is_starting = !pod.has_been_ready && !self.is_leaving(slot) && self.age(pod.moved) < limit;
+        // Its readiness may flicker while it catches up, so it has started only once we have seen it well.
+        let is_unproven = self.world.unwell_since.get(&slot).is_some_and(|since| *since <= pod.moved + LOOK_TIME);
+        let is_starting = (is_unproven || !pod.has_been_ready) && !self.is_leaving(slot) && self.age(pod.moved) < limit;
         // A learner that has just been promoted is not ready yet, however old its pod.
         let is_arriving = !pod.has_been_ready && self.is_current(slot) && self.cause(slot).is_none();
         self.loss(slot).is_none()

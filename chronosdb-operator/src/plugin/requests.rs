@@ -10,6 +10,7 @@ use super::{Session, Which, follow::follow};
 use crate::{
     api::{
         backup::{BackupSpec, ChronosDBBackup},
+        database::ChronosDB,
         interval::Interval,
         restore::{ChronosDBRestore, RestoreSpec, Source},
     },
@@ -72,19 +73,21 @@ pub(super) struct RestoreOptions {
 }
 
 impl Request {
-    fn metadata(&self, database: &str) -> ObjectMeta {
+    /// With the database's `spec.labels`, which the namespace may demand.
+    fn metadata(&self, database: &ChronosDB) -> ObjectMeta {
         let made_up = || {
             let now = chrono::Utc::now().format("%Y%m%d-%H%M%S");
-            format!("{database}-{now}-{:04x}", rand::random::<u16>())
+            format!("{}-{now}-{:04x}", database.name_any(), rand::random::<u16>())
         };
-        ObjectMeta { name: Some(self.name.clone().unwrap_or_else(made_up)), ..ObjectMeta::default() }
+        let labels = Some(database.spec.labels.clone());
+        ObjectMeta { name: Some(self.name.clone().unwrap_or_else(made_up)), labels, ..ObjectMeta::default() }
     }
 }
 
 pub(super) async fn backup(session: &Session, BackupOptions { request }: BackupOptions) -> Result<ExitCode> {
-    let database = session.database(&request.which).await?.name_any();
+    let database = session.database(&request.which).await?;
     let metadata = request.metadata(&database);
-    let spec = BackupSpec { database, destination: None, timeout: request.timeout };
+    let spec = BackupSpec { database: database.name_any(), destination: None, timeout: request.timeout };
     let api = session.api();
     let name = api.create(&Default::default(), &ChronosDBBackup { metadata, spec, status: None }).await?.name_any();
     println!("{name}");
@@ -125,7 +128,7 @@ pub(super) async fn restore(session: &Session, options: RestoreOptions) -> Resul
         eprintln!("Not confirmed, so nothing was changed. In a script, pass --yes.");
         return Ok(NOT_CONFIRMED.into());
     }
-    let (api, metadata) = (session.api(), request.metadata(&spec.database));
+    let (api, metadata) = (session.api(), request.metadata(&database));
     let name = api.create(&Default::default(), &ChronosDBRestore { metadata, spec, status: None }).await?.name_any();
     println!("{name}");
     if request.no_wait {

@@ -10,6 +10,7 @@ use super::source::Located;
 use crate::{
     api::restore::ChronosDBRestore,
     backup::subject::Subject,
+    names::VOLUME_SERVER_PORT,
     record::{SeedTarget, Slot},
     seed::{
         self, Placing,
@@ -22,7 +23,6 @@ use crate::{
     },
 };
 
-const SERVER_PORT: u16 = 8443;
 const RESTORE_LABEL: &str = "db.novacraft.com/restore-uid";
 
 /// The name of something that belongs to this very restore.
@@ -55,7 +55,7 @@ pub(super) fn children(
         // The backup's volume and the member's may each be tied to another node.
         Located::Stored { destination, scope, target } => {
             children.extend(server(restore, subject, &destination.claim(&site.database), deadline));
-            let url = format!("https://{}.{}.svc:{SERVER_PORT}", service_name(site), site.namespace);
+            let url = format!("https://{}.{}.svc:{VOLUME_SERVER_PORT}", service_name(site), site.namespace);
             Content::Stored { store: Access::Served { url, tls: pod.mount_client_tls() }, scope, target, quota }
         }
     };
@@ -91,7 +91,7 @@ fn server(restore: &ChronosDBRestore, subject: &Subject, claim: &str, deadline: 
     let mut pod = Pod::new(site, Component::Volume);
     let order = served::Order {
         directory: pod.mount_backup_volume(claim),
-        listen: (Ipv6Addr::UNSPECIFIED, SERVER_PORT).into(),
+        listen: (Ipv6Addr::UNSPECIFIED, VOLUME_SERVER_PORT).into(),
         tls: pod.mount_server_tls(),
     };
     pod.run(Task::Serve, &order);
@@ -100,7 +100,7 @@ fn server(restore: &ChronosDBRestore, subject: &Subject, claim: &str, deadline: 
         metadata: pod.metadata(&service_name(site)),
         spec: Some(ServiceSpec {
             selector: Some([label.clone()].into()),
-            ports: Some(vec![ServicePort { port: SERVER_PORT.into(), ..ServicePort::default() }]),
+            ports: Some(vec![ServicePort { port: VOLUME_SERVER_PORT.into(), ..ServicePort::default() }]),
             ..ServiceSpec::default()
         }),
         status: None,

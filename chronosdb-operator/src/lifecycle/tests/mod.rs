@@ -340,6 +340,8 @@ fn a_replacement_waits_for_its_place() {
     model.replacements_are_full = false;
     assert!(model.settle().unwrap().health.is_ready());
     assert!(!is_replacing(model.record.as_ref().unwrap(), model.now));
+    let forged = model.record.unwrap().with(|record| record.replacing_since = Some(Time::MAX_UTC));
+    assert!(!is_replacing(&forged, model.now));
 }
 
 #[test]

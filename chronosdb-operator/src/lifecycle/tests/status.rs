@@ -72,3 +72,18 @@ fn a_container_that_ran_out_of_memory_is_named_with_its_limit_and_no_restore_is_
     let message = decision.health.message;
     assert!(message.contains("ran out of memory, with a limit of 48Mi") && !message.contains("Restore"), "{message}");
 }
+
+#[test]
+fn a_new_pod_whose_readiness_flickers_is_still_starting() {
+    let model = running(3).after(&[Event::Wait { long: false }]);
+    let ago = |seconds| model.now - Duration::from_secs(seconds);
+    let phase = |unwell_since| {
+        let flickering = |world: &mut World| {
+            world.unwell_since.insert(Slot(1), unwell_since);
+            let pod = world.pods.get_mut(&Slot(1)).unwrap();
+            (pod.ready, pod.moved) = (false, ago(40));
+        };
+        model.decide_with(flickering).phase
+    };
+    assert_eq!([phase(ago(45)), phase(ago(20)), phase(ago(5))], [Phase::Updating, Phase::Degraded, Phase::Running]);
+}
