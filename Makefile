@@ -70,6 +70,7 @@ lint: ## Check formatting, and run the linters
 	cargo clippy --workspace --all-targets -- -D warnings
 	shellcheck --external-sources .ci/run $$(find $(scripts) -type f ! -name '*.yaml')
 	luacheck --quiet deploy/argocd
+	cppcheck --quiet --enable=warning,style,portability --error-exitcode=1 operator-core/src/*.c
 	actionlint
 	helm lint --strict --quiet charts/*-operator
 
