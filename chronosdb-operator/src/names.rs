@@ -44,8 +44,8 @@ pub const ENGINE_CONTAINER: &str = "etcd";
 pub const BINARY: &str = "/usr/local/bin/chronosdb-operator";
 pub const INSTALLED_BINARY: &str = "/agent/chronosdb-operator";
 pub const BINARY_ON_VOLUME: &str = "/var/lib/chronosdb/.chronosdb-agent";
-/// `install` ends with this code if the file system does not let its copy run.
-pub const CANNOT_EXECUTE: u8 = 77;
+/// `install` ends with this code if the file system has no room for its copy, or does not let that run.
+pub const UNFIT_VOLUME: u8 = 77;
 pub const DATA_DIRECTORY: &str = "/var/lib/chronosdb";
 pub const TLS_DIRECTORY: &str = "/etc/chronosdb/tls";
 /// Where the kubelet keeps [`DISCARD_ANNOTATION`] current, as [`DISCARD_FILE`].

@@ -30,6 +30,8 @@ pub struct Profile {
     pub security_context: Option<PodSecurityContext>,
     /// Admission gives each pod a user from the namespace's own range, as in OpenShift.
     pub namespace_assigns_user: bool,
+    /// The volumes may hold files that another user wrote.
+    pub user_has_changed: bool,
     pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
 }
 
@@ -84,7 +86,7 @@ fn security_context(profile: &Profile) -> PodSecurityContext {
     let given = profile.security_context.clone().unwrap_or_default();
     let user = given.run_as_user.or((!profile.namespace_assigns_user).then_some(USER));
     // Files that an earlier user wrote must be opened to the group, though the volume's root has that group already.
-    let change_policy = if user == Some(USER) { "OnRootMismatch" } else { "Always" };
+    let change_policy = if user == Some(USER) && !profile.user_has_changed { "OnRootMismatch" } else { "Always" };
     let runtime_default = SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None };
     PodSecurityContext {
         run_as_non_root: Some(true),
@@ -142,6 +144,14 @@ mod tests {
         assert_eq!(ids(json!({"fsGroup": 2000}), false), json!([65532, 65532, 2000]));
         assert_eq!(ids(json!(null), true), json!([null, null, null]));
         assert_eq!(ids(json!({"runAsUser": 1000}), true), json!([1000, 1000, 1000]));
+    }
+
+    #[test]
+    fn files_are_opened_to_the_group_also_when_the_user_is_taken_back() {
+        let policy = |user_has_changed| {
+            security_context(&Profile { user_has_changed, ..Profile::default() }).fs_group_change_policy
+        };
+        assert_eq!([policy(false).unwrap(), policy(true).unwrap()], ["OnRootMismatch", "Always"]);
     }
 
     #[test]

@@ -166,6 +166,17 @@ impl Api {
         Ok(serde_json::from_str::<List<T>>(&self.read(path).await?)?.items.unwrap_or_default())
     }
 
+    /// Whether admission gives a namespace's pods a user from its own range, as OpenShift does and marks it for. An
+    /// operator that may not read namespaces takes it that none does.
+    pub async fn namespace_assigns_user(&self, namespace: &str) -> Result<bool, ApiError> {
+        match self.get::<Value>(&Kind::new("v1", "Namespace", "namespaces"), &Key::new("", namespace)).await {
+            Err(error) if error.code() == Some(403) => Ok(false),
+            found => {
+                Ok(found?.is_some_and(|it| it["metadata"]["annotations"]["openshift.io/sa.scc.uid-range"].is_string()))
+            }
+        }
+    }
+
     pub(crate) async fn get_text(&self, kind: &Kind, key: &Key) -> Result<Option<String>, ApiError> {
         unless_gone(self.read(&kind.object_path(key)).await)
     }

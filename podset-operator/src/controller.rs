@@ -3,7 +3,6 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 use operator_core::{
     Api, Cache, Context, Controller, Event, Failure, Key, Kind, Meta, Operator, Patch, Plan, Time, Watch,
@@ -15,7 +14,6 @@ use crate::{
     Settings,
     api::{PodSet, Status},
     burst::{Bursts, FULL_SPEED, SLOW_START},
-    default_pod::USER_RANGE,
     plan::{self, Notes, Observed, Step},
     pod::{LABELS, PodSummary, SET_LABEL},
     template::{self, Mould},
@@ -81,7 +79,8 @@ impl Controller for PodSets {
             }
             Step::Delete(pods) => self.bursts.run(&pods, FULL_SPEED, |pod| self.delete(&pod.meta)).await,
             Step::Create { names, attempt } => {
-                let is_assigned = template::has_default_pod(set) && self.namespace_assigns_user(set).await?;
+                let is_assigned =
+                    template::has_default_pod(set) && self.api.namespace_assigns_user(&Key::of(set).namespace).await?;
                 let default_spec = || self.settings.default_pod.spec(&self.settings.default_image, is_assigned);
                 let mould = Mould::new(set, context.owner_reference(), attempt, default_spec);
                 self.bursts.run(&names, SLOW_START, |name| self.create(set, &mould, name)).await
@@ -95,14 +94,6 @@ impl Controller for PodSets {
 }
 
 impl PodSets {
-    /// An operator that may not read namespaces, as under the first release's role, takes it that none does.
-    async fn namespace_assigns_user(&self, set: &PodSet) -> Result<bool, Failure> {
-        match self.api.get::<Namespace>(&Kind::of::<Namespace>(), &Key::new("", &Key::of(set).namespace)).await {
-            Err(error) if error.code() == Some(403) => Ok(false),
-            found => Ok(found?.is_some_and(|namespace| namespace.annotations().contains_key(USER_RANGE))),
-        }
-    }
-
     async fn create(&self, set: &PodSet, mould: &Mould, name: &str) -> Result<(), Failure> {
         let namespace = set.metadata.namespace.as_deref().unwrap_or_default();
         let answer = self.pods.create(namespace, &mould.pod(name)).await;

@@ -9,8 +9,6 @@ use operator_core::{Verbatim, drop_nulls, pod};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// OpenShift marks each namespace with the range from which admission gives its pods their user and groups.
-pub(crate) const USER_RANGE: &str = "openshift.io/sa.scc.uid-range";
 const IDS: [&str; 3] = ["runAsUser", "runAsGroup", "fsGroup"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

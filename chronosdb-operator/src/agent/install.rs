@@ -9,7 +9,7 @@ use std::{
 
 use rustix::fs::{Access, access};
 
-use crate::names::CANNOT_EXECUTE;
+use crate::names::UNFIT_VOLUME;
 
 #[derive(clap::Args, Debug)]
 pub struct Install {
@@ -20,12 +20,14 @@ impl Install {
     pub fn run(self) -> ExitCode {
         if let Err(error) = std::env::current_exe().and_then(|program| copy(&program, &self.path)) {
             eprintln!("cannot write {}: {error}", self.path.display());
-            return ExitCode::FAILURE;
+            let is_full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+            fs::remove_file(&self.path).ok();
+            return if is_full { UNFIT_VOLUME.into() } else { ExitCode::FAILURE };
         }
         if let Err(error) = access(&self.path, Access::EXEC_OK) {
             eprintln!("the volume does not let {} run: {error}", self.path.display());
             fs::remove_file(&self.path).ok();
-            return CANNOT_EXECUTE.into();
+            return UNFIT_VOLUME.into();
         }
         ExitCode::SUCCESS
     }

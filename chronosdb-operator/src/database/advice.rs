@@ -6,7 +6,10 @@ use operator_core::{Condition, quantity};
 
 use super::status::UNWISE_SETTINGS;
 use crate::{
-    api::{database::DatabaseSpec, values::in_binary_units},
+    api::{
+        database::DatabaseSpec,
+        values::{Size, in_binary_units},
+    },
     lifecycle::World,
 };
 
@@ -38,16 +41,17 @@ pub(super) fn condition(spec: &DatabaseSpec, world: &World) -> Option<Condition>
 
 /// A full quota refuses writes and is repaired. A full volume crashes the member.
 fn quota(spec: &DatabaseSpec, world: &World) -> Option<String> {
-    let quota = spec.engine.quota.as_ref()?;
+    let in_force = world.record.as_ref().map(|record| record.settings.quota_bytes);
+    let quota = spec.engine.quota.as_ref().map(Size::bytes).or(in_force)?;
     let capacities = world.claims.values().filter(|claim| claim.bound).map(|claim| claim.capacity);
     let volume = capacities.fold(spec.storage.size.bytes(), u64::min);
-    let needed = quota.bytes().saturating_mul(2).saturating_add(LOG_BYTES);
-    (needed > volume).then(|| {
+    let needed = quota.saturating_mul(2).saturating_add(LOG_BYTES);
+    (quota > volume / 4 && needed > volume).then(|| {
         format!(
-            "a volume of {} fills up before engine.quota of {} is reached and defragmented: lower the quota, or raise \
+            "a volume of {} fills up before the quota of {} is reached and defragmented: lower engine.quota, or raise \
              storage.size to {}Gi",
             in_binary_units(volume),
-            quota.as_str(),
+            in_binary_units(quota),
             needed.div_ceil(1 << 30),
         )
     })

@@ -103,8 +103,8 @@ fn last_end(container: &core::ContainerStatus) -> Option<&core::ContainerStateTe
 
 fn agent_fault(pod: &core::Pod) -> Option<AgentFault> {
     let install = containers(pod).find(|container| container.name == INSTALL_CONTAINER).and_then(last_end);
-    if install.is_some_and(|end| end.exit_code == i32::from(CANNOT_EXECUTE)) {
-        return Some(AgentFault::Forbidden);
+    if install.is_some_and(|end| end.exit_code == i32::from(UNFIT_VOLUME)) {
+        return Some(AgentFault::UnfitVolume);
     }
     // Each runtime has its own words for a program that is not there, and all name it.
     let engine = engine_status(pod).filter(|it| it.state.as_ref().is_some_and(|state| state.running.is_none()))?;

@@ -6,7 +6,7 @@ use chrono::Utc;
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
     batch::v1::Job,
-    core::v1::{Namespace, PersistentVolumeClaim, PersistentVolumeClaimVolumeSource, Secret, Volume},
+    core::v1::{PersistentVolumeClaim, PersistentVolumeClaimVolumeSource, Secret, Volume},
 };
 use kube::ResourceExt;
 use operator_core::{Failure, Key, Kind, Meta, Time};
@@ -90,7 +90,7 @@ impl Databases {
         world.growth_refused = self.setbacks.recent(&names.0, Setback::Growth(database.spec.storage.size.bytes()));
         world.defragmentation_failed = self.setbacks.recent(&names.0, Setback::Defragmentation);
         if world.record.as_ref().is_none_or(|record| record.cluster.is_none() || world.claims.is_empty()) {
-            world.namespace_assigns_user = self.namespace_assigns_user(&names).await?;
+            world.namespace_assigns_user = self.api.namespace_assigns_user(names.namespace()).await?;
         }
 
         let Some(record) = world.record.clone() else { return Ok(observed) };
@@ -101,7 +101,12 @@ impl Databases {
             let subject = Subject { names: &names, cluster_id, credentials: leaves.and_then(Files::credentials) };
             world.pod_refusal = self.pod_refusal(&names, &record, world).await;
             world.quorum = self.probes.look(&subject, &mut world.pods, &addresses).await;
-            let unwell = Slot::first(record.pod_count()).filter(|slot| !world.pods.get(slot).is_some_and(serves));
+            // A learner is never ready, and its time begins when it is promoted.
+            let learns =
+                |slot: &Slot| record.members.get(slot).is_some_and(|it| it.learner) && world.pods.contains_key(slot);
+            let unwell = Slot::first(record.pod_count())
+                .filter(|slot| !learns(slot))
+                .filter(|slot| !world.pods.get(slot).is_some_and(serves));
             world.unwell_since = self.probes.note_unwell(&names.0, unwell);
             world.inspections = self.inspections(database, world, &mut observed.collected_jobs).await?;
             world.hashes = self.hash_members(&names, &record, world).await.unwrap_or_default();
@@ -191,14 +196,6 @@ impl Databases {
         let data = Volume { name: DATA_VOLUME.into(), persistent_volume_claim: Some(claim), ..Volume::default() };
         template.spec.as_mut()?.volumes.get_or_insert_default().insert(0, data);
         refusals::of_pod(&self.api, &set, &names.member(slot).name, &template).await
-    }
-
-    /// OpenShift marks each namespace with its range. An operator that may not read namespaces takes it for none.
-    async fn namespace_assigns_user(&self, names: &Names) -> Result<bool, Failure> {
-        match self.api.get::<Namespace>(&Kind::of::<Namespace>(), &Key::new("", names.namespace())).await {
-            Err(error) if error.code() == Some(403) => Ok(false),
-            found => Ok(found?.is_some_and(|it| it.annotations().contains_key("openshift.io/sa.scc.uid-range"))),
-        }
     }
 
     fn secret(&self, key: &Key) -> Result<Option<StoredSecret>, Failure> {

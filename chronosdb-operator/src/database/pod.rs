@@ -58,6 +58,7 @@ pub(super) fn profile(record: &Record, labels: &Texts) -> Profile {
         resources: settings.resources,
         security_context: settings.pod_security_context,
         namespace_assigns_user: record.template.namespace_assigns_user,
+        user_has_changed: record.template.user_has_changed,
         image_pull_secrets: settings.image_pull_secrets,
     }
 }

@@ -79,9 +79,11 @@ fn default_quota(size: u64, world: &World, record: Option<&Record>) -> u64 {
     let volumes = || world.claims.values().filter(|claim| claim.bound);
     // A volume that has not grown to the size must still hold the quota.
     let by_size = quarter(volumes().map(|claim| claim.capacity).fold(size, u64::min));
-    // A smaller size shrinks no volume, and must not lock the data that is on them.
+    let Some(present) = record.map(|record| record.settings.quota_bytes) else { return by_size };
+    // A smaller size shrinks no volume, and must never lock the data.
     let by_volumes = volumes().map(|claim| quarter(claim.capacity.min(claim.requested))).min();
-    by_volumes.zip(record).map_or(by_size, |(quota, record)| quota.min(record.settings.quota_bytes).max(by_size))
+    let quota = by_volumes.map_or(by_size, |quota| quota.min(present).max(by_size));
+    if world.largest_size().is_some_and(|size| size <= quota / 2) { quota } else { quota.max(present) }
 }
 
 fn window(spec: &MaintenanceWindow, now: Time) -> Result<Window, String> {

@@ -137,16 +137,29 @@ fn a_window_is_open_from_each_time_of_its_schedule_in_its_zone() {
 }
 
 #[test]
-fn a_smaller_size_lowers_the_quota_only_once_a_volume_is_smaller() {
-    let quota = |volumes: u64| {
+fn a_smaller_size_lowers_the_quota_only_once_a_volume_is_smaller_and_the_data_fits() {
+    let quota = |volumes: u64, data: Option<u64>| {
         let database = database(json!({"storage": {"size": "1Gi"}}));
         let mut record = crate::backup::fixtures::subject(json!({})).record;
         record.settings.quota_bytes = 2 << 30;
         let claim = Claim { bound: true, requested: volumes << 30, capacity: volumes << 30, ..Claim::default() };
-        let world = World { record: Some(record), claims: [(Slot::FIRST, claim)].into(), ..World::default() };
+        let engine = data.map(|size| crate::engine::admin::Report {
+            cluster_id: ClusterId(1),
+            id: MemberId(1),
+            version: None,
+            leader: None,
+            current: true,
+            revision: 1,
+            size: size << 20,
+            size_in_use: 0,
+            out_of_space: false,
+            corrupt: false,
+        });
+        let (claims, pods) = ([(Slot::FIRST, claim)].into(), [(Slot::FIRST, Pod { engine, ..Pod::default() })].into());
+        let world = World { record: Some(record), claims, pods, ..World::default() };
         super::spec::wanted(&Config::default(), &database, &world, Time::default()).settings.quota_bytes >> 20
     };
-    assert_eq!([quota(8), quota(1)], [2048, 256]);
+    assert_eq!([quota(8, Some(1)), quota(1, Some(1)), quota(1, Some(400)), quota(1, None)], [2048, 256, 2048, 2048]);
 }
 
 #[test]

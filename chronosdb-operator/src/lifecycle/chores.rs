@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use operator_core::Health;
 
-use super::{Claim, Decision, Pod, Step, View, custody, rollout, volumes};
+use super::{Claim, Decision, Pod, Step, View, custody, healing, rollout, volumes};
 use crate::record::{Record, Slot};
 
 const NUDGE_POD_EVERY: Duration = Duration::from_secs(5);
@@ -56,7 +56,8 @@ fn take_notes(view: &View<'_>) -> Option<Step> {
     };
     let (set_aside, known_claims) = (custody::set_aside(view), custody::known_claims(view));
     let held_change = (rollout::has_changed_settings(view) && view.holds_settings()).then(|| view.change());
-    let noted = Record { set_aside, known_claims, auth_since, held_change, ..record.clone() };
+    let noted =
+        Record { set_aside, known_claims, auth_since, held_change, proven: healing::proven(view), ..record.clone() };
     (noted != *record).then(|| Step::Record(noted.with(|_| {}).into()))
 }
 

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use chrono::SecondsFormat;
-use operator_core::{Event, Time};
+use operator_core::{Event, Time, digest};
 
-use super::{Decision, Pod, Quorate, Step, membership};
+use super::{Decision, Pod, Quorate, Step, View, membership};
 use crate::{
     api::database_status::{Phase, UpgradePhase},
     record::{Record, Slot, Upgrade},
@@ -76,6 +76,7 @@ fn is_broken_by_change(view: &Quorate<'_>, slot: Slot) -> bool {
     let is_proven = |revision: &str, image: &str| {
         let mut proofs = view.voters().filter(|other| view.is_current(*other)).filter_map(|other| view.pod(other));
         proofs.any(|other| other.revision == revision && other.image == image)
+            || view.record.proven == Some(digest(&(revision, image)))
     };
     match view.pod(slot) {
         Some(pod) => pod.deleted_by.is_none() && !is_proven(&pod.revision, &pod.image),
@@ -84,14 +85,29 @@ fn is_broken_by_change(view: &Quorate<'_>, slot: Slot) -> bool {
     }
 }
 
+/// A restart that the window has stopped halfway can leave one member alone on the new settings for days. That they
+/// work must outlast that member, or it would never be replaced.
+pub(super) fn proven(view: &View<'_>) -> Option<String> {
+    let is_halfway = view.is_outside_window() && view.world.pods.values().any(|pod| view.is_outdated(pod));
+    let proves = |(slot, pod): (&Slot, &Pod)| {
+        view.is_sound(*slot) && !view.is_outdated(pod) && pod.image == view.record.engine.image
+    };
+    if is_halfway && view.world.pods.iter().any(proves) {
+        return Some(digest(&(&view.record.revision, &view.record.engine.image)));
+    }
+    view.record.proven.clone()
+}
+
 /// Comes before all that waits for healthy members, as that would wait for ever.
 pub(super) fn report_failed_change(view: &Quorate<'_>) -> Option<Decision> {
     let is_upgrading = |pod: &Pod| {
         let moves_members = |it: &&Upgrade| !matches!(it.phase, UpgradePhase::Validating | UpgradePhase::BackingUp);
         view.record.active_upgrade().filter(moves_members).is_some_and(|upgrade| upgrade.to.image == pod.image)
     };
-    let has_failed =
-        |slot: &Slot| view.pod(*slot).is_some_and(|pod| view.has_lasted(pod.created) && !is_upgrading(pod));
+    let has_failed = |slot: &Slot| {
+        !view.is_restarting(*slot)
+            && view.pod(*slot).is_some_and(|pod| view.has_lasted(pod.created) && !is_upgrading(pod))
+    };
     let slot = view.voters().filter(has_failed).find(|slot| view.is_down(*slot) && is_broken_by_change(view, *slot))?;
     let message = format!(
         "{} does not start with the last change, which goes no further: {}. Correct the spec, or if the member's node is \

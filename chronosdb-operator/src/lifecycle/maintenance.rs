@@ -21,7 +21,12 @@ impl View<'_> {
 
     /// Its present settings may be what is wrong with it.
     fn ails(&self, slot: Slot) -> bool {
-        let has_trouble = |pod: &Pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.reason != "Unschedulable");
+        // A member whose node has died looks the same, and healing needs settings that are proven.
+        let (wanted, present) = (&self.wanted.settings, &self.record.settings);
+        let may_fit_then = wanted.placement != present.placement
+            || (wanted.resources != present.resources && !self.record.members.contains_key(&slot));
+        let has_trouble =
+            |pod: &Pod| pod.trouble.as_ref().is_some_and(|it| it.reason != "Unschedulable" || may_fit_then);
         matches!(self.activity(slot), Some(Activity::Crashing { .. }))
             || self.oom_kill(slot).is_some()
             || self.pod(slot).map_or(self.world.pod_refusal.is_some(), has_trouble)
@@ -35,12 +40,12 @@ impl View<'_> {
     /// A change that was made while a member was unwell may be its cure, and does not wait.
     pub(super) fn holds_settings(&self) -> bool {
         let (record, slots) = (self.record, || Slot::first(self.record.slots));
-        let is_well = slots().all(|slot| self.is_sound(slot));
+        let is_well = slots().all(|slot| self.is_sound(slot) || self.has_hiccup(slot));
         let was_made_when_well = record.held_change.as_ref().map_or(is_well, |held| is_well || *held == self.change());
         let is_down = self.world.quorum.is_none() && self.world.unavailable_since.is_some_and(|it| self.has_lasted(it));
         self.is_outside_window()
             && was_made_when_well
-            && !(record.stopped || record.active_upgrade().is_some())
+            && !(record.stopped || record.active_upgrade().is_some() || record.restore.is_some())
             && !(is_down || self.is_out_of_space() || slots().any(|slot| self.ails(slot)))
     }
 

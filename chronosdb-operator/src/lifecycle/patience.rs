@@ -32,10 +32,7 @@ impl View<'_> {
         // Its readiness may flicker while it catches up, so it has started only once we have seen it well.
         let is_unproven = self.world.unwell_since.get(&slot).is_some_and(|since| *since <= pod.moved + LOOK_TIME);
         let is_starting = (is_unproven || !pod.has_been_ready) && !self.is_leaving(slot) && self.age(pod.moved) < limit;
-        // A learner that has just been promoted is not ready yet, however old its pod.
-        let is_arriving = !pod.has_been_ready && self.is_current(slot) && self.cause(slot).is_none();
-        self.loss(slot).is_none()
-            && (is_arriving || ((is_stopping || is_starting) && self.time_away(slot) < RESTART_TIME))
+        self.loss(slot).is_none() && (is_stopping || is_starting) && self.time_away(slot) < RESTART_TIME
     }
 
     /// It has only just missed a probe, for no known cause.

@@ -51,6 +51,7 @@ pub(super) fn adopt_settings(view: &View<'_>) -> Option<Decision> {
             it.move_agent(&view.wanted.agent_image);
         }
         it.template.workers_follow_members |= settings.placement != it.settings.placement;
+        it.template.user_has_changed |= settings.pod_security_context != it.settings.pod_security_context;
         (it.settings, it.engine, it.held_change) = (settings, engine.clone(), None);
     });
     Some(Decision::busy(view.phase_or(Phase::Updating), "Restarting", "taking in the changed spec").write(adopted))
@@ -71,10 +72,10 @@ pub fn to_inspect<'a>(view: &View<'a>) -> impl Iterator<Item = Slot> + use<'a> {
 pub(super) fn reinstall_agent(view: &View<'_>) -> Option<Decision> {
     let restarting = |message: String| Decision::busy(view.phase_or(Phase::Updating), "Restarting", message);
     view.world.pods.iter().find_map(|(&slot, pod)| match pod.agent_fault? {
-        AgentFault::Forbidden if view.record.template.has_agent_on_volume() => {
-            let note = "The volumes are mounted with noexec, so the agent moves to an emptyDir";
+        AgentFault::UnfitVolume if view.record.template.has_agent_on_volume() => {
+            let note = "A volume is full or mounted with noexec, so the agent moves to an emptyDir";
             let record = view.record.with(|record| {
-                record.template.volumes_forbid_programs = true;
+                record.template.agent_needs_empty_dir = true;
                 record.revision = digest(&(&record.revision, record.template));
             });
             Some(restarting(note.into()).write(record).tell("AgentMoved", note))
@@ -84,7 +85,7 @@ pub(super) fn reinstall_agent(view: &View<'_>) -> Option<Decision> {
             let message = format!("restarting {}, whose volume has lost the agent", view.name(slot));
             Some(restarting(message).then(view.discard(slot, pod).filter(|_| pod.deleted_by.is_none())?))
         }
-        AgentFault::Forbidden | AgentFault::Missing => None,
+        AgentFault::UnfitVolume | AgentFault::Missing => None,
     })
 }
 

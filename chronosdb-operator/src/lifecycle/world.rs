@@ -37,7 +37,7 @@ pub struct Wanted {
     pub member_timeout: Duration,
     pub replace_after: Option<Duration>,
     pub window: Window,
-    /// A certificate is past its time for renewal, so that the restarts of a rotation cannot wait.
+    /// A certificate that a rotation is to replace, or its CA, is near its end: so the restarts cannot wait.
     pub certificate_is_ending: bool,
 }
 
@@ -191,7 +191,8 @@ pub struct Pod {
 pub enum AgentFault {
     /// The volume was wiped under the pod.
     Missing,
-    Forbidden,
+    /// It is full, or mounted with `noexec`.
+    UnfitVolume,
 }
 
 /// The StatefulSet.

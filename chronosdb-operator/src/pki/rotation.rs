@@ -18,6 +18,8 @@ use super::{
 use crate::{api::database::Tls, names::Names, record::Incarnation};
 
 const CA_LIFETIME: TimeDelta = TimeDelta::days(3650);
+/// A rotation away from a CA that has less than this left does not wait for a maintenance window.
+const CA_NOTICE: TimeDelta = TimeDelta::days(45);
 const SHORTEST_LEAF_LIFETIME: TimeDelta = TimeDelta::minutes(1);
 const LONGEST_LEAF_LIFETIME: TimeDelta = TimeDelta::days(3650);
 
@@ -47,7 +49,7 @@ pub struct Outlook {
     pub rotation: Option<String>,
     /// When the first certificate runs out.
     pub expiry: Option<Time>,
-    /// A certificate is past its time for renewal, so that the restarts of a rotation cannot wait.
+    /// A certificate that a rotation is to replace, or its CA, is near its end: so the restarts cannot wait.
     pub is_ending: bool,
 }
 
@@ -146,13 +148,19 @@ impl Situation<'_> {
         let leaf = presented.first().filter(has_key).filter(|_| leads_to(&presented, &bundle));
         let ends = leaf.into_iter().chain(authority.map(|authority| &authority.signer)).map(|it| it.not_after);
         outlook.expiry = ends.chain(outlook.expiry).min();
-        outlook.is_ending |= leaf.is_some_and(|leaf| !self.has_time_left(leaf));
         let Some(authority) = authority else { return };
 
         let subject = self.subject(chain);
         let untrusted: Vec<_> = authority.anchors.iter().filter(|anchor| !bundle.contains(anchor)).collect();
         let is_by_authority = leaf.is_some_and(|leaf| leaf.is_signed_by(&authority.signer));
         let has_other_cas = bundle.iter().any(|trusted| !authority.anchors.contains(trusted));
+        if let Some(leaf) = leaf.filter(|_| !is_by_authority) {
+            let mut issuers =
+                presented.iter().skip(1).chain(bundle.iter().filter(|it| !authority.anchors.contains(it)));
+            let is_ending =
+                |issuer: &Certificate| !self.has_time_left(issuer) && issuer.not_after - self.now < CA_NOTICE;
+            outlook.is_ending |= !self.has_time_left(leaf) || issuers.any(is_ending);
+        }
         let waits_for = self.waits_for();
         let stage = |order: &mut Order, note: &str| {
             order.target = Target::Leaves { staged_at: Some(self.now) };

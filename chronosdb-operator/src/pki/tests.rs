@@ -36,24 +36,28 @@ impl Secrets {
         secrets
     }
 
+    fn outlook(&self) -> Outlook {
+        let situation = Situation {
+            names: &Names(Key::new("ns", "db")),
+            spec: &self.spec,
+            cluster_domain: "example.org",
+            incarnation: Some(&self.incarnation),
+            authorities: &self.authorities,
+            rotated_at: self.rotated_at.as_deref(),
+            leaves: &self.leaves,
+            staged_at: self.staged_at,
+            brought: self.brought.as_ref(),
+            members_are_in_step: self.in_step,
+            now: self.now,
+        };
+        situation.outlook()
+    }
+
     /// Carries out all that is due, and returns what was before.
     fn settle(&mut self) -> Files {
         let before = self.leaves.clone();
         for _ in 0..4 {
-            let situation = Situation {
-                names: &Names(Key::new("ns", "db")),
-                spec: &self.spec,
-                cluster_domain: "example.org",
-                incarnation: Some(&self.incarnation),
-                authorities: &self.authorities,
-                rotated_at: self.rotated_at.as_deref(),
-                leaves: &self.leaves,
-                staged_at: self.staged_at,
-                brought: self.brought.as_ref(),
-                members_are_in_step: self.in_step,
-                now: self.now,
-            };
-            let outlook = situation.outlook();
+            let outlook = self.outlook();
             let is_rotating = self.trusted(Chain::Peer).len() > 1;
             assert!(!is_rotating || outlook.rotation.is_some(), "a rotation looks ended between two stages");
             let Some(order) = outlook.order else { return before };
@@ -232,4 +236,26 @@ fn an_unusable_ca_is_refused_with_the_cause() {
     assert!(refusal(certificate, other.authorities.get("server.key"), 0).contains("not the key"));
     assert!(refusal(own.leaves.get("server.crt"), own.leaves.get("server.key"), 0).contains("not a CA"));
     assert!(refusal(certificate, key, 11).contains("expired"));
+}
+
+#[test]
+fn a_rotation_is_urgent_only_when_the_old_certificate_or_its_ca_is_near_its_end() {
+    let mut renewing = Secrets::issued();
+    renewing.now += TimeDelta::days(250);
+    assert!(!renewing.outlook().is_ending, "a renewal takes no restart");
+
+    let is_urgent = |ca_days, days_later| {
+        let mut secrets = Secrets::issued();
+        let brought = |days, now| {
+            let issued = Authority::generate(Chain::Server, TimeDelta::days(days), now).unwrap();
+            Some(Authority::read(&issued.certificate, &issued.key, ""))
+        };
+        (secrets.brought, secrets.leaves) = (brought(ca_days, secrets.now), Files::default());
+        secrets.settle();
+        secrets.now += TimeDelta::days(days_later);
+        (secrets.brought, secrets.in_step) = (brought(3650, secrets.now), false);
+        secrets.settle();
+        secrets.outlook().is_ending
+    };
+    assert_eq!([is_urgent(3650, 80), is_urgent(3650, 250), is_urgent(90, 80)], [false, true, true]);
 }

@@ -74,6 +74,9 @@ pub struct Record {
     /// The digest of a change that was made while all members were well, and waits for the maintenance window.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_change: Option<String>,
+    /// The digest of a revision and an image on which a member has been healthy, while others ran an earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proven: Option<String>,
     /// When all old revisions were last dropped, to make room under the quota.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history_dropped_at: Option<Time>,
@@ -149,8 +152,10 @@ pub struct Template {
     pub workers_follow_members: bool,
     /// Admission gives each pod a user from the namespace's own range, as in OpenShift.
     pub namespace_assigns_user: bool,
-    /// The members' volumes are mounted with `noexec`.
-    pub volumes_forbid_programs: bool,
+    /// A member's volume is mounted with `noexec`, or had no room for the agent.
+    pub agent_needs_empty_dir: bool,
+    /// The volumes may hold files that another user wrote.
+    pub user_has_changed: bool,
 }
 
 impl Template {
@@ -159,7 +164,7 @@ impl Template {
     }
 
     pub fn has_agent_on_volume(self) -> bool {
-        self.renewed && !self.volumes_forbid_programs
+        self.renewed && !self.agent_needs_empty_dir
     }
 }
 
@@ -218,6 +223,7 @@ impl Record {
             archiver_image: None,
             awaits_rescue: false,
             held_change: None,
+            proven: None,
             history_dropped_at: None,
             encrypts_uploads: false,
             template: Template { renewed: true, workers_follow_members: true, ..Template::default() },

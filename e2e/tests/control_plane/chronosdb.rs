@@ -153,7 +153,7 @@ async fn a_claim_that_never_bound_follows_a_corrected_size_and_class() {
     claim("1Gi", Value::Null).await;
 
     let advice = ns.wait_condition("ChronosDB", "db", "UnwiseSettings", "True").await;
-    assert!(advice["message"].text().contains("a volume of 1Gi fills up before engine.quota of 100Gi"), "{advice}");
+    assert!(advice["message"].text().contains("a volume of 1Gi fills up before the quota of 100Gi"), "{advice}");
 }
 
 #[tokio::test]

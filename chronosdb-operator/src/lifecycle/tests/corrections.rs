@@ -100,7 +100,7 @@ fn a_file_system_that_grows_only_at_a_mount_gets_one_restart() {
 
 #[test]
 fn a_volume_that_lets_no_program_run_moves_the_agent_to_an_empty_dir() {
-    let fault = |world: &mut World| world.pods.get_mut(&Slot(1)).unwrap().agent_fault = Some(AgentFault::Forbidden);
+    let fault = |world: &mut World| world.pods.get_mut(&Slot(1)).unwrap().agent_fault = Some(AgentFault::UnfitVolume);
     let model = running(3);
     let Step::Record(moved) = model.decide_with(fault).steps.remove(0) else { panic!() };
     assert!(!moved.template.has_agent_on_volume() && moved.revision != model.record.unwrap().revision);

@@ -83,3 +83,34 @@ fn a_full_quota_and_a_certificate_near_its_end_do_not_wait() {
     model.wanted.certificate_is_ending = true;
     assert!(matches!(model.decide_with(rotating).steps[..], [Step::DeletePod { .. }, ..]));
 }
+
+#[test]
+fn the_one_member_that_has_the_new_settings_is_still_replaced_when_it_dies() {
+    let mut model = running(3).after(&[CHANGE]);
+    assert_eq!((0..10).find_map(|_| model.disturbances(1).pop()).unwrap(), "restart 2");
+    model.wanted.window = Window::ClosedUntil(Time::MAX_UTC);
+    let model = model.after(&[Event::Run(10)]);
+    let ids = model.ids();
+    let mut model = model.after(&[Event::NodeDies(2)]);
+    assert!(model.settle().unwrap().health.is_ready());
+    assert_ne!(model.ids(), ids);
+}
+
+#[test]
+fn a_waiting_change_is_taken_in_for_a_restore_and_for_a_pod_that_it_may_place() {
+    let mut model = closed(&[]);
+    model.wanted.settings.placement.priority_class_name = Some("high".into());
+    let model = model.after(&[Event::Run(3)]);
+    let changes: [fn(&mut World); 2] = [
+        |world| world.record.as_mut().unwrap().restore = Some(Default::default()),
+        |world| {
+            let pod = world.pods.get_mut(&Slot(1)).unwrap();
+            (pod.ready, pod.agent, pod.engine) = (false, None, None);
+            pod.trouble = Some(operator_core::pod::Trouble { reason: "Unschedulable", message: String::new() });
+        },
+    ];
+    for change in changes {
+        let steps = model.decide_with(change).steps;
+        assert!(matches!(&steps[..], [Step::Record(it)] if it.settings == model.wanted.settings), "{steps:?}");
+    }
+}

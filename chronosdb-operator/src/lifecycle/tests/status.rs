@@ -87,3 +87,20 @@ fn a_new_pod_whose_readiness_flickers_is_still_starting() {
     };
     assert_eq!([phase(ago(45)), phase(ago(20)), phase(ago(5))], [Phase::Updating, Phase::Degraded, Phase::Running]);
 }
+
+#[test]
+fn the_first_member_of_a_rollout_may_be_slow_and_none_may_stay_unready() {
+    let model = running(3).after(&[Event::Wait { long: true }]);
+    let phase = |minutes, answers: bool| {
+        let since = model.now - Duration::from_mins(minutes);
+        let starting = |world: &mut World| {
+            world.record.as_mut().unwrap().revision = "new".into();
+            let pod = world.pods.get_mut(&Slot(2)).unwrap();
+            (pod.revision, pod.ready, pod.has_been_ready) = ("new".into(), false, false);
+            (pod.created, pod.moved, pod.changed) = (since, since, since);
+            pod.engine.take_if(|_| !answers);
+        };
+        model.decide_with(starting).phase
+    };
+    assert_eq!([phase(2, false), phase(6, false), phase(6, true)], [Phase::Updating, Phase::Degraded, Phase::Degraded]);
+}

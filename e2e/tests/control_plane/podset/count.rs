@@ -45,7 +45,9 @@ async fn each_pod_costs_one_request_and_a_burst_a_few_status_writes() {
     let mut requests = operator.proxy().requests().split_off(before);
     requests.retain(|request| !request.is_watch());
     let statuses = requests.iter().filter(|request| request.path.ends_with("/status")).count();
-    assert_eq!([created(&operator), deleted(&operator), requests.len() - statuses], [60, 60, 120]);
+    // A burst of default pods begins by asking whether the namespace assigns their user.
+    let looks = requests.iter().filter(|request| request.path == format!("/api/v1/namespaces/{}", ns.name())).count();
+    assert_eq!([created(&operator), deleted(&operator), looks, requests.len() - statuses - looks], [60, 60, 1, 120]);
     // One for each of its five states at most, and one a second for the figures between them.
     assert!(statuses <= 5 + seconds, "{statuses} status writes in {seconds} s");
 }
