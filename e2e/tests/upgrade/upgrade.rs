@@ -19,6 +19,7 @@ async fn an_upgrade_restarts_no_pod_loses_no_write_and_keeps_old_backups_restora
     let (before, pods) = (site.ready().await, site.pods().await);
     let writer = site.orders.writer().await;
 
+    let alarms = site.watch_alarms(ORDERS).await;
     site.move_to(Release::Checkout).await;
     site.wait_all_ready().await;
     writer.wait_for_write().await;
@@ -26,6 +27,7 @@ async fn an_upgrade_restarts_no_pod_loses_no_write_and_keeps_old_backups_restora
     assert_eq!(grown["fromRevision"], window["fromRevision"], "the archive has a gap");
     assert_eq!(site.get(RESTORE, "old").await["status"]["phase"], "Completed");
     assert_eq!(site.pods().await, pods, "the upgrade restarted a pod");
+    alarms.assert_none().await;
 
     damage_record(&site).await;
     assert_eq!(site.ready().await["clusterId"], before["clusterId"]);

@@ -77,5 +77,7 @@ async fn a_mass_delete_is_undone_and_the_bucket_alone_brings_the_database_back()
     erase(&ns, "orders").await;
     ns.kubectl(&["delete", "chronosdbbackups,chronosdbrestores", "--all"]).await;
     let source = json!({"destination": {"s3": s3}, "path": format!("{}/orders", ns.name())});
+    let alarms = ns.watch_alarms("copy").await;
     assert_eq!(database(&ns, "copy", json!({"replicas": 1, "restoreFrom": source})).await.dump("").await, saved);
+    alarms.assert_none().await;
 }

@@ -139,6 +139,7 @@ fn stripped(mut object: Value, kind: &str, api_version: &str) -> Value {
 async fn a_namespace_comes_back_as_velero_brings_it_and_nothing_runs_a_second_time() {
     const OURS: &str = "db.novacraft.com/v1alpha1";
     let ns = namespace().await;
+    let alarms = ns.watch_alarms("orders").await;
     let orders = database(&ns, "orders", json!({"replicas": 3, "backup": {"continuous": {"enabled": true}}})).await;
     fill(&orders, "key/").await;
     let backup = run(&ns, BACKUP, "before-migration", json!({})).await;
@@ -147,6 +148,8 @@ async fn a_namespace_comes_back_as_velero_brings_it_and_nothing_runs_a_second_ti
         "Completed",
         "",
     );
+    ns.wait_ready("ChronosDB", "orders").await;
+    alarms.assert_none().await;
     // It would succeed today.
     let too_early = json!({"source": {"backupName": "not-yet"}});
     assert_ended(&run(&ns, RESTORE, "failed", too_early.clone()).await, "Failed", "no ChronosDBBackup");

@@ -7,6 +7,7 @@ use super::*;
 #[tokio::test]
 async fn retention_removes_scheduled_backups_with_their_data_and_failures_leave_nothing() {
     let ns = namespace().await;
+    let alarms = ns.watch_alarms("orders").await;
     let versions = kind::etcd_versions();
     let policy = json!({"schedule": "* * * * *", "timeZone": "Asia/Kolkata", "retention": {"count": 1}});
     database(&ns, "orders", json!({"replicas": 1, "version": versions[1], "backup": policy})).await;
@@ -25,6 +26,7 @@ async fn retention_removes_scheduled_backups_with_their_data_and_failures_leave_
     let stored = async || ns.on_node(&node, &["ls", &format!("{directory}/{}/orders/backups", ns.name())]).await;
     let kept = stored().await;
     assert!(kept.lines().count() == 2 && kept.contains("by-hand") && !kept.contains(first.name()), "{kept}");
+    alarms.assert_none().await;
 
     // A mount would spread to the kubelet's own of the last pod, and be unmounted with that.
     let volume = ns.get("PersistentVolumeClaim", "orders-backups").await["spec"]["volumeName"].take();
