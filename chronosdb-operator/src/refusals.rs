@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 use kube::{Resource, api::ObjectMeta};
 use operator_core::{Api, Key, Kind};
 
-/// `None` if `owner`'s pod would be admitted under this name, or the API server does not say. Ask only while it is missing.
+/// `None` if `owner`'s pod would be admitted under this name, or the API server does not say.
 pub async fn of_pod(
     api: &Api,
     owner: &impl Resource<DynamicType = ()>,

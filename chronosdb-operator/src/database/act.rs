@@ -89,7 +89,7 @@ impl Actor<'_> {
             Step::Nudge { slot, uid } => patch(pods, &names.member(slot), &uid, nudge()).await,
             Step::AllowEviction { slot, uid } => patch(pods, &names.member(slot), &uid, allow_eviction()).await,
             Step::Discard { slot, uid, names: data } => patch(pods, &names.member(slot), &uid, discard(&data)).await,
-            Step::RenewSet => self.renew_set().await,
+            Step::RenewSet { uid } => self.renew_set(&uid).await,
             Step::NudgeSet => self.nudge_set().await,
             Step::RetrySeed => self.delete_seed_jobs().await,
             Step::TakeBackup { name } => self.take_backup(&name).await,
@@ -164,16 +164,20 @@ impl Actor<'_> {
         let change = json!({"metadata": {"uid": uid, "annotations": annotations}, "spec": spec});
         match self.databases.claims.patch(&self.names.claim(slot), &Patch::Merge(change)).await {
             Err(refusal) if matches!(refusal.code(), Some(403 | 422)) => {
-                self.databases.setbacks.note(&self.names.0, Setback::Growth(size.bytes()), &refusal);
+                // The status names the first claim, so the words about that one stay.
+                let (setbacks, setback) = (&self.databases.setbacks, Setback::Growth(size.bytes()));
+                if setbacks.recent(&self.names.0, setback).is_none() {
+                    setbacks.note(&self.names.0, setback, &refusal);
+                }
                 Ok(())
             }
             grown => Ok(grown.map(drop)?),
         }
     }
 
-    async fn renew_set(&self) -> Result<(), Failure> {
+    async fn renew_set(&self, uid: &str) -> Result<(), Failure> {
         let Some(set) = self.own_set() else { return Ok(()) };
-        delete(&self.databases.sets, &set.key, &set.uid, json!({"propagationPolicy": "Orphan"})).await
+        delete(&self.databases.sets, &set.key, uid, json!({"propagationPolicy": "Orphan"})).await
     }
 
     async fn nudge_set(&self) -> Result<(), Failure> {

@@ -2,6 +2,7 @@
 //! and the lifecycle's decision into children, calls and status.
 
 mod act;
+mod admission;
 mod advice;
 mod children;
 mod hashing;

@@ -41,6 +41,7 @@ pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<Str
     let pod = Pod {
         uid: object.meta.uid.to_string(),
         created,
+        owner: object.meta.owner.as_ref().map(|owner| owner.uid.to_string()),
         // Our own deletion may not show in the watch yet.
         deleted_by: deadline.or(object.meta.deleting.then_some(Time::MAX_UTC)),
         node: state.node.map(Into::into),
@@ -189,6 +190,8 @@ pub(super) fn set(
     let claim_template = spec.volume_claim_templates.into_iter().flatten().next();
     let claim = claim_template.as_ref().and_then(|claim| claim.spec.as_ref());
     let set = Set {
+        uid: object.meta.uid.to_string(),
+        created: object.meta.created,
         follows_record: is_as_recorded && is_seen && !object.meta.deleting,
         deleting: object.meta.deleting,
         nudged: nudged.unwrap_or(object.meta.created),
@@ -196,7 +199,8 @@ pub(super) fn set(
         volume_class: claim.and_then(|claim| claim.storage_class_name.clone()),
         has_other_labels: claim_template.iter().any(|it| labels::patch(labels, &Texts::new(), &it.metadata).is_some()),
     };
-    Ok((set, claim_template))
+    // Its successor may be made before the next look, and must have the new template.
+    Ok((set, claim_template.filter(|_| !object.meta.deleting)))
 }
 
 fn requested(claim: &core::PersistentVolumeClaimSpec) -> u64 {

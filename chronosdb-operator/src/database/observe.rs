@@ -4,17 +4,15 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use chrono::Utc;
 use k8s_openapi::api::{
-    apps::v1::StatefulSet,
     batch::v1::Job,
-    core::v1::{PersistentVolumeClaim, PersistentVolumeClaimVolumeSource, Secret, Volume},
+    core::v1::{PersistentVolumeClaim, Secret},
 };
 use kube::ResourceExt;
 use operator_core::{Failure, Key, Kind, Meta, Time};
 use serde::de::DeserializeOwned;
 
 use super::{
-    Databases, hashing::Occasion, jobs, objects, pod::DATA_VOLUME, probe::Subject, relabel, setbacks::Setback, spec,
-    status::AVAILABLE,
+    Databases, hashing::Occasion, jobs, objects, probe::Subject, relabel, setbacks::Setback, spec, status::AVAILABLE,
 };
 use crate::{
     agent::{Activity, AgentState},
@@ -99,7 +97,6 @@ impl Databases {
         world.upgrade_backup = self.upgrade_backup(&names, &record)?;
         if let Some(Seeded { cluster_id, .. }) = record.cluster {
             let subject = Subject { names: &names, cluster_id, credentials: leaves.and_then(Files::credentials) };
-            world.pod_refusal = self.pod_refusal(&names, &record, world).await;
             world.quorum = self.probes.look(&subject, &mut world.pods, &addresses).await;
             // A learner is never ready, and its time begins when it is promoted.
             let learns =
@@ -108,7 +105,11 @@ impl Databases {
                 .filter(|slot| !learns(slot))
                 .filter(|slot| !world.pods.get(slot).is_some_and(serves));
             world.unwell_since = self.probes.note_unwell(&names.0, unwell);
-            world.inspections = self.inspections(database, world, &mut observed.collected_jobs).await?;
+            let wanted = spec::wanted(&self.config, database, world, Utc::now());
+            let view = View { wanted: &wanted, world, record: &record, now: Utc::now() };
+            let refusals = (self.pod_refusal(&view).await, self.change_refusal(&view).await);
+            world.inspections = self.inspections(database, &view, &mut observed.collected_jobs).await?;
+            (world.pod_refusal, world.change_refusal) = refusals;
             world.hashes = self.hash_members(&names, &record, world).await.unwrap_or_default();
             if let Some(quorum) = &world.quorum {
                 world.has_auth = self.probes.has_auth(&names.0, quorum.witness).await;
@@ -185,19 +186,6 @@ impl Databases {
         Ok(claim_template)
     }
 
-    /// Asks whether the StatefulSet would be refused the first pod that it lacks.
-    async fn pod_refusal(&self, names: &Names, record: &Record, world: &World) -> Option<String> {
-        world.set.as_ref().filter(|set| set.follows_record)?;
-        let slot = Slot::first(record.pod_count()).find(|slot| !world.pods.contains_key(slot))?;
-        let set: StatefulSet = self.sets.get(&names.0)?.decode().ok()?;
-        let mut template = set.spec.as_ref()?.template.clone();
-        let claim =
-            PersistentVolumeClaimVolumeSource { claim_name: names.claim(slot).name.to_string(), read_only: None };
-        let data = Volume { name: DATA_VOLUME.into(), persistent_volume_claim: Some(claim), ..Volume::default() };
-        template.spec.as_mut()?.volumes.get_or_insert_default().insert(0, data);
-        refusals::of_pod(&self.api, &set, &names.member(slot).name, &template).await
-    }
-
     fn secret(&self, key: &Key) -> Result<Option<StoredSecret>, Failure> {
         let Some(object) = self.secrets.get(key) else { return Ok(None) };
         let secret: Secret = object.decode()?;
@@ -249,15 +237,13 @@ impl Databases {
     async fn inspections(
         &self,
         database: &ChronosDB,
-        world: &World,
+        view: &View<'_>,
         collected: &mut Vec<String>,
     ) -> Result<BTreeMap<Slot, Work<bool>>, Failure> {
-        let (now, mut found) = (Utc::now(), BTreeMap::new());
-        let wanted = spec::wanted(&self.config, database, world, now);
-        let Some(view) = View::new(&wanted, world, now) else { return Ok(found) };
-        for slot in lifecycle::to_inspect(&view) {
-            let job = jobs::inspection(&self.config, database, &view, slot);
-            let work = self.work::<Option<Finding>>(&wanted.names, job, collected).await?;
+        let mut found = BTreeMap::new();
+        for slot in lifecycle::to_inspect(view) {
+            let job = jobs::inspection(&self.config, database, view, slot);
+            let work = self.work::<Option<Finding>>(&view.wanted.names, job, collected).await?;
             found.extend(work.map(|work| (slot, work.map(|finding| finding.is_some()))));
         }
         Ok(found)

@@ -25,10 +25,10 @@ pub fn check_upgrade(from: Version, to: Version) -> Result<(), String> {
     let Version { major, minor, .. } = from;
     if to.minor < minor {
         Err(format!("etcd cannot go back from {from} to {to}; choose a {major}.{minor} release"))
-    } else if to.minor > minor + 1 {
-        Err(format!("etcd cannot skip from {from} to {to}; upgrade to a {major}.{} release first", minor + 1))
     } else if let Some(floor) = FLOORS.iter().find(|it| to.minor > minor && it.minor == minor && from < **it) {
         Err(format!("etcd {to} cannot follow {from}; upgrade to {floor} or a later {major}.{minor} release first"))
+    } else if to.minor > minor + 1 {
+        Err(format!("etcd cannot skip from {from} to {to}; upgrade to a {major}.{} release first", minor + 1))
     } else {
         Ok(())
     }
@@ -76,6 +76,7 @@ mod tests {
             ("3.5.16", "3.6.1", "3.5.32 or a later"),
             ("3.6.10", "3.7.1", "3.6.11 or a later 3.6"),
             ("3.5.36", "3.7.1", "a 3.6 release first"),
+            ("3.5.30", "3.7.1", "3.5.32 or a later 3.5 release first"),
             ("3.7.1", "3.6.14", "choose a 3.7 release"),
             ("3.7.1", "3.8.0", "runs 3.4 to 3.7"),
             ("3.5.16", "4.0.0", "runs 3.4 to 3.7"),

@@ -8,6 +8,7 @@ use super::{Claim, Decision, Pod, Step, View, custody, healing, rollout, volumes
 use crate::record::{Record, Slot};
 
 const NUDGE_POD_EVERY: Duration = Duration::from_secs(5);
+const ADOPTION_TIME: Duration = Duration::from_secs(30);
 const NUDGE_SET_EVERY: Duration = Duration::from_secs(10);
 
 pub(super) fn add(view: &View<'_>, mut decision: Decision) -> Decision {
@@ -97,11 +98,17 @@ fn missing_claims(view: &View<'_>) -> impl Iterator<Item = Step> {
     Slot::first(view.record.pod_count()).filter(lacks_claim).map(Step::CreateClaim)
 }
 
+/// The garbage collector spares only the pods that it knows to be the StatefulSet's. One that is adopted while the
+/// StatefulSet goes is deleted with it, so that waits until all were adopted some time ago.
 fn renew_set(view: &View<'_>) -> Option<Step> {
     let set = view.world.set.as_ref().filter(|set| !set.deleting)?;
+    let is_settled = |pod: &Pod| pod.owner.as_ref() == Some(&set.uid) && view.age(set.created) >= ADOPTION_TIME;
+    if !view.world.pods.values().all(|pod| pod.deleted_by.is_some() || is_settled(pod)) {
+        return None;
+    }
     let has_other_volumes =
         set.volume_bytes != view.wanted.volume_size.bytes() || set.volume_class != view.wanted.volume_class;
-    (has_other_volumes || set.has_other_labels).then_some(Step::RenewSet)
+    (has_other_volumes || set.has_other_labels).then(|| Step::RenewSet { uid: set.uid.clone() })
 }
 
 /// After a few refused creates its controller backs off for minutes, and does not notice when the obstacle has gone:

@@ -109,7 +109,9 @@ fn next(view: &View<'_>) -> Decision {
                 Health::ready("Healthy", format!("{members} of {wanted} members are healthy")),
             )
         } else {
-            Decision::busy(view.phase_or(Phase::Scaling), "Scaling", "waiting for the StatefulSet").watchful()
+            let phase =
+                if members == usize::from(wanted) { view.restart_phase() } else { view.phase_or(Phase::Scaling) };
+            Decision::busy(phase, "Scaling", "waiting for the StatefulSet").watchful()
         }
     })
 }

@@ -128,6 +128,11 @@ pub(super) fn roll(view: &Quorate<'_>) -> Option<Decision> {
     if !view.is_steady() {
         return Some(decision.watchful());
     }
+    if let Some(refusal) = &view.world.change_refusal {
+        let message =
+            format!("{name} is not restarted, since its new pod would be refused: {refusal}. Correct the spec");
+        return Some(Decision::stalled(decision.phase, "ChangeFailed", message));
+    }
     // A deleted pod leaves the Service by itself, and its agent waits for that.
     Some(view.hand_over(slot, &decision).unwrap_or_else(|| {
         let delete = Step::DeletePod { slot, uid: pod.uid.clone(), force: false };

@@ -148,11 +148,13 @@ pub(super) fn seed(view: &View<'_>) -> Option<Decision> {
         }
         _ if wanted.restores_first => busy("waiting for the data that spec.restoreFrom names"),
         (_, None | Some(Work::Underway { obstacle: None, .. })) => preparing,
-        (_, Some(Work::Underway { since, obstacle: Some(obstacle) })) if view.has_lasted(*since) => {
-            Decision::stalled(phase, "SeedStuck", format!("cannot prepare the first volume: {obstacle}"))
-        }
+        (_, Some(Work::Underway { since, obstacle: Some(obstacle) })) if view.has_lasted(*since) => Decision::stalled(
+            phase,
+            "SeedStuck",
+            format!("cannot prepare the first volume: {}", view.with_claim_class(slot, obstacle)),
+        ),
         (_, Some(Work::Underway { obstacle: Some(obstacle), .. })) => {
-            busy(&format!("preparing the first volume: {obstacle}"))
+            busy(&format!("preparing the first volume: {}", view.with_claim_class(slot, obstacle)))
         }
         (_, Some(Work::Lost)) => preparing.then(Step::RetrySeed),
         (_, Some(Work::Done(seeded))) => {

@@ -68,7 +68,9 @@ pub enum Step {
         names: Vec<Incarnation>,
     },
     /// Delete the StatefulSet but not its pods, so that it comes back with another template for claims.
-    RenewSet,
+    RenewSet {
+        uid: String,
+    },
     /// Make the StatefulSet's controller look at it now.
     NudgeSet,
     RetrySeed,

@@ -182,8 +182,18 @@ impl<'a> View<'a> {
                 Some(limit) => format!("it ran out of memory, with a limit of {limit}"),
                 None => "it ran out of memory on its node, with no limit of its own".into(),
             }),
-            (Some(trouble), _) => Some(trouble.message.clone()),
+            (Some(trouble), _) => Some(self.with_claim_class(slot, &trouble.message)),
             _ => self.loss(slot),
+        }
+    }
+
+    /// The scheduler says only that a claim is not bound.
+    pub(super) fn with_claim_class(&self, slot: Slot, obstacle: &str) -> String {
+        let claim = self.world.claims.get(&slot).filter(|claim| !claim.bound && obstacle.contains("unbound"));
+        match claim.map(|claim| (self.wanted.names.claim(slot).name, &claim.class)) {
+            Some((name, Some(class))) => format!("claim {name} has no volume of StorageClass {class}; {obstacle}"),
+            Some((name, None)) => format!("claim {name} has no StorageClass: set storage.storageClassName; {obstacle}"),
+            None => obstacle.into(),
         }
     }
 
@@ -199,9 +209,10 @@ impl<'a> View<'a> {
             }
             (Some(Pod { ready: true, .. }), None) => "the operator cannot reach its agent".into(),
             // Short of memory, a process spends its time on reading its own code again, and is not killed.
-            (Some(Pod { engine: None, memory_limit: Some(limit), .. }), _) => {
+            (Some(Pod { engine: None, memory_limit: Some(limit), changed, .. }), _) if self.has_lasted(*changed) => {
                 format!("it does not answer, and has a memory limit of {limit}")
             }
+            (Some(Pod { engine: None, .. }), _) if self.is_restarting(slot) => "etcd is starting".into(),
             (Some(Pod { engine: None, .. }), _) => "it does not answer".into(),
             _ if self.is_unknown(slot) => "it did not answer a read in time".into(),
             _ if self.world.quorum.is_none() => "it has no leader".into(),

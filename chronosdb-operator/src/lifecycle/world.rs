@@ -90,6 +90,8 @@ pub struct World {
     pub namespace_assigns_user: bool,
     /// The API server's words, if a member has no pod and would be refused one.
     pub pod_refusal: Option<String>,
+    /// Likewise, if an outdated pod runs and its successor would be refused.
+    pub change_refusal: Option<String>,
 }
 
 impl World {
@@ -147,6 +149,8 @@ pub enum Resize {
 pub struct Pod {
     pub uid: String,
     pub created: Time,
+    /// The UID of its StatefulSet.
+    pub owner: Option<String>,
     /// When its grace period ends, if it is being deleted.
     pub deleted_by: Option<Time>,
     pub node: Option<String>,
@@ -198,6 +202,8 @@ pub enum AgentFault {
 /// The StatefulSet.
 #[derive(Clone, Debug, Default)]
 pub struct Set {
+    pub uid: String,
+    pub created: Time,
     /// It is what the record says, and its controller has seen that: a pod that is deleted now comes back right.
     pub follows_record: bool,
     pub deleting: bool,

@@ -38,6 +38,7 @@ pub(super) struct Options {
 pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode> {
     let database = session.database(&options.which).await?;
     let names = Names(Key::of(&database));
+    anyhow::ensure!(!database.spec.hibernated, "{} is hibernated: unset spec.hibernated first", names.database());
     let mut members = members(&database).into_iter();
     let slot = match &options.member {
         Some(name) => {

@@ -143,9 +143,12 @@ async fn a_database_names_each_rule_that_it_breaks_and_heals_when_corrected() {
     put(&orders, "kept").await;
 
     // The same mistake in a running database.
+    let member = async || ns.get("Pod", &format!("{NAME}-0")).await.uid().to_owned();
+    let before = member().await;
     change(&ns, json!({"resources": {"limits": {"memory": null}}})).await;
     refused("must specify limits.memory").await;
     change(&ns, strict::database_spec()).await;
     ns.wait_ready(DATABASE, NAME).await;
+    assert_eq!(member().await, before, "a healthy member was stopped for a pod that could not come");
     assert_eq!(keys(&orders).await, ["kept"]);
 }

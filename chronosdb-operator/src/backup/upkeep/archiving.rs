@@ -115,7 +115,10 @@ fn is_close(old: &Window, new: &Window) -> bool {
 
 fn condition(state: Option<&State>, observed: &Observed, now: Time) -> Condition {
     let unwell = |reason, message: &str| Condition::new(ARCHIVING, false, reason, message);
-    let is_old = |pod: &Pod| pod.metadata.creation_timestamp.as_ref().is_some_and(|it| now - time_of(it) > START_TIME);
+    let is_old = |Pod { metadata, .. }: &Pod| {
+        metadata.deletion_timestamp.is_none()
+            && metadata.creation_timestamp.as_ref().is_some_and(|it| now - time_of(it) > START_TIME)
+    };
     let killed = observed.archiver_pods.iter().find_map(lack_of_memory);
     let Some(state) = state else {
         return match observed.archiver_pods.iter().find_map(obstacle) {
@@ -124,7 +127,8 @@ fn condition(state: Option<&State>, observed: &Observed, now: Time) -> Condition
             None if let Some(refusal) = &observed.archiver_refusal => {
                 unwell("Blocked", &format!("the archiver's pod is refused: {refusal}"))
             }
-            None if observed.archiver_pods.iter().any(is_old) => {
+            // After a restore, the archiver of the data from before answers until it has been replaced.
+            None if observed.archiver.is_none() && observed.archiver_pods.iter().any(is_old) => {
                 unwell("Unreachable", "the archiver does not answer: let the operator reach port 2382 of its pod")
             }
             None => unwell("Starting", "the archiver does not answer yet"),

@@ -231,7 +231,7 @@ impl Model {
             Step::ResizeClaim { .. }
             | Step::Nudge { .. }
             | Step::AllowEviction { .. }
-            | Step::RenewSet
+            | Step::RenewSet { .. }
             | Step::NudgeSet
             | Step::RetrySeed
             | Step::Tell(_) => {}

@@ -119,3 +119,37 @@ fn a_claim_whose_agent_cannot_list_it_is_not_known() {
     };
     assert_eq!([knows(true), knows(false)], [false, true]);
 }
+
+#[test]
+fn a_change_that_would_be_refused_stops_no_healthy_member() {
+    let decision = running(1).decide_with(|world| {
+        world.pods.values_mut().for_each(|pod| pod.revision = "earlier".into());
+        world.change_refusal = Some("no such user".into());
+    });
+    assert!(decision.steps.is_empty() && decision.health.message.contains("no such user"), "{decision:?}");
+}
+
+#[test]
+fn a_stateful_set_is_made_anew_only_long_after_it_has_adopted_its_pods() {
+    let model = running(3).after(&[Event::Wait { long: false }]);
+    let renews = |age, owner: &str| {
+        let decision = model.decide_with(|world| {
+            let set = world.set.as_mut().unwrap();
+            (set.uid, set.created, set.volume_bytes) = ("set".into(), model.now - Duration::from_secs(age), GI);
+            world.pods.values_mut().for_each(|pod| pod.owner = Some(owner.into()));
+        });
+        decision.steps.contains(&Step::RenewSet { uid: "set".into() })
+    };
+    assert_eq!([renews(40, "set"), renews(2, "set"), renews(40, "earlier")], [true, false, false]);
+}
+
+#[test]
+fn a_claim_that_does_not_bind_is_named_with_its_class() {
+    let model = Model::new(1).after(&[Event::Reconcile(Default::default()), Event::Reconcile(Default::default())]);
+    let decision = model.decide_with(|world| {
+        world.claims.values_mut().for_each(|claim| claim.class = Some("standrd".into()));
+        let obstacle = Some("pod has unbound immediate PersistentVolumeClaims".into());
+        world.seed = Some(Work::Underway { since: model.now, obstacle });
+    });
+    assert!(decision.health.message.contains("data-db-0 has no volume of StorageClass standrd"), "{decision:?}");
+}

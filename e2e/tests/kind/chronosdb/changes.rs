@@ -88,6 +88,7 @@ async fn a_full_database_is_repaired_where_compaction_can_and_otherwise_explaine
     let size = |set: &Value| set["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"].clone();
     site.wait("StatefulSet", NAME, "the new size for new members", |set| size(set) == "200Gi").await;
     site.change(json!({"storage": {"size": "8Gi"}})).await;
+    site.wait("StatefulSet", NAME, "the size from before", |set| size(set) == "8Gi").await;
     site.ready().await;
     assert_eq!(site.pods().await, pods);
 }
