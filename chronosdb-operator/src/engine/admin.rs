@@ -5,12 +5,14 @@ use std::time::Duration;
 use etcd_client::{
     AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, ConnectOptions, GetOptions, MemberAddOptions,
 };
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
 use super::{
     Version,
     auth::AuthSwitch,
     client::{Credentials, plain},
+    rules::SNAPSHOT_COUNT,
 };
 use crate::record::{ClusterId, MemberId};
 
@@ -20,6 +22,7 @@ const QUORUM_WITHIN: Duration = Duration::from_secs(3);
 const CHANGE_WITHIN: Duration = Duration::from_secs(10);
 /// For requests that read the whole database.
 const SWEEP_WITHIN: Duration = Duration::from_secs(90);
+const PROPOSALS_AT_ONCE: usize = 128;
 const HASH_WITHIN: Duration = Duration::from_mins(30);
 
 /// A member, as it tells of itself.
@@ -71,6 +74,8 @@ pub enum Request {
     Defragment,
     DisarmSpaceAlarms,
     DisarmCorruptionAlarms,
+    /// Has every member take a Raft snapshot, so that no start replays the log so far.
+    SnapshotLog,
 }
 
 impl std::fmt::Display for Request {
@@ -82,6 +87,7 @@ impl std::fmt::Display for Request {
             Self::MoveLeader(_) => "hand over leadership",
             Self::Compact { .. } => "compact",
             Self::Defragment => "defragment",
+            Self::SnapshotLog => "have the members snapshot their logs",
             Self::DisarmSpaceAlarms | Self::DisarmCorruptionAlarms => "lift the alarm",
         })
     }
@@ -191,6 +197,16 @@ impl Admin {
                 }
             }
             Request::Defragment => within(SWEEP_WITHIN, client.defragment()).await.map(drop),
+            // etcd has no call for it, but does so after a number of entries. Asking for the alarms is an entry that
+            // changes nothing and takes no revision.
+            Request::SnapshotLog => {
+                let propose = |_| {
+                    let mut client = client.maintenance_client();
+                    async move { client.alarm(AlarmAction::Get, AlarmType::None, None).await }
+                };
+                let answers = stream::iter(0..=SNAPSHOT_COUNT).map(propose).buffer_unordered(PROPOSALS_AT_ONCE);
+                within(SWEEP_WITHIN, answers.try_for_each(async |_| Ok(()))).await
+            }
             Request::DisarmSpaceAlarms | Request::DisarmCorruptionAlarms => {
                 let kind = if request == Request::DisarmSpaceAlarms { AlarmType::Nospace } else { AlarmType::Corrupt };
                 let raised = within(CHANGE_WITHIN, client.alarm(AlarmAction::Get, kind, None)).await?;

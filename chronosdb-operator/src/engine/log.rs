@@ -96,12 +96,15 @@ impl LastWords {
             level: String,
             msg: String,
             error: Option<String>,
+            /// What a job panicked with. It may be of any type.
+            panic: Option<serde_json::Value>,
         }
 
         let begins = |text: &str, starts: &[&str]| starts.iter().any(|start| text.trim_start().starts_with(start));
         // Lower levels can quote a client's keys and values, which must never get a member replaced.
         let (weight, text) = match serde_json::from_str::<Entry>(line) {
-            Ok(Entry { level, msg, error }) => {
+            Ok(Entry { level, msg, error, panic }) => {
+                let error = error.or_else(|| Some(panic?.as_str()?.into()));
                 let is_fatal = matches!(&*level, "fatal" | "panic") || FATAL_WARNINGS.contains(&&*msg);
                 let text = error.map_or(msg.clone(), |error| format!("{msg}: {error}"));
                 (if is_fatal { Weight::Fatal } else { Weight::Nothing }, text)
@@ -218,5 +221,11 @@ mod tests {
         assert!(!hear(&[r#"invalid value "invalid database" for flag -snapshot-count"#]).1);
         assert!(!hear(&[r#"{"level":"warn","msg":"failed to verify flags","error":"unknown mode crc mismatch"}"#]).1);
         assert!(!hear(&["2030/01/01 http2: bad greeting \"crc mismatch\""]).1);
+    }
+
+    #[test]
+    fn an_entry_that_a_new_series_cannot_read_is_named_and_is_no_damage() {
+        let line = r#"{"level":"panic","msg":"execute job failed","panic":"unmarshal should never fail (proto: bad)"}"#;
+        assert_eq!(hear(&[line]), ("execute job failed: unmarshal should never fail (proto: bad)".into(), false));
     }
 }

@@ -8,6 +8,9 @@ const NEWEST_MINOR: u32 = 7;
 /// behind that 3.6 takes for members.
 const FLOORS: [Version; 2] = [Version::new(3, 5, 32), Version::new(3, 6, 11)];
 
+/// After how many entries 3.6 takes a Raft snapshot, unless it is told otherwise.
+pub const SNAPSHOT_COUNT: u64 = 10_000;
+
 pub fn check_release(version: Version) -> Result<(), String> {
     if version.major != 3 || !(OLDEST_MINOR..=NEWEST_MINOR).contains(&version.minor) {
         return Err(format!(
@@ -34,10 +37,20 @@ pub fn check_upgrade(from: Version, to: Version) -> Result<(), String> {
     }
 }
 
-/// Refuses a move to a series that would not start with the user's flags.
+/// Whether the members must take a Raft snapshot first. Each start replays the log since the last one, and 3.7 panics on
+/// the v2 requests that 3.5 writes whenever a member starts. A quiet database keeps those for all its time on 3.6.
+pub fn needs_snapshot(from: Version, to: Version) -> bool {
+    (from.series(), to.series()) == ((3, 6), (3, 7))
+}
+
+/// Refuses a move to a series that might not start with the user's flags.
 pub fn check_flags(from: Version, to: Version, extra: &[String]) -> Result<(), String> {
     let removed = extra.iter().filter_map(|flag| flags::removed(to, flag)).filter(|_| from.series() != to.series());
-    let cures: Vec<_> = removed.map(|flag| flag.to_string()).collect();
+    let mut cures: Vec<_> = removed.map(|flag| flag.to_string()).collect();
+    let count = extra.iter().rev().find_map(|flag| flag.strip_prefix("--snapshot-count="));
+    if needs_snapshot(from, to) && count.is_some_and(|it| !it.parse().is_ok_and(|it: u64| it <= SNAPSHOT_COUNT)) {
+        cures.push(format!("lower --snapshot-count to {SNAPSHOT_COUNT} until the upgrade is completed"));
+    }
     if cures.is_empty() {
         return Ok(());
     }
@@ -104,6 +117,7 @@ mod tests {
             assert_eq!((check("3.5.36", "3.6.14", flag), check("3.6.11", "3.6.14", flag)), (Ok(()), Ok(())));
         }
         assert!(check("3.5.36", "3.6.14", "--enable-v2=false").unwrap_err().ends_with("remove --enable-v2"));
+        assert!(check("3.6.14", "3.7.1", "--snapshot-count=100000").unwrap_err().contains("lower --snapshot-count"));
         assert_eq!(check("3.6.14", "3.7.1", "--cors=--experimental-x"), Ok(()));
     }
 }

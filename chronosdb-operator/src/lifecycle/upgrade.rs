@@ -10,7 +10,7 @@ use super::{Decision, Quorate, Step, View, Work, rollout};
 use crate::{
     agent::Activity,
     api::database_status::{Phase, UpgradePhase},
-    engine::{Version, rules},
+    engine::{Version, admin::Request, rules},
     record::{Engine, Record, Slot, Upgrade},
 };
 
@@ -108,6 +108,11 @@ pub(super) fn advance(view: &Quorate<'_>) -> Option<Decision> {
         return Some(waiting);
     }
     let is_rolled_out = view.members().filter_map(|slot| view.pod(slot)).all(|pod| !view.is_outdated(pod));
+    let validated = |doing, record| {
+        let needs_snapshot = rules::needs_snapshot(upgrade.from.version, upgrade.to.version);
+        let snapshot = needs_snapshot.then_some(Step::Ask(view.quorum.witness, Request::SnapshotLog));
+        snapshot.into_iter().fold(upgrading(upgrade, doing), Decision::then).write(record)
+    };
     Some(match upgrade.phase {
         // Other changes go first, as the new image may need them: a pull secret, say.
         UpgradePhase::Validating | UpgradePhase::RollingBack if !is_rolled_out => {
@@ -116,9 +121,9 @@ pub(super) fn advance(view: &Quorate<'_>) -> Option<Decision> {
         UpgradePhase::Validating if view.wanted.backup_first => {
             let name = view.wanted.names.with_suffix(format_args!("upgrade-{}", view.now.timestamp())).name;
             let noted = Upgrade { backup: Some(name.to_string()), ..upgrade.clone() };
-            upgrading(upgrade, "taking a backup").write(enter(view, &noted, UpgradePhase::BackingUp))
+            validated("taking a backup", enter(view, &noted, UpgradePhase::BackingUp))
         }
-        UpgradePhase::Validating => next(UpgradePhase::Canary),
+        UpgradePhase::Validating => validated("going on", enter(view, upgrade, UpgradePhase::Canary)),
         UpgradePhase::BackingUp => back_up(view, upgrade).unwrap_or_else(|| next(UpgradePhase::Canary)),
         UpgradePhase::Canary if view.members().any(|slot| has_moved(view, slot, upgrade)) => {
             next(UpgradePhase::Rolling)

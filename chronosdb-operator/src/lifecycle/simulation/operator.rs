@@ -272,6 +272,7 @@ impl Model {
             Request::Promote(id) | Request::Remove(id) | Request::MoveLeader(id) => slot_of(id),
             Request::Compact { .. }
             | Request::Defragment
+            | Request::SnapshotLog
             | Request::DisarmSpaceAlarms
             | Request::DisarmCorruptionAlarms => return Ok(true),
         };

@@ -480,6 +480,17 @@ fn an_experimental_flag_refuses_3_7_until_it_is_replaced() {
 }
 
 #[test]
+fn no_member_moves_to_3_7_until_all_have_snapshotted_their_logs() {
+    for backup_first in [false, true] {
+        let mut model = bound_for_3_7();
+        model.wanted.backup_first = backup_first;
+        model.run_until(UpgradePhase::Validating);
+        let steps = model.decide_with(|_| {}).steps;
+        assert!(matches!(steps[..], [.., Step::Ask(_, Request::SnapshotLog), Step::Record(_)]), "{steps:?}");
+    }
+}
+
+#[test]
 fn a_pod_that_still_has_our_flag_for_3_5_is_made_anew_before_3_7() {
     let with_old_flag = |world: &mut World| {
         let flag = crate::engine::flags::corruption_check("3.5.36".parse().unwrap(), &[]);
