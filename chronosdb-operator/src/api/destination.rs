@@ -149,11 +149,19 @@ impl Destination {
             let is_same = self.s3.is_none() && present.s3.is_none() && self.claim(database) == present.claim(database);
             return is_same.then(|| present.clone());
         };
-        let server = |s3: &S3| s3.endpoint.as_ref().map(|it| it.trim_end_matches('/').to_lowercase());
-        let (same_server, same_prefix) = (server(then) == server(now), self.url("", "") == present.url("", ""));
+        let (same_server, same_prefix) = (self.has_server_of(present), self.url("", "") == present.url("", ""));
         let is_same =
             then.bucket == now.bucket && if chose { same_server && same_prefix } else { same_server || same_prefix };
-        is_same.then(|| Self { s3: Some(S3 { prefix: then.prefix.clone(), ..now.clone() }), volume: None })
+        // Keys are often valid for one prefix alone.
+        let S3 { credentials_secret, pod_identity, .. } = if same_prefix { now } else { then }.clone();
+        let s3 = S3 { prefix: then.prefix.clone(), credentials_secret, pod_identity, ..now.clone() };
+        is_same.then_some(Self { s3: Some(s3), volume: None })
+    }
+
+    /// Whether both have the same `endpoint`, or none.
+    pub fn has_server_of(&self, other: &Self) -> bool {
+        let server = |it: &Self| Some(it.s3.as_ref()?.endpoint.as_ref()?.trim_end_matches('/').to_lowercase());
+        server(self) == server(other)
     }
 
     /// The same place, whichever database reads it.

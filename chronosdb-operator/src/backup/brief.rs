@@ -24,6 +24,8 @@ const DATABASE_UID_LABEL: &str = "db.novacraft.com/database-uid";
 pub const EXPIRED_LABEL: &str = "db.novacraft.com/expired";
 /// When retention tries again to remove a backup that Object Lock has kept.
 pub const LOCKED_ANNOTATION: &str = "db.novacraft.com/locked-until";
+/// Retention did not find the backup at the database's new endpoint, so it stays with the one in its status.
+pub const NOT_COPIED_ANNOTATION: &str = "db.novacraft.com/not-copied";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Brief {
@@ -35,6 +37,7 @@ pub struct Brief {
     pub trigger: Trigger,
     pub expired: bool,
     pub locked_until: Option<Time>,
+    pub not_copied: bool,
     /// That of its spec.
     pub own_destination: Option<Box<Destination>>,
     pub status: BackupStatus,
@@ -57,6 +60,7 @@ impl Brief {
             trigger: *Trigger::VARIANTS.iter().find(|it| label == Some((**it).into())).unwrap_or(&Trigger::Manual),
             expired: backup.labels().contains_key(EXPIRED_LABEL),
             locked_until: backup.annotations().get(LOCKED_ANNOTATION).and_then(|time| time.parse().ok()),
+            not_copied: backup.annotations().contains_key(NOT_COPIED_ANNOTATION),
             own_destination: backup.spec.destination.clone().map(Box::new),
             status: outcome.filter(|_| status.phase.is_none()).unwrap_or(status),
         }
@@ -74,7 +78,8 @@ impl Brief {
     pub fn destination<'a>(&self, present: impl IntoIterator<Item = &'a Destination>) -> Option<Destination> {
         let stored = self.status.destination.as_ref()?;
         let reached = |present| stored.reached_as(present, &self.database, self.own_destination.is_some());
-        present.into_iter().find_map(reached).or_else(|| Some(stored.clone()))
+        let mut present = present.into_iter().filter(|it| !self.not_copied || stored.has_server_of(it));
+        present.find_map(reached).or_else(|| Some(stored.clone()))
     }
 
     /// When it ended, or else when it was created.

@@ -27,9 +27,9 @@ pub struct Backups {
 impl Backups {
     pub fn add_to(operator: &mut Operator, sources: &Sources) {
         let resources = operator.resources::<ChronosDBBackup>();
-        let [by_place, by_pod, by_database, by_record] = [(); 4].map(|()| sources.unsettled_backups.clone());
+        let [by_pod, by_database, by_record] = [(); 3].map(|()| sources.unsettled_backups.clone());
         let limit = sources.config.max_backup_jobs.get();
-        let places = Arc::new(Places::new(limit, operator.namespaces(), sources.jobs.clone(), by_place));
+        let places = Arc::new(Places::new(limit, operator.namespaces(), sources.jobs.clone(), sources.backups.clone()));
         operator
             .add(Self { sources: sources.clone(), resources: resources.clone(), places: places.clone() })
             .owns(&sources.jobs)

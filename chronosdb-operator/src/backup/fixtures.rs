@@ -56,6 +56,7 @@ pub fn brief(name: &str, trigger: Trigger, phase: BackupPhase, second: i64) -> B
         trigger,
         expired: false,
         locked_until: None,
+        not_copied: false,
         own_destination: None,
         is_remembered: true,
         status: BackupStatus {

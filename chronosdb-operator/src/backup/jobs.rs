@@ -44,6 +44,8 @@ use crate::{
 const PRUNE_DEADLINE: Duration = Duration::from_secs(3600);
 /// On the default claim: the size and class that it was created with.
 pub(super) const REQUESTED: &str = "db.novacraft.com/requested";
+/// On the default claim: how many bytes the operator last changed its request to.
+pub(super) const RESIZED_TO: &str = "db.novacraft.com/resized-to";
 
 /// Where one backup goes.
 pub(super) struct Address {
@@ -104,9 +106,11 @@ pub(super) fn prune(
     backups: Vec<BackupPath>,
     histories: BTreeMap<Incarnation, Option<i64>>,
     kept: Vec<BackupPath>,
+    moved: Vec<usize>,
 ) -> Job {
     let mut pod = Pod::new(site, Component::Prune);
-    let order = prune::Order { store: pod.mount_destination(from), database: site.path(), backups, histories, kept };
+    let order =
+        prune::Order { store: pod.mount_destination(from), database: site.path(), backups, histories, kept, moved };
     pod.run(Task::Prune, &order);
     pod.into_job(name, Some(PRUNE_DEADLINE))
 }
@@ -117,10 +121,11 @@ pub(super) fn archiver_name(database: &str) -> String {
 
 pub(super) fn archiver(subject: &Subject, cluster: &Cluster, image: &str) -> Deployment {
     let mut site = Site { agent_image: image.into(), ..subject.site.clone() };
-    // One that the first release made took nothing from the members, and a new operator does not restart it.
-    let is_of_first_release = !subject.record.template.renewed && subject.record.archiver_image.is_none();
+    // One that the first release made took nothing from the members or the operator, and an upgrade does not restart it.
+    let is_of_first_release = !subject.record.template.renewed && image == subject.record.agent_image;
     if is_of_first_release {
         (site.members.pod_labels, site.members.resources) = Default::default();
+        site.policy.env.clone_from(&subject.own_env);
     }
     let mut pod = Pod::new(&site, Component::Archiver);
     let mut remote = cluster.remote(&mut pod);

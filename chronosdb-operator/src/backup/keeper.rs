@@ -7,8 +7,8 @@ use operator_core::{Context, Event, Failure, Key, Patch, Triggers};
 use serde_json::json;
 
 use super::{
-    brief::{Brief, EXPIRED_LABEL, LOCKED_ANNOTATION},
-    jobs::archiver_name,
+    brief::{Brief, EXPIRED_LABEL, LOCKED_ANNOTATION, NOT_COPIED_ANNOTATION},
+    jobs::{RESIZED_TO, archiver_name},
     sources::{ResizeRefusal, Sources, refusal},
     subject::Subject,
     upkeep::{Observed, Step, initial_restore_name, prune_job_name},
@@ -57,9 +57,9 @@ impl Sources {
             None => None,
         };
         let deployment = self.deployments.get(&database.sibling(&archiver));
-        let podless =
-            deployment.as_ref().filter(|_| archivers.is_empty()).map(|it| it.decode::<Deployment>()).transpose()?;
-        let archiver_refusal = match podless.as_ref().and_then(|it| Some((it, it.spec.as_ref()?))) {
+        let deployment = deployment.map(|it| it.decode::<Deployment>()).transpose()?;
+        let podless = deployment.as_ref().filter(|_| archivers.is_empty());
+        let archiver_refusal = match podless.and_then(|it| Some((it, it.spec.as_ref()?))) {
             Some((deployment, spec)) => self.pod_refusal(deployment, &spec.template).await,
             None => None,
         };
@@ -75,12 +75,13 @@ impl Sources {
             initial_refusal: initial.as_deref().and_then(refusal),
             initial_restore: initial.filter(|it| !it.meta.deleting).and_then(|it| it.decode().ok()),
             default_claim: default_claim.map(|claim| claim.decode()).transpose()?,
-            resize_refusal: self.resize_refusal(&claim_key, &destination),
+            resize_refusal: self.resize_refusal(&claim_key),
             backups,
             prune_job,
             prune_pods,
             prune_refusals,
             has_archiver: deployment.is_some(),
+            archiver_container: deployment.and_then(|it| it.spec?.template.spec?.containers.into_iter().next()),
             archiver_refusal,
             archiver_pods: archivers,
             archiver: state,
@@ -110,6 +111,10 @@ impl Sources {
                 let note =
                     Patch::Merge(json!({"metadata": {"uid": uid, "labels": labels, "annotations": annotations}}));
                 self.backups.patch(&names.0.sibling(&name), &note).await?;
+            }
+            Step::MarkNotCopied { name, uid } => {
+                let mark = json!({"metadata": {"uid": uid, "annotations": {NOT_COPIED_ANNOTATION: "true"}}});
+                self.backups.patch(&names.0.sibling(&name), &Patch::Merge(mark)).await?;
             }
             Step::Expire { name, uid } => {
                 let mark = Patch::Merge(json!({"metadata": {"uid": uid, "labels": {EXPIRED_LABEL: "true"}}}));
@@ -149,21 +154,23 @@ impl Sources {
 
     /// A refusal is no failure of the database, whose backups go on.
     async fn resize(&self, claim: Key, size: &Size) -> Result<(), Failure> {
-        let request = Patch::Merge(json!({"spec": {"resources": {"requests": {"storage": size}}}}));
+        let request = Patch::Merge(json!({
+            "metadata": {"annotations": {RESIZED_TO: size.bytes().to_string()}},
+            "spec": {"resources": {"requests": {"storage": size}}},
+        }));
         match self.claims.patch(&claim, &request).await {
             Err(error) if matches!(error.code(), Some(403 | 422)) => {
                 let refusal = ResizeRefusal { at: Instant::now(), bytes: size.bytes(), words: error.to_string() };
                 self.resize_refusals.lock().insert(claim, refusal);
             }
-            answer => drop(answer.map_err(|error| Failure::from(error).during("enlarge the backup volume"))?),
+            answer => drop(answer.map_err(|error| Failure::from(error).during("resize the backup volume"))?),
         }
         Ok(())
     }
 
-    fn resize_refusal(&self, claim: &Key, destination: &Destination) -> Option<String> {
+    fn resize_refusal(&self, claim: &Key) -> Option<(u64, String)> {
         let mut refusals = self.resize_refusals.lock();
         refusals.retain(|_, refusal| refusal.at.elapsed() < RESIZE_AGAIN_AFTER);
-        let size = destination.volume.as_ref()?.size.as_ref()?.bytes();
-        refusals.get(claim).filter(|refusal| refusal.bytes == size).map(|refusal| refusal.words.clone())
+        refusals.get(claim).map(|refusal| (refusal.bytes, refusal.words.clone()))
     }
 }

@@ -11,8 +11,7 @@ use parking_lot::Mutex;
 
 use super::{
     brief::Brief,
-    index::Index,
-    queue::{Entry, Queue, Wait},
+    queue::{Entry, Queue, Wait, Waiters},
 };
 use crate::{names::DATABASE_LABEL, worker::progress::has_ended};
 
@@ -37,7 +36,8 @@ pub struct Places {
     /// The watched ones.
     namespaces: Vec<Arc<str>>,
     jobs: Cache,
-    unsettled: Arc<Index<Brief, Brief>>,
+    backups: Cache<Brief>,
+    waiters: Arc<Mutex<Waiters>>,
     memory: Mutex<Memory>,
 }
 
@@ -50,8 +50,15 @@ struct Memory {
 }
 
 impl Places {
-    pub fn new(limit: usize, namespaces: Vec<Arc<str>>, jobs: Cache, unsettled: Arc<Index<Brief, Brief>>) -> Self {
-        Self { limit, namespaces, jobs, unsettled, memory: Mutex::default() }
+    pub fn new(limit: usize, namespaces: Vec<Arc<str>>, jobs: Cache, backups: Cache<Brief>) -> Self {
+        let waiters = Arc::<Mutex<Waiters>>::default();
+        let listener = waiters.clone();
+        backups.on_change(move |backup| {
+            if let Some(entry) = waiter(backup) {
+                listener.lock().insert(entry);
+            }
+        });
+        Self { limit, namespaces, jobs, backups, waiters, memory: Mutex::default() }
     }
 
     pub fn look(&self, entry: &Entry) -> Place {
@@ -104,17 +111,23 @@ impl Places {
                 object.decode::<Job>().ok().filter(|it| !has_ended(it) && !it.annotations().contains_key(URGENT))?;
             Some((backup, object.meta.key.sibling(job.labels().get(DATABASE_LABEL)?)))
         };
-        let waiter = |(backup, brief): (Key, Arc<Brief>)| {
-            Some(Entry { since: brief.status.queued_since?, database: backup.sibling(&brief.database), backup })
-        };
+        // No listener is told of a deletion.
+        let is_waiting =
+            |entry: &Entry| self.backups.get(&entry.backup).and_then(|it| waiter(&it)).as_ref() == Some(entry);
         let reserved = memory.reserved.values().map(|it| (it.backup.clone(), it.database.clone()));
         Queue {
             limit: self.limit,
             holders: self.jobs.within("").iter().filter_map(holder).chain(reserved).collect(),
-            waiters: self.unsettled.within("").into_iter().filter_map(waiter).collect(),
+            waiters: self.waiters.lock().first(self.limit, is_waiting),
             served: memory.served.clone(),
         }
     }
+}
+
+fn waiter(backup: &Object<Brief>) -> Option<Entry> {
+    let (key, brief) = (&backup.meta.key, &backup.summary);
+    let since = brief.status.queued_since.filter(|_| !backup.meta.deleting && !brief.is_remembered)?;
+    Some(Entry { backup: key.clone(), database: key.sibling(&brief.database), since })
 }
 
 fn owner(job: &Object) -> Option<Key> {

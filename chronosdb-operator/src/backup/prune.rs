@@ -28,19 +28,38 @@ pub struct Order {
     /// The newest backups that retention keeps in this destination.
     #[serde(default)]
     pub kept: Vec<BackupPath>,
+    /// The positions in `backups` of those that were written to another endpoint, and may still be there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub moved: Vec<usize>,
 }
 
-/// A backup that Object Lock keeps: its position in the order, and until which Unix second if that is known. This is
-/// terse, since a hundred must fit a termination message.
+/// A backup that was not removed, by its position in the order. This is terse, since a hundred must fit a termination
+/// message.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Left(pub usize, pub Option<i64>);
+#[serde(untagged)]
+pub enum Left {
+    /// Object Lock keeps it, until this Unix second if that is known.
+    Locked(usize, Option<i64>),
+    /// It is one of [`Order::moved`], and is not at this endpoint.
+    NotCopied(usize),
+}
+
+impl Left {
+    fn locked(nth: usize, lock: Locked) -> Self {
+        Self::Locked(nth, lock.until.map(|until| until.timestamp() + 1))
+    }
+
+    pub fn position(self) -> usize {
+        let (Self::Locked(nth, _) | Self::NotCopied(nth)) = self;
+        nth
+    }
+}
 
 /// The order is made from objects. What is removed is decided by what the destination really holds.
 pub async fn run(order: Order) -> Result<Vec<Left>> {
     let store = Store::open(&order.store)?;
     prove_one_kept(&store, &order.kept).await.context("no newer backup is whole")?;
     let (mut expired, mut left) = (Vec::new(), Vec::new());
-    let mut leave = |nth, lock: Locked| left.push(Left(nth, lock.until.map(|until| until.timestamp() + 1)));
     for (nth, backup) in order.backups.iter().enumerate().filter(|(_, backup)| backup.database == order.database) {
         let manifest = match store.read(&backup.manifest()).await?.map(|bytes| Manifest::decode(&bytes)) {
             Some(Ok(manifest)) if !manifest.origin.trigger.recurs() => {
@@ -51,11 +70,15 @@ pub async fn run(order: Order) -> Result<Vec<Left>> {
                 tracing::warn!("leaving {backup}, whose manifest cannot be read: {error:#}");
                 continue;
             }
+            None if order.moved.contains(&nth) => {
+                left.push(Left::NotCopied(nth));
+                continue;
+            }
             found => found.transpose()?,
         };
         match lock_of(&store, backup).await? {
             None => expired.push((nth, backup, manifest.map(|it| it.origin.incarnation))),
-            Some(lock) => leave(nth, lock),
+            Some(lock) => left.push(Left::locked(nth, lock)),
         }
     }
     // Segments go first: the archiver works out its window anew when it sees that a backup has gone.
@@ -75,7 +98,7 @@ pub async fn run(order: Order) -> Result<Vec<Left>> {
             lock => lock,
         };
         match lock {
-            Some(lock) => leave(nth, lock),
+            Some(lock) => left.push(Left::locked(nth, lock)),
             None => {
                 tracing::info!("removing {backup}");
                 store.discard(backup).await?;
@@ -193,7 +216,21 @@ mod tests {
 
     async fn prune(shelf: &Shelf, backup: i64, kept: Option<i64>) -> Result<Vec<Left>> {
         let (backups, histories) = (vec![Shelf::backup(backup)], [(INCARNATION.parse()?, kept)].into());
-        run(Order { store: shelf.access(), database: Shelf::database(), backups, histories, kept: Vec::new() }).await
+        run(Order { backups, histories, ..order(shelf) }).await
+    }
+
+    fn order(shelf: &Shelf) -> Order {
+        let (backups, histories, kept, moved) = Default::default();
+        Order { store: shelf.access(), database: Shelf::database(), backups, histories, kept, moved }
+    }
+
+    #[tokio::test]
+    async fn a_backup_that_was_not_copied_to_this_endpoint_does_not_pass_for_removed() {
+        let shelf = Shelf::with(&[10, 30], &[]).await;
+        let backups = [5, 7, 10].map(Shelf::backup).into();
+        let left = run(Order { backups, moved: vec![1, 2], ..order(&shelf) }).await.unwrap();
+        assert_eq!(serde_json::to_string(&left).unwrap(), "[1]");
+        assert_eq!(catalog::backups(&shelf.store(), &Shelf::database()).await.unwrap(), [Shelf::backup(30)]);
     }
 
     #[tokio::test]
@@ -218,7 +255,7 @@ mod tests {
         let shelf = Shelf::with(&[10, 30], &SEGMENTS).await;
         let (backups, kept) = (vec![Shelf::backup(10)], vec![Shelf::backup(40), Shelf::backup(30)]);
         let histories = [(INCARNATION.parse().unwrap(), Some(30))].into();
-        let refusal = run(Order { store: shelf.access(), database: Shelf::database(), backups, histories, kept }).await;
+        let refusal = run(Order { backups, histories, kept, ..order(&shelf) }).await;
         assert!(format!("{:#}", refusal.unwrap_err()).starts_with("no newer backup is whole"));
         assert_eq!(
             (catalog::backups(&shelf.store(), &Shelf::database()).await.unwrap().len(), shelf.segments().await),

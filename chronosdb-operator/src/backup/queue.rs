@@ -1,6 +1,9 @@
 //! Whose turn it is when more backups want a Job than `--max-backup-jobs` allows. Pure.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use operator_core::{Key, Time};
 
@@ -31,6 +34,30 @@ impl fmt::Display for Wait {
             Self::Database(most) => ("one database", most),
         };
         write!(f, "waiting for its turn: --max-backup-jobs lets {who} run {most} at once")
+    }
+}
+
+/// Each database's waiting backups in order, so that a look at the first costs nothing for those behind them.
+#[derive(Debug, Default)]
+pub struct Waiters(BTreeMap<Key, BTreeSet<(Time, Key)>>);
+
+impl Waiters {
+    pub fn insert(&mut self, entry: Entry) {
+        self.0.entry(entry.database).or_default().insert((entry.since, entry.backup));
+    }
+
+    /// Up to `limit` of each database. Those before them that no longer wait are dropped.
+    pub fn first(&mut self, limit: usize, mut is_waiting: impl FnMut(&Entry) -> bool) -> Vec<Entry> {
+        let mut all = Vec::new();
+        self.0.retain(|database, line| {
+            let entries = std::iter::from_fn(|| line.pop_first());
+            let entries = entries.map(|(since, backup)| Entry { backup, database: database.clone(), since });
+            let first: Vec<_> = entries.filter(&mut is_waiting).take(limit).collect();
+            line.extend(first.iter().map(|it| (it.since, it.backup.clone())));
+            all.extend(first);
+            !line.is_empty()
+        });
+        all
     }
 }
 
@@ -82,9 +109,11 @@ impl Queue {
         Err(self.beyond_share(&held, entry).filter(|_| held.len() < self.limit).unwrap_or(Wait::Operator(self.limit)))
     }
 
-    /// Whether no other backup of its database has waited longer.
+    /// Whether no other backup of its database has waited longer, or as long with a name that comes first.
     pub fn is_first(&self, entry: &Entry) -> bool {
-        self.waiters.iter().all(|it| it.database != entry.database || it.since >= entry.since)
+        self.waiters
+            .iter()
+            .all(|it| it.database != entry.database || (it.since, &it.backup) >= (entry.since, &entry.backup))
     }
 
     fn beyond_share(&self, held: &[&Key], entry: &Entry) -> Option<Wait> {
@@ -151,6 +180,21 @@ mod tests {
             admit(&mut queue, now).remove(0).backup.to_string()
         });
         assert_eq!(order, ["a/x-0", "b/x-9", "a/x-1"]);
+    }
+
+    #[test]
+    fn of_a_flood_in_one_second_one_is_first_and_few_are_looked_at() {
+        let flood: Vec<_> = (1000..2000).map(|it| Entry { since: at(0), ..entry("a", "x", it) }).collect();
+        let (mut waiters, other, mut looks) = (Waiters::default(), entry("a", "y", 9), 0);
+        flood.iter().chain([&other]).for_each(|it| waiters.insert(it.clone()));
+        let first = waiters.first(2, |it| {
+            looks += 1;
+            *it != flood[0]
+        });
+        assert_eq!((&first[..], looks), (&[flood[1].clone(), flood[2].clone(), other][..], 4));
+        assert_eq!(waiters.first(2, |_| true), first);
+        let queue = Queue { limit: 2, waiters: first, ..Queue::default() };
+        assert_eq!(flood[1..].iter().filter(|it| queue.is_first(it)).count(), 1);
     }
 
     proptest! {

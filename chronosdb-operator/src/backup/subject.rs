@@ -1,6 +1,9 @@
 //! A database as its backups and restores see it.
 
-use k8s_openapi::api::{batch::v1::Job, core::v1::PersistentVolumeClaim};
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{EnvVar, PersistentVolumeClaim},
+};
 use kube::ResourceExt;
 use operator_core::{Time, digest};
 
@@ -27,6 +30,8 @@ const SETTINGS_ANNOTATION: &str = "db.novacraft.com/worker-settings";
 #[derive(Clone, Debug)]
 pub struct Subject {
     pub site: Site,
+    /// `spec.backup.env`, without what the site has from the operator.
+    pub own_env: Vec<EnvVar>,
     /// Changes with anything that might let a Job start that could not.
     pub revision: String,
     pub created: Time,
@@ -72,6 +77,7 @@ impl Subject {
         });
         Some(Self {
             site: database::site(config, database, &record),
+            own_env: spec.backup.as_ref().map(|policy| policy.env.clone()).unwrap_or_default(),
             revision: digest(&(spec, &record.revision, record.template, &record.engine.image, &config.agent_image)),
             created: database.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default(),
             paused: spec.paused,

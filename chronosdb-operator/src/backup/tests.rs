@@ -289,3 +289,21 @@ fn a_pod_that_ran_out_of_memory_is_named_with_its_limit() {
     let cause = "its pod ran out of memory, with a limit of 64Mi: raise spec.backup.resources";
     assert_eq!(failure(&plan(&backup, &observed, at(10))), cause);
 }
+
+#[test]
+fn a_cleanup_that_has_not_started_an_hour_after_the_failure_is_given_up() {
+    let (mut backup, mut observed) = started(json!({}));
+    observed.pods = vec![ended(137, Value::Null)];
+    failure(&advance(&mut backup, &observed));
+    (observed.job, observed.pods, observed.place) = (None, Vec::new(), FULL);
+    for cleanup in [None, Some(job())] {
+        observed.cleanup = cleanup;
+        backup.status = Some(plan(&backup, &observed, at(3609)).status);
+        assert!(backup.status.as_ref().unwrap().path.is_some());
+        let end = plan(&backup, &observed, at(3610));
+        assert_eq!((end.status.path, end.status.queued_since, end.children), (None, None, Some(vec![])));
+        assert_eq!(end.events[0].reason, "CleanupFailed");
+    }
+    observed.pods = vec![pod(json!({"running": {}}))];
+    assert!(plan(&backup, &observed, at(3610)).status.path.is_some());
+}

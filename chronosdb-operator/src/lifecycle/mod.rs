@@ -34,6 +34,7 @@ pub use rollout::to_inspect;
 pub use step::{Decision, Step};
 pub use upgrade::refusal;
 pub use view::View;
+pub(crate) use volumes::LEAST_GROWTH;
 pub use world::*;
 
 use crate::api::database_status::Phase;

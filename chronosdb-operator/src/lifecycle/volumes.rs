@@ -8,7 +8,7 @@ use super::{Claim, Pod, Resize, Step, View, Wanted};
 use crate::record::Slot;
 
 /// The API server lowers a request only to more than the volume has.
-const LEAST_GROWTH: u64 = 1 << 20;
+pub(crate) const LEAST_GROWTH: u64 = 1 << 20;
 /// A driver that grows a mounted file system does so within a sync of the kubelet's.
 const ONLINE_RESIZE_TIME: Duration = Duration::from_mins(3);
 const RESIZE_TIME: Duration = Duration::from_mins(15);

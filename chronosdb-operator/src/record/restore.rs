@@ -24,6 +24,9 @@ pub struct RestoreLock {
     /// What the seed Job has built there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub built: Option<Report>,
+    /// Why the seed Job failed with the bucket's present settings. The next has those of the backup's status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_failure: Option<String>,
 }
 
 /// The volume on which a restore builds its data.

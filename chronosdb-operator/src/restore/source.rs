@@ -63,8 +63,9 @@ pub fn locate(
     let (destination, scope) = match (&source.backup_name, &source.destination, &source.path) {
         (Some(name), ..) => {
             let backup = backup.ok_or_else(|| Unlocated::NoSuchBackup(name.clone()))?;
-            let own = subject.destination();
-            let present = its_destination.into_iter().chain([&own]).filter(|it| it.s3.is_some());
+            let own = Some(subject.destination()).filter(|_| backup.database == subject.site.database);
+            let has_failed = subject.record.restore.as_ref().is_some_and(|lock| lock.first_failure.is_some());
+            let present = its_destination.into_iter().chain(&own).filter(|it| it.s3.is_some() && !has_failed);
             match (backup.phase(), backup.destination(present), &backup.status.path) {
                 _ if backup.expired => {
                     return Err(Unlocated::Never(format!("retention is removing the backup {name}")));

@@ -395,3 +395,41 @@ fn a_restore_outlasts_a_volume_whose_node_is_drained() {
     assert_eq!(plan(&scene.restore, &scene.observed, at(60)).steps, [Step::RunAgain("undo-seed-01234567".into())]);
     assert_eq!(scene.end().0, RestorePhase::Completed);
 }
+
+#[test]
+fn a_backup_is_not_read_with_the_server_or_the_keys_of_another_database_or_prefix() {
+    let stored = json!({"s3": {"bucket": "b", "prefix": "p", "endpoint": "https://a", "credentialsSecret": "old"}});
+    for (database, prefix, endpoint) in
+        [("stock", "p", "https://b"), ("stock", "p", "https://a"), ("orders", "q", "https://a")]
+    {
+        let mut backup = brief("nightly", Trigger::Schedule, BackupPhase::Completed, 5);
+        (backup.database, backup.status.destination) = (database.into(), Some(from(stored.clone())));
+        let s3 = json!({"bucket": "b", "prefix": prefix, "endpoint": endpoint, "credentialsSecret": "new"});
+        let target = subject(json!({"destination": {"s3": s3}}));
+        let located = locate(&from(json!({"backupName": "nightly"})), &target, Some(&backup), None).unwrap();
+        assert_eq!(json!(located.destination()), stored);
+    }
+}
+
+#[test]
+fn a_backup_that_is_not_at_the_new_endpoint_is_restored_from_the_old_one() {
+    let bucket = |endpoint: &str| json!({"s3": {"bucket": "b", "endpoint": endpoint, "credentialsSecret": "keys"}});
+    let fail_at = |scene: &mut Scene, endpoint: &str| {
+        let children = (0..6).find_map(|_| scene.turn(false).children).unwrap();
+        let mut job = children[0].manifest().clone();
+        assert!(job.to_string().contains(endpoint), "{job}");
+        job["metadata"]["uid"] = json!("job-uid");
+        (scene.observed.seed, scene.observed.pods) = (Some(from(job)), vec![ended(1, json!({"failed": endpoint}))]);
+    };
+    let moved = || {
+        let mut scene = Scene::of_backup();
+        scene.observed.subject = Some(subject(json!({"destination": bucket("https://new")})));
+        scene.observed.backup.as_mut().unwrap().status.destination = Some(from(bucket("https://old")));
+        fail_at(&mut scene, "https://new");
+        scene
+    };
+    assert_eq!(moved().end().0, RestorePhase::Completed);
+    let mut nowhere = moved();
+    fail_at(&mut nowhere, "https://old");
+    nowhere.assert_refused("https://new; with the backup's status.destination: https://old");
+}

@@ -36,6 +36,8 @@ use crate::{
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
+/// From when the backup failed. A Job's own deadline would begin anew each time that it gives up its place.
+const CLEANUP_STARTS_WITHIN: TimeDelta = TimeDelta::hours(1);
 /// No watch of this backup shows the pods of an earlier object.
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
 const NOT_THERE: &str =
@@ -89,7 +91,7 @@ pub(super) fn plan(backup: &ChronosDBBackup, observed: &Observed, now: Time) -> 
     let status = BackupStatus { queued_since: None, queued_seconds, pending_since: None, ..before.clone() };
     let attempt = Attempt { backup, brief: &brief, status, observed, now };
     let mut plan = match brief.phase() {
-        BackupPhase::Failed if brief.status.path.is_some() => attempt.clean_up(),
+        BackupPhase::Failed if brief.status.path.is_some() => attempt.clean_up_in_time(),
         BackupPhase::Completed | BackupPhase::Failed => attempt.remember(),
         BackupPhase::Pending | BackupPhase::Running | BackupPhase::Verifying => attempt.within_timeout(),
     };
@@ -287,6 +289,26 @@ impl Attempt<'_> {
             location: None,
             ..old
         })
+    }
+
+    /// A Job that is at work may finish.
+    fn clean_up_in_time(&self) -> Plan {
+        let (mut plan, end) = (self.clean_up(), self.brief.time() + CLEANUP_STARTS_WITHIN);
+        let is_working = self.observed.cleanup.as_ref().is_some_and(|job| {
+            let progress = self.observed.pod_refusals.progress::<Option<Verified>>(job, &self.observed.pods);
+            matches!(progress, Progress::Running { .. })
+        });
+        let is_open = plan.status.phase == Some(BackupPhase::Failed) && !is_working;
+        let Some(path) = plan.status.path.clone().filter(|_| is_open) else { return plan };
+        if self.now < end {
+            plan.wake_within((end - self.now).to_std().unwrap_or_default());
+            return plan;
+        }
+        let cause = plan.status.blocked.map(|cause| format!(": {cause}")).unwrap_or_default();
+        let mut plan = report(BackupStatus { path: None, blocked: None, ..self.status.clone() });
+        let note = format!("files may be left in {path}: no Job could remove them within an hour{cause}");
+        plan.events.push(Event::warning("CleanupFailed", note));
+        plan.with_children(Vec::new())
     }
 
     fn clean_up(&self) -> Plan {

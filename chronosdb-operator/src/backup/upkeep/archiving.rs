@@ -12,7 +12,12 @@ use crate::{
         time_of,
     },
     archive::archiver::State,
-    backup::{brief::Brief, jobs, retention::NEW_BASE_EVERY, subject::Subject},
+    backup::{
+        brief::Brief,
+        jobs,
+        retention::NEW_BASE_EVERY,
+        subject::{Cluster, Subject},
+    },
     store::{layout::RunName, manifest::Trigger},
     worker::progress::{lack_of_memory, obstacle},
 };
@@ -49,7 +54,8 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummar
     match subject.provide(&subject.destination(), observed.claim) {
         Ok(claim) => {
             upkeep.steps.extend(claim.map(Box::new).map(Step::CreateClaim));
-            let image = image(upkeep, subject, observed);
+            let image =
+                image(upkeep, subject, observed, must_leave_first_release(subject, cluster, observed, &condition));
             upkeep.children.extend(image.map(|image| Child::new(&jobs::archiver(subject, cluster, image))));
         }
         Err(cause) => condition = Condition::new(ARCHIVING, false, "NoVolume", cause),
@@ -91,15 +97,34 @@ fn broken(cause: &str) -> Event {
     Event::warning("ArchiveBroken", note)
 }
 
+/// The first release ignores `serverSideEncryption`, and cannot write to every bucket that this one can. So its archiver
+/// is replaced when it does not work, or restarts anyway for another destination or new variables.
+fn must_leave_first_release(subject: &Subject, cluster: &Cluster, observed: &Observed, condition: &Condition) -> bool {
+    let record = &subject.record;
+    if record.template.renewed || record.archiver_image.is_some() {
+        return false;
+    }
+    let deployment = jobs::archiver(subject, cluster, &record.agent_image);
+    let wanted = deployment.spec.and_then(|spec| spec.template.spec?.containers.pop());
+    // Only what the API server and admission leave as it was written is compared.
+    let restarts = observed.archiver_container.as_ref().zip(wanted).is_some_and(|(live, wanted)| {
+        let has = |name: &str| live.env.iter().flatten().any(|it| it.name == name);
+        live.command != wanted.command
+            || !subject.own_env.iter().all(|it| has(&it.name))
+            // It has been moved, and the record was not written.
+            || live.image.as_ref() == Some(&subject.site.agent_image)
+    });
+    let encrypts = subject.destination().s3.is_some_and(|s3| s3.server_side_encryption.is_some());
+    encrypts || restarts || matches!(condition.reason, "Failing" | "Blocked")
+}
+
 /// A new operator does not restart the archiver. It moves along with the members' agents, or when it is made anew,
 /// which waits until the record has the image.
-fn image<'a>(upkeep: &mut Upkeep, subject: &'a Subject, observed: &Observed) -> Option<&'a str> {
+fn image<'a>(upkeep: &mut Upkeep, subject: &'a Subject, observed: &Observed, must_move: bool) -> Option<&'a str> {
     let (record, newest) = (&subject.record, &subject.site.agent_image);
-    let encrypts = subject.destination().s3.is_some_and(|s3| s3.server_side_encryption.is_some());
     let own = match &record.archiver_image {
         _ if record.agent_image == *newest => None,
-        // The first release ignores `serverSideEncryption`.
-        _ if !observed.has_archiver || encrypts => Some(newest),
+        _ if !observed.has_archiver || must_move => Some(newest),
         noted => noted.as_ref(),
     };
     let is_noted = own == record.archiver_image.as_ref();

@@ -14,7 +14,7 @@ use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::{
     batch::v1::Job,
-    core::v1::{PersistentVolumeClaim, Pod},
+    core::v1::{Container, PersistentVolumeClaim, Pod},
 };
 use operator_core::{Child, Condition, Event, Gauge, Health, Time};
 
@@ -54,6 +54,8 @@ pub struct Observed {
     pub prune_refusals: Refusals,
     /// Whether its Deployment exists.
     pub has_archiver: bool,
+    /// As that Deployment has it.
+    pub archiver_container: Option<Container>,
     pub archiver_pods: Vec<Pod>,
     /// Why the API server does not admit its pod.
     pub archiver_refusal: Option<String>,
@@ -62,8 +64,8 @@ pub struct Observed {
     pub claim: Option<ClaimState>,
     /// The one that the operator has created.
     pub default_claim: Option<PersistentVolumeClaim>,
-    /// Why it was not enlarged to the present size a moment ago.
-    pub resize_refusal: Option<String>,
+    /// The bytes that it could not be resized to a moment ago, and why.
+    pub resize_refusal: Option<(u64, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,6 +81,11 @@ pub enum Step {
         name: String,
         uid: String,
         until: Time,
+    },
+    /// Sends the next prune Job to the endpoint that the backup was written to.
+    MarkNotCopied {
+        name: String,
+        uid: String,
     },
     /// Deletes the object alone.
     Forget {

@@ -91,7 +91,11 @@ fn start(upkeep: &mut Upkeep, subject: &Subject, due: Vec<&Brief>, mut kept: Vec
         Some((gone.status.incarnation.as_ref()?.parse().ok()?, oldest.and_then(|it| it.status.revision)))
     };
     let name = job_name(&subject.site.database);
-    let job = jobs::prune(&subject.site, &name, &destination, paths, batch.iter().filter_map(history).collect(), newer);
+    let is_moved =
+        |backup: &Brief| backup.status.destination.as_ref().is_some_and(|it| !it.has_server_of(&destination));
+    let moved = batch.iter().enumerate().filter(|(_, backup)| is_moved(backup)).map(|(nth, _)| nth).collect();
+    let histories = batch.iter().filter_map(history).collect();
+    let job = jobs::prune(&subject.site, &name, &destination, paths, histories, newer, moved);
     let mut job = subject.stamp(job, Some(&destination));
     let uids: Vec<&str> = batch.iter().map(|backup| backup.uid.as_str()).collect();
     job.annotations_mut().insert(REMOVES.into(), uids.join(","));
@@ -112,8 +116,12 @@ fn follow(upkeep: &mut Upkeep, job: &Job, subject: &Subject, observed: &Observed
     match observed.prune_refusals.progress::<Option<Vec<Left>>>(job, &observed.prune_pods) {
         Progress::Done(left) => {
             upkeep.steps.extend(batch().map(|(nth, backup)| {
-                let Some(Left(_, until)) = left.iter().flatten().find(|left| left.0 == nth) else {
-                    return forget(backup);
+                let until = match left.iter().flatten().find(|left| left.position() == nth) {
+                    None => return forget(backup),
+                    Some(Left::NotCopied(_)) => {
+                        return Step::MarkNotCopied { name: backup.name.clone(), uid: backup.uid.clone() };
+                    }
+                    Some(Left::Locked(_, until)) => until,
                 };
                 let until = until.and_then(|second| Time::from_timestamp(second, 0)).unwrap_or(now + ASK_AGAIN_AFTER);
                 Step::Postpone {

@@ -379,3 +379,81 @@ fn no_program_of_the_first_release_uploads_where_encryption_is_asked_for() {
     let Some(Step::Record(record)) = upkeep.steps.pop() else { panic!() };
     assert!(record.encode().unwrap().contains(r#""format":2"#));
 }
+
+fn archiver_container(subject: &Subject, observed: &Observed) -> Value {
+    first(subject, observed, 99).children[0].manifest()["spec"]["template"]["spec"]["containers"][0].clone()
+}
+
+fn archiving_to(s3: Value) -> Subject {
+    subject(json!({"continuous": {"enabled": true}, "destination": {"s3": s3}}))
+}
+
+#[test]
+fn the_operators_proxy_does_not_restart_an_archiver_of_the_first_release() {
+    let mut continuous = archiving_to(json!({"bucket": "b"}));
+    let before = archiver_container(&continuous, &with(vec![]));
+    continuous.site.policy.env.push(from(json!({"name": "HTTPS_PROXY", "value": "http://proxy"})));
+    assert_eq!(archiver_container(&continuous, &with(vec![])), before);
+    continuous.record.move_agent("agent:1");
+    assert_eq!(archiver_container(&continuous, &with(vec![]))["env"][0]["name"], "HTTPS_PROXY");
+}
+
+#[test]
+fn an_archiver_that_encrypts_is_not_restarted_by_later_upgrades() {
+    let mut encrypting = archiving_to(json!({"bucket": "b", "serverSideEncryption": {"algorithm": "AES256"}}));
+    let moved = archiver_container(&encrypting, &with(vec![]));
+    (encrypting.record.archiver_image, encrypting.site.agent_image) = (Some("agent:1".into()), "agent:2".into());
+    assert_eq!(archiver_container(&encrypting, &with(vec![])), moved);
+}
+
+#[test]
+fn an_archiver_of_the_first_release_is_replaced_when_it_restarts_anyway_or_fails() {
+    let before = archiving_to(json!({"bucket": "b"}));
+    let running = |container| Observed { archiver_container: Some(from(container)), ..with(vec![]) };
+    let old = running(archiver_container(&before, &with(vec![])));
+    assert_eq!(archiver_container(&before, &old)["image"], "agent:0");
+
+    let corrected = archiving_to(json!({"bucket": "b", "caSecret": "self-signed"}));
+    let new = archiver_container(&corrected, &old);
+    assert_eq!(new["image"], "agent:1");
+    assert_eq!(archiver_container(&corrected, &running(new.clone())), new, "though the record was not written");
+
+    let state = json!({"incarnation": INCARNATION, "error": "Content-MD5 is missing"});
+    assert_eq!(archiver_container(&before, &Observed { archiver: Some(from(state)), ..old })["image"], "agent:1");
+}
+
+#[test]
+fn a_backup_that_was_not_copied_to_the_new_endpoint_is_pruned_at_the_old_one() {
+    let bucket = |endpoint: &str| json!({"bucket": "b", "endpoint": endpoint, "credentialsSecret": "keys"});
+    let moved = subject(json!({"destination": {"s3": bucket("https://new")}}));
+    let mut observed = with(stored_in(&bucket("https://old"), &["first", "second"]));
+    observed.backups[0].expired = true;
+    let job = prune_job(&moved, &observed);
+    assert!(json!(job).to_string().contains(r#"\"moved\":[0]"#));
+    let done = Observed { prune_job: Some(job), prune_pods: vec![ended(0, json!({"done": [0]}))], ..observed.clone() };
+    let mark = Step::MarkNotCopied { name: "first".into(), uid: "uid-first".into() };
+    assert_eq!(first(&moved, &done, 9).steps, [mark, Step::EndPruning]);
+
+    observed.backups[0].not_copied = true;
+    let job = json!(prune_job(&moved, &observed)).to_string();
+    assert!(job.contains("https://old") && !job.contains("moved"), "{job}");
+}
+
+#[test]
+fn a_size_that_was_a_mistake_is_taken_back() {
+    let corrected = subject(json!({"destination": {"volume": {"size": "1Gi"}}}));
+    let upkeep = |request: &str, ours: u64, resize_refusal| {
+        let default_claim = Some(from(json!({
+            "metadata": {"annotations": {"db.novacraft.com/resized-to": ours.to_string()}},
+            "spec": {"volumeName": "v", "resources": {"requests": {"storage": request}}},
+            "status": {"capacity": {"storage": "1Gi"}},
+        })));
+        first(&corrected, &Observed { default_claim, resize_refusal, ..with(vec![]) }, 9)
+    };
+    let least: u64 = 1025 << 20;
+    assert_eq!(upkeep("5Ti", 5 << 40, None).steps, [Step::ResizeClaim(from(json!(least.to_string())))]);
+    assert_eq!(upkeep("1025Mi", least, None).steps, []);
+    assert_eq!(upkeep("9Gi", 5 << 40, None).steps, [], "somebody else asked for that");
+    let refused = upkeep("5Ti", 5 << 40, Some((least, "forbidden".into())));
+    assert_eq!((&refused.steps[..], condition(&refused, BACKUP_VOLUME_DIFFERS)), (&[][..], (true, "ResizeRefused")));
+}

@@ -6,8 +6,9 @@ use operator_core::{Condition, quantity};
 
 use super::{BACKUP_VOLUME_DIFFERS, Observed, Step, Upkeep};
 use crate::{
-    api::destination::Destination,
+    api::{destination::Destination, values::Size},
     backup::{jobs, subject::Subject},
+    lifecycle::LEAST_GROWTH,
 };
 
 pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) {
@@ -23,17 +24,19 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) 
         }
         return;
     }
-    let Some(volume) = own.and_then(|it| it.volume) else { return };
+    let Some(volume) = own.map(|it| it.volume.unwrap_or_default()) else { return };
     let capacity = claim.status.as_ref().and_then(|status| status.capacity.as_ref()?.get("storage")).map(|it| &*it.0);
     let (name, bytes) = (claim.name_any(), capacity.and_then(quantity::units));
     let way_out = "create another claim, and name it in spec.backup.destination.volume.claimName";
     let mut difference = volume.storage_class_name.filter(|it| Some(it.as_str()) != class(claim)).map(|wanted| {
         ("OtherClass", format!("{name} may hold backups, so it keeps its class. To move to {wanted:?}, {way_out}"))
     });
+    let refusal = |size: &Size| observed.resize_refusal.as_ref().filter(|it| it.0 == size.bytes()).map(|it| &it.1);
+    let wanted = volume.size.as_ref().unwrap_or(&subject.storage_size).bytes();
     // A size that is lowered again, after one that could not be had, is asked for too.
     if let Some(size) = volume.size.filter(|size| bytes.is_some_and(|bytes| bytes < size.bytes())) {
         let has = format!("{name} has {}, and not {}", capacity.unwrap_or_default(), size.as_str());
-        match &observed.resize_refusal {
+        match refusal(&size) {
             _ if request(claim) == Some(size.bytes()) => {
                 difference = Some(("Resizing", format!("{has}{}", news(claim))))
             }
@@ -42,8 +45,24 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) 
             }
             None => upkeep.steps.push(Step::ResizeClaim(size)),
         }
+    } else if let Some(size) = bytes.and_then(|capacity| lowered_request(claim, capacity, wanted)) {
+        match refusal(&size) {
+            Some(refusal) => {
+                let text =
+                    format!("{name} still asks for an earlier, larger size: {refusal}. To be rid of it, {way_out}");
+                difference = Some(("ResizeRefused", text));
+            }
+            None => upkeep.steps.push(Step::ResizeClaim(size)),
+        }
     }
     upkeep.conditions.extend(difference.map(|(why, text)| Condition::new(BACKUP_VOLUME_DIFFERS, true, why, text)));
+}
+
+/// Takes back growth that the spec no longer wants. Growth that somebody else asked for is left to go on.
+fn lowered_request(claim: &PersistentVolumeClaim, capacity: u64, wanted: u64) -> Option<Size> {
+    let ours = claim.annotations().get(jobs::RESIZED_TO)?.parse::<u64>().ok()?;
+    let least = wanted.max(capacity.saturating_add(LEAST_GROWTH));
+    Size::try_from(least.to_string()).ok().filter(|_| request(claim) == Some(ours) && ours > least)
 }
 
 /// It has never had a volume, and is not waiting for one with data, as when a namespace is restored.

@@ -23,6 +23,7 @@ use crate::{
 
 const PREPARING: &str = "fetching and checking the data";
 const CHANGED: &str = "starting again with the database's changed spec";
+const AS_STORED: &str = "trying the destination in the backup's status";
 
 impl Run<'_> {
     pub(super) fn under_lock(&self, subject: &Subject, lock: &RestoreLock) -> Plan {
@@ -59,6 +60,12 @@ impl Run<'_> {
             Search::Underway { message, children } => self.wait(&message).with_children(children),
             Search::Failed(cause) => self.fail(&cause),
         }
+    }
+
+    /// Whether the backup is read with another endpoint or Secret than it was written with.
+    fn differs_from_stored(&self, source: &Located) -> bool {
+        let stored = self.observed.backup.as_ref().and_then(|backup| backup.status.destination.as_ref());
+        stored.zip(source.destination()).is_some_and(|(stored, used)| stored.s3 != used.s3)
     }
 
     /// A Job that is lost runs again, and finds what it has built.
@@ -98,7 +105,19 @@ impl Run<'_> {
             Progress::Failed { cause, .. } if cause.contains(UNREACHABLE) && unserved.is_some() => {
                 return again(PREPARING);
             }
-            Progress::Failed { cause, .. } => return self.fail(&cause),
+            Progress::Failed { cause, .. } => {
+                return match &lock.first_failure {
+                    None if source.as_ref().is_some_and(|source| self.differs_from_stored(source)) => {
+                        self.note(subject, RestoreLock { first_failure: Some(cause), ..lock.clone() }, AS_STORED)
+                    }
+                    None => self.fail(&cause),
+                    Some(_) if is_outdated(true) => again(AS_STORED),
+                    Some(first) if *first == cause => self.fail(&cause),
+                    Some(first) => self.fail(&format!(
+                        "with the bucket's present settings: {first}; with the backup's status.destination: {cause}"
+                    )),
+                };
+            }
             Progress::Lost => return self.stay("its pod was deleted".into()).with_children(Vec::new()),
             Progress::Waiting(_) if is_outdated(false) => return again(CHANGED),
             Progress::Running { .. } if is_outdated(true) => return again(CHANGED),
