@@ -22,7 +22,7 @@ async fn roll_back_after_a_restore(site: &Installation) {
     site.back_up("new").await;
     site.fill("undone/").await;
     site.restore("undo", json!({"backupName": "new"})).await;
-    site.wait_archived().await;
+    let window = site.wait_archived().await;
     let keys = site.fill("later/").await;
     let writer = site.orders.writer().await;
     let (before, pods, claims) = (site.ready().await, site.pods().await, claims(site).await);
@@ -31,9 +31,14 @@ async fn roll_back_after_a_restore(site: &Installation) {
     site.move_to(Release::First).await;
     site.wait_all_ready().await;
     writer.wait_for_write().await;
-    site.wait_archived().await;
+    assert_eq!(site.wait_archived().await["fromRevision"], window["fromRevision"], "the archive has a gap");
     assert_eq!(site.ready().await["clusterId"], before["clusterId"]);
-    assert_eq!(site.pods().await, pods, "the rollback restarted a pod");
+    // The first release takes the archiver's readiness probe away.
+    let but_archiver = |mut pods: BTreeMap<String, Value>| {
+        pods.retain(|name, _| !name.starts_with("orders-archiver-"));
+        pods
+    };
+    assert_eq!(but_archiver(site.pods().await), but_archiver(pods), "the rollback restarted a pod");
     assert_eq!(self::claims(site).await, claims);
     assert_none_lost(&backups, &completed_backups(site).await);
     assert_none_lost(&files, &backup_files(site).await);
