@@ -48,13 +48,16 @@ impl Namespace {
         seen.lock().version = from;
         let noted = seen.clone();
         let watch = tokio::spawn(async move {
-            let watch = request(&format!("{path}&watch=1&resourceVersion={from}&timeoutSeconds=3600"));
-            let mut events = Box::pin(client.request_events::<Value>(watch).await.expect("a watch"));
-            while let Some(event) = events.try_next().await.expect("an unbroken watch") {
-                if let WatchEvent::Added(database) | WatchEvent::Modified(database) = event {
-                    let mut seen = noted.lock();
-                    seen.alarms.extend(alarm(&database));
-                    seen.version = version(&database);
+            // Replacing the CRD ends every watch, and the next begins with the present state.
+            for from in std::iter::once(from.to_string()).chain(std::iter::repeat_n(String::new(), 5)) {
+                let watch = request(&format!("{path}&watch=1&resourceVersion={from}&timeoutSeconds=3600"));
+                let mut events = Box::pin(client.request_events::<Value>(watch).await.expect("a watch"));
+                while let Some(event) = events.try_next().await.expect("an unbroken watch") {
+                    if let WatchEvent::Added(database) | WatchEvent::Modified(database) = event {
+                        let mut seen = noted.lock();
+                        seen.alarms.extend(alarm(&database));
+                        seen.version = version(&database);
+                    }
                 }
             }
         });
