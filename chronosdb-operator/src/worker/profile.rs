@@ -66,7 +66,9 @@ impl Site {
                 *limit = Quantity(format!("{}Mi", needed.div_ceil(1 << 20)));
             }
         }
-        Some(ResourceRequirements { limits, requests, claims: None })
+        // Members that ask for nothing leave the workers their own requests.
+        let has_amounts = limits.iter().chain(&requests).any(|amounts| !amounts.is_empty());
+        has_amounts.then_some(ResourceRequirements { limits, requests, claims: None })
     }
 }
 
@@ -107,6 +109,7 @@ mod tests {
         let of = |members: Value, policy| json!(site(members, json!({}), policy).worker_profile().resources);
         let small = json!({"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}});
         assert_eq!(of(small.clone(), json!({})), small);
+        assert_eq!(of(json!({}), json!({})), json!(null));
         assert_eq!(of(json!({"limits": {"cpu": "8"}}), json!({"resources": small})), small);
         assert_eq!(
             of(json!({"limits": {"cpu": "4", "memory": "8Gi", DISK: "100Mi", "hugepages-2Mi": "1Gi"}}), json!({})),
