@@ -50,8 +50,15 @@ impl Namespace {
         let watch = tokio::spawn(async move {
             // Replacing the CRD ends every watch, and the next begins with the present state.
             for from in std::iter::once(from.to_string()).chain(std::iter::repeat_n(String::new(), 5)) {
-                let watch = request(&format!("{path}&watch=1&resourceVersion={from}&timeoutSeconds=3600"));
-                let mut events = Box::pin(client.request_events::<Value>(watch).await.expect("a watch"));
+                let path = format!("{path}&watch=1&resourceVersion={from}&timeoutSeconds=3600");
+                let open = || async {
+                    match client.request_events::<Value>(request(&path)).await {
+                        // The API server is still filling its cache for the new CRD.
+                        Err(kube::Error::Api(status)) if status.code == 429 => None,
+                        events => Some(events.expect("a watch")),
+                    }
+                };
+                let mut events = Box::pin(eventually("the API server to take a watch", 60, open).await);
                 while let Some(event) = events.try_next().await.expect("an unbroken watch") {
                     if let WatchEvent::Added(database) | WatchEvent::Modified(database) = event {
                         let mut seen = noted.lock();

@@ -59,7 +59,8 @@ async fn a_lost_quorum_is_shown_and_waited_out() {
 #[tokio::test]
 async fn a_member_whose_data_differs_is_replaced_and_so_is_one_that_was_removed_by_hand() {
     let site = Site::new().await;
-    let writer = site.start(json!({"engine": {"extraFlags": ["--experimental-corrupt-check-time=5s"]}})).await;
+    let prefix = if kind::minor(&kind::etcd_versions()[2]) < 6 { "experimental-" } else { "" };
+    let writer = site.start(json!({"engine": {"extraFlags": [format!("--{prefix}corrupt-check-time=5s")]}})).await;
     let (status, database) = (site.ready().await, site.database(NAME).await);
     // What follows the value fills its page, so that no later write moves it.
     for (key, value) in
