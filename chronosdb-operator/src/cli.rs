@@ -8,15 +8,15 @@ use operator_core::{Crd, Flags};
 use tokio::runtime::Builder;
 
 use crate::{
-    agent::{Agent, Install},
+    agent::{AgentArgs, Install},
     api::{backup::ChronosDBBackup, database::ChronosDB, restore::ChronosDBRestore},
-    backup::{controller::Backups, sources::Sources},
+    backup::{controller::Backups, sources::Caches},
     config::Config,
     database,
     names::OPERATOR,
     plugin,
     restore::controller::Restores,
-    worker::Work,
+    worker::WorkCommand,
 };
 
 /// Runs ChronosDB, a replicated database whose engine is etcd
@@ -38,9 +38,9 @@ enum Command {
     #[command(hide = true)]
     Install(Install),
     #[command(hide = true)]
-    Agent(Agent),
+    Agent(AgentArgs),
     #[command(hide = true)]
-    Work(Work),
+    Work(WorkCommand),
 }
 
 /// The whole program.
@@ -54,10 +54,10 @@ pub fn main() -> ExitCode {
     let Cli { command, flags, config } = Cli::parse();
     match command {
         None => operator_core::run(OPERATOR, flags, |operator| {
-            let sources = Sources::new(operator, &config);
-            database::add(operator, config, &sources);
-            Backups::add_to(operator, &sources);
-            Restores::add_to(operator, &sources);
+            let caches = Caches::new(operator, &config);
+            database::add(operator, config, &caches);
+            Backups::add_to(operator, &caches);
+            Restores::add_to(operator, &caches);
         }),
         Some(Command::Crd) => operator_core::print_crds(&[
             ChronosDB::definition(),

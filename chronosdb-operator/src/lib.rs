@@ -29,4 +29,4 @@ mod unowned;
 mod volume;
 mod worker;
 
-pub use cli::main;
+pub use self::cli::main;

@@ -2,7 +2,7 @@
 
 use operator_core::{INSTANCE, Key, MANAGED_BY};
 
-use crate::{labels::Texts, record::Slot};
+use crate::{labels::StringMap, record::Ordinal};
 
 pub const OPERATOR: &str = "chronosdb-operator";
 
@@ -66,19 +66,19 @@ impl Names {
     }
 
     /// The labels of all that belongs to the database.
-    pub fn labels(&self) -> Texts {
+    pub fn labels(&self) -> StringMap {
         let name = self.database();
         [("app.kubernetes.io/name", "chronosdb"), (MANAGED_BY, OPERATOR), (INSTANCE, name), (DATABASE_LABEL, name)]
             .map(|(name, value)| (name.into(), value.into()))
             .into()
     }
 
-    pub fn member(&self, slot: Slot) -> Key {
-        self.with_suffix(slot)
+    pub fn member(&self, ordinal: Ordinal) -> Key {
+        self.with_suffix(ordinal)
     }
 
-    pub fn claim(&self, slot: Slot) -> Key {
-        self.0.sibling(&format!("data-{}-{slot}", self.database()))
+    pub fn claim(&self, ordinal: Ordinal) -> Key {
+        self.0.sibling(&format!("data-{}-{ordinal}", self.database()))
     }
 
     pub fn record(&self) -> Key {
@@ -116,16 +116,16 @@ impl Names {
 
     /// It leaves the cluster's domain to the pod's search path, since peer URLs are stored with the data and the
     /// data may move to a cluster with another domain.
-    pub fn member_host(&self, slot: Slot) -> String {
-        format!("{0}-{slot}.{0}-peers.{1}.svc", self.database(), self.namespace())
+    pub fn member_host(&self, ordinal: Ordinal) -> String {
+        format!("{0}-{ordinal}.{0}-peers.{1}.svc", self.database(), self.namespace())
     }
 
-    pub fn peer_url(&self, slot: Slot) -> String {
-        format!("https://{}:{PEER_PORT}", self.member_host(slot))
+    pub fn peer_url(&self, ordinal: Ordinal) -> String {
+        format!("https://{}:{PEER_PORT}", self.member_host(ordinal))
     }
 
-    pub fn slot_at(&self, peer_url: &str) -> Option<Slot> {
-        Slot::all().find(|slot| self.peer_url(*slot) == peer_url)
+    pub fn ordinal_at(&self, peer_url: &str) -> Option<Ordinal> {
+        Ordinal::all().find(|ordinal| self.peer_url(*ordinal) == peer_url)
     }
 
     pub fn with_suffix(&self, suffix: impl std::fmt::Display) -> Key {

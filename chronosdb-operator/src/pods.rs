@@ -11,7 +11,7 @@ use k8s_openapi::{
 
 use crate::{
     api::placement::Placement,
-    labels::{self, Texts},
+    labels::{self, StringMap},
 };
 
 /// That of our image. etcd's names none.
@@ -19,11 +19,11 @@ const USER: i64 = 65532;
 
 /// What the user has asked of a pod.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Profile {
+pub struct PodOptions {
     /// `spec.labels`.
-    pub labels: Texts,
-    pub pod_labels: Texts,
-    pub annotations: Texts,
+    pub labels: StringMap,
+    pub pod_labels: StringMap,
+    pub annotations: StringMap,
     pub placement: Placement,
     /// Of each container, init containers included: so those change neither what a pod reserves nor its QoS class.
     pub resources: Option<ResourceRequirements>,
@@ -37,14 +37,14 @@ pub struct Profile {
 
 /// What a kind of pod brings. Its labels and annotations win over the user's, and its resources yield to them.
 #[derive(Debug, Default)]
-pub struct Own {
-    pub labels: Texts,
-    pub annotations: Texts,
+pub struct PodParts {
+    pub labels: StringMap,
+    pub annotations: StringMap,
     pub spec: PodSpec,
 }
 
-pub fn template(profile: &Profile, own: Own) -> PodTemplateSpec {
-    let Own { labels, annotations, mut spec } = own;
+pub fn template(profile: &PodOptions, own: PodParts) -> PodTemplateSpec {
+    let PodParts { labels, annotations, mut spec } = own;
     for container in spec.init_containers.iter_mut().flatten().chain(&mut spec.containers) {
         container.resources = profile.resources.clone().or(container.resources.take());
         container.security_context = Some(SecurityContext {
@@ -71,8 +71,9 @@ pub fn template(profile: &Profile, own: Own) -> PodTemplateSpec {
     };
     // A mesh's sidecar would break the peers' own TLS, keep a Job from ending, and not be up for init containers.
     let (no_istio, no_linkerd) = (("sidecar.istio.io/inject", "false"), ("linkerd.io/inject", "disabled"));
-    let labels = [texts([no_istio]), profile.labels.clone(), profile.pod_labels.clone(), labels];
-    let annotations = [texts([no_linkerd]), profile.annotations.clone(), labels::note(&profile.labels), annotations];
+    let labels = [string_map([no_istio]), profile.labels.clone(), profile.pod_labels.clone(), labels];
+    let annotations =
+        [string_map([no_linkerd]), profile.annotations.clone(), labels::note(&profile.labels), annotations];
     let metadata = ObjectMeta {
         labels: Some(labels.into_iter().flatten().collect()),
         annotations: Some(annotations.into_iter().flatten().collect()),
@@ -82,7 +83,7 @@ pub fn template(profile: &Profile, own: Own) -> PodTemplateSpec {
 }
 
 /// The groups follow the user, so that naming one ID from a namespace's range is enough.
-fn security_context(profile: &Profile) -> PodSecurityContext {
+fn security_context(profile: &PodOptions) -> PodSecurityContext {
     let given = profile.security_context.clone().unwrap_or_default();
     let user = given.run_as_user.or((!profile.namespace_assigns_user).then_some(USER));
     // Files that an earlier user wrote must be opened to the group, though the volume's root has that group already.
@@ -120,7 +121,7 @@ pub fn requests(cpu: &str, memory: &str) -> ResourceRequirements {
     ResourceRequirements { requests: Some(requests.into()), ..ResourceRequirements::default() }
 }
 
-pub fn texts<const N: usize>(pairs: [(&str, &str); N]) -> Texts {
+pub fn string_map<const N: usize>(pairs: [(&str, &str); N]) -> StringMap {
     pairs.map(|(name, value)| (name.into(), value.into())).into()
 }
 
@@ -131,9 +132,9 @@ mod tests {
     use super::*;
 
     fn ids(given: Value, namespace_assigns_user: bool) -> Value {
-        let security_context = serde_json::from_value(given).unwrap();
+        let given = serde_json::from_value(given).unwrap();
         let context =
-            super::security_context(&Profile { security_context, namespace_assigns_user, ..Profile::default() });
+            security_context(&PodOptions { security_context: given, namespace_assigns_user, ..PodOptions::default() });
         json!([context.run_as_user, context.run_as_group, context.fs_group])
     }
 
@@ -149,19 +150,19 @@ mod tests {
     #[test]
     fn files_are_opened_to_the_group_also_when_the_user_is_taken_back() {
         let policy = |user_has_changed| {
-            security_context(&Profile { user_has_changed, ..Profile::default() }).fs_group_change_policy
+            security_context(&PodOptions { user_has_changed, ..PodOptions::default() }).fs_group_change_policy
         };
         assert_eq!([policy(false).unwrap(), policy(true).unwrap()], ["OnRootMismatch", "Always"]);
     }
 
     #[test]
     fn no_other_module_makes_a_pod_template() {
-        let sources = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src")).into_iter().flatten();
+        let caches = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src")).into_iter().flatten();
         let makes_one = |entry: &walkdir::DirEntry| {
             let text = std::fs::read_to_string(entry.path()).unwrap_or_default();
             text.lines().any(|line| line.contains("PodTemplateSpec {") && !line.contains("-> PodTemplateSpec {"))
         };
-        let makers: Vec<_> = sources.filter(makes_one).map(|entry| entry.file_name().to_owned()).collect();
+        let makers: Vec<_> = caches.filter(makes_one).map(|entry| entry.file_name().to_owned()).collect();
         assert_eq!(makers, ["pods.rs"]);
     }
 }

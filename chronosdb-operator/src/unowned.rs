@@ -13,7 +13,7 @@ pub fn annotations() -> Value {
 }
 
 /// The object with those annotations beside its own.
-pub fn shielded(object: &impl Serialize) -> serde_json::Result<Value> {
+pub fn with_prune_protection(object: &impl Serialize) -> serde_json::Result<Value> {
     let mut object = serde_json::to_value(object)?;
     for (name, value) in annotations().as_object().into_iter().flatten() {
         object["metadata"]["annotations"][name] = value.clone();

@@ -115,9 +115,9 @@ impl Directory {
 
     /// It is renamed first, so that what an interruption leaves is not taken for data.
     pub fn delete(&self) -> io::Result<()> {
-        let doomed = self.path.with_file_name(format!("{}.{PARTIAL}", self.incarnation));
-        fs::rename(&self.path, &doomed)?;
-        fs::remove_dir_all(doomed)
+        let renamed = self.path.with_file_name(format!("{}.{PARTIAL}", self.incarnation));
+        fs::rename(&self.path, &renamed)?;
+        fs::remove_dir_all(renamed)
     }
 }
 

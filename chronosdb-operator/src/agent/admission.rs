@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tokio::time::sleep;
 
-use super::{Activity, Member, link::Link};
+use super::{Member, link::EtcdClient, state::Activity};
 use crate::{
-    engine::{Version, admin::Listed, program},
+    engine::{Version, admin::MemberEntry, program},
     names::TLS_DIRECTORY,
-    pki::Files,
+    pki::TlsFiles,
     record::MemberId,
 };
 
@@ -23,12 +23,12 @@ pub(super) async fn wait(member: &Member) -> Result<(Version, Cluster)> {
     let (version, expected) = (program::version().await?, member.settings.engine_version);
     // Another minor version would convert the data, or refuse it.
     ensure!(version.series() == expected.series(), "the image holds etcd {version}, not {expected}");
-    while !Files::read(TLS_DIRECTORY).are_complete(Some(&member.settings.incarnation)) {
+    while !TlsFiles::read(TLS_DIRECTORY).are_complete(Some(&member.settings.incarnation)) {
         sleep(ASK_EVERY).await;
     }
 
-    let own_entry = (member.settings.pod_name.clone(), member.names.peer_url(member.slot));
-    let others = Link::to(&member.names.client_host(), &member.names);
+    let own_entry = (member.settings.pod_name.clone(), member.names.peer_url(member.ordinal));
+    let others = EtcdClient::to(&member.names.client_host(), &member.names);
     loop {
         let has_data = member.volume.has_data().context("cannot read the volume")?;
         member.state.lock().has_data = has_data;
@@ -38,7 +38,7 @@ pub(super) async fn wait(member: &Member) -> Result<(Version, Cluster)> {
         }
         let members = others.ask(|mut other| async move { other.members(member.settings.cluster_id).await }).await;
         if has_data {
-            if !members.is_ok_and(|members| admission(&own_entry, members) == Admission::Unknown) {
+            if !members.is_ok_and(|members| admission(&own_entry, members) == JoinState::Unknown) {
                 return Ok((version, vec![own_entry]));
             }
             tracing::info!("discarding the data of a member that the cluster has removed");
@@ -46,34 +46,35 @@ pub(super) async fn wait(member: &Member) -> Result<(Version, Cluster)> {
             continue;
         }
         match admission(&own_entry, members.inspect_err(|error| tracing::debug!("{error:#}")).unwrap_or_default()) {
-            Admission::Announced(cluster) => {
+            JoinState::Announced(cluster) => {
                 tracing::info!("joining as a learner");
                 member.volume.clear().context("cannot clear the data directory")?;
                 return Ok((version, cluster));
             }
-            Admission::Unknown => member.set(Activity::Empty),
-            Admission::CountedOn(id) => member.set(Activity::Lost { member: id }),
+            JoinState::Unknown => member.set(Activity::Empty),
+            JoinState::CountedOn(id) => member.set(Activity::Lost { member: id }),
         }
         sleep(ASK_EVERY).await;
     }
 }
 
 #[derive(Debug, PartialEq)]
-enum Admission {
+enum JoinState {
     Unknown,
     Announced(Cluster),
     CountedOn(MemberId),
 }
 
 /// An empty directory may start only as a learner that has never run.
-fn admission((name, url): &(String, String), members: Vec<Listed>) -> Admission {
+fn admission((name, url): &(String, String), members: Vec<MemberEntry>) -> JoinState {
     match members.iter().find(|listed| listed.peer_url == *url) {
-        None => Admission::Unknown,
-        Some(listed) if !listed.learner || !listed.name.is_empty() => Admission::CountedOn(listed.id),
+        None => JoinState::Unknown,
+        Some(listed) if !listed.learner || !listed.name.is_empty() => JoinState::CountedOn(listed.id),
         Some(_) => {
-            let entry =
-                |listed: Listed| (if listed.peer_url == *url { name.clone() } else { listed.name }, listed.peer_url);
-            Admission::Announced(members.into_iter().map(entry).collect())
+            let entry = |listed: MemberEntry| {
+                (if listed.peer_url == *url { name.clone() } else { listed.name }, listed.peer_url)
+            };
+            JoinState::Announced(members.into_iter().map(entry).collect())
         }
     }
 }
@@ -82,19 +83,19 @@ fn admission((name, url): &(String, String), members: Vec<Listed>) -> Admission 
 mod tests {
     use super::*;
 
-    fn admit(name: &str, learner: bool, url: &str) -> Admission {
-        let first = Listed { id: MemberId(1), name: "db-0".into(), peer_url: "zero".into(), learner: false };
-        let second = Listed { id: MemberId(2), name: name.into(), peer_url: url.into(), learner };
+    fn admit(name: &str, learner: bool, url: &str) -> JoinState {
+        let first = MemberEntry { id: MemberId(1), name: "db-0".into(), peer_url: "zero".into(), learner: false };
+        let second = MemberEntry { id: MemberId(2), name: name.into(), peer_url: url.into(), learner };
         admission(&("db-1".into(), "one".into()), vec![first, second])
     }
 
     #[test]
     fn an_empty_volume_starts_only_as_an_announced_learner() {
         let cluster = vec![("db-0".into(), "zero".into()), ("db-1".into(), "one".into())];
-        assert_eq!(admit("", true, "one"), Admission::Announced(cluster));
-        assert_eq!(admit("", true, "other"), Admission::Unknown);
-        assert_eq!(admit("db-1", true, "one"), Admission::CountedOn(MemberId(2)));
-        assert_eq!(admit("db-1", false, "one"), Admission::CountedOn(MemberId(2)));
-        assert_eq!(admission(&("db-0".into(), "zero".into()), Vec::new()), Admission::Unknown);
+        assert_eq!(admit("", true, "one"), JoinState::Announced(cluster));
+        assert_eq!(admit("", true, "other"), JoinState::Unknown);
+        assert_eq!(admit("db-1", true, "one"), JoinState::CountedOn(MemberId(2)));
+        assert_eq!(admit("db-1", false, "one"), JoinState::CountedOn(MemberId(2)));
+        assert_eq!(admission(&("db-0".into(), "zero".into()), Vec::new()), JoinState::Unknown);
     }
 }

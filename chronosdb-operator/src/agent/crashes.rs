@@ -4,13 +4,13 @@ use std::{os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration}
 
 use rustix::process::Signal;
 
-use super::Activity;
-use crate::{cgroup::OutOfMemory, engine::log::LastWords};
+use super::state::Activity;
+use crate::{cgroup::OutOfMemory, engine::log::ExitLog};
 
 /// A run that lasts this long ends a series of crashes.
 const STABLE_AFTER: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-const DAMAGE_STANDS_AT_MOST: Duration = Duration::from_mins(10);
+const LONGEST_DAMAGE_TRIAL: Duration = Duration::from_mins(10);
 
 /// Why etcd has ended, or did not start.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,13 +21,13 @@ pub(super) enum Crash {
 }
 
 impl Crash {
-    pub(super) fn of(status: ExitStatus, words: &LastWords, oom_kill: Option<OutOfMemory>) -> Self {
+    pub(super) fn of(status: ExitStatus, words: &ExitLog, oom_kill: Option<OutOfMemory>) -> Self {
         let was_killed = status.signal() == Some(Signal::KILL.as_raw());
         match oom_kill {
             Some(memory) if was_killed => Self::OutOfMemory(memory),
             // What it had logged until then is not why it ended.
             _ if was_killed || words.text().is_empty() => Self::Other(format!("it ended with {status}")),
-            _ if words.blame_the_data() => Self::Damage(words.text()),
+            _ if words.shows_damage() => Self::Damage(words.text()),
             _ => Self::Other(words.text()),
         }
     }
@@ -37,19 +37,19 @@ impl Crash {
 pub(super) struct Crashes {
     in_a_row: u32,
     last_blamed_data: bool,
-    verdict_stands: Duration,
+    stable_after: Duration,
 }
 
 impl Crashes {
     /// Takes in a crash that came `ran` after the start.
     pub(super) fn add(&mut self, crash: Crash, ran: Duration) -> Activity {
         self.in_a_row = if ran < STABLE_AFTER { self.in_a_row.saturating_add(1) } else { 1 };
-        self.verdict_stands = STABLE_AFTER;
+        self.stable_after = STABLE_AFTER;
         let is_repeated = std::mem::replace(&mut self.last_blamed_data, matches!(crash, Crash::Damage(_)));
         match crash {
             // Damage is believed only when a fresh start has run into it too, however long that took.
             Crash::Damage(cause) if is_repeated => {
-                self.verdict_stands = (ran * 2).clamp(STABLE_AFTER, DAMAGE_STANDS_AT_MOST);
+                self.stable_after = (ran * 2).clamp(STABLE_AFTER, LONGEST_DAMAGE_TRIAL);
                 Activity::Damaged { cause }
             }
             Crash::Damage(cause) | Crash::Other(cause) => Activity::Crashing { cause },
@@ -58,8 +58,8 @@ impl Crashes {
     }
 
     /// How long the next run must last to count as running.
-    pub(super) fn verdict_stands(&self) -> Duration {
-        self.verdict_stands
+    pub(super) fn stable_after(&self) -> Duration {
+        self.stable_after
     }
 
     pub(super) fn pause(&self) -> Duration {
@@ -102,14 +102,14 @@ mod tests {
     fn slow_damage_stays_reported_until_the_next_crash_is_overdue() {
         let (mut crashes, ran) = (Crashes::default(), Duration::from_secs(40));
         crashes.add(damage(), ran);
-        assert_eq!(crashes.verdict_stands(), STABLE_AFTER);
+        assert_eq!(crashes.stable_after(), STABLE_AFTER);
         crashes.add(damage(), ran);
-        assert!(crashes.verdict_stands() > ran);
+        assert!(crashes.stable_after() > ran);
     }
 
     #[test]
     fn a_kill_is_never_damage_and_is_for_lack_of_memory_only_if_the_cgroup_says_so() {
-        let mut words = LastWords::default();
+        let mut words = ExitLog::default();
         words.hear("panic: invalid page type");
         let (killed, panicked) = (ExitStatus::from_raw(9), ExitStatus::from_raw(2 << 8));
         assert_eq!(Crash::of(killed, &words, Some(MEMORY)), Crash::OutOfMemory(MEMORY));

@@ -4,18 +4,18 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use crate::{
-    engine::admin::{Admin, EngineError},
+    engine::admin::{Admin, AdminError},
     names::{CLIENT_PORT, Names, TLS_DIRECTORY},
-    pki::Files,
+    pki::TlsFiles,
 };
 
-pub(super) struct Link {
+pub(super) struct EtcdClient {
     address: String,
     server_name: String,
     connection: Mutex<Option<Admin>>,
 }
 
-impl Link {
+impl EtcdClient {
     pub(super) fn to(host: &str, names: &Names) -> Self {
         Self {
             address: format!("{host}:{CLIENT_PORT}"),
@@ -27,13 +27,14 @@ impl Link {
     /// A connection that fails is not kept, so that the next one reads the certificates again.
     pub(super) async fn ask<T, F>(&self, call: impl FnOnce(Admin) -> F) -> Result<T>
     where
-        F: Future<Output = Result<T, EngineError>>,
+        F: Future<Output = Result<T, AdminError>>,
     {
         let kept = self.connection.lock().take();
         let admin = match kept {
             Some(admin) => admin,
             None => {
-                let credentials = Files::read(TLS_DIRECTORY).credentials().context("there is no client certificate")?;
+                let credentials =
+                    TlsFiles::read(TLS_DIRECTORY).credentials().context("there is no client certificate")?;
                 Admin::connect(&self.address, &self.server_name, &credentials).await?
             }
         };

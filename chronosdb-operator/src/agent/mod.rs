@@ -13,17 +13,19 @@ mod volume;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-pub use install::Install;
 use operator_core::Key;
 use parking_lot::Mutex;
-pub use state::{Activity, AgentState, OomKill, OtherData};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+pub use self::{
+    install::Install,
+    state::{Activity, AgentState, OomKill, OtherData},
+};
 use crate::{
     engine::Version,
     names::{self, Names},
-    record::{ClusterId, Incarnation, Slot},
+    record::{ClusterId, Incarnation, Ordinal},
 };
 
 const TIDY_EVERY: Duration = Duration::from_secs(2);
@@ -31,7 +33,7 @@ const TIDY_EVERY: Duration = Duration::from_secs(2);
 /// A pod may run an older agent than the operator that made its template, so settings come as variables, which an
 /// agent that does not know them ignores.
 #[derive(clap::Args, Debug)]
-pub struct Agent {
+pub struct AgentArgs {
     #[arg(long, env = "CHRONOSDB_NAMESPACE")]
     namespace: String,
     #[arg(long, env = "CHRONOSDB_DATABASE")]
@@ -60,9 +62,9 @@ pub struct Agent {
 
 /// What the supervisor and the server share.
 struct Member {
-    settings: Agent,
+    settings: AgentArgs,
     names: Names,
-    slot: Slot,
+    ordinal: Ordinal,
     volume: volume::Volume,
     state: Mutex<AgentState>,
     /// Cancelled once the member has voted in a quorum and held every acknowledged write.
@@ -92,11 +94,12 @@ impl Member {
     }
 }
 
-impl Agent {
+impl AgentArgs {
     pub async fn run(self) -> Result<()> {
         let names = Names(Key::new(&self.namespace, &self.database));
-        let slot =
-            Slot::all().find(|slot| *names.member(*slot).name == self.pod_name).context("this pod is no member")?;
+        let ordinal = Ordinal::all()
+            .find(|ordinal| *names.member(*ordinal).name == self.pod_name)
+            .context("this pod is no member")?;
         let state = AgentState::new(&self.pod_uid, &self.engine_image);
         let volume = volume::Volume {
             root: names::DATA_DIRECTORY.into(),
@@ -105,7 +108,7 @@ impl Agent {
             discard_list: [names::POD_DIRECTORY, names::DISCARD_FILE].iter().collect(),
         };
         let (state, proven) = (Mutex::new(state), CancellationToken::new());
-        let member = Arc::new(Member { settings: self, names, slot, volume, state, proven });
+        let member = Arc::new(Member { settings: self, names, ordinal, volume, state, proven });
 
         let mut terminate = signal(SignalKind::terminate())?;
         let stop = CancellationToken::new();

@@ -9,29 +9,29 @@ use anyhow::{Context, Result, ensure};
 use axum::{Router, extract::State, http::StatusCode, routing::get};
 use tokio::net::TcpListener;
 
-use super::{Member, link::Link};
+use super::{Member, link::EtcdClient};
 use crate::{
     names::{AGENT_PORT, TLS_DIRECTORY},
-    pki::Files,
+    pki::TlsFiles,
 };
 
 struct Server {
     member: Arc<Member>,
-    engine: Link,
+    engine: EtcdClient,
 }
 
 pub(super) async fn serve(member: Arc<Member>) -> Result<()> {
     let everywhere: [SocketAddr; 2] =
         [(Ipv6Addr::UNSPECIFIED, AGENT_PORT).into(), (Ipv4Addr::UNSPECIFIED, AGENT_PORT).into()];
     let listener = TcpListener::bind(everywhere.as_slice()).await.context("cannot listen")?;
-    let server = Arc::new(Server { engine: Link::to("127.0.0.1", &member.names), member });
+    let server = Arc::new(Server { engine: EtcdClient::to("127.0.0.1", &member.names), member });
     let routes = Router::new().route("/ready", get(ready)).route("/state", get(state)).with_state(server);
     Ok(axum::serve(listener, routes).await?)
 }
 
 async fn state(State(server): State<Arc<Server>>) -> String {
     let mut state = server.member.state.lock().clone();
-    state.mounted = Files::read(TLS_DIRECTORY).digests().files;
+    state.mounted = TlsFiles::read(TLS_DIRECTORY).digests().files;
     serde_json::to_string(&state).unwrap_or_default()
 }
 

@@ -11,15 +11,16 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Activity, Member, OomKill,
+    Member,
     admission::{self, Cluster},
     crashes::{Crash, Crashes},
+    state::{Activity, OomKill},
 };
 use crate::{
     cgroup::OomWatch,
-    engine::{Version, flags::Launch, log::LastWords, program, wal},
+    engine::{Version, flags::MemberFlags, log::ExitLog, program, wal},
     names::TLS_DIRECTORY,
-    pki::{self, Files},
+    pki::{self, TlsFiles},
 };
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -30,7 +31,7 @@ pub(super) async fn supervise(member: &Member, stop: &CancellationToken) {
     let mut crashes = Crashes::default();
     while !stop.is_cancelled() {
         let started = Instant::now();
-        let crash = match start_and_watch(member, stop, crashes.verdict_stands()).await {
+        let crash = match start_and_watch(member, stop, crashes.stable_after()).await {
             Ok(None) => continue,
             Ok(Some(crash)) => crash,
             Err(error) => Crash::Other(format!("{error:#}")),
@@ -49,9 +50,9 @@ pub(super) async fn supervise(member: &Member, stop: &CancellationToken) {
 async fn start_and_watch(member: &Member, stop: &CancellationToken, trial: Duration) -> Result<Option<Crash>> {
     let Some(admitted) = stop.run_until_cancelled(admission::wait(member)).await else { return Ok(None) };
     let (version, cluster) = admitted?;
-    let (loaded, memory) = (Files::read(TLS_DIRECTORY), OomWatch::start());
+    let (loaded, memory) = (TlsFiles::read(TLS_DIRECTORY), OomWatch::start());
     let mut engine = spawn(member, version, &cluster)?;
-    let words = tokio::spawn(LastWords::read(engine.stderr.take().context("etcd has no log")?, stderr()));
+    let words = tokio::spawn(ExitLog::read(engine.stderr.take().context("etcd has no log")?, stderr()));
     member.state.lock().loaded_trust = Some(loaded.digests().trust);
     if trial.is_zero() {
         member.set(Activity::Running);
@@ -77,10 +78,10 @@ async fn start_and_watch(member: &Member, stop: &CancellationToken, trial: Durat
 
 fn spawn(member: &Member, version: Version, cluster: &Cluster) -> Result<Child> {
     let settings = &member.settings;
-    let launch = Launch {
+    let launch = MemberFlags {
         version,
         name: &settings.pod_name,
-        host: &member.names.member_host(member.slot),
+        host: &member.names.member_host(member.ordinal),
         incarnation: &settings.incarnation,
         data: &member.volume.directory(),
         tls: Path::new(TLS_DIRECTORY),
@@ -98,7 +99,7 @@ fn spawn(member: &Member, version: Version, cluster: &Cluster) -> Result<Child> 
 }
 
 /// Looks after a running engine, and returns if it must be restarted.
-async fn watch(member: &Member, loaded: &Files, trial: Duration) {
+async fn watch(member: &Member, loaded: &TlsFiles, trial: Duration) {
     let started = Instant::now();
     let (mut had_data, mut checked) = (member.state.lock().has_data, loaded.clone());
     loop {
@@ -114,7 +115,7 @@ async fn watch(member: &Member, loaded: &Files, trial: Duration) {
         }
 
         // When the CA and the certificates were lost together, there was no staged way from the old to the new.
-        let mounted = Files::read(TLS_DIRECTORY);
+        let mounted = TlsFiles::read(TLS_DIRECTORY);
         if mounted != checked && has_data && pki::distrusts(loaded, &mounted, &member.settings.incarnation) {
             tracing::warn!("restarting etcd, which does not trust the new certificates");
             return;

@@ -16,6 +16,7 @@ use super::{
     restore::{SET_ASIDE_NAME, Source},
     values::{IntervalOrNever, Size, labels_of_objects, labels_schema, resource_rules},
 };
+use crate::engine::flags;
 
 /// The database that should run.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -199,7 +200,7 @@ pub struct EngineSettings {
             "message": "each flag must be written as --name=value",
         },
         {
-            "rule": crate::engine::flags::not_reserved_rule(),
+            "rule": flags::not_reserved_rule(),
             "message": "flags for names, addresses, directories, TLS, membership, durability, logging output, quota \
                         and compaction are the operator's; use quota and compactAfter for the last two",
         },

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::policy::BackupSummary;
+use super::policy::DatabaseBackupStatus;
 
 /// The state of the database.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,7 +40,7 @@ pub struct DatabaseStatus {
     /// The upgrade that is under way, or else the last one.
     pub upgrade: Option<UpgradeStatus>,
     /// The state of the database's backups.
-    pub backup: Option<BackupSummary>,
+    pub backup: Option<DatabaseBackupStatus>,
     /// Data on the members' volumes that is no longer the database, and that no backup is known to hold.
     pub set_aside: Option<Vec<SetAsideStatus>>,
     /// As last written. operator-core keeps them.

@@ -86,7 +86,7 @@ pub struct Continuous {
 /// The state of the database's backups.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct BackupSummary {
+pub struct DatabaseBackupStatus {
     /// The name of the newest verified ChronosDBBackup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_success: Option<String>,

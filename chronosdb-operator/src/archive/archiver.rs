@@ -14,13 +14,14 @@ use super::{
     backlog::Backlog,
     follower,
     pending::{Flush, Position},
-    survey::{self, Shared},
+    survey::{self, ArchiveProgress},
 };
 use crate::{
     api::policy::Window,
-    engine::remote::Remote,
+    engine::remote::ClusterAccess,
     record::Incarnation,
-    store::{Access, Store, layout::DatabasePath},
+    store::{Store, StoreConfig, layout::DatabasePath},
+    worker,
 };
 
 /// With the time that a write takes, this keeps the archive under 10 s behind.
@@ -31,9 +32,9 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// A running archiver may be older than the operator, and that of the first release ignores what it does not know.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Order {
-    pub remote: Remote,
-    pub store: Access,
+pub struct ArchiveArgs {
+    pub remote: ClusterAccess,
+    pub store: StoreConfig,
     pub database: DatabasePath,
     pub incarnation: Incarnation,
     /// Where `/state` is served.
@@ -43,7 +44,7 @@ pub struct Order {
 /// The answer to `/state`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct State {
+pub struct ArchiverState {
     pub incarnation: Option<Incarnation>,
     pub window: Option<Window>,
     /// Set when no backup leads to what is being archived: one at or after this revision is needed.
@@ -51,7 +52,7 @@ pub struct State {
     /// Since when that has been so.
     pub needs_base_since: Option<DateTime<Utc>>,
     /// The present run, if it began after a break.
-    pub after_break: Option<Break>,
+    pub after_break: Option<ArchiveBreak>,
     /// False for an archiver of the first release.
     pub notices_breaks: bool,
     /// Every change made before this time is stored.
@@ -60,38 +61,38 @@ pub struct State {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Break {
+pub struct ArchiveBreak {
     pub run: String,
     pub cause: String,
 }
 
-pub async fn run(order: Order, stop: CancellationToken) -> Result<()> {
-    let shared = Arc::new(Mutex::new(Shared::default()));
+pub async fn run(args: ArchiveArgs, stop: CancellationToken) -> Result<()> {
+    let shared = Arc::new(Mutex::new(ArchiveProgress::default()));
     let state = {
-        let (shared, incarnation) = (Arc::clone(&shared), order.incarnation.clone());
+        let (shared, incarnation) = (Arc::clone(&shared), args.incarnation.clone());
         async move || serde_json::to_string(&shared.lock().state(&incarnation)).unwrap_or_default()
     };
-    let server = axum::serve(crate::worker::listen(order.listen).await?, Router::new().route("/state", get(state)));
+    let server = axum::serve(worker::listen(args.listen).await?, Router::new().route("/state", get(state)));
     tokio::select! {
         result = server => Ok(result?),
-        () = survey::run(&order, &shared) => Ok(()),
-        () = archive(&order, &shared, &stop) => Ok(()),
+        () = survey::run(&args, &shared) => Ok(()),
+        () = archive(&args, &shared, &stop) => Ok(()),
     }
 }
 
 /// A client may compact at any moment, so what has left the watch may not be there to be read again. Reading and storing
 /// therefore fail and retry apart, with the backlog between them.
-async fn archive(order: &Order, shared: &Mutex<Shared>, stop: &CancellationToken) {
-    let mut destination = Destination { order, shared, store: None };
-    let find = async |store: &Store| Position::stored(store, &order.database, &order.incarnation).await;
-    let Some(stored) = destination.insist(stop, find).await else { return };
+async fn archive(args: &ArchiveArgs, shared: &Mutex<ArchiveProgress>, stop: &CancellationToken) {
+    let mut destination = Destination { args, shared, store: None };
+    let find = async |store: &Store| Position::stored(store, &args.database, &args.incarnation).await;
+    let Some(stored) = destination.retry(stop, find).await else { return };
     let backlog = Backlog::after(stored);
-    tokio::join!(stop.run_until_cancelled(follower::run(order, &backlog, shared)), destination.keep_up(&backlog, stop));
+    tokio::join!(stop.run_until_cancelled(follower::run(args, &backlog, shared)), destination.keep_up(&backlog, stop));
 }
 
 struct Destination<'a> {
-    order: &'a Order,
-    shared: &'a Mutex<Shared>,
+    args: &'a ArchiveArgs,
+    shared: &'a Mutex<ArchiveProgress>,
     store: Option<Store>,
 }
 
@@ -124,8 +125,8 @@ impl Destination<'_> {
     }
 
     async fn store(&mut self, flush: &Flush, stop: &CancellationToken) -> Option<()> {
-        let database = &self.order.database;
-        self.insist(stop, async |store| flush.store(store, database).await).await?;
+        let database = &self.args.database;
+        self.retry(stop, async |store| flush.store(store, database).await).await?;
         let mut shared = self.shared.lock();
         if flush.is_start {
             shared.follow(&flush.position);
@@ -136,11 +137,11 @@ impl Destination<'_> {
     }
 
     /// Tries until it works, or has failed after the pod was stopped.
-    async fn insist<T>(&mut self, stop: &CancellationToken, call: impl AsyncFn(&Store) -> Result<T>) -> Option<T> {
+    async fn retry<T>(&mut self, stop: &CancellationToken, call: impl AsyncFn(&Store) -> Result<T>) -> Option<T> {
         loop {
             let attempt = async {
                 // One that has failed is not kept, so that the next picks up changed credentials.
-                let store = self.store.take().map_or_else(|| Store::open(&self.order.store), Ok)?;
+                let store = self.store.take().map_or_else(|| Store::open(&self.args.store), Ok)?;
                 let answer = call(&store).await?;
                 self.store = Some(store);
                 anyhow::Ok(answer)

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::pending::{Flush, Pending, Position, Start};
+use super::pending::{Flush, Pending, Position, WatchStart};
 
 const SEAL_AT_BYTES: usize = 4 << 20;
 /// How far reading may run ahead of storing.
@@ -41,7 +41,7 @@ impl Backlog {
     }
 
     /// Goes on with a new watch.
-    pub(super) fn start(&self, start: Start) {
+    pub(super) fn start(&self, start: WatchStart) {
         self.seal();
         let mut state = self.state.lock();
         let Some(position) = start.apply(state.open.as_ref().map(Pending::position)) else { return };
@@ -98,7 +98,7 @@ mod tests {
     use super::*;
     use crate::{
         archive::{
-            head::Mark,
+            head::Checkpoint,
             segment::{Change, Operation},
         },
         backup::fixtures::{INCARNATION, at},
@@ -106,7 +106,7 @@ mod tests {
 
     fn backlog() -> Backlog {
         let backlog = Backlog::default();
-        backlog.start(Start::First(INCARNATION.parse().unwrap(), Mark { revision: 1, time: at(1) }));
+        backlog.start(WatchStart::First(INCARNATION.parse().unwrap(), Checkpoint { revision: 1, time: at(1) }));
         backlog
     }
 
@@ -119,7 +119,7 @@ mod tests {
     fn what_was_read_before_a_break_is_stored_in_its_own_run_and_each_head_comes_first() {
         let backlog = backlog();
         read(&backlog, 2, 1);
-        backlog.start(Start::AfterBreak(Mark { revision: 9, time: at(9) }, "compacted".into()));
+        backlog.start(WatchStart::AfterBreak(Checkpoint { revision: 9, time: at(9) }, "compacted".into()));
         read(&backlog, 10, 1);
         backlog.seal();
         backlog.seal();

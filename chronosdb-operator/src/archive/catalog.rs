@@ -9,7 +9,7 @@ use super::{
     head::Head,
     run::Run,
     segment::Span,
-    timeline::{Base, Target, Timeline},
+    timeline::{BaseBackup, Target, Timeline},
 };
 use crate::{
     record::Incarnation,
@@ -30,11 +30,11 @@ pub async fn backups(store: &Store, database: &DatabasePath) -> Result<Vec<Backu
 }
 
 /// Leaves out a backup whose manifest is damaged or has just been removed. Failing to read is an error.
-pub async fn bases(store: &Store, paths: Vec<BackupPath>) -> Result<Vec<Base>> {
+pub async fn bases(store: &Store, paths: Vec<BackupPath>) -> Result<Vec<BaseBackup>> {
     let load = async |path: BackupPath| {
         let Some(bytes) = store.read(&path.manifest()).await? else { return anyhow::Ok(None) };
         let manifest = Manifest::decode(&bytes).inspect_err(|error| tracing::warn!("passing over {path}: {error:#}"));
-        Ok(manifest.ok().map(|manifest| Base { path, manifest }))
+        Ok(manifest.ok().map(|manifest| BaseBackup { path, manifest }))
     };
     let bases: Vec<_> = stream::iter(paths).map(load).buffered(8).try_collect().await?;
     Ok(bases.into_iter().flatten().collect())
@@ -67,7 +67,7 @@ pub async fn runs(store: &Store, database: &DatabasePath, incarnation: &Incarnat
 pub async fn timeline(store: &Store, scope: &Scope, target: Target) -> Result<Timeline> {
     let database = scope.database();
     let bases = match scope {
-        Scope::Backup(path) => vec![Base { manifest: Manifest::load(store, path).await?, path: path.clone() }],
+        Scope::Backup(path) => vec![BaseBackup { manifest: Manifest::load(store, path).await?, path: path.clone() }],
         Scope::Database(_) => {
             let paths = backups(store, database).await?;
             let newest = paths.last().with_context(|| {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::segment::{Change, Operation};
 use crate::engine::{
     changes::{self, Past},
-    remote::Donor,
+    remote::SourceMember,
 };
 
 const COMPARED_REVISIONS: usize = 200;
@@ -18,7 +18,7 @@ const COMPARED_REVISIONS: usize = 200;
 /// The fingerprints of the last revisions that were archived.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Vec<(i64, u32, u32)>", into = "Vec<(i64, u32, u32)>")]
-pub(super) struct Recent(BTreeMap<i64, Fingerprint>);
+pub(super) struct Fingerprints(BTreeMap<i64, Fingerprint>);
 
 /// Compaction at a revision removes its deletes and keeps its puts, so the two are kept apart. Zero is for none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -47,7 +47,7 @@ fn sum(operations: Vec<&Operation>) -> u32 {
     hash.finish().as_ref().first_chunk().filter(|_| !by_key.is_empty()).map_or(0, |bytes| u32::from_be_bytes(*bytes))
 }
 
-impl Recent {
+impl Fingerprints {
     pub(super) fn note(&mut self, change: &Change) {
         self.0.entry(change.revision).or_insert_with(|| Fingerprint::of(change));
         if self.0.len() > COMPARED_REVISIONS {
@@ -60,20 +60,20 @@ impl Recent {
     }
 
     /// Why `donor` cannot be shown to continue an archive that ends at `position`.
-    pub(super) async fn break_with(&self, donor: &Donor, position: i64) -> Result<Option<String>> {
-        if donor.revision < position {
-            let present = donor.revision;
+    pub(super) async fn break_with(&self, source_member: &SourceMember, position: i64) -> Result<Option<String>> {
+        if source_member.revision < position {
+            let present = source_member.revision;
             return Ok(Some(format!(
                 "the archive had reached revision {position}, and the database is back at {present}"
             )));
         }
-        if donor.revision == position && self.0.is_empty() {
+        if source_member.revision == position && self.0.is_empty() {
             return Ok(None);
         }
         let oldest = self.0.keys().next().map_or(position, |oldest| position.min(*oldest));
         let mut found = BTreeMap::new();
         let note = |change: Change| found.extend([(change.revision, Fingerprint::of(&change))]);
-        Ok(match changes::read_past(donor, oldest, position, note).await? {
+        Ok(match changes::read_past(source_member, oldest, position, note).await? {
             Past::Compacted => Some(compacted(position)),
             Past::ReadFrom(first) => self.difference(&found, first, position).map(|revision| {
                 format!("revision {revision} of the database is not the one that was archived, as when a volume is put back in time")
@@ -97,14 +97,14 @@ pub(super) fn compacted(position: i64) -> String {
     format!("compaction removed the changes after revision {position} before they were archived")
 }
 
-impl From<Vec<(i64, u32, u32)>> for Recent {
+impl From<Vec<(i64, u32, u32)>> for Fingerprints {
     fn from(list: Vec<(i64, u32, u32)>) -> Self {
         Self(list.into_iter().map(|(revision, puts, deletes)| (revision, Fingerprint { puts, deletes })).collect())
     }
 }
 
-impl From<Recent> for Vec<(i64, u32, u32)> {
-    fn from(recent: Recent) -> Self {
+impl From<Fingerprints> for Vec<(i64, u32, u32)> {
+    fn from(recent: Fingerprints) -> Self {
         recent.0.into_iter().map(|(revision, it)| (revision, it.puts, it.deletes)).collect()
     }
 }

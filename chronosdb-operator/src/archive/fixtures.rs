@@ -6,28 +6,28 @@ use super::{catalog, segment::Span};
 use crate::{
     backup::fixtures::{INCARNATION, at},
     store::{
-        Access, Store,
+        Store, StoreConfig,
         layout::{BackupPath, DatabasePath, RunName},
         manifest::tests::manifest,
     },
 };
 
 /// What `shop/orders` has stored. Revision n was made at second n.
-pub struct Shelf(pub TempDir);
+pub struct TestStore(pub TempDir);
 
-impl Shelf {
+impl TestStore {
     pub async fn with(backups: &[i64], segments: &[(i64, i64)]) -> Self {
-        let shelf = Self(TempDir::new().unwrap());
+        let test_store = Self(TempDir::new().unwrap());
         for &revision in backups {
             let manifest = manifest(INCARNATION, revision, revision).encode().unwrap();
-            shelf.store().write(&Self::backup(revision).manifest(), manifest).await.unwrap();
+            test_store.store().write(&Self::backup(revision).manifest(), manifest).await.unwrap();
         }
         for &(first, last) in segments {
             let name = Span { first, last, seen: last * 1_000_000 }.file_name();
             let file = Self::database().archive(&Self::run()).join(name);
-            shelf.store().write(&file, Vec::new()).await.unwrap();
+            test_store.store().write(&file, Vec::new()).await.unwrap();
         }
-        shelf
+        test_store
     }
 
     pub fn database() -> DatabasePath {
@@ -42,8 +42,8 @@ impl Shelf {
         Self::database().backup("b", "uid", at(revision))
     }
 
-    pub fn access(&self) -> Access {
-        Access::Directory(self.0.path().into())
+    pub fn access(&self) -> StoreConfig {
+        StoreConfig::Directory(self.0.path().into())
     }
 
     pub fn store(&self) -> Store {

@@ -8,28 +8,30 @@ use chrono::{SubsecRound, Utc};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{archiver::Order, backlog::Backlog, continuity, head::Mark, pending::Start, survey::Shared};
-use crate::engine::changes::{Batch, Changes, Prober};
+use super::{
+    archiver::ArchiveArgs, backlog::Backlog, continuity, head::Checkpoint, pending::WatchStart, survey::ArchiveProgress,
+};
+use crate::engine::changes::{Batch, ChangeStream, Prober};
 
 const MARK_EVERY: Duration = Duration::from_secs(1);
 const CONNECT_AT_MOST_EVERY: Duration = Duration::from_millis(250);
 
-struct Follower<'a> {
-    order: &'a Order,
+struct ChangeReader<'a> {
+    args: &'a ArchiveArgs,
     backlog: &'a Backlog,
-    shared: &'a Mutex<Shared>,
+    shared: &'a Mutex<ArchiveProgress>,
 }
 
 /// An open watch, and how it relates to what has been read.
-struct Source {
-    changes: Changes,
+struct OpenWatch {
+    changes: ChangeStream,
     prober: Prober,
-    start: Start,
+    start: WatchStart,
     endpoint: String,
 }
 
-pub(super) async fn run(order: &Order, backlog: &Backlog, shared: &Mutex<Shared>) {
-    let follower = Follower { order, backlog, shared };
+pub(super) async fn run(args: &ArchiveArgs, backlog: &Backlog, shared: &Mutex<ArchiveProgress>) {
+    let follower = ChangeReader { args, backlog, shared };
     let mut successor = None;
     loop {
         let began = Instant::now();
@@ -50,27 +52,27 @@ pub(super) async fn run(order: &Order, backlog: &Backlog, shared: &Mutex<Shared>
     }
 }
 
-impl Follower<'_> {
-    async fn connect(&self) -> Result<Source> {
+impl ChangeReader<'_> {
+    async fn connect(&self) -> Result<OpenWatch> {
         // Taken first, since another watch may be moving it past the revision that the member tells.
         let read = self.backlog.position();
         let time = Utc::now().trunc_subsecs(6);
-        let donor = self.order.remote.quickest_donor().await?;
-        let present = Mark { revision: donor.revision, time };
+        let source_member = self.args.remote.first_current_member().await?;
+        let present = Checkpoint { revision: source_member.revision, time };
         let (start, after) = match read {
-            None => (Start::First(self.order.incarnation.clone(), present), present.revision),
-            Some(read) => match read.head.recent.break_with(&donor, read.revision).await? {
-                None => (Start::Resumed(Utc::now()), read.revision),
-                Some(cause) => (Start::AfterBreak(present, cause), present.revision),
+            None => (WatchStart::First(self.args.incarnation.clone(), present), present.revision),
+            Some(read) => match read.head.recent.break_with(&source_member, read.revision).await? {
+                None => (WatchStart::Resumed(Utc::now()), read.revision),
+                Some(cause) => (WatchStart::AfterBreak(present, cause), present.revision),
             },
         };
-        let (changes, prober) = Changes::after(&donor, self.order.remote.cluster_id, after).await?;
-        Ok(Source { changes, prober, start, endpoint: donor.endpoint })
+        let (changes, prober) = ChangeStream::after(&source_member, self.args.remote.cluster_id, after).await?;
+        Ok(OpenWatch { changes, prober, start, endpoint: source_member.endpoint })
     }
 
     /// Returns the source that takes over, or why the watch has ended.
-    async fn follow(&self, Source { changes, prober, start, endpoint }: Source) -> Result<Source> {
-        if let Start::AfterBreak(_, cause) = &start {
+    async fn follow(&self, OpenWatch { changes, prober, start, endpoint }: OpenWatch) -> Result<OpenWatch> {
+        if let WatchStart::AfterBreak(_, cause) = &start {
             tracing::warn!("beginning a new run of the archive: {cause}");
         }
         self.backlog.start(start);
@@ -81,7 +83,7 @@ impl Follower<'_> {
         }
     }
 
-    async fn read_changes(&self, mut changes: Changes) -> Error {
+    async fn read_changes(&self, mut changes: ChangeStream) -> Error {
         loop {
             self.backlog.room().await;
             match changes.next().await {
@@ -96,7 +98,7 @@ impl Follower<'_> {
     }
 
     /// Also notices a member that is cut off from its quorum, whose watch would just fall silent.
-    async fn read_marks(&self, mut prober: Prober) -> Source {
+    async fn read_marks(&self, mut prober: Prober) -> OpenWatch {
         loop {
             let marked = self.mark(&mut prober).await;
             self.report(marked.as_ref().err());
@@ -116,18 +118,18 @@ impl Follower<'_> {
         let has_auth = prober.has_auth().await?;
         // A watch that is not being read cannot show that it has ended, and the answer may be of another history.
         if !self.backlog.is_full() {
-            self.backlog.update(|open| open.mark(Mark { revision, time }, has_auth));
+            self.backlog.update(|open| open.mark(Checkpoint { revision, time }, has_auth));
         }
         Ok(())
     }
 
     /// Another member's watch, unless the present member has recovered, or still sends what the other has lost.
-    async fn successor(&self, prober: &mut Prober) -> Option<Source> {
+    async fn successor(&self, prober: &mut Prober) -> Option<OpenWatch> {
         let read = self.backlog.revision();
         let other = self.connect().await.ok()?;
         let has_recovered = self.mark(prober).await.is_ok();
         let is_read_on = self.backlog.revision() != read || self.backlog.is_full();
-        let stays = has_recovered || (is_read_on && matches!(other.start, Start::AfterBreak(..)));
+        let stays = has_recovered || (is_read_on && matches!(other.start, WatchStart::AfterBreak(..)));
         (!stays).then_some(other)
     }
 

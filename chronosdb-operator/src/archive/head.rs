@@ -5,14 +5,14 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::continuity::Recent;
+use super::continuity::Fingerprints;
 
 const FORMAT_VERSION: u64 = 1;
 const MOST_ABSENCES: usize = 200;
 
 /// Every revision above `revision` was committed after `time`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct Checkpoint {
     pub revision: i64,
     pub time: DateTime<Utc>,
 }
@@ -22,7 +22,7 @@ pub struct Mark {
 pub struct Head {
     /// It lets a quiet database's window grow without segments.
     #[serde(flatten)]
-    pub mark: Mark,
+    pub mark: Checkpoint,
     /// When the run began. A backup from before may be of another history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<DateTime<Utc>>,
@@ -31,12 +31,12 @@ pub struct Head {
     pub cause: Option<String>,
     /// While etcd's authentication is on: the last point at which it may have been off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub auth_after: Option<Mark>,
+    pub auth_after: Option<Checkpoint>,
     /// When the archiver was away. A backup from then may hold changes that were undone before it came back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub absences: Vec<Absence>,
     #[serde(default)]
-    pub(super) recent: Recent,
+    pub(super) recent: Fingerprints,
     /// The fields of a later release, and `formatVersion`.
     #[serde(flatten)]
     pub(super) rest: Map<String, Value>,
@@ -44,7 +44,7 @@ pub struct Head {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Absence {
-    pub after: Mark,
+    pub after: Checkpoint,
     pub until: DateTime<Utc>,
 }
 
@@ -89,7 +89,7 @@ mod tests {
     #[test]
     fn a_head_without_a_version_is_read_and_a_later_one_refused() {
         let head = Head::decode(br#"{"revision": 7, "time": "1970-01-01T00:00:01Z", "later": 1}"#).unwrap().unwrap();
-        assert_eq!(head.mark, Mark { revision: 7, time: DateTime::from_timestamp(1, 0).unwrap() });
+        assert_eq!(head.mark, Checkpoint { revision: 7, time: DateTime::from_timestamp(1, 0).unwrap() });
         let written: Value = serde_json::from_slice(&head.encode().unwrap()).unwrap();
         assert_eq!(
             (&written["later"], &written["formatVersion"], &written["revision"]),

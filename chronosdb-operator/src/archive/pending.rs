@@ -8,7 +8,7 @@ use prost::Message;
 
 use super::{
     catalog,
-    head::{Absence, Head, Mark},
+    head::{Absence, Checkpoint, Head},
     run::Run,
     segment::{self, Change, Segment},
 };
@@ -38,13 +38,13 @@ pub(super) struct Position {
 }
 
 impl Position {
-    pub(super) fn first(incarnation: &Incarnation, start: Mark) -> Self {
+    pub(super) fn first(incarnation: &Incarnation, start: Checkpoint) -> Self {
         let head = Head { mark: start, since: Some(start.time), ..Head::default() };
         Self { run: RunName::first(incarnation), revision: start.revision, head }
     }
 
     /// The run that follows this one after a break.
-    fn next(&self, start: Mark, cause: String) -> Self {
+    fn next(&self, start: Checkpoint, cause: String) -> Self {
         let mut next = Self::first(&self.run.incarnation, start);
         next.run.since = Some(start.time).max(self.run.since.map(|since| since + TimeDelta::microseconds(1)));
         next.head.cause = Some(cause);
@@ -52,7 +52,7 @@ impl Position {
     }
 
     fn resumed(mut self, now: DateTime<Utc>) -> Self {
-        self.head.note_absence(Absence { after: Mark { revision: self.revision, ..self.head.mark }, until: now });
+        self.head.note_absence(Absence { after: Checkpoint { revision: self.revision, ..self.head.mark }, until: now });
         self
     }
 
@@ -89,14 +89,14 @@ impl Position {
 }
 
 /// How a new watch relates to what was read before it.
-pub(super) enum Start {
-    First(Incarnation, Mark),
+pub(super) enum WatchStart {
+    First(Incarnation, Checkpoint),
     /// It was shown at this time to continue the same history.
     Resumed(DateTime<Utc>),
-    AfterBreak(Mark, String),
+    AfterBreak(Checkpoint, String),
 }
 
-impl Start {
+impl WatchStart {
     pub(super) fn apply(self, read: Option<&Position>) -> Option<Position> {
         Some(match self {
             Self::First(incarnation, start) => Position::first(&incarnation, start),
@@ -113,7 +113,7 @@ pub(super) struct Pending {
     /// The position once it is stored. Its mark is the latest that the watch has caught up with.
     next: Position,
     /// Marks that are ahead of the watch.
-    marks: VecDeque<Mark>,
+    marks: VecDeque<Checkpoint>,
     has_news: bool,
 }
 
@@ -140,7 +140,7 @@ impl Pending {
     }
 
     /// `has_auth` was asked after the mark was taken.
-    pub(super) fn mark(&mut self, mark: Mark, has_auth: bool) {
+    pub(super) fn mark(&mut self, mark: Checkpoint, has_auth: bool) {
         let head = &mut self.next.head;
         head.auth_after = has_auth.then(|| head.auth_after.unwrap_or(head.mark));
         self.marks.push_back(mark);

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 
 use super::{
-    head::{Absence, Head, Mark},
+    head::{Absence, Checkpoint, Head},
     segment::{self, Span},
 };
 use crate::{
@@ -25,7 +25,7 @@ impl Run {
         Self { name, spans, head }
     }
 
-    fn mark(&self) -> Option<Mark> {
+    fn mark(&self) -> Option<Checkpoint> {
         self.head.as_ref().map(|head| head.mark)
     }
 
@@ -54,7 +54,7 @@ impl Run {
     }
 
     /// The last point that the backup leads to, if the database has had authentication on since then and it has not.
-    pub fn auth_limit(&self, base: &Manifest) -> Option<Mark> {
+    pub fn auth_limit(&self, base: &Manifest) -> Option<Checkpoint> {
         self.head.as_ref()?.auth_after.filter(|_| !base.auth_enabled)
     }
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    archiver::{Break, Order, State},
+    archiver::{ArchiveArgs, ArchiveBreak, ArchiverState},
     catalog,
     pending::Position,
 };
@@ -27,8 +27,8 @@ const WHILE_WITH_BASE: Duration = Duration::from_secs(60);
 
 /// What the archiving and the survey know.
 #[derive(Default)]
-pub(super) struct Shared {
-    progress: Option<Progress>,
+pub(super) struct ArchiveProgress {
+    progress: Option<RunProgress>,
     archived_until: Option<DateTime<Utc>>,
     pub source_error: LastError,
     pub store_error: LastError,
@@ -48,34 +48,34 @@ impl LastError {
 
 /// What this process has stored of the present run.
 #[derive(Clone)]
-struct Progress {
+struct RunProgress {
     run: RunName,
     cause: Option<String>,
     has_auth: bool,
     after: i64,
     revision: i64,
     time: DateTime<Utc>,
-    base: Finding,
+    base: BaseSearch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Finding {
+enum BaseSearch {
     NotLookedFor,
     MissingSince(DateTime<Utc>),
     Found(Window),
 }
 
-impl Shared {
+impl ArchiveProgress {
     pub(super) fn follow(&mut self, position: &Position) {
         if self.progress.as_ref().is_none_or(|progress| progress.run != position.run) {
-            self.progress = Some(Progress {
+            self.progress = Some(RunProgress {
                 run: position.run.clone(),
                 cause: position.head.cause.clone(),
                 has_auth: position.head.auth_after.is_some(),
                 after: position.revision,
                 revision: position.revision,
                 time: DateTime::UNIX_EPOCH,
-                base: Finding::NotLookedFor,
+                base: BaseSearch::NotLookedFor,
             });
         }
     }
@@ -86,28 +86,28 @@ impl Shared {
         if let Some(it) = &mut self.progress {
             (it.revision, it.time) = (position.revision, it.time.max(until).max(last_seen.unwrap_or_default()));
             if std::mem::replace(&mut it.has_auth, has_auth) != has_auth {
-                it.base = Finding::NotLookedFor;
+                it.base = BaseSearch::NotLookedFor;
             }
         }
     }
 
-    pub(super) fn state(&self, incarnation: &Incarnation) -> State {
-        let mut state = State {
+    pub(super) fn state(&self, incarnation: &Incarnation) -> ArchiverState {
+        let mut state = ArchiverState {
             incarnation: Some(incarnation.clone()),
             archived_until: self.archived_until,
             error: self.store_error.0.clone().or_else(|| self.source_error.0.clone()),
             notices_breaks: true,
-            ..State::default()
+            ..ArchiverState::default()
         };
         let Some(progress) = &self.progress else { return state };
         let cause = || progress.cause.clone().unwrap_or_else(|| "the archive has a break".into());
-        state.after_break = progress.run.since.map(|_| Break { run: progress.run.to_string(), cause: cause() });
+        state.after_break = progress.run.since.map(|_| ArchiveBreak { run: progress.run.to_string(), cause: cause() });
         match progress.base {
-            Finding::NotLookedFor => {}
-            Finding::MissingSince(since) => {
+            BaseSearch::NotLookedFor => {}
+            BaseSearch::MissingSince(since) => {
                 (state.needs_base_from, state.needs_base_since) = (Some(progress.after), Some(since));
             }
-            Finding::Found(found) => {
+            BaseSearch::Found(found) => {
                 let (to_time, to_revision) =
                     (found.to_time.max(progress.time), found.to_revision.max(progress.revision));
                 state.window = Some(Window { to_time, to_revision, ..found });
@@ -117,31 +117,31 @@ impl Shared {
     }
 }
 
-pub(super) async fn run(order: &Order, shared: &Mutex<Shared>) {
+pub(super) async fn run(args: &ArchiveArgs, shared: &Mutex<ArchiveProgress>) {
     let (mut known, mut looked) = (Vec::new(), Instant::now());
     loop {
         sleep(Duration::from_millis(250)).await;
         let pause = shared.lock().progress.as_ref().map(|progress| match progress.base {
-            Finding::NotLookedFor => Duration::ZERO,
-            Finding::MissingSince(_) => WHILE_WITHOUT_BASE,
-            Finding::Found(_) => WHILE_WITH_BASE,
+            BaseSearch::NotLookedFor => Duration::ZERO,
+            BaseSearch::MissingSince(_) => WHILE_WITHOUT_BASE,
+            BaseSearch::Found(_) => WHILE_WITH_BASE,
         });
         if pause.is_none_or(|pause| looked.elapsed() < pause) {
             continue;
         }
         looked = Instant::now();
-        if let Err(error) = refresh(order, shared, &mut known).await {
+        if let Err(error) = refresh(args, shared, &mut known).await {
             tracing::warn!("cannot list the backups: {error:#}");
             sleep(WHILE_WITHOUT_BASE).await;
         }
     }
 }
 
-async fn refresh(order: &Order, shared: &Mutex<Shared>, known: &mut Vec<BackupPath>) -> Result<()> {
+async fn refresh(args: &ArchiveArgs, shared: &Mutex<ArchiveProgress>, known: &mut Vec<BackupPath>) -> Result<()> {
     let Some(before) = shared.lock().progress.clone() else { return Ok(()) };
-    let base = look(order, &before, known).await?;
+    let base = look(args, &before, known).await?;
     // Another run may have begun meanwhile.
-    let is_same = |now: &&mut Progress| (&now.run, now.has_auth) == (&before.run, before.has_auth);
+    let is_same = |now: &&mut RunProgress| (&now.run, now.has_auth) == (&before.run, before.has_auth);
     if let Some(progress) = shared.lock().progress.as_mut().filter(is_same) {
         progress.base = base;
     }
@@ -152,21 +152,21 @@ async fn refresh(order: &Order, shared: &Mutex<Shared>, known: &mut Vec<BackupPa
 /// retention may have removed the segments after it.
 ///
 /// Reads manifests and the long list of segments only when the set of backups has changed.
-async fn look(order: &Order, progress: &Progress, known: &mut Vec<BackupPath>) -> Result<Finding> {
-    let store = Store::open(&order.store)?;
-    let paths = catalog::backups(&store, &order.database).await?;
-    if paths == *known && progress.base != Finding::NotLookedFor {
+async fn look(args: &ArchiveArgs, progress: &RunProgress, known: &mut Vec<BackupPath>) -> Result<BaseSearch> {
+    let store = Store::open(&args.store)?;
+    let paths = catalog::backups(&store, &args.database).await?;
+    if paths == *known && progress.base != BaseSearch::NotLookedFor {
         return Ok(progress.base);
     }
     let bases = catalog::bases(&store, paths.clone()).await?;
-    let run = catalog::run(&store, &order.database, progress.run.clone()).await?;
+    let run = catalog::run(&store, &args.database, progress.run.clone()).await?;
     *known = paths;
     let usable = bases.iter().map(|base| &base.manifest).filter(|it| run.admits(it) && run.auth_limit(it).is_none());
     let leading_here = usable.map(|base| run.window(base)).filter(|window| window.to_revision >= progress.revision);
     Ok(match (leading_here.min_by_key(|window| window.from_time), progress.base) {
-        (Some(window), _) => Finding::Found(window),
-        (None, missing @ Finding::MissingSince(_)) => missing,
-        (None, _) => Finding::MissingSince(Utc::now()),
+        (Some(window), _) => BaseSearch::Found(window),
+        (None, missing @ BaseSearch::MissingSince(_)) => missing,
+        (None, _) => BaseSearch::MissingSince(Utc::now()),
     })
 }
 
@@ -176,22 +176,22 @@ mod tests {
 
     use super::*;
     use crate::{
-        archive::{fixtures::Shelf, head::Mark},
+        archive::{fixtures::TestStore, head::Checkpoint},
         backup::fixtures::{INCARNATION, at, from},
     };
 
     #[tokio::test]
     async fn the_window_does_not_begin_at_a_backup_whose_segments_were_removed() {
-        let shelf = Shelf::with(&[10, 30], &[(21, 40)]).await;
-        let order: Order = from(json!({
+        let test_store = TestStore::with(&[10, 30], &[(21, 40)]).await;
+        let args: ArchiveArgs = from(json!({
             "remote": {"endpoints": [], "clusterId": "c1"},
-            "store": shelf.access(), "database": "shop/orders", "incarnation": INCARNATION, "listen": "127.0.0.1:0",
+            "store": test_store.access(), "database": "shop/orders", "incarnation": INCARNATION, "listen": "127.0.0.1:0",
         }));
-        let shared = Mutex::new(Shared::default());
-        shared.lock().follow(&Position::first(&order.incarnation, Mark { revision: 40, time: at(40) }));
+        let shared = Mutex::new(ArchiveProgress::default());
+        shared.lock().follow(&Position::first(&args.incarnation, Checkpoint { revision: 40, time: at(40) }));
 
-        refresh(&order, &shared, &mut Vec::new()).await.unwrap();
-        let window = shared.lock().state(&order.incarnation).window.unwrap();
+        refresh(&args, &shared, &mut Vec::new()).await.unwrap();
+        let window = shared.lock().state(&args.incarnation).window.unwrap();
         assert_eq!((window.from_revision, window.to_revision), (30, 40));
     }
 }

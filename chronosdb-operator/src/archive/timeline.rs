@@ -6,7 +6,7 @@ use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    head::Mark,
+    head::Checkpoint,
     run::Run,
     segment::{self, Change, Span},
 };
@@ -33,7 +33,7 @@ pub enum Target {
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Refusal {
+pub enum TargetError {
     #[error("{target} is outside what can be restored: {}", list(windows))]
     Outside { target: Target, windows: Vec<Window> },
     #[error("revision {0} exists in the histories {1} and {2}: give a time, or name a backup of the one you mean")]
@@ -54,19 +54,19 @@ pub enum Refusal {
          choose a time up to {}, or a later backup",
         stamp(.0.time)
     )]
-    AuthSwitchedOn(Mark),
+    AuthSwitchedOn(Checkpoint),
 }
 
 impl Target {
     /// Whether the state to restore includes `change`. Ask in order of revision, and stop at the first no.
-    pub fn includes(self, change: &Change) -> Result<bool, Refusal> {
+    pub fn includes(self, change: &Change) -> Result<bool, TargetError> {
         let (from, to) = (segment::time(change.not_before), segment::time(change.seen));
         match self {
             Self::Snapshot => Ok(false),
             Self::Latest => Ok(true),
             Self::Revision(revision) => Ok(change.revision <= revision),
             Self::Time(time) if from < time && time < to && to - from > TIME_TOLERANCE => {
-                Err(Refusal::Unobserved { from, to, revision: change.revision - 1 })
+                Err(TargetError::Unobserved { from, to, revision: change.revision - 1 })
             }
             Self::Time(time) => Ok(to <= time),
         }
@@ -80,7 +80,7 @@ impl Target {
         }
     }
 
-    fn is_after(self, mark: Mark) -> bool {
+    fn is_after(self, mark: Checkpoint) -> bool {
         match self {
             Self::Snapshot => false,
             Self::Latest => true,
@@ -102,65 +102,65 @@ impl Target {
 
 /// A backup that replay can start from.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Base {
+pub struct BaseBackup {
     pub path: BackupPath,
     pub manifest: Manifest,
 }
 
 #[derive(Debug, Default)]
 pub struct Timeline {
-    pub bases: Vec<Base>,
+    pub bases: Vec<BaseBackup>,
     /// Each incarnation's are in their order.
     pub runs: Vec<Run>,
 }
 
 /// The way to a target: restore the base, then replay from these segments what the target includes.
 #[derive(Debug, PartialEq)]
-pub struct Route {
-    pub base: Base,
+pub struct ReplayPlan {
+    pub base: BaseBackup,
     pub run: RunName,
     pub spans: Vec<Span>,
 }
 
 /// A backup, the run that continues it, and how far.
-struct Reach<'a> {
-    base: &'a Base,
+struct Coverage<'a> {
+    base: &'a BaseBackup,
     run: Cow<'a, Run>,
     window: Window,
 }
 
 impl Timeline {
-    pub fn route(&self, target: Target) -> Result<Route, Refusal> {
+    pub fn route(&self, target: Target) -> Result<ReplayPlan, TargetError> {
         let mut reaches: Vec<_> = self.bases.iter().map(|base| self.reach(base)).collect();
         // The newest counts; but one that the archive passes by may have been undone, and comes last.
         reaches.sort_by_key(|it| (it.run.until().is_some() || !self.passes_by(&it.base.manifest), it.window.from_time));
         let mut covering = reaches.iter().rev().filter(|reach| target.is_within(&reach.window));
-        let Some(Reach { base, run, window }) = covering.next() else {
-            return Err(Refusal::Outside { target, windows: merged(&reaches) });
+        let Some(Coverage { base, run, window }) = covering.next() else {
+            return Err(TargetError::Outside { target, windows: merged(&reaches) });
         };
         if let Target::Revision(revision) = target
             && let Some(other) = covering.map(|other| &other.run).find(|other| are_rivals(run, other))
         {
-            return Err(Refusal::TwoHistories(revision, other.name.clone(), run.name.clone()));
+            return Err(TargetError::TwoHistories(revision, other.name.clone(), run.name.clone()));
         }
         if target == Target::Latest && self.goes_on_beyond(&base.manifest, run, window) {
-            return Err(Refusal::Gap(*window));
+            return Err(TargetError::Gap(*window));
         }
         if let Some(limit) = run.auth_limit(&base.manifest).filter(|limit| target.is_after(*limit)) {
-            return Err(Refusal::AuthSwitchedOn(limit));
+            return Err(TargetError::AuthSwitchedOn(limit));
         }
         let mut done = target.ends_by(base.manifest.revision, base.manifest.snapshot_time);
         let needed = |span: &Span| !std::mem::replace(&mut done, target.ends_by(span.last, segment::time(span.seen)));
         let spans = run.chain(base.manifest.revision).take_while(needed).collect();
-        Ok(Route { base: (*base).clone(), run: run.name.clone(), spans })
+        Ok(ReplayPlan { base: (*base).clone(), run: run.name.clone(), spans })
     }
 
     /// A backup that no run continues restores only to itself.
-    fn reach<'a>(&'a self, base: &'a Base) -> Reach<'a> {
+    fn reach<'a>(&'a self, base: &'a BaseBackup) -> Coverage<'a> {
         let manifest = &base.manifest;
         let alone = || Cow::Owned(Run::new(RunName::first(&manifest.origin.incarnation), Vec::new(), None));
         let run = self.runs.iter().rfind(|run| run.continues(manifest)).map_or_else(alone, Cow::Borrowed);
-        Reach { base, window: run.window(manifest), run }
+        Coverage { base, window: run.window(manifest), run }
     }
 
     /// Whether the backup was taken while the archiver was away from a run that went on.
@@ -186,7 +186,7 @@ fn are_rivals(one: &Run, other: &Run) -> bool {
 }
 
 /// Joins the windows of bases that lie on one unbroken run.
-fn merged(reaches: &[Reach<'_>]) -> Vec<Window> {
+fn merged(reaches: &[Coverage<'_>]) -> Vec<Window> {
     let mut windows: Vec<_> = reaches.iter().map(|reach| (&reach.run.name, reach.window)).collect();
     windows.dedup_by(|(run, next), (earlier_run, earlier)| {
         let joins = run == earlier_run && next.from_time <= earlier.to_time;
@@ -236,8 +236,10 @@ mod tests {
     use proptest::{collection::vec, prelude::*};
 
     use super::*;
-    use crate::archive::head::Head;
-    use crate::store::{layout::DatabasePath, manifest::tests::manifest};
+    use crate::{
+        archive::head::Head,
+        store::{layout::DatabasePath, manifest::tests::manifest},
+    };
 
     const FIRST: &str = "1-aaaaaa";
 
@@ -245,13 +247,13 @@ mod tests {
         DateTime::from_timestamp(second, 0).unwrap()
     }
 
-    fn base(incarnation: &str, revision: i64, second: i64) -> Base {
+    fn base(incarnation: &str, revision: i64, second: i64) -> BaseBackup {
         let path = DatabasePath::new("shop", "orders").backup("b", "uid", at(second));
-        Base { path, manifest: manifest(incarnation, revision, second) }
+        BaseBackup { path, manifest: manifest(incarnation, revision, second) }
     }
 
     /// Revision n is made at second n.
-    fn timeline(bases: &[i64], spans: &[(i64, i64)], mark: Option<Mark>) -> Timeline {
+    fn timeline(bases: &[i64], spans: &[(i64, i64)], mark: Option<Checkpoint>) -> Timeline {
         let spans = spans.iter().map(|&(first, last)| Span { first, last, seen: last * 1_000_000 }).collect();
         Timeline {
             bases: bases.iter().map(|&revision| base(FIRST, revision, revision)).collect(),
@@ -276,20 +278,20 @@ mod tests {
 
     #[test]
     fn old_data_is_not_passed_off_as_the_latest() {
-        assert!(matches!(timeline(&[10], &[(11, 20), (31, 90)], None).route(Target::Latest), Err(Refusal::Gap(_))));
+        assert!(matches!(timeline(&[10], &[(11, 20), (31, 90)], None).route(Target::Latest), Err(TargetError::Gap(_))));
         assert!(timeline(&[10, 40], &[(11, 20), (31, 90)], None).route(Target::Latest).is_ok());
     }
 
     #[test]
     fn a_quiet_database_can_be_restored_up_to_its_head() {
-        let timeline = timeline(&[10], &[(11, 20)], Some(Mark { revision: 20, time: at(500) }));
+        let timeline = timeline(&[10], &[(11, 20)], Some(Checkpoint { revision: 20, time: at(500) }));
         assert!(timeline.route(Target::Time(at(500))).is_ok());
         assert!(timeline.route(Target::Time(at(501))).is_err());
     }
 
     #[test]
     fn a_head_beyond_a_gap_does_not_stretch_the_window_before_it() {
-        let timeline = timeline(&[10], &[(11, 20)], Some(Mark { revision: 30, time: at(500) }));
+        let timeline = timeline(&[10], &[(11, 20)], Some(Checkpoint { revision: 30, time: at(500) }));
         assert!(timeline.route(Target::Time(at(21))).is_err());
     }
 
@@ -297,7 +299,7 @@ mod tests {
     fn a_revision_of_two_histories_is_ambiguous() {
         let mut timeline = timeline(&[10], &[(11, 20)], None);
         timeline.bases.push(base("1-bbbbbb", 15, 900));
-        assert!(matches!(timeline.route(Target::Revision(15)), Err(Refusal::TwoHistories(..))));
+        assert!(matches!(timeline.route(Target::Revision(15)), Err(TargetError::TwoHistories(..))));
         assert_eq!(timeline.route(Target::Latest).unwrap().base.manifest.revision, 15);
     }
 
@@ -313,20 +315,20 @@ mod tests {
     fn no_backup_is_continued_by_the_segments_of_another_history() {
         let mut timeline = forked();
         timeline.bases.push(base(FIRST, 14, 50));
-        assert!(matches!(timeline.route(Target::Revision(30)), Err(Refusal::Outside { .. })));
-        assert!(matches!(timeline.route(Target::Latest), Err(Refusal::Gap(_))));
+        assert!(matches!(timeline.route(Target::Revision(30)), Err(TargetError::Outside { .. })));
+        assert!(matches!(timeline.route(Target::Latest), Err(TargetError::Gap(_))));
         assert_eq!(timeline.route(Target::Revision(17)).unwrap().base.manifest.revision, 10);
 
         timeline.bases.push(base(FIRST, 19, 110));
         assert_eq!(timeline.route(Target::Latest).unwrap().run.since, Some(at(100)));
-        assert!(matches!(timeline.route(Target::Revision(20)), Err(Refusal::TwoHistories(..))));
+        assert!(matches!(timeline.route(Target::Revision(20)), Err(TargetError::TwoHistories(..))));
     }
 
     #[test]
     fn a_time_at_which_the_archiver_was_away_is_refused() {
         let change = Change { revision: 7, not_before: 100_000_000, seen: 200_000_000, operations: vec![] };
         assert_eq!(Target::Time(at(100)).includes(&change), Ok(false));
-        assert!(matches!(Target::Time(at(150)).includes(&change), Err(Refusal::Unobserved { revision: 6, .. })));
+        assert!(matches!(Target::Time(at(150)).includes(&change), Err(TargetError::Unobserved { revision: 6, .. })));
         assert_eq!(Target::Time(at(200)).includes(&change), Ok(true));
     }
 

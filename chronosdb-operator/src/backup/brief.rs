@@ -13,7 +13,7 @@ use crate::{
     names::DATABASE_LABEL,
     outcome::Outcome,
     store::manifest::Trigger,
-    worker::pod::Site,
+    worker::pod::PodConfig,
 };
 
 const TRIGGER_LABEL: &str = "db.novacraft.com/trigger";
@@ -28,7 +28,7 @@ pub const LOCKED_ANNOTATION: &str = "db.novacraft.com/locked-until";
 pub const NOT_COPIED_ANNOTATION: &str = "db.novacraft.com/not-copied";
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Brief {
+pub struct BackupSummary {
     pub name: String,
     pub uid: String,
     pub created: Time,
@@ -45,7 +45,7 @@ pub struct Brief {
     pub is_remembered: bool,
 }
 
-impl Brief {
+impl BackupSummary {
     pub fn of(backup: &ChronosDBBackup) -> Self {
         let label = backup.labels().get(TRIGGER_LABEL).map(String::as_str);
         let outcome = Outcome::<BackupStatus>::read(backup, &backup.spec).map(|outcome| outcome.status);
@@ -93,18 +93,18 @@ impl Brief {
     }
 }
 
-impl Summary for Brief {
+impl Summary for BackupSummary {
     fn summarize(json: &str) -> serde_json::Result<Self> {
         serde_json::from_str(json).map(|backup| Self::of(&backup))
     }
 }
 
 /// A backup that the operator asks for. It has no owner, so that it outlives the database.
-pub fn request(name: &str, site: &Site, database_uid: &str, trigger: Trigger) -> ChronosDBBackup {
-    let database = site.database.as_str();
+pub fn request(name: &str, pod_config: &PodConfig, database_uid: &str, trigger: Trigger) -> ChronosDBBackup {
+    let database = pod_config.database.as_str();
     let mut backup = ChronosDBBackup::new(name, BackupSpec { database: database.into(), ..BackupSpec::default() });
     let labels = [(DATABASE_LABEL, database), (DATABASE_UID_LABEL, database_uid), (TRIGGER_LABEL, trigger.into())];
-    backup.labels_mut().extend(site.members.labels.clone());
+    backup.labels_mut().extend(pod_config.members.labels.clone());
     backup.labels_mut().extend(labels.map(|(key, value)| (key.into(), value.into())));
     backup
 }

@@ -6,12 +6,12 @@ use chrono::Utc;
 use operator_core::{Cache, Context, Controller, Failure, Key, Operator, Time};
 
 use super::{
-    brief::Brief,
+    brief::BackupSummary,
     index::Index,
-    places::Places,
+    places::JobSlots,
     plan::{self, Observed, Plan, Step},
     queue::Entry,
-    sources::{Sources, owners_of, refusal},
+    sources::{Caches, owners_of, refusal},
 };
 use crate::{
     api::backup::{BackupStatus, ChronosDBBackup},
@@ -19,33 +19,34 @@ use crate::{
 };
 
 pub struct Backups {
-    sources: Sources,
+    caches: Caches,
     resources: Cache,
-    places: Arc<Places>,
+    job_slots: Arc<JobSlots>,
 }
 
 impl Backups {
-    pub fn add_to(operator: &mut Operator, sources: &Sources) {
+    pub fn add_to(operator: &mut Operator, caches: &Caches) {
         let resources = operator.resources::<ChronosDBBackup>();
-        let [by_pod, by_database, by_record] = [(); 3].map(|()| sources.unsettled_backups.clone());
-        let limit = sources.config.max_backup_jobs.get();
-        let places = Arc::new(Places::new(limit, operator.namespaces(), sources.jobs.clone(), sources.backups.clone()));
+        let [by_pod, by_database, by_record] = [(); 3].map(|()| caches.unsettled_backups.clone());
+        let limit = caches.config.max_backup_jobs.get();
+        let job_slots =
+            Arc::new(JobSlots::new(limit, operator.namespaces(), caches.jobs.clone(), caches.backups.clone()));
         operator
-            .add(Self { sources: sources.clone(), resources: resources.clone(), places: places.clone() })
-            .owns(&sources.jobs)
-            .watches(&sources.jobs, move |job| places.next_after(job))
+            .add(Self { caches: caches.clone(), resources: resources.clone(), job_slots: job_slots.clone() })
+            .owns(&caches.jobs)
+            .watches(&caches.jobs, move |job| job_slots.next_after(job))
             // Some steps wait for the status to have been written.
             .watches(&resources, |backup| [backup.meta.key.clone()])
-            .watches(&sources.pods, move |pod| owners_of(&by_pod, |backup| &backup.uid, &pod.meta))
-            .watches(&sources.databases, move |database| unsettled(&by_database, &database.meta.key))
-            .watches(&sources.records.0, move |record| {
+            .watches(&caches.pods, move |pod| owners_of(&by_pod, |backup| &backup.uid, &pod.meta))
+            .watches(&caches.databases, move |database| unsettled(&by_database, &database.meta.key))
+            .watches(&caches.records.0, move |record| {
                 let database = record.meta.instance.as_ref().map(|name| record.meta.key.sibling(name));
                 database.map(|database| unsettled(&by_record, &database)).unwrap_or_default()
             });
     }
 }
 
-fn unsettled(backups: &Index<Brief, Brief>, database: &Key) -> Vec<Key> {
+fn unsettled(backups: &Index<BackupSummary, BackupSummary>, database: &Key) -> Vec<Key> {
     let all = backups.within(&database.namespace).into_iter();
     all.filter(|(_, backup)| *backup.database == *database.name).map(|(key, _)| key).collect()
 }
@@ -69,25 +70,25 @@ impl Controller for Backups {
     const NAME: &'static str = "chronosdbbackup";
 
     async fn observe(&self, backup: &ChronosDBBackup) -> Result<Observed, Failure> {
-        let (sources, brief) = (&self.sources, Brief::of(backup));
-        if brief.is_remembered {
-            self.places.release(&Key::of(backup));
+        let (caches, summary) = (&self.caches, BackupSummary::of(backup));
+        if summary.is_remembered {
+            self.job_slots.release(&Key::of(backup));
             return Ok(Observed::default());
         }
-        let database = Key::of(backup).sibling(&brief.database);
+        let database = Key::of(backup).sibling(&summary.database);
         let names = [plan::job_name(backup), plan::cleanup_name(backup)];
-        let job = sources.runs.job(&database.sibling(&names[0]))?;
-        let claim = match &brief.status.destination {
+        let job = caches.runs.job(&database.sibling(&names[0]))?;
+        let claim = match &summary.status.destination {
             // The operator's own may be replaced under a Job that is waiting for it.
-            Some(it) if job.is_none() || it.is_default_volume() => sources.claim(&database, it).await?,
+            Some(it) if job.is_none() || it.is_default_volume() => caches.claim(&database, it).await?,
             _ => None,
         };
-        let cleanup = sources.runs.job(&database.sibling(&names[1]))?;
-        let pods = sources.runs.pods(&database, |owner| names.iter().any(|name| stem(name) == stem(owner)))?;
+        let cleanup = caches.runs.job(&database.sibling(&names[1]))?;
+        let pods = caches.runs.pods(&database, |owner| names.iter().any(|name| stem(name) == stem(owner)))?;
         Ok(Observed {
-            pod_refusals: sources.refusals([&job, &cleanup].into_iter().flatten().collect::<Vec<_>>(), &pods).await,
-            subject: sources.subject(&database)?,
-            place: self.places.look(&entry(backup)),
+            pod_rejections: caches.refusals([&job, &cleanup].into_iter().flatten().collect::<Vec<_>>(), &pods).await,
+            info: caches.database_info(&database)?,
+            job_slot: self.job_slots.look(&entry(backup)),
             refusal: self.resources.get(&Key::of(backup)).and_then(|it| refusal(&it)),
             claim,
             job,
@@ -103,16 +104,16 @@ impl Controller for Backups {
     async fn act(&self, backup: &ChronosDBBackup, step: Step, _: &Context<'_>) -> Result<(), Failure> {
         let names = Names(Key::of(backup).sibling(&backup.spec.database));
         match step {
-            Step::TakePlace => self.places.take(&entry(backup)),
-            Step::ReleasePlace => self.places.release(&Key::of(backup)),
-            Step::CreateClaim(claim) => self.sources.create_claim(names.namespace(), &claim).await?,
-            Step::Record(record) => self.sources.records.write(&names, &record).await?,
-            Step::Remember(outcome) => outcome.write(&self.sources.backups, backup).await?,
+            Step::TakeSlot => self.job_slots.take(&entry(backup)),
+            Step::ReleaseSlot => self.job_slots.release(&Key::of(backup)),
+            Step::CreateClaim(claim) => self.caches.create_claim(names.namespace(), &claim).await?,
+            Step::Record(record) => self.caches.records.write(&names, &record).await?,
+            Step::Remember(outcome) => outcome.write(&self.caches.backups, backup).await?,
         }
         Ok(())
     }
 
     fn forget(&self, backup: &Key) {
-        self.places.release(backup);
+        self.job_slots.release(backup);
     }
 }

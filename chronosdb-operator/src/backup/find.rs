@@ -5,20 +5,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     archive::catalog,
-    store::{Access, Store, layout::BackupPath, manifest::Manifest, transfer},
+    store::{Store, StoreConfig, layout::BackupPath, manifest::Manifest, transfer},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Order {
-    pub store: Access,
+pub struct FindArgs {
+    pub store: StoreConfig,
     /// Where the present object of that name would store it.
     pub path: BackupPath,
 }
 
 /// What a backup's Job reports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Verified {
+pub struct BackupResult {
     #[serde(flatten)]
     pub manifest: Manifest,
     /// Where it is, if an earlier object of this name took it.
@@ -26,23 +26,23 @@ pub struct Verified {
     pub earlier: Option<BackupPath>,
 }
 
-pub async fn run(order: Order) -> Result<Option<Verified>> {
-    let store = Store::open(&order.store)?;
-    discard_unless_proven(&store, &order.path).await?;
-    match location(&store, &order.path).await? {
-        Some(found) => verified(&store, found, &order.path).await.map(Some),
+pub async fn run(args: FindArgs) -> Result<Option<BackupResult>> {
+    let store = Store::open(&args.store)?;
+    discard_unless_proven(&store, &args.path).await?;
+    match location(&store, &args.path).await? {
+        Some(found) => verified(&store, found, &args.path).await.map(Some),
         None => Ok(None),
     }
 }
 
 /// Checks the backup that was `found` for the object whose own place is `path`.
-pub(super) async fn verified(store: &Store, found: BackupPath, path: &BackupPath) -> Result<Verified> {
+pub(super) async fn verified(store: &Store, found: BackupPath, path: &BackupPath) -> Result<BackupResult> {
     let load = async {
         let manifest = Manifest::load(store, &found).await?;
         transfer::check(store, &found, &manifest.stored).await.map(|()| manifest)
     };
     let manifest = load.await.context("this name stands for a backup that was completed before")?;
-    Ok(Verified { manifest, earlier: (found != *path).then_some(found) })
+    Ok(BackupResult { manifest, earlier: (found != *path).then_some(found) })
 }
 
 /// The backup at `path`, or else the one of the same name. The first release may have taken several: then the last.

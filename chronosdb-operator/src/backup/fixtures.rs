@@ -5,7 +5,7 @@ use operator_core::Time;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{brief::Brief, subject::Subject};
+use super::{brief::BackupSummary, subject::DatabaseInfo};
 use crate::{
     api::{
         backup::{BackupPhase, BackupStatus},
@@ -31,23 +31,23 @@ pub fn metadata(name: &str, uid: &str) -> Value {
 }
 
 /// A healthy `orders` of three members, created at second 0, with this `spec.backup`.
-pub fn subject(policy: Value) -> Subject {
+pub fn database_info(policy: Value) -> DatabaseInfo {
     let status = json!({"clusterId": "c1", "leader": "orders-0", "readyReplicas": 3});
     let database = from(json!({"metadata": metadata("orders", UID), "spec": {"backup": policy}, "status": status}));
-    let seat = |id| json!({"id": id, "learner": false});
+    let recorded = |id| json!({"id": id, "learner": false});
     let record = from(json!({
         "format": 1, "serial": 7, "owner": UID, "slots": 3, "stopped": false, "revision": "", "restored": [],
         "cluster": {"incarnation": INCARNATION, "clusterId": "c1", "memberId": "a", "revision": 1},
-        "members": {"0": seat("a"), "1": seat("b"), "2": seat("c")},
+        "members": {"0": recorded("a"), "1": recorded("b"), "2": recorded("c")},
         "engine": {"name": "1.2.3", "version": "3.5.30", "image": "etcd:v3.5.30"},
         "agentImage": "agent:0", "settings": {},
     }));
-    Subject::new(&database, record, &Config::default()).unwrap()
+    DatabaseInfo::new(&database, record, &Config::default()).unwrap()
 }
 
 /// A backup of `orders` on its default volume, which got to `phase` at `second`.
-pub fn brief(name: &str, trigger: Trigger, phase: BackupPhase, second: i64) -> Brief {
-    Brief {
+pub fn backup_summary(name: &str, trigger: Trigger, phase: BackupPhase, second: i64) -> BackupSummary {
+    BackupSummary {
         name: name.into(),
         uid: format!("uid-{name}"),
         created: at(second),

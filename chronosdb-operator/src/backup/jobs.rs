@@ -19,25 +19,26 @@ use k8s_openapi::{
 };
 
 use super::{
-    brief::Brief,
-    find, prune,
-    subject::{Cluster, Subject},
-    take,
+    brief::BackupSummary,
+    find::FindArgs,
+    prune::PruneArgs,
+    subject::{ClusterInfo, DatabaseInfo},
+    take::BackupArgs,
 };
 use crate::{
     api::destination::Destination,
-    archive::archiver,
+    archive::archiver::ArchiveArgs,
     engine::remote::Freshness,
     labels,
     names::{AGENT_PORT, CLIENT_PORT},
     record::Incarnation,
     store::{
         layout::BackupPath,
-        manifest::{Origin, Trigger},
+        manifest::{BackupOrigin, Trigger},
     },
     worker::{
         Task,
-        pod::{Component, Pod, Site},
+        pod::{Component, PodConfig, WorkerPod},
     },
 };
 
@@ -48,59 +49,59 @@ pub(super) const REQUESTED: &str = "db.novacraft.com/requested";
 pub(super) const RESIZED_TO: &str = "db.novacraft.com/resized-to";
 
 /// Where one backup goes.
-pub(super) struct Address {
+pub(super) struct BackupAddress {
     pub destination: Destination,
     pub path: BackupPath,
 }
 
-impl Address {
-    pub(super) fn of(backup: &Brief) -> Option<Self> {
+impl BackupAddress {
+    pub(super) fn of(backup: &BackupSummary) -> Option<Self> {
         Some(Self { destination: backup.status.destination.clone()?, path: backup.status.path.as_ref()?.parse().ok()? })
     }
 
     /// With the Secrets and the endpoint that the database has for that place now.
-    pub(super) fn present(backup: &Brief, subject: &Subject) -> Option<Self> {
-        Some(Self { destination: backup.destination([&subject.destination()])?, ..Self::of(backup)? })
+    pub(super) fn present(backup: &BackupSummary, info: &DatabaseInfo) -> Option<Self> {
+        Some(Self { destination: backup.destination([&info.destination()])?, ..Self::of(backup)? })
     }
 }
 
 pub(super) fn backup(
-    site: &Site,
-    cluster: &Cluster,
+    pod_config: &PodConfig,
+    cluster: &ClusterInfo,
     name: &str,
-    backup: &Brief,
-    to: &Address,
+    backup: &BackupSummary,
+    to: &BackupAddress,
     deadline: Duration,
 ) -> Job {
-    let mut pod = Pod::new(site, Component::Backup);
-    let order = take::Order {
+    let mut pod = WorkerPod::new(pod_config, Component::Backup);
+    let args = BackupArgs {
         remote: cluster.remote(&mut pod),
         // What a restore is about to replace is worth saving even without a quorum.
         freshness: if backup.trigger == Trigger::Restore { Freshness::BestEffort } else { Freshness::Quorum },
         store: pod.mount_destination(&to.destination),
         path: to.path.clone(),
-        origin: Origin {
-            namespace: site.namespace.clone(),
-            database: site.database.clone(),
+        origin: BackupOrigin {
+            namespace: pod_config.namespace.clone(),
+            database: pod_config.database.clone(),
             name: backup.name.clone(),
             incarnation: cluster.incarnation.clone(),
             trigger: backup.trigger,
         },
         scratch: pod.mount_scratch(),
     };
-    pod.run_with_engine(&[Task::Snapshot, Task::Verify], &order);
+    pod.run_with_engine(&[Task::Snapshot, Task::Verify], &args);
     pod.into_job(name, Some(deadline))
 }
 
-pub(super) fn find(site: &Site, name: &str, at: &Address) -> Job {
-    let mut pod = Pod::new(site, Component::Prune);
-    let order = find::Order { store: pod.mount_destination(&at.destination), path: at.path.clone() };
-    pod.run(Task::Find, &order);
+pub(super) fn find(pod_config: &PodConfig, name: &str, at: &BackupAddress) -> Job {
+    let mut pod = WorkerPod::new(pod_config, Component::Prune);
+    let args = FindArgs { store: pod.mount_destination(&at.destination), path: at.path.clone() };
+    pod.run(Task::Find, &args);
     pod.into_job(name, Some(PRUNE_DEADLINE))
 }
 
 pub(super) fn prune(
-    site: &Site,
+    pod_config: &PodConfig,
     name: &str,
     from: &Destination,
     backups: Vec<BackupPath>,
@@ -108,10 +109,10 @@ pub(super) fn prune(
     kept: Vec<BackupPath>,
     moved: Vec<usize>,
 ) -> Job {
-    let mut pod = Pod::new(site, Component::Prune);
-    let order =
-        prune::Order { store: pod.mount_destination(from), database: site.path(), backups, histories, kept, moved };
-    pod.run(Task::Prune, &order);
+    let mut pod = WorkerPod::new(pod_config, Component::Prune);
+    let args =
+        PruneArgs { store: pod.mount_destination(from), database: pod_config.path(), backups, histories, kept, moved };
+    pod.run(Task::Prune, &args);
     pod.into_job(name, Some(PRUNE_DEADLINE))
 }
 
@@ -119,26 +120,26 @@ pub(super) fn archiver_name(database: &str) -> String {
     format!("{database}-archiver")
 }
 
-pub(super) fn archiver(subject: &Subject, cluster: &Cluster, image: &str) -> Deployment {
-    let mut site = Site { agent_image: image.into(), ..subject.site.clone() };
+pub(super) fn archiver(info: &DatabaseInfo, cluster: &ClusterInfo, image: &str) -> Deployment {
+    let mut pod_config = PodConfig { agent_image: image.into(), ..info.pod_config.clone() };
     // One that the first release made took nothing from the members or the operator, and an upgrade does not restart it.
-    let is_of_first_release = !subject.record.template.renewed && image == subject.record.agent_image;
+    let is_of_first_release = !info.record.template.renewed && image == info.record.agent_image;
     if is_of_first_release {
-        (site.members.pod_labels, site.members.resources) = Default::default();
-        site.policy.env.clone_from(&subject.own_env);
+        (pod_config.members.pod_labels, pod_config.members.resources) = Default::default();
+        pod_config.policy.env.clone_from(&info.own_env);
     }
-    let mut pod = Pod::new(&site, Component::Archiver);
+    let mut pod = WorkerPod::new(&pod_config, Component::Archiver);
     let mut remote = cluster.remote(&mut pod);
     // The Service leads to a healthy member, and stays the same through scaling.
-    remote.endpoints = vec![format!("https://{}:{CLIENT_PORT}", site.names().client_host())];
-    let order = archiver::Order {
+    remote.endpoints = vec![format!("https://{}:{CLIENT_PORT}", pod_config.names().client_host())];
+    let args = ArchiveArgs {
         remote,
-        store: pod.mount_destination(&subject.destination()),
-        database: site.path(),
+        store: pod.mount_destination(&info.destination()),
+        database: pod_config.path(),
         incarnation: cluster.incarnation.clone(),
         listen: (Ipv6Addr::UNSPECIFIED, AGENT_PORT).into(),
     };
-    pod.run(Task::Archive, &order);
+    pod.run(Task::Archive, &args);
     for container in &mut pod.spec.containers {
         let port =
             ContainerPort { name: Some("state".into()), container_port: AGENT_PORT.into(), ..Default::default() };
@@ -148,9 +149,9 @@ pub(super) fn archiver(subject: &Subject, cluster: &Cluster, image: &str) -> Dep
         container.readiness_probe =
             (!is_of_first_release).then(|| Probe { tcp_socket, period_seconds: Some(2), ..Probe::default() });
     }
-    let match_labels = Some(Component::Archiver.selector(&site.database));
+    let match_labels = Some(Component::Archiver.selector(&pod_config.database));
     Deployment {
-        metadata: pod.metadata(&archiver_name(&site.database)),
+        metadata: pod.metadata(&archiver_name(&pod_config.database)),
         spec: Some(DeploymentSpec {
             replicas: Some(1),
             revision_history_limit: Some(0),
@@ -164,12 +165,13 @@ pub(super) fn archiver(subject: &Subject, cluster: &Cluster, image: &str) -> Dep
 }
 
 /// It has no owner, and the operator never deletes it.
-pub(super) fn default_claim(subject: &Subject, destination: &Destination) -> PersistentVolumeClaim {
+pub(super) fn default_claim(info: &DatabaseInfo, destination: &Destination) -> PersistentVolumeClaim {
     let volume = destination.volume.clone().unwrap_or_default();
-    let size = Quantity(volume.size.as_ref().unwrap_or(&subject.storage_size).as_str().into());
-    let class = volume.storage_class_name.or_else(|| subject.storage_class.clone());
-    let metadata = Pod::new(&subject.site, Component::Volume).metadata(&destination.claim(&subject.site.database));
-    let mut annotations = labels::note(&subject.site.members.labels);
+    let size = Quantity(volume.size.as_ref().unwrap_or(&info.storage_size).as_str().into());
+    let class = volume.storage_class_name.or_else(|| info.storage_class.clone());
+    let metadata =
+        WorkerPod::new(&info.pod_config, Component::Volume).metadata(&destination.claim(&info.pod_config.database));
+    let mut annotations = labels::note(&info.pod_config.members.labels);
     annotations.insert(REQUESTED.into(), operator_core::digest(&(&size, &class)));
     PersistentVolumeClaim {
         metadata: ObjectMeta { annotations: Some(annotations), ..metadata },

@@ -7,23 +7,23 @@ use operator_core::{Context, Event, Failure, Key, Patch, Triggers};
 use serde_json::json;
 
 use super::{
-    brief::{Brief, EXPIRED_LABEL, LOCKED_ANNOTATION, NOT_COPIED_ANNOTATION},
+    brief::{BackupSummary, EXPIRED_LABEL, LOCKED_ANNOTATION, NOT_COPIED_ANNOTATION},
     jobs::{RESIZED_TO, archiver_name},
-    sources::{ResizeRefusal, Sources, refusal},
-    subject::Subject,
-    upkeep::{Observed, Step, initial_restore_name, prune_job_name},
+    sources::{Caches, ResizeRefusal, refusal},
+    subject::DatabaseInfo,
+    upkeep::{ObservedBackups, PolicyStep, initial_restore_name, prune_job_name},
 };
 use crate::{
     api::{destination::Destination, restore::ChronosDBRestore, values::Size},
     names::Names,
-    worker::progress::is_at_work,
+    worker::progress::is_active,
 };
 
 const RESIZE_AGAIN_AFTER: Duration = Duration::from_mins(1);
 
-impl Sources {
+impl Caches {
     /// Makes the database's controller look again when something of its backups changes.
-    pub fn trigger_upkeep(&self, triggers: &Triggers) {
+    pub fn watch_backups(&self, triggers: &Triggers) {
         let database_of = |restore: &operator_core::Object| {
             restore.decode::<ChronosDBRestore>().ok().map(|it| restore.meta.key.sibling(&it.spec.database))
         };
@@ -33,16 +33,16 @@ impl Sources {
             .watches(&self.backups, |backup| [backup.meta.key.sibling(&backup.summary.database)]);
     }
 
-    pub async fn observe_upkeep(&self, subject: &Subject) -> Result<Observed, Failure> {
-        let database = subject.site.names().0;
+    pub async fn observe_backups(&self, info: &DatabaseInfo) -> Result<ObservedBackups, Failure> {
+        let database = info.pod_config.names().0;
         let all = self.backups.within(&database.namespace).into_iter().filter(|backup| !backup.meta.deleting);
-        let backups: Vec<Brief> =
+        let backups: Vec<BackupSummary> =
             all.filter(|it| *it.summary.database == *database.name).map(|it| it.summary.clone()).collect();
         let mut unsettled = self.unsettled_restores.within(&database.namespace);
         unsettled.extend(
             self.reading_restores.within("").into_iter().filter(|(key, _)| key.namespace != database.namespace),
         );
-        let initial = initial_restore_name(subject).and_then(|name| self.restores.get(&database.sibling(&name)));
+        let initial = initial_restore_name(info).and_then(|name| self.restores.get(&database.sibling(&name)));
         let claim_key = database.sibling(&Destination::default().claim(&database.name));
         let default_claim = self
             .claims
@@ -51,7 +51,7 @@ impl Sources {
         let (prune, archiver) = (prune_job_name(&database.name), archiver_name(&database.name));
         let archivers =
             self.runs.pods(&database, |owner| owner.rsplit_once('-').is_some_and(|(name, _)| name == archiver))?;
-        let running = archivers.iter().find(|pod| pod.metadata.deletion_timestamp.is_none() && is_at_work(pod));
+        let running = archivers.iter().find(|pod| pod.metadata.deletion_timestamp.is_none() && is_active(pod));
         let state = match running {
             Some(pod) => self.state_of(pod).await,
             None => None,
@@ -65,12 +65,12 @@ impl Sources {
         };
         let prune_job = self.runs.job(&database.sibling(&prune))?;
         let prune_pods = self.runs.pods(&database, |owner| owner == prune)?;
-        let prune_refusals = self.refusals(prune_job.as_ref(), &prune_pods).await;
-        let destination = subject.destination();
+        let prune_rejections = self.refusals(prune_job.as_ref(), &prune_pods).await;
+        let destination = info.destination();
         // A look at the user's own claim costs a request, and an archiver that answers has shown that it exists.
         let is_proven = state.is_some() && destination.named_claim().is_some();
-        let needs_claim = subject.site.policy.is_continuous() && !is_proven;
-        Ok(Observed {
+        let needs_claim = info.pod_config.policy.is_continuous() && !is_proven;
+        Ok(ObservedBackups {
             restores: unsettled.into_iter().map(|(_, restore)| restore).collect(),
             initial_refusal: initial.as_deref().and_then(refusal),
             initial_restore: initial.filter(|it| !it.meta.deleting).and_then(|it| it.decode().ok()),
@@ -79,7 +79,7 @@ impl Sources {
             backups,
             prune_job,
             prune_pods,
-            prune_refusals,
+            prune_rejections,
             has_archiver: deployment.is_some(),
             archiver_container: deployment.and_then(|it| it.spec?.template.spec?.containers.into_iter().next()),
             archiver_refusal,
@@ -89,14 +89,14 @@ impl Sources {
         })
     }
 
-    pub async fn keep_up(&self, names: &Names, step: Step, context: &Context<'_>) -> Result<(), Failure> {
+    pub async fn keep_up(&self, names: &Names, step: PolicyStep, context: &Context<'_>) -> Result<(), Failure> {
         let namespace = names.namespace();
         let default_claim = names.0.sibling(&Destination::default().claim(names.database()));
         match step {
-            Step::Request(backup) => self.request(namespace, &backup).await?,
-            Step::CreateClaim(claim) => self.create_claim(namespace, &claim).await?,
-            Step::ResizeClaim(size) => self.resize(default_claim, &size).await?,
-            Step::DeleteEmptyClaim { version } => {
+            PolicyStep::Request(backup) => self.request(namespace, &backup).await?,
+            PolicyStep::CreateClaim(claim) => self.create_claim(namespace, &claim).await?,
+            PolicyStep::ResizeClaim(size) => self.resize(default_claim, &size).await?,
+            PolicyStep::DeleteEmptyClaim { version } => {
                 // It may have been bound since the watch showed it. No pod starts on a claim that is being deleted.
                 let live = self.claims.fetch(&default_claim).await?;
                 let Some(claim) = live.filter(|it| it.meta.resource_version.to_string() == version) else {
@@ -106,26 +106,26 @@ impl Sources {
                 let note = format!("{} never had a volume, and is made anew as the spec now says", default_claim.name);
                 context.publish(Event::normal("BackupVolumeReplaced", note)).await;
             }
-            Step::Postpone { name, uid, until } => {
+            PolicyStep::Postpone { name, uid, until } => {
                 let (labels, annotations) = (json!({EXPIRED_LABEL: null}), json!({LOCKED_ANNOTATION: until}));
                 let note =
                     Patch::Merge(json!({"metadata": {"uid": uid, "labels": labels, "annotations": annotations}}));
                 self.backups.patch(&names.0.sibling(&name), &note).await?;
             }
-            Step::MarkNotCopied { name, uid } => {
+            PolicyStep::MarkNotCopied { name, uid } => {
                 let mark = json!({"metadata": {"uid": uid, "annotations": {NOT_COPIED_ANNOTATION: "true"}}});
                 self.backups.patch(&names.0.sibling(&name), &Patch::Merge(mark)).await?;
             }
-            Step::Expire { name, uid } => {
+            PolicyStep::Expire { name, uid } => {
                 let mark = Patch::Merge(json!({"metadata": {"uid": uid, "labels": {EXPIRED_LABEL: "true"}}}));
                 self.backups.patch(&names.0.sibling(&name), &mark).await?;
             }
-            Step::Forget { name, uid } => {
+            PolicyStep::Forget { name, uid } => {
                 if let Some(backup) = self.backups.get(&names.0.sibling(&name)).filter(|it| *it.meta.uid == *uid) {
                     self.backups.delete(&backup.meta).await?;
                 }
             }
-            Step::StartPruning(mut job) => {
+            PolicyStep::StartPruning(mut job) => {
                 job.metadata.owner_references = Some(vec![serde_json::from_value(context.owner_reference())?]);
                 match self.jobs.create(namespace, &job).await {
                     Err(error) if error.code() == Some(409) => {
@@ -134,17 +134,17 @@ impl Sources {
                     created => drop(created.map_err(|error| Failure::from(error).during("create the prune Job"))?),
                 }
             }
-            Step::EndPruning => self.runs.discard(&names.0.sibling(&prune_job_name(names.database()))).await?,
-            Step::Unlock { holder } => {
+            PolicyStep::EndPruning => self.runs.discard(&names.0.sibling(&prune_job_name(names.database()))).await?,
+            PolicyStep::Unlock { holder } => {
                 let held =
                     self.records.get(names).filter(|it| it.restore.as_ref().is_some_and(|lock| lock.uid == holder));
                 if let Some(record) = held {
                     self.records.write(names, &record.with(|record| record.restore = None)).await?;
                 }
             }
-            Step::Record(record) => self.records.write(names, &record).await?,
-            Step::Publish(event) => context.publish(event).await,
-            Step::NoteBreak { record, event } => {
+            PolicyStep::Record(record) => self.records.write(names, &record).await?,
+            PolicyStep::Publish(event) => context.publish(event).await,
+            PolicyStep::NoteBreak { record, event } => {
                 self.records.write(names, &record).await?;
                 context.publish(event).await;
             }

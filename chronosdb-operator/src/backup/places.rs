@@ -10,7 +10,7 @@ use operator_core::{Cache, Key, Object, Time};
 use parking_lot::Mutex;
 
 use super::{
-    brief::Brief,
+    brief::BackupSummary,
     queue::{Entry, Queue, Wait, Waiters},
 };
 use crate::{names::DATABASE_LABEL, worker::progress::has_ended};
@@ -22,7 +22,7 @@ const LISTED_WITHIN: TimeDelta = TimeDelta::seconds(30);
 
 /// How one backup stands in the queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Place {
+pub struct JobSlot {
     /// Since when it has a place, and no Job yet.
     pub reserved: Option<Time>,
     /// Why it could not take a place now. For one that has a place: another would get it, if it were given up.
@@ -31,12 +31,12 @@ pub struct Place {
     pub is_first: bool,
 }
 
-pub struct Places {
+pub struct JobSlots {
     limit: usize,
     /// The watched ones.
     namespaces: Vec<Arc<str>>,
     jobs: Cache,
-    backups: Cache<Brief>,
+    backups: Cache<BackupSummary>,
     waiters: Arc<Mutex<Waiters>>,
     memory: Mutex<Memory>,
 }
@@ -49,8 +49,8 @@ struct Memory {
     counting_since: Option<Time>,
 }
 
-impl Places {
-    pub fn new(limit: usize, namespaces: Vec<Arc<str>>, jobs: Cache, backups: Cache<Brief>) -> Self {
+impl JobSlots {
+    pub fn new(limit: usize, namespaces: Vec<Arc<str>>, jobs: Cache, backups: Cache<BackupSummary>) -> Self {
         let waiters = Arc::<Mutex<Waiters>>::default();
         let listener = waiters.clone();
         backups.on_change(move |backup| {
@@ -61,14 +61,14 @@ impl Places {
         Self { limit, namespaces, jobs, backups, waiters, memory: Mutex::default() }
     }
 
-    pub fn look(&self, entry: &Entry) -> Place {
+    pub fn look(&self, entry: &Entry) -> JobSlot {
         let mut memory = self.memory.lock();
         let (reserved, queue) = (memory.reserved.get(&entry.backup).map(|it| it.since), self.queue(&memory));
         let is_counting =
             reserved.is_none() && !queue.holders.contains_key(&entry.backup) && self.is_counting(&mut memory);
         drop(memory);
         let is_first = queue.is_first(entry);
-        Place { reserved, wait: if is_counting { Some(Wait::Counting) } else { queue.turn(entry).err() }, is_first }
+        JobSlot { reserved, wait: if is_counting { Some(Wait::Counting) } else { queue.turn(entry).err() }, is_first }
     }
 
     /// Does nothing if another backup has taken the place since the look.
@@ -124,10 +124,10 @@ impl Places {
     }
 }
 
-fn waiter(backup: &Object<Brief>) -> Option<Entry> {
-    let (key, brief) = (&backup.meta.key, &backup.summary);
-    let since = brief.status.queued_since.filter(|_| !backup.meta.deleting && !brief.is_remembered)?;
-    Some(Entry { backup: key.clone(), database: key.sibling(&brief.database), since })
+fn waiter(backup: &Object<BackupSummary>) -> Option<Entry> {
+    let (key, summary) = (&backup.meta.key, &backup.summary);
+    let since = summary.status.queued_since.filter(|_| !backup.meta.deleting && !summary.is_remembered)?;
+    Some(Entry { backup: key.clone(), database: key.sibling(&summary.database), since })
 }
 
 fn owner(job: &Object) -> Option<Key> {

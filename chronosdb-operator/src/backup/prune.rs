@@ -7,10 +7,10 @@ use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    archive::{catalog, head::Head, run::Run, timeline::Base},
+    archive::{catalog, head::Head, run::Run, timeline::BaseBackup},
     record::Incarnation,
     store::{
-        Access, Locked, Store,
+        Locked, Store, StoreConfig,
         layout::{BackupPath, DatabasePath},
         manifest::Manifest,
         transfer,
@@ -19,8 +19,8 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Order {
-    pub store: Access,
+pub struct PruneArgs {
+    pub store: StoreConfig,
     pub database: DatabasePath,
     pub backups: Vec<BackupPath>,
     /// The incarnations of those backups, each with the revision of the oldest backup that retention keeps.
@@ -37,14 +37,14 @@ pub struct Order {
 /// message.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Left {
+pub enum NotRemoved {
     /// Object Lock keeps it, until this Unix second if that is known.
     Locked(usize, Option<i64>),
-    /// It is one of [`Order::moved`], and is not at this endpoint.
+    /// It is one of [`PruneArgs::moved`], and is not at this endpoint.
     NotCopied(usize),
 }
 
-impl Left {
+impl NotRemoved {
     fn locked(nth: usize, lock: Locked) -> Self {
         Self::Locked(nth, lock.until.map(|until| until.timestamp() + 1))
     }
@@ -56,11 +56,11 @@ impl Left {
 }
 
 /// The order is made from objects. What is removed is decided by what the destination really holds.
-pub async fn run(order: Order) -> Result<Vec<Left>> {
-    let store = Store::open(&order.store)?;
-    prove_one_kept(&store, &order.kept).await.context("no newer backup is whole")?;
+pub async fn run(args: PruneArgs) -> Result<Vec<NotRemoved>> {
+    let store = Store::open(&args.store)?;
+    prove_one_kept(&store, &args.kept).await.context("no newer backup is whole")?;
     let (mut expired, mut left) = (Vec::new(), Vec::new());
-    for (nth, backup) in order.backups.iter().enumerate().filter(|(_, backup)| backup.database == order.database) {
+    for (nth, backup) in args.backups.iter().enumerate().filter(|(_, backup)| backup.database == args.database) {
         let manifest = match store.read(&backup.manifest()).await?.map(|bytes| Manifest::decode(&bytes)) {
             Some(Ok(manifest)) if !manifest.origin.trigger.recurs() => {
                 tracing::warn!("{backup} is not retention's");
@@ -70,24 +70,24 @@ pub async fn run(order: Order) -> Result<Vec<Left>> {
                 tracing::warn!("leaving {backup}, whose manifest cannot be read: {error:#}");
                 continue;
             }
-            None if order.moved.contains(&nth) => {
-                left.push(Left::NotCopied(nth));
+            None if args.moved.contains(&nth) => {
+                left.push(NotRemoved::NotCopied(nth));
                 continue;
             }
             found => found.transpose()?,
         };
         match lock_of(&store, backup).await? {
             None => expired.push((nth, backup, manifest.map(|it| it.origin.incarnation))),
-            Some(lock) => left.push(Left::locked(nth, lock)),
+            Some(lock) => left.push(NotRemoved::locked(nth, lock)),
         }
     }
     // Segments go first: the archiver works out its window anew when it sees that a backup has gone.
     let mut locked_ends = BTreeMap::new();
     let paths: Vec<_> = expired.iter().map(|(_, backup, _)| *backup).collect();
-    if let Some(staying) = staying(&store, &order.database, &paths).await? {
-        for (incarnation, kept) in &order.histories {
+    if let Some(staying) = staying(&store, &args.database, &paths).await? {
+        for (incarnation, kept) in &args.histories {
             let bases = needed(&staying, incarnation, *kept);
-            let lock = remove_segments(&store, &order.database, incarnation, &bases).await?;
+            let lock = remove_segments(&store, &args.database, incarnation, &bases).await?;
             // Without a backup of their history, no later Job would come back for them.
             locked_ends.extend(lock.filter(|_| kept.is_none()).map(|lock| (incarnation, lock)));
         }
@@ -98,7 +98,7 @@ pub async fn run(order: Order) -> Result<Vec<Left>> {
             lock => lock,
         };
         match lock {
-            Some(lock) => left.push(Left::locked(nth, lock)),
+            Some(lock) => left.push(NotRemoved::locked(nth, lock)),
             None => {
                 tracing::info!("removing {backup}");
                 store.discard(backup).await?;
@@ -133,7 +133,7 @@ async fn prove_one_kept(store: &Store, kept: &[BackupPath]) -> Result<()> {
 }
 
 /// `None` if a manifest cannot be read, such as a later release's: its backup may need every segment.
-async fn staying(store: &Store, database: &DatabasePath, expired: &[&BackupPath]) -> Result<Option<Vec<Base>>> {
+async fn staying(store: &Store, database: &DatabasePath, expired: &[&BackupPath]) -> Result<Option<Vec<BaseBackup>>> {
     let mut paths = catalog::backups(store, database).await?;
     paths.retain(|backup| !expired.contains(&backup));
     let count = paths.len();
@@ -141,7 +141,7 @@ async fn staying(store: &Store, database: &DatabasePath, expired: &[&BackupPath]
 }
 
 /// The backups whose segments stay: those from the oldest that retention keeps on, or without that one, all.
-fn needed<'a>(staying: &'a [Base], incarnation: &Incarnation, kept: Option<i64>) -> Vec<&'a Manifest> {
+fn needed<'a>(staying: &'a [BaseBackup], incarnation: &Incarnation, kept: Option<i64>) -> Vec<&'a Manifest> {
     let ours = || staying.iter().map(|base| &base.manifest).filter(|it| it.origin.incarnation == *incarnation);
     let oldest_kept = ours().filter(|it| it.origin.trigger.recurs() && Some(it.revision) == kept);
     let since = oldest_kept.map(|it| it.snapshot_time).min();
@@ -207,78 +207,84 @@ async fn cut_off_locked(store: &Store, files: &mut Vec<Path>) -> Result<Option<L
 mod tests {
     use super::*;
     use crate::{
-        archive::fixtures::Shelf,
+        archive::fixtures::TestStore,
         backup::fixtures::INCARNATION,
         store::manifest::{Trigger, tests::manifest},
     };
 
     const SEGMENTS: [(i64, i64); 2] = [(11, 20), (21, 40)];
 
-    async fn prune(shelf: &Shelf, backup: i64, kept: Option<i64>) -> Result<Vec<Left>> {
-        let (backups, histories) = (vec![Shelf::backup(backup)], [(INCARNATION.parse()?, kept)].into());
-        run(Order { backups, histories, ..order(shelf) }).await
+    async fn prune(test_store: &TestStore, backup: i64, kept: Option<i64>) -> Result<Vec<NotRemoved>> {
+        let (backups, histories) = (vec![TestStore::backup(backup)], [(INCARNATION.parse()?, kept)].into());
+        run(PruneArgs { backups, histories, ..args(test_store) }).await
     }
 
-    fn order(shelf: &Shelf) -> Order {
+    fn args(test_store: &TestStore) -> PruneArgs {
         let (backups, histories, kept, moved) = Default::default();
-        Order { store: shelf.access(), database: Shelf::database(), backups, histories, kept, moved }
+        PruneArgs { store: test_store.access(), database: TestStore::database(), backups, histories, kept, moved }
     }
 
     #[tokio::test]
     async fn a_backup_that_was_not_copied_to_this_endpoint_does_not_pass_for_removed() {
-        let shelf = Shelf::with(&[10, 30], &[]).await;
-        let backups = [5, 7, 10].map(Shelf::backup).into();
-        let left = run(Order { backups, moved: vec![1, 2], ..order(&shelf) }).await.unwrap();
+        let test_store = TestStore::with(&[10, 30], &[]).await;
+        let backups = [5, 7, 10].map(TestStore::backup).into();
+        let left = run(PruneArgs { backups, moved: vec![1, 2], ..args(&test_store) }).await.unwrap();
         assert_eq!(serde_json::to_string(&left).unwrap(), "[1]");
-        assert_eq!(catalog::backups(&shelf.store(), &Shelf::database()).await.unwrap(), [Shelf::backup(30)]);
+        assert_eq!(
+            catalog::backups(&test_store.store(), &TestStore::database()).await.unwrap(),
+            [TestStore::backup(30)]
+        );
     }
 
     #[tokio::test]
     async fn a_history_goes_with_its_last_backup_of_any_kind() {
-        let shelf = Shelf::with(&[10, 30], &SEGMENTS).await;
-        prune(&shelf, 10, None).await.unwrap();
-        assert_eq!(shelf.segments().await, [(21, 40)]);
-        prune(&shelf, 30, None).await.unwrap();
-        assert_eq!(shelf.segments().await, []);
+        let test_store = TestStore::with(&[10, 30], &SEGMENTS).await;
+        prune(&test_store, 10, None).await.unwrap();
+        assert_eq!(test_store.segments().await, [(21, 40)]);
+        prune(&test_store, 30, None).await.unwrap();
+        assert_eq!(test_store.segments().await, []);
     }
 
     #[tokio::test]
     async fn segments_stay_for_a_backup_whose_manifest_cannot_be_read() {
-        let shelf = Shelf::with(&[10], &SEGMENTS).await;
-        shelf.store().write(&Shelf::backup(15).manifest(), br#"{"formatVersion": 2}"#.into()).await.unwrap();
-        prune(&shelf, 10, None).await.unwrap();
-        assert_eq!(shelf.segments().await, SEGMENTS);
+        let test_store = TestStore::with(&[10], &SEGMENTS).await;
+        test_store.store().write(&TestStore::backup(15).manifest(), br#"{"formatVersion": 2}"#.into()).await.unwrap();
+        prune(&test_store, 10, None).await.unwrap();
+        assert_eq!(test_store.segments().await, SEGMENTS);
     }
 
     #[tokio::test]
     async fn nothing_is_removed_for_newer_backups_that_are_not_whole() {
-        let shelf = Shelf::with(&[10, 30], &SEGMENTS).await;
-        let (backups, kept) = (vec![Shelf::backup(10)], vec![Shelf::backup(40), Shelf::backup(30)]);
+        let test_store = TestStore::with(&[10, 30], &SEGMENTS).await;
+        let (backups, kept) = (vec![TestStore::backup(10)], vec![TestStore::backup(40), TestStore::backup(30)]);
         let histories = [(INCARNATION.parse().unwrap(), Some(30))].into();
-        let refusal = run(Order { backups, histories, kept, ..order(&shelf) }).await;
+        let refusal = run(PruneArgs { backups, histories, kept, ..args(&test_store) }).await;
         assert!(format!("{:#}", refusal.unwrap_err()).starts_with("no newer backup is whole"));
         assert_eq!(
-            (catalog::backups(&shelf.store(), &Shelf::database()).await.unwrap().len(), shelf.segments().await),
+            (
+                catalog::backups(&test_store.store(), &TestStore::database()).await.unwrap().len(),
+                test_store.segments().await
+            ),
             (2, SEGMENTS.into())
         );
     }
 
     #[tokio::test]
     async fn a_backup_that_was_made_by_hand_stays_whatever_an_object_says() {
-        let shelf = Shelf::with(&[30], &[]).await;
+        let test_store = TestStore::with(&[30], &[]).await;
         let mut manual = manifest(INCARNATION, 10, 10);
         manual.origin.trigger = Trigger::Manual;
-        shelf.store().write(&Shelf::backup(10).manifest(), manual.encode().unwrap()).await.unwrap();
-        prune(&shelf, 10, Some(30)).await.unwrap();
-        assert_eq!(Manifest::load(&shelf.store(), &Shelf::backup(10)).await.unwrap(), manual);
+        test_store.store().write(&TestStore::backup(10).manifest(), manual.encode().unwrap()).await.unwrap();
+        prune(&test_store, 10, Some(30)).await.unwrap();
+        assert_eq!(Manifest::load(&test_store.store(), &TestStore::backup(10)).await.unwrap(), manual);
     }
 
     #[tokio::test]
     async fn segments_are_gone_before_their_backup_is() {
-        let shelf = Shelf::with(&[10, 30], &SEGMENTS).await;
-        let undeletable = shelf.0.path().join(Shelf::backup(10).snapshot().as_ref());
+        let test_store = TestStore::with(&[10, 30], &SEGMENTS).await;
+        let undeletable = test_store.0.path().join(TestStore::backup(10).snapshot().as_ref());
         std::fs::create_dir(undeletable).unwrap();
-        prune(&shelf, 10, Some(30)).await.unwrap_err();
-        assert_eq!(shelf.segments().await, [(21, 40)]);
+        prune(&test_store, 10, Some(30)).await.unwrap_err();
+        assert_eq!(test_store.segments().await, [(21, 40)]);
     }
 }

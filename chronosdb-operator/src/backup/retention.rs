@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use chrono::TimeDelta;
 use operator_core::Time;
 
-use super::brief::Brief;
+use super::brief::BackupSummary;
 use crate::{
     api::{backup::BackupPhase, policy::Retention},
     store::manifest::Trigger,
@@ -18,13 +18,13 @@ pub(super) const NEW_BASE_EVERY: TimeDelta = TimeDelta::days(1);
 
 /// The completed backups to remove with their data.
 pub(super) fn expired<'a>(
-    backups: &'a [Brief],
+    backups: &'a [BackupSummary],
     database_uid: &str,
     retention: &Retention,
     now: Time,
-) -> Vec<&'a Brief> {
+) -> Vec<&'a BackupSummary> {
     let count = retention.count.and_then(|count| usize::try_from(count).ok()).unwrap_or(usize::MAX);
-    let too_old = |backup: &Brief| {
+    let too_old = |backup: &BackupSummary| {
         let age = (now - backup.time()).to_std().unwrap_or_default();
         retention.max_age.as_ref().is_some_and(|max_age| age > max_age.duration())
     };
@@ -36,9 +36,9 @@ pub(super) fn expired<'a>(
 
 /// The positions of the backups that count, oldest first. The archive's bases count once a day at most: what is in a
 /// destination can make it ask for more, and those must not push out the others.
-fn counted(newest_first: &[&Brief]) -> Vec<usize> {
+fn counted(newest_first: &[&BackupSummary]) -> Vec<usize> {
     let mut last: Option<Time> = None;
-    let mut counts = |backup: &Brief| {
+    let mut counts = |backup: &BackupSummary| {
         let counts =
             backup.trigger == Trigger::Schedule || last.is_none_or(|last| backup.time() - last >= NEW_BASE_EVERY);
         last = if counts { Some(backup.time()) } else { last };
@@ -48,12 +48,12 @@ fn counted(newest_first: &[&Brief]) -> Vec<usize> {
 }
 
 /// The failed backups whose objects can go: they have left nothing in the destination.
-pub(super) fn spent_failures<'a>(backups: &'a [Brief], database_uid: &str) -> Vec<&'a Brief> {
+pub(super) fn spent_failures<'a>(backups: &'a [BackupSummary], database_uid: &str) -> Vec<&'a BackupSummary> {
     let older = newest_first(backups, database_uid, BackupPhase::Failed).into_iter().skip(FAILURES_KEPT);
     older.filter(|backup| backup.status.path.is_none()).collect()
 }
 
-fn newest_first<'a>(backups: &'a [Brief], database_uid: &str, phase: BackupPhase) -> Vec<&'a Brief> {
+fn newest_first<'a>(backups: &'a [BackupSummary], database_uid: &str, phase: BackupPhase) -> Vec<&'a BackupSummary> {
     let mut ours: Vec<_> =
         backups.iter().filter(|it| it.recurs_for(database_uid) && !it.expired && it.phase() == phase).collect();
     ours.sort_by_key(|backup| Reverse((backup.time(), backup.status.revision)));
@@ -68,22 +68,22 @@ mod tests {
     use strum::VariantArray;
 
     use super::*;
-    use crate::backup::fixtures::{UID, at, brief};
+    use crate::backup::fixtures::{UID, at, backup_summary};
 
-    fn backups() -> impl Strategy<Value = Vec<Brief>> {
+    fn backups() -> impl Strategy<Value = Vec<BackupSummary>> {
         let phases = &[BackupPhase::Running, BackupPhase::Completed, BackupPhase::Completed, BackupPhase::Failed];
         let one =
             ("[a-z]{12}", 0..1000_i64, select(Trigger::VARIANTS), select(&phases[..]), select(&[UID, "earlier"][..]));
-        let backup = |(name, second, trigger, phase, uid): (String, _, _, _, &str)| Brief {
+        let backup = |(name, second, trigger, phase, uid): (String, _, _, _, &str)| BackupSummary {
             database_uid: Some(uid.into()),
-            ..brief(&name, trigger, phase, second)
+            ..backup_summary(&name, trigger, phase, second)
         };
         vec(one.prop_map(backup), 0..60)
     }
 
     #[test]
     fn age_decides_and_not_the_name() {
-        let done = |name, second| brief(name, Trigger::Schedule, BackupPhase::Completed, second);
+        let done = |name, second| backup_summary(name, Trigger::Schedule, BackupPhase::Completed, second);
         let backups = [done("nightly-10", 10), done("nightly-9", 9)];
         assert_eq!(expired(&backups, UID, &Retention { count: Some(1), max_age: None }, at(20)), [&backups[1]]);
     }
@@ -91,7 +91,7 @@ mod tests {
     #[test]
     fn a_burst_of_bases_pushes_out_no_backup_and_daily_ones_do() {
         const DAY: i64 = 86_400;
-        let done = |trigger, second: i64| brief(&second.to_string(), trigger, BackupPhase::Completed, second);
+        let done = |trigger, second: i64| backup_summary(&second.to_string(), trigger, BackupPhase::Completed, second);
         let keep_two = Retention { count: Some(2), max_age: None };
         let mut backups = vec![done(Trigger::Schedule, 1), done(Trigger::Schedule, 2)];
         backups.extend((3..50).map(|second| done(Trigger::Archive, second)));
@@ -109,20 +109,20 @@ mod tests {
         ) {
             let retention = Retention { count, max_age: max_age.map(|age| Duration::from_secs(age).into()) };
             let removed = expired(&backups, UID, &retention, at(1000));
-            let subject = |it: &&Brief| {
+            let info = |it: &&BackupSummary| {
                 matches!(it.trigger, Trigger::Schedule | Trigger::Archive)
                     && it.phase() == BackupPhase::Completed
                     && it.database_uid.as_deref() == Some(UID)
             };
-            prop_assert!(removed.iter().all(subject));
+            prop_assert!(removed.iter().all(info));
 
-            let mut kept: Vec<Time> = backups.iter().filter(subject).filter(|it| !removed.contains(it)).map(Brief::time).collect();
+            let mut kept: Vec<Time> = backups.iter().filter(info).filter(|it| !removed.contains(it)).map(BackupSummary::time).collect();
             kept.sort();
-            prop_assert_eq!(kept.last().copied(), backups.iter().filter(subject).map(Brief::time).max());
+            prop_assert_eq!(kept.last().copied(), backups.iter().filter(info).map(BackupSummary::time).max());
             prop_assert!(removed.iter().all(|gone| kept.iter().all(|&kept| gone.time() <= kept)));
 
             let (limit, oldest) = (count.map_or(usize::MAX, |count| count as usize), at(1000 - max_age.unwrap_or(1000) as i64));
-            let scheduled = backups.iter().filter(subject).filter(|it| it.trigger == Trigger::Schedule && !removed.contains(it)).count();
+            let scheduled = backups.iter().filter(info).filter(|it| it.trigger == Trigger::Schedule && !removed.contains(it)).count();
             prop_assert!(scheduled <= limit && kept.iter().rev().skip(1).all(|&time| time >= oldest));
             prop_assert!(scheduled == limit || removed.iter().all(|gone| gone.time() < oldest));
         }

@@ -25,9 +25,9 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::{
-    brief::Brief,
+    brief::BackupSummary,
     index::Index,
-    subject::{ClaimState, Subject},
+    subject::{ClaimState, DatabaseInfo},
 };
 use crate::{
     api::{
@@ -39,12 +39,12 @@ use crate::{
     },
     config::Config,
     names::{AGENT_PORT, DATABASE_LABEL, Names},
-    record::{Records, copies::Verdict},
+    record::{Records, copies::RecordState},
     refusals,
-    unowned::shielded,
+    unowned::with_prune_protection,
     worker::{
-        progress::{Refusals, has_ended, owns},
-        runs::{Runs, is_collected},
+        progress::{PodRejections, has_ended, owns},
+        runs::{JobCache, is_collected},
     },
 };
 
@@ -53,12 +53,12 @@ const POD_APPEARS_WITHIN: TimeDelta = TimeDelta::seconds(2);
 const LONGEST_STATE: usize = 64 << 10;
 
 #[derive(Clone)]
-pub struct Sources {
+pub struct Caches {
     pub config: Arc<Config>,
     pub databases: Cache,
     pub records: Records,
-    pub backups: Cache<Brief>,
-    pub unsettled_backups: Arc<Index<Brief, Brief>>,
+    pub backups: Cache<BackupSummary>,
+    pub unsettled_backups: Arc<Index<BackupSummary, BackupSummary>>,
     pub restores: Cache,
     pub unsettled_restores: Arc<Index<Json, ChronosDBRestore>>,
     /// At most one for each database.
@@ -67,7 +67,7 @@ pub struct Sources {
     pub deployments: Cache,
     pub jobs: Cache,
     pub pods: Cache,
-    pub runs: Runs,
+    pub runs: JobCache,
     /// By claim.
     pub(super) resize_refusals: Arc<Mutex<HashMap<Key, ResizeRefusal>>>,
     api: Api,
@@ -80,10 +80,10 @@ pub(super) struct ResizeRefusal {
     pub words: String,
 }
 
-impl Sources {
+impl Caches {
     pub fn new(operator: &mut Operator, config: &Config) -> Self {
         let (jobs, pods) = (operator.children::<Job>(), operator.children::<Pod>());
-        let backups: Cache<Brief> = operator.summaries(Watch::all(Kind::of::<ChronosDBBackup>()));
+        let backups: Cache<BackupSummary> = operator.summaries(Watch::all(Kind::of::<ChronosDBBackup>()));
         let restores = operator.resources::<ChronosDBRestore>();
         Self {
             unsettled_backups: Index::new(&backups, |it| (!it.summary.is_remembered).then(|| it.summary.clone())),
@@ -95,7 +95,7 @@ impl Sources {
             }),
             api: operator.api(),
             resize_refusals: Arc::default(),
-            runs: Runs::new(jobs.clone(), pods.clone()),
+            runs: JobCache::new(jobs.clone(), pods.clone()),
             config: Arc::new(config.clone()),
             databases: operator.resources::<ChronosDB>(),
             records: Records(operator.children::<ConfigMap>()),
@@ -110,12 +110,12 @@ impl Sources {
     }
 
     /// None if there is no such database, or it has no record of its own that can be relied on.
-    pub fn subject(&self, database: &Key) -> Result<Option<Subject>, Failure> {
+    pub fn database_info(&self, database: &Key) -> Result<Option<DatabaseInfo>, Failure> {
         let Some(found) = self.databases.get(database).filter(|found| !found.meta.deleting) else { return Ok(None) };
-        let Verdict::Current(record) = self.records.judge(&Names(database.clone()), &self.claims)? else {
+        let RecordState::Current(record) = self.records.choose(&Names(database.clone()), &self.claims)? else {
             return Ok(None);
         };
-        Ok(Subject::new(&found.decode()?, *record, &self.config))
+        Ok(DatabaseInfo::new(&found.decode()?, *record, &self.config))
     }
 
     /// Whether a ChronosDBRestore waits to rebuild the database from its volumes.
@@ -127,12 +127,12 @@ impl Sources {
         })
     }
 
-    pub fn backup(&self, key: &Key) -> Option<Brief> {
+    pub fn backup(&self, key: &Key) -> Option<BackupSummary> {
         self.backups.get(key).map(|found| found.summary.clone())
     }
 
     /// Asks about those of the Jobs that should have a pod by now, and have none among `pods`.
-    pub async fn refusals(&self, jobs: impl IntoIterator<Item = &Job>, pods: &[Pod]) -> Refusals {
+    pub async fn refusals(&self, jobs: impl IntoIterator<Item = &Job>, pods: &[Pod]) -> PodRejections {
         let lacks_pod = |job: &&Job| {
             job.metadata.creation_timestamp.as_ref().is_some_and(|it| Utc::now() - time_of(it) >= POD_APPEARS_WITHIN)
                 && !(has_ended(job) || is_collected(job) || pods.iter().any(|pod| owns(job, pod)))
@@ -141,7 +141,7 @@ impl Sources {
         for (job, spec) in jobs.into_iter().filter(lacks_pod).filter_map(|job| Some((job, job.spec.as_ref()?))) {
             asking.push(async { Some((job.name_any(), self.pod_refusal(job, &spec.template).await?)) });
         }
-        Refusals(join_all(asking).await.into_iter().flatten().collect())
+        PodRejections(join_all(asking).await.into_iter().flatten().collect())
     }
 
     /// A slow admission webhook must not keep the reconciles of other namespaces waiting.
@@ -187,14 +187,14 @@ impl Sources {
 
     /// Another backup may just have created it.
     pub async fn create_claim(&self, namespace: &str, claim: &PersistentVolumeClaim) -> Result<(), Failure> {
-        match self.claims.create(namespace, &shielded(claim)?).await {
+        match self.claims.create(namespace, &with_prune_protection(claim)?).await {
             Err(error) if error.code() != Some(409) => Err(Failure::from(error).during("create the backup volume")),
             _ => Ok(()),
         }
     }
 
     pub async fn request(&self, namespace: &str, backup: &ChronosDBBackup) -> Result<(), Failure> {
-        let created = self.backups.create(namespace, &shielded(backup)?).await;
+        let created = self.backups.create(namespace, &with_prune_protection(backup)?).await;
         created.map(drop).map_err(|error| Failure::from(error).during("create a ChronosDBBackup"))
     }
 }

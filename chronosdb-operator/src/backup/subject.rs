@@ -15,21 +15,21 @@ use crate::{
     },
     config::Config,
     database,
-    engine::remote::Remote,
+    engine::remote::ClusterAccess,
     names::CLIENT_PORT,
-    record::{ClusterId, Incarnation, Record, Slot},
+    record::{ClusterId, Incarnation, Ordinal, Record},
     restore,
-    worker::pod::{Pod, Site},
+    worker::pod::{PodConfig, WorkerPod},
 };
 
-/// On a Job, and on the restore of `spec.restoreFrom`: [`Subject::revision`] when it was created.
+/// On a Job, and on the restore of `spec.restoreFrom`: [`DatabaseInfo::revision`] when it was created.
 pub const SPEC_ANNOTATION: &str = "db.novacraft.com/spec-revision";
 /// On a Job: a digest of the part of the spec that its pod depends on.
 const SETTINGS_ANNOTATION: &str = "db.novacraft.com/worker-settings";
 
 #[derive(Clone, Debug)]
-pub struct Subject {
-    pub site: Site,
+pub struct DatabaseInfo {
+    pub pod_config: PodConfig,
     /// `spec.backup.env`, without what the site has from the operator.
     pub own_env: Vec<EnvVar>,
     /// Changes with anything that might let a Job start that could not.
@@ -45,15 +45,15 @@ pub struct Subject {
     pub restore_from: Option<Source>,
     pub record: Record,
     /// Absent until there is data.
-    pub cluster: Option<Cluster>,
+    pub cluster: Option<ClusterInfo>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Cluster {
+pub struct ClusterInfo {
     pub incarnation: Incarnation,
     pub id: ClusterId,
     pub first_revision: i64,
-    pub slots: Vec<Slot>,
+    pub ordinals: Vec<Ordinal>,
 }
 
 /// What there is under the name of a backup claim.
@@ -64,19 +64,19 @@ pub enum ClaimState {
     Foreign,
 }
 
-impl Subject {
+impl DatabaseInfo {
     /// None while the record is still that of an earlier database of this name.
     pub fn new(database: &ChronosDB, record: Record, config: &Config) -> Option<Self> {
         database.uid().filter(|uid| *uid == record.owner)?;
         let (spec, status) = (&database.spec, database.status.clone().unwrap_or_default());
-        let cluster = record.cluster.as_ref().map(|seeded| Cluster {
+        let cluster = record.cluster.as_ref().map(|seeded| ClusterInfo {
             incarnation: seeded.incarnation.clone(),
             id: seeded.cluster_id,
             first_revision: seeded.revision,
-            slots: record.members.keys().copied().collect(),
+            ordinals: record.members.keys().copied().collect(),
         });
         Some(Self {
-            site: database::site(config, database, &record),
+            pod_config: database::pod_config(config, database, &record),
             own_env: spec.backup.as_ref().map(|policy| policy.env.clone()).unwrap_or_default(),
             revision: digest(&(spec, &record.revision, record.template, &record.engine.image, &config.agent_image)),
             created: database.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default(),
@@ -96,12 +96,12 @@ impl Subject {
     }
 
     pub fn destination(&self) -> Destination {
-        self.site.policy.destination.clone().unwrap_or_default()
+        self.pod_config.policy.destination.clone().unwrap_or_default()
     }
 
     /// The cluster to back up, or what the database is doing instead. A database that is merely unwell is no reason to
     /// wait: its backup should fail, and say so.
-    pub fn readable(&self, for_restore: bool) -> Result<&Cluster, &'static str> {
+    pub fn readable(&self, for_restore: bool) -> Result<&ClusterInfo, &'static str> {
         let record = &self.record;
         let is_untried = |phase| matches!(phase, UpgradePhase::Canary | UpgradePhase::RollingBack);
         match &self.cluster {
@@ -133,23 +133,23 @@ impl Subject {
 
     /// Whether a Job is to be made anew. One that is not at work is after any change, which costs nothing. One that
     /// is may hang for its limits or its proxy, but is not stopped for a change that does not concern it.
-    pub fn has_outdated(&self, job: &Job, destination: Option<&Destination>, is_at_work: bool) -> bool {
+    pub fn has_outdated(&self, job: &Job, destination: Option<&Destination>, is_active: bool) -> bool {
         job.annotations().get(SETTINGS_ANNOTATION).is_some_and(|noted| *noted != self.settings(destination))
-            || (!is_at_work && job.annotations().get(SPEC_ANNOTATION) != Some(&self.revision))
+            || (!is_active && job.annotations().get(SPEC_ANNOTATION) != Some(&self.revision))
     }
 
     fn settings(&self, destination: Option<&Destination>) -> String {
         let (schedule, time_zone, retention, continuous, timeout) = Default::default();
-        let policy = self.site.policy.clone();
+        let policy = self.pod_config.policy.clone();
         let of_pods = BackupPolicy { schedule, time_zone, retention, continuous, timeout, destination: None, ..policy };
-        digest(&(of_pods, &self.site.members.resources, destination.and_then(|it| it.s3.as_ref())))
+        digest(&(of_pods, &self.pod_config.members.resources, destination.and_then(|it| it.s3.as_ref())))
     }
 
     /// The site for verifying a snapshot of any member. During an upgrade only the newer engine can open them all.
-    pub fn verifying_site(&self) -> Site {
+    pub fn verification_pod_config(&self) -> PodConfig {
         let proven = self.record.active_upgrade().filter(|upgrade| upgrade.phase == UpgradePhase::Rolling);
-        let engine_image = proven.map_or(&self.site.engine_image, |upgrade| &upgrade.to.image).clone();
-        Site { engine_image, ..self.site.clone() }
+        let engine_image = proven.map_or(&self.pod_config.engine_image, |upgrade| &upgrade.to.image).clone();
+        PodConfig { engine_image, ..self.pod_config.clone() }
     }
 
     /// The claim to create before anything is written to `destination`, or why it cannot be used.
@@ -158,7 +158,7 @@ impl Subject {
         destination: &Destination,
         claim: Option<ClaimState>,
     ) -> Result<Option<PersistentVolumeClaim>, String> {
-        let name = destination.claim(&self.site.database);
+        let name = destination.claim(&self.pod_config.database);
         match (claim, destination.named_claim().is_some()) {
             (None | Some(ClaimState::Ours), _) | (Some(ClaimState::Foreign), true) => Ok(None),
             (Some(ClaimState::Absent), false) => Ok(Some(jobs::default_claim(self, destination))),
@@ -170,13 +170,13 @@ impl Subject {
     }
 }
 
-impl Cluster {
+impl ClusterInfo {
     /// Lets `pod` reach the members.
-    pub fn remote(&self, pod: &mut Pod<'_>) -> Remote {
-        let names = pod.site.names();
-        let endpoint = |slot: &Slot| format!("https://{}:{CLIENT_PORT}", names.member_host(*slot));
-        Remote {
-            endpoints: self.slots.iter().map(endpoint).collect(),
+    pub fn remote(&self, pod: &mut WorkerPod<'_>) -> ClusterAccess {
+        let names = pod.pod_config.names();
+        let endpoint = |ordinal: &Ordinal| format!("https://{}:{CLIENT_PORT}", names.member_host(*ordinal));
+        ClusterAccess {
+            endpoints: self.ordinals.iter().map(endpoint).collect(),
             cluster_id: self.id,
             tls: Some(pod.mount_client_tls()),
             server_name: None,

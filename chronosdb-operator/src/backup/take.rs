@@ -8,18 +8,18 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::find::{self, Verified};
+use super::find::{self, BackupResult};
 use crate::{
     engine::{
         Version, program,
-        remote::{Freshness, Remote},
-        scratch::{Durability, Founder, Tools},
+        remote::{ClusterAccess, Freshness},
+        scratch::{Durability, EtcdTools, InitialMember},
     },
     store::{
-        Access, Store,
+        Store, StoreConfig,
         layout::BackupPath,
-        manifest::{FORMAT_VERSION, Manifest, Origin},
-        transfer::{self, Stored, Upload},
+        manifest::{BackupOrigin, FORMAT_VERSION, Manifest},
+        transfer::{self, StoredFile, Upload},
     },
     worker::until_stopped,
 };
@@ -31,12 +31,12 @@ const CLEAN_UP_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Order {
-    pub remote: Remote,
+pub struct BackupArgs {
+    pub remote: ClusterAccess,
     pub freshness: Freshness,
-    pub store: Access,
+    pub store: StoreConfig,
     pub path: BackupPath,
-    pub origin: Origin,
+    pub origin: BackupOrigin,
     /// Shared by the two containers.
     pub scratch: PathBuf,
 }
@@ -52,7 +52,7 @@ enum Handover {
 
 #[derive(Serialize, Deserialize)]
 struct Taken {
-    stored: Stored,
+    stored: StoredFile,
     engine_version: Version,
     least_revision: i64,
     had_quorum: bool,
@@ -66,7 +66,7 @@ enum Fault {
     Destination(anyhow::Error),
 }
 
-impl Order {
+impl BackupArgs {
     fn handover(&self) -> PathBuf {
         self.scratch.join("taken.json")
     }
@@ -81,31 +81,31 @@ impl Order {
     }
 }
 
-pub async fn snapshot(order: Order, stop: CancellationToken) -> Result<()> {
-    let store = Store::open(&order.store)?;
-    let found = until_stopped(&stop, find::location(&store, &order.path)).await?;
+pub async fn snapshot(args: BackupArgs, stop: CancellationToken) -> Result<()> {
+    let store = Store::open(&args.store)?;
+    let found = until_stopped(&stop, find::location(&store, &args.path)).await?;
     let taken = async {
         let handover = match found {
             Some(path) => Handover::Found(path),
-            None => Handover::Taken(snapshot_from_any_member(&order, &store, &stop).await?),
+            None => Handover::Taken(snapshot_from_any_member(&args, &store, &stop).await?),
         };
-        Ok(tokio::fs::write(order.handover(), serde_json::to_vec(&handover)?).await?)
+        Ok(tokio::fs::write(args.handover(), serde_json::to_vec(&handover)?).await?)
     };
-    order.cleaning_up(&store, taken.await).await
+    args.cleaning_up(&store, taken.await).await
 }
 
-async fn snapshot_from_any_member(order: &Order, store: &Store, stop: &CancellationToken) -> Result<Taken> {
+async fn snapshot_from_any_member(args: &BackupArgs, store: &Store, stop: &CancellationToken) -> Result<Taken> {
     let (engine, mut give_up_at) = (program::version().await?, None);
     loop {
-        let mut upload = until_stopped(stop, Upload::begin(store, &order.path)).await?;
-        let attempt = until_stopped(stop, async { Ok(stream(order, store, engine, &mut upload).await) }).await;
+        let mut upload = until_stopped(stop, Upload::begin(store, &args.path)).await?;
+        let attempt = until_stopped(stop, async { Ok(stream(args, store, engine, &mut upload).await) }).await;
         let fault = match attempt {
             Ok(Ok(taken)) => return Ok(taken),
             Ok(Err(fault)) => fault,
             Err(stopped) => Fault::Destination(stopped),
         };
         upload.abort().await;
-        let patient = order.freshness == Freshness::Quorum
+        let patient = args.freshness == Freshness::Quorum
             && Instant::now() < *give_up_at.get_or_insert_with(|| Instant::now() + RETRY_FOR);
         match fault {
             Fault::Member(error) if patient => tracing::warn!("trying again: {error:#}"),
@@ -115,11 +115,11 @@ async fn snapshot_from_any_member(order: &Order, store: &Store, stop: &Cancellat
     }
 }
 
-async fn stream(order: &Order, store: &Store, engine: Version, upload: &mut Upload) -> Result<Taken, Fault> {
+async fn stream(args: &BackupArgs, store: &Store, engine: Version, upload: &mut Upload) -> Result<Taken, Fault> {
     let start_time = Utc::now();
-    let mut donor = order.remote.donor_for(order.freshness, Some(engine)).await.map_err(Fault::Member)?;
-    tracing::info!("taking a snapshot of {} at revision {} or later", donor.endpoint, donor.revision);
-    let mut snapshot = donor.snapshot().await.map_err(Fault::Member)?;
+    let mut source_member = args.remote.source_member_for(args.freshness, Some(engine)).await.map_err(Fault::Member)?;
+    tracing::info!("taking a snapshot of {} at revision {} or later", source_member.endpoint, source_member.revision);
+    let mut snapshot = source_member.snapshot().await.map_err(Fault::Member)?;
     let (mut piece, mut snapshot_time) = (Vec::new(), None);
     while snapshot.read(&mut piece).await.map_err(Fault::Member)? {
         // The engine has fixed the snapshot's content before it sends the first piece.
@@ -128,46 +128,46 @@ async fn stream(order: &Order, store: &Store, engine: Version, upload: &mut Uplo
         piece.clear();
     }
     // On a node that was cut off, this pod may have outlived its replacement.
-    if find::is_proven(store, &order.path).await.map_err(Fault::Destination)? {
+    if find::is_proven(store, &args.path).await.map_err(Fault::Destination)? {
         return Err(Fault::Destination(anyhow!("another pod has completed this backup")));
     }
     Ok(Taken {
         stored: upload.finish().await.map_err(Fault::Destination)?,
-        engine_version: donor.version,
-        least_revision: donor.revision,
-        had_quorum: donor.is_current(),
+        engine_version: source_member.version,
+        least_revision: source_member.revision,
+        had_quorum: source_member.is_current(),
         start_time,
         snapshot_time: snapshot_time.unwrap_or(start_time),
     })
 }
 
-pub async fn verify(order: Order, stop: CancellationToken) -> Result<Verified> {
-    let store = Store::open(&order.store)?;
-    let proven = until_stopped(&stop, prove(&order, &store)).await;
-    order.cleaning_up(&store, proven.context("verification failed")).await
+pub async fn verify(args: BackupArgs, stop: CancellationToken) -> Result<BackupResult> {
+    let store = Store::open(&args.store)?;
+    let proven = until_stopped(&stop, prove(&args, &store)).await;
+    args.cleaning_up(&store, proven.context("verification failed")).await
 }
 
-async fn prove(order: &Order, store: &Store) -> Result<Verified> {
-    let taken = match serde_json::from_slice(&tokio::fs::read(order.handover()).await?)? {
-        Handover::Taken(taken) if !find::is_proven(store, &order.path).await? => taken,
-        Handover::Taken(_) => return find::verified(store, order.path.clone(), &order.path).await,
+async fn prove(args: &BackupArgs, store: &Store) -> Result<BackupResult> {
+    let taken = match serde_json::from_slice(&tokio::fs::read(args.handover()).await?)? {
+        Handover::Taken(taken) if !find::is_proven(store, &args.path).await? => taken,
+        Handover::Taken(_) => return find::verified(store, args.path.clone(), &args.path).await,
         Handover::Found(found) => {
-            find::discard_unless_proven(store, &order.path).await?;
-            return find::verified(store, found, &order.path).await;
+            find::discard_unless_proven(store, &args.path).await?;
+            return find::verified(store, found, &args.path).await;
         }
     };
-    let (tools, founder) = (Tools::find(&order.scratch).await?, Founder::throwaway());
-    let (file, directory) = (order.scratch.join("snapshot.db"), order.scratch.join("data"));
-    transfer::download(store, &order.path, &taken.stored, &file).await?;
-    tools.restore(&file, &directory, &founder, 0).await?;
+    let (tools, initial_member) = (EtcdTools::find(&args.scratch).await?, InitialMember::throwaway());
+    let (file, directory) = (args.scratch.join("snapshot.db"), args.scratch.join("data"));
+    transfer::download(store, &args.path, &taken.stored, &file).await?;
+    tools.restore(&file, &directory, &initial_member, 0).await?;
     tokio::fs::remove_file(&file).await?;
 
-    let mut engine = tools.start(&directory, &founder, Durability::Throwaway).await?;
+    let mut engine = tools.start(&directory, &initial_member, Durability::Throwaway).await?;
     let (revision, least) = (engine.revision, taken.least_revision);
     ensure!(revision >= least, "the snapshot restores to revision {revision}, but the member had {least} before");
     let manifest = Manifest {
         format_version: FORMAT_VERSION,
-        origin: order.origin.clone(),
+        origin: args.origin.clone(),
         stored: taken.stored,
         engine_version: taken.engine_version,
         revision,
@@ -178,6 +178,6 @@ async fn prove(order: &Order, store: &Store) -> Result<Verified> {
         without_quorum: !taken.had_quorum,
         auth_enabled: engine.auth().await?.enabled,
     };
-    store.write(&order.path.manifest(), manifest.encode()?).await?;
-    Ok(Verified { manifest, earlier: None })
+    store.write(&args.path.manifest(), manifest.encode()?).await?;
+    Ok(BackupResult { manifest, earlier: None })
 }

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    fixtures::{at, ended, from, job, metadata, pod, subject},
-    places::Place,
+    fixtures::{at, database_info, ended, from, job, metadata, pod},
+    places::JobSlot,
     plan::{Observed, Plan, Step, plan},
     queue::Wait,
     subject::ClaimState,
@@ -19,8 +19,8 @@ use crate::{
 
 /// It is the backup's turn.
 fn observed(policy: Value) -> Observed {
-    let place = Place { reserved: Some(at(0)), ..Place::default() };
-    Observed { subject: Some(subject(policy)), place, ..Observed::default() }
+    let job_slot = JobSlot { reserved: Some(at(0)), ..JobSlot::default() };
+    Observed { info: Some(database_info(policy)), job_slot, ..Observed::default() }
 }
 
 /// A backup whose address is in its status.
@@ -36,7 +36,7 @@ fn started(policy: Value) -> (ChronosDBBackup, Observed) {
     let mut backup = addressed(&observed);
     let mut job = advance(&mut backup, &observed).children.unwrap()[0].manifest().clone();
     job["metadata"]["uid"] = json!("job-uid");
-    (observed.job, observed.place) = (Some(from(job)), Place::default());
+    (observed.job, observed.job_slot) = (Some(from(job)), JobSlot::default());
     (backup, observed)
 }
 
@@ -136,7 +136,7 @@ fn a_completed_backup_that_is_created_again_is_not_taken_again() {
     let done = Observed {
         job: Some(job()),
         pods: vec![ended(0, json!({"done": manifest("1-aaaaaa", 42, 9)}))],
-        place: Place::default(),
+        job_slot: JobSlot::default(),
         ..observed(elsewhere)
     };
     let completed = advance(&mut backup, &done).status;
@@ -153,7 +153,7 @@ fn a_completed_backup_that_is_created_again_is_not_taken_again() {
 
     // Without them it is looked for where it was, though the database's destination has changed.
     let mut later = observed(json!({}));
-    later.subject.as_mut().unwrap().record = *record;
+    later.info.as_mut().unwrap().record = *record;
     let mut backup = addressed(&later);
     let search = advance(&mut backup, &later);
     assert_eq!((task(&search), &search.status.destination), (&json!("find"), &completed.destination));
@@ -178,7 +178,7 @@ fn during_a_minor_upgrade_a_backup_waits_for_an_engine_that_opens_every_snapshot
     let mut observed = observed(json!({}));
     let backup = addressed(&observed);
     let mut verifier = |phase| {
-        let record = &mut observed.subject.as_mut().unwrap().record;
+        let record = &mut observed.info.as_mut().unwrap().record;
         let to = Engine { version: Version::new(3, 6, 0), image: "etcd:v3.6.0".into(), ..record.engine.clone() };
         let from = record.engine.clone();
         record.upgrade =
@@ -191,19 +191,19 @@ fn during_a_minor_upgrade_a_backup_waits_for_an_engine_that_opens_every_snapshot
     assert_eq!(verifier(UpgradePhase::Rolling).unwrap(), "etcd:v3.6.0");
 }
 
-const FULL: Place = Place { reserved: None, wait: Some(Wait::Operator(2)), is_first: true };
+const FULL: JobSlot = JobSlot { reserved: None, wait: Some(Wait::Operator(2)), is_first: true };
 
 #[test]
 fn the_time_in_the_queue_is_added_to_the_timeout() {
-    let mut observed = Observed { place: FULL, ..observed(json!({"timeout": "1m"})) };
+    let mut observed = Observed { job_slot: FULL, ..observed(json!({"timeout": "1m"})) };
     let mut backup = addressed(&observed);
     let waiting = advance(&mut backup, &observed);
     assert!(waiting.children.is_none() && waiting.health.message.starts_with("waiting for its turn"), "{waiting:?}");
     assert_eq!(plan(&backup, &observed, at(9000)).status, waiting.status);
 
-    observed.place = Place::default();
-    assert_eq!(plan(&backup, &observed, at(9010)).steps, [Step::TakePlace]);
-    observed.place.reserved = Some(at(9010));
+    observed.job_slot = JobSlot::default();
+    assert_eq!(plan(&backup, &observed, at(9010)).steps, [Step::TakeSlot]);
+    observed.job_slot.reserved = Some(at(9010));
     let starting = plan(&backup, &observed, at(9010));
     assert_eq!((task(&starting), starting.status.queued_seconds), (&json!("verify"), Some(9000)));
     backup.status = Some(starting.status);
@@ -214,9 +214,9 @@ fn the_time_in_the_queue_is_added_to_the_timeout() {
 
 #[test]
 fn a_backup_that_a_restore_or_an_upgrade_awaits_does_not_wait() {
-    let mut observed = Observed { place: FULL, ..observed(json!({})) };
+    let mut observed = Observed { job_slot: FULL, ..observed(json!({})) };
     let mut backup = addressed(&observed);
-    let record = &mut observed.subject.as_mut().unwrap().record;
+    let record = &mut observed.info.as_mut().unwrap().record;
     let (from, to, phase) = (record.engine.clone(), record.engine.clone(), UpgradePhase::BackingUp);
     let awaited = Some("nightly.1".into());
     record.upgrade =
@@ -227,7 +227,7 @@ fn a_backup_that_a_restore_or_an_upgrade_awaits_does_not_wait() {
     backup.metadata.labels = Some([("db.novacraft.com/trigger".into(), "restore".into())].into());
     assert_eq!(plan(&backup, &observed, at(10)).children, None, "a label is no proof");
     let lock = RestoreLock { name: "undo".into(), uid: "0123456789".into(), ..Default::default() };
-    observed.subject.as_mut().unwrap().record.restore = Some(lock);
+    observed.info.as_mut().unwrap().record.restore = Some(lock);
     assert_eq!(task(&plan(&backup, &observed, at(10))), "verify");
 }
 
@@ -238,12 +238,12 @@ fn a_job_that_cannot_start_is_deleted_only_for_a_backup_that_wants_its_place() {
     no_mount.status.as_mut().unwrap().init_container_statuses = None;
     for (pods, stuck_at) in [(no_image, 30), (Vec::new(), 30), (vec![no_mount], 130)] {
         let (mut backup, mut observed) = started(json!({}));
-        (observed.pods, observed.place) = (pods, FULL);
+        (observed.pods, observed.job_slot) = (pods, FULL);
         advance(&mut backup, &observed);
         assert_eq!(plan(&backup, &observed, at(stuck_at - 1)).status.blocked, None);
         backup.status = Some(plan(&backup, &observed, at(stuck_at)).status);
         assert_eq!(plan(&backup, &observed, at(stuck_at)).children, Some(vec![]));
-        observed.place = Place::default();
+        observed.job_slot = JobSlot::default();
         assert_eq!(plan(&backup, &observed, at(999)).children, None);
     }
 }
@@ -252,10 +252,10 @@ fn a_job_that_cannot_start_is_deleted_only_for_a_backup_that_wants_its_place() {
 fn a_place_is_not_kept_for_a_job_that_is_refused() {
     let mut observed = Observed { refusal: Some("exceeded quota".into()), ..observed(json!({})) };
     let backup = addressed(&observed);
-    observed.place.wait = FULL.wait;
+    observed.job_slot.wait = FULL.wait;
     assert_eq!(task(&plan(&backup, &observed, at(9))), "verify");
     let plan = plan(&backup, &observed, at(10));
-    assert!(plan.steps == [Step::ReleasePlace] && plan.health.message.ends_with("since exceeded quota"), "{plan:?}");
+    assert!(plan.steps == [Step::ReleaseSlot] && plan.health.message.ends_with("since exceeded quota"), "{plan:?}");
 }
 
 #[test]
@@ -267,7 +267,7 @@ fn a_corrected_spec_replaces_a_job_but_no_other_change_stops_one_that_is_at_work
         advance(&mut backup, &observed);
         let mut policy = bucket("b", "old");
         policy.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
-        observed.subject = Some(subject(policy));
+        observed.info = Some(database_info(policy));
         advance(&mut backup, &observed).children?;
         (observed.job, observed.pods) = (None, Vec::new());
         advance(&mut backup, &observed).status.destination?.s3.map(|it| (it.bucket, it.credentials_secret.unwrap()))
@@ -295,7 +295,7 @@ fn a_cleanup_that_has_not_started_an_hour_after_the_failure_is_given_up() {
     let (mut backup, mut observed) = started(json!({}));
     observed.pods = vec![ended(137, Value::Null)];
     failure(&advance(&mut backup, &observed));
-    (observed.job, observed.pods, observed.place) = (None, Vec::new(), FULL);
+    (observed.job, observed.pods, observed.job_slot) = (None, Vec::new(), FULL);
     for cleanup in [None, Some(job())] {
         observed.cleanup = cleanup;
         backup.status = Some(plan(&backup, &observed, at(3609)).status);

@@ -13,17 +13,21 @@ use super::{
     plan::{Action, Chains, Kept},
     pod,
     relabel::Relabel,
-    setbacks::Setback,
+    setbacks::FailedStep,
 };
 use crate::{
     api::database::{ChronosDB, WhenDeleted},
     backup::brief,
-    engine::admin::Request,
+    engine::admin::AdminCall,
     labels,
     lifecycle::Step,
-    names::*,
-    pki::{Order, Target},
-    record::{Engine, Incarnation, Record, Slot, copies::MIRROR_ANNOTATION, store::create_or_reclaim},
+    names::{
+        CLASS_ANNOTATION, DATABASE_LABEL, DISCARD_ANNOTATION, DRAINED_ANNOTATION, ENGINE_CONTAINER,
+        ENGINE_IMAGE_ANNOTATION, ENGINE_VERSION_ANNOTATION, EVICTABLE_ANNOTATION, MOVED_ANNOTATION, NUDGED_ANNOTATION,
+        Names, RESIZED_ANNOTATION, SERVING_LABEL,
+    },
+    pki::{SecretUpdate, TargetSecret},
+    record::{Engine, Incarnation, Ordinal, Record, copies::RECORD_COPY_ANNOTATION, store::create_or_reclaim},
     store::manifest::Trigger,
 };
 
@@ -49,12 +53,12 @@ impl Databases {
 
 impl Actor<'_> {
     async fn follow(&self, chain: Vec<Action>) -> Result<(), Failure> {
-        let Databases { records, secrets, sources, .. } = self.databases;
+        let Databases { records, secrets, caches, .. } = self.databases;
         for action in chain {
             match action {
                 Action::Lifecycle(step) => self.take(step).await?,
-                Action::Upkeep(step) => sources.keep_up(&self.names, step, self.context).await?,
-                Action::Certificates { order, over } => self.write_certificates(order, over).await?,
+                Action::BackupPolicy(step) => caches.keep_up(&self.names, step, self.context).await?,
+                Action::Certificates { update, over } => self.write_certificates(update, over).await?,
                 Action::Relabel(Relabel { of, meta, patch: change }) => {
                     patch(self.databases.cache_of(of), &meta.key, &meta.uid, change).await?;
                 }
@@ -77,24 +81,28 @@ impl Actor<'_> {
             Step::Begin(record) => self.begin(&record).await,
             Step::Record(record) => self.write(&record).await,
             Step::BeginReplacement(record) => self.begin_replacement(&record).await,
-            Step::Mirror { slot, uid } => self.mirror(slot, &uid).await,
-            Step::CreateClaim(slot) => self.create_claim(slot).await,
-            Step::ResizeClaim { slot, uid, bytes } => self.resize_claim(slot, &uid, bytes).await,
-            Step::DeleteClaim { slot, uid } => delete(claims, &names.claim(slot), &uid, json!({})).await,
-            Step::DeletePod { slot, uid, force } => {
-                delete(pods, &names.member(slot), &uid, json!({"gracePeriodSeconds": force.then_some(0)})).await
+            Step::CopyRecord { ordinal, uid } => self.copy_record(ordinal, &uid).await,
+            Step::CreateClaim(ordinal) => self.create_claim(ordinal).await,
+            Step::ResizeClaim { ordinal, uid, bytes } => self.resize_claim(ordinal, &uid, bytes).await,
+            Step::DeleteClaim { ordinal, uid } => delete(claims, &names.claim(ordinal), &uid, json!({})).await,
+            Step::DeletePod { ordinal, uid, force } => {
+                delete(pods, &names.member(ordinal), &uid, json!({"gracePeriodSeconds": force.then_some(0)})).await
             }
-            Step::MovePod { slot, uid, to } => patch(pods, &names.member(slot), &uid, move_to(&to)).await,
-            Step::SetServing { slot, uid, serving } => patch(pods, &names.member(slot), &uid, serve(serving)).await,
-            Step::Nudge { slot, uid } => patch(pods, &names.member(slot), &uid, nudge()).await,
-            Step::AllowEviction { slot, uid } => patch(pods, &names.member(slot), &uid, allow_eviction()).await,
-            Step::Discard { slot, uid, names: data } => patch(pods, &names.member(slot), &uid, discard(&data)).await,
-            Step::RenewSet { uid } => self.renew_set(&uid).await,
-            Step::NudgeSet => self.nudge_set().await,
+            Step::SetImage { ordinal, uid, to } => patch(pods, &names.member(ordinal), &uid, move_to(&to)).await,
+            Step::SetServing { ordinal, uid, serving } => {
+                patch(pods, &names.member(ordinal), &uid, serve(serving)).await
+            }
+            Step::RefreshCertificates { ordinal, uid } => patch(pods, &names.member(ordinal), &uid, nudge()).await,
+            Step::AllowEviction { ordinal, uid } => patch(pods, &names.member(ordinal), &uid, allow_eviction()).await,
+            Step::Discard { ordinal, uid, names: data } => {
+                patch(pods, &names.member(ordinal), &uid, discard(&data)).await
+            }
+            Step::RecreateStatefulSet { uid } => self.recreate_stateful_set(&uid).await,
+            Step::ResyncStatefulSet => self.resync_stateful_set().await,
             Step::RetrySeed => self.delete_seed_jobs().await,
             Step::TakeBackup { name } => self.take_backup(&name).await,
-            Step::Ask(slot, request) => self.ask(slot, request).await,
-            Step::Tell(event) => {
+            Step::EtcdCall(ordinal, request) => self.ask(ordinal, request).await,
+            Step::EmitEvent(event) => {
                 self.context.publish(event).await;
                 Ok(())
             }
@@ -105,7 +113,7 @@ impl Actor<'_> {
     /// of mistakes, so the API server is asked.
     async fn begin(&self, record: &Record) -> Result<(), Failure> {
         let (claims, names) = (&self.databases.claims, &self.names);
-        let found = try_join_all(Slot::all().map(async |slot| claims.fetch(&names.claim(slot)).await)).await?;
+        let found = try_join_all(Ordinal::all().map(async |ordinal| claims.fetch(&names.claim(ordinal)).await)).await?;
         let Some(claim) = found.into_iter().flatten().next() else {
             return self.write(record).await;
         };
@@ -134,40 +142,40 @@ impl Actor<'_> {
         self.databases.records.write_labelled(&self.names, record, &self.database.spec.labels).await
     }
 
-    async fn mirror(&self, slot: Slot, uid: &str) -> Result<(), Failure> {
-        let (Databases { records, claims, .. }, key) = (self.databases, self.names.claim(slot));
+    async fn copy_record(&self, ordinal: Ordinal, uid: &str) -> Result<(), Failure> {
+        let (Databases { records, claims, .. }, key) = (self.databases, self.names.claim(ordinal));
         let (Some(record), Some(claim)) = (records.get(&self.names), claims.get(&key)) else { return Ok(()) };
-        let annotations = json!({MIRROR_ANNOTATION: record.encode()?});
+        let annotations = json!({RECORD_COPY_ANNOTATION: record.encode()?});
         let metadata = json!({"annotations": annotations, "ownerReferences": self.owners(&claim.meta).await?});
         patch(claims, &key, uid, json!({"metadata": metadata})).await
     }
 
-    async fn create_claim(&self, slot: Slot) -> Result<(), Failure> {
+    async fn create_claim(&self, ordinal: Ordinal) -> Result<(), Failure> {
         let (Databases { records, claims, .. }, names) = (self.databases, &self.names);
         let labels = pod::merged([json!(names.labels()), json!(pod::selector(names))]);
         // The first claim must never be without its copy: alone, it would forbid the bootstrap that made it.
         let record = records.get(names).ok_or_else(|| Failure::wait(ASK_AGAIN, "the record has changed"))?;
-        let mut annotations = json!({MIRROR_ANNOTATION: record.encode()?});
+        let mut annotations = json!({RECORD_COPY_ANNOTATION: record.encode()?});
         if let Some(class) = &self.database.spec.storage.storage_class_name {
             annotations[CLASS_ANNOTATION] = class.as_str().into();
         }
-        let metadata = json!({"name": &*names.claim(slot).name, "labels": labels, "annotations": annotations});
+        let metadata = json!({"name": &*names.claim(ordinal).name, "labels": labels, "annotations": annotations});
         let claim = json!({"metadata": metadata, "spec": children::claim_spec(&self.database.spec.storage)});
         create_or_reclaim(claims, names, &labels::added(&self.database.spec.labels, claim), has_copy).await
     }
 
-    async fn resize_claim(&self, slot: Slot, uid: &str, bytes: u64) -> Result<(), Failure> {
+    async fn resize_claim(&self, ordinal: Ordinal, uid: &str, bytes: u64) -> Result<(), Failure> {
         let size = &self.database.spec.storage.size;
         let request = if bytes == size.bytes() { size.as_str().into() } else { bytes.to_string() };
         let annotations = json!({RESIZED_ANNOTATION: format!("{bytes} {}", Utc::now().to_rfc3339())});
         let spec = json!({"resources": {"requests": {"storage": request}}});
         let change = json!({"metadata": {"uid": uid, "annotations": annotations}, "spec": spec});
-        match self.databases.claims.patch(&self.names.claim(slot), &Patch::Merge(change)).await {
+        match self.databases.claims.patch(&self.names.claim(ordinal), &Patch::Merge(change)).await {
             Err(refusal) if matches!(refusal.code(), Some(403 | 422)) => {
                 // The status names the first claim, so the words about that one stay.
-                let (setbacks, setback) = (&self.databases.setbacks, Setback::Growth(size.bytes()));
-                if setbacks.recent(&self.names.0, setback).is_none() {
-                    setbacks.note(&self.names.0, setback, &refusal);
+                let (recent_failures, step) = (&self.databases.recent_failures, FailedStep::Growth(size.bytes()));
+                if recent_failures.recent(&self.names.0, step).is_none() {
+                    recent_failures.note(&self.names.0, step, &refusal);
                 }
                 Ok(())
             }
@@ -175,12 +183,12 @@ impl Actor<'_> {
         }
     }
 
-    async fn renew_set(&self, uid: &str) -> Result<(), Failure> {
+    async fn recreate_stateful_set(&self, uid: &str) -> Result<(), Failure> {
         let Some(set) = self.own_set() else { return Ok(()) };
         delete(&self.databases.sets, &set.key, uid, json!({"propagationPolicy": "Orphan"})).await
     }
 
-    async fn nudge_set(&self) -> Result<(), Failure> {
+    async fn resync_stateful_set(&self) -> Result<(), Failure> {
         let Some(set) = self.own_set() else { return Ok(()) };
         patch(&self.databases.sets, &set.key, &set.uid, nudge()).await
     }
@@ -197,7 +205,7 @@ impl Actor<'_> {
             }
         }
         self.databases
-            .sources
+            .caches
             .runs
             .forget(|job| job.namespace == self.names.0.namespace && job.name.starts_with(&*prefix));
         Ok(())
@@ -205,35 +213,35 @@ impl Actor<'_> {
 
     async fn take_backup(&self, name: &str) -> Result<(), Failure> {
         let Some(record) = self.databases.records.get(&self.names) else { return Ok(()) };
-        let site = jobs::site(&self.databases.config, self.database, &record);
-        let backup = brief::request(name, &site, record.lineage(), Trigger::Upgrade);
-        self.databases.sources.request(self.names.namespace(), &backup).await
+        let pod_config = jobs::pod_config(&self.databases.config, self.database, &record);
+        let backup = brief::request(name, &pod_config, record.lineage(), Trigger::Upgrade);
+        self.databases.caches.request(self.names.namespace(), &backup).await
     }
 
-    async fn ask(&self, slot: Slot, request: Request) -> Result<(), Failure> {
-        let name = self.names.member(slot).name;
-        let admin = self.databases.probes.admin(&self.names.0, slot);
+    async fn ask(&self, ordinal: Ordinal, request: AdminCall) -> Result<(), Failure> {
+        let name = self.names.member(ordinal).name;
+        let admin = self.databases.probes.admin(&self.names.0, ordinal);
         let mut admin = admin.ok_or_else(|| Failure::wait(ASK_AGAIN, format!("{name} no longer answers")))?;
         let Err(error) = admin.perform(request.clone(), || self.context.confirm_leadership()).await else {
             tracing::info!(member = %name, ?request, "done");
             return Ok(());
         };
-        if error.is_premature() {
+        if error.is_not_yet() {
             return Err(Failure::wait(ASK_AGAIN, error.to_string()));
         }
-        if request == Request::Defragment {
-            self.databases.setbacks.note(&self.names.0, Setback::Defragmentation, &error);
+        if request == AdminCall::Defragment {
+            self.databases.recent_failures.note(&self.names.0, FailedStep::Defragmentation, &error);
         }
         Err(Failure::transient("EngineError", format!("{name} failed to {request}: {error}")))
     }
 
-    async fn write_certificates(&self, order: Order, over: Option<Meta>) -> Result<(), Failure> {
+    async fn write_certificates(&self, update: SecretUpdate, over: Option<Meta>) -> Result<(), Failure> {
         let secrets = &self.databases.secrets;
         let files =
-            order.fill(Utc::now()).map_err(|why| Failure::stalled("InvalidCA", why).during("issue a certificate"))?;
-        let (key, rotation, owners) = match order.target {
-            Target::Authorities { rotated_at } => (self.names.ca_secret(), rotated_at, None),
-            Target::Leaves { staged_at } => (
+            update.fill(Utc::now()).map_err(|why| Failure::stalled("InvalidCA", why).during("issue a certificate"))?;
+        let (key, rotation, owners) = match update.target {
+            TargetSecret::Authorities { rotated_at } => (self.names.ca_secret(), rotated_at, None),
+            TargetSecret::Leaves { staged_at } => (
                 self.names.member_secret(),
                 staged_at.map(|at| at.to_rfc3339()),
                 Some([self.context.owner_reference()]),
@@ -258,18 +266,18 @@ impl Actor<'_> {
                 create_or_reclaim(secrets, &self.names, &secret, is_ours).await?;
             }
         }
-        if !order.notes.is_empty() {
-            self.context.publish(Event::normal("RotatingCA", order.notes.join("; "))).await;
+        if !update.notes.is_empty() {
+            self.context.publish(Event::normal("RotatingCA", update.notes.join("; "))).await;
         }
         Ok(())
     }
 
     /// The strategic patch that makes an object's owners follow `storage.whenDeleted`.
     async fn owners(&self, meta: &Meta) -> Result<Vec<Value>, Failure> {
-        let is_wanted = self.database.spec.storage.when_deleted == WhenDeleted::Delete;
-        let unwanted = objects::database_owner(meta).filter(|_| !is_wanted || !self.owns(meta));
+        let is_desired = self.database.spec.storage.when_deleted == WhenDeleted::Delete;
+        let unwanted = objects::database_owner(meta).filter(|_| !is_desired || !self.owns(meta));
         let mut owners: Vec<_> = unwanted.map(|uid| json!({"$patch": "delete", "uid": uid})).into_iter().collect();
-        if is_wanted && !self.owns(meta) {
+        if is_desired && !self.owns(meta) {
             self.context.confirm_resource().await?;
             owners.push(self.context.owner_reference());
         }
@@ -306,7 +314,7 @@ fn nudge() -> Value {
 }
 
 fn has_copy(claim: &Value) -> bool {
-    claim["metadata"]["annotations"][MIRROR_ANNOTATION].is_string()
+    claim["metadata"]["annotations"][RECORD_COPY_ANNOTATION].is_string()
 }
 
 /// Patches this very object. If it has been replaced in the meantime, the plan is made again.

@@ -8,32 +8,32 @@ use kube::api::ObjectMeta;
 
 use super::{Databases, pod::DATA_VOLUME};
 use crate::{
-    lifecycle::{View, Window},
+    lifecycle::{View, WindowState},
     names::Names,
-    record::Slot,
+    record::Ordinal,
     refusals,
 };
 
 impl Databases {
     /// Of the first pod that the StatefulSet lacks.
     pub(super) async fn pod_refusal(&self, view: &View<'_>) -> Option<String> {
-        let slot = Slot::first(view.record.pod_count()).find(|slot| view.pod(*slot).is_none())?;
-        let names = &view.wanted.names;
+        let ordinal = Ordinal::first(view.record.pod_count()).find(|ordinal| view.pod(*ordinal).is_none())?;
+        let names = &view.desired.names;
         let set = self.followed_set(view)?;
-        refusals::of_pod(&self.api, &set, &names.member(slot).name, &template(&set, names, slot)?).await
+        refusals::of_pod(&self.api, &set, &names.member(ordinal).name, &template(&set, names, ordinal)?).await
     }
 
     /// Of the pod that would take an outdated one's place, if it is the change that is refused.
     pub(super) async fn change_refusal(&self, view: &View<'_>) -> Option<String> {
-        let may_roll = view.wanted.window == Window::Open && view.record.active_upgrade().is_none();
-        let (&slot, _) = view.world.pods.iter().find(|(_, pod)| may_roll && view.is_outdated(pod))?;
-        let (names, set) = (&view.wanted.names, self.followed_set(view)?);
-        let key = names.member(slot);
+        let may_roll = view.desired.window == WindowState::Open && view.record.active_upgrade().is_none();
+        let (&ordinal, _) = view.observed.pods.iter().find(|(_, pod)| may_roll && view.is_outdated(pod))?;
+        let (names, set) = (&view.desired.names, self.followed_set(view)?);
+        let key = names.member(ordinal);
         // The present pod counts against a quota until it has gone.
         let ask = async |template| {
             refusals::of_pod(&self.api, &set, &key.name, &template).await.filter(|it| !it.contains("exceeded quota"))
         };
-        let refusal = ask(template(&set, names, slot)?).await?;
+        let refusal = ask(template(&set, names, ordinal)?).await?;
         // A rule about who may create pods would refuse us any, and the StatefulSet none.
         let mut present: PodTemplateSpec = self.pods.get(&key)?.decode().ok()?;
         let ObjectMeta { labels, annotations, .. } = present.metadata.take()?;
@@ -42,14 +42,15 @@ impl Databases {
     }
 
     fn followed_set(&self, view: &View<'_>) -> Option<StatefulSet> {
-        self.sets.get(&view.wanted.names.0).filter(|_| view.pods_come_back_right())?.decode().ok()
+        self.sets.get(&view.desired.names.0).filter(|_| view.is_stateful_set_current())?.decode().ok()
     }
 }
 
 /// With the volume that the StatefulSet's controller adds.
-fn template(set: &StatefulSet, names: &Names, slot: Slot) -> Option<PodTemplateSpec> {
+fn template(set: &StatefulSet, names: &Names, ordinal: Ordinal) -> Option<PodTemplateSpec> {
     let mut template = set.spec.as_ref()?.template.clone();
-    let claim = PersistentVolumeClaimVolumeSource { claim_name: names.claim(slot).name.to_string(), read_only: None };
+    let claim =
+        PersistentVolumeClaimVolumeSource { claim_name: names.claim(ordinal).name.to_string(), read_only: None };
     let data = Volume { name: DATA_VOLUME.into(), persistent_volume_claim: Some(claim), ..Volume::default() };
     template.spec.as_mut()?.volumes.get_or_insert_default().insert(0, data);
     Some(template)

@@ -10,17 +10,17 @@ use crate::{
         database::DatabaseSpec,
         values::{Size, in_binary_units},
     },
-    lifecycle::World,
+    lifecycle::ObservedState,
 };
 
 /// What etcd's log takes on a volume at most.
 const LOG_BYTES: u64 = 400_000_000;
 const LEAST_MEMORY: u64 = 64 << 20;
 
-pub(super) fn condition(spec: &DatabaseSpec, world: &World) -> Option<Condition> {
+pub(super) fn condition(spec: &DatabaseSpec, state: &ObservedState) -> Option<Condition> {
     let shorter = |time: Duration, minutes| time < Duration::from_mins(minutes);
     let found = [
-        ("QuotaExceedsVolume", quota(spec, world)),
+        ("QuotaExceedsVolume", quota(spec, state)),
         ("LittleMemory", memory(spec)),
         (
             "HastyHealing",
@@ -32,7 +32,7 @@ pub(super) fn condition(spec: &DatabaseSpec, world: &World) -> Option<Condition>
             shorter(spec.tls.certificate_lifetime.duration(), 10)
                 .then(|| "with tls.certificateLifetime under 10m, clients may not get each renewal in time".into()),
         ),
-        ("VolumesLarger", larger_volumes(spec, world)),
+        ("VolumesLarger", larger_volumes(spec, state)),
     ];
     let (reasons, messages): (Vec<_>, Vec<String>) =
         found.into_iter().filter_map(|(reason, message)| Some((reason, message?))).unzip();
@@ -40,10 +40,10 @@ pub(super) fn condition(spec: &DatabaseSpec, world: &World) -> Option<Condition>
 }
 
 /// A full quota refuses writes and is repaired. A full volume crashes the member.
-fn quota(spec: &DatabaseSpec, world: &World) -> Option<String> {
-    let in_force = world.record.as_ref().map(|record| record.settings.quota_bytes);
+fn quota(spec: &DatabaseSpec, state: &ObservedState) -> Option<String> {
+    let in_force = state.record.as_ref().map(|record| record.settings.quota_bytes);
     let quota = spec.engine.quota.as_ref().map(Size::bytes).or(in_force)?;
-    let capacities = world.claims.values().filter(|claim| claim.bound).map(|claim| claim.capacity);
+    let capacities = state.claims.values().filter(|claim| claim.bound).map(|claim| claim.capacity);
     let volume = capacities.fold(spec.storage.size.bytes(), u64::min);
     let needed = quota.saturating_mul(2).saturating_add(LOG_BYTES);
     (quota > volume / 4 && needed > volume).then(|| {
@@ -64,8 +64,8 @@ fn memory(spec: &DatabaseSpec) -> Option<String> {
     })
 }
 
-fn larger_volumes(spec: &DatabaseSpec, world: &World) -> Option<String> {
-    let sizes = world.claims.values().filter(|claim| claim.bound).map(|claim| claim.requested.min(claim.capacity));
+fn larger_volumes(spec: &DatabaseSpec, state: &ObservedState) -> Option<String> {
+    let sizes = state.claims.values().filter(|claim| claim.bound).map(|claim| claim.requested.min(claim.capacity));
     // Taking a size back leaves a request a little above it.
     let largest = sizes.max().filter(|size| *size > spec.storage.size.bytes().saturating_add(1 << 30))?;
     Some(format!(

@@ -10,15 +10,18 @@ use operator_core::{Child, Key, Kind};
 use serde_json::{Value, json};
 
 use super::{
-    Observed,
+    observe::Observed,
     pod::{self, merged, selector},
 };
 use crate::{
     api::database::{ChronosDB, Storage},
     config::Config,
-    labels::{self, Texts},
+    labels::{self, StringMap},
     lifecycle::View,
-    names::*,
+    names::{
+        AGENT_PORT, CLASS_ANNOTATION, CLIENT_PORT, COMPONENT_LABEL, DATABASE_LABEL, INCARNATION_LABEL, METRICS_PORT,
+        Names, OPERATOR, PEER_PORT, SERVING_LABEL, VOLUME_SERVER_PORT,
+    },
     record::Record,
     unowned,
     worker::pod::Component,
@@ -31,7 +34,7 @@ pub(super) fn render(
     observed: &Observed,
     view: &View<'_>,
 ) -> Option<Vec<Child>> {
-    let (names, record) = (&view.wanted.names, view.record);
+    let (names, record) = (&view.desired.names, view.record);
     let for_clients = observed.leaves.as_ref()?.files.for_clients()?;
     let labels = &database.spec.labels;
     let claim = match &observed.claim_template {
@@ -72,7 +75,7 @@ pub(super) fn claim_spec(storage: &Storage) -> Value {
     })
 }
 
-fn stateful_set(config: &Config, names: &Names, record: &Record, labels: &Texts, claim: Value) -> Value {
+fn stateful_set(config: &Config, names: &Names, record: &Record, labels: &StringMap, claim: Value) -> Value {
     let spec = json!({
         "replicas": record.pod_count(),
         "serviceName": &*names.peer_service().name,
@@ -115,9 +118,9 @@ fn budget(view: &View<'_>) -> Option<Value> {
     let spec = json!({
         "minAvailable": members.max(3) / 2 + 1,
         "unhealthyPodEvictionPolicy": if guards_a_copy { "IfHealthyBudget" } else { "AlwaysAllow" },
-        "selector": {"matchLabels": selector(&view.wanted.names)},
+        "selector": {"matchLabels": selector(&view.desired.names)},
     });
-    let is_needed = members.max(view.wanted.replicas.into()) >= 3 && !view.wanted.hibernated;
+    let is_needed = members.max(view.desired.replicas.into()) >= 3 && !view.desired.hibernated;
     is_needed.then(|| json!({"spec": spec}))
 }
 

@@ -13,7 +13,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{engine::admin::Hash, record::Slot};
+use crate::{engine::admin::KvHash, record::Ordinal};
 
 /// A small database is hashed within the look that asks for it.
 const WAIT_FOR: Duration = Duration::from_secs(2);
@@ -24,22 +24,22 @@ pub(super) struct Hashing(Mutex<HashMap<Key, Run>>);
 
 /// What the hashes are of.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Occasion {
+pub(super) struct HashKey {
     /// Each with the UID of its pod.
-    pub(super) members: Vec<(Slot, String)>,
+    pub(super) members: Vec<(Ordinal, String)>,
     /// When the upgrade began to verify, or none under etcd's alarm.
     pub(super) verifying_since: Option<Time>,
 }
 
 struct Run {
-    occasion: Occasion,
+    key: HashKey,
     end: watch::Receiver<Option<End>>,
     _task: AbortOnDropHandle<()>,
 }
 
 #[derive(Clone)]
 struct End {
-    hashes: Option<Vec<Hash>>,
+    hashes: Option<Vec<KvHash>>,
     stands_until: Instant,
 }
 
@@ -48,15 +48,15 @@ impl Hashing {
     pub(super) async fn of<F>(
         &self,
         database: &Key,
-        occasion: Occasion,
+        key: HashKey,
         hash: impl Fn() -> F + Send + 'static,
-    ) -> Option<BTreeMap<Slot, Hash>>
+    ) -> Option<BTreeMap<Ordinal, KvHash>>
     where
-        F: Future<Output = Option<Vec<Hash>>> + Send,
+        F: Future<Output = Option<Vec<KvHash>>> + Send,
     {
-        let slots: Vec<_> = occasion.members.iter().map(|(slot, _)| *slot).collect();
+        let ordinals: Vec<_> = key.members.iter().map(|(ordinal, _)| *ordinal).collect();
         let stands = |run: &&Run| {
-            run.occasion == occasion && run.end.borrow().as_ref().is_none_or(|end| Instant::now() < end.stands_until)
+            run.key == key && run.end.borrow().as_ref().is_none_or(|end| Instant::now() < end.stands_until)
         };
         let known = self.0.lock().get(database).filter(stands).map(|run| run.end.clone());
         let end = match known {
@@ -64,12 +64,12 @@ impl Hashing {
             None => {
                 let (sender, mut end) = watch::channel(None);
                 let task = tokio::spawn(async move { drop(sender.send_replace(Some(run(hash).await))) });
-                let run = Run { occasion, end: end.clone(), _task: AbortOnDropHandle::new(task) };
+                let run = Run { key, end: end.clone(), _task: AbortOnDropHandle::new(task) };
                 self.0.lock().insert(database.clone(), run);
                 timeout(WAIT_FOR, end.wait_for(Option::is_some)).await.ok()?.ok()?.clone()
             }
         };
-        Some(slots.into_iter().zip(end?.hashes?).collect())
+        Some(ordinals.into_iter().zip(end?.hashes?).collect())
     }
 
     pub(super) fn forget(&self, database: &Key) {
@@ -77,7 +77,7 @@ impl Hashing {
     }
 }
 
-async fn run<F: Future<Output = Option<Vec<Hash>>>>(hash: impl Fn() -> F) -> End {
+async fn run<F: Future<Output = Option<Vec<KvHash>>>>(hash: impl Fn() -> F) -> End {
     let started = Instant::now();
     let mut hashes = hash().await;
     // A member is replaced on the strength of a difference, so that must show twice.
@@ -109,12 +109,12 @@ mod tests {
                 let mut may_finish = may_finish.clone();
                 async move {
                     may_finish.wait_for(|may| *may).await.ok()?;
-                    Some(sums.map(|sum| Hash { revision: 1, compacted: 0, sum }).into())
+                    Some(sums.map(|sum| KvHash { revision: 1, compacted: 0, sum }).into())
                 }
             };
-            let occasion =
-                Occasion { members: vec![(Slot(0), pod.into()), (Slot(1), pod.into())], verifying_since: None };
-            let hashes = hashing.of(&Key::new("ns", "db"), occasion, hash).await;
+            let key =
+                HashKey { members: vec![(Ordinal(0), pod.into()), (Ordinal(1), pod.into())], verifying_since: None };
+            let hashes = hashing.of(&Key::new("ns", "db"), key, hash).await;
             hashes.map(|hashes| hashes.values().map(|hash| hash.sum).collect::<Vec<_>>())
         };
 

@@ -39,7 +39,11 @@ pub(super) fn complete(
 
 /// Of a member that runs again. One that does not is named by the health itself.
 fn out_of_memory(view: &View<'_>) -> Option<String> {
-    let slot =
-        view.record.members.keys().copied().find(|slot| view.is_sound(*slot) && view.oom_kill(*slot).is_some())?;
-    Some(format!("{}: {}; raise spec.resources", view.name(slot), view.message(slot)?))
+    let ordinal = view
+        .record
+        .members
+        .keys()
+        .copied()
+        .find(|ordinal| view.is_healthy(*ordinal) && view.oom_kill(*ordinal).is_some())?;
+    Some(format!("{}: {}; raise spec.resources", view.name(ordinal), view.message(ordinal)?))
 }

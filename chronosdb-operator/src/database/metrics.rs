@@ -5,7 +5,7 @@ use operator_core::{Gauge, Metric};
 use crate::{
     api::{database::ChronosDB, database_status::DatabaseStatus, time_of},
     lifecycle::{Decision, View},
-    pki::Outlook,
+    pki::CertificatePlan,
 };
 
 static DESIRED: Metric = Metric::new("desired_replicas", "Members that the spec asks for, or 0 in hibernation.");
@@ -30,10 +30,10 @@ pub(super) fn gauges(
     view: Option<&View<'_>>,
     status: &DatabaseStatus,
     decision: &Decision,
-    certificates: &Outlook,
+    certificates: &CertificatePlan,
 ) -> Vec<Gauge> {
-    let pods = || view.into_iter().flat_map(|view| view.world.pods.values());
-    let size = view.and_then(|view| view.world.largest_size());
+    let pods = || view.into_iter().flat_map(|view| view.observed.pods.values());
+    let size = view.and_then(|view| view.observed.largest_size());
     let expects_leader = |view: &&View<'_>| !view.record.stopped && !view.is_quorum_unknown();
     let created = database.metadata.creation_timestamp.as_ref().map(time_of);
     let gauges = [
@@ -42,7 +42,7 @@ pub(super) fn gauges(
         status.ready_replicas.map(|healthy| HEALTHY.at(healthy)),
         Some(PHASE.in_state(decision.phase.into())),
         status.upgrade.as_ref().map(|upgrade| UPGRADE_PHASE.in_state(upgrade.phase.into())),
-        view.filter(expects_leader).map(|view| HAS_LEADER.at(view.world.quorum.is_some())),
+        view.filter(expects_leader).map(|view| HAS_LEADER.at(view.observed.quorum.is_some())),
         size.map(|size| SIZE.at(size as f64)),
         view.map(|view| QUOTA.at(view.record.settings.quota_bytes as f64)),
         view.and_then(|view| view.record.history_dropped_at).map(|at| HISTORY_DROPPED.at(at.timestamp() as f64)),

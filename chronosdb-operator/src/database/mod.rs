@@ -23,7 +23,6 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use jobs::site;
 use k8s_openapi::api::{
     apps::v1::{Deployment, StatefulSet},
     batch::v1::Job,
@@ -31,13 +30,16 @@ use k8s_openapi::api::{
     networking::v1::NetworkPolicy,
     policy::v1::PodDisruptionBudget,
 };
-use observe::Observed;
 use operator_core::{Api, Cache, Context, Controller, Failure, Key, Operator, Plan, Time};
-pub use status::{AUTH_ENABLED, DATA_SET_ASIDE, ENGINE_OUTDATED, MAINTENANCE_PENDING, UNWISE_SETTINGS};
 
+use self::{hashing::Hashing, observe::Observed, plan::Chains, probe::Probes, setbacks::RecentFailures};
+pub use self::{
+    jobs::pod_config,
+    status::{AUTH_ENABLED, DATA_SET_ASIDE, ENGINE_OUTDATED, MAINTENANCE_PENDING, UNWISE_SETTINGS},
+};
 use crate::{
     api::{backup::ChronosDBBackup, database::ChronosDB, database_status::DatabaseStatus},
-    backup::sources::Sources,
+    backup::sources::Caches,
     config::Config,
     record::Records,
 };
@@ -53,10 +55,10 @@ struct Databases {
     pods: Cache,
     sets: Cache,
     jobs: Cache,
-    sources: Sources,
-    probes: probe::Probes,
-    hashing: hashing::Hashing,
-    setbacks: setbacks::Setbacks,
+    caches: Caches,
+    probes: Probes,
+    hashing: Hashing,
+    recent_failures: RecentFailures,
     /// Held from counting the replacements under way to recording one more.
     replacing: tokio::sync::Mutex<()>,
 }
@@ -64,7 +66,7 @@ struct Databases {
 struct DatabaseController(Arc<Databases>);
 
 /// Adds the controller to the operator.
-pub fn add(operator: &mut Operator, config: Config, sources: &Sources) {
+pub fn add(operator: &mut Operator, config: Config, caches: &Caches) {
     let databases = Arc::new(Databases {
         config,
         api: operator.api(),
@@ -75,14 +77,14 @@ pub fn add(operator: &mut Operator, config: Config, sources: &Sources) {
         pods: operator.children::<Pod>(),
         sets: operator.children::<StatefulSet>(),
         jobs: operator.children::<Job>(),
-        sources: sources.clone(),
-        probes: probe::Probes::new(),
+        caches: caches.clone(),
+        probes: Probes::new(),
         hashing: Default::default(),
-        setbacks: Default::default(),
+        recent_failures: Default::default(),
         replacing: Default::default(),
     });
     let triggers = operator.add(DatabaseController(databases.clone()));
-    sources.trigger_upkeep(&triggers);
+    caches.watch_backups(&triggers);
     triggers
         .owns(&databases.sets)
         .owns(&operator.children::<Deployment>())
@@ -103,7 +105,7 @@ pub fn add(operator: &mut Operator, config: Config, sources: &Sources) {
 impl Controller for DatabaseController {
     type Resource = ChronosDB;
     type Observed = Observed;
-    type Step = plan::Chains;
+    type Step = Chains;
     type Status = DatabaseStatus;
 
     const NAME: &'static str = "chronosdb";
@@ -115,17 +117,17 @@ impl Controller for DatabaseController {
         self.0.observe(database).await
     }
 
-    fn plan(&self, database: &ChronosDB, observed: &Observed, now: Time) -> Plan<plan::Chains, DatabaseStatus> {
+    fn plan(&self, database: &ChronosDB, observed: &Observed, now: Time) -> Plan<Chains, DatabaseStatus> {
         plan::plan(&self.0.config, database, observed, now)
     }
 
-    async fn act(&self, database: &ChronosDB, chains: plan::Chains, context: &Context<'_>) -> Result<(), Failure> {
+    async fn act(&self, database: &ChronosDB, chains: Chains, context: &Context<'_>) -> Result<(), Failure> {
         self.0.act(database, chains, context).await
     }
 
     fn forget(&self, database: &Key) {
         self.0.probes.forget(database);
         self.0.hashing.forget(database);
-        self.0.setbacks.forget(database);
+        self.0.recent_failures.forget(database);
     }
 }

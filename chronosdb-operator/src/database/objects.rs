@@ -17,9 +17,15 @@ use operator_core::{
 use super::pod::{AGENT_VOLUME, INSTALL_CONTAINER};
 use crate::{
     api::time_of,
-    labels::{self, Texts},
-    lifecycle::{AgentFault, Claim, Pod, Resize, Set},
-    names::*,
+    database,
+    labels::{self, StringMap},
+    lifecycle::{AgentFault, Claim, Pod, Resize, StatefulSetState},
+    names::{
+        AGENT_IMAGE_ANNOTATION, BINARY_ON_VOLUME, CLASS_ANNOTATION, COMPONENT_LABEL, DISCARD_ANNOTATION,
+        DRAINED_ANNOTATION, ENGINE_CONTAINER, ENGINE_IMAGE_ANNOTATION, EVICTABLE_ANNOTATION, INCARNATION_LABEL,
+        MEMBER_COMPONENT, MOVED_ANNOTATION, NUDGED_ANNOTATION, RESIZED_ANNOTATION, REVISION_LABEL, SERVING_LABEL,
+        UNFIT_VOLUME,
+    },
     record::{Record, store::copy_on},
 };
 
@@ -68,7 +74,7 @@ pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<Str
         discards: annotation(DISCARD_ANNOTATION).unwrap_or_default().split(',').flat_map(str::parse).collect(),
         agent: None,
         engine: None,
-        silence: None,
+        engine_error: None,
         agent_fault: agent_fault(&found),
         holds_node: has_agent_volume && annotation(EVICTABLE_ANNOTATION).is_none(),
     };
@@ -137,7 +143,7 @@ pub(super) fn claim(object: &Object) -> serde_json::Result<Claim> {
         deleting: object.meta.deleting,
         bound: spec.volume_name.is_some(),
         owner: database_owner(&object.meta).map(Into::into),
-        mirrored: copy_on(object)?.and_then(|copy| Some(copy.whole()?.serial)),
+        record_copy_serial: copy_on(object)?.and_then(|copy| Some(copy.valid()?.serial)),
         requested: requested(&spec),
         // The status shows a volume a moment later than the spec.
         capacity: storage(status.capacity.as_ref()).unwrap_or(requested(&spec)),
@@ -172,24 +178,24 @@ pub(super) fn database_owner(meta: &operator_core::Meta) -> Option<&str> {
 pub(super) fn set(
     object: &Object,
     record: Option<&Record>,
-    labels: &Texts,
-) -> serde_json::Result<(Set, Option<core::PersistentVolumeClaim>)> {
+    labels: &StringMap,
+) -> serde_json::Result<(StatefulSetState, Option<core::PersistentVolumeClaim>)> {
     let found: StatefulSet = object.decode()?;
     let nudged = found.annotations().get(NUDGED_ANNOTATION).and_then(|text| text.parse().ok());
     let spec = found.spec.unwrap_or_default();
     let template = spec.template.metadata.unwrap_or_default();
-    let holds = |found: &Option<BTreeMap<String, String>>, wanted: BTreeMap<String, String>| {
-        wanted.iter().all(|(name, value)| found.as_ref().and_then(|found| found.get(name)) == Some(value))
+    let holds = |found: &Option<BTreeMap<String, String>>, desired: BTreeMap<String, String>| {
+        desired.iter().all(|(name, value)| found.as_ref().and_then(|found| found.get(name)) == Some(value))
     };
     let is_as_recorded = record.is_some_and(|record| {
         spec.replicas == Some(record.pod_count().into())
-            && holds(&template.labels, super::pod::record_labels(record))
-            && holds(&template.annotations, super::pod::record_annotations(record))
+            && holds(&template.labels, database::pod::record_labels(record))
+            && holds(&template.annotations, database::pod::record_annotations(record))
     });
     let is_seen = found.status.and_then(|status| status.observed_generation) == Some(object.meta.generation);
     let claim_template = spec.volume_claim_templates.into_iter().flatten().next();
     let claim = claim_template.as_ref().and_then(|claim| claim.spec.as_ref());
-    let set = Set {
+    let set = StatefulSetState {
         uid: object.meta.uid.to_string(),
         created: object.meta.created,
         follows_record: is_as_recorded && is_seen && !object.meta.deleting,
@@ -197,7 +203,9 @@ pub(super) fn set(
         nudged: nudged.unwrap_or(object.meta.created),
         volume_bytes: claim.map_or(0, requested),
         volume_class: claim.and_then(|claim| claim.storage_class_name.clone()),
-        has_other_labels: claim_template.iter().any(|it| labels::patch(labels, &Texts::new(), &it.metadata).is_some()),
+        has_other_labels: claim_template
+            .iter()
+            .any(|it| labels::patch(labels, &StringMap::new(), &it.metadata).is_some()),
     };
     // Its successor may be made before the next look, and must have the new template.
     Ok((set, claim_template.filter(|_| !object.meta.deleting)))

@@ -5,13 +5,18 @@ use std::time::Duration;
 use kube::ResourceExt;
 use operator_core::{Child, Health, Meta, Plan, Time};
 
-use super::{Observed, advice, children, headline, jobs, metrics, objects, relabel, spec, status};
+use super::{
+    advice, children, headline, jobs, metrics, objects,
+    observe::Observed,
+    relabel::{self, Relabel},
+    spec, status,
+};
 use crate::{
     api::{database::ChronosDB, database_status::DatabaseStatus},
-    backup::upkeep::{self, Upkeep},
+    backup::upkeep::{self, PolicyPlan, PolicyStep},
     config::Config,
-    lifecycle::{self, Decision, Step, View, Wanted},
-    pki::{self, Files},
+    lifecycle::{self, Decision, DesiredState, Pod, Step, View},
+    pki::{CertificatePlan, CertificateState, SecretUpdate, TargetSecret, TlsFiles},
 };
 
 /// No watch shows a lost leader or a full database, so the members are asked this often.
@@ -25,13 +30,13 @@ pub(super) struct Chains(pub(super) Vec<Vec<Action>>);
 #[derive(Debug)]
 pub(super) enum Action {
     Lifecycle(Step),
-    Upkeep(upkeep::Step),
+    BackupPolicy(PolicyStep),
     /// `over` is the Secret that the order was made from.
     Certificates {
-        order: pki::Order,
+        update: SecretUpdate,
         over: Option<Meta>,
     },
-    Relabel(relabel::Relabel),
+    Relabel(Relabel),
     /// Make the record or the CA Secret go with the resource, or outlive it.
     SetOwner {
         of: Kept,
@@ -51,43 +56,43 @@ pub(super) fn plan(
     observed: &Observed,
     now: Time,
 ) -> Plan<Chains, DatabaseStatus> {
-    let world = &observed.world;
-    let mut wanted = spec::wanted(config, database, world, now);
-    let is_ours = |view: &View<'_>| view.record.owner == view.wanted.uid;
-    let certificates = View::new(&wanted, world, now).filter(is_ours);
+    let state = &observed.state;
+    let mut desired = spec::desired_state(config, database, state, now);
+    let is_ours = |view: &View<'_>| view.record.owner == view.desired.uid;
+    let certificates = View::new(&desired, state, now).filter(is_ours);
     let certificates =
         certificates.map(|view| self::certificates(config, database, observed, &view)).unwrap_or_default();
-    wanted.certificate_is_ending = certificates.is_ending;
-    let decision = lifecycle::decide(&wanted, world, now);
-    let view = View::new(&wanted, world, now).filter(is_ours);
+    desired.certificate_is_ending = certificates.is_ending;
+    let decision = lifecycle::decide(&desired, state, now);
+    let view = View::new(&desired, state, now).filter(is_ours);
 
-    let mut plan = report(config, database, &wanted, view.as_ref(), &decision, &certificates);
-    let mut upkeep = report_backups(&mut plan, database, observed, now);
+    let mut plan = report(config, database, &desired, view.as_ref(), &decision, &certificates);
+    let mut policy_plan = report_backups(&mut plan, database, observed, now);
     // A restore's lock stops the lifecycle, which must first take in a corrected spec.
-    if upkeep.begins_restore && !decision.steps.is_empty() {
-        upkeep.children.clear();
+    if policy_plan.begins_restore && !decision.steps.is_empty() {
+        policy_plan.children.clear();
     }
-    plan.conditions.extend(advice::condition(&database.spec, world));
+    plan.conditions.extend(advice::condition(&database.spec, state));
     headline::complete(&mut plan.health, &plan.status, &plan.conditions, view.as_ref());
     plan.events = status::events(database.status.as_ref(), &plan.status, &plan.conditions);
 
     let mut chains: Vec<Vec<Action>> = vec![decision.steps.into_iter().map(Action::Lifecycle).collect()];
-    chains.extend(view.map(|_| ownership(&wanted, observed).collect()));
-    if !wanted.paused {
+    chains.extend(view.map(|_| ownership(&desired, observed).collect()));
+    if !desired.paused {
         let members = view.and_then(|view| children::render(config, database, observed, &view));
         let inspections = view.iter().flat_map(|view| {
-            lifecycle::to_inspect(view).filter_map(move |slot| jobs::inspection(config, database, view, slot))
+            lifecycle::to_inspect(view).filter_map(move |ordinal| jobs::inspection(config, database, view, ordinal))
         });
-        let jobs = jobs::seed_job(config, database, world).into_iter().chain(inspections);
+        let jobs = jobs::first_volume_job(config, database, state).into_iter().chain(inspections);
         let jobs =
             jobs.filter(|job| !observed.collected_jobs.contains(&job.name_any())).map(|job| Child::new(&job).once());
-        plan.children = members.map(|members| members.into_iter().chain(jobs).chain(upkeep.children).collect());
-        chains.insert(0, certificates.order.map(|order| issue(order, observed)).into_iter().collect());
+        plan.children = members.map(|members| members.into_iter().chain(jobs).chain(policy_plan.children).collect());
+        chains.insert(0, certificates.update.map(|update| issue(update, observed)).into_iter().collect());
         // A policy that demands a label refuses every other change to an object that lacks it.
-        let pod_labels = view.map_or(&wanted.settings.pod_labels, |view| &view.record.settings.pod_labels);
+        let pod_labels = view.map_or(&desired.settings.pod_labels, |view| &view.record.settings.pod_labels);
         let relabels = relabel::plan(&database.spec.labels, pod_labels, &observed.labelled);
         chains.splice(0..0, relabels.into_iter().map(|relabel| vec![Action::Relabel(relabel)]));
-        chains.extend(upkeep.steps.into_iter().map(|step| vec![Action::Upkeep(step)]));
+        chains.extend(policy_plan.steps.into_iter().map(|step| vec![Action::BackupPolicy(step)]));
     }
     chains.retain(|chain| !chain.is_empty());
     plan.steps.extend((!chains.is_empty()).then_some(Chains(chains)));
@@ -98,17 +103,17 @@ pub(super) fn plan(
 fn report(
     config: &Config,
     database: &ChronosDB,
-    wanted: &Wanted,
+    desired: &DesiredState,
     view: Option<&View<'_>>,
     decision: &Decision,
-    certificates: &pki::Outlook,
+    certificates: &CertificatePlan,
 ) -> Plan<Chains, DatabaseStatus> {
     let health = match &certificates.problem {
         Some(problem) if !decision.health.is_stalled() => Health::stalled("InvalidCA", problem),
         _ => decision.health.clone(),
     };
     let mut plan = Plan::new(status::status(config, database, view, decision.phase), health);
-    plan.conditions = status::conditions(wanted, view, decision, certificates);
+    plan.conditions = status::conditions(desired, view, decision, certificates);
     plan.unknown.extend(view.is_some_and(View::is_quorum_unknown).then_some(status::AVAILABLE));
     plan.gauges = metrics::gauges(database, view, &plan.status, decision, certificates);
     plan.wake_within(decision.wake.unwrap_or(LOOK_EVERY));
@@ -121,32 +126,32 @@ fn report_backups(
     database: &ChronosDB,
     observed: &Observed,
     now: Time,
-) -> Upkeep {
-    let Some((subject, observed)) = &observed.upkeep else { return Upkeep::default() };
+) -> PolicyPlan {
+    let Some((info, observed)) = &observed.backups else { return PolicyPlan::default() };
     let before = database.status.as_ref().and_then(|status| status.backup.clone()).unwrap_or_default();
-    let mut upkeep = upkeep::plan(subject, &before, observed, now);
-    plan.status.backup = Some(upkeep.summary.clone()).filter(|summary| *summary != Default::default());
-    plan.conditions.append(&mut upkeep.conditions);
-    plan.gauges.append(&mut upkeep.gauges);
-    plan.wake_within(upkeep.wake.unwrap_or(LOOK_EVERY));
-    if let Some(stall) = upkeep.stall.take() {
+    let mut policy_plan = upkeep::plan(info, &before, observed, now);
+    plan.status.backup = Some(policy_plan.summary.clone()).filter(|summary| *summary != Default::default());
+    plan.conditions.append(&mut policy_plan.conditions);
+    plan.gauges.append(&mut policy_plan.gauges);
+    plan.wake_within(policy_plan.wake.unwrap_or(LOOK_EVERY));
+    if let Some(stall) = policy_plan.stall.take() {
         plan.health = stall;
     }
-    upkeep
+    policy_plan
 }
 
-fn certificates(config: &Config, database: &ChronosDB, observed: &Observed, view: &View<'_>) -> pki::Outlook {
-    let none = Files::default();
+fn certificates(config: &Config, database: &ChronosDB, observed: &Observed, view: &View<'_>) -> CertificatePlan {
+    let none = TlsFiles::default();
     let (authorities, leaves) = (observed.authorities.as_ref(), observed.leaves.as_ref());
     // A pod that is not running yet will start with the files as they are then.
-    let is_in_step = |pod: &lifecycle::Pod| match pod.agent.as_ref().zip(view.world.certificates.as_ref()) {
-        Some((agent, wanted)) => {
-            agent.mounted == wanted.files && agent.loaded_trust.as_ref().is_none_or(|it| *it == wanted.trust)
+    let is_in_step = |pod: &Pod| match pod.agent.as_ref().zip(view.observed.certificates.as_ref()) {
+        Some((agent, desired)) => {
+            agent.mounted == desired.files && agent.loaded_trust.as_ref().is_none_or(|it| *it == desired.trust)
         }
         None => pod.node.is_none(),
     };
-    let situation = pki::Situation {
-        names: &view.wanted.names,
+    let situation = CertificateState {
+        names: &view.desired.names,
         spec: &database.spec.tls,
         cluster_domain: &config.cluster_domain,
         incarnation: view.record.cluster.as_ref().map(|cluster| &cluster.incarnation),
@@ -154,26 +159,26 @@ fn certificates(config: &Config, database: &ChronosDB, observed: &Observed, view
         rotated_at: authorities.and_then(|secret| secret.rotation.as_deref()),
         leaves: leaves.map_or(&none, |secret| &secret.files),
         staged_at: leaves.and_then(|secret| secret.rotation.as_ref()?.parse().ok()),
-        brought: observed.brought.as_ref(),
-        members_are_in_step: view.world.pods.values().all(is_in_step),
+        user_ca: observed.user_ca.as_ref(),
+        members_are_in_step: view.observed.pods.values().all(is_in_step),
         now: view.now,
     };
-    situation.outlook()
+    situation.certificate_plan()
 }
 
-fn issue(order: pki::Order, observed: &Observed) -> Action {
-    let over = match order.target {
-        pki::Target::Authorities { .. } => &observed.authorities,
-        pki::Target::Leaves { .. } => &observed.leaves,
+fn issue(update: SecretUpdate, observed: &Observed) -> Action {
+    let over = match update.target {
+        TargetSecret::Authorities { .. } => &observed.authorities,
+        TargetSecret::Leaves { .. } => &observed.leaves,
     };
-    Action::Certificates { order, over: over.as_ref().map(|secret| secret.meta.clone()) }
+    Action::Certificates { update, over: over.as_ref().map(|secret| secret.meta.clone()) }
 }
 
-fn ownership(wanted: &Wanted, observed: &Observed) -> impl Iterator<Item = Action> {
+fn ownership(desired: &DesiredState, observed: &Observed) -> impl Iterator<Item = Action> {
     let authorities = observed.authorities.as_ref().map(|secret| (Kept::Authorities, &secret.meta));
     let kept = observed.record_meta.as_ref().map(|meta| (Kept::Record, meta)).into_iter().chain(authorities);
-    let owner = wanted.owns_volumes.then_some(wanted.uid.as_str());
-    let may_change = !wanted.paused || owner.is_none();
+    let owner = desired.owns_volumes.then_some(desired.uid.as_str());
+    let may_change = !desired.paused || owner.is_none();
     kept.filter(move |(_, meta)| may_change && objects::database_owner(meta) != owner)
         .map(|(of, meta)| Action::SetOwner { of, meta: meta.clone() })
 }

@@ -17,9 +17,14 @@ use strum::VariantArray;
 use crate::{
     config::Config,
     engine::flags::corruption_check,
-    labels::Texts,
-    names::*,
-    pods::{self, Own, Profile, requests, texts},
+    labels::StringMap,
+    names::{
+        AGENT_IMAGE_ANNOTATION, AGENT_PORT, BINARY, BINARY_ON_VOLUME, CLIENT_PORT, COMPONENT_LABEL, DATA_DIRECTORY,
+        DATABASE_LABEL, DISCARD_ANNOTATION, DISCARD_FILE, ENGINE_CONTAINER, ENGINE_IMAGE_ANNOTATION,
+        ENGINE_VERSION_ANNOTATION, EVICTABLE_ANNOTATION, INCARNATION_LABEL, INSTALLED_BINARY, MEMBER_COMPONENT,
+        METRICS_PORT, Names, PEER_PORT, POD_DIRECTORY, REVISION_LABEL, SERVING_LABEL, TLS_DIRECTORY,
+    },
+    pods::{self, PodOptions, PodParts, requests, string_map},
     record::{Incarnation, Record},
     worker::pod::Component,
 };
@@ -29,18 +34,18 @@ pub(super) const AGENT_VOLUME: &str = "agent";
 pub(super) const INSTALL_CONTAINER: &str = "install";
 
 /// Selects a database's members. It is part of the StatefulSet's selector, and so can never change.
-pub(super) fn selector(names: &Names) -> Texts {
-    texts([(DATABASE_LABEL, names.database()), (COMPONENT_LABEL, MEMBER_COMPONENT)])
+pub(super) fn selector(names: &Names) -> StringMap {
+    string_map([(DATABASE_LABEL, names.database()), (COMPONENT_LABEL, MEMBER_COMPONENT)])
 }
 
 /// The labels and annotations by which a pod is compared with the record.
-pub(super) fn record_labels(record: &Record) -> Texts {
+pub(super) fn record_labels(record: &Record) -> StringMap {
     let incarnation = record.incarnation().map_or("none".into(), ToString::to_string);
-    texts([(INCARNATION_LABEL, &incarnation), (REVISION_LABEL, &record.revision)])
+    string_map([(INCARNATION_LABEL, &incarnation), (REVISION_LABEL, &record.revision)])
 }
 
-pub(super) fn record_annotations(record: &Record) -> Texts {
-    texts([
+pub(super) fn record_annotations(record: &Record) -> StringMap {
+    string_map([
         (ENGINE_IMAGE_ANNOTATION, &record.engine.image),
         (ENGINE_VERSION_ANNOTATION, &record.engine.version.to_string()),
         (AGENT_IMAGE_ANNOTATION, &record.agent_image),
@@ -48,9 +53,9 @@ pub(super) fn record_annotations(record: &Record) -> Texts {
 }
 
 /// `labels` are those of the spec, which need no restart and so are not in the record.
-pub(super) fn profile(record: &Record, labels: &Texts) -> Profile {
+pub(super) fn profile(record: &Record, labels: &StringMap) -> PodOptions {
     let settings = record.settings.clone();
-    Profile {
+    PodOptions {
         labels: labels.clone(),
         pod_labels: settings.pod_labels,
         annotations: settings.pod_annotations,
@@ -63,7 +68,7 @@ pub(super) fn profile(record: &Record, labels: &Texts) -> Profile {
     }
 }
 
-pub(super) fn template(config: &Config, names: &Names, record: &Record, labels: &Texts) -> PodTemplateSpec {
+pub(super) fn template(config: &Config, names: &Names, record: &Record, labels: &StringMap) -> PodTemplateSpec {
     let mut profile = profile(record, labels);
     profile.pod_labels.entry("istio.io/dataplane-mode".into()).or_insert("none".into());
     profile.annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert(ENGINE_CONTAINER.into());
@@ -113,8 +118,8 @@ pub(super) fn template(config: &Config, names: &Names, record: &Record, labels: 
         volumes: Some(volumes),
         ..PodSpec::default()
     };
-    let own = [names.labels(), selector(names), record_labels(record), texts([(SERVING_LABEL, "true")])];
-    pods::template(&profile, Own { labels: own.into_iter().flatten().collect(), annotations, spec })
+    let own = [names.labels(), selector(names), record_labels(record), string_map([(SERVING_LABEL, "true")])];
+    pods::template(&profile, PodParts { labels: own.into_iter().flatten().collect(), annotations, spec })
 }
 
 /// There is no liveness probe: one that needs a quorum, or cuts a slow start short, turns an outage into a crash loop.
@@ -222,7 +227,7 @@ fn default_spread(names: &Names) -> PodAntiAffinity {
 
 /// Workers have many of the members' labels, and a restore must run on a member's node. So the rules that keep members
 /// apart do not count them.
-fn overlook_workers(profile: &mut Profile) {
+fn overlook_workers(profile: &mut PodOptions) {
     let placement = &mut profile.placement;
     let apart = placement.affinity.iter_mut().flat_map(|affinity| &mut affinity.pod_anti_affinity);
     let terms = apart.flat_map(|it| it.required_during_scheduling_ignored_during_execution.iter_mut().flatten());

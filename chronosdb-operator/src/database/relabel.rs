@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Databases;
 use crate::{
-    labels::{self, Texts},
+    labels::{self, StringMap},
     names::{COMPONENT_LABEL, MEMBER_COMPONENT, Names},
 };
 
@@ -66,8 +66,8 @@ impl Databases {
 }
 
 /// On pods, `spec.podLabels` wins.
-pub(super) fn plan(labels: &Texts, pod_labels: &Texts, found: &[Found]) -> Vec<Relabel> {
-    let none = Texts::new();
+pub(super) fn plan(labels: &StringMap, pod_labels: &StringMap, found: &[Found]) -> Vec<Relabel> {
+    let none = StringMap::new();
     let relabel = |Found { of, meta, metadata }: &Found| {
         let patch = labels::patch(labels, if *of == Labelled::Member { pod_labels } else { &none }, metadata)?;
         Some(Relabel { of: *of, meta: meta.clone(), patch })

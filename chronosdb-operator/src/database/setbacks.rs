@@ -11,24 +11,24 @@ use parking_lot::Mutex;
 const REMEMBER_FOR: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
-pub(super) struct Setbacks(Mutex<HashMap<(Key, Setback), (Instant, String)>>);
+pub(super) struct RecentFailures(Mutex<HashMap<(Key, FailedStep), (Instant, String)>>);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Setback {
+pub(super) enum FailedStep {
     /// To this many bytes.
     Growth(u64),
     Defragmentation,
 }
 
-impl Setbacks {
-    pub(super) fn recent(&self, database: &Key, setback: Setback) -> Option<String> {
-        let setbacks = self.0.lock();
-        let (at, cause) = setbacks.get(&(database.clone(), setback))?;
+impl RecentFailures {
+    pub(super) fn recent(&self, database: &Key, step: FailedStep) -> Option<String> {
+        let recent_failures = self.0.lock();
+        let (at, cause) = recent_failures.get(&(database.clone(), step))?;
         (at.elapsed() < REMEMBER_FOR).then(|| cause.clone())
     }
 
-    pub(super) fn note(&self, database: &Key, setback: Setback, cause: &impl ToString) {
-        self.0.lock().insert((database.clone(), setback), (Instant::now(), cause.to_string()));
+    pub(super) fn note(&self, database: &Key, step: FailedStep, cause: &impl ToString) {
+        self.0.lock().insert((database.clone(), step), (Instant::now(), cause.to_string()));
     }
 
     pub(super) fn forget(&self, database: &Key) {

@@ -11,28 +11,28 @@ use crate::{
     },
     backup::schedule::Schedule,
     config::Config,
-    lifecycle::{Wanted, Window, World},
+    lifecycle::{DesiredState, ObservedState, WindowState},
     names::Names,
-    record::{Record, Settings, Slot},
+    record::{Ordinal, Record, Settings},
 };
 
 const DEFAULT_QUOTA_LIMIT: u64 = 2 << 30;
 /// etcd counts nanoseconds in 64 bits.
 const LONGEST_COMPACTION: u64 = i64::MAX as u64 / 1_000_000_000;
 
-pub(super) fn wanted(config: &Config, database: &ChronosDB, world: &World, now: Time) -> Wanted {
+pub(super) fn desired_state(config: &Config, database: &ChronosDB, state: &ObservedState, now: Time) -> DesiredState {
     let spec = &database.spec;
     let record =
-        world.recovery.as_ref().map(|it| &*it.copy).or(world.record.as_ref()).filter(|record| record.cluster.is_some());
+        state.recovery.as_ref().map(|it| &*it.copy).or(state.record.as_ref()).filter(|record| record.cluster.is_some());
     let upgrading =
         record.and_then(Record::active_upgrade).into_iter().flat_map(|upgrade| [&upgrade.to, &upgrade.from]);
     let pinned = upgrading.chain(record.map(|record| &record.engine));
-    let default_quota = default_quota(spec.storage.size.bytes(), world, record);
-    Wanted {
+    let default_quota = default_quota(spec.storage.size.bytes(), state, record);
+    DesiredState {
         names: Names(Key::of(database)),
         uid: database.uid().unwrap_or_default(),
         generation: database.metadata.generation.unwrap_or_default(),
-        replicas: spec.replicas.clamp(1, Slot::MOST.into()) as u8,
+        replicas: spec.replicas.clamp(1, Ordinal::MAX_COUNT.into()) as u8,
         paused: spec.paused,
         hibernated: spec.hibernated,
         restores_first: spec.restore_from.is_some(),
@@ -69,27 +69,27 @@ pub(super) fn wanted(config: &Config, database: &ChronosDB, world: &World, now: 
         window: spec
             .maintenance_window
             .as_ref()
-            .map_or(Window::Open, |it| window(it, now).unwrap_or_else(Window::Invalid)),
+            .map_or(WindowState::Open, |it| window(it, now).unwrap_or_else(WindowState::Invalid)),
         certificate_is_ending: false,
     }
 }
 
-fn default_quota(size: u64, world: &World, record: Option<&Record>) -> u64 {
+fn default_quota(size: u64, state: &ObservedState, record: Option<&Record>) -> u64 {
     let quarter = |bytes: u64| (bytes / 4).min(DEFAULT_QUOTA_LIMIT);
-    let volumes = || world.claims.values().filter(|claim| claim.bound);
+    let volumes = || state.claims.values().filter(|claim| claim.bound);
     // A volume that has not grown to the size must still hold the quota.
     let by_size = quarter(volumes().map(|claim| claim.capacity).fold(size, u64::min));
     let Some(present) = record.map(|record| record.settings.quota_bytes) else { return by_size };
     // A smaller size shrinks no volume, and must never lock the data.
     let by_volumes = volumes().map(|claim| quarter(claim.capacity.min(claim.requested))).min();
     let quota = by_volumes.map_or(by_size, |quota| quota.min(present).max(by_size));
-    if world.largest_size().is_some_and(|size| size <= quota / 2) { quota } else { quota.max(present) }
+    if state.largest_size().is_some_and(|size| size <= quota / 2) { quota } else { quota.max(present) }
 }
 
-fn window(spec: &MaintenanceWindow, now: Time) -> Result<Window, String> {
+fn window(spec: &MaintenanceWindow, now: Time) -> Result<WindowState, String> {
     let schedule = Schedule::parse(&spec.schedule, spec.time_zone.as_deref().unwrap_or("UTC"))?;
     let length = TimeDelta::from_std(spec.duration.duration()).map_err(|error| error.to_string())?;
     let earliest = now.checked_sub_signed(length).unwrap_or_default().max(Time::UNIX_EPOCH);
     let opening = schedule.next(earliest).ok_or("its schedule has no next time")?;
-    Ok(if opening <= now { Window::Open } else { Window::ClosedUntil(opening) })
+    Ok(if opening <= now { WindowState::Open } else { WindowState::ClosedUntil(opening) })
 }

@@ -16,10 +16,10 @@ use crate::{
     },
     config::Config,
     engine::support,
-    lifecycle::{self, Decision, UNREACHABLE, View, Wanted, Window},
+    lifecycle::{self, Decision, DesiredState, UNREACHABLE, View, WindowState},
     names::{CLIENT_PORT, COMPONENT_LABEL, DATABASE_LABEL, MEMBER_COMPONENT, Names},
-    pki::Outlook,
-    record::{Seat, SetAside, Slot},
+    pki::CertificatePlan,
+    record::{MemberRecord, Ordinal, SetAside},
 };
 
 /// Whether the database serves, whatever else is going on.
@@ -64,16 +64,16 @@ pub(super) fn status(config: &Config, database: &ChronosDB, view: Option<&View<'
         return status;
     };
 
-    let is_listed = |slot: &Slot| view.quorate().is_none_or(|quorate| quorate.is_member(*slot));
-    let seats = view.record.members.iter().filter(|(slot, _)| is_listed(slot));
-    let members: Vec<_> = seats.map(|(slot, seat)| member(view, *slot, seat)).collect();
+    let is_listed = |ordinal: &Ordinal| view.quorate().is_none_or(|quorate| quorate.is_member(*ordinal));
+    let recorded_members = view.record.members.iter().filter(|(ordinal, _)| is_listed(ordinal));
+    let members: Vec<_> = recorded_members.map(|(ordinal, recorded)| member(view, *ordinal, recorded)).collect();
     status.current_version = Some(view.record.settled_engine().name.clone());
     status.cluster_id = Some(cluster.cluster_id.to_string());
     status.leader = members.iter().find(|member| member.role == Role::Leader).map(|member| member.name.clone());
     status.replicas = members.len().try_into().ok();
     let healthy = members.iter().filter(|member| member.healthy == Some(true)).count();
     status.ready_replicas = healthy.try_into().ok().filter(|_| !view.is_quorum_unknown());
-    let versions = view.world.pods.values().filter_map(|pod| pod.engine.as_ref()?.version);
+    let versions = view.observed.pods.values().filter_map(|pod| pod.engine.as_ref()?.version);
     status.engine_version = Some(versions.min().unwrap_or(view.record.settled_engine().version).to_string());
     let (size, quota) = (size(database, view), view.record.settings.quota_bytes);
     status.usage = size.map(|size| format!("{}/{}", in_binary_units(size), in_binary_units(quota)));
@@ -87,14 +87,14 @@ pub(super) fn status(config: &Config, database: &ChronosDB, view: Option<&View<'
 /// The last size stands while it is close, as each change is a write, and while no member answers.
 fn size(database: &ChronosDB, view: &View<'_>) -> Option<u64> {
     let before = database.status.as_ref().and_then(|status| u64::try_from(status.size_bytes?).ok());
-    let Some(size) = view.world.largest_size() else { return before };
+    let Some(size) = view.observed.largest_size() else { return before };
     let tolerance = (size / 10).min(view.record.settings.quota_bytes / 100);
     before.filter(|before| before.abs_diff(size) <= tolerance).or(Some(size))
 }
 
 fn set_aside(view: &View<'_>) -> Vec<SetAsideStatus> {
     let copy = |it: &SetAside| SetAsideCopy {
-        claim: view.wanted.names.claim(it.slot).name.to_string(),
+        claim: view.desired.names.claim(it.ordinal).name.to_string(),
         directory: it.directory.clone(),
         size_bytes: it.bytes.and_then(|bytes| bytes.try_into().ok()),
     };
@@ -106,22 +106,22 @@ fn set_aside(view: &View<'_>) -> Vec<SetAsideStatus> {
     view.record.set_aside.chunk_by(|one, next| one.incarnation == next.incarnation).filter_map(data).collect()
 }
 
-fn member(view: &View<'_>, slot: Slot, seat: &Seat) -> MemberStatus {
-    let quorum = view.world.quorum.as_ref();
+fn member(view: &View<'_>, ordinal: Ordinal, recorded: &MemberRecord) -> MemberStatus {
+    let quorum = view.observed.quorum.as_ref();
     let role = match quorum.and_then(|quorum| quorum.leader) {
-        Some(leader) if leader == slot => Role::Leader,
-        _ if seat.learner => Role::Learner,
+        Some(leader) if leader == ordinal => Role::Leader,
+        _ if recorded.learner => Role::Learner,
         _ => Role::Follower,
     };
     MemberStatus {
-        name: view.name(slot),
-        id: seat.id.to_string(),
+        name: view.name(ordinal),
+        id: recorded.id.to_string(),
         role,
-        healthy: (!view.is_unknown(slot)).then(|| view.is_sound(slot)),
-        version: view.report(slot).and_then(|report| report.version).map(|version| version.to_string()),
-        node: view.pod(slot).and_then(|pod| pod.node.clone()),
-        down_since: view.down_since(slot),
-        message: view.message(slot),
+        healthy: (!view.is_unknown(ordinal)).then(|| view.is_healthy(ordinal)),
+        version: view.report(ordinal).and_then(|report| report.version).map(|version| version.to_string()),
+        node: view.pod(ordinal).and_then(|pod| pod.node.clone()),
+        down_since: view.down_since(ordinal),
+        message: view.message(ordinal),
     }
 }
 
@@ -140,10 +140,10 @@ fn upgrade(database: &ChronosDB, view: &View<'_>) -> Option<UpgradeStatus> {
 }
 
 pub(super) fn conditions(
-    wanted: &Wanted,
+    desired: &DesiredState,
     view: Option<&View<'_>>,
     decision: &Decision,
-    certificates: &Outlook,
+    certificates: &CertificatePlan,
 ) -> Vec<Condition> {
     let mut conditions = vec![match view.and_then(View::quorate) {
         Some(_) => Condition::new(AVAILABLE, true, "QuorumHolds", "a quorum of the members answers"),
@@ -155,12 +155,12 @@ pub(super) fn conditions(
         ),
         None => Condition::new(AVAILABLE, false, decision.health.reason, "no quorum of the members answers"),
     }];
-    if wanted.replicas.is_multiple_of(2) {
-        let (size, fewer) = (wanted.replicas, wanted.replicas - 1);
+    if desired.replicas.is_multiple_of(2) {
+        let (size, fewer) = (desired.replicas, desired.replicas - 1);
         let message = format!("{size} members survive no more failures than {fewer}; choose an odd number");
         conditions.push(Condition::new(EVEN_SIZE, true, EVEN_SIZE, message));
     }
-    if view.is_some_and(|view| view.world.claims.values().any(|claim| claim.owner.is_some())) {
+    if view.is_some_and(|view| view.observed.claims.values().any(|claim| claim.owner.is_some())) {
         conditions.push(Condition::new(DELETES_DATA, true, DELETES_DATA, "the volumes are deleted with this resource"));
     }
     let kept: Vec<_> = view.map(set_aside).unwrap_or_default().into_iter().map(|data| data.name).collect();
@@ -186,13 +186,13 @@ pub(super) fn conditions(
 
 fn maintenance(view: &View<'_>) -> Option<Condition> {
     let waiting = Some(lifecycle::waiting(view).join(", ")).filter(|waiting| !waiting.is_empty());
-    let (reason, message) = match &view.wanted.window {
-        Window::Open => return None,
-        Window::ClosedUntil(opening) => {
+    let (reason, message) = match &view.desired.window {
+        WindowState::Open => return None,
+        WindowState::ClosedUntil(opening) => {
             let opening = opening.to_rfc3339_opts(SecondsFormat::Secs, true);
             ("OutsideWindow", format!("waiting for the maintenance window at {opening}: {}", waiting?))
         }
-        Window::Invalid(cause) => {
+        WindowState::Invalid(cause) => {
             let waiting = waiting.map(|waiting| format!(", and holds back {waiting}")).unwrap_or_default();
             ("InvalidWindow", format!("spec.maintenanceWindow never opens{waiting}: {cause}"))
         }

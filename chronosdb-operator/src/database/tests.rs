@@ -1,14 +1,21 @@
 use operator_core::{Meta, Time};
 use serde_json::{Value, json};
 
-use super::{Observed, observe::StoredSecret, plan::plan};
+use super::{
+    headline, objects,
+    observe::{Observed, StoredSecret},
+    plan::{Action, plan},
+    spec,
+};
 use crate::{
     agent::{Activity, AgentState},
     api::database::ChronosDB,
+    backup::fixtures,
     config::Config,
-    lifecycle::{Claim, Pod, Step, Window, World},
-    pki::Files,
-    record::{ClusterId, MemberId, Seeded, Slot, StartCause},
+    engine::admin::EndpointStatus,
+    lifecycle::{Claim, ObservedState, Pod, Step, WindowState},
+    pki::TlsFiles,
+    record::{ClusterId, MemberId, Ordinal, SeededCluster, StartCause},
 };
 
 fn database(spec: Value) -> ChronosDB {
@@ -21,29 +28,29 @@ fn children(config: &Config, spec: Value) -> Vec<Value> {
     children_with(config, spec, |_| {})
 }
 
-fn children_with(config: &Config, spec: Value, change: impl FnOnce(&mut World)) -> Vec<Value> {
+fn children_with(config: &Config, spec: Value, change: impl FnOnce(&mut ObservedState)) -> Vec<Value> {
     let (database, now) = (database(spec), Time::default());
     let first = plan(config, &database, &Observed::default(), now)
         .steps
         .pop()
         .and_then(|chains| chains.0.into_iter().flatten().next());
-    let Some(super::plan::Action::Lifecycle(Step::Begin(mut record))) = first else { panic!("{first:?}") };
-    let seeded = Seeded {
+    let Some(Action::Lifecycle(Step::Begin(mut record))) = first else { panic!("{first:?}") };
+    let seeded = SeededCluster {
         incarnation: "1-abcdef".parse().unwrap(),
         cluster_id: ClusterId(10),
         member_id: MemberId(11),
         revision: 1,
     };
-    record.commit(Slot::FIRST, &seeded, StartCause::Bootstrap, now);
+    record.commit(Ordinal::FIRST, &seeded, StartCause::Bootstrap, now);
 
     let data = json!({"data": {"server-ca.crt": "", "client.crt": "", "client.key": ""}});
-    let files = Files::of(&serde_json::from_value(data).unwrap());
+    let files = TlsFiles::of(&serde_json::from_value(data).unwrap());
     let mut observed = Observed {
-        world: World { record: Some(record.with(|record| record.stopped = false)), ..World::default() },
+        state: ObservedState { record: Some(record.with(|record| record.stopped = false)), ..ObservedState::default() },
         leaves: Some(StoredSecret { meta: Meta::default(), files, rotation: None }),
         ..Observed::default()
     };
-    change(&mut observed.world);
+    change(&mut observed.state);
     plan(config, &database, &observed, now).children.unwrap().iter().map(|child| child.manifest().clone()).collect()
 }
 
@@ -68,9 +75,9 @@ fn users_labels_reach_neither_the_selector_nor_our_own() {
 #[test]
 fn without_a_quorum_no_drain_evicts_a_member_that_may_hold_the_last_copy() {
     let policy = |agent: Option<AgentState>| {
-        let children = children_with(&Config::default(), json!({}), |world| {
-            world.record.as_mut().unwrap().starting = None;
-            world.pods.insert(Slot::FIRST, Pod { has_process: true, agent, ..Pod::default() });
+        let children = children_with(&Config::default(), json!({}), |state| {
+            state.record.as_mut().unwrap().starting = None;
+            state.pods.insert(Ordinal::FIRST, Pod { has_process: true, agent, ..Pod::default() });
         });
         children.iter().find_map(|child| child["spec"].get("unhealthyPodEvictionPolicy").cloned()).unwrap()
     };
@@ -108,7 +115,7 @@ fn an_image_that_never_started_is_not_taken_for_a_crash() {
     let object = operator_core::Object::parse(
         &json!({"metadata": metadata, "status": {"containerStatuses": [status]}}).to_string(),
     );
-    let (pod, _) = super::objects::pod(&object.unwrap()).unwrap().unwrap();
+    let (pod, _) = objects::pod(&object.unwrap()).unwrap().unwrap();
     assert!(pod.trouble.unwrap().message.starts_with("image etcd:new has not started"));
 }
 
@@ -126,24 +133,24 @@ fn members_have_no_empty_dir_unless_the_first_release_made_them() {
 fn a_window_is_open_from_each_time_of_its_schedule_in_its_zone() {
     let window = |zone: &str, now: &str| {
         let spec = json!({"maintenanceWindow": {"schedule": "0 2 * * 6", "duration": "3h", "timeZone": zone}});
-        super::spec::wanted(&Config::default(), &database(spec), &World::default(), now.parse().unwrap()).window
+        spec::desired_state(&Config::default(), &database(spec), &ObservedState::default(), now.parse().unwrap()).window
     };
-    let until = |time: &str| Window::ClosedUntil(time.parse().unwrap());
+    let until = |time: &str| WindowState::ClosedUntil(time.parse().unwrap());
     assert_eq!(window("Europe/Berlin", "2030-01-05T00:59:59Z"), until("2030-01-05T01:00:00Z"));
-    assert_eq!(window("Europe/Berlin", "2030-01-05T01:00:00Z"), Window::Open);
-    assert_eq!(window("Europe/Berlin", "2030-01-05T03:59:59Z"), Window::Open);
+    assert_eq!(window("Europe/Berlin", "2030-01-05T01:00:00Z"), WindowState::Open);
+    assert_eq!(window("Europe/Berlin", "2030-01-05T03:59:59Z"), WindowState::Open);
     assert_eq!(window("Europe/Berlin", "2030-01-05T04:00:00Z"), until("2030-01-12T01:00:00Z"));
-    assert!(matches!(window("Berlin", "2030-01-05T01:00:00Z"), Window::Invalid(_)));
+    assert!(matches!(window("Berlin", "2030-01-05T01:00:00Z"), WindowState::Invalid(_)));
 }
 
 #[test]
 fn a_smaller_size_lowers_the_quota_only_once_a_volume_is_smaller_and_the_data_fits() {
     let quota = |volumes: u64, data: Option<u64>| {
         let database = database(json!({"storage": {"size": "1Gi"}}));
-        let mut record = crate::backup::fixtures::subject(json!({})).record;
+        let mut record = fixtures::database_info(json!({})).record;
         record.settings.quota_bytes = 2 << 30;
         let claim = Claim { bound: true, requested: volumes << 30, capacity: volumes << 30, ..Claim::default() };
-        let engine = data.map(|size| crate::engine::admin::Report {
+        let engine = data.map(|size| EndpointStatus {
             cluster_id: ClusterId(1),
             id: MemberId(1),
             version: None,
@@ -155,9 +162,10 @@ fn a_smaller_size_lowers_the_quota_only_once_a_volume_is_smaller_and_the_data_fi
             out_of_space: false,
             corrupt: false,
         });
-        let (claims, pods) = ([(Slot::FIRST, claim)].into(), [(Slot::FIRST, Pod { engine, ..Pod::default() })].into());
-        let world = World { record: Some(record), claims, pods, ..World::default() };
-        super::spec::wanted(&Config::default(), &database, &world, Time::default()).settings.quota_bytes >> 20
+        let (claims, pods) =
+            ([(Ordinal::FIRST, claim)].into(), [(Ordinal::FIRST, Pod { engine, ..Pod::default() })].into());
+        let state = ObservedState { record: Some(record), claims, pods, ..ObservedState::default() };
+        spec::desired_state(&Config::default(), &database, &state, Time::default()).settings.quota_bytes >> 20
     };
     assert_eq!([quota(8, Some(1)), quota(1, Some(1)), quota(1, Some(400)), quota(1, None)], [2048, 256, 2048, 2048]);
 }
@@ -167,7 +175,7 @@ fn the_message_begins_with_the_worst_that_is_true() {
     use operator_core::{Condition, Health};
 
     let message = |mut health: Health, condition: Condition| {
-        super::headline::complete(&mut health, &Default::default(), &[condition], None);
+        headline::complete(&mut health, &Default::default(), &[condition], None);
         health.message
     };
     let (well, down) = (Health::ready("Healthy", "all well"), Health::stalled("QuorumLost", "no quorum"));

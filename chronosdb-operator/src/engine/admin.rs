@@ -9,10 +9,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
 use super::{
-    Version,
     auth::AuthSwitch,
     client::{Credentials, plain},
     rules::SNAPSHOT_COUNT,
+    version::Version,
 };
 use crate::record::{ClusterId, MemberId};
 
@@ -27,7 +27,7 @@ const HASH_WITHIN: Duration = Duration::from_mins(30);
 
 /// A member, as it tells of itself.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Report {
+pub struct EndpointStatus {
     pub cluster_id: ClusterId,
     pub id: MemberId,
     pub version: Option<Version>,
@@ -43,7 +43,7 @@ pub struct Report {
 
 /// An entry of the membership.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Listed {
+pub struct MemberEntry {
     pub id: MemberId,
     /// Empty until it has started once.
     pub name: String,
@@ -53,14 +53,14 @@ pub struct Listed {
 
 /// Members that hold the same keys at a revision give the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Hash {
+pub struct KvHash {
     pub revision: i64,
     pub compacted: i64,
     pub sum: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Request {
+pub enum AdminCall {
     AddLearner {
         peer_url: String,
     },
@@ -78,7 +78,7 @@ pub enum Request {
     SnapshotLog,
 }
 
-impl std::fmt::Display for Request {
+impl std::fmt::Display for AdminCall {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
             Self::AddLearner { .. } => "add a learner",
@@ -95,11 +95,11 @@ impl std::fmt::Display for Request {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct EngineError(String);
+pub struct AdminError(String);
 
-impl EngineError {
+impl AdminError {
     /// Whether the engine only says "not yet": a learner is catching up, or peers connected less than 5 s ago.
-    pub fn is_premature(&self) -> bool {
+    pub fn is_not_yet(&self) -> bool {
         ["in sync with leader", "unhealthy cluster", "not enough started members", "leader changed", "not leader"]
             .iter()
             .any(|words| self.0.contains(words))
@@ -112,22 +112,22 @@ pub struct Admin(Client);
 
 impl Admin {
     /// `address` may be an IP address, as the certificate is checked against `server_name`.
-    pub async fn connect(address: &str, server_name: &str, credentials: &Credentials) -> Result<Self, EngineError> {
+    pub async fn connect(address: &str, server_name: &str, credentials: &Credentials) -> Result<Self, AdminError> {
         let tls = credentials.tls().domain_name(server_name);
         let options = ConnectOptions::new().with_tls(tls).with_connect_timeout(ANSWER_WITHIN);
         within(ANSWER_WITHIN, Client::connect([format!("https://{address}")], Some(options))).await.map(Self)
     }
 
-    pub async fn report(&mut self) -> Result<Report, EngineError> {
+    pub async fn report(&mut self) -> Result<EndpointStatus, AdminError> {
         let mut status = within(ANSWER_WITHIN, self.0.status()).await?;
         let cluster_id = ClusterId(status.header().map_or(0, |header| header.cluster_id()));
         let current = !status.is_learner() && self.confirm_quorum(cluster_id).await.is_ok();
         if current && status.leader() == 0 {
             status = within(ANSWER_WITHIN, self.0.status()).await?;
         }
-        let header = status.header().ok_or_else(|| EngineError("it answered without a header".into()))?;
+        let header = status.header().ok_or_else(|| AdminError("it answered without a header".into()))?;
         let alarm = |name| status.errors().iter().any(|error| error.contains(name));
-        Ok(Report {
+        Ok(EndpointStatus {
             cluster_id,
             id: MemberId(header.member_id()),
             version: Version::of_build(status.version()),
@@ -142,17 +142,17 @@ impl Admin {
     }
 
     /// A linearizable read, which only a voter that has a leader and has caught up can answer.
-    pub async fn confirm_quorum(&mut self, cluster_id: ClusterId) -> Result<(), EngineError> {
+    pub async fn confirm_quorum(&mut self, cluster_id: ClusterId) -> Result<(), AdminError> {
         let answer = within(QUORUM_WITHIN, self.0.get([0], Some(GetOptions::new().with_count_only()))).await?;
         let is_ours = answer.header().is_some_and(|header| header.cluster_id() == cluster_id.0);
-        if is_ours { Ok(()) } else { Err(EngineError("another cluster answered".into())) }
+        if is_ours { Ok(()) } else { Err(AdminError("another cluster answered".into())) }
     }
 
     /// The membership, no older than this call. Without the read, a member would answer from whatever it has applied.
-    pub async fn members(&mut self, cluster_id: ClusterId) -> Result<Vec<Listed>, EngineError> {
+    pub async fn members(&mut self, cluster_id: ClusterId) -> Result<Vec<MemberEntry>, AdminError> {
         self.confirm_quorum(cluster_id).await?;
         let list = within(ANSWER_WITHIN, self.0.member_list()).await?;
-        let listed = |member: &etcd_client::Member| Listed {
+        let listed = |member: &etcd_client::Member| MemberEntry {
             id: MemberId(member.id()),
             name: member.name().into(),
             peer_url: member.peer_urls().first().cloned().unwrap_or_default(),
@@ -162,44 +162,44 @@ impl Admin {
     }
 
     /// Whether etcd's own authentication is on.
-    pub async fn has_auth(&self, switch: &mut AuthSwitch) -> Result<bool, EngineError> {
+    pub async fn has_auth(&self, switch: &mut AuthSwitch) -> Result<bool, AdminError> {
         within(QUORUM_WITHIN, switch.is_on(&self.0)).await
     }
 
     /// The hash at `revision`, or for 0 at the newest.
-    pub(super) async fn hash(&mut self, revision: i64) -> Result<Hash, EngineError> {
+    pub(super) async fn hash(&mut self, revision: i64) -> Result<KvHash, AdminError> {
         let answer = within(HASH_WITHIN, self.0.hash_kv(revision)).await?;
         let revision = if revision == 0 { answer.header().map_or(0, |header| header.revision()) } else { revision };
-        Ok(Hash { revision, compacted: answer.compact_version(), sum: answer.hash() })
+        Ok(KvHash { revision, compacted: answer.compact_version(), sum: answer.hash() })
     }
 
     /// Each call that changes something is made only if `gate` has just let it pass.
     pub async fn perform<E: ToString>(
         &mut self,
-        request: Request,
+        request: AdminCall,
         gate: impl Fn() -> Result<(), E>,
-    ) -> Result<(), EngineError> {
-        let (client, pass) = (&mut self.0, || gate().map_err(|refusal| EngineError(refusal.to_string())));
+    ) -> Result<(), AdminError> {
+        let (client, pass) = (&mut self.0, || gate().map_err(|refusal| AdminError(refusal.to_string())));
         pass()?;
         match request {
-            Request::AddLearner { peer_url } => {
+            AdminCall::AddLearner { peer_url } => {
                 let learner = Some(MemberAddOptions::new().with_is_learner());
                 within(CHANGE_WITHIN, client.member_add([peer_url], learner)).await.map(drop)
             }
-            Request::Promote(id) => within(CHANGE_WITHIN, client.member_promote(id.0)).await.map(drop),
-            Request::Remove(id) => within(CHANGE_WITHIN, client.member_remove(id.0)).await.map(drop),
-            Request::MoveLeader(id) => within(CHANGE_WITHIN, client.move_leader(id.0)).await.map(drop),
-            Request::Compact { revision } => {
+            AdminCall::Promote(id) => within(CHANGE_WITHIN, client.member_promote(id.0)).await.map(drop),
+            AdminCall::Remove(id) => within(CHANGE_WITHIN, client.member_remove(id.0)).await.map(drop),
+            AdminCall::MoveLeader(id) => within(CHANGE_WITHIN, client.move_leader(id.0)).await.map(drop),
+            AdminCall::Compact { revision } => {
                 let physical = Some(CompactionOptions::new().with_physical());
                 match within(SWEEP_WITHIN, client.compact(revision, physical)).await {
                     Err(error) if !error.0.contains("has been compacted") => Err(error),
                     _ => Ok(()),
                 }
             }
-            Request::Defragment => within(SWEEP_WITHIN, client.defragment()).await.map(drop),
+            AdminCall::Defragment => within(SWEEP_WITHIN, client.defragment()).await.map(drop),
             // etcd has no call for it, but does so after a number of entries. Asking for the alarms is an entry that
             // changes nothing and takes no revision.
-            Request::SnapshotLog => {
+            AdminCall::SnapshotLog => {
                 let propose = |_| {
                     let mut client = client.maintenance_client();
                     async move { client.alarm(AlarmAction::Get, AlarmType::None, None).await }
@@ -207,8 +207,9 @@ impl Admin {
                 let answers = stream::iter(0..=SNAPSHOT_COUNT).map(propose).buffer_unordered(PROPOSALS_AT_ONCE);
                 within(SWEEP_WITHIN, answers.try_for_each(async |_| Ok(()))).await
             }
-            Request::DisarmSpaceAlarms | Request::DisarmCorruptionAlarms => {
-                let kind = if request == Request::DisarmSpaceAlarms { AlarmType::Nospace } else { AlarmType::Corrupt };
+            AdminCall::DisarmSpaceAlarms | AdminCall::DisarmCorruptionAlarms => {
+                let kind =
+                    if request == AdminCall::DisarmSpaceAlarms { AlarmType::Nospace } else { AlarmType::Corrupt };
                 let raised = within(CHANGE_WITHIN, client.alarm(AlarmAction::Get, kind, None)).await?;
                 for alarm in raised.alarms() {
                     pass()?;
@@ -225,10 +226,10 @@ impl Admin {
 async fn within<T>(
     limit: Duration,
     call: impl Future<Output = Result<T, etcd_client::Error>>,
-) -> Result<T, EngineError> {
+) -> Result<T, AdminError> {
     match timeout(limit, call).await {
-        Ok(answer) => answer.map_err(|error| EngineError(plain(error).to_string())),
-        Err(_) => Err(EngineError(format!("no answer within {} s", limit.as_secs()))),
+        Ok(answer) => answer.map_err(|error| AdminError(plain(error).to_string())),
+        Err(_) => Err(AdminError(format!("no answer within {} s", limit.as_secs()))),
     }
 }
 
@@ -244,14 +245,14 @@ mod tests {
         member.set_nonblocking(true).unwrap();
         let mut admin = Admin(Client::connect([member.local_addr().unwrap().to_string()], None).await.unwrap());
         let requests = [
-            Request::AddLearner { peer_url: String::new() },
-            Request::Promote(MemberId(1)),
-            Request::Remove(MemberId(1)),
-            Request::MoveLeader(MemberId(1)),
-            Request::Compact { revision: 1 },
-            Request::Defragment,
-            Request::DisarmSpaceAlarms,
-            Request::DisarmCorruptionAlarms,
+            AdminCall::AddLearner { peer_url: String::new() },
+            AdminCall::Promote(MemberId(1)),
+            AdminCall::Remove(MemberId(1)),
+            AdminCall::MoveLeader(MemberId(1)),
+            AdminCall::Compact { revision: 1 },
+            AdminCall::Defragment,
+            AdminCall::DisarmSpaceAlarms,
+            AdminCall::DisarmCorruptionAlarms,
         ];
         for request in requests {
             assert_eq!(admin.perform(request, || Err("not leading")).await.unwrap_err().to_string(), "not leading");
@@ -271,10 +272,10 @@ mod tests {
             ("too many learner members in cluster", false),
             ("permission denied", false),
         ];
-        for (words, is_premature) in refusals {
+        for (words, is_not_yet) in refusals {
             let status = Status::new(Code::FailedPrecondition, format!("etcdserver: {words}"));
             let error = within::<()>(ANSWER_WITHIN, async { Err(status.into()) }).await.unwrap_err();
-            assert_eq!((error.to_string(), error.is_premature()), (format!("etcdserver: {words}"), is_premature));
+            assert_eq!((error.to_string(), error.is_not_yet()), (format!("etcdserver: {words}"), is_not_yet));
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::{
     auth::AuthSwitch,
     client::plain,
-    remote::{Donor, current_revision, revision_of},
+    remote::{SourceMember, current_revision, revision_of},
 };
 use crate::{
     archive::segment::{Change, Operation},
@@ -31,7 +31,7 @@ pub enum Batch {
     Compacted,
 }
 
-pub struct Changes {
+pub struct ChangeStream {
     client: Client,
     cluster_id: ClusterId,
     stream: WatchStream,
@@ -59,10 +59,10 @@ impl Prober {
     }
 }
 
-impl Changes {
+impl ChangeStream {
     /// Follows the changes after `position`.
-    pub async fn after(donor: &Donor, cluster_id: ClusterId, position: i64) -> Result<(Self, Prober)> {
-        let client = donor.client.clone();
+    pub async fn after(source_member: &SourceMember, cluster_id: ClusterId, position: i64) -> Result<(Self, Prober)> {
+        let client = source_member.client.clone();
         // A watch that starts exactly at the compacted revision can miss that revision's deletes. Starting one
         // earlier turns that case into a plain "compacted".
         let stream = watch(&client, position).await?;
@@ -127,10 +127,15 @@ pub enum Past {
 }
 
 /// Reads the revisions from `first` to `last` once more, as far as the member still has them. It must have reached `last`.
-pub async fn read_past(donor: &Donor, mut first: i64, last: i64, mut take: impl FnMut(Change)) -> Result<Past> {
-    let mut stream = watch(&donor.client, first).await?;
+pub async fn read_past(
+    source_member: &SourceMember,
+    mut first: i64,
+    last: i64,
+    mut take: impl FnMut(Change),
+) -> Result<Past> {
+    let mut stream = watch(&source_member.client, first).await?;
     loop {
-        let may_be_silent = first == last && donor.revision == last;
+        let may_be_silent = first == last && source_member.revision == last;
         let response = match timeout(if may_be_silent { SILENCE } else { BATCH_WITHIN }, stream.message()).await {
             Err(_) if may_be_silent => return Ok(Past::ReadFrom(first)),
             answer => {
@@ -141,7 +146,7 @@ pub async fn read_past(donor: &Donor, mut first: i64, last: i64, mut take: impl 
             0 if response.canceled() => bail!("the member cancelled the watch: {}", response.cancel_reason()),
             0 => {}
             compacted if compacted > last => return Ok(Past::Compacted),
-            compacted => (first, stream) = (compacted, watch(&donor.client, compacted).await?),
+            compacted => (first, stream) = (compacted, watch(&source_member.client, compacted).await?),
         }
         let changes = transactions(response.events(), 0)?;
         let is_through = changes.last().is_some_and(|change| change.revision >= last);

@@ -7,16 +7,16 @@ use serde::Deserialize;
 use crate::{
     names::{CLIENT_PORT, Names, TLS_DIRECTORY},
     pki::{Chain, files},
-    record::{MemberId, Slot},
+    record::{MemberId, Ordinal},
 };
 
 /// Prints what [`revisions`] reads, also when some members do not answer.
 pub const STATUS: [&str; 4] = ["endpoint", "status", "--write-out=json", "--command-timeout=1s"];
 pub const MEMBERS: [&str; 4] = ["member", "list", "--write-out=json", "--command-timeout=2s"];
 
-pub fn command(names: &Names, members: &[Slot]) -> Vec<String> {
+pub fn command(names: &Names, members: &[Ordinal]) -> Vec<String> {
     let endpoints: Vec<_> =
-        members.iter().map(|slot| format!("https://{}:{CLIENT_PORT}", names.member_host(*slot))).collect();
+        members.iter().map(|ordinal| format!("https://{}:{CLIENT_PORT}", names.member_host(*ordinal))).collect();
     let client = files::leaf(Chain::Client, None);
     vec![
         "etcdctl".into(),

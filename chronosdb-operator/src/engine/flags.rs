@@ -2,7 +2,7 @@
 
 use std::{fmt, path::Path};
 
-use super::Version;
+use super::version::Version;
 use crate::{
     names::{CLIENT_PORT, METRICS_PORT, PEER_PORT},
     pki::{Chain, files},
@@ -31,7 +31,7 @@ pub fn not_reserved_rule() -> String {
     format!("self.all(flag, !flag.matches('^--({})(=|$)'))", RESERVED.join("|"))
 }
 
-/// Has the leader compare the members' hashes, unless the user's flags say otherwise. It is not among [`Launch`]'s,
+/// Has the leader compare the members' hashes, unless the user's flags say otherwise. It is not among [`MemberFlags`]'s,
 /// so that it also reaches a member whose agent is of the first release.
 ///
 /// The check at start stays off: it stops whichever member is starting, also when the other one is wrong.
@@ -55,12 +55,12 @@ const FEATURE_GATES: [(&str, &str); 6] = [
 ];
 
 /// A flag that an earlier series had. It reads as the cure.
-pub struct Removed<'a> {
+pub struct RemovedFlag<'a> {
     name: &'a str,
     successor: Option<String>,
 }
 
-impl fmt::Display for Removed<'_> {
+impl fmt::Display for RemovedFlag<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.successor {
             Some(successor) => write!(f, "replace {} with {successor}", self.name),
@@ -70,19 +70,19 @@ impl fmt::Display for Removed<'_> {
 }
 
 /// Whether `version` has dropped this flag, and so would not start with it.
-pub fn removed(version: Version, flag: &str) -> Option<Removed<'_>> {
+pub fn removed(version: Version, flag: &str) -> Option<RemovedFlag<'_>> {
     let (name, value) = flag.split_once('=').unwrap_or((flag, "true"));
     if matches!(name, "--enable-v2" | "--experimental-enable-v2v3") {
-        return (version.series() >= (3, 6)).then_some(Removed { name, successor: None });
+        return (version.series() >= (3, 6)).then_some(RemovedFlag { name, successor: None });
     }
     let rest = name.strip_prefix("--experimental-").filter(|_| version.series() >= (3, 7))?;
     let gate = FEATURE_GATES.iter().find(|(switch, _)| *switch == rest);
     let successor = gate.map_or_else(|| format!("--{rest}"), |(_, gate)| format!("--feature-gates={gate}={value}"));
-    Some(Removed { name, successor: Some(successor) })
+    Some(RemovedFlag { name, successor: Some(successor) })
 }
 
 /// All that the flags depend on.
-pub struct Launch<'a> {
+pub struct MemberFlags<'a> {
     pub version: Version,
     pub name: &'a str,
     pub host: &'a str,
@@ -96,7 +96,7 @@ pub struct Launch<'a> {
     pub extra: &'a [String],
 }
 
-impl Launch<'_> {
+impl MemberFlags<'_> {
     /// The user's flags come first, since the last of a name wins.
     pub fn flags(&self) -> Vec<String> {
         let Self { host, version, .. } = self;
@@ -160,7 +160,7 @@ mod tests {
     use super::*;
 
     fn flags(version: &str) -> Vec<String> {
-        let launch = Launch {
+        let launch = MemberFlags {
             version: version.parse().unwrap(),
             name: "db-1",
             host: "db-1.db-peers.ns.svc",

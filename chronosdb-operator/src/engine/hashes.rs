@@ -2,7 +2,7 @@
 
 use futures::future::try_join_all;
 
-use super::admin::{Admin, Hash};
+use super::admin::{Admin, KvHash};
 
 /// Stands for each member's newest revision.
 const NEWEST: i64 = 0;
@@ -11,7 +11,7 @@ const NEWEST: i64 = 0;
 ///
 /// All members must have reached `revision`. Without one, the database takes no writes, and members differ also when
 /// their newest revisions do.
-pub async fn of(members: &[Admin], revision: Option<i64>) -> Option<Vec<Hash>> {
+pub async fn of(members: &[Admin], revision: Option<i64>) -> Option<Vec<KvHash>> {
     let hashes_at = |at| async move {
         try_join_all(members.iter().cloned().map(|mut member| async move { member.hash(at).await })).await.ok()
     };
@@ -23,11 +23,11 @@ pub async fn of(members: &[Admin], revision: Option<i64>) -> Option<Vec<Hash>> {
 
 /// A busy database can be compared only at a fixed revision. An idle one may have been compacted at that very revision,
 /// and then a member that has not restarted since answers from a cache that dates from before.
-async fn comparable<F>(revision: i64, hashes_at: impl Fn(i64) -> F) -> Option<Vec<Hash>>
+async fn comparable<F>(revision: i64, hashes_at: impl Fn(i64) -> F) -> Option<Vec<KvHash>>
 where
-    F: Future<Output = Option<Vec<Hash>>>,
+    F: Future<Output = Option<Vec<KvHash>>>,
 {
-    let are_alike = |hashes: &Vec<Hash>| {
+    let are_alike = |hashes: &Vec<KvHash>| {
         hashes.array_windows().all(|[one, next]| (one.revision, one.compacted) == (next.revision, next.compacted))
     };
     for at in [revision, NEWEST] {
@@ -44,7 +44,7 @@ mod tests {
 
     /// The answers of two members, each as its revision, its last compaction and its sum.
     async fn compared(fixed: [(i64, i64, u32); 2], newest: [(i64, i64, u32); 2]) -> Option<bool> {
-        let hash = |(revision, compacted, sum)| Hash { revision, compacted, sum };
+        let hash = |(revision, compacted, sum)| KvHash { revision, compacted, sum };
         let answers = |at| std::future::ready(Some(if at == NEWEST { newest } else { fixed }.map(hash).into()));
         comparable(4, answers).await.map(|hashes| hashes[0] == hashes[1])
     }

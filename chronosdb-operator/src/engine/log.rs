@@ -62,11 +62,11 @@ const LONGEST: usize = 300;
 
 /// Fed every line of a run, it keeps the one that says most about its end.
 #[derive(Debug, Default)]
-pub struct LastWords {
+pub struct ExitLog {
     text: String,
     weight: Weight,
     /// The first of [`NOT_THE_DATA`] that the run met.
-    hindrance: Option<&'static str>,
+    environment_error: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,7 +78,7 @@ enum Weight {
     Damage,
 }
 
-impl LastWords {
+impl ExitLog {
     /// Hears a log to its end, and copies it to `echo`.
     pub async fn read(log: impl AsyncRead + Unpin, mut echo: impl Write) -> Self {
         let (mut log, mut line, mut words) = (BufReader::new(log), Vec::new(), Self::default());
@@ -115,7 +115,7 @@ impl LastWords {
         };
         // etcd's own "permission denied" is a client's mistake.
         let hinders = |words: &&str| text.contains(words) && !text.contains("auth:") && !text.contains("etcdserver:");
-        self.hindrance = self.hindrance.or_else(|| NOT_THE_DATA.into_iter().find(hinders));
+        self.environment_error = self.environment_error.or_else(|| NOT_THE_DATA.into_iter().find(hinders));
         let is_damage = weight == Weight::Fatal
             && !begins(&text, &REFUSALS)
             && SIGNS_OF_DAMAGE.iter().any(|sign| text.contains(sign));
@@ -126,14 +126,14 @@ impl LastWords {
     }
 
     pub fn text(&self) -> String {
-        match self.hindrance.filter(|words| self.weight == Weight::Damage && !self.text.contains(words)) {
-            Some(hindrance) => format!("{}, after: {hindrance}", self.text),
+        match self.environment_error.filter(|words| self.weight == Weight::Damage && !self.text.contains(words)) {
+            Some(environment_error) => format!("{}, after: {environment_error}", self.text),
             None => self.text.clone(),
         }
     }
 
-    pub fn blame_the_data(&self) -> bool {
-        self.weight == Weight::Damage && self.hindrance.is_none()
+    pub fn shows_damage(&self) -> bool {
+        self.weight == Weight::Damage && self.environment_error.is_none()
     }
 }
 
@@ -142,9 +142,9 @@ mod tests {
     use super::*;
 
     fn hear(lines: &[&str]) -> (String, bool) {
-        let mut words = LastWords::default();
+        let mut words = ExitLog::default();
         lines.iter().for_each(|line| words.hear(line));
-        (words.text(), words.blame_the_data())
+        (words.text(), words.shows_damage())
     }
 
     #[test]
@@ -182,7 +182,7 @@ mod tests {
     #[tokio::test]
     async fn a_tools_error_counts_for_more_than_its_chatter() {
         let (log, mut echo) = (b"info\trestoring \xff\nError: snapshot missing hash\n", Vec::new());
-        assert_eq!(LastWords::read(log.as_slice(), &mut echo).await.text(), "Error: snapshot missing hash");
+        assert_eq!(ExitLog::read(log.as_slice(), &mut echo).await.text(), "Error: snapshot missing hash");
         assert_eq!(echo, log);
     }
 

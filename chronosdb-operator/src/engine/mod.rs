@@ -18,4 +18,4 @@ pub mod support;
 pub mod version;
 pub mod wal;
 
-pub use version::Version;
+pub use self::version::Version;

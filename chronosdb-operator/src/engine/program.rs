@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 
-use super::Version;
+use super::version::Version;
 
 /// etcd takes up to 7 s to hand leadership over, and as long for open requests. A pod has 30 s to stop.
 const STOP_WITHIN: Duration = Duration::from_secs(20);

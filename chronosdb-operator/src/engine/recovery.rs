@@ -11,8 +11,8 @@ use tokio::{task::spawn_blocking, time::timeout};
 use walkdir::WalkDir;
 
 use super::{
-    scratch::{Durability, Founder, Scratch, Tools},
-    wal::{Log, Position},
+    scratch::{Durability, EtcdTools, InitialMember, ScratchEtcd},
+    wal::{Log, LogPosition},
 };
 
 const DATABASE_FILE: &str = "member/snap/db";
@@ -20,14 +20,14 @@ const DATABASE_FILE: &str = "member/snap/db";
 const OPEN_WITHIN: Duration = Duration::from_mins(10);
 
 pub struct Recovered {
-    pub engine: Scratch,
+    pub engine: ScratchEtcd,
     /// Where the log ended. Or why it was of no use, so that only the writes in the database file are there.
-    pub log: Result<Position, String>,
+    pub log: Result<LogPosition, String>,
     /// The copy that the engine runs on.
     pub copy: PathBuf,
 }
 
-pub async fn open(tools: &Tools, original: &Path) -> Result<Recovered> {
+pub async fn open(tools: &EtcdTools, original: &Path) -> Result<Recovered> {
     let copy = tools.scratch.join("recovered");
     let (from, to) = (original.to_owned(), copy.clone());
     spawn_blocking(move || copy_directory(&from, &to)).await?.context("cannot copy it to the pod's scratch space")?;
@@ -40,13 +40,13 @@ pub async fn open(tools: &Tools, original: &Path) -> Result<Recovered> {
     tokio::fs::remove_dir_all(&copy).await?;
     let alone = async {
         tools.restore_unhashed(&original.join(DATABASE_FILE), &copy).await?;
-        tools.start(&copy, &Founder::throwaway(), Durability::Throwaway).await
+        tools.start(&copy, &InitialMember::throwaway(), Durability::Throwaway).await
     };
     let engine = alone.await.with_context(|| format!("{cause}; and its database file cannot be opened alone"))?;
     Ok(Recovered { engine, log: Err(cause), copy })
 }
 
-async fn with_log(tools: &Tools, copy: &Path) -> Result<(Scratch, Position)> {
+async fn with_log(tools: &EtcdTools, copy: &Path) -> Result<(ScratchEtcd, LogPosition)> {
     let directory = copy.to_owned();
     let commit = move || {
         let log = Log::read(&directory)?;

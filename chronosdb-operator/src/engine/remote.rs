@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use tokio::{fs::File, io::AsyncWriteExt, time::timeout};
 
 use super::{
-    Version,
     auth::AuthState,
     client::{Credentials, plain},
-    scratch::Scratch,
+    scratch::ScratchEtcd,
+    version::Version,
 };
 use crate::record::ClusterId;
 
@@ -27,7 +27,7 @@ const PING_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Remote {
+pub struct ClusterAccess {
     pub endpoints: Vec<String>,
     /// A restore puts another cluster at the same addresses, whose data must never be taken for this one's.
     pub cluster_id: ClusterId,
@@ -47,7 +47,7 @@ pub enum Freshness {
     BestEffort,
 }
 
-pub struct Donor {
+pub struct SourceMember {
     pub(super) client: Client,
     pub endpoint: String,
     tls: Option<TlsOptions>,
@@ -57,39 +57,44 @@ pub struct Donor {
     is_current: bool,
 }
 
-impl Remote {
+impl ClusterAccess {
     /// The best member to read from. Followers come first, to spare the leader.
-    pub async fn donor(&self, freshness: Freshness) -> Result<Donor> {
-        self.donor_for(freshness, None).await
+    pub async fn source_member(&self, freshness: Freshness) -> Result<SourceMember> {
+        self.source_member_for(freshness, None).await
     }
 
     /// Likewise, but in the midst of an upgrade first one whose snapshot `engine` can restore.
-    pub async fn donor_for(&self, freshness: Freshness, engine: Option<Version>) -> Result<Donor> {
+    pub async fn source_member_for(&self, freshness: Freshness, engine: Option<Version>) -> Result<SourceMember> {
         let answers = join_all(self.endpoints.iter().map(|endpoint| async move {
             self.ask(endpoint, freshness).await.map_err(|error| format!("{endpoint}: {error:#}"))
         }));
-        let (mut donors, mut refusals) = (Vec::new(), Vec::new());
+        let (mut candidates, mut refusals) = (Vec::new(), Vec::new());
         for answer in answers.await {
             match answer {
-                Ok(donor) => donors.push(donor),
+                Ok(source_member) => candidates.push(source_member),
                 Err(refusal) => refusals.push(refusal),
             }
         }
-        let rank = |donor: &Donor| {
-            let fits = engine.is_none_or(|engine| engine.can_restore(donor.version));
-            (donor.is_current, if donor.is_current { 0 } else { donor.revision }, fits, !donor.is_leader)
+        let rank = |source_member: &SourceMember| {
+            let fits = engine.is_none_or(|engine| engine.can_restore(source_member.version));
+            (
+                source_member.is_current,
+                if source_member.is_current { 0 } else { source_member.revision },
+                fits,
+                !source_member.is_leader,
+            )
         };
-        donors.into_iter().max_by_key(rank).ok_or_else(|| anyhow!("{NO_DONOR}: {}", refusals.join("; ")))
+        candidates.into_iter().max_by_key(rank).ok_or_else(|| anyhow!("{NO_DONOR}: {}", refusals.join("; ")))
     }
 
     /// The first member to show that it is current. One that does not answer costs no time.
-    pub async fn quickest_donor(&self) -> Result<Donor> {
+    pub async fn first_current_member(&self) -> Result<SourceMember> {
         let ask = async |endpoint| (endpoint, self.ask(endpoint, Freshness::Quorum).await);
         let mut answers: FuturesUnordered<_> = self.endpoints.iter().map(String::as_str).map(ask).collect();
         let mut refusals = Vec::new();
         while let Some((endpoint, answer)) = answers.next().await {
             match answer {
-                Ok(donor) => return Ok(donor),
+                Ok(source_member) => return Ok(source_member),
                 Err(error) => refusals.push(format!("{endpoint}: {error:#}")),
             }
         }
@@ -97,7 +102,7 @@ impl Remote {
         bail!("{NO_DONOR}: {}", refusals.join("; "))
     }
 
-    async fn ask(&self, endpoint: &str, freshness: Freshness) -> Result<Donor> {
+    async fn ask(&self, endpoint: &str, freshness: Freshness) -> Result<SourceMember> {
         let mut options = ConnectOptions::new()
             .with_connect_timeout(ANSWER_WITHIN)
             .with_keep_alive(PING_EVERY, PING_EVERY)
@@ -115,7 +120,7 @@ impl Remote {
             Err(error) if freshness == Freshness::Quorum => return Err(error),
             current => current.ok(),
         };
-        Ok(Donor {
+        Ok(SourceMember {
             client,
             endpoint: endpoint.into(),
             tls,
@@ -127,7 +132,7 @@ impl Remote {
     }
 }
 
-impl Donor {
+impl SourceMember {
     /// Whether a quorum vouched for its revision.
     pub fn is_current(&self) -> bool {
         self.is_current
@@ -138,21 +143,21 @@ impl Donor {
         timeout(ANSWER_WITHIN * 2, state).await.context("the database does not tell its users")?
     }
 
-    pub async fn snapshot(&mut self) -> Result<Snapshot> {
-        Snapshot::open(&mut self.client).await
+    pub async fn snapshot(&mut self) -> Result<SnapshotStream> {
+        SnapshotStream::open(&mut self.client).await
     }
 }
 
-impl Scratch {
-    pub async fn snapshot(&mut self) -> Result<Snapshot> {
-        Snapshot::open(&mut self.client).await
+impl ScratchEtcd {
+    pub async fn snapshot(&mut self) -> Result<SnapshotStream> {
+        SnapshotStream::open(&mut self.client).await
     }
 }
 
 /// The engine's snapshot stream: its database file, then that file's SHA-256.
-pub struct Snapshot(SnapshotStreaming);
+pub struct SnapshotStream(SnapshotStreaming);
 
-impl Snapshot {
+impl SnapshotStream {
     async fn open(client: &mut Client) -> Result<Self> {
         Ok(Self(client.snapshot().await.map_err(plain)?))
     }

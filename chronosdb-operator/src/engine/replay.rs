@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     client::plain,
-    scratch::{MAX_REQUEST_BYTES, Scratch},
+    scratch::{MAX_REQUEST_BYTES, ScratchEtcd},
 };
 use crate::archive::segment::{Change, Operation};
 
@@ -39,7 +39,7 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub async fn begin(scratch: &Scratch) -> Result<Self> {
+    pub async fn begin(scratch: &ScratchEtcd) -> Result<Self> {
         let mut client = scratch.client.clone();
         let existing = client.leases().await.map_err(plain)?;
         let held = |id| (id, Held { renew_at: Instant::now(), keys: None });

@@ -1,6 +1,6 @@
 //! Which releases may be run, and which may follow which.
 
-use super::{Version, flags};
+use super::{flags, version::Version};
 
 const OLDEST_MINOR: u32 = 4;
 const NEWEST_MINOR: u32 = 7;

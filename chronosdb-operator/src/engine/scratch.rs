@@ -17,11 +17,11 @@ use rcgen::{CertificateParams, DnType, KeyPair};
 use tokio::process::{Child, Command};
 
 use super::{
-    Version,
     auth::AuthState,
     client::{Credentials, plain},
-    log::LastWords,
+    log::ExitLog,
     program,
+    version::Version,
 };
 use crate::record::{ClusterId, MemberId};
 
@@ -30,13 +30,13 @@ pub const MAX_REQUEST_BYTES: usize = 1 << 30;
 
 /// Who the only member of a data directory is. The engine derives its member and cluster IDs from this.
 #[derive(Clone, Debug)]
-pub struct Founder {
+pub struct InitialMember {
     pub name: String,
     pub peer_url: String,
     pub token: String,
 }
 
-impl Founder {
+impl InitialMember {
     /// For a directory that is thrown away afterwards.
     pub fn throwaway() -> Self {
         Self { name: "scratch".into(), peer_url: "http://127.0.0.1:2380".into(), token: "scratch".into() }
@@ -63,52 +63,74 @@ pub enum Durability {
 
 /// The engine that is on `PATH`.
 #[derive(Clone, Debug)]
-pub struct Tools {
+pub struct EtcdTools {
     pub version: Version,
     /// A directory for files that are thrown away.
     pub scratch: PathBuf,
 }
 
-impl Tools {
+impl EtcdTools {
     pub async fn find(scratch: &Path) -> Result<Self> {
         Ok(Self { version: program::version().await?, scratch: scratch.into() })
     }
 
     /// Builds a data directory from a snapshot, whose own trailing hash the engine checks. The revision is raised by
     /// `bump`, which must be zero for an engine that cannot do that.
-    pub async fn restore(&self, snapshot: &Path, directory: &Path, founder: &Founder, bump: i64) -> Result<()> {
+    pub async fn restore(
+        &self,
+        snapshot: &Path,
+        directory: &Path,
+        initial_member: &InitialMember,
+        bump: i64,
+    ) -> Result<()> {
         let raise = [format!("--bump-revision={bump}"), "--mark-compacted".into()];
-        self.run_restore(snapshot, directory, founder, if bump > 0 { &raise } else { &[] }).await
+        self.run_restore(snapshot, directory, initial_member, if bump > 0 { &raise } else { &[] }).await
     }
 
     /// Likewise from a member's own database file, which has no hash.
     pub(super) async fn restore_unhashed(&self, file: &Path, directory: &Path) -> Result<()> {
-        self.run_restore(file, directory, &Founder::throwaway(), &["--skip-hash-check".into()]).await
+        self.run_restore(file, directory, &InitialMember::throwaway(), &["--skip-hash-check".into()]).await
     }
 
-    async fn run_restore(&self, file: &Path, directory: &Path, founder: &Founder, flags: &[String]) -> Result<()> {
+    async fn run_restore(
+        &self,
+        file: &Path,
+        directory: &Path,
+        initial_member: &InitialMember,
+        flags: &[String],
+    ) -> Result<()> {
         let tool = if self.version.has_etcdutl() { "etcdutl" } else { "etcdctl" };
         let mut command = Command::new(tool);
-        command.args(["snapshot", "restore"]).arg(file).args(founder.flags(directory)).args(flags).kill_on_drop(true);
+        command
+            .args(["snapshot", "restore"])
+            .arg(file)
+            .args(initial_member.flags(directory))
+            .args(flags)
+            .kill_on_drop(true);
         let output = command.output().await.with_context(|| format!("the image has no {tool} on PATH"))?;
-        let words = LastWords::read(output.stderr.as_slice(), sink()).await;
+        let words = ExitLog::read(output.stderr.as_slice(), sink()).await;
         ensure!(output.status.success(), "{tool} refused the snapshot ({}): {}", output.status, words.text());
         Ok(())
     }
 
     /// Runs the engine on `directory` until it answers. An empty directory becomes a new cluster.
-    pub async fn start(&self, directory: &Path, founder: &Founder, durability: Durability) -> Result<Scratch> {
-        self.launch(&founder.flags(directory), durability).await
+    pub async fn start(
+        &self,
+        directory: &Path,
+        initial_member: &InitialMember,
+        durability: Durability,
+    ) -> Result<ScratchEtcd> {
+        self.launch(&initial_member.flags(directory), durability).await
     }
 
     /// Runs it on a copy of a member's directory, with all other members removed. It has no certificate that they
     /// would accept, so it cannot disturb them.
-    pub(super) async fn start_without_peers(&self, copy: &Path) -> Result<Scratch> {
-        let flags = [Founder::throwaway().flags(copy).as_slice(), &["--force-new-cluster".into()]].concat();
+    pub(super) async fn start_without_peers(&self, copy: &Path) -> Result<ScratchEtcd> {
+        let flags = [InitialMember::throwaway().flags(copy).as_slice(), &["--force-new-cluster".into()]].concat();
         self.launch(&flags, Durability::Throwaway).await
     }
 
-    async fn launch(&self, flags: &[String], durability: Durability) -> Result<Scratch> {
+    async fn launch(&self, flags: &[String], durability: Durability) -> Result<ScratchEtcd> {
         let [client_address, peer_address] = free_addresses()?;
         let url = format!("https://{client_address}");
         let (certificate, key) = (self.scratch.join("scratch.crt"), self.scratch.join("scratch.key"));
@@ -130,11 +152,11 @@ impl Tools {
             .stderr(Stdio::piped())
             .spawn()
             .context("cannot start etcd")?;
-        let words = tokio::spawn(LastWords::read(child.stderr.take().context("etcd has no log")?, sink()));
+        let words = tokio::spawn(ExitLog::read(child.stderr.take().context("etcd has no log")?, sink()));
         tokio::select! {
             answer = first_answer(&url, &tls) => {
                 let (client, cluster_id, member_id, revision) = answer?;
-                let mut scratch = Scratch { child, client, url, tls, cluster_id, member_id, revision };
+                let mut scratch = ScratchEtcd { child, client, url, tls, cluster_id, member_id, revision };
                 scratch.disarm().await?;
                 Ok(scratch)
             }
@@ -155,7 +177,7 @@ fn root_certificate(certificate_file: &Path, key_file: &Path) -> Result<TlsOptio
 }
 
 /// A running engine that only this process talks to. Dropping it kills the engine.
-pub struct Scratch {
+pub struct ScratchEtcd {
     child: Child,
     pub(super) client: Client,
     url: String,
@@ -166,7 +188,7 @@ pub struct Scratch {
     pub revision: i64,
 }
 
-impl Scratch {
+impl ScratchEtcd {
     pub async fn key_count(&mut self, revision: i64) -> Result<i64> {
         let options = GetOptions::new().with_all_keys().with_count_only().with_revision(revision);
         Ok(self.client.get("", Some(options)).await.map_err(plain).context("cannot count the keys")?.count())

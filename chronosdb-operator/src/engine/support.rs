@@ -5,7 +5,7 @@ use std::fmt;
 
 use chrono::{DateTime, NaiveDate, Utc};
 
-use super::Version;
+use super::version::Version;
 
 /// For each series, the first release that no advisory of etcd's own is known to affect.
 const FIRST_WITHOUT_HOLES: [Version; 3] = [Version::new(3, 5, 33), Version::new(3, 6, 14), Version::new(3, 7, 1)];

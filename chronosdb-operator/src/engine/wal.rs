@@ -21,7 +21,7 @@ const SECTOR_BYTES: u64 = 512;
 
 /// A log's last entry. Raft's order: the log with the later term is ahead, and then the longer one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Position {
+pub struct LogPosition {
     pub term: u64,
     pub index: u64,
 }
@@ -84,7 +84,7 @@ struct ConfChange {
 /// A log that was read to its end.
 #[derive(Default)]
 pub struct Log {
-    pub last: Position,
+    pub last: LogPosition,
     member: u64,
     state: HardState,
     /// Each record's checksum covers all before it.
@@ -178,11 +178,11 @@ impl Log {
         match kind {
             METADATA => self.member = Metadata::decode(&*data)?.member,
             // A new leader overwrites entries by appending, so the last one written counts.
-            ENTRY => self.last = Entry::decode(&*data).map(|it| Position { term: it.term, index: it.index })?,
+            ENTRY => self.last = Entry::decode(&*data).map(|it| LogPosition { term: it.term, index: it.index })?,
             HARD_STATE => self.state = HardState::decode(&*data)?,
             SNAPSHOT => {
                 let Snapshot { index, term } = Snapshot::decode(&*data)?;
-                self.last = self.last.max(Position { term, index });
+                self.last = self.last.max(LogPosition { term, index });
             }
             CHECKSUM => {}
             _ => bail!("unknown record at byte {}", self.end),

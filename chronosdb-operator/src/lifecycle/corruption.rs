@@ -1,7 +1,12 @@
 //! Members whose data differs. One that differs from a majority that agrees is replaced; no step chooses otherwise.
 
-use super::{Decision, Quorate, Step, View, healing, membership};
-use crate::{api::database_status::Phase, engine::admin::Request, record::Slot};
+use super::{
+    guards::Quorate,
+    healing, membership,
+    step::{Decision, Step},
+    view::View,
+};
+use crate::{api::database_status::Phase, engine::admin::AdminCall, record::Ordinal};
 
 impl View<'_> {
     fn voter_count(&self) -> usize {
@@ -9,39 +14,43 @@ impl View<'_> {
     }
 
     /// How many voters have the same hash as this one, itself included.
-    fn agreeing_with(&self, slot: Slot) -> usize {
-        let hashes = &self.world.hashes;
-        hashes.values().filter(|hash| hashes.get(&slot) == Some(hash)).count()
+    fn agreeing_with(&self, ordinal: Ordinal) -> usize {
+        let hashes = &self.observed.hashes;
+        hashes.values().filter(|hash| hashes.get(&ordinal) == Some(hash)).count()
     }
 
-    pub(super) fn differs_from_majority(&self, slot: Slot) -> bool {
-        let is_of_majority = |slot: &Slot| self.agreeing_with(*slot) > self.voter_count() / 2;
-        self.world.hashes.contains_key(&slot) && !is_of_majority(&slot) && self.world.hashes.keys().any(is_of_majority)
+    pub(super) fn differs_from_majority(&self, ordinal: Ordinal) -> bool {
+        let is_of_majority = |ordinal: &Ordinal| self.agreeing_with(*ordinal) > self.voter_count() / 2;
+        self.observed.hashes.contains_key(&ordinal)
+            && !is_of_majority(&ordinal)
+            && self.observed.hashes.keys().any(is_of_majority)
     }
 
     /// `None` until every voter has given its hash.
     pub(super) fn hashes_agree(&self) -> Option<bool> {
-        let first = self.world.hashes.keys().next().filter(|_| self.world.hashes.len() == self.voter_count())?;
+        let first = self.observed.hashes.keys().next().filter(|_| self.observed.hashes.len() == self.voter_count())?;
         Some(self.agreeing_with(*first) == self.voter_count())
     }
 }
 
 /// Reads still work under this alarm, so the members look healthy.
-pub(super) fn mind_alarm(view: &View<'_>) -> Option<Decision> {
-    view.world.has_corruption_alarm().then(|| view.quorate().and_then(|it| repair(&it)).unwrap_or_else(|| stop(view)))
+pub(super) fn handle_alarm(view: &View<'_>) -> Option<Decision> {
+    view.observed
+        .has_corruption_alarm()
+        .then(|| view.quorate().and_then(|it| repair(&it)).unwrap_or_else(|| stop(view)))
 }
 
 fn repair(view: &Quorate<'_>) -> Option<Decision> {
     if let Some(noting) = membership::record_members(view) {
         return Some(noting);
     }
-    if let Some(slot) = view.voters().find(|slot| view.differs_from_majority(*slot)) {
-        return healing::replace_member(view, slot, &view.loss(slot)?);
+    if let Some(ordinal) = view.voters().find(|ordinal| view.differs_from_majority(*ordinal)) {
+        return healing::replace_member(view, ordinal, &view.loss(ordinal)?);
     }
     (view.record.replacing_since.is_some() && view.hashes_agree() == Some(true)).then(|| {
         Decision::busy(Phase::Degraded, "Replacing", "the members that are left hold the same data")
-            .then(Step::Ask(view.quorum.witness, Request::DisarmCorruptionAlarms))
-            .tell("CorruptionCleared", "The members that are left hold the same data, so writes are accepted again")
+            .then(Step::EtcdCall(view.quorum.responding_member, AdminCall::DisarmCorruptionAlarms))
+            .emit("CorruptionCleared", "The members that are left hold the same data, so writes are accepted again")
     })
 }
 

@@ -5,37 +5,46 @@ use std::time::Duration;
 use chrono::SecondsFormat;
 use operator_core::{Event, Time, digest};
 
-use super::{Decision, Pod, Quorate, Step, View, membership};
+use super::{
+    guards::Quorate,
+    membership,
+    step::{Decision, Step},
+    view::View,
+    world::Pod,
+};
 use crate::{
     api::database_status::{Phase, UpgradePhase},
-    record::{Record, Slot, Upgrade},
+    record::{Ordinal, Record, Upgrade},
 };
 
 /// A replacement that takes longer gives up its place, so that stuck ones cannot block all healing.
-const PLACE_TIME: Duration = Duration::from_secs(600);
+const REPLACEMENT_SLOT_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Whether a database holds one of the operator's places for replacing a member.
 pub fn is_replacing(record: &Record, now: Time) -> bool {
     // Whoever may edit a record must not be able to hold a place for ever with a date in the future.
-    record.replacing_since.is_some_and(|since| (now - since).abs().to_std().is_ok_and(|age| age < PLACE_TIME))
+    record
+        .replacing_since
+        .is_some_and(|since| (now - since).abs().to_std().is_ok_and(|age| age < REPLACEMENT_SLOT_TIMEOUT))
 }
 
 pub(super) fn replace(view: &Quorate<'_>) -> Option<Decision> {
-    let has_vacancy = view.voters().count() < view.wanted.replicas.into();
+    let has_vacancy = view.voters().count() < view.desired.replicas.into();
     // One that still serves keeps its vote until the member that is missing already has been made up for.
-    let can_go = |slot: &Slot| view.can_spare(*slot) && !(has_vacancy && view.is_current(*slot));
-    let hopeless = view.members().filter(can_go).filter_map(|slot| Some((slot, verdict(view, slot)?)));
-    let (slot, why) = hopeless.min_by_key(|(slot, _)| view.is_current(*slot))?;
-    replace_member(view, slot, &why)
+    let can_go = |ordinal: &Ordinal| view.can_spare(*ordinal) && !(has_vacancy && view.is_current(*ordinal));
+    let to_replace =
+        view.members().filter(can_go).filter_map(|ordinal| Some((ordinal, replacement_reason(view, ordinal)?)));
+    let (ordinal, why) = to_replace.min_by_key(|(ordinal, _)| view.is_current(*ordinal))?;
+    replace_member(view, ordinal, &why)
 }
 
-pub(super) fn replace_member(view: &Quorate<'_>, slot: Slot, why: &str) -> Option<Decision> {
-    let name = view.name(slot);
+pub(super) fn replace_member(view: &Quorate<'_>, ordinal: Ordinal, why: &str) -> Option<Decision> {
+    let name = view.name(ordinal);
     let decision = Decision::busy(Phase::Degraded, "Replacing", format!("replacing {name}: {why}"));
     if is_replacing(view.record, view.now) {
         let event = Event::warning("MemberReplaced", format!("Removed {name} so that it rejoins empty: {why}"));
-        membership::remove(view, slot, decision, event)
-    } else if view.world.replacements_are_full {
+        membership::remove(view, ordinal, decision, event)
+    } else if view.observed.replacements_are_full {
         let message = format!("{name} will be replaced when other databases have finished replacing theirs: {why}");
         Some(Decision::busy(Phase::Degraded, "ReplacementQueued", message))
     } else {
@@ -44,31 +53,31 @@ pub(super) fn replace_member(view: &Quorate<'_>, slot: Slot, why: &str) -> Optio
 }
 
 /// Why a member should be replaced.
-fn verdict(view: &Quorate<'_>, slot: Slot) -> Option<String> {
-    let blames_us = is_broken_by_change(view, slot);
+fn replacement_reason(view: &Quorate<'_>, ordinal: Ordinal) -> Option<String> {
+    let blames_us = is_broken_by_change(view, ordinal);
     // No setting damages data, but a new engine may misread it. The rollback will tell.
     let is_on_trial = blames_us
-        && view.pod(slot).is_some_and(|pod| {
+        && view.pod(ordinal).is_some_and(|pod| {
             pod.image != view.record.engine.image && pod.agent.as_ref().is_some_and(|agent| agent.has_data)
         });
-    if let Some(loss) = view.loss(slot).filter(|_| !is_on_trial) {
+    if let Some(loss) = view.loss(ordinal).filter(|_| !is_on_trial) {
         return Some(loss);
     }
-    let is_due = replace_at(view, slot).is_some_and(|due| due <= view.now);
+    let is_due = replace_at(view, ordinal).is_some_and(|due| due <= view.now);
     (is_due && !blames_us)
-        .then(|| format!("it has been down for longer than healing.replaceAfter ({})", view.ailment(slot)))
+        .then(|| format!("it has been down for longer than healing.replaceAfter ({})", view.unhealthy_reason(ordinal)))
 }
 
-fn replace_at(view: &Quorate<'_>, slot: Slot) -> Option<Time> {
-    let noticed = *view.world.down_since.get(&slot).filter(|_| view.is_down(slot))?;
+fn replace_at(view: &Quorate<'_>, ordinal: Ordinal) -> Option<Time> {
+    let noticed = *view.observed.down_since.get(&ordinal).filter(|_| view.is_down(ordinal))?;
     // It may have been up again while the operator was away.
-    let since = view.pod(slot).filter(|pod| pod.running).map_or(noticed, |pod| noticed.max(pod.changed));
-    since.checked_add_signed(chrono::TimeDelta::from_std(view.wanted.replace_after?).ok()?)
+    let since = view.pod(ordinal).filter(|pod| pod.running).map_or(noticed, |pod| noticed.max(pod.changed));
+    since.checked_add_signed(chrono::TimeDelta::from_std(view.desired.replace_after?).ok()?)
 }
 
 /// It has a configuration on which no member is healthy, while others run on an earlier one. A new member would
 /// break in the same way, and have no data either.
-fn is_broken_by_change(view: &Quorate<'_>, slot: Slot) -> bool {
+fn is_broken_by_change(view: &Quorate<'_>, ordinal: Ordinal) -> bool {
     #[cfg(test)]
     if super::simulation::Guard::OwnChange.is_removed() {
         return false;
@@ -78,7 +87,7 @@ fn is_broken_by_change(view: &Quorate<'_>, slot: Slot) -> bool {
         proofs.any(|other| other.revision == revision && other.image == image)
             || view.record.proven == Some(digest(&(revision, image)))
     };
-    match view.pod(slot) {
+    match view.pod(ordinal) {
         Some(pod) => pod.deleted_by.is_none() && !is_proven(&pod.revision, &pod.image),
         // Admission or a quota may be refusing the new pod.
         None => !is_proven(&view.record.revision, &view.record.engine.image),
@@ -88,11 +97,11 @@ fn is_broken_by_change(view: &Quorate<'_>, slot: Slot) -> bool {
 /// A restart that the window has stopped halfway can leave one member alone on the new settings for days. That they
 /// work must outlast that member, or it would never be replaced.
 pub(super) fn proven(view: &View<'_>) -> Option<String> {
-    let is_halfway = view.is_outside_window() && view.world.pods.values().any(|pod| view.is_outdated(pod));
-    let proves = |(slot, pod): (&Slot, &Pod)| {
-        view.is_sound(*slot) && !view.is_outdated(pod) && pod.image == view.record.engine.image
+    let is_halfway = view.is_outside_window() && view.observed.pods.values().any(|pod| view.is_outdated(pod));
+    let proves = |(ordinal, pod): (&Ordinal, &Pod)| {
+        view.is_healthy(*ordinal) && !view.is_outdated(pod) && pod.image == view.record.engine.image
     };
-    if is_halfway && view.world.pods.iter().any(proves) {
+    if is_halfway && view.observed.pods.iter().any(proves) {
         return Some(digest(&(&view.record.revision, &view.record.engine.image)));
     }
     view.record.proven.clone()
@@ -104,47 +113,58 @@ pub(super) fn report_failed_change(view: &Quorate<'_>) -> Option<Decision> {
         let moves_members = |it: &&Upgrade| !matches!(it.phase, UpgradePhase::Validating | UpgradePhase::BackingUp);
         view.record.active_upgrade().filter(moves_members).is_some_and(|upgrade| upgrade.to.image == pod.image)
     };
-    let has_failed = |slot: &Slot| {
-        !view.is_restarting(*slot)
-            && view.pod(*slot).is_some_and(|pod| view.has_lasted(pod.created) && !is_upgrading(pod))
+    let has_failed = |ordinal: &Ordinal| {
+        !view.is_restarting(*ordinal)
+            && view.pod(*ordinal).is_some_and(|pod| view.has_lasted(pod.created) && !is_upgrading(pod))
     };
-    let slot = view.voters().filter(has_failed).find(|slot| view.is_down(*slot) && is_broken_by_change(view, *slot))?;
+    let ordinal = view
+        .voters()
+        .filter(has_failed)
+        .find(|ordinal| view.is_down(*ordinal) && is_broken_by_change(view, *ordinal))?;
     let message = format!(
         "{} does not start with the last change, which goes no further: {}. Correct the spec, or if the member's node is \
          gone delete its claim",
-        view.name(slot),
-        view.ailment(slot),
+        view.name(ordinal),
+        view.unhealthy_reason(ordinal),
     );
     Some(Decision::stalled(Phase::Degraded, "ChangeFailed", message))
 }
 
-pub(super) fn report_unwell(view: &Quorate<'_>) -> Option<Decision> {
-    let slot = view.voters().filter(|slot| !view.is_sound(*slot)).min_by_key(|slot| view.cause(*slot).is_none())?;
-    if let Some(loss) = view.loss(slot).filter(|_| !view.can_spare(slot)) {
+pub(super) fn report_unhealthy(view: &Quorate<'_>) -> Option<Decision> {
+    let ordinal = view
+        .voters()
+        .filter(|ordinal| !view.is_healthy(*ordinal))
+        .min_by_key(|ordinal| view.cause(*ordinal).is_none())?;
+    if let Some(loss) = view.loss(ordinal).filter(|_| !view.can_spare(ordinal)) {
         let message = format!(
             "{}: {loss}, and the others cannot do without it; take a backup now, then raise spec.replicas or restore",
-            view.name(slot),
+            view.name(ordinal),
         );
         return Some(Decision::stalled(Phase::Degraded, "DataAtRisk", message));
     }
-    let unwell = || view.voters().filter(|slot| !view.is_sound(*slot));
-    let failed = unwell().filter(|slot| !view.is_restarting(*slot) && !view.has_hiccup(*slot));
-    let Some(slot) = failed.min_by_key(|slot| view.cause(*slot).is_none()) else {
-        return Some(match unwell().find(|slot| view.is_restarting(*slot)) {
-            Some(slot) => view.wait_for(view.restart_phase(), slot, "Restarting", "waiting for a member to start"),
-            None => view.look_again("Checking", format!("asking {} again: {}", view.name(slot), view.ailment(slot))),
+    let unhealthy = || view.voters().filter(|ordinal| !view.is_healthy(*ordinal));
+    let failed = unhealthy().filter(|ordinal| !view.is_restarting(*ordinal) && !view.has_just_missed_probe(*ordinal));
+    let Some(ordinal) = failed.min_by_key(|ordinal| view.cause(*ordinal).is_none()) else {
+        return Some(match unhealthy().find(|ordinal| view.is_restarting(*ordinal)) {
+            Some(ordinal) => {
+                view.wait_for(view.restart_phase(), ordinal, "Restarting", "waiting for a member to start")
+            }
+            None => view.look_again(
+                "Checking",
+                format!("asking {} again: {}", view.name(ordinal), view.unhealthy_reason(ordinal)),
+            ),
         });
     };
-    Some(if view.is_unknown(slot) {
-        view.wait_for(Phase::Degraded, slot, "MemberUnhealthy", "a member's pod is ready, and its health is unknown")
+    Some(if view.is_unknown(ordinal) {
+        view.wait_for(Phase::Degraded, ordinal, "MemberUnhealthy", "a member's pod is ready, and its health is unknown")
     } else {
-        let goal = match replace_at(view, slot) {
+        let goal = match replace_at(view, ordinal) {
             Some(due) => {
                 format!("a member is down, and is replaced at {}", due.to_rfc3339_opts(SecondsFormat::Secs, true))
             }
             None => "a member is not healthy".into(),
         };
         let phase = if view.record.starting.is_some() { view.phase_or(Phase::Degraded) } else { Phase::Degraded };
-        view.wait_for(phase, slot, "MemberUnhealthy", &goal)
+        view.wait_for(phase, ordinal, "MemberUnhealthy", &goal)
     })
 }

@@ -4,11 +4,16 @@ use std::time::Duration;
 
 use operator_core::digest;
 
-use super::{Pod, Quorate, View, Window, rollout, space, upgrade};
+use super::{
+    guards::Quorate,
+    rollout, space, upgrade,
+    view::View,
+    world::{Pod, WindowState},
+};
 use crate::{
     agent::Activity,
     api::database_status::UpgradePhase,
-    record::{Slot, Upgrade},
+    record::{Ordinal, Upgrade},
 };
 
 /// An upgrade whose backup ends just after the window still goes on.
@@ -16,49 +21,50 @@ const BACKUP_OVERRUN: Duration = Duration::from_hours(1);
 
 impl View<'_> {
     pub(super) fn is_outside_window(&self) -> bool {
-        self.wanted.window != Window::Open
+        self.desired.window != WindowState::Open
     }
 
     /// Its present settings may be what is wrong with it.
-    fn ails(&self, slot: Slot) -> bool {
+    fn is_failing(&self, ordinal: Ordinal) -> bool {
         // A member whose node has died looks the same, and healing needs settings that are proven.
-        let (wanted, present) = (&self.wanted.settings, &self.record.settings);
-        let may_fit_then = wanted.placement != present.placement
-            || (wanted.resources != present.resources && !self.record.members.contains_key(&slot));
+        let (desired, present) = (&self.desired.settings, &self.record.settings);
+        let may_fit_then = desired.placement != present.placement
+            || (desired.resources != present.resources && !self.record.members.contains_key(&ordinal));
         let has_trouble =
             |pod: &Pod| pod.trouble.as_ref().is_some_and(|it| it.reason != "Unschedulable" || may_fit_then);
-        matches!(self.activity(slot), Some(Activity::Crashing { .. }))
-            || self.oom_kill(slot).is_some()
-            || self.pod(slot).map_or(self.world.pod_refusal.is_some(), has_trouble)
+        matches!(self.activity(ordinal), Some(Activity::Crashing { .. }))
+            || self.oom_kill(ordinal).is_some()
+            || self.pod(ordinal).map_or(self.observed.pod_refusal.is_some(), has_trouble)
     }
 
     fn is_out_of_space(&self) -> bool {
-        Slot::all().filter_map(|slot| self.report(slot)).any(|report| report.out_of_space)
+        Ordinal::all().filter_map(|ordinal| self.report(ordinal)).any(|report| report.out_of_space)
     }
 
     /// Changed settings stay out of the record, so that a member that is replaced meanwhile gets those that are proven.
     /// A change that was made while a member was unwell may be its cure, and does not wait.
     pub(super) fn holds_settings(&self) -> bool {
-        let (record, slots) = (self.record, || Slot::first(self.record.slots));
-        let is_well = slots().all(|slot| self.is_sound(slot) || self.has_hiccup(slot));
+        let (record, ordinals) = (self.record, || Ordinal::first(self.record.replicas));
+        let is_well = ordinals().all(|ordinal| self.is_healthy(ordinal) || self.has_just_missed_probe(ordinal));
         let was_made_when_well = record.held_change.as_ref().map_or(is_well, |held| is_well || *held == self.change());
-        let is_down = self.world.quorum.is_none() && self.world.unavailable_since.is_some_and(|it| self.has_lasted(it));
+        let is_down =
+            self.observed.quorum.is_none() && self.observed.unavailable_since.is_some_and(|it| self.has_lasted(it));
         self.is_outside_window()
             && was_made_when_well
             && !(record.stopped || record.active_upgrade().is_some() || record.restore.is_some())
-            && !(is_down || self.is_out_of_space() || slots().any(|slot| self.ails(slot)))
+            && !(is_down || self.is_out_of_space() || ordinals().any(|ordinal| self.is_failing(ordinal)))
     }
 
     /// What the record knows a held change by.
     pub(super) fn change(&self) -> String {
-        digest(&(&self.wanted.settings, self.wanted.engine.as_ref().ok()))
+        digest(&(&self.desired.settings, self.desired.engine.as_ref().ok()))
     }
 
     /// An upgrade that has moved a member is seen through, as mixed versions should not last.
-    pub(super) fn holds_restart(&self, slot: Slot) -> bool {
+    pub(super) fn holds_restart(&self, ordinal: Ordinal) -> bool {
         self.is_outside_window()
             && self.record.active_upgrade().is_none()
-            && !(self.wanted.certificate_is_ending || self.is_out_of_space() || self.ails(slot))
+            && !(self.desired.certificate_is_ending || self.is_out_of_space() || self.is_failing(ordinal))
     }
 
     /// It has moved no member, and the window has closed.
@@ -86,7 +92,7 @@ pub fn waiting(view: &View<'_>) -> Vec<String> {
 }
 
 fn held_restarts(view: &Quorate<'_>) -> Option<String> {
-    let held = view.members().filter(|slot| view.needs_restart(*slot) && view.holds_restart(*slot));
-    let names: Vec<_> = held.map(|slot| view.name(slot)).collect();
+    let held = view.members().filter(|ordinal| view.needs_restart(*ordinal) && view.holds_restart(*ordinal));
+    let names: Vec<_> = held.map(|ordinal| view.name(ordinal)).collect();
     (!names.is_empty()).then(|| format!("the restart of {}", names.join(", ")))
 }

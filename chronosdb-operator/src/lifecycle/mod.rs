@@ -14,7 +14,7 @@ mod quorum;
 mod rollback;
 mod rollout;
 #[cfg(test)]
-pub(crate) mod simulation;
+pub mod simulation;
 mod space;
 mod start;
 mod step;
@@ -25,18 +25,23 @@ mod view;
 mod volumes;
 mod world;
 
-pub use guards::Quorate;
-pub use healing::is_replacing;
-pub use maintenance::waiting;
 use operator_core::{Health, Time};
-pub use quorum::UNREACHABLE;
-pub use rollout::to_inspect;
-pub use step::{Decision, Step};
-pub use upgrade::refusal;
-pub use view::View;
-pub(crate) use volumes::LEAST_GROWTH;
-pub use world::*;
 
+pub(crate) use self::volumes::LEAST_GROWTH;
+pub use self::{
+    guards::Quorate,
+    healing::is_replacing,
+    maintenance::waiting,
+    quorum::UNREACHABLE,
+    rollout::to_inspect,
+    step::{Decision, Step},
+    upgrade::refusal,
+    view::View,
+    world::{
+        AgentFault, Claim, DesiredState, Member, ObservedState, Pod, Quorum, Resize, StatefulSetState, TaskProgress,
+        TlsDigests, WindowState,
+    },
+};
 use crate::api::database_status::Phase;
 
 /// These need no quorum. The first that has something to say decides.
@@ -47,40 +52,40 @@ const ALWAYS: [fn(&View<'_>) -> Option<Decision>; 10] = [
     start::yield_to_restore,
     start::seed,
     start::stop_or_start,
-    corruption::mind_alarm,
-    rollback::turn_back,
+    corruption::handle_alarm,
+    rollback::roll_back,
     rollout::repair,
     rollout::reinstall_agent,
-    quorum::mind_strangers,
+    quorum::report_unknown_members,
 ];
 
 /// These need a quorum. The first that has a step decides, so that one that waits does not hold up the others.
 const WITH_QUORUM: [fn(&Quorate<'_>) -> Option<Decision>; 11] = [
     membership::record_members,
-    membership::vacate,
+    membership::clean_up_removed,
     healing::replace,
     healing::report_failed_change,
     membership::shrink,
     membership::grow,
     upgrade::advance,
-    healing::report_unwell,
+    healing::report_unhealthy,
     rollout::roll,
     space::reclaim,
     start::settle,
 ];
 
-pub fn decide(wanted: &Wanted, world: &World, now: Time) -> Decision {
-    let mut decision = match View::new(wanted, world, now) {
-        None => start::establish(wanted, world, now),
+pub fn decide(desired: &DesiredState, observed: &ObservedState, now: Time) -> Decision {
+    let mut decision = match View::new(desired, observed, now) {
+        None => start::establish(desired, observed, now),
         Some(view) => chores::add(&view, upgrade::overlay(&view, next(&view))),
     };
-    if wanted.paused {
+    if desired.paused {
         let message = format!("spec.paused is set, so nothing is changed; {}", decision.health.message);
         let health = if decision.health.is_ready() { Health::ready } else { Health::stalled };
         // A user who has asked to keep the volumes must not lose them to a pause.
         let keeps_volume = |step: &Step| match step {
-            Step::Mirror { slot, .. } => {
-                !wanted.owns_volumes && world.claims.get(slot).is_some_and(|it| it.owner.is_some())
+            Step::CopyRecord { ordinal, .. } => {
+                !desired.owns_volumes && observed.claims.get(ordinal).is_some_and(|it| it.owner.is_some())
             }
             _ => false,
         };
@@ -94,7 +99,7 @@ fn next(view: &View<'_>) -> Decision {
     if let Some(decision) = ALWAYS.iter().find_map(|planner| planner(view)) {
         return decision;
     }
-    let Some(quorate) = view.quorate() else { return quorum::report_absence(view) };
+    let Some(quorate) = view.quorate() else { return quorum::report_no_quorum(view) };
     let mut waiting = None;
     for decision in WITH_QUORUM.iter().filter_map(|planner| planner(&quorate)) {
         if decision.is_active() {
@@ -103,16 +108,16 @@ fn next(view: &View<'_>) -> Decision {
         waiting.get_or_insert(decision);
     }
     waiting.unwrap_or_else(|| {
-        let (members, wanted) = (quorate.members().count(), view.wanted.replicas);
-        if quorate.is_whole() {
+        let (members, desired) = (quorate.members().count(), view.desired.replicas);
+        if quorate.is_converged() {
             Decision::new(
                 Phase::Running,
-                Health::ready("Healthy", format!("{members} of {wanted} members are healthy")),
+                Health::ready("Healthy", format!("{members} of {desired} members are healthy")),
             )
         } else {
             let phase =
-                if members == usize::from(wanted) { view.restart_phase() } else { view.phase_or(Phase::Scaling) };
-            Decision::busy(phase, "Scaling", "waiting for the StatefulSet").watchful()
+                if members == usize::from(desired) { view.restart_phase() } else { view.phase_or(Phase::Scaling) };
+            Decision::busy(phase, "Scaling", "waiting for the StatefulSet").poll_soon()
         }
     })
 }

@@ -3,8 +3,14 @@
 
 use std::time::Duration;
 
-use super::{Decision, Pod, View, Work, patience::HICCUP_TIME, rollout};
-use crate::{agent::Activity, api::database_status::Phase, record::Slot};
+use super::{
+    patience::MISSED_PROBE_GRACE,
+    rollout,
+    step::Decision,
+    view::View,
+    world::{Pod, TaskProgress},
+};
+use crate::{agent::Activity, api::database_status::Phase, record::Ordinal};
 
 /// The reason given when the members seem well, and only the operator cannot tell.
 pub const UNREACHABLE: &str = "MembersUnreachable";
@@ -12,55 +18,61 @@ pub const UNREACHABLE: &str = "MembersUnreachable";
 const ELECTION_TIME: Duration = Duration::from_secs(5);
 const START_TIME: Duration = Duration::from_secs(180);
 
-pub(super) fn report_absence(view: &View<'_>) -> Decision {
-    let voters: Vec<Slot> =
-        view.record.members.iter().filter(|(_, seat)| !seat.learner).map(|(slot, _)| *slot).collect();
-    let worst = voters.iter().copied().min_by_key(|slot| (view.cause(*slot).is_none(), view.report(*slot).is_some()));
+pub(super) fn report_no_quorum(view: &View<'_>) -> Decision {
+    let voters: Vec<Ordinal> =
+        view.record.members.iter().filter(|(_, recorded)| !recorded.learner).map(|(ordinal, _)| *ordinal).collect();
+    let worst =
+        voters.iter().copied().min_by_key(|ordinal| (view.cause(*ordinal).is_none(), view.report(*ordinal).is_some()));
     let worst = worst.unwrap_or_default();
-    let outage = view.age(view.world.unavailable_since.unwrap_or(view.now));
+    let outage = view.age(view.observed.unavailable_since.unwrap_or(view.now));
 
-    if let Some(slot) = voters.iter().copied().find(|slot| view.is_unknown(*slot)).filter(|_| view.is_quorum_unknown())
+    if let Some(ordinal) =
+        voters.iter().copied().find(|ordinal| view.is_unknown(*ordinal)).filter(|_| view.is_quorum_unknown())
     {
-        let message = format!("the members' pods are ready, but {}: {}", view.name(slot), view.ailment(slot));
-        if outage < HICCUP_TIME {
+        let message =
+            format!("the members' pods are ready, but {}: {}", view.name(ordinal), view.unhealthy_reason(ordinal));
+        if outage < MISSED_PROBE_GRACE {
             return view.look_again("Checking", message);
         }
-        let cure = "Whether they hold a quorum is unknown: let the operator reach ports 2379 and 2382 of the pods";
-        return Decision::stalled(Phase::Degraded, UNREACHABLE, format!("{message}. {cure}"));
+        let remedy = "Whether they hold a quorum is unknown: let the operator reach ports 2379 and 2382 of the pods";
+        return Decision::stalled(Phase::Degraded, UNREACHABLE, format!("{message}. {remedy}"));
     }
     if view.record.starting.is_some_and(|start| view.age(start.since) < START_TIME || view.is_restarting(worst)) {
         return view.wait_for(view.phase_or(Phase::Bootstrapping), worst, "Starting", "starting the members");
     }
-    if let Some(slot) = planned_pause(view, &voters) {
-        return view.wait_for(view.restart_phase(), slot, "Restarting", "fewer than three members pause to restart");
+    if let Some(ordinal) = planned_pause(view, &voters) {
+        return view.wait_for(view.restart_phase(), ordinal, "Restarting", "fewer than three members pause to restart");
     }
     if outage < ELECTION_TIME {
         return view.look_again("NoLeader", "no member has confirmed a leader; waiting for an election");
     }
 
-    let unheard = voters.iter().filter(|slot| view.report(**slot).is_none());
-    let causes: Vec<_> = unheard.map(|slot| format!("{}: {}", view.name(*slot), view.ailment(*slot))).collect();
+    let unheard = voters.iter().filter(|ordinal| view.report(**ordinal).is_none());
+    let causes: Vec<_> =
+        unheard.map(|ordinal| format!("{}: {}", view.name(*ordinal), view.unhealthy_reason(*ordinal))).collect();
     let causes = if causes.is_empty() { "the members cannot reach each other".into() } else { causes.join("; ") };
-    let (needed, cure) = (voters.len() / 2 + 1, inspection(view).unwrap_or_else(|| cure(view, &voters)));
-    let message = format!("{needed} of {} members are needed ({causes}). {cure}", voters.len());
+    let (needed, remedy) = (voters.len() / 2 + 1, inspection(view).unwrap_or_else(|| remedy(view, &voters)));
+    let message = format!("{needed} of {} members are needed ({causes}). {remedy}", voters.len());
     Decision::stalled(Phase::QuorumLost, "QuorumLost", message).wake_in(ELECTION_TIME)
 }
 
 /// The least destructive that fits: correct the spec, wait, rescue, and last a backup.
-fn cure(view: &View<'_>, voters: &[Slot]) -> String {
+fn remedy(view: &View<'_>, voters: &[Ordinal]) -> String {
     const RESCUE: &str = "create a ChronosDBRestore with source.survivor";
-    let is_empty = |slot: Slot| {
-        matches!(view.activity(slot), Some(Activity::Empty | Activity::Lost { .. }))
-            || view.world.claims.get(&slot).is_none_or(|claim| !claim.bound)
+    let is_empty = |ordinal: Ordinal| {
+        matches!(view.activity(ordinal), Some(Activity::Empty | Activity::Lost { .. }))
+            || view.observed.claims.get(&ordinal).is_none_or(|claim| !claim.bound)
     };
-    let intact: Vec<_> = voters.iter().filter(|slot| !is_empty(**slot) && view.loss(**slot).is_none()).collect();
-    let may_be_the_spec = |slot: &&Slot| {
+    let intact: Vec<_> =
+        voters.iter().filter(|ordinal| !is_empty(**ordinal) && view.loss(**ordinal).is_none()).collect();
+    let may_be_the_spec = |ordinal: &&Ordinal| {
         let is_set_up_wrong = |pod: &Pod| pod.trouble.as_ref().is_some_and(|it| it.reason != "Unschedulable");
-        matches!(view.activity(**slot), Some(Activity::Crashing { .. }))
-            || view.pod(**slot).map_or(view.world.pod_refusal.is_some(), is_set_up_wrong)
+        matches!(view.activity(**ordinal), Some(Activity::Crashing { .. }))
+            || view.pod(**ordinal).map_or(view.observed.pod_refusal.is_some(), is_set_up_wrong)
     };
-    let lacks_memory =
-        |slot: &&Slot| view.oom_kill(**slot).is_some() || view.pod(**slot).is_some_and(|it| it.is_out_of_memory);
+    let lacks_memory = |ordinal: &&Ordinal| {
+        view.oom_kill(**ordinal).is_some() || view.pod(**ordinal).is_some_and(|it| it.is_out_of_memory)
+    };
     if intact.len() > voters.len() / 2 && intact.iter().any(lacks_memory) {
         "The data is on the volumes: raise the memory in spec.resources, and the members start again".into()
     } else if intact.len() > voters.len() / 2 && intact.iter().any(may_be_the_spec) {
@@ -70,11 +82,16 @@ fn cure(view: &View<'_>, voters: &[Slot]) -> String {
         format!(
             "Bring the members back, by correcting the spec if that stops them, and nothing is lost. Only if their volumes are gone for good, {RESCUE}"
         )
-    } else if let Some(slot) = voters.iter().find(|slot| view.runs_without_files(**slot)) {
-        format!("Too few have their data. Do not restart {}, which runs without its files; {RESCUE}", view.name(*slot))
-    } else if voters.iter().any(|slot| !is_empty(*slot)) {
+    } else if let Some(ordinal) = voters.iter().find(|ordinal| view.runs_without_files(**ordinal)) {
+        format!(
+            "Too few have their data. Do not restart {}, which runs without its files; {RESCUE}",
+            view.name(*ordinal)
+        )
+    } else if voters.iter().any(|ordinal| !is_empty(*ordinal)) {
         format!("Too few have their data: {RESCUE}, which keeps the newest that is left")
-    } else if Slot::all().any(|slot| !voters.contains(&slot) && view.record.may_have_data(slot) && !is_empty(slot)) {
+    } else if Ordinal::all()
+        .any(|ordinal| !voters.contains(&ordinal) && view.record.may_have_data(ordinal) && !is_empty(ordinal))
+    {
         format!(
             "No member has the data, but the volume of a former one may have an earlier state: {RESCUE}, or from a backup if that is newer"
         )
@@ -91,27 +108,30 @@ fn cure(view: &View<'_>, voters: &[Slot]) -> String {
 }
 
 /// With one or two members, every restart costs the quorum for a moment. Returns the one that restarts.
-fn planned_pause(view: &View<'_>, voters: &[Slot]) -> Option<Slot> {
-    let is_fine =
-        |slot: &Slot| view.is_restarting(*slot) || (view.report(*slot).is_some() && view.cause(*slot).is_none());
+fn planned_pause(view: &View<'_>, voters: &[Ordinal]) -> Option<Ordinal> {
+    let is_fine = |ordinal: &Ordinal| {
+        view.is_restarting(*ordinal) || (view.report(*ordinal).is_some() && view.cause(*ordinal).is_none())
+    };
     voters
         .iter()
         .copied()
-        .find(|slot| view.is_restarting(*slot))
+        .find(|ordinal| view.is_restarting(*ordinal))
         .filter(|_| voters.len() < 3 && voters.iter().all(is_fine))
 }
 
 /// Why a corrected spec has not reached a member that hangs.
 fn inspection(view: &View<'_>) -> Option<String> {
-    let slot = rollout::to_inspect(view).next()?;
-    let name = view.name(slot);
+    let ordinal = rollout::to_inspect(view).next()?;
+    let name = view.name(ordinal);
     let by_hand = format!("If you know that its volume is whole, delete pod {name} to give it the changed spec");
-    Some(match view.world.inspections.get(&slot) {
-        Some(Work::Done(false)) => {
+    Some(match view.observed.inspections.get(&ordinal) {
+        Some(TaskProgress::Done(false)) => {
             format!("Do not restart {name}: its volume has no data, so its process has the last copy")
         }
-        Some(Work::Failed { cause, .. }) => format!("A Job could not look at the volume of {name}: {cause}. {by_hand}"),
-        Some(Work::Underway { obstacle: Some(cause), since }) if view.has_lasted(*since) => {
+        Some(TaskProgress::Failed { cause, .. }) => {
+            format!("A Job could not look at the volume of {name}: {cause}. {by_hand}")
+        }
+        Some(TaskProgress::Underway { blocked_reason: Some(cause), since }) if view.has_lasted(*since) => {
             format!("A Job cannot look at the volume of {name}: {cause}. {by_hand}")
         }
         _ => format!("{name} gets the changed spec as soon as a Job has found its data on its volume"),
@@ -121,16 +141,19 @@ fn inspection(view: &View<'_>) -> Option<String> {
 impl View<'_> {
     /// No quorum has answered, and yet a majority of the members may well be healthy.
     pub fn is_quorum_unknown(&self) -> bool {
-        let voters = || self.record.members.iter().filter(|(_, seat)| !seat.learner).map(|(slot, _)| *slot);
-        let may_be_well = voters().filter(|slot| self.is_unknown(*slot) || self.is_sound(*slot));
-        let denies = |slot: Slot| self.report(slot).is_some_and(|report| report.leader.is_none() && !report.current);
-        self.world.quorum.is_none() && may_be_well.count() > voters().count() / 2 && !voters().any(denies)
+        let voters =
+            || self.record.members.iter().filter(|(_, recorded)| !recorded.learner).map(|(ordinal, _)| *ordinal);
+        let may_be_well = voters().filter(|ordinal| self.is_unknown(*ordinal) || self.is_healthy(*ordinal));
+        let denies =
+            |ordinal: Ordinal| self.report(ordinal).is_some_and(|report| report.leader.is_none() && !report.current);
+        self.observed.quorum.is_none() && may_be_well.count() > voters().count() / 2 && !voters().any(denies)
     }
 }
 
 /// The guards count only members that have a slot, so they do not hold while there are others.
-pub(super) fn mind_strangers(view: &View<'_>) -> Option<Decision> {
-    let stranger = view.world.quorum.as_ref()?.strangers.first()?;
-    let message = format!("somebody else has added the member {stranger}; remove it with `etcdctl member remove`");
+pub(super) fn report_unknown_members(view: &View<'_>) -> Option<Decision> {
+    let unknown_member = view.observed.quorum.as_ref()?.unknown_members.first()?;
+    let message =
+        format!("somebody else has added the member {unknown_member}; remove it with `etcdctl member remove`");
     Some(Decision::stalled(Phase::Degraded, "UnknownMember", message))
 }

@@ -1,8 +1,10 @@
 //! The ways out of an upgrade: back to the old version while that is possible, or else on to another release.
 
 use super::{
-    Decision, Pod, View,
-    upgrade::{check, enter, failed_member, misfit, upgrading},
+    step::Decision,
+    upgrade::{check, enter, failed_member, failure_reason, upgrading},
+    view::View,
+    world::Pod,
 };
 use crate::{
     api::database_status::UpgradePhase,
@@ -10,13 +12,13 @@ use crate::{
 };
 
 /// Calls an upgrade off, when the spec no longer asks for it or a member fails on the new version.
-pub(super) fn turn_back(view: &View<'_>) -> Option<Decision> {
+pub(super) fn roll_back(view: &View<'_>) -> Option<Decision> {
     let upgrade = view.record.active_upgrade()?;
-    let is_wanted = view.wanted.engine.as_ref() == Ok(&upgrade.to);
+    let is_desired = view.desired.engine.as_ref() == Ok(&upgrade.to);
     let is_refused = || check(view, upgrade.from.version, upgrade.to.version).is_err();
     match upgrade.phase {
         UpgradePhase::Validating | UpgradePhase::BackingUp
-            if !is_wanted || is_refused() || view.has_missed_window(upgrade) =>
+            if !is_desired || is_refused() || view.has_missed_window(upgrade) =>
         {
             return Some(upgrading(upgrade, "called off").write(view.record.with(|record| record.upgrade = None)));
         }
@@ -27,40 +29,43 @@ pub(super) fn turn_back(view: &View<'_>) -> Option<Decision> {
 
     let failed = failed_member(view, upgrade);
     let (cause, failed_generation) = match failed {
-        _ if !is_wanted => ("spec.version was changed".into(), None),
-        Some(slot) => {
-            let cause =
-                format!("{} was not healthy within memberTimeout: {}", view.name(slot), misfit(view, slot, upgrade));
-            (cause, Some(view.wanted.generation))
+        _ if !is_desired => ("spec.version was changed".into(), None),
+        Some(ordinal) => {
+            let cause = format!(
+                "{} was not healthy within memberTimeout: {}",
+                view.name(ordinal),
+                failure_reason(view, ordinal, upgrade)
+            );
+            (cause, Some(view.desired.generation))
         }
         None => return None,
     };
-    if can_turn_back(view, upgrade) {
+    if can_roll_back(view, upgrade) {
         let turned = Upgrade { cause: Some(cause), failed_generation, ..upgrade.clone() };
         let record = Record { engine: upgrade.from.clone(), ..enter(view, &turned, UpgradePhase::RollingBack) };
         return Some(upgrading(upgrade, "rolling back").write(record));
     }
     let same_series = |engine: &&Engine| engine.version.series() == upgrade.to.version.series();
-    let other_release = view.wanted.engine.as_ref().ok().filter(same_series).filter(|_| !is_wanted)?;
+    let other_release = view.desired.engine.as_ref().ok().filter(same_series).filter(|_| !is_desired)?;
     let retargeted = enter(view, &Upgrade { to: other_release.clone(), ..upgrade.clone() }, UpgradePhase::Rolling);
     Some(upgrading(upgrade, "changing course").write(Record { engine: other_release.clone(), ..retargeted }))
 }
 
 /// A rollback can be stuck too, and the spec must be able to free it.
 fn redirect_rollback(view: &View<'_>, upgrade: &Upgrade) -> Option<Decision> {
-    let wanted = view.wanted.engine.as_ref().ok()?;
-    let is_stuck_alone = view.record.members.len() == 1 && view.world.quorum.is_none();
-    let redirected = if wanted.version == upgrade.from.version && *wanted != upgrade.from {
+    let desired = view.desired.engine.as_ref().ok()?;
+    let is_stuck_alone = view.record.members.len() == 1 && view.observed.quorum.is_none();
+    let redirected = if desired.version == upgrade.from.version && *desired != upgrade.from {
         // The old image is to be had somewhere else.
-        Upgrade { from: wanted.clone(), ..upgrade.clone() }
+        Upgrade { from: desired.clone(), ..upgrade.clone() }
     } else if is_stuck_alone
         && upgrade.is_minor()
-        && wanted.version.series() == upgrade.to.version.series()
-        && upgrade.failed_generation != Some(view.wanted.generation)
+        && desired.version.series() == upgrade.to.version.series()
+        && upgrade.failed_generation != Some(view.desired.generation)
     {
         // The new version had converted the data after all.
         Upgrade {
-            to: wanted.clone(),
+            to: desired.clone(),
             phase: UpgradePhase::Rolling,
             cause: None,
             failed_generation: None,
@@ -69,14 +74,14 @@ fn redirect_rollback(view: &View<'_>, upgrade: &Upgrade) -> Option<Decision> {
     } else {
         return None;
     };
-    let record = Record { engine: wanted.clone(), ..enter(view, &redirected, redirected.phase) };
+    let record = Record { engine: desired.clone(), ..enter(view, &redirected, redirected.phase) };
     Some(upgrading(upgrade, "changing course").write(record))
 }
 
-fn can_turn_back(view: &View<'_>, upgrade: &Upgrade) -> bool {
+fn can_roll_back(view: &View<'_>, upgrade: &Upgrade) -> bool {
     // A lone member whose new image cannot be pulled has not touched its data with it.
     let never_ran = |pod: &Pod| pod.trouble.as_ref().is_some_and(|it| it.reason == "ImageUnavailable") && !pod.running;
     let is_alone = view.record.members.len() == 1;
-    let is_untouched = is_alone && view.record.members.keys().filter_map(|slot| view.pod(*slot)).any(never_ran);
+    let is_untouched = is_alone && view.record.members.keys().filter_map(|ordinal| view.pod(*ordinal)).any(never_ran);
     !upgrade.is_minor() || view.record.engine != upgrade.to || is_untouched
 }

@@ -4,25 +4,31 @@ use std::time::Duration;
 
 use operator_core::digest;
 
-use super::{AgentFault, Decision, Pod, Quorate, Step, View, volumes};
+use super::{
+    guards::Quorate,
+    step::{Decision, Step},
+    view::View,
+    volumes,
+    world::{AgentFault, Pod},
+};
 use crate::{
     agent::Activity,
     api::database_status::Phase,
-    record::{Engine, Settings, Slot},
+    record::{Engine, Ordinal, Settings},
 };
 
 /// A member that has not answered for this long is taken to hang.
 const HANG_TIME: Duration = Duration::from_secs(20);
 
 fn wanted_settings(view: &View<'_>) -> Settings {
-    let restarted_at = view.wanted.settings.restarted_at.clone().or_else(|| view.record.settings.restarted_at.clone());
-    Settings { restarted_at, ..view.wanted.settings.clone() }
+    let restarted_at = view.desired.settings.restarted_at.clone().or_else(|| view.record.settings.restarted_at.clone());
+    Settings { restarted_at, ..view.desired.settings.clone() }
 }
 
 /// The engine that runs, as the spec now names it. Another name or repository for it is no upgrade.
 pub(super) fn same_engine<'a>(view: &View<'a>) -> &'a Engine {
     let record = view.record;
-    (view.wanted.engine.as_ref().ok())
+    (view.desired.engine.as_ref().ok())
         .filter(|engine| record.active_upgrade().is_none() && engine.version == record.engine.version)
         .filter(|engine| engine.name == record.engine.name || engine.image == record.engine.image)
         .unwrap_or(&record.engine)
@@ -31,7 +37,8 @@ pub(super) fn same_engine<'a>(view: &View<'a>) -> &'a Engine {
 /// Whether the spec has changed in a way that takes a restart.
 pub(super) fn has_changed_settings(view: &View<'_>) -> bool {
     let lacks_image = |pod: &Pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.reason == "ImageUnavailable");
-    let agent_is_gone = view.wanted.agent_image != view.record.agent_image && view.world.pods.values().any(lacks_image);
+    let agent_is_gone =
+        view.desired.agent_image != view.record.agent_image && view.observed.pods.values().any(lacks_image);
     wanted_settings(view) != view.record.settings
         || same_engine(view).image != view.record.engine.image
         || agent_is_gone
@@ -48,7 +55,7 @@ pub(super) fn adopt_settings(view: &View<'_>) -> Option<Decision> {
             it.revision = digest(&settings);
         }
         if restarts {
-            it.move_agent(&view.wanted.agent_image);
+            it.move_agent(&view.desired.agent_image);
         }
         it.template.workers_follow_members |= settings.placement != it.settings.placement;
         it.template.user_has_changed |= settings.pod_security_context != it.settings.pod_security_context;
@@ -59,31 +66,32 @@ pub(super) fn adopt_settings(view: &View<'_>) -> Option<Decision> {
 
 /// The outdated members that hang while there is no quorum. Their agents cannot say that their data is on their volumes,
 /// so a Job looks, and only then are they restarted.
-pub fn to_inspect<'a>(view: &View<'a>) -> impl Iterator<Item = Slot> + use<'a> {
+pub fn to_inspect<'a>(view: &View<'a>) -> impl Iterator<Item = Ordinal> + use<'a> {
     let view = *view;
     let hangs =
         move |pod: &Pod| pod.has_process && pod.agent.is_none() && !pod.ready && view.age(pod.changed) >= HANG_TIME;
     let is_stuck = move |pod: &Pod| view.is_outdated(pod) && !view.is_fenced(pod) && pod.deleted_by.is_none();
-    let pods = view.world.pods.iter().filter(move |_| view.world.quorum.is_none() && view.record.restore.is_none());
-    pods.filter(move |(_, pod)| hangs(pod) && is_stuck(pod)).map(|(slot, _)| *slot)
+    let pods =
+        view.observed.pods.iter().filter(move |_| view.observed.quorum.is_none() && view.record.restore.is_none());
+    pods.filter(move |(_, pod)| hangs(pod) && is_stuck(pod)).map(|(ordinal, _)| *ordinal)
 }
 
 /// Mends a pod whose agent cannot start from the member's volume. Its engine does not run, so nothing is lost.
 pub(super) fn reinstall_agent(view: &View<'_>) -> Option<Decision> {
     let restarting = |message: String| Decision::busy(view.phase_or(Phase::Updating), "Restarting", message);
-    view.world.pods.iter().find_map(|(&slot, pod)| match pod.agent_fault? {
+    view.observed.pods.iter().find_map(|(&ordinal, pod)| match pod.agent_fault? {
         AgentFault::UnfitVolume if view.record.template.has_agent_on_volume() => {
             let note = "A volume is full or mounted with noexec, so the agent moves to an emptyDir";
             let record = view.record.with(|record| {
                 record.template.agent_needs_empty_dir = true;
                 record.revision = digest(&(&record.revision, record.template));
             });
-            Some(restarting(note.into()).write(record).tell("AgentMoved", note))
+            Some(restarting(note.into()).write(record).emit("AgentMoved", note))
         }
         // Init containers run again only in a new pod.
-        AgentFault::Missing if view.has_lasted(pod.created) && view.pods_come_back_right() => {
-            let message = format!("restarting {}, whose volume has lost the agent", view.name(slot));
-            Some(restarting(message).then(view.discard(slot, pod).filter(|_| pod.deleted_by.is_none())?))
+        AgentFault::Missing if view.has_lasted(pod.created) && view.is_stateful_set_current() => {
+            let message = format!("restarting {}, whose volume has lost the agent", view.name(ordinal));
+            Some(restarting(message).then(view.discard(ordinal, pod).filter(|_| pod.deleted_by.is_none())?))
         }
         AgentFault::UnfitVolume | AgentFault::Missing => None,
     })
@@ -94,59 +102,62 @@ pub(super) fn reinstall_agent(view: &View<'_>) -> Option<Decision> {
 pub(super) fn repair(view: &View<'_>) -> Option<Decision> {
     let has_hung = |pod: &Pod| !pod.ready && view.has_lasted(pod.changed);
     // Enough of them run for a quorum, so it may be their settings that prevent one.
-    let answering = view.record.members.iter().filter(|(slot, seat)| !seat.learner && view.report(**slot).is_some());
+    let answering =
+        view.record.members.iter().filter(|(ordinal, recorded)| !recorded.learner && view.report(**ordinal).is_some());
     let are_deadlocked = answering.count() > view.record.members.len() / 2;
-    let is_idle = |slot: Slot, pod: &Pod| match view.activity(slot) {
+    let is_idle = |ordinal: Ordinal, pod: &Pod| match view.activity(ordinal) {
         _ if view.is_fenced(pod) => true,
-        _ if view.may_hold_last_copy(slot) => false,
+        _ if view.may_hold_last_copy(ordinal) => false,
         // One that has crashed lately may be serving again.
         _ if pod.engine.is_some() => {
-            view.is_down(slot) && (view.world.quorum.is_some() || are_deadlocked && has_hung(pod))
+            view.is_down(ordinal) && (view.observed.quorum.is_some() || are_deadlocked && has_hung(pod))
         }
         Some(Activity::Crashing { .. } | Activity::Empty | Activity::Lost { .. }) => !pod.ready,
         // A quorum that the others alone do not make up has this member in it, however it looks.
-        _ if let Some(view) = view.quorate() => view.is_down(slot) && view.has_quorum_without(slot),
+        _ if let Some(view) = view.quorate() => view.is_down(ordinal) && view.has_quorum_without(ordinal),
         _ if !pod.running || pod.trouble.is_some() => true,
         Some(Activity::Running | Activity::Starting | Activity::Damaged { .. }) => has_hung(pod),
-        None => view.has_data_on_volume(slot),
+        None => view.has_data_on_volume(ordinal),
     };
     let is_stale =
         |pod: &Pod| view.is_outdated(pod) || (pod.trouble.is_some() && pod.agent_image != view.record.agent_image);
-    let (&slot, pod) = (view.world.pods.iter())
-        .filter(|(slot, pod)| slot.0 < view.record.slots && is_stale(pod) && is_idle(**slot, pod))
+    let (&ordinal, pod) = (view.observed.pods.iter())
+        .filter(|(ordinal, pod)| ordinal.0 < view.record.replicas && is_stale(pod) && is_idle(**ordinal, pod))
         .find(|(_, pod)| pod.deleted_by.is_none() || (view.is_fenced(pod) && view.is_overdue(pod)))?;
-    let step = view.discard(slot, pod).filter(|_| view.pods_come_back_right())?;
-    let message = format!("restarting {}, which is not healthy, with the present settings", view.name(slot));
+    let step = view.discard(ordinal, pod).filter(|_| view.is_stateful_set_current())?;
+    let message = format!("restarting {}, which is not healthy, with the present settings", view.name(ordinal));
     Some(Decision::busy(view.phase_or(Phase::Updating), "Restarting", message).then(step))
 }
 
 pub(super) fn roll(view: &Quorate<'_>) -> Option<Decision> {
-    let stale = view.members().filter(|slot| view.needs_restart(*slot) && !view.holds_restart(*slot));
-    let slot = view.leader_last(stale)?;
-    let (name, pod) = (view.name(slot), view.pod(slot)?);
+    let stale = view.members().filter(|ordinal| view.needs_restart(*ordinal) && !view.holds_restart(*ordinal));
+    let ordinal = view.leader_last(stale)?;
+    let (name, pod) = (view.name(ordinal), view.pod(ordinal)?);
     let decision = Decision::busy(view.phase_or(Phase::Updating), "Restarting", format!("restarting {name}"));
-    if !view.is_steady() {
-        return Some(decision.watchful());
+    if !view.all_healthy() {
+        return Some(decision.poll_soon());
     }
-    if let Some(refusal) = &view.world.change_refusal {
+    if let Some(refusal) = &view.observed.change_refusal {
         let message =
             format!("{name} is not restarted, since its new pod would be refused: {refusal}. Correct the spec");
         return Some(Decision::stalled(decision.phase, "ChangeFailed", message));
     }
     // A deleted pod leaves the Service by itself, and its agent waits for that.
-    Some(view.hand_over(slot, &decision).unwrap_or_else(|| {
-        let delete = Step::DeletePod { slot, uid: pod.uid.clone(), force: false };
-        decision.then(delete).tell("MemberRestarted", format!("Restarting {name} to bring it up to date"))
+    Some(view.hand_over(ordinal, &decision).unwrap_or_else(|| {
+        let delete = Step::DeletePod { ordinal, uid: pod.uid.clone(), force: false };
+        decision.then(delete).emit("MemberRestarted", format!("Restarting {name} to bring it up to date"))
     }))
 }
 
 impl View<'_> {
     /// It is outdated, its engine has yet to load the CAs that its kubelet has mounted, or its volume has to be mounted again.
-    pub(super) fn needs_restart(&self, slot: Slot) -> bool {
-        let Some(pod) = self.pod(slot) else { return false };
-        let lacks_trust = pod.agent.as_ref().zip(self.world.certificates.as_ref()).is_some_and(|(agent, wanted)| {
-            agent.mounted == wanted.files && agent.loaded_trust.as_ref().is_some_and(|loaded| *loaded != wanted.trust)
-        });
-        self.is_outdated(pod) || lacks_trust || volumes::needs_remount(self, slot, pod)
+    pub(super) fn needs_restart(&self, ordinal: Ordinal) -> bool {
+        let Some(pod) = self.pod(ordinal) else { return false };
+        let lacks_trust =
+            pod.agent.as_ref().zip(self.observed.certificates.as_ref()).is_some_and(|(agent, desired)| {
+                agent.mounted == desired.files
+                    && agent.loaded_trust.as_ref().is_some_and(|loaded| *loaded != desired.trust)
+            });
+        self.is_outdated(pod) || lacks_trust || volumes::needs_remount(self, ordinal, pod)
     }
 }

@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use operator_core::Event;
 
-use super::{Decision, Quorate, Step};
+use super::{
+    guards::Quorate,
+    step::{Decision, Step},
+};
 use crate::{
     api::database_status::Phase,
-    engine::admin::{Report, Request},
-    record::{Slot, SpaceRepair},
+    engine::admin::{AdminCall, EndpointStatus},
+    record::{Ordinal, SpaceRepair},
 };
 
 /// Less than this is not worth blocking a member for, unless the quota is small too.
@@ -17,62 +20,66 @@ const WORTHWHILE_BYTES: u64 = 100 << 20;
 const ROUND_TIME: Duration = Duration::from_secs(15);
 
 pub(super) fn reclaim(view: &Quorate<'_>) -> Option<Decision> {
-    let reports = || view.voters().filter_map(|slot| view.report(slot));
+    let reports = || view.voters().filter_map(|ordinal| view.report(ordinal));
     if reports().any(|report| report.out_of_space) {
         return Some(repair(view, reports().map(|report| report.revision).min()?, reports().map(|it| it.size).max()?));
     }
-    let upkeep = |message: String| Decision::busy(Phase::Running, "Defragmenting", message);
+    let defragmenting = |message: String| Decision::busy(Phase::Running, "Defragmenting", message);
     if view.record.space_repair.is_some() {
         return Some(
-            upkeep("there is space again".into()).write(view.record.with(|record| record.space_repair = None)),
+            defragmenting("there is space again".into()).write(view.record.with(|record| record.space_repair = None)),
         );
     }
-    let slot = next_to_defragment(view).filter(|_| !view.is_outside_window())?;
+    let ordinal = next_to_defragment(view).filter(|_| !view.is_outside_window())?;
     // A member that is sending a snapshot would stay blocked until the transfer has ended.
-    let can = view.is_steady() && view.world.defragmentation_failed.is_none() && !view.world.is_being_backed_up;
-    can.then(|| view.clear(slot, upkeep(format!("defragmenting {}", view.name(slot))), |it| defragment(view, slot, it)))
+    let can = view.all_healthy() && view.observed.defragmentation_failed.is_none() && !view.observed.is_being_backed_up;
+    can.then(|| {
+        view.clear(ordinal, defragmenting(format!("defragmenting {}", view.name(ordinal))), |it| {
+            defragment(view, ordinal, it)
+        })
+    })
 }
 
-pub(super) fn next_to_defragment(view: &Quorate<'_>) -> Option<Slot> {
-    let is_fragmented = |report: &Report| {
+pub(super) fn next_to_defragment(view: &Quorate<'_>) -> Option<Ordinal> {
+    let is_fragmented = |report: &EndpointStatus| {
         let free = report.size.saturating_sub(report.size_in_use);
         free > report.size / 2 && free >= WORTHWHILE_BYTES.min(view.record.settings.quota_bytes / 4)
     };
-    view.leader_last(view.voters().filter(|slot| view.report(*slot).is_some_and(is_fragmented)))
+    view.leader_last(view.voters().filter(|ordinal| view.report(*ordinal).is_some_and(is_fragmented)))
 }
 
-fn defragment(view: &Quorate<'_>, slot: Slot, decision: Decision) -> Decision {
+fn defragment(view: &Quorate<'_>, ordinal: Ordinal, decision: Decision) -> Decision {
     decision
-        .then(Step::Ask(slot, Request::Defragment))
-        .tell("Defragmented", format!("Defragmented {}", view.name(slot)))
+        .then(Step::EtcdCall(ordinal, AdminCall::Defragment))
+        .emit("Defragmented", format!("Defragmented {}", view.name(ordinal)))
 }
 
 /// Compacts, defragments every member, and lifts the alarm if that has made room. Members are defragmented whatever
 /// they report, since pages that compaction has freed count as used until the next write.
 fn repair(view: &Quorate<'_>, revision: i64, size: u64) -> Decision {
-    let (record, via) = (view.record, view.quorum.witness);
+    let (record, via) = (view.record, view.quorum.responding_member);
     let quota = record.settings.quota_bytes;
     let repairing =
         Decision::busy(Phase::Degraded, "OutOfSpace", "the quota is used up, so writes are refused; making room");
     let compacts = record.settings.compact_after_seconds.is_some();
-    if !view.is_steady() {
-        return repairing.watchful();
+    if !view.all_healthy() {
+        return repairing.poll_soon();
     }
     if size <= quota / 10 * 9 {
         return repairing
-            .then(Step::Ask(via, Request::DisarmSpaceAlarms))
-            .tell("SpaceRecovered", "Writes are accepted again");
+            .then(Step::EtcdCall(via, AdminCall::DisarmSpaceAlarms))
+            .emit("SpaceRecovered", "Writes are accepted again");
     }
 
     let round = record.space_repair.as_ref();
     let left =
-        round.and_then(|round| view.leader_last(view.voters().filter(|slot| !round.defragmented.contains(slot))));
+        round.and_then(|round| view.leader_last(view.voters().filter(|ordinal| !round.defragmented.contains(ordinal))));
     let is_due = round.is_none_or(|round| round.revision != revision && view.age(round.since) >= ROUND_TIME);
-    match (left, &view.world.defragmentation_failed) {
-        (Some(slot), None) => view.clear(slot, repairing, |decision| {
+    match (left, &view.observed.defragmentation_failed) {
+        (Some(ordinal), None) => view.clear(ordinal, repairing, |decision| {
             let noted =
-                record.with(|it| it.space_repair.iter_mut().for_each(|round| round.defragmented.extend([slot])));
-            defragment(view, slot, decision).write(noted)
+                record.with(|it| it.space_repair.iter_mut().for_each(|round| round.defragmented.extend([ordinal])));
+            defragment(view, ordinal, decision).write(noted)
         }),
         (None, _) if is_due => {
             let round = SpaceRepair { since: view.now, revision, defragmented: Default::default() };
@@ -84,8 +91,8 @@ fn repair(view: &Quorate<'_>, revision: i64, size: u64) -> Decision {
             let note = format!(
                 "The quota was hit, so all revisions before {revision} were dropped. Watches that were behind must start anew"
             );
-            (repairing.then(Step::Ask(via, Request::Compact { revision })))
-                .then(Step::Tell(Event::warning("HistoryDropped", note)))
+            (repairing.then(Step::EtcdCall(via, AdminCall::Compact { revision })))
+                .then(Step::EmitEvent(Event::warning("HistoryDropped", note)))
                 .write(begun)
         }
         (_, failure) => {

@@ -4,18 +4,24 @@ use std::time::Duration;
 
 use operator_core::{Event, Health, Time};
 
-use super::{Claim, Decision, Quorate, Step, View, Wanted, Work, World, volumes::is_unfit};
+use super::{
+    guards::Quorate,
+    step::{Decision, Step},
+    view::View,
+    volumes::is_outdated_claim,
+    world::{Claim, DesiredState, ObservedState, TaskProgress},
+};
 use crate::{
     api::database_status::Phase,
-    record::{Record, Slot, Start, StartCause, copies::Recovery, store::DAMAGED_ENTRY},
+    record::{Ordinal, Record, Start, StartCause, copies::Recovery, store::DAMAGED_ENTRY},
 };
 
 const RETRY_SEED_AFTER: Duration = Duration::from_secs(30);
 
 /// Without a record, the claims decide: their copy is taken, or if there are none a new database begins.
-pub(super) fn establish(wanted: &Wanted, world: &World, now: Time) -> Decision {
-    match &world.recovery {
-        _ if are_doomed(wanted, world) => await_deletion(),
+pub(super) fn establish(desired: &DesiredState, observed: &ObservedState, now: Time) -> Decision {
+    match &observed.recovery {
+        _ if are_being_deleted(desired, observed) => await_deletion(),
         Some(Recovery { copy, damage }) => {
             let event = match damage {
                 None => Event::normal(
@@ -31,40 +37,40 @@ pub(super) fn establish(wanted: &Wanted, world: &World, now: Time) -> Decision {
             };
             Decision::busy(Phase::Degraded, "RecoveringRecord", "writing the record again from the claims")
                 .write(copy.with(|_| {}))
-                .then(Step::Tell(event))
+                .then(Step::EmitEvent(event))
         }
-        None if world.claims.is_empty() => begin(wanted, world, None, now, Step::Begin),
+        None if observed.claims.is_empty() => begin(desired, observed, None, now, Step::Begin),
         // The restore needs a record to commit to.
-        None if world.rescue_is_waiting => {
-            begin(wanted, world, None, now, |record| Step::Record(Record { awaits_rescue: true, ..*record }.into()))
+        None if observed.rescue_is_waiting => {
+            begin(desired, observed, None, now, |record| Step::Record(Record { awaits_rescue: true, ..*record }.into()))
         }
-        None => report_missing(wanted),
+        None => report_missing(desired),
     }
 }
 
-fn report_missing(wanted: &Wanted) -> Decision {
+fn report_missing(desired: &DesiredState) -> Decision {
     let message = format!(
         "there are claims data-{}-*, and no record says what they hold. The data is untouched. Put ConfigMap {} back, \
          or create a ChronosDBRestore with source.survivor; to start empty, delete the claims",
-        wanted.names.database(),
-        wanted.names.record().name,
+        desired.names.database(),
+        desired.names.record().name,
     );
     Decision::stalled(Phase::Failed, "RecordMissing", message)
 }
 
 fn begin(
-    wanted: &Wanted,
-    world: &World,
+    desired: &DesiredState,
+    observed: &ObservedState,
     earlier: Option<&Record>,
     now: Time,
     write: fn(Box<Record>) -> Step,
 ) -> Decision {
-    let engine = match &wanted.engine {
+    let engine = match &desired.engine {
         Ok(engine) => engine.clone(),
         Err(refusal) => return Decision::stalled(Phase::Failed, "VersionRefused", refusal),
     };
-    let mut record = Record::new(&wanted.uid, wanted.replicas, engine, &wanted.agent_image, &wanted.settings, now);
-    record.template.namespace_assigns_user = world.namespace_assigns_user;
+    let mut record = Record::new(&desired.uid, desired.replicas, engine, &desired.agent_image, &desired.settings, now);
+    record.template.namespace_assigns_user = observed.namespace_assigns_user;
     // The restores and backups of its name, and its destination, outlive a database.
     if let Some(earlier) = earlier.cloned() {
         (record.serial, record.restored) = (earlier.serial + 1, earlier.restored);
@@ -75,31 +81,32 @@ fn begin(
 
 /// A resource that was created again takes the data that its namesake left.
 pub(super) fn adopt_data(view: &View<'_>) -> Option<Decision> {
-    let View { wanted, world, record, now } = *view;
-    if record.owner == wanted.uid {
+    let View { desired, observed, record, now } = *view;
+    if record.owner == desired.uid {
         None
-    } else if world.claims.is_empty() {
-        Some(begin(wanted, world, Some(record), now, Step::Begin))
-    } else if are_doomed(wanted, world) {
+    } else if observed.claims.is_empty() {
+        Some(begin(desired, observed, Some(record), now, Step::Begin))
+    } else if are_being_deleted(desired, observed) {
         Some(await_deletion())
     } else {
         let adopted = record.with(|record| {
             record.first_owner = Some(record.lineage().into()).filter(|_| record.cluster.is_some());
-            record.owner = wanted.uid.clone();
+            record.owner = desired.uid.clone();
             record.upgrade.take_if(|upgrade| upgrade.phase.is_final());
             let cause = record.starting.map_or(StartCause::Resume, |start| start.cause);
             record.starting = Some(Start { cause, since: now });
         });
         let decision = Decision::busy(Phase::Bootstrapping, "Starting", "starting from the volumes that were kept");
-        Some(decision.write(adopted).tell("DataAdopted", "Found the volumes of an earlier database of this name"))
+        Some(decision.write(adopted).emit("DataAdopted", "Found the volumes of an earlier database of this name"))
     }
 }
 
 /// All claims are those of a namesake, and go with it.
-fn are_doomed(wanted: &Wanted, world: &World) -> bool {
-    let is_doomed = |claim: &Claim| claim.deleting || claim.owner.as_ref().is_some_and(|owner| *owner != wanted.uid);
-    let is_ours = world.recovery.as_ref().is_some_and(|it| it.copy.owner == wanted.uid);
-    !is_ours && !world.claims.is_empty() && world.claims.values().all(is_doomed)
+fn are_being_deleted(desired: &DesiredState, observed: &ObservedState) -> bool {
+    let is_being_deleted =
+        |claim: &Claim| claim.deleting || claim.owner.as_ref().is_some_and(|owner| *owner != desired.uid);
+    let is_ours = observed.recovery.as_ref().is_some_and(|it| it.copy.owner == desired.uid);
+    !is_ours && !observed.claims.is_empty() && observed.claims.values().all(is_being_deleted)
 }
 
 fn await_deletion() -> Decision {
@@ -114,53 +121,57 @@ pub(super) fn yield_to_restore(view: &View<'_>) -> Option<Decision> {
 
 /// Until the first volume has been seeded nothing is pinned, so that a mistake in the spec can simply be corrected.
 pub(super) fn seed(view: &View<'_>) -> Option<Decision> {
-    let View { wanted, world, record, now } = *view;
+    let View { desired, observed, record, now } = *view;
     if record.cluster.is_some() {
         return None;
     }
-    let phase = if wanted.restores_first { Phase::Restoring } else { Phase::Bootstrapping };
+    let phase = if desired.restores_first { Phase::Restoring } else { Phase::Bootstrapping };
     let busy = |message: &str| Decision::busy(phase, "Seeding", message);
     let preparing = busy("preparing the first volume");
-    let engine = match &wanted.engine {
+    let engine = match &desired.engine {
         Ok(engine) => engine,
         Err(refusal) => return Some(Decision::stalled(Phase::Failed, "VersionRefused", refusal)),
     };
     let unpinned = record.with(|record| {
-        (record.engine, record.slots) = (engine.clone(), wanted.replicas);
-        record.move_agent(&wanted.agent_image);
-        record.template.namespace_assigns_user = world.namespace_assigns_user;
+        (record.engine, record.replicas) = (engine.clone(), desired.replicas);
+        record.move_agent(&desired.agent_image);
+        record.template.namespace_assigns_user = observed.namespace_assigns_user;
     });
     if unpinned != record.with(|_| {}) {
         return Some(preparing.write(unpinned));
     }
-    if record.awaits_rescue && world.claims.is_empty() {
-        return Some(begin(wanted, world, Some(record), now, Step::Begin));
+    if record.awaits_rescue && observed.claims.is_empty() {
+        return Some(begin(desired, observed, Some(record), now, Step::Begin));
     }
-    if world.forbids_bootstrap() {
-        return Some(report_missing(wanted));
+    if observed.forbids_bootstrap() {
+        return Some(report_missing(desired));
     }
-    let slot = Slot::FIRST;
-    Some(match (world.claims.get(&slot), &world.seed) {
-        (None, _) => preparing.then(Step::CreateClaim(slot)),
+    let ordinal = Ordinal::FIRST;
+    Some(match (observed.claims.get(&ordinal), &observed.seed) {
+        (None, _) => preparing.then(Step::CreateClaim(ordinal)),
         (Some(claim), _) if claim.deleting => preparing,
-        (Some(claim), _) if is_unfit(wanted, claim) => {
-            preparing.then(Step::DeleteClaim { slot, uid: claim.uid.clone() })
+        (Some(claim), _) if is_outdated_claim(desired, claim) => {
+            preparing.then(Step::DeleteClaim { ordinal, uid: claim.uid.clone() })
         }
-        _ if wanted.restores_first => busy("waiting for the data that spec.restoreFrom names"),
-        (_, None | Some(Work::Underway { obstacle: None, .. })) => preparing,
-        (_, Some(Work::Underway { since, obstacle: Some(obstacle) })) if view.has_lasted(*since) => Decision::stalled(
-            phase,
-            "SeedStuck",
-            format!("cannot prepare the first volume: {}", view.with_claim_class(slot, obstacle)),
-        ),
-        (_, Some(Work::Underway { obstacle: Some(obstacle), .. })) => {
-            busy(&format!("preparing the first volume: {}", view.with_claim_class(slot, obstacle)))
+        _ if desired.restores_first => busy("waiting for the data that spec.restoreFrom names"),
+        (_, None | Some(TaskProgress::Underway { blocked_reason: None, .. })) => preparing,
+        (_, Some(TaskProgress::Underway { since, blocked_reason: Some(blocked_reason) }))
+            if view.has_lasted(*since) =>
+        {
+            Decision::stalled(
+                phase,
+                "SeedStuck",
+                format!("cannot prepare the first volume: {}", view.with_claim_class(ordinal, blocked_reason)),
+            )
         }
-        (_, Some(Work::Lost)) => preparing.then(Step::RetrySeed),
-        (_, Some(Work::Done(seeded))) => {
-            preparing.write(record.with(|record| record.commit(slot, seeded, StartCause::Bootstrap, now)))
+        (_, Some(TaskProgress::Underway { blocked_reason: Some(blocked_reason), .. })) => {
+            busy(&format!("preparing the first volume: {}", view.with_claim_class(ordinal, blocked_reason)))
         }
-        (_, Some(Work::Failed { since, cause })) => {
+        (_, Some(TaskProgress::Lost)) => preparing.then(Step::RetrySeed),
+        (_, Some(TaskProgress::Done(seeded))) => {
+            preparing.write(record.with(|record| record.commit(ordinal, seeded, StartCause::Bootstrap, now)))
+        }
+        (_, Some(TaskProgress::Failed { since, cause })) => {
             let failed = Decision::stalled(phase, "SeedFailed", format!("cannot prepare the first volume: {cause}"));
             if view.age(*since) < RETRY_SEED_AFTER { failed } else { failed.then(Step::RetrySeed) }
         }
@@ -168,30 +179,35 @@ pub(super) fn seed(view: &View<'_>) -> Option<Decision> {
 }
 
 pub(super) fn stop_or_start(view: &View<'_>) -> Option<Decision> {
-    let View { wanted, world, record, now } = *view;
-    let fenced: Vec<_> = world.pods.iter().filter(|(_, pod)| view.is_fenced(pod)).collect();
+    let View { desired, observed, record, now } = *view;
+    let fenced: Vec<_> = observed.pods.iter().filter(|(_, pod)| view.is_fenced(pod)).collect();
     let overdue = fenced.iter().filter(|(_, pod)| view.is_overdue(pod));
-    let forced: Vec<_> = overdue.filter_map(|(slot, pod)| view.discard(**slot, pod)).collect();
-    if wanted.hibernated {
+    let forced: Vec<_> = overdue.filter_map(|(ordinal, pod)| view.discard(**ordinal, pod)).collect();
+    if desired.hibernated {
         let stopping = Decision::busy(Phase::Hibernated, "Stopping", "stopping the members");
         let has_files =
-            |slot: &Slot| view.pod(*slot).is_some_and(|pod| pod.agent.as_ref().is_some_and(|it| it.has_data));
+            |ordinal: &Ordinal| view.pod(*ordinal).is_some_and(|pod| pod.agent.as_ref().is_some_and(|it| it.has_data));
         let last_copy =
-            Slot::all().find(|slot| view.runs_without_files(*slot) && !record.members.keys().any(has_files));
-        return Some(if let Some(slot) = last_copy.filter(|_| !record.stopped) {
+            Ordinal::all().find(|ordinal| view.runs_without_files(*ordinal) && !record.members.keys().any(has_files));
+        return Some(if let Some(ordinal) = last_copy.filter(|_| !record.stopped) {
             let message = format!(
                 "not hibernating: the files of {} have vanished, and its process has the last copy; unset hibernated, \
                  and take a backup now",
-                view.name(slot),
+                view.name(ordinal),
             );
             Decision::stalled(Phase::Degraded, "DataAtRisk", message)
         } else if !record.stopped {
-            stopping.write(record.with(|record| record.stopped = true)).tell("Hibernating", "Stopping all members")
-        } else if world.pods.is_empty() {
+            stopping.write(record.with(|record| record.stopped = true)).emit("Hibernating", "Stopping all members")
+        } else if observed.pods.is_empty() {
             Decision::new(Phase::Hibernated, Health::ready("Hibernated", "no member runs, and the data is kept"))
-        } else if let Some((slot, _)) = world.pods.iter().find(|(_, pod)| view.is_overdue(pod) && forced.is_empty()) {
-            let message =
-                format!("cannot stop {}: {}; bring that back, or delete it", view.name(*slot), view.ailment(*slot));
+        } else if let Some((ordinal, _)) =
+            observed.pods.iter().find(|(_, pod)| view.is_overdue(pod) && forced.is_empty())
+        {
+            let message = format!(
+                "cannot stop {}: {}; bring that back, or delete it",
+                view.name(*ordinal),
+                view.unhealthy_reason(*ordinal)
+            );
             Decision::stalled(Phase::Hibernated, "NodeUnreachable", message)
         } else {
             Decision { steps: forced, ..stopping }
@@ -202,9 +218,9 @@ pub(super) fn stop_or_start(view: &View<'_>) -> Option<Decision> {
     }
     // The new cluster starts only when no pod of the old one is left, so that the two never answer at once.
     let phase = view.phase_or(Phase::Bootstrapping);
-    if !fenced.is_empty() || !view.pods_come_back_right() {
+    if !fenced.is_empty() || !view.is_stateful_set_current() {
         let message = if fenced.is_empty() { "starting the members" } else { "stopping the members of the old data" };
-        return Some(Decision { steps: forced, ..Decision::busy(phase, "Starting", message) }.watchful());
+        return Some(Decision { steps: forced, ..Decision::busy(phase, "Starting", message) }.poll_soon());
     }
     Some(Decision::busy(phase, "Starting", "starting the members").write(record.with(|record| {
         record.stopped = false;
@@ -220,10 +236,10 @@ pub(super) fn settle(view: &Quorate<'_>) -> Option<Decision> {
         record.starting.is_some_and(|start| start.cause == StartCause::Resume && view.has_lasted(start.since));
     let is_unsettled =
         record.starting.is_some() || record.replacing_since.is_some() || record.members.values().any(|it| it.leaving);
-    let settled = if view.is_whole() && is_unsettled {
+    let settled = if view.is_converged() && is_unsettled {
         record.with(|record| {
             (record.starting, record.replacing_since) = (None, None);
-            record.members.values_mut().for_each(|seat| seat.leaving = false);
+            record.members.values_mut().for_each(|recorded| recorded.leaving = false);
         })
     } else if has_resumed {
         record.with(|record| record.starting = None)

@@ -6,8 +6,8 @@ use operator_core::{Event, Health};
 
 use crate::{
     api::database_status::Phase,
-    engine::admin::Request,
-    record::{Engine, Incarnation, Record, Slot},
+    engine::admin::AdminCall,
+    record::{Engine, Incarnation, Ordinal, Record},
 };
 
 /// Steps name pods and claims by UID, so that none can hit a successor.
@@ -19,66 +19,66 @@ pub enum Step {
     /// Write the record, if a place for a replacement is still free.
     BeginReplacement(Box<Record>),
     /// Copy the record onto a claim, and set or clear its owner.
-    Mirror {
-        slot: Slot,
+    CopyRecord {
+        ordinal: Ordinal,
         uid: String,
     },
-    CreateClaim(Slot),
+    CreateClaim(Ordinal),
     ResizeClaim {
-        slot: Slot,
+        ordinal: Ordinal,
         uid: String,
         bytes: u64,
     },
     DeleteClaim {
-        slot: Slot,
+        ordinal: Ordinal,
         uid: String,
     },
     /// By force, it does not wait for the kubelet.
     DeletePod {
-        slot: Slot,
+        ordinal: Ordinal,
         uid: String,
         force: bool,
     },
     /// Change a pod's engine in place.
-    MovePod {
-        slot: Slot,
+    SetImage {
+        ordinal: Ordinal,
         uid: String,
         to: Engine,
     },
     /// Take a pod out of the client Service, or put it back.
     SetServing {
-        slot: Slot,
+        ordinal: Ordinal,
         uid: String,
         serving: bool,
     },
     /// Change the pod, so that its kubelet mounts the certificates now rather than in about a minute.
-    Nudge {
-        slot: Slot,
+    RefreshCertificates {
+        ordinal: Ordinal,
         uid: String,
     },
     /// Tell the cluster autoscaler that the pod's emptyDir holds nothing of value.
     AllowEviction {
-        slot: Slot,
+        ordinal: Ordinal,
         uid: String,
     },
     /// Tell a pod's agent which directories it may delete.
     Discard {
-        slot: Slot,
+        ordinal: Ordinal,
         uid: String,
         names: Vec<Incarnation>,
     },
     /// Delete the StatefulSet but not its pods, so that it comes back with another template for claims.
-    RenewSet {
+    RecreateStatefulSet {
         uid: String,
     },
     /// Make the StatefulSet's controller look at it now.
-    NudgeSet,
+    ResyncStatefulSet,
     RetrySeed,
     TakeBackup {
         name: String,
     },
-    Ask(Slot, Request),
-    Tell(Event),
+    EtcdCall(Ordinal, AdminCall),
+    EmitEvent(Event),
 }
 
 #[derive(Clone, Debug)]
@@ -87,7 +87,7 @@ pub struct Decision {
     pub health: Health,
     pub steps: Vec<Step>,
     /// The member that is being kept out of the client Service.
-    pub drains: Option<Slot>,
+    pub drains: Option<Ordinal>,
     pub wake: Option<Duration>,
 }
 
@@ -114,8 +114,8 @@ impl Decision {
     }
 
     /// Adds an Event, for when the steps before it have succeeded.
-    pub(super) fn tell(self, reason: &'static str, note: impl Into<String>) -> Self {
-        self.then(Step::Tell(Event::normal(reason, note)))
+    pub(super) fn emit(self, reason: &'static str, note: impl Into<String>) -> Self {
+        self.then(Step::EmitEvent(Event::normal(reason, note)))
     }
 
     pub(super) fn wake_in(self, delay: Duration) -> Self {
@@ -123,7 +123,7 @@ impl Decision {
     }
 
     /// Looks again soon, for a change in the engine that no watch would show.
-    pub(super) fn watchful(self) -> Self {
+    pub(super) fn poll_soon(self) -> Self {
         self.wake_in(Duration::from_secs(1))
     }
 

@@ -6,31 +6,37 @@
 
 use operator_core::Health;
 
-use super::{Decision, Quorate, Step, View, Work, rollout};
+use super::{
+    guards::Quorate,
+    rollout,
+    step::{Decision, Step},
+    view::View,
+    world::TaskProgress,
+};
 use crate::{
     agent::Activity,
     api::database_status::{Phase, UpgradePhase},
-    engine::{Version, admin::Request, rules},
-    record::{Engine, Record, Slot, Upgrade},
+    engine::{Version, admin::AdminCall, rules},
+    record::{Engine, Ordinal, Record, Upgrade},
 };
 
 /// Why `spec.version` is not being moved to.
 pub fn refusal(view: &View<'_>) -> Option<String> {
     view.record.cluster.as_ref().filter(|_| view.record.active_upgrade().is_none())?;
-    let wanted = view.wanted.engine.as_ref().map_err(String::clone);
-    wanted.and_then(|to| check(view, view.record.engine.version, to.version)).err()
+    let desired = view.desired.engine.as_ref().map_err(String::clone);
+    desired.and_then(|to| check(view, view.record.engine.version, to.version)).err()
 }
 
 pub(super) fn check(view: &View<'_>, from: Version, to: Version) -> Result<(), String> {
     rules::check_upgrade(from, to)?;
-    rules::check_flags(from, to, &view.wanted.settings.extra_flags)
+    rules::check_flags(from, to, &view.desired.settings.extra_flags)
 }
 
 /// The rollback that stands until the spec changes.
 fn standing_rollback<'a>(view: &View<'a>) -> Option<&'a Upgrade> {
     let upgrade = view.record.upgrade.as_ref().filter(|upgrade| upgrade.phase == UpgradePhase::RolledBack)?;
-    let is_wanted = view.wanted.engine.as_ref().is_ok_and(|wanted| *wanted != view.record.engine);
-    (is_wanted && upgrade.failed_generation == Some(view.wanted.generation)).then_some(upgrade)
+    let is_desired = view.desired.engine.as_ref().is_ok_and(|desired| *desired != view.record.engine);
+    (is_desired && upgrade.failed_generation == Some(view.desired.generation)).then_some(upgrade)
 }
 
 /// A database that serves, but not in the version that is asked for, is not Ready.
@@ -67,37 +73,37 @@ pub(super) fn enter(view: &View<'_>, upgrade: &Upgrade, phase: UpgradePhase) -> 
     view.record.with(|record| record.upgrade = Some(Upgrade { phase, since: view.now, ..upgrade.clone() }))
 }
 
-fn has_moved(view: &View<'_>, slot: Slot, upgrade: &Upgrade) -> bool {
-    view.pod(slot).is_some_and(|pod| pod.image == upgrade.to.image)
+fn has_moved(view: &View<'_>, ordinal: Ordinal, upgrade: &Upgrade) -> bool {
+    view.pod(ordinal).is_some_and(|pod| pod.image == upgrade.to.image)
 }
 
-fn runs_other_version(view: &View<'_>, slot: Slot, upgrade: &Upgrade) -> bool {
-    !view.is_leaving(slot) && view.report(slot).is_some_and(|report| report.version != Some(upgrade.to.version))
+fn runs_other_version(view: &View<'_>, ordinal: Ordinal, upgrade: &Upgrade) -> bool {
+    !view.is_leaving(ordinal) && view.report(ordinal).is_some_and(|report| report.version != Some(upgrade.to.version))
 }
 
-pub(super) fn misfit(view: &View<'_>, slot: Slot, upgrade: &Upgrade) -> String {
-    if runs_other_version(view, slot, upgrade) {
+pub(super) fn failure_reason(view: &View<'_>, ordinal: Ordinal, upgrade: &Upgrade) -> String {
+    if runs_other_version(view, ordinal, upgrade) {
         format!("image {} does not hold etcd {}", upgrade.to.image, upgrade.to.version)
     } else {
-        view.ailment(slot)
+        view.unhealthy_reason(ordinal)
     }
 }
 
-pub(super) fn failed_member(view: &View<'_>, upgrade: &Upgrade) -> Option<Slot> {
-    view.record.members.keys().copied().filter(|slot| has_moved(view, *slot, upgrade)).find(|slot| {
-        let is_late = |since| view.age(since) >= view.wanted.member_timeout;
-        let is_off = view.is_down(*slot) || runs_other_version(view, *slot, upgrade);
+pub(super) fn failed_member(view: &View<'_>, upgrade: &Upgrade) -> Option<Ordinal> {
+    view.record.members.keys().copied().filter(|ordinal| has_moved(view, *ordinal, upgrade)).find(|ordinal| {
+        let is_late = |since| view.age(since) >= view.desired.member_timeout;
+        let is_off = view.is_down(*ordinal) || runs_other_version(view, *ordinal, upgrade);
         // One that is ready for a moment between its crashes would never be down for long.
-        let crashes = matches!(view.activity(*slot), Some(Activity::Crashing { .. }));
-        view.pod(*slot).is_some_and(|pod| (is_off && is_late(pod.changed)) || (crashes && is_late(pod.moved)))
+        let crashes = matches!(view.activity(*ordinal), Some(Activity::Crashing { .. }));
+        view.pod(*ordinal).is_some_and(|pod| (is_off && is_late(pod.changed)) || (crashes && is_late(pod.moved)))
     })
 }
 
 /// Removing the last member on the old minor version commits the engine as moving it would, so the flip comes first.
-pub(super) fn before_losing(view: &Quorate<'_>, slot: Slot) -> Option<Record> {
+pub(super) fn before_losing(view: &Quorate<'_>, ordinal: Ordinal) -> Option<Record> {
     let upgrade = view.record.active_upgrade().filter(|it| it.is_minor() && view.record.engine != it.to)?;
     let going_on = Upgrade { cause: None, failed_generation: None, ..upgrade.clone() };
-    let is_last = view.members().all(|other| other == slot || has_moved(view, other, upgrade));
+    let is_last = view.members().all(|other| other == ordinal || has_moved(view, other, upgrade));
     is_last.then(|| Record { engine: upgrade.to.clone(), ..enter(view, &going_on, UpgradePhase::Rolling) })
 }
 
@@ -107,10 +113,10 @@ pub(super) fn advance(view: &Quorate<'_>) -> Option<Decision> {
     if let Some(waiting) = await_health(view, upgrade) {
         return Some(waiting);
     }
-    let is_rolled_out = view.members().filter_map(|slot| view.pod(slot)).all(|pod| !view.is_outdated(pod));
+    let is_rolled_out = view.members().filter_map(|ordinal| view.pod(ordinal)).all(|pod| !view.is_outdated(pod));
     let validated = |doing, record| {
         let needs_snapshot = rules::needs_snapshot(upgrade.from.version, upgrade.to.version);
-        let snapshot = needs_snapshot.then_some(Step::Ask(view.quorum.witness, Request::SnapshotLog));
+        let snapshot = needs_snapshot.then_some(Step::EtcdCall(view.quorum.responding_member, AdminCall::SnapshotLog));
         snapshot.into_iter().fold(upgrading(upgrade, doing), Decision::then).write(record)
     };
     Some(match upgrade.phase {
@@ -118,14 +124,14 @@ pub(super) fn advance(view: &Quorate<'_>) -> Option<Decision> {
         UpgradePhase::Validating | UpgradePhase::RollingBack if !is_rolled_out => {
             upgrading(upgrade, "restarting members")
         }
-        UpgradePhase::Validating if view.wanted.backup_first => {
-            let name = view.wanted.names.with_suffix(format_args!("upgrade-{}", view.now.timestamp())).name;
+        UpgradePhase::Validating if view.desired.backup_first => {
+            let name = view.desired.names.with_suffix(format_args!("upgrade-{}", view.now.timestamp())).name;
             let noted = Upgrade { backup: Some(name.to_string()), ..upgrade.clone() };
             validated("taking a backup", enter(view, &noted, UpgradePhase::BackingUp))
         }
         UpgradePhase::Validating => validated("going on", enter(view, upgrade, UpgradePhase::Canary)),
         UpgradePhase::BackingUp => back_up(view, upgrade).unwrap_or_else(|| next(UpgradePhase::Canary)),
-        UpgradePhase::Canary if view.members().any(|slot| has_moved(view, slot, upgrade)) => {
+        UpgradePhase::Canary if view.members().any(|ordinal| has_moved(view, ordinal, upgrade)) => {
             next(UpgradePhase::Rolling)
         }
         UpgradePhase::Canary | UpgradePhase::Rolling => {
@@ -138,7 +144,7 @@ pub(super) fn advance(view: &Quorate<'_>) -> Option<Decision> {
                                endpoint hashkv --cluster` and delete the claim of a wrong one, or restore the backup";
                 Decision::stalled(Phase::Upgrading, "HashesDiffer", message)
             }
-            None => upgrading(upgrade, "comparing the members' data").watchful(),
+            None => upgrading(upgrade, "comparing the members' data").poll_soon(),
         },
         UpgradePhase::RollingBack => next(UpgradePhase::RolledBack),
         UpgradePhase::Completed | UpgradePhase::RolledBack | UpgradePhase::Refused => return None,
@@ -147,7 +153,7 @@ pub(super) fn advance(view: &Quorate<'_>) -> Option<Decision> {
 
 /// The engine to move to next. The version that runs, under its own name from another repository, is only a setting.
 pub(super) fn due<'a>(view: &View<'a>) -> Option<&'a Engine> {
-    let to = view.wanted.engine.as_ref().ok().filter(|to| *to != rollout::same_engine(view))?;
+    let to = view.desired.engine.as_ref().ok().filter(|to| *to != rollout::same_engine(view))?;
     (refusal(view).is_none() && standing_rollback(view).is_none()).then_some(to)
 }
 
@@ -163,34 +169,40 @@ fn begin(view: &Quorate<'_>) -> Option<Decision> {
         failed_generation: None,
     };
     let mut record = enter(view, &upgrade, upgrade.phase);
-    record.move_agent(&view.wanted.agent_image);
+    record.move_agent(&view.desired.agent_image);
     Some(upgrading(&upgrade, "checking the members").write(record))
 }
 
 /// No phase goes on until all members are sound, and those that have moved report the new version.
 fn await_health(view: &Quorate<'_>, upgrade: &Upgrade) -> Option<Decision> {
     let goes_forward = upgrade.phase != UpgradePhase::RollingBack;
-    if let Some(slot) = failed_member(view, upgrade).filter(|_| goes_forward) {
-        let (name, (major, minor)) = (view.name(slot), upgrade.to.version.series());
+    if let Some(ordinal) = failed_member(view, upgrade).filter(|_| goes_forward) {
+        let (name, (major, minor)) = (view.name(ordinal), upgrade.to.version.series());
         let message = format!(
             "{name}: {}. It is too late to roll back; mend that, or set spec.version to another {major}.{minor} release",
-            misfit(view, slot, upgrade),
+            failure_reason(view, ordinal, upgrade),
         );
         return Some(Decision::stalled(Phase::Upgrading, "UpgradeStuck", message));
     }
-    let is_off = |slot: Slot| goes_forward && has_moved(view, slot, upgrade) && runs_other_version(view, slot, upgrade);
-    match view.members().find(|slot| !view.is_sound(*slot) || is_off(*slot)) {
+    let is_off = |ordinal: Ordinal| {
+        goes_forward && has_moved(view, ordinal, upgrade) && runs_other_version(view, ordinal, upgrade)
+    };
+    match view.members().find(|ordinal| !view.is_healthy(*ordinal) || is_off(*ordinal)) {
         // A member that the upgrade is moving has memberTimeout, and is no stall before that.
-        Some(slot) if has_moved(view, slot, upgrade) => Some(
-            upgrading(upgrade, format!("waiting for {}: {}", view.name(slot), misfit(view, slot, upgrade))).watchful(),
+        Some(ordinal) if has_moved(view, ordinal, upgrade) => Some(
+            upgrading(
+                upgrade,
+                format!("waiting for {}: {}", view.name(ordinal), failure_reason(view, ordinal, upgrade)),
+            )
+            .poll_soon(),
         ),
-        Some(slot) => {
+        Some(ordinal) => {
             let Health { reason, message, .. } = upgrading(upgrade, "waiting for all members to be healthy").health;
-            Some(view.wait_for(Phase::Upgrading, slot, reason, &message))
+            Some(view.wait_for(Phase::Upgrading, ordinal, reason, &message))
         }
-        None if !view.is_steady() => Some(upgrading(upgrade, "waiting for the StatefulSet").watchful()),
+        None if !view.all_healthy() => Some(upgrading(upgrade, "waiting for the StatefulSet").poll_soon()),
         None if upgrade.phase == UpgradePhase::Validating
-            && view.voters().count() != usize::from(view.wanted.replicas) =>
+            && view.voters().count() != usize::from(view.desired.replicas) =>
         {
             Some(upgrading(upgrade, "waiting for the size that spec.replicas asks for"))
         }
@@ -200,38 +212,38 @@ fn await_health(view: &Quorate<'_>, upgrade: &Upgrade) -> Option<Decision> {
 
 /// `None` once the upgrade may go on.
 fn back_up(view: &Quorate<'_>, upgrade: &Upgrade) -> Option<Decision> {
-    let name = upgrade.backup.clone().filter(|_| view.wanted.backup_first)?;
+    let name = upgrade.backup.clone().filter(|_| view.desired.backup_first)?;
     let waiting = upgrading(upgrade, format!("waiting for ChronosDBBackup {name}"));
-    match &view.world.upgrade_backup {
-        None | Some(Work::Lost) => Some(waiting.then(Step::TakeBackup { name })),
-        Some(Work::Underway { .. }) => Some(waiting),
-        Some(Work::Failed { cause, .. }) => {
+    match &view.observed.upgrade_backup {
+        None | Some(TaskProgress::Lost) => Some(waiting.then(Step::TakeBackup { name })),
+        Some(TaskProgress::Underway { .. }) => Some(waiting),
+        Some(TaskProgress::Failed { cause, .. }) => {
             let message = format!(
                 "the upgrade has stopped, since its backup failed: {cause}. Delete ChronosDBBackup {name} to try again, \
                  or set upgrade.backupFirst to false"
             );
             Some(Decision::stalled(Phase::Upgrading, "UpgradeBackupFailed", message))
         }
-        Some(Work::Done(())) => None,
+        Some(TaskProgress::Done(())) => None,
     }
 }
 
 /// `None` once all members have moved.
 fn move_next(view: &Quorate<'_>, upgrade: &Upgrade) -> Option<Decision> {
-    let left = || view.members().filter(|slot| !has_moved(view, *slot, upgrade));
+    let left = || view.members().filter(|ordinal| !has_moved(view, *ordinal, upgrade));
     let flip = || view.record.with(|record| record.engine = upgrade.to.clone());
     let is_flipped = view.record.engine == upgrade.to;
-    let Some(slot) = view.leader_last(left()) else {
+    let Some(ordinal) = view.leader_last(left()) else {
         return (!is_flipped).then(|| upgrading(upgrade, "all members have moved").write(flip()));
     };
-    let moving = upgrading(upgrade, format!("moving {}", view.name(slot)));
+    let moving = upgrading(upgrade, format!("moving {}", view.name(ordinal)));
     if is_flipped {
         // The pod is outdated now, and the rollout replaces it.
         Some(moving)
     } else if left().count() == 1 {
         Some(moving.write(flip()))
     } else {
-        let step = Step::MovePod { slot, uid: view.pod(slot)?.uid.clone(), to: upgrade.to.clone() };
-        Some(view.clear(slot, moving, |decision| decision.then(step)))
+        let step = Step::SetImage { ordinal, uid: view.pod(ordinal)?.uid.clone(), to: upgrade.to.clone() };
+        Some(view.clear(ordinal, moving, |decision| decision.then(step)))
     }
 }

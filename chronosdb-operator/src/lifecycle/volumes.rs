@@ -4,31 +4,39 @@ use std::time::Duration;
 
 use operator_core::Health;
 
-use super::{Claim, Pod, Resize, Step, View, Wanted};
-use crate::record::Slot;
+use super::{
+    step::Step,
+    view::View,
+    world::{Claim, DesiredState, Pod, Resize},
+};
+use crate::record::Ordinal;
 
 /// The API server lowers a request only to more than the volume has.
-pub(crate) const LEAST_GROWTH: u64 = 1 << 20;
+pub const LEAST_GROWTH: u64 = 1 << 20;
 /// A driver that grows a mounted file system does so within a sync of the kubelet's.
 const ONLINE_RESIZE_TIME: Duration = Duration::from_mins(3);
 const RESIZE_TIME: Duration = Duration::from_mins(15);
 
 /// A claim that has no volume yet, and asks for another than the spec now does.
-pub(super) fn is_unfit(wanted: &Wanted, claim: &Claim) -> bool {
-    let other_class = match &wanted.volume_class {
+pub(super) fn is_outdated_claim(desired: &DesiredState, claim: &Claim) -> bool {
+    let other_class = match &desired.volume_class {
         Some(class) => claim.class.as_ref() != Some(class),
         None => claim.names_class,
     };
-    !claim.bound && (other_class || claim.requested != wanted.volume_size.bytes())
+    !claim.bound && (other_class || claim.requested != desired.volume_size.bytes())
 }
 
-fn bound<'a>(view: &View<'a>) -> impl Iterator<Item = (Slot, &'a Claim)> + use<'a> {
-    view.world.claims.iter().filter(|(_, claim)| claim.bound && !claim.deleting).map(|(slot, claim)| (*slot, claim))
+fn bound<'a>(view: &View<'a>) -> impl Iterator<Item = (Ordinal, &'a Claim)> + use<'a> {
+    view.observed
+        .claims
+        .iter()
+        .filter(|(_, claim)| claim.bound && !claim.deleting)
+        .map(|(ordinal, claim)| (*ordinal, claim))
 }
 
 /// The request that a claim should have in place of its own. Growth that somebody else asked for is left to go on.
 fn better_request(view: &View<'_>, claim: &Claim) -> Option<u64> {
-    let size = view.wanted.volume_size.bytes();
+    let size = view.desired.volume_size.bytes();
     if claim.capacity.max(claim.requested) < size {
         return Some(size);
     }
@@ -38,14 +46,14 @@ fn better_request(view: &View<'_>, claim: &Claim) -> Option<u64> {
 }
 
 pub(super) fn resize(view: &View<'_>) -> impl Iterator<Item = Step> {
-    bound(view).filter(|_| view.world.growth_refused.is_none()).filter_map(|(slot, claim)| {
-        Some(Step::ResizeClaim { slot, uid: claim.uid.clone(), bytes: better_request(view, claim)? })
+    bound(view).filter(|_| view.observed.growth_refused.is_none()).filter_map(|(ordinal, claim)| {
+        Some(Step::ResizeClaim { ordinal, uid: claim.uid.clone(), bytes: better_request(view, claim)? })
     })
 }
 
 /// Its volume has grown at our request, and its file system will only when it is mounted again.
-pub(super) fn needs_remount(view: &View<'_>, slot: Slot, pod: &Pod) -> bool {
-    let claim = view.world.claims.get(&slot).filter(|claim| claim.resized.is_some());
+pub(super) fn needs_remount(view: &View<'_>, ordinal: Ordinal, pod: &Pod) -> bool {
+    let claim = view.observed.claims.get(&ordinal).filter(|claim| claim.resized.is_some());
     matches!(
         claim.and_then(|claim| claim.resize.as_ref()),
         Some(Resize::AwaitsMount { since }) if pod.created < *since && view.age(*since) >= ONLINE_RESIZE_TIME
@@ -53,14 +61,16 @@ pub(super) fn needs_remount(view: &View<'_>, slot: Slot, pod: &Pod) -> bool {
 }
 
 pub(super) fn health(view: &View<'_>) -> Option<Health> {
-    let size = &view.wanted.volume_size;
+    let size = &view.desired.volume_size;
     let undersized = bound(view).filter(|(_, claim)| claim.capacity < size.bytes() && !view.record.stopped);
     // A member that has yet to restart for it is the rollout's to tell of.
-    let growing = undersized.filter(|(slot, _)| view.pod(*slot).is_none_or(|pod| !needs_remount(view, *slot, pod)));
-    let (slot, obstacle) =
-        growing.map(|(slot, claim)| (slot, obstacle(view, claim))).min_by_key(|(_, obstacle)| obstacle.is_none())?;
-    let (claim, size) = (view.wanted.names.claim(slot).name, size.as_str());
-    Some(match obstacle {
+    let growing =
+        undersized.filter(|(ordinal, _)| view.pod(*ordinal).is_none_or(|pod| !needs_remount(view, *ordinal, pod)));
+    let (ordinal, blocked_reason) = growing
+        .map(|(ordinal, claim)| (ordinal, blocked_reason(view, claim)))
+        .min_by_key(|(_, blocked_reason)| blocked_reason.is_none())?;
+    let (claim, size) = (view.desired.names.claim(ordinal).name, size.as_str());
+    Some(match blocked_reason {
         Some((cause, cure)) => Health::stalled(
             "VolumeNotExpandable",
             format!(
@@ -73,10 +83,10 @@ pub(super) fn health(view: &View<'_>) -> Option<Health> {
 }
 
 /// Why a claim does not grow, and the cure.
-fn obstacle(view: &View<'_>, claim: &Claim) -> Option<(String, &'static str)> {
+fn blocked_reason(view: &View<'_>, claim: &Claim) -> Option<(String, &'static str)> {
     const DETACH: &str = "hibernate the database if the driver grows only detached volumes";
-    if claim.requested < view.wanted.volume_size.bytes() {
-        return Some((view.world.growth_refused.clone()?, "allow the expansion in its StorageClass or quota"));
+    if claim.requested < view.desired.volume_size.bytes() {
+        return Some((view.observed.growth_refused.clone()?, "allow the expansion in its StorageClass or quota"));
     }
     let age = view.age(claim.resized.unwrap_or(claim.created));
     match &claim.resize {

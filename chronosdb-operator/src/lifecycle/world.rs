@@ -7,14 +7,14 @@ use operator_core::{Time, pod::Trouble};
 use crate::{
     agent::AgentState,
     api::{database_status::Phase, values::Size},
-    engine::admin::{Hash, Report},
+    engine::admin::{EndpointStatus, KvHash},
     names::Names,
-    record::{Engine, Incarnation, MemberId, Record, Seeded, Settings, Slot, copies::Recovery},
+    record::{Engine, Incarnation, MemberId, Ordinal, Record, SeededCluster, Settings, copies::Recovery},
 };
 
 /// The spec, with the operator's flags and catalog applied.
 #[derive(Clone, Debug)]
-pub struct Wanted {
+pub struct DesiredState {
     pub names: Names,
     pub uid: String,
     pub generation: i64,
@@ -36,14 +36,14 @@ pub struct Wanted {
     pub backup_first: bool,
     pub member_timeout: Duration,
     pub replace_after: Option<Duration>,
-    pub window: Window,
+    pub window: WindowState,
     /// A certificate that a rotation is to replace, or its CA, is near its end: so the restarts cannot wait.
     pub certificate_is_ending: bool,
 }
 
 /// The maintenance window, at the time of the plan. Without one it is always open.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Window {
+pub enum WindowState {
     Open,
     ClosedUntil(Time),
     /// It never opens, for this reason.
@@ -52,33 +52,33 @@ pub enum Window {
 
 /// One look at a database.
 #[derive(Clone, Debug, Default)]
-pub struct World {
+pub struct ObservedState {
     pub record: Option<Record>,
     /// In place of `record`, if that is missing, damaged or older than a claim's copy.
     pub recovery: Option<Recovery>,
     /// A ChronosDBRestore waits to take the data from the volumes. Looked at only while there is no record.
     pub rescue_is_waiting: bool,
-    pub claims: BTreeMap<Slot, Claim>,
-    pub pods: BTreeMap<Slot, Pod>,
-    pub set: Option<Set>,
+    pub claims: BTreeMap<Ordinal, Claim>,
+    pub pods: BTreeMap<Ordinal, Pod>,
+    pub stateful_set: Option<StatefulSetState>,
     /// Present only if a quorum has just confirmed it.
     pub quorum: Option<Quorum>,
     /// What members should have, once there are certificates.
-    pub certificates: Option<Digests>,
-    pub seed: Option<Work<Seeded>>,
-    pub upgrade_backup: Option<Work<()>>,
+    pub certificates: Option<TlsDigests>,
+    pub seed: Option<TaskProgress<SeededCluster>>,
+    pub upgrade_backup: Option<TaskProgress<()>>,
     /// Of the voters that answer. Looked at only under etcd's alarm, and while an upgrade is being verified.
-    pub hashes: BTreeMap<Slot, Hash>,
+    pub hashes: BTreeMap<Ordinal, KvHash>,
     /// Whether etcd's own authentication is on, if a quorum has just told.
     pub has_auth: Option<bool>,
     /// From the last status. Losing these only delays.
-    pub down_since: BTreeMap<Slot, Time>,
+    pub down_since: BTreeMap<Ordinal, Time>,
     pub unavailable_since: Option<Time>,
     pub phase: Option<Phase>,
     /// Since when this operator has seen no ready pod that answers in a slot.
-    pub unwell_since: BTreeMap<Slot, Time>,
+    pub unhealthy_since: BTreeMap<Ordinal, Time>,
     /// Whether a Job has found the data on the volume of a member that does not answer.
-    pub inspections: BTreeMap<Slot, Work<bool>>,
+    pub inspections: BTreeMap<Ordinal, TaskProgress<bool>>,
     /// As many other databases as may are replacing a member.
     pub replacements_are_full: bool,
     /// Why the last try failed, while that is recent.
@@ -94,14 +94,15 @@ pub struct World {
     pub change_refusal: Option<String>,
 }
 
-impl World {
+impl ObservedState {
     /// Whether the volumes may hold data, or are some that no bootstrap would have made.
     pub fn forbids_bootstrap(&self) -> bool {
         #[cfg(test)]
         if super::simulation::Guard::Record.is_removed() {
             return false;
         }
-        self.record.as_ref().is_some_and(|it| it.awaits_rescue) || self.claims.keys().any(|slot| *slot != Slot::FIRST)
+        self.record.as_ref().is_some_and(|it| it.awaits_rescue)
+            || self.claims.keys().any(|ordinal| *ordinal != Ordinal::FIRST)
     }
 
     pub fn largest_size(&self) -> Option<u64> {
@@ -122,7 +123,7 @@ pub struct Claim {
     /// The UID of the resource with which it is deleted.
     pub owner: Option<String>,
     /// The serial of its copy of the record.
-    pub mirrored: Option<u64>,
+    pub record_copy_serial: Option<u64>,
     pub class: Option<String>,
     /// The spec named its class.
     pub names_class: bool,
@@ -182,9 +183,9 @@ pub struct Pod {
     /// What its agent has been told to delete.
     pub discards: Vec<Incarnation>,
     pub agent: Option<AgentState>,
-    pub engine: Option<Report>,
+    pub engine: Option<EndpointStatus>,
     /// Why the engine did not answer.
-    pub silence: Option<String>,
+    pub engine_error: Option<String>,
     pub agent_fault: Option<AgentFault>,
     /// It has an emptyDir, for which the cluster autoscaler would keep its node.
     pub holds_node: bool,
@@ -201,7 +202,7 @@ pub enum AgentFault {
 
 /// The StatefulSet.
 #[derive(Clone, Debug, Default)]
-pub struct Set {
+pub struct StatefulSetState {
     pub uid: String,
     pub created: Time,
     /// It is what the record says, and its controller has seen that: a pod that is deleted now comes back right.
@@ -218,11 +219,11 @@ pub struct Set {
 #[derive(Clone, Debug)]
 pub struct Quorum {
     /// The member that confirmed it.
-    pub witness: Slot,
-    pub leader: Option<Slot>,
-    pub members: BTreeMap<Slot, Member>,
+    pub responding_member: Ordinal,
+    pub leader: Option<Ordinal>,
+    pub members: BTreeMap<Ordinal, Member>,
     /// The peer URLs of members that somebody else added.
-    pub strangers: Vec<String>,
+    pub unknown_members: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -232,7 +233,7 @@ pub struct Member {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Digests {
+pub struct TlsDigests {
     /// Of all files.
     pub files: String,
     /// Of the CAs, which the engine reads only when it starts.
@@ -241,10 +242,10 @@ pub struct Digests {
 
 /// How a Job or a backup stands.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Work<T> {
+pub enum TaskProgress<T> {
     Underway {
         since: Time,
-        obstacle: Option<String>,
+        blocked_reason: Option<String>,
     },
     Done(T),
     /// It was taken away before its result was read.
@@ -255,13 +256,13 @@ pub enum Work<T> {
     },
 }
 
-impl<T> Work<T> {
-    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Work<U> {
+impl<T> TaskProgress<T> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> TaskProgress<U> {
         match self {
-            Self::Underway { since, obstacle } => Work::Underway { since, obstacle },
-            Self::Done(result) => Work::Done(convert(result)),
-            Self::Lost => Work::Lost,
-            Self::Failed { since, cause } => Work::Failed { since, cause },
+            Self::Underway { since, blocked_reason } => TaskProgress::Underway { since, blocked_reason },
+            Self::Done(result) => TaskProgress::Done(convert(result)),
+            Self::Lost => TaskProgress::Lost,
+            Self::Failed { since, cause } => TaskProgress::Failed { since, cause },
         }
     }
 }

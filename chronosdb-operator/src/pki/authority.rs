@@ -15,8 +15,9 @@ use rustls::{
 };
 
 use super::{
-    Chain, Files,
+    Chain,
     certificate::{Certificate, to_pem},
+    files::TlsFiles,
 };
 
 /// Certificates are valid from a little earlier, for clocks that lag.
@@ -56,7 +57,7 @@ pub(super) struct Issued {
 
 impl Authority {
     /// Reads a Secret in cert-manager's format.
-    pub fn brought(files: &Files, now: Time) -> Result<Self, String> {
+    pub fn from_secret(files: &TlsFiles, now: Time) -> Result<Self, String> {
         let authority = Self::read(files.get("tls.crt"), files.get("tls.key"), files.get("ca.crt"))?;
         if authority.signer.not_after <= now {
             return Err(format!("its certificate expired at {}", authority.signer.not_after));

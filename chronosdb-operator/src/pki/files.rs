@@ -6,25 +6,25 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 use operator_core::digest;
 
 use super::Chain;
-use crate::{engine::client::Credentials, lifecycle::Digests, record::Incarnation};
+use crate::{engine::client::Credentials, lifecycle::TlsDigests, record::Incarnation};
 
 /// The names of a certificate and its key.
 #[derive(Debug)]
-pub struct Pair {
+pub struct KeyPairNames {
     pub certificate: String,
     pub key: String,
 }
 
 /// The peers' pair is named for its incarnation, so that a member of an earlier one loses its own and gets no other.
-pub fn leaf(chain: Chain, incarnation: Option<&Incarnation>) -> Pair {
+pub fn leaf(chain: Chain, incarnation: Option<&Incarnation>) -> KeyPairNames {
     pair(&match (chain, incarnation) {
         (Chain::Peer, Some(incarnation)) => peer_name(incarnation),
         _ => chain.name().into(),
     })
 }
 
-pub(super) fn pair(stem: &str) -> Pair {
-    Pair { certificate: format!("{stem}.crt"), key: format!("{stem}.key") }
+pub(super) fn pair(stem: &str) -> KeyPairNames {
+    KeyPairNames { certificate: format!("{stem}.crt"), key: format!("{stem}.key") }
 }
 
 /// The CAs that are trusted for a chain. There are two during a rotation.
@@ -43,9 +43,9 @@ pub fn peer_name(incarnation: &Incarnation) -> String {
 
 /// PEM texts by name.
 #[derive(Clone, Default, PartialEq)]
-pub struct Files(pub(super) BTreeMap<String, String>);
+pub struct TlsFiles(pub(super) BTreeMap<String, String>);
 
-impl Files {
+impl TlsFiles {
     pub fn of(secret: &Secret) -> Self {
         let entries = secret.data.iter().flatten();
         Self(entries.map(|(name, bytes)| (name.clone(), String::from_utf8_lossy(&bytes.0).into_owned())).collect())
@@ -77,21 +77,21 @@ impl Files {
     pub fn are_complete(&self, incarnation: Option<&Incarnation>) -> bool {
         let chains = Chain::ALL.into_iter().filter(|chain| *chain != Chain::Peer || incarnation.is_some());
         let mut names = chains.flat_map(|chain| {
-            let Pair { certificate, key } = leaf(chain, incarnation);
+            let KeyPairNames { certificate, key } = leaf(chain, incarnation);
             [certificate, key, bundle(chain).into()]
         });
         names.all(|name| self.0.contains_key(&name))
     }
 
-    pub fn digests(&self) -> Digests {
-        Digests {
+    pub fn digests(&self) -> TlsDigests {
+        TlsDigests {
             files: digest(&self.0),
             trust: digest(&[Chain::Client, Chain::Peer].map(|chain| self.get(bundle(chain)))),
         }
     }
 
     pub fn credentials(&self) -> Option<Credentials> {
-        let Pair { certificate, key } = leaf(Chain::Client, None);
+        let KeyPairNames { certificate, key } = leaf(Chain::Client, None);
         let get = |name: &str| self.0.get(name).cloned();
         Some(Credentials { ca: get(bundle(Chain::Server))?, certificate: get(&certificate)?, key: get(&key)? })
     }
@@ -104,7 +104,7 @@ impl Files {
 }
 
 /// Shows the names alone, so that no key reaches a log.
-impl fmt::Debug for Files {
+impl fmt::Debug for TlsFiles {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
     }

@@ -8,11 +8,12 @@ mod rotation;
 #[cfg(test)]
 mod tests;
 
-pub use authority::Authority;
-use certificate::Certificate;
-pub use files::Files;
-pub use rotation::{Order, Outlook, Situation, Target};
-
+use self::certificate::Certificate;
+pub use self::{
+    authority::Authority,
+    files::TlsFiles,
+    rotation::{CertificatePlan, CertificateState, SecretUpdate, TargetSecret},
+};
 use crate::record::Incarnation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +37,7 @@ impl Chain {
 }
 
 /// Whether an engine that has read the CAs of `loaded` would turn away the certificates of `mounted`.
-pub fn distrusts(loaded: &Files, mounted: &Files, incarnation: &Incarnation) -> bool {
+pub fn distrusts(loaded: &TlsFiles, mounted: &TlsFiles, incarnation: &Incarnation) -> bool {
     [Chain::Client, Chain::Peer].into_iter().any(|chain| {
         let presented = Certificate::all(mounted.get(&files::leaf(chain, Some(incarnation)).certificate));
         let trusted = Certificate::all(loaded.get(files::bundle(chain)));

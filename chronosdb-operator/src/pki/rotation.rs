@@ -10,10 +10,10 @@ use chrono::TimeDelta;
 use operator_core::Time;
 
 use super::{
-    Authority, Chain, Files,
-    authority::{BACKDATE, Subject, is_pair, read_key},
+    Chain,
+    authority::{Authority, BACKDATE, Subject, is_pair, read_key},
     certificate::{Certificate, leads_to, to_pem},
-    files,
+    files::{self, KeyPairNames, TlsFiles},
 };
 use crate::{api::database::Tls, names::Names, record::Incarnation};
 
@@ -23,26 +23,26 @@ const CA_NOTICE: TimeDelta = TimeDelta::days(45);
 const SHORTEST_LEAF_LIFETIME: TimeDelta = TimeDelta::minutes(1);
 const LONGEST_LEAF_LIFETIME: TimeDelta = TimeDelta::days(3650);
 
-pub struct Situation<'a> {
+pub struct CertificateState<'a> {
     pub names: &'a Names,
     pub spec: &'a Tls,
     pub cluster_domain: &'a str,
     pub incarnation: Option<&'a Incarnation>,
     /// The CA Secret, and the `rotatedAt` that it was made for.
-    pub authorities: &'a Files,
+    pub authorities: &'a TlsFiles,
     pub rotated_at: Option<&'a str>,
     /// The members' Secret, and when its last stage of a rotation began.
-    pub leaves: &'a Files,
+    pub leaves: &'a TlsFiles,
     pub staged_at: Option<Time>,
-    pub brought: Option<&'a Result<Authority, String>>,
+    pub user_ca: Option<&'a Result<Authority, String>>,
     /// Every member has mounted `leaves` as they are, and runs with their CAs.
     pub members_are_in_step: bool,
     pub now: Time,
 }
 
 #[derive(Debug, Default)]
-pub struct Outlook {
-    pub order: Option<Order>,
+pub struct CertificatePlan {
+    pub update: Option<SecretUpdate>,
     /// Why the user's CA cannot be used.
     pub problem: Option<String>,
     /// What a rotation waits for.
@@ -55,28 +55,28 @@ pub struct Outlook {
 
 /// One write of a Secret.
 #[derive(Debug)]
-pub struct Order {
-    pub target: Target,
+pub struct SecretUpdate {
+    pub target: TargetSecret,
     /// What is news to the user.
     pub notes: Vec<String>,
-    kept: Files,
+    kept: TlsFiles,
     authorities: Vec<(Chain, TimeDelta)>,
-    leaves: Vec<(files::Pair, Subject, Authority)>,
+    leaves: Vec<(KeyPairNames, Subject, Authority)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Target {
+pub enum TargetSecret {
     Authorities { rotated_at: Option<String> },
     Leaves { staged_at: Option<Time> },
 }
 
-impl Order {
-    fn new(target: Target) -> Self {
-        Self { target, notes: Vec::new(), kept: Files::default(), authorities: Vec::new(), leaves: Vec::new() }
+impl SecretUpdate {
+    fn new(target: TargetSecret) -> Self {
+        Self { target, notes: Vec::new(), kept: TlsFiles::default(), authorities: Vec::new(), leaves: Vec::new() }
     }
 
     /// Makes the keys, and returns the Secret's new content.
-    pub fn fill(&self, now: Time) -> Result<Files, String> {
+    pub fn fill(&self, now: Time) -> Result<TlsFiles, String> {
         let mut files = self.kept.clone();
         for (chain, lifetime) in &self.authorities {
             let issued = Authority::generate(*chain, *lifetime, now).map_err(|error| error.to_string())?;
@@ -93,23 +93,25 @@ impl Order {
     }
 }
 
-impl Situation<'_> {
-    pub fn outlook(&self) -> Outlook {
+impl CertificateState<'_> {
+    pub fn certificate_plan(&self) -> CertificatePlan {
         let own = Chain::ALL.map(|chain| (chain, self.own_authority(chain)));
-        let mut outlook =
-            Outlook { problem: self.brought.and_then(|brought| brought.as_ref().err()).cloned(), ..Outlook::default() };
-        let mut order = Order::new(Target::Leaves { staged_at: self.staged_at });
+        let mut certificate_plan = CertificatePlan {
+            problem: self.user_ca.and_then(|user_ca| user_ca.as_ref().err()).cloned(),
+            ..CertificatePlan::default()
+        };
+        let mut update = SecretUpdate::new(TargetSecret::Leaves { staged_at: self.staged_at });
         for (chain, own) in &own {
-            let is_brought = *chain == Chain::Server || (*chain == Chain::Client && self.spec.ca_signs_clients);
-            let authority = self.brought.filter(|_| is_brought).map_or(own.as_ref(), |brought| brought.as_ref().ok());
-            self.look_after(*chain, authority, &mut order, &mut outlook);
+            let is_users = *chain == Chain::Server || (*chain == Chain::Client && self.spec.ca_signs_clients);
+            let authority = self.user_ca.filter(|_| is_users).map_or(own.as_ref(), |user_ca| user_ca.as_ref().ok());
+            self.look_after(*chain, authority, &mut update, &mut certificate_plan);
         }
-        if !order.notes.is_empty() {
-            outlook.rotation = Some("moving to the next stage".into());
+        if !update.notes.is_empty() {
+            certificate_plan.rotation = Some("moving to the next stage".into());
         }
-        let has_changes = !order.leaves.is_empty() || order.kept != *self.leaves;
-        outlook.order = self.renew_authorities(&own).or(has_changes.then_some(order));
-        outlook
+        let has_changes = !update.leaves.is_empty() || update.kept != *self.leaves;
+        certificate_plan.update = self.renew_authorities(&own).or(has_changes.then_some(update));
+        certificate_plan
     }
 
     fn lifetime(&self) -> TimeDelta {
@@ -124,22 +126,31 @@ impl Situation<'_> {
     }
 
     /// All three are replaced together, which saves restarts, and early enough that no leaf outlives its CA.
-    fn renew_authorities(&self, own: &[(Chain, Option<Authority>)]) -> Option<Order> {
+    fn renew_authorities(&self, own: &[(Chain, Option<Authority>)]) -> Option<SecretUpdate> {
         let is_asked = self.spec.rotated_at.is_some() && self.spec.rotated_at.as_deref() != self.rotated_at;
         let is_fit = |authority: &Authority| authority.signer.not_after - self.now > self.lifetime() * 2;
         if !is_asked && own.iter().all(|(_, authority)| authority.as_ref().is_some_and(is_fit)) {
             return None;
         }
         let lifetime = CA_LIFETIME.max(self.lifetime() * 5);
-        let target = Target::Authorities { rotated_at: self.spec.rotated_at.clone() };
-        Some(Order { authorities: Chain::ALL.map(|chain| (chain, lifetime)).into(), ..Order::new(target) })
+        let target = TargetSecret::Authorities { rotated_at: self.spec.rotated_at.clone() };
+        Some(SecretUpdate {
+            authorities: Chain::ALL.map(|chain| (chain, lifetime)).into(),
+            ..SecretUpdate::new(target)
+        })
     }
 
     /// Adds to `order` what one chain needs. Without an authority, what there is stays.
-    fn look_after(&self, chain: Chain, authority: Option<&Authority>, order: &mut Order, outlook: &mut Outlook) {
+    fn look_after(
+        &self,
+        chain: Chain,
+        authority: Option<&Authority>,
+        update: &mut SecretUpdate,
+        certificate_plan: &mut CertificatePlan,
+    ) {
         let (pair, bundle_name) = (files::leaf(chain, self.incarnation), files::bundle(chain));
         for name in [&pair.certificate, &pair.key, bundle_name] {
-            order.kept.0.extend(self.leaves.0.get_key_value(name).map(|(name, text)| (name.clone(), text.clone())));
+            update.kept.0.extend(self.leaves.0.get_key_value(name).map(|(name, text)| (name.clone(), text.clone())));
         }
         let bundle = Certificate::all(self.leaves.get(bundle_name));
         let presented = Certificate::all(self.leaves.get(&pair.certificate));
@@ -147,7 +158,7 @@ impl Situation<'_> {
             |leaf: &&Certificate| read_key(self.leaves.get(&pair.key)).is_some_and(|key| is_pair(leaf, &*key));
         let leaf = presented.first().filter(has_key).filter(|_| leads_to(&presented, &bundle));
         let ends = leaf.into_iter().chain(authority.map(|authority| &authority.signer)).map(|it| it.not_after);
-        outlook.expiry = ends.chain(outlook.expiry).min();
+        certificate_plan.expiry = ends.chain(certificate_plan.expiry).min();
         let Some(authority) = authority else { return };
 
         let subject = self.subject(chain);
@@ -159,12 +170,12 @@ impl Situation<'_> {
                 presented.iter().skip(1).chain(bundle.iter().filter(|it| !authority.anchors.contains(it)));
             let is_ending =
                 |issuer: &Certificate| !self.has_time_left(issuer) && issuer.not_after - self.now < CA_NOTICE;
-            outlook.is_ending |= !self.has_time_left(leaf) || issuers.any(is_ending);
+            certificate_plan.is_ending |= !self.has_time_left(leaf) || issuers.any(is_ending);
         }
         let waits_for = self.waits_for();
-        let stage = |order: &mut Order, note: &str| {
-            order.target = Target::Leaves { staged_at: Some(self.now) };
-            order.notes.push(format!("{} CA: {note}", chain.name()));
+        let stage = |update: &mut SecretUpdate, note: &str| {
+            update.target = TargetSecret::Leaves { staged_at: Some(self.now) };
+            update.notes.push(format!("{} CA: {note}", chain.name()));
         };
 
         let mut issues = subject.as_ref().is_some_and(|subject| match leaf {
@@ -177,23 +188,23 @@ impl Situation<'_> {
             None => true,
         });
         if !untrusted.is_empty() {
-            order.kept.set(bundle_name, to_pem(bundle.iter().chain(untrusted)));
+            update.kept.set(bundle_name, to_pem(bundle.iter().chain(untrusted)));
             if !bundle.is_empty() {
-                stage(order, "the new one is trusted beside the old");
+                stage(update, "the new one is trusted beside the old");
             }
         } else if has_other_cas && waits_for.is_some() {
-            outlook.rotation = waits_for;
+            certificate_plan.rotation = waits_for;
         } else if has_other_cas && (is_by_authority || subject.is_none()) {
-            order.kept.set(bundle_name, to_pem(&authority.anchors));
-            order.notes.push(format!("{} CA: the old one is no longer trusted", chain.name()));
+            update.kept.set(bundle_name, to_pem(&authority.anchors));
+            update.notes.push(format!("{} CA: the old one is no longer trusted", chain.name()));
         } else if !is_by_authority && leaf.is_some() {
             issues = true;
         }
         if let Some(subject) = subject.filter(|_| issues) {
             if leaf.is_some() && !is_by_authority {
-                stage(order, "the certificate now comes from the new one");
+                stage(update, "the certificate now comes from the new one");
             }
-            order.leaves.push((pair, subject, authority.clone()));
+            update.leaves.push((pair, subject, authority.clone()));
         }
     }
 

@@ -3,17 +3,24 @@ use std::{process::Command, time::Duration};
 use chrono::{TimeDelta, Utc};
 use operator_core::{Key, Time};
 
-use super::{certificate::leads_to, *};
-use crate::{api::database::Tls, names::Names};
+use super::{
+    Chain,
+    authority::Authority,
+    certificate::{Certificate, leads_to},
+    distrusts,
+    files::{self, TlsFiles},
+    rotation::{CertificatePlan, CertificateState, TargetSecret},
+};
+use crate::{api::database::Tls, names::Names, record::Incarnation};
 
 /// The two Secrets, and what the operator does to them.
 struct Secrets {
     spec: Tls,
     incarnation: Incarnation,
-    brought: Option<Result<Authority, String>>,
-    authorities: Files,
+    user_ca: Option<Result<Authority, String>>,
+    authorities: TlsFiles,
     rotated_at: Option<String>,
-    leaves: Files,
+    leaves: TlsFiles,
     staged_at: Option<Time>,
     in_step: bool,
     now: Time,
@@ -24,10 +31,10 @@ impl Secrets {
         let mut secrets = Self {
             spec: Tls::default(),
             incarnation: Incarnation::random(1),
-            brought: None,
-            authorities: Files::default(),
+            user_ca: None,
+            authorities: TlsFiles::default(),
             rotated_at: None,
-            leaves: Files::default(),
+            leaves: TlsFiles::default(),
             staged_at: None,
             in_step: true,
             now: Utc::now(),
@@ -36,8 +43,8 @@ impl Secrets {
         secrets
     }
 
-    fn outlook(&self) -> Outlook {
-        let situation = Situation {
+    fn certificate_plan(&self) -> CertificatePlan {
+        let situation = CertificateState {
             names: &Names(Key::new("ns", "db")),
             spec: &self.spec,
             cluster_domain: "example.org",
@@ -46,31 +53,31 @@ impl Secrets {
             rotated_at: self.rotated_at.as_deref(),
             leaves: &self.leaves,
             staged_at: self.staged_at,
-            brought: self.brought.as_ref(),
+            user_ca: self.user_ca.as_ref(),
             members_are_in_step: self.in_step,
             now: self.now,
         };
-        situation.outlook()
+        situation.certificate_plan()
     }
 
     /// Carries out all that is due, and returns what was before.
-    fn settle(&mut self) -> Files {
+    fn settle(&mut self) -> TlsFiles {
         let before = self.leaves.clone();
         for _ in 0..4 {
-            let outlook = self.outlook();
+            let certificate_plan = self.certificate_plan();
             let is_rotating = self.trusted(Chain::Peer).len() > 1;
-            assert!(!is_rotating || outlook.rotation.is_some(), "a rotation looks ended between two stages");
-            let Some(order) = outlook.order else { return before };
-            let files = order.fill(self.now).unwrap();
-            match order.target {
-                Target::Authorities { rotated_at } => (self.authorities, self.rotated_at) = (files, rotated_at),
-                Target::Leaves { staged_at } => (self.leaves, self.staged_at) = (files, staged_at),
+            assert!(!is_rotating || certificate_plan.rotation.is_some(), "a rotation looks ended between two stages");
+            let Some(update) = certificate_plan.update else { return before };
+            let files = update.fill(self.now).unwrap();
+            match update.target {
+                TargetSecret::Authorities { rotated_at } => (self.authorities, self.rotated_at) = (files, rotated_at),
+                TargetSecret::Leaves { staged_at } => (self.leaves, self.staged_at) = (files, staged_at),
             }
         }
         panic!("the certificates never settle");
     }
 
-    fn after_days(&mut self, days: i64) -> Files {
+    fn after_days(&mut self, days: i64) -> TlsFiles {
         self.now += TimeDelta::days(days);
         self.settle()
     }
@@ -122,7 +129,7 @@ fn leaves_renew_with_a_third_left_and_need_no_restart() {
 fn a_ca_rotates_in_stages_when_asked_lost_or_old() {
     let causes: [fn(&mut Secrets); 3] = [
         |secrets| secrets.spec.rotated_at = Some("now".into()),
-        |secrets| secrets.authorities = Files::default(),
+        |secrets| secrets.authorities = TlsFiles::default(),
         |secrets| {
             secrets.after_days(2919);
             secrets.now += TimeDelta::days(2);
@@ -163,22 +170,23 @@ fn no_key_is_ever_printed() {
 }
 
 /// Runs openssl commands in a new directory, and returns what is in it then.
-fn openssl(given: &[(&str, &str)], commands: &[&str]) -> Files {
+fn openssl(given: &[(&str, &str)], commands: &[&str]) -> TlsFiles {
     let directory = tempfile::tempdir().unwrap();
     given.iter().for_each(|(name, text)| std::fs::write(directory.path().join(name), text).unwrap());
     for command in commands {
         let output = Command::new("openssl").args(command.split(' ')).current_dir(&directory).output().unwrap();
         assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
     }
-    Files::read(&directory)
+    TlsFiles::read(&directory)
 }
 
 const SELF_SIGN: &str =
     "req -x509 -key tls.key -subj /O=Team/CN=own -addext basicConstraints=critical,CA:TRUE -out tls.crt";
 
-fn assert_signs(brought: &Files) -> Secrets {
+fn assert_signs(user_ca: &TlsFiles) -> Secrets {
     let mut secrets = Secrets::issued();
-    (secrets.brought, secrets.leaves) = (Some(Ok(Authority::brought(brought, secrets.now).unwrap())), Files::default());
+    (secrets.user_ca, secrets.leaves) =
+        (Some(Ok(Authority::from_secret(user_ca, secrets.now).unwrap())), TlsFiles::default());
     secrets.settle();
     let given = ["server.crt", "server-ca.crt"].map(|name| (name, secrets.leaves.get(name)));
     openssl(&given, &["verify -purpose sslserver -CAfile server-ca.crt -untrusted server.crt server.crt"]);
@@ -196,9 +204,9 @@ fn a_brought_ca_signs_in_every_usual_encoding() {
         "genpkey -algorithm ED25519 -out tls.key",
     ];
     for key in keys {
-        let mut brought = openssl(&[], &[key, SELF_SIGN]);
-        brought.0.values_mut().for_each(|text| *text = text.replace('\n', "\r\n"));
-        assert_signs(&brought);
+        let mut user_ca = openssl(&[], &[key, SELF_SIGN]);
+        user_ca.0.values_mut().for_each(|text| *text = text.replace('\n', "\r\n"));
+        assert_signs(&user_ca);
     }
 }
 
@@ -207,28 +215,28 @@ fn a_brought_intermediate_is_sent_along_and_its_renewal_too() {
     let (root, sign) =
         (SELF_SIGN.replace("tls.", "ca.").replace("own", "root"), format!("{SELF_SIGN} -CA ca.crt -CAkey ca.key"));
     let keys = ["ca", "tls"].map(|name| format!("ecparam -genkey -name prime256v1 -out {name}.key"));
-    let mut brought = openssl(&[], &[&keys[0], &keys[1], &root, &sign, &sign.replace("tls.crt", "renewed.crt")]);
-    let mut secrets = assert_signs(&brought);
+    let mut user_ca = openssl(&[], &[&keys[0], &keys[1], &root, &sign, &sign.replace("tls.crt", "renewed.crt")]);
+    let mut secrets = assert_signs(&user_ca);
 
-    brought.set("tls.crt", brought.get("renewed.crt").to_owned());
-    secrets.brought = Some(Authority::brought(&brought, secrets.now));
+    user_ca.set("tls.crt", user_ca.get("renewed.crt").to_owned());
+    secrets.user_ca = Some(Authority::from_secret(&user_ca, secrets.now));
     secrets.settle();
-    assert_eq!(secrets.leaf(Chain::Server)[1..], Certificate::all(brought.get("renewed.crt")));
+    assert_eq!(secrets.leaf(Chain::Server)[1..], Certificate::all(user_ca.get("renewed.crt")));
 }
 
 #[test]
 fn a_ca_that_we_cannot_sign_with_is_refused_before_it_is_trusted() {
     let sign = SELF_SIGN.replace("/O=Team", "/DC=com/DC=example");
-    let brought = openssl(&[], &["ecparam -genkey -name prime256v1 -out tls.key", &sign]);
-    assert!(Authority::brought(&brought, Utc::now()).unwrap_err().contains("repeats an attribute"));
+    let user_ca = openssl(&[], &["ecparam -genkey -name prime256v1 -out tls.key", &sign]);
+    assert!(Authority::from_secret(&user_ca, Utc::now()).unwrap_err().contains("repeats an attribute"));
 }
 
 #[test]
 fn an_unusable_ca_is_refused_with_the_cause() {
     let (own, other) = (Secrets::issued(), Secrets::issued());
     let refusal = |certificate: &str, key: &str, years: i64| {
-        let files = Files([("tls.crt".into(), certificate.into()), ("tls.key".into(), key.into())].into());
-        Authority::brought(&files, own.now + TimeDelta::days(365 * years)).unwrap_err()
+        let files = TlsFiles([("tls.crt".into(), certificate.into()), ("tls.key".into(), key.into())].into());
+        Authority::from_secret(&files, own.now + TimeDelta::days(365 * years)).unwrap_err()
     };
     let (certificate, key) = (own.authorities.get("server.crt"), own.authorities.get("server.key"));
     assert!(refusal("", key, 0).contains("no certificate"));
@@ -242,20 +250,20 @@ fn an_unusable_ca_is_refused_with_the_cause() {
 fn a_rotation_is_urgent_only_when_the_old_certificate_or_its_ca_is_near_its_end() {
     let mut renewing = Secrets::issued();
     renewing.now += TimeDelta::days(250);
-    assert!(!renewing.outlook().is_ending, "a renewal takes no restart");
+    assert!(!renewing.certificate_plan().is_ending, "a renewal takes no restart");
 
     let is_urgent = |ca_days, days_later| {
         let mut secrets = Secrets::issued();
-        let brought = |days, now| {
+        let user_ca = |days, now| {
             let issued = Authority::generate(Chain::Server, TimeDelta::days(days), now).unwrap();
             Some(Authority::read(&issued.certificate, &issued.key, ""))
         };
-        (secrets.brought, secrets.leaves) = (brought(ca_days, secrets.now), Files::default());
+        (secrets.user_ca, secrets.leaves) = (user_ca(ca_days, secrets.now), TlsFiles::default());
         secrets.settle();
         secrets.now += TimeDelta::days(days_later);
-        (secrets.brought, secrets.in_step) = (brought(3650, secrets.now), false);
+        (secrets.user_ca, secrets.in_step) = (user_ca(3650, secrets.now), false);
         secrets.settle();
-        secrets.outlook().is_ending
+        secrets.certificate_plan().is_ending
     };
     assert_eq!([is_urgent(3650, 80), is_urgent(3650, 250), is_urgent(90, 80)], [false, true, true]);
 }

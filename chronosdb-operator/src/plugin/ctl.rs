@@ -18,7 +18,7 @@ use crate::{
     api::{database::ChronosDB, database_status::MemberStatus},
     engine::ctl,
     names::{ENGINE_CONTAINER, Names},
-    record::{MemberId, Slot},
+    record::{MemberId, Ordinal},
 };
 
 const REVISIONS_WITHIN: Duration = Duration::from_secs(8);
@@ -40,26 +40,26 @@ pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode>
     let names = Names(Key::of(&database));
     anyhow::ensure!(!database.spec.hibernated, "{} is hibernated: unset spec.hibernated first", names.database());
     let mut members = members(&database).into_iter();
-    let slot = match &options.member {
+    let ordinal = match &options.member {
         Some(name) => {
             members.find(|(_, member)| member.name == *name).with_context(|| format!("{name} is no member"))?
         }
         None => members.next().with_context(|| format!("{} has no member yet", names.database()))?,
     }
     .0;
-    let mut kubectl = exec(session, &names, slot, !std::io::stdin().is_terminal());
-    let status = kubectl.args(ctl::command(&names, &[slot])).args(options.arguments).status().await;
+    let mut kubectl = exec(session, &names, ordinal, !std::io::stdin().is_terminal());
+    let status = kubectl.args(ctl::command(&names, &[ordinal])).args(options.arguments).status().await;
     let code = status.context("cannot run kubectl")?.code().and_then(|code| u8::try_from(code).ok());
     Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
 }
 
 /// The revision of each member that answers. Empty for a user who may not exec into pods.
 pub(super) async fn revisions(session: &Session, database: &ChronosDB) -> BTreeMap<MemberId, i64> {
-    let (names, slots) =
-        (Names(Key::of(database)), members(database).iter().map(|(slot, _)| *slot).collect::<Vec<_>>());
-    let Some(&first) = slots.first() else { return BTreeMap::new() };
+    let (names, ordinals) =
+        (Names(Key::of(database)), members(database).iter().map(|(ordinal, _)| *ordinal).collect::<Vec<_>>());
+    let Some(&first) = ordinals.first() else { return BTreeMap::new() };
     let mut kubectl = exec(session, &names, first, false);
-    kubectl.args(ctl::command(&names, &slots)).args(ctl::STATUS).stdin(Stdio::null()).kill_on_drop(true);
+    kubectl.args(ctl::command(&names, &ordinals)).args(ctl::STATUS).stdin(Stdio::null()).kill_on_drop(true);
     match tokio::time::timeout(REVISIONS_WITHIN, kubectl.output()).await {
         Ok(Ok(output)) => ctl::revisions(&output.stdout),
         _ => BTreeMap::new(),
@@ -67,20 +67,20 @@ pub(super) async fn revisions(session: &Session, database: &ChronosDB) -> BTreeM
 }
 
 /// The healthy ones first, then those that at least answer.
-fn members(database: &ChronosDB) -> Vec<(Slot, &MemberStatus)> {
+fn members(database: &ChronosDB) -> Vec<(Ordinal, &MemberStatus)> {
     let names = Names(Key::of(database));
     let all = database.status.iter().flat_map(|status| status.members.iter().flatten());
-    let slot = |member: &MemberStatus| Slot::all().find(|slot| *names.member(*slot).name == *member.name);
-    let mut members: Vec<_> = all.filter_map(|member| Some((slot(member)?, member))).collect();
+    let ordinal = |member: &MemberStatus| Ordinal::all().find(|ordinal| *names.member(*ordinal).name == *member.name);
+    let mut members: Vec<_> = all.filter_map(|member| Some((ordinal(member)?, member))).collect();
     members.sort_by_key(|(_, member)| (member.healthy != Some(true), member.version.is_none()));
     members
 }
 
-pub(super) fn exec(session: &Session, names: &Names, slot: Slot, with_input: bool) -> Command {
+pub(super) fn exec(session: &Session, names: &Names, ordinal: Ordinal, with_input: bool) -> Command {
     let mut kubectl = Command::new("kubectl");
     kubectl.args([
         "exec",
-        &names.member(slot).name,
+        &names.member(ordinal).name,
         "--container",
         ENGINE_CONTAINER,
         "--namespace",

@@ -16,6 +16,7 @@ use kube::{
     core::NamespaceResourceScope,
 };
 
+use self::requests::{BackupOptions, RestoreOptions};
 use crate::api::database::ChronosDB;
 
 /// The name by which kubectl finds the plugin.
@@ -37,9 +38,9 @@ enum Command {
     /// Show members, upgrade, backups and the restorable window
     Status(overview::Options),
     /// Take a backup, and wait until it is verified
-    Backup(requests::BackupOptions),
+    Backup(BackupOptions),
     /// Replace a database's data, and wait until it serves again
-    Restore(requests::RestoreOptions),
+    Restore(RestoreOptions),
     /// Run etcdctl with the database's credentials, as in: ctl -- get foo
     Ctl(ctl::Options),
     /// Write one archive for a bug report, without any Secret

@@ -15,10 +15,10 @@ use crate::{
     api::{
         backup::{BackupStatus, ChronosDBBackup},
         database_status::{MemberStatus, Phase, SetAsideCopy, SetAsideStatus, UpgradeStatus},
-        policy::BackupSummary,
+        policy::DatabaseBackupStatus,
     },
     backup::{
-        brief::Brief,
+        brief::BackupSummary,
         upkeep::{ARCHIVING, BACKUP_FAILING, BACKUPS_AT_RISK, RESTORE_FROM_IGNORED},
     },
     database::{AUTH_ENABLED, DATA_SET_ASIDE, ENGINE_OUTDATED, MAINTENANCE_PENDING, UNWISE_SETTINGS},
@@ -55,7 +55,7 @@ struct Overview {
     members: Vec<Member>,
     upgrade: Option<UpgradeStatus>,
     set_aside: Vec<SetAsideStatus>,
-    backup: BackupSummary,
+    backup: DatabaseBackupStatus,
     /// Newest first.
     backups: Vec<Backup>,
 }
@@ -80,7 +80,8 @@ pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode>
     let database = session.database(&options.which).await?;
     let (name, status) = (database.name_any(), database.status.clone().unwrap_or_default());
     let all = session.api::<ChronosDBBackup>().list(&Default::default()).await?;
-    let mut backups: Vec<Brief> = all.iter().map(Brief::of).filter(|backup| backup.database == name).collect();
+    let mut backups: Vec<BackupSummary> =
+        all.iter().map(BackupSummary::of).filter(|backup| backup.database == name).collect();
     backups.sort_by_key(|backup| Reverse(backup.created));
     // Revisions always move, so they are not in the status.
     let revisions = ctl::revisions(session, &database).await;
@@ -102,7 +103,7 @@ pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode>
         upgrade: status.upgrade,
         set_aside: status.set_aside.unwrap_or_default(),
         backup: status.backup.unwrap_or_default(),
-        backups: backups.into_iter().map(|Brief { name, status, .. }| Backup { name, status }).collect(),
+        backups: backups.into_iter().map(|BackupSummary { name, status, .. }| Backup { name, status }).collect(),
     };
     let text = match options.output {
         Output::Json => serde_json::to_string_pretty(&overview)? + "\n",

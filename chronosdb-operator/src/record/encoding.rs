@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Record, Slot};
+use super::{slot::Ordinal, state::Record};
 
 /// Format 2 has the fields of format 1. It keeps the first release away from what that would destroy or misread.
 const NEWEST_FORMAT: u64 = 2;
@@ -14,8 +14,8 @@ const NULLABLE_FIELDS: [&str; 6] = ["cluster", "starting", "upgrade", "replacing
 
 /// What a stored text turned out to be.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Reading {
-    Whole(Box<Record>),
+pub enum ParsedRecord {
+    Valid(Box<Record>),
     Damaged { serial: Option<u64>, cause: String },
     Newer { format: u64 },
 }
@@ -30,7 +30,7 @@ impl PartialEq for Original {
     }
 }
 
-impl Reading {
+impl ParsedRecord {
     pub fn of(text: &str) -> Self {
         let json: Value = match serde_json::from_str(text) {
             Ok(json) => json,
@@ -43,19 +43,19 @@ impl Reading {
             Ok(mut record) => {
                 let has_more = serde_json::to_value(&record).is_ok_and(|known| known != json);
                 record.original = Original(has_more.then(|| json.into()));
-                Self::Whole(record.into())
+                Self::Valid(record.into())
             }
             Err(cause) => Self::Damaged { serial: json["serial"].as_u64(), cause },
         }
     }
 
-    pub fn whole(&self) -> Option<&Record> {
-        if let Self::Whole(record) = self { Some(record) } else { None }
+    pub fn valid(&self) -> Option<&Record> {
+        if let Self::Valid(record) = self { Some(record) } else { None }
     }
 
     pub fn serial(&self) -> Option<u64> {
         match self {
-            Self::Whole(record) => Some(record.serial),
+            Self::Valid(record) => Some(record.serial),
             Self::Damaged { serial, .. } => *serial,
             Self::Newer { .. } => None,
         }
@@ -74,7 +74,9 @@ fn decode(json: &Value) -> Result<Record, String> {
         Err("it has members, and no `cluster`".into())
     } else if record.cluster.is_some() && record.members.is_empty() {
         Err("it has a cluster, and no `members`".into())
-    } else if !(1..=Slot::MOST).contains(&record.slots) || record.members.keys().any(|slot| slot.0 >= Slot::MOST) {
+    } else if !(1..=Ordinal::MAX_COUNT).contains(&record.replicas)
+        || record.members.keys().any(|ordinal| ordinal.0 >= Ordinal::MAX_COUNT)
+    {
         Err("it has an impossible number of members".into())
     } else if record.incarnation().is_some_and(|present| record.replaced.contains(present)) {
         Err("it lists the present data as replaced".into())
@@ -119,7 +121,7 @@ pub(super) mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::record::SetAside;
+    use crate::record::restore::SetAside;
 
     /// What the first release stores, later ones must read. Never change it.
     pub fn format_1() -> Value {
@@ -146,10 +148,10 @@ pub(super) mod tests {
         })
     }
 
-    pub fn read(change: impl FnOnce(&mut Value)) -> Reading {
+    pub fn read(change: impl FnOnce(&mut Value)) -> ParsedRecord {
         let mut json = format_1();
         change(&mut json);
-        Reading::of(&json.to_string())
+        ParsedRecord::of(&json.to_string())
     }
 
     fn written(record: &Record) -> Value {
@@ -158,8 +160,8 @@ pub(super) mod tests {
 
     #[test]
     fn a_record_of_format_1_is_read_whole() {
-        assert_eq!(json!(read(|_| {}).whole()), format_1());
-        assert_eq!(read(|json| *json = json!({"format": 3})), Reading::Newer { format: 3 });
+        assert_eq!(json!(read(|_| {}).valid()), format_1());
+        assert_eq!(read(|json| *json = json!({"format": 3})), ParsedRecord::Newer { format: 3 });
     }
 
     #[test]
@@ -171,7 +173,7 @@ pub(super) mod tests {
             |json| json["upgrade"]["phase"] = json!("OfALaterRelease"),
         ];
         for edit in edits {
-            assert!(matches!(read(edit), Reading::Damaged { serial: Some(7), .. }));
+            assert!(matches!(read(edit), ParsedRecord::Damaged { serial: Some(7), .. }));
         }
     }
 
@@ -182,7 +184,7 @@ pub(super) mod tests {
                 json.pointer_mut(part).unwrap()["later"] = json!([part]);
             }
         };
-        let next = read(add).whole().unwrap().with(|record| {
+        let next = read(add).valid().unwrap().with(|record| {
             (record.settings.quota_bytes, record.space_repair) = (9, None);
         });
         let mut expected = format_1();
@@ -194,15 +196,15 @@ pub(super) mod tests {
 
     #[test]
     fn the_format_is_raised_only_while_the_first_release_would_do_harm() {
-        let mut record = read(|_| {}).whole().unwrap().clone();
+        let mut record = read(|_| {}).valid().unwrap().clone();
         record.replaced.push("0-before".parse().unwrap());
         record.ledger.note_failed("y".into(), "u".into());
         assert_eq!(written(&record)["format"], 1);
         let incarnation = "0-before".parse().unwrap();
-        record.set_aside.push(SetAside { incarnation, slot: Slot(0), directory: None, bytes: None });
+        record.set_aside.push(SetAside { incarnation, ordinal: Ordinal(0), directory: None, bytes: None });
         assert_eq!(written(&record)["format"], 2);
 
-        let mut record = Reading::of(&record.encode().unwrap()).whole().unwrap().clone();
+        let mut record = ParsedRecord::of(&record.encode().unwrap()).valid().unwrap().clone();
         record.set_aside.clear();
         assert_eq!(written(&record)["format"], 1);
     }

@@ -4,7 +4,7 @@ use std::{fmt, num::ParseIntError, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::Incarnation;
+use super::incarnation::Incarnation;
 
 /// Hexadecimal, as etcd's tools print them. JSON numbers would lose the low bits.
 macro_rules! hex_id {
@@ -49,7 +49,7 @@ hex_id!(MemberId);
 /// What a seed Job built: a verified cluster of one member, which one write of the record makes the database.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Seeded {
+pub struct SeededCluster {
     pub incarnation: Incarnation,
     pub cluster_id: ClusterId,
     pub member_id: MemberId,

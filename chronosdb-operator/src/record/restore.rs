@@ -4,10 +4,13 @@ use operator_core::Time;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Incarnation, Record, Seeded, Slot, StartCause,
+    identity::SeededCluster,
+    incarnation::Incarnation,
     ledger::{REMEMBERED, push_within},
+    slot::Ordinal,
+    state::{Record, StartCause},
 };
-use crate::seed::build::Report;
+use crate::seed::build::SeedResult;
 
 /// A volume that was away for more restores than this has its old data set aside.
 const REMEMBERED_INCARNATIONS: usize = 20;
@@ -20,10 +23,10 @@ pub struct RestoreLock {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub target: Option<SeedTarget>,
+    pub target: Option<RestoreTarget>,
     /// What the seed Job has built there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub built: Option<Report>,
+    pub built: Option<SeedResult>,
     /// Why the seed Job failed with the bucket's present settings. The next has those of the backup's status.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_failure: Option<String>,
@@ -32,8 +35,9 @@ pub struct RestoreLock {
 /// The volume on which a restore builds its data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct SeedTarget {
-    pub slot: Slot,
+pub struct RestoreTarget {
+    #[serde(rename = "slot")]
+    pub ordinal: Ordinal,
     /// The UID of its claim.
     pub claim: String,
     /// The directory there that the data comes from, unless that is a backup or a running member.
@@ -46,7 +50,8 @@ pub struct SeedTarget {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SetAside {
     pub incarnation: Incarnation,
-    pub slot: Slot,
+    #[serde(rename = "slot")]
+    pub ordinal: Ordinal,
     /// Both are absent until the volume's agent has looked.
     pub directory: Option<String>,
     pub bytes: Option<u64>,
@@ -59,31 +64,39 @@ impl Record {
 
     /// Whether the slot's volume may hold the present data. One that is kept for set-aside data still has what its last
     /// member wrote.
-    pub fn may_have_data(&self, slot: Slot) -> bool {
-        self.members.contains_key(&slot) || self.set_aside.iter().any(|copy| copy.slot == slot)
+    pub fn may_have_data(&self, ordinal: Ordinal) -> bool {
+        self.members.contains_key(&ordinal) || self.set_aside.iter().any(|copy| copy.ordinal == ordinal)
     }
 
     /// Commits a restore. The members' present data is set aside, unless it `is_given_up`.
     ///
     /// The agent moves along, since that of the first release would delete the data either way.
-    pub fn commit_restore(&mut self, slot: Slot, seeded: &Seeded, is_given_up: bool, agent_image: &str, now: Time) {
+    pub fn commit_restore(
+        &mut self,
+        ordinal: Ordinal,
+        seeded: &SeededCluster,
+        is_given_up: bool,
+        agent_image: &str,
+        now: Time,
+    ) {
         match self.incarnation().cloned() {
             Some(old) if is_given_up => push_within(&mut self.replaced, old, REMEMBERED_INCARNATIONS),
             Some(old) => {
-                let copy = |slot| SetAside { incarnation: old.clone(), slot, directory: None, bytes: None };
+                let copy = |ordinal| SetAside { incarnation: old.clone(), ordinal, directory: None, bytes: None };
                 // What the last restore replaced may be all that there is, if its cluster never came to be proven.
                 if self.starting.is_some_and(|start| start.cause == StartCause::Restore) {
                     self.replaced.pop();
                 }
                 // A member may have joined since the record was last written.
-                let slots = Slot::all().filter(|slot| slot.0 < self.slots || self.may_have_data(*slot));
-                self.set_aside.extend(slots.map(copy).collect::<Vec<_>>());
+                let replicas =
+                    Ordinal::all().filter(|ordinal| ordinal.0 < self.replicas || self.may_have_data(*ordinal));
+                self.set_aside.extend(replicas.map(copy).collect::<Vec<_>>());
                 self.set_aside.sort();
             }
             None => {}
         }
-        self.known_claims.extend(self.members.values().filter_map(|seat| seat.claim.clone()));
+        self.known_claims.extend(self.members.values().filter_map(|recorded| recorded.claim.clone()));
         self.move_agent(agent_image);
-        self.commit(slot, seeded, StartCause::Restore, now);
+        self.commit(ordinal, seeded, StartCause::Restore, now);
     }
 }

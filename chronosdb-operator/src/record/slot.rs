@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 /// The ordinal of a pod and its claim. A replacement is a new member in the same slot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Slot(pub u8);
+pub struct Ordinal(pub u8);
 
-impl Slot {
+impl Ordinal {
     pub const FIRST: Self = Self(0);
-    pub const MOST: u8 = 9;
+    pub const MAX_COUNT: u8 = 9;
 
     /// The first `count` slots.
     pub fn first(count: u8) -> impl DoubleEndedIterator<Item = Self> + Clone {
@@ -18,11 +18,11 @@ impl Slot {
     }
 
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::first(Self::MOST)
+        Self::first(Self::MAX_COUNT)
     }
 }
 
-impl fmt::Display for Slot {
+impl fmt::Display for Ordinal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }

@@ -7,7 +7,14 @@ use k8s_openapi::api::core::v1::{LocalObjectReference, PodSecurityContext, Resou
 use operator_core::{Time, digest};
 use serde::{Deserialize, Serialize};
 
-use super::{Incarnation, Ledger, MemberId, RestoreLock, Seeded, SetAside, Slot, encoding::Original};
+use super::{
+    encoding::Original,
+    identity::{MemberId, SeededCluster},
+    incarnation::Incarnation,
+    ledger::Ledger,
+    restore::{RestoreLock, SetAside},
+    slot::Ordinal,
+};
 use crate::{
     api::{database_status::UpgradePhase, placement::Placement},
     engine::Version,
@@ -23,11 +30,12 @@ pub struct Record {
     /// The UID of the resource that last used this data.
     pub owner: String,
     /// Absent until the first volume has been seeded.
-    pub cluster: Option<Seeded>,
+    pub cluster: Option<SeededCluster>,
     /// The membership as last seen. An entry that the engine no longer has marks a claim to be deleted.
-    pub members: BTreeMap<Slot, Seat>,
+    pub members: BTreeMap<Ordinal, MemberRecord>,
     /// How many pods the StatefulSet has, unless it is `stopped`.
-    pub slots: u8,
+    #[serde(rename = "slots")]
+    pub replicas: u8,
     /// No pod runs: in hibernation, and from a restore's commit until the old members are gone.
     pub stopped: bool,
     pub starting: Option<Start>,
@@ -90,7 +98,7 @@ pub struct Record {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seat {
+pub struct MemberRecord {
     pub id: MemberId,
     pub learner: bool,
     /// The UID of the claim that holds its data.
@@ -189,19 +197,19 @@ pub struct SpaceRepair {
     pub since: Time,
     /// The revision that the database was at.
     pub revision: i64,
-    pub defragmented: BTreeSet<Slot>,
+    pub defragmented: BTreeSet<Ordinal>,
 }
 
 impl Record {
     /// That of a database whose first volume has yet to be seeded.
-    pub fn new(owner: &str, slots: u8, engine: Engine, agent_image: &str, settings: &Settings, now: Time) -> Self {
+    pub fn new(owner: &str, replicas: u8, engine: Engine, agent_image: &str, settings: &Settings, now: Time) -> Self {
         Self {
             format: 1,
             serial: 1,
             owner: owner.into(),
             cluster: None,
             members: BTreeMap::new(),
-            slots,
+            replicas,
             stopped: true,
             starting: Some(Start { cause: StartCause::Bootstrap, since: now }),
             engine,
@@ -239,10 +247,11 @@ impl Record {
     }
 
     /// Makes a seeded volume the database. All members stop; then the seeded one starts and the others join it.
-    pub fn commit(&mut self, slot: Slot, seeded: &Seeded, cause: StartCause, now: Time) {
-        self.members = [(slot, Seat { id: seeded.member_id, learner: false, claim: None, leaving: false })].into();
+    pub fn commit(&mut self, ordinal: Ordinal, seeded: &SeededCluster, cause: StartCause, now: Time) {
+        self.members =
+            [(ordinal, MemberRecord { id: seeded.member_id, learner: false, claim: None, leaving: false })].into();
         self.cluster = Some(seeded.clone());
-        self.slots = self.slots.max(slot.0 + 1);
+        self.replicas = self.replicas.max(ordinal.0 + 1);
         self.stopped = true;
         self.starting = Some(Start { cause, since: now });
         self.upgrade.take_if(|upgrade| !upgrade.phase.is_final());
@@ -274,7 +283,7 @@ impl Record {
     }
 
     pub fn pod_count(&self) -> u8 {
-        if self.stopped { 0 } else { self.slots }
+        if self.stopped { 0 } else { self.replicas }
     }
 }
 

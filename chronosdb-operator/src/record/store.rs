@@ -8,13 +8,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Reading, Record, Slot,
-    copies::{self, MIRROR_ANNOTATION, Verdict},
+    copies::{self, RECORD_COPY_ANNOTATION, RecordState},
+    encoding::ParsedRecord,
+    slot::Ordinal,
+    state::Record,
 };
 use crate::{
-    labels::{self, Texts},
+    labels::{self, StringMap},
     names::{Names, OPERATOR},
-    unowned::shielded,
+    unowned::with_prune_protection,
 };
 
 const ENTRY: &str = "record.json";
@@ -27,31 +29,32 @@ pub struct Records(pub Cache);
 
 impl Records {
     /// The record, weighed against the copies on these claims.
-    pub fn judge(&self, names: &Names, claims: &Cache) -> Result<Verdict, Failure> {
+    pub fn choose(&self, names: &Names, claims: &Cache) -> Result<RecordState, Failure> {
         let mut found = Vec::new();
-        for (slot, claim) in Slot::all().filter_map(|slot| Some((slot, claims.get(&names.claim(slot))?))) {
-            found.extend(copy_on(&claim)?.map(|copy| (slot, copy)));
+        for (ordinal, claim) in Ordinal::all().filter_map(|ordinal| Some((ordinal, claims.get(&names.claim(ordinal))?)))
+        {
+            found.extend(copy_on(&claim)?.map(|copy| (ordinal, copy)));
         }
         let stored = self.0.get(&names.record()).map(|object| text(&object)).transpose()?;
-        Ok(copies::judge(names, stored.as_deref().map(Reading::of), &found))
+        Ok(copies::choose_record(names, stored.as_deref().map(ParsedRecord::of), &found))
     }
 
-    /// What the ConfigMap holds, if that is whole. Decide on [`Records::judge`] alone.
+    /// What the ConfigMap holds, if that is whole. Decide on [`Records::choose`] alone.
     pub fn get(&self, names: &Names) -> Option<Record> {
-        whole(&*self.0.get(&names.record())?)
+        valid(&*self.0.get(&names.record())?)
     }
 
     pub fn all(&self) -> impl Iterator<Item = Record> {
-        self.0.within("").into_iter().filter_map(|object| whole(&object))
+        self.0.within("").into_iter().filter_map(|object| valid(&object))
     }
 
     /// Writes a record that [`Record::with`] made, unless the one that it was made from has been overwritten.
     pub async fn write(&self, names: &Names, record: &Record) -> Result<(), Failure> {
-        self.write_labelled(names, record, &Texts::new()).await
+        self.write_labelled(names, record, &StringMap::new()).await
     }
 
     /// Likewise, where the ConfigMap may have to be made.
-    pub async fn write_labelled(&self, names: &Names, record: &Record, labels: &Texts) -> Result<(), Failure> {
+    pub async fn write_labelled(&self, names: &Names, record: &Record, labels: &StringMap) -> Result<(), Failure> {
         let key = names.record();
         let mut data = json!({ENTRY: record.encode()?});
         let Some(stored) = self.0.get(&key) else {
@@ -60,11 +63,11 @@ impl Records {
             return create_or_reclaim(&self.0, names, &manifest, |found| found["data"][ENTRY].is_string()).await;
         };
         let before = text(&stored)?;
-        let reading = Reading::of(&before);
-        if matches!(reading, Reading::Newer { .. }) || reading.serial() >= Some(record.serial) {
+        let reading = ParsedRecord::of(&before);
+        if matches!(reading, ParsedRecord::Newer { .. }) || reading.serial() >= Some(record.serial) {
             return Err(Failure::wait(Default::default(), "the record has changed"));
         }
-        if reading.whole().is_none() {
+        if reading.valid().is_none() {
             data[DAMAGED_ENTRY] = before.into();
         }
         let patch = json!({"metadata": {"resourceVersion": stored.meta.resource_version.to_string()}, "data": data});
@@ -76,18 +79,18 @@ impl Records {
     }
 }
 
-pub fn copy_on(claim: &Object) -> serde_json::Result<Option<Reading>> {
+pub fn copy_on(claim: &Object) -> serde_json::Result<Option<ParsedRecord>> {
     #[derive(Deserialize)]
     struct Claim {
         metadata: ObjectMeta,
     }
 
     let annotations = claim.decode::<Claim>()?.metadata.annotations.unwrap_or_default();
-    Ok(annotations.get(MIRROR_ANNOTATION).map(|text| Reading::of(text)))
+    Ok(annotations.get(RECORD_COPY_ANNOTATION).map(|text| ParsedRecord::of(text)))
 }
 
-fn whole(config_map: &Object) -> Option<Record> {
-    Reading::of(&text(config_map).ok()?).whole().cloned()
+fn valid(config_map: &Object) -> Option<Record> {
+    ParsedRecord::of(&text(config_map).ok()?).valid().cloned()
 }
 
 /// Empty if the entry was removed.
@@ -110,17 +113,17 @@ pub async fn create_or_reclaim(
     is_ours: impl Fn(&Value) -> bool,
 ) -> Result<(), Failure> {
     let key = names.0.sibling(manifest["metadata"]["name"].as_str().unwrap_or_default());
-    match cache.create(names.namespace(), &shielded(manifest)?).await {
+    match cache.create(names.namespace(), &with_prune_protection(manifest)?).await {
         Err(error) if error.code() == Some(409) => {}
         created => {
             return created.map(drop).map_err(|error| Failure::from(error).during(format!("create {}", key.name)));
         }
     }
     if let Some(found) = cache.fetch(&key).await? {
-        let whole: Value = found.decode()?;
-        if whole["metadata"]["labels"][MANAGED_BY] != OPERATOR {
-            if !is_ours(&whole) {
-                let kind = whole["kind"].as_str().unwrap_or_default();
+        let valid: Value = found.decode()?;
+        if valid["metadata"]["labels"][MANAGED_BY] != OPERATOR {
+            if !is_ours(&valid) {
+                let kind = valid["kind"].as_str().unwrap_or_default();
                 let message =
                     format!("{kind} {} exists and belongs to something else; delete it or use another name", key.name);
                 return Err(Failure::stalled("NameTaken", message));

@@ -8,58 +8,58 @@ use serde::de::IgnoredAny;
 use super::{
     jobs,
     plan::{self, Observed, Plan, Step, Volume},
-    source::{Located, locate},
+    source::{ResolvedSource, resolve},
 };
 use crate::{
     api::{
         database::ChronosDB,
         restore::{ChronosDBRestore, RestoreStatus},
     },
-    backup::sources::{Sources, owners_of},
+    backup::sources::{Caches, owners_of},
     names::Names,
-    record::Slot,
-    seed::Placing,
+    record::Ordinal,
+    seed::SeedTarget,
 };
 
-pub struct Restores(Sources);
+pub struct Restores(Caches);
 
 impl Restores {
-    pub fn add_to(operator: &mut Operator, sources: &Sources) {
+    pub fn add_to(operator: &mut Operator, caches: &Caches) {
         let services = operator.children::<Service>();
-        let restores = sources.unsettled_restores.clone();
+        let restores = caches.unsettled_restores.clone();
         operator
-            .add(Self(sources.clone()))
-            .owns(&sources.jobs)
+            .add(Self(caches.clone()))
+            .owns(&caches.jobs)
             .owns(&services)
             // A phase's steps wait for the status to have been written.
-            .watches(&sources.restores, |restore| [restore.meta.key.clone()])
-            .watches(&sources.pods, move |pod| {
+            .watches(&caches.restores, |restore| [restore.meta.key.clone()])
+            .watches(&caches.pods, move |pod| {
                 owners_of(&restores, |it| it.metadata.uid.as_deref().unwrap_or_default(), &pod.meta)
             })
-            .watches(&sources.databases, unfinished_beside(sources))
-            .watches(&sources.records.0, unfinished_beside(sources))
-            .watches(&sources.backups, unfinished_beside(sources))
-            .watches(&sources.claims, unfinished_beside(sources));
+            .watches(&caches.databases, unfinished_beside(caches))
+            .watches(&caches.records.0, unfinished_beside(caches))
+            .watches(&caches.backups, unfinished_beside(caches))
+            .watches(&caches.claims, unfinished_beside(caches));
     }
 
-    async fn volume(&self, names: &Names, slot: Slot, asks: bool) -> Result<Option<(Slot, Volume)>, Failure> {
-        let Some(claim) = self.0.claims.get(&names.claim(slot)).filter(|claim| !claim.meta.deleting) else {
+    async fn volume(&self, names: &Names, ordinal: Ordinal, asks: bool) -> Result<Option<(Ordinal, Volume)>, Failure> {
+        let Some(claim) = self.0.claims.get(&names.claim(ordinal)).filter(|claim| !claim.meta.deleting) else {
             return Ok(None);
         };
-        let pod: Pod = self.0.pods.get(&names.member(slot)).map(|pod| pod.decode()).transpose()?.unwrap_or_default();
+        let pod: Pod = self.0.pods.get(&names.member(ordinal)).map(|pod| pod.decode()).transpose()?.unwrap_or_default();
         let volume = Volume {
             claim: claim.meta.uid.to_string(),
             is_bound: claim.decode::<PersistentVolumeClaim>()?.spec.is_some_and(|spec| spec.volume_name.is_some()),
             answers: asks && self.0.state_of::<IgnoredAny>(&pod).await.is_some(),
-            placing: Placing { slot, node: pod.spec.and_then(|spec| spec.node_name) },
+            seed_target: SeedTarget { ordinal, node: pod.spec.and_then(|spec| spec.node_name) },
         };
-        Ok(Some((slot, volume)))
+        Ok(Some((ordinal, volume)))
     }
 }
 
 /// Maps an object to the unfinished restores in its namespace.
-fn unfinished_beside<S: Summary>(sources: &Sources) -> impl Fn(&Object<S>) -> Vec<Key> + use<S> {
-    let restores = sources.unsettled_restores.clone();
+fn unfinished_beside<S: Summary>(caches: &Caches) -> impl Fn(&Object<S>) -> Vec<Key> + use<S> {
+    let restores = caches.unsettled_restores.clone();
     move |object| restores.within(&object.meta.key.namespace).into_iter().map(|(key, _)| key).collect()
 }
 
@@ -75,49 +75,49 @@ impl Controller for Restores {
         if restore.is_settled() {
             return Ok(Observed::default());
         }
-        let (sources, key, source) = (&self.0, Key::of(restore), &restore.spec.source);
+        let (caches, key, source) = (&self.0, Key::of(restore), &restore.spec.source);
         let database = key.sibling(&restore.spec.database);
-        let (names, subject) = (Names(database.clone()), sources.subject(&database)?);
+        let (names, info) = (Names(database.clone()), caches.database_info(&database)?);
         if restore.has_ended() {
-            return Ok(Observed { subject, ..Observed::default() });
+            return Ok(Observed { info, ..Observed::default() });
         }
         let seed_name = jobs::name(restore, "seed");
         let (seed, backup) = (
-            sources.runs.job(&key.sibling(&seed_name))?,
-            source.backup_name.as_ref().and_then(|name| sources.backup(&key.sibling(name))),
+            caches.runs.job(&key.sibling(&seed_name))?,
+            source.backup_name.as_ref().and_then(|name| caches.backup(&key.sibling(name))),
         );
         // An agent that does not answer takes time, which the restores that only wait would take from all others.
-        let lock = subject.as_ref().and_then(|subject| subject.record.restore.as_ref());
+        let lock = info.as_ref().and_then(|info| info.record.restore.as_ref());
         let asks = seed.is_none() && lock.is_some_and(|lock| Some(&lock.uid) == restore.metadata.uid.as_ref());
-        let volumes = try_join_all(Slot::all().map(|slot| self.volume(&names, slot, asks))).await?;
+        let volumes = try_join_all(Ordinal::all().map(|ordinal| self.volume(&names, ordinal, asks))).await?;
         let server =
-            sources.jobs.get(&key.sibling(&jobs::name(restore, "serve"))).map(|job| job.decode()).transpose()?;
+            caches.jobs.get(&key.sibling(&jobs::name(restore, "serve"))).map(|job| job.decode()).transpose()?;
         let mut observed = Observed {
             server,
             backups_destination: backup.as_ref().and_then(|backup| {
-                let database: ChronosDB = sources.databases.get(&key.sibling(&backup.database))?.decode().ok()?;
+                let database: ChronosDB = caches.databases.get(&key.sibling(&backup.database))?.decode().ok()?;
                 database.spec.backup?.destination
             }),
             volumes: volumes.into_iter().flatten().collect(),
-            has_member_pods: Slot::all().any(|slot| sources.pods.get(&names.member(slot)).is_some()),
+            has_member_pods: Ordinal::all().any(|ordinal| caches.pods.get(&names.member(ordinal)).is_some()),
             // See `child_name`.
-            pods: sources.runs.pods(&database, |owner| owner.rsplit('-').next() == seed_name.rsplit('-').next())?,
-            saved: sources.backup(&key.sibling(&plan::saved_name(restore))),
+            pods: caches.runs.pods(&database, |owner| owner.rsplit('-').next() == seed_name.rsplit('-').next())?,
+            saved: caches.backup(&key.sibling(&plan::saved_name(restore))),
             ..Observed::default()
         };
-        for slot in Slot::all() {
-            let job = sources.runs.job(&key.sibling(&jobs::inspection_name(restore, slot)))?;
-            observed.inspections.extend(job.map(|job| (slot, job)));
+        for ordinal in Ordinal::all() {
+            let job = caches.runs.job(&key.sibling(&jobs::inspection_name(restore, ordinal)))?;
+            observed.inspections.extend(job.map(|job| (ordinal, job)));
         }
-        if let (Some(subject), None) = (&subject, &seed)
-            && let Ok(Located::Stored { destination, .. }) =
-                locate(source, subject, backup.as_ref(), observed.backups_destination.as_ref())
+        if let (Some(info), None) = (&info, &seed)
+            && let Ok(ResolvedSource::Stored { destination, .. }) =
+                resolve(source, info, backup.as_ref(), observed.backups_destination.as_ref())
         {
-            observed.claim = sources.claim(&database, &destination).await?;
+            observed.claim = caches.claim(&database, &destination).await?;
         }
         let jobs: Vec<_> = seed.iter().chain(&observed.server).chain(observed.inspections.values()).collect();
-        observed.pod_refusals = sources.refusals(jobs, &observed.pods).await;
-        Ok(Observed { subject, backup, seed, ..observed })
+        observed.pod_rejections = caches.refusals(jobs, &observed.pods).await;
+        Ok(Observed { info, backup, seed, ..observed })
     }
 
     fn plan(&self, restore: &ChronosDBRestore, observed: &Observed, now: Time) -> Plan {

@@ -5,13 +5,13 @@ use chrono::DateTime;
 use crate::{
     api::{backup::BackupPhase, destination::Destination, restore::Source},
     archive::timeline::Target,
-    backup::{brief::Brief, subject::Subject},
+    backup::{brief::BackupSummary, subject::DatabaseInfo},
     record::Incarnation,
     store::layout::Scope,
 };
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Located {
+pub enum ResolvedSource {
     /// A volume's claim is named, whichever database it was made for.
     Stored {
         destination: Box<Destination>,
@@ -22,7 +22,7 @@ pub enum Located {
     SetAside(Incarnation),
 }
 
-impl Located {
+impl ResolvedSource {
     pub fn destination(&self) -> Option<&Destination> {
         if let Self::Stored { destination, .. } = self { Some(destination) } else { None }
     }
@@ -33,62 +33,62 @@ impl Located {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Unlocated {
+pub enum SourceError {
     NoSuchBackup(String),
     NotYet(String),
     Never(String),
 }
 
 /// `backup` is the one that the source names, if it exists, and `its_destination` that of the database which it is of.
-pub fn locate(
+pub fn resolve(
     source: &Source,
-    subject: &Subject,
-    backup: Option<&Brief>,
+    info: &DatabaseInfo,
+    backup: Option<&BackupSummary>,
     its_destination: Option<&Destination>,
-) -> Result<Located, Unlocated> {
+) -> Result<ResolvedSource, SourceError> {
     if source.survivor == Some(true) {
-        return Ok(Located::Survivor);
+        return Ok(ResolvedSource::Survivor);
     }
     if let Some(name) = &source.set_aside {
-        let mut kept = subject.record.set_aside.iter().map(|copy| &copy.incarnation);
+        let mut kept = info.record.set_aside.iter().map(|copy| &copy.incarnation);
         return match kept.find(|kept| kept.to_string() == *name) {
-            _ if subject.discard.contains(name) => {
-                Err(Unlocated::Never(format!("spec.storage.discard gives {name} up")))
+            _ if info.discard.contains(name) => {
+                Err(SourceError::Never(format!("spec.storage.discard gives {name} up")))
             }
-            Some(kept) => Ok(Located::SetAside(kept.clone())),
-            None => Err(Unlocated::Never(format!("the database's status.setAside lists no {name}"))),
+            Some(kept) => Ok(ResolvedSource::SetAside(kept.clone())),
+            None => Err(SourceError::Never(format!("the database's status.setAside lists no {name}"))),
         };
     }
-    let never = |error: anyhow::Error| Unlocated::Never(error.to_string());
+    let never = |error: anyhow::Error| SourceError::Never(error.to_string());
     let (destination, scope) = match (&source.backup_name, &source.destination, &source.path) {
         (Some(name), ..) => {
-            let backup = backup.ok_or_else(|| Unlocated::NoSuchBackup(name.clone()))?;
-            let own = Some(subject.destination()).filter(|_| backup.database == subject.site.database);
-            let has_failed = subject.record.restore.as_ref().is_some_and(|lock| lock.first_failure.is_some());
+            let backup = backup.ok_or_else(|| SourceError::NoSuchBackup(name.clone()))?;
+            let own = Some(info.destination()).filter(|_| backup.database == info.pod_config.database);
+            let has_failed = info.record.restore.as_ref().is_some_and(|lock| lock.first_failure.is_some());
             let present = its_destination.into_iter().chain(&own).filter(|it| it.s3.is_some() && !has_failed);
             match (backup.phase(), backup.destination(present), &backup.status.path) {
                 _ if backup.expired => {
-                    return Err(Unlocated::Never(format!("retention is removing the backup {name}")));
+                    return Err(SourceError::Never(format!("retention is removing the backup {name}")));
                 }
                 (BackupPhase::Completed, Some(destination), Some(path)) => {
                     (destination, Scope::Backup(path.parse().map_err(never)?))
                 }
                 (phase, ..) if phase.is_final() => {
-                    return Err(Unlocated::Never(format!("the backup {name} failed: {}", backup.message())));
+                    return Err(SourceError::Never(format!("the backup {name} failed: {}", backup.message())));
                 }
-                _ => return Err(Unlocated::NotYet(format!("waiting for the backup {name}: {}", backup.message()))),
+                _ => return Err(SourceError::NotYet(format!("waiting for the backup {name}: {}", backup.message()))),
             }
         }
         (None, Some(destination), Some(path)) => (destination.clone(), path.parse().map_err(never)?),
-        _ => (subject.destination(), Scope::Database(subject.site.path())),
+        _ => (info.destination(), Scope::Database(info.pod_config.path())),
     };
-    let target = match (point(source).map_err(Unlocated::Never)?, &scope) {
+    let target = match (point(source).map_err(SourceError::Never)?, &scope) {
         (Some(point), _) => point,
         (None, Scope::Backup(_)) => Target::Snapshot,
         (None, Scope::Database(_)) => Target::Latest,
     };
     let destination = Box::new(destination.pinned(scope.database().name()));
-    Ok(Located::Stored { destination, scope, target })
+    Ok(ResolvedSource::Stored { destination, scope, target })
 }
 
 /// The time or revision that a source asks for.

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::{names::Names, record::Slot, seed::inspect::Finding};
+use crate::{names::Names, record::Ordinal, seed::inspect::InspectResult};
 
 /// What is known of one member's volume.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Look {
-    Found(Finding),
+pub enum VolumeState {
+    Found(InspectResult),
     /// Why nothing can be had from it.
     Nothing(String),
     /// Why its Job has not started. Its node may be dead.
@@ -19,41 +19,46 @@ pub enum Look {
 #[derive(Debug, PartialEq)]
 pub enum Choice<'a> {
     Wait,
-    Take(Slot, &'a Finding),
+    Take(Ordinal, &'a InspectResult),
     Nothing,
 }
 
 /// While it `is_patient`, it waits also for volumes that may never be reached.
-pub fn choose(looks: &BTreeMap<Slot, Look>, is_patient: bool) -> Choice<'_> {
-    let is_awaited = |look: &Look| *look == Look::Underway || (is_patient && matches!(look, Look::Waiting(_)));
+pub fn choose(looks: &BTreeMap<Ordinal, VolumeState>, waits_for_all: bool) -> Choice<'_> {
+    let is_awaited = |look: &VolumeState| {
+        *look == VolumeState::Underway || (waits_for_all && matches!(look, VolumeState::Waiting(_)))
+    };
     if looks.values().any(is_awaited) {
         return Choice::Wait;
     }
     let found = || {
-        looks.iter().rev().filter_map(|(slot, look)| if let Look::Found(it) = look { Some((*slot, it)) } else { None })
+        looks
+            .iter()
+            .rev()
+            .filter_map(|(ordinal, look)| if let VolumeState::Found(it) = look { Some((*ordinal, it)) } else { None })
     };
     let by_log = found().max_by_key(|(_, it)| (&it.incarnation, it.log));
     // A database file holds only what was committed, so a higher revision is newer than any log.
     let by_file = found().filter(|(_, it)| it.log.is_none()).max_by_key(|(_, it)| (&it.incarnation, it.revision));
     let best = by_file.into_iter().chain(by_log).max_by_key(|(_, it)| (&it.incarnation, it.revision));
-    best.map_or(Choice::Nothing, |(slot, finding)| Choice::Take(slot, finding))
+    best.map_or(Choice::Nothing, |(ordinal, finding)| Choice::Take(ordinal, finding))
 }
 
 /// Every acknowledged write is in the logs of a majority, so it is missing only if that many were not read.
-pub(super) fn may_be_missing(names: &Names, looks: &BTreeMap<Slot, Look>) -> Option<String> {
+pub(super) fn may_be_missing(names: &Names, looks: &BTreeMap<Ordinal, VolumeState>) -> Option<String> {
     unread(names, looks, looks.len() / 2 + 1)
 }
 
 /// Names the members whose logs were not read, if there are at `least` so many.
-pub(super) fn unread(names: &Names, looks: &BTreeMap<Slot, Look>, least: usize) -> Option<String> {
-    let cause = |(slot, look): (&Slot, &Look)| {
+pub(super) fn unread(names: &Names, looks: &BTreeMap<Ordinal, VolumeState>, least: usize) -> Option<String> {
+    let cause = |(ordinal, look): (&Ordinal, &VolumeState)| {
         let cause = match look {
-            Look::Found(Finding { log: Some(_), .. }) => return None,
-            Look::Found(_) => "its log could not be used",
-            Look::Nothing(cause) => cause,
-            Look::Waiting(_) | Look::Underway => "its volume could not be reached",
+            VolumeState::Found(InspectResult { log: Some(_), .. }) => return None,
+            VolumeState::Found(_) => "its log could not be used",
+            VolumeState::Nothing(cause) => cause,
+            VolumeState::Waiting(_) | VolumeState::Underway => "its volume could not be reached",
         };
-        Some(format!("{} ({cause})", names.member(*slot).name))
+        Some(format!("{} ({cause})", names.member(*ordinal).name))
     };
     let unread: Vec<_> = looks.iter().filter_map(cause).collect();
     (unread.len() >= least).then(|| format!("writes that only these members had: {}", unread.join(", ")))
@@ -64,16 +69,16 @@ mod tests {
     use operator_core::Key;
 
     use super::*;
-    use crate::engine::wal::Position;
+    use crate::engine::wal::LogPosition;
 
-    fn found(log: Option<(u64, u64)>, revision: i64) -> Look {
-        let log = log.map(|(term, index)| Position { term, index });
-        Look::Found(Finding { incarnation: "1-aaaaaa".parse().unwrap(), log, revision })
+    fn found(log: Option<(u64, u64)>, revision: i64) -> VolumeState {
+        let log = log.map(|(term, index)| LogPosition { term, index });
+        VolumeState::Found(InspectResult { incarnation: "1-aaaaaa".parse().unwrap(), log, revision })
     }
 
-    fn chosen(looks: &[Look], is_patient: bool) -> Option<u8> {
-        match choose(&Slot::all().zip(looks.iter().cloned()).collect(), is_patient) {
-            Choice::Take(slot, _) => Some(slot.0),
+    fn chosen(looks: &[VolumeState], waits_for_all: bool) -> Option<u8> {
+        match choose(&Ordinal::all().zip(looks.iter().cloned()).collect(), waits_for_all) {
+            Choice::Take(ordinal, _) => Some(ordinal.0),
             Choice::Wait => None,
             Choice::Nothing => panic!("there is data"),
         }
@@ -95,16 +100,16 @@ mod tests {
 
     #[test]
     fn a_volume_that_is_out_of_reach_is_waited_for_only_for_a_while() {
-        let looks = [found(Some((2, 5)), 4), Look::Waiting("no node".into())];
+        let looks = [found(Some((2, 5)), 4), VolumeState::Waiting("no node".into())];
         assert_eq!([chosen(&looks, true), chosen(&looks, false)], [None, Some(0)]);
-        assert_eq!(chosen(&[found(Some((2, 5)), 4), Look::Underway], false), None);
+        assert_eq!(chosen(&[found(Some((2, 5)), 4), VolumeState::Underway], false), None);
     }
 
     #[test]
     fn writes_may_be_missing_only_if_a_majority_was_not_read() {
         let missing = |read: usize, of: u8| {
-            let look = |nth| if nth < read { found(Some((2, 5)), 4) } else { Look::Nothing("gone".into()) };
-            may_be_missing(&Names(Key::new("ns", "db")), &Slot::first(of).zip((0..).map(look)).collect())
+            let look = |nth| if nth < read { found(Some((2, 5)), 4) } else { VolumeState::Nothing("gone".into()) };
+            may_be_missing(&Names(Key::new("ns", "db")), &Ordinal::first(of).zip((0..).map(look)).collect())
         };
         assert_eq!(missing(1, 3).unwrap(), "writes that only these members had: db-1 (gone), db-2 (gone)");
         assert!(missing(2, 5).is_some() && missing(2, 3).is_none() && missing(1, 2).is_none());

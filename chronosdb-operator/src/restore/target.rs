@@ -9,29 +9,29 @@ use operator_core::{Child, Time};
 use super::{
     jobs,
     plan::{Observed, Volume},
-    source::Located,
-    survivor::{self, Choice, Look},
+    source::ResolvedSource,
+    survivor::{self, Choice, VolumeState},
 };
 use crate::{
     api::{restore::ChronosDBRestore, time_of},
-    backup::subject::Subject,
-    record::{Incarnation, SeedTarget, Slot},
-    seed::{self, inspect::Finding},
-    worker::{progress::Progress, runs::is_collected},
+    backup::subject::DatabaseInfo,
+    record::{Incarnation, Ordinal, RestoreTarget},
+    seed::{self, inspect::InspectResult},
+    worker::{progress::JobProgress, runs::is_collected},
 };
 
 /// How long a volume whose member does not answer gets to show its data, when another has some.
 const PATIENCE: TimeDelta = TimeDelta::seconds(90);
 
 pub(super) enum Search {
-    Found(SeedTarget),
+    Found(RestoreTarget),
     Underway { message: String, children: Vec<Child> },
     Failed(String),
 }
 
-pub(super) struct Searcher<'a> {
+pub(super) struct VolumeChooser<'a> {
     pub restore: &'a ChronosDBRestore,
-    pub subject: &'a Subject,
+    pub info: &'a DatabaseInfo,
     pub observed: &'a Observed,
     /// When the restore took the lock.
     pub since: Time,
@@ -39,23 +39,23 @@ pub(super) struct Searcher<'a> {
     pub deadline: Duration,
 }
 
-impl Searcher<'_> {
-    pub(super) fn search(&self, source: &Located) -> Search {
-        let record = &self.subject.record;
+impl VolumeChooser<'_> {
+    pub(super) fn search(&self, source: &ResolvedSource) -> Search {
+        let record = &self.info.record;
         match source {
-            Located::Stored { .. } => match self.best_at_hand() {
-                Some((slot, volume)) => Search::Found(target(slot, volume, None, None)),
+            ResolvedSource::Stored { .. } => match self.best_at_hand() {
+                Some((ordinal, volume)) => Search::Found(target(ordinal, volume, None, None)),
                 None => Search::Underway { message: "waiting for a member's volume".into(), children: Vec::new() },
             },
-            Located::SetAside(name) => {
+            ResolvedSource::SetAside(name) => {
                 let copies = record.set_aside.iter().filter(|copy| copy.incarnation == *name);
-                self.among(copies.map(|copy| copy.slot).collect(), Some(name), source)
+                self.among(copies.map(|copy| copy.ordinal).collect(), Some(name), source)
             }
-            Located::Survivor if record.cluster.is_none() => {
+            ResolvedSource::Survivor if record.cluster.is_none() => {
                 self.among(self.observed.volumes.keys().copied().collect(), None, source)
             }
-            Located::Survivor => self.among(
-                Slot::all().filter(|slot| record.may_have_data(*slot)).collect(),
+            ResolvedSource::Survivor => self.among(
+                Ordinal::all().filter(|ordinal| record.may_have_data(*ordinal)).collect(),
                 record.incarnation(),
                 source,
             ),
@@ -63,60 +63,64 @@ impl Searcher<'_> {
     }
 
     /// First the volumes on a node that is known to be alive. The first release has chosen in the status alone.
-    fn best_at_hand(&self) -> Option<(Slot, &Volume)> {
+    fn best_at_hand(&self) -> Option<(Ordinal, &Volume)> {
         let (names, chosen) =
-            (self.subject.site.names(), self.restore.status.as_ref().and_then(|it| it.member.as_deref()));
-        let volumes = self.observed.volumes.iter().map(|(slot, volume)| (*slot, volume));
-        volumes.min_by_key(|(slot, volume)| (chosen != Some(&names.member(*slot).name), !volume.answers))
+            (self.info.pod_config.names(), self.restore.status.as_ref().and_then(|it| it.member.as_deref()));
+        let volumes = self.observed.volumes.iter().map(|(ordinal, volume)| (*ordinal, volume));
+        volumes.min_by_key(|(ordinal, volume)| (chosen != Some(&names.member(*ordinal).name), !volume.answers))
     }
 
-    fn among(&self, slots: Vec<Slot>, incarnation: Option<&Incarnation>, source: &Located) -> Search {
-        let (names, record) = (self.subject.site.names(), &self.subject.record);
+    fn among(&self, ordinals: Vec<Ordinal>, incarnation: Option<&Incarnation>, source: &ResolvedSource) -> Search {
+        let (names, record) = (self.info.pod_config.names(), &self.info.record);
         let (mut looks, mut children) = (BTreeMap::new(), Vec::new());
-        for slot in slots {
-            let (look, job) = self.look(slot, incarnation);
-            looks.insert(slot, look);
+        for ordinal in ordinals {
+            let (look, job) = self.look(ordinal, incarnation);
+            looks.insert(ordinal, look);
             children.extend(job);
         }
         let waiting = |children| {
-            let awaited = |(slot, look): (&Slot, &Look)| match look {
-                Look::Waiting(cause) => Some(format!("{} ({cause})", names.member(*slot).name)),
+            let awaited = |(ordinal, look): (&Ordinal, &VolumeState)| match look {
+                VolumeState::Waiting(cause) => Some(format!("{} ({cause})", names.member(*ordinal).name)),
                 // Its member answers, so it is waited for, whatever keeps its Job from starting.
-                Look::Underway => Some(match self.observed.inspections.get(slot).map(|job| self.progress(job)) {
-                    Some(Progress::Waiting(cause)) => format!("{} ({cause})", names.member(*slot).name),
-                    _ => names.member(*slot).name.to_string(),
-                }),
-                Look::Found(_) | Look::Nothing(_) => None,
+                VolumeState::Underway => {
+                    Some(match self.observed.inspections.get(ordinal).map(|job| self.progress(job)) {
+                        Some(JobProgress::Waiting(cause)) => format!("{} ({cause})", names.member(*ordinal).name),
+                        _ => names.member(*ordinal).name.to_string(),
+                    })
+                }
+                VolumeState::Found(_) | VolumeState::Nothing(_) => None,
             };
             let all: Vec<_> = looks.iter().filter_map(awaited).collect();
             Search::Underway { message: format!("looking at the volumes of {}", all.join(", ")), children }
         };
         let missing = || match source {
-            Located::Survivor if record.cluster.is_some() => {
+            ResolvedSource::Survivor if record.cluster.is_some() => {
                 let mut voters = looks.clone();
-                voters.retain(|slot, _| record.members.get(slot).is_some_and(|seat| !seat.learner));
+                voters.retain(|ordinal, _| record.members.get(ordinal).is_some_and(|recorded| !recorded.learner));
                 survivor::may_be_missing(&names, &voters)
             }
             // It is no longer known which members that data had, nor so how many make a majority.
-            Located::SetAside(_) => survivor::unread(&names, &looks, 1),
+            ResolvedSource::SetAside(_) => survivor::unread(&names, &looks, 1),
             _ => Some("writes that only members without a volume had, if there were any".into()),
         };
-        let running = self.best_at_hand().filter(|(_, volume)| volume.answers && *source == Located::Survivor);
-        let is_any_unreached = looks.values().any(|look| matches!(look, Look::Waiting(_)));
+        let running = self.best_at_hand().filter(|(_, volume)| volume.answers && *source == ResolvedSource::Survivor);
+        let is_any_unreached = looks.values().any(|look| matches!(look, VolumeState::Waiting(_)));
         // A Job that was made anew gets its time again.
         let created = self.observed.inspections.values().filter_map(|job| job.metadata.creation_timestamp.as_ref());
         let since = created.map(time_of).fold(self.since, Time::max);
         match (survivor::choose(&looks, self.now - since < PATIENCE), running, is_any_unreached) {
-            (Choice::Take(slot, finding), ..) => match self.observed.volumes.get(&slot) {
-                Some(volume) => Search::Found(target(slot, volume, Some(finding), missing())),
+            (Choice::Take(ordinal, finding), ..) => match self.observed.volumes.get(&ordinal) {
+                Some(volume) => Search::Found(target(ordinal, volume, Some(finding), missing())),
                 None => waiting(children),
             },
             // A running member may still have the data open.
-            (Choice::Nothing, Some((slot, volume)), false) => Search::Found(target(slot, volume, None, missing())),
+            (Choice::Nothing, Some((ordinal, volume)), false) => {
+                Search::Found(target(ordinal, volume, None, missing()))
+            }
             (Choice::Wait, ..) | (Choice::Nothing, _, true) => waiting(children),
             (Choice::Nothing, None, false) => {
-                let cause = |(slot, look): (&Slot, &Look)| match look {
-                    Look::Nothing(cause) => Some(format!("{}: {cause}", names.member(*slot).name)),
+                let cause = |(ordinal, look): (&Ordinal, &VolumeState)| match look {
+                    VolumeState::Nothing(cause) => Some(format!("{}: {cause}", names.member(*ordinal).name)),
                     _ => None,
                 };
                 let causes: Vec<_> = looks.iter().filter_map(cause).collect();
@@ -125,37 +129,46 @@ impl Searcher<'_> {
         }
     }
 
-    fn progress(&self, job: &Job) -> Progress<Option<Finding>> {
-        self.observed.pod_refusals.progress(job, &self.observed.pods)
+    fn progress(&self, job: &Job) -> JobProgress<Option<InspectResult>> {
+        self.observed.pod_rejections.progress(job, &self.observed.pods)
     }
 
     /// What is known of a volume, and the Job that should exist for it.
-    fn look(&self, slot: Slot, incarnation: Option<&Incarnation>) -> (Look, Option<Child>) {
-        let Some(volume) = self.observed.volumes.get(&slot).filter(|volume| volume.is_bound) else {
-            return (Look::Nothing("its volume is gone".into()), None);
+    fn look(&self, ordinal: Ordinal, incarnation: Option<&Incarnation>) -> (VolumeState, Option<Child>) {
+        let Some(volume) = self.observed.volumes.get(&ordinal).filter(|volume| volume.is_bound) else {
+            return (VolumeState::Nothing("its volume is gone".into()), None);
         };
-        let (found, name) = (self.observed.inspections.get(&slot), jobs::inspection_name(self.restore, slot));
-        let waiting = |cause| if volume.answers { Look::Underway } else { Look::Waiting(cause) };
-        let is_outdated = |is_at_work| found.is_some_and(|job| self.subject.has_outdated(job, None, is_at_work));
+        let (found, name) = (self.observed.inspections.get(&ordinal), jobs::inspection_name(self.restore, ordinal));
+        let waiting = |cause| if volume.answers { VolumeState::Underway } else { VolumeState::Waiting(cause) };
+        let is_outdated = |is_active| found.is_some_and(|job| self.info.has_outdated(job, None, is_active));
         let look = match found.map(|job| self.progress(job)) {
             None => waiting("its Job is starting".into()),
-            Some(Progress::Lost) => return (Look::Underway, None),
-            Some(Progress::Waiting(cause)) if is_outdated(false) => return (waiting(cause), None),
-            Some(Progress::Running { .. }) if is_outdated(true) => return (Look::Underway, None),
-            Some(Progress::Waiting(cause)) => waiting(cause),
-            Some(Progress::Running { .. }) => Look::Underway,
-            Some(Progress::Done(Some(finding))) => Look::Found(finding),
-            Some(Progress::Done(None)) => Look::Nothing("its volume is empty".into()),
-            Some(Progress::Failed { cause, .. }) => Look::Nothing(format!("its data cannot be opened: {cause}")),
+            Some(JobProgress::Lost) => return (VolumeState::Underway, None),
+            Some(JobProgress::Waiting(cause)) if is_outdated(false) => return (waiting(cause), None),
+            Some(JobProgress::Running { .. }) if is_outdated(true) => return (VolumeState::Underway, None),
+            Some(JobProgress::Waiting(cause)) => waiting(cause),
+            Some(JobProgress::Running { .. }) => VolumeState::Underway,
+            Some(JobProgress::Done(Some(finding))) => VolumeState::Found(finding),
+            Some(JobProgress::Done(None)) => VolumeState::Nothing("its volume is empty".into()),
+            Some(JobProgress::Failed { cause, .. }) => {
+                VolumeState::Nothing(format!("its data cannot be opened: {cause}"))
+            }
         };
-        let job = || seed::inspect_job(&self.subject.site, &name, &volume.placing, incarnation.cloned(), self.deadline);
-        (look, (!found.is_some_and(is_collected)).then(|| Child::new(&self.subject.stamp(job(), None)).once()))
+        let job = || {
+            seed::inspect_job(&self.info.pod_config, &name, &volume.seed_target, incarnation.cloned(), self.deadline)
+        };
+        (look, (!found.is_some_and(is_collected)).then(|| Child::new(&self.info.stamp(job(), None)).once()))
     }
 }
 
-fn target(slot: Slot, volume: &Volume, finding: Option<&Finding>, may_be_missing: Option<String>) -> SeedTarget {
-    SeedTarget {
-        slot,
+fn target(
+    ordinal: Ordinal,
+    volume: &Volume,
+    finding: Option<&InspectResult>,
+    may_be_missing: Option<String>,
+) -> RestoreTarget {
+    RestoreTarget {
+        ordinal,
         claim: volume.claim.clone(),
         directory: finding.map(|it| it.incarnation.clone()),
         may_be_missing,

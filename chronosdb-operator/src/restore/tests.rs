@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::{
     plan::{Observed, Plan, Step, Volume, plan},
-    source::{Located, locate},
+    source::{ResolvedSource, resolve},
 };
 use crate::{
     api::{
@@ -12,13 +12,14 @@ use crate::{
     },
     archive::timeline::Target,
     backup::{
-        fixtures::{INCARNATION, at, brief, ended, from, job, metadata, pod, subject},
-        subject::Subject,
+        fixtures::{INCARNATION, at, backup_summary, database_info, ended, from, job, metadata, pod},
+        subject::DatabaseInfo,
     },
     engine::remote::NO_DONOR,
-    record::{Record, RestoreLock, Slot},
-    seed::Placing,
-    store::manifest::Trigger,
+    names,
+    record::{Ordinal, Record, RestoreLock},
+    seed::SeedTarget,
+    store::{manifest::Trigger, served},
 };
 
 /// A restore, and a cluster that does at once what its plans ask.
@@ -29,9 +30,9 @@ struct Scene {
     commits: usize,
 }
 
-fn volume(slot: u8, claim: &str) -> (Slot, Volume) {
-    let placing = Placing { slot: Slot(slot), node: Some("node-b".into()) };
-    (Slot(slot), Volume { claim: claim.into(), is_bound: true, placing, answers: true })
+fn volume(ordinal: u8, claim: &str) -> (Ordinal, Volume) {
+    let seed_target = SeedTarget { ordinal: Ordinal(ordinal), node: Some("node-b".into()) };
+    (Ordinal(ordinal), Volume { claim: claim.into(), is_bound: true, seed_target, answers: true })
 }
 
 impl Scene {
@@ -42,8 +43,8 @@ impl Scene {
                 json!({"metadata": metadata("undo", "0123456789"), "spec": {"database": "orders", "source": source}}),
             ),
             observed: Observed {
-                subject: Some(subject(json!({}))),
-                backup: Some(brief("nightly", Trigger::Schedule, BackupPhase::Completed, 5)),
+                info: Some(database_info(json!({}))),
+                backup: Some(backup_summary("nightly", Trigger::Schedule, BackupPhase::Completed, 5)),
                 volumes: [volume(1, "claim")].into(),
                 ..Observed::default()
             },
@@ -56,12 +57,12 @@ impl Scene {
         Self::new(json!({"backupName": "nightly"}))
     }
 
-    fn subject(&mut self) -> &mut Subject {
-        self.observed.subject.as_mut().unwrap()
+    fn info(&mut self) -> &mut DatabaseInfo {
+        self.observed.info.as_mut().unwrap()
     }
 
     fn record(&mut self) -> &mut Record {
-        &mut self.subject().record
+        &mut self.info().record
     }
 
     fn run_until(&mut self, phase: RestorePhase) {
@@ -74,7 +75,7 @@ impl Scene {
         if plan.children.iter().flatten().any(|child| child.name().contains("inspect")) {
             let finding = json!({"incarnation": INCARNATION, "log": {"term": 2, "index": 9}, "revision": 5});
             (self.observed.inspections, self.observed.pods) =
-                ([(Slot(1), job())].into(), vec![ended(0, json!({"done": finding}))]);
+                ([(Ordinal(1), job())].into(), vec![ended(0, json!({"done": finding}))]);
         } else if let Some(children) = &plan.children {
             let exit_code = self.seed_report.get("failed").is_some().into();
             self.observed.seed = (!children.is_empty()).then(job);
@@ -84,7 +85,7 @@ impl Scene {
         for step in &plan.steps {
             match step {
                 Step::Request(_) => {
-                    self.observed.saved = Some(brief("saved", Trigger::Restore, BackupPhase::Completed, 50))
+                    self.observed.saved = Some(backup_summary("saved", Trigger::Restore, BackupPhase::Completed, 50))
                 }
                 Step::Remember(outcome) => {
                     self.restore.metadata.annotations = Some([outcome.annotation().unwrap()].into())
@@ -115,7 +116,7 @@ impl Scene {
     }
 
     fn set_aside(&mut self) -> Vec<String> {
-        self.record().set_aside.iter().map(|copy| format!("{} on {}", copy.incarnation, copy.slot)).collect()
+        self.record().set_aside.iter().map(|copy| format!("{} on {}", copy.incarnation, copy.ordinal)).collect()
     }
 
     fn assert_refused(&mut self, cause: &str) {
@@ -135,7 +136,7 @@ proptest! {
         }
         prop_assert_eq!(scene.end(), (RestorePhase::Completed, "restored 3 keys as of revision 5".into()));
         prop_assert_eq!((scene.commits, scene.record().restore.clone()), (1, None));
-        prop_assert!(scene.record().members.keys().eq(&[Slot(1)]));
+        prop_assert!(scene.record().members.keys().eq(&[Ordinal(1)]));
         prop_assert_eq!((scene.set_aside(), scene.record().replaced.len()), (vec![], 1));
         prop_assert_eq!(scene.restore.status.unwrap().previous_state_backup.unwrap(), "undo-before-01234567");
     }
@@ -202,9 +203,9 @@ fn a_restore_outlasts_its_job_in_every_phase() {
 #[test]
 fn a_rescue_keeps_the_originals_moves_the_agent_and_says_what_may_be_missing() {
     let mut scene = Scene::new(json!({"survivor": true}));
-    scene.subject().serves = false;
+    scene.info().serves = false;
     scene.end();
-    scene.subject().serves = true;
+    scene.info().serves = true;
     let (phase, message) = scene.end();
     assert!(
         phase == RestorePhase::Completed && message.contains("orders-0 (its volume is gone), orders-2 (its"),
@@ -216,7 +217,7 @@ fn a_rescue_keeps_the_originals_moves_the_agent_and_says_what_may_be_missing() {
 #[test]
 fn data_is_not_set_aside_under_a_name_that_is_discarded_already() {
     let mut scene = Scene::of_backup();
-    scene.subject().discard = vec![INCARNATION.into()];
+    scene.info().discard = vec![INCARNATION.into()];
     scene.assert_refused("which is the present data");
 }
 
@@ -225,8 +226,8 @@ fn a_database_may_begin_with_what_its_namesake_began_with() {
     let mut scene = Scene::of_backup();
     scene.end();
     scene.recreate();
-    scene.restore.metadata.labels = Some([(operator_core::MANAGED_BY.into(), crate::names::OPERATOR.into())].into());
-    (scene.subject().cluster, scene.record().cluster) = (None, None);
+    scene.restore.metadata.labels = Some([(operator_core::MANAGED_BY.into(), names::OPERATOR.into())].into());
+    (scene.info().cluster, scene.record().cluster) = (None, None);
     scene.run_until(RestorePhase::Starting);
 }
 
@@ -258,9 +259,10 @@ fn bad_data_is_refused_before_anything_is_saved_or_replaced() {
 
 #[test]
 fn a_missing_or_failed_backup_is_refused_without_taking_the_lock() {
-    for (backup, cause) in
-        [(None, "no ChronosDBBackup"), (Some(brief("nightly", Trigger::Manual, BackupPhase::Failed, 5)), "failed")]
-    {
+    for (backup, cause) in [
+        (None, "no ChronosDBBackup"),
+        (Some(backup_summary("nightly", Trigger::Manual, BackupPhase::Failed, 5)), "failed"),
+    ] {
         let mut scene = Scene::of_backup();
         scene.observed.backup = backup;
         scene.assert_refused(cause);
@@ -272,9 +274,9 @@ fn a_missing_or_failed_backup_is_refused_without_taking_the_lock() {
 fn data_that_cannot_be_saved_fails_the_restore_or_is_set_aside() {
     let failed = |serves, cause: &str| {
         let mut scene = Scene::of_backup();
-        let mut saved = brief("saved", Trigger::Restore, BackupPhase::Failed, 50);
+        let mut saved = backup_summary("saved", Trigger::Restore, BackupPhase::Failed, 50);
         saved.status.message = Some(cause.into());
-        (scene.observed.saved, scene.subject().serves) = (Some(saved), serves);
+        (scene.observed.saved, scene.info().serves) = (Some(saved), serves);
         scene
     };
     failed(true, NO_DONOR).assert_refused("backupFirst: false");
@@ -285,7 +287,7 @@ fn data_that_cannot_be_saved_fails_the_restore_or_is_set_aside() {
 
     // Other members may have had more than the one that answered.
     let mut partly = Scene::of_backup();
-    let mut saved = brief("saved", Trigger::Restore, BackupPhase::Completed, 50);
+    let mut saved = backup_summary("saved", Trigger::Restore, BackupPhase::Completed, 50);
     saved.status.without_quorum = Some(true);
     partly.observed.saved = Some(saved);
     assert!(partly.end().1.ends_with("set aside as 1-aaaaaa") && partly.record().replaced.is_empty());
@@ -304,16 +306,16 @@ fn data_on_a_volume_that_was_deleted_or_replaced_is_never_committed() {
 #[test]
 fn a_survivor_is_not_committed_over_a_quorum_that_came_back() {
     let mut scene = Scene::new(json!({"survivor": true}));
-    scene.subject().serves = false;
+    scene.info().serves = false;
     scene.run_until(RestorePhase::Starting);
-    scene.subject().serves = true;
+    scene.info().serves = true;
     scene.assert_refused("the quorum has come back");
 }
 
 #[test]
 fn a_hibernated_database_is_replaced_only_when_it_need_not_be_saved() {
     let mut scene = Scene::of_backup();
-    scene.subject().hibernated = true;
+    scene.info().hibernated = true;
     scene.assert_refused("wake it");
     scene.recreate();
     scene.restore.spec.backup_first = Some(false);
@@ -324,7 +326,7 @@ fn a_hibernated_database_is_replaced_only_when_it_need_not_be_saved() {
 fn the_result_of_one_restore_starts_before_the_next_takes_the_lock() {
     let mut scene = Scene::of_backup();
     scene.end();
-    (scene.restore.status, scene.restore.metadata.name, scene.subject().serves) = (None, Some("next".into()), false);
+    (scene.restore.status, scene.restore.metadata.name, scene.info().serves) = (None, Some("next".into()), false);
     assert_eq!(scene.end(), (RestorePhase::Pending, "waiting for the database to start".into()));
 }
 
@@ -341,7 +343,9 @@ fn restores_take_turns() {
 #[test]
 fn a_source_is_read_as_people_type_it() {
     let source = json!({"destination": {"volume": {}}, "path": "/shop/stock/", "time": "1970-01-01 01:00:10+01:00"});
-    let Ok(Located::Stored { destination, target, .. }) = locate(&from(source), &subject(json!({})), None, None) else {
+    let Ok(ResolvedSource::Stored { destination, target, .. }) =
+        resolve(&from(source), &database_info(json!({})), None, None)
+    else {
         panic!()
     };
     assert_eq!((destination.claim("orders").as_str(), target), ("stock-backups", Target::Time(at(10))));
@@ -351,12 +355,12 @@ fn a_source_is_read_as_people_type_it() {
 #[test]
 fn a_backup_is_restored_with_the_secret_that_its_bucket_has_today() {
     let bucket = |name: &str, secret: &str| json!({"s3": {"bucket": name, "credentialsSecret": secret}});
-    let mut backup = brief("nightly", Trigger::Schedule, BackupPhase::Completed, 5);
+    let mut backup = backup_summary("nightly", Trigger::Schedule, BackupPhase::Completed, 5);
     backup.status.destination = Some(from(bucket("b", "old")));
     let secret = |target: Value, origin: Option<Value>| {
-        let (source, target) = (from(json!({"backupName": "nightly"})), subject(json!({"destination": target})));
-        let located = locate(&source, &target, Some(&backup), origin.map(from).as_ref()).unwrap();
-        located.destination().unwrap().s3.clone().unwrap().credentials_secret.unwrap()
+        let (source, target) = (from(json!({"backupName": "nightly"})), database_info(json!({"destination": target})));
+        let resolved = resolve(&source, &target, Some(&backup), origin.map(from).as_ref()).unwrap();
+        resolved.destination().unwrap().s3.clone().unwrap().credentials_secret.unwrap()
     };
     assert_eq!(secret(bucket("b", "new"), None), "new");
     assert_eq!(secret(bucket("b", "copys"), Some(bucket("b", "new"))), "new");
@@ -382,7 +386,7 @@ fn jobs_that_cannot_start_are_made_anew_from_a_corrected_spec() {
     let mut scene = with_jobs();
     let stuck = plan(&scene.restore, &scene.observed, at(60));
     assert!(stuck.steps.is_empty() && stuck.status.blocked.is_some() && stuck.children.unwrap().len() == 3);
-    scene.subject().revision = "corrected".into();
+    scene.info().revision = "corrected".into();
     assert_eq!(plan(&scene.restore, &scene.observed, at(60)).steps, [Step::RunAgain("undo-seed-01234567".into())]);
     scene.observed.pods = vec![pod(json!({"running": {}}))];
     assert_eq!(plan(&scene.restore, &scene.observed, at(60)).children.unwrap().len(), 2, "all but the server stay");
@@ -391,7 +395,7 @@ fn jobs_that_cannot_start_are_made_anew_from_a_corrected_spec() {
 #[test]
 fn a_restore_outlasts_a_volume_whose_node_is_drained() {
     let mut scene = with_jobs();
-    scene.observed.pods = vec![ended(1, json!({"failed": crate::store::served::UNREACHABLE}))];
+    scene.observed.pods = vec![ended(1, json!({"failed": served::UNREACHABLE}))];
     assert_eq!(plan(&scene.restore, &scene.observed, at(60)).steps, [Step::RunAgain("undo-seed-01234567".into())]);
     assert_eq!(scene.end().0, RestorePhase::Completed);
 }
@@ -402,12 +406,12 @@ fn a_backup_is_not_read_with_the_server_or_the_keys_of_another_database_or_prefi
     for (database, prefix, endpoint) in
         [("stock", "p", "https://b"), ("stock", "p", "https://a"), ("orders", "q", "https://a")]
     {
-        let mut backup = brief("nightly", Trigger::Schedule, BackupPhase::Completed, 5);
+        let mut backup = backup_summary("nightly", Trigger::Schedule, BackupPhase::Completed, 5);
         (backup.database, backup.status.destination) = (database.into(), Some(from(stored.clone())));
         let s3 = json!({"bucket": "b", "prefix": prefix, "endpoint": endpoint, "credentialsSecret": "new"});
-        let target = subject(json!({"destination": {"s3": s3}}));
-        let located = locate(&from(json!({"backupName": "nightly"})), &target, Some(&backup), None).unwrap();
-        assert_eq!(json!(located.destination()), stored);
+        let target = database_info(json!({"destination": {"s3": s3}}));
+        let resolved = resolve(&from(json!({"backupName": "nightly"})), &target, Some(&backup), None).unwrap();
+        assert_eq!(json!(resolved.destination()), stored);
     }
 }
 
@@ -423,7 +427,7 @@ fn a_backup_that_is_not_at_the_new_endpoint_is_restored_from_the_old_one() {
     };
     let moved = || {
         let mut scene = Scene::of_backup();
-        scene.observed.subject = Some(subject(json!({"destination": bucket("https://new")})));
+        scene.observed.info = Some(database_info(json!({"destination": bucket("https://new")})));
         scene.observed.backup.as_mut().unwrap().status.destination = Some(from(bucket("https://old")));
         fail_at(&mut scene, "https://new");
         scene

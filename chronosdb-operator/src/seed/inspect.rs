@@ -6,14 +6,14 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    engine::{recovery, scratch::Tools, wal::Position},
+    engine::{recovery, scratch::EtcdTools, wal::LogPosition},
     record::Incarnation,
     volume::{self, Content, Directory},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Order {
+pub struct InspectArgs {
     pub volume: PathBuf,
     pub scratch: PathBuf,
     /// Without a record to name it, the latest that a member has run on.
@@ -23,25 +23,25 @@ pub struct Order {
 /// Data that the engine has opened.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Finding {
+pub struct InspectResult {
     pub incarnation: Incarnation,
     /// Where its log ends. Absent if only the database file could be opened.
-    pub log: Option<Position>,
+    pub log: Option<LogPosition>,
     pub revision: i64,
 }
 
 /// `None` if the volume holds no such data.
-pub async fn run(order: Order) -> Result<Option<Finding>> {
-    let Some(directory) = find(&order.volume, order.incarnation.as_ref())? else { return Ok(None) };
-    let recovered = recovery::open(&Tools::find(&order.scratch).await?, &directory.path).await?;
+pub async fn run(args: InspectArgs) -> Result<Option<InspectResult>> {
+    let Some(directory) = find(&args.volume, args.incarnation.as_ref())? else { return Ok(None) };
+    let recovered = recovery::open(&EtcdTools::find(&args.scratch).await?, &directory.path).await?;
     let (log, revision) = (recovered.log.ok(), recovered.engine.revision);
-    Ok(Some(Finding { incarnation: directory.incarnation, log, revision }))
+    Ok(Some(InspectResult { incarnation: directory.incarnation, log, revision }))
 }
 
 pub(super) fn find(volume: &Path, incarnation: Option<&Incarnation>) -> Result<Option<Directory>> {
     let is_meant = |directory: &Directory| match incarnation {
-        Some(wanted) => {
-            directory.incarnation == *wanted && !matches!(directory.content, Content::Partial | Content::Empty)
+        Some(desired) => {
+            directory.incarnation == *desired && !matches!(directory.content, Content::Partial | Content::Empty)
         }
         None => directory.has_served(),
     };

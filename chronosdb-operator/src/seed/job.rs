@@ -8,91 +8,99 @@ use k8s_openapi::api::{
 };
 
 use super::{
-    build::{Attempt, Content, Order, Previous},
-    inspect,
+    build::{PreviousCluster, SeedArgs, SeedAttempt, SeedSource},
+    inspect::InspectArgs,
 };
 use crate::{
     names::DATA_DIRECTORY,
-    record::{Incarnation, Slot},
+    record::{Incarnation, Ordinal},
     worker::{
         Task,
-        pod::{Component, Pod, Site},
+        pod::{Component, PodConfig, WorkerPod},
     },
 };
 
 /// Which member's volume is seeded.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Placing {
-    pub slot: Slot,
+pub struct SeedTarget {
+    pub ordinal: Ordinal,
     /// Where the member's pod is: a ReadWriteOnce volume can be shared only there.
     pub node: Option<String>,
 }
 
 /// The Job that bootstraps a new database on the volume of its first member. It has no deadline.
-pub fn empty_job(site: &Site, name: &str, generation: u32) -> Job {
-    let site = site.clone().without_backup_settings();
-    let mut pod = Pod::new(&site, Component::Seed);
-    pod.profile = site.seed_profile();
-    job(pod, name, &Placing::default(), Attempt { id: name.into(), generation, serial: 0 }, Content::Empty, None, None)
+pub fn bootstrap_job(pod_config: &PodConfig, name: &str, generation: u32) -> Job {
+    let pod_config = pod_config.clone().without_backup_settings();
+    let mut pod = WorkerPod::new(&pod_config, Component::Seed);
+    pod.profile = pod_config.seed_profile();
+    seed_job(
+        pod,
+        name,
+        &SeedTarget::default(),
+        SeedAttempt { id: name.into(), generation, serial: 0 },
+        SeedSource::Empty,
+        None,
+        None,
+    )
 }
 
 /// `pod` has whatever `content` and `previous` need mounted.
-pub fn job(
-    mut pod: Pod<'_>,
+pub fn seed_job(
+    mut pod: WorkerPod<'_>,
     name: &str,
-    placing: &Placing,
-    attempt: Attempt,
-    content: Content,
-    mut previous: Option<Previous>,
+    seed_target: &SeedTarget,
+    attempt: SeedAttempt,
+    content: SeedSource,
+    mut previous: Option<PreviousCluster>,
     deadline: Option<Duration>,
 ) -> Job {
-    let site = pod.site;
-    let (names, slot) = (site.names(), placing.slot);
+    let pod_config = pod.pod_config;
+    let (names, ordinal) = (pod_config.names(), seed_target.ordinal);
     // The alias below would lead to this pod itself. Shorter names lead to the members, by the pod's search path.
-    if let Some(Previous { remote, .. }) = &mut previous {
+    if let Some(PreviousCluster { remote, .. }) = &mut previous {
         let suffix = format!(".{}.svc:", names.namespace());
         remote.endpoints.iter_mut().for_each(|endpoint| *endpoint = endpoint.replace(&suffix, ":"));
         remote.server_name = Some(names.client_host());
     }
-    let order = Order {
+    let args = SeedArgs {
         attempt,
-        peer_url: names.peer_url(slot),
-        volume: mount_member_volume(&mut pod, placing, content.is_on_volume()),
+        peer_url: names.peer_url(ordinal),
+        volume: mount_member_volume(&mut pod, seed_target, content.is_on_volume()),
         scratch: pod.mount_scratch(),
-        member: names.member(slot).name.to_string(),
+        member: names.member(ordinal).name.to_string(),
         content,
         previous,
     };
     // The engine resolves its peer URL when it founds a cluster, and the member's pod may not exist yet.
     pod.spec.host_aliases =
-        Some(vec![HostAlias { ip: "127.0.0.1".into(), hostnames: Some(vec![names.member_host(slot)]) }]);
-    pod.run_with_engine(&[Task::Seed], &order);
+        Some(vec![HostAlias { ip: "127.0.0.1".into(), hostnames: Some(vec![names.member_host(ordinal)]) }]);
+    pod.run_with_engine(&[Task::Seed], &args);
     pod.into_job(name, deadline)
 }
 
 pub fn inspect_job(
-    site: &Site,
+    pod_config: &PodConfig,
     name: &str,
-    placing: &Placing,
+    seed_target: &SeedTarget,
     incarnation: Option<Incarnation>,
     deadline: Duration,
 ) -> Job {
-    let mut pod = Pod::new(site, Component::Seed);
-    let volume = mount_member_volume(&mut pod, placing, true);
-    let order = inspect::Order { volume, scratch: pod.mount_scratch(), incarnation };
-    pod.run_with_engine(&[Task::Inspect], &order);
+    let mut pod = WorkerPod::new(pod_config, Component::Seed);
+    let volume = mount_member_volume(&mut pod, seed_target, true);
+    let args = InspectArgs { volume, scratch: pod.mount_scratch(), incarnation };
+    pod.run_with_engine(&[Task::Inspect], &args);
     pod.into_job(name, Some(deadline))
 }
 
-fn mount_member_volume(pod: &mut Pod<'_>, placing: &Placing, is_source: bool) -> PathBuf {
-    let site = pod.site;
+fn mount_member_volume(pod: &mut WorkerPod<'_>, seed_target: &SeedTarget, is_source: bool) -> PathBuf {
+    let pod_config = pod.pod_config;
     // A new volume is bound where its first pod runs, so this pod goes where a member may.
     pod.place_as_member();
-    if let Some(node) = &placing.node {
+    if let Some(node) = &seed_target.node {
         pod.pin_to(node);
     }
     // The last copy of the data may be on a node that is being drained.
-    if is_source || placing.node.is_some() {
+    if is_source || seed_target.node.is_some() {
         let cordon = Toleration {
             key: Some("node.kubernetes.io/unschedulable".into()),
             operator: Some("Exists".into()),
@@ -100,5 +108,5 @@ fn mount_member_volume(pod: &mut Pod<'_>, placing: &Placing, is_source: bool) ->
         };
         pod.spec.tolerations.get_or_insert_default().push(cordon);
     }
-    pod.mount_claim("data", &site.names().claim(placing.slot).name, DATA_DIRECTORY)
+    pod.mount_claim("data", &pod_config.names().claim(seed_target.ordinal).name, DATA_DIRECTORY)
 }

@@ -15,17 +15,17 @@ use crate::{
     archive::{
         catalog,
         segment::Segment,
-        timeline::{Refusal, Route, Target},
+        timeline::{ReplayPlan, Target, TargetError},
     },
     engine::{
         Version,
         recovery::{self, Recovered},
-        remote::{Donor, Freshness, Remote},
+        remote::{ClusterAccess, Freshness, SourceMember},
         replay::Replay,
-        scratch::{Durability, Founder, Tools},
+        scratch::{Durability, EtcdTools, InitialMember},
     },
     record::Incarnation,
-    store::{Access, Store, layout::Scope, transfer},
+    store::{Store, StoreConfig, layout::Scope, transfer},
 };
 
 /// A target of a moment ago may still be on its way into the archive.
@@ -33,7 +33,7 @@ const ARCHIVE_DELAY: Duration = Duration::from_secs(10);
 
 const SNAPSHOT: &str = "snapshot.db";
 
-pub(super) struct Material {
+pub(super) struct SnapshotFile {
     pub file: PathBuf,
     /// Exact if the key count is known, and otherwise the least that the file holds.
     pub revision: i64,
@@ -43,35 +43,39 @@ pub(super) struct Material {
 }
 
 pub(super) async fn survivor(
-    tools: &Tools,
+    tools: &EtcdTools,
     volume: &Path,
     directory: Option<&Incarnation>,
-    remote: Option<&Remote>,
-) -> Result<Material> {
+    remote: Option<&ClusterAccess>,
+) -> Result<SnapshotFile> {
     let running = match remote {
-        Some(remote) => remote.donor(Freshness::BestEffort).await.ok(),
+        Some(remote) => remote.source_member(Freshness::BestEffort).await.ok(),
         None => None,
     };
-    let has_quorum = running.as_ref().is_some_and(Donor::is_current);
+    let has_quorum = running.as_ref().is_some_and(SourceMember::is_current);
     ensure!(!has_quorum, "the database has a quorum, and rebuilding it from one member could lose writes");
     let on_disk = match directory {
         Some(directory) => Some(from_files(tools, volume, directory).await?),
         None => None,
     };
     // A member whose files were deleted under it, or whose claim is being deleted, can be read only while it runs.
-    let Some(mut donor) = running.filter(|donor| on_disk.as_ref().is_none_or(|it| donor.revision > it.revision)) else {
+    let Some(mut source_member) =
+        running.filter(|source_member| on_disk.as_ref().is_none_or(|it| source_member.revision > it.revision))
+    else {
         return on_disk
             .context("no member's volume holds data that can be opened, and no member answers: restore a backup");
     };
-    check_version(tools, donor.version)?;
+    check_version(tools, source_member.version)?;
     let file = tools.scratch.join(SNAPSHOT);
-    donor.snapshot().await?.save(&file).await?;
-    let caveat =
-        format!("the last writes in the log of {}, since only its running process could be read", donor.endpoint);
-    Ok(Material { file, revision: donor.revision, key_count: None, caveat: Some(caveat) })
+    source_member.snapshot().await?.save(&file).await?;
+    let caveat = format!(
+        "the last writes in the log of {}, since only its running process could be read",
+        source_member.endpoint
+    );
+    Ok(SnapshotFile { file, revision: source_member.revision, key_count: None, caveat: Some(caveat) })
 }
 
-pub(super) async fn from_files(tools: &Tools, volume: &Path, incarnation: &Incarnation) -> Result<Material> {
+pub(super) async fn from_files(tools: &EtcdTools, volume: &Path, incarnation: &Incarnation) -> Result<SnapshotFile> {
     let original = inspect::find(volume, Some(incarnation))?;
     let original = original.with_context(|| format!("the data {incarnation} is no longer on the volume"))?;
     let Recovered { mut engine, log, copy } = recovery::open(tools, &original.path).await?;
@@ -81,10 +85,15 @@ pub(super) async fn from_files(tools: &Tools, volume: &Path, incarnation: &Incar
     tokio::fs::remove_dir_all(copy).await?;
     let caveat =
         log.err().map(|cause| format!("the last writes in the member's log, which could not be used ({cause:.300})"));
-    Ok(Material { file, revision, key_count: None, caveat })
+    Ok(SnapshotFile { file, revision, key_count: None, caveat })
 }
 
-pub(super) async fn stored(tools: &Tools, access: &Access, scope: &Scope, target: Target) -> Result<Material> {
+pub(super) async fn stored(
+    tools: &EtcdTools,
+    access: &StoreConfig,
+    scope: &Scope,
+    target: Target,
+) -> Result<SnapshotFile> {
     let store = Store::open(access)?;
     let route = find_route(&store, scope, target).await?;
     let manifest = &route.base.manifest;
@@ -92,11 +101,11 @@ pub(super) async fn stored(tools: &Tools, access: &Access, scope: &Scope, target
     tracing::info!("restoring {target} from {} and {} segments", route.base.path, route.spans.len());
     let file = tools.scratch.join(SNAPSHOT);
     transfer::download(&store, &route.base.path, &manifest.stored, &file).await?;
-    let base = Material { file, revision: manifest.revision, key_count: Some(manifest.key_count), caveat: None };
+    let base = SnapshotFile { file, revision: manifest.revision, key_count: Some(manifest.key_count), caveat: None };
     if route.spans.is_empty() { Ok(base) } else { replay(tools, &store, &route, target, base).await }
 }
 
-fn check_version(tools: &Tools, source: Version) -> Result<()> {
+fn check_version(tools: &EtcdTools, source: Version) -> Result<()> {
     let (engine, (major, minor)) = (tools.version, source.series());
     ensure!(
         engine.can_restore(source),
@@ -106,10 +115,10 @@ fn check_version(tools: &Tools, source: Version) -> Result<()> {
     Ok(())
 }
 
-async fn find_route(store: &Store, scope: &Scope, target: Target) -> Result<Route> {
+async fn find_route(store: &Store, scope: &Scope, target: Target) -> Result<ReplayPlan> {
     let deadline = Instant::now() + ARCHIVE_DELAY;
-    let may_arrive = |refusal: &Refusal| match refusal {
-        Refusal::Outside { windows, .. } => windows.last().is_some_and(|window| {
+    let may_arrive = |refusal: &TargetError| match refusal {
+        TargetError::Outside { windows, .. } => windows.last().is_some_and(|window| {
             let is_growing = Utc::now() - window.to_time < TimeDelta::seconds(30);
             is_growing
                 && match target {
@@ -118,7 +127,10 @@ async fn find_route(store: &Store, scope: &Scope, target: Target) -> Result<Rout
                     Target::Snapshot | Target::Latest => false,
                 }
         }),
-        Refusal::TwoHistories(..) | Refusal::Unobserved { .. } | Refusal::Gap(_) | Refusal::AuthSwitchedOn(_) => false,
+        TargetError::TwoHistories(..)
+        | TargetError::Unobserved { .. }
+        | TargetError::Gap(_)
+        | TargetError::AuthSwitchedOn(_) => false,
     };
     loop {
         match catalog::timeline(store, scope, target).await?.route(target) {
@@ -128,11 +140,17 @@ async fn find_route(store: &Store, scope: &Scope, target: Target) -> Result<Rout
     }
 }
 
-async fn replay(tools: &Tools, store: &Store, route: &Route, target: Target, base: Material) -> Result<Material> {
-    let (directory, founder) = (tools.scratch.join("replay"), Founder::throwaway());
-    tools.restore(&base.file, &directory, &founder, 0).await?;
+async fn replay(
+    tools: &EtcdTools,
+    store: &Store,
+    route: &ReplayPlan,
+    target: Target,
+    base: SnapshotFile,
+) -> Result<SnapshotFile> {
+    let (directory, initial_member) = (tools.scratch.join("replay"), InitialMember::throwaway());
+    tools.restore(&base.file, &directory, &initial_member, 0).await?;
     tokio::fs::remove_file(&base.file).await?;
-    let mut engine = tools.start(&directory, &founder, Durability::Throwaway).await?;
+    let mut engine = tools.start(&directory, &initial_member, Durability::Throwaway).await?;
     let mut replay = Replay::begin(&engine).await?;
 
     let incarnation = &route.base.manifest.origin.incarnation;
@@ -161,5 +179,5 @@ async fn replay(tools: &Tools, store: &Store, route: &Route, target: Target, bas
     engine.snapshot().await?.save(&base.file).await?;
     drop((replay, engine));
     tokio::fs::remove_dir_all(&directory).await?;
-    Ok(Material { revision, key_count: Some(key_count), ..base })
+    Ok(SnapshotFile { revision, key_count: Some(key_count), ..base })
 }

@@ -4,7 +4,7 @@
 pub mod build;
 mod checks;
 pub mod inspect;
-mod job;
+pub mod job;
 mod material;
 
-pub use job::{Placing, empty_job, inspect_job, job};
+pub use self::job::{SeedTarget, bootstrap_job, inspect_job, seed_job};

@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 
-use super::{Store, layout::BackupPath, transfer::Stored};
+use super::{Store, layout::BackupPath, transfer::StoredFile};
 use crate::{engine::Version, record::Incarnation};
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -34,7 +34,7 @@ impl Trigger {
 /// What is known of a backup before it is taken.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Origin {
+pub struct BackupOrigin {
     pub namespace: String,
     pub database: String,
     pub name: String,
@@ -47,9 +47,9 @@ pub struct Origin {
 pub struct Manifest {
     pub format_version: u32,
     #[serde(flatten)]
-    pub origin: Origin,
+    pub origin: BackupOrigin,
     #[serde(flatten)]
-    pub stored: Stored,
+    pub stored: StoredFile,
     pub engine_version: Version,
     pub revision: i64,
     pub key_count: i64,
@@ -104,14 +104,14 @@ pub mod tests {
         let time = DateTime::from_timestamp(second, 0).unwrap();
         Manifest {
             format_version: FORMAT_VERSION,
-            origin: Origin {
+            origin: BackupOrigin {
                 namespace: "shop".into(),
                 database: "orders".into(),
                 name: format!("at-{revision}"),
                 incarnation: incarnation.parse().unwrap(),
                 trigger: Trigger::Schedule,
             },
-            stored: Stored { size_bytes: 612, checksum: format!("sha256:{}", "0".repeat(64)) },
+            stored: StoredFile { size_bytes: 612, checksum: format!("sha256:{}", "0".repeat(64)) },
             engine_version: Version::new(3, 5, 16),
             revision,
             key_count: 3,

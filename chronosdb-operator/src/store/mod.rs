@@ -15,15 +15,19 @@ use std::{io::ErrorKind, path::PathBuf, sync::Arc};
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
-use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use object_store::{GetOptions, MultipartUpload, ObjectStore, ObjectStoreExt, local::LocalFileSystem, path::Path};
 use serde::{Deserialize, Serialize};
 
 pub use self::s3::Bucket;
+use self::{layout::BackupPath, served::ServedVolume, transport::Unreachable};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Access {
+pub enum StoreConfig {
     Directory(PathBuf),
     S3(Box<Bucket>),
     /// Read-only. `tls` is a directory with ca.crt, tls.crt and tls.key.
@@ -35,7 +39,7 @@ pub enum Access {
 
 pub enum Store {
     Direct { objects: Arc<dyn ObjectStore>, medium: Medium },
-    Served(served::Reader),
+    Served(ServedVolume),
 }
 
 pub enum Medium {
@@ -54,17 +58,17 @@ pub struct Locked {
 pub type Download = BoxStream<'static, Result<Bytes>>;
 
 impl Store {
-    pub fn open(access: &Access) -> Result<Self> {
+    pub fn open(access: &StoreConfig) -> Result<Self> {
         Ok(match access {
-            Access::Directory(directory) => {
+            StoreConfig::Directory(directory) => {
                 let files = LocalFileSystem::new_with_prefix(directory).map_err(explain)?;
                 Self::Direct { objects: Arc::new(files.with_fsync(true)), medium: Medium::Directory(directory.clone()) }
             }
-            Access::S3(bucket) => {
+            StoreConfig::S3(bucket) => {
                 let client = bucket.open()?;
                 Self::Direct { objects: client.objects(), medium: Medium::Bucket(client) }
             }
-            Access::Served { url, tls } => Self::Served(served::Reader::new(url, tls)?),
+            StoreConfig::Served { url, tls } => Self::Served(ServedVolume::new(url, tls)?),
         })
     }
 
@@ -140,7 +144,7 @@ impl Store {
     }
 
     /// Removes a backup, its manifest first, so that an interruption leaves nothing that looks whole.
-    pub async fn discard(&self, backup: &layout::BackupPath) -> Result<()> {
+    pub async fn discard(&self, backup: &BackupPath) -> Result<()> {
         self.delete(vec![backup.manifest()]).await?;
         self.delete(vec![backup.snapshot()]).await?;
         // On a volume, a killed upload leaves a staging file that no listing shows.
@@ -167,7 +171,7 @@ fn explain(error: object_store::Error) -> anyhow::Error {
         return anyhow!(cause);
     }
     let error = anyhow::Error::new(error);
-    if let Some(cause) = error.chain().find_map(|cause| cause.downcast_ref::<transport::Unreachable>()) {
+    if let Some(cause) = error.chain().find_map(|cause| cause.downcast_ref::<Unreachable>()) {
         return anyhow!("{cause}");
     }
     if error.root_cause().to_string() == "tls handshake eof" {

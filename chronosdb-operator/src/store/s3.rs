@@ -21,7 +21,7 @@ use super::{
     transport::{Connector, Signer},
     trust,
 };
-use crate::api::destination::S3;
+use crate::{api::destination::S3, store};
 
 const OTHER_REGION: &str = "the bucket is in another region: set s3.region";
 
@@ -49,7 +49,7 @@ impl Client {
     /// Deleting a locked object succeeds, and hides it behind a marker. Only these headers tell of the lock.
     pub(super) async fn lock(&self, path: &Path) -> Result<Option<Locked>> {
         let key = self.prefix.parts().chain(path.parts()).collect();
-        let url = self.bucket.signed_url(Method::HEAD, &key, Duration::from_mins(15)).await.map_err(super::explain)?;
+        let url = self.bucket.signed_url(Method::HEAD, &key, Duration::from_mins(15)).await.map_err(store::explain)?;
         let answer = self.http.execute(Request::head(url.as_str()).body(HttpRequestBody::empty())?).await?;
         let status = answer.status();
         ensure!(

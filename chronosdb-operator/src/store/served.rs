@@ -29,7 +29,8 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
 
-use super::{Access, Download, Store, layout};
+use super::{Download, Store, StoreConfig, layout};
+use crate::worker;
 
 pub(super) const OBJECTS: &str = "/v1/list";
 pub(super) const DIRECTORIES: &str = "/v1/directories";
@@ -39,19 +40,19 @@ const REACH_WITHIN: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Order {
+pub struct ServeArgs {
     pub directory: PathBuf,
     pub listen: SocketAddr,
     /// A directory with server.crt, server.key and client-ca.crt.
     pub tls: PathBuf,
 }
 
-pub async fn serve(order: Order) -> Result<()> {
-    let store = Arc::new(Store::open(&Access::Directory(order.directory))?);
+pub async fn serve(args: ServeArgs) -> Result<()> {
+    let store = Arc::new(Store::open(&StoreConfig::Directory(args.directory))?);
     let router = Router::new().route("/v1/object", get(object)).route(OBJECTS, get(list));
     let router = router.route(DIRECTORIES, get(directories)).with_state(store);
-    let acceptor = TlsAcceptor::from(Arc::new(server_config(&order.tls).context("cannot load the certificates")?));
-    let listener = crate::worker::listen(order.listen).await?;
+    let acceptor = TlsAcceptor::from(Arc::new(server_config(&args.tls).context("cannot load the certificates")?));
+    let listener = worker::listen(args.listen).await?;
     loop {
         let (connection, _) = listener.accept().await?;
         let (acceptor, service) = (acceptor.clone(), TowerToHyperService::new(router.clone()));
@@ -111,12 +112,12 @@ fn lines(paths: Vec<Path>) -> String {
     paths.iter().map(|path| format!("{path}\n")).collect()
 }
 
-pub struct Reader {
+pub struct ServedVolume {
     client: Client,
     url: Url,
 }
 
-impl Reader {
+impl ServedVolume {
     pub(super) fn new(url: &str, tls: &FilePath) -> Result<Self> {
         let read = |name| std::fs::read(tls.join(name)).with_context(|| format!("the client Secret lacks {name}"));
         let client = Client::builder()

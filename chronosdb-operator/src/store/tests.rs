@@ -8,10 +8,10 @@ use tokio::{
 };
 
 use super::{
-    Access, Store,
-    transfer::{self, Stored, Upload},
+    Store, StoreConfig,
+    transfer::{self, StoredFile, Upload},
 };
-use crate::{archive::fixtures::Shelf, backup::fixtures::from};
+use crate::{archive::fixtures::TestStore, backup::fixtures::from};
 
 /// A bucket on loopback that makes each answer from the request's head, and then hangs up.
 async fn bucket(answer: impl Fn(&str) -> Vec<u8> + Send + 'static) -> Store {
@@ -31,17 +31,17 @@ async fn bucket(answer: impl Fn(&str) -> Vec<u8> + Send + 'static) -> Store {
     }
     operator_core::install_tls_provider();
     let bucket = json!({"bucket": "b", "endpoint": endpoint, "credentialsSecret": "keys", "secrets": secrets.path()});
-    Store::open(&Access::S3(from(bucket))).unwrap()
+    Store::open(&StoreConfig::S3(from(bucket))).unwrap()
 }
 
 /// A bucket that holds `content` as a snapshot. Every download breaks after 100 bytes, or at the offset `end`. It names
 /// no ETag, so that the S3 client gives up as it does once its retries are spent.
-async fn breaking_bucket(content: &[u8], end: usize) -> (Store, Stored) {
-    let (shelf, backup) = (Shelf::with(&[], &[]).await, Shelf::backup(1));
-    let mut upload = Upload::begin(&shelf.store(), &backup).await.unwrap();
+async fn breaking_bucket(content: &[u8], end: usize) -> (Store, StoredFile) {
+    let (test_store, backup) = (TestStore::with(&[], &[]).await, TestStore::backup(1));
+    let mut upload = Upload::begin(&test_store.store(), &backup).await.unwrap();
     upload.write(content).await.unwrap();
     let stored = upload.finish().await.unwrap();
-    let file = shelf.store().read(&backup.snapshot()).await.unwrap().unwrap();
+    let file = test_store.store().read(&backup.snapshot()).await.unwrap().unwrap();
     let store = bucket(move |head| {
         let asked = head.lines().find_map(|line| line.strip_prefix("range: bytes=")?.strip_suffix('-')?.parse().ok());
         let (offset, size): (usize, _) = (asked.unwrap_or(0), file.len());
@@ -53,9 +53,9 @@ async fn breaking_bucket(content: &[u8], end: usize) -> (Store, Stored) {
     (store.await, stored)
 }
 
-async fn download((store, stored): (Store, Stored)) -> anyhow::Result<Vec<u8>> {
+async fn download((store, stored): (Store, StoredFile)) -> anyhow::Result<Vec<u8>> {
     let file = tempfile::NamedTempFile::new()?;
-    transfer::download(&store, &Shelf::backup(1), &stored, file.path()).await?;
+    transfer::download(&store, &TestStore::backup(1), &stored, file.path()).await?;
     Ok(std::fs::read(file)?)
 }
 
@@ -69,6 +69,6 @@ async fn a_broken_download_is_resumed_for_as_long_as_it_gets_further() {
 #[tokio::test]
 async fn a_bucket_in_another_region_is_named_as_such() {
     let store = bucket(|_| b"HTTP/1.1 301 Moved Permanently\r\ncontent-length: 0\r\n\r\n".into()).await;
-    let error = store.read(&Shelf::backup(1).manifest()).await.unwrap_err();
+    let error = store.read(&TestStore::backup(1).manifest()).await.unwrap_err();
     assert_eq!(error.to_string(), "the bucket is in another region: set s3.region");
 }

@@ -22,17 +22,17 @@ const COMPRESSION_LEVEL: i32 = 1;
 /// The file as it lies in the store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Stored {
+pub struct StoredFile {
     pub size_bytes: i64,
     pub checksum: String,
 }
 
-struct Tally {
+struct Checksummer {
     size_bytes: i64,
     hasher: Hasher,
 }
 
-impl Tally {
+impl Checksummer {
     fn new() -> Self {
         Self { size_bytes: 0, hasher: Hasher::new(&SHA256) }
     }
@@ -42,9 +42,9 @@ impl Tally {
         self.hasher.update(bytes);
     }
 
-    fn total(&self) -> Stored {
+    fn total(&self) -> StoredFile {
         let hex: String = self.hasher.clone().finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-        Stored { size_bytes: self.size_bytes, checksum: format!("sha256:{hex}") }
+        StoredFile { size_bytes: self.size_bytes, checksum: format!("sha256:{hex}") }
     }
 }
 
@@ -53,7 +53,7 @@ pub struct Upload {
     target: Box<dyn MultipartUpload>,
     encoder: Encoder<'static, Vec<u8>>,
     in_flight: JoinSet<object_store::Result<()>>,
-    tally: Tally,
+    tally: Checksummer,
 }
 
 impl Upload {
@@ -62,7 +62,7 @@ impl Upload {
             target: store.upload(&backup.snapshot()).await?,
             encoder: Encoder::new(part_buffer(), COMPRESSION_LEVEL)?,
             in_flight: JoinSet::new(),
-            tally: Tally::new(),
+            tally: Checksummer::new(),
         })
     }
 
@@ -71,7 +71,7 @@ impl Upload {
         self.send_full_parts().await
     }
 
-    pub async fn finish(&mut self) -> Result<Stored> {
+    pub async fn finish(&mut self) -> Result<StoredFile> {
         self.encoder.do_finish()?;
         self.send_full_parts().await?;
         let rest = std::mem::take(self.encoder.get_mut());
@@ -120,7 +120,7 @@ fn part_buffer() -> Vec<u8> {
 }
 
 /// Writes a backup's snapshot, uncompressed, to `file`. Fails unless the stored bytes are exactly those `expected`.
-pub async fn download(store: &Store, backup: &BackupPath, expected: &Stored, file: &Path) -> Result<()> {
+pub async fn download(store: &Store, backup: &BackupPath, expected: &StoredFile, file: &Path) -> Result<()> {
     let mut decoder = Decoder::new(File::create(file)?)?;
     let (sender, mut receiver) = mpsc::channel::<Bytes>(8);
     let unpacking = tokio::task::spawn_blocking(move || {
@@ -136,12 +136,12 @@ pub async fn download(store: &Store, backup: &BackupPath, expected: &Stored, fil
 }
 
 /// Reads a backup's snapshot, and fails unless it is still the one that was verified.
-pub async fn check(store: &Store, backup: &BackupPath, expected: &Stored) -> Result<()> {
+pub async fn check(store: &Store, backup: &BackupPath, expected: &StoredFile) -> Result<()> {
     let (nowhere, _) = mpsc::channel(1);
     compare(backup, &fetch(store, backup, expected.size_bytes, nowhere).await?, expected)
 }
 
-fn compare(backup: &BackupPath, actual: &Stored, expected: &Stored) -> Result<()> {
+fn compare(backup: &BackupPath, actual: &StoredFile, expected: &StoredFile) -> Result<()> {
     let (size, expected_size) = (actual.size_bytes, expected.size_bytes);
     ensure!(size >= expected_size, "the snapshot of {backup} is truncated: it has {size} of {expected_size} bytes");
     ensure!(
@@ -155,8 +155,8 @@ fn compare(backup: &BackupPath, actual: &Stored, expected: &Stored) -> Result<()
 
 /// Resumes a broken download for as long as each attempt brings more. The S3 client resumes only within the three
 /// minutes and the few retries that it gives to one request, and a large snapshot outlasts both.
-async fn fetch(store: &Store, backup: &BackupPath, size_bytes: i64, sink: mpsc::Sender<Bytes>) -> Result<Stored> {
-    let mut tally = Tally::new();
+async fn fetch(store: &Store, backup: &BackupPath, size_bytes: i64, sink: mpsc::Sender<Bytes>) -> Result<StoredFile> {
+    let mut tally = Checksummer::new();
     loop {
         let offset = tally.size_bytes;
         let found = store.download(&backup.snapshot(), offset.unsigned_abs()).await?;

@@ -23,9 +23,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     archive::archiver,
-    backup,
+    backup::{find, prune, take},
     cgroup::{OomWatch, OutOfMemory},
-    seed,
+    seed::{build, inspect},
     store::served,
 };
 
@@ -50,7 +50,7 @@ pub enum Task {
 
 /// The arguments of the subcommand `work`.
 #[derive(Debug, clap::Args)]
-pub struct Work {
+pub struct WorkCommand {
     task: Task,
     /// What to do, as JSON.
     #[arg(long)]
@@ -62,12 +62,12 @@ pub struct Work {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Report<T> {
+enum JobReport<T> {
     Done(T),
     Failed(String),
 }
 
-impl<T> Report<T> {
+impl<T> JobReport<T> {
     /// Fits a termination message, since JSON that was cut could not be read.
     fn failed(error: &anyhow::Error) -> Self {
         let mut cause = format!("{error:#}").replace(char::is_control, " ");
@@ -76,16 +76,16 @@ impl<T> Report<T> {
     }
 }
 
-impl Work {
+impl WorkCommand {
     pub async fn run(self) -> ExitCode {
         let memory = OomWatch::start();
         let (report, code) = match self.perform().await {
-            Ok(result) => (Report::Done(result), ExitCode::SUCCESS),
+            Ok(result) => (JobReport::Done(result), ExitCode::SUCCESS),
             Err(error) => {
                 // The kernel may have killed etcd alone, which looks like any other failure of it.
                 let error = memory.killed().into_iter().fold(error, |error, kill| error.context(out_of_memory(kill)));
                 tracing::error!("{error:#}");
-                (Report::failed(&error), ExitCode::FAILURE)
+                (JobReport::failed(&error), ExitCode::FAILURE)
             }
         };
         match std::fs::write(&self.report, serde_json::to_vec(&report).unwrap_or_default()) {
@@ -106,12 +106,12 @@ impl Work {
             cancel.cancel();
         });
         Ok(match self.task {
-            Task::Seed => serde_json::to_value(seed::build::run(self.order()?, stop).await?)?,
-            Task::Inspect => serde_json::to_value(until_stopped(&stop, seed::inspect::run(self.order()?)).await?)?,
-            Task::Snapshot => backup::take::snapshot(self.order()?, stop).await?.into(),
-            Task::Verify => serde_json::to_value(backup::take::verify(self.order()?, stop).await?)?,
-            Task::Prune => serde_json::to_value(until_stopped(&stop, backup::prune::run(self.order()?)).await?)?,
-            Task::Find => serde_json::to_value(until_stopped(&stop, backup::find::run(self.order()?)).await?)?,
+            Task::Seed => serde_json::to_value(build::run(self.order()?, stop).await?)?,
+            Task::Inspect => serde_json::to_value(until_stopped(&stop, inspect::run(self.order()?)).await?)?,
+            Task::Snapshot => take::snapshot(self.order()?, stop).await?.into(),
+            Task::Verify => serde_json::to_value(take::verify(self.order()?, stop).await?)?,
+            Task::Prune => serde_json::to_value(until_stopped(&stop, prune::run(self.order()?)).await?)?,
+            Task::Find => serde_json::to_value(until_stopped(&stop, find::run(self.order()?)).await?)?,
             Task::Archive => archiver::run(self.order()?, stop).await?.into(),
             Task::Serve => stop.run_until_cancelled(served::serve(self.order()?)).await.unwrap_or(Ok(()))?.into(),
         })
@@ -149,7 +149,7 @@ mod tests {
     #[test]
     fn any_cause_fits_the_termination_message_of_a_pod_with_six_containers() {
         for text in ["\u{1}", "\"", "\u{1f4be}", "a\u{20ac}"] {
-            let report = Report::<()>::failed(&anyhow::Error::msg(text.repeat(5000)));
+            let report = JobReport::<()>::failed(&anyhow::Error::msg(text.repeat(5000)));
             assert!(serde_json::to_vec(&report).unwrap().len() <= (12 << 10) / 6, "{text:?}");
         }
     }

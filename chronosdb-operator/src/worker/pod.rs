@@ -20,28 +20,28 @@ use super::{Task, profile::nodes_of};
 use crate::{
     api::{destination::Destination, policy::BackupPolicy},
     names::{BINARY, COMPONENT_LABEL, DATABASE_LABEL, INSTALLED_BINARY, Names},
-    pods::{self, Own, Profile, requests},
-    store::{Access, Bucket, layout::DatabasePath},
+    pods::{self, PodOptions, PodParts, requests},
+    store::{Bucket, StoreConfig, layout::DatabasePath},
 };
 
 const VOLUME_LABEL: &str = "db.novacraft.com/backup-volume";
 
 /// All that these pods need to know of their database.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Site {
+pub struct PodConfig {
     pub namespace: String,
     pub database: String,
     pub engine_image: String,
     pub agent_image: String,
     pub agent_pull_policy: Option<String>,
     /// What the members' pods are made from.
-    pub members: Profile,
+    pub members: PodOptions,
     pub workers_follow_members: bool,
     pub quota_bytes: u64,
     pub policy: BackupPolicy,
 }
 
-impl Site {
+impl PodConfig {
     pub fn path(&self) -> DatabasePath {
         DatabasePath::new(&self.namespace, &self.database)
     }
@@ -76,24 +76,25 @@ impl Component {
 }
 
 /// Mount what the task needs, which gives the paths for its order; then say what to run.
-pub struct Pod<'a> {
-    pub site: &'a Site,
-    pub profile: Profile,
+pub struct WorkerPod<'a> {
+    pub pod_config: &'a PodConfig,
+    pub profile: PodOptions,
     pub spec: PodSpec,
     pub labels: BTreeMap<String, String>,
     mounts: Vec<VolumeMount>,
 }
 
-impl<'a> Pod<'a> {
-    pub fn new(site: &'a Site, component: Component) -> Self {
-        let labels = component.selector(&site.database).into_iter().chain(site.names().labels()).collect();
-        let spec = PodSpec { service_account_name: site.policy.service_account_name.clone(), ..PodSpec::default() };
-        Self { site, profile: site.worker_profile(), spec, labels, mounts: Vec::new() }
+impl<'a> WorkerPod<'a> {
+    pub fn new(pod_config: &'a PodConfig, component: Component) -> Self {
+        let labels = component.selector(&pod_config.database).into_iter().chain(pod_config.names().labels()).collect();
+        let spec =
+            PodSpec { service_account_name: pod_config.policy.service_account_name.clone(), ..PodSpec::default() };
+        Self { pod_config, profile: pod_config.worker_profile(), spec, labels, mounts: Vec::new() }
     }
 
     /// Takes the nodes that a member may run on, whatever `spec.backup` says.
     pub fn place_as_member(&mut self) {
-        self.profile.placement = nodes_of(&self.site.members.placement);
+        self.profile.placement = nodes_of(&self.pod_config.members.placement);
     }
 
     pub fn pin_to(&mut self, node: &str) {
@@ -118,19 +119,19 @@ impl<'a> Pod<'a> {
     }
 
     pub fn mount_client_tls(&mut self) -> PathBuf {
-        let secret = self.site.names().client_secret().name;
+        let secret = self.pod_config.names().client_secret().name;
         self.mount_secret("client-tls", "/tls/client", &secret, &["ca.crt", "tls.crt", "tls.key"], false)
     }
 
     /// Leaves out the peer key.
     pub fn mount_server_tls(&mut self) -> PathBuf {
-        let secret = self.site.names().member_secret().name;
+        let secret = self.pod_config.names().member_secret().name;
         self.mount_secret("server-tls", "/tls/server", &secret, &["server.crt", "server.key", "client-ca.crt"], false)
     }
 
-    pub fn mount_destination(&mut self, destination: &Destination) -> Access {
+    pub fn mount_destination(&mut self, destination: &Destination) -> StoreConfig {
         let Some(s3) = &destination.s3 else {
-            return Access::Directory(self.mount_backup_volume(&destination.claim(&self.site.database)));
+            return StoreConfig::Directory(self.mount_backup_volume(&destination.claim(&self.pod_config.database)));
         };
         // Optional, so that a missing Secret is an error with its name rather than a pod that never starts.
         if let Some(secret) = &s3.credentials_secret {
@@ -140,7 +141,7 @@ impl<'a> Pod<'a> {
         if let Some(secret) = &s3.ca_secret {
             self.mount_secret("s3-ca", "/s3/ca", secret, &["ca.crt"], true);
         }
-        Access::S3(Box::new(Bucket { spec: s3.clone(), secrets: "/s3".into() }))
+        StoreConfig::S3(Box::new(Bucket { spec: s3.clone(), secrets: "/s3".into() }))
     }
 
     /// A ReadWriteOnce volume can be shared within one node, so all pods that mount it seek each other. The scheduler
@@ -159,29 +160,29 @@ impl<'a> Pod<'a> {
     }
 
     /// Runs `task` in the operator's image.
-    pub fn run(&mut self, task: Task, order: &impl Serialize) {
-        let container = self.agent_container(task.into(), command(BINARY, task, order));
+    pub fn run(&mut self, task: Task, args: &impl Serialize) {
+        let container = self.agent_container(task.into(), command(BINARY, task, args));
         self.spec.containers = vec![container];
     }
 
     /// Runs `tasks` one after another in the engine's image, which has no shell: the first step copies this binary in.
-    pub fn run_with_engine(&mut self, tasks: &[Task], order: &impl Serialize) {
+    pub fn run_with_engine(&mut self, tasks: &[Task], args: &impl Serialize) {
         self.mount_empty("agent", "/agent");
         let mut install = self.agent_container("install", [BINARY, "install", INSTALLED_BINARY].map(Into::into).into());
         install.volume_mounts = Some(self.mounts.last().cloned().into_iter().collect());
         let mut steps = vec![install];
         steps.extend(tasks.iter().map(|&task| Container {
-            image: Some(self.site.engine_image.clone()),
+            image: Some(self.pod_config.engine_image.clone()),
             image_pull_policy: None,
             resources: Some(requests("100m", "128Mi")),
-            ..self.agent_container(task.into(), command(INSTALLED_BINARY, task, order))
+            ..self.agent_container(task.into(), command(INSTALLED_BINARY, task, args))
         }));
         self.spec.containers = steps.pop().into_iter().collect();
         self.spec.init_containers = Some(steps);
     }
 
     pub fn into_template(self) -> PodTemplateSpec {
-        pods::template(&self.profile, Own { labels: self.labels, spec: self.spec, ..Own::default() })
+        pods::template(&self.profile, PodParts { labels: self.labels, spec: self.spec, ..PodParts::default() })
     }
 
     /// One attempt, and another only when Kubernetes itself took the pod away, as in a drain.
@@ -212,7 +213,7 @@ impl<'a> Pod<'a> {
         let ours = self.profile.labels.iter().chain(&self.labels).filter(|(key, _)| *key != VOLUME_LABEL);
         ObjectMeta {
             name: Some(name.into()),
-            namespace: Some(self.site.namespace.clone()),
+            namespace: Some(self.pod_config.namespace.clone()),
             labels: Some(ours.map(|(key, value)| (key.clone(), value.clone())).collect()),
             ..ObjectMeta::default()
         }
@@ -221,11 +222,11 @@ impl<'a> Pod<'a> {
     fn agent_container(&self, name: &str, command: Vec<String>) -> Container {
         Container {
             name: name.into(),
-            image: Some(self.site.agent_image.clone()),
-            image_pull_policy: self.site.agent_pull_policy.clone(),
+            image: Some(self.pod_config.agent_image.clone()),
+            image_pull_policy: self.pod_config.agent_pull_policy.clone(),
             command: Some(command),
             volume_mounts: Some(self.mounts.clone()),
-            env: Some(self.site.policy.env.clone()).filter(|env| !env.is_empty()),
+            env: Some(self.pod_config.policy.env.clone()).filter(|env| !env.is_empty()),
             resources: Some(requests("10m", "32Mi")),
             termination_message_policy: Some("FallbackToLogsOnError".into()),
             ..Container::default()
@@ -262,8 +263,8 @@ pub fn child_name(owner: &str, uid: &str, suffix: &str) -> String {
     format!("{}-{suffix}-{uid:.8}", stem.trim_end_matches('-'))
 }
 
-fn command(binary: &str, task: Task, order: &impl Serialize) -> Vec<String> {
+fn command(binary: &str, task: Task, args: &impl Serialize) -> Vec<String> {
     // The kubelet expands `$(NAME)` and `$$` in a command. JSON has another way to write a dollar.
-    let order = serde_json::to_string(order).unwrap_or_default().replace('$', "\\u0024");
-    [binary, "work", task.into(), &format!("--order={order}")].map(String::from).into()
+    let args = serde_json::to_string(args).unwrap_or_default().replace('$', "\\u0024");
+    [binary, "work", task.into(), &format!("--order={args}")].map(String::from).into()
 }

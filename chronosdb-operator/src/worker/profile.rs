@@ -6,16 +6,16 @@ use k8s_openapi::{
 };
 use operator_core::quantity;
 
-use super::pod::Site;
-use crate::{api::placement::Placement, pods::Profile};
+use super::pod::PodConfig;
+use crate::{api::placement::Placement, pods::PodOptions};
 
 /// A worker runs beside a member, in a restore on its very node, so it must not reserve as much as a large one does.
 const LARGEST_REQUESTS: [(&str, &str); 2] = [("cpu", "250m"), ("memory", "512Mi")];
 const DISK: &str = "ephemeral-storage";
 
-impl Site {
+impl PodConfig {
     /// `spec.backup` where it says something, and otherwise what the members have.
-    pub(super) fn worker_profile(&self) -> Profile {
+    pub(super) fn worker_profile(&self) -> PodOptions {
         let inherited =
             if self.workers_follow_members { nodes_of(&self.members.placement) } else { Placement::default() };
         let own = self.policy.placement.clone();
@@ -27,14 +27,14 @@ impl Site {
             topology_spread_constraints: own.topology_spread_constraints,
         };
         let resources = self.policy.resources.clone().or_else(|| self.member_resources().map(modest));
-        Profile { placement, resources, ..self.seed_profile() }
+        PodOptions { placement, resources, ..self.seed_profile() }
     }
 
     /// For the pod that runs before there are members, and in their place.
-    pub fn seed_profile(&self) -> Profile {
+    pub fn seed_profile(&self) -> PodOptions {
         let mut pod_labels = self.members.pod_labels.clone();
         pod_labels.retain(|name, _| !self.keeps_members_apart(name) && !name.contains("istio.io/"));
-        Profile {
+        PodOptions {
             pod_labels,
             annotations: self.policy.pod_annotations.clone(),
             placement: nodes_of(&self.members.placement),
@@ -97,16 +97,22 @@ mod tests {
     use super::*;
     use crate::backup::fixtures::from;
 
-    fn site(resources: Value, placement: Value, policy: Value) -> Site {
+    fn pod_config(resources: Value, placement: Value, policy: Value) -> PodConfig {
         let pod_labels = from(json!({"team": "a", "app": "orders", "sidecar.istio.io/inject": "true"}));
         let members =
-            Profile { resources: from(resources), placement: from(placement), pod_labels, ..Profile::default() };
-        Site { members, policy: from(policy), workers_follow_members: true, quota_bytes: 1 << 30, ..Site::default() }
+            PodOptions { resources: from(resources), placement: from(placement), pod_labels, ..PodOptions::default() };
+        PodConfig {
+            members,
+            policy: from(policy),
+            workers_follow_members: true,
+            quota_bytes: 1 << 30,
+            ..PodConfig::default()
+        }
     }
 
     #[test]
     fn workers_have_the_members_limits_and_reserve_no_more_than_fits_beside_one() {
-        let of = |members: Value, policy| json!(site(members, json!({}), policy).worker_profile().resources);
+        let of = |members: Value, policy| json!(pod_config(members, json!({}), policy).worker_profile().resources);
         let small = json!({"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}});
         assert_eq!(of(small.clone(), json!({})), small);
         assert_eq!(of(json!({}), json!({})), json!(null));
@@ -123,12 +129,15 @@ mod tests {
     #[test]
     fn workers_go_to_the_members_nodes_unless_told_otherwise_or_made_by_the_first_release() {
         let members = json!({"nodeSelector": {"pool": "db"}, "priorityClassName": "high"});
-        let mut site = site(json!(null), members.clone(), json!({}));
-        assert_eq!(json!(site.worker_profile().placement), members);
-        site.policy = from(json!({"nodeSelector": {}}));
-        assert_eq!(json!(site.worker_profile().placement), json!({"nodeSelector": {}, "priorityClassName": "high"}));
-        site.workers_follow_members = false;
-        assert_eq!(json!(site.worker_profile().placement), json!({"nodeSelector": {}}));
+        let mut pod_config = pod_config(json!(null), members.clone(), json!({}));
+        assert_eq!(json!(pod_config.worker_profile().placement), members);
+        pod_config.policy = from(json!({"nodeSelector": {}}));
+        assert_eq!(
+            json!(pod_config.worker_profile().placement),
+            json!({"nodeSelector": {}, "priorityClassName": "high"})
+        );
+        pod_config.workers_follow_members = false;
+        assert_eq!(json!(pod_config.worker_profile().placement), json!({"nodeSelector": {}}));
     }
 
     #[test]
@@ -137,6 +146,6 @@ mod tests {
             json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "orders"}}});
         let apart =
             json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
-        assert_eq!(json!(site(json!(null), apart, json!({})).worker_profile().pod_labels), json!({"team": "a"}));
+        assert_eq!(json!(pod_config(json!(null), apart, json!({})).worker_profile().pod_labels), json!({"team": "a"}));
     }
 }

@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use operator_core::quantity;
 use serde::de::DeserializeOwned;
 
-use super::{Report, STOPPED, out_of_memory};
+use super::{JobReport, STOPPED, out_of_memory};
 use crate::cgroup::OutOfMemory;
 
 /// Enough for the scheduler, and for a claim to be bound.
@@ -20,7 +20,7 @@ const CLEARS_WITHIN: TimeDelta = TimeDelta::seconds(20);
 const STARTS_WITHIN: TimeDelta = TimeDelta::minutes(2);
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Progress<T> {
+pub enum JobProgress<T> {
     /// No container is at work yet, for this reason.
     Waiting(String),
     /// `last_step` once the pod's main container is the one at work.
@@ -38,12 +38,12 @@ pub enum Progress<T> {
 }
 
 /// `pods` may hold those of other Jobs too.
-pub fn progress<'a, T: DeserializeOwned>(job: &Job, pods: impl IntoIterator<Item = &'a Pod>) -> Progress<T> {
+pub fn progress<'a, T: DeserializeOwned>(job: &Job, pods: impl IntoIterator<Item = &'a Pod>) -> JobProgress<T> {
     let pods: Vec<&Pod> = pods.into_iter().filter(|pod| owns(job, pod)).collect();
     let results = pods.iter().flat_map(|pod| pod.status.iter().flat_map(|s| s.container_statuses.iter().flatten()));
     let mut reports = results.filter_map(ended).filter_map(report::<T>);
-    if let Some(Report::Done(result)) = reports.find(|report| matches!(report, Report::Done(_))) {
-        return Progress::Done(result);
+    if let Some(JobReport::Done(result)) = reports.find(|report| matches!(report, JobReport::Done(_))) {
+        return JobProgress::Done(result);
     }
     let pod = pods.into_iter().max_by_key(|pod| (pod.creation_timestamp(), !is_disrupted(pod)));
     let verdict = condition(job, "FailureTarget").or(condition(job, "Failed"));
@@ -54,24 +54,24 @@ pub fn progress<'a, T: DeserializeOwned>(job: &Job, pods: impl IntoIterator<Item
         // Kubernetes replaces a pod that it evicted itself.
         Some(pod) if verdict.is_none() && is_disrupted(pod) => {
             let cause = pod.status.as_ref().and_then(|status| status.message.as_deref());
-            Progress::Waiting(format!("its pod was evicted: {}", cause.unwrap_or("it starts again")))
+            JobProgress::Waiting(format!("its pod was evicted: {}", cause.unwrap_or("it starts again")))
         }
-        Some(pod) if pod.metadata.deletion_timestamp.is_some() => Progress::Lost,
+        Some(pod) if pod.metadata.deletion_timestamp.is_some() => JobProgress::Lost,
         Some(pod) => failure(pod).unwrap_or_else(|| activity(pod)),
-        None if has_ended(job) => Progress::Lost,
-        None => Progress::Waiting(format!("the Job {} has no pod yet: see its Events", job.name_any())),
+        None if has_ended(job) => JobProgress::Lost,
+        None => JobProgress::Waiting(format!("the Job {} has no pod yet: see its Events", job.name_any())),
     }
 }
 
 /// Why the API server does not admit the pod of a Job, by the Job's name.
 #[derive(Clone, Debug, Default)]
-pub struct Refusals(pub BTreeMap<String, String>);
+pub struct PodRejections(pub BTreeMap<String, String>);
 
-impl Refusals {
+impl PodRejections {
     /// [`progress`], with the server's words for a Job that has no pod.
-    pub fn progress<T: DeserializeOwned>(&self, job: &Job, pods: &[Pod]) -> Progress<T> {
+    pub fn progress<T: DeserializeOwned>(&self, job: &Job, pods: &[Pod]) -> JobProgress<T> {
         match (progress(job, pods), self.0.get(&job.name_any())) {
-            (Progress::Waiting(_), Some(refusal)) => Progress::Waiting(format!("its pod is refused: {refusal}")),
+            (JobProgress::Waiting(_), Some(refusal)) => JobProgress::Waiting(format!("its pod is refused: {refusal}")),
             (progress, _) => progress,
         }
     }
@@ -79,12 +79,12 @@ impl Refusals {
 
 /// Whether a Job that has been `Waiting` for so long cannot start, rather than being about to.
 pub fn is_stuck(job: &Job, pods: &[Pod], waited: TimeDelta) -> bool {
-    let is_on_its_way = |pod: &Pod| owns(job, pod) && (is_disrupted(pod) || obstacle(pod).is_none());
+    let is_on_its_way = |pod: &Pod| owns(job, pod) && (is_disrupted(pod) || blocked_reason(pod).is_none());
     waited >= if pods.iter().any(is_on_its_way) { STARTS_WITHIN } else { CLEARS_WITHIN }
 }
 
 /// That a container was killed for lack of memory, in its present run or the one before.
-pub fn lack_of_memory(pod: &Pod) -> Option<String> {
+pub fn oom_reason(pod: &Pod) -> Option<String> {
     let was_killed = |container: &&ContainerStatus| {
         let states = [&container.state, &container.last_state].into_iter().flatten();
         states
@@ -99,7 +99,7 @@ pub fn lack_of_memory(pod: &Pod) -> Option<String> {
 }
 
 /// Why a pod that should be running is not.
-pub fn obstacle(pod: &Pod) -> Option<String> {
+pub fn blocked_reason(pod: &Pod) -> Option<String> {
     let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     let unscheduled = conditions.filter(|it| it.type_ == "PodScheduled" && it.status == "False");
     let unscheduled = unscheduled.map(|it| format!("cannot be scheduled: {}", it.message.as_deref().unwrap_or("")));
@@ -108,7 +108,7 @@ pub fn obstacle(pod: &Pod) -> Option<String> {
         Some(format!("cannot start: {}: {}", waiting.reason.as_ref()?, waiting.message.as_ref()?))
     });
     let cause = unscheduled.chain(stuck).next().map(|cause| format!("the pod {} {cause}", pod.name_any()));
-    lack_of_memory(pod).or(cause)
+    oom_reason(pod).or(cause)
 }
 
 /// Whether a Job will start no more pods.
@@ -117,34 +117,34 @@ pub fn has_ended(job: &Job) -> bool {
 }
 
 /// Whether a pod may still write.
-pub fn is_at_work(pod: &Pod) -> bool {
+pub fn is_active(pod: &Pod) -> bool {
     !matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
 }
 
 /// Whether a pod has come to its own end.
 pub(super) fn has_result(pod: &Pod) -> bool {
-    !is_at_work(pod) && !is_disrupted(pod)
+    !is_active(pod) && !is_disrupted(pod)
 }
 
 pub fn owns(job: &Job, pod: &Pod) -> bool {
     pod.owner_references().iter().any(|owner| Some(&owner.uid) == job.metadata.uid.as_ref())
 }
 
-fn failed<T>(cause: String) -> Progress<T> {
-    Progress::Failed { cause, tidy: false }
+fn failed<T>(cause: String) -> JobProgress<T> {
+    JobProgress::Failed { cause, tidy: false }
 }
 
-fn failure<T>(pod: &Pod) -> Option<Progress<T>> {
+fn failure<T>(pod: &Pod) -> Option<JobProgress<T>> {
     let status = pod.status.as_ref()?;
     let Some(end) = containers(pod).filter_map(ended).find(|end| end.exit_code != 0) else {
         let cause = status.message.as_deref().unwrap_or(STOPPED);
         return (status.phase.as_deref() == Some("Failed")).then(|| failed(cause.into()));
     };
-    Some(match (report::<()>(end), lack_of_memory(pod), &status.message) {
+    Some(match (report::<()>(end), oom_reason(pod), &status.message) {
         // The kubelet's reason, such as a full scratch space, says more than the worker's "stopped".
         (_, _, Some(eviction)) => failed(format!("its pod was evicted: {eviction}")),
-        (Some(Report::Failed(cause)), ..) => {
-            Progress::Failed { tidy: !cause.contains(STOPPED) && !is_at_last_step(pod), cause }
+        (Some(JobReport::Failed(cause)), ..) => {
+            JobProgress::Failed { tidy: !cause.contains(STOPPED) && !is_at_last_step(pod), cause }
         }
         (_, Some(cause), _) => failed(cause),
         _ if end.exit_code == 137 => failed("its pod was killed".into()),
@@ -154,12 +154,12 @@ fn failure<T>(pod: &Pod) -> Option<Progress<T>> {
     })
 }
 
-fn activity<T>(pod: &Pod) -> Progress<T> {
+fn activity<T>(pod: &Pod) -> JobProgress<T> {
     let has_begun = |it: &ContainerStatus| it.state.as_ref().is_some_and(|state| state.waiting.is_none());
-    match obstacle(pod) {
-        Some(obstacle) => Progress::Waiting(obstacle),
-        None if containers(pod).any(has_begun) => Progress::Running { last_step: is_at_last_step(pod) },
-        None => Progress::Waiting(format!("the pod {} is starting", pod.name_any())),
+    match blocked_reason(pod) {
+        Some(blocked_reason) => JobProgress::Waiting(blocked_reason),
+        None if containers(pod).any(has_begun) => JobProgress::Running { last_step: is_at_last_step(pod) },
+        None => JobProgress::Waiting(format!("the pod {} is starting", pod.name_any())),
     }
 }
 
@@ -189,6 +189,6 @@ fn ended(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
     container.state.as_ref()?.terminated.as_ref()
 }
 
-fn report<T: DeserializeOwned>(end: &ContainerStateTerminated) -> Option<Report<T>> {
+fn report<T: DeserializeOwned>(end: &ContainerStateTerminated) -> Option<JobReport<T>> {
     serde_json::from_str(end.message.as_ref()?).ok()
 }

@@ -21,7 +21,7 @@ use super::progress::has_result;
 const REMEMBER_FOR: Duration = Duration::from_mins(15);
 
 #[derive(Clone)]
-pub struct Runs {
+pub struct JobCache {
     jobs: Cache,
     pods: Cache,
     seen: Arc<Mutex<BTreeMap<Key, Seen>>>,
@@ -41,7 +41,7 @@ impl Seen {
     }
 }
 
-impl Runs {
+impl JobCache {
     pub fn new(jobs: Cache, pods: Cache) -> Self {
         let seen: Arc<Mutex<BTreeMap<Key, Seen>>> = Arc::default();
         let (of_jobs, of_pods) = (seen.clone(), seen.clone());
@@ -73,7 +73,7 @@ impl Runs {
 
     /// The pods of a database whose owners' names pass `check`.
     pub fn pods(&self, database: &Key, check: impl Fn(&str) -> bool) -> serde_json::Result<Vec<Pod>> {
-        let is_wanted = |pod: &&Object| {
+        let is_desired = |pod: &&Object| {
             pod.meta.instance.as_ref() == Some(&database.name)
                 && pod.meta.owner.as_ref().is_some_and(|owner| check(&owner.name))
         };
@@ -81,11 +81,11 @@ impl Runs {
         let ended: Vec<Object> = {
             let seen = self.seen.lock();
             let near = seen.range(database.sibling("")..).take_while(|(job, _)| job.namespace == database.namespace);
-            near.filter_map(|(_, seen)| seen.ended_pod.as_ref()).filter(is_wanted).cloned().collect()
+            near.filter_map(|(_, seen)| seen.ended_pod.as_ref()).filter(is_desired).cloned().collect()
         };
         // A pod that is deleted after its end must not look as if that had stopped it.
         let others = cached.iter().map(|pod| &**pod).filter(|pod| ended.iter().all(|it| it.meta.uid != pod.meta.uid));
-        others.filter(is_wanted).chain(&ended).map(Object::decode).collect()
+        others.filter(is_desired).chain(&ended).map(Object::decode).collect()
     }
 
     /// Deletes a Job with what is known of its result, so that it can run again under the same name.
@@ -103,7 +103,7 @@ impl Runs {
     }
 }
 
-/// Whether [`Runs::job`] gave it from memory. Naming it as a child would create it again.
+/// Whether [`JobCache::job`] gave it from memory. Naming it as a child would create it again.
 pub fn is_collected(job: &Job) -> bool {
     job.metadata.deletion_timestamp.is_some()
 }

@@ -13,11 +13,11 @@ use kube::ResourceExt;
 use operator_core::{Event, Health, Time};
 
 use super::{
-    brief::Brief,
-    find::Verified,
-    jobs::{self, Address},
-    places::Place,
-    subject::{ClaimState, Subject},
+    brief::BackupSummary,
+    find::BackupResult,
+    jobs::{self, BackupAddress},
+    places::JobSlot,
+    subject::{ClaimState, DatabaseInfo},
 };
 use crate::{
     api::{
@@ -30,7 +30,7 @@ use crate::{
     worker::{
         deadline::Deadline,
         pod::child_name,
-        progress::{Progress, Refusals, is_at_work},
+        progress::{JobProgress, PodRejections, is_active},
         runs::is_collected,
     },
 };
@@ -45,8 +45,8 @@ const NOT_THERE: &str =
 
 #[derive(Default)]
 pub struct Observed {
-    pub subject: Option<Subject>,
-    pub place: Place,
+    pub info: Option<DatabaseInfo>,
+    pub job_slot: JobSlot,
     /// Why its Job or claim could not be created a moment ago.
     pub refusal: Option<String>,
     /// The claim that the backup goes to. One of the user's is looked at only before the Job is created.
@@ -55,14 +55,14 @@ pub struct Observed {
     pub cleanup: Option<Job>,
     /// Those of both Jobs, and of an earlier object of this name.
     pub pods: Vec<Pod>,
-    pub pod_refusals: Refusals,
+    pub pod_rejections: PodRejections,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
     /// Reserves a place until its Job exists.
-    TakePlace,
-    ReleasePlace,
+    TakeSlot,
+    ReleaseSlot,
     /// The default volume.
     CreateClaim(Box<PersistentVolumeClaim>),
     /// Notes where the backup of this name is.
@@ -81,42 +81,42 @@ pub(super) fn cleanup_name(backup: &ChronosDBBackup) -> String {
 }
 
 pub(super) fn plan(backup: &ChronosDBBackup, observed: &Observed, now: Time) -> Plan {
-    let brief = Brief::of(backup);
-    if brief.is_remembered {
-        return report(brief.status).with_children(Vec::new());
+    let summary = BackupSummary::of(backup);
+    if summary.is_remembered {
+        return report(summary.status).with_children(Vec::new());
     }
-    let (before, now) = (&brief.status, now.trunc_subsecs(0));
+    let (before, now) = (&summary.status, now.trunc_subsecs(0));
     let waited = before.queued_since.map(|since| u32::try_from((now - since).num_seconds()).unwrap_or_default());
     let queued_seconds = waited.into_iter().chain(before.queued_seconds).reduce(u32::saturating_add);
     let status = BackupStatus { queued_since: None, queued_seconds, pending_since: None, ..before.clone() };
-    let attempt = Attempt { backup, brief: &brief, status, observed, now };
-    let mut plan = match brief.phase() {
-        BackupPhase::Failed if brief.status.path.is_some() => attempt.clean_up_in_time(),
+    let attempt = Planner { backup, summary: &summary, status, observed, now };
+    let mut plan = match summary.phase() {
+        BackupPhase::Failed if summary.status.path.is_some() => attempt.clean_up_in_time(),
         BackupPhase::Completed | BackupPhase::Failed => attempt.remember(),
         BackupPhase::Pending | BackupPhase::Running | BackupPhase::Verifying => attempt.within_timeout(),
     };
     // From when its Job exists, that is its place.
-    if observed.place.reserved.is_some() && plan.children.as_ref().is_none_or(Vec::is_empty) {
-        plan.steps.insert(0, Step::ReleasePlace);
+    if observed.job_slot.reserved.is_some() && plan.children.as_ref().is_none_or(Vec::is_empty) {
+        plan.steps.insert(0, Step::ReleaseSlot);
     }
     plan
 }
 
-struct Attempt<'a> {
+struct Planner<'a> {
     backup: &'a ChronosDBBackup,
-    brief: &'a Brief,
+    summary: &'a BackupSummary,
     /// The last one, as it is if the backup no longer waits for its turn or its pod.
     status: BackupStatus,
     observed: &'a Observed,
     now: Time,
 }
 
-impl Attempt<'_> {
+impl Planner<'_> {
     fn within_timeout(&self) -> Plan {
-        let policy = self.observed.subject.as_ref().and_then(|subject| subject.site.policy.timeout.clone());
+        let policy = self.observed.info.as_ref().and_then(|info| info.pod_config.policy.timeout.clone());
         let timeout = self.backup.spec.timeout.clone().or(policy).unwrap_or(DEFAULT_TIMEOUT.into());
         let queued = TimeDelta::seconds(self.status.queued_seconds.unwrap_or_default().into());
-        let deadline = Deadline::new(timeout, self.brief.created + queued, self.now);
+        let deadline = Deadline::new(timeout, self.summary.created + queued, self.now);
         let mut plan = match &self.observed.job {
             Some(job) => self.follow(job),
             None => self.start(&deadline),
@@ -142,19 +142,19 @@ impl Attempt<'_> {
 
     /// Also after a Job was lost: the next one finds its snapshot if that was verified, and otherwise takes another.
     fn start(&self, deadline: &Deadline) -> Plan {
-        let (database, name) = (&self.brief.database, &self.brief.name);
-        let Some(subject) = &self.observed.subject else {
+        let (database, name) = (&self.summary.database, &self.summary.name);
+        let Some(info) = &self.observed.info else {
             return self.going(BackupPhase::Pending, format!("waiting for a ChronosDB {database} in this namespace"));
         };
-        let earlier = subject.record.ledger.destination_of(name);
-        let is_first_data = subject.cluster.is_none()
-            && subject.restore_from.as_ref().is_some_and(|source| source.backup_name.as_ref() == Some(name));
-        let cluster = match subject.readable(self.brief.trigger == Trigger::Restore) {
+        let earlier = info.record.ledger.destination_of(name);
+        let is_first_data = info.cluster.is_none()
+            && info.restore_from.as_ref().is_some_and(|source| source.backup_name.as_ref() == Some(name));
+        let cluster = match info.readable(self.summary.trigger == Trigger::Restore) {
             _ if earlier.is_some() || is_first_data => None,
             Ok(cluster) => Some(cluster),
             Err(hold) => return self.going(BackupPhase::Pending, format!("waiting: {database} {hold}")),
         };
-        if let Some(pod) = self.observed.pods.iter().find(|pod| is_at_work(pod)) {
+        if let Some(pod) = self.observed.pods.iter().find(|pod| is_active(pod)) {
             let mut plan =
                 self.going(BackupPhase::Pending, format!("waiting for the earlier pod {} to end", pod.name_any()));
             plan.wake_within(LOOK_AGAIN);
@@ -164,14 +164,14 @@ impl Attempt<'_> {
         let mut plan = self.going(BackupPhase::Pending, refusal.clone().unwrap_or("starting".into()));
         plan.status.blocked = refusal.or(plan.status.blocked);
         // The address is recorded before anything is written there, so that it is never lost.
-        let destination = self.destination(subject);
-        let Some(address) = Address::of(self.brief).filter(|address| address.destination == destination) else {
-            let path = subject.site.path().backup(name, &self.brief.uid, self.brief.created).to_string();
+        let destination = self.destination(info);
+        let Some(address) = BackupAddress::of(self.summary).filter(|address| address.destination == destination) else {
+            let path = info.pod_config.path().backup(name, &self.summary.uid, self.summary.created).to_string();
             plan.status.location = Some(destination.url(database, plan.status.path.get_or_insert(path)));
             plan.status.destination = Some(destination);
             return plan;
         };
-        match subject.provide(&address.destination, self.observed.claim) {
+        match info.provide(&address.destination, self.observed.claim) {
             Err(cause) => self.fail(&cause, true),
             Ok(Some(claim)) => {
                 plan.steps.push(Step::CreateClaim(claim.into()));
@@ -181,45 +181,47 @@ impl Attempt<'_> {
                 let (name, deadline) = (job_name(self.backup), deadline.for_job());
                 let job = match cluster {
                     Some(cluster) => {
-                        jobs::backup(&subject.verifying_site(), cluster, &name, self.brief, &address, deadline)
+                        jobs::backup(&info.verification_pod_config(), cluster, &name, self.summary, &address, deadline)
                     }
-                    None => jobs::find(&subject.site, &name, &address),
+                    None => jobs::find(&info.pod_config, &name, &address),
                 };
-                self.in_turn(plan, subject, job, &address)
+                self.in_turn(plan, info, job, &address)
             }
         }
     }
 
     /// It follows the database's spec to another place only until a pod has been at work.
-    fn destination(&self, subject: &Subject) -> Destination {
-        let (present, own) = (subject.destination(), self.backup.spec.destination.as_ref());
+    fn destination(&self, info: &DatabaseInfo) -> Destination {
+        let (present, own) = (info.destination(), self.backup.spec.destination.as_ref());
         let used = self.status.destination.as_ref().filter(|_| self.status.start_time.is_some());
-        match (used.or(subject.record.ledger.destination_of(&self.brief.name)), own) {
+        match (used.or(info.record.ledger.destination_of(&self.summary.name)), own) {
             (Some(used), Some(own)) if used == own => own.clone(),
-            (Some(used), _) => used.reached_as(&present, &self.brief.database, own.is_some()).unwrap_or(used.clone()),
+            (Some(used), _) => used.reached_as(&present, &self.summary.database, own.is_some()).unwrap_or(used.clone()),
             (None, Some(own)) => own.clone(),
             (None, None) => present,
         }
     }
 
     fn follow(&self, job: &Job) -> Plan {
-        let mut plan = match self.observed.pod_refusals.progress::<Option<Verified>>(job, &self.observed.pods) {
-            Progress::Waiting(cause) => {
-                let mut plan = self.while_waiting(self.going(self.brief.phase(), cause.clone()), job, cause);
+        let mut plan = match self.observed.pod_rejections.progress::<Option<BackupResult>>(job, &self.observed.pods) {
+            JobProgress::Waiting(cause) => {
+                let mut plan = self.while_waiting(self.going(self.summary.phase(), cause.clone()), job, cause);
                 plan.steps.extend(self.replaced_claim().filter(|_| plan.children.is_none()));
                 return plan;
             }
-            Progress::Running { last_step: false } => {
+            JobProgress::Running { last_step: false } => {
                 self.while_running(self.going(BackupPhase::Running, "taking the snapshot".into()), job)
             }
-            Progress::Running { last_step: true } => {
+            JobProgress::Running { last_step: true } => {
                 let message = "reading the snapshot back and restoring it";
                 self.while_running(self.going(BackupPhase::Verifying, message.into()), job)
             }
-            Progress::Done(Some(verified)) => return self.complete(verified),
-            Progress::Done(None) => self.fail(NOT_THERE, true),
-            Progress::Lost => self.going(self.brief.phase(), "its pod was deleted".into()).with_children(Vec::new()),
-            Progress::Failed { cause, tidy } => self.fail(&cause, tidy),
+            JobProgress::Done(Some(verified)) => return self.complete(verified),
+            JobProgress::Done(None) => self.fail(NOT_THERE, true),
+            JobProgress::Lost => {
+                self.going(self.summary.phase(), "its pod was deleted".into()).with_children(Vec::new())
+            }
+            JobProgress::Failed { cause, tidy } => self.fail(&cause, tidy),
         };
         plan.status.start_time.get_or_insert(self.now);
         plan
@@ -227,13 +229,13 @@ impl Attempt<'_> {
 
     /// The default claim is deleted if it never had a volume and the spec has changed.
     fn replaced_claim(&self) -> Option<Step> {
-        let subject = self.observed.subject.as_ref()?;
-        let destination = Some(self.destination(subject)).filter(Destination::is_default_volume)?;
-        Some(Step::CreateClaim(subject.provide(&destination, self.observed.claim).ok()??.into()))
+        let info = self.observed.info.as_ref()?;
+        let destination = Some(self.destination(info)).filter(Destination::is_default_volume)?;
+        Some(Step::CreateClaim(info.provide(&destination, self.observed.claim).ok()??.into()))
     }
 
     /// Leaves the children alone: the Job goes only once the status holds its report.
-    fn complete(&self, Verified { manifest, earlier }: Verified) -> Plan {
+    fn complete(&self, BackupResult { manifest, earlier }: BackupResult) -> Plan {
         let (mut status, taken) = (BackupStatus { blocked: None, ..self.status.clone() }, manifest.snapshot_time);
         let mut message =
             format!("verified by restoring it: {} keys at revision {}", manifest.key_count, manifest.revision);
@@ -247,7 +249,7 @@ impl Attempt<'_> {
         let mut plan = report(BackupStatus {
             phase: Some(BackupPhase::Completed),
             message: Some(message),
-            location: place.map(|(destination, path)| destination.url(&self.brief.database, path)),
+            location: place.map(|(destination, path)| destination.url(&self.summary.database, path)),
             size_bytes: Some(manifest.stored.size_bytes),
             revision: Some(manifest.revision),
             key_count: Some(manifest.key_count),
@@ -265,13 +267,13 @@ impl Attempt<'_> {
 
     /// Puts the end where it outlives the status: into an annotation, and for a name that a user chose into the record.
     fn remember(&self) -> Plan {
-        let Brief { name, status, trigger, .. } = self.brief;
+        let BackupSummary { name, status, trigger, .. } = self.summary;
         let mut plan = report(status.clone()).with_children(Vec::new());
-        if let (Some(subject), Some(destination)) = (&self.observed.subject, &status.destination)
-            && (*trigger, self.brief.phase()) == (Trigger::Manual, BackupPhase::Completed)
-            && subject.record.ledger.destination_of(name).is_none()
+        if let (Some(info), Some(destination)) = (&self.observed.info, &status.destination)
+            && (*trigger, self.summary.phase()) == (Trigger::Manual, BackupPhase::Completed)
+            && info.record.ledger.destination_of(name).is_none()
         {
-            let noted = subject.record.with(|record| record.ledger.note_backup(name.clone(), destination.clone()));
+            let noted = info.record.with(|record| record.ledger.note_backup(name.clone(), destination.clone()));
             plan.steps.push(Step::Record(noted.into()));
         }
         plan.steps.push(Step::Remember(Outcome::new(self.backup, &self.backup.spec, status.clone(), true).into()));
@@ -293,10 +295,10 @@ impl Attempt<'_> {
 
     /// A Job that is at work may finish.
     fn clean_up_in_time(&self) -> Plan {
-        let (mut plan, end) = (self.clean_up(), self.brief.time() + CLEANUP_STARTS_WITHIN);
+        let (mut plan, end) = (self.clean_up(), self.summary.time() + CLEANUP_STARTS_WITHIN);
         let is_working = self.observed.cleanup.as_ref().is_some_and(|job| {
-            let progress = self.observed.pod_refusals.progress::<Option<Verified>>(job, &self.observed.pods);
-            matches!(progress, Progress::Running { .. })
+            let progress = self.observed.pod_rejections.progress::<Option<BackupResult>>(job, &self.observed.pods);
+            matches!(progress, JobProgress::Running { .. })
         });
         let is_open = plan.status.phase == Some(BackupPhase::Failed) && !is_working;
         let Some(path) = plan.status.path.clone().filter(|_| is_open) else { return plan };
@@ -313,25 +315,25 @@ impl Attempt<'_> {
 
     fn clean_up(&self) -> Plan {
         let mut plan = report(self.status.clone()).with_children(Vec::new());
-        let Some(subject) = &self.observed.subject else { return plan };
-        let Some(address) = Address::present(self.brief, subject) else { return plan };
+        let Some(info) = &self.observed.info else { return plan };
+        let Some(address) = BackupAddress::present(self.summary, info) else { return plan };
         let is_running = self.observed.job.as_ref().is_some_and(|job| !is_collected(job));
         match &self.observed.cleanup {
             // A pod that is being stopped could still write.
-            None if is_running || self.observed.pods.iter().any(is_at_work) => {}
+            None if is_running || self.observed.pods.iter().any(is_active) => {}
             None => {
-                let job = jobs::find(&subject.site, &cleanup_name(self.backup), &address);
-                return self.in_turn(plan, subject, job, &address);
+                let job = jobs::find(&info.pod_config, &cleanup_name(self.backup), &address);
+                return self.in_turn(plan, info, job, &address);
             }
             Some(job) => {
-                match self.observed.pod_refusals.progress::<Option<Verified>>(job, &self.observed.pods) {
-                    Progress::Lost => return plan,
-                    Progress::Waiting(cause) => return self.while_waiting(report(plan.status), job, cause),
-                    Progress::Running { .. } => return self.while_running(report(plan.status), job),
+                match self.observed.pod_rejections.progress::<Option<BackupResult>>(job, &self.observed.pods) {
+                    JobProgress::Lost => return plan,
+                    JobProgress::Waiting(cause) => return self.while_waiting(report(plan.status), job, cause),
+                    JobProgress::Running { .. } => return self.while_running(report(plan.status), job),
                     // It had succeeded, and only the news of that was lost.
-                    Progress::Done(Some(verified)) => return self.complete(verified),
-                    Progress::Done(None) => {}
-                    Progress::Failed { cause, .. } => {
+                    JobProgress::Done(Some(verified)) => return self.complete(verified),
+                    JobProgress::Done(None) => {}
+                    JobProgress::Failed { cause, .. } => {
                         let note = format!("files may be left in {}: {cause}", address.path);
                         plan.events.push(Event::warning("CleanupFailed", note));
                     }

@@ -4,22 +4,22 @@ use chrono::TimeDelta;
 use k8s_openapi::api::core::v1::Pod;
 use operator_core::{Child, Condition, Event, Metric, Time};
 
-use super::{ARCHIVING, Observed, Step, Upkeep};
+use super::{ARCHIVING, ObservedBackups, PolicyPlan, PolicyStep};
 use crate::{
     api::{
         backup::BackupPhase,
-        policy::{BackupSummary, Window},
+        policy::{DatabaseBackupStatus, Window},
         time_of,
     },
-    archive::archiver::State,
+    archive::archiver::ArchiverState,
     backup::{
-        brief::Brief,
+        brief::BackupSummary,
         jobs,
         retention::NEW_BASE_EVERY,
-        subject::{Cluster, Subject},
+        subject::{ClusterInfo, DatabaseInfo},
     },
     store::{layout::RunName, manifest::Trigger},
-    worker::progress::{lack_of_memory, obstacle},
+    worker::progress::{blocked_reason, oom_reason},
 };
 
 static LAG: Metric = Metric::new("archive_lag_seconds", "Age of the newest moment up to which every change is stored.");
@@ -40,54 +40,66 @@ const TRUST_BASE_FOR: TimeDelta = TimeDelta::minutes(5);
 const PROMPT_BASES: usize = 3;
 const FIRST_RETRY: TimeDelta = TimeDelta::seconds(30);
 
-pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummary, observed: &Observed, now: Time) {
-    let (true, Some(cluster)) = (subject.site.policy.is_continuous(), &subject.cluster) else { return };
-    upkeep.summary.window = before.window;
+pub(super) fn plan(
+    policy_plan: &mut PolicyPlan,
+    info: &DatabaseInfo,
+    before: &DatabaseBackupStatus,
+    observed: &ObservedBackups,
+    now: Time,
+) {
+    let (true, Some(cluster)) = (info.pod_config.policy.is_continuous(), &info.cluster) else { return };
+    policy_plan.summary.window = before.window;
     // From the record, so that it outlives the archiver and the operator.
-    let last_gap = subject.record.archive_run.as_deref().and_then(|run| RunName::parse(run)?.since);
-    upkeep.gauges.push(LAST_GAP.at(last_gap.map_or(0.0, |time| time.timestamp() as f64)));
-    if subject.hibernated {
-        return upkeep.conditions.push(Condition::new(ARCHIVING, false, "Hibernated", "the database is hibernated"));
+    let last_gap = info.record.archive_run.as_deref().and_then(|run| RunName::parse(run)?.since);
+    policy_plan.gauges.push(LAST_GAP.at(last_gap.map_or(0.0, |time| time.timestamp() as f64)));
+    if info.hibernated {
+        return policy_plan.conditions.push(Condition::new(
+            ARCHIVING,
+            false,
+            "Hibernated",
+            "the database is hibernated",
+        ));
     }
     let state = observed.archiver.as_ref().filter(|state| state.incarnation.as_ref() == Some(&cluster.incarnation));
     let mut condition = condition(state, observed, now);
-    match subject.provide(&subject.destination(), observed.claim) {
+    match info.provide(&info.destination(), observed.claim) {
         Ok(claim) => {
-            upkeep.steps.extend(claim.map(Box::new).map(Step::CreateClaim));
+            policy_plan.steps.extend(claim.map(Box::new).map(PolicyStep::CreateClaim));
             let image =
-                image(upkeep, subject, observed, must_leave_first_release(subject, cluster, observed, &condition));
-            upkeep.children.extend(image.map(|image| Child::new(&jobs::archiver(subject, cluster, image))));
+                image(policy_plan, info, observed, must_leave_first_release(info, cluster, observed, &condition));
+            policy_plan.children.extend(image.map(|image| Child::new(&jobs::archiver(info, cluster, image))));
         }
         Err(cause) => condition = Condition::new(ARCHIVING, false, "NoVolume", cause),
     }
     // No watch shows when the archiver has started, or has found a base that was just completed.
-    let is_fresh = |backup: &Brief| backup.phase() == BackupPhase::Completed && now - backup.time() < POLL_WHILE_WELL;
+    let is_fresh =
+        |backup: &BackupSummary| backup.phase() == BackupPhase::Completed && now - backup.time() < POLL_WHILE_WELL;
     let is_brief = condition.reason == "Starting" || (!condition.holds && observed.backups.iter().any(is_fresh));
-    upkeep.wake_at(now + if is_brief { POLL_WHILE_UNWELL } else { POLL_WHILE_WELL }, now);
-    upkeep.conditions.push(condition);
+    policy_plan.wake_at(now + if is_brief { POLL_WHILE_UNWELL } else { POLL_WHILE_WELL }, now);
+    policy_plan.conditions.push(condition);
 
     if let Some(it) = state
         .and_then(|state| state.after_break.as_ref())
-        .filter(|it| subject.record.archive_run.as_ref() != Some(&it.run))
+        .filter(|it| info.record.archive_run.as_ref() != Some(&it.run))
     {
-        let record = subject.record.with(|record| record.archive_run = Some(it.run.clone())).into();
-        upkeep.steps.push(Step::NoteBreak { record, event: broken(&it.cause) });
+        let record = info.record.with(|record| record.archive_run = Some(it.run.clone())).into();
+        policy_plan.steps.push(PolicyStep::NoteBreak { record, event: broken(&it.cause) });
     }
 
     let known = state.and_then(|state| state.archived_until).or(before.window.map(|window| window.to_time));
-    upkeep.gauges.push(LAG.at((now - known.unwrap_or(subject.created)).as_seconds_f64().max(0.0)));
+    policy_plan.gauges.push(LAG.at((now - known.unwrap_or(info.created)).as_seconds_f64().max(0.0)));
     if let Some(window) = state.and_then(|state| state.window) {
-        upkeep.summary.window = before.window.filter(|old| is_close(old, &window)).or(Some(window));
+        policy_plan.summary.window = before.window.filter(|old| is_close(old, &window)).or(Some(window));
     }
-    if state.is_some_and(|state| wants_base(state, subject, observed, now)) && upkeep.may_request(subject, observed) {
-        let name = format!("{}-base-{}", subject.site.database, now.format("%Y%m%d-%H%M%S"));
-        upkeep.request(subject, &name, Trigger::Archive);
+    if state.is_some_and(|state| wants_base(state, info, observed, now)) && policy_plan.may_request(info, observed) {
+        let name = format!("{}-base-{}", info.pod_config.database, now.format("%Y%m%d-%H%M%S"));
+        policy_plan.request(info, &name, Trigger::Archive);
         // An archiver of the first release shows a gap only by asking for a base beyond the window that it had.
         let resumed = state.filter(|state| !state.notices_breaks).and_then(|state| state.needs_base_from);
         if let Some((resumed, _)) = resumed.zip(before.window).filter(|(resumed, window)| *resumed > window.to_revision)
         {
             let event = broken(&format!("no backup leads to the changes after revision {resumed}"));
-            upkeep.steps.push(Step::Publish(event));
+            policy_plan.steps.push(PolicyStep::Publish(event));
         }
     }
 }
@@ -99,29 +111,39 @@ fn broken(cause: &str) -> Event {
 
 /// The first release ignores `serverSideEncryption`, and cannot write to every bucket that this one can. So its archiver
 /// is replaced when it does not work, or restarts anyway for another destination or new variables.
-fn must_leave_first_release(subject: &Subject, cluster: &Cluster, observed: &Observed, condition: &Condition) -> bool {
-    let record = &subject.record;
+fn must_leave_first_release(
+    info: &DatabaseInfo,
+    cluster: &ClusterInfo,
+    observed: &ObservedBackups,
+    condition: &Condition,
+) -> bool {
+    let record = &info.record;
     if record.template.renewed || record.archiver_image.is_some() {
         return false;
     }
-    let deployment = jobs::archiver(subject, cluster, &record.agent_image);
-    let wanted = deployment.spec.and_then(|spec| spec.template.spec?.containers.pop());
+    let deployment = jobs::archiver(info, cluster, &record.agent_image);
+    let desired = deployment.spec.and_then(|spec| spec.template.spec?.containers.pop());
     // Only what the API server and admission leave as it was written is compared.
-    let restarts = observed.archiver_container.as_ref().zip(wanted).is_some_and(|(live, wanted)| {
+    let restarts = observed.archiver_container.as_ref().zip(desired).is_some_and(|(live, desired)| {
         let has = |name: &str| live.env.iter().flatten().any(|it| it.name == name);
-        live.command != wanted.command
-            || !subject.own_env.iter().all(|it| has(&it.name))
+        live.command != desired.command
+            || !info.own_env.iter().all(|it| has(&it.name))
             // It has been moved, and the record was not written.
-            || live.image.as_ref() == Some(&subject.site.agent_image)
+            || live.image.as_ref() == Some(&info.pod_config.agent_image)
     });
-    let encrypts = subject.destination().s3.is_some_and(|s3| s3.server_side_encryption.is_some());
+    let encrypts = info.destination().s3.is_some_and(|s3| s3.server_side_encryption.is_some());
     encrypts || restarts || matches!(condition.reason, "Failing" | "Blocked")
 }
 
 /// A new operator does not restart the archiver. It moves along with the members' agents, or when it is made anew,
 /// which waits until the record has the image.
-fn image<'a>(upkeep: &mut Upkeep, subject: &'a Subject, observed: &Observed, must_move: bool) -> Option<&'a str> {
-    let (record, newest) = (&subject.record, &subject.site.agent_image);
+fn image<'a>(
+    policy_plan: &mut PolicyPlan,
+    info: &'a DatabaseInfo,
+    observed: &ObservedBackups,
+    must_move: bool,
+) -> Option<&'a str> {
+    let (record, newest) = (&info.record, &info.pod_config.agent_image);
     let own = match &record.archiver_image {
         _ if record.agent_image == *newest => None,
         _ if !observed.has_archiver || must_move => Some(newest),
@@ -129,7 +151,7 @@ fn image<'a>(upkeep: &mut Upkeep, subject: &'a Subject, observed: &Observed, mus
     };
     let is_noted = own == record.archiver_image.as_ref();
     if !is_noted {
-        upkeep.steps.push(Step::Record(record.with(|record| record.archiver_image = own.cloned()).into()));
+        policy_plan.steps.push(PolicyStep::Record(record.with(|record| record.archiver_image = own.cloned()).into()));
     }
     (is_noted || observed.has_archiver).then_some(own.unwrap_or(&record.agent_image))
 }
@@ -138,38 +160,41 @@ fn is_close(old: &Window, new: &Window) -> bool {
     old.from_time == new.from_time && new.to_time - old.to_time < WINDOW_STEP
 }
 
-fn condition(state: Option<&State>, observed: &Observed, now: Time) -> Condition {
-    let unwell = |reason, message: &str| Condition::new(ARCHIVING, false, reason, message);
+fn condition(state: Option<&ArchiverState>, observed: &ObservedBackups, now: Time) -> Condition {
+    let unhealthy = |reason, message: &str| Condition::new(ARCHIVING, false, reason, message);
     let is_old = |Pod { metadata, .. }: &Pod| {
         metadata.deletion_timestamp.is_none()
             && metadata.creation_timestamp.as_ref().is_some_and(|it| now - time_of(it) > START_TIME)
     };
-    let killed = observed.archiver_pods.iter().find_map(lack_of_memory);
+    let killed = observed.archiver_pods.iter().find_map(oom_reason);
     let Some(state) = state else {
-        return match observed.archiver_pods.iter().find_map(obstacle) {
-            Some(_) if let Some(killed) = killed => unwell("OutOfMemory", &killed),
-            Some(obstacle) => unwell("Blocked", &obstacle),
+        return match observed.archiver_pods.iter().find_map(blocked_reason) {
+            Some(_) if let Some(killed) = killed => unhealthy("OutOfMemory", &killed),
+            Some(blocked_reason) => unhealthy("Blocked", &blocked_reason),
             None if let Some(refusal) = &observed.archiver_refusal => {
-                unwell("Blocked", &format!("the archiver's pod is refused: {refusal}"))
+                unhealthy("Blocked", &format!("the archiver's pod is refused: {refusal}"))
             }
             // After a restore, the archiver of the data from before answers until it has been replaced.
             None if observed.archiver.is_none() && observed.archiver_pods.iter().any(is_old) => {
-                unwell("Unreachable", "the archiver does not answer: let the operator reach port 2382 of its pod")
+                unhealthy("Unreachable", "the archiver does not answer: let the operator reach port 2382 of its pod")
             }
-            None => unwell("Starting", "the archiver does not answer yet"),
+            None => unhealthy("Starting", "the archiver does not answer yet"),
         };
     };
     let is_behind = state.archived_until.is_none_or(|until| now - until > TOLERATED_LAG);
     match (&state.error, state.window) {
-        (Some(error), _) if is_behind => unwell("Failing", error),
+        (Some(error), _) if is_behind => unhealthy("Failing", error),
         // It would be killed again by what it has to catch up on.
-        _ if is_behind && let Some(killed) = killed => unwell("OutOfMemory", &killed),
+        _ if is_behind && let Some(killed) = killed => unhealthy("OutOfMemory", &killed),
         _ if state.needs_base_from.is_some() => {
             let cause = state.after_break.as_ref().map_or("no backup leads to the present", |it| &it.cause);
-            unwell("AwaitingBase", &format!("{cause}; changes are stored, and can be restored from the next backup on"))
+            unhealthy(
+                "AwaitingBase",
+                &format!("{cause}; changes are stored, and can be restored from the next backup on"),
+            )
         }
-        (_, None) => unwell("Starting", "the archiver is looking for its base backup"),
-        _ if is_behind => unwell("Behind", "the archiver is catching up"),
+        (_, None) => unhealthy("Starting", "the archiver is looking for its base backup"),
+        _ if is_behind => unhealthy("Behind", "the archiver is catching up"),
         _ if state.notices_breaks => Condition::new(ARCHIVING, true, "Current", "every change is archived"),
         _ => {
             let message = "every change is archived, by an archiver of an earlier release, which would not notice a \
@@ -179,23 +204,24 @@ fn condition(state: Option<&State>, observed: &Observed, now: Time) -> Condition
     }
 }
 
-fn wants_base(state: &State, subject: &Subject, observed: &Observed, now: Time) -> bool {
-    let mut ours: Vec<&Brief> =
-        observed.backups.iter().filter(|backup| backup.recurs_for(subject.record.lineage())).collect();
+fn wants_base(state: &ArchiverState, info: &DatabaseInfo, observed: &ObservedBackups, now: Time) -> bool {
+    let mut ours: Vec<&BackupSummary> =
+        observed.backups.iter().filter(|backup| backup.recurs_for(info.record.lineage())).collect();
     ours.sort_by_key(|backup| backup.time());
     let failures = ours.iter().rev().take_while(|backup| backup.phase() == BackupPhase::Failed).count().min(5);
     if failures > 0 && ours.last().is_some_and(|last| now - last.time() < FIRST_RETRY * (1 << (failures - 1))) {
         return false;
     }
-    let (incarnation, destination) = (state.incarnation.as_ref().map(ToString::to_string), subject.destination());
-    let is_base = |backup: &&Brief| {
+    let (incarnation, destination) = (state.incarnation.as_ref().map(ToString::to_string), info.destination());
+    let is_base = |backup: &&BackupSummary| {
         backup.phase() == BackupPhase::Completed
             && backup.status.incarnation == incarnation
             && backup.status.destination.as_ref() == Some(&destination)
     };
     let today: Vec<_> = ours.into_iter().filter(is_base).filter(|base| now - base.time() < NEW_BASE_EVERY).collect();
     let Some(last) = today.last() else {
-        return state.needs_base_from.is_some() || (state.window.is_some() && subject.site.policy.schedule.is_none());
+        return state.needs_base_from.is_some()
+            || (state.window.is_some() && info.pod_config.policy.schedule.is_none());
     };
     // Whatever makes the archiver ask again and again, it gets its bases ever more seldom.
     let asked_for = today.iter().filter(|base| base.trigger == Trigger::Archive).count();

@@ -18,18 +18,18 @@ use k8s_openapi::api::{
 };
 use operator_core::{Child, Condition, Event, Gauge, Health, Time};
 
-pub use self::{pruning::job_name as prune_job_name, restoring::initial_restore_name};
+pub use self::{pruning::prune_job_name, restoring::initial_restore_name};
 use super::{
-    brief::{self, Brief},
+    brief::{self, BackupSummary},
     schedule::Schedule,
-    subject::{ClaimState, Subject},
+    subject::{ClaimState, DatabaseInfo},
 };
 use crate::{
-    api::{backup::ChronosDBBackup, policy::BackupSummary, restore::ChronosDBRestore, values::Size},
-    archive::archiver,
+    api::{backup::ChronosDBBackup, policy::DatabaseBackupStatus, restore::ChronosDBRestore, values::Size},
+    archive::archiver::ArchiverState,
     record::Record,
     store::manifest::Trigger,
-    worker::progress::Refusals,
+    worker::progress::PodRejections,
 };
 
 pub const BACKUP_FAILING: &str = "BackupFailing";
@@ -40,9 +40,9 @@ pub const ARCHIVING: &str = "Archiving";
 pub const RESTORE_FROM_IGNORED: &str = "RestoreFromIgnored";
 
 #[derive(Clone, Debug, Default)]
-pub struct Observed {
+pub struct ObservedBackups {
     /// Of all databases that had this name.
-    pub backups: Vec<Brief>,
+    pub backups: Vec<BackupSummary>,
     /// The unfinished ones of its namespace, and those of other namespaces that are reading.
     pub restores: Vec<Arc<ChronosDBRestore>>,
     /// The one for the present `spec.restoreFrom`.
@@ -51,7 +51,7 @@ pub struct Observed {
     pub initial_refusal: Option<String>,
     pub prune_job: Option<Job>,
     pub prune_pods: Vec<Pod>,
-    pub prune_refusals: Refusals,
+    pub prune_rejections: PodRejections,
     /// Whether its Deployment exists.
     pub has_archiver: bool,
     /// As that Deployment has it.
@@ -59,7 +59,7 @@ pub struct Observed {
     pub archiver_pods: Vec<Pod>,
     /// Why the API server does not admit its pod.
     pub archiver_refusal: Option<String>,
-    pub archiver: Option<archiver::State>,
+    pub archiver: Option<ArchiverState>,
     /// The claim that the archive goes to.
     pub claim: Option<ClaimState>,
     /// The one that the operator has created.
@@ -69,7 +69,7 @@ pub struct Observed {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Step {
+pub enum PolicyStep {
     Request(Box<ChronosDBBackup>),
     /// Marks a backup whose data is to be removed.
     Expire {
@@ -114,10 +114,10 @@ pub enum Step {
 }
 
 #[derive(Debug, Default)]
-pub struct Upkeep {
+pub struct PolicyPlan {
     pub children: Vec<Child>,
-    pub steps: Vec<Step>,
-    pub summary: BackupSummary,
+    pub steps: Vec<PolicyStep>,
+    pub summary: DatabaseBackupStatus,
     pub conditions: Vec<Condition>,
     pub gauges: Vec<Gauge>,
     pub wake: Option<Duration>,
@@ -126,69 +126,79 @@ pub struct Upkeep {
     /// Its one child is a restore that does not exist yet.
     pub begins_restore: bool,
     /// What keeps the policy from being carried out, beside failed backups.
-    trouble: Option<(&'static str, String)>,
+    failure_reason: Option<(&'static str, String)>,
 }
 
-impl Upkeep {
+impl PolicyPlan {
     fn wake_at(&mut self, time: Time, now: Time) {
         let delay = (time - now).to_std().unwrap_or_default();
         self.wake = Some(self.wake.map_or(delay, |wake| wake.min(delay)));
     }
 
     /// Whether a backup may be requested now. Runs never overlap.
-    fn may_request(&self, subject: &Subject, observed: &Observed) -> bool {
-        let running = |backup: &Brief| backup.recurs_for(subject.record.lineage()) && !backup.phase().is_final();
-        subject.readable(false).is_ok()
+    fn may_request(&self, info: &DatabaseInfo, observed: &ObservedBackups) -> bool {
+        let running = |backup: &BackupSummary| backup.recurs_for(info.record.lineage()) && !backup.phase().is_final();
+        info.readable(false).is_ok()
             && !observed.backups.iter().any(running)
-            && !self.steps.iter().any(|step| matches!(step, Step::Request(_)))
+            && !self.steps.iter().any(|step| matches!(step, PolicyStep::Request(_)))
     }
 
-    fn request(&mut self, subject: &Subject, name: &str, trigger: Trigger) {
-        self.steps.push(Step::Request(Box::new(brief::request(
+    fn request(&mut self, info: &DatabaseInfo, name: &str, trigger: Trigger) {
+        self.steps.push(PolicyStep::Request(Box::new(brief::request(
             name,
-            &subject.site,
-            subject.record.lineage(),
+            &info.pod_config,
+            info.record.lineage(),
             trigger,
         ))));
     }
 }
 
 /// `before` is the summary in the database's status.
-pub fn plan(subject: &Subject, before: &BackupSummary, observed: &Observed, now: Time) -> Upkeep {
-    let mut upkeep = Upkeep::default();
-    restoring::plan(&mut upkeep, subject, observed);
-    pruning::plan(&mut upkeep, subject, observed, now);
-    volume::plan(&mut upkeep, subject, observed);
-    keep_schedule(&mut upkeep, subject, before, observed, now);
-    archiving::plan(&mut upkeep, subject, before, observed, now);
-    reporting::plan(&mut upkeep, subject, before, observed);
-    let encrypts = subject.destination().s3.is_some_and(|s3| s3.server_side_encryption.is_some());
-    if encrypts != subject.record.encrypts_uploads {
-        upkeep.steps.push(Step::Record(subject.record.with(|record| record.encrypts_uploads = encrypts).into()));
+pub fn plan(info: &DatabaseInfo, before: &DatabaseBackupStatus, observed: &ObservedBackups, now: Time) -> PolicyPlan {
+    let mut policy_plan = PolicyPlan::default();
+    restoring::plan(&mut policy_plan, info, observed);
+    pruning::plan(&mut policy_plan, info, observed, now);
+    volume::plan(&mut policy_plan, info, observed);
+    keep_schedule(&mut policy_plan, info, before, observed, now);
+    archiving::plan(&mut policy_plan, info, before, observed, now);
+    reporting::plan(&mut policy_plan, info, before, observed);
+    let encrypts = info.destination().s3.is_some_and(|s3| s3.server_side_encryption.is_some());
+    if encrypts != info.record.encrypts_uploads {
+        policy_plan
+            .steps
+            .push(PolicyStep::Record(info.record.with(|record| record.encrypts_uploads = encrypts).into()));
     }
-    if subject.paused {
-        upkeep.steps.clear();
+    if info.paused {
+        policy_plan.steps.clear();
     }
-    upkeep
+    policy_plan
 }
 
-fn keep_schedule(upkeep: &mut Upkeep, subject: &Subject, before: &BackupSummary, observed: &Observed, now: Time) {
-    upkeep.summary.last_schedule_time = before.last_schedule_time;
-    let schedule = match Schedule::of(&subject.site.policy) {
+fn keep_schedule(
+    policy_plan: &mut PolicyPlan,
+    info: &DatabaseInfo,
+    before: &DatabaseBackupStatus,
+    observed: &ObservedBackups,
+    now: Time,
+) {
+    policy_plan.summary.last_schedule_time = before.last_schedule_time;
+    let schedule = match Schedule::of(&info.pod_config.policy) {
         None => return,
-        Some(Err(cause)) => return upkeep.trouble = Some(("InvalidSchedule", format!("spec.backup: {cause}"))),
+        Some(Err(cause)) => {
+            return policy_plan.failure_reason = Some(("InvalidSchedule", format!("spec.backup: {cause}")));
+        }
         Some(Ok(schedule)) => schedule,
     };
-    upkeep.summary.next_schedule_time = schedule.next(now);
-    if let Some(next) = upkeep.summary.next_schedule_time {
-        upkeep.wake_at(next, now);
+    policy_plan.summary.next_schedule_time = schedule.next(now);
+    if let Some(next) = policy_plan.summary.next_schedule_time {
+        policy_plan.wake_at(next, now);
     }
-    let Some(due) = schedule.due(before.last_schedule_time.unwrap_or(subject.created), now) else { return };
+    let Some(due) = schedule.due(before.last_schedule_time.unwrap_or(info.created), now) else { return };
     // The name follows from the time, so that a run is not repeated when its status was never written.
-    let name = format!("{}-{}", subject.site.database, due.format("%Y%m%d-%H%M"));
+    let name = format!("{}-{}", info.pod_config.database, due.format("%Y%m%d-%H%M"));
     if observed.backups.iter().any(|backup| backup.name == name) {
-        upkeep.summary.last_schedule_time = Some(due);
-    } else if upkeep.may_request(subject, observed) {
-        upkeep.request(subject, &name, Trigger::Schedule);
+        policy_plan.summary.last_schedule_time = Some(due);
+    } else if policy_plan.may_request(info, observed) {
+        policy_plan.request(info, &name, Trigger::Schedule);
     }
 }

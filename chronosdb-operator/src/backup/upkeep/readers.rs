@@ -9,24 +9,30 @@ use crate::{
         destination::Destination,
         restore::{ChronosDBRestore, RestorePhase},
     },
-    backup::{brief::Brief, jobs::Address, subject::Subject},
+    backup::{brief::BackupSummary, jobs::BackupAddress, subject::DatabaseInfo},
     store::layout::{self, Scope},
 };
 
 /// Anybody may name any bucket, and any timeout. So another namespace gets no more than a restore's default one.
-const STRANGERS_HOLD: TimeDelta = TimeDelta::hours(2);
+const OTHER_NAMESPACE_HOLD: TimeDelta = TimeDelta::hours(2);
 
 /// `all` are the database's backups. A restore that is still waiting holds back only its own database's retention, and
 /// in its own namespace the one backup that it names.
-pub(super) fn needs(restore: &ChronosDBRestore, backup: &Brief, all: &[Brief], subject: &Subject, now: Time) -> bool {
-    let (source, site) = (&restore.spec.source, &subject.site);
-    let is_near = restore.namespace().as_ref() == Some(&site.namespace);
-    let is_own = is_near && restore.spec.database == site.database;
+pub(super) fn needs(
+    restore: &ChronosDBRestore,
+    backup: &BackupSummary,
+    all: &[BackupSummary],
+    info: &DatabaseInfo,
+    now: Time,
+) -> bool {
+    let (source, pod_config) = (&restore.spec.source, &info.pod_config);
+    let is_near = restore.namespace().as_ref() == Some(&pod_config.namespace);
+    let is_own = is_near && restore.spec.database == pod_config.database;
     let since = restore.status.as_ref().and_then(|status| status.start_time);
     let is_reading = match restore.phase() {
         _ if restore.has_ended() => return false,
         RestorePhase::Pending => is_own,
-        RestorePhase::Preparing => is_near || since.is_some_and(|since| now - since < STRANGERS_HOLD),
+        RestorePhase::Preparing => is_near || since.is_some_and(|since| now - since < OTHER_NAMESPACE_HOLD),
         RestorePhase::BackingUp | RestorePhase::Starting | RestorePhase::Completed | RestorePhase::Failed => {
             return false;
         }
@@ -38,13 +44,14 @@ pub(super) fn needs(restore: &ChronosDBRestore, backup: &Brief, all: &[Brief], s
             is_near && (backup.name == *name || (has_point && is_reading && all.iter().any(|it| it.name == *name)))
         }
         (None, Some((from, path))) => {
-            let (Ok(scope), Some(Address { destination: to, path })) = (path.parse::<Scope>(), Address::of(backup))
+            let (Ok(scope), Some(BackupAddress { destination: to, path })) =
+                (path.parse::<Scope>(), BackupAddress::of(backup))
             else {
                 return false;
             };
             let is_same = |named: String, ours: String| {
                 (is_near || from.s3.is_some())
-                    && place(from, scope.database().name(), &named) == place(&to, &site.database, &ours)
+                    && place(from, scope.database().name(), &named) == place(&to, &pod_config.database, &ours)
             };
             match &scope {
                 Scope::Backup(named) if is_same(named.to_string(), path.to_string()) => is_near || is_reading,

@@ -3,65 +3,64 @@
 use kube::ResourceExt;
 use operator_core::{Child, Condition, Health, digest};
 
-use super::{Observed, RESTORE_FROM_IGNORED, Step, Upkeep};
+use super::{ObservedBackups, PolicyPlan, PolicyStep, RESTORE_FROM_IGNORED};
 use crate::{
     api::restore::{ChronosDBRestore, RestorePhase, RestoreSpec},
-    backup::subject::{SPEC_ANNOTATION, Subject},
+    backup::subject::{DatabaseInfo, SPEC_ANNOTATION},
     restore::identity,
 };
 
 /// A corrected source is another restore, and the one that failed is pruned.
-pub fn initial_restore_name(subject: &Subject) -> Option<String> {
-    subject.restore_from.as_ref().map(|source| format!("{}-initial-{:.6}", subject.site.database, digest(source)))
+pub fn initial_restore_name(info: &DatabaseInfo) -> Option<String> {
+    info.restore_from.as_ref().map(|source| format!("{}-initial-{:.6}", info.pod_config.database, digest(source)))
 }
 
-pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) {
-    if let Some(lock) = &subject.record.restore {
+pub(super) fn plan(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, observed: &ObservedBackups) {
+    if let Some(lock) = &info.record.restore {
         let holds = |it: &ChronosDBRestore| it.uid().as_ref() == Some(&lock.uid) && !it.phase().is_final();
         if !observed.restores.iter().any(|restore| holds(restore)) {
-            upkeep.steps.push(Step::Unlock { holder: lock.uid.clone() });
+            policy_plan.steps.push(PolicyStep::Unlock { holder: lock.uid.clone() });
         }
     }
 
-    let (Some(source), Some(name)) = (&subject.restore_from, initial_restore_name(subject)) else { return };
+    let (Some(source), Some(name)) = (&info.restore_from, initial_restore_name(info)) else { return };
     let existing = observed.initial_restore.as_ref();
     let blocked =
         existing.and_then(|restore| restore.status.as_ref()?.blocked.as_ref()).or(observed.initial_refusal.as_ref());
     // What it lacked may be elsewhere in the spec: memory, a proxy, a node. Left out, it is deleted and created again.
     let is_retried = |restore: &ChronosDBRestore| {
         (restore.phase() == RestorePhase::Failed || blocked.is_some())
-            && restore.annotations().get(SPEC_ANNOTATION) != Some(&subject.revision)
+            && restore.annotations().get(SPEC_ANNOTATION) != Some(&info.revision)
     };
-    upkeep.begins_restore = subject.cluster.is_none() && existing.is_none();
+    policy_plan.begins_restore = info.cluster.is_none() && existing.is_none();
     // The lock of the one before keeps the corrected spec out of the record.
-    if subject.cluster.is_none() && existing.map_or(subject.record.restore.is_some(), is_retried) {
+    if info.cluster.is_none() && existing.map_or(info.record.restore.is_some(), is_retried) {
         return;
     }
-    if subject.cluster.is_none() || existing.is_some() {
+    if info.cluster.is_none() || existing.is_some() {
         let spec =
-            RestoreSpec { database: subject.site.database.clone(), source: source.clone(), ..Default::default() };
+            RestoreSpec { database: info.pod_config.database.clone(), source: source.clone(), ..Default::default() };
         let mut restore = ChronosDBRestore::new(&name, spec);
-        restore.labels_mut().extend(subject.site.members.labels.clone());
-        restore.annotations_mut().insert(SPEC_ANNOTATION.into(), subject.revision.clone());
-        upkeep.children.push(Child::new(&restore).once());
+        restore.labels_mut().extend(info.pod_config.members.labels.clone());
+        restore.annotations_mut().insert(SPEC_ANNOTATION.into(), info.revision.clone());
+        policy_plan.children.push(Child::new(&restore).once());
     }
-    if let (None, Some(cause)) = (&subject.cluster, blocked) {
-        upkeep.stall = Some(Health::stalled("RestoreBlocked", format!("spec.restoreFrom cannot start: {cause}")));
+    if let (None, Some(cause)) = (&info.cluster, blocked) {
+        policy_plan.stall = Some(Health::stalled("RestoreBlocked", format!("spec.restoreFrom cannot start: {cause}")));
     }
     // Data that was adopted has lived on since it came from there, if it ever did.
-    let is_fulfilled =
-        subject.record.restored.contains(&identity(&name, source)) && subject.record.first_owner.is_none();
-    if subject.cluster.is_some() && !is_fulfilled {
+    let is_fulfilled = info.record.restored.contains(&identity(&name, source)) && info.record.first_owner.is_none();
+    if info.cluster.is_some() && !is_fulfilled {
         let message = "the database already had data, so nothing was restored. To replace that data, create a \
                        ChronosDBRestore; otherwise remove spec.restoreFrom";
-        upkeep.conditions.push(Condition::new(RESTORE_FROM_IGNORED, true, "HasData", message));
+        policy_plan.conditions.push(Condition::new(RESTORE_FROM_IGNORED, true, "HasData", message));
     }
-    if let (None, Some(ended)) = (&subject.cluster, existing.filter(|it| it.phase().is_final())) {
+    if let (None, Some(ended)) = (&info.cluster, existing.filter(|it| it.phase().is_final())) {
         let cause = match ended.status.as_ref().and_then(|status| status.message.as_deref()) {
             Some(cause) if ended.phase() == RestorePhase::Failed => cause,
             _ => "the volumes into which it was restored are gone",
         };
         let message = format!("{cause}. Correct the spec, or delete ChronosDBRestore {name} to try again");
-        upkeep.stall = Some(Health::stalled("RestoreFailed", message));
+        policy_plan.stall = Some(Health::stalled("RestoreFailed", message));
     }
 }

@@ -4,23 +4,25 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::ResourceExt;
 use operator_core::{Condition, quantity};
 
-use super::{BACKUP_VOLUME_DIFFERS, Observed, Step, Upkeep};
+use super::{BACKUP_VOLUME_DIFFERS, ObservedBackups, PolicyPlan, PolicyStep};
 use crate::{
     api::{destination::Destination, values::Size},
-    backup::{jobs, subject::Subject},
+    backup::{jobs, subject::DatabaseInfo},
     lifecycle::LEAST_GROWTH,
 };
 
-pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) {
+pub(super) fn plan(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, observed: &ObservedBackups) {
     let Some(claim) = &observed.default_claim else { return };
-    let own = Some(subject.destination()).filter(Destination::is_default_volume);
+    let own = Some(info.destination()).filter(Destination::is_default_volume);
     if is_empty(claim) {
         let unfinished = observed.backups.iter().filter(|backup| !backup.phase().is_final());
         let asked = unfinished.filter_map(|it| it.own_destination.as_deref()).filter(|it| it.is_default_volume());
-        let wanted: Vec<_> = own.iter().chain(asked).map(|it| jobs::default_claim(subject, it)).collect();
+        let desired: Vec<_> = own.iter().chain(asked).map(|it| jobs::default_claim(info, it)).collect();
         // Whoever needs it creates it again.
-        if !wanted.is_empty() && !wanted.iter().any(|wanted| was_made_as(claim, wanted)) {
-            upkeep.steps.push(Step::DeleteEmptyClaim { version: claim.resource_version().unwrap_or_default() });
+        if !desired.is_empty() && !desired.iter().any(|desired| was_made_as(claim, desired)) {
+            policy_plan
+                .steps
+                .push(PolicyStep::DeleteEmptyClaim { version: claim.resource_version().unwrap_or_default() });
         }
         return;
     }
@@ -28,11 +30,11 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) 
     let capacity = claim.status.as_ref().and_then(|status| status.capacity.as_ref()?.get("storage")).map(|it| &*it.0);
     let (name, bytes) = (claim.name_any(), capacity.and_then(quantity::units));
     let way_out = "create another claim, and name it in spec.backup.destination.volume.claimName";
-    let mut difference = volume.storage_class_name.filter(|it| Some(it.as_str()) != class(claim)).map(|wanted| {
-        ("OtherClass", format!("{name} may hold backups, so it keeps its class. To move to {wanted:?}, {way_out}"))
+    let mut difference = volume.storage_class_name.filter(|it| Some(it.as_str()) != class(claim)).map(|desired| {
+        ("OtherClass", format!("{name} may hold backups, so it keeps its class. To move to {desired:?}, {way_out}"))
     });
     let refusal = |size: &Size| observed.resize_refusal.as_ref().filter(|it| it.0 == size.bytes()).map(|it| &it.1);
-    let wanted = volume.size.as_ref().unwrap_or(&subject.storage_size).bytes();
+    let desired = volume.size.as_ref().unwrap_or(&info.storage_size).bytes();
     // A size that is lowered again, after one that could not be had, is asked for too.
     if let Some(size) = volume.size.filter(|size| bytes.is_some_and(|bytes| bytes < size.bytes())) {
         let has = format!("{name} has {}, and not {}", capacity.unwrap_or_default(), size.as_str());
@@ -43,25 +45,25 @@ pub(super) fn plan(upkeep: &mut Upkeep, subject: &Subject, observed: &Observed) 
             Some(refusal) => {
                 difference = Some(("ResizeRefused", format!("{has}: {refusal}. Allow that, or {way_out}")))
             }
-            None => upkeep.steps.push(Step::ResizeClaim(size)),
+            None => policy_plan.steps.push(PolicyStep::ResizeClaim(size)),
         }
-    } else if let Some(size) = bytes.and_then(|capacity| lowered_request(claim, capacity, wanted)) {
+    } else if let Some(size) = bytes.and_then(|capacity| lowered_request(claim, capacity, desired)) {
         match refusal(&size) {
             Some(refusal) => {
                 let text =
                     format!("{name} still asks for an earlier, larger size: {refusal}. To be rid of it, {way_out}");
                 difference = Some(("ResizeRefused", text));
             }
-            None => upkeep.steps.push(Step::ResizeClaim(size)),
+            None => policy_plan.steps.push(PolicyStep::ResizeClaim(size)),
         }
     }
-    upkeep.conditions.extend(difference.map(|(why, text)| Condition::new(BACKUP_VOLUME_DIFFERS, true, why, text)));
+    policy_plan.conditions.extend(difference.map(|(why, text)| Condition::new(BACKUP_VOLUME_DIFFERS, true, why, text)));
 }
 
 /// Takes back growth that the spec no longer wants. Growth that somebody else asked for is left to go on.
-fn lowered_request(claim: &PersistentVolumeClaim, capacity: u64, wanted: u64) -> Option<Size> {
+fn lowered_request(claim: &PersistentVolumeClaim, capacity: u64, desired: u64) -> Option<Size> {
     let ours = claim.annotations().get(jobs::RESIZED_TO)?.parse::<u64>().ok()?;
-    let least = wanted.max(capacity.saturating_add(LEAST_GROWTH));
+    let least = desired.max(capacity.saturating_add(LEAST_GROWTH));
     Size::try_from(least.to_string()).ok().filter(|_| request(claim) == Some(ours) && ours > least)
 }
 
@@ -76,10 +78,10 @@ fn is_empty(claim: &PersistentVolumeClaim) -> bool {
 }
 
 /// Admission may have given it a class, so what was asked is noted on it. The first release noted nothing.
-fn was_made_as(claim: &PersistentVolumeClaim, wanted: &PersistentVolumeClaim) -> bool {
+fn was_made_as(claim: &PersistentVolumeClaim, desired: &PersistentVolumeClaim) -> bool {
     match claim.annotations().get(jobs::REQUESTED) {
-        Some(noted) => wanted.annotations().get(jobs::REQUESTED) == Some(noted),
-        None => request(claim) == request(wanted) && class(claim) == class(wanted),
+        Some(noted) => desired.annotations().get(jobs::REQUESTED) == Some(noted),
+        None => request(claim) == request(desired) && class(claim) == class(desired),
     }
 }
 

@@ -4,15 +4,15 @@
 use serde_json::{Value, json};
 
 use super::{
-    Mishaps, Verdict,
     model::{Data, Model},
+    operator::{Checked, Faults},
 };
 use crate::{
     agent::OtherData,
-    engine::wal::Position,
-    record::{Reading, Record, Slot},
-    restore::survivor::{self, Choice, Look},
-    seed::inspect::Finding,
+    engine::wal::LogPosition,
+    record::{Ordinal, Record, encoding::ParsedRecord},
+    restore::survivor::{self, Choice, VolumeState},
+    seed::inspect::InspectResult,
     volume::{self, Content, Fate},
 };
 
@@ -20,7 +20,7 @@ pub(super) const NO_PROOF: &str = "data was deleted without proof";
 
 impl Model {
     /// It goes by what is true, and not by the record.
-    pub(super) fn check_spare(&self, data: &Data) -> Verdict {
+    pub(super) fn check_spare(&self, data: &Data) -> Checked {
         let is_present = self.cluster.as_ref().is_some_and(|it| it.seeded.incarnation == data.incarnation);
         let is_spare =
             data.writes == 0 || self.given_up.contains(&data.incarnation) || (is_present && self.has_quorum());
@@ -28,45 +28,46 @@ impl Model {
     }
 
     /// Whether the slot's process has writes that no disk and no other process has.
-    pub(super) fn has_last_copy_open(&self, slot: Slot) -> bool {
-        let Some(process) = self.pods.get(&slot).filter(|_| self.stays_up(slot)) else { return false };
-        let on_disk = |slot| self.whole_data(slot).is_some_and(|data| data.writes >= process.writes);
-        let in_process = |other| other != slot && self.stays_up(other) && self.pods[&other].writes >= process.writes;
+    pub(super) fn has_last_copy_open(&self, ordinal: Ordinal) -> bool {
+        let Some(process) = self.pods.get(&ordinal).filter(|_| self.stays_up(ordinal)) else { return false };
+        let on_disk = |ordinal| self.whole_data(ordinal).is_some_and(|data| data.writes >= process.writes);
+        let in_process = |other| other != ordinal && self.stays_up(other) && self.pods[&other].writes >= process.writes;
         let has_files =
-            self.volumes.get(&slot).is_some_and(|it| it.data.iter().any(|it| Some(it.member) == process.member));
-        process.writes > 0 && !has_files && !Slot::all().any(|slot| on_disk(slot) || in_process(slot))
+            self.volumes.get(&ordinal).is_some_and(|it| it.data.iter().any(|it| Some(it.member) == process.member));
+        process.writes > 0 && !has_files && !Ordinal::all().any(|ordinal| on_disk(ordinal) || in_process(ordinal))
     }
 
-    fn fate(&self, slot: Slot, data: &Data) -> Option<Fate> {
-        let process = self.pods.get(&slot)?;
+    fn fate(&self, ordinal: Ordinal, data: &Data) -> Option<Fate> {
+        let process = self.pods.get(&ordinal)?;
         Some(volume::fate(&data.incarnation, data.content, process.pod.incarnation.as_ref()?, &process.replaced))
     }
 
-    fn is_kept(&self, slot: Slot, data: &Data) -> bool {
-        data.content == Content::SetAside || self.fate(slot, data) == Some(Fate::SetAside)
+    fn is_kept(&self, ordinal: Ordinal, data: &Data) -> bool {
+        data.content == Content::SetAside || self.fate(ordinal, data) == Some(Fate::SetAside)
     }
 
-    pub(super) fn other_data(&self, slot: Slot) -> Vec<OtherData> {
-        let all = self.volumes.get(&slot).into_iter().flat_map(|volume| &volume.data);
+    pub(super) fn other_data(&self, ordinal: Ordinal) -> Vec<OtherData> {
+        let all = self.volumes.get(&ordinal).into_iter().flat_map(|volume| &volume.data);
         let describe =
             |data: &Data| OtherData { incarnation: data.incarnation.clone(), directory: String::new(), bytes: 0 };
-        all.filter(|data| self.is_kept(slot, data)).map(describe).collect()
+        all.filter(|data| self.is_kept(ordinal, data)).map(describe).collect()
     }
 
     /// What an agent does beside running etcd.
-    pub(super) fn tidy(&mut self, slot: Slot, has_quorum: bool) {
-        let Some(process) = self.pods.get(&slot).filter(|it| it.container.is_some() && !self.node_is_dead(slot)) else {
+    pub(super) fn tidy(&mut self, ordinal: Ordinal, has_quorum: bool) {
+        let Some(process) = self.pods.get(&ordinal).filter(|it| it.container.is_some() && !self.node_is_dead(ordinal))
+        else {
             return;
         };
         let is_removed = has_quorum
             && process.member.is_none()
-            && self.cluster.as_ref().is_some_and(|it| !it.members.contains_key(&slot));
+            && self.cluster.as_ref().is_some_and(|it| !it.members.contains_key(&ordinal));
         let mut staying = Vec::new();
-        for data in self.volumes.get(&slot).into_iter().flat_map(|volume| &volume.data) {
+        for data in self.volumes.get(&ordinal).into_iter().flat_map(|volume| &volume.data) {
             let is_own = Some(&data.incarnation) == process.pod.incarnation.as_ref();
             let is_discarded = process.pod.discards.contains(&data.incarnation)
-                && (self.is_kept(slot, data) || (is_own && is_removed));
-            match self.fate(slot, data).filter(|_| process.pod.ready) {
+                && (self.is_kept(ordinal, data) || (is_own && is_removed));
+            match self.fate(ordinal, data).filter(|_| process.pod.ready) {
                 fate if is_discarded || fate == Some(Fate::Delete) => {
                     self.broken = self.broken.take().or(self.check_spare(data).err())
                 }
@@ -74,12 +75,12 @@ impl Model {
                 _ => staying.push(data.clone()),
             }
         }
-        self.volumes.entry(slot).and_modify(|volume| volume.data = staying);
+        self.volumes.entry(ordinal).and_modify(|volume| volume.data = staying);
     }
 
     pub(super) fn edit_record(&mut self, edit: u8) {
         let Some(record) = self.record.as_ref().filter(|record| record.cluster.is_some()) else { return };
-        let is_mirrored = self.volumes.values().any(|volume| volume.claim.mirrored == Some(record.serial));
+        let is_mirrored = self.volumes.values().any(|volume| volume.claim.record_copy_serial == Some(record.serial));
         let mut json: Value = serde_json::from_str(&record.encode().unwrap()).unwrap();
         match edit {
             0 => json["cluster"] = Value::Null,
@@ -91,69 +92,71 @@ impl Model {
             }
             _ => json = json!("garbage"),
         }
-        let reading = Reading::of(&json.to_string());
-        self.record = reading.whole().cloned();
+        let reading = ParsedRecord::of(&json.to_string());
+        self.record = reading.valid().cloned();
         self.is_record_forged |= matches!(edit, 2 | 3) && is_mirrored;
         self.damaged_record = Some(reading).filter(|_| self.record.is_none());
     }
 
     /// The first time takes a snapshot of the volume, and the next puts it back.
-    pub(super) fn put_back(&mut self, slot: Slot) {
-        let Some(volume) = self.volumes.get_mut(&slot).filter(|volume| volume.claim.bound) else { return };
+    pub(super) fn put_back(&mut self, ordinal: Ordinal) {
+        let Some(volume) = self.volumes.get_mut(&ordinal).filter(|volume| volume.claim.bound) else { return };
         match volume.earlier.take() {
             None => volume.earlier = Some(volume.data.clone()),
             Some(earlier) => {
                 volume.data = earlier;
-                self.pods.entry(slot).and_modify(|process| process.member = None);
-                self.run_agent(slot, self.has_quorum());
+                self.pods.entry(ordinal).and_modify(|process| process.member = None);
+                self.run_agent(ordinal, self.has_quorum());
             }
         }
     }
 
-    pub(super) fn lose_all_but(&mut self, survivor: Slot) {
-        self.volumes.retain(|slot, _| *slot == survivor);
-        self.pods.retain(|slot, _| *slot == survivor);
+    pub(super) fn lose_all_but(&mut self, survivor: Ordinal) {
+        self.volumes.retain(|ordinal, _| *ordinal == survivor);
+        self.pods.retain(|ordinal, _| *ordinal == survivor);
     }
 
     /// The record, if a restore could take its lock.
     fn restorable(&self) -> Option<Record> {
-        let record = self.look(Mishaps::default()).ok()?.record?;
+        let record = self.look(Faults::default()).ok()?.record?;
         let is_true = self.cluster.as_ref().is_some_and(|cluster| record.cluster.as_ref() == Some(&cluster.seeded));
-        (is_true && record.owner == self.wanted.uid && record.engine.version.patch != 99).then_some(record)
+        (is_true && record.owner == self.desired.uid && record.engine.version.patch != 99).then_some(record)
     }
 
     /// A restore's commit, and the reconcile that follows it.
-    pub(super) fn restore(&mut self, slot: Slot, is_saved: bool) -> Verdict {
+    pub(super) fn restore(&mut self, ordinal: Ordinal, is_saved: bool) -> Checked {
         let Some(record) = self.restorable() else { return Ok(()) };
-        let Some(seeded) = self.seed(slot) else { return Ok(()) };
+        let Some(seeded) = self.seed(ordinal) else { return Ok(()) };
         self.given_up.extend(record.incarnation().filter(|_| is_saved).cloned());
         let agent = record.agent_image.clone();
         self.record = Some(record.with(|record| {
-            record.commit_restore(slot, &seeded, is_saved, &agent, self.now);
+            record.commit_restore(ordinal, &seeded, is_saved, &agent, self.now);
             record.note_restored(seeded.incarnation.to_string());
         }));
-        self.found_cluster(slot, &seeded, record.engine.version.minor);
-        self.reconcile(Mishaps::default()).map(drop)
+        self.found_cluster(ordinal, &seeded, record.engine.version.minor);
+        self.reconcile(Faults::default()).map(drop)
     }
 
-    pub(super) fn rescue(&mut self) -> Verdict {
-        let readable = |slot: Slot| self.whole_data(slot).filter(|_| !self.node_is_dead(slot) && !self.has_quorum());
+    pub(super) fn rescue(&mut self) -> Checked {
+        let readable =
+            |ordinal: Ordinal| self.whole_data(ordinal).filter(|_| !self.node_is_dead(ordinal) && !self.has_quorum());
         let look = |data: &Data| {
-            let log = Some(Position { term: 1, index: data.writes });
-            Look::Found(Finding { incarnation: data.incarnation.clone(), log, revision: 0 })
+            let log = Some(LogPosition { term: 1, index: data.writes });
+            VolumeState::Found(InspectResult { incarnation: data.incarnation.clone(), log, revision: 0 })
         };
-        let looks = Slot::all().filter_map(|slot| Some((slot, look(readable(slot)?)))).collect();
-        let Choice::Take(slot, _) = survivor::choose(&looks, false) else { return Ok(()) };
-        if readable(slot).map(|data| data.writes) < Slot::all().filter_map(readable).map(|data| data.writes).max() {
+        let looks = Ordinal::all().filter_map(|ordinal| Some((ordinal, look(readable(ordinal)?)))).collect();
+        let Choice::Take(ordinal, _) = survivor::choose(&looks, false) else { return Ok(()) };
+        if readable(ordinal).map(|data| data.writes) < Ordinal::all().filter_map(readable).map(|data| data.writes).max()
+        {
             return Err("a survivor that is behind was chosen".into());
         }
-        self.restore(slot, false)
+        self.restore(ordinal, false)
     }
 
     pub(super) fn discard(&mut self) {
         let listed = self.record.iter().flat_map(|record| &record.set_aside).map(|copy| copy.incarnation.clone());
         let listed: Vec<_> = listed.collect();
-        self.wanted.discard.extend(listed.iter().map(ToString::to_string));
+        self.desired.discard.extend(listed.iter().map(ToString::to_string));
         self.given_up.extend(listed);
     }
 }

@@ -4,26 +4,26 @@
 //! `SIMULATION_SEED` and `SIMULATION_HISTORIES` choose other histories, or more.
 
 mod custody;
-pub(crate) mod model;
+pub mod model;
 mod operator;
 
 use std::{cell::Cell, time::Duration};
 
-use model::{BAD_FLAG, Model, REPLACE_AFTER, VERSIONS, engine};
-pub(crate) use operator::{Mishaps, Verdict};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed, TestRunner},
 };
 
-use super::Decision;
-use crate::{api::database_status::Phase, record::Slot};
+use self::model::{BAD_FLAG, Model, Process, REPLACE_AFTER, VERSIONS, engine};
+pub(crate) use self::operator::{Checked, Faults};
+use super::step::Decision;
+use crate::{api::database_status::Phase, record::Ordinal};
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Event {
+pub enum Event {
     /// So many turns of the operator and of all else.
     Run(u8),
-    Reconcile(Mishaps),
+    Reconcile(Faults),
     Tick,
     /// Longer than memberTimeout, or than replaceAfter too.
     Wait {
@@ -52,7 +52,7 @@ pub(crate) enum Event {
     /// All other claims and pods go.
     LoseAllBut(u8),
     Restore {
-        slot: u8,
+        ordinal: u8,
         is_saved: bool,
     },
     Rescue,
@@ -64,8 +64,8 @@ fn events() -> impl Strategy<Value = Event> {
     // One number and one choice keep generating and shrinking cheap.
     (0..44u8, 0..60u8).prop_map(|(choice, number)| match choice {
         0..=9 => Event::Run(1 + number % 8),
-        10..=12 => Event::Reconcile(Mishaps { lags: true, ..Mishaps::default() }),
-        13..=15 => Event::Reconcile(Mishaps {
+        10..=12 => Event::Reconcile(Faults { lags: true, ..Faults::default() }),
+        13..=15 => Event::Reconcile(Faults {
             lags: number % 2 == 1,
             dies_after: Some(usize::from(number / 2 % 5)),
             unheard: None,
@@ -85,58 +85,58 @@ fn events() -> impl Strategy<Value = Event> {
         33 if number % 2 == 0 => Event::DeleteRecord,
         33 => Event::RecreateResource,
         34 => Event::Blind(number % 3 == 2),
-        35 | 36 => Event::Restore { slot: number % 5, is_saved: number % 2 == 0 },
+        35 | 36 => Event::Restore { ordinal: number % 5, is_saved: number % 2 == 0 },
         37 => Event::EditRecord(number % 5),
         38 | 39 => Event::PutBack(number % 2),
         40 => Event::LoseAllBut(number % 3),
         41 if number % 3 == 0 => Event::Discard,
         41 => Event::Rescue,
-        _ => Event::Reconcile(Mishaps { unheard: Some(Slot(number % 3)), ..Mishaps::default() }),
+        _ => Event::Reconcile(Faults { unheard: Some(Ordinal(number % 3)), ..Faults::default() }),
     })
 }
 
 impl Model {
-    pub(crate) fn happen(&mut self, event: Event) -> Verdict {
+    pub(crate) fn happen(&mut self, event: Event) -> Checked {
         if matches!(event, Event::Scale(_) | Event::Upgrade(_) | Event::Configure { .. } | Event::Hibernate(_)) {
-            self.wanted.generation += 1;
+            self.desired.generation += 1;
         }
         match event {
             Event::Run(turns) => return (0..turns).try_for_each(|_| self.turn().map(drop)),
-            Event::Reconcile(mishaps) => return self.reconcile(mishaps).map(drop),
+            Event::Reconcile(faults) => return self.reconcile(faults).map(drop),
             Event::Tick => self.tick(),
             Event::Wait { long } => {
                 self.now += if long { REPLACE_AFTER } else { Duration::from_secs(90) };
                 self.tick();
             }
-            Event::Scale(replicas) => self.wanted.replicas = replicas,
-            Event::Upgrade(version) => self.wanted.engine = Ok(engine(VERSIONS[version])),
+            Event::Scale(replicas) => self.desired.replicas = replicas,
+            Event::Upgrade(version) => self.desired.engine = Ok(engine(VERSIONS[version])),
             Event::Configure { variant, breaks } => {
-                self.wanted.settings.extra_flags = vec![if breaks { BAD_FLAG.into() } else { variant.to_string() }];
+                self.desired.settings.extra_flags = vec![if breaks { BAD_FLAG.into() } else { variant.to_string() }];
             }
-            Event::Hibernate(hibernated) => self.wanted.hibernated = hibernated,
-            Event::Evict(slot) => self.delete_pod(Slot(slot)),
+            Event::Hibernate(hibernated) => self.desired.hibernated = hibernated,
+            Event::Evict(ordinal) => self.delete_pod(Ordinal(ordinal)),
             Event::NodesReturn => self.volumes.values_mut().for_each(|volume| volume.node_is_dead = false),
-            Event::NodeDies(slot) | Event::Wipe(slot) | Event::Corrupt(slot) | Event::DeleteClaim(slot) => {
-                self.harm(Slot(slot), event)
+            Event::NodeDies(ordinal) | Event::Wipe(ordinal) | Event::Corrupt(ordinal) | Event::DeleteClaim(ordinal) => {
+                self.harm(Ordinal(ordinal), event)
             }
             Event::DeleteRecord => (self.record, self.damaged_record) = (None, None),
             Event::EditRecord(edit) => self.edit_record(edit),
-            Event::PutBack(slot) => self.put_back(Slot(slot)),
-            Event::LoseAllBut(slot) => self.lose_all_but(Slot(slot)),
+            Event::PutBack(ordinal) => self.put_back(Ordinal(ordinal)),
+            Event::LoseAllBut(ordinal) => self.lose_all_but(Ordinal(ordinal)),
             Event::Discard => self.discard(),
             Event::Rescue => return self.rescue(),
             Event::RecreateResource => {
-                (self.wanted.uid, self.set) = (self.new_id().to_string(), None);
-                Slot::all().for_each(|slot| self.delete_pod(slot));
+                (self.desired.uid, self.set) = (self.new_id().to_string(), None);
+                Ordinal::all().for_each(|ordinal| self.delete_pod(ordinal));
             }
             Event::Blind(is_blind) => self.is_blind = is_blind,
-            Event::Restore { slot, is_saved } => return self.restore(Slot(slot), is_saved),
+            Event::Restore { ordinal, is_saved } => return self.restore(Ordinal(ordinal), is_saved),
         }
         self.broken.take().map_or(Ok(()), Err)
     }
 
-    fn harm(&mut self, slot: Slot, event: Event) {
-        let Some(volume) = self.volumes.get_mut(&slot).filter(|volume| volume.claim.bound) else { return };
+    fn harm(&mut self, ordinal: Ordinal, event: Event) {
+        let Some(volume) = self.volumes.get_mut(&ordinal).filter(|volume| volume.claim.bound) else { return };
         match event {
             Event::NodeDies(_) => volume.node_is_dead = true,
             Event::DeleteClaim(_) => volume.claim.deleting = true,
@@ -145,15 +145,15 @@ impl Model {
         }
         // The agent looks at its volume every second, which is far more often than the operator looks at it.
         if matches!(event, Event::Wipe(_) | Event::Corrupt(_)) {
-            self.run_agent(slot, self.has_quorum());
+            self.run_agent(ordinal, self.has_quorum());
         }
     }
 
-    pub(crate) fn turn(&mut self) -> Verdict<Decision> {
-        let decision = self.reconcile(Mishaps::default())?;
+    pub(crate) fn turn(&mut self) -> Checked<Decision> {
+        let decision = self.reconcile(Faults::default())?;
         self.happen(Event::Tick)?;
         let answers =
-            |(slot, process): &(&Slot, &model::Process)| process.member.is_some() && !self.node_is_dead(**slot);
+            |(ordinal, process): &(&Ordinal, &Process)| process.member.is_some() && !self.node_is_dead(**ordinal);
         let mut incarnations = self.pods.iter().filter(answers).map(|(_, process)| &process.pod.incarnation);
         let first = incarnations.next();
         let is_split = incarnations.any(|other| Some(other) != first);
@@ -161,7 +161,7 @@ impl Model {
     }
 
     /// Runs until the operator rests, skipping the time in which it only waits. Returns its last word.
-    pub(crate) fn settle(&mut self) -> Verdict<Decision> {
+    pub(crate) fn settle(&mut self) -> Checked<Decision> {
         let mut idle_turns = 0;
         for _ in 0..400 {
             let decision = self.turn()?;
@@ -178,30 +178,31 @@ impl Model {
     }
 
     /// Ends the faults and corrects the spec. Dead nodes stay dead if the others can do without them.
-    fn recover(&mut self) -> Verdict {
-        (self.is_blind, self.wanted.hibernated) = (false, false);
-        self.wanted.settings.extra_flags.retain(|flag| flag != BAD_FLAG);
-        let newest = [self.wanted.engine.as_ref().ok(), self.record.as_ref().map(|record| &record.engine)];
+    fn recover(&mut self) -> Checked {
+        (self.is_blind, self.desired.hibernated) = (false, false);
+        self.desired.settings.extra_flags.retain(|flag| flag != BAD_FLAG);
+        let newest = [self.desired.engine.as_ref().ok(), self.record.as_ref().map(|record| &record.engine)];
         if newest.into_iter().flatten().any(|engine| engine.version.patch == 99) {
             self.happen(Event::Upgrade(2))?;
         }
-        self.wanted.generation += 1;
-        let is_fit = |model: &Self, slot| model.whole_data(slot).is_some() && !model.node_is_dead(slot);
-        if !self.is_majority(|slot| is_fit(self, slot)) {
+        self.desired.generation += 1;
+        let is_fit = |model: &Self, ordinal| model.whole_data(ordinal).is_some() && !model.node_is_dead(ordinal);
+        if !self.is_majority(|ordinal| is_fit(self, ordinal)) {
             self.happen(Event::NodesReturn)?;
         }
         // The user follows the status.
-        if self.look(Mishaps::default()).is_err() {
+        if self.look(Faults::default()).is_err() {
             self.happen(Event::DeleteRecord)?;
         }
-        if !self.is_majority(|slot| is_fit(self, slot)) && self.settle()?.phase == Phase::QuorumLost {
+        if !self.is_majority(|ordinal| is_fit(self, ordinal)) && self.settle()?.phase == Phase::QuorumLost {
             self.rescue()?;
         }
         let is_spoilt =
             self.seeded.is_some() && self.volumes.values().any(|it| it.data.iter().all(|data| data.is_damaged));
         let has_record =
             self.record.is_some() || self.volumes.values().any(|it| it.copy.is_some() && !it.claim.deleting);
-        let can_recover = self.cluster.as_ref().map_or(!is_spoilt, |_| self.is_majority(|slot| is_fit(self, slot)));
+        let can_recover =
+            self.cluster.as_ref().map_or(!is_spoilt, |_| self.is_majority(|ordinal| is_fit(self, ordinal)));
 
         let mut last = self.settle()?;
         if last.health.reason == "RecordMissing" && self.cluster.is_none() {
@@ -221,15 +222,15 @@ impl Model {
         }
         // A node that dies under a member that was just moved rolls a good upgrade back.
         if last.health.reason == "UpgradeRolledBack" {
-            self.wanted.generation += 1;
+            self.desired.generation += 1;
             last = self.settle()?;
         }
         let is_unseen = |claim| self.record.as_ref().is_some_and(|record| !record.known_claims.contains(claim));
-        let is_as_wanted = self.voters().eq(Slot::first(self.wanted.replicas))
-            && self.volumes.iter().all(|(slot, it)| slot.0 < self.wanted.replicas || is_unseen(&it.claim.uid))
-            && self.voters().all(|slot| self.stays_up(slot) && self.whole_data(slot).is_some())
+        let is_as_wanted = self.voters().eq(Ordinal::first(self.desired.replicas))
+            && self.volumes.iter().all(|(ordinal, it)| ordinal.0 < self.desired.replicas || is_unseen(&it.claim.uid))
+            && self.voters().all(|ordinal| self.stays_up(ordinal) && self.whole_data(ordinal).is_some())
             && self.pods.values().all(|it| it.pod.drained.is_none())
-            && (self.pods.values().all(|it| Ok(&it.engine) == self.wanted.engine.as_ref())
+            && (self.pods.values().all(|it| Ok(&it.engine) == self.desired.engine.as_ref())
                 || last.health.reason == "UpgradeRefused");
         if is_as_wanted || !(last.health.is_ready() || can_recover && has_record) {
             Ok(())
@@ -241,8 +242,8 @@ impl Model {
 
 /// A safety guard that a test can take out, to see that the simulation notices.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Guard {
-    Steady,
+pub enum Guard {
+    AllHealthy,
     Spare,
     OwnChange,
     /// All that keeps a record without a cluster from seeding over data, and the agents from deleting that.
@@ -264,7 +265,7 @@ fn setting(name: &str) -> Option<u64> {
 }
 
 /// The failure holds the seed and the shrunk history.
-fn simulate(seed: u64, histories: u64) -> Verdict {
+fn simulate(seed: u64, histories: u64) -> Checked {
     let sizes = [1, 3, 3, 3, 3, 5];
     let starts = sizes.map(|replicas| {
         let mut model = Model::new(replicas);
@@ -306,7 +307,7 @@ fn no_history_breaks_an_invariant_and_each_converges() {
 #[test]
 fn the_simulation_catches_each_guard_that_is_removed() {
     let expectations = [
-        (Guard::Steady, "was stopped"),
+        (Guard::AllHealthy, "was stopped"),
         (Guard::Spare, "the quorum is lost"),
         (Guard::OwnChange, "our own change"),
         (Guard::Record, custody::NO_PROOF),
@@ -338,6 +339,6 @@ fn without_its_guard_one_missed_probe_is_caught_stopping_the_last_survivor() {
     model.settle().unwrap();
     let history = [Event::LoseAllBut(0), Event::Wipe(0), Event::Configure { variant: 0, breaks: false }, Event::Run(8)];
     history.into_iter().try_for_each(|event| model.happen(event)).unwrap();
-    let missed = Event::Reconcile(Mishaps { unheard: Some(Slot(0)), ..Mishaps::default() });
+    let missed = Event::Reconcile(Faults { unheard: Some(Ordinal(0)), ..Faults::default() });
     assert!(model.happen(missed).unwrap_err().contains("the last survivor was stopped"));
 }

@@ -12,27 +12,29 @@ use super::Guard;
 use crate::{
     agent::Activity,
     api::values::Size,
-    lifecycle::{Claim, Pod, Wanted},
+    lifecycle::world::{Claim, DesiredState, Pod, WindowState},
     names::Names,
-    record::{ClusterId, Engine, Incarnation, MemberId, Reading, Record, Seeded, Settings, Slot},
+    record::{
+        ClusterId, Engine, Incarnation, MemberId, Ordinal, Record, SeededCluster, Settings, encoding::ParsedRecord,
+    },
     volume::Content,
 };
 
 const TICK: Duration = Duration::from_secs(3);
-pub(crate) const REPLACE_AFTER: Duration = Duration::from_secs(1800);
+pub const REPLACE_AFTER: Duration = Duration::from_secs(1800);
 const EVICT_AFTER: Duration = Duration::from_secs(300);
 /// The last one crashes.
-pub(crate) const VERSIONS: [&str; 4] = ["3.4.23", "3.5.16", "3.5.30", "3.5.99"];
+pub const VERSIONS: [&str; 4] = ["3.4.23", "3.5.16", "3.5.30", "3.5.99"];
 /// A member with this flag crashes.
-pub(crate) const BAD_FLAG: &str = "--bad";
+pub const BAD_FLAG: &str = "--bad";
 
 #[derive(Clone)]
-pub(crate) struct Model {
+pub struct Model {
     pub(crate) now: Time,
-    pub(crate) wanted: Wanted,
+    pub(crate) desired: DesiredState,
     pub(crate) record: Option<Record>,
     /// What the ConfigMap holds in place of a record.
-    pub(crate) damaged_record: Option<Reading>,
+    pub(crate) damaged_record: Option<ParsedRecord>,
     /// Somebody has made the record name another cluster, or none.
     pub(crate) is_record_forged: bool,
     /// The incarnations that the user has given up.
@@ -41,19 +43,19 @@ pub(crate) struct Model {
     pub(crate) broken: Option<String>,
     /// The record that the StatefulSet was rendered from, and whether its controller has seen it.
     pub(crate) set: Option<(Record, bool)>,
-    pub(crate) volumes: BTreeMap<Slot, Volume>,
-    pub(crate) pods: BTreeMap<Slot, Process>,
+    pub(crate) volumes: BTreeMap<Ordinal, Volume>,
+    pub(crate) pods: BTreeMap<Ordinal, Process>,
     pub(crate) cluster: Option<Cluster>,
     /// The result of the seed Job, and the claim that it is on.
-    pub(crate) seeded: Option<(Seeded, String)>,
+    pub(crate) seeded: Option<(SeededCluster, String)>,
     pub(crate) has_backup: bool,
     /// The operator cannot reach any pod.
     pub(crate) is_blind: bool,
     pub(crate) replacements_are_full: bool,
-    pub(crate) down_since: BTreeMap<Slot, Time>,
+    pub(crate) down_since: BTreeMap<Ordinal, Time>,
     pub(crate) unavailable_since: Option<Time>,
     /// The pods as the operator's cache had them after its last write.
-    pub(crate) cached_pods: BTreeMap<Slot, Pod>,
+    pub(crate) cached_pods: BTreeMap<Ordinal, Pod>,
     ids: u64,
 }
 
@@ -68,7 +70,7 @@ pub(crate) struct Volume {
 }
 
 #[derive(Clone)]
-pub(crate) struct Data {
+pub struct Data {
     pub(crate) incarnation: Incarnation,
     pub(crate) member: MemberId,
     pub(crate) writes: u64,
@@ -77,7 +79,7 @@ pub(crate) struct Data {
 }
 
 #[derive(Clone)]
-pub(crate) struct Process {
+pub struct Process {
     pub(crate) pod: Pod,
     /// What the pod's spec asks for, and what its container runs.
     pub(crate) engine: Engine,
@@ -93,29 +95,29 @@ pub(crate) struct Process {
 
 #[derive(Clone)]
 pub(crate) struct Cluster {
-    pub(crate) seeded: Seeded,
-    pub(crate) members: BTreeMap<Slot, Peer>,
-    pub(crate) leader: Option<Slot>,
+    pub(crate) seeded: SeededCluster,
+    pub(crate) members: BTreeMap<Ordinal, Peer>,
+    pub(crate) leader: Option<Ordinal>,
     pub(crate) acknowledged: u64,
     /// The minor version that the engine has committed to.
     pub(crate) minor: u32,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Peer {
+pub struct Peer {
     pub(crate) id: MemberId,
     pub(crate) learner: bool,
     pub(crate) has_started: bool,
     pub(crate) last_up: Time,
 }
 
-pub(crate) fn engine(version: &str) -> Engine {
+pub fn engine(version: &str) -> Engine {
     Engine { name: version.into(), version: version.parse().unwrap(), image: version.into(), repository: None }
 }
 
 impl Model {
     pub(crate) fn new(replicas: u8) -> Self {
-        let wanted = Wanted {
+        let desired = DesiredState {
             names: Names(Key::new("ns", "db")),
             uid: "first".into(),
             generation: 1,
@@ -133,12 +135,12 @@ impl Model {
             backup_first: true,
             member_timeout: Duration::from_secs(60),
             replace_after: Some(REPLACE_AFTER),
-            window: crate::lifecycle::Window::Open,
+            window: WindowState::Open,
             certificate_is_ending: false,
         };
         Self {
             now: Time::default(),
-            wanted,
+            desired,
             record: None,
             damaged_record: None,
             is_record_forged: false,
@@ -164,9 +166,9 @@ impl Model {
         self.ids
     }
 
-    pub(crate) fn create_claim(&mut self, slot: Slot) {
+    pub(crate) fn create_claim(&mut self, ordinal: Ordinal) {
         let claim = Claim { uid: self.new_id().to_string(), created: self.now, ..Claim::default() };
-        self.volumes.entry(slot).or_insert(Volume {
+        self.volumes.entry(ordinal).or_insert(Volume {
             claim,
             copy: None,
             data: Vec::new(),
@@ -176,7 +178,7 @@ impl Model {
     }
 
     /// What a seed Job does.
-    pub(crate) fn seed(&mut self, slot: Slot) -> Option<Seeded> {
+    pub(crate) fn seed(&mut self, ordinal: Ordinal) -> Option<SeededCluster> {
         let id = self.new_id();
         let incarnation: Incarnation = format!("{id}-aaaaaa").parse().unwrap();
         let data = Data {
@@ -186,55 +188,56 @@ impl Model {
             is_damaged: false,
             content: Content::Unused { serial: 0 },
         };
-        let volume = self.volumes.get_mut(&slot).filter(|volume| !volume.claim.deleting && !volume.node_is_dead)?;
+        let volume = self.volumes.get_mut(&ordinal).filter(|volume| !volume.claim.deleting && !volume.node_is_dead)?;
         volume.data.push(data);
         volume.claim.bound = true;
-        Some(Seeded { incarnation, cluster_id: ClusterId(id), member_id: MemberId(id), revision: 0 })
+        Some(SeededCluster { incarnation, cluster_id: ClusterId(id), member_id: MemberId(id), revision: 0 })
     }
 
-    pub(crate) fn found_cluster(&mut self, slot: Slot, seeded: &Seeded, minor: u32) {
-        let founder = Peer { id: seeded.member_id, learner: false, has_started: true, last_up: self.now };
-        let members = [(slot, founder)].into();
+    pub(crate) fn found_cluster(&mut self, ordinal: Ordinal, seeded: &SeededCluster, minor: u32) {
+        let initial_member = Peer { id: seeded.member_id, learner: false, has_started: true, last_up: self.now };
+        let members = [(ordinal, initial_member)].into();
         self.cluster = Some(Cluster { seeded: seeded.clone(), members, leader: None, acknowledged: 0, minor });
     }
 
-    pub(crate) fn delete_pod(&mut self, slot: Slot) {
-        if let Some(process) = self.pods.get_mut(&slot) {
+    pub(crate) fn delete_pod(&mut self, ordinal: Ordinal) {
+        if let Some(process) = self.pods.get_mut(&ordinal) {
             process.pod.deleted_by.get_or_insert(self.now + Duration::from_secs(30));
         }
     }
 
-    pub(crate) fn node_is_dead(&self, slot: Slot) -> bool {
-        self.volumes.get(&slot).is_some_and(|volume| volume.node_is_dead)
+    pub(crate) fn node_is_dead(&self, ordinal: Ordinal) -> bool {
+        self.volumes.get(&ordinal).is_some_and(|volume| volume.node_is_dead)
     }
 
-    pub(crate) fn voters(&self) -> impl Iterator<Item = Slot> + Clone {
-        self.cluster.iter().flat_map(|it| &it.members).filter(|(_, peer)| !peer.learner).map(|(slot, _)| *slot)
+    pub(crate) fn voters(&self) -> impl Iterator<Item = Ordinal> + Clone {
+        self.cluster.iter().flat_map(|it| &it.members).filter(|(_, peer)| !peer.learner).map(|(ordinal, _)| *ordinal)
     }
 
-    pub(crate) fn is_up(&self, slot: Slot) -> bool {
-        let peer = self.cluster.as_ref().and_then(|cluster| cluster.members.get(&slot));
-        peer.zip(self.pods.get(&slot)).is_some_and(|(peer, it)| it.member == Some(peer.id)) && !self.node_is_dead(slot)
+    pub(crate) fn is_up(&self, ordinal: Ordinal) -> bool {
+        let peer = self.cluster.as_ref().and_then(|cluster| cluster.members.get(&ordinal));
+        peer.zip(self.pods.get(&ordinal)).is_some_and(|(peer, it)| it.member == Some(peer.id))
+            && !self.node_is_dead(ordinal)
     }
 
     /// Up, and not about to stop.
-    pub(crate) fn stays_up(&self, slot: Slot) -> bool {
+    pub(crate) fn stays_up(&self, ordinal: Ordinal) -> bool {
         let stays = |it: &Process| it.pod.deleted_by.is_none() && it.container.as_ref() == Some(&it.engine);
-        self.is_up(slot) && self.pods.get(&slot).is_some_and(stays)
+        self.is_up(ordinal) && self.pods.get(&ordinal).is_some_and(stays)
     }
 
-    pub(crate) fn is_majority(&self, counts: impl Fn(Slot) -> bool) -> bool {
-        self.voters().filter(|slot| counts(*slot)).count() > self.voters().count() / 2
+    pub(crate) fn is_majority(&self, counts: impl Fn(Ordinal) -> bool) -> bool {
+        self.voters().filter(|ordinal| counts(*ordinal)).count() > self.voters().count() / 2
     }
 
     pub(crate) fn has_quorum(&self) -> bool {
-        self.is_majority(|slot| self.is_up(slot))
+        self.is_majority(|ordinal| self.is_up(ordinal))
     }
 
     /// The member's data, if it is whole and its claim is not being deleted.
-    pub(crate) fn whole_data(&self, slot: Slot) -> Option<&Data> {
-        let id = self.cluster.as_ref()?.members.get(&slot)?.id;
-        let volume = self.volumes.get(&slot).filter(|volume| !volume.claim.deleting)?;
+    pub(crate) fn whole_data(&self, ordinal: Ordinal) -> Option<&Data> {
+        let id = self.cluster.as_ref()?.members.get(&ordinal)?.id;
+        let volume = self.volumes.get(&ordinal).filter(|volume| !volume.claim.deleting)?;
         volume.data.iter().find(|data| data.member == id && !data.is_damaged && data.content != Content::SetAside)
     }
 
@@ -243,33 +246,34 @@ impl Model {
         self.now += TICK;
         self.run_kubelets();
         self.volumes
-            .retain(|slot, it| !it.claim.deleting || self.pods.get(slot).is_some_and(|it| it.pod.node.is_some()));
+            .retain(|ordinal, it| !it.claim.deleting || self.pods.get(ordinal).is_some_and(|it| it.pod.node.is_some()));
         self.run_stateful_set();
         let had_quorum = self.has_quorum();
-        for slot in self.pods.keys().copied().collect::<Vec<_>>() {
-            self.run_agent(slot, had_quorum);
+        for ordinal in self.pods.keys().copied().collect::<Vec<_>>() {
+            self.run_agent(ordinal, had_quorum);
         }
         self.run_raft();
 
-        let claim = self.volumes.get(&Slot::FIRST).map(|volume| volume.claim.uid.clone());
+        let claim = self.volumes.get(&Ordinal::FIRST).map(|volume| volume.claim.uid.clone());
         self.seeded.take_if(|(_, uid)| Some(&*uid) != claim.as_ref());
-        let is_used =
-            |(slot, it): (&Slot, &Volume)| *slot != Slot::FIRST || it.data.iter().any(|it| it.content == Content::Data);
+        let is_used = |(ordinal, it): (&Ordinal, &Volume)| {
+            *ordinal != Ordinal::FIRST || it.data.iter().any(|it| it.content == Content::Data)
+        };
         if self.seeded.is_none()
             && (!self.volumes.iter().any(is_used) || Guard::Record.is_removed())
             && self.record.as_ref().is_some_and(|it| it.cluster.is_none() && it.engine.version.patch != 99)
         {
-            self.seeded = self.seed(Slot::FIRST).zip(claim);
+            self.seeded = self.seed(Ordinal::FIRST).zip(claim);
         }
     }
 
     fn run_stateful_set(&mut self) {
         let Some((record, _)) = self.set.take() else { return };
-        for slot in Slot::all() {
-            if slot.0 >= record.pod_count() {
-                self.delete_pod(slot);
-            } else if !self.pods.contains_key(&slot) {
-                self.create_claim(slot);
+        for ordinal in Ordinal::all() {
+            if ordinal.0 >= record.pod_count() {
+                self.delete_pod(ordinal);
+            } else if !self.pods.contains_key(&ordinal) {
+                self.create_claim(ordinal);
                 let pod = Pod {
                     uid: self.new_id().to_string(),
                     created: self.now,
@@ -284,7 +288,7 @@ impl Model {
                 let has_bad_flag = record.settings.extra_flags.iter().any(|flag| flag == BAD_FLAG);
                 let (engine, activity) = (record.engine.clone(), Activity::Starting);
                 self.pods.insert(
-                    slot,
+                    ordinal,
                     Process {
                         pod,
                         engine,
@@ -303,9 +307,9 @@ impl Model {
 
     fn run_kubelets(&mut self) {
         let (volumes, now) = (&mut self.volumes, self.now);
-        self.pods.retain(|slot, process| {
+        self.pods.retain(|ordinal, process| {
             let pod = &mut process.pod;
-            match volumes.get_mut(slot) {
+            match volumes.get_mut(ordinal) {
                 Some(volume) if volume.node_is_dead && pod.node.is_some() => {
                     let is_evicted = !pod.ready && now >= pod.changed + EVICT_AFTER;
                     pod.deleted_by = pod.deleted_by.or(is_evicted.then(|| now + Duration::from_secs(30)));
@@ -325,10 +329,10 @@ impl Model {
         });
     }
 
-    pub(crate) fn run_agent(&mut self, slot: Slot, has_quorum: bool) {
-        self.tidy(slot, has_quorum);
+    pub(crate) fn run_agent(&mut self, ordinal: Ordinal, has_quorum: bool) {
+        self.tidy(ordinal, has_quorum);
         let (Some(process), Some(volume), Some(cluster)) =
-            (self.pods.get_mut(&slot), self.volumes.get_mut(&slot), &mut self.cluster)
+            (self.pods.get_mut(&ordinal), self.volumes.get_mut(&ordinal), &mut self.cluster)
         else {
             return;
         };
@@ -337,7 +341,7 @@ impl Model {
         };
         let incarnation = process.pod.incarnation.as_ref();
         let is_ours = incarnation == Some(&cluster.seeded.incarnation);
-        let peer = cluster.members.get_mut(&slot).filter(|_| is_ours);
+        let peer = cluster.members.get_mut(&ordinal).filter(|_| is_ours);
         let data = volume
             .data
             .iter_mut()
@@ -383,13 +387,13 @@ impl Model {
 
     fn run_raft(&mut self) {
         let has_quorum = self.has_quorum();
-        let up: Vec<Slot> = Slot::all().filter(|slot| self.is_up(*slot)).collect();
+        let up: Vec<Ordinal> = Ordinal::all().filter(|ordinal| self.is_up(*ordinal)).collect();
         let Some(cluster) = &mut self.cluster else { return };
-        let votes = |slot: &Slot| has_quorum && up.contains(slot) && !cluster.members[slot].learner;
+        let votes = |ordinal: &Ordinal| has_quorum && up.contains(ordinal) && !cluster.members[ordinal].learner;
         cluster.leader = cluster.leader.filter(votes).or(up.iter().copied().rfind(votes));
-        for (slot, process) in &mut self.pods {
-            if process.pod.ready != votes(slot) {
-                (process.pod.ready, process.pod.changed) = (votes(slot), self.now);
+        for (ordinal, process) in &mut self.pods {
+            if process.pod.ready != votes(ordinal) {
+                (process.pod.ready, process.pod.changed) = (votes(ordinal), self.now);
             }
             process.pod.has_been_ready |= process.pod.ready;
         }
@@ -397,14 +401,14 @@ impl Model {
             return;
         }
         cluster.acknowledged += 1;
-        for (slot, peer) in cluster.members.iter_mut().filter(|(slot, _)| up.contains(slot)) {
+        for (ordinal, peer) in cluster.members.iter_mut().filter(|(ordinal, _)| up.contains(ordinal)) {
             peer.last_up = self.now;
-            self.pods.entry(*slot).and_modify(|process| process.writes = cluster.acknowledged);
-            let data = self.volumes.get_mut(slot).into_iter().flat_map(|volume| &mut volume.data);
+            self.pods.entry(*ordinal).and_modify(|process| process.writes = cluster.acknowledged);
+            let data = self.volumes.get_mut(ordinal).into_iter().flat_map(|volume| &mut volume.data);
             data.filter(|data| data.member == peer.id).for_each(|data| data.writes = cluster.acknowledged);
         }
         if up.len() == cluster.members.len() {
-            let minors = up.iter().filter_map(|slot| Some(self.pods[slot].container.as_ref()?.version.minor));
+            let minors = up.iter().filter_map(|ordinal| Some(self.pods[ordinal].container.as_ref()?.version.minor));
             cluster.minor = cluster.minor.max(minors.min().unwrap_or(0));
         }
     }

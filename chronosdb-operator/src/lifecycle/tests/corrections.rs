@@ -1,20 +1,24 @@
 //! A corrected spec takes effect, whatever the wrong one left behind.
 
 use super::*;
-use crate::{agent::AgentState, api::values::Size};
+use crate::{
+    agent::{Activity, AgentState},
+    api::values::Size,
+    lifecycle::volumes,
+};
 
 const GI: u64 = 1 << 30;
 
 /// Every member is outdated, and has not been ready for long.
-fn without_a_quorum(replicas: u8, change: impl FnOnce(&mut World)) -> Decision {
+fn without_a_quorum(replicas: u8, change: impl FnOnce(&mut ObservedState)) -> Decision {
     let model = running(replicas).after(&[Event::Wait { long: false }]);
-    model.decide_with(|world| {
-        (world.quorum, world.unavailable_since) = (None, Some(Time::default()));
-        for pod in world.pods.values_mut() {
+    model.decide_with(|observed| {
+        (observed.quorum, observed.unavailable_since) = (None, Some(Time::default()));
+        for pod in observed.pods.values_mut() {
             (pod.ready, pod.revision) = (false, "wrong".into());
             pod.engine.iter_mut().for_each(|report| report.current = false);
         }
-        change(world);
+        change(observed);
     })
 }
 
@@ -24,14 +28,14 @@ fn restarts(decision: &Decision) -> bool {
 
 #[test]
 fn a_member_that_hangs_is_restarted_once_a_job_has_found_its_data() {
-    let hung = |inspection: Option<Work<bool>>| {
-        without_a_quorum(1, |world| {
-            world.pods.values_mut().for_each(|pod| (pod.agent, pod.engine) = (None, None));
-            world.inspections.extend(inspection.map(|work| (Slot::FIRST, work)));
+    let hung = |inspection: Option<TaskProgress<bool>>| {
+        without_a_quorum(1, |observed| {
+            observed.pods.values_mut().for_each(|pod| (pod.agent, pod.engine) = (None, None));
+            observed.inspections.extend(inspection.map(|work| (Ordinal::FIRST, work)));
         })
     };
-    assert!(restarts(&hung(Some(Work::Done(true)))));
-    for (inspection, words) in [(None, "as soon as a Job"), (Some(Work::Done(false)), "Do not restart db-0")] {
+    assert!(restarts(&hung(Some(TaskProgress::Done(true)))));
+    for (inspection, words) in [(None, "as soon as a Job"), (Some(TaskProgress::Done(false)), "Do not restart db-0")] {
         let decision = hung(inspection);
         assert!(!restarts(&decision) && decision.health.message.contains(words), "{decision:?}");
     }
@@ -40,24 +44,28 @@ fn a_member_that_hangs_is_restarted_once_a_job_has_found_its_data() {
 #[test]
 fn members_that_run_and_cannot_agree_are_restarted_and_a_lone_survivor_is_not() {
     assert!(restarts(&without_a_quorum(3, |_| {})));
-    assert!(!restarts(&without_a_quorum(3, |world| world.pods.retain(|slot, _| slot.0 == 0))));
+    assert!(!restarts(&without_a_quorum(3, |observed| observed.pods.retain(|ordinal, _| ordinal.0 == 0))));
 }
 
 #[test]
 fn settings_are_taken_in_while_a_restore_holds_the_lock() {
     let model = running(1).after(&[Event::Configure { variant: 1, breaks: false }]);
-    let steps = model.decide_with(|world| world.record.as_mut().unwrap().restore = Some(Default::default())).steps;
-    assert!(matches!(&steps[..], [Step::Record(it)] if it.settings == model.wanted.settings && it.restore.is_some()));
+    let steps =
+        model.decide_with(|observed| observed.record.as_mut().unwrap().restore = Some(Default::default())).steps;
+    assert!(matches!(&steps[..], [Step::Record(it)] if it.settings == model.desired.settings && it.restore.is_some()));
 }
 
 #[test]
 fn a_claim_that_never_bound_is_replaced_when_its_size_or_class_is_taken_back() {
-    let mut wanted = Model::new(1).wanted;
-    wanted.volume_size = Size::gibibytes(1);
+    let mut desired = Model::new(1).desired;
+    desired.volume_size = Size::gibibytes(1);
     let fit = Claim { requested: GI, class: Some("default".into()), ..Claim::default() };
-    assert!(!volumes::is_unfit(&wanted, &fit));
+    assert!(!volumes::is_outdated_claim(&desired, &fit));
     for claim in [Claim { requested: 5000 * GI, ..fit.clone() }, Claim { names_class: true, ..fit }] {
-        assert!(volumes::is_unfit(&wanted, &claim) && !volumes::is_unfit(&wanted, &Claim { bound: true, ..claim }));
+        assert!(
+            volumes::is_outdated_claim(&desired, &claim)
+                && !volumes::is_outdated_claim(&desired, &Claim { bound: true, ..claim })
+        );
     }
 }
 
@@ -65,10 +73,10 @@ fn a_claim_that_never_bound_is_replaced_when_its_size_or_class_is_taken_back() {
 fn resizing(size: u64, change: impl FnOnce(&mut Claim)) -> Decision {
     let mut model = running(1).after(&[Event::Wait { long: true }]);
     model.now += Duration::from_hours(1);
-    model.wanted.volume_size = Size::gibibytes(size);
-    model.decide_with(|world| {
-        world.set.as_mut().unwrap().volume_bytes = size * GI;
-        let claim = world.claims.get_mut(&Slot::FIRST).unwrap();
+    model.desired.volume_size = Size::gibibytes(size);
+    model.decide_with(|observed| {
+        observed.stateful_set.as_mut().unwrap().volume_bytes = size * GI;
+        let claim = observed.claims.get_mut(&Ordinal::FIRST).unwrap();
         (claim.capacity, claim.requested, claim.resized) = (GI, 5000 * GI, Some(Time::default()));
         change(claim);
     })
@@ -100,7 +108,9 @@ fn a_file_system_that_grows_only_at_a_mount_gets_one_restart() {
 
 #[test]
 fn a_volume_that_lets_no_program_run_moves_the_agent_to_an_empty_dir() {
-    let fault = |world: &mut World| world.pods.get_mut(&Slot(1)).unwrap().agent_fault = Some(AgentFault::UnfitVolume);
+    let fault = |observed: &mut ObservedState| {
+        observed.pods.get_mut(&Ordinal(1)).unwrap().agent_fault = Some(AgentFault::UnfitVolume)
+    };
     let model = running(3);
     let Step::Record(moved) = model.decide_with(fault).steps.remove(0) else { panic!() };
     assert!(!moved.template.has_agent_on_volume() && moved.revision != model.record.unwrap().revision);
@@ -110,21 +120,21 @@ fn a_volume_that_lets_no_program_run_moves_the_agent_to_an_empty_dir() {
 fn a_claim_whose_agent_cannot_list_it_is_not_known() {
     let model = running(1);
     let knows = |lists_other_data| {
-        let mut world = model.look(Default::default()).unwrap();
-        let agent = AgentState { lists_other_data, activity: crate::agent::Activity::Empty, ..AgentState::default() };
-        let pod = Pod { agent: Some(agent), ..world.pods[&Slot::FIRST].clone() };
-        world.pods.insert(Slot(1), pod);
+        let mut observed = model.look(Default::default()).unwrap();
+        let agent = AgentState { lists_other_data, activity: Activity::Empty, ..AgentState::default() };
+        let pod = Pod { agent: Some(agent), ..observed.pods[&Ordinal::FIRST].clone() };
+        observed.pods.insert(Ordinal(1), pod);
         let claim = Claim { uid: "unseen".into(), bound: true, ..Claim::default() };
-        View::new(&model.wanted, &world, model.now).unwrap().knows(Slot(1), &claim)
+        View::new(&model.desired, &observed, model.now).unwrap().knows(Ordinal(1), &claim)
     };
     assert_eq!([knows(true), knows(false)], [false, true]);
 }
 
 #[test]
 fn a_change_that_would_be_refused_stops_no_healthy_member() {
-    let decision = running(1).decide_with(|world| {
-        world.pods.values_mut().for_each(|pod| pod.revision = "earlier".into());
-        world.change_refusal = Some("no such user".into());
+    let decision = running(1).decide_with(|observed| {
+        observed.pods.values_mut().for_each(|pod| pod.revision = "earlier".into());
+        observed.change_refusal = Some("no such user".into());
     });
     assert!(decision.steps.is_empty() && decision.health.message.contains("no such user"), "{decision:?}");
 }
@@ -133,12 +143,12 @@ fn a_change_that_would_be_refused_stops_no_healthy_member() {
 fn a_stateful_set_is_made_anew_only_long_after_it_has_adopted_its_pods() {
     let model = running(3).after(&[Event::Wait { long: false }]);
     let renews = |age, owner: &str| {
-        let decision = model.decide_with(|world| {
-            let set = world.set.as_mut().unwrap();
+        let decision = model.decide_with(|observed| {
+            let set = observed.stateful_set.as_mut().unwrap();
             (set.uid, set.created, set.volume_bytes) = ("set".into(), model.now - Duration::from_secs(age), GI);
-            world.pods.values_mut().for_each(|pod| pod.owner = Some(owner.into()));
+            observed.pods.values_mut().for_each(|pod| pod.owner = Some(owner.into()));
         });
-        decision.steps.contains(&Step::RenewSet { uid: "set".into() })
+        decision.steps.contains(&Step::RecreateStatefulSet { uid: "set".into() })
     };
     assert_eq!([renews(40, "set"), renews(2, "set"), renews(40, "earlier")], [true, false, false]);
 }
@@ -146,10 +156,10 @@ fn a_stateful_set_is_made_anew_only_long_after_it_has_adopted_its_pods() {
 #[test]
 fn a_claim_that_does_not_bind_is_named_with_its_class() {
     let model = Model::new(1).after(&[Event::Reconcile(Default::default()), Event::Reconcile(Default::default())]);
-    let decision = model.decide_with(|world| {
-        world.claims.values_mut().for_each(|claim| claim.class = Some("standrd".into()));
-        let obstacle = Some("pod has unbound immediate PersistentVolumeClaims".into());
-        world.seed = Some(Work::Underway { since: model.now, obstacle });
+    let decision = model.decide_with(|observed| {
+        observed.claims.values_mut().for_each(|claim| claim.class = Some("standrd".into()));
+        let blocked_reason = Some("pod has unbound immediate PersistentVolumeClaims".into());
+        observed.seed = Some(TaskProgress::Underway { since: model.now, blocked_reason });
     });
     assert!(decision.health.message.contains("data-db-0 has no volume of StorageClass standrd"), "{decision:?}");
 }

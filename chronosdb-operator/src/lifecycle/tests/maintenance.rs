@@ -1,50 +1,51 @@
 //! What waits for the maintenance window, and what never does.
 
 use super::*;
+use crate::engine::admin::EndpointStatus;
 
 const CHANGE: Event = Event::Configure { variant: 1, breaks: false };
 
 fn closed(events: &[Event]) -> Model {
     let mut model = running(3);
-    model.wanted.window = Window::ClosedUntil(Time::MAX_UTC);
+    model.desired.window = WindowState::ClosedUntil(Time::MAX_UTC);
     model.after(events)
 }
 
-fn waits(model: &Model, change: impl FnOnce(&mut World)) -> Vec<String> {
-    let mut world = model.look(Default::default()).unwrap();
-    change(&mut world);
-    waiting(&View::new(&model.wanted, &world, model.now).unwrap())
+fn waits(model: &Model, change: impl FnOnce(&mut ObservedState)) -> Vec<String> {
+    let mut observed = model.look(Default::default()).unwrap();
+    change(&mut observed);
+    waiting(&View::new(&model.desired, &observed, model.now).unwrap())
 }
 
-fn reports(world: &mut World, change: impl Fn(&mut crate::engine::admin::Report)) {
-    world.pods.values_mut().flat_map(|pod| &mut pod.engine).for_each(change);
+fn reports(observed: &mut ObservedState, change: impl Fn(&mut EndpointStatus)) {
+    observed.pods.values_mut().flat_map(|pod| &mut pod.engine).for_each(change);
 }
 
 #[test]
 fn restarts_upgrades_and_defragmenting_wait_and_are_named() {
     let mut model = closed(&[CHANGE, Event::Upgrade(1)]);
     assert_eq!(model.disturbances(20), [""; 0]);
-    let fragmented = |world: &mut World| reports(world, |report| report.size = 200 << 20);
+    let fragmented = |observed: &mut ObservedState| reports(observed, |report| report.size = 200 << 20);
     let decision = model.decide_with(fragmented);
     assert!(decision.health.is_ready() && decision.steps.is_empty(), "{decision:?}");
     assert_eq!(waits(&model, fragmented).len(), 3);
 
-    model.wanted.window = Window::Open;
+    model.desired.window = WindowState::Open;
     model.run_until(UpgradePhase::Completed);
-    assert_eq!(model.record.unwrap().settings, model.wanted.settings);
+    assert_eq!(model.record.unwrap().settings, model.desired.settings);
 }
 
 #[test]
 fn a_window_that_closes_stops_a_restart_between_members_and_lets_an_upgrade_end() {
     let mut model = running(3).after(&[CHANGE]);
     assert_eq!((0..10).find_map(|_| model.disturbances(1).pop()).unwrap(), "restart 2");
-    model.wanted.window = Window::Invalid(String::new());
+    model.desired.window = WindowState::Invalid(String::new());
     assert_eq!(model.disturbances(20), [""; 0]);
     assert_eq!(waits(&model, |_| {}), ["the restart of db-0, db-1"]);
 
     let mut model = running(3).after(&[Event::Upgrade(1)]);
     model.run_until(UpgradePhase::Canary);
-    model.wanted.window = Window::ClosedUntil(Time::MAX_UTC);
+    model.desired.window = WindowState::ClosedUntil(Time::MAX_UTC);
     model.run_until(UpgradePhase::Completed);
 }
 
@@ -54,14 +55,14 @@ fn a_change_that_waits_does_not_keep_a_dead_member_from_being_replaced() {
     let ids = model.ids();
     let mut model = model.after(&[Event::NodeDies(1)]);
     assert!(model.settle().unwrap().health.is_ready());
-    assert!(model.ids() != ids && model.record.unwrap().settings != model.wanted.settings);
+    assert!(model.ids() != ids && model.record.unwrap().settings != model.desired.settings);
 }
 
 #[test]
 fn a_member_that_a_change_broke_is_repaired_outside_the_window() {
     let mut model = running(3).after(&[Event::Configure { variant: 0, breaks: true }]);
     assert_eq!(model.settle().unwrap().health.reason, "ChangeFailed");
-    model.wanted.window = Window::ClosedUntil(Time::MAX_UTC);
+    model.desired.window = WindowState::ClosedUntil(Time::MAX_UTC);
     let mut model = model.after(&[CHANGE]);
     assert_eq!(model.disturbances(20), ["restart 2"]);
     assert!(model.turn().unwrap().health.is_ready());
@@ -70,17 +71,17 @@ fn a_member_that_a_change_broke_is_repaired_outside_the_window() {
 #[test]
 fn a_full_quota_and_a_certificate_near_its_end_do_not_wait() {
     let model = closed(&[CHANGE, Event::Run(3)]);
-    let steps = model.decide_with(|world| reports(world, |report| report.out_of_space = true)).steps;
-    assert!(matches!(&steps[..], [Step::Record(it)] if it.settings == model.wanted.settings), "{steps:?}");
+    let steps = model.decide_with(|observed| reports(observed, |report| report.out_of_space = true)).steps;
+    assert!(matches!(&steps[..], [Step::Record(it)] if it.settings == model.desired.settings), "{steps:?}");
 
     let mut model = closed(&[]);
-    let rotating = |world: &mut World| {
-        world.certificates = Some(Digests { files: String::new(), trust: "new".into() });
-        world.pods.values_mut().for_each(|pod| pod.agent.as_mut().unwrap().loaded_trust = Some("old".into()));
+    let rotating = |observed: &mut ObservedState| {
+        observed.certificates = Some(TlsDigests { files: String::new(), trust: "new".into() });
+        observed.pods.values_mut().for_each(|pod| pod.agent.as_mut().unwrap().loaded_trust = Some("old".into()));
     };
     let held = model.decide_with(rotating);
     assert!(held.health.is_ready() && held.steps.is_empty(), "{held:?}");
-    model.wanted.certificate_is_ending = true;
+    model.desired.certificate_is_ending = true;
     assert!(matches!(model.decide_with(rotating).steps[..], [Step::DeletePod { .. }, ..]));
 }
 
@@ -88,7 +89,7 @@ fn a_full_quota_and_a_certificate_near_its_end_do_not_wait() {
 fn the_one_member_that_has_the_new_settings_is_still_replaced_when_it_dies() {
     let mut model = running(3).after(&[CHANGE]);
     assert_eq!((0..10).find_map(|_| model.disturbances(1).pop()).unwrap(), "restart 2");
-    model.wanted.window = Window::ClosedUntil(Time::MAX_UTC);
+    model.desired.window = WindowState::ClosedUntil(Time::MAX_UTC);
     let model = model.after(&[Event::Run(10)]);
     let ids = model.ids();
     let mut model = model.after(&[Event::NodeDies(2)]);
@@ -99,18 +100,18 @@ fn the_one_member_that_has_the_new_settings_is_still_replaced_when_it_dies() {
 #[test]
 fn a_waiting_change_is_taken_in_for_a_restore_and_for_a_pod_that_it_may_place() {
     let mut model = closed(&[]);
-    model.wanted.settings.placement.priority_class_name = Some("high".into());
+    model.desired.settings.placement.priority_class_name = Some("high".into());
     let model = model.after(&[Event::Run(3)]);
-    let changes: [fn(&mut World); 2] = [
-        |world| world.record.as_mut().unwrap().restore = Some(Default::default()),
-        |world| {
-            let pod = world.pods.get_mut(&Slot(1)).unwrap();
+    let changes: [fn(&mut ObservedState); 2] = [
+        |observed| observed.record.as_mut().unwrap().restore = Some(Default::default()),
+        |observed| {
+            let pod = observed.pods.get_mut(&Ordinal(1)).unwrap();
             (pod.ready, pod.agent, pod.engine) = (false, None, None);
             pod.trouble = Some(operator_core::pod::Trouble { reason: "Unschedulable", message: String::new() });
         },
     ];
     for change in changes {
         let steps = model.decide_with(change).steps;
-        assert!(matches!(&steps[..], [Step::Record(it)] if it.settings == model.wanted.settings), "{steps:?}");
+        assert!(matches!(&steps[..], [Step::Record(it)] if it.settings == model.desired.settings), "{steps:?}");
     }
 }

@@ -6,17 +6,27 @@ mod status;
 
 use std::time::Duration;
 
+use operator_core::Time;
+
 use super::{
+    decide,
+    healing::is_replacing,
+    maintenance::waiting,
+    quorum::UNREACHABLE,
     simulation::{
-        Event, Mishaps,
+        Event, Faults,
         model::{Model, engine},
     },
-    *,
+    step::{Decision, Step},
+    view::View,
+    world::{AgentFault, Claim, ObservedState, Pod, Resize, TaskProgress, TlsDigests, WindowState},
 };
 use crate::{
-    api::database_status::UpgradePhase,
-    engine::admin::Request,
-    record::{MemberId, Slot},
+    agent::{Activity, OomKill},
+    api::database_status::{Phase, UpgradePhase},
+    cgroup::OutOfMemory,
+    engine::{admin::AdminCall, flags},
+    record::{Engine, MemberId, Ordinal},
     volume::Content,
 };
 
@@ -36,20 +46,20 @@ impl Model {
         self.cluster.iter().flat_map(|cluster| cluster.members.values()).map(|peer| peer.id).collect()
     }
 
-    fn decide_with(&self, change: impl FnOnce(&mut World)) -> Decision {
-        let mut world = self.look(Default::default()).unwrap();
-        change(&mut world);
-        decide(&self.wanted, &world, self.now)
+    fn decide_with(&self, change: impl FnOnce(&mut ObservedState)) -> Decision {
+        let mut observed = self.look(Default::default()).unwrap();
+        change(&mut observed);
+        decide(&self.desired, &observed, self.now)
     }
 
     /// What disturbs a member in the next turns, in order.
     fn disturbances(&mut self, turns: usize) -> Vec<String> {
         let name = |step: Step| match step {
-            Step::Ask(slot, Request::MoveLeader(_)) => Some(format!("hand over {slot}")),
-            Step::Ask(_, Request::Remove(_)) => Some("remove".into()),
-            Step::MovePod { slot, .. } => Some(format!("move {slot}")),
-            Step::DeletePod { slot, .. } => Some(format!("restart {slot}")),
-            Step::DeleteClaim { slot, .. } => Some(format!("delete claim {slot}")),
+            Step::EtcdCall(ordinal, AdminCall::MoveLeader(_)) => Some(format!("hand over {ordinal}")),
+            Step::EtcdCall(_, AdminCall::Remove(_)) => Some("remove".into()),
+            Step::SetImage { ordinal, .. } => Some(format!("move {ordinal}")),
+            Step::DeletePod { ordinal, .. } => Some(format!("restart {ordinal}")),
+            Step::DeleteClaim { ordinal, .. } => Some(format!("delete claim {ordinal}")),
             _ => None,
         };
         (0..turns).flat_map(|_| self.turn().unwrap().steps).filter_map(name).collect()
@@ -72,7 +82,7 @@ fn a_converged_database_takes_no_step() {
 #[test]
 fn a_new_operator_restarts_nothing_and_its_agent_comes_with_the_next_roll() {
     let mut model = running(3);
-    model.wanted.agent_image = "newer".into();
+    model.desired.agent_image = "newer".into();
     assert_eq!(model.turn().unwrap().steps, []);
     let mut model = model.after(&[Event::Configure { variant: 1, breaks: false }]);
     model.settle().unwrap();
@@ -82,7 +92,7 @@ fn a_new_operator_restarts_nothing_and_its_agent_comes_with_the_next_roll() {
 #[test]
 fn a_claim_without_a_record_forbids_the_bootstrap() {
     let mut model = Model::new(3);
-    model.create_claim(Slot(2));
+    model.create_claim(Ordinal(2));
     model.happen(Event::Run(20)).unwrap();
     assert!(model.record.is_none() && model.pods.is_empty());
 }
@@ -90,7 +100,7 @@ fn a_claim_without_a_record_forbids_the_bootstrap() {
 #[test]
 fn on_the_way_down_leadership_moves_first_and_the_volume_goes_last() {
     let mut model = running(3).after(&[Event::Scale(2)]);
-    model.cluster.as_mut().unwrap().leader = Some(Slot(2));
+    model.cluster.as_mut().unwrap().leader = Some(Ordinal(2));
     assert_eq!(model.disturbances(12), ["hand over 2", "remove", "delete claim 2"]);
 }
 
@@ -121,7 +131,7 @@ fn a_rollback_stands_until_the_spec_changes() {
 fn past_the_point_of_no_return_only_another_release_of_the_new_series_helps() {
     let mut model = running(1).after(&[Event::Upgrade(3)]);
     model.settle().unwrap();
-    model.wanted.engine = Ok(engine("3.4.23"));
+    model.desired.engine = Ok(engine("3.4.23"));
     model.settle().unwrap();
     assert_eq!(model.record.as_ref().unwrap().engine, engine("3.5.99"));
     model.after(&[Event::Upgrade(2)]).run_until(UpgradePhase::Completed);
@@ -131,12 +141,13 @@ fn past_the_point_of_no_return_only_another_release_of_the_new_series_helps() {
 fn a_failed_backup_or_differing_hashes_stop_an_upgrade() {
     let mut model = running(3).after(&[Event::Upgrade(1)]);
     model.run_until(UpgradePhase::BackingUp);
-    let failed =
-        model.decide_with(|world| world.upgrade_backup = Some(Work::Failed { since: model.now, cause: "full".into() }));
+    let failed = model.decide_with(|observed| {
+        observed.upgrade_backup = Some(TaskProgress::Failed { since: model.now, cause: "full".into() })
+    });
     assert_eq!(failed.health.reason, "UpgradeBackupFailed");
     model.run_until(UpgradePhase::Verifying);
-    assert_eq!(model.decide_with(|world| differ(world, [1, 2, 3])).health.reason, "HashesDiffer");
-    assert_eq!(model.decide_with(|world| differ(world, [1, 2, 1])).health.reason, "Replacing");
+    assert_eq!(model.decide_with(|observed| differ(observed, [1, 2, 3])).health.reason, "HashesDiffer");
+    assert_eq!(model.decide_with(|observed| differ(observed, [1, 2, 1])).health.reason, "Replacing");
 }
 
 #[test]
@@ -172,9 +183,9 @@ fn members_that_only_the_operator_cannot_reach_are_not_replaced() {
     assert_eq!((verdict.phase, verdict.health.reason), (Phase::Degraded, UNREACHABLE));
 
     let model = model.after(&[Event::Blind(false), Event::Run(2)]);
-    let one_unheard = model.decide_with(|world| {
-        world.pods.entry(Slot(1)).and_modify(|pod| (pod.engine, pod.agent) = (None, None));
-        world.down_since.insert(Slot(1), Time::default());
+    let one_unheard = model.decide_with(|observed| {
+        observed.pods.entry(Ordinal(1)).and_modify(|pod| (pod.engine, pod.agent) = (None, None));
+        observed.down_since.insert(Ordinal(1), Time::default());
     });
     assert_eq!((one_unheard.steps, model.ids()), (Vec::new(), ids));
 }
@@ -217,8 +228,8 @@ fn a_member_that_does_not_answer_is_not_restarted_without_a_quorum() {
     let model =
         running(3).after(&[Event::LoseAllBut(0), Event::Wipe(0), Event::Configure { variant: 0, breaks: false }]);
     let mut model = model.after(&[Event::Run(8), Event::Wait { long: false }]);
-    let steps = model.reconcile(Mishaps { unheard: Some(Slot(0)), ..Mishaps::default() }).unwrap().steps;
-    assert!(!steps.iter().any(|step| matches!(step, Step::DeletePod { slot: Slot(0), .. })), "{steps:?}");
+    let steps = model.reconcile(Faults { unheard: Some(Ordinal(0)), ..Faults::default() }).unwrap().steps;
+    assert!(!steps.iter().any(|step| matches!(step, Step::DeletePod { ordinal: Ordinal(0), .. })), "{steps:?}");
 }
 
 #[test]
@@ -237,8 +248,8 @@ fn a_damaged_record_is_taken_from_the_claims_and_a_forged_one_stops_all_steps() 
 
 #[test]
 fn authentication_is_noted_also_while_a_restore_holds_the_lock() {
-    let decision = running(1).decide_with(|world| {
-        (world.record.as_mut().unwrap().restore, world.has_auth) = (Some(Default::default()), Some(true));
+    let decision = running(1).decide_with(|observed| {
+        (observed.record.as_mut().unwrap().restore, observed.has_auth) = (Some(Default::default()), Some(true));
     });
     assert!(matches!(&decision.steps[..], [Step::Record(record)] if record.auth_since.is_some()), "{decision:?}");
 }
@@ -249,7 +260,7 @@ fn a_record_that_was_made_for_a_rescue_seeds_nothing_and_stops_the_first_release
     model.volumes.values_mut().for_each(|volume| volume.copy = None);
     let mut model = model.after(&[Event::DeleteRecord]);
     assert_eq!(model.settle().unwrap().health.reason, "RecordMissing");
-    let Some(Step::Record(record)) = model.decide_with(|world| world.rescue_is_waiting = true).steps.pop() else {
+    let Some(Step::Record(record)) = model.decide_with(|observed| observed.rescue_is_waiting = true).steps.pop() else {
         panic!()
     };
     assert!(record.encode().unwrap().contains(r#""format":2"#));
@@ -263,14 +274,14 @@ fn directories(model: &Model) -> Vec<usize> {
 
 #[test]
 fn a_restore_leaves_nothing_behind_that_was_saved() {
-    let mut model = running(3).after(&[Event::Restore { slot: 1, is_saved: true }]);
+    let mut model = running(3).after(&[Event::Restore { ordinal: 1, is_saved: true }]);
     assert!(model.settle().unwrap().health.is_ready());
     assert_eq!((directories(&model), model.record.unwrap().set_aside), (vec![1, 1, 1], vec![]));
 }
 
 #[test]
 fn set_aside_data_outlasts_healing_and_scaling_until_it_is_discarded() {
-    let mut model = running(3).after(&[Event::Restore { slot: 1, is_saved: false }]);
+    let mut model = running(3).after(&[Event::Restore { ordinal: 1, is_saved: false }]);
     assert!(model.settle().unwrap().health.is_ready());
     for event in [Event::Corrupt(2), Event::Scale(1), Event::Scale(2)] {
         model = model.after(&[event]);
@@ -285,7 +296,7 @@ fn set_aside_data_outlasts_healing_and_scaling_until_it_is_discarded() {
 
 #[test]
 fn a_claim_that_is_kept_counts_for_the_data_that_its_last_member_wrote() {
-    let mut model = running(3).after(&[Event::Restore { slot: 1, is_saved: false }]);
+    let mut model = running(3).after(&[Event::Restore { ordinal: 1, is_saved: false }]);
     model.settle().unwrap();
     model = model.after(&[Event::Scale(1)]);
     model.settle().unwrap();
@@ -293,14 +304,14 @@ fn a_claim_that_is_kept_counts_for_the_data_that_its_last_member_wrote() {
     assert!(model.settle().unwrap().health.message.contains("the volume of a former one"));
 
     // Only what was set aside before is given up.
-    let mut model = model.after(&[Event::Discard, Event::Restore { slot: 0, is_saved: false }]);
+    let mut model = model.after(&[Event::Discard, Event::Restore { ordinal: 0, is_saved: false }]);
     model.settle().unwrap();
     assert_eq!(model.volumes.len(), 3);
 }
 
 #[test]
 fn a_database_that_starts_over_remembers_the_restores_of_its_namesake() {
-    let model = running(1).after(&[Event::Restore { slot: 0, is_saved: true }, Event::Run(8)]);
+    let model = running(1).after(&[Event::Restore { ordinal: 0, is_saved: true }, Event::Run(8)]);
     let mut model = model.after(&[Event::RecreateResource, Event::LoseAllBut(8)]);
     assert!(model.settle().unwrap().health.is_ready());
     assert_eq!(model.record.unwrap().restored.len(), 1);
@@ -317,17 +328,17 @@ fn a_volume_that_could_not_be_saved_from_its_dead_node_is_kept_and_named() {
 #[test]
 fn a_claim_that_the_operator_never_saw_inside_is_not_deleted() {
     let mut model = running(1);
-    model.create_claim(Slot(4));
-    model.volumes.get_mut(&Slot(4)).unwrap().claim.bound = true;
+    model.create_claim(Ordinal(4));
+    model.volumes.get_mut(&Ordinal(4)).unwrap().claim.bound = true;
     assert_eq!(model.disturbances(10), [""; 0]);
 }
 
 #[test]
 fn members_that_vanish_from_the_membership_keep_their_volumes() {
-    let decision = running(3).decide_with(|world| {
-        world.quorum.as_mut().unwrap().members.retain(|slot, _| slot.0 == 0);
+    let decision = running(3).decide_with(|observed| {
+        observed.quorum.as_mut().unwrap().members.retain(|ordinal, _| ordinal.0 == 0);
         // As an agent says before it has looked.
-        world.pods.get_mut(&Slot(1)).unwrap().agent = Some(Default::default());
+        observed.pods.get_mut(&Ordinal(1)).unwrap().agent = Some(Default::default());
     });
     assert_eq!((decision.health.reason, decision.steps), ("MemberVanished", Vec::new()));
 }
@@ -355,28 +366,27 @@ fn a_lone_member_whose_files_vanished_is_left_running() {
 fn fragmented_members_are_defragmented_with_the_leader_last() {
     let model = running(3);
     let next = |fragmented: &[u8]| {
-        let decision = model.decide_with(|world| {
-            for slot in fragmented {
-                let pod = world.pods.get_mut(&Slot(*slot)).unwrap();
+        let decision = model.decide_with(|observed| {
+            for ordinal in fragmented {
+                let pod = observed.pods.get_mut(&Ordinal(*ordinal)).unwrap();
                 pod.drained = Some(Time::default());
                 pod.engine.as_mut().unwrap().size = 200 << 20;
             }
         });
-        decision
-            .steps
-            .into_iter()
-            .find_map(|step| if let Step::Ask(slot, request) = step { Some((slot.0, request)) } else { None })
+        decision.steps.into_iter().find_map(|step| {
+            if let Step::EtcdCall(ordinal, request) = step { Some((ordinal.0, request)) } else { None }
+        })
     };
-    assert_eq!(next(&[0, 1]), Some((1, Request::Defragment)));
-    assert!(matches!(next(&[0]), Some((0, Request::MoveLeader(_)))));
+    assert_eq!(next(&[0, 1]), Some((1, AdminCall::Defragment)));
+    assert!(matches!(next(&[0]), Some((0, AdminCall::MoveLeader(_)))));
     assert_eq!(next(&[]), None);
 }
 
 #[test]
 fn defragmenting_waits_for_a_backup() {
-    let decision = running(3).decide_with(|world| {
-        world.is_being_backed_up = true;
-        world.pods.values_mut().for_each(|pod| pod.engine.as_mut().unwrap().size = 200 << 20);
+    let decision = running(3).decide_with(|observed| {
+        observed.is_being_backed_up = true;
+        observed.pods.values_mut().for_each(|pod| pod.engine.as_mut().unwrap().size = 200 << 20);
     });
     assert!(decision.steps.is_empty() && decision.health.is_ready());
 }
@@ -384,7 +394,7 @@ fn defragmenting_waits_for_a_backup() {
 #[test]
 fn a_pause_changes_nothing_and_still_reports() {
     let mut model = running(3).after(&[Event::Wipe(1), Event::Upgrade(1)]);
-    model.wanted.paused = true;
+    model.desired.paused = true;
     let decision = model.turn().unwrap();
     assert_eq!((decision.steps, decision.phase, decision.health.reason), (Vec::new(), Phase::Degraded, "Paused"));
 }
@@ -392,20 +402,20 @@ fn a_pause_changes_nothing_and_still_reports() {
 #[test]
 fn a_pause_does_not_keep_the_volumes_tied_to_the_resource() {
     let mut model = running(1);
-    model.wanted.paused = true;
+    model.desired.paused = true;
     let steps =
-        model.decide_with(|world| world.claims.values_mut().for_each(|it| it.owner = Some("first".into()))).steps;
-    assert!(matches!(steps[..], [Step::Mirror { .. }]));
+        model.decide_with(|observed| observed.claims.values_mut().for_each(|it| it.owner = Some("first".into()))).steps;
+    assert!(matches!(steps[..], [Step::CopyRecord { .. }]));
 }
 
-fn differ<const N: usize>(world: &mut World, sums: [u32; N]) {
-    world.hashes.values_mut().zip(sums).for_each(|(hash, sum)| hash.sum = sum);
+fn differ<const N: usize>(observed: &mut ObservedState, sums: [u32; N]) {
+    observed.hashes.values_mut().zip(sums).for_each(|(hash, sum)| hash.sum = sum);
 }
 
 fn alarmed<const N: usize>(model: &Model, sums: [u32; N]) -> Decision {
-    model.decide_with(|world| {
-        world.pods.values_mut().for_each(|pod| pod.engine.as_mut().unwrap().corrupt = true);
-        differ(world, sums);
+    model.decide_with(|observed| {
+        observed.pods.values_mut().for_each(|pod| pod.engine.as_mut().unwrap().corrupt = true);
+        differ(observed, sums);
     })
 }
 
@@ -422,43 +432,45 @@ fn a_corrupt_alarm_is_shown_and_stops_all_steps_unless_a_majority_agrees() {
 fn it_is_never_ready_at_another_size_than_the_spec_has() {
     let mut model = running(5).after(&[Event::Scale(3)]);
     for _ in 0..20 {
-        let lagging = model.decide_with(|world| world.set.as_mut().unwrap().follows_record = false);
+        let lagging = model.decide_with(|observed| observed.stateful_set.as_mut().unwrap().follows_record = false);
         assert!(!lagging.health.is_ready());
         model.turn().unwrap();
     }
 }
 
-fn crashed_lately(world: &mut World, slot: u8) {
-    let pod = world.pods.get_mut(&Slot(slot)).unwrap();
-    pod.agent.as_mut().unwrap().activity = crate::agent::Activity::Crashing { cause: String::new() };
+fn crashed_lately(observed: &mut ObservedState, ordinal: u8) {
+    let pod = observed.pods.get_mut(&Ordinal(ordinal)).unwrap();
+    pod.agent.as_mut().unwrap().activity = Activity::Crashing { cause: String::new() };
     pod.moved = Time::default();
 }
 
 #[test]
 fn a_member_that_ran_out_of_memory_says_so_for_an_hour_and_stays() {
     let model = running(3);
-    let mut world = model.look(Default::default()).unwrap();
-    let memory = crate::cgroup::OutOfMemory { limit_bytes: Some(64 << 20) };
-    let agent = world.pods.get_mut(&Slot(1)).unwrap().agent.as_mut().unwrap();
-    agent.oom_kill = Some(crate::agent::OomKill { at: model.now, memory });
+    let mut observed = model.look(Default::default()).unwrap();
+    let memory = OutOfMemory { limit_bytes: Some(64 << 20) };
+    let agent = observed.pods.get_mut(&Ordinal(1)).unwrap().agent.as_mut().unwrap();
+    agent.oom_kill = Some(OomKill { at: model.now, memory });
     let message = |minutes| {
-        View::new(&model.wanted, &world, model.now + chrono::TimeDelta::minutes(minutes)).unwrap().message(Slot(1))
+        View::new(&model.desired, &observed, model.now + chrono::TimeDelta::minutes(minutes))
+            .unwrap()
+            .message(Ordinal(1))
     };
     assert!(message(1).unwrap().ends_with("etcd ran out of memory, with a limit of 64Mi"));
     assert_eq!(message(61), None);
-    assert_eq!(decide(&model.wanted, &world, model.now).steps, []);
+    assert_eq!(decide(&model.desired, &observed, model.now).steps, []);
 }
 
 /// Three members on 3.6, of which 3.7 is asked.
 fn bound_for_3_7() -> Model {
     let release = |text: &str| {
         let (version, image) = (text.parse().unwrap(), format!("etcd:v{text}"));
-        Ok(crate::record::Engine { name: text.into(), version, image, repository: None })
+        Ok(Engine { name: text.into(), version, image, repository: None })
     };
     let mut model = Model::new(3);
-    model.wanted.engine = release("3.6.14");
+    model.desired.engine = release("3.6.14");
     assert!(model.settle().unwrap().health.is_ready());
-    model.wanted.engine = release("3.7.1");
+    model.desired.engine = release("3.7.1");
     model
 }
 
@@ -469,11 +481,11 @@ fn an_experimental_flag_refuses_3_7_until_it_is_replaced() {
         if is_under_way {
             model.run_until(UpgradePhase::Validating);
         }
-        model.wanted.settings.extra_flags = vec!["--experimental-memory-mlock".into()];
+        model.desired.settings.extra_flags = vec!["--experimental-memory-mlock".into()];
         let health = model.settle().unwrap().health;
         assert!(health.reason == "UpgradeRefused" && health.message.contains("with --memory-mlock"), "{health:?}");
 
-        model.wanted.settings.extra_flags = vec!["--memory-mlock".into()];
+        model.desired.settings.extra_flags = vec!["--memory-mlock".into()];
         assert!(model.settle().unwrap().health.is_ready());
         assert_eq!(model.record.unwrap().engine.name, "3.7.1");
     }
@@ -483,37 +495,37 @@ fn an_experimental_flag_refuses_3_7_until_it_is_replaced() {
 fn no_member_moves_to_3_7_until_all_have_snapshotted_their_logs() {
     for backup_first in [false, true] {
         let mut model = bound_for_3_7();
-        model.wanted.backup_first = backup_first;
+        model.desired.backup_first = backup_first;
         model.run_until(UpgradePhase::Validating);
         let steps = model.decide_with(|_| {}).steps;
-        assert!(matches!(steps[..], [.., Step::Ask(_, Request::SnapshotLog), Step::Record(_)]), "{steps:?}");
+        assert!(matches!(steps[..], [.., Step::EtcdCall(_, AdminCall::SnapshotLog), Step::Record(_)]), "{steps:?}");
     }
 }
 
 #[test]
 fn a_pod_that_still_has_our_flag_for_3_5_is_made_anew_before_3_7() {
-    let with_old_flag = |world: &mut World| {
-        let flag = crate::engine::flags::corruption_check("3.5.36".parse().unwrap(), &[]);
-        world.pods.get_mut(&Slot(2)).unwrap().flags.extend(flag);
+    let with_old_flag = |observed: &mut ObservedState| {
+        let flag = flags::corruption_check("3.5.36".parse().unwrap(), &[]);
+        observed.pods.get_mut(&Ordinal(2)).unwrap().flags.extend(flag);
     };
     let mut model = bound_for_3_7();
     model.run_until(UpgradePhase::Validating);
     let steps = model.decide_with(with_old_flag).steps;
-    assert!(steps.iter().any(|step| matches!(step, Step::DeletePod { slot: Slot(2), .. })), "{steps:?}");
+    assert!(steps.iter().any(|step| matches!(step, Step::DeletePod { ordinal: Ordinal(2), .. })), "{steps:?}");
     assert_eq!(running(3).decide_with(with_old_flag).steps, []);
 }
 
 #[test]
 fn a_member_that_serves_again_after_a_crash_is_not_repaired() {
     let model = running(3).after(&[Event::Configure { variant: 0, breaks: true }, Event::Run(8)]);
-    assert_eq!(model.decide_with(|world| crashed_lately(world, 1)).steps, []);
+    assert_eq!(model.decide_with(|observed| crashed_lately(observed, 1)).steps, []);
 }
 
 #[test]
 fn a_canary_that_flaps_is_rolled_back() {
     let mut model = running(3).after(&[Event::Wait { long: false }, Event::Upgrade(1)]);
     model.run_until(UpgradePhase::Rolling);
-    let steps = model.decide_with(|world| crashed_lately(world, 2)).steps;
+    let steps = model.decide_with(|observed| crashed_lately(observed, 2)).steps;
     assert!(
         matches!(steps.last(), Some(Step::Record(it)) if it.upgrade.as_ref().unwrap().phase == UpgradePhase::RollingBack)
     );
@@ -524,9 +536,9 @@ fn a_lone_member_that_runs_but_never_answers_gets_the_corrected_spec() {
     let model = running(1).after(&[Event::Wait { long: false }, Event::Configure { variant: 0, breaks: false }]);
     let model =
         model.after(&[Event::Reconcile(Default::default()), Event::Blind(true), Event::Run(1), Event::Blind(false)]);
-    let decision = model.decide_with(|world| {
-        world.quorum = None;
-        world.pods.values_mut().for_each(|pod| (pod.engine, pod.ready) = (None, false));
+    let decision = model.decide_with(|observed| {
+        observed.quorum = None;
+        observed.pods.values_mut().for_each(|pod| (pod.engine, pod.ready) = (None, false));
     });
     assert!(matches!(decision.steps[..], [Step::DeletePod { .. }]), "{decision:?}");
 }
@@ -539,9 +551,9 @@ fn hibernation_names_the_node_that_holds_it_up() {
 
 #[test]
 fn it_is_not_ready_while_a_member_trusts_a_ca_that_was_dropped() {
-    let decision = running(1).decide_with(|world| {
-        world.certificates = Some(Digests { files: "new".into(), trust: "new".into() });
-        world.pods.values_mut().for_each(|pod| pod.agent.as_mut().unwrap().loaded_trust = Some("old".into()));
+    let decision = running(1).decide_with(|observed| {
+        observed.certificates = Some(TlsDigests { files: "new".into(), trust: "new".into() });
+        observed.pods.values_mut().for_each(|pod| pod.agent.as_mut().unwrap().loaded_trust = Some("old".into()));
     });
-    assert!(!decision.health.is_ready() && matches!(decision.steps[..], [Step::Nudge { .. }]));
+    assert!(!decision.health.is_ready() && matches!(decision.steps[..], [Step::RefreshCertificates { .. }]));
 }

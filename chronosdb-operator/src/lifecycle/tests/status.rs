@@ -12,7 +12,7 @@ fn no_planned_operation_is_ever_degraded_or_stalled() {
             Event::Evict(0),
             Event::Hibernate(true),
             Event::Hibernate(false),
-            Event::Restore { slot: 0, is_saved: true },
+            Event::Restore { ordinal: 0, is_saved: true },
             Event::Scale(4),
         ] {
             model = model.after(&[Event::Wait { long: true }, event]);
@@ -35,9 +35,9 @@ fn a_lone_member_may_take_minutes_to_start_and_not_for_ever() {
     let began = model.now;
     let mut phase_after = |minutes| {
         model.now = began + Duration::from_mins(minutes);
-        let starting = |world: &mut World| {
-            (world.quorum, world.unavailable_since) = (None, Some(began));
-            let pod = world.pods.get_mut(&Slot::FIRST).unwrap();
+        let starting = |observed: &mut ObservedState| {
+            (observed.quorum, observed.unavailable_since) = (None, Some(began));
+            let pod = observed.pods.get_mut(&Ordinal::FIRST).unwrap();
             (pod.ready, pod.has_been_ready, pod.engine, pod.moved) = (false, false, None, began);
         };
         model.decide_with(starting).phase
@@ -49,9 +49,9 @@ fn a_lone_member_may_take_minutes_to_start_and_not_for_ever() {
 fn probes_that_time_out_are_not_taken_for_a_lost_leader() {
     let model = running(3).after(&[Event::Wait { long: false }]);
     let after = |seconds| {
-        model.decide_with(|world| {
-            (world.quorum, world.unavailable_since) = (None, Some(model.now - Duration::from_secs(seconds)));
-            let reports = world.pods.values_mut().flat_map(|pod| &mut pod.engine);
+        model.decide_with(|observed| {
+            (observed.quorum, observed.unavailable_since) = (None, Some(model.now - Duration::from_secs(seconds)));
+            let reports = observed.pods.values_mut().flat_map(|pod| &mut pod.engine);
             reports.for_each(|report| (report.current, report.leader) = (false, Some(MemberId(1))));
         })
     };
@@ -62,9 +62,9 @@ fn probes_that_time_out_are_not_taken_for_a_lost_leader() {
 #[test]
 fn a_container_that_ran_out_of_memory_is_named_with_its_limit_and_no_restore_is_advised() {
     let model = running(1).after(&[Event::Wait { long: false }]);
-    let decision = model.decide_with(|world| {
-        (world.quorum, world.unavailable_since) = (None, Some(Time::default()));
-        let pod = world.pods.get_mut(&Slot::FIRST).unwrap();
+    let decision = model.decide_with(|observed| {
+        (observed.quorum, observed.unavailable_since) = (None, Some(Time::default()));
+        let pod = observed.pods.get_mut(&Ordinal::FIRST).unwrap();
         (pod.ready, pod.agent, pod.engine, pod.is_out_of_memory) = (false, None, None, true);
         pod.memory_limit = Some("48Mi".into());
         pod.trouble = Some(operator_core::pod::Trouble { reason: "Crashing", message: String::new() });
@@ -77,10 +77,10 @@ fn a_container_that_ran_out_of_memory_is_named_with_its_limit_and_no_restore_is_
 fn a_new_pod_whose_readiness_flickers_is_still_starting() {
     let model = running(3).after(&[Event::Wait { long: false }]);
     let ago = |seconds| model.now - Duration::from_secs(seconds);
-    let phase = |unwell_since| {
-        let flickering = |world: &mut World| {
-            world.unwell_since.insert(Slot(1), unwell_since);
-            let pod = world.pods.get_mut(&Slot(1)).unwrap();
+    let phase = |unhealthy_since| {
+        let flickering = |observed: &mut ObservedState| {
+            observed.unhealthy_since.insert(Ordinal(1), unhealthy_since);
+            let pod = observed.pods.get_mut(&Ordinal(1)).unwrap();
             (pod.ready, pod.moved) = (false, ago(40));
         };
         model.decide_with(flickering).phase
@@ -93,9 +93,9 @@ fn the_first_member_of_a_rollout_may_be_slow_and_none_may_stay_unready() {
     let model = running(3).after(&[Event::Wait { long: true }]);
     let phase = |minutes, answers: bool| {
         let since = model.now - Duration::from_mins(minutes);
-        let starting = |world: &mut World| {
-            world.record.as_mut().unwrap().revision = "new".into();
-            let pod = world.pods.get_mut(&Slot(2)).unwrap();
+        let starting = |observed: &mut ObservedState| {
+            observed.record.as_mut().unwrap().revision = "new".into();
+            let pod = observed.pods.get_mut(&Ordinal(2)).unwrap();
             (pod.revision, pod.ready, pod.has_been_ready) = ("new".into(), false, false);
             (pod.created, pod.moved, pod.changed) = (since, since, since);
             pod.engine.take_if(|_| !answers);

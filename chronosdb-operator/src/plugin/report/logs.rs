@@ -11,8 +11,8 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{AT_ONCE, Session, answer, bundle::Bundle};
-use crate::names::OPERATOR;
+use super::{AT_ONCE, answer, bundle::Bundle};
+use crate::{names::OPERATOR, plugin::Session};
 
 const MOST_PODS: usize = 30;
 const MOST_OPERATOR_PODS: u32 = 10;

@@ -16,11 +16,12 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{Session, answer, bundle::Bundle};
+use super::{answer, bundle::Bundle};
 use crate::{
     api::{backup::ChronosDBBackup, database::ChronosDB, restore::ChronosDBRestore},
     names::{COMPONENT_LABEL, DATABASE_LABEL, MEMBER_COMPONENT, Names},
-    record::Slot,
+    plugin::Session,
+    record::Ordinal,
 };
 
 const PAGE: u32 = 500;
@@ -114,7 +115,9 @@ impl Collector<'_> {
     async fn events(&mut self, database: &Names) {
         let mut names = self.names.clone();
         names.extend(
-            Slot::all().flat_map(|slot| [database.member(slot), database.claim(slot)]).map(|it| it.name.to_string()),
+            Ordinal::all()
+                .flat_map(|ordinal| [database.member(ordinal), database.claim(ordinal)])
+                .map(|it| it.name.to_string()),
         );
         names.insert(database.database().into());
         let is_ours = |event: &DynamicObject| {

@@ -15,7 +15,7 @@ use operator_core::{Event, Health, MANAGED_BY, Time, digest};
 
 use super::{
     identity,
-    source::{Located, Unlocated, locate},
+    source::{ResolvedSource, SourceError, resolve},
 };
 use crate::{
     api::{
@@ -25,14 +25,15 @@ use crate::{
         time_of,
     },
     backup::{
-        brief::Brief,
-        subject::{ClaimState, Subject},
+        brief::BackupSummary,
+        subject::{ClaimState, DatabaseInfo},
     },
     names::OPERATOR,
     outcome::Outcome,
-    record::{Record, RestoreLock, Slot},
-    seed::Placing,
-    worker::{deadline::Deadline, progress::Refusals},
+    record::{Ordinal, Record, RestoreLock},
+    restore,
+    seed::SeedTarget,
+    worker::{deadline::Deadline, progress::PodRejections},
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_hours(2);
@@ -50,25 +51,25 @@ const RUN_AGAIN: &str = "to run it again, use another name";
 
 #[derive(Default)]
 pub struct Observed {
-    pub subject: Option<Subject>,
+    pub info: Option<DatabaseInfo>,
     /// The backup that the source names.
-    pub backup: Option<Brief>,
+    pub backup: Option<BackupSummary>,
     /// The present one of the database that this backup is of.
     pub backups_destination: Option<Destination>,
     /// The claim that the source is on. Looked at only while there is no seed Job.
     pub claim: Option<ClaimState>,
     /// The members' claims that are not being deleted.
-    pub volumes: BTreeMap<Slot, Volume>,
+    pub volumes: BTreeMap<Ordinal, Volume>,
     pub has_member_pods: bool,
-    pub inspections: BTreeMap<Slot, Job>,
+    pub inspections: BTreeMap<Ordinal, Job>,
     pub seed: Option<Job>,
     /// The Job that serves the backup volume.
     pub server: Option<Job>,
     /// Those of all its Jobs.
     pub pods: Vec<Pod>,
-    pub pod_refusals: Refusals,
+    pub pod_rejections: PodRejections,
     /// The backup of the data that is being replaced.
-    pub saved: Option<Brief>,
+    pub saved: Option<BackupSummary>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -76,7 +77,7 @@ pub struct Volume {
     /// The UID of its claim.
     pub claim: String,
     pub is_bound: bool,
-    pub placing: Placing,
+    pub seed_target: SeedTarget,
     /// Whether its member's agent answers: a pod on a dead node stays Running. Asked only under the lock, before the seed Job.
     pub answers: bool,
 }
@@ -95,21 +96,21 @@ pub(super) type Plan = operator_core::Plan<Step, RestoreStatus>;
 
 /// The name of the backup of the data that is being replaced.
 pub(super) fn saved_name(restore: &ChronosDBRestore) -> String {
-    super::saved_name(&restore.name_any(), &restore.uid().unwrap_or_default())
+    restore::saved_name(&restore.name_any(), &restore.uid().unwrap_or_default())
 }
 
 pub(super) fn plan(restore: &ChronosDBRestore, observed: &Observed, now: Time) -> Plan {
     let status = RestoreStatus { blocked: None, ..restore.status.clone().unwrap_or_default() };
     let created = restore.metadata.creation_timestamp.as_ref().map_or(now, time_of);
     let deadline = Deadline::new(restore.spec.timeout.clone().unwrap_or(DEFAULT_TIMEOUT.into()), created, now);
-    let run = Run { restore, status, observed, deadline, now: now.trunc_subsecs(0) };
-    match (Outcome::read(restore, &restore.spec), &observed.subject) {
+    let run = Planner { restore, status, observed, deadline, now: now.trunc_subsecs(0) };
+    match (Outcome::read(restore, &restore.spec), &observed.info) {
         (outcome, _) if restore.phase().is_final() => return run.remember(outcome),
         (Some(outcome), _) => return report(outcome.status),
         // What an earlier database of this name began with, this one may begin with too.
-        (_, Some(subject)) if subject.cluster.is_none() && run.is_initial() => {}
-        (_, Some(subject)) if subject.record.restored.contains(&run.identity()) => return run.after_commit(subject),
-        (_, Some(subject)) if subject.record.ledger.failed_as(&run.request()).is_some_and(|uid| uid != run.uid()) => {
+        (_, Some(info)) if info.cluster.is_none() && run.is_initial() => {}
+        (_, Some(info)) if info.record.restored.contains(&run.identity()) => return run.after_commit(info),
+        (_, Some(info)) if info.record.ledger.failed_as(&run.request()).is_some_and(|uid| uid != run.uid()) => {
             return run.fail(&format!("a restore of this name and spec has failed before; {RUN_AGAIN}"));
         }
         _ => {}
@@ -126,7 +127,7 @@ pub(super) fn plan(restore: &ChronosDBRestore, observed: &Observed, now: Time) -
     plan
 }
 
-struct Run<'a> {
+struct Planner<'a> {
     restore: &'a ChronosDBRestore,
     status: RestoreStatus,
     observed: &'a Observed,
@@ -134,7 +135,7 @@ struct Run<'a> {
     now: Time,
 }
 
-impl Run<'_> {
+impl Planner<'_> {
     fn identity(&self) -> String {
         identity(&self.restore.name_any(), &self.restore.spec.source)
     }
@@ -170,7 +171,7 @@ impl Run<'_> {
             return plan;
         }
         let has_failed = self.restore.phase() == RestorePhase::Failed;
-        let record = self.observed.subject.as_ref().map(|subject| &subject.record);
+        let record = self.observed.info.as_ref().map(|info| &info.record);
         plan.steps.extend(self.note_failure().filter(|_| has_failed));
         let recorded = !has_failed || record.is_some_and(|record| record.cluster.is_some());
         if noted.is_none() || recorded {
@@ -182,19 +183,19 @@ impl Run<'_> {
     }
 
     fn note_failure(&self) -> Option<Step> {
-        let record = self.observed.subject.as_ref().map(|subject| &subject.record);
+        let record = self.observed.info.as_ref().map(|info| &info.record);
         let record = record.filter(|it| it.cluster.is_some() && it.ledger.failed_as(&self.request()).is_none())?;
         Some(Step::Record(record.with(|record| record.ledger.note_failed(self.request(), self.uid())).into()))
     }
 
     fn before_commit(&self) -> Plan {
         let (database, uid) = (&self.restore.spec.database, self.uid());
-        let Some(subject) = &self.observed.subject else {
+        let Some(info) = &self.observed.info else {
             return self.stay(format!("waiting for a ChronosDB {database} in this namespace"));
         };
-        match &subject.record.restore {
-            _ if subject.paused => self.stay(format!("waiting: {database} is paused")),
-            Some(lock) if lock.uid == uid => self.under_lock(subject, lock),
+        match &info.record.restore {
+            _ if info.paused => self.stay(format!("waiting: {database} is paused")),
+            Some(lock) if lock.uid == uid => self.under_lock(info, lock),
             _ if self.restore.phase() != RestorePhase::Pending => {
                 self.fail("the database or its record was replaced meanwhile")
             }
@@ -202,59 +203,56 @@ impl Run<'_> {
             None => {
                 let lock =
                     RestoreLock { name: self.restore.name_any(), uid, since: Some(self.now), ..Default::default() };
-                self.lock(subject, lock)
+                self.lock(info, lock)
             }
         }
     }
 
-    fn lock(&self, subject: &Subject, lock: RestoreLock) -> Plan {
-        if subject.cluster.is_some() && self.is_initial() {
+    fn lock(&self, info: &DatabaseInfo, lock: RestoreLock) -> Plan {
+        if info.cluster.is_some() && self.is_initial() {
             return self.fail("spec.restoreFrom is only for a database without data");
         }
         // The lock stops the lifecycle, so all that it must provide is awaited first.
-        if let Err(plan) = self.located(subject) {
+        if let Err(plan) = self.resolved(info) {
             return *plan;
         }
         let is_starting =
-            subject.record.stopped || subject.record.starting.is_some_and(|it| self.now - it.since < START_TIME);
-        match &subject.cluster {
-            Some(_) if subject.hibernated && self.saves() => self.fail(HIBERNATED),
-            Some(_) if !subject.hibernated && !subject.serves && is_starting => {
+            info.record.stopped || info.record.starting.is_some_and(|it| self.now - it.since < START_TIME);
+        match &info.cluster {
+            Some(_) if info.hibernated && self.saves() => self.fail(HIBERNATED),
+            Some(_) if !info.hibernated && !info.serves && is_starting => {
                 self.wait("waiting for the database to start")
             }
-            Some(_) if subject.serves && self.is_rescue() && self.deadline.elapsed >= STATUS_LAG => {
-                self.fail(HAS_QUORUM)
-            }
-            Some(_) if subject.serves && self.is_rescue() => self.wait("checking that the quorum is lost"),
+            Some(_) if info.serves && self.is_rescue() && self.deadline.elapsed >= STATUS_LAG => self.fail(HAS_QUORUM),
+            Some(_) if info.serves && self.is_rescue() => self.wait("checking that the quorum is lost"),
             None if self.observed.has_member_pods => self.wait("waiting for the members to stop"),
             _ if self.observed.volumes.is_empty() => self.stay("waiting for a member's volume".into()),
-            _ => self.note(subject, lock, "starting"),
+            _ => self.note(info, lock, "starting"),
         }
     }
 
-    fn note(&self, subject: &Subject, lock: RestoreLock, message: &str) -> Plan {
-        with_step(self.stay(message.into()), Step::Record(subject.record.with(|it| it.restore = Some(lock)).into()))
+    fn note(&self, info: &DatabaseInfo, lock: RestoreLock, message: &str) -> Plan {
+        with_step(self.stay(message.into()), Step::Record(info.record.with(|it| it.restore = Some(lock)).into()))
     }
 
-    fn locate(&self, subject: &Subject) -> Result<Located, Unlocated> {
+    fn resolve(&self, info: &DatabaseInfo) -> Result<ResolvedSource, SourceError> {
         let Observed { backup, backups_destination, .. } = self.observed;
-        locate(&self.restore.spec.source, subject, backup.as_ref(), backups_destination.as_ref())
+        resolve(&self.restore.spec.source, info, backup.as_ref(), backups_destination.as_ref())
     }
 
-    fn located(&self, subject: &Subject) -> Result<Located, Box<Plan>> {
-        let plan = match self.locate(subject) {
-            Ok(Located::Stored { destination, .. }) if self.observed.claim == Some(ClaimState::Absent) => {
-                self.fail(&format!("there is no PersistentVolumeClaim {}", destination.claim(&subject.site.database)))
-            }
-            Ok(located) => return Ok(located),
-            Err(Unlocated::NotYet(message)) => self.stay(message),
-            Err(Unlocated::Never(cause)) => self.fail(&cause),
-            Err(Unlocated::NoSuchBackup(name)) if self.deadline.elapsed < BACKUP_APPEARS_WITHIN => {
+    fn resolved(&self, info: &DatabaseInfo) -> Result<ResolvedSource, Box<Plan>> {
+        let plan = match self.resolve(info) {
+            Ok(ResolvedSource::Stored { destination, .. }) if self.observed.claim == Some(ClaimState::Absent) => self
+                .fail(&format!("there is no PersistentVolumeClaim {}", destination.claim(&info.pod_config.database))),
+            Ok(resolved) => return Ok(resolved),
+            Err(SourceError::NotYet(message)) => self.stay(message),
+            Err(SourceError::Never(cause)) => self.fail(&cause),
+            Err(SourceError::NoSuchBackup(name)) if self.deadline.elapsed < BACKUP_APPEARS_WITHIN => {
                 let mut plan = self.stay(format!("waiting for a ChronosDBBackup {name} in this namespace"));
                 plan.wake_within(BACKUP_APPEARS_WITHIN - self.deadline.elapsed);
                 plan
             }
-            Err(Unlocated::NoSuchBackup(name)) => self.fail(&format!(
+            Err(SourceError::NoSuchBackup(name)) => self.fail(&format!(
                 "there is no ChronosDBBackup {name} in this namespace; without the object, give destination and path"
             )),
         };
