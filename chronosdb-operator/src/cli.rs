@@ -8,7 +8,7 @@ use operator_core::{Crd, Flags};
 use tokio::runtime::Builder;
 
 use crate::{
-    agent::{AgentArgs, Install},
+    agent::{self, AgentArgs, Install},
     api::{backup::ChronosDBBackup, database::ChronosDB, restore::ChronosDBRestore},
     backup::{controller::Backups, sources::Caches},
     config::Config,
@@ -65,8 +65,8 @@ pub fn main() -> ExitCode {
             Crd::of::<ChronosDBRestore>(),
         ]),
         Some(Command::Install(install)) => install.run(),
-        Some(Command::Agent(agent)) => {
-            in_pod(Builder::new_current_thread(), async { agent.run().await.map(|()| ExitCode::SUCCESS) })
+        Some(Command::Agent(args)) => {
+            in_pod(Builder::new_current_thread(), async { agent::run(args).await.map(|()| ExitCode::SUCCESS) })
         }
         Some(Command::Work(work)) => in_pod(Builder::new_multi_thread(), async { Ok(work.run().await) }),
     }

@@ -69,3 +69,18 @@ impl Default for Config {
         Self::from_arg_matches(&command.get_matches_from(["test", "--agent-image=agent:1"])).unwrap()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::{Version, rules, support};
+
+    #[test]
+    fn the_default_has_no_known_holes_and_leads_to_the_next_series() {
+        let version = Config::default().catalog.resolve("1.2.3", None, "etcd", []).unwrap().version;
+        assert_eq!(support::concern(version, "2027-01-01T00:00:00Z".parse().unwrap()), None);
+        assert_eq!(rules::check_upgrade(version, Version::new(3, 6, 14)), Ok(()));
+        let chart = include_str!("../../charts/chronosdb-operator/values.yaml");
+        assert!(chart.contains(&format!("\"1.2.3\":\n    version: {version}\n")), "the chart's catalog differs");
+    }
+}

@@ -2,6 +2,7 @@
 
 #![expect(unreachable_pub, reason = "nothing but `main` leaves this crate, so `pub` means `pub(crate)` in it")]
 
+mod addresses;
 mod agent;
 mod api;
 mod archive;

@@ -2,7 +2,7 @@
 
 use operator_core::{INSTANCE, Key, MANAGED_BY};
 
-use crate::{labels::StringMap, record::Ordinal};
+use crate::{addresses::Addresses, labels::StringMap, record::Ordinal};
 
 pub const OPERATOR: &str = "chronosdb-operator";
 
@@ -74,7 +74,7 @@ impl Names {
     }
 
     pub fn member(&self, ordinal: Ordinal) -> Key {
-        self.with_suffix(ordinal)
+        self.0.sibling(&self.addresses().pod_name(ordinal))
     }
 
     pub fn claim(&self, ordinal: Ordinal) -> Key {
@@ -110,22 +110,8 @@ impl Names {
         self.with_suffix("members")
     }
 
-    pub fn client_host(&self) -> String {
-        format!("{}-client.{}.svc", self.database(), self.namespace())
-    }
-
-    /// It leaves the cluster's domain to the pod's search path, since peer URLs are stored with the data and the
-    /// data may move to a cluster with another domain.
-    pub fn member_host(&self, ordinal: Ordinal) -> String {
-        format!("{0}-{ordinal}.{0}-peers.{1}.svc", self.database(), self.namespace())
-    }
-
-    pub fn peer_url(&self, ordinal: Ordinal) -> String {
-        format!("https://{}:{PEER_PORT}", self.member_host(ordinal))
-    }
-
-    pub fn ordinal_at(&self, peer_url: &str) -> Option<Ordinal> {
-        Ordinal::all().find(|ordinal| self.peer_url(*ordinal) == peer_url)
+    pub fn addresses(&self) -> Addresses<'_> {
+        Addresses { namespace: self.namespace(), database: self.database() }
     }
 
     pub fn with_suffix(&self, suffix: impl std::fmt::Display) -> Key {

@@ -5,6 +5,8 @@ use operator_core::{Cache, Failure, Key, Patch, Summary, digest};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
+use crate::api::restore::{ChronosDBRestore, RestoreStatus};
+
 const ANNOTATION: &str = "db.novacraft.com/outcome";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,5 +37,23 @@ impl<Status: Serialize + DeserializeOwned> Outcome<Status> {
         let patch = Patch::Merge(json!({"metadata": {"uid": resource.uid(), "annotations": {name: text}}}));
         cache.patch(&Key::of(resource), &patch).await?;
         Ok(())
+    }
+}
+
+/// What a restore's status and its outcome annotation say together.
+pub trait RestoreOutcome {
+    /// Whether it has ended, and its outcome has been recorded.
+    fn is_settled(&self) -> bool;
+    /// Whether it has ended, also if it was created again and lost its status.
+    fn has_ended(&self) -> bool;
+}
+
+impl RestoreOutcome for ChronosDBRestore {
+    fn is_settled(&self) -> bool {
+        self.phase().is_final() && Outcome::<RestoreStatus>::read(self, &self.spec).is_some_and(|it| it.recorded)
+    }
+
+    fn has_ended(&self) -> bool {
+        self.phase().is_final() || Outcome::<RestoreStatus>::read(self, &self.spec).is_some()
     }
 }

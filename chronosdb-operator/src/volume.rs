@@ -48,10 +48,7 @@ pub enum Fate {
 /// What becomes of a directory once the cluster of `current` is proven. The user has given up those in `replaced`.
 pub fn fate(found: &Incarnation, content: Content, current: &Incarnation, replaced: &[Incarnation]) -> Fate {
     let is_later = found.generation() > current.generation();
-    #[cfg(test)]
-    if crate::lifecycle::simulation::Guard::Record.is_removed() && found != current && !is_later {
-        return Fate::Delete;
-    }
+
     match content {
         Content::SetAside => Fate::Keep,
         _ if found == current => Fate::Keep,

@@ -16,10 +16,10 @@ use crate::{
 const ASK_EVERY: Duration = Duration::from_millis(500);
 
 /// The names and peer URLs of all members.
-pub(super) type Cluster = Vec<(String, String)>;
+pub type Cluster = Vec<(String, String)>;
 
 /// Waits until etcd may start.
-pub(super) async fn wait(member: &Member) -> Result<(Version, Cluster)> {
+pub async fn wait(member: &Member) -> Result<(Version, Cluster)> {
     let (version, expected) = (program::version().await?, member.settings.engine_version);
     // Another minor version would convert the data, or refuse it.
     ensure!(version.series() == expected.series(), "the image holds etcd {version}, not {expected}");
@@ -27,8 +27,8 @@ pub(super) async fn wait(member: &Member) -> Result<(Version, Cluster)> {
         sleep(ASK_EVERY).await;
     }
 
-    let own_entry = (member.settings.pod_name.clone(), member.names.peer_url(member.ordinal));
-    let others = EtcdClient::to(&member.names.client_host(), &member.names);
+    let own_entry = (member.settings.pod_name.clone(), member.settings.addresses().peer_url(member.ordinal));
+    let others = EtcdClient::to(&member.settings.addresses().client_host(), member.settings.addresses());
     loop {
         let has_data = member.volume.has_data().context("cannot read the volume")?;
         member.state.lock().has_data = has_data;

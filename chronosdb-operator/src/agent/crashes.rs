@@ -14,14 +14,14 @@ const LONGEST_DAMAGE_TRIAL: Duration = Duration::from_mins(10);
 
 /// Why etcd has ended, or did not start.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Crash {
+pub enum Crash {
     OutOfMemory(OutOfMemory),
     Damage(String),
     Other(String),
 }
 
 impl Crash {
-    pub(super) fn of(status: ExitStatus, words: &ExitLog, oom_kill: Option<OutOfMemory>) -> Self {
+    pub fn of(status: ExitStatus, words: &ExitLog, oom_kill: Option<OutOfMemory>) -> Self {
         let was_killed = status.signal() == Some(Signal::KILL.as_raw());
         match oom_kill {
             Some(memory) if was_killed => Self::OutOfMemory(memory),
@@ -34,7 +34,7 @@ impl Crash {
 }
 
 #[derive(Default)]
-pub(super) struct Crashes {
+pub struct Crashes {
     in_a_row: u32,
     last_blamed_data: bool,
     stable_after: Duration,
@@ -42,7 +42,7 @@ pub(super) struct Crashes {
 
 impl Crashes {
     /// Takes in a crash that came `ran` after the start.
-    pub(super) fn add(&mut self, crash: Crash, ran: Duration) -> Activity {
+    pub fn add(&mut self, crash: Crash, ran: Duration) -> Activity {
         self.in_a_row = if ran < STABLE_AFTER { self.in_a_row.saturating_add(1) } else { 1 };
         self.stable_after = STABLE_AFTER;
         let is_repeated = std::mem::replace(&mut self.last_blamed_data, matches!(crash, Crash::Damage(_)));
@@ -58,11 +58,11 @@ impl Crashes {
     }
 
     /// How long the next run must last to count as running.
-    pub(super) fn stable_after(&self) -> Duration {
+    pub fn stable_after(&self) -> Duration {
         self.stable_after
     }
 
-    pub(super) fn pause(&self) -> Duration {
+    pub fn pause(&self) -> Duration {
         Duration::from_secs(self.in_a_row.into()).min(LONGEST_PAUSE)
     }
 }

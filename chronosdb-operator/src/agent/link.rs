@@ -4,28 +4,29 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use crate::{
+    addresses::Addresses,
     engine::admin::{Admin, AdminError},
-    names::{CLIENT_PORT, Names, TLS_DIRECTORY},
+    names::{CLIENT_PORT, TLS_DIRECTORY},
     pki::TlsFiles,
 };
 
-pub(super) struct EtcdClient {
+pub struct EtcdClient {
     address: String,
     server_name: String,
     connection: Mutex<Option<Admin>>,
 }
 
 impl EtcdClient {
-    pub(super) fn to(host: &str, names: &Names) -> Self {
+    pub fn to(host: &str, addresses: Addresses<'_>) -> Self {
         Self {
             address: format!("{host}:{CLIENT_PORT}"),
-            server_name: names.client_host(),
+            server_name: addresses.client_host(),
             connection: Mutex::default(),
         }
     }
 
     /// A connection that fails is not kept, so that the next one reads the certificates again.
-    pub(super) async fn ask<T, F>(&self, call: impl FnOnce(Admin) -> F) -> Result<T>
+    pub async fn ask<T, F>(&self, call: impl FnOnce(Admin) -> F) -> Result<T>
     where
         F: Future<Output = Result<T, AdminError>>,
     {

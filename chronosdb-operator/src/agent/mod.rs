@@ -13,7 +13,6 @@ mod volume;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use operator_core::Key;
 use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -23,47 +22,59 @@ pub use self::{
     state::{Activity, AgentState, OomKill, OtherData},
 };
 use crate::{
+    addresses::Addresses,
     engine::Version,
-    names::{self, Names},
+    names,
     record::{ClusterId, Incarnation, Ordinal},
 };
 
 const TIDY_EVERY: Duration = Duration::from_secs(2);
 
+pub const NAMESPACE_ENV: &str = "CHRONOSDB_NAMESPACE";
+pub const DATABASE_ENV: &str = "CHRONOSDB_DATABASE";
+pub const POD_NAME_ENV: &str = "CHRONOSDB_POD_NAME";
+pub const POD_UID_ENV: &str = "CHRONOSDB_POD_UID";
+pub const INCARNATION_ENV: &str = "CHRONOSDB_INCARNATION";
+pub const CLUSTER_ID_ENV: &str = "CHRONOSDB_CLUSTER_ID";
+pub const ENGINE_IMAGE_ENV: &str = "CHRONOSDB_ENGINE_IMAGE";
+pub const ENGINE_VERSION_ENV: &str = "CHRONOSDB_ENGINE_VERSION";
+pub const QUOTA_BYTES_ENV: &str = "CHRONOSDB_QUOTA_BYTES";
+pub const COMPACT_AFTER_SECONDS_ENV: &str = "CHRONOSDB_COMPACT_AFTER_SECONDS";
+pub const REPLACED_ENV: &str = "CHRONOSDB_REPLACED";
+
 /// A pod may run an older agent than the operator that made its template, so settings come as variables, which an
 /// agent that does not know them ignores.
 #[derive(clap::Args, Debug)]
 pub struct AgentArgs {
-    #[arg(long, env = "CHRONOSDB_NAMESPACE")]
-    namespace: String,
-    #[arg(long, env = "CHRONOSDB_DATABASE")]
-    database: String,
-    #[arg(long, env = "CHRONOSDB_POD_NAME")]
-    pod_name: String,
-    #[arg(long, env = "CHRONOSDB_POD_UID")]
-    pod_uid: String,
-    #[arg(long, env = "CHRONOSDB_INCARNATION")]
-    incarnation: Incarnation,
-    #[arg(long, env = "CHRONOSDB_CLUSTER_ID")]
-    cluster_id: ClusterId,
-    #[arg(long, env = "CHRONOSDB_ENGINE_IMAGE")]
-    engine_image: String,
-    #[arg(long, env = "CHRONOSDB_ENGINE_VERSION")]
-    engine_version: Version,
-    #[arg(long, env = "CHRONOSDB_QUOTA_BYTES")]
-    quota_bytes: u64,
-    #[arg(long, env = "CHRONOSDB_COMPACT_AFTER_SECONDS")]
-    compact_after_seconds: Option<u64>,
-    #[arg(long, env = "CHRONOSDB_REPLACED", value_delimiter = ',')]
-    replaced: Vec<Incarnation>,
+    #[arg(long, env = NAMESPACE_ENV)]
+    pub namespace: String,
+    #[arg(long, env = DATABASE_ENV)]
+    pub database: String,
+    #[arg(long, env = POD_NAME_ENV)]
+    pub pod_name: String,
+    #[arg(long, env = POD_UID_ENV)]
+    pub pod_uid: String,
+    #[arg(long, env = INCARNATION_ENV)]
+    pub incarnation: Incarnation,
+    #[arg(long, env = CLUSTER_ID_ENV)]
+    pub cluster_id: ClusterId,
+    #[arg(long, env = ENGINE_IMAGE_ENV)]
+    pub engine_image: String,
+    #[arg(long, env = ENGINE_VERSION_ENV)]
+    pub engine_version: Version,
+    #[arg(long, env = QUOTA_BYTES_ENV)]
+    pub quota_bytes: u64,
+    #[arg(long, env = COMPACT_AFTER_SECONDS_ENV)]
+    pub compact_after_seconds: Option<u64>,
+    #[arg(long, env = REPLACED_ENV, value_delimiter = ',')]
+    pub replaced: Vec<Incarnation>,
     #[arg(last = true)]
-    extra_flags: Vec<String>,
+    pub extra_flags: Vec<String>,
 }
 
 /// What the supervisor and the server share.
 struct Member {
     settings: AgentArgs,
-    names: Names,
     ordinal: Ordinal,
     volume: volume::Volume,
     state: Mutex<AgentState>,
@@ -95,35 +106,36 @@ impl Member {
 }
 
 impl AgentArgs {
-    pub async fn run(self) -> Result<()> {
-        let names = Names(Key::new(&self.namespace, &self.database));
-        let ordinal = Ordinal::all()
-            .find(|ordinal| *names.member(*ordinal).name == self.pod_name)
-            .context("this pod is no member")?;
-        let state = AgentState::new(&self.pod_uid, &self.engine_image);
-        let volume = volume::Volume {
-            root: names::DATA_DIRECTORY.into(),
-            incarnation: self.incarnation.clone(),
-            replaced: self.replaced.clone(),
-            discard_list: [names::POD_DIRECTORY, names::DISCARD_FILE].iter().collect(),
-        };
-        let (state, proven) = (Mutex::new(state), CancellationToken::new());
-        let member = Arc::new(Member { settings: self, names, ordinal, volume, state, proven });
+    pub fn addresses(&self) -> Addresses<'_> {
+        Addresses { namespace: &self.namespace, database: &self.database }
+    }
+}
 
-        let mut terminate = signal(SignalKind::terminate())?;
-        let stop = CancellationToken::new();
-        let on_signal = async {
-            terminate.recv().await;
-            member.state.lock().stopping = true;
-            stop.cancel();
-            std::future::pending().await
-        };
-        tokio::select! {
-            biased;
-            () = supervisor::supervise(&member, &stop) => Ok(()),
-            served = server::serve(member.clone()) => served,
-            tidied = member.clone().keep_volume_tidy() => tidied,
-            never = on_signal => never,
-        }
+pub async fn run(args: AgentArgs) -> Result<()> {
+    let ordinal = args.addresses().ordinal_of_pod(&args.pod_name).context("this pod is no member")?;
+    let state = AgentState::new(&args.pod_uid, &args.engine_image);
+    let volume = volume::Volume {
+        root: names::DATA_DIRECTORY.into(),
+        incarnation: args.incarnation.clone(),
+        replaced: args.replaced.clone(),
+        discard_list: [names::POD_DIRECTORY, names::DISCARD_FILE].iter().collect(),
+    };
+    let (state, proven) = (Mutex::new(state), CancellationToken::new());
+    let member = Arc::new(Member { settings: args, ordinal, volume, state, proven });
+
+    let mut terminate = signal(SignalKind::terminate())?;
+    let stop = CancellationToken::new();
+    let on_signal = async {
+        terminate.recv().await;
+        member.state.lock().stopping = true;
+        stop.cancel();
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        () = supervisor::supervise(&member, &stop) => Ok(()),
+        served = server::serve(member.clone()) => served,
+        tidied = member.clone().keep_volume_tidy() => tidied,
+        never = on_signal => never,
     }
 }

@@ -20,11 +20,11 @@ struct Server {
     engine: EtcdClient,
 }
 
-pub(super) async fn serve(member: Arc<Member>) -> Result<()> {
+pub async fn serve(member: Arc<Member>) -> Result<()> {
     let everywhere: [SocketAddr; 2] =
         [(Ipv6Addr::UNSPECIFIED, AGENT_PORT).into(), (Ipv4Addr::UNSPECIFIED, AGENT_PORT).into()];
     let listener = TcpListener::bind(everywhere.as_slice()).await.context("cannot listen")?;
-    let server = Arc::new(Server { engine: EtcdClient::to("127.0.0.1", &member.names), member });
+    let server = Arc::new(Server { engine: EtcdClient::to("127.0.0.1", member.settings.addresses()), member });
     let routes = Router::new().route("/ready", get(ready)).route("/state", get(state)).with_state(server);
     Ok(axum::serve(listener, routes).await?)
 }

@@ -1,6 +1,6 @@
 //! What the agent tells the operator. Either may be the newer one, so fields are only ever added, with defaults.
 
-use operator_core::Time;
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -33,7 +33,7 @@ pub struct AgentState {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OomKill {
-    pub at: Time,
+    pub at: DateTime<Utc>,
     #[serde(flatten)]
     pub memory: OutOfMemory,
 }
@@ -68,7 +68,7 @@ pub enum Activity {
 }
 
 impl AgentState {
-    pub(super) fn new(pod_uid: &str, engine_image: &str) -> Self {
+    pub fn new(pod_uid: &str, engine_image: &str) -> Self {
         Self { pod_uid: pod_uid.into(), engine_image: engine_image.into(), lists_other_data: true, ..Self::default() }
     }
 }

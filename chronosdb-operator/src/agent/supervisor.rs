@@ -27,7 +27,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// Lets the pod leave the client Service on every node before it stops answering.
 const LEAVE_SERVICE_TIME: Duration = Duration::from_secs(2);
 
-pub(super) async fn supervise(member: &Member, stop: &CancellationToken) {
+pub async fn supervise(member: &Member, stop: &CancellationToken) {
     let mut crashes = Crashes::default();
     while !stop.is_cancelled() {
         let started = Instant::now();
@@ -81,7 +81,7 @@ fn spawn(member: &Member, version: Version, cluster: &Cluster) -> Result<Child> 
     let launch = MemberFlags {
         version,
         name: &settings.pod_name,
-        host: &member.names.member_host(member.ordinal),
+        host: &member.settings.addresses().member_host(member.ordinal),
         incarnation: &settings.incarnation,
         data: &member.volume.directory(),
         tls: Path::new(TLS_DIRECTORY),

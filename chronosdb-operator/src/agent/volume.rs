@@ -9,39 +9,39 @@ use crate::{
     volume::{self, Content, Directory, Fate},
 };
 
-pub(super) struct Volume {
-    pub(super) root: PathBuf,
-    pub(super) incarnation: Incarnation,
+pub struct Volume {
+    pub root: PathBuf,
+    pub incarnation: Incarnation,
     /// What the user gave up by a restore.
-    pub(super) replaced: Vec<Incarnation>,
+    pub replaced: Vec<Incarnation>,
     /// The file in which the operator lists what may be deleted now.
-    pub(super) discard_list: PathBuf,
+    pub discard_list: PathBuf,
 }
 
 impl Volume {
-    pub(super) fn directory(&self) -> PathBuf {
+    pub fn directory(&self) -> PathBuf {
         self.root.join(self.incarnation.to_string())
     }
 
     /// Whether there is a write-ahead log, which is what the engine goes by.
-    pub(super) fn has_data(&self) -> io::Result<bool> {
+    pub fn has_data(&self) -> io::Result<bool> {
         Ok(!wal::files(&self.directory())?.is_empty())
     }
 
     /// Removes the member's own directory. A quorum of its cluster must just have shown that it does without it.
-    pub(super) fn clear(&self) -> io::Result<()> {
+    pub fn clear(&self) -> io::Result<()> {
         fs::remove_dir_all(self.directory())
             .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
     }
 
-    pub(super) fn is_discarded(&self, incarnation: &Incarnation) -> bool {
+    pub fn is_discarded(&self, incarnation: &Incarnation) -> bool {
         let list = fs::read_to_string(&self.discard_list).unwrap_or_default();
         list.split(',').any(|name| name == incarnation.to_string())
     }
 
     /// Deletes what the user has discarded and, if the present cluster `is_proven`, settles the fate of the rest.
     /// Returns the data that stays.
-    pub(super) fn tidy(&self, is_proven: bool) -> io::Result<Vec<OtherData>> {
+    pub fn tidy(&self, is_proven: bool) -> io::Result<Vec<OtherData>> {
         let others = || volume::directories_but(&self.root, Some(&self.directory()));
         for directory in others()? {
             let (name, is_discarded) = (directory.name(), self.is_discarded(&directory.incarnation));

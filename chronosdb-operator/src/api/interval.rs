@@ -23,7 +23,7 @@ impl Interval {
     const REFUSAL: &str = "must be a length of time such as 90s, 5m, 1h30m or 30d";
 
     /// The schema of a text that matches `pattern` and is no interval of zero.
-    pub(super) fn schema(pattern: &str, refusal: &str) -> Schema {
+    pub fn schema(pattern: &str, refusal: &str) -> Schema {
         json_schema!({
             "type": "string",
             "maxLength": 28,

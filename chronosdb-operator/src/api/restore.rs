@@ -6,9 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{destination::Destination, interval::Interval};
-use crate::outcome::Outcome;
 
-pub(super) const SET_ASIDE_NAME: &str = "^[0-9]+-[a-z0-9]{6}$";
+pub const SET_ASIDE_NAME: &str = "^[0-9]+-[a-z0-9]{6}$";
 
 /// What to restore, and into which database.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -171,15 +170,5 @@ impl RestorePhase {
 impl ChronosDBRestore {
     pub fn phase(&self) -> RestorePhase {
         self.status.as_ref().and_then(|status| status.phase).unwrap_or_default()
-    }
-
-    /// Whether nothing is left to do, or to remember.
-    pub fn is_settled(&self) -> bool {
-        self.phase().is_final() && Outcome::<RestoreStatus>::read(self, &self.spec).is_some_and(|it| it.recorded)
-    }
-
-    /// By its status, or by what it remembers of one that it has lost.
-    pub fn has_ended(&self) -> bool {
-        self.phase().is_final() || Outcome::<RestoreStatus>::read(self, &self.spec).is_some()
     }
 }

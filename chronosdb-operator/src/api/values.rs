@@ -115,7 +115,7 @@ impl JsonSchema for IntervalOrNever {
 }
 
 /// The API server would refuse any other label, on each pod that gets it.
-pub(super) fn labels_schema(_: &mut SchemaGenerator) -> Schema {
+pub fn labels_schema(_: &mut SchemaGenerator) -> Schema {
     const WORD: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
     json_schema!({
         "type": "object",
@@ -135,7 +135,7 @@ pub(super) fn labels_schema(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
-pub(super) fn labels_of_objects(generator: &mut SchemaGenerator) -> Schema {
+pub fn labels_of_objects(generator: &mut SchemaGenerator) -> Schema {
     let mut schema = labels_schema(generator);
     let reserved = serde_json::json!({
         "rule": "self.all(name, !name.startsWith('db.novacraft.com/') && \
@@ -148,7 +148,7 @@ pub(super) fn labels_of_objects(generator: &mut SchemaGenerator) -> Schema {
 }
 
 /// No pod with such resources is admitted or starts.
-pub(super) fn resource_rules() -> serde_json::Value {
+pub fn resource_rules() -> serde_json::Value {
     let rules = ["cpu", "memory"].into_iter().flat_map(|name| {
         let has = |part: &str| format!("has(self.{part}) && '{name}' in self.{part}");
         let text = |part: &str| format!("string(self.{part}['{name}'])");

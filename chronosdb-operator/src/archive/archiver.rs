@@ -14,10 +14,10 @@ use super::{
     backlog::Backlog,
     follower,
     pending::{Flush, Position},
+    run::RestorableSpan,
     survey::{self, ArchiveProgress},
 };
 use crate::{
-    api::policy::Window,
     engine::remote::ClusterAccess,
     record::Incarnation,
     store::{Store, StoreConfig, layout::DatabasePath},
@@ -46,7 +46,7 @@ pub struct ArchiveArgs {
 #[serde(rename_all = "camelCase", default)]
 pub struct ArchiverState {
     pub incarnation: Option<Incarnation>,
-    pub window: Option<Window>,
+    pub window: Option<RestorableSpan>,
     /// Set when no backup leads to what is being archived: one at or after this revision is needed.
     pub needs_base_from: Option<i64>,
     /// Since when that has been so.

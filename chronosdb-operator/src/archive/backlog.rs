@@ -12,7 +12,7 @@ const SEAL_AT_BYTES: usize = 4 << 20;
 const MOST_BYTES: usize = 20 << 20;
 
 #[derive(Default)]
-pub(super) struct Backlog {
+pub struct Backlog {
     state: Mutex<State>,
     has_sealed: Notify,
     has_room: Notify,
@@ -26,22 +26,22 @@ struct State {
 }
 
 impl Backlog {
-    pub(super) fn after(stored: Option<Position>) -> Self {
+    pub fn after(stored: Option<Position>) -> Self {
         let state = State { open: stored.map(Pending::after), sealed: VecDeque::new() };
         Self { state: Mutex::new(state), ..Self::default() }
     }
 
     /// How far it has been read.
-    pub(super) fn position(&self) -> Option<Position> {
+    pub fn position(&self) -> Option<Position> {
         self.state.lock().open.as_ref().map(|open| open.position().clone())
     }
 
-    pub(super) fn revision(&self) -> Option<i64> {
+    pub fn revision(&self) -> Option<i64> {
         self.state.lock().open.as_ref().map(|open| open.position().revision)
     }
 
     /// Goes on with a new watch.
-    pub(super) fn start(&self, start: WatchStart) {
+    pub fn start(&self, start: WatchStart) {
         self.seal();
         let mut state = self.state.lock();
         let Some(position) = start.apply(state.open.as_ref().map(Pending::position)) else { return };
@@ -51,7 +51,7 @@ impl Backlog {
         self.has_sealed.notify_one();
     }
 
-    pub(super) fn update(&self, change: impl FnOnce(&mut Pending)) {
+    pub fn update(&self, change: impl FnOnce(&mut Pending)) {
         let bytes = self.state.lock().open.as_mut().map(|open| {
             change(open);
             open.bytes
@@ -61,7 +61,7 @@ impl Backlog {
         }
     }
 
-    pub(super) fn seal(&self) {
+    pub fn seal(&self) {
         let mut state = self.state.lock();
         if let Some(flush) = state.open.as_mut().and_then(Pending::take) {
             state.sealed.push_back(Arc::new(flush));
@@ -69,24 +69,24 @@ impl Backlog {
         }
     }
 
-    pub(super) async fn sealed(&self) {
+    pub async fn sealed(&self) {
         self.has_sealed.notified().await;
     }
 
-    pub(super) fn oldest(&self) -> Option<Arc<Flush>> {
+    pub fn oldest(&self) -> Option<Arc<Flush>> {
         self.state.lock().sealed.front().cloned()
     }
 
-    pub(super) fn remove_oldest(&self) {
+    pub fn remove_oldest(&self) {
         self.state.lock().sealed.pop_front();
         self.has_room.notify_one();
     }
 
-    pub(super) fn is_full(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         self.state.lock().sealed.iter().map(|flush| flush.bytes).sum::<usize>() >= MOST_BYTES - SEAL_AT_BYTES
     }
 
-    pub(super) async fn room(&self) {
+    pub async fn room(&self) {
         while self.is_full() {
             self.has_room.notified().await;
         }

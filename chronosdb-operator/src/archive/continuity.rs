@@ -18,7 +18,7 @@ const COMPARED_REVISIONS: usize = 200;
 /// The fingerprints of the last revisions that were archived.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Vec<(i64, u32, u32)>", into = "Vec<(i64, u32, u32)>")]
-pub(super) struct Fingerprints(BTreeMap<i64, Fingerprint>);
+pub struct Fingerprints(BTreeMap<i64, Fingerprint>);
 
 /// Compaction at a revision removes its deletes and keeps its puts, so the two are kept apart. Zero is for none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -48,19 +48,19 @@ fn sum(operations: Vec<&Operation>) -> u32 {
 }
 
 impl Fingerprints {
-    pub(super) fn note(&mut self, change: &Change) {
+    pub fn note(&mut self, change: &Change) {
         self.0.entry(change.revision).or_insert_with(|| Fingerprint::of(change));
         if self.0.len() > COMPARED_REVISIONS {
             self.0.pop_first();
         }
     }
 
-    pub(super) fn has(&self, revision: i64) -> bool {
+    pub fn has(&self, revision: i64) -> bool {
         self.0.contains_key(&revision)
     }
 
     /// Why `donor` cannot be shown to continue an archive that ends at `position`.
-    pub(super) async fn break_with(&self, source_member: &SourceMember, position: i64) -> Result<Option<String>> {
+    pub async fn break_with(&self, source_member: &SourceMember, position: i64) -> Result<Option<String>> {
         if source_member.revision < position {
             let present = source_member.revision;
             return Ok(Some(format!(
@@ -93,7 +93,7 @@ impl Fingerprints {
     }
 }
 
-pub(super) fn compacted(position: i64) -> String {
+pub fn compacted(position: i64) -> String {
     format!("compaction removed the changes after revision {position} before they were archived")
 }
 

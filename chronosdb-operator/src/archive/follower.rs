@@ -30,7 +30,7 @@ struct OpenWatch {
     endpoint: String,
 }
 
-pub(super) async fn run(args: &ArchiveArgs, backlog: &Backlog, shared: &Mutex<ArchiveProgress>) {
+pub async fn run(args: &ArchiveArgs, backlog: &Backlog, shared: &Mutex<ArchiveProgress>) {
     let follower = ChangeReader { args, backlog, shared };
     let mut successor = None;
     loop {

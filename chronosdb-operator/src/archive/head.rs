@@ -36,10 +36,10 @@ pub struct Head {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub absences: Vec<Absence>,
     #[serde(default)]
-    pub(super) recent: Fingerprints,
+    pub recent: Fingerprints,
     /// The fields of a later release, and `formatVersion`.
     #[serde(flatten)]
-    pub(super) rest: Map<String, Value>,
+    pub rest: Map<String, Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ impl Head {
     pub const FILE_NAME: &str = "head.json";
 
     /// Absences that touch are one. So are the oldest, once there are too many, which only disqualifies more backups.
-    pub(super) fn note_absence(&mut self, absence: Absence) {
+    pub fn note_absence(&mut self, absence: Absence) {
         self.absences.push(absence);
         self.absences.dedup_by(|next, earlier| {
             let touches = next.after.time <= earlier.until;

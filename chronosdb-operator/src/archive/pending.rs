@@ -31,14 +31,14 @@ const HEAD_BYTES: usize = 16 << 10;
 
 /// How far a run is stored.
 #[derive(Clone)]
-pub(super) struct Position {
+pub struct Position {
     pub run: RunName,
     pub revision: i64,
     pub head: Head,
 }
 
 impl Position {
-    pub(super) fn first(incarnation: &Incarnation, start: Checkpoint) -> Self {
+    pub fn first(incarnation: &Incarnation, start: Checkpoint) -> Self {
         let head = Head { mark: start, since: Some(start.time), ..Head::default() };
         Self { run: RunName::first(incarnation), revision: start.revision, head }
     }
@@ -57,11 +57,7 @@ impl Position {
     }
 
     /// Where an earlier archiver stopped.
-    pub(super) async fn stored(
-        store: &Store,
-        database: &DatabasePath,
-        incarnation: &Incarnation,
-    ) -> Result<Option<Self>> {
+    pub async fn stored(store: &Store, database: &DatabasePath, incarnation: &Incarnation) -> Result<Option<Self>> {
         let names = catalog::run_names(store, database, incarnation).await?;
         for name in names.into_iter().rev().filter(|name| name.since < Some(Utc::now() + CLOCK_SKEW)) {
             let run = catalog::run(store, database, name).await?;
@@ -89,7 +85,7 @@ impl Position {
 }
 
 /// How a new watch relates to what was read before it.
-pub(super) enum WatchStart {
+pub enum WatchStart {
     First(Incarnation, Checkpoint),
     /// It was shown at this time to continue the same history.
     Resumed(DateTime<Utc>),
@@ -97,7 +93,7 @@ pub(super) enum WatchStart {
 }
 
 impl WatchStart {
-    pub(super) fn apply(self, read: Option<&Position>) -> Option<Position> {
+    pub fn apply(self, read: Option<&Position>) -> Option<Position> {
         Some(match self {
             Self::First(incarnation, start) => Position::first(&incarnation, start),
             Self::Resumed(now) => read?.clone().resumed(now),
@@ -107,7 +103,7 @@ impl WatchStart {
 }
 
 /// What has been read since the last segment.
-pub(super) struct Pending {
+pub struct Pending {
     changes: Vec<Change>,
     pub bytes: usize,
     /// The position once it is stored. Its mark is the latest that the watch has caught up with.
@@ -118,15 +114,15 @@ pub(super) struct Pending {
 }
 
 impl Pending {
-    pub(super) fn after(position: Position) -> Self {
+    pub fn after(position: Position) -> Self {
         Self { changes: Vec::new(), bytes: 0, next: position, marks: VecDeque::new(), has_news: false }
     }
 
-    pub(super) fn position(&self) -> &Position {
+    pub fn position(&self) -> &Position {
         &self.next
     }
 
-    pub(super) fn add(&mut self, changes: Vec<Change>) {
+    pub fn add(&mut self, changes: Vec<Change>) {
         for mut change in changes {
             self.next.head.recent.note(&change);
             if change.revision > self.next.revision {
@@ -140,7 +136,7 @@ impl Pending {
     }
 
     /// `has_auth` was asked after the mark was taken.
-    pub(super) fn mark(&mut self, mark: Checkpoint, has_auth: bool) {
+    pub fn mark(&mut self, mark: Checkpoint, has_auth: bool) {
         let head = &mut self.next.head;
         head.auth_after = has_auth.then(|| head.auth_after.unwrap_or(head.mark));
         self.marks.push_back(mark);
@@ -154,7 +150,7 @@ impl Pending {
         }
     }
 
-    pub(super) fn take(&mut self) -> Option<Flush> {
+    pub fn take(&mut self) -> Option<Flush> {
         std::mem::take(&mut self.has_news).then(|| {
             let mut flush = Flush { is_start: false, ..Flush::of_start(self.next.clone()) };
             flush.segment.changes = std::mem::take(&mut self.changes);
@@ -165,7 +161,7 @@ impl Pending {
 }
 
 /// A segment, which may be empty, and the head that follows it. Storing it twice does no harm.
-pub(super) struct Flush {
+pub struct Flush {
     segment: Segment,
     pub position: Position,
     /// It is the head with which a watch begins.
@@ -174,17 +170,17 @@ pub(super) struct Flush {
 }
 
 impl Flush {
-    pub(super) fn of_start(position: Position) -> Self {
+    pub fn of_start(position: Position) -> Self {
         let segment = Segment { incarnation: position.run.incarnation.to_string(), changes: Vec::new() };
         Self { segment, position, is_start: true, bytes: HEAD_BYTES }
     }
 
     /// When its last change was seen.
-    pub(super) fn last_seen(&self) -> Option<DateTime<Utc>> {
+    pub fn last_seen(&self) -> Option<DateTime<Utc>> {
         self.segment.span().map(|span| segment::time(span.seen))
     }
 
-    pub(super) async fn store(&self, store: &Store, database: &DatabasePath) -> Result<()> {
+    pub async fn store(&self, store: &Store, database: &DatabasePath) -> Result<()> {
         let directory = database.archive(&self.position.run);
         if let Some(span) = self.segment.span() {
             let file = directory.clone().join(span.file_name());

@@ -1,15 +1,15 @@
 //! One run of the archive: which backups it continues, and how far. Pure.
 
-use chrono::{DateTime, Utc};
+use std::fmt;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Deserialize, Serialize};
 
 use super::{
     head::{Absence, Checkpoint, Head},
     segment::{self, Span},
 };
-use crate::{
-    api::policy::Window,
-    store::{layout::RunName, manifest::Manifest},
-};
+use crate::store::{layout::RunName, manifest::Manifest};
 
 /// Its segments may overlap, and retention or an accident may have removed some.
 #[derive(Clone, Debug)]
@@ -30,7 +30,7 @@ impl Run {
     }
 
     /// When the archiver last saw the database on this history.
-    pub(super) fn until(&self) -> Option<DateTime<Utc>> {
+    pub fn until(&self) -> Option<DateTime<Utc>> {
         self.spans.iter().map(|span| segment::time(span.seen)).chain(self.mark().map(|mark| mark.time)).max()
     }
 
@@ -43,7 +43,7 @@ impl Run {
         self.began_before(base) && !is_unseen
     }
 
-    pub(super) fn began_before(&self, base: &Manifest) -> bool {
+    pub fn began_before(&self, base: &Manifest) -> bool {
         let since = self.name.since.or(self.head.as_ref().and_then(|head| head.since));
         self.name.incarnation == base.origin.incarnation && since <= Some(base.start_time)
     }
@@ -68,7 +68,7 @@ impl Run {
     }
 
     /// The segments that continue from `revision`, up to the first gap.
-    pub(super) fn chain(&self, revision: i64) -> impl Iterator<Item = Span> {
+    pub fn chain(&self, revision: i64) -> impl Iterator<Item = Span> {
         let mut reached = revision;
         self.spans
             .iter()
@@ -80,16 +80,37 @@ impl Run {
             .flatten()
     }
 
-    pub fn window(&self, base: &Manifest) -> Window {
+    pub fn window(&self, base: &Manifest) -> RestorableSpan {
         let last = self.chain(base.revision).last();
         let to_revision = last.map_or(base.revision, |span| span.last);
         let quiet_until = self.mark().filter(|mark| mark.revision <= to_revision).map(|mark| mark.time);
         let to_time = quiet_until.into_iter().chain(last.map(|span| segment::time(span.seen)));
-        Window {
+        RestorableSpan {
             from_time: base.snapshot_time,
             from_revision: base.revision,
             to_time: to_time.fold(base.snapshot_time, DateTime::max),
             to_revision,
         }
     }
+}
+
+/// A span of a database's history that can be restored to any point, both ends included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RestorableSpan {
+    pub from_time: DateTime<Utc>,
+    pub to_time: DateTime<Utc>,
+    pub from_revision: i64,
+    pub to_revision: i64,
+}
+
+impl fmt::Display for RestorableSpan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { from_time, to_time, from_revision, to_revision } = *self;
+        write!(f, "{} to {} (revisions {from_revision} to {to_revision})", stamp(from_time), stamp(to_time))
+    }
+}
+
+pub fn stamp(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
 }

@@ -11,9 +11,9 @@ use super::{
     archiver::{ArchiveArgs, ArchiveBreak, ArchiverState},
     catalog,
     pending::Position,
+    run::RestorableSpan,
 };
 use crate::{
-    api::policy::Window,
     record::Incarnation,
     store::{
         Store,
@@ -27,7 +27,7 @@ const WHILE_WITH_BASE: Duration = Duration::from_secs(60);
 
 /// What the archiving and the survey know.
 #[derive(Default)]
-pub(super) struct ArchiveProgress {
+pub struct ArchiveProgress {
     progress: Option<RunProgress>,
     archived_until: Option<DateTime<Utc>>,
     pub source_error: LastError,
@@ -36,10 +36,10 @@ pub(super) struct ArchiveProgress {
 
 /// It is logged once, however often it repeats.
 #[derive(Default)]
-pub(super) struct LastError(Option<String>);
+pub struct LastError(Option<String>);
 
 impl LastError {
-    pub(super) fn set(&mut self, error: Option<&anyhow::Error>) {
+    pub fn set(&mut self, error: Option<&anyhow::Error>) {
         let text = error.map(|error| format!("{error:#}"));
         text.as_ref().filter(|_| text != self.0).inspect(|text| tracing::warn!("{text}"));
         self.0 = text;
@@ -62,11 +62,11 @@ struct RunProgress {
 enum BaseSearch {
     NotLookedFor,
     MissingSince(DateTime<Utc>),
-    Found(Window),
+    Found(RestorableSpan),
 }
 
 impl ArchiveProgress {
-    pub(super) fn follow(&mut self, position: &Position) {
+    pub fn follow(&mut self, position: &Position) {
         if self.progress.as_ref().is_none_or(|progress| progress.run != position.run) {
             self.progress = Some(RunProgress {
                 run: position.run.clone(),
@@ -80,7 +80,7 @@ impl ArchiveProgress {
         }
     }
 
-    pub(super) fn stored(&mut self, position: &Position, last_seen: Option<DateTime<Utc>>) {
+    pub fn stored(&mut self, position: &Position, last_seen: Option<DateTime<Utc>>) {
         let (until, has_auth) = (position.head.mark.time, position.head.auth_after.is_some());
         self.archived_until = Some(until);
         if let Some(it) = &mut self.progress {
@@ -91,7 +91,7 @@ impl ArchiveProgress {
         }
     }
 
-    pub(super) fn state(&self, incarnation: &Incarnation) -> ArchiverState {
+    pub fn state(&self, incarnation: &Incarnation) -> ArchiverState {
         let mut state = ArchiverState {
             incarnation: Some(incarnation.clone()),
             archived_until: self.archived_until,
@@ -110,14 +110,14 @@ impl ArchiveProgress {
             BaseSearch::Found(found) => {
                 let (to_time, to_revision) =
                     (found.to_time.max(progress.time), found.to_revision.max(progress.revision));
-                state.window = Some(Window { to_time, to_revision, ..found });
+                state.window = Some(RestorableSpan { to_time, to_revision, ..found });
             }
         }
         state
     }
 }
 
-pub(super) async fn run(args: &ArchiveArgs, shared: &Mutex<ArchiveProgress>) {
+pub async fn run(args: &ArchiveArgs, shared: &Mutex<ArchiveProgress>) {
     let (mut known, mut looked) = (Vec::new(), Instant::now());
     loop {
         sleep(Duration::from_millis(250)).await;

@@ -2,20 +2,17 @@
 
 use std::{borrow::Cow, fmt};
 
-use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{
     head::Checkpoint,
-    run::Run,
+    run::{RestorableSpan, Run, stamp},
     segment::{self, Change, Span},
 };
-use crate::{
-    api::policy::Window,
-    store::{
-        layout::{BackupPath, RunName},
-        manifest::Manifest,
-    },
+use crate::store::{
+    layout::{BackupPath, RunName},
+    manifest::Manifest,
 };
 
 /// A change whose time is known less exactly than this was made while the archiver was not looking.
@@ -35,7 +32,7 @@ pub enum Target {
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum TargetError {
     #[error("{target} is outside what can be restored: {}", list(windows))]
-    Outside { target: Target, windows: Vec<Window> },
+    Outside { target: Target, windows: Vec<RestorableSpan> },
     #[error("revision {0} exists in the histories {1} and {2}: give a time, or name a backup of the one you mean")]
     TwoHistories(i64, RunName, RunName),
     #[error(
@@ -48,7 +45,7 @@ pub enum TargetError {
     #[error(
         "the latest state is behind a gap in the archive; to restore what is before it, give a time or revision in {0}"
     )]
-    Gap(Window),
+    Gap(RestorableSpan),
     #[error(
         "etcd's authentication was switched on after the backup that leads there, and the archive holds no users: \
          choose a time up to {}, or a later backup",
@@ -72,7 +69,7 @@ impl Target {
         }
     }
 
-    fn is_within(self, window: &Window) -> bool {
+    fn is_within(self, window: &RestorableSpan) -> bool {
         match self {
             Self::Snapshot | Self::Latest => true,
             Self::Time(time) => (window.from_time..=window.to_time).contains(&time),
@@ -126,7 +123,7 @@ pub struct ReplayPlan {
 struct Coverage<'a> {
     base: &'a BaseBackup,
     run: Cow<'a, Run>,
-    window: Window,
+    window: RestorableSpan,
 }
 
 impl Timeline {
@@ -169,7 +166,7 @@ impl Timeline {
     }
 
     /// Whether the archive has seen the database in a later state than the window's end.
-    fn goes_on_beyond(&self, base: &Manifest, reached: &Run, window: &Window) -> bool {
+    fn goes_on_beyond(&self, base: &Manifest, reached: &Run, window: &RestorableSpan) -> bool {
         let runs = self.runs.iter().filter(|run| run.name.incarnation == base.origin.incarnation);
         let mut later = runs.filter(|run| run.name >= reached.name && run.until() >= Some(base.snapshot_time));
         later.any(|run| {
@@ -186,7 +183,7 @@ fn are_rivals(one: &Run, other: &Run) -> bool {
 }
 
 /// Joins the windows of bases that lie on one unbroken run.
-fn merged(reaches: &[Coverage<'_>]) -> Vec<Window> {
+fn merged(reaches: &[Coverage<'_>]) -> Vec<RestorableSpan> {
     let mut windows: Vec<_> = reaches.iter().map(|reach| (&reach.run.name, reach.window)).collect();
     windows.dedup_by(|(run, next), (earlier_run, earlier)| {
         let joins = run == earlier_run && next.from_time <= earlier.to_time;
@@ -199,25 +196,14 @@ fn merged(reaches: &[Coverage<'_>]) -> Vec<Window> {
     windows.into_iter().map(|(_, window)| window).collect()
 }
 
-fn list(windows: &[Window]) -> String {
-    let mut shown: Vec<String> = windows.iter().rev().take(3).map(Window::to_string).collect();
+fn list(windows: &[RestorableSpan]) -> String {
+    let mut shown: Vec<String> = windows.iter().rev().take(3).map(RestorableSpan::to_string).collect();
     match windows.len() - shown.len() {
         _ if shown.is_empty() => shown.push("there is no readable backup".into()),
         0 => {}
         more => shown.push(format!("and {more} earlier")),
     }
     shown.join("; ")
-}
-
-fn stamp(time: DateTime<Utc>) -> String {
-    time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
-}
-
-impl fmt::Display for Window {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { from_time, to_time, from_revision, to_revision } = *self;
-        write!(f, "{} to {} (revisions {from_revision} to {to_revision})", stamp(from_time), stamp(to_time))
-    }
 }
 
 impl fmt::Display for Target {

@@ -10,10 +10,10 @@ use crate::{
         destination::Destination,
         time_of,
     },
+    labels::StringMap,
     names::DATABASE_LABEL,
     outcome::Outcome,
     store::manifest::Trigger,
-    worker::pod::PodConfig,
 };
 
 const TRIGGER_LABEL: &str = "db.novacraft.com/trigger";
@@ -100,11 +100,16 @@ impl Summary for BackupSummary {
 }
 
 /// A backup that the operator asks for. It has no owner, so that it outlives the database.
-pub fn request(name: &str, pod_config: &PodConfig, database_uid: &str, trigger: Trigger) -> ChronosDBBackup {
-    let database = pod_config.database.as_str();
+pub fn request(
+    name: &str,
+    database: &str,
+    labels: &StringMap,
+    database_uid: &str,
+    trigger: Trigger,
+) -> ChronosDBBackup {
     let mut backup = ChronosDBBackup::new(name, BackupSpec { database: database.into(), ..BackupSpec::default() });
-    let labels = [(DATABASE_LABEL, database), (DATABASE_UID_LABEL, database_uid), (TRIGGER_LABEL, trigger.into())];
-    backup.labels_mut().extend(pod_config.members.labels.clone());
-    backup.labels_mut().extend(labels.map(|(key, value)| (key.into(), value.into())));
+    let own = [(DATABASE_LABEL, database), (DATABASE_UID_LABEL, database_uid), (TRIGGER_LABEL, trigger.into())];
+    backup.labels_mut().extend(labels.clone());
+    backup.labels_mut().extend(own.map(|(key, value)| (key.into(), value.into())));
     backup
 }

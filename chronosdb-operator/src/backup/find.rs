@@ -36,7 +36,7 @@ pub async fn run(args: FindArgs) -> Result<Option<BackupResult>> {
 }
 
 /// Checks the backup that was `found` for the object whose own place is `path`.
-pub(super) async fn verified(store: &Store, found: BackupPath, path: &BackupPath) -> Result<BackupResult> {
+pub async fn verified(store: &Store, found: BackupPath, path: &BackupPath) -> Result<BackupResult> {
     let load = async {
         let manifest = Manifest::load(store, &found).await?;
         transfer::check(store, &found, &manifest.stored).await.map(|()| manifest)
@@ -46,17 +46,17 @@ pub(super) async fn verified(store: &Store, found: BackupPath, path: &BackupPath
 }
 
 /// The backup at `path`, or else the one of the same name. The first release may have taken several: then the last.
-pub(super) async fn location(store: &Store, path: &BackupPath) -> Result<Option<BackupPath>> {
+pub async fn location(store: &Store, path: &BackupPath) -> Result<Option<BackupPath>> {
     let is_namesake = |other: &BackupPath| other.backup_name().is_some_and(|name| path.backup_name() == Some(name));
     let all = catalog::backups(store, &path.database).await?;
     Ok(all.iter().find(|other| *other == path).or_else(|| all.iter().rfind(|other| is_namesake(other))).cloned())
 }
 
 /// A manifest means that the snapshot beside it was verified, whatever has become of its Job since.
-pub(super) async fn is_proven(store: &Store, path: &BackupPath) -> Result<bool> {
+pub async fn is_proven(store: &Store, path: &BackupPath) -> Result<bool> {
     Ok(store.read(&path.manifest()).await?.is_some())
 }
 
-pub(super) async fn discard_unless_proven(store: &Store, path: &BackupPath) -> Result<()> {
+pub async fn discard_unless_proven(store: &Store, path: &BackupPath) -> Result<()> {
     if is_proven(store, path).await? { Ok(()) } else { store.discard(path).await }
 }

@@ -18,15 +18,9 @@ use k8s_openapi::{
     },
 };
 
-use super::{
-    brief::BackupSummary,
-    find::FindArgs,
-    prune::PruneArgs,
-    subject::{ClusterInfo, DatabaseInfo},
-    take::BackupArgs,
-};
+use super::{brief::BackupSummary, find::FindArgs, prune::PruneArgs, subject::ClusterInfo, take::BackupArgs};
 use crate::{
-    api::destination::Destination,
+    api::{database::Storage, destination::Destination},
     archive::archiver::ArchiveArgs,
     engine::remote::Freshness,
     labels,
@@ -44,63 +38,57 @@ use crate::{
 
 const PRUNE_DEADLINE: Duration = Duration::from_secs(3600);
 /// On the default claim: the size and class that it was created with.
-pub(super) const REQUESTED: &str = "db.novacraft.com/requested";
+pub const REQUESTED: &str = "db.novacraft.com/requested";
 /// On the default claim: how many bytes the operator last changed its request to.
-pub(super) const RESIZED_TO: &str = "db.novacraft.com/resized-to";
+pub const RESIZED_TO: &str = "db.novacraft.com/resized-to";
 
 /// Where one backup goes.
-pub(super) struct BackupAddress {
+pub struct BackupAddress {
     pub destination: Destination,
     pub path: BackupPath,
 }
 
 impl BackupAddress {
-    pub(super) fn of(backup: &BackupSummary) -> Option<Self> {
+    pub fn of(backup: &BackupSummary) -> Option<Self> {
         Some(Self { destination: backup.status.destination.clone()?, path: backup.status.path.as_ref()?.parse().ok()? })
     }
 
-    /// With the Secrets and the endpoint that the database has for that place now.
-    pub(super) fn present(backup: &BackupSummary, info: &DatabaseInfo) -> Option<Self> {
-        Some(Self { destination: backup.destination([&info.destination()])?, ..Self::of(backup)? })
+    /// With the Secrets and the endpoint that the database's `present` destination has for that place.
+    pub fn present(backup: &BackupSummary, present: &Destination) -> Option<Self> {
+        Some(Self { destination: backup.destination([present])?, ..Self::of(backup)? })
     }
 }
 
-pub(super) fn backup(
+pub fn backup(
     pod_config: &PodConfig,
     cluster: &ClusterInfo,
     name: &str,
-    backup: &BackupSummary,
+    origin: BackupOrigin,
     to: &BackupAddress,
     deadline: Duration,
 ) -> Job {
     let mut pod = WorkerPod::new(pod_config, Component::Backup);
     let args = BackupArgs {
-        remote: cluster.remote(&mut pod),
+        remote: pod.connect_to(cluster),
         // What a restore is about to replace is worth saving even without a quorum.
-        freshness: if backup.trigger == Trigger::Restore { Freshness::BestEffort } else { Freshness::Quorum },
+        freshness: if origin.trigger == Trigger::Restore { Freshness::BestEffort } else { Freshness::Quorum },
         store: pod.mount_destination(&to.destination),
         path: to.path.clone(),
-        origin: BackupOrigin {
-            namespace: pod_config.namespace.clone(),
-            database: pod_config.database.clone(),
-            name: backup.name.clone(),
-            incarnation: cluster.incarnation.clone(),
-            trigger: backup.trigger,
-        },
+        origin,
         scratch: pod.mount_scratch(),
     };
     pod.run_with_engine(&[Task::Snapshot, Task::Verify], &args);
     pod.into_job(name, Some(deadline))
 }
 
-pub(super) fn find(pod_config: &PodConfig, name: &str, at: &BackupAddress) -> Job {
+pub fn find(pod_config: &PodConfig, name: &str, at: &BackupAddress) -> Job {
     let mut pod = WorkerPod::new(pod_config, Component::Prune);
     let args = FindArgs { store: pod.mount_destination(&at.destination), path: at.path.clone() };
     pod.run(Task::Find, &args);
     pod.into_job(name, Some(PRUNE_DEADLINE))
 }
 
-pub(super) fn prune(
+pub fn prune(
     pod_config: &PodConfig,
     name: &str,
     from: &Destination,
@@ -116,25 +104,19 @@ pub(super) fn prune(
     pod.into_job(name, Some(PRUNE_DEADLINE))
 }
 
-pub(super) fn archiver_name(database: &str) -> String {
+pub fn archiver_name(database: &str) -> String {
     format!("{database}-archiver")
 }
 
-pub(super) fn archiver(info: &DatabaseInfo, cluster: &ClusterInfo, image: &str) -> Deployment {
-    let mut pod_config = PodConfig { agent_image: image.into(), ..info.pod_config.clone() };
-    // One that the first release made took nothing from the members or the operator, and an upgrade does not restart it.
-    let is_of_first_release = !info.record.template.renewed && image == info.record.agent_image;
-    if is_of_first_release {
-        (pod_config.members.pod_labels, pod_config.members.resources) = Default::default();
-        pod_config.policy.env.clone_from(&info.own_env);
-    }
-    let mut pod = WorkerPod::new(&pod_config, Component::Archiver);
-    let mut remote = cluster.remote(&mut pod);
+/// `has_probe` is false for an archiver that must stay as the first release made it.
+pub fn archiver(pod_config: &PodConfig, cluster: &ClusterInfo, has_probe: bool) -> Deployment {
+    let mut pod = WorkerPod::new(pod_config, Component::Archiver);
+    let mut remote = pod.connect_to(cluster);
     // The Service leads to a healthy member, and stays the same through scaling.
-    remote.endpoints = vec![format!("https://{}:{CLIENT_PORT}", pod_config.names().client_host())];
+    remote.endpoints = vec![format!("https://{}:{CLIENT_PORT}", pod_config.names().addresses().client_host())];
     let args = ArchiveArgs {
         remote,
-        store: pod.mount_destination(&info.destination()),
+        store: pod.mount_destination(&pod_config.policy.destination.clone().unwrap_or_default()),
         database: pod_config.path(),
         incarnation: cluster.incarnation.clone(),
         listen: (Ipv6Addr::UNSPECIFIED, AGENT_PORT).into(),
@@ -147,7 +129,7 @@ pub(super) fn archiver(info: &DatabaseInfo, cluster: &ClusterInfo, image: &str) 
         // Many clusters demand a probe of every container with a port.
         let tcp_socket = Some(TCPSocketAction { port: IntOrString::String("state".into()), host: None });
         container.readiness_probe =
-            (!is_of_first_release).then(|| Probe { tcp_socket, period_seconds: Some(2), ..Probe::default() });
+            has_probe.then(|| Probe { tcp_socket, period_seconds: Some(2), ..Probe::default() });
     }
     let match_labels = Some(Component::Archiver.selector(&pod_config.database));
     Deployment {
@@ -165,13 +147,12 @@ pub(super) fn archiver(info: &DatabaseInfo, cluster: &ClusterInfo, image: &str) 
 }
 
 /// It has no owner, and the operator never deletes it.
-pub(super) fn default_claim(info: &DatabaseInfo, destination: &Destination) -> PersistentVolumeClaim {
+pub fn default_claim(pod_config: &PodConfig, storage: &Storage, destination: &Destination) -> PersistentVolumeClaim {
     let volume = destination.volume.clone().unwrap_or_default();
-    let size = Quantity(volume.size.as_ref().unwrap_or(&info.storage_size).as_str().into());
-    let class = volume.storage_class_name.or_else(|| info.storage_class.clone());
-    let metadata =
-        WorkerPod::new(&info.pod_config, Component::Volume).metadata(&destination.claim(&info.pod_config.database));
-    let mut annotations = labels::note(&info.pod_config.members.labels);
+    let size = Quantity(volume.size.as_ref().unwrap_or(&storage.size).as_str().into());
+    let class = volume.storage_class_name.or_else(|| storage.storage_class_name.clone());
+    let metadata = WorkerPod::new(pod_config, Component::Volume).metadata(&destination.claim(&pod_config.database));
+    let mut annotations = labels::note(&pod_config.members.labels);
     annotations.insert(REQUESTED.into(), operator_core::digest(&(&size, &class)));
     PersistentVolumeClaim {
         metadata: ObjectMeta { annotations: Some(annotations), ..metadata },

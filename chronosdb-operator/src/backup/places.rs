@@ -16,7 +16,7 @@ use super::{
 use crate::{names::DATABASE_LABEL, worker::progress::has_ended};
 
 /// Marks the Job of a backup that a restore or an upgrade is waiting for. It needs no place.
-pub(super) const URGENT: &str = "db.novacraft.com/urgent";
+pub const URGENT: &str = "db.novacraft.com/urgent";
 /// A namespace that cannot be listed holds up the others no longer than this.
 const LISTED_WITHIN: TimeDelta = TimeDelta::seconds(30);
 

@@ -14,10 +14,10 @@ use crate::{
 /// Enough to see a pattern in the causes.
 const FAILURES_KEPT: usize = 3;
 /// How often the archive gets a new base without a schedule, which bounds how much a restore replays.
-pub(super) const NEW_BASE_EVERY: TimeDelta = TimeDelta::days(1);
+pub const NEW_BASE_EVERY: TimeDelta = TimeDelta::days(1);
 
 /// The completed backups to remove with their data.
-pub(super) fn expired<'a>(
+pub fn expired<'a>(
     backups: &'a [BackupSummary],
     database_uid: &str,
     retention: &Retention,
@@ -48,7 +48,7 @@ fn counted(newest_first: &[&BackupSummary]) -> Vec<usize> {
 }
 
 /// The failed backups whose objects can go: they have left nothing in the destination.
-pub(super) fn spent_failures<'a>(backups: &'a [BackupSummary], database_uid: &str) -> Vec<&'a BackupSummary> {
+pub fn spent_failures<'a>(backups: &'a [BackupSummary], database_uid: &str) -> Vec<&'a BackupSummary> {
     let older = newest_first(backups, database_uid, BackupPhase::Failed).into_iter().skip(FAILURES_KEPT);
     older.filter(|backup| backup.status.path.is_none()).collect()
 }

@@ -16,7 +16,7 @@ pub struct Schedule {
 
 impl Schedule {
     /// None without a schedule. The error is for the user.
-    pub(super) fn of(policy: &BackupPolicy) -> Option<Result<Self, String>> {
+    pub fn of(policy: &BackupPolicy) -> Option<Result<Self, String>> {
         policy.schedule.as_ref().map(|text| Self::parse(text, policy.time_zone.as_deref().unwrap_or("UTC")))
     }
 
@@ -44,7 +44,7 @@ impl Schedule {
     }
 
     /// The latest run in `(after, now]`. All that were missed before it collapse into this one.
-    pub(super) fn due(&self, after: Time, now: Time) -> Option<Time> {
+    pub fn due(&self, after: Time, now: Time) -> Option<Time> {
         let is_due = |second| self.next(Time::from_timestamp(second, 0)?).filter(|next| *next <= now);
         // Bisecting over forward searches keeps this in step with `next` when clocks change, in at most 32 steps.
         let (mut low, mut high) = (after.timestamp(), now.timestamp());

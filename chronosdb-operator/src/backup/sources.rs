@@ -39,6 +39,7 @@ use crate::{
     },
     config::Config,
     names::{AGENT_PORT, DATABASE_LABEL, Names},
+    outcome::RestoreOutcome,
     record::{Records, copies::RecordState},
     refusals,
     unowned::with_prune_protection,
@@ -62,19 +63,19 @@ pub struct Caches {
     pub restores: Cache,
     pub unsettled_restores: Arc<Index<Json, ChronosDBRestore>>,
     /// At most one for each database.
-    pub(super) reading_restores: Arc<Index<Json, ChronosDBRestore>>,
+    pub reading_restores: Arc<Index<Json, ChronosDBRestore>>,
     pub claims: Cache,
     pub deployments: Cache,
     pub jobs: Cache,
     pub pods: Cache,
     pub runs: JobCache,
     /// By claim.
-    pub(super) resize_refusals: Arc<Mutex<HashMap<Key, ResizeRefusal>>>,
+    pub resize_refusals: Arc<Mutex<HashMap<Key, ResizeRefusal>>>,
     api: Api,
     http: Client<HttpConnector, Body>,
 }
 
-pub(super) struct ResizeRefusal {
+pub struct ResizeRefusal {
     pub at: Instant,
     pub bytes: u64,
     pub words: String,

@@ -7,19 +7,23 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 use operator_core::{Time, digest};
 
-use super::jobs;
+use super::{brief, jobs};
 use crate::{
     api::{
-        database::ChronosDB, database_status::UpgradePhase, destination::Destination, policy::BackupPolicy,
-        restore::Source, time_of, values::Size,
+        backup::ChronosDBBackup,
+        database::{ChronosDB, Storage},
+        database_status::UpgradePhase,
+        destination::Destination,
+        policy::BackupPolicy,
+        restore::Source,
+        time_of,
     },
     config::Config,
     database,
-    engine::remote::ClusterAccess,
-    names::CLIENT_PORT,
     record::{ClusterId, Incarnation, Ordinal, Record},
     restore,
-    worker::pod::{PodConfig, WorkerPod},
+    store::manifest::Trigger,
+    worker::pod::PodConfig,
 };
 
 /// On a Job, and on the restore of `spec.restoreFrom`: [`DatabaseInfo::revision`] when it was created.
@@ -39,9 +43,7 @@ pub struct DatabaseInfo {
     pub hibernated: bool,
     /// Whether the record's cluster has a leader, as the status last told.
     pub serves: bool,
-    pub storage_size: Size,
-    pub storage_class: Option<String>,
-    pub discard: Vec<String>,
+    pub storage: Storage,
     pub restore_from: Option<Source>,
     pub record: Record,
     /// Absent until there is data.
@@ -86,9 +88,7 @@ impl DatabaseInfo {
                 && status.cluster_id == cluster.as_ref().map(|cluster| cluster.id.to_string())
                 && status.leader.is_some()
                 && status.ready_replicas > Some(0),
-            storage_size: spec.storage.size.clone(),
-            storage_class: spec.storage.storage_class_name.clone(),
-            discard: spec.storage.discard.clone(),
+            storage: spec.storage.clone(),
             restore_from: spec.restore_from.clone(),
             record,
             cluster,
@@ -116,6 +116,12 @@ impl DatabaseInfo {
             }
             Some(cluster) => Ok(cluster),
         }
+    }
+
+    /// A backup of this database, for the operator to create.
+    pub fn backup_request(&self, name: &str, trigger: Trigger) -> ChronosDBBackup {
+        let PodConfig { database, members, .. } = &self.pod_config;
+        brief::request(name, database, &members.labels, self.record.lineage(), trigger)
     }
 
     /// Whether a restore or an upgrade is waiting for this backup. Its labels would not do: anybody may set those.
@@ -161,25 +167,13 @@ impl DatabaseInfo {
         let name = destination.claim(&self.pod_config.database);
         match (claim, destination.named_claim().is_some()) {
             (None | Some(ClaimState::Ours), _) | (Some(ClaimState::Foreign), true) => Ok(None),
-            (Some(ClaimState::Absent), false) => Ok(Some(jobs::default_claim(self, destination))),
+            (Some(ClaimState::Absent), false) => {
+                Ok(Some(jobs::default_claim(&self.pod_config, &self.storage, destination)))
+            }
             (Some(ClaimState::Absent), true) => Err(format!("there is no PersistentVolumeClaim {name}")),
             (Some(ClaimState::Foreign), false) => Err(format!(
                 "the PersistentVolumeClaim {name} belongs to something else; to use it, name it in volume.claimName"
             )),
-        }
-    }
-}
-
-impl ClusterInfo {
-    /// Lets `pod` reach the members.
-    pub fn remote(&self, pod: &mut WorkerPod<'_>) -> ClusterAccess {
-        let names = pod.pod_config.names();
-        let endpoint = |ordinal: &Ordinal| format!("https://{}:{CLIENT_PORT}", names.member_host(*ordinal));
-        ClusterAccess {
-            endpoints: self.ordinals.iter().map(endpoint).collect(),
-            cluster_id: self.id,
-            tls: Some(pod.mount_client_tls()),
-            server_name: None,
         }
     }
 }

@@ -8,7 +8,7 @@ use operator_core::{Cache, Context, Event, Failure, Key, Meta, Patch};
 use serde_json::{Value, json};
 
 use super::{
-    Databases, children, jobs, objects,
+    Databases, children, objects,
     observe::ROTATION_ANNOTATION,
     plan::{Action, Chains, Kept},
     pod,
@@ -26,7 +26,7 @@ use crate::{
         ENGINE_IMAGE_ANNOTATION, ENGINE_VERSION_ANNOTATION, EVICTABLE_ANNOTATION, MOVED_ANNOTATION, NUDGED_ANNOTATION,
         Names, RESIZED_ANNOTATION, SERVING_LABEL,
     },
-    pki::{SecretUpdate, TargetSecret},
+    pki::{SecretUpdate, TargetSecret, secret},
     record::{Engine, Incarnation, Ordinal, Record, copies::RECORD_COPY_ANNOTATION, store::create_or_reclaim},
     store::manifest::Trigger,
 };
@@ -41,7 +41,7 @@ struct Actor<'a> {
 }
 
 impl Databases {
-    pub(super) async fn act(&self, database: &ChronosDB, chains: Chains, context: &Context<'_>) -> Result<(), Failure> {
+    pub async fn act(&self, database: &ChronosDB, chains: Chains, context: &Context<'_>) -> Result<(), Failure> {
         let actor = Actor { databases: self, database, names: Names(Key::of(database)), context };
         let mut outcome = Ok(());
         for chain in chains.0 {
@@ -213,8 +213,8 @@ impl Actor<'_> {
 
     async fn take_backup(&self, name: &str) -> Result<(), Failure> {
         let Some(record) = self.databases.records.get(&self.names) else { return Ok(()) };
-        let pod_config = jobs::pod_config(&self.databases.config, self.database, &record);
-        let backup = brief::request(name, &pod_config, record.lineage(), Trigger::Upgrade);
+        let backup =
+            brief::request(name, self.names.database(), &self.database.spec.labels, record.lineage(), Trigger::Upgrade);
         self.databases.caches.request(self.names.namespace(), &backup).await
     }
 
@@ -251,7 +251,7 @@ impl Actor<'_> {
         match over {
             // Replacing the data whole drops the peer key of an earlier incarnation.
             Some(meta) => {
-                let mut data = json!(files.data());
+                let mut data = json!(secret::data_of(&files));
                 data["$patch"] = "replace".into();
                 let metadata =
                     json!({"resourceVersion": meta.resource_version.to_string(), "annotations": annotations});
@@ -261,8 +261,10 @@ impl Actor<'_> {
                 let labels = self.names.labels();
                 let metadata = json!({"name": &*key.name, "labels": labels, "annotations": annotations, "ownerReferences": owners});
                 let is_ours = |found: &Value| found["metadata"]["annotations"][ROTATION_ANNOTATION].is_string();
-                let secret =
-                    labels::added(&self.database.spec.labels, json!({"metadata": metadata, "data": files.data()}));
+                let secret = labels::added(
+                    &self.database.spec.labels,
+                    json!({"metadata": metadata, "data": secret::data_of(&files)}),
+                );
                 create_or_reclaim(secrets, &self.names, &secret, is_ours).await?;
             }
         }

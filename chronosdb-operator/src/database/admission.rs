@@ -16,7 +16,7 @@ use crate::{
 
 impl Databases {
     /// Of the first pod that the StatefulSet lacks.
-    pub(super) async fn pod_refusal(&self, view: &View<'_>) -> Option<String> {
+    pub async fn pod_refusal(&self, view: &View<'_>) -> Option<String> {
         let ordinal = Ordinal::first(view.record.pod_count()).find(|ordinal| view.pod(*ordinal).is_none())?;
         let names = &view.desired.names;
         let set = self.followed_set(view)?;
@@ -24,7 +24,7 @@ impl Databases {
     }
 
     /// Of the pod that would take an outdated one's place, if it is the change that is refused.
-    pub(super) async fn change_refusal(&self, view: &View<'_>) -> Option<String> {
+    pub async fn change_refusal(&self, view: &View<'_>) -> Option<String> {
         let may_roll = view.desired.window == WindowState::Open && view.record.active_upgrade().is_none();
         let (&ordinal, _) = view.observed.pods.iter().find(|(_, pod)| may_roll && view.is_outdated(pod))?;
         let (names, set) = (&view.desired.names, self.followed_set(view)?);

@@ -17,7 +17,7 @@ use crate::{
 const LOG_BYTES: u64 = 400_000_000;
 const LEAST_MEMORY: u64 = 64 << 20;
 
-pub(super) fn condition(spec: &DatabaseSpec, state: &ObservedState) -> Option<Condition> {
+pub fn condition(spec: &DatabaseSpec, state: &ObservedState) -> Option<Condition> {
     let shorter = |time: Duration, minutes| time < Duration::from_mins(minutes);
     let found = [
         ("QuotaExceedsVolume", quota(spec, state)),

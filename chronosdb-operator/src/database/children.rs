@@ -2,17 +2,14 @@
 
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
-    core::v1::{Secret, Service},
+    core::v1::{PersistentVolumeClaim, Secret, Service},
     networking::v1::NetworkPolicy,
     policy::v1::PodDisruptionBudget,
 };
 use operator_core::{Child, Key, Kind};
 use serde_json::{Value, json};
 
-use super::{
-    observe::Observed,
-    pod::{self, merged, selector},
-};
+use super::pod::{self, merged, selector};
 use crate::{
     api::database::{ChronosDB, Storage},
     config::Config,
@@ -22,22 +19,24 @@ use crate::{
         AGENT_PORT, CLASS_ANNOTATION, CLIENT_PORT, COMPONENT_LABEL, DATABASE_LABEL, INCARNATION_LABEL, METRICS_PORT,
         Names, OPERATOR, PEER_PORT, SERVING_LABEL, VOLUME_SERVER_PORT,
     },
+    pki::{TlsFiles, secret},
     record::Record,
     unowned,
     worker::pod::Component,
 };
 
 /// `None` while there are no certificates, so that the client Secret is not pruned in the meantime.
-pub(super) fn render(
+pub fn render(
     config: &Config,
     database: &ChronosDB,
-    observed: &Observed,
+    certificates: &TlsFiles,
+    claim_template: Option<&PersistentVolumeClaim>,
     view: &View<'_>,
 ) -> Option<Vec<Child>> {
     let (names, record) = (&view.desired.names, view.record);
-    let for_clients = observed.leaves.as_ref()?.files.for_clients()?;
+    let for_clients = certificates.for_clients()?;
     let labels = &database.spec.labels;
-    let claim = match &observed.claim_template {
+    let claim = match claim_template {
         Some(fixed) => json!({"metadata": fixed.metadata, "spec": fixed.spec}),
         None => {
             let class = json!({CLASS_ANNOTATION: database.spec.storage.storage_class_name});
@@ -46,7 +45,7 @@ pub(super) fn render(
             labels::added(labels, json!({"metadata": metadata, "spec": claim_spec(&database.spec.storage)}))
         }
     };
-    let client_secret = json!({"type": "kubernetes.io/tls", "data": for_clients.data()});
+    let client_secret = json!({"type": "kubernetes.io/tls", "data": secret::data_of(&for_clients)});
     let children = [
         Some((Kind::of::<Secret>(), names.client_secret(), client_secret)),
         Some((Kind::of::<Service>(), names.peer_service(), peer_service(names))),
@@ -66,7 +65,7 @@ pub(super) fn render(
     Some(children.into_iter().flatten().map(child).collect())
 }
 
-pub(super) fn claim_spec(storage: &Storage) -> Value {
+pub fn claim_spec(storage: &Storage) -> Value {
     json!({
         "accessModes": ["ReadWriteOnce"],
         "volumeMode": "Filesystem",

@@ -20,15 +20,15 @@ const WAIT_FOR: Duration = Duration::from_secs(2);
 const KEEP_RESULT_FOR: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
-pub(super) struct Hashing(Mutex<HashMap<Key, Run>>);
+pub struct Hashing(Mutex<HashMap<Key, Run>>);
 
 /// What the hashes are of.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct HashKey {
+pub struct HashKey {
     /// Each with the UID of its pod.
-    pub(super) members: Vec<(Ordinal, String)>,
+    pub members: Vec<(Ordinal, String)>,
     /// When the upgrade began to verify, or none under etcd's alarm.
-    pub(super) verifying_since: Option<Time>,
+    pub verifying_since: Option<Time>,
 }
 
 struct Run {
@@ -45,7 +45,7 @@ struct End {
 
 impl Hashing {
     /// `None` while it is under way, or if it could not be told. `hash` gives one for each member, in their order.
-    pub(super) async fn of<F>(
+    pub async fn of<F>(
         &self,
         database: &Key,
         key: HashKey,
@@ -72,7 +72,7 @@ impl Hashing {
         Some(ordinals.into_iter().zip(end?.hashes?).collect())
     }
 
-    pub(super) fn forget(&self, database: &Key) {
+    pub fn forget(&self, database: &Key) {
         self.0.lock().remove(database);
     }
 }

@@ -10,12 +10,7 @@ use crate::{
 };
 
 /// Adds to what the members' health says whatever else somebody on call must know.
-pub(super) fn complete(
-    health: &mut Health,
-    status: &DatabaseStatus,
-    conditions: &[Condition],
-    view: Option<&View<'_>>,
-) {
+pub fn complete(health: &mut Health, status: &DatabaseStatus, conditions: &[Condition], view: Option<&View<'_>>) {
     let condition = |name, holds| conditions.iter().find(|it| it.name == name && it.holds == holds);
     let message = |name| condition(name, true).map(|it| it.message.clone());
     let stopped =

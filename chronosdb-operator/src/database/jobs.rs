@@ -38,7 +38,7 @@ pub fn pod_config(config: &Config, database: &ChronosDB, record: &Record) -> Pod
 
 /// The Job that gives a new database its first volume. Its name covers all that it depends on, so that a corrected
 /// spec starts another, and a result is never taken for that of another claim.
-pub(super) fn first_volume_job(config: &Config, database: &ChronosDB, state: &ObservedState) -> Option<Job> {
+pub fn first_volume_job(config: &Config, database: &ChronosDB, state: &ObservedState) -> Option<Job> {
     let record = state
         .record
         .as_ref()
@@ -57,7 +57,7 @@ pub(super) fn first_volume_job(config: &Config, database: &ChronosDB, state: &Ob
 }
 
 /// The Job that looks at the volume of a member that hangs. Each change to the spec starts another.
-pub(super) fn inspection(config: &Config, database: &ChronosDB, view: &View<'_>, ordinal: Ordinal) -> Option<Job> {
+pub fn inspection(config: &Config, database: &ChronosDB, view: &View<'_>, ordinal: Ordinal) -> Option<Job> {
     let pod = view.pod(ordinal)?;
     let attempt = digest(&(&pod.uid, &view.record.revision, view.desired.generation));
     let name = format!("{}-inspect-{attempt:.8}", view.name(ordinal));

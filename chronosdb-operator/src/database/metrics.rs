@@ -25,7 +25,7 @@ static SET_ASIDE: Metric =
 static CREATED: Metric = Metric::new("created_timestamp_seconds", "When the resource was created.");
 static EXPIRY: Metric = Metric::new("certificate_expiry_timestamp_seconds", "When the first certificate runs out.");
 
-pub(super) fn gauges(
+pub fn gauges(
     database: &ChronosDB,
     view: Option<&View<'_>>,
     status: &DatabaseStatus,

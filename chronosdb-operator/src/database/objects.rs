@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// A member's pod and its address, if the object is one.
-pub(super) fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<String>)>> {
+pub fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<String>)>> {
     let json: Box<serde_json::value::RawValue> = object.decode()?;
     let (found, state): (core::Pod, _) = (serde_json::from_str(json.get())?, PodState::summarize(json.get())?);
     let label = |name| found.labels().get(name).cloned().unwrap_or_default();
@@ -133,7 +133,7 @@ fn trouble(pod: &core::Pod, shown: Option<Trouble>) -> Option<Trouble> {
     Some(Trouble { reason: "ImageUnavailable", message })
 }
 
-pub(super) fn claim(object: &Object) -> serde_json::Result<Claim> {
+pub fn claim(object: &Object) -> serde_json::Result<Claim> {
     let found: core::PersistentVolumeClaim = object.decode()?;
     let annotations = found.metadata.annotations.unwrap_or_default();
     let (spec, status) = (found.spec.unwrap_or_default(), found.status.unwrap_or_default());
@@ -170,12 +170,12 @@ fn resize(status: &core::PersistentVolumeClaimStatus) -> Option<Resize> {
 }
 
 /// The UID of the ChronosDB with which an object is deleted.
-pub(super) fn database_owner(meta: &operator_core::Meta) -> Option<&str> {
+pub fn database_owner(meta: &operator_core::Meta) -> Option<&str> {
     meta.owner.as_ref().filter(|owner| &*owner.kind == "ChronosDB").map(|owner| &*owner.uid)
 }
 
 /// The StatefulSet, and the template of claims that it was made with.
-pub(super) fn set(
+pub fn set(
     object: &Object,
     record: Option<&Record>,
     labels: &StringMap,

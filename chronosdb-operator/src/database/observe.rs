@@ -27,7 +27,7 @@ use crate::{
     engine::{admin::KvHash, hashes},
     lifecycle::{self, ObservedState, Pod, TaskProgress, View},
     names::Names,
-    pki::{Authority, TlsFiles},
+    pki::{Authority, TlsFiles, secret},
     record::{Ordinal, Record, SeededCluster, copies::RecordState},
     refusals,
     seed::inspect::InspectResult,
@@ -38,32 +38,32 @@ use crate::{
 };
 
 /// The annotation of the CA Secret that holds `spec.tls.rotatedAt`, and of the members' that dates a rotation's stage.
-pub(super) const ROTATION_ANNOTATION: &str = "db.novacraft.com/rotation";
+pub const ROTATION_ANNOTATION: &str = "db.novacraft.com/rotation";
 
 #[derive(Debug, Default)]
-pub(super) struct Observed {
-    pub(super) state: ObservedState,
-    pub(super) authorities: Option<StoredSecret>,
-    pub(super) leaves: Option<StoredSecret>,
-    pub(super) user_ca: Option<Result<Authority, String>>,
+pub struct Observed {
+    pub state: ObservedState,
+    pub authorities: Option<StoredSecret>,
+    pub leaves: Option<StoredSecret>,
+    pub user_ca: Option<Result<Authority, String>>,
     /// The StatefulSet's, which cannot be changed.
-    pub(super) claim_template: Option<PersistentVolumeClaim>,
-    pub(super) labelled: Vec<relabel::Found>,
-    pub(super) record_meta: Option<Meta>,
+    pub claim_template: Option<PersistentVolumeClaim>,
+    pub labelled: Vec<relabel::Found>,
+    pub record_meta: Option<Meta>,
     /// The Jobs that are gone, and whose results are known.
-    pub(super) collected_jobs: Vec<String>,
-    pub(super) backups: Option<(DatabaseInfo, ObservedBackups)>,
+    pub collected_jobs: Vec<String>,
+    pub backups: Option<(DatabaseInfo, ObservedBackups)>,
 }
 
 #[derive(Debug)]
-pub(super) struct StoredSecret {
-    pub(super) meta: Meta,
-    pub(super) files: TlsFiles,
-    pub(super) rotation: Option<String>,
+pub struct StoredSecret {
+    pub meta: Meta,
+    pub files: TlsFiles,
+    pub rotation: Option<String>,
 }
 
 impl Databases {
-    pub(super) async fn observe(&self, database: &ChronosDB) -> Result<Observed, Failure> {
+    pub async fn observe(&self, database: &ChronosDB) -> Result<Observed, Failure> {
         let names = Names(Key::of(database));
         let mut observed = Observed {
             user_ca: self.user_authority(database, &names).await?,
@@ -172,7 +172,7 @@ impl Databases {
         self.hashing.of(&names.0, occasion, hash).await
     }
 
-    pub(super) fn replacements_are_full(&self, except_owner: &str) -> bool {
+    pub fn replacements_are_full(&self, except_owner: &str) -> bool {
         let now = Utc::now();
         let others =
             self.records.all().filter(|record| record.owner != except_owner && lifecycle::is_replacing(record, now));
@@ -210,7 +210,7 @@ impl Databases {
         let Some(object) = self.secrets.get(key) else { return Ok(None) };
         let secret: Secret = object.decode()?;
         let rotation = secret.annotations().get(ROTATION_ANNOTATION).cloned();
-        Ok(Some(StoredSecret { meta: object.meta.clone(), files: TlsFiles::of(&secret), rotation }))
+        Ok(Some(StoredSecret { meta: object.meta.clone(), files: secret::files_of(&secret), rotation }))
     }
 
     /// The user's Secret is not ours to label, so it is read rather than watched.
@@ -223,7 +223,7 @@ impl Databases {
         let secret = self.api.get::<Secret>(&Kind::of::<Secret>(), &names.0.sibling(name)).await?;
         let authority = secret
             .ok_or("it does not exist".to_owned())
-            .and_then(|it| Authority::from_secret(&TlsFiles::of(&it), Utc::now()));
+            .and_then(|it| Authority::from_secret(&secret::files_of(&it), Utc::now()));
         Ok(Some(authority.map_err(|why| format!("Secret {name} cannot serve as tls.caSecret: {why}"))))
     }
 

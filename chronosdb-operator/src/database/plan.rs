@@ -25,10 +25,10 @@ const LOOK_EVERY: Duration = Duration::from_secs(10);
 /// Each chain stops at its first failure, and the others go on: a stuck learner must not hold up backups, nor a
 /// refused Secret the healing.
 #[derive(Debug)]
-pub(super) struct Chains(pub(super) Vec<Vec<Action>>);
+pub struct Chains(pub Vec<Vec<Action>>);
 
 #[derive(Debug)]
-pub(super) enum Action {
+pub enum Action {
     Lifecycle(Step),
     BackupPolicy(PolicyStep),
     /// `over` is the Secret that the order was made from.
@@ -45,17 +45,12 @@ pub(super) enum Action {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Kept {
+pub enum Kept {
     Record,
     Authorities,
 }
 
-pub(super) fn plan(
-    config: &Config,
-    database: &ChronosDB,
-    observed: &Observed,
-    now: Time,
-) -> Plan<Chains, DatabaseStatus> {
+pub fn plan(config: &Config, database: &ChronosDB, observed: &Observed, now: Time) -> Plan<Chains, DatabaseStatus> {
     let state = &observed.state;
     let mut desired = spec::desired_state(config, database, state, now);
     let is_ours = |view: &View<'_>| view.record.owner == view.desired.uid;
@@ -79,7 +74,9 @@ pub(super) fn plan(
     let mut chains: Vec<Vec<Action>> = vec![decision.steps.into_iter().map(Action::Lifecycle).collect()];
     chains.extend(view.map(|_| ownership(&desired, observed).collect()));
     if !desired.paused {
-        let members = view.and_then(|view| children::render(config, database, observed, &view));
+        let members = view.zip(observed.leaves.as_ref()).and_then(|(view, leaves)| {
+            children::render(config, database, &leaves.files, observed.claim_template.as_ref(), &view)
+        });
         let inspections = view.iter().flat_map(|view| {
             lifecycle::to_inspect(view).filter_map(move |ordinal| jobs::inspection(config, database, view, ordinal))
         });

@@ -15,6 +15,7 @@ use serde_json::Value;
 use strum::VariantArray;
 
 use crate::{
+    agent,
     config::Config,
     engine::flags::corruption_check,
     labels::StringMap,
@@ -29,22 +30,22 @@ use crate::{
     worker::pod::Component,
 };
 
-pub(super) const DATA_VOLUME: &str = "data";
-pub(super) const AGENT_VOLUME: &str = "agent";
-pub(super) const INSTALL_CONTAINER: &str = "install";
+pub const DATA_VOLUME: &str = "data";
+pub const AGENT_VOLUME: &str = "agent";
+pub const INSTALL_CONTAINER: &str = "install";
 
 /// Selects a database's members. It is part of the StatefulSet's selector, and so can never change.
-pub(super) fn selector(names: &Names) -> StringMap {
+pub fn selector(names: &Names) -> StringMap {
     string_map([(DATABASE_LABEL, names.database()), (COMPONENT_LABEL, MEMBER_COMPONENT)])
 }
 
 /// The labels and annotations by which a pod is compared with the record.
-pub(super) fn record_labels(record: &Record) -> StringMap {
+pub fn record_labels(record: &Record) -> StringMap {
     let incarnation = record.incarnation().map_or("none".into(), ToString::to_string);
     string_map([(INCARNATION_LABEL, &incarnation), (REVISION_LABEL, &record.revision)])
 }
 
-pub(super) fn record_annotations(record: &Record) -> StringMap {
+pub fn record_annotations(record: &Record) -> StringMap {
     string_map([
         (ENGINE_IMAGE_ANNOTATION, &record.engine.image),
         (ENGINE_VERSION_ANNOTATION, &record.engine.version.to_string()),
@@ -53,7 +54,7 @@ pub(super) fn record_annotations(record: &Record) -> StringMap {
 }
 
 /// `labels` are those of the spec, which need no restart and so are not in the record.
-pub(super) fn profile(record: &Record, labels: &StringMap) -> PodOptions {
+pub fn profile(record: &Record, labels: &StringMap) -> PodOptions {
     let settings = record.settings.clone();
     PodOptions {
         labels: labels.clone(),
@@ -68,7 +69,7 @@ pub(super) fn profile(record: &Record, labels: &StringMap) -> PodOptions {
     }
 }
 
-pub(super) fn template(config: &Config, names: &Names, record: &Record, labels: &StringMap) -> PodTemplateSpec {
+pub fn template(config: &Config, names: &Names, record: &Record, labels: &StringMap) -> PodTemplateSpec {
     let mut profile = profile(record, labels);
     profile.pod_labels.entry("istio.io/dataplane-mode".into()).or_insert("none".into());
     profile.annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert(ENGINE_CONTAINER.into());
@@ -165,19 +166,19 @@ fn engine(record: &Record, binary: &str) -> Container {
 fn variables(record: &Record) -> Vec<EnvVar> {
     let (settings, cluster) = (&record.settings, record.cluster.as_ref());
     let fields = [
-        ("CHRONOSDB_NAMESPACE", field("metadata.namespace")),
-        ("CHRONOSDB_DATABASE", field(&format!("metadata.labels['{DATABASE_LABEL}']"))),
-        ("CHRONOSDB_POD_NAME", field("metadata.name")),
-        ("CHRONOSDB_POD_UID", field("metadata.uid")),
-        ("CHRONOSDB_ENGINE_IMAGE", annotation_field(ENGINE_IMAGE_ANNOTATION)),
-        ("CHRONOSDB_ENGINE_VERSION", annotation_field(ENGINE_VERSION_ANNOTATION)),
+        (agent::NAMESPACE_ENV, field("metadata.namespace")),
+        (agent::DATABASE_ENV, field(&format!("metadata.labels['{DATABASE_LABEL}']"))),
+        (agent::POD_NAME_ENV, field("metadata.name")),
+        (agent::POD_UID_ENV, field("metadata.uid")),
+        (agent::ENGINE_IMAGE_ENV, annotation_field(ENGINE_IMAGE_ANNOTATION)),
+        (agent::ENGINE_VERSION_ENV, annotation_field(ENGINE_VERSION_ANNOTATION)),
     ];
     let values = [
-        ("CHRONOSDB_INCARNATION", cluster.map(|cluster| cluster.incarnation.to_string())),
-        ("CHRONOSDB_CLUSTER_ID", cluster.map(|cluster| cluster.cluster_id.to_string())),
-        ("CHRONOSDB_QUOTA_BYTES", Some(settings.quota_bytes.to_string())),
-        ("CHRONOSDB_COMPACT_AFTER_SECONDS", settings.compact_after_seconds.map(|it| it.to_string())),
-        ("CHRONOSDB_REPLACED", list(&record.replaced)),
+        (agent::INCARNATION_ENV, cluster.map(|cluster| cluster.incarnation.to_string())),
+        (agent::CLUSTER_ID_ENV, cluster.map(|cluster| cluster.cluster_id.to_string())),
+        (agent::QUOTA_BYTES_ENV, Some(settings.quota_bytes.to_string())),
+        (agent::COMPACT_AFTER_SECONDS_ENV, settings.compact_after_seconds.map(|it| it.to_string())),
+        (agent::REPLACED_ENV, list(&record.replaced)),
     ];
     let fields = fields.into_iter().map(|(name, field)| EnvVar {
         name: name.into(),
@@ -189,7 +190,7 @@ fn variables(record: &Record) -> Vec<EnvVar> {
 }
 
 /// As the agent reads it.
-pub(super) fn list(incarnations: &[Incarnation]) -> Option<String> {
+pub fn list(incarnations: &[Incarnation]) -> Option<String> {
     (!incarnations.is_empty()).then(|| incarnations.iter().map(ToString::to_string).collect::<Vec<_>>().join(","))
 }
 
@@ -243,7 +244,7 @@ fn overlook_workers(profile: &mut PodOptions) {
 }
 
 /// Later fields win.
-pub(super) fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
+pub fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
     let fields =
         objects.into_iter().filter_map(|object| if let Value::Object(fields) = object { Some(fields) } else { None });
     Value::Object(fields.flatten().collect())

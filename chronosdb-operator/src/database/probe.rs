@@ -31,7 +31,7 @@ use crate::{
 const AGENT_ANSWERS_WITHIN: Duration = Duration::from_secs(2);
 const LONGEST_STATE: usize = 16 << 10;
 
-pub(super) struct Probes {
+pub struct Probes {
     agents: Client<HttpConnector, Body>,
     engines: Mutex<HashMap<(Key, Ordinal), Connection>>,
     auth: Mutex<HashMap<Key, AuthSwitch>>,
@@ -45,14 +45,14 @@ struct Connection {
 }
 
 /// The cluster that is asked.
-pub(super) struct ProbeTarget<'a> {
-    pub(super) names: &'a Names,
-    pub(super) cluster_id: ClusterId,
-    pub(super) credentials: Option<Credentials>,
+pub struct ProbeTarget<'a> {
+    pub names: &'a Names,
+    pub cluster_id: ClusterId,
+    pub credentials: Option<Credentials>,
 }
 
 impl Probes {
-    pub(super) fn new() -> Self {
+    pub fn new() -> Self {
         let agents =
             Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_max_idle_per_host(1).build_http();
         Self { agents, engines: Mutex::default(), auth: Mutex::default(), unhealthy: Mutex::default() }
@@ -60,7 +60,7 @@ impl Probes {
 
     /// Fills in what the pods at `addresses` say, and then asks for the membership. In that order, a member that
     /// has data and is not listed has really been removed.
-    pub(super) async fn look(
+    pub async fn look(
         &self,
         target: &ProbeTarget<'_>,
         pods: &mut BTreeMap<Ordinal, Pod>,
@@ -94,7 +94,7 @@ impl Probes {
             let mut quorum =
                 Quorum { responding_member, leader: None, members: BTreeMap::new(), unknown_members: Vec::new() };
             for entry in listed {
-                match target.names.ordinal_at(&entry.peer_url) {
+                match target.names.addresses().ordinal_of_peer(&entry.peer_url) {
                     Some(ordinal) => {
                         quorum.members.insert(ordinal, Member { id: entry.id, learner: entry.learner });
                         quorum.leader = quorum.leader.or((Some(entry.id) == leader).then_some(ordinal));
@@ -112,11 +112,7 @@ impl Probes {
     }
 
     /// Since when each of these slots has had no ready pod that answers, by this operator's own looks.
-    pub(super) fn note_unhealthy(
-        &self,
-        database: &Key,
-        ordinals: impl Iterator<Item = Ordinal>,
-    ) -> BTreeMap<Ordinal, Time> {
+    pub fn note_unhealthy(&self, database: &Key, ordinals: impl Iterator<Item = Ordinal>) -> BTreeMap<Ordinal, Time> {
         let mut all = self.unhealthy.lock();
         let before = all.remove(database).unwrap_or_default();
         let since: BTreeMap<_, _> =
@@ -125,7 +121,7 @@ impl Probes {
         since
     }
 
-    pub(super) async fn has_auth(&self, database: &Key, ordinal: Ordinal) -> Option<bool> {
+    pub async fn has_auth(&self, database: &Key, ordinal: Ordinal) -> Option<bool> {
         let mut switch = self.auth.lock().get(database).copied().unwrap_or_default();
         let is_on = self.admin(database, ordinal)?.has_auth(&mut switch).await.ok()?;
         self.auth.lock().insert(database.clone(), switch);
@@ -133,11 +129,11 @@ impl Probes {
     }
 
     /// The connection to a member that answered the last look.
-    pub(super) fn admin(&self, database: &Key, ordinal: Ordinal) -> Option<Admin> {
+    pub fn admin(&self, database: &Key, ordinal: Ordinal) -> Option<Admin> {
         self.engines.lock().get(&(database.clone(), ordinal)).map(|connection| connection.admin.clone())
     }
 
-    pub(super) fn forget(&self, database: &Key) {
+    pub fn forget(&self, database: &Key) {
         self.engines.lock().retain(|(key, _), _| key != database);
         self.auth.lock().remove(database);
         self.unhealthy.lock().remove(database);
@@ -169,7 +165,7 @@ impl Probes {
                 Some(admin) => admin,
                 None => {
                     let address = SocketAddr::new(address, CLIENT_PORT).to_string();
-                    Admin::connect(&address, &target.names.client_host(), credentials).await?
+                    Admin::connect(&address, &target.names.addresses().client_host(), credentials).await?
                 }
             };
             admin.report().await.map(|report| (admin, report))

@@ -12,7 +12,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Labelled {
+pub enum Labelled {
     Record,
     Secret,
     Claim,
@@ -20,21 +20,21 @@ pub(super) enum Labelled {
 }
 
 #[derive(Debug)]
-pub(super) struct Found {
+pub struct Found {
     of: Labelled,
     meta: Meta,
     metadata: ObjectMeta,
 }
 
 #[derive(Debug)]
-pub(super) struct Relabel {
-    pub(super) of: Labelled,
-    pub(super) meta: Meta,
-    pub(super) patch: Value,
+pub struct Relabel {
+    pub of: Labelled,
+    pub meta: Meta,
+    pub patch: Value,
 }
 
 impl Databases {
-    pub(super) fn cache_of(&self, labelled: Labelled) -> &Cache {
+    pub fn cache_of(&self, labelled: Labelled) -> &Cache {
         match labelled {
             Labelled::Record => &self.records.0,
             Labelled::Secret => &self.secrets,
@@ -43,7 +43,7 @@ impl Databases {
         }
     }
 
-    pub(super) fn labelled_objects(&self, names: &Names) -> Result<Vec<Found>, Failure> {
+    pub fn labelled_objects(&self, names: &Names) -> Result<Vec<Found>, Failure> {
         #[derive(Deserialize)]
         struct Object {
             metadata: ObjectMeta,
@@ -66,7 +66,7 @@ impl Databases {
 }
 
 /// On pods, `spec.podLabels` wins.
-pub(super) fn plan(labels: &StringMap, pod_labels: &StringMap, found: &[Found]) -> Vec<Relabel> {
+pub fn plan(labels: &StringMap, pod_labels: &StringMap, found: &[Found]) -> Vec<Relabel> {
     let none = StringMap::new();
     let relabel = |Found { of, meta, metadata }: &Found| {
         let patch = labels::patch(labels, if *of == Labelled::Member { pod_labels } else { &none }, metadata)?;

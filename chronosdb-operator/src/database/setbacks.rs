@@ -11,27 +11,27 @@ use parking_lot::Mutex;
 const REMEMBER_FOR: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
-pub(super) struct RecentFailures(Mutex<HashMap<(Key, FailedStep), (Instant, String)>>);
+pub struct RecentFailures(Mutex<HashMap<(Key, FailedStep), (Instant, String)>>);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum FailedStep {
+pub enum FailedStep {
     /// To this many bytes.
     Growth(u64),
     Defragmentation,
 }
 
 impl RecentFailures {
-    pub(super) fn recent(&self, database: &Key, step: FailedStep) -> Option<String> {
+    pub fn recent(&self, database: &Key, step: FailedStep) -> Option<String> {
         let recent_failures = self.0.lock();
         let (at, cause) = recent_failures.get(&(database.clone(), step))?;
         (at.elapsed() < REMEMBER_FOR).then(|| cause.clone())
     }
 
-    pub(super) fn note(&self, database: &Key, step: FailedStep, cause: &impl ToString) {
+    pub fn note(&self, database: &Key, step: FailedStep, cause: &impl ToString) {
         self.0.lock().insert((database.clone(), step), (Instant::now(), cause.to_string()));
     }
 
-    pub(super) fn forget(&self, database: &Key) {
+    pub fn forget(&self, database: &Key) {
         self.0.lock().retain(|(key, _), _| key != database);
     }
 }

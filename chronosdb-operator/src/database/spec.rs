@@ -20,7 +20,7 @@ const DEFAULT_QUOTA_LIMIT: u64 = 2 << 30;
 /// etcd counts nanoseconds in 64 bits.
 const LONGEST_COMPACTION: u64 = i64::MAX as u64 / 1_000_000_000;
 
-pub(super) fn desired_state(config: &Config, database: &ChronosDB, state: &ObservedState, now: Time) -> DesiredState {
+pub fn desired_state(config: &Config, database: &ChronosDB, state: &ObservedState, now: Time) -> DesiredState {
     let spec = &database.spec;
     let record =
         state.recovery.as_ref().map(|it| &*it.copy).or(state.record.as_ref()).filter(|record| record.cluster.is_some());

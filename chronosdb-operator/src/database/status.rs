@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Whether the database serves, whatever else is going on.
-pub(super) const AVAILABLE: &str = "Available";
+pub const AVAILABLE: &str = "Available";
 const EVEN_SIZE: &str = "EvenSize";
 const DELETES_DATA: &str = "DeletesData";
 pub const ENGINE_OUTDATED: &str = "EngineOutdated";
@@ -32,7 +32,7 @@ pub const MAINTENANCE_PENDING: &str = "MaintenancePending";
 pub const UNWISE_SETTINGS: &str = "UnwiseSettings";
 pub const DATA_SET_ASIDE: &str = "DataSetAside";
 pub const AUTH_ENABLED: &str = "AuthEnabled";
-pub(super) const CONDITIONS: &[&str] = &[
+pub const CONDITIONS: &[&str] = &[
     AVAILABLE,
     EVEN_SIZE,
     DELETES_DATA,
@@ -50,11 +50,11 @@ pub(super) const CONDITIONS: &[&str] = &[
     RESTORE_FROM_IGNORED,
 ];
 
-pub(super) fn status(config: &Config, database: &ChronosDB, view: Option<&View<'_>>, phase: Phase) -> DatabaseStatus {
+pub fn status(config: &Config, database: &ChronosDB, view: Option<&View<'_>>, phase: Phase) -> DatabaseStatus {
     let names = Names(Key::of(database));
     let mut status = DatabaseStatus {
         phase: Some(phase),
-        endpoint: Some(format!("https://{}.{}:{CLIENT_PORT}", names.client_host(), config.cluster_domain)),
+        endpoint: Some(format!("https://{}.{}:{CLIENT_PORT}", names.addresses().client_host(), config.cluster_domain)),
         selector: Some(format!("{COMPONENT_LABEL}={MEMBER_COMPONENT},{DATABASE_LABEL}={}", names.database())),
         replicas: Some(0),
         ready_replicas: Some(0),
@@ -139,7 +139,7 @@ fn upgrade(database: &ChronosDB, view: &View<'_>) -> Option<UpgradeStatus> {
     })
 }
 
-pub(super) fn conditions(
+pub fn conditions(
     desired: &DesiredState,
     view: Option<&View<'_>>,
     decision: &Decision,
@@ -200,7 +200,7 @@ fn maintenance(view: &View<'_>) -> Option<Condition> {
     Some(Condition::new(MAINTENANCE_PENDING, true, reason, message))
 }
 
-pub(super) fn events(old: Option<&DatabaseStatus>, new: &DatabaseStatus, conditions: &[Condition]) -> Vec<Event> {
+pub fn events(old: Option<&DatabaseStatus>, new: &DatabaseStatus, conditions: &[Condition]) -> Vec<Event> {
     let held =
         |name: &str| old.is_some_and(|old| old.conditions.iter().any(|it| it.type_ == name && it.status == "True"));
     let began = |name: &str| conditions.iter().find(|it| it.name == name && it.holds && !held(name));

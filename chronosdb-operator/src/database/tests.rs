@@ -14,7 +14,7 @@ use crate::{
     config::Config,
     engine::admin::EndpointStatus,
     lifecycle::{Claim, ObservedState, Pod, Step, WindowState},
-    pki::TlsFiles,
+    pki::secret,
     record::{ClusterId, MemberId, Ordinal, SeededCluster, StartCause},
 };
 
@@ -44,7 +44,7 @@ fn children_with(config: &Config, spec: Value, change: impl FnOnce(&mut Observed
     record.commit(Ordinal::FIRST, &seeded, StartCause::Bootstrap, now);
 
     let data = json!({"data": {"server-ca.crt": "", "client.crt": "", "client.key": ""}});
-    let files = TlsFiles::of(&serde_json::from_value(data).unwrap());
+    let files = secret::files_of(&serde_json::from_value(data).unwrap());
     let mut observed = Observed {
         state: ObservedState { record: Some(record.with(|record| record.stopped = false)), ..ObservedState::default() },
         leaves: Some(StoredSecret { meta: Meta::default(), files, rotation: None }),

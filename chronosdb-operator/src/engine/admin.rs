@@ -167,7 +167,7 @@ impl Admin {
     }
 
     /// The hash at `revision`, or for 0 at the newest.
-    pub(super) async fn hash(&mut self, revision: i64) -> Result<KvHash, AdminError> {
+    pub async fn hash(&mut self, revision: i64) -> Result<KvHash, AdminError> {
         let answer = within(HASH_WITHIN, self.0.hash_kv(revision)).await?;
         let revision = if revision == 0 { answer.header().map_or(0, |header| header.revision()) } else { revision };
         Ok(KvHash { revision, compacted: answer.compact_version(), sum: answer.hash() })

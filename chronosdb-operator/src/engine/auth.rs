@@ -51,7 +51,7 @@ struct StatusResponse {
 
 impl AuthState {
     /// `client` is connected to `url` with `tls`.
-    pub(super) async fn read(client: &Client, url: &str, tls: Option<TlsOptions>) -> Result<Self> {
+    pub async fn read(client: &Client, url: &str, tls: Option<TlsOptions>) -> Result<Self> {
         let enabled = AuthSwitch::default().is_on(client).await.map_err(plain)?;
         let users = client.auth_client().user_list().await.map_err(plain)?.users().to_vec();
         Ok(Self { enabled, users, revision: if enabled { revision(url, tls).await? } else { None } })

@@ -15,14 +15,14 @@ pub struct Credentials {
 
 impl Credentials {
     /// From a mounted client Secret.
-    pub(super) fn read(directory: &Path) -> Result<Self> {
+    pub fn read(directory: &Path) -> Result<Self> {
         let read = |name| {
             std::fs::read_to_string(directory.join(name)).with_context(|| format!("the client Secret lacks {name}"))
         };
         Ok(Self { ca: read("ca.crt")?, certificate: read("tls.crt")?, key: read("tls.key")? })
     }
 
-    pub(super) fn tls(&self) -> TlsOptions {
+    pub fn tls(&self) -> TlsOptions {
         TlsOptions::new()
             .ca_certificate(Certificate::from_pem(&self.ca))
             .identity(Identity::from_pem(&self.certificate, &self.key))
@@ -30,7 +30,7 @@ impl Credentials {
 }
 
 /// The engine's own words or the network's, without gRPC's wrapping.
-pub(super) fn plain(error: etcd_client::Error) -> anyhow::Error {
+pub fn plain(error: etcd_client::Error) -> anyhow::Error {
     let etcd_client::Error::GRpcStatus(status) = error else { return error.into() };
     let root = std::iter::successors(status.source(), |cause| Error::source(*cause)).last();
     anyhow!(root.map_or_else(|| status.message().to_owned(), ToString::to_string))

@@ -5,25 +5,23 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::{
-    names::{CLIENT_PORT, Names, TLS_DIRECTORY},
     pki::{Chain, files},
-    record::{MemberId, Ordinal},
+    record::MemberId,
 };
 
 /// Prints what [`revisions`] reads, also when some members do not answer.
 pub const STATUS: [&str; 4] = ["endpoint", "status", "--write-out=json", "--command-timeout=1s"];
 pub const MEMBERS: [&str; 4] = ["member", "list", "--write-out=json", "--command-timeout=2s"];
 
-pub fn command(names: &Names, members: &[Ordinal]) -> Vec<String> {
-    let endpoints: Vec<_> =
-        members.iter().map(|ordinal| format!("https://{}:{CLIENT_PORT}", names.member_host(*ordinal))).collect();
+/// `tls` is the directory with the member's certificates.
+pub fn command(endpoints: &[String], tls: &str) -> Vec<String> {
     let client = files::leaf(Chain::Client, None);
     vec![
         "etcdctl".into(),
         format!("--endpoints={}", endpoints.join(",")),
-        format!("--cacert={TLS_DIRECTORY}/{}", files::bundle(Chain::Server)),
-        format!("--cert={TLS_DIRECTORY}/{}", client.certificate),
-        format!("--key={TLS_DIRECTORY}/{}", client.key),
+        format!("--cacert={tls}/{}", files::bundle(Chain::Server)),
+        format!("--cert={tls}/{}", client.certificate),
+        format!("--key={tls}/{}", client.key),
     ]
 }
 

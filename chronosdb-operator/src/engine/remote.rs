@@ -48,7 +48,7 @@ pub enum Freshness {
 }
 
 pub struct SourceMember {
-    pub(super) client: Client,
+    pub client: Client,
     pub endpoint: String,
     tls: Option<TlsOptions>,
     pub version: Version,
@@ -184,12 +184,12 @@ impl SnapshotStream {
 }
 
 /// A linearizable read: every write acknowledged before the call has at most this revision.
-pub(super) async fn current_revision(client: &mut Client, cluster_id: ClusterId) -> Result<i64> {
+pub async fn current_revision(client: &mut Client, cluster_id: ClusterId) -> Result<i64> {
     let answer = timeout(ANSWER_WITHIN, client.get([0], None)).await.map_err(|_| anyhow!("it has no quorum"))?;
     revision_of(answer.map_err(plain)?.header(), cluster_id)
 }
 
-pub(super) fn revision_of(header: Option<&ResponseHeader>, cluster_id: ClusterId) -> Result<i64> {
+pub fn revision_of(header: Option<&ResponseHeader>, cluster_id: ClusterId) -> Result<i64> {
     let Some(header) = header else { bail!("it answered without a header") };
     ensure!(header.cluster_id() == cluster_id.0, "it belongs to another history: the database was restored");
     Ok(header.revision())

@@ -88,7 +88,7 @@ impl EtcdTools {
     }
 
     /// Likewise from a member's own database file, which has no hash.
-    pub(super) async fn restore_unhashed(&self, file: &Path, directory: &Path) -> Result<()> {
+    pub async fn restore_unhashed(&self, file: &Path, directory: &Path) -> Result<()> {
         self.run_restore(file, directory, &InitialMember::throwaway(), &["--skip-hash-check".into()]).await
     }
 
@@ -125,7 +125,7 @@ impl EtcdTools {
 
     /// Runs it on a copy of a member's directory, with all other members removed. It has no certificate that they
     /// would accept, so it cannot disturb them.
-    pub(super) async fn start_without_peers(&self, copy: &Path) -> Result<ScratchEtcd> {
+    pub async fn start_without_peers(&self, copy: &Path) -> Result<ScratchEtcd> {
         let flags = [InitialMember::throwaway().flags(copy).as_slice(), &["--force-new-cluster".into()]].concat();
         self.launch(&flags, Durability::Throwaway).await
     }
@@ -179,7 +179,7 @@ fn root_certificate(certificate_file: &Path, key_file: &Path) -> Result<TlsOptio
 /// A running engine that only this process talks to. Dropping it kills the engine.
 pub struct ScratchEtcd {
     child: Child,
-    pub(super) client: Client,
+    pub client: Client,
     url: String,
     tls: TlsOptions,
     pub cluster_id: ClusterId,

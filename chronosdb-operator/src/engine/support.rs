@@ -62,7 +62,6 @@ impl fmt::Display for Concern {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{config::Config, engine::rules};
 
     fn reason(version: &str, day: &str) -> Option<&'static str> {
         concern(version.parse().unwrap(), format!("{day}T00:00:00Z").parse().unwrap()).map(Concern::reason)
@@ -81,14 +80,5 @@ mod tests {
         assert_eq!(reason("3.4.99", "2027-01-01"), Some("EndOfLife"));
         assert_eq!([reason("3.5.36", "2027-07-31"), reason("3.5.36", "2027-08-01")], [None, Some("EndOfLife")]);
         assert_eq!(reason("3.6.14", "2027-08-01"), None);
-    }
-
-    #[test]
-    fn the_default_has_no_known_holes_and_leads_to_the_next_series() {
-        let version = Config::default().catalog.resolve("1.2.3", None, "etcd", []).unwrap().version;
-        assert_eq!(reason(&version.to_string(), "2027-01-01"), None);
-        assert_eq!(rules::check_upgrade(version, Version::new(3, 6, 14)), Ok(()));
-        let chart = include_str!("../../../charts/chronosdb-operator/values.yaml");
-        assert!(chart.contains(&format!("\"1.2.3\":\n    version: {version}\n")), "the chart's catalog differs");
     }
 }

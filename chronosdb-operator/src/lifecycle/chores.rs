@@ -17,7 +17,7 @@ const NUDGE_POD_EVERY: Duration = Duration::from_secs(5);
 const ADOPTION_TIME: Duration = Duration::from_secs(30);
 const NUDGE_SET_EVERY: Duration = Duration::from_secs(10);
 
-pub(super) fn add(view: &View<'_>, mut decision: Decision) -> Decision {
+pub fn add(view: &View<'_>, mut decision: Decision) -> Decision {
     // Until the record is this resource's, nothing else is either.
     if view.record.owner != view.desired.uid {
         return decision;

@@ -19,7 +19,7 @@ impl View<'_> {
         hashes.values().filter(|hash| hashes.get(&ordinal) == Some(hash)).count()
     }
 
-    pub(super) fn differs_from_majority(&self, ordinal: Ordinal) -> bool {
+    pub fn differs_from_majority(&self, ordinal: Ordinal) -> bool {
         let is_of_majority = |ordinal: &Ordinal| self.agreeing_with(*ordinal) > self.voter_count() / 2;
         self.observed.hashes.contains_key(&ordinal)
             && !is_of_majority(&ordinal)
@@ -27,14 +27,14 @@ impl View<'_> {
     }
 
     /// `None` until every voter has given its hash.
-    pub(super) fn hashes_agree(&self) -> Option<bool> {
+    pub fn hashes_agree(&self) -> Option<bool> {
         let first = self.observed.hashes.keys().next().filter(|_| self.observed.hashes.len() == self.voter_count())?;
         Some(self.agreeing_with(*first) == self.voter_count())
     }
 }
 
 /// Reads still work under this alarm, so the members look healthy.
-pub(super) fn handle_alarm(view: &View<'_>) -> Option<Decision> {
+pub fn handle_alarm(view: &View<'_>) -> Option<Decision> {
     view.observed
         .has_corruption_alarm()
         .then(|| view.quorate().and_then(|it| repair(&it)).unwrap_or_else(|| stop(view)))

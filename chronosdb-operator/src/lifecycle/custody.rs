@@ -27,7 +27,7 @@ impl<'a> View<'a> {
     }
 
     /// Data on the slot's volume that the user has not given up, by the record's account or the agent's.
-    pub(super) fn kept_data(&self, ordinal: Ordinal) -> Option<&'a Incarnation> {
+    pub fn kept_data(&self, ordinal: Ordinal) -> Option<&'a Incarnation> {
         #[cfg(test)]
         if super::simulation::Guard::SetAside.is_removed() {
             return None;
@@ -37,7 +37,7 @@ impl<'a> View<'a> {
     }
 
     /// Whether we have reason to think that the claim holds nothing but what the record lists.
-    pub(super) fn knows(&self, ordinal: Ordinal, claim: &Claim) -> bool {
+    pub fn knows(&self, ordinal: Ordinal, claim: &Claim) -> bool {
         // An agent of the first release lists nothing, and has kept nothing.
         let has_looked = |agent: &AgentState| {
             agent.other_data.is_some() || (!agent.lists_other_data && agent.activity != Activity::Starting)
@@ -50,7 +50,7 @@ impl<'a> View<'a> {
     }
 
     /// Whether a pod that has only just been made will tell what is not yet known of its volume.
-    pub(super) fn is_about_to_be_seen(&self, ordinal: Ordinal) -> bool {
+    pub fn is_about_to_be_seen(&self, ordinal: Ordinal) -> bool {
         let Some(claim) = self.observed.claims.get(&ordinal).filter(|claim| claim.bound && !claim.deleting) else {
             return false;
         };
@@ -61,7 +61,7 @@ impl<'a> View<'a> {
 
     /// Whether the quorum that lacks the slot's member descends from one that had it, and so has all that it wrote.
     /// Otherwise the others may have been put back to a time before it joined.
-    pub(super) fn is_removed(&self, ordinal: Ordinal) -> bool {
+    pub fn is_removed(&self, ordinal: Ordinal) -> bool {
         let is_listed = self.observed.quorum.as_ref().is_none_or(|quorum| quorum.members.contains_key(&ordinal));
         let has_nothing = |agent: &AgentState| match &agent.activity {
             Activity::Empty | Activity::Lost { .. } => true,
@@ -75,7 +75,7 @@ impl<'a> View<'a> {
 }
 
 /// An agent's word replaces the record's for its volume.
-pub(super) fn set_aside(view: &View<'_>) -> Vec<SetAside> {
+pub fn set_aside(view: &View<'_>) -> Vec<SetAside> {
     let on = |ordinal: Ordinal| match view.other_data(ordinal) {
         Some(found) => {
             let copy = |OtherData { incarnation, directory, bytes }: OtherData| SetAside {
@@ -94,7 +94,7 @@ pub(super) fn set_aside(view: &View<'_>) -> Vec<SetAside> {
     copies
 }
 
-pub(super) fn known_claims(view: &View<'_>) -> BTreeSet<String> {
+pub fn known_claims(view: &View<'_>) -> BTreeSet<String> {
     let is_spare = |ordinal: &Ordinal| view.record.cluster.is_some() && !view.record.members.contains_key(ordinal);
     let claims =
         view.observed.claims.iter().filter(|(ordinal, claim)| is_spare(ordinal) && view.knows(**ordinal, claim));
@@ -102,7 +102,7 @@ pub(super) fn known_claims(view: &View<'_>) -> BTreeSet<String> {
 }
 
 /// A restore may be reading set-aside data, so nothing more is discarded under its lock.
-pub(super) fn request_discards(view: &View<'_>) -> impl Iterator<Item = Step> {
+pub fn request_discards(view: &View<'_>) -> impl Iterator<Item = Step> {
     let pods = view.observed.pods.iter().filter(|(_, pod)| view.record.restore.is_none() && pod.deleted_by.is_none());
     pods.filter_map(|(&ordinal, pod)| {
         let given_up = view.noted(ordinal).map(|copy| &copy.incarnation).filter(|name| view.is_discarded(name));

@@ -47,7 +47,7 @@ impl<'a> Quorate<'a> {
     }
 
     /// The guard of every step that stops a healthy member: all members vote and are sound.
-    pub(super) fn all_healthy(&self) -> bool {
+    pub fn all_healthy(&self) -> bool {
         #[cfg(test)]
         if super::simulation::Guard::AllHealthy.is_removed() {
             return true;
@@ -55,12 +55,12 @@ impl<'a> Quorate<'a> {
         self.is_stateful_set_current() && self.members().all(|ordinal| self.is_healthy(ordinal))
     }
 
-    pub(super) fn is_converged(&self) -> bool {
+    pub fn is_converged(&self) -> bool {
         self.members().eq(Ordinal::first(self.desired.replicas)) && self.all_healthy()
     }
 
     /// The guard of every removal: the others keep a quorum, and one of them has whole data.
-    pub(super) fn can_spare(&self, ordinal: Ordinal) -> bool {
+    pub fn can_spare(&self, ordinal: Ordinal) -> bool {
         #[cfg(test)]
         if super::simulation::Guard::Spare.is_removed() {
             return true;
@@ -70,17 +70,17 @@ impl<'a> Quorate<'a> {
         staying.count() > others().count() / 2 && others().any(|other| self.is_healthy(other))
     }
 
-    pub(super) fn has_quorum_without(&self, ordinal: Ordinal) -> bool {
+    pub fn has_quorum_without(&self, ordinal: Ordinal) -> bool {
         self.voters().filter(|other| *other != ordinal && self.is_current(*other)).count() > self.voters().count() / 2
     }
 
     /// Of `slots`, the highest that does not lead, or else the leader.
-    pub(super) fn leader_last(&self, ordinals: impl Iterator<Item = Ordinal>) -> Option<Ordinal> {
+    pub fn leader_last(&self, ordinals: impl Iterator<Item = Ordinal>) -> Option<Ordinal> {
         ordinals.max_by_key(|ordinal| (Some(*ordinal) != self.quorum.leader, *ordinal))
     }
 
     /// Takes leadership off a member before it is disturbed. The lowest slot is the one that stays longest.
-    pub(super) fn hand_over(&self, ordinal: Ordinal, decision: &Decision) -> Option<Decision> {
+    pub fn hand_over(&self, ordinal: Ordinal, decision: &Decision) -> Option<Decision> {
         let successor = self.voters().find(|successor| *successor != ordinal && self.is_healthy(*successor))?;
         let request = AdminCall::MoveLeader(self.quorum.members.get(&successor)?.id);
         (self.quorum.leader == Some(ordinal) && self.is_current(ordinal))
@@ -88,12 +88,7 @@ impl<'a> Quorate<'a> {
     }
 
     /// Moves leadership and clients off a member, and only then goes on to `disturb` it.
-    pub(super) fn clear(
-        &self,
-        ordinal: Ordinal,
-        decision: Decision,
-        disturb: impl FnOnce(Decision) -> Decision,
-    ) -> Decision {
+    pub fn clear(&self, ordinal: Ordinal, decision: Decision, disturb: impl FnOnce(Decision) -> Decision) -> Decision {
         if let Some(handing_over) = self.hand_over(ordinal, &decision) {
             return handing_over;
         }

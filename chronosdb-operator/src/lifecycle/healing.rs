@@ -28,7 +28,7 @@ pub fn is_replacing(record: &Record, now: Time) -> bool {
         .is_some_and(|since| (now - since).abs().to_std().is_ok_and(|age| age < REPLACEMENT_SLOT_TIMEOUT))
 }
 
-pub(super) fn replace(view: &Quorate<'_>) -> Option<Decision> {
+pub fn replace(view: &Quorate<'_>) -> Option<Decision> {
     let has_vacancy = view.voters().count() < view.desired.replicas.into();
     // One that still serves keeps its vote until the member that is missing already has been made up for.
     let can_go = |ordinal: &Ordinal| view.can_spare(*ordinal) && !(has_vacancy && view.is_current(*ordinal));
@@ -38,7 +38,7 @@ pub(super) fn replace(view: &Quorate<'_>) -> Option<Decision> {
     replace_member(view, ordinal, &why)
 }
 
-pub(super) fn replace_member(view: &Quorate<'_>, ordinal: Ordinal, why: &str) -> Option<Decision> {
+pub fn replace_member(view: &Quorate<'_>, ordinal: Ordinal, why: &str) -> Option<Decision> {
     let name = view.name(ordinal);
     let decision = Decision::busy(Phase::Degraded, "Replacing", format!("replacing {name}: {why}"));
     if is_replacing(view.record, view.now) {
@@ -96,7 +96,7 @@ fn is_broken_by_change(view: &Quorate<'_>, ordinal: Ordinal) -> bool {
 
 /// A restart that the window has stopped halfway can leave one member alone on the new settings for days. That they
 /// work must outlast that member, or it would never be replaced.
-pub(super) fn proven(view: &View<'_>) -> Option<String> {
+pub fn proven(view: &View<'_>) -> Option<String> {
     let is_halfway = view.is_outside_window() && view.observed.pods.values().any(|pod| view.is_outdated(pod));
     let proves = |(ordinal, pod): (&Ordinal, &Pod)| {
         view.is_healthy(*ordinal) && !view.is_outdated(pod) && pod.image == view.record.engine.image
@@ -108,7 +108,7 @@ pub(super) fn proven(view: &View<'_>) -> Option<String> {
 }
 
 /// Comes before all that waits for healthy members, as that would wait for ever.
-pub(super) fn report_failed_change(view: &Quorate<'_>) -> Option<Decision> {
+pub fn report_failed_change(view: &Quorate<'_>) -> Option<Decision> {
     let is_upgrading = |pod: &Pod| {
         let moves_members = |it: &&Upgrade| !matches!(it.phase, UpgradePhase::Validating | UpgradePhase::BackingUp);
         view.record.active_upgrade().filter(moves_members).is_some_and(|upgrade| upgrade.to.image == pod.image)
@@ -130,7 +130,7 @@ pub(super) fn report_failed_change(view: &Quorate<'_>) -> Option<Decision> {
     Some(Decision::stalled(Phase::Degraded, "ChangeFailed", message))
 }
 
-pub(super) fn report_unhealthy(view: &Quorate<'_>) -> Option<Decision> {
+pub fn report_unhealthy(view: &Quorate<'_>) -> Option<Decision> {
     let ordinal = view
         .voters()
         .filter(|ordinal| !view.is_healthy(*ordinal))

@@ -20,7 +20,7 @@ use crate::{
 const BACKUP_OVERRUN: Duration = Duration::from_hours(1);
 
 impl View<'_> {
-    pub(super) fn is_outside_window(&self) -> bool {
+    pub fn is_outside_window(&self) -> bool {
         self.desired.window != WindowState::Open
     }
 
@@ -43,7 +43,7 @@ impl View<'_> {
 
     /// Changed settings stay out of the record, so that a member that is replaced meanwhile gets those that are proven.
     /// A change that was made while a member was unwell may be its cure, and does not wait.
-    pub(super) fn holds_settings(&self) -> bool {
+    pub fn holds_settings(&self) -> bool {
         let (record, ordinals) = (self.record, || Ordinal::first(self.record.replicas));
         let is_well = ordinals().all(|ordinal| self.is_healthy(ordinal) || self.has_just_missed_probe(ordinal));
         let was_made_when_well = record.held_change.as_ref().map_or(is_well, |held| is_well || *held == self.change());
@@ -56,19 +56,19 @@ impl View<'_> {
     }
 
     /// What the record knows a held change by.
-    pub(super) fn change(&self) -> String {
+    pub fn change(&self) -> String {
         digest(&(&self.desired.settings, self.desired.engine.as_ref().ok()))
     }
 
     /// An upgrade that has moved a member is seen through, as mixed versions should not last.
-    pub(super) fn holds_restart(&self, ordinal: Ordinal) -> bool {
+    pub fn holds_restart(&self, ordinal: Ordinal) -> bool {
         self.is_outside_window()
             && self.record.active_upgrade().is_none()
             && !(self.desired.certificate_is_ending || self.is_out_of_space() || self.is_failing(ordinal))
     }
 
     /// It has moved no member, and the window has closed.
-    pub(super) fn has_missed_window(&self, upgrade: &Upgrade) -> bool {
+    pub fn has_missed_window(&self, upgrade: &Upgrade) -> bool {
         self.is_outside_window()
             && match upgrade.phase {
                 UpgradePhase::Validating => true,

@@ -29,7 +29,7 @@ fn reason(view: &Quorate<'_>) -> &'static str {
 }
 
 /// Notes each member and its claim before anything is done to it.
-pub(super) fn record_members(view: &Quorate<'_>) -> Option<Decision> {
+pub fn record_members(view: &Quorate<'_>) -> Option<Decision> {
     let mut recorded_members = view.record.members.clone();
     for (ordinal, member) in &view.quorum.members {
         let recorded = recorded_members.get(ordinal).filter(|recorded| recorded.id == member.id);
@@ -46,7 +46,7 @@ pub(super) fn record_members(view: &Quorate<'_>) -> Option<Decision> {
 }
 
 /// Clears the slots that have no member. Old data must go first, as it would bring a removed member back.
-pub(super) fn clean_up_removed(view: &Quorate<'_>) -> Option<Decision> {
+pub fn clean_up_removed(view: &Quorate<'_>) -> Option<Decision> {
     let record = view.record;
     // What is deleted here may be all that is left if no member's data is whole.
     if !view.voters().any(|ordinal| view.is_healthy(ordinal)) {
@@ -124,7 +124,7 @@ fn is_claim_obsolete(view: &Quorate<'_>, ordinal: Ordinal, claim: &Claim, needed
 }
 
 /// Removes the highest member that is not wanted, but none that the wanted size still needs as a voter.
-pub(super) fn shrink(view: &Quorate<'_>) -> Option<Decision> {
+pub fn shrink(view: &Quorate<'_>) -> Option<Decision> {
     let replicas = view.desired.replicas;
     let surplus = || view.members().filter(|ordinal| ordinal.0 >= replicas);
     let is_not_serving = |ordinal: &Ordinal| view.is_down(*ordinal) || !view.voters().any(|voter| voter == *ordinal);
@@ -147,7 +147,7 @@ pub(super) fn shrink(view: &Quorate<'_>) -> Option<Decision> {
 }
 
 /// Removes a member from the cluster, if the others can spare it. [`clean_up_removed`] then clears its slot.
-pub(super) fn remove(view: &Quorate<'_>, ordinal: Ordinal, decision: Decision, event: Event) -> Option<Decision> {
+pub fn remove(view: &Quorate<'_>, ordinal: Ordinal, decision: Decision, event: Event) -> Option<Decision> {
     let id = view.quorum.members.get(&ordinal)?.id;
     let stays = |other: &Ordinal| *other != ordinal && view.is_healthy(*other);
     let via = view.quorum.leader.filter(stays).or_else(|| view.voters().find(stays))?;
@@ -170,7 +170,7 @@ pub(super) fn remove(view: &Quorate<'_>, ordinal: Ordinal, decision: Decision, e
 
 /// Fills the empty slots. A learner is added only when its pod is up and waiting, so that a pod that cannot start
 /// never touches the membership.
-pub(super) fn grow(view: &Quorate<'_>) -> Option<Decision> {
+pub fn grow(view: &Quorate<'_>) -> Option<Decision> {
     let (record, replicas) = (view.record, view.desired.replicas);
     let via = view.quorum.leader.filter(|leader| view.is_current(*leader)).unwrap_or(view.quorum.responding_member);
     let joining = |ordinal| scaling(view, format!("{} is joining", view.name(ordinal)));
@@ -205,8 +205,10 @@ pub(super) fn grow(view: &Quorate<'_>) -> Option<Decision> {
     // Before 3.5.30 and 3.6.11, the engine adds nobody while a voter is away.
     Some(match view.voters().find(|voter| view.is_down(*voter)) {
         Some(away) => wait_for(away),
-        None => joining(ordinal)
-            .then(Step::EtcdCall(via, AdminCall::AddLearner { peer_url: view.desired.names.peer_url(ordinal) })),
+        None => joining(ordinal).then(Step::EtcdCall(
+            via,
+            AdminCall::AddLearner { peer_url: view.desired.names.addresses().peer_url(ordinal) },
+        )),
     })
 }
 

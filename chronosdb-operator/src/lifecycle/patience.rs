@@ -12,7 +12,7 @@ const START_ERROR_GRACE: Duration = Duration::from_secs(30);
 /// From changing a pod to the look that shows it.
 const OBSERVE_DELAY: Duration = Duration::from_secs(3);
 /// A member misses probes while leadership moves, or just after it was defragmented.
-pub(super) const MISSED_PROBE_GRACE: Duration = Duration::from_secs(15);
+pub const MISSED_PROBE_GRACE: Duration = Duration::from_secs(15);
 
 impl View<'_> {
     /// For how long the member has not been healthy, as far as anybody has seen.
@@ -29,7 +29,7 @@ impl View<'_> {
     }
 
     /// Its pod is stopping or starting, and nothing says that it will not come up.
-    pub(super) fn is_restarting(&self, ordinal: Ordinal) -> bool {
+    pub fn is_restarting(&self, ordinal: Ordinal) -> bool {
         let Some(pod) = self.pod(ordinal) else { return self.time_away(ordinal) < START_ERROR_GRACE };
         let is_stopping = self.is_leaving(ordinal) && !self.is_overdue(pod);
         let limit = if self.cause(ordinal).is_some() { START_ERROR_GRACE } else { RESTART_TIME };
@@ -42,7 +42,7 @@ impl View<'_> {
     }
 
     /// It has only just missed a probe, for no known cause.
-    pub(super) fn has_just_missed_probe(&self, ordinal: Ordinal) -> bool {
+    pub fn has_just_missed_probe(&self, ordinal: Ordinal) -> bool {
         self.cause(ordinal).is_none()
             && self.observed.unhealthy_since.contains_key(&ordinal)
             && self.time_away(ordinal) < MISSED_PROBE_GRACE
@@ -58,12 +58,12 @@ impl View<'_> {
     }
 
     /// The phase of a restart. The last member to join by scaling looks the same.
-    pub(super) fn restart_phase(&self) -> Phase {
+    pub fn restart_phase(&self) -> Phase {
         self.phase_or(self.observed.phase.filter(|phase| *phase == Phase::Scaling).unwrap_or(Phase::Updating))
     }
 
     /// Keeps the phase as it was, until more is known.
-    pub(super) fn look_again(&self, reason: &'static str, message: impl Into<String>) -> Decision {
+    pub fn look_again(&self, reason: &'static str, message: impl Into<String>) -> Decision {
         let lasts =
             |phase: &Phase| matches!(phase, Phase::Scaling | Phase::Updating | Phase::Degraded | Phase::QuorumLost);
         let phase = self.observed.phase.filter(lasts).unwrap_or(Phase::Running);

@@ -18,7 +18,7 @@ pub const UNREACHABLE: &str = "MembersUnreachable";
 const ELECTION_TIME: Duration = Duration::from_secs(5);
 const START_TIME: Duration = Duration::from_secs(180);
 
-pub(super) fn report_no_quorum(view: &View<'_>) -> Decision {
+pub fn report_no_quorum(view: &View<'_>) -> Decision {
     let voters: Vec<Ordinal> =
         view.record.members.iter().filter(|(_, recorded)| !recorded.learner).map(|(ordinal, _)| *ordinal).collect();
     let worst =
@@ -151,7 +151,7 @@ impl View<'_> {
 }
 
 /// The guards count only members that have a slot, so they do not hold while there are others.
-pub(super) fn report_unknown_members(view: &View<'_>) -> Option<Decision> {
+pub fn report_unknown_members(view: &View<'_>) -> Option<Decision> {
     let unknown_member = view.observed.quorum.as_ref()?.unknown_members.first()?;
     let message =
         format!("somebody else has added the member {unknown_member}; remove it with `etcdctl member remove`");

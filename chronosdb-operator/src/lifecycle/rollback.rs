@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Calls an upgrade off, when the spec no longer asks for it or a member fails on the new version.
-pub(super) fn roll_back(view: &View<'_>) -> Option<Decision> {
+pub fn roll_back(view: &View<'_>) -> Option<Decision> {
     let upgrade = view.record.active_upgrade()?;
     let is_desired = view.desired.engine.as_ref() == Ok(&upgrade.to);
     let is_refused = || check(view, upgrade.from.version, upgrade.to.version).is_err();

@@ -26,7 +26,7 @@ fn wanted_settings(view: &View<'_>) -> Settings {
 }
 
 /// The engine that runs, as the spec now names it. Another name or repository for it is no upgrade.
-pub(super) fn same_engine<'a>(view: &View<'a>) -> &'a Engine {
+pub fn same_engine<'a>(view: &View<'a>) -> &'a Engine {
     let record = view.record;
     (view.desired.engine.as_ref().ok())
         .filter(|engine| record.active_upgrade().is_none() && engine.version == record.engine.version)
@@ -35,7 +35,7 @@ pub(super) fn same_engine<'a>(view: &View<'a>) -> &'a Engine {
 }
 
 /// Whether the spec has changed in a way that takes a restart.
-pub(super) fn has_changed_settings(view: &View<'_>) -> bool {
+pub fn has_changed_settings(view: &View<'_>) -> bool {
     let lacks_image = |pod: &Pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.reason == "ImageUnavailable");
     let agent_is_gone =
         view.desired.agent_image != view.record.agent_image && view.observed.pods.values().any(lacks_image);
@@ -45,7 +45,7 @@ pub(super) fn has_changed_settings(view: &View<'_>) -> bool {
 }
 
 /// Takes changed settings into the record. The agent moves along, since the pods restart anyway.
-pub(super) fn adopt_settings(view: &View<'_>) -> Option<Decision> {
+pub fn adopt_settings(view: &View<'_>) -> Option<Decision> {
     let (settings, engine, restarts) = (wanted_settings(view), same_engine(view), has_changed_settings(view));
     if if restarts { view.holds_settings() } else { *engine == view.record.engine } {
         return None;
@@ -77,7 +77,7 @@ pub fn to_inspect<'a>(view: &View<'a>) -> impl Iterator<Item = Ordinal> + use<'a
 }
 
 /// Mends a pod whose agent cannot start from the member's volume. Its engine does not run, so nothing is lost.
-pub(super) fn reinstall_agent(view: &View<'_>) -> Option<Decision> {
+pub fn reinstall_agent(view: &View<'_>) -> Option<Decision> {
     let restarting = |message: String| Decision::busy(view.phase_or(Phase::Updating), "Restarting", message);
     view.observed.pods.iter().find_map(|(&ordinal, pod)| match pod.agent_fault? {
         AgentFault::UnfitVolume if view.record.template.has_agent_on_volume() => {
@@ -99,7 +99,7 @@ pub(super) fn reinstall_agent(view: &View<'_>) -> Option<Decision> {
 
 /// Deletes an outdated pod that does nothing for the cluster. This is how a corrected spec mends what it broke, so it
 /// must work without a quorum too; but then only on pods whose data is on disk, and never on a survivor that answers.
-pub(super) fn repair(view: &View<'_>) -> Option<Decision> {
+pub fn repair(view: &View<'_>) -> Option<Decision> {
     let has_hung = |pod: &Pod| !pod.ready && view.has_lasted(pod.changed);
     // Enough of them run for a quorum, so it may be their settings that prevent one.
     let answering =
@@ -129,7 +129,7 @@ pub(super) fn repair(view: &View<'_>) -> Option<Decision> {
     Some(Decision::busy(view.phase_or(Phase::Updating), "Restarting", message).then(step))
 }
 
-pub(super) fn roll(view: &Quorate<'_>) -> Option<Decision> {
+pub fn roll(view: &Quorate<'_>) -> Option<Decision> {
     let stale = view.members().filter(|ordinal| view.needs_restart(*ordinal) && !view.holds_restart(*ordinal));
     let ordinal = view.leader_last(stale)?;
     let (name, pod) = (view.name(ordinal), view.pod(ordinal)?);
@@ -151,7 +151,7 @@ pub(super) fn roll(view: &Quorate<'_>) -> Option<Decision> {
 
 impl View<'_> {
     /// It is outdated, its engine has yet to load the CAs that its kubelet has mounted, or its volume has to be mounted again.
-    pub(super) fn needs_restart(&self, ordinal: Ordinal) -> bool {
+    pub fn needs_restart(&self, ordinal: Ordinal) -> bool {
         let Some(pod) = self.pod(ordinal) else { return false };
         let lacks_trust =
             pod.agent.as_ref().zip(self.observed.certificates.as_ref()).is_some_and(|(agent, desired)| {

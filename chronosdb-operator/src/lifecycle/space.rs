@@ -19,7 +19,7 @@ const WORTHWHILE_BYTES: u64 = 100 << 20;
 /// While clients are deleting keys, there is a new round of repair at most this often.
 const ROUND_TIME: Duration = Duration::from_secs(15);
 
-pub(super) fn reclaim(view: &Quorate<'_>) -> Option<Decision> {
+pub fn reclaim(view: &Quorate<'_>) -> Option<Decision> {
     let reports = || view.voters().filter_map(|ordinal| view.report(ordinal));
     if reports().any(|report| report.out_of_space) {
         return Some(repair(view, reports().map(|report| report.revision).min()?, reports().map(|it| it.size).max()?));
@@ -40,7 +40,7 @@ pub(super) fn reclaim(view: &Quorate<'_>) -> Option<Decision> {
     })
 }
 
-pub(super) fn next_to_defragment(view: &Quorate<'_>) -> Option<Ordinal> {
+pub fn next_to_defragment(view: &Quorate<'_>) -> Option<Ordinal> {
     let is_fragmented = |report: &EndpointStatus| {
         let free = report.size.saturating_sub(report.size_in_use);
         free > report.size / 2 && free >= WORTHWHILE_BYTES.min(view.record.settings.quota_bytes / 4)

@@ -19,7 +19,7 @@ use crate::{
 const RETRY_SEED_AFTER: Duration = Duration::from_secs(30);
 
 /// Without a record, the claims decide: their copy is taken, or if there are none a new database begins.
-pub(super) fn establish(desired: &DesiredState, observed: &ObservedState, now: Time) -> Decision {
+pub fn establish(desired: &DesiredState, observed: &ObservedState, now: Time) -> Decision {
     match &observed.recovery {
         _ if are_being_deleted(desired, observed) => await_deletion(),
         Some(Recovery { copy, damage }) => {
@@ -80,7 +80,7 @@ fn begin(
 }
 
 /// A resource that was created again takes the data that its namesake left.
-pub(super) fn adopt_data(view: &View<'_>) -> Option<Decision> {
+pub fn adopt_data(view: &View<'_>) -> Option<Decision> {
     let View { desired, observed, record, now } = *view;
     if record.owner == desired.uid {
         None
@@ -114,13 +114,13 @@ fn await_deletion() -> Decision {
     Decision::busy(Phase::Bootstrapping, "AwaitingDeletion", message)
 }
 
-pub(super) fn yield_to_restore(view: &View<'_>) -> Option<Decision> {
+pub fn yield_to_restore(view: &View<'_>) -> Option<Decision> {
     let lock = view.record.restore.as_ref()?;
     Some(Decision::busy(Phase::Restoring, "Restoring", format!("ChronosDBRestore {} is preparing the data", lock.name)))
 }
 
 /// Until the first volume has been seeded nothing is pinned, so that a mistake in the spec can simply be corrected.
-pub(super) fn seed(view: &View<'_>) -> Option<Decision> {
+pub fn seed(view: &View<'_>) -> Option<Decision> {
     let View { desired, observed, record, now } = *view;
     if record.cluster.is_some() {
         return None;
@@ -178,7 +178,7 @@ pub(super) fn seed(view: &View<'_>) -> Option<Decision> {
     })
 }
 
-pub(super) fn stop_or_start(view: &View<'_>) -> Option<Decision> {
+pub fn stop_or_start(view: &View<'_>) -> Option<Decision> {
     let View { desired, observed, record, now } = *view;
     let fenced: Vec<_> = observed.pods.iter().filter(|(_, pod)| view.is_fenced(pod)).collect();
     let overdue = fenced.iter().filter(|(_, pod)| view.is_overdue(pod));
@@ -230,7 +230,7 @@ pub(super) fn stop_or_start(view: &View<'_>) -> Option<Decision> {
 }
 
 /// Ends a start or a replacement once the database is whole.
-pub(super) fn settle(view: &Quorate<'_>) -> Option<Decision> {
+pub fn settle(view: &Quorate<'_>) -> Option<Decision> {
     let record = view.record;
     let has_resumed =
         record.starting.is_some_and(|start| start.cause == StartCause::Resume && view.has_lasted(start.since));

@@ -92,42 +92,42 @@ pub struct Decision {
 }
 
 impl Decision {
-    pub(super) fn new(phase: Phase, health: Health) -> Self {
+    pub fn new(phase: Phase, health: Health) -> Self {
         Self { phase, health, steps: Vec::new(), drains: None, wake: None }
     }
 
-    pub(super) fn busy(phase: Phase, reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn busy(phase: Phase, reason: &'static str, message: impl Into<String>) -> Self {
         Self::new(phase, Health::reconciling(reason, message))
     }
 
-    pub(super) fn stalled(phase: Phase, reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn stalled(phase: Phase, reason: &'static str, message: impl Into<String>) -> Self {
         Self::new(phase, Health::stalled(reason, message))
     }
 
-    pub(super) fn then(mut self, step: Step) -> Self {
+    pub fn then(mut self, step: Step) -> Self {
         self.steps.push(step);
         self
     }
 
-    pub(super) fn write(self, record: Record) -> Self {
+    pub fn write(self, record: Record) -> Self {
         self.then(Step::Record(record.into()))
     }
 
     /// Adds an Event, for when the steps before it have succeeded.
-    pub(super) fn emit(self, reason: &'static str, note: impl Into<String>) -> Self {
+    pub fn emit(self, reason: &'static str, note: impl Into<String>) -> Self {
         self.then(Step::EmitEvent(Event::normal(reason, note)))
     }
 
-    pub(super) fn wake_in(self, delay: Duration) -> Self {
+    pub fn wake_in(self, delay: Duration) -> Self {
         Self { wake: Some(delay), ..self }
     }
 
     /// Looks again soon, for a change in the engine that no watch would show.
-    pub(super) fn poll_soon(self) -> Self {
+    pub fn poll_soon(self) -> Self {
         self.wake_in(Duration::from_secs(1))
     }
 
-    pub(super) fn is_active(&self) -> bool {
+    pub fn is_active(&self) -> bool {
         !self.steps.is_empty() || self.drains.is_some()
     }
 }

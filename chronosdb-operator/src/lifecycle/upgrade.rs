@@ -27,7 +27,7 @@ pub fn refusal(view: &View<'_>) -> Option<String> {
     desired.and_then(|to| check(view, view.record.engine.version, to.version)).err()
 }
 
-pub(super) fn check(view: &View<'_>, from: Version, to: Version) -> Result<(), String> {
+pub fn check(view: &View<'_>, from: Version, to: Version) -> Result<(), String> {
     rules::check_upgrade(from, to)?;
     rules::check_flags(from, to, &view.desired.settings.extra_flags)
 }
@@ -40,7 +40,7 @@ fn standing_rollback<'a>(view: &View<'a>) -> Option<&'a Upgrade> {
 }
 
 /// A database that serves, but not in the version that is asked for, is not Ready.
-pub(super) fn overlay(view: &View<'_>, decision: Decision) -> Decision {
+pub fn overlay(view: &View<'_>, decision: Decision) -> Decision {
     let current = &view.record.engine.name;
     let health = match (refusal(view), standing_rollback(view)) {
         _ if !decision.health.is_ready() => decision.health,
@@ -55,7 +55,7 @@ pub(super) fn overlay(view: &View<'_>, decision: Decision) -> Decision {
     Decision { health, ..decision }
 }
 
-pub(super) fn upgrading(upgrade: &Upgrade, doing: impl AsRef<str>) -> Decision {
+pub fn upgrading(upgrade: &Upgrade, doing: impl AsRef<str>) -> Decision {
     let Upgrade { from, to, .. } = upgrade;
     match upgrade.phase {
         UpgradePhase::RollingBack => {
@@ -69,7 +69,7 @@ pub(super) fn upgrading(upgrade: &Upgrade, doing: impl AsRef<str>) -> Decision {
     }
 }
 
-pub(super) fn enter(view: &View<'_>, upgrade: &Upgrade, phase: UpgradePhase) -> Record {
+pub fn enter(view: &View<'_>, upgrade: &Upgrade, phase: UpgradePhase) -> Record {
     view.record.with(|record| record.upgrade = Some(Upgrade { phase, since: view.now, ..upgrade.clone() }))
 }
 
@@ -81,7 +81,7 @@ fn runs_other_version(view: &View<'_>, ordinal: Ordinal, upgrade: &Upgrade) -> b
     !view.is_leaving(ordinal) && view.report(ordinal).is_some_and(|report| report.version != Some(upgrade.to.version))
 }
 
-pub(super) fn failure_reason(view: &View<'_>, ordinal: Ordinal, upgrade: &Upgrade) -> String {
+pub fn failure_reason(view: &View<'_>, ordinal: Ordinal, upgrade: &Upgrade) -> String {
     if runs_other_version(view, ordinal, upgrade) {
         format!("image {} does not hold etcd {}", upgrade.to.image, upgrade.to.version)
     } else {
@@ -89,7 +89,7 @@ pub(super) fn failure_reason(view: &View<'_>, ordinal: Ordinal, upgrade: &Upgrad
     }
 }
 
-pub(super) fn failed_member(view: &View<'_>, upgrade: &Upgrade) -> Option<Ordinal> {
+pub fn failed_member(view: &View<'_>, upgrade: &Upgrade) -> Option<Ordinal> {
     view.record.members.keys().copied().filter(|ordinal| has_moved(view, *ordinal, upgrade)).find(|ordinal| {
         let is_late = |since| view.age(since) >= view.desired.member_timeout;
         let is_off = view.is_down(*ordinal) || runs_other_version(view, *ordinal, upgrade);
@@ -100,14 +100,14 @@ pub(super) fn failed_member(view: &View<'_>, upgrade: &Upgrade) -> Option<Ordina
 }
 
 /// Removing the last member on the old minor version commits the engine as moving it would, so the flip comes first.
-pub(super) fn before_losing(view: &Quorate<'_>, ordinal: Ordinal) -> Option<Record> {
+pub fn before_losing(view: &Quorate<'_>, ordinal: Ordinal) -> Option<Record> {
     let upgrade = view.record.active_upgrade().filter(|it| it.is_minor() && view.record.engine != it.to)?;
     let going_on = Upgrade { cause: None, failed_generation: None, ..upgrade.clone() };
     let is_last = view.members().all(|other| other == ordinal || has_moved(view, other, upgrade));
     is_last.then(|| Record { engine: upgrade.to.clone(), ..enter(view, &going_on, UpgradePhase::Rolling) })
 }
 
-pub(super) fn advance(view: &Quorate<'_>) -> Option<Decision> {
+pub fn advance(view: &Quorate<'_>) -> Option<Decision> {
     let Some(upgrade) = view.record.active_upgrade() else { return begin(view) };
     let next = |phase| upgrading(upgrade, "going on").write(enter(view, upgrade, phase));
     if let Some(waiting) = await_health(view, upgrade) {
@@ -152,7 +152,7 @@ pub(super) fn advance(view: &Quorate<'_>) -> Option<Decision> {
 }
 
 /// The engine to move to next. The version that runs, under its own name from another repository, is only a setting.
-pub(super) fn due<'a>(view: &View<'a>) -> Option<&'a Engine> {
+pub fn due<'a>(view: &View<'a>) -> Option<&'a Engine> {
     let to = view.desired.engine.as_ref().ok().filter(|to| *to != rollout::same_engine(view))?;
     (refusal(view).is_none() && standing_rollback(view).is_none()).then_some(to)
 }

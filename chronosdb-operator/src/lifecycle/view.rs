@@ -137,7 +137,7 @@ impl<'a> View<'a> {
             && ((is_silent && !self.has_data_on_volume(ordinal)) || self.runs_without_files(ordinal))
     }
 
-    pub(super) fn has_data_on_volume(&self, ordinal: Ordinal) -> bool {
+    pub fn has_data_on_volume(&self, ordinal: Ordinal) -> bool {
         self.observed.inspections.get(&ordinal) == Some(&TaskProgress::Done(true))
     }
 
@@ -199,7 +199,7 @@ impl<'a> View<'a> {
     }
 
     /// The scheduler says only that a claim is not bound.
-    pub(super) fn with_claim_class(&self, ordinal: Ordinal, blocked_reason: &str) -> String {
+    pub fn with_claim_class(&self, ordinal: Ordinal, blocked_reason: &str) -> String {
         let claim =
             self.observed.claims.get(&ordinal).filter(|claim| !claim.bound && blocked_reason.contains("unbound"));
         match claim.map(|claim| (self.desired.names.claim(ordinal).name, &claim.class)) {
@@ -237,7 +237,7 @@ impl<'a> View<'a> {
     }
 
     /// Reports that we wait for a slot. That is a stall once a known cause has lasted.
-    pub(super) fn wait_for(&self, phase: Phase, ordinal: Ordinal, reason: &'static str, goal: &str) -> Decision {
+    pub fn wait_for(&self, phase: Phase, ordinal: Ordinal, reason: &'static str, goal: &str) -> Decision {
         let message = format!("{goal}; {}: {}", self.name(ordinal), self.unhealthy_reason(ordinal));
         let since = self.pod(ordinal).map(|pod| pod.changed).or(self.observed.down_since.get(&ordinal).copied());
         let since = since.or(self.observed.unhealthy_since.get(&ordinal).copied());
@@ -250,7 +250,7 @@ impl<'a> View<'a> {
         }
     }
 
-    pub(super) fn has_lasted(&self, since: Time) -> bool {
+    pub fn has_lasted(&self, since: Time) -> bool {
         self.age(since) >= STUCK_AFTER
     }
 
@@ -260,13 +260,13 @@ impl<'a> View<'a> {
     }
 
     /// The step that gets rid of a pod whose member is fenced or removed, which makes force safe.
-    pub(super) fn discard(&self, ordinal: Ordinal, pod: &Pod) -> Option<Step> {
+    pub fn discard(&self, ordinal: Ordinal, pod: &Pod) -> Option<Step> {
         let force = self.is_overdue(pod);
         (force || pod.deleted_by.is_none()).then(|| Step::DeletePod { ordinal, uid: pod.uid.clone(), force })
     }
 
     /// The phase of the operation under way, if there is one.
-    pub(super) fn phase_or(&self, otherwise: Phase) -> Phase {
+    pub fn phase_or(&self, otherwise: Phase) -> Phase {
         match self.record.starting.map(|start| start.cause) {
             Some(StartCause::Bootstrap | StartCause::Resume) => Phase::Bootstrapping,
             Some(StartCause::Restore) => Phase::Restoring,

@@ -18,7 +18,7 @@ const ONLINE_RESIZE_TIME: Duration = Duration::from_mins(3);
 const RESIZE_TIME: Duration = Duration::from_mins(15);
 
 /// A claim that has no volume yet, and asks for another than the spec now does.
-pub(super) fn is_outdated_claim(desired: &DesiredState, claim: &Claim) -> bool {
+pub fn is_outdated_claim(desired: &DesiredState, claim: &Claim) -> bool {
     let other_class = match &desired.volume_class {
         Some(class) => claim.class.as_ref() != Some(class),
         None => claim.names_class,
@@ -45,14 +45,14 @@ fn better_request(view: &View<'_>, claim: &Claim) -> Option<u64> {
     (is_ours && claim.requested > least).then_some(least)
 }
 
-pub(super) fn resize(view: &View<'_>) -> impl Iterator<Item = Step> {
+pub fn resize(view: &View<'_>) -> impl Iterator<Item = Step> {
     bound(view).filter(|_| view.observed.growth_refused.is_none()).filter_map(|(ordinal, claim)| {
         Some(Step::ResizeClaim { ordinal, uid: claim.uid.clone(), bytes: better_request(view, claim)? })
     })
 }
 
 /// Its volume has grown at our request, and its file system will only when it is mounted again.
-pub(super) fn needs_remount(view: &View<'_>, ordinal: Ordinal, pod: &Pod) -> bool {
+pub fn needs_remount(view: &View<'_>, ordinal: Ordinal, pod: &Pod) -> bool {
     let claim = view.observed.claims.get(&ordinal).filter(|claim| claim.resized.is_some());
     matches!(
         claim.and_then(|claim| claim.resize.as_ref()),
@@ -60,7 +60,7 @@ pub(super) fn needs_remount(view: &View<'_>, ordinal: Ordinal, pod: &Pod) -> boo
     )
 }
 
-pub(super) fn health(view: &View<'_>) -> Option<Health> {
+pub fn health(view: &View<'_>) -> Option<Health> {
     let size = &view.desired.volume_size;
     let undersized = bound(view).filter(|(_, claim)| claim.capacity < size.bytes() && !view.record.stopped);
     // A member that has yet to restart for it is the rollout's to tell of.

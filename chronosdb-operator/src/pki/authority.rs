@@ -21,7 +21,7 @@ use super::{
 };
 
 /// Certificates are valid from a little earlier, for clocks that lag.
-pub(super) const BACKDATE: TimeDelta = TimeDelta::minutes(15);
+pub const BACKDATE: TimeDelta = TimeDelta::minutes(15);
 
 static ALGORITHMS: [(SignatureScheme, &SignatureAlgorithm); 4] = [
     (SignatureScheme::ECDSA_NISTP256_SHA256, &rcgen::PKCS_ECDSA_P256_SHA256),
@@ -32,27 +32,27 @@ static ALGORITHMS: [(SignatureScheme, &SignatureAlgorithm); 4] = [
 
 #[derive(Clone)]
 pub struct Authority {
-    pub(super) signer: Certificate,
+    pub signer: Certificate,
     /// What a leaf must bring along to reach the anchors.
-    pub(super) intermediates: Vec<Certificate>,
+    pub intermediates: Vec<Certificate>,
     /// What goes into trust bundles.
-    pub(super) anchors: Vec<Certificate>,
+    pub anchors: Vec<Certificate>,
     key: Arc<dyn SigningKey>,
 }
 
 /// Whom a leaf is for.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Subject {
-    pub(super) chain: Chain,
-    pub(super) common_name: String,
-    pub(super) names: BTreeSet<String>,
-    pub(super) lifetime: TimeDelta,
+pub struct Subject {
+    pub chain: Chain,
+    pub common_name: String,
+    pub names: BTreeSet<String>,
+    pub lifetime: TimeDelta,
 }
 
 /// A certificate and its key, in PEM.
-pub(super) struct Issued {
-    pub(super) certificate: String,
-    pub(super) key: String,
+pub struct Issued {
+    pub certificate: String,
+    pub key: String,
 }
 
 impl Authority {
@@ -67,7 +67,7 @@ impl Authority {
         authority.issue(&trial, now).map(|_| authority)
     }
 
-    pub(super) fn read(chain: &str, key: &str, roots: &str) -> Result<Self, String> {
+    pub fn read(chain: &str, key: &str, roots: &str) -> Result<Self, String> {
         let chain = Certificate::all(chain);
         let (signer, last) = chain.first().zip(chain.last()).ok_or("tls.crt holds no certificate in PEM")?;
         if !signer.is_ca {
@@ -86,7 +86,7 @@ impl Authority {
         Ok(Self { signer: signer.clone(), intermediates, anchors, key })
     }
 
-    pub(super) fn generate(chain: Chain, lifetime: TimeDelta, now: Time) -> Result<Issued, rcgen::Error> {
+    pub fn generate(chain: Chain, lifetime: TimeDelta, now: Time) -> Result<Issued, rcgen::Error> {
         // Names differ, so that a bundle never holds two CAs of one name.
         let mut params =
             params(&format!("ChronosDB {} CA {:08x}", chain.name(), rand::random::<u32>()), &[].into(), lifetime, now)?;
@@ -96,7 +96,7 @@ impl Authority {
         Ok(Issued { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
     }
 
-    pub(super) fn issue(&self, subject: &Subject, now: Time) -> Result<Issued, String> {
+    pub fn issue(&self, subject: &Subject, now: Time) -> Result<Issued, String> {
         let issued = self.sign(subject, now).map_err(|error| error.to_string())?;
         // rcgen rebuilds the issuer's name, and cannot repeat an attribute in it.
         match Certificate::all(&issued.certificate).first() {
@@ -150,11 +150,11 @@ fn params(
 }
 
 /// rustls reads PKCS #1 and SEC 1 keys as well as the PKCS #8 ones that rcgen does.
-pub(super) fn read_key(pem: &str) -> Option<Arc<dyn SigningKey>> {
+pub fn read_key(pem: &str) -> Option<Arc<dyn SigningKey>> {
     rustls::crypto::ring::sign::any_supported_type(&PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok()?).ok()
 }
 
-pub(super) fn is_pair(certificate: &Certificate, key: &dyn SigningKey) -> bool {
+pub fn is_pair(certificate: &Certificate, key: &dyn SigningKey) -> bool {
     key.public_key().is_some_and(|public| *public == *certificate.public_key)
 }
 

@@ -2,26 +2,26 @@
 
 use std::{collections::BTreeSet, net::IpAddr};
 
-use operator_core::Time;
+use chrono::{DateTime, Utc};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use x509_parser::{certificate::X509Certificate, extensions::GeneralName};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Certificate {
-    pub(super) der: CertificateDer<'static>,
-    pub(super) common_name: String,
+pub struct Certificate {
+    pub der: CertificateDer<'static>,
+    pub common_name: String,
     /// DNS names and IP addresses.
-    pub(super) names: BTreeSet<String>,
-    pub(super) not_before: Time,
-    pub(super) not_after: Time,
-    pub(super) is_ca: bool,
+    pub names: BTreeSet<String>,
+    pub not_before: DateTime<Utc>,
+    pub not_after: DateTime<Utc>,
+    pub is_ca: bool,
     /// As a DER SubjectPublicKeyInfo.
-    pub(super) public_key: Vec<u8>,
+    pub public_key: Vec<u8>,
 }
 
 impl Certificate {
     /// The certificates in a PEM text. What cannot be read is left out.
-    pub(super) fn all(pem: &str) -> Vec<Self> {
+    pub fn all(pem: &str) -> Vec<Self> {
         CertificateDer::pem_slice_iter(pem.as_bytes()).filter_map(|der| Self::read(der.ok()?)).collect()
     }
 
@@ -40,15 +40,15 @@ impl Certificate {
         Some(Self {
             common_name: x509.subject().iter_common_name().find_map(|name| name.as_str().ok()).unwrap_or("").into(),
             names: alternatives.unwrap_or_default().iter().filter_map(name).collect(),
-            not_before: Time::from_timestamp(x509.validity().not_before.timestamp(), 0)?,
-            not_after: Time::from_timestamp(x509.validity().not_after.timestamp(), 0)?,
+            not_before: DateTime::from_timestamp(x509.validity().not_before.timestamp(), 0)?,
+            not_after: DateTime::from_timestamp(x509.validity().not_after.timestamp(), 0)?,
             is_ca: x509.is_ca(),
             public_key: x509.public_key().raw.to_vec(),
             der: der.clone(),
         })
     }
 
-    pub(super) fn is_signed_by(&self, issuer: &Self) -> bool {
+    pub fn is_signed_by(&self, issuer: &Self) -> bool {
         parse(&self.der).zip(parse(&issuer.der)).is_some_and(|(ours, issuer)| {
             ours.issuer().as_raw() == issuer.subject().as_raw()
                 && ours.verify_signature(Some(issuer.public_key())).is_ok()
@@ -60,7 +60,7 @@ fn parse<'a>(der: &'a CertificateDer<'_>) -> Option<X509Certificate<'a>> {
     x509_parser::parse_x509_certificate(der).ok().map(|(_, x509)| x509)
 }
 
-pub(super) fn to_pem<'a>(certificates: impl IntoIterator<Item = &'a Certificate>) -> String {
+pub fn to_pem<'a>(certificates: impl IntoIterator<Item = &'a Certificate>) -> String {
     let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
     certificates
         .into_iter()
@@ -69,6 +69,6 @@ pub(super) fn to_pem<'a>(certificates: impl IntoIterator<Item = &'a Certificate>
 }
 
 /// Whether a leaf, with the intermediates that come with it, rests on one of `trusted`.
-pub(super) fn leads_to(presented: &[Certificate], trusted: &[Certificate]) -> bool {
+pub fn leads_to(presented: &[Certificate], trusted: &[Certificate]) -> bool {
     presented.iter().any(|link| trusted.iter().any(|anchor| link.is_signed_by(anchor)))
 }

@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, fmt, path::Path};
 
-use k8s_openapi::{ByteString, api::core::v1::Secret};
-use operator_core::digest;
+use ring::digest::SHA256;
+use serde::Serialize;
 
 use super::Chain;
 use crate::{engine::client::Credentials, lifecycle::TlsDigests, record::Incarnation};
@@ -23,7 +23,7 @@ pub fn leaf(chain: Chain, incarnation: Option<&Incarnation>) -> KeyPairNames {
     })
 }
 
-pub(super) fn pair(stem: &str) -> KeyPairNames {
+pub fn pair(stem: &str) -> KeyPairNames {
     KeyPairNames { certificate: format!("{stem}.crt"), key: format!("{stem}.key") }
 }
 
@@ -43,14 +43,9 @@ pub fn peer_name(incarnation: &Incarnation) -> String {
 
 /// PEM texts by name.
 #[derive(Clone, Default, PartialEq)]
-pub struct TlsFiles(pub(super) BTreeMap<String, String>);
+pub struct TlsFiles(pub BTreeMap<String, String>);
 
 impl TlsFiles {
-    pub fn of(secret: &Secret) -> Self {
-        let entries = secret.data.iter().flatten();
-        Self(entries.map(|(name, bytes)| (name.clone(), String::from_utf8_lossy(&bytes.0).into_owned())).collect())
-    }
-
     /// A mounted Secret. What cannot be read is left out.
     pub fn read(directory: impl AsRef<Path>) -> Self {
         let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
@@ -60,17 +55,12 @@ impl TlsFiles {
         Self(entries.filter_map(read).collect())
     }
 
-    /// As a Secret's `data`.
-    pub fn data(&self) -> BTreeMap<String, ByteString> {
-        self.0.iter().map(|(name, text)| (name.clone(), ByteString(text.clone().into_bytes()))).collect()
-    }
-
     /// The empty text for what is missing.
-    pub(super) fn get(&self, name: &str) -> &str {
+    pub fn get(&self, name: &str) -> &str {
         self.0.get(name).map_or("", String::as_str)
     }
 
-    pub(super) fn set(&mut self, name: impl Into<String>, text: impl Into<String>) {
+    pub fn set(&mut self, name: impl Into<String>, text: impl Into<String>) {
         self.0.insert(name.into(), text.into());
     }
 
@@ -108,4 +98,10 @@ impl fmt::Debug for TlsFiles {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
     }
+}
+
+/// The operator compares its own digests with those of older agents, so this can never change.
+fn digest(value: &impl Serialize) -> String {
+    let hash = ring::digest::digest(&SHA256, &serde_json::to_vec(value).unwrap_or_default());
+    hash.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
 }

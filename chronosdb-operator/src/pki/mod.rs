@@ -5,6 +5,7 @@ mod authority;
 mod certificate;
 pub mod files;
 mod rotation;
+pub mod secret;
 #[cfg(test)]
 mod tests;
 

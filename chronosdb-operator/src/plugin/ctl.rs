@@ -17,14 +17,14 @@ use super::{Session, Which};
 use crate::{
     api::{database::ChronosDB, database_status::MemberStatus},
     engine::ctl,
-    names::{ENGINE_CONTAINER, Names},
+    names::{ENGINE_CONTAINER, Names, TLS_DIRECTORY},
     record::{MemberId, Ordinal},
 };
 
 const REVISIONS_WITHIN: Duration = Duration::from_secs(8);
 
 #[derive(Args)]
-pub(super) struct Options {
+pub struct Options {
     #[command(flatten)]
     which: Which,
     /// Ask this member. Default: a healthy one
@@ -35,7 +35,7 @@ pub(super) struct Options {
     arguments: Vec<OsString>,
 }
 
-pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode> {
+pub async fn run(session: &Session, options: Options) -> Result<ExitCode> {
     let database = session.database(&options.which).await?;
     let names = Names(Key::of(&database));
     anyhow::ensure!(!database.spec.hibernated, "{} is hibernated: unset spec.hibernated first", names.database());
@@ -48,18 +48,18 @@ pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode>
     }
     .0;
     let mut kubectl = exec(session, &names, ordinal, !std::io::stdin().is_terminal());
-    let status = kubectl.args(ctl::command(&names, &[ordinal])).args(options.arguments).status().await;
+    let status = kubectl.args(etcdctl_command(&names, &[ordinal])).args(options.arguments).status().await;
     let code = status.context("cannot run kubectl")?.code().and_then(|code| u8::try_from(code).ok());
     Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
 }
 
 /// The revision of each member that answers. Empty for a user who may not exec into pods.
-pub(super) async fn revisions(session: &Session, database: &ChronosDB) -> BTreeMap<MemberId, i64> {
+pub async fn revisions(session: &Session, database: &ChronosDB) -> BTreeMap<MemberId, i64> {
     let (names, ordinals) =
         (Names(Key::of(database)), members(database).iter().map(|(ordinal, _)| *ordinal).collect::<Vec<_>>());
     let Some(&first) = ordinals.first() else { return BTreeMap::new() };
     let mut kubectl = exec(session, &names, first, false);
-    kubectl.args(ctl::command(&names, &ordinals)).args(ctl::STATUS).stdin(Stdio::null()).kill_on_drop(true);
+    kubectl.args(etcdctl_command(&names, &ordinals)).args(ctl::STATUS).stdin(Stdio::null()).kill_on_drop(true);
     match tokio::time::timeout(REVISIONS_WITHIN, kubectl.output()).await {
         Ok(Ok(output)) => ctl::revisions(&output.stdout),
         _ => BTreeMap::new(),
@@ -70,13 +70,13 @@ pub(super) async fn revisions(session: &Session, database: &ChronosDB) -> BTreeM
 fn members(database: &ChronosDB) -> Vec<(Ordinal, &MemberStatus)> {
     let names = Names(Key::of(database));
     let all = database.status.iter().flat_map(|status| status.members.iter().flatten());
-    let ordinal = |member: &MemberStatus| Ordinal::all().find(|ordinal| *names.member(*ordinal).name == *member.name);
+    let ordinal = |member: &MemberStatus| names.addresses().ordinal_of_pod(&member.name);
     let mut members: Vec<_> = all.filter_map(|member| Some((ordinal(member)?, member))).collect();
     members.sort_by_key(|(_, member)| (member.healthy != Some(true), member.version.is_none()));
     members
 }
 
-pub(super) fn exec(session: &Session, names: &Names, ordinal: Ordinal, with_input: bool) -> Command {
+pub fn exec(session: &Session, names: &Names, ordinal: Ordinal, with_input: bool) -> Command {
     let mut kubectl = Command::new("kubectl");
     kubectl.args([
         "exec",
@@ -94,4 +94,10 @@ pub(super) fn exec(session: &Session, names: &Names, ordinal: Ordinal, with_inpu
     }
     kubectl.args(with_input.then_some("--stdin")).arg("--");
     kubectl
+}
+
+/// The command that asks these members, from inside a member's container.
+pub fn etcdctl_command(names: &Names, members: &[Ordinal]) -> Vec<String> {
+    let endpoints: Vec<_> = members.iter().map(|ordinal| names.addresses().client_url(*ordinal)).collect();
+    ctl::command(&endpoints, TLS_DIRECTORY)
 }

@@ -19,7 +19,7 @@ const POLL_EVERY: Duration = Duration::from_millis(500);
 /// How long the API server may be away.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub(super) trait Followed: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned {
+pub trait Followed: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned {
     /// Its phase and message.
     fn progress(&self) -> (String, Option<&str>);
     /// Whether it succeeded, once it has ended.
@@ -47,7 +47,7 @@ impl Followed for ChronosDBRestore {
 }
 
 /// Progress goes to standard error, so that standard output holds only the object's name.
-pub(super) async fn follow<K: Followed>(api: &Api<K>, name: &str) -> Result<(K, ExitCode)> {
+pub async fn follow<K: Followed>(api: &Api<K>, name: &str) -> Result<(K, ExitCode)> {
     let (began, mut answered, mut shown) = (Instant::now(), Instant::now(), String::new());
     loop {
         match api.get_opt(name).await {

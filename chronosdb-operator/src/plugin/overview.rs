@@ -15,8 +15,9 @@ use crate::{
     api::{
         backup::{BackupStatus, ChronosDBBackup},
         database_status::{MemberStatus, Phase, SetAsideCopy, SetAsideStatus, UpgradeStatus},
-        policy::DatabaseBackupStatus,
+        policy::{DatabaseBackupStatus, Window},
     },
+    archive::run::RestorableSpan,
     backup::{
         brief::BackupSummary,
         upkeep::{ARCHIVING, BACKUP_FAILING, BACKUPS_AT_RISK, RESTORE_FROM_IGNORED},
@@ -27,7 +28,7 @@ use crate::{
 const BACKUPS_SHOWN: usize = 5;
 
 #[derive(Args)]
-pub(super) struct Options {
+pub struct Options {
     #[command(flatten)]
     which: Which,
     #[arg(short, long, value_enum, default_value = "text")]
@@ -76,7 +77,7 @@ struct Backup {
     status: BackupStatus,
 }
 
-pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode> {
+pub async fn run(session: &Session, options: Options) -> Result<ExitCode> {
     let database = session.database(&options.which).await?;
     let (name, status) = (database.name_any(), database.status.clone().unwrap_or_default());
     let all = session.api::<ChronosDBBackup>().list(&Default::default()).await?;
@@ -171,7 +172,7 @@ impl Overview {
             ("Upgrade:", upgrade),
             ("Last backup:", Some(last.map_or("never".into(), |(name, time)| format!("{name}, {}", ago(time, now))))),
             ("Next backup:", self.backup.next_schedule_time.map(|it| it.to_rfc3339_opts(SecondsFormat::Secs, true))),
-            ("Restorable:", self.backup.window.map(|window| window.to_string())),
+            ("Restorable:", self.backup.window.map(restorable)),
             ("Waiting:", warning(MAINTENANCE_PENDING, "True")),
             ("Warning:", warning(BACKUP_FAILING, "True")),
             ("Warning:", warning(ARCHIVING, "False")),
@@ -218,4 +219,8 @@ fn table<const N: usize>(rows: Vec<[String; N]>) -> String {
         writeln!(text, "{}", line.trim_end()).ok();
         text
     })
+}
+
+fn restorable(Window { from_time, to_time, from_revision, to_revision }: Window) -> String {
+    RestorableSpan { from_time, to_time, from_revision, to_revision }.to_string()
 }

@@ -35,14 +35,14 @@ struct Request {
 }
 
 #[derive(Args)]
-pub(super) struct BackupOptions {
+pub struct BackupOptions {
     #[command(flatten)]
     request: Request,
 }
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("source").required(true).multiple(true)))]
-pub(super) struct RestoreOptions {
+pub struct RestoreOptions {
     #[command(flatten)]
     request: Request,
     /// A ChronosDBBackup in the namespace
@@ -84,7 +84,7 @@ impl Request {
     }
 }
 
-pub(super) async fn backup(session: &Session, BackupOptions { request }: BackupOptions) -> Result<ExitCode> {
+pub async fn backup(session: &Session, BackupOptions { request }: BackupOptions) -> Result<ExitCode> {
     let database = session.database(&request.which).await?;
     let metadata = request.metadata(&database);
     let spec = BackupSpec { database: database.name_any(), destination: None, timeout: request.timeout };
@@ -101,7 +101,7 @@ pub(super) async fn backup(session: &Session, BackupOptions { request }: BackupO
     Ok(code)
 }
 
-pub(super) async fn restore(session: &Session, options: RestoreOptions) -> Result<ExitCode> {
+pub async fn restore(session: &Session, options: RestoreOptions) -> Result<ExitCode> {
     let RestoreOptions { request, backup, path, time, revision, survivor, set_aside, no_backup_first, yes } = options;
     let database = session.database(&request.which).await?;
     if let Some(name) = &backup {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::destination::Destination;
 
 /// The record is copied into an annotation, and all of a claim's may have 256 KiB.
-pub(super) const REMEMBERED: usize = 200;
+pub const REMEMBERED: usize = 200;
 const REMEMBERED_DESTINATIONS: usize = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ struct Stored {
 }
 
 impl Ledger {
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
@@ -52,7 +52,7 @@ impl Ledger {
     }
 }
 
-pub(super) fn push_within<T>(list: &mut Vec<T>, item: T, most: usize) {
+pub fn push_within<T>(list: &mut Vec<T>, item: T, most: usize) {
     list.push(item);
     list.drain(..list.len().saturating_sub(most));
 }

@@ -17,6 +17,7 @@ use crate::{
     },
     backup::sources::{Caches, owners_of},
     names::Names,
+    outcome::RestoreOutcome,
     record::Ordinal,
     seed::SeedTarget,
 };

@@ -26,15 +26,15 @@ use crate::{
 const RESTORE_LABEL: &str = "db.novacraft.com/restore-uid";
 
 /// The name of something that belongs to this very restore.
-pub(super) fn name(restore: &ChronosDBRestore, role: &str) -> String {
+pub fn name(restore: &ChronosDBRestore, role: &str) -> String {
     child_name(&restore.name_any(), &restore.uid().unwrap_or_default(), role)
 }
 
-pub(super) fn inspection_name(restore: &ChronosDBRestore, ordinal: Ordinal) -> String {
+pub fn inspection_name(restore: &ChronosDBRestore, ordinal: Ordinal) -> String {
     name(restore, &format!("inspect-{ordinal}"))
 }
 
-pub(super) fn children(
+pub fn children(
     restore: &ChronosDBRestore,
     info: &DatabaseInfo,
     source: ResolvedSource,
@@ -61,7 +61,7 @@ pub(super) fn children(
     };
     let cluster = info.cluster.as_ref();
     let previous = cluster.map(|cluster| PreviousCluster {
-        remote: cluster.remote(&mut pod),
+        remote: pod.connect_to(cluster),
         incarnation: Some(cluster.incarnation.clone()),
         revision: cluster.first_revision,
         auth_enabled: info.record.auth_since.is_some(),

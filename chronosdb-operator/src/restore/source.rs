@@ -52,7 +52,7 @@ pub fn resolve(
     if let Some(name) = &source.set_aside {
         let mut kept = info.record.set_aside.iter().map(|copy| &copy.incarnation);
         return match kept.find(|kept| kept.to_string() == *name) {
-            _ if info.discard.contains(name) => {
+            _ if info.storage.discard.contains(name) => {
                 Err(SourceError::Never(format!("spec.storage.discard gives {name} up")))
             }
             Some(kept) => Ok(ResolvedSource::SetAside(kept.clone())),

@@ -45,12 +45,12 @@ pub fn choose(looks: &BTreeMap<Ordinal, VolumeState>, waits_for_all: bool) -> Ch
 }
 
 /// Every acknowledged write is in the logs of a majority, so it is missing only if that many were not read.
-pub(super) fn may_be_missing(names: &Names, looks: &BTreeMap<Ordinal, VolumeState>) -> Option<String> {
+pub fn may_be_missing(names: &Names, looks: &BTreeMap<Ordinal, VolumeState>) -> Option<String> {
     unread(names, looks, looks.len() / 2 + 1)
 }
 
 /// Names the members whose logs were not read, if there are at `least` so many.
-pub(super) fn unread(names: &Names, looks: &BTreeMap<Ordinal, VolumeState>, least: usize) -> Option<String> {
+pub fn unread(names: &Names, looks: &BTreeMap<Ordinal, VolumeState>, least: usize) -> Option<String> {
     let cause = |(ordinal, look): (&Ordinal, &VolumeState)| {
         let cause = match look {
             VolumeState::Found(InspectResult { log: Some(_), .. }) => return None,

@@ -23,13 +23,13 @@ use crate::{
 /// How long a volume whose member does not answer gets to show its data, when another has some.
 const PATIENCE: TimeDelta = TimeDelta::seconds(90);
 
-pub(super) enum Search {
+pub enum Search {
     Found(RestoreTarget),
     Underway { message: String, children: Vec<Child> },
     Failed(String),
 }
 
-pub(super) struct VolumeChooser<'a> {
+pub struct VolumeChooser<'a> {
     pub restore: &'a ChronosDBRestore,
     pub info: &'a DatabaseInfo,
     pub observed: &'a Observed,
@@ -40,7 +40,7 @@ pub(super) struct VolumeChooser<'a> {
 }
 
 impl VolumeChooser<'_> {
-    pub(super) fn search(&self, source: &ResolvedSource) -> Search {
+    pub fn search(&self, source: &ResolvedSource) -> Search {
         let record = &self.info.record;
         match source {
             ResolvedSource::Stored { .. } => match self.best_at_hand() {

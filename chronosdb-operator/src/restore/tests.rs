@@ -217,7 +217,7 @@ fn a_rescue_keeps_the_originals_moves_the_agent_and_says_what_may_be_missing() {
 #[test]
 fn data_is_not_set_aside_under_a_name_that_is_discarded_already() {
     let mut scene = Scene::of_backup();
-    scene.info().discard = vec![INCARNATION.into()];
+    scene.info().storage.discard = vec![INCARNATION.into()];
     scene.assert_refused("which is the present data");
 }
 

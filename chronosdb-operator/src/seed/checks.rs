@@ -24,7 +24,7 @@ const LOG_BYTES: u64 = 3 * (64 << 20);
 const START_OVER: &str = "To go back to a backup and its users, name it in spec.restoreFrom of a new database";
 
 /// A record that knows of no data is no proof that there is none.
-pub(super) fn volume_is_unused(args: &SeedArgs, found: &[Directory]) -> Result<()> {
+pub fn volume_is_unused(args: &SeedArgs, found: &[Directory]) -> Result<()> {
     let founds = args.previous.is_none() && !args.content.is_on_volume();
     match found.iter().find(|directory| founds && directory.has_served()) {
         None => Ok(()),
@@ -37,7 +37,7 @@ pub(super) fn volume_is_unused(args: &SeedArgs, found: &[Directory]) -> Result<(
     }
 }
 
-pub(super) fn snapshot_fits(args: &SeedArgs, snapshot: &Path) -> Result<()> {
+pub fn snapshot_fits(args: &SeedArgs, snapshot: &Path) -> Result<()> {
     let space = rustix::fs::statvfs(&args.volume).context("cannot read the member's volume")?;
     let (free, needed) = (space.f_bavail.saturating_mul(space.f_frsize), snapshot.metadata()?.len() + LOG_BYTES);
     ensure!(
@@ -52,7 +52,7 @@ pub(super) fn snapshot_fits(args: &SeedArgs, snapshot: &Path) -> Result<()> {
 }
 
 /// A database that is over its quota takes no writes. The operator mends that if dropping the history is enough.
-pub(super) async fn snapshot_fits_quota(tools: &EtcdTools, snapshot: &Path, quota: u64) -> Result<()> {
+pub async fn snapshot_fits_quota(tools: &EtcdTools, snapshot: &Path, quota: u64) -> Result<()> {
     if snapshot.metadata()?.len() <= quota {
         return Ok(());
     }
@@ -69,7 +69,7 @@ pub(super) async fn snapshot_fits_quota(tools: &EtcdTools, snapshot: &Path, quot
     Ok(())
 }
 
-pub(super) async fn auth_is_kept(tools: &EtcdTools, args: &SeedArgs, restored: &AuthState) -> Result<()> {
+pub async fn auth_is_kept(tools: &EtcdTools, args: &SeedArgs, restored: &AuthState) -> Result<()> {
     let Some(previous) = &args.previous else { return Ok(()) };
     let loss = match previous.remote.source_member(Freshness::Quorum).await {
         Ok(source_member) => restored.loss_from(&source_member.auth().await?),

@@ -38,7 +38,7 @@ pub async fn run(args: InspectArgs) -> Result<Option<InspectResult>> {
     Ok(Some(InspectResult { incarnation: directory.incarnation, log, revision }))
 }
 
-pub(super) fn find(volume: &Path, incarnation: Option<&Incarnation>) -> Result<Option<Directory>> {
+pub fn find(volume: &Path, incarnation: Option<&Incarnation>) -> Result<Option<Directory>> {
     let is_meant = |directory: &Directory| match incarnation {
         Some(desired) => {
             directory.incarnation == *desired && !matches!(directory.content, Content::Partial | Content::Empty)

@@ -60,11 +60,11 @@ pub fn seed_job(
     if let Some(PreviousCluster { remote, .. }) = &mut previous {
         let suffix = format!(".{}.svc:", names.namespace());
         remote.endpoints.iter_mut().for_each(|endpoint| *endpoint = endpoint.replace(&suffix, ":"));
-        remote.server_name = Some(names.client_host());
+        remote.server_name = Some(names.addresses().client_host());
     }
     let args = SeedArgs {
         attempt,
-        peer_url: names.peer_url(ordinal),
+        peer_url: names.addresses().peer_url(ordinal),
         volume: mount_member_volume(&mut pod, seed_target, content.is_on_volume()),
         scratch: pod.mount_scratch(),
         member: names.member(ordinal).name.to_string(),
@@ -73,7 +73,7 @@ pub fn seed_job(
     };
     // The engine resolves its peer URL when it founds a cluster, and the member's pod may not exist yet.
     pod.spec.host_aliases =
-        Some(vec![HostAlias { ip: "127.0.0.1".into(), hostnames: Some(vec![names.member_host(ordinal)]) }]);
+        Some(vec![HostAlias { ip: "127.0.0.1".into(), hostnames: Some(vec![names.addresses().member_host(ordinal)]) }]);
     pod.run_with_engine(&[Task::Seed], &args);
     pod.into_job(name, deadline)
 }

@@ -33,7 +33,7 @@ const ARCHIVE_DELAY: Duration = Duration::from_secs(10);
 
 const SNAPSHOT: &str = "snapshot.db";
 
-pub(super) struct SnapshotFile {
+pub struct SnapshotFile {
     pub file: PathBuf,
     /// Exact if the key count is known, and otherwise the least that the file holds.
     pub revision: i64,
@@ -42,7 +42,7 @@ pub(super) struct SnapshotFile {
     pub caveat: Option<String>,
 }
 
-pub(super) async fn survivor(
+pub async fn survivor(
     tools: &EtcdTools,
     volume: &Path,
     directory: Option<&Incarnation>,
@@ -75,7 +75,7 @@ pub(super) async fn survivor(
     Ok(SnapshotFile { file, revision: source_member.revision, key_count: None, caveat: Some(caveat) })
 }
 
-pub(super) async fn from_files(tools: &EtcdTools, volume: &Path, incarnation: &Incarnation) -> Result<SnapshotFile> {
+pub async fn from_files(tools: &EtcdTools, volume: &Path, incarnation: &Incarnation) -> Result<SnapshotFile> {
     let original = inspect::find(volume, Some(incarnation))?;
     let original = original.with_context(|| format!("the data {incarnation} is no longer on the volume"))?;
     let Recovered { mut engine, log, copy } = recovery::open(tools, &original.path).await?;
@@ -88,12 +88,7 @@ pub(super) async fn from_files(tools: &EtcdTools, volume: &Path, incarnation: &I
     Ok(SnapshotFile { file, revision, key_count: None, caveat })
 }
 
-pub(super) async fn stored(
-    tools: &EtcdTools,
-    access: &StoreConfig,
-    scope: &Scope,
-    target: Target,
-) -> Result<SnapshotFile> {
+pub async fn stored(tools: &EtcdTools, access: &StoreConfig, scope: &Scope, target: Target) -> Result<SnapshotFile> {
     let store = Store::open(access)?;
     let route = find_route(&store, scope, target).await?;
     let manifest = &route.base.manifest;

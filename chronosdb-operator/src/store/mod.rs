@@ -2,7 +2,7 @@
 
 pub mod layout;
 pub mod manifest;
-mod s3;
+pub mod s3;
 pub mod served;
 #[cfg(test)]
 mod tests;
@@ -22,14 +22,13 @@ use futures::{
 use object_store::{GetOptions, MultipartUpload, ObjectStore, ObjectStoreExt, local::LocalFileSystem, path::Path};
 use serde::{Deserialize, Serialize};
 
-pub use self::s3::Bucket;
-use self::{layout::BackupPath, served::ServedVolume, transport::Unreachable};
+use self::{layout::BackupPath, s3::S3Config, served::ServedVolume, transport::Unreachable};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum StoreConfig {
     Directory(PathBuf),
-    S3(Box<Bucket>),
+    S3(Box<S3Config>),
     /// Read-only. `tls` is a directory with ca.crt, tls.crt and tls.key.
     Served {
         url: String,
@@ -44,7 +43,7 @@ pub enum Store {
 
 pub enum Medium {
     Directory(PathBuf),
-    Bucket(s3::Client),
+    Bucket(s3::S3Client),
 }
 
 /// An object that may not be deleted yet.

@@ -21,33 +21,56 @@ use super::{
     transport::{Connector, Signer},
     trust,
 };
-use crate::{api::destination::S3, store};
+use crate::store;
 
 const OTHER_REGION: &str = "the bucket is in another region: set s3.region";
 
+/// A destination's `s3`, as a Job is told of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Bucket {
-    #[serde(flatten)]
-    pub spec: S3,
-    /// Holds the Secrets that the spec names, as the directories `credentials` and `ca`.
+pub struct S3Config {
+    pub bucket: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credentials_secret: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_identity: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_secret: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_side_encryption: Option<S3Encryption>,
+    /// Holds the Secrets that are named above, as the directories `credentials` and `ca`.
     pub secrets: PathBuf,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct S3Encryption {
+    /// The value of `x-amz-server-side-encryption`.
+    pub algorithm: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kms_key_id: Option<String>,
+}
+
 /// An opened bucket.
-pub struct Client {
+pub struct S3Client {
     bucket: AmazonS3,
     prefix: Path,
     http: HttpClient,
 }
 
-impl Client {
-    pub(super) fn objects(&self) -> Arc<dyn ObjectStore> {
+impl S3Client {
+    pub fn objects(&self) -> Arc<dyn ObjectStore> {
         Arc::new(PrefixStore::new(self.bucket.clone(), self.prefix.clone()))
     }
 
     /// Deleting a locked object succeeds, and hides it behind a marker. Only these headers tell of the lock.
-    pub(super) async fn lock(&self, path: &Path) -> Result<Option<Locked>> {
+    pub async fn lock(&self, path: &Path) -> Result<Option<Locked>> {
         let key = self.prefix.parts().chain(path.parts()).collect();
         let url = self.bucket.signed_url(Method::HEAD, &key, Duration::from_mins(15)).await.map_err(store::explain)?;
         let answer = self.http.execute(Request::head(url.as_str()).body(HttpRequestBody::empty())?).await?;
@@ -65,25 +88,24 @@ impl Client {
     }
 }
 
-impl Bucket {
-    pub(super) fn open(&self) -> Result<Client> {
-        let spec = &self.spec;
-        let options = ClientOptions::new().with_allow_http(spec.endpoint.iter().any(|it| it.starts_with("http://")));
+impl S3Config {
+    pub fn open(&self) -> Result<S3Client> {
+        let options = ClientOptions::new().with_allow_http(self.endpoint.iter().any(|it| it.starts_with("http://")));
         let mut builder = self
             .identified()?
-            .with_bucket_name(&spec.bucket)
+            .with_bucket_name(&self.bucket)
             .with_client_options(options.clone())
             .with_retry(RetryConfig { max_retries: 8, ..RetryConfig::default() })
             // Not every compatible server has the bulk call.
             .with_disable_bulk_delete(true);
-        if let Some(endpoint) = &spec.endpoint {
+        if let Some(endpoint) = &self.endpoint {
             builder = builder.with_endpoint(endpoint.trim_end_matches('/'));
         }
-        if let Some(region) = &spec.region {
+        if let Some(region) = &self.region {
             builder = builder.with_region(region);
         }
-        if let Some(encryption) = &spec.server_side_encryption {
-            builder = builder.with_config("aws_server_side_encryption".parse()?, encryption.algorithm.header());
+        if let Some(encryption) = &self.server_side_encryption {
+            builder = builder.with_config("aws_server_side_encryption".parse()?, &encryption.algorithm);
             if let Some(key) = &encryption.kms_key_id {
                 builder = builder.with_config("aws_sse_kms_key_id".parse()?, key);
             }
@@ -92,17 +114,17 @@ impl Bucket {
         let credentials = builder.clone().with_http_connector(plain.clone()).build()?.credentials().clone();
         let region = builder.get_config_value(&AmazonS3ConfigKey::Region).unwrap_or_else(|| "us-east-1".into());
         let signing = Connector { signer: Some(Signer { credentials: credentials.clone(), region }), ..plain };
-        Ok(Client {
+        Ok(S3Client {
             http: signing.connect(&options)?,
             bucket: builder.with_credentials(credentials).with_http_connector(signing).build()?,
-            prefix: layout::parse(spec.prefix.as_deref().unwrap_or_default())?,
+            prefix: layout::parse(self.prefix.as_deref().unwrap_or_default())?,
         })
     }
 
     fn identified(&self) -> Result<AmazonS3Builder> {
-        let Some(secret) = &self.spec.credentials_secret else {
+        let Some(secret) = &self.credentials_secret else {
             // Without credentials the client asks the cloud's metadata service, which only the user may allow.
-            ensure!(self.spec.pod_identity == Some(true), "set either credentialsSecret or podIdentity: true");
+            ensure!(self.pod_identity == Some(true), "set either credentialsSecret or podIdentity: true");
             return Ok(AmazonS3Builder::from_env());
         };
         let key = |key| self.secret("credentials", secret, key);
@@ -113,7 +135,7 @@ impl Bucket {
     }
 
     fn brought_certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
-        let Some(secret) = &self.spec.ca_secret else { return Ok(Vec::new()) };
+        let Some(secret) = &self.ca_secret else { return Ok(Vec::new()) };
         let bundle: Result<Vec<_>, _> =
             CertificateDer::pem_slice_iter(self.secret("ca", secret, "ca.crt")?.as_bytes()).collect();
         let bundle = bundle.ok().filter(|bundle| !bundle.is_empty());
@@ -131,19 +153,19 @@ impl Bucket {
     }
 }
 
-pub(super) fn is_missing_bucket(error: &object_store::Error) -> bool {
+pub fn is_missing_bucket(error: &object_store::Error) -> bool {
     element(&error.to_string(), "Code") == Some("NoSuchBucket")
 }
 
 /// Some servers refuse to delete a locked object at all, each in its own words.
-pub(super) fn is_locked(error: &object_store::Error) -> bool {
+pub fn is_locked(error: &object_store::Error) -> bool {
     let text = error.to_string();
     let answer = ["Code", "Message"].map(|name| element(&text, name).unwrap_or_default()).join(" ").to_lowercase();
     ["object lock", "objectlock", "worm protected", "retentionpolicynotmet"].iter().any(|words| answer.contains(words))
 }
 
 /// Takes only the code and message of the server's answer: the rest can quote the request with its token.
-pub(super) fn explain(error: &object_store::Error) -> Option<String> {
+pub fn explain(error: &object_store::Error) -> Option<String> {
     let text = error.to_string();
     // This is Amazon's PermanentRedirect, whose body the client drops.
     if text.contains("redirect without LOCATION") {

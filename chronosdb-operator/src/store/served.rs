@@ -32,8 +32,8 @@ use tokio_rustls::TlsAcceptor;
 use super::{Download, Store, StoreConfig, layout};
 use crate::worker;
 
-pub(super) const OBJECTS: &str = "/v1/list";
-pub(super) const DIRECTORIES: &str = "/v1/directories";
+pub const OBJECTS: &str = "/v1/list";
+pub const DIRECTORIES: &str = "/v1/directories";
 pub const UNREACHABLE: &str = "cannot reach the pod that serves the backup volume";
 /// The server starts beside its reader, and its Service takes a moment to route.
 const REACH_WITHIN: Duration = Duration::from_secs(120);
@@ -118,7 +118,7 @@ pub struct ServedVolume {
 }
 
 impl ServedVolume {
-    pub(super) fn new(url: &str, tls: &FilePath) -> Result<Self> {
+    pub fn new(url: &str, tls: &FilePath) -> Result<Self> {
         let read = |name| std::fs::read(tls.join(name)).with_context(|| format!("the client Secret lacks {name}"));
         let client = Client::builder()
             .tls_certs_only(Certificate::from_pem_bundle(&read("ca.crt")?)?)
@@ -130,11 +130,11 @@ impl ServedVolume {
         Ok(Self { client, url: url.parse()? })
     }
 
-    pub(super) async fn download(&self, path: &Path, offset: u64) -> Result<Option<Download>> {
+    pub async fn download(&self, path: &Path, offset: u64) -> Result<Option<Download>> {
         Ok(self.get("/v1/object", path, offset).await?.map(|response| response.bytes_stream().err_into().boxed()))
     }
 
-    pub(super) async fn list(&self, route: &str, prefix: &Path) -> Result<Vec<Path>> {
+    pub async fn list(&self, route: &str, prefix: &Path) -> Result<Vec<Path>> {
         let response = self.get(route, prefix, 0).await?.context("the backup volume's server cannot list")?;
         response.text().await?.lines().map(layout::parse).collect()
     }

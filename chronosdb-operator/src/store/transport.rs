@@ -18,17 +18,17 @@ use super::trust;
 /// A failure that no further try would mend, in the user's terms.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(super) struct Unreachable(String);
+pub struct Unreachable(String);
 
 #[derive(Clone, Debug)]
-pub(super) struct Connector {
+pub struct Connector {
     pub tls: ClientConfig,
     /// For requests to the bucket, rather than for credentials.
     pub signer: Option<Signer>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Signer {
+pub struct Signer {
     pub credentials: AwsCredentialProvider,
     pub region: String,
 }

@@ -17,7 +17,7 @@ use rustls::{
 use x509_parser::{certificate::X509Certificate, parse_x509_certificate};
 
 /// `brought` holds authorities, or the server's own certificate.
-pub(super) fn client_config(brought: Vec<CertificateDer<'static>>) -> Result<ClientConfig> {
+pub fn client_config(brought: Vec<CertificateDer<'static>>) -> Result<ClientConfig> {
     let provider = CryptoProvider::get_default().context("no TLS provider is installed")?;
     let mut roots = public_roots();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -108,7 +108,7 @@ fn verify_brought(
 }
 
 /// What a failed handshake means, and what mends it.
-pub(super) fn explain(error: &Error) -> String {
+pub fn explain(error: &Error) -> String {
     use CertificateError as Certificate;
     let advice = match error {
         Error::InvalidCertificate(Certificate::UnknownIssuer | Certificate::BadSignature) => {

@@ -98,7 +98,6 @@ impl WorkCommand {
     }
 
     async fn perform(&self) -> Result<serde_json::Value> {
-        operator_core::install_tls_provider();
         let stop = CancellationToken::new();
         let (mut terminate, cancel) = (signal(SignalKind::terminate())?, stop.clone());
         tokio::spawn(async move {

@@ -18,10 +18,19 @@ use serde::Serialize;
 
 use super::{Task, profile::nodes_of};
 use crate::{
-    api::{destination::Destination, policy::BackupPolicy},
+    api::{
+        destination::{Destination, S3, ServerSideEncryption},
+        policy::BackupPolicy,
+    },
+    backup::subject::ClusterInfo,
+    engine::remote::ClusterAccess,
     names::{BINARY, COMPONENT_LABEL, DATABASE_LABEL, INSTALLED_BINARY, Names},
     pods::{self, PodOptions, PodParts, requests},
-    store::{Bucket, StoreConfig, layout::DatabasePath},
+    store::{
+        StoreConfig,
+        layout::DatabasePath,
+        s3::{S3Config, S3Encryption},
+    },
 };
 
 const VOLUME_LABEL: &str = "db.novacraft.com/backup-volume";
@@ -123,6 +132,13 @@ impl<'a> WorkerPod<'a> {
         self.mount_secret("client-tls", "/tls/client", &secret, &["ca.crt", "tls.crt", "tls.key"], false)
     }
 
+    /// Lets the pod reach the members.
+    pub fn connect_to(&mut self, cluster: &ClusterInfo) -> ClusterAccess {
+        let names = self.pod_config.names();
+        let endpoints = cluster.ordinals.iter().map(|ordinal| names.addresses().client_url(*ordinal)).collect();
+        ClusterAccess { endpoints, cluster_id: cluster.id, tls: Some(self.mount_client_tls()), server_name: None }
+    }
+
     /// Leaves out the peer key.
     pub fn mount_server_tls(&mut self) -> PathBuf {
         let secret = self.pod_config.names().member_secret().name;
@@ -141,7 +157,31 @@ impl<'a> WorkerPod<'a> {
         if let Some(secret) = &s3.ca_secret {
             self.mount_secret("s3-ca", "/s3/ca", secret, &["ca.crt"], true);
         }
-        StoreConfig::S3(Box::new(Bucket { spec: s3.clone(), secrets: "/s3".into() }))
+        let S3 {
+            bucket,
+            prefix,
+            endpoint,
+            region,
+            credentials_secret,
+            pod_identity,
+            ca_secret,
+            server_side_encryption,
+        } = s3.clone();
+        let encryption = |it: ServerSideEncryption| S3Encryption {
+            algorithm: it.algorithm.header().into(),
+            kms_key_id: it.kms_key_id,
+        };
+        StoreConfig::S3(Box::new(S3Config {
+            bucket,
+            prefix,
+            endpoint,
+            region,
+            credentials_secret,
+            pod_identity,
+            ca_secret,
+            server_side_encryption: server_side_encryption.map(encryption),
+            secrets: "/s3".into(),
+        }))
     }
 
     /// A ReadWriteOnce volume can be shared within one node, so all pods that mount it seek each other. The scheduler

@@ -15,7 +15,7 @@ const DISK: &str = "ephemeral-storage";
 
 impl PodConfig {
     /// `spec.backup` where it says something, and otherwise what the members have.
-    pub(super) fn worker_profile(&self) -> PodOptions {
+    pub fn worker_profile(&self) -> PodOptions {
         let inherited =
             if self.workers_follow_members { nodes_of(&self.members.placement) } else { Placement::default() };
         let own = self.policy.placement.clone();
@@ -73,7 +73,7 @@ impl PodConfig {
 }
 
 /// The nodes that `placement` allows, without its rules about other pods, which are meant for members.
-pub(super) fn nodes_of(placement: &Placement) -> Placement {
+pub fn nodes_of(placement: &Placement) -> Placement {
     let affinity =
         placement.affinity.clone().map(|it| Affinity { node_affinity: it.node_affinity, ..Affinity::default() });
     Placement { affinity, topology_spread_constraints: None, ..placement.clone() }

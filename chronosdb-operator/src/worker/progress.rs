@@ -122,7 +122,7 @@ pub fn is_active(pod: &Pod) -> bool {
 }
 
 /// Whether a pod has come to its own end.
-pub(super) fn has_result(pod: &Pod) -> bool {
+pub fn has_result(pod: &Pod) -> bool {
     !is_active(pod) && !is_disrupted(pod)
 }
 

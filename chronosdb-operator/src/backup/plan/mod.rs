@@ -26,7 +26,7 @@ use crate::{
     },
     outcome::Outcome,
     record::Record,
-    store::manifest::Trigger,
+    store::manifest::{BackupOrigin, Trigger},
     worker::{
         deadline::Deadline,
         pod::child_name,
@@ -70,17 +70,17 @@ pub enum Step {
     Remember(Box<Outcome<BackupStatus>>),
 }
 
-pub(super) type Plan = operator_core::Plan<Step, BackupStatus>;
+pub type Plan = operator_core::Plan<Step, BackupStatus>;
 
-pub(super) fn job_name(backup: &ChronosDBBackup) -> String {
+pub fn job_name(backup: &ChronosDBBackup) -> String {
     child_name(&backup.name_any(), &backup.uid().unwrap_or_default(), "backup")
 }
 
-pub(super) fn cleanup_name(backup: &ChronosDBBackup) -> String {
+pub fn cleanup_name(backup: &ChronosDBBackup) -> String {
     child_name(&backup.name_any(), &backup.uid().unwrap_or_default(), "cleanup")
 }
 
-pub(super) fn plan(backup: &ChronosDBBackup, observed: &Observed, now: Time) -> Plan {
+pub fn plan(backup: &ChronosDBBackup, observed: &Observed, now: Time) -> Plan {
     let summary = BackupSummary::of(backup);
     if summary.is_remembered {
         return report(summary.status).with_children(Vec::new());
@@ -181,7 +181,14 @@ impl Planner<'_> {
                 let (name, deadline) = (job_name(self.backup), deadline.for_job());
                 let job = match cluster {
                     Some(cluster) => {
-                        jobs::backup(&info.verification_pod_config(), cluster, &name, self.summary, &address, deadline)
+                        let origin = BackupOrigin {
+                            namespace: info.pod_config.namespace.clone(),
+                            database: database.clone(),
+                            name: self.summary.name.clone(),
+                            incarnation: cluster.incarnation.clone(),
+                            trigger: self.summary.trigger,
+                        };
+                        jobs::backup(&info.verification_pod_config(), cluster, &name, origin, &address, deadline)
                     }
                     None => jobs::find(&info.pod_config, &name, &address),
                 };
@@ -316,7 +323,7 @@ impl Planner<'_> {
     fn clean_up(&self) -> Plan {
         let mut plan = report(self.status.clone()).with_children(Vec::new());
         let Some(info) = &self.observed.info else { return plan };
-        let Some(address) = BackupAddress::present(self.summary, info) else { return plan };
+        let Some(address) = BackupAddress::present(self.summary, &info.destination()) else { return plan };
         let is_running = self.observed.job.as_ref().is_some_and(|job| !is_collected(job));
         match &self.observed.cleanup {
             // A pod that is being stopped could still write.

@@ -22,7 +22,7 @@ const CREATED_WITHIN: TimeDelta = TimeDelta::seconds(10);
 
 impl Planner<'_> {
     /// Adds `job` to a plan that only reports, once it is this backup's turn.
-    pub(super) fn in_turn(&self, mut plan: Plan, info: &DatabaseInfo, job: Job, address: &BackupAddress) -> Plan {
+    pub fn in_turn(&self, mut plan: Plan, info: &DatabaseInfo, job: Job, address: &BackupAddress) -> Plan {
         let (job_slot, mut job) = (self.observed.job_slot, info.stamp(job, Some(&address.destination)));
         if info.awaits(&self.summary.name) {
             job.annotations_mut().insert(URGENT.into(), "true".into());
@@ -56,7 +56,7 @@ impl Planner<'_> {
 
     /// For a Job without a running pod. If it cannot start it stays, so that a cluster autoscaler sees its pod, but only
     /// until another backup wants its place. Merely not counting it would let all such Jobs start at once.
-    pub(super) fn while_waiting(&self, mut plan: Plan, job: &Job, cause: String) -> Plan {
+    pub fn while_waiting(&self, mut plan: Plan, job: &Job, cause: String) -> Plan {
         let since = self.summary.status.pending_since.unwrap_or(self.now);
         plan.status.pending_since = Some(since);
         plan.wake_within(LOOK_SOON);
@@ -74,7 +74,7 @@ impl Planner<'_> {
     }
 
     /// A Job of an outdated spec is deleted, and then created again.
-    pub(super) fn while_running(&self, mut plan: Plan, job: &Job) -> Plan {
+    pub fn while_running(&self, mut plan: Plan, job: &Job) -> Plan {
         plan.status.blocked = None;
         if self.is_outdated(job, true) { plan.with_children(Vec::new()) } else { plan }
     }

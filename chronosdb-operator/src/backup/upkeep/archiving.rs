@@ -1,7 +1,7 @@
 //! Runs the archiver, gives it the base backups that it needs, and reports its window.
 
 use chrono::TimeDelta;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use operator_core::{Child, Condition, Event, Metric, Time};
 
 use super::{ARCHIVING, ObservedBackups, PolicyPlan, PolicyStep};
@@ -11,7 +11,7 @@ use crate::{
         policy::{DatabaseBackupStatus, Window},
         time_of,
     },
-    archive::archiver::ArchiverState,
+    archive::{archiver::ArchiverState, run::RestorableSpan},
     backup::{
         brief::BackupSummary,
         jobs,
@@ -19,11 +19,14 @@ use crate::{
         subject::{ClusterInfo, DatabaseInfo},
     },
     store::{layout::RunName, manifest::Trigger},
-    worker::progress::{blocked_reason, oom_reason},
+    worker::{
+        pod::PodConfig,
+        progress::{blocked_reason, oom_reason},
+    },
 };
 
 static LAG: Metric = Metric::new("archive_lag_seconds", "Age of the newest moment up to which every change is stored.");
-pub(super) static LAST_GAP: Metric = Metric::new(
+pub static LAST_GAP: Metric = Metric::new(
     "archive_last_gap_timestamp_seconds",
     "When the archive last had a gap that no restore can cross, or 0.",
 );
@@ -40,7 +43,7 @@ const TRUST_BASE_FOR: TimeDelta = TimeDelta::minutes(5);
 const PROMPT_BASES: usize = 3;
 const FIRST_RETRY: TimeDelta = TimeDelta::seconds(30);
 
-pub(super) fn plan(
+pub fn plan(
     policy_plan: &mut PolicyPlan,
     info: &DatabaseInfo,
     before: &DatabaseBackupStatus,
@@ -67,7 +70,7 @@ pub(super) fn plan(
             policy_plan.steps.extend(claim.map(Box::new).map(PolicyStep::CreateClaim));
             let image =
                 image(policy_plan, info, observed, must_leave_first_release(info, cluster, observed, &condition));
-            policy_plan.children.extend(image.map(|image| Child::new(&jobs::archiver(info, cluster, image))));
+            policy_plan.children.extend(image.map(|image| Child::new(&deployment(info, cluster, image))));
         }
         Err(cause) => condition = Condition::new(ARCHIVING, false, "NoVolume", cause),
     }
@@ -88,7 +91,7 @@ pub(super) fn plan(
 
     let known = state.and_then(|state| state.archived_until).or(before.window.map(|window| window.to_time));
     policy_plan.gauges.push(LAG.at((now - known.unwrap_or(info.created)).as_seconds_f64().max(0.0)));
-    if let Some(window) = state.and_then(|state| state.window) {
+    if let Some(window) = state.and_then(|state| state.window).map(window) {
         policy_plan.summary.window = before.window.filter(|old| is_close(old, &window)).or(Some(window));
     }
     if state.is_some_and(|state| wants_base(state, info, observed, now)) && policy_plan.may_request(info, observed) {
@@ -102,6 +105,17 @@ pub(super) fn plan(
             policy_plan.steps.push(PolicyStep::Publish(event));
         }
     }
+}
+
+fn deployment(info: &DatabaseInfo, cluster: &ClusterInfo, image: &str) -> Deployment {
+    let mut pod_config = PodConfig { agent_image: image.into(), ..info.pod_config.clone() };
+    // One that the first release made took nothing from the members or the operator, and an upgrade does not restart it.
+    let is_of_first_release = !info.record.template.renewed && image == info.record.agent_image;
+    if is_of_first_release {
+        (pod_config.members.pod_labels, pod_config.members.resources) = Default::default();
+        pod_config.policy.env.clone_from(&info.own_env);
+    }
+    jobs::archiver(&pod_config, cluster, !is_of_first_release)
 }
 
 fn broken(cause: &str) -> Event {
@@ -121,8 +135,8 @@ fn must_leave_first_release(
     if record.template.renewed || record.archiver_image.is_some() {
         return false;
     }
-    let deployment = jobs::archiver(info, cluster, &record.agent_image);
-    let desired = deployment.spec.and_then(|spec| spec.template.spec?.containers.pop());
+    let desired =
+        deployment(info, cluster, &record.agent_image).spec.and_then(|spec| spec.template.spec?.containers.pop());
     // Only what the API server and admission leave as it was written is compared.
     let restarts = observed.archiver_container.as_ref().zip(desired).is_some_and(|(live, desired)| {
         let has = |name: &str| live.env.iter().flatten().any(|it| it.name == name);
@@ -154,6 +168,10 @@ fn image<'a>(
         policy_plan.steps.push(PolicyStep::Record(record.with(|record| record.archiver_image = own.cloned()).into()));
     }
     (is_noted || observed.has_archiver).then_some(own.unwrap_or(&record.agent_image))
+}
+
+fn window(RestorableSpan { from_time, to_time, from_revision, to_revision }: RestorableSpan) -> Window {
+    Window { from_time, to_time, from_revision, to_revision }
 }
 
 fn is_close(old: &Window, new: &Window) -> bool {

@@ -20,7 +20,7 @@ use operator_core::{Child, Condition, Event, Gauge, Health, Time};
 
 pub use self::{pruning::prune_job_name, restoring::initial_restore_name};
 use super::{
-    brief::{self, BackupSummary},
+    brief::BackupSummary,
     schedule::Schedule,
     subject::{ClaimState, DatabaseInfo},
 };
@@ -144,12 +144,7 @@ impl PolicyPlan {
     }
 
     fn request(&mut self, info: &DatabaseInfo, name: &str, trigger: Trigger) {
-        self.steps.push(PolicyStep::Request(Box::new(brief::request(
-            name,
-            &info.pod_config,
-            info.record.lineage(),
-            trigger,
-        ))));
+        self.steps.push(PolicyStep::Request(Box::new(info.backup_request(name, trigger))));
     }
 }
 

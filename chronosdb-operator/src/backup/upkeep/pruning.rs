@@ -33,7 +33,7 @@ pub fn prune_job_name(database: &str) -> String {
     format!("{database}-prune")
 }
 
-pub(super) fn plan(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, observed: &ObservedBackups, now: Time) {
+pub fn plan(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, observed: &ObservedBackups, now: Time) {
     let (backups, lineage) = (&observed.backups, info.record.lineage());
     policy_plan.steps.extend(retention::spent_failures(backups, lineage).into_iter().map(forget));
 
@@ -79,11 +79,14 @@ fn start(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, due: Vec<&BackupSumm
     }
     kept.sort_by_key(|backup| Reverse(backup.time()));
     // One destination at a time, the newest's first: one that is out of use may no longer work.
-    let Some(BackupAddress { destination, .. }) = due.iter().find_map(|it| BackupAddress::present(it, info)) else {
+    let Some(BackupAddress { destination, .. }) =
+        due.iter().find_map(|it| BackupAddress::present(it, &info.destination()))
+    else {
         return;
     };
     let there = |backup| {
-        let address = BackupAddress::present(backup, info).filter(|address| address.destination == destination)?;
+        let address =
+            BackupAddress::present(backup, &info.destination()).filter(|address| address.destination == destination)?;
         Some((backup, address.path))
     };
     let (batch, paths): (Vec<&BackupSummary>, _) = due.into_iter().rev().filter_map(there).take(BATCH).unzip();

@@ -10,6 +10,7 @@ use crate::{
         restore::{ChronosDBRestore, RestorePhase},
     },
     backup::{brief::BackupSummary, jobs::BackupAddress, subject::DatabaseInfo},
+    outcome::RestoreOutcome,
     store::layout::{self, Scope},
 };
 
@@ -18,7 +19,7 @@ const OTHER_NAMESPACE_HOLD: TimeDelta = TimeDelta::hours(2);
 
 /// `all` are the database's backups. A restore that is still waiting holds back only its own database's retention, and
 /// in its own namespace the one backup that it names.
-pub(super) fn needs(
+pub fn needs(
     restore: &ChronosDBRestore,
     backup: &BackupSummary,
     all: &[BackupSummary],

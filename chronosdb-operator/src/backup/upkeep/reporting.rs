@@ -15,7 +15,7 @@ static LAST_DURATION: Metric =
     Metric::new("backup_last_duration_seconds", "How long the newest verified backup took, verification included.");
 static FAILING: Metric = Metric::new("backup_failing", "1 if the last backup failed or the policy cannot be followed.");
 
-pub(super) fn plan(
+pub fn plan(
     policy_plan: &mut PolicyPlan,
     info: &DatabaseInfo,
     before: &DatabaseBackupStatus,

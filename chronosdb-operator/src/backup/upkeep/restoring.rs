@@ -15,7 +15,7 @@ pub fn initial_restore_name(info: &DatabaseInfo) -> Option<String> {
     info.restore_from.as_ref().map(|source| format!("{}-initial-{:.6}", info.pod_config.database, digest(source)))
 }
 
-pub(super) fn plan(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, observed: &ObservedBackups) {
+pub fn plan(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, observed: &ObservedBackups) {
     if let Some(lock) = &info.record.restore {
         let holds = |it: &ChronosDBRestore| it.uid().as_ref() == Some(&lock.uid) && !it.phase().is_final();
         if !observed.restores.iter().any(|restore| holds(restore)) {

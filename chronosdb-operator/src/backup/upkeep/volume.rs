@@ -11,13 +11,14 @@ use crate::{
     lifecycle::LEAST_GROWTH,
 };
 
-pub(super) fn plan(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, observed: &ObservedBackups) {
+pub fn plan(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, observed: &ObservedBackups) {
     let Some(claim) = &observed.default_claim else { return };
     let own = Some(info.destination()).filter(Destination::is_default_volume);
     if is_empty(claim) {
         let unfinished = observed.backups.iter().filter(|backup| !backup.phase().is_final());
         let asked = unfinished.filter_map(|it| it.own_destination.as_deref()).filter(|it| it.is_default_volume());
-        let desired: Vec<_> = own.iter().chain(asked).map(|it| jobs::default_claim(info, it)).collect();
+        let desired: Vec<_> =
+            own.iter().chain(asked).map(|it| jobs::default_claim(&info.pod_config, &info.storage, it)).collect();
         // Whoever needs it creates it again.
         if !desired.is_empty() && !desired.iter().any(|desired| was_made_as(claim, desired)) {
             policy_plan
@@ -34,7 +35,7 @@ pub(super) fn plan(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, observed: 
         ("OtherClass", format!("{name} may hold backups, so it keeps its class. To move to {desired:?}, {way_out}"))
     });
     let refusal = |size: &Size| observed.resize_refusal.as_ref().filter(|it| it.0 == size.bytes()).map(|it| &it.1);
-    let desired = volume.size.as_ref().unwrap_or(&info.storage_size).bytes();
+    let desired = volume.size.as_ref().unwrap_or(&info.storage.size).bytes();
     // A size that is lowered again, after one that could not be had, is asked for too.
     if let Some(size) = volume.size.filter(|size| bytes.is_some_and(|bytes| bytes < size.bytes())) {
         let has = format!("{name} has {}, and not {}", capacity.unwrap_or_default(), size.as_str());

@@ -4,6 +4,7 @@
 use serde_json::{Value, json};
 
 use super::{
+    Guard,
     model::{Data, Model},
     operator::{Checked, Faults},
 };
@@ -16,11 +17,11 @@ use crate::{
     volume::{self, Content, Fate},
 };
 
-pub(super) const NO_PROOF: &str = "data was deleted without proof";
+pub const NO_PROOF: &str = "data was deleted without proof";
 
 impl Model {
     /// It goes by what is true, and not by the record.
-    pub(super) fn check_spare(&self, data: &Data) -> Checked {
+    pub fn check_spare(&self, data: &Data) -> Checked {
         let is_present = self.cluster.as_ref().is_some_and(|it| it.seeded.incarnation == data.incarnation);
         let is_spare =
             data.writes == 0 || self.given_up.contains(&data.incarnation) || (is_present && self.has_quorum());
@@ -28,7 +29,7 @@ impl Model {
     }
 
     /// Whether the slot's process has writes that no disk and no other process has.
-    pub(super) fn has_last_copy_open(&self, ordinal: Ordinal) -> bool {
+    pub fn has_last_copy_open(&self, ordinal: Ordinal) -> bool {
         let Some(process) = self.pods.get(&ordinal).filter(|_| self.stays_up(ordinal)) else { return false };
         let on_disk = |ordinal| self.whole_data(ordinal).is_some_and(|data| data.writes >= process.writes);
         let in_process = |other| other != ordinal && self.stays_up(other) && self.pods[&other].writes >= process.writes;
@@ -39,14 +40,22 @@ impl Model {
 
     fn fate(&self, ordinal: Ordinal, data: &Data) -> Option<Fate> {
         let process = self.pods.get(&ordinal)?;
-        Some(volume::fate(&data.incarnation, data.content, process.pod.incarnation.as_ref()?, &process.replaced))
+        let current = process.pod.incarnation.as_ref()?;
+        // Without this guard, agents delete every earlier incarnation.
+        if Guard::Record.is_removed()
+            && data.incarnation != *current
+            && data.incarnation.generation() <= current.generation()
+        {
+            return Some(Fate::Delete);
+        }
+        Some(volume::fate(&data.incarnation, data.content, current, &process.replaced))
     }
 
     fn is_kept(&self, ordinal: Ordinal, data: &Data) -> bool {
         data.content == Content::SetAside || self.fate(ordinal, data) == Some(Fate::SetAside)
     }
 
-    pub(super) fn other_data(&self, ordinal: Ordinal) -> Vec<OtherData> {
+    pub fn other_data(&self, ordinal: Ordinal) -> Vec<OtherData> {
         let all = self.volumes.get(&ordinal).into_iter().flat_map(|volume| &volume.data);
         let describe =
             |data: &Data| OtherData { incarnation: data.incarnation.clone(), directory: String::new(), bytes: 0 };
@@ -54,7 +63,7 @@ impl Model {
     }
 
     /// What an agent does beside running etcd.
-    pub(super) fn tidy(&mut self, ordinal: Ordinal, has_quorum: bool) {
+    pub fn tidy(&mut self, ordinal: Ordinal, has_quorum: bool) {
         let Some(process) = self.pods.get(&ordinal).filter(|it| it.container.is_some() && !self.node_is_dead(ordinal))
         else {
             return;
@@ -78,7 +87,7 @@ impl Model {
         self.volumes.entry(ordinal).and_modify(|volume| volume.data = staying);
     }
 
-    pub(super) fn edit_record(&mut self, edit: u8) {
+    pub fn edit_record(&mut self, edit: u8) {
         let Some(record) = self.record.as_ref().filter(|record| record.cluster.is_some()) else { return };
         let is_mirrored = self.volumes.values().any(|volume| volume.claim.record_copy_serial == Some(record.serial));
         let mut json: Value = serde_json::from_str(&record.encode().unwrap()).unwrap();
@@ -99,7 +108,7 @@ impl Model {
     }
 
     /// The first time takes a snapshot of the volume, and the next puts it back.
-    pub(super) fn put_back(&mut self, ordinal: Ordinal) {
+    pub fn put_back(&mut self, ordinal: Ordinal) {
         let Some(volume) = self.volumes.get_mut(&ordinal).filter(|volume| volume.claim.bound) else { return };
         match volume.earlier.take() {
             None => volume.earlier = Some(volume.data.clone()),
@@ -111,7 +120,7 @@ impl Model {
         }
     }
 
-    pub(super) fn lose_all_but(&mut self, survivor: Ordinal) {
+    pub fn lose_all_but(&mut self, survivor: Ordinal) {
         self.volumes.retain(|ordinal, _| *ordinal == survivor);
         self.pods.retain(|ordinal, _| *ordinal == survivor);
     }
@@ -124,7 +133,7 @@ impl Model {
     }
 
     /// A restore's commit, and the reconcile that follows it.
-    pub(super) fn restore(&mut self, ordinal: Ordinal, is_saved: bool) -> Checked {
+    pub fn restore(&mut self, ordinal: Ordinal, is_saved: bool) -> Checked {
         let Some(record) = self.restorable() else { return Ok(()) };
         let Some(seeded) = self.seed(ordinal) else { return Ok(()) };
         self.given_up.extend(record.incarnation().filter(|_| is_saved).cloned());
@@ -137,7 +146,7 @@ impl Model {
         self.reconcile(Faults::default()).map(drop)
     }
 
-    pub(super) fn rescue(&mut self) -> Checked {
+    pub fn rescue(&mut self) -> Checked {
         let readable =
             |ordinal: Ordinal| self.whole_data(ordinal).filter(|_| !self.node_is_dead(ordinal) && !self.has_quorum());
         let look = |data: &Data| {
@@ -153,7 +162,7 @@ impl Model {
         self.restore(ordinal, false)
     }
 
-    pub(super) fn discard(&mut self) {
+    pub fn discard(&mut self) {
         let listed = self.record.iter().flat_map(|record| &record.set_aside).map(|copy| copy.incarnation.clone());
         let listed: Vec<_> = listed.collect();
         self.desired.discard.extend(listed.iter().map(ToString::to_string));

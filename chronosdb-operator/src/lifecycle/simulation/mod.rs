@@ -96,7 +96,7 @@ fn events() -> impl Strategy<Value = Event> {
 }
 
 impl Model {
-    pub(crate) fn happen(&mut self, event: Event) -> Checked {
+    pub fn happen(&mut self, event: Event) -> Checked {
         if matches!(event, Event::Scale(_) | Event::Upgrade(_) | Event::Configure { .. } | Event::Hibernate(_)) {
             self.desired.generation += 1;
         }
@@ -149,7 +149,7 @@ impl Model {
         }
     }
 
-    pub(crate) fn turn(&mut self) -> Checked<Decision> {
+    pub fn turn(&mut self) -> Checked<Decision> {
         let decision = self.reconcile(Faults::default())?;
         self.happen(Event::Tick)?;
         let answers =
@@ -161,7 +161,7 @@ impl Model {
     }
 
     /// Runs until the operator rests, skipping the time in which it only waits. Returns its last word.
-    pub(crate) fn settle(&mut self) -> Checked<Decision> {
+    pub fn settle(&mut self) -> Checked<Decision> {
         let mut idle_turns = 0;
         for _ in 0..400 {
             let decision = self.turn()?;
@@ -255,7 +255,7 @@ pub enum Guard {
 thread_local!(static REMOVED: Cell<Option<Guard>> = const { Cell::new(None) });
 
 impl Guard {
-    pub(crate) fn is_removed(self) -> bool {
+    pub fn is_removed(self) -> bool {
         REMOVED.get() == Some(self)
     }
 }

@@ -30,85 +30,85 @@ pub const BAD_FLAG: &str = "--bad";
 
 #[derive(Clone)]
 pub struct Model {
-    pub(crate) now: Time,
-    pub(crate) desired: DesiredState,
-    pub(crate) record: Option<Record>,
+    pub now: Time,
+    pub desired: DesiredState,
+    pub record: Option<Record>,
     /// What the ConfigMap holds in place of a record.
-    pub(crate) damaged_record: Option<ParsedRecord>,
+    pub damaged_record: Option<ParsedRecord>,
     /// Somebody has made the record name another cluster, or none.
-    pub(crate) is_record_forged: bool,
+    pub is_record_forged: bool,
     /// The incarnations that the user has given up.
-    pub(crate) given_up: BTreeSet<Incarnation>,
+    pub given_up: BTreeSet<Incarnation>,
     /// The invariant that an agent has broken.
-    pub(crate) broken: Option<String>,
+    pub broken: Option<String>,
     /// The record that the StatefulSet was rendered from, and whether its controller has seen it.
-    pub(crate) set: Option<(Record, bool)>,
-    pub(crate) volumes: BTreeMap<Ordinal, Volume>,
-    pub(crate) pods: BTreeMap<Ordinal, Process>,
-    pub(crate) cluster: Option<Cluster>,
+    pub set: Option<(Record, bool)>,
+    pub volumes: BTreeMap<Ordinal, Volume>,
+    pub pods: BTreeMap<Ordinal, Process>,
+    pub cluster: Option<Cluster>,
     /// The result of the seed Job, and the claim that it is on.
-    pub(crate) seeded: Option<(SeededCluster, String)>,
-    pub(crate) has_backup: bool,
+    pub seeded: Option<(SeededCluster, String)>,
+    pub has_backup: bool,
     /// The operator cannot reach any pod.
-    pub(crate) is_blind: bool,
-    pub(crate) replacements_are_full: bool,
-    pub(crate) down_since: BTreeMap<Ordinal, Time>,
-    pub(crate) unavailable_since: Option<Time>,
+    pub is_blind: bool,
+    pub replacements_are_full: bool,
+    pub down_since: BTreeMap<Ordinal, Time>,
+    pub unavailable_since: Option<Time>,
     /// The pods as the operator's cache had them after its last write.
-    pub(crate) cached_pods: BTreeMap<Ordinal, Pod>,
+    pub cached_pods: BTreeMap<Ordinal, Pod>,
     ids: u64,
 }
 
 #[derive(Clone)]
-pub(crate) struct Volume {
-    pub(crate) claim: Claim,
-    pub(crate) copy: Option<Record>,
-    pub(crate) data: Vec<Data>,
+pub struct Volume {
+    pub claim: Claim,
+    pub copy: Option<Record>,
+    pub data: Vec<Data>,
     /// What a volume snapshot holds.
-    pub(crate) earlier: Option<Vec<Data>>,
-    pub(crate) node_is_dead: bool,
+    pub earlier: Option<Vec<Data>>,
+    pub node_is_dead: bool,
 }
 
 #[derive(Clone)]
 pub struct Data {
-    pub(crate) incarnation: Incarnation,
-    pub(crate) member: MemberId,
-    pub(crate) writes: u64,
-    pub(crate) is_damaged: bool,
-    pub(crate) content: Content,
+    pub incarnation: Incarnation,
+    pub member: MemberId,
+    pub writes: u64,
+    pub is_damaged: bool,
+    pub content: Content,
 }
 
 #[derive(Clone)]
 pub struct Process {
-    pub(crate) pod: Pod,
+    pub pod: Pod,
     /// What the pod's spec asks for, and what its container runs.
-    pub(crate) engine: Engine,
-    pub(crate) container: Option<Engine>,
-    pub(crate) has_bad_flag: bool,
-    pub(crate) activity: Activity,
+    pub engine: Engine,
+    pub container: Option<Engine>,
+    pub has_bad_flag: bool,
+    pub activity: Activity,
     /// The member that its etcd is, while that runs.
-    pub(crate) member: Option<MemberId>,
+    pub member: Option<MemberId>,
     /// What its etcd has in its open files.
-    pub(crate) writes: u64,
-    pub(crate) replaced: Vec<Incarnation>,
+    pub writes: u64,
+    pub replaced: Vec<Incarnation>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Cluster {
-    pub(crate) seeded: SeededCluster,
-    pub(crate) members: BTreeMap<Ordinal, Peer>,
-    pub(crate) leader: Option<Ordinal>,
-    pub(crate) acknowledged: u64,
+pub struct Cluster {
+    pub seeded: SeededCluster,
+    pub members: BTreeMap<Ordinal, Peer>,
+    pub leader: Option<Ordinal>,
+    pub acknowledged: u64,
     /// The minor version that the engine has committed to.
-    pub(crate) minor: u32,
+    pub minor: u32,
 }
 
 #[derive(Clone, Copy)]
 pub struct Peer {
-    pub(crate) id: MemberId,
-    pub(crate) learner: bool,
-    pub(crate) has_started: bool,
-    pub(crate) last_up: Time,
+    pub id: MemberId,
+    pub learner: bool,
+    pub has_started: bool,
+    pub last_up: Time,
 }
 
 pub fn engine(version: &str) -> Engine {
@@ -116,7 +116,7 @@ pub fn engine(version: &str) -> Engine {
 }
 
 impl Model {
-    pub(crate) fn new(replicas: u8) -> Self {
+    pub fn new(replicas: u8) -> Self {
         let desired = DesiredState {
             names: Names(Key::new("ns", "db")),
             uid: "first".into(),
@@ -161,12 +161,12 @@ impl Model {
         }
     }
 
-    pub(crate) fn new_id(&mut self) -> u64 {
+    pub fn new_id(&mut self) -> u64 {
         self.ids += 1;
         self.ids
     }
 
-    pub(crate) fn create_claim(&mut self, ordinal: Ordinal) {
+    pub fn create_claim(&mut self, ordinal: Ordinal) {
         let claim = Claim { uid: self.new_id().to_string(), created: self.now, ..Claim::default() };
         self.volumes.entry(ordinal).or_insert(Volume {
             claim,
@@ -178,7 +178,7 @@ impl Model {
     }
 
     /// What a seed Job does.
-    pub(crate) fn seed(&mut self, ordinal: Ordinal) -> Option<SeededCluster> {
+    pub fn seed(&mut self, ordinal: Ordinal) -> Option<SeededCluster> {
         let id = self.new_id();
         let incarnation: Incarnation = format!("{id}-aaaaaa").parse().unwrap();
         let data = Data {
@@ -194,55 +194,55 @@ impl Model {
         Some(SeededCluster { incarnation, cluster_id: ClusterId(id), member_id: MemberId(id), revision: 0 })
     }
 
-    pub(crate) fn found_cluster(&mut self, ordinal: Ordinal, seeded: &SeededCluster, minor: u32) {
+    pub fn found_cluster(&mut self, ordinal: Ordinal, seeded: &SeededCluster, minor: u32) {
         let initial_member = Peer { id: seeded.member_id, learner: false, has_started: true, last_up: self.now };
         let members = [(ordinal, initial_member)].into();
         self.cluster = Some(Cluster { seeded: seeded.clone(), members, leader: None, acknowledged: 0, minor });
     }
 
-    pub(crate) fn delete_pod(&mut self, ordinal: Ordinal) {
+    pub fn delete_pod(&mut self, ordinal: Ordinal) {
         if let Some(process) = self.pods.get_mut(&ordinal) {
             process.pod.deleted_by.get_or_insert(self.now + Duration::from_secs(30));
         }
     }
 
-    pub(crate) fn node_is_dead(&self, ordinal: Ordinal) -> bool {
+    pub fn node_is_dead(&self, ordinal: Ordinal) -> bool {
         self.volumes.get(&ordinal).is_some_and(|volume| volume.node_is_dead)
     }
 
-    pub(crate) fn voters(&self) -> impl Iterator<Item = Ordinal> + Clone {
+    pub fn voters(&self) -> impl Iterator<Item = Ordinal> + Clone {
         self.cluster.iter().flat_map(|it| &it.members).filter(|(_, peer)| !peer.learner).map(|(ordinal, _)| *ordinal)
     }
 
-    pub(crate) fn is_up(&self, ordinal: Ordinal) -> bool {
+    pub fn is_up(&self, ordinal: Ordinal) -> bool {
         let peer = self.cluster.as_ref().and_then(|cluster| cluster.members.get(&ordinal));
         peer.zip(self.pods.get(&ordinal)).is_some_and(|(peer, it)| it.member == Some(peer.id))
             && !self.node_is_dead(ordinal)
     }
 
     /// Up, and not about to stop.
-    pub(crate) fn stays_up(&self, ordinal: Ordinal) -> bool {
+    pub fn stays_up(&self, ordinal: Ordinal) -> bool {
         let stays = |it: &Process| it.pod.deleted_by.is_none() && it.container.as_ref() == Some(&it.engine);
         self.is_up(ordinal) && self.pods.get(&ordinal).is_some_and(stays)
     }
 
-    pub(crate) fn is_majority(&self, counts: impl Fn(Ordinal) -> bool) -> bool {
+    pub fn is_majority(&self, counts: impl Fn(Ordinal) -> bool) -> bool {
         self.voters().filter(|ordinal| counts(*ordinal)).count() > self.voters().count() / 2
     }
 
-    pub(crate) fn has_quorum(&self) -> bool {
+    pub fn has_quorum(&self) -> bool {
         self.is_majority(|ordinal| self.is_up(ordinal))
     }
 
     /// The member's data, if it is whole and its claim is not being deleted.
-    pub(crate) fn whole_data(&self, ordinal: Ordinal) -> Option<&Data> {
+    pub fn whole_data(&self, ordinal: Ordinal) -> Option<&Data> {
         let id = self.cluster.as_ref()?.members.get(&ordinal)?.id;
         let volume = self.volumes.get(&ordinal).filter(|volume| !volume.claim.deleting)?;
         volume.data.iter().find(|data| data.member == id && !data.is_damaged && data.content != Content::SetAside)
     }
 
     /// Lets everything but the operator take one step.
-    pub(crate) fn tick(&mut self) {
+    pub fn tick(&mut self) {
         self.now += TICK;
         self.run_kubelets();
         self.volumes
@@ -329,7 +329,7 @@ impl Model {
         });
     }
 
-    pub(crate) fn run_agent(&mut self, ordinal: Ordinal, has_quorum: bool) {
+    pub fn run_agent(&mut self, ordinal: Ordinal, has_quorum: bool) {
         self.tidy(ordinal, has_quorum);
         let (Some(process), Some(volume), Some(cluster)) =
             (self.pods.get_mut(&ordinal), self.volumes.get_mut(&ordinal), &mut self.cluster)

@@ -32,15 +32,15 @@ pub type Checked<T = ()> = Result<T, String>;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Faults {
     /// The cache of pods has shown nothing since our last write.
-    pub(crate) lags: bool,
+    pub lags: bool,
     /// The operator dies after so many writes. That the last one's answer was lost looks the same.
-    pub(crate) dies_after: Option<usize>,
+    pub dies_after: Option<usize>,
     /// This member misses the probe, while its kubelet still tells how an earlier container ended.
-    pub(crate) unheard: Option<Ordinal>,
+    pub unheard: Option<Ordinal>,
 }
 
 impl Model {
-    pub(crate) fn reconcile(&mut self, faults: Faults) -> Checked<Decision> {
+    pub fn reconcile(&mut self, faults: Faults) -> Checked<Decision> {
         let observed = match self.look(faults) {
             Ok(observed) => observed,
             Err(refusal) => return Ok(Decision::new(Phase::Failed, refusal)),
@@ -70,7 +70,7 @@ impl Model {
     }
 
     /// Fails if the record is of no use.
-    pub(crate) fn look(&self, Faults { lags, unheard, .. }: Faults) -> Result<ObservedState, Health> {
+    pub fn look(&self, Faults { lags, unheard, .. }: Faults) -> Result<ObservedState, Health> {
         let valid = |record: &Record| ParsedRecord::Valid(record.clone().into());
         let found: Vec<_> =
             self.volumes.iter().filter_map(|(ordinal, it)| Some((*ordinal, valid(it.copy.as_ref()?)))).collect();
@@ -292,7 +292,7 @@ impl Model {
                 .find(|ordinal| self.cluster.iter().any(|it| it.members.get(ordinal).is_some_and(|it| it.id == *id)))
         };
         let target = match request {
-            AdminCall::AddLearner { peer_url } => self.desired.names.ordinal_at(peer_url),
+            AdminCall::AddLearner { peer_url } => self.desired.names.addresses().ordinal_of_peer(peer_url),
             AdminCall::Promote(id) | AdminCall::Remove(id) | AdminCall::MoveLeader(id) => ordinal_of(id),
             AdminCall::Compact { .. }
             | AdminCall::Defragment

@@ -13,12 +13,12 @@ use serde_json::Value;
 
 use super::redact::Redactor;
 
-pub(super) const MISSING: &str = "missing.txt";
+pub const MISSING: &str = "missing.txt";
 const MOST_FILE_BYTES: usize = 2 << 20;
 const MOST_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
-pub(super) struct Bundle {
+pub struct Bundle {
     files: Vec<(String, String)>,
     bytes: usize,
     missing: Vec<String>,
@@ -26,13 +26,13 @@ pub(super) struct Bundle {
 }
 
 impl Bundle {
-    pub(super) fn add_json(&mut self, path: &str, mut json: Value) {
+    pub fn add_json(&mut self, path: &str, mut json: Value) {
         self.redactor.clean_json(&mut json);
         self.add_text(path, &format!("{json:#}\n"));
     }
 
     /// Of a text that is too long, the last lines are kept.
-    pub(super) fn add_text(&mut self, path: &str, mut text: &str) {
+    pub fn add_text(&mut self, path: &str, mut text: &str) {
         if text.len() > MOST_FILE_BYTES {
             let end = text.split_at(text.ceil_char_boundary(text.len() - MOST_FILE_BYTES)).1;
             text = end.split_once('\n').unwrap_or_default().1;
@@ -45,19 +45,19 @@ impl Bundle {
         self.files.push((path.into(), text.into()));
     }
 
-    pub(super) fn add_answer(&mut self, path: &str, answer: anyhow::Result<String>) {
+    pub fn add_answer(&mut self, path: &str, answer: anyhow::Result<String>) {
         match answer {
             Ok(text) => self.add_text(path, &text),
             Err(error) => self.miss(path, error),
         }
     }
 
-    pub(super) fn miss(&mut self, what: &str, why: impl Display) {
+    pub fn miss(&mut self, what: &str, why: impl Display) {
         self.missing.push(format!("{what}: {}\n", format!("{why:#}").trim().replace('\n', " ")));
     }
 
     /// Returns how many things are missing.
-    pub(super) fn write(self, path: &Path, folder: &str, now: Time) -> io::Result<usize> {
+    pub fn write(self, path: &Path, folder: &str, now: Time) -> io::Result<usize> {
         let mut archive = tar::Builder::new(GzEncoder::new(File::create(path)?, Compression::default()));
         // Only now are all the values known that no file may repeat.
         for (name, text) in self.files.into_iter().chain([(MISSING.into(), self.missing.concat())]) {

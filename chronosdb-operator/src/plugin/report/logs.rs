@@ -21,7 +21,7 @@ const POD_LINES: i64 = 5000;
 const OPERATOR_LINES: i64 = 100_000;
 const MOST_BYTES_READ: i64 = 32 << 20;
 
-pub(super) async fn of_pods(session: &Session, pods: &[Pod], bundle: &mut Bundle) {
+pub async fn of_pods(session: &Session, pods: &[Pod], bundle: &mut Bundle) {
     if pods.len() > MOST_PODS {
         bundle.miss("logs", format!("only those of {MOST_PODS} of {} pods are here", pods.len()));
     }
@@ -34,12 +34,7 @@ pub(super) async fn of_pods(session: &Session, pods: &[Pod], bundle: &mut Bundle
 }
 
 /// `names` are those of the database's resources.
-pub(super) async fn of_operator(
-    session: &Session,
-    namespace: Option<&str>,
-    names: &BTreeSet<String>,
-    bundle: &mut Bundle,
-) {
+pub async fn of_operator(session: &Session, namespace: Option<&str>, names: &BTreeSet<String>, bundle: &mut Bundle) {
     let api = |namespace: Option<&str>| match namespace {
         Some(namespace) => Api::<Pod>::namespaced(session.client.clone(), namespace),
         None => Api::all(session.client.clone()),

@@ -11,12 +11,15 @@ use super::{AT_ONCE, answer, bundle::Bundle, resources::is_member};
 use crate::{
     engine::ctl,
     names::{AGENT_PORT, COMPONENT_LABEL, METRICS_PORT, Names},
-    plugin::{Session, ctl::exec},
+    plugin::{
+        Session,
+        ctl::{etcdctl_command, exec},
+    },
     record::Ordinal,
     worker::pod::Component,
 };
 
-pub(super) async fn collect(session: &Session, names: &Names, pods: &[Pod], bundle: &mut Bundle) {
+pub async fn collect(session: &Session, names: &Names, pods: &[Pod], bundle: &mut Bundle) {
     let mut questions: Vec<(String, LocalBoxFuture<'_, Result<String>>)> = Vec::new();
     let is_archiver = |pod: &Pod| pod.labels().get(COMPONENT_LABEL) == Some(&Component::Archiver.to_string());
     for pod in pods.iter().filter(|pod| is_member(*pod) || is_archiver(pod)) {
@@ -26,7 +29,7 @@ pub(super) async fn collect(session: &Session, names: &Names, pods: &[Pod], bund
             continue;
         }
         questions.push((format!("state/{name}/state.json"), get(session, pod, AGENT_PORT, "state").boxed_local()));
-        if let Some(ordinal) = Ordinal::all().find(|ordinal| *names.member(*ordinal).name == name) {
+        if let Some(ordinal) = names.addresses().ordinal_of_pod(&name) {
             questions.extend([
                 (format!("state/{name}/metrics.txt"), get(session, pod, METRICS_PORT, "metrics").boxed_local()),
                 (format!("state/{name}/status.json"), etcdctl(session, names, ordinal, &ctl::STATUS).boxed_local()),
@@ -50,7 +53,7 @@ async fn get(session: &Session, pod: &Pod, port: u16, path: &str) -> Result<Stri
 
 async fn etcdctl(session: &Session, names: &Names, ordinal: Ordinal, arguments: &[&str]) -> Result<String> {
     let mut kubectl = exec(session, names, ordinal, false);
-    kubectl.args(ctl::command(names, &[ordinal])).args(arguments).stdin(Stdio::null()).kill_on_drop(true);
+    kubectl.args(etcdctl_command(names, &[ordinal])).args(arguments).stdin(Stdio::null()).kill_on_drop(true);
     let output = kubectl.output().await.context("cannot run kubectl")?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())

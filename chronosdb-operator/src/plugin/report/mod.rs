@@ -25,7 +25,7 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(15);
 const AT_ONCE: usize = 8;
 
 #[derive(Args)]
-pub(super) struct Options {
+pub struct Options {
     #[command(flatten)]
     which: Which,
     /// Where to write the archive. Default: chronosdb-NAMESPACE-NAME-TIME.tar.gz
@@ -36,7 +36,7 @@ pub(super) struct Options {
     operator_namespace: Option<String>,
 }
 
-pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode> {
+pub async fn run(session: &Session, options: Options) -> Result<ExitCode> {
     // With a name, the resource itself may be unreadable or gone.
     let name = match &options.which.database {
         Some(name) => name.clone(),

@@ -14,13 +14,13 @@ const SHORTEST_CREDENTIAL: usize = 6;
 const MANIFEST_COPIES: [&str; 3] = ["/last-applied-configuration", "/original", "/applied"];
 
 #[derive(Default)]
-pub(super) struct Redactor {
+pub struct Redactor {
     credentials: BTreeSet<String>,
 }
 
 impl Redactor {
     /// Also reaches JSON that is kept as text, as the record is.
-    pub(super) fn clean_json(&mut self, json: &mut Value) {
+    pub fn clean_json(&mut self, json: &mut Value) {
         match json {
             Value::Object(fields) => {
                 fields.retain(|name, _| !MANIFEST_COPIES.iter().any(|end| name.ends_with(end)));
@@ -55,7 +55,7 @@ impl Redactor {
         self.credentials.extend(long.map(String::from));
     }
 
-    pub(super) fn clean_text(&self, text: String) -> String {
+    pub fn clean_text(&self, text: String) -> String {
         // Backwards, so that one that begins with another goes first.
         let text = self.credentials.iter().rev().fold(text, |text, credential| text.replace(credential, REDACTED));
         let mut pieces = text.split("://");

@@ -29,7 +29,7 @@ const MOST_PAGES: usize = 20;
 const MOST_OF_A_KIND: usize = 100;
 const MOST_EVENTS: usize = 1000;
 
-pub(super) struct Found {
+pub struct Found {
     /// False if there is surely no trace of the database.
     pub may_exist: bool,
     /// The members first, then the newest.
@@ -45,7 +45,7 @@ struct Collector<'a> {
     names: BTreeSet<String>,
 }
 
-pub(super) async fn collect(session: &Session, names: &Names, bundle: &mut Bundle) -> Found {
+pub async fn collect(session: &Session, names: &Names, bundle: &mut Bundle) -> Found {
     let mut collector = Collector { session, bundle, names: BTreeSet::new() };
     let is_answered = collector.named::<ChronosDB>(names.database()).await;
     let is_ours = |object: &DynamicObject| object.data["spec"]["database"] == names.database();
@@ -76,7 +76,7 @@ pub(super) async fn collect(session: &Session, names: &Names, bundle: &mut Bundl
     Found { may_exist, pods, reconciled }
 }
 
-pub(super) fn is_member(pod: &impl ResourceExt) -> bool {
+pub fn is_member(pod: &impl ResourceExt) -> bool {
     pod.labels().get(COMPONENT_LABEL).is_some_and(|component| component == MEMBER_COMPONENT)
 }
 

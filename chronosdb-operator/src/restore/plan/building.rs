@@ -26,7 +26,7 @@ const CHANGED: &str = "starting again with the database's changed spec";
 const AS_STORED: &str = "trying the destination in the backup's status";
 
 impl Planner<'_> {
-    pub(super) fn under_lock(&self, info: &DatabaseInfo, lock: &RestoreLock) -> Plan {
+    pub fn under_lock(&self, info: &DatabaseInfo, lock: &RestoreLock) -> Plan {
         if self.restore.phase() == RestorePhase::Pending {
             let status = RestoreStatus { start_time: Some(self.now), ..self.status.clone() };
             return self.enter(RestorePhase::Preparing, PREPARING, status);

@@ -8,10 +8,7 @@ use crate::{
         backup::BackupPhase,
         restore::{RestorePhase, RestoreStatus},
     },
-    backup::{
-        brief::{self, BackupSummary},
-        subject::DatabaseInfo,
-    },
+    backup::{brief::BackupSummary, subject::DatabaseInfo},
     engine::{auth::SWITCHES_OFF, remote::NO_DONOR},
     record::{RestoreLock, RestoreTarget, StartCause},
     seed::build::SeedResult,
@@ -23,13 +20,7 @@ const STARTING: &str = "starting the database on the restored data";
 
 impl Planner<'_> {
     /// The data is built and proven. The present data is saved last, so that as little as possible is in neither.
-    pub(super) fn finish(
-        &self,
-        info: &DatabaseInfo,
-        lock: &RestoreLock,
-        target: &RestoreTarget,
-        report: &SeedResult,
-    ) -> Plan {
+    pub fn finish(&self, info: &DatabaseInfo, lock: &RestoreLock, target: &RestoreTarget, report: &SeedResult) -> Plan {
         let caveats: Vec<_> = target.may_be_missing.iter().chain(&report.caveat).cloned().collect();
         let status = RestoreStatus {
             revision: Some(report.source_revision),
@@ -43,7 +34,9 @@ impl Planner<'_> {
             _ if self.is_rescue() && info.serves => {
                 self.fail("the quorum has come back, and rebuilding from one member would lose writes")
             }
-            _ if let Some(name) = info.record.incarnation().filter(|it| info.discard.contains(&it.to_string())) => {
+            _ if let Some(name) =
+                info.record.incarnation().filter(|it| info.storage.discard.contains(&it.to_string())) =>
+            {
                 self.fail(&format!("spec.storage.discard names {name}, which is the present data; remove it there"))
             }
             // The seed Job has compared what was there before.
@@ -91,7 +84,7 @@ impl Planner<'_> {
     fn save(&self, info: &DatabaseInfo, status: RestoreStatus) -> Plan {
         let name = saved_name(self.restore);
         let Some(saved) = &self.observed.saved else {
-            let request = brief::request(&name, &info.pod_config, info.record.lineage(), Trigger::Restore);
+            let request = info.backup_request(&name, Trigger::Restore);
             return with_step(self.stay(SAVING.into()), Step::Request(request.into()));
         };
         match saved.phase() {
@@ -110,7 +103,7 @@ impl Planner<'_> {
         }
     }
 
-    pub(super) fn after_commit(&self, info: &DatabaseInfo) -> Plan {
+    pub fn after_commit(&self, info: &DatabaseInfo) -> Plan {
         let (record, status) = (&info.record, &self.status);
         let is_starting = record.restored.last() == Some(&self.identity()) && !info.serves && !info.hibernated;
         let message = match status.key_count.zip(status.revision) {

@@ -92,14 +92,14 @@ pub enum Step {
     Remember(Box<Outcome<RestoreStatus>>),
 }
 
-pub(super) type Plan = operator_core::Plan<Step, RestoreStatus>;
+pub type Plan = operator_core::Plan<Step, RestoreStatus>;
 
 /// The name of the backup of the data that is being replaced.
-pub(super) fn saved_name(restore: &ChronosDBRestore) -> String {
+pub fn saved_name(restore: &ChronosDBRestore) -> String {
     restore::saved_name(&restore.name_any(), &restore.uid().unwrap_or_default())
 }
 
-pub(super) fn plan(restore: &ChronosDBRestore, observed: &Observed, now: Time) -> Plan {
+pub fn plan(restore: &ChronosDBRestore, observed: &Observed, now: Time) -> Plan {
     let status = RestoreStatus { blocked: None, ..restore.status.clone().unwrap_or_default() };
     let created = restore.metadata.creation_timestamp.as_ref().map_or(now, time_of);
     let deadline = Deadline::new(restore.spec.timeout.clone().unwrap_or(DEFAULT_TIMEOUT.into()), created, now);
