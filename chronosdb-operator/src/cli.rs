@@ -3,20 +3,21 @@
 
 use std::{path::Path, process::ExitCode};
 
+use chronosdb_api::{ChronosDB, ChronosDBBackup, ChronosDBRestore};
+use chronosdb_protocol::agent_args::AgentArgs;
+use chronosdb_runtime::{
+    agent::{self, Install},
+    jobs::WorkCommand,
+};
 use clap::{Parser, Subcommand};
 use operator_core::{Crd, Flags};
 use tokio::runtime::Builder;
 
 use crate::{
-    agent::{self, AgentArgs, Install},
-    api::{backup::ChronosDBBackup, database::ChronosDB, restore::ChronosDBRestore},
-    backup::{controller::Backups, sources::Caches},
     config::Config,
-    database,
-    names::OPERATOR,
+    controllers::{backup::controller::Backups, database, restore::controller::Restores, shared::caches::Caches},
     plugin,
-    restore::controller::Restores,
-    worker::WorkCommand,
+    state::names::OPERATOR,
 };
 
 /// Runs ChronosDB, a replicated database whose engine is etcd

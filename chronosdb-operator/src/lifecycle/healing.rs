@@ -3,19 +3,18 @@
 use std::time::Duration;
 
 use chrono::SecondsFormat;
+use chronosdb_api::database_status::{Phase, UpgradePhase};
+use chronosdb_protocol::Ordinal;
 use operator_core::{Event, Time, digest};
 
 use super::{
-    guards::Quorate,
     membership,
+    observed::Pod,
+    quorate::Quorate,
     step::{Decision, Step},
     view::View,
-    world::Pod,
 };
-use crate::{
-    api::database_status::{Phase, UpgradePhase},
-    record::{Ordinal, Record, Upgrade},
-};
+use crate::state::record::{Record, Upgrade};
 
 /// A replacement that takes longer gives up its place, so that stuck ones cannot block all healing.
 const REPLACEMENT_SLOT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -79,7 +78,7 @@ fn replace_at(view: &Quorate<'_>, ordinal: Ordinal) -> Option<Time> {
 /// break in the same way, and have no data either.
 fn is_broken_by_change(view: &Quorate<'_>, ordinal: Ordinal) -> bool {
     #[cfg(test)]
-    if super::simulation::Guard::OwnChange.is_removed() {
+    if crate::removable_guards::Guard::OwnChange.is_removed() {
         return false;
     }
     let is_proven = |revision: &str, image: &str| {

@@ -1,20 +1,18 @@
 //! Members joining and leaving, one at a time.
 
+use chronosdb_api::database_status::Phase;
+use chronosdb_etcd::admin::AdminCall;
+use chronosdb_protocol::{Ordinal, agent_state::Activity};
 use operator_core::Event;
 
 use super::{
-    custody,
-    guards::Quorate,
+    observed::{Claim, Pod},
+    quorate::Quorate,
+    set_aside,
     step::{Decision, Step},
     upgrade, volumes,
-    world::{Claim, Pod},
 };
-use crate::{
-    agent::Activity,
-    api::database_status::Phase,
-    engine::admin::AdminCall,
-    record::{MemberRecord, Ordinal, Record},
-};
+use crate::state::record::{MemberRecord, Record};
 
 fn scaling(view: &Quorate<'_>, message: String) -> Decision {
     Decision::busy(view.phase_or(Phase::Scaling), reason(view), message)
@@ -58,7 +56,7 @@ pub fn clean_up_removed(view: &Quorate<'_>) -> Option<Decision> {
         if (needed..record.replicas).any(|ordinal| view.is_about_to_be_seen(Ordinal(ordinal))) {
             return Some(stopping.poll_soon());
         }
-        let (set_aside, known) = (custody::set_aside(view), custody::known_claims(view));
+        let (set_aside, known) = (set_aside::set_aside(view), set_aside::known_claims(view));
         return Some(
             stopping.write(record.with(|it| (it.replicas, it.set_aside, it.known_claims) = (needed, set_aside, known))),
         );

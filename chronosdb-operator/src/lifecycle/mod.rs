@@ -2,17 +2,18 @@
 //!
 //! It is a chain of small planners. Each guards its own steps, so that their order is one of urgency, not of safety.
 
-mod chores;
 mod corruption;
-mod custody;
-mod guards;
+mod desired;
 mod healing;
+mod housekeeping;
 mod maintenance;
 mod membership;
-mod patience;
+mod observed;
+mod quorate;
 mod quorum;
 mod rollback;
 mod rollout;
+mod set_aside;
 #[cfg(test)]
 pub mod simulation;
 mod space;
@@ -23,26 +24,23 @@ mod tests;
 mod upgrade;
 mod view;
 mod volumes;
-mod world;
 
+use chronosdb_api::database_status::Phase;
 use operator_core::{Health, Time};
 
 pub(crate) use self::volumes::LEAST_GROWTH;
 pub use self::{
-    guards::Quorate,
+    desired::{DesiredState, WindowState},
     healing::is_replacing,
     maintenance::waiting,
+    observed::{AgentFault, Claim, Member, ObservedState, Pod, Quorum, Resize, StatefulSetState, TaskProgress},
+    quorate::Quorate,
     quorum::UNREACHABLE,
     rollout::to_inspect,
     step::{Decision, Step},
     upgrade::refusal,
     view::View,
-    world::{
-        AgentFault, Claim, DesiredState, Member, ObservedState, Pod, Quorum, Resize, StatefulSetState, TaskProgress,
-        TlsDigests, WindowState,
-    },
 };
-use crate::api::database_status::Phase;
 
 /// These need no quorum. The first that has something to say decides.
 const ALWAYS: [fn(&View<'_>) -> Option<Decision>; 10] = [
@@ -77,7 +75,7 @@ const WITH_QUORUM: [fn(&Quorate<'_>) -> Option<Decision>; 11] = [
 pub fn decide(desired: &DesiredState, observed: &ObservedState, now: Time) -> Decision {
     let mut decision = match View::new(desired, observed, now) {
         None => start::establish(desired, observed, now),
-        Some(view) => chores::add(&view, upgrade::overlay(&view, next(&view))),
+        Some(view) => housekeeping::add(&view, upgrade::overlay(&view, next(&view))),
     };
     if desired.paused {
         let message = format!("spec.paused is set, so nothing is changed; {}", decision.health.message);

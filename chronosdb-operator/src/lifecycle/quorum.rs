@@ -3,14 +3,15 @@
 
 use std::time::Duration;
 
+use chronosdb_api::database_status::Phase;
+use chronosdb_protocol::{Ordinal, agent_state::Activity};
+
 use super::{
-    patience::MISSED_PROBE_GRACE,
+    observed::{Pod, TaskProgress},
     rollout,
     step::Decision,
-    view::View,
-    world::{Pod, TaskProgress},
+    view::{View, grace_periods::MISSED_PROBE_GRACE},
 };
-use crate::{agent::Activity, api::database_status::Phase, record::Ordinal};
 
 /// The reason given when the members seem well, and only the operator cannot tell.
 pub const UNREACHABLE: &str = "MembersUnreachable";
@@ -136,18 +137,6 @@ fn inspection(view: &View<'_>) -> Option<String> {
         }
         _ => format!("{name} gets the changed spec as soon as a Job has found its data on its volume"),
     })
-}
-
-impl View<'_> {
-    /// No quorum has answered, and yet a majority of the members may well be healthy.
-    pub fn is_quorum_unknown(&self) -> bool {
-        let voters =
-            || self.record.members.iter().filter(|(_, recorded)| !recorded.learner).map(|(ordinal, _)| *ordinal);
-        let may_be_well = voters().filter(|ordinal| self.is_unknown(*ordinal) || self.is_healthy(*ordinal));
-        let denies =
-            |ordinal: Ordinal| self.report(ordinal).is_some_and(|report| report.leader.is_none() && !report.current);
-        self.observed.quorum.is_none() && may_be_well.count() > voters().count() / 2 && !voters().any(denies)
-    }
 }
 
 /// The guards count only members that have a slot, so they do not hold while there are others.

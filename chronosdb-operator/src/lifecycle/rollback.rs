@@ -1,14 +1,16 @@
 //! The ways out of an upgrade: back to the old version while that is possible, or else on to another release.
 
+use chronosdb_api::database_status::UpgradePhase;
+
 use super::{
+    observed::Pod,
     step::Decision,
     upgrade::{check, enter, failed_member, failure_reason, upgrading},
     view::View,
-    world::Pod,
 };
 use crate::{
-    api::database_status::UpgradePhase,
-    record::{Engine, Record, Upgrade},
+    config::catalog::Engine,
+    state::record::{Record, Upgrade},
 };
 
 /// Calls an upgrade off, when the spec no longer asks for it or a member fails on the new version.

@@ -2,20 +2,18 @@
 
 use std::time::Duration;
 
+use chronosdb_api::database_status::Phase;
+use chronosdb_protocol::{Ordinal, agent_state::Activity};
 use operator_core::digest;
 
 use super::{
-    guards::Quorate,
+    observed::{AgentFault, Pod},
+    quorate::Quorate,
     step::{Decision, Step},
     view::View,
     volumes,
-    world::{AgentFault, Pod},
 };
-use crate::{
-    agent::Activity,
-    api::database_status::Phase,
-    record::{Engine, Ordinal, Settings},
-};
+use crate::{config::catalog::Engine, state::record::Settings};
 
 /// A member that has not answered for this long is taken to hang.
 const HANG_TIME: Duration = Duration::from_secs(20);

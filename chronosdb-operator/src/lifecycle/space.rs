@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
+use chronosdb_api::database_status::Phase;
+use chronosdb_etcd::admin::{AdminCall, EndpointStatus};
+use chronosdb_protocol::Ordinal;
 use operator_core::Event;
 
 use super::{
-    guards::Quorate,
+    quorate::Quorate,
     step::{Decision, Step},
 };
-use crate::{
-    api::database_status::Phase,
-    engine::admin::{AdminCall, EndpointStatus},
-    record::{Ordinal, SpaceRepair},
-};
+use crate::state::record::SpaceRepair;
 
 /// Less than this is not worth blocking a member for, unless the quota is small too.
 const WORTHWHILE_BYTES: u64 = 100 << 20;

@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
+use chronosdb_api::database_status::Phase;
+use chronosdb_protocol::Ordinal;
 use operator_core::{Event, Health, Time};
 
 use super::{
-    guards::Quorate,
+    desired::DesiredState,
+    observed::{Claim, ObservedState, TaskProgress},
+    quorate::Quorate,
     step::{Decision, Step},
     view::View,
     volumes::is_outdated_claim,
-    world::{Claim, DesiredState, ObservedState, TaskProgress},
 };
-use crate::{
-    api::database_status::Phase,
-    record::{Ordinal, Record, Start, StartCause, copies::Recovery, store::DAMAGED_ENTRY},
-};
+use crate::state::record::{Record, Start, StartCause, copies::Recovery, store::DAMAGED_ENTRY};
 
 const RETRY_SEED_AFTER: Duration = Duration::from_secs(30);
 

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
+use chronosdb_api::database_status::Phase;
+use chronosdb_etcd::{Incarnation, admin::AdminCall};
+use chronosdb_protocol::Ordinal;
 use operator_core::{Event, Health};
 
-use crate::{
-    api::database_status::Phase,
-    engine::admin::AdminCall,
-    record::{Engine, Incarnation, Ordinal, Record},
-};
+use crate::{config::catalog::Engine, state::record::Record};
 
 /// Steps name pods and claims by UID, so that none can hit a successor.
 #[derive(Clone, Debug, PartialEq)]

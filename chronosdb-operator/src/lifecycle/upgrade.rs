@@ -4,20 +4,21 @@
 //! It is flipped just before the last member moves. Once all members run a new minor version the engine commits to
 //! it, so for such an upgrade the flip is the point of no return.
 
+use chronosdb_api::database_status::{Phase, UpgradePhase};
+use chronosdb_etcd::{Version, admin::AdminCall, rules};
+use chronosdb_protocol::{Ordinal, agent_state::Activity};
 use operator_core::Health;
 
 use super::{
-    guards::Quorate,
+    observed::TaskProgress,
+    quorate::Quorate,
     rollout,
     step::{Decision, Step},
     view::View,
-    world::TaskProgress,
 };
 use crate::{
-    agent::Activity,
-    api::database_status::{Phase, UpgradePhase},
-    engine::{Version, admin::AdminCall, rules},
-    record::{Engine, Ordinal, Record, Upgrade},
+    config::catalog::Engine,
+    state::record::{Record, Upgrade},
 };
 
 /// Why `spec.version` is not being moved to.

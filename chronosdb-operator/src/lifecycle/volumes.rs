@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use chronosdb_protocol::Ordinal;
 use operator_core::Health;
 
 use super::{
+    desired::DesiredState,
+    observed::{Claim, Pod, Resize},
     step::Step,
     view::View,
-    world::{Claim, DesiredState, Pod, Resize},
 };
-use crate::record::Ordinal;
 
 /// The API server lowers a request only to more than the volume has.
 pub const LEAST_GROWTH: u64 = 1 << 20;

@@ -3,6 +3,8 @@
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use chrono::TimeDelta;
+use chronosdb_etcd::tls::Chain;
+use chronosdb_protocol::{certificate::Certificate, tls_files::TlsFiles};
 use operator_core::Time;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
@@ -12,12 +14,6 @@ use rustls::{
     SignatureScheme,
     pki_types::{PrivateKeyDer, pem::PemObject},
     sign::SigningKey,
-};
-
-use super::{
-    Chain,
-    certificate::{Certificate, to_pem},
-    files::TlsFiles,
 };
 
 /// Certificates are valid from a little earlier, for clocks that lag.
@@ -175,4 +171,12 @@ impl rcgen::SigningKey for Signer {
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rcgen::Error> {
         self.0.sign(message).map_err(|_| rcgen::Error::RemoteKeyError)
     }
+}
+
+pub fn to_pem<'a>(certificates: impl IntoIterator<Item = &'a Certificate>) -> String {
+    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    certificates
+        .into_iter()
+        .map(|it| pem::encode_config(&pem::Pem::new("CERTIFICATE", it.der.to_vec()), config))
+        .collect()
 }

@@ -7,15 +7,19 @@
 use std::{collections::BTreeSet, net::IpAddr};
 
 use chrono::TimeDelta;
+use chronosdb_api::database::Tls;
+use chronosdb_etcd::{
+    Incarnation,
+    tls::{self, Chain, KeyPairNames},
+};
+use chronosdb_protocol::{
+    certificate::{Certificate, leads_to},
+    tls_files::TlsFiles,
+};
 use operator_core::Time;
 
-use super::{
-    Chain,
-    authority::{Authority, BACKDATE, Subject, is_pair, read_key},
-    certificate::{Certificate, leads_to, to_pem},
-    files::{self, KeyPairNames, TlsFiles},
-};
-use crate::{api::database::Tls, names::Names, record::Incarnation};
+use super::authority::{Authority, BACKDATE, Subject, is_pair, read_key, to_pem};
+use crate::state::names::Names;
 
 const CA_LIFETIME: TimeDelta = TimeDelta::days(3650);
 /// A rotation away from a CA that has less than this left does not wait for a maintenance window.
@@ -80,7 +84,7 @@ impl SecretUpdate {
         let mut files = self.kept.clone();
         for (chain, lifetime) in &self.authorities {
             let issued = Authority::generate(*chain, *lifetime, now).map_err(|error| error.to_string())?;
-            let pair = files::pair(chain.name());
+            let pair = tls::pair(chain.name());
             files.set(pair.certificate, issued.certificate);
             files.set(pair.key, issued.key);
         }
@@ -121,7 +125,7 @@ impl CertificateState<'_> {
     }
 
     fn own_authority(&self, chain: Chain) -> Option<Authority> {
-        let pair = files::pair(chain.name());
+        let pair = tls::pair(chain.name());
         Authority::read(self.authorities.get(&pair.certificate), self.authorities.get(&pair.key), "").ok()
     }
 
@@ -148,7 +152,7 @@ impl CertificateState<'_> {
         update: &mut SecretUpdate,
         certificate_plan: &mut CertificatePlan,
     ) {
-        let (pair, bundle_name) = (files::leaf(chain, self.incarnation), files::bundle(chain));
+        let (pair, bundle_name) = (tls::leaf(chain, self.incarnation), tls::bundle(chain));
         for name in [&pair.certificate, &pair.key, bundle_name] {
             update.kept.0.extend(self.leaves.0.get_key_value(name).map(|(name, text)| (name.clone(), text.clone())));
         }
@@ -238,7 +242,7 @@ impl CertificateState<'_> {
         let (common_name, names) = match chain {
             // If the user turns on etcd's own authentication, this name keeps the operator in charge.
             Chain::Client => ("root".into(), BTreeSet::new()),
-            Chain::Peer => (files::peer_name(self.incarnation?), members.into()),
+            Chain::Peer => (tls::peer_name(self.incarnation?), members.into()),
             Chain::Server => {
                 let client =
                     ["", &format!(".{namespace}"), &format!(".{namespace}.svc"), &format!(".{namespace}.svc.{domain}")]

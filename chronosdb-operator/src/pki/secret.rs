@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use chronosdb_protocol::tls_files::TlsFiles;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
-
-use super::files::TlsFiles;
 
 pub fn files_of(secret: &Secret) -> TlsFiles {
     let entries = secret.data.iter().flatten();

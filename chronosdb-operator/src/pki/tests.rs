@@ -1,17 +1,22 @@
 use std::{process::Command, time::Duration};
 
 use chrono::{TimeDelta, Utc};
+use chronosdb_api::database::Tls;
+use chronosdb_etcd::{
+    Incarnation,
+    tls::{self, Chain},
+};
+use chronosdb_protocol::{
+    certificate::{Certificate, leads_to},
+    tls_files::{TlsFiles, distrusts},
+};
 use operator_core::{Key, Time};
 
 use super::{
-    Chain,
     authority::Authority,
-    certificate::{Certificate, leads_to},
-    distrusts,
-    files::{self, TlsFiles},
     rotation::{CertificatePlan, CertificateState, TargetSecret},
 };
-use crate::{api::database::Tls, names::Names, record::Incarnation};
+use crate::state::names::Names;
 
 /// The two Secrets, and what the operator does to them.
 struct Secrets {
@@ -83,11 +88,11 @@ impl Secrets {
     }
 
     fn leaf(&self, chain: Chain) -> Vec<Certificate> {
-        Certificate::all(self.leaves.get(&files::leaf(chain, Some(&self.incarnation)).certificate))
+        Certificate::all(self.leaves.get(&tls::leaf(chain, Some(&self.incarnation)).certificate))
     }
 
     fn trusted(&self, chain: Chain) -> Vec<Certificate> {
-        Certificate::all(self.leaves.get(files::bundle(chain)))
+        Certificate::all(self.leaves.get(tls::bundle(chain)))
     }
 
     /// Whoever has the files of one stage gets along with whoever has those of the next.

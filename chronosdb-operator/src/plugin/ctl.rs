@@ -9,17 +9,15 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use chronosdb_api::{ChronosDB, database_status::MemberStatus};
+use chronosdb_etcd::{MemberId, ctl};
+use chronosdb_protocol::{Ordinal, pod::TLS_DIRECTORY};
 use clap::Args;
 use operator_core::Key;
 use tokio::process::Command;
 
-use super::{Session, Which};
-use crate::{
-    api::{database::ChronosDB, database_status::MemberStatus},
-    engine::ctl,
-    names::{ENGINE_CONTAINER, Names, TLS_DIRECTORY},
-    record::{MemberId, Ordinal},
-};
+use super::session::{Session, Which};
+use crate::state::names::{ENGINE_CONTAINER, Names};
 
 const REVISIONS_WITHIN: Duration = Duration::from_secs(8);
 

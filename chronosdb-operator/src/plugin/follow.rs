@@ -7,13 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use chronosdb_api::{ChronosDBBackup, ChronosDBRestore, backup::BackupPhase, restore::RestorePhase};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
-
-use crate::api::{
-    backup::{BackupPhase, ChronosDBBackup},
-    restore::{ChronosDBRestore, RestorePhase},
-};
 
 const POLL_EVERY: Duration = Duration::from_millis(500);
 /// How long the API server may be away.

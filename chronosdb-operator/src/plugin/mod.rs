@@ -5,19 +5,17 @@ mod follow;
 mod overview;
 mod report;
 mod requests;
+mod session;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
-use clap::{Args, Parser, Subcommand};
-use kube::{
-    Api, Client, Config, ResourceExt,
-    config::{KubeConfigOptions, Kubeconfig},
-    core::NamespaceResourceScope,
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use self::{
+    requests::{BackupOptions, RestoreOptions},
+    session::{Connection, Session},
 };
-
-use self::requests::{BackupOptions, RestoreOptions};
-use crate::api::database::ChronosDB;
 
 /// The name by which kubectl finds the plugin.
 pub const PROGRAM: &str = "kubectl-chronosdb";
@@ -47,31 +45,6 @@ enum Command {
     Report(report::Options),
 }
 
-#[derive(Args, Clone)]
-struct Connection {
-    /// The namespace. Default: the context's
-    #[arg(short, long, global = true)]
-    namespace: Option<String>,
-    /// The kubeconfig context to use
-    #[arg(long, global = true)]
-    context: Option<String>,
-    /// The kubeconfig file to use
-    #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-}
-
-#[derive(Args)]
-struct Which {
-    /// The ChronosDB. It may be left out if the namespace has only one
-    database: Option<String>,
-}
-
-struct Session {
-    client: Client,
-    namespace: String,
-    connection: Connection,
-}
-
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     operator_core::install_tls_provider();
@@ -93,34 +66,5 @@ async fn run(cli: Cli) -> Result<ExitCode> {
         Command::Restore(options) => requests::restore(&session, options).await,
         Command::Ctl(options) => ctl::run(&session, options).await,
         Command::Report(options) => report::run(&session, options).await,
-    }
-}
-
-impl Session {
-    async fn open(connection: Connection) -> Result<Self> {
-        let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
-        let config = match &connection.kubeconfig {
-            Some(file) => Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
-            None if connection.context.is_some() => Config::from_kubeconfig(&options).await?,
-            None => Config::infer().await?,
-        };
-        let namespace = connection.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-        Ok(Self { client: config.try_into()?, namespace, connection })
-    }
-
-    fn api<K: kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
-        Api::namespaced(self.client.clone(), &self.namespace)
-    }
-
-    async fn database(&self, which: &Which) -> Result<ChronosDB> {
-        let (api, namespace) = (self.api::<ChronosDB>(), &self.namespace);
-        if let Some(name) = &which.database {
-            return api.get_opt(name).await?.with_context(|| format!("there is no ChronosDB {name} in {namespace}"));
-        }
-        match <[ChronosDB; 1]>::try_from(api.list(&Default::default()).await?.items) {
-            Ok([only]) => Ok(only),
-            Err(all) if all.is_empty() => bail!("there is no ChronosDB in {namespace}"),
-            Err(all) => bail!("name one of {}", all.iter().map(ResourceExt::name_any).collect::<Vec<_>>().join(", ")),
-        }
     }
 }

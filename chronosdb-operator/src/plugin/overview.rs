@@ -4,26 +4,28 @@ use std::{cmp::Reverse, fmt::Write, process::ExitCode};
 
 use anyhow::Result;
 use chrono::{SecondsFormat, Utc};
+use chronosdb_api::{
+    ChronosDBBackup,
+    backup::BackupStatus,
+    conditions::{
+        ARCHIVING, AUTH_ENABLED, BACKUP_FAILING, BACKUPS_AT_RISK, DATA_SET_ASIDE, ENGINE_OUTDATED, MAINTENANCE_PENDING,
+        RESTORE_FROM_IGNORED, UNWISE_SETTINGS,
+    },
+    database_status::{MemberStatus, Phase, SetAsideCopy, SetAsideStatus, UpgradeStatus},
+    policy::{DatabaseBackupStatus, Window},
+};
+use chronosdb_storage::archive::run::RestorableSpan;
 use clap::{Args, ValueEnum};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use operator_core::Time;
 use serde::Serialize;
 
-use super::{Session, Which, ctl};
-use crate::{
-    api::{
-        backup::{BackupStatus, ChronosDBBackup},
-        database_status::{MemberStatus, Phase, SetAsideCopy, SetAsideStatus, UpgradeStatus},
-        policy::{DatabaseBackupStatus, Window},
-    },
-    archive::run::RestorableSpan,
-    backup::{
-        brief::BackupSummary,
-        upkeep::{ARCHIVING, BACKUP_FAILING, BACKUPS_AT_RISK, RESTORE_FROM_IGNORED},
-    },
-    database::{AUTH_ENABLED, DATA_SET_ASIDE, ENGINE_OUTDATED, MAINTENANCE_PENDING, UNWISE_SETTINGS},
+use super::{
+    ctl,
+    session::{Session, Which},
 };
+use crate::state::backup_summary::BackupSummary;
 
 const BACKUPS_SHOWN: usize = 5;
 

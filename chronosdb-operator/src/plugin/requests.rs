@@ -3,19 +3,20 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use chronosdb_api::{
+    ChronosDB, ChronosDBBackup, ChronosDBRestore,
+    backup::BackupSpec,
+    interval::Interval,
+    restore::{RestoreSpec, Source},
+};
 use clap::{ArgGroup, Args};
 use kube::{ResourceExt, api::ObjectMeta};
 
-use super::{Session, Which, follow::follow};
-use crate::{
-    api::{
-        backup::{BackupSpec, ChronosDBBackup},
-        database::ChronosDB,
-        interval::Interval,
-        restore::{ChronosDBRestore, RestoreSpec, Source},
-    },
-    restore::source::point,
+use super::{
+    follow::follow,
+    session::{Session, Which},
 };
+use crate::controllers::restore::source::point;
 
 const NOT_CONFIRMED: u8 = 3;
 

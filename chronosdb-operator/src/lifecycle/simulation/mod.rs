@@ -3,12 +3,14 @@
 //!
 //! `SIMULATION_SEED` and `SIMULATION_HISTORIES` choose other histories, or more.
 
-mod custody;
 pub mod model;
 mod operator;
+mod set_aside;
 
-use std::{cell::Cell, time::Duration};
+use std::time::Duration;
 
+use chronosdb_api::database_status::Phase;
+use chronosdb_protocol::Ordinal;
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed, TestRunner},
@@ -17,7 +19,7 @@ use proptest::{
 use self::model::{BAD_FLAG, Model, Process, REPLACE_AFTER, VERSIONS, engine};
 pub(crate) use self::operator::{Checked, Faults};
 use super::step::Decision;
-use crate::{api::database_status::Phase, record::Ordinal};
+use crate::removable_guards::{Guard, REMOVED};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
@@ -240,26 +242,6 @@ impl Model {
     }
 }
 
-/// A safety guard that a test can take out, to see that the simulation notices.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Guard {
-    AllHealthy,
-    Spare,
-    OwnChange,
-    /// All that keeps a record without a cluster from seeding over data, and the agents from deleting that.
-    Record,
-    LastCopy,
-    SetAside,
-}
-
-thread_local!(static REMOVED: Cell<Option<Guard>> = const { Cell::new(None) });
-
-impl Guard {
-    pub fn is_removed(self) -> bool {
-        REMOVED.get() == Some(self)
-    }
-}
-
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().unwrap())
 }
@@ -310,9 +292,9 @@ fn the_simulation_catches_each_guard_that_is_removed() {
         (Guard::AllHealthy, "was stopped"),
         (Guard::Spare, "the quorum is lost"),
         (Guard::OwnChange, "our own change"),
-        (Guard::Record, custody::NO_PROOF),
+        (Guard::Record, set_aside::NO_PROOF),
         (Guard::LastCopy, "was stopped"),
-        (Guard::SetAside, custody::NO_PROOF),
+        (Guard::SetAside, set_aside::NO_PROOF),
     ];
     for (guard, invariant) in expectations {
         REMOVED.set(Some(guard));

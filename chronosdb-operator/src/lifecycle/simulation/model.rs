@@ -6,18 +6,22 @@ use std::{
     time::Duration,
 };
 
+use chronosdb_api::values::Size;
+use chronosdb_etcd::{ClusterId, Incarnation, MemberId, volume::Content};
+use chronosdb_protocol::{Ordinal, agent_state::Activity, jobs::seed::SeededCluster};
 use operator_core::{Key, Time};
 
-use super::Guard;
 use crate::{
-    agent::Activity,
-    api::values::Size,
-    lifecycle::world::{Claim, DesiredState, Pod, WindowState},
-    names::Names,
-    record::{
-        ClusterId, Engine, Incarnation, MemberId, Ordinal, Record, SeededCluster, Settings, encoding::ParsedRecord,
+    config::catalog::Engine,
+    lifecycle::{
+        desired::{DesiredState, WindowState},
+        observed::{Claim, Pod},
     },
-    volume::Content,
+    removable_guards::Guard,
+    state::{
+        names::Names,
+        record::{Record, Settings, encoding::ParsedRecord},
+    },
 };
 
 const TICK: Duration = Duration::from_secs(3);

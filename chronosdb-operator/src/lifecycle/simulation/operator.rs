@@ -1,28 +1,31 @@
 //! The operator in the model: it looks, lets the real lifecycle decide, and takes the steps. Every step is checked
 //! against the invariants, by what is true rather than by what was seen.
 
+use chronosdb_api::database_status::Phase;
+use chronosdb_etcd::{
+    MemberId,
+    admin::{AdminCall, EndpointStatus, KvHash},
+    volume::Content,
+};
+use chronosdb_protocol::{Ordinal, agent_state::AgentState};
 use operator_core::{Health, pod::Trouble};
 
 use super::{
-    custody::NO_PROOF,
     model::{Model, Peer, REPLACE_AFTER},
+    set_aside::NO_PROOF,
 };
 use crate::{
-    agent::AgentState,
-    api::database_status::Phase,
-    engine::admin::{AdminCall, EndpointStatus, KvHash},
     lifecycle::{
         decide,
+        observed::{Member, ObservedState, Quorum, StatefulSetState, TaskProgress},
         step::{Decision, Step},
         view::View,
-        world::{Member, ObservedState, Quorum, StatefulSetState, TaskProgress},
     },
-    record::{
-        MemberId, Ordinal, Record,
+    state::record::{
+        Record,
         copies::{self, RecordState},
         encoding::ParsedRecord,
     },
-    volume::Content,
 };
 
 /// The invariant that was broken.

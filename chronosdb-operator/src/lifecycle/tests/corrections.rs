@@ -1,11 +1,10 @@
 //! A corrected spec takes effect, whatever the wrong one left behind.
 
+use chronosdb_api::values::Size;
+use chronosdb_protocol::agent_state::{Activity, AgentState};
+
 use super::*;
-use crate::{
-    agent::{Activity, AgentState},
-    api::values::Size,
-    lifecycle::volumes,
-};
+use crate::lifecycle::volumes;
 
 const GI: u64 = 1 << 30;
 

@@ -1,7 +1,8 @@
 //! What waits for the maintenance window, and what never does.
 
+use chronosdb_etcd::admin::EndpointStatus;
+
 use super::*;
-use crate::engine::admin::EndpointStatus;
 
 const CHANGE: Event = Event::Configure { variant: 1, breaks: false };
 

@@ -6,12 +6,22 @@ mod status;
 
 use std::time::Duration;
 
+use chronosdb_api::database_status::{Phase, UpgradePhase};
+use chronosdb_etcd::{MemberId, admin::AdminCall, flags, volume::Content};
+use chronosdb_protocol::{
+    Ordinal,
+    agent_state::{Activity, OomKill},
+    out_of_memory::OutOfMemory,
+    tls_files::TlsDigests,
+};
 use operator_core::Time;
 
 use super::{
     decide,
+    desired::WindowState,
     healing::is_replacing,
     maintenance::waiting,
+    observed::{AgentFault, Claim, ObservedState, Pod, Resize, TaskProgress},
     quorum::UNREACHABLE,
     simulation::{
         Event, Faults,
@@ -19,16 +29,8 @@ use super::{
     },
     step::{Decision, Step},
     view::View,
-    world::{AgentFault, Claim, ObservedState, Pod, Resize, TaskProgress, TlsDigests, WindowState},
 };
-use crate::{
-    agent::{Activity, OomKill},
-    api::database_status::{Phase, UpgradePhase},
-    cgroup::OutOfMemory,
-    engine::{admin::AdminCall, flags},
-    record::{Engine, MemberId, Ordinal},
-    volume::Content,
-};
+use crate::config::catalog::Engine;
 
 fn running(replicas: u8) -> Model {
     let mut model = Model::new(replicas);

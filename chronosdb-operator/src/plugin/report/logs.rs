@@ -11,8 +11,11 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{AT_ONCE, answer, bundle::Bundle};
-use crate::{names::OPERATOR, plugin::Session};
+use super::{
+    bundle::Bundle,
+    request::{AT_ONCE, answer},
+};
+use crate::{plugin::session::Session, state::names::OPERATOR};
 
 const MOST_PODS: usize = 30;
 const MOST_OPERATOR_PODS: u32 = 10;

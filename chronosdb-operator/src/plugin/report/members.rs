@@ -3,20 +3,24 @@
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use chronosdb_etcd::{ctl, ports::METRICS_PORT};
+use chronosdb_protocol::{Ordinal, pod::AGENT_PORT};
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Resource, ResourceExt, core::Request};
 
-use super::{AT_ONCE, answer, bundle::Bundle, resources::is_member};
+use super::{
+    bundle::Bundle,
+    request::{AT_ONCE, answer},
+    resources::is_member,
+};
 use crate::{
-    engine::ctl,
-    names::{AGENT_PORT, COMPONENT_LABEL, METRICS_PORT, Names},
     plugin::{
-        Session,
         ctl::{etcdctl_command, exec},
+        session::Session,
     },
-    record::Ordinal,
-    worker::pod::Component,
+    render::worker::Component,
+    state::names::{COMPONENT_LABEL, Names},
 };
 
 pub async fn collect(session: &Session, names: &Names, pods: &[Pod], bundle: &mut Bundle) {

@@ -5,24 +5,21 @@ mod bundle;
 mod logs;
 mod members;
 mod redact;
+mod request;
 mod resources;
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use chrono::Utc;
 use clap::Args;
 use kube::ResourceExt;
 use operator_core::Key;
 use serde_json::json;
 
-use self::bundle::Bundle;
-use super::{Session, Which};
-use crate::names::Names;
-
-const ANSWER_WITHIN: Duration = Duration::from_secs(15);
-/// Requests that are under way at once.
-const AT_ONCE: usize = 8;
+use self::{bundle::Bundle, request::answer};
+use super::session::{Session, Which};
+use crate::state::names::Names;
 
 #[derive(Args)]
 pub struct Options {
@@ -64,13 +61,4 @@ pub async fn run(session: &Session, options: Options) -> Result<ExitCode> {
     eprintln!("It holds no Secret. etcd's logs can name keys: look it over before you pass it on.");
     println!("{}", path.display());
     Ok(ExitCode::SUCCESS)
-}
-
-/// A request with a deadline, whose refusal is in the server's own words.
-async fn answer<T, E: Into<anyhow::Error>>(request: impl Future<Output = Result<T, E>>) -> Result<T> {
-    let answer = tokio::time::timeout(ANSWER_WITHIN, request).await;
-    answer.map_err(|_| anyhow!("no answer within {ANSWER_WITHIN:?}"))?.map_err(|error| {
-        let error = error.into();
-        if let Some(kube::Error::Api(status)) = error.downcast_ref() { anyhow!(status.message.clone()) } else { error }
-    })
 }

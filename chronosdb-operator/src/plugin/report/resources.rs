@@ -2,6 +2,8 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
+use chronosdb_api::{ChronosDB, ChronosDBBackup, ChronosDBRestore};
+use chronosdb_protocol::Ordinal;
 use k8s_openapi::api::{
     apps::v1::{Deployment, ReplicaSet, StatefulSet},
     batch::v1::Job,
@@ -16,12 +18,10 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{answer, bundle::Bundle};
+use super::{bundle::Bundle, request::answer};
 use crate::{
-    api::{backup::ChronosDBBackup, database::ChronosDB, restore::ChronosDBRestore},
-    names::{COMPONENT_LABEL, DATABASE_LABEL, MEMBER_COMPONENT, Names},
-    plugin::Session,
-    record::Ordinal,
+    plugin::session::Session,
+    state::names::{COMPONENT_LABEL, DATABASE_LABEL, MEMBER_COMPONENT, Names},
 };
 
 const PAGE: u32 = 500;

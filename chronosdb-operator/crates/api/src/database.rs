@@ -1,0 +1,361 @@
+//! `ChronosDB`: what a user asks for.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use k8s_openapi::api::core::v1::{LocalObjectReference, PodSecurityContext, ResourceRequirements};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    database_status::DatabaseStatus,
+    interval::Interval,
+    maintenance::MaintenanceWindow,
+    placement::Placement,
+    policy::BackupPolicy,
+    reserved_flags,
+    restore::{SET_ASIDE_NAME, Source},
+    values::{IntervalOrNever, Size, labels_of_objects, labels_schema, resource_rules},
+};
+
+/// The database that should run.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "db.novacraft.com",
+    version = "v1alpha1",
+    kind = "ChronosDB",
+    plural = "chronosdbs",
+    shortname = "cdb",
+    namespaced,
+    status = "DatabaseStatus",
+    derive = "PartialEq",
+    doc = "A replicated key-value database whose engine is etcd.",
+    scale(
+        spec_replicas_path = ".spec.replicas",
+        status_replicas_path = ".status.replicas",
+        label_selector_path = ".status.selector"
+    ),
+    validation = Rule::new("size(self.metadata.name) <= 40")
+        .message("the name may have 40 characters at most, since the names of its pods and Jobs begin with it"),
+    validation = Rule::new("self.metadata.name.matches('^[a-z][-a-z0-9]*$')")
+        .message("the name must begin with a letter and hold no dot, since Services are named after it"),
+    printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,
+    printcolumn = r#"{"name":"Members","type":"integer","jsonPath":".spec.replicas"}"#,
+    printcolumn = r#"{"name":"Healthy","type":"integer","jsonPath":".status.readyReplicas"}"#,
+    printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.engineVersion"}"#,
+    printcolumn = r#"{"name":"Leader","type":"string","jsonPath":".status.leader"}"#,
+    printcolumn = r#"{"name":"Data","type":"string","jsonPath":".status.usage"}"#,
+    printcolumn = r#"{"name":"Backup","type":"date","jsonPath":".status.backup.lastSuccessTime"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
+)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DatabaseSpec {
+    /// How many members, from 1 to 9. Three survive the loss of one, five of two.
+    #[schemars(extend("x-kubernetes-validations" = [
+        {"rule": "self >= 1 && self <= 9", "message": "must be from 1 to 9; to stop all members, set hibernated"},
+    ]))]
+    pub replicas: i32,
+    /// An etcd version such as 3.5.16, or a name from the operator's release catalog. A change starts an upgrade.
+    #[schemars(length(max = 63), extend("x-kubernetes-validations" = [
+        {"rule": "!self.matches('^v?[0-9]+([.][0-9]+)?$')", "message": "must have its patch number too, such as 3.5.16"},
+        {
+            "rule": "self.matches('^[A-Za-z0-9][-A-Za-z0-9._]*$')",
+            "message": "must be an etcd version such as 3.5.16, or a name from the release catalog",
+        },
+    ]))]
+    pub version: String,
+    /// Each member's volume.
+    pub storage: Storage,
+    /// Observe and report, but change nothing.
+    pub paused: bool,
+    /// Stop all members, and keep their data.
+    pub hibernated: bool,
+    /// Restart the members one at a time whenever this text changes. The present time is a good value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub restarted_at: Option<String>,
+    /// How a change of version is carried out.
+    pub upgrade: UpgradePolicy,
+    /// When healthy members may be restarted, upgraded and defragmented. Repairs never wait. Default: at any time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maintenance_window: Option<MaintenanceWindow>,
+    /// When a member is given up and replaced.
+    pub healing: Healing,
+    /// Backups, and the archive for restoring to a point in time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupPolicy>,
+    /// Start with this data rather than empty. Once there is data it is ignored, and may be removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore_from: Option<Source>,
+    /// Settings of etcd itself.
+    pub engine: EngineSettings,
+    /// Certificates.
+    pub tls: Tls,
+    /// The Service through which clients connect.
+    pub service: ClientService,
+    /// CPU and memory of each member. Default: requests of 100m and 256Mi, and no limits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = resource_rules()))]
+    pub resources: Option<ResourceRequirements>,
+    /// Labels for every object that the operator makes for this database. A change restarts no member.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "labels_of_objects")]
+    pub labels: BTreeMap<String, String>,
+    /// Labels for all pods: members, Jobs and the archiver. Those that the operator sets cannot be overridden.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "labels_schema")]
+    pub pod_labels: BTreeMap<String, String>,
+    /// Annotations for the members' pods. Those that the operator sets cannot be overridden.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub pod_annotations: BTreeMap<String, String>,
+    /// The security context of all pods. The groups default to runAsUser, and that to 65532, or in OpenShift to the
+    /// namespace's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = [
+        {
+            "rule": "(!has(self.runAsUser) || self.runAsUser > 0) && (!has(self.runAsNonRoot) || self.runAsNonRoot)",
+            "message": "the pods never run as root: runAsUser must be above 0, and runAsNonRoot cannot be false",
+        },
+        {
+            "rule": "!has(self.seccompProfile) || self.seccompProfile.type in ['RuntimeDefault', 'Localhost']",
+            "message": "seccompProfile.type must be RuntimeDefault or Localhost",
+        },
+    ]))]
+    pub pod_security_context: Option<PodSecurityContext>,
+    /// Where etcd's images are, without a tag. Default: the operator's setting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 255), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^([-A-Za-z0-9.]+:[0-9]+/)?[a-z0-9][-A-Za-z0-9._/]*$')",
+        "message": "must be a repository without a tag, such as registry.example.com/etcd; the tag comes from version",
+    }]))]
+    pub image_repository: Option<String>,
+    /// Secrets for pulling the engine's and the operator's images.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
+    #[serde(flatten)]
+    pub placement: Placement,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "!isQuantity(self.size) || !quantity(self.size).isLessThan(quantity('500M'))",
+        "message": "size must be at least 500M, since the engine's log alone takes 400M",
+    },
+]))]
+pub struct Storage {
+    /// How large, such as 8Gi. Volumes grow where their class allows. A smaller size holds for new ones.
+    pub size: Size,
+    /// The class of volumes that are made from now on. Default: the cluster's default class.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_class_name: Option<String>,
+    /// What becomes of the volumes and the CA when the resource is deleted: Retain or Delete. Backups always stay.
+    pub when_deleted: WhenDeleted,
+    /// Deletes set-aside data for good. Each entry is a name from status.setAside.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(max = 63)), extend("x-kubernetes-validations" = [{
+        "rule": format!("self.all(name, name.matches('{SET_ASIDE_NAME}'))"),
+        "message": "each must be a name from status.setAside, such as 1-k3x9qa",
+    }]))]
+    pub discard: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WhenDeleted {
+    Retain,
+    Delete,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct UpgradePolicy {
+    /// Wait for a verified backup before any member moves.
+    pub backup_first: bool,
+    /// Roll back if a member is not healthy on the new version within this time.
+    pub member_timeout: Interval,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Healing {
+    /// Replace a member that has been down for this long, or Never. One whose data is lost is replaced at once.
+    pub replace_after: IntervalOrNever,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct EngineSettings {
+    /// How large the data may grow before writes are refused. Default: a quarter of storage.size, and at most 2Gi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quota: Option<Size>,
+    /// How long old revisions of keys are kept, or Never to leave compaction to the clients.
+    pub compact_after: IntervalOrNever,
+    /// More flags for etcd, each written as --name=value. Those that the operator sets are refused.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(max = 1024)), extend("x-kubernetes-validations" = [
+        {
+            "rule": "self.all(flag, flag.matches('^--[a-z][-a-z0-9]*(=.*)?$'))",
+            "message": "each flag must be written as --name=value",
+        },
+        {
+            "rule": reserved_flags::not_reserved_rule(),
+            "message": "flags for names, addresses, directories, TLS, membership, durability, logging output, quota \
+                        and compaction are the operator's; use quota and compactAfter for the last two",
+        },
+    ]))]
+    pub extra_flags: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!self.caSignsClients || has(self.caSecret)", "message": "caSignsClients needs caSecret"},
+]))]
+pub struct Tls {
+    /// A Secret with a CA of your own (tls.crt, tls.key, and optionally ca.crt) that signs the members' certificate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub ca_secret: Option<String>,
+    /// Let that CA sign the client certificate too. Every client certificate that it has signed then has full control.
+    pub ca_signs_clients: bool,
+    /// More DNS names and IP addresses for the members' certificate.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(max = 253)), extend("x-kubernetes-validations" = [{
+        "rule": "self.all(name, name.matches('^([*][.])?[-A-Za-z0-9.]+$|^[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*$'))",
+        "message": "each must be a DNS name or an IP address, without a scheme or port",
+    }]))]
+    pub extra_names: Vec<String>,
+    /// How long certificates are valid, at least 1m. They are renewed when a third of that is left.
+    pub certificate_lifetime: Interval,
+    /// How long clients have to read the client Secret again, between the stages of a CA rotation.
+    pub rotation_grace: Interval,
+    /// Rotate the operator's CAs whenever this text changes. The present time is a good value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub rotated_at: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ClientService {
+    /// ClusterIP, NodePort or LoadBalancer. Put an outside address in tls.extraNames too.
+    pub r#type: ServiceType,
+    /// Annotations for the Service.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ServiceType {
+    #[default]
+    ClusterIP,
+    NodePort,
+    LoadBalancer,
+}
+
+impl Default for DatabaseSpec {
+    fn default() -> Self {
+        Self {
+            replicas: 3,
+            version: "1.2.3".into(),
+            storage: Storage::default(),
+            paused: false,
+            hibernated: false,
+            restarted_at: None,
+            upgrade: UpgradePolicy::default(),
+            maintenance_window: None,
+            healing: Healing::default(),
+            backup: None,
+            restore_from: None,
+            engine: EngineSettings::default(),
+            tls: Tls::default(),
+            service: ClientService::default(),
+            resources: None,
+            labels: BTreeMap::new(),
+            pod_labels: BTreeMap::new(),
+            pod_annotations: BTreeMap::new(),
+            pod_security_context: None,
+            image_repository: None,
+            image_pull_secrets: None,
+            placement: Placement::default(),
+        }
+    }
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        Self {
+            size: Size::gibibytes(8),
+            storage_class_name: None,
+            when_deleted: WhenDeleted::Retain,
+            discard: Vec::new(),
+        }
+    }
+}
+
+impl Default for UpgradePolicy {
+    fn default() -> Self {
+        Self { backup_first: true, member_timeout: Duration::from_mins(5).into() }
+    }
+}
+
+impl Default for Healing {
+    fn default() -> Self {
+        Self { replace_after: Duration::from_mins(30).into() }
+    }
+}
+
+impl Default for EngineSettings {
+    fn default() -> Self {
+        Self { quota: None, compact_after: Duration::from_hours(1).into(), extra_flags: Vec::new() }
+    }
+}
+
+impl Default for Tls {
+    fn default() -> Self {
+        Self {
+            ca_secret: None,
+            ca_signs_clients: false,
+            extra_names: Vec::new(),
+            certificate_lifetime: Duration::from_hours(365 * 24).into(),
+            rotation_grace: Duration::from_hours(24).into(),
+            rotated_at: None,
+        }
+    }
+}
+
+impl ChronosDB {
+    /// The definition, with the rules that the types cannot carry.
+    pub fn definition() -> operator_core::Crd {
+        let mut crd = operator_core::Crd::of::<Self>();
+        let root = crd.schema_mut();
+        // A resource without a spec is a database with all defaults.
+        root["required"] = serde_json::json!([]);
+        let spec = &mut root["properties"]["spec"];
+        spec["default"] = serde_json::json!({});
+        spec["x-kubernetes-validations"] = serde_json::json!([{
+            "rule": "!has(self.restoreFrom) || !has(self.restoreFrom.survivor) || !self.restoreFrom.survivor",
+            "message": "a new database has no survivor: use a ChronosDBRestore for that",
+        }, {
+            "rule": "!has(self.restoreFrom) || !has(self.restoreFrom.setAside)",
+            "message": "a new database has no set-aside data: use a ChronosDBRestore for that",
+        }]);
+        let mut add_rule = |path: &str, rule: &str, message: &str| {
+            let rules = spec.pointer_mut(&format!("{path}/x-kubernetes-validations")).and_then(|it| it.as_array_mut());
+            rules.into_iter().for_each(|rules| rules.push(serde_json::json!({"rule": rule, "message": message})));
+        };
+        add_rule(
+            "/properties/engine/properties/compactAfter",
+            "!self.matches('(10[7-9][0-9]{3}|1[1-9][0-9]{4}|[2-9][0-9]{5})d')",
+            "is longer than etcd can count; to keep all revisions, write Never",
+        );
+        add_rule(
+            "/properties/tls/properties/certificateLifetime",
+            "!self.matches('^(0{1,6}[dhm]|[0-9]{1,6}s){1,4}$') || duration(self.replace('d', 'h')) >= duration('1m')",
+            "certificateLifetime must be at least 1m",
+        );
+        crd
+    }
+}

@@ -1,0 +1,179 @@
+//! Where backups are kept.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::values::Size;
+
+/// Where backups are kept: `s3` or `volume`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!(has(self.s3) && has(self.volume))", "message": "choose one of s3 and volume"},
+]))]
+pub struct Destination {
+    /// A bucket in S3-compatible storage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub s3: Option<S3>,
+    /// A volume in the database's namespace. It is lost when the namespace is deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub volume: Option<Volume>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.credentialsSecret) != (has(self.podIdentity) && self.podIdentity)",
+    "message": "set either credentialsSecret or podIdentity: true",
+}]))]
+pub struct S3 {
+    /// The name of a bucket that exists.
+    #[schemars(length(max = 255), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')",
+        "message": "must be the bucket's name alone, without s3:// or a path; a path goes in prefix",
+    }]))]
+    pub bucket: String,
+    /// A path in the bucket. Everything is stored under `<prefix>/<namespace>/<database>/`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 512), extend("x-kubernetes-validations" = [
+        {"rule": "!self.matches('(^|/)[.][.]?(/|$)')", "message": "must not hold . or .. as a part of the path"},
+    ]))]
+    pub prefix: Option<String>,
+    /// The server's URL, for storage other than Amazon's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 512), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')",
+        "message": "must be a URL such as https://s3.example.com, without credentials or a query",
+    }]))]
+    pub endpoint: Option<String>,
+    /// The bucket's region. Default: us-east-1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), extend("x-kubernetes-validations" = [
+        {"rule": "self.matches('^[A-Za-z0-9_-]+$')", "message": "must be a region's name such as eu-central-1"},
+    ]))]
+    pub region: Option<String>,
+    /// A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and optionally AWS_SESSION_TOKEN.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub credentials_secret: Option<String>,
+    /// Use the identity that the cloud gives to the pod or its node instead of a Secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_identity: Option<bool>,
+    /// A Secret whose key ca.crt holds the authority that signed the server's certificate, or that certificate itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub ca_secret: Option<String>,
+    /// Asks the storage to encrypt each upload, for a bucket whose policy demands that header.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_side_encryption: Option<ServerSideEncryption>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!has(self.kmsKeyId) || self.algorithm != 'AES256'", "message": "kmsKeyId goes with the algorithm aws:kms"},
+]))]
+pub struct ServerSideEncryption {
+    /// AES256 for SSE-S3, aws:kms for SSE-KMS, or aws:kms:dsse.
+    pub algorithm: Algorithm,
+    /// The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 2048), extend("x-kubernetes-validations" = [
+        {"rule": "self.matches('^[!-~]+$')", "message": "must be a key's ID, alias or ARN, without spaces"},
+    ]))]
+    pub kms_key_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Algorithm {
+    #[serde(rename = "AES256")]
+    Aes256,
+    #[serde(rename = "aws:kms")]
+    Kms,
+    #[serde(rename = "aws:kms:dsse")]
+    DualLayerKms,
+}
+
+impl Algorithm {
+    /// The value of `x-amz-server-side-encryption`.
+    pub fn header(self) -> &'static str {
+        match self {
+            Self::Aes256 => "AES256",
+            Self::Kms => "aws:kms",
+            Self::DualLayerKms => "aws:kms:dsse",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.claimName) || !(has(self.size) || has(self.storageClassName))",
+    "message": "size and storageClassName are for the claim that the operator creates: leave them out with claimName",
+}]))]
+pub struct Volume {
+    /// A PersistentVolumeClaim of yours. Default: `<database>-backups`, which the operator creates and never deletes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub claim_name: Option<String>,
+    /// The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<Size>,
+    /// The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub storage_class_name: Option<String>,
+}
+
+impl Destination {
+    /// The claim that holds the backups of `database`, unless the destination is a bucket.
+    pub fn claim(&self, database: &str) -> String {
+        self.named_claim().map_or_else(|| format!("{database}-backups"), Into::into)
+    }
+
+    /// The user's own claim, if the destination is one.
+    pub fn named_claim(&self) -> Option<&str> {
+        self.volume.as_ref()?.claim_name.as_deref()
+    }
+
+    pub fn is_default_volume(&self) -> bool {
+        self.s3.is_none() && self.named_claim().is_none()
+    }
+
+    /// Where a backup of `database` went, as `present` says to reach it now. None if that is another place.
+    ///
+    /// A bucket keeps its name while its Secrets and either its endpoint or its prefix are changed. For a backup that
+    /// `chose` its own destination both must be the same, since its credentials may be for that place alone.
+    pub fn reached_as(&self, present: &Self, database: &str, chose: bool) -> Option<Self> {
+        let (Some(then), Some(now)) = (&self.s3, &present.s3) else {
+            let is_same = self.s3.is_none() && present.s3.is_none() && self.claim(database) == present.claim(database);
+            return is_same.then(|| present.clone());
+        };
+        let (same_server, same_prefix) = (self.has_server_of(present), self.url("", "") == present.url("", ""));
+        let is_same =
+            then.bucket == now.bucket && if chose { same_server && same_prefix } else { same_server || same_prefix };
+        // Keys are often valid for one prefix alone.
+        let S3 { credentials_secret, pod_identity, .. } = if same_prefix { now } else { then }.clone();
+        let s3 = S3 { prefix: then.prefix.clone(), credentials_secret, pod_identity, ..now.clone() };
+        is_same.then_some(Self { s3: Some(s3), volume: None })
+    }
+
+    /// Whether both have the same `endpoint`, or none.
+    pub fn has_server_of(&self, other: &Self) -> bool {
+        let server = |it: &Self| Some(it.s3.as_ref()?.endpoint.as_ref()?.trim_end_matches('/').to_lowercase());
+        server(self) == server(other)
+    }
+
+    /// The same place, whichever database reads it.
+    pub fn pinned(self, database: &str) -> Self {
+        let volume = Volume { claim_name: Some(self.claim(database)), ..Volume::default() };
+        Self { volume: self.s3.is_none().then_some(volume), ..self }
+    }
+
+    /// For people to read.
+    pub fn url(&self, database: &str, path: &str) -> String {
+        let Some(s3) = &self.s3 else { return format!("volume://{}/{path}", self.claim(database)) };
+        let prefix = s3.prefix.iter().flat_map(|prefix| prefix.split('/')).filter(|part| !part.is_empty());
+        format!("s3://{}/{}", s3.bucket, prefix.chain([path]).collect::<Vec<_>>().join("/"))
+    }
+}

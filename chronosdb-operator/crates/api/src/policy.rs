@@ -1,0 +1,119 @@
+//! A ChronosDB's `spec.backup` and `status.backup`.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use k8s_openapi::api::core::v1::{EnvVar, ResourceRequirements};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{destination::Destination, interval::Interval, placement::Placement, values::resource_rules};
+
+/// When and where the database is backed up, and how the pods that do it run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BackupPolicy {
+    /// When to take backups: five cron fields such as `0 3 * * *`, or @hourly, @daily, @weekly, @monthly or @yearly.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 128), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^ *(@(hourly|daily|midnight|weekly|monthly|yearly|annually)|[0-9*][^ ]*( +[^ ]+){4}) *$')",
+        "message": "must be five cron fields such as '0 3 * * *', or a name such as @daily; a zone goes in timeZone",
+    }]))]
+    pub schedule: Option<String>,
+    /// The time zone of the schedule, by its IANA name such as Europe/Berlin. Default: UTC.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub time_zone: Option<String>,
+    /// Which of the scheduled backups to remove, with their data. Default: all are kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention: Option<Retention>,
+    /// Archiving of every change, for restoring to a point in time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continuous: Option<Continuous>,
+    /// Where backups and the archive go. Default: a volume that the operator creates and never deletes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub destination: Option<Destination>,
+    /// How long a backup may take, its verification included, before it fails. Default: 1h.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Interval>,
+    /// CPU and memory of the pods that back up, archive and restore. Default: the members', with requests of at most
+    /// 250m and 512Mi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = resource_rules()))]
+    pub resources: Option<ResourceRequirements>,
+    /// The service account of the pods that back up, archive and restore.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_account_name: Option<String>,
+    /// Variables for those pods, such as HTTPS_PROXY.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = [{
+        "rule": "self.all(variable, !variable.name.startsWith('ETCD'))",
+        "message": "names that begin with ETCD are refused, since etcd and its tools would take them for flags",
+    }]))]
+    pub env: Vec<EnvVar>,
+    /// Annotations for those pods.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pod_annotations: BTreeMap<String, String>,
+    #[serde(flatten)]
+    pub placement: Placement,
+}
+
+impl BackupPolicy {
+    pub fn is_continuous(&self) -> bool {
+        self.continuous.as_ref().is_some_and(|continuous| continuous.enabled)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Retention {
+    /// Keep this many. Of the archive's base backups, at most one a day counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub count: Option<i32>,
+    /// Remove those older than this, such as 30d. The newest is kept whatever its age.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_age: Option<Interval>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Continuous {
+    /// Archive every change to the destination.
+    #[serde(default)]
+    pub enabled: bool,
+}
+
+/// The state of the database's backups.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DatabaseBackupStatus {
+    /// The name of the newest verified ChronosDBBackup.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_success: Option<String>,
+    /// When that backup was completed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_success_time: Option<DateTime<Utc>>,
+    /// When the schedule was last due.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_schedule_time: Option<DateTime<Utc>>,
+    /// When the schedule is due next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_schedule_time: Option<DateTime<Utc>>,
+    /// The newest unbroken span that can be restored to any point. Its end is refreshed once a minute.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<Window>,
+}
+
+/// A span of a database's history, both ends included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Window {
+    /// The earliest time.
+    pub from_time: DateTime<Utc>,
+    /// The latest time.
+    pub to_time: DateTime<Utc>,
+    /// The earliest revision.
+    pub from_revision: i64,
+    /// The latest revision.
+    pub to_revision: i64,
+}

@@ -1,0 +1,196 @@
+//! A database's members as a backup pod sees them: which of them can give a snapshot, and the snapshot itself.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use etcd_client::{Client, ConnectOptions, ResponseHeader, SnapshotStreaming, TlsOptions};
+use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
+use serde::{Deserialize, Serialize};
+use tokio::{fs::File, io::AsyncWriteExt, time::timeout};
+
+use crate::{
+    auth::AuthState,
+    connection::{Credentials, plain},
+    ids::ClusterId,
+    scratch::ScratchEtcd,
+    version::Version,
+};
+
+/// How the error begins when no member can give any data.
+pub const NO_DONOR: &str = "no healthy member";
+const ANSWER_WITHIN: Duration = Duration::from_secs(5);
+/// Notices a frozen member in mid-stream. etcd hangs up on clients that ping more often than every 5 s.
+const PING_EVERY: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ClusterAccess {
+    pub endpoints: Vec<String>,
+    /// A restore puts another cluster at the same addresses, whose data must never be taken for this one's.
+    pub cluster_id: ClusterId,
+    /// A directory with ca.crt, tls.crt and tls.key.
+    pub tls: Option<PathBuf>,
+    /// The name to check the members' certificate against, if that of the endpoints is not in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server_name: Option<String>,
+}
+
+/// How current a member must be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Freshness {
+    /// It has every write that was acknowledged before it was asked.
+    Quorum,
+    /// It is the most advanced of those that answer.
+    BestEffort,
+}
+
+pub struct SourceMember {
+    pub client: Client,
+    pub endpoint: String,
+    tls: Option<TlsOptions>,
+    pub version: Version,
+    pub revision: i64,
+    is_leader: bool,
+    is_current: bool,
+}
+
+impl ClusterAccess {
+    /// The best member to read from. Followers come first, to spare the leader.
+    pub async fn source_member(&self, freshness: Freshness) -> Result<SourceMember> {
+        self.source_member_for(freshness, None).await
+    }
+
+    /// Likewise, but in the midst of an upgrade first one whose snapshot `engine` can restore.
+    pub async fn source_member_for(&self, freshness: Freshness, engine: Option<Version>) -> Result<SourceMember> {
+        let answers = join_all(self.endpoints.iter().map(|endpoint| async move {
+            self.ask(endpoint, freshness).await.map_err(|error| format!("{endpoint}: {error:#}"))
+        }));
+        let (mut candidates, mut refusals) = (Vec::new(), Vec::new());
+        for answer in answers.await {
+            match answer {
+                Ok(source_member) => candidates.push(source_member),
+                Err(refusal) => refusals.push(refusal),
+            }
+        }
+        let rank = |source_member: &SourceMember| {
+            let fits = engine.is_none_or(|engine| engine.can_restore(source_member.version));
+            (
+                source_member.is_current,
+                if source_member.is_current { 0 } else { source_member.revision },
+                fits,
+                !source_member.is_leader,
+            )
+        };
+        candidates.into_iter().max_by_key(rank).ok_or_else(|| anyhow!("{NO_DONOR}: {}", refusals.join("; ")))
+    }
+
+    /// The first member to show that it is current. One that does not answer costs no time.
+    pub async fn first_current_member(&self) -> Result<SourceMember> {
+        let ask = async |endpoint| (endpoint, self.ask(endpoint, Freshness::Quorum).await);
+        let mut answers: FuturesUnordered<_> = self.endpoints.iter().map(String::as_str).map(ask).collect();
+        let mut refusals = Vec::new();
+        while let Some((endpoint, answer)) = answers.next().await {
+            match answer {
+                Ok(source_member) => return Ok(source_member),
+                Err(error) => refusals.push(format!("{endpoint}: {error:#}")),
+            }
+        }
+        refusals.sort();
+        bail!("{NO_DONOR}: {}", refusals.join("; "))
+    }
+
+    async fn ask(&self, endpoint: &str, freshness: Freshness) -> Result<SourceMember> {
+        let mut options = ConnectOptions::new()
+            .with_connect_timeout(ANSWER_WITHIN)
+            .with_keep_alive(PING_EVERY, PING_EVERY)
+            .with_keep_alive_while_idle(false);
+        // Read at every connection, since certificates are renewed under a running pod.
+        let credentials = self.tls.as_deref().map(Credentials::read).transpose()?;
+        let tls = credentials.map(|it| self.server_name.iter().fold(it.tls(), TlsOptions::domain_name));
+        if let Some(tls) = &tls {
+            options = options.with_tls(tls.clone());
+        }
+        let mut client = Client::connect([endpoint], Some(options)).await.map_err(plain)?;
+        let status = timeout(ANSWER_WITHIN, client.status()).await.context("no answer")?.map_err(plain)?;
+        let applied = revision_of(status.header(), self.cluster_id)?;
+        let current = match current_revision(&mut client, self.cluster_id).await {
+            Err(error) if freshness == Freshness::Quorum => return Err(error),
+            current => current.ok(),
+        };
+        Ok(SourceMember {
+            client,
+            endpoint: endpoint.into(),
+            tls,
+            version: Version::of_build(status.version()).context("it reports no version")?,
+            revision: current.unwrap_or(applied),
+            is_leader: status.header().is_some_and(|header| header.member_id() == status.leader()),
+            is_current: current.is_some(),
+        })
+    }
+}
+
+impl SourceMember {
+    /// Whether a quorum vouched for its revision.
+    pub fn is_current(&self) -> bool {
+        self.is_current
+    }
+
+    pub async fn auth(&self) -> Result<AuthState> {
+        let state = AuthState::read(&self.client, &self.endpoint, self.tls.clone());
+        timeout(ANSWER_WITHIN * 2, state).await.context("the database does not tell its users")?
+    }
+
+    pub async fn snapshot(&mut self) -> Result<SnapshotStream> {
+        SnapshotStream::open(&mut self.client).await
+    }
+}
+
+impl ScratchEtcd {
+    pub async fn snapshot(&mut self) -> Result<SnapshotStream> {
+        SnapshotStream::open(&mut self.client).await
+    }
+}
+
+/// The engine's snapshot stream: its database file, then that file's SHA-256.
+pub struct SnapshotStream(SnapshotStreaming);
+
+impl SnapshotStream {
+    async fn open(client: &mut Client) -> Result<Self> {
+        Ok(Self(client.snapshot().await.map_err(plain)?))
+    }
+
+    /// Appends the next piece to `buffer`. False at the end.
+    pub async fn read(&mut self, buffer: &mut Vec<u8>) -> Result<bool> {
+        let piece = self.0.message().await.map_err(plain).context("the snapshot stream broke")?;
+        Ok(piece.map(|piece| buffer.extend_from_slice(piece.blob())).is_some())
+    }
+
+    pub async fn save(mut self, path: &Path) -> Result<()> {
+        let mut file = File::create(path).await?;
+        let mut buffer = Vec::new();
+        let mut more = true;
+        while more {
+            more = self.read(&mut buffer).await?;
+            if !more || buffer.len() >= 1 << 20 {
+                file.write_all(&buffer).await.context("cannot write to the pod's scratch space")?;
+                buffer.clear();
+            }
+        }
+        file.flush().await.context("cannot write to the pod's scratch space")
+    }
+}
+
+/// A linearizable read: every write acknowledged before the call has at most this revision.
+pub async fn current_revision(client: &mut Client, cluster_id: ClusterId) -> Result<i64> {
+    let answer = timeout(ANSWER_WITHIN, client.get([0], None)).await.map_err(|_| anyhow!("it has no quorum"))?;
+    revision_of(answer.map_err(plain)?.header(), cluster_id)
+}
+
+pub fn revision_of(header: Option<&ResponseHeader>, cluster_id: ClusterId) -> Result<i64> {
+    let Some(header) = header else { bail!("it answered without a header") };
+    ensure!(header.cluster_id() == cluster_id.0, "it belongs to another history: the database was restored");
+    Ok(header.revision())
+}

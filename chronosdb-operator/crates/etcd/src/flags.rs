@@ -1,0 +1,183 @@
+//! The flags that a member's etcd is started with.
+
+use std::{fmt, path::Path};
+
+use crate::{
+    incarnation::Incarnation,
+    ports::{CLIENT_PORT, METRICS_PORT, PEER_PORT},
+    tls::{self, Chain},
+    version::Version,
+};
+
+/// Has the leader compare the members' hashes, unless the user's flags say otherwise. It is not among [`MemberFlags`]'s,
+/// so that it also reaches a member whose agent is of the first release.
+///
+/// The check at start stays off: it stops whichever member is starting, also when the other one is wrong.
+pub fn corruption_check(version: Version, extra: &[String]) -> Option<String> {
+    let is_set = extra.iter().any(|flag| flag.contains("corrupt-check-time"));
+    (!is_set).then(|| format!("--{}corrupt-check-time=10m", experimental(version)))
+}
+
+fn experimental(version: Version) -> &'static str {
+    if version.series() < (3, 6) { "experimental-" } else { "" }
+}
+
+/// The `--experimental-*` switches that have become feature gates. The others have only lost that prefix.
+const FEATURE_GATES: [(&str, &str); 6] = [
+    ("compact-hash-check-enabled", "CompactHashCheck"),
+    ("enable-lease-checkpoint", "LeaseCheckpoint"),
+    ("enable-lease-checkpoint-persist", "LeaseCheckpointPersist"),
+    ("initial-corrupt-check", "InitialCorruptCheck"),
+    ("stop-grpc-service-on-defrag", "StopGRPCServiceOnDefrag"),
+    ("txn-mode-write-with-shared-buffer", "TxnModeWriteWithSharedBuffer"),
+];
+
+/// A flag that an earlier series had. It reads as the cure.
+pub struct RemovedFlag<'a> {
+    name: &'a str,
+    successor: Option<String>,
+}
+
+impl fmt::Display for RemovedFlag<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.successor {
+            Some(successor) => write!(f, "replace {} with {successor}", self.name),
+            None => write!(f, "remove {}", self.name),
+        }
+    }
+}
+
+/// Whether `version` has dropped this flag, and so would not start with it.
+pub fn removed(version: Version, flag: &str) -> Option<RemovedFlag<'_>> {
+    let (name, value) = flag.split_once('=').unwrap_or((flag, "true"));
+    if matches!(name, "--enable-v2" | "--experimental-enable-v2v3") {
+        return (version.series() >= (3, 6)).then_some(RemovedFlag { name, successor: None });
+    }
+    let rest = name.strip_prefix("--experimental-").filter(|_| version.series() >= (3, 7))?;
+    let gate = FEATURE_GATES.iter().find(|(switch, _)| *switch == rest);
+    let successor = gate.map_or_else(|| format!("--{rest}"), |(_, gate)| format!("--feature-gates={gate}={value}"));
+    Some(RemovedFlag { name, successor: Some(successor) })
+}
+
+/// All that the flags depend on.
+pub struct MemberFlags<'a> {
+    pub version: Version,
+    pub name: &'a str,
+    pub host: &'a str,
+    pub incarnation: &'a Incarnation,
+    pub data: &'a Path,
+    pub tls: &'a Path,
+    /// The names and peer URLs of all members. Only a first start reads it.
+    pub cluster: &'a [(String, String)],
+    pub quota_bytes: u64,
+    pub compact_after_seconds: Option<u64>,
+    pub extra: &'a [String],
+}
+
+impl MemberFlags<'_> {
+    /// The user's flags come first, since the last of a name wins.
+    pub fn flags(&self) -> Vec<String> {
+        let Self { host, version, .. } = self;
+        let file = |name: &str| self.tls.join(name).display().to_string();
+        let leaf = |chain| tls::leaf(chain, Some(self.incarnation));
+        let (server, client, peer) = (leaf(Chain::Server), leaf(Chain::Client), leaf(Chain::Peer));
+        let cluster: Vec<_> = self.cluster.iter().map(|(name, url)| format!("{name}={url}")).collect();
+        let skip_peer_address_check = format!("{}peer-skip-client-san-verification", experimental(*version));
+
+        let mut ours = vec![
+            ("name", self.name.into()),
+            ("data-dir", self.data.display().to_string()),
+            // Go listens on IPv6 too for this address.
+            ("listen-client-urls", format!("https://0.0.0.0:{CLIENT_PORT}")),
+            ("listen-peer-urls", format!("https://0.0.0.0:{PEER_PORT}")),
+            ("listen-metrics-urls", format!("http://0.0.0.0:{METRICS_PORT}")),
+            ("advertise-client-urls", format!("https://{host}:{CLIENT_PORT}")),
+            ("initial-advertise-peer-urls", format!("https://{host}:{PEER_PORT}")),
+            ("initial-cluster", cluster.join(",")),
+            // Never `new`: an empty directory must not found a cluster.
+            ("initial-cluster-state", "existing".into()),
+            ("client-cert-auth", "true".into()),
+            ("cert-file", file(&server.certificate)),
+            ("key-file", file(&server.key)),
+            ("trusted-ca-file", file(tls::bundle(Chain::Client))),
+            ("peer-client-cert-auth", "true".into()),
+            ("peer-cert-file", file(&peer.certificate)),
+            ("peer-key-file", file(&peer.key)),
+            ("peer-trusted-ca-file", file(tls::bundle(Chain::Peer))),
+            ("peer-cert-allowed-cn", tls::peer_name(self.incarnation)),
+            // Peers are known by their own CA and that name. Checking their address against DNS as well would only
+            // shut a restarted member out until the caches of DNS have run out.
+            (&skip_peer_address_check, "true".into()),
+            // Without it, a member that comes back can depose a healthy leader.
+            ("pre-vote", "true".into()),
+            ("logger", "zap".into()),
+            ("log-outputs", "stderr".into()),
+            ("quota-backend-bytes", self.quota_bytes.to_string()),
+        ];
+        // The JSON gateway calls the member itself, as a client. 3.4 has no way to give it a client's certificate.
+        if version.series() >= (3, 5) {
+            ours.extend([("client-cert-file", file(&client.certificate)), ("client-key-file", file(&client.key))]);
+        } else {
+            ours.push(("enable-grpc-gateway", "false".into()));
+        }
+        if let Some(seconds) = self.compact_after_seconds {
+            ours.extend([
+                ("auto-compaction-mode", "periodic".into()),
+                ("auto-compaction-retention", format!("{seconds}s")),
+            ]);
+        }
+        // Without a value, a flag that is no switch would take the next flag for one.
+        let extra =
+            self.extra.iter().map(|flag| if flag.contains('=') { flag.clone() } else { format!("{flag}=true") });
+        extra.chain(ours.into_iter().map(|(name, value)| format!("--{name}={value}"))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn flags(version: &str) -> Vec<String> {
+        let launch = MemberFlags {
+            version: version.parse().unwrap(),
+            name: "db-1",
+            host: "db-1.db-peers.ns.svc",
+            incarnation: &"1-abcdef".parse().unwrap(),
+            data: Path::new("/data"),
+            tls: Path::new("/tls"),
+            cluster: &[("db-1".into(), "https://db-1.db-peers.ns.svc:2380".into())],
+            quota_bytes: 1 << 30,
+            compact_after_seconds: Some(3600),
+            extra: &["--snapshot-count=1".into(), "--cors".into()],
+        };
+        launch.flags()
+    }
+
+    #[test]
+    fn no_member_ever_starts_as_new() {
+        for version in ["3.4.23", "3.5.16", "3.6.1", "3.7.1"] {
+            assert!(flags(version).contains(&"--initial-cluster-state=existing".into()));
+        }
+    }
+
+    #[test]
+    fn a_users_flag_cannot_swallow_one_of_ours() {
+        assert_eq!(flags("3.5.16")[..3], ["--snapshot-count=1", "--cors=true", "--name=db-1"]);
+    }
+
+    #[test]
+    fn flags_follow_the_version() {
+        let has = |version, flag: &str| flags(version).iter().any(|given| given.starts_with(flag));
+        assert!(!has("3.4.23", "--client-cert-file") && has("3.5.16", "--client-cert-file"));
+        assert!(has("3.5.16", "--experimental-") && !has("3.6.1", "--experimental-"));
+    }
+
+    #[test]
+    fn no_series_gets_a_flag_of_ours_that_it_has_dropped() {
+        for text in ["3.6.1", "3.7.1"] {
+            let version = text.parse().unwrap();
+            let mut ours = flags(text).into_iter().chain(corruption_check(version, &[]));
+            assert_eq!(ours.find(|flag| removed(version, flag).is_some()), None);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Which releases may be run, and which may follow which.
+
+use crate::{flags, version::Version};
+
+const OLDEST_MINOR: u32 = 4;
+const NEWEST_MINOR: u32 = 7;
+/// The oldest release from which etcd's upgrade guides lead to the next series. Releases before 3.5.26 can leave data
+/// behind that 3.6 takes for members.
+const FLOORS: [Version; 2] = [Version::new(3, 5, 32), Version::new(3, 6, 11)];
+
+/// After how many entries 3.6 takes a Raft snapshot, unless it is told otherwise.
+pub const SNAPSHOT_COUNT: u64 = 10_000;
+
+pub fn check_release(version: Version) -> Result<(), String> {
+    if version.major != 3 || !(OLDEST_MINOR..=NEWEST_MINOR).contains(&version.minor) {
+        return Err(format!(
+            "etcd {version} is unknown to this operator, which runs 3.{OLDEST_MINOR} to 3.{NEWEST_MINOR}"
+        ));
+    }
+    if version.series() == (3, 5) && version.patch <= 2 {
+        return Err(format!("etcd {version} can corrupt data; choose 3.5.3 or later"));
+    }
+    Ok(())
+}
+
+/// The refusal says which step is possible.
+pub fn check_upgrade(from: Version, to: Version) -> Result<(), String> {
+    let Version { major, minor, .. } = from;
+    if to.minor < minor {
+        Err(format!("etcd cannot go back from {from} to {to}; choose a {major}.{minor} release"))
+    } else if let Some(floor) = FLOORS.iter().find(|it| to.minor > minor && it.minor == minor && from < **it) {
+        Err(format!("etcd {to} cannot follow {from}; upgrade to {floor} or a later {major}.{minor} release first"))
+    } else if to.minor > minor + 1 {
+        Err(format!("etcd cannot skip from {from} to {to}; upgrade to a {major}.{} release first", minor + 1))
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether the members must take a Raft snapshot first. Each start replays the log since the last one, and 3.7 panics on
+/// the v2 requests that 3.5 writes whenever a member starts. A quiet database keeps those for all its time on 3.6.
+pub fn needs_snapshot(from: Version, to: Version) -> bool {
+    (from.series(), to.series()) == ((3, 6), (3, 7))
+}
+
+/// Refuses a move to a series that might not start with the user's flags.
+pub fn check_flags(from: Version, to: Version, extra: &[String]) -> Result<(), String> {
+    let removed = extra.iter().filter_map(|flag| flags::removed(to, flag)).filter(|_| from.series() != to.series());
+    let mut cures: Vec<_> = removed.map(|flag| flag.to_string()).collect();
+    let count = extra.iter().rev().find_map(|flag| flag.strip_prefix("--snapshot-count="));
+    if needs_snapshot(from, to) && count.is_some_and(|it| !it.parse().is_ok_and(|it: u64| it <= SNAPSHOT_COUNT)) {
+        cures.push(format!("lower --snapshot-count to {SNAPSHOT_COUNT} until the upgrade is completed"));
+    }
+    if cures.is_empty() {
+        return Ok(());
+    }
+    Err(format!("etcd {to} would not start with engine.extraFlags as they are: {}", cures.join("; ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(from: &str, to: &str) -> Result<(), String> {
+        check_release(to.parse().unwrap()).and_then(|()| check_upgrade(from.parse().unwrap(), to.parse().unwrap()))
+    }
+
+    #[test]
+    fn patches_go_both_ways_and_minors_one_up() {
+        for (from, to) in [
+            ("3.5.16", "3.5.30"),
+            ("3.5.30", "3.5.16"),
+            ("3.4.23", "3.5.16"),
+            ("3.5.32", "3.6.1"),
+            ("3.6.11", "3.7.1"),
+            ("3.6.1", "3.6.2"),
+            ("3.7.1", "3.7.0"),
+        ] {
+            assert_eq!(check(from, to), Ok(()));
+        }
+    }
+
+    #[test]
+    fn a_refusal_names_the_possible_step() {
+        let refusals = [
+            ("3.4.23", "3.6.1", "a 3.5 release first"),
+            ("3.5.16", "3.4.23", "choose a 3.5 release"),
+            ("3.4.23", "3.5.2", "3.5.3 or later"),
+            ("3.5.16", "3.6.1", "3.5.32 or a later"),
+            ("3.6.10", "3.7.1", "3.6.11 or a later 3.6"),
+            ("3.5.36", "3.7.1", "a 3.6 release first"),
+            ("3.5.30", "3.7.1", "3.5.32 or a later 3.5 release first"),
+            ("3.7.1", "3.6.14", "choose a 3.7 release"),
+            ("3.7.1", "3.8.0", "runs 3.4 to 3.7"),
+            ("3.5.16", "4.0.0", "runs 3.4 to 3.7"),
+        ];
+        for (from, to, advice) in refusals {
+            assert!(check(from, to).unwrap_err().contains(advice), "{from} to {to}");
+        }
+    }
+
+    #[test]
+    fn a_flag_that_the_next_series_lacks_is_named_with_its_successor() {
+        let check = |from: &str, to: &str, flag: &str| {
+            check_flags(from.parse().unwrap(), to.parse().unwrap(), &["--snapshot-count=5".into(), flag.into()])
+        };
+        let refusals = [
+            (
+                "--experimental-warning-apply-duration=1s",
+                "replace --experimental-warning-apply-duration with --warning-apply-duration",
+            ),
+            ("--experimental-initial-corrupt-check", "with --feature-gates=InitialCorruptCheck=true"),
+            ("--experimental-enable-lease-checkpoint=false", "with --feature-gates=LeaseCheckpoint=false"),
+        ];
+        for (flag, cure) in refusals {
+            assert!(check("3.6.14", "3.7.1", flag).unwrap_err().ends_with(cure), "{flag}");
+            assert_eq!((check("3.5.36", "3.6.14", flag), check("3.6.11", "3.6.14", flag)), (Ok(()), Ok(())));
+        }
+        assert!(check("3.5.36", "3.6.14", "--enable-v2=false").unwrap_err().ends_with("remove --enable-v2"));
+        assert!(check("3.6.14", "3.7.1", "--snapshot-count=100000").unwrap_err().contains("lower --snapshot-count"));
+        assert_eq!(check("3.6.14", "3.7.1", "--cors=--experimental-x"), Ok(()));
+    }
+}

@@ -1,0 +1,248 @@
+//! The engine's own programs, run by a Job on a private copy of the data: restoring a snapshot into a directory, and
+//! serving that directory on loopback.
+
+use std::{
+    io::sink,
+    net::{Ipv4Addr, SocketAddr, TcpListener},
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use etcd_client::{
+    AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, ConnectOptions, GetOptions, TlsOptions,
+};
+use rcgen::{CertificateParams, DnType, KeyPair};
+use tokio::process::{Child, Command};
+
+use crate::{
+    auth::AuthState,
+    connection::{Credentials, plain},
+    ids::{ClusterId, MemberId},
+    log::ExitLog,
+    program,
+    version::Version,
+};
+
+/// One revision of a replay is one request, and a range delete comes back as one operation for each key.
+pub const MAX_REQUEST_BYTES: usize = 1 << 30;
+
+/// Who the only member of a data directory is. The engine derives its member and cluster IDs from this.
+#[derive(Clone, Debug)]
+pub struct InitialMember {
+    pub name: String,
+    pub peer_url: String,
+    pub token: String,
+}
+
+impl InitialMember {
+    /// For a directory that is thrown away afterwards.
+    pub fn throwaway() -> Self {
+        Self { name: "scratch".into(), peer_url: "http://127.0.0.1:2380".into(), token: "scratch".into() }
+    }
+
+    fn flags(&self, directory: &Path) -> [String; 5] {
+        let Self { name, peer_url, token } = self;
+        [
+            format!("--data-dir={}", directory.display()),
+            format!("--name={name}"),
+            format!("--initial-advertise-peer-urls={peer_url}"),
+            format!("--initial-cluster={name}={peer_url}"),
+            format!("--initial-cluster-token={token}"),
+        ]
+    }
+}
+
+/// Whether what a scratch engine writes must survive a crash.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    Kept,
+    Throwaway,
+}
+
+/// The engine that is on `PATH`.
+#[derive(Clone, Debug)]
+pub struct EtcdTools {
+    pub version: Version,
+    /// A directory for files that are thrown away.
+    pub scratch: PathBuf,
+}
+
+impl EtcdTools {
+    pub async fn find(scratch: &Path) -> Result<Self> {
+        Ok(Self { version: program::version().await?, scratch: scratch.into() })
+    }
+
+    /// Builds a data directory from a snapshot, whose own trailing hash the engine checks. The revision is raised by
+    /// `bump`, which must be zero for an engine that cannot do that.
+    pub async fn restore(
+        &self,
+        snapshot: &Path,
+        directory: &Path,
+        initial_member: &InitialMember,
+        bump: i64,
+    ) -> Result<()> {
+        let raise = [format!("--bump-revision={bump}"), "--mark-compacted".into()];
+        self.run_restore(snapshot, directory, initial_member, if bump > 0 { &raise } else { &[] }).await
+    }
+
+    /// Likewise from a member's own database file, which has no hash.
+    pub async fn restore_unhashed(&self, file: &Path, directory: &Path) -> Result<()> {
+        self.run_restore(file, directory, &InitialMember::throwaway(), &["--skip-hash-check".into()]).await
+    }
+
+    async fn run_restore(
+        &self,
+        file: &Path,
+        directory: &Path,
+        initial_member: &InitialMember,
+        flags: &[String],
+    ) -> Result<()> {
+        let tool = if self.version.has_etcdutl() { "etcdutl" } else { "etcdctl" };
+        let mut command = Command::new(tool);
+        command
+            .args(["snapshot", "restore"])
+            .arg(file)
+            .args(initial_member.flags(directory))
+            .args(flags)
+            .kill_on_drop(true);
+        let output = command.output().await.with_context(|| format!("the image has no {tool} on PATH"))?;
+        let words = ExitLog::read(output.stderr.as_slice(), sink()).await;
+        ensure!(output.status.success(), "{tool} refused the snapshot ({}): {}", output.status, words.text());
+        Ok(())
+    }
+
+    /// Runs the engine on `directory` until it answers. An empty directory becomes a new cluster.
+    pub async fn start(
+        &self,
+        directory: &Path,
+        initial_member: &InitialMember,
+        durability: Durability,
+    ) -> Result<ScratchEtcd> {
+        self.launch(&initial_member.flags(directory), durability).await
+    }
+
+    /// Runs it on a copy of a member's directory, with all other members removed. It has no certificate that they
+    /// would accept, so it cannot disturb them.
+    pub async fn start_without_peers(&self, copy: &Path) -> Result<ScratchEtcd> {
+        let flags = [InitialMember::throwaway().flags(copy).as_slice(), &["--force-new-cluster".into()]].concat();
+        self.launch(&flags, Durability::Throwaway).await
+    }
+
+    async fn launch(&self, flags: &[String], durability: Durability) -> Result<ScratchEtcd> {
+        let [client_address, peer_address] = free_addresses()?;
+        let url = format!("https://{client_address}");
+        let (certificate, key) = (self.scratch.join("scratch.crt"), self.scratch.join("scratch.key"));
+        let tls = root_certificate(&certificate, &key).context("cannot write to the pod's scratch space")?;
+        let skips_fsync = durability == Durability::Throwaway && self.version.can_skip_fsync();
+        let mut child = program::command()
+            .args(flags)
+            .arg(format!("--listen-client-urls={url}"))
+            .arg(format!("--advertise-client-urls={url}"))
+            .arg(format!("--listen-peer-urls=http://{peer_address}"))
+            .args(["--cert-file", "--trusted-ca-file"].map(|flag| format!("{flag}={}", certificate.display())))
+            .arg(format!("--key-file={}", key.display()))
+            .args(["--client-cert-auth", "--enable-grpc-gateway=false"])
+            .arg(format!("--max-request-bytes={MAX_REQUEST_BYTES}"))
+            .arg(format!("--max-txn-ops={}", i32::MAX))
+            .args(["--quota-backend-bytes=-1", "--logger=zap", "--log-level=error"])
+            .args(skips_fsync.then_some("--unsafe-no-fsync"))
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .context("cannot start etcd")?;
+        let words = tokio::spawn(ExitLog::read(child.stderr.take().context("etcd has no log")?, sink()));
+        tokio::select! {
+            answer = first_answer(&url, &tls) => {
+                let (client, cluster_id, member_id, revision) = answer?;
+                let mut scratch = ScratchEtcd { child, client, url, tls, cluster_id, member_id, revision };
+                scratch.disarm().await?;
+                Ok(scratch)
+            }
+            status = child.wait() => bail!("etcd cannot open the data ({}): {}", status?, words.await?.text()),
+        }
+    }
+}
+
+/// One certificate for both ends. etcd takes its name for the user, so data with authentication on opens without a
+/// password.
+fn root_certificate(certificate_file: &Path, key_file: &Path) -> Result<TlsOptions> {
+    let (mut params, key) = (CertificateParams::new([Ipv4Addr::LOCALHOST.to_string()])?, KeyPair::generate()?);
+    params.distinguished_name.push(DnType::CommonName, "root");
+    let (certificate, key) = (params.self_signed(&key)?.pem(), key.serialize_pem());
+    std::fs::write(certificate_file, &certificate)?;
+    std::fs::write(key_file, &key)?;
+    Ok(Credentials { ca: certificate.clone(), certificate, key }.tls())
+}
+
+/// A running engine that only this process talks to. Dropping it kills the engine.
+pub struct ScratchEtcd {
+    child: Child,
+    pub client: Client,
+    url: String,
+    tls: TlsOptions,
+    pub cluster_id: ClusterId,
+    pub member_id: MemberId,
+    /// The revision that it started with. Leases run from then on, and may raise it.
+    pub revision: i64,
+}
+
+impl ScratchEtcd {
+    pub async fn key_count(&mut self, revision: i64) -> Result<i64> {
+        let options = GetOptions::new().with_all_keys().with_count_only().with_revision(revision);
+        Ok(self.client.get("", Some(options)).await.map_err(plain).context("cannot count the keys")?.count())
+    }
+
+    /// The size of its database file once all history and free pages are gone.
+    pub async fn least_size(&mut self) -> Result<u64> {
+        // It fails if that revision is compacted already.
+        self.client.compact(self.revision, Some(CompactionOptions::new().with_physical())).await.ok();
+        self.client.defragment().await.map_err(plain)?;
+        Ok(self.client.status().await.map_err(plain)?.db_size().unsigned_abs())
+    }
+
+    pub async fn auth(&self) -> Result<AuthState> {
+        AuthState::read(&self.client, &self.url, Some(self.tls.clone())).await
+    }
+
+    /// A snapshot carries the alarms of members that no longer exist, and they would block all writes.
+    async fn disarm(&mut self) -> Result<()> {
+        let raised = self.client.alarm(AlarmAction::Get, AlarmType::None, None).await.map_err(plain)?;
+        for alarm in raised.alarms() {
+            ensure!(alarm.alarm() != AlarmType::Corrupt, "the engine had marked this data as corrupt");
+            let mut options = AlarmOptions::new();
+            options.with_member(alarm.member_id());
+            self.client.alarm(AlarmAction::Deactivate, alarm.alarm(), Some(options)).await.map_err(plain)?;
+        }
+        Ok(())
+    }
+
+    /// Lets the engine close its files.
+    pub async fn stop(self) -> Result<()> {
+        let Self { mut child, client, .. } = self;
+        drop(client);
+        program::stop(&mut child).await?;
+        Ok(())
+    }
+}
+
+/// Has no deadline of its own: opening takes as long as the data is large, and the Job has one.
+async fn first_answer(url: &str, tls: &TlsOptions) -> Result<(Client, ClusterId, MemberId, i64)> {
+    loop {
+        let mut client = Client::connect([url], Some(ConnectOptions::new().with_tls(tls.clone()))).await?;
+        match client.get([0], None).await {
+            Ok(answer) => {
+                let header = answer.header().context("etcd answered without a header")?;
+                return Ok((client, ClusterId(header.cluster_id()), MemberId(header.member_id()), header.revision()));
+            }
+            Err(_) => tokio::time::sleep(Duration::from_millis(25)).await,
+        }
+    }
+}
+
+fn free_addresses() -> Result<[SocketAddr; 2]> {
+    let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+    let (first, second) = (bind()?, bind()?);
+    Ok([first.local_addr()?, second.local_addr()?])
+}

@@ -1,0 +1,252 @@
+//! etcd's write-ahead log: how far it reaches, and how a copy is made to commit all that it holds.
+
+#[cfg(any(test, feature = "fixtures"))]
+pub mod fixtures;
+
+use std::{
+    fs::{self, File},
+    io::{self, BufReader, Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use prost::Message;
+use serde::{Deserialize, Serialize};
+
+const METADATA: i64 = 1;
+const ENTRY: i64 = 2;
+const HARD_STATE: i64 = 3;
+const CHECKSUM: i64 = 4;
+const SNAPSHOT: i64 = 5;
+const ENTRY_CONF_CHANGE: i32 = 1;
+/// A write that lost its power leaves whole sectors of zeros.
+const SECTOR_BYTES: u64 = 512;
+
+/// A log's last entry. Raft's order: the log with the later term is ahead, and then the longer one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LogPosition {
+    pub term: u64,
+    pub index: u64,
+}
+
+#[derive(Message)]
+struct Record {
+    #[prost(int64, tag = "1")]
+    kind: i64,
+    #[prost(uint32, tag = "2")]
+    checksum: u32,
+    #[prost(bytes, tag = "3")]
+    data: Vec<u8>,
+}
+
+#[derive(Message)]
+struct Metadata {
+    #[prost(uint64, tag = "1")]
+    member: u64,
+}
+
+#[derive(Message)]
+struct Entry {
+    #[prost(int32, tag = "1")]
+    kind: i32,
+    #[prost(uint64, tag = "2")]
+    term: u64,
+    #[prost(uint64, tag = "3")]
+    index: u64,
+    #[prost(bytes, tag = "4")]
+    data: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Message)]
+struct HardState {
+    #[prost(uint64, tag = "1")]
+    term: u64,
+    #[prost(uint64, tag = "2")]
+    vote: u64,
+    #[prost(uint64, tag = "3")]
+    commit: u64,
+}
+
+#[derive(Message)]
+struct Snapshot {
+    #[prost(uint64, tag = "1")]
+    index: u64,
+    #[prost(uint64, tag = "2")]
+    term: u64,
+}
+
+/// Of the kind that adds a voter, which is zero.
+#[derive(Message)]
+struct ConfChange {
+    #[prost(uint64, tag = "3")]
+    member: u64,
+    #[prost(bytes, tag = "4")]
+    context: Vec<u8>,
+}
+
+/// A log that was read to its end.
+#[derive(Default)]
+pub struct Log {
+    pub last: LogPosition,
+    member: u64,
+    state: HardState,
+    /// Each record's checksum covers all before it.
+    checksum: u32,
+    file: PathBuf,
+    /// Where the last whole record of that file ends.
+    end: u64,
+}
+
+/// The log's files in a data directory, oldest first. An unreadable directory is not an empty one.
+pub fn files(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths: Vec<_> = match fs::read_dir(directory.join("member/wal")) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?,
+    };
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "wal"));
+    paths.sort();
+    Ok(paths)
+}
+
+/// The name of a log file that has been emptied or zeroed. etcd gives a file that name only once its first record is on
+/// disk, and each series crashes on an empty one in other words.
+pub fn blank_file(directory: &Path) -> io::Result<Option<String>> {
+    for path in files(directory)? {
+        let mut header = Vec::new();
+        File::open(&path)?.take(8).read_to_end(&mut header)?;
+        if header.iter().all(|byte| *byte == 0) {
+            return Ok(path.file_name().map(|name| name.display().to_string()));
+        }
+    }
+    Ok(None)
+}
+
+impl Log {
+    /// Like etcd, passes over a last write that was torn, and refuses any other damage.
+    pub fn read(directory: &Path) -> Result<Self> {
+        let (files, mut log) = (files(directory)?, Self::default());
+        for (nth, file) in files.iter().enumerate() {
+            let name = file.file_name().unwrap_or_default().display();
+            log.scan(file, nth + 1 == files.len()).with_context(|| format!("the log file {name} is damaged"))?;
+        }
+        if log.member == 0 { bail!("it has no log") } else { Ok(log) }
+    }
+
+    /// Commits every entry, which the engine would drop under `--force-new-cluster` if it had not yet heard of its
+    /// commit. One more entry promotes the member, since that flag fails on a learner; a voter ignores it.
+    pub fn commit_all(mut self) -> Result<()> {
+        let (term, index) = (self.state.term.max(self.last.term), self.last.index + 1);
+        let context = serde_json::to_vec(&serde_json::json!({"id": self.member, "isPromote": true}))?;
+        let data = ConfChange { member: self.member, context }.encode_to_vec();
+        let promotion = self.frame(ENTRY, &Entry { kind: ENTRY_CONF_CHANGE, term, index, data });
+        let commit = self.frame(HARD_STATE, &HardState { term, commit: index, ..self.state });
+
+        let mut file = File::options().write(true).open(&self.file)?;
+        file.set_len(self.end)?;
+        file.seek(SeekFrom::End(0))?;
+        Ok(file.write_all(&[promotion, commit].concat())?)
+    }
+
+    fn scan(&mut self, path: &Path, is_last: bool) -> Result<()> {
+        let mut file = BufReader::new(File::open(path)?);
+        (self.file, self.end) = (path.into(), 0);
+        loop {
+            let mut header = [0; 8];
+            match file.read_exact(&mut header) {
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
+                // Files are allocated in advance, full of zeros.
+                Ok(()) if header == [0; 8] => return Ok(()),
+                other => other?,
+            }
+            let header = u64::from_le_bytes(header);
+            let (length, padding) = (header & !(0xff << 56), header >> 56 & 7);
+            let mut bytes = Vec::new();
+            let is_cut = (file.by_ref().take(length + padding).read_to_end(&mut bytes)? as u64) < length + padding;
+            let taken = bytes.get(..length as usize).context("it ends in mid-record").and_then(|it| self.take(it));
+            match taken {
+                Ok(()) => self.end += 8 + length + padding,
+                Err(_) if is_last && (is_cut || has_blank_sector(self.end + 8, &bytes)) => return Ok(()),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn take(&mut self, bytes: &[u8]) -> Result<()> {
+        let Record { kind, checksum, data } = Record::decode(bytes)?;
+        // Each file begins with the sum so far, and the oldest files have been removed.
+        let is_first = kind == CHECKSUM && self.checksum == 0;
+        if !is_first && checksum != crc32c::crc32c_append(self.checksum, &data) {
+            bail!("wrong checksum at byte {}", self.end);
+        }
+        match kind {
+            METADATA => self.member = Metadata::decode(&*data)?.member,
+            // A new leader overwrites entries by appending, so the last one written counts.
+            ENTRY => self.last = Entry::decode(&*data).map(|it| LogPosition { term: it.term, index: it.index })?,
+            HARD_STATE => self.state = HardState::decode(&*data)?,
+            SNAPSHOT => {
+                let Snapshot { index, term } = Snapshot::decode(&*data)?;
+                self.last = self.last.max(LogPosition { term, index });
+            }
+            CHECKSUM => {}
+            _ => bail!("unknown record at byte {}", self.end),
+        }
+        self.checksum = checksum;
+        Ok(())
+    }
+
+    fn frame(&mut self, kind: i64, message: &impl Message) -> Vec<u8> {
+        let data = message.encode_to_vec();
+        self.checksum = crc32c::crc32c_append(self.checksum, &data);
+        let mut record = Record { kind, checksum: self.checksum, data }.encode_to_vec();
+        let length = record.len();
+        record.resize(length.next_multiple_of(8), 0);
+        let padding = (record.len() - length) as u64;
+        let header = length as u64 | if padding == 0 { 0 } else { (0x80 | padding) << 56 };
+        [&header.to_le_bytes(), record.as_slice()].concat()
+    }
+}
+
+fn has_blank_sector(offset: u64, bytes: &[u8]) -> bool {
+    let (first, rest) = bytes.split_at(bytes.len().min((SECTOR_BYTES - offset % SECTOR_BYTES) as usize));
+    [first].into_iter().chain(rest.chunks(SECTOR_BYTES as usize)).any(|sector| sector.iter().all(|byte| *byte == 0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{fixtures::write, *};
+
+    fn last_after(entries: &[(u64, u64)], harm: impl FnOnce(&mut Vec<u8>)) -> Result<(u64, u64)> {
+        let directory = tempfile::tempdir()?;
+        let file = write(directory.path(), entries);
+        let mut bytes = fs::read(&file)?;
+        harm(&mut bytes);
+        fs::write(&file, bytes)?;
+        Log::read(directory.path()).map(|log| (log.last.term, log.last.index))
+    }
+
+    #[test]
+    fn entries_that_a_new_leader_overwrote_do_not_count() {
+        assert_eq!(last_after(&[(2, 1), (2, 2), (2, 3), (3, 2)], |bytes| bytes.extend([0; 64])).unwrap(), (3, 2));
+    }
+
+    #[test]
+    fn a_torn_last_write_is_passed_over_and_other_damage_is_not() {
+        let entries = [(2, 1), (2, 2)];
+        assert_eq!(last_after(&entries, |bytes| bytes.truncate(3000)).unwrap(), (2, 1));
+        assert_eq!(last_after(&entries, |bytes| bytes[3072..3584].fill(0)).unwrap(), (2, 1));
+        assert!(format!("{:#}", last_after(&entries, |bytes| bytes[100] ^= 1).unwrap_err()).contains("checksum"));
+        assert!(last_after(&entries, Vec::clear).is_err());
+    }
+
+    #[test]
+    fn only_an_emptied_or_zeroed_file_is_blank() {
+        let directory = tempfile::tempdir().unwrap();
+        assert_eq!(blank_file(directory.path()).unwrap(), None);
+        let file = write(directory.path(), &[]);
+        assert_eq!(blank_file(directory.path()).unwrap(), None);
+        for length in [0, 4096] {
+            fs::write(&file, vec![0; length]).unwrap();
+            assert_eq!(blank_file(directory.path()).unwrap().unwrap(), "0-0.wal");
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The archiver: stores every change, and serves its state over HTTP.
+
+use std::net::SocketAddr;
+
+use chrono::{DateTime, Utc};
+use chronosdb_etcd::{Incarnation, cluster::ClusterAccess};
+use chronosdb_storage::{StoreConfig, archive::run::RestorableSpan, layout::DatabasePath};
+use serde::{Deserialize, Serialize};
+
+/// A running archiver may be older than the operator, and that of the first release ignores what it does not know.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ArchiveArgs {
+    pub remote: ClusterAccess,
+    pub store: StoreConfig,
+    pub database: DatabasePath,
+    pub incarnation: Incarnation,
+    /// Where `/state` is served.
+    pub listen: SocketAddr,
+}
+
+/// The answer to `/state`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ArchiverState {
+    pub incarnation: Option<Incarnation>,
+    pub window: Option<RestorableSpan>,
+    /// Set when no backup leads to what is being archived: one at or after this revision is needed.
+    pub needs_base_from: Option<i64>,
+    /// Since when that has been so.
+    pub needs_base_since: Option<DateTime<Utc>>,
+    /// The present run, if it began after a break.
+    pub after_break: Option<ArchiveBreak>,
+    /// False for an archiver of the first release.
+    pub notices_breaks: bool,
+    /// Every change made before this time is stored.
+    pub archived_until: Option<DateTime<Utc>>,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ArchiveBreak {
+    pub run: String,
+    pub cause: String,
+}

@@ -1,0 +1,33 @@
+//! The backup Job: stores a snapshot, then verifies it by restoring it.
+
+use std::path::PathBuf;
+
+use chronosdb_etcd::cluster::{ClusterAccess, Freshness};
+use chronosdb_storage::{
+    StoreConfig,
+    layout::BackupPath,
+    manifest::{BackupOrigin, Manifest},
+};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct BackupArgs {
+    pub remote: ClusterAccess,
+    pub freshness: Freshness,
+    pub store: StoreConfig,
+    pub path: BackupPath,
+    pub origin: BackupOrigin,
+    /// Shared by the two containers.
+    pub scratch: PathBuf,
+}
+
+/// What a backup's Job reports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BackupResult {
+    #[serde(flatten)]
+    pub manifest: Manifest,
+    /// Where it is, if an earlier object of this name took it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<BackupPath>,
+}

@@ -1,0 +1,12 @@
+//! The find Job: looks for a stored backup by name, and removes the files of an attempt that failed.
+
+use chronosdb_storage::{StoreConfig, layout::BackupPath};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct FindArgs {
+    pub store: StoreConfig,
+    /// Where the present object of that name would store it.
+    pub path: BackupPath,
+}

@@ -1,0 +1,49 @@
+//! The prune Job: deletes expired backups, and the archive segments that only they needed.
+
+use std::collections::BTreeMap;
+
+use chronosdb_etcd::Incarnation;
+use chronosdb_storage::{
+    StoreConfig,
+    layout::{BackupPath, DatabasePath},
+    store::Locked,
+};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PruneArgs {
+    pub store: StoreConfig,
+    pub database: DatabasePath,
+    pub backups: Vec<BackupPath>,
+    /// The incarnations of those backups, each with the revision of the oldest backup that retention keeps.
+    pub histories: BTreeMap<Incarnation, Option<i64>>,
+    /// The newest backups that retention keeps in this destination.
+    #[serde(default)]
+    pub kept: Vec<BackupPath>,
+    /// The positions in `backups` of those that were written to another endpoint, and may still be there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub moved: Vec<usize>,
+}
+
+/// A backup that was not removed, by its position in the order. This is terse, since a hundred must fit a termination
+/// message.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum NotRemoved {
+    /// Object Lock keeps it, until this Unix second if that is known.
+    Locked(usize, Option<i64>),
+    /// It is one of [`PruneArgs::moved`], and is not at this endpoint.
+    NotCopied(usize),
+}
+
+impl NotRemoved {
+    pub fn locked(nth: usize, lock: Locked) -> Self {
+        Self::Locked(nth, lock.until.map(|until| until.timestamp() + 1))
+    }
+
+    pub fn position(self) -> usize {
+        let (Self::Locked(nth, _) | Self::NotCopied(nth)) = self;
+        nth
+    }
+}

@@ -1,0 +1,95 @@
+//! The entries of the certificate Secrets.
+
+use std::{collections::BTreeMap, fmt, path::Path};
+
+use chronosdb_etcd::{
+    Incarnation,
+    connection::Credentials,
+    tls::{self, Chain, KeyPairNames, bundle, leaf},
+};
+use ring::digest::SHA256;
+use serde::Serialize;
+
+use crate::certificate::{self, Certificate};
+
+/// PEM texts by name.
+#[derive(Clone, Default, PartialEq)]
+pub struct TlsFiles(pub BTreeMap<String, String>);
+
+impl TlsFiles {
+    /// A mounted Secret. What cannot be read is left out.
+    pub fn read(directory: impl AsRef<Path>) -> Self {
+        let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+        let read = |entry: std::fs::DirEntry| {
+            Some((entry.file_name().into_string().ok()?, std::fs::read_to_string(entry.path()).ok()?))
+        };
+        Self(entries.filter_map(read).collect())
+    }
+
+    /// The empty text for what is missing.
+    pub fn get(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", String::as_str)
+    }
+
+    pub fn set(&mut self, name: impl Into<String>, text: impl Into<String>) {
+        self.0.insert(name.into(), text.into());
+    }
+
+    pub fn are_complete(&self, incarnation: Option<&Incarnation>) -> bool {
+        let chains = Chain::ALL.into_iter().filter(|chain| *chain != Chain::Peer || incarnation.is_some());
+        let mut names = chains.flat_map(|chain| {
+            let KeyPairNames { certificate, key } = leaf(chain, incarnation);
+            [certificate, key, bundle(chain).into()]
+        });
+        names.all(|name| self.0.contains_key(&name))
+    }
+
+    pub fn digests(&self) -> TlsDigests {
+        TlsDigests {
+            files: digest(&self.0),
+            trust: digest(&[Chain::Client, Chain::Peer].map(|chain| self.get(bundle(chain)))),
+        }
+    }
+
+    pub fn credentials(&self) -> Option<Credentials> {
+        let KeyPairNames { certificate, key } = leaf(Chain::Client, None);
+        let get = |name: &str| self.0.get(name).cloned();
+        Some(Credentials { ca: get(bundle(Chain::Server))?, certificate: get(&certificate)?, key: get(&key)? })
+    }
+
+    /// The client Secret, which is a part of the members'.
+    pub fn for_clients(&self) -> Option<Self> {
+        let Credentials { ca, certificate, key } = self.credentials()?;
+        Some(Self([("ca.crt".into(), ca), ("tls.crt".into(), certificate), ("tls.key".into(), key)].into()))
+    }
+}
+
+/// Shows the names alone, so that no key reaches a log.
+impl fmt::Debug for TlsFiles {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+/// The operator compares its own digests with those of older agents, so this can never change.
+fn digest(value: &impl Serialize) -> String {
+    let hash = ring::digest::digest(&SHA256, &serde_json::to_vec(value).unwrap_or_default());
+    hash.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Whether an engine that has read the CAs of `loaded` would turn away the certificates of `mounted`.
+pub fn distrusts(loaded: &TlsFiles, mounted: &TlsFiles, incarnation: &Incarnation) -> bool {
+    [Chain::Client, Chain::Peer].into_iter().any(|chain| {
+        let presented = Certificate::all(mounted.get(&tls::leaf(chain, Some(incarnation)).certificate));
+        let trusted = Certificate::all(loaded.get(tls::bundle(chain)));
+        !presented.is_empty() && !certificate::leads_to(&presented, &trusted)
+    })
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TlsDigests {
+    /// Of all files.
+    pub files: String,
+    /// Of the CAs, which the engine reads only when it starts.
+    pub trust: String,
+}

@@ -1,0 +1,118 @@
+//! The process that follows a database and stores its changes. It keeps no state but what is in the destination.
+
+mod backlog;
+mod pending;
+mod reader;
+mod window_tracker;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use axum::{Router, routing::get};
+use chronosdb_protocol::jobs::archive::ArchiveArgs;
+use chronosdb_storage::Store;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use self::{
+    backlog::Backlog,
+    pending::{Flush, Position},
+    window_tracker::ArchiveProgress,
+};
+use super::listener;
+
+/// With the time that a write takes, this keeps the archive under 10 s behind.
+const FLUSH_EVERY: Duration = Duration::from_secs(4);
+const FIRST_FLUSH_AFTER: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+pub(super) async fn run(args: ArchiveArgs, stop: CancellationToken) -> Result<()> {
+    let shared = Arc::new(Mutex::new(ArchiveProgress::default()));
+    let state = {
+        let (shared, incarnation) = (Arc::clone(&shared), args.incarnation.clone());
+        async move || serde_json::to_string(&shared.lock().state(&incarnation)).unwrap_or_default()
+    };
+    let server = axum::serve(listener::listen(args.listen).await?, Router::new().route("/state", get(state)));
+    tokio::select! {
+        result = server => Ok(result?),
+        () = window_tracker::run(&args, &shared) => Ok(()),
+        () = archive(&args, &shared, &stop) => Ok(()),
+    }
+}
+
+/// A client may compact at any moment, so what has left the watch may not be there to be read again. Reading and storing
+/// therefore fail and retry apart, with the backlog between them.
+async fn archive(args: &ArchiveArgs, shared: &Mutex<ArchiveProgress>, stop: &CancellationToken) {
+    let mut destination = Destination { args, shared, store: None };
+    let find = async |store: &Store| Position::stored(store, &args.database, &args.incarnation).await;
+    let Some(stored) = destination.retry(stop, find).await else { return };
+    let backlog = Backlog::after(stored);
+    tokio::join!(stop.run_until_cancelled(reader::run(args, &backlog, shared)), destination.keep_up(&backlog, stop));
+}
+
+struct Destination<'a> {
+    args: &'a ArchiveArgs,
+    shared: &'a Mutex<ArchiveProgress>,
+    store: Option<Store>,
+}
+
+impl Destination<'_> {
+    /// Stores the backlog in order. When the pod is stopped, what is left gets one try.
+    async fn keep_up(&mut self, backlog: &Backlog, stop: &CancellationToken) -> Option<()> {
+        let mut flush_at = Instant::now() + FIRST_FLUSH_AFTER;
+        loop {
+            tokio::select! {
+                () = backlog.sealed() => {}
+                () = sleep_until(flush_at) => {}
+                () = stop.cancelled() => {}
+            }
+            let is_last = stop.is_cancelled();
+            if is_last || Instant::now() >= flush_at {
+                flush_at = Instant::now() + FLUSH_EVERY;
+                backlog.seal();
+            }
+            while let Some(flush) = backlog.oldest() {
+                self.store(&flush, stop).await?;
+                backlog.remove_oldest();
+                if flush.is_start {
+                    flush_at = flush_at.min(Instant::now() + FIRST_FLUSH_AFTER);
+                }
+            }
+            if is_last {
+                return Some(());
+            }
+        }
+    }
+
+    async fn store(&mut self, flush: &Flush, stop: &CancellationToken) -> Option<()> {
+        let database = &self.args.database;
+        self.retry(stop, async |store| flush.store(store, database).await).await?;
+        let mut shared = self.shared.lock();
+        if flush.is_start {
+            shared.follow(&flush.position);
+        } else {
+            shared.stored(&flush.position, flush.last_seen());
+        }
+        Some(())
+    }
+
+    /// Tries until it works, or has failed after the pod was stopped.
+    async fn retry<T>(&mut self, stop: &CancellationToken, call: impl AsyncFn(&Store) -> Result<T>) -> Option<T> {
+        loop {
+            let attempt = async {
+                // One that has failed is not kept, so that the next picks up changed credentials.
+                let store = self.store.take().map_or_else(|| Store::open(&self.args.store), Ok)?;
+                let answer = call(&store).await?;
+                self.store = Some(store);
+                anyhow::Ok(answer)
+            };
+            let answer = attempt.await;
+            self.shared.lock().store_error.set(answer.as_ref().err());
+            if answer.is_ok() || stop.is_cancelled() {
+                return answer.ok();
+            }
+            stop.run_until_cancelled(sleep(RETRY_AFTER)).await;
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! A run of the archive as the archiver holds it: where it stands in the destination, and what is not yet there.
+
+use std::collections::VecDeque;
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, TimeDelta, Utc};
+use chronosdb_etcd::{Incarnation, change::Change};
+use chronosdb_storage::{
+    Store,
+    archive::{
+        head::{Absence, Checkpoint, Head},
+        run::Run,
+        segment::{self, Segment},
+    },
+    catalog,
+    layout::{DatabasePath, RunName},
+};
+use prost::Message;
+
+/// How far the clock of the last archiver's node may have been ahead.
+const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(5);
+/// The first release left no fingerprints in the head, so they come from this many segments.
+const SEGMENTS_READ: usize = 16;
+/// What a change, an operation and a head take in memory beside their keys and values, roughly.
+const CHANGE_BYTES: usize = 256;
+const OPERATION_BYTES: usize = 96;
+const HEAD_BYTES: usize = 16 << 10;
+
+/// How far a run is stored.
+#[derive(Clone)]
+pub(super) struct Position {
+    pub run: RunName,
+    pub revision: i64,
+    pub head: Head,
+}
+
+impl Position {
+    pub(super) fn first(incarnation: &Incarnation, start: Checkpoint) -> Self {
+        let head = Head { mark: start, since: Some(start.time), ..Head::default() };
+        Self { run: RunName::first(incarnation), revision: start.revision, head }
+    }
+
+    /// The run that follows this one after a break.
+    fn next(&self, start: Checkpoint, cause: String) -> Self {
+        let mut next = Self::first(&self.run.incarnation, start);
+        next.run.since = Some(start.time).max(self.run.since.map(|since| since + TimeDelta::microseconds(1)));
+        next.head.cause = Some(cause);
+        next
+    }
+
+    fn resumed(mut self, now: DateTime<Utc>) -> Self {
+        self.head.note_absence(Absence { after: Checkpoint { revision: self.revision, ..self.head.mark }, until: now });
+        self
+    }
+
+    /// Where an earlier archiver stopped.
+    pub(super) async fn stored(
+        store: &Store,
+        database: &DatabasePath,
+        incarnation: &Incarnation,
+    ) -> Result<Option<Self>> {
+        let names = catalog::run_names(store, database, incarnation).await?;
+        for name in names.into_iter().rev().filter(|name| name.since < Some(Utc::now() + CLOCK_SKEW)) {
+            let run = catalog::run(store, database, name).await?;
+            if let Some(revision) = run.last_revision() {
+                return Self::of(run, revision, store, database).await.map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    async fn of(run: Run, revision: i64, store: &Store, database: &DatabasePath) -> Result<Self> {
+        let mut head = run.head.clone().unwrap_or_default();
+        for span in run.spans().iter().rev().take(SEGMENTS_READ) {
+            if head.recent.has(span.last) {
+                break;
+            }
+            // A segment that is damaged proves nothing, and then a new run begins.
+            let bytes = store.read(&database.archive(&run.name).join(span.file_name())).await?.unwrap_or_default();
+            let segment = Segment::from_bytes(&bytes, &run.name.incarnation, *span).unwrap_or_default();
+            segment.changes.iter().for_each(|change| head.recent.note(change));
+        }
+        head.mark.revision = revision;
+        Ok(Self { run: run.name, revision, head })
+    }
+}
+
+/// How a new watch relates to what was read before it.
+pub(super) enum WatchStart {
+    First(Incarnation, Checkpoint),
+    /// It was shown at this time to continue the same history.
+    Resumed(DateTime<Utc>),
+    AfterBreak(Checkpoint, String),
+}
+
+impl WatchStart {
+    pub(super) fn apply(self, read: Option<&Position>) -> Option<Position> {
+        Some(match self {
+            Self::First(incarnation, start) => Position::first(&incarnation, start),
+            Self::Resumed(now) => read?.clone().resumed(now),
+            Self::AfterBreak(start, cause) => read?.next(start, cause),
+        })
+    }
+}
+
+/// What has been read since the last segment.
+pub(super) struct Pending {
+    changes: Vec<Change>,
+    pub bytes: usize,
+    /// The position once it is stored. Its mark is the latest that the watch has caught up with.
+    next: Position,
+    /// Marks that are ahead of the watch.
+    marks: VecDeque<Checkpoint>,
+    has_news: bool,
+}
+
+impl Pending {
+    pub(super) fn after(position: Position) -> Self {
+        Self { changes: Vec::new(), bytes: 0, next: position, marks: VecDeque::new(), has_news: false }
+    }
+
+    pub(super) fn position(&self) -> &Position {
+        &self.next
+    }
+
+    pub(super) fn add(&mut self, changes: Vec<Change>) {
+        for mut change in changes {
+            self.next.head.recent.note(&change);
+            if change.revision > self.next.revision {
+                change.not_before = self.next.head.mark.time.timestamp_micros();
+                self.next.revision = change.revision;
+                self.bytes += change.encoded_len() + CHANGE_BYTES + change.operations.len() * OPERATION_BYTES;
+                self.changes.push(change);
+                self.catch_up();
+            }
+        }
+    }
+
+    /// `has_auth` was asked after the mark was taken.
+    pub(super) fn mark(&mut self, mark: Checkpoint, has_auth: bool) {
+        let head = &mut self.next.head;
+        head.auth_after = has_auth.then(|| head.auth_after.unwrap_or(head.mark));
+        self.marks.push_back(mark);
+        self.catch_up();
+    }
+
+    fn catch_up(&mut self) {
+        self.has_news = true;
+        while let Some(mark) = self.marks.pop_front_if(|mark| mark.revision <= self.next.revision) {
+            self.next.head.mark = mark;
+        }
+    }
+
+    pub(super) fn take(&mut self) -> Option<Flush> {
+        std::mem::take(&mut self.has_news).then(|| {
+            let mut flush = Flush { is_start: false, ..Flush::of_start(self.next.clone()) };
+            flush.segment.changes = std::mem::take(&mut self.changes);
+            flush.bytes += std::mem::take(&mut self.bytes);
+            flush
+        })
+    }
+}
+
+/// A segment, which may be empty, and the head that follows it. Storing it twice does no harm.
+pub(super) struct Flush {
+    segment: Segment,
+    pub position: Position,
+    /// It is the head with which a watch begins.
+    pub is_start: bool,
+    pub bytes: usize,
+}
+
+impl Flush {
+    pub(super) fn of_start(position: Position) -> Self {
+        let segment = Segment { incarnation: position.run.incarnation.to_string(), changes: Vec::new() };
+        Self { segment, position, is_start: true, bytes: HEAD_BYTES }
+    }
+
+    /// When its last change was seen.
+    pub(super) fn last_seen(&self) -> Option<DateTime<Utc>> {
+        self.segment.span().map(|span| segment::time(span.seen))
+    }
+
+    pub(super) async fn store(&self, store: &Store, database: &DatabasePath) -> Result<()> {
+        let directory = database.archive(&self.position.run);
+        if let Some(span) = self.segment.span() {
+            let file = directory.clone().join(span.file_name());
+            store.write(&file, self.segment.to_bytes()?).await.context("cannot store a segment")?;
+        }
+        let head = self.position.head.encode()?;
+        store.write(&directory.join(Head::FILE_NAME), head).await.context("cannot store the archive's head")
+    }
+}

@@ -1,0 +1,193 @@
+//! Keeps the archiver's view of its restorable window, by looking for the oldest backup that leads to what it stores.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use chronosdb_etcd::Incarnation;
+use chronosdb_protocol::jobs::archive::{ArchiveArgs, ArchiveBreak, ArchiverState};
+use chronosdb_storage::{
+    Store,
+    archive::run::RestorableSpan,
+    catalog,
+    layout::{BackupPath, RunName},
+};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::pending::Position;
+
+const WHILE_WITHOUT_BASE: Duration = Duration::from_secs(2);
+/// Retention moves the window's start.
+const WHILE_WITH_BASE: Duration = Duration::from_secs(60);
+
+/// What the archiving and the survey know.
+#[derive(Default)]
+pub(super) struct ArchiveProgress {
+    progress: Option<RunProgress>,
+    archived_until: Option<DateTime<Utc>>,
+    pub source_error: LastError,
+    pub store_error: LastError,
+}
+
+/// It is logged once, however often it repeats.
+#[derive(Default)]
+pub(super) struct LastError(Option<String>);
+
+impl LastError {
+    pub(super) fn set(&mut self, error: Option<&anyhow::Error>) {
+        let text = error.map(|error| format!("{error:#}"));
+        text.as_ref().filter(|_| text != self.0).inspect(|text| tracing::warn!("{text}"));
+        self.0 = text;
+    }
+}
+
+/// What this process has stored of the present run.
+#[derive(Clone)]
+struct RunProgress {
+    run: RunName,
+    cause: Option<String>,
+    has_auth: bool,
+    after: i64,
+    revision: i64,
+    time: DateTime<Utc>,
+    base: BaseSearch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum BaseSearch {
+    NotLookedFor,
+    MissingSince(DateTime<Utc>),
+    Found(RestorableSpan),
+}
+
+impl ArchiveProgress {
+    pub(super) fn follow(&mut self, position: &Position) {
+        if self.progress.as_ref().is_none_or(|progress| progress.run != position.run) {
+            self.progress = Some(RunProgress {
+                run: position.run.clone(),
+                cause: position.head.cause.clone(),
+                has_auth: position.head.auth_after.is_some(),
+                after: position.revision,
+                revision: position.revision,
+                time: DateTime::UNIX_EPOCH,
+                base: BaseSearch::NotLookedFor,
+            });
+        }
+    }
+
+    pub(super) fn stored(&mut self, position: &Position, last_seen: Option<DateTime<Utc>>) {
+        let (until, has_auth) = (position.head.mark.time, position.head.auth_after.is_some());
+        self.archived_until = Some(until);
+        if let Some(it) = &mut self.progress {
+            (it.revision, it.time) = (position.revision, it.time.max(until).max(last_seen.unwrap_or_default()));
+            if std::mem::replace(&mut it.has_auth, has_auth) != has_auth {
+                it.base = BaseSearch::NotLookedFor;
+            }
+        }
+    }
+
+    pub(super) fn state(&self, incarnation: &Incarnation) -> ArchiverState {
+        let mut state = ArchiverState {
+            incarnation: Some(incarnation.clone()),
+            archived_until: self.archived_until,
+            error: self.store_error.0.clone().or_else(|| self.source_error.0.clone()),
+            notices_breaks: true,
+            ..ArchiverState::default()
+        };
+        let Some(progress) = &self.progress else { return state };
+        let cause = || progress.cause.clone().unwrap_or_else(|| "the archive has a break".into());
+        state.after_break = progress.run.since.map(|_| ArchiveBreak { run: progress.run.to_string(), cause: cause() });
+        match progress.base {
+            BaseSearch::NotLookedFor => {}
+            BaseSearch::MissingSince(since) => {
+                (state.needs_base_from, state.needs_base_since) = (Some(progress.after), Some(since));
+            }
+            BaseSearch::Found(found) => {
+                let (to_time, to_revision) =
+                    (found.to_time.max(progress.time), found.to_revision.max(progress.revision));
+                state.window = Some(RestorableSpan { to_time, to_revision, ..found });
+            }
+        }
+        state
+    }
+}
+
+pub(super) async fn run(args: &ArchiveArgs, shared: &Mutex<ArchiveProgress>) {
+    let (mut known, mut looked) = (Vec::new(), Instant::now());
+    loop {
+        sleep(Duration::from_millis(250)).await;
+        let pause = shared.lock().progress.as_ref().map(|progress| match progress.base {
+            BaseSearch::NotLookedFor => Duration::ZERO,
+            BaseSearch::MissingSince(_) => WHILE_WITHOUT_BASE,
+            BaseSearch::Found(_) => WHILE_WITH_BASE,
+        });
+        if pause.is_none_or(|pause| looked.elapsed() < pause) {
+            continue;
+        }
+        looked = Instant::now();
+        if let Err(error) = refresh(args, shared, &mut known).await {
+            tracing::warn!("cannot list the backups: {error:#}");
+            sleep(WHILE_WITHOUT_BASE).await;
+        }
+    }
+}
+
+async fn refresh(args: &ArchiveArgs, shared: &Mutex<ArchiveProgress>, known: &mut Vec<BackupPath>) -> Result<()> {
+    let Some(before) = shared.lock().progress.clone() else { return Ok(()) };
+    let base = look(args, &before, known).await?;
+    // Another run may have begun meanwhile.
+    let is_same = |now: &&mut RunProgress| (&now.run, now.has_auth) == (&before.run, before.has_auth);
+    if let Some(progress) = shared.lock().progress.as_mut().filter(is_same) {
+        progress.base = base;
+    }
+    Ok(())
+}
+
+/// Finds the oldest backup whose segments reach what is stored. Having been taken during this run is not enough, since
+/// retention may have removed the segments after it.
+///
+/// Reads manifests and the long list of segments only when the set of backups has changed.
+async fn look(args: &ArchiveArgs, progress: &RunProgress, known: &mut Vec<BackupPath>) -> Result<BaseSearch> {
+    let store = Store::open(&args.store)?;
+    let paths = catalog::backups(&store, &args.database).await?;
+    if paths == *known && progress.base != BaseSearch::NotLookedFor {
+        return Ok(progress.base);
+    }
+    let bases = catalog::bases(&store, paths.clone()).await?;
+    let run = catalog::run(&store, &args.database, progress.run.clone()).await?;
+    *known = paths;
+    let usable = bases.iter().map(|base| &base.manifest).filter(|it| run.admits(it) && run.auth_limit(it).is_none());
+    let leading_here = usable.map(|base| run.window(base)).filter(|window| window.to_revision >= progress.revision);
+    Ok(match (leading_here.min_by_key(|window| window.from_time), progress.base) {
+        (Some(window), _) => BaseSearch::Found(window),
+        (None, missing @ BaseSearch::MissingSince(_)) => missing,
+        (None, _) => BaseSearch::MissingSince(Utc::now()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use chronosdb_storage::{
+        archive::head::Checkpoint,
+        fixtures::{INCARNATION, TestStore, at, from},
+    };
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_window_does_not_begin_at_a_backup_whose_segments_were_removed() {
+        let test_store = TestStore::with(&[10, 30], &[(21, 40)]).await;
+        let args: ArchiveArgs = from(json!({
+            "remote": {"endpoints": [], "clusterId": "c1"},
+            "store": test_store.access(), "database": "shop/orders", "incarnation": INCARNATION, "listen": "127.0.0.1:0",
+        }));
+        let shared = Mutex::new(ArchiveProgress::default());
+        shared.lock().follow(&Position::first(&args.incarnation, Checkpoint { revision: 40, time: at(40) }));
+
+        refresh(&args, &shared, &mut Vec::new()).await.unwrap();
+        let window = shared.lock().state(&args.incarnation).window.unwrap();
+        assert_eq!((window.from_revision, window.to_revision), (30, 40));
+    }
+}

@@ -1,0 +1,120 @@
+//! What a seed Job refuses: to found a database beside data, to fill a volume or a quota, and to open what was closed.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use chronosdb_etcd::{
+    auth::{AuthState, SWITCHES_OFF},
+    cluster::Freshness,
+    recovery,
+    scratch::{Durability, EtcdTools, InitialMember},
+    volume::Directory,
+};
+use chronosdb_protocol::jobs::seed::{PreviousCluster, SeedArgs, SeedSource};
+
+use crate::jobs::inspect;
+
+/// The new member's log and the file that it keeps ready, and the next file of the member that runs beside it.
+const LOG_BYTES: u64 = 3 * (64 << 20);
+
+const START_OVER: &str = "To go back to a backup and its users, name it in spec.restoreFrom of a new database";
+
+/// A record that knows of no data is no proof that there is none.
+pub(super) fn volume_is_unused(args: &SeedArgs, found: &[Directory]) -> Result<()> {
+    let founds = args.previous.is_none() && !args.content.is_on_volume();
+    match found.iter().find(|directory| founds && directory.has_served()) {
+        None => Ok(()),
+        Some(data) => bail!(
+            "the volume of {} holds the data of a database, in {}, of which the record knows nothing. To bring it \
+             back, create a ChronosDBRestore with source.survivor; to give it up, delete the claim",
+            args.member,
+            data.name(),
+        ),
+    }
+}
+
+pub(super) fn snapshot_fits(args: &SeedArgs, snapshot: &Path) -> Result<()> {
+    let space = rustix::fs::statvfs(&args.volume).context("cannot read the member's volume")?;
+    let (free, needed) = (space.f_bavail.saturating_mul(space.f_frsize), snapshot.metadata()?.len() + LOG_BYTES);
+    ensure!(
+        free >= needed,
+        "the data needs {} MiB beside what is on the volume of {}, which has {} MiB free: raise storage.size, or \
+         restore into a new database",
+        needed >> 20,
+        args.member,
+        free >> 20,
+    );
+    Ok(())
+}
+
+/// A database that is over its quota takes no writes. The operator mends that if dropping the history is enough.
+pub(super) async fn snapshot_fits_quota(tools: &EtcdTools, snapshot: &Path, quota: u64) -> Result<()> {
+    if snapshot.metadata()?.len() <= quota {
+        return Ok(());
+    }
+    let (directory, initial_member) = (tools.scratch.join("measured"), InitialMember::throwaway());
+    tools.restore(snapshot, &directory, &initial_member, 0).await?;
+    let size = tools.start(&directory, &initial_member, Durability::Throwaway).await?.least_size().await?;
+    tokio::fs::remove_dir_all(directory).await?;
+    ensure!(
+        size <= quota,
+        "the data takes {} MiB, and the database's quota is {} MiB: raise engine.quota",
+        size.div_ceil(1 << 20),
+        quota >> 20
+    );
+    Ok(())
+}
+
+pub(super) async fn auth_is_kept(tools: &EtcdTools, args: &SeedArgs, restored: &AuthState) -> Result<()> {
+    let Some(previous) = &args.previous else { return Ok(()) };
+    let loss = match previous.remote.source_member(Freshness::Quorum).await {
+        Ok(source_member) => restored.loss_from(&source_member.auth().await?),
+        Err(_) if matches!(args.content, SeedSource::Survivor { .. }) => {
+            ensure!(
+                restored.enabled || !previous.auth_enabled,
+                "{SWITCHES_OFF}, since this survivor is behind. {START_OVER}"
+            );
+            None
+        }
+        Err(_) if previous.auth_enabled => bail!(
+            "etcd's authentication is on, and without a quorum its users cannot be compared. If a volume has the data, use source.survivor. {START_OVER}"
+        ),
+        // It may have come on while nobody was asking.
+        Err(_) => auth_on_volume(tools, args, previous).await.and_then(|present| restored.loss_from(&present)),
+    };
+    match loss {
+        None => Ok(()),
+        Some(loss) => bail!(
+            "{loss}. Use a backup from after the last change to etcd's users and roles, or restore into a new database"
+        ),
+    }
+}
+
+async fn auth_on_volume(tools: &EtcdTools, args: &SeedArgs, previous: &PreviousCluster) -> Option<AuthState> {
+    let directory = inspect::find(&args.volume, Some(previous.incarnation.as_ref()?)).ok()??;
+    let state = async { recovery::open(tools, &directory.path).await?.engine.auth().await };
+    state.await.inspect_err(|error| tracing::warn!("cannot read the present users: {error:#}")).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use chronosdb_storage::fixtures::from;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn data_that_would_not_fit_is_refused_with_both_sizes() {
+        let (volume, snapshot) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        let args: SeedArgs = from(json!({
+            "attempt": {"id": "", "generation": 1, "serial": 1}, "member": "orders-0", "peerUrl": "",
+            "volume": volume.path(), "scratch": "", "content": "empty",
+        }));
+        snapshot_fits(&args, snapshot.path()).unwrap();
+        let space = rustix::fs::statvfs(volume.path()).unwrap();
+        // A file with a hole takes no room.
+        snapshot.as_file().set_len(space.f_blocks * space.f_frsize).unwrap();
+        let refusal = snapshot_fits(&args, snapshot.path()).unwrap_err().to_string();
+        assert!(refusal.starts_with("the data needs") && refusal.contains("MiB free: raise storage.size"), "{refusal}");
+    }
+}

@@ -1,0 +1,151 @@
+//! A run of consecutive revisions as one checksummed file.
+
+use anyhow::{Context, Result, bail, ensure};
+use chrono::{DateTime, Utc};
+use chronosdb_etcd::{Incarnation, change::Change};
+use prost::Message;
+use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
+
+const MAGIC: &[u8] = b"CDBSEG";
+const FORMAT_VERSION: u16 = 1;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Segment {
+    #[prost(string, tag = "1")]
+    pub incarnation: String,
+    #[prost(message, repeated, tag = "2")]
+    pub changes: Vec<Change>,
+}
+
+impl Segment {
+    /// None for a segment without changes, which is never stored.
+    pub fn span(&self) -> Option<Span> {
+        let (first, last) = (self.changes.first()?, self.changes.last()?);
+        Some(Span { first: first.revision, last: last.revision, seen: last.seen })
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = [MAGIC, &FORMAT_VERSION.to_be_bytes()].concat();
+        zstd::stream::copy_encode(self.encode_to_vec().as_slice(), &mut bytes, 1)?;
+        let checksum = digest(&SHA256, &bytes);
+        bytes.extend_from_slice(checksum.as_ref());
+        Ok(bytes)
+    }
+
+    /// Refuses a file that is damaged, or is not what its name and directory say.
+    pub fn from_bytes(bytes: &[u8], incarnation: &Incarnation, span: Span) -> Result<Self> {
+        let (covered, checksum) = bytes.split_last_chunk::<SHA256_OUTPUT_LEN>().context("it is truncated")?;
+        ensure!(digest(&SHA256, covered).as_ref() == checksum, "it is corrupt or truncated: wrong checksum");
+        let Some((version, body)) = covered.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk) else {
+            bail!("it is not a segment")
+        };
+        let version = u16::from_be_bytes(*version);
+        ensure!(version == FORMAT_VERSION, "it has format version {version}: upgrade the operator");
+        let segment = Self::decode(zstd::decode_all(body)?.as_slice())?;
+        ensure!(segment.incarnation == incarnation.to_string(), "it belongs to the history {}", segment.incarnation);
+        let revisions = segment.changes.iter().map(|change| change.revision);
+        ensure!(revisions.eq(span.first..=span.last), "it does not hold the revisions that its name says");
+        Ok(segment)
+    }
+}
+
+/// What a segment's name says, so that a listing is enough to plan a restore.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Span {
+    pub first: i64,
+    pub last: i64,
+    /// When the last change was seen, in Unix microseconds.
+    pub seen: i64,
+}
+
+impl Span {
+    pub fn file_name(self) -> String {
+        format!("{:019}-{:019}-{}.seg", self.first, self.last, self.seen)
+    }
+
+    pub fn from_file_name(name: &str) -> Option<Self> {
+        let mut numbers = name.strip_suffix(".seg")?.split('-').map(|number| number.parse().ok());
+        let span = Self { first: numbers.next()??, last: numbers.next()??, seen: numbers.next()?? };
+        (span.first <= span.last && span.last < i64::MAX && span.file_name() == name).then_some(span)
+    }
+}
+
+pub fn time(micros: i64) -> DateTime<Utc> {
+    DateTime::from_timestamp_micros(micros).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use chronosdb_etcd::change::Operation;
+    use proptest::{collection::vec, prelude::*, sample::Index};
+
+    use super::*;
+
+    fn history() -> Incarnation {
+        "1-k3x9qa".parse().unwrap()
+    }
+
+    fn segments() -> impl Strategy<Value = Segment> {
+        let operation = any::<(Vec<u8>, Option<Vec<u8>>, i64, i64)>()
+            .prop_map(|(key, value, lease, lease_ttl)| Operation { key, value, lease, lease_ttl });
+        (1..1_i64 << 60, vec((0..i64::MAX, vec(operation, 1..4)), 1..5)).prop_map(|(first, changes)| Segment {
+            incarnation: history().to_string(),
+            changes: (first..)
+                .zip(changes)
+                .map(|(revision, (seen, operations))| Change { revision, not_before: seen / 2, seen, operations })
+                .collect(),
+        })
+    }
+
+    /// These bytes were made from `docs/backup-format.md`, without this code.
+    #[test]
+    fn the_stored_format_stays_readable() {
+        let hex = "434442534547000128b52ffd00581901000a08312d6b337839716112170807106418c80122090a016112\
+                   001805203c22030a01624f14b6b4ff91dba99af18e85c57dca0689e60833e429fc4571820cac6f3ae4be";
+        let bytes: Vec<u8> =
+            (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
+        let span = Span::from_file_name("0000000000000000007-0000000000000000007-200.seg").unwrap();
+        let put = Operation { key: b"a".into(), value: Some(Vec::new()), lease: 5, lease_ttl: 60 };
+        let delete = Operation { key: b"b".into(), ..Operation::default() };
+        let change = Change { revision: 7, not_before: 100, seen: 200, operations: vec![put, delete] };
+        assert_eq!(Segment::from_bytes(&bytes, &history(), span).unwrap().changes, [change]);
+    }
+
+    proptest! {
+        #[test]
+        fn a_segment_reads_back_under_its_name(segment in segments()) {
+            let span = Span::from_file_name(&segment.span().unwrap().file_name()).unwrap();
+            prop_assert_eq!(Segment::from_bytes(&segment.to_bytes().unwrap(), &history(), span).unwrap(), segment);
+        }
+
+        #[test]
+        fn any_flipped_bit_is_refused(segment in segments(), at: Index, bit in 0..8) {
+            let mut bytes = segment.to_bytes().unwrap();
+            *at.get_mut(&mut bytes) ^= 1_u8 << bit;
+            prop_assert!(Segment::from_bytes(&bytes, &history(), segment.span().unwrap()).is_err());
+        }
+
+        #[test]
+        fn any_truncation_is_refused(segment in segments(), at: Index) {
+            let bytes = segment.to_bytes().unwrap();
+            let cut = &bytes[..at.index(bytes.len())];
+            prop_assert!(Segment::from_bytes(cut, &history(), segment.span().unwrap()).is_err());
+        }
+
+        #[test]
+        fn a_misplaced_segment_is_refused(segment in segments()) {
+            let (bytes, span) = (segment.to_bytes().unwrap(), segment.span().unwrap());
+            let renamed = Span { last: span.last + 1, ..span };
+            prop_assert!(Segment::from_bytes(&bytes, &history(), renamed).is_err());
+            prop_assert!(Segment::from_bytes(&bytes, &"2-k3x9qa".parse().unwrap(), span).is_err());
+        }
+
+        #[test]
+        fn noise_with_a_right_checksum_is_refused(noise: Vec<u8>) {
+            let mut bytes = [MAGIC, &[0, 1], &zstd::encode_all(noise.as_slice(), 1).unwrap()].concat();
+            bytes.extend_from_slice(digest(&SHA256, &bytes).as_ref());
+            let span = Span { first: 1, last: 1, seen: 0 };
+            prop_assert!(Segment::from_bytes(&bytes, &history(), span).is_err());
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! The kinds of destination.
+
+pub mod s3;
+pub mod served;

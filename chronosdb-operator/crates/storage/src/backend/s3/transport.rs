@@ -1,0 +1,137 @@
+//! HTTP beneath the S3 client: the proxy, TLS, and the checksum of each upload.
+
+use std::{error::Error, net::IpAddr, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::{HeaderValue, Method, Uri};
+use http_body_util::BodyExt;
+use md5::{Digest, Md5};
+use object_store::{
+    ClientConfigKey, ClientOptions,
+    aws::{AwsAuthorizer, AwsCredentialProvider},
+    client::{HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService},
+};
+use rustls::ClientConfig;
+
+use super::trust;
+
+/// A failure that no further try would mend, in the user's terms.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Unreachable(String);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Connector {
+    pub tls: ClientConfig,
+    /// For requests to the bucket, rather than for credentials.
+    pub signer: Option<Signer>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Signer {
+    pub credentials: AwsCredentialProvider,
+    pub region: String,
+}
+
+impl HttpConnector for Connector {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        // A download takes as long as the database is large, so only silence is limited.
+        let builder = || {
+            reqwest::Client::builder()
+                .tls_backend_preconfigured(self.tls.clone())
+                .user_agent(concat!("chronosdb-operator/", env!("CARGO_PKG_VERSION")))
+                .https_only(options.get_config_value(&ClientConfigKey::AllowHttp).as_deref() != Some("true"))
+                .connect_timeout(Duration::from_secs(5))
+                .read_timeout(Duration::from_secs(120))
+        };
+        let failed = |error: reqwest::Error| object_store::Error::Generic { store: "S3", source: error.into() };
+        Ok(HttpClient::new(Transport {
+            proxied: builder().build().map_err(failed)?,
+            direct: builder().no_proxy().build().map_err(failed)?,
+            signer: self.signer.clone(),
+        }))
+    }
+}
+
+#[derive(Debug)]
+struct Transport {
+    /// Goes by HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY.
+    proxied: reqwest::Client,
+    direct: reqwest::Client,
+    signer: Option<Signer>,
+}
+
+#[async_trait::async_trait]
+impl HttpService for Transport {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let request = match &self.signer {
+            Some(signer) if request.method() == Method::PUT => signer.add_checksum(request).await?,
+            _ => request,
+        };
+        let client = if is_link_local(request.uri()) { &self.direct } else { &self.proxied };
+        client.call(request).await.map_err(|error| match explain(&error) {
+            Some(cause) => HttpError::new(HttpErrorKind::Unknown, Unreachable(cause)),
+            None => error,
+        })
+    }
+}
+
+impl Signer {
+    /// Object Lock takes no upload without a checksum. The S3 client offers only Amazon's newer kinds, which many
+    /// compatible servers refuse; all take Content-MD5.
+    async fn add_checksum(&self, request: HttpRequest) -> Result<HttpRequest, HttpError> {
+        fn failed(error: impl Error + Send + Sync + 'static) -> HttpError {
+            HttpError::new(HttpErrorKind::Unknown, error)
+        }
+        let (mut head, body) = request.into_parts();
+        let body = body.collect().await?.to_bytes();
+        let checksum = HeaderValue::try_from(BASE64_STANDARD.encode(Md5::digest(&body))).map_err(failed)?;
+        head.headers.insert("content-md5", checksum);
+        head.headers.remove(http::header::AUTHORIZATION);
+        let mut request = HttpRequest::from_parts(head, body.into());
+        let credential = self.credentials.get_credential().await.map_err(failed)?;
+        AwsAuthorizer::new(&credential, "s3", &self.region).try_authorize(&mut request, None).map_err(failed)?;
+        Ok(request)
+    }
+}
+
+/// A cloud hands out the pod's identity at such an address. A proxy would ask for its own, and see the token.
+fn is_link_local(uri: &Uri) -> bool {
+    match uri.host().and_then(|host| host.trim_matches(['[', ']']).parse().ok()) {
+        Some(IpAddr::V4(address)) => address.is_link_local(),
+        Some(IpAddr::V6(address)) => {
+            address.is_unicast_link_local() || address.segments().starts_with(&[0xfd00, 0xec2])
+        }
+        None => false,
+    }
+}
+
+fn explain(error: &HttpError) -> Option<String> {
+    // The source of an I/O error is not the error that it wraps, but the source of that.
+    let mut causes = std::iter::successors(Some(error as &(dyn Error + 'static)), |&cause| {
+        match cause.downcast_ref().and_then(std::io::Error::get_ref) {
+            Some(wrapped) => Some(wrapped as &(dyn Error + 'static)),
+            None => cause.source(),
+        }
+    });
+    causes.find_map(|cause| match cause.downcast_ref() {
+        Some(tls) if error.kind() == HttpErrorKind::Connect => Some(trust::explain(tls)),
+        // The type of this error is not public.
+        _ if cause.to_string().ends_with("proxy authorization required") => {
+            Some("the proxy wants credentials: write them into its URL in spec.backup.env".into())
+        }
+        _ => None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_nodes_own_link_is_kept_from_the_proxy() {
+        let is_direct = |uri: &str| is_link_local(&uri.parse().unwrap());
+        assert!(["http://169.254.1.1/v1", "http://[fd00:ec2::1]:80/", "http://[fe80::1]/"].map(is_direct) == [true; 3]);
+        assert!(["https://s3.example.com/b", "http://10.0.0.1/", "http://[fd00::1]/"].map(is_direct) == [false; 3]);
+    }
+}

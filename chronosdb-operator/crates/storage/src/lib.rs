@@ -1,0 +1,15 @@
+//! What is stored in a backup destination, and the backends that reach one. `docs/backup-format.md` is the contract.
+
+pub mod archive;
+pub mod backend;
+pub mod catalog;
+#[cfg(any(test, feature = "fixtures"))]
+pub mod fixtures;
+pub mod layout;
+pub mod manifest;
+pub mod store;
+#[cfg(test)]
+mod tests;
+pub mod transfer;
+
+pub use self::store::{Store, StoreConfig};

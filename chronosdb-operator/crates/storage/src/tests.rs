@@ -1,0 +1,75 @@
+//! Answers of a bucket that a real server gives only by accident.
+
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::TcpListener,
+};
+
+use super::{
+    fixtures::{TestStore, from},
+    store::{Store, StoreConfig},
+    transfer::{self, StoredFile, Upload},
+};
+
+/// A bucket on loopback that makes each answer from the request's head, and then hangs up.
+async fn bucket(answer: impl Fn(&str) -> Vec<u8> + Send + 'static) -> Store {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((connection, _)) = listener.accept().await {
+            let (mut connection, mut head) = (BufReader::new(connection), String::new());
+            while !head.ends_with("\r\n\r\n") && connection.read_line(&mut head).await.unwrap() > 0 {}
+            connection.write_all(&answer(&head)).await.unwrap();
+        }
+    });
+    let secrets = TempDir::new().unwrap();
+    std::fs::create_dir(secrets.path().join("credentials")).unwrap();
+    for key in ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"] {
+        std::fs::write(secrets.path().join("credentials").join(key), "tester").unwrap();
+    }
+    #[expect(deprecated, reason = "the binary installs the same one")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let bucket = json!({"bucket": "b", "endpoint": endpoint, "credentialsSecret": "keys", "secrets": secrets.path()});
+    Store::open(&StoreConfig::S3(from(bucket))).unwrap()
+}
+
+/// A bucket that holds `content` as a snapshot. Every download breaks after 100 bytes, or at the offset `end`. It names
+/// no ETag, so that the S3 client gives up as it does once its retries are spent.
+async fn breaking_bucket(content: &[u8], end: usize) -> (Store, StoredFile) {
+    let (test_store, backup) = (TestStore::with(&[], &[]).await, TestStore::backup(1));
+    let mut upload = Upload::begin(&test_store.store(), &backup).await.unwrap();
+    upload.write(content).await.unwrap();
+    let stored = upload.finish().await.unwrap();
+    let file = test_store.store().read(&backup.snapshot()).await.unwrap().unwrap();
+    let store = bucket(move |head| {
+        let asked = head.lines().find_map(|line| line.strip_prefix("range: bytes=")?.strip_suffix('-')?.parse().ok());
+        let (offset, size): (usize, _) = (asked.unwrap_or(0), file.len());
+        let status = if asked.is_some() { "206 Partial Content" } else { "200 OK" };
+        let (length, range) = (size - offset, format!("bytes {offset}-{}/{size}", size - 1));
+        let head = format!("HTTP/1.1 {status}\r\ncontent-length: {length}\r\ncontent-range: {range}\r\n\r\n");
+        [head.as_bytes(), &file[offset..size.min(offset + 100).min(end)]].concat()
+    });
+    (store.await, stored)
+}
+
+async fn download((store, stored): (Store, StoredFile)) -> anyhow::Result<Vec<u8>> {
+    let file = tempfile::NamedTempFile::new()?;
+    transfer::download(&store, &TestStore::backup(1), &stored, file.path()).await?;
+    Ok(std::fs::read(file)?)
+}
+
+#[tokio::test]
+async fn a_broken_download_is_resumed_for_as_long_as_it_gets_further() {
+    let content: [u8; 2000] = rand::random();
+    assert_eq!(download(breaking_bucket(&content, usize::MAX).await).await.unwrap(), content);
+    download(breaking_bucket(&content, 250).await).await.unwrap_err();
+}
+
+#[tokio::test]
+async fn a_bucket_in_another_region_is_named_as_such() {
+    let store = bucket(|_| b"HTTP/1.1 301 Moved Permanently\r\ncontent-length: 0\r\n\r\n".into()).await;
+    let error = store.read(&TestStore::backup(1).manifest()).await.unwrap_err();
+    assert_eq!(error.to_string(), "the bucket is in another region: set s3.region");
+}

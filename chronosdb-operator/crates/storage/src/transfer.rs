@@ -1,0 +1,183 @@
+//! Moves a snapshot into and out of a store, compressing and hashing on the way, in constant memory.
+
+use std::{fs::File, io::Write, path::Path};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use futures::TryStreamExt;
+use object_store::MultipartUpload;
+use ring::digest::{Context as Hasher, SHA256};
+use serde::{Deserialize, Serialize};
+use tokio::{sync::mpsc, task::JoinSet};
+use zstd::stream::write::{Decoder, Encoder};
+
+use crate::{
+    layout::BackupPath,
+    store::{Store, explain},
+};
+
+/// S3 takes 10,000 parts, so this limits a compressed snapshot to 78 GiB. Some servers want all parts equal.
+const PART_BYTES: usize = 8 << 20;
+const PARTS_IN_FLIGHT: usize = 2;
+/// The fastest regular level keeps up with the engine on one core.
+const COMPRESSION_LEVEL: i32 = 1;
+
+/// The file as it lies in the store.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StoredFile {
+    pub size_bytes: i64,
+    pub checksum: String,
+}
+
+struct Checksummer {
+    size_bytes: i64,
+    hasher: Hasher,
+}
+
+impl Checksummer {
+    fn new() -> Self {
+        Self { size_bytes: 0, hasher: Hasher::new(&SHA256) }
+    }
+
+    fn add(&mut self, bytes: &[u8]) {
+        self.size_bytes += bytes.len() as i64;
+        self.hasher.update(bytes);
+    }
+
+    fn total(&self) -> StoredFile {
+        let hex: String = self.hasher.clone().finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        StoredFile { size_bytes: self.size_bytes, checksum: format!("sha256:{hex}") }
+    }
+}
+
+/// A snapshot on its way into a store, where it appears only with `finish`.
+pub struct Upload {
+    target: Box<dyn MultipartUpload>,
+    encoder: Encoder<'static, Vec<u8>>,
+    in_flight: JoinSet<object_store::Result<()>>,
+    tally: Checksummer,
+}
+
+impl Upload {
+    pub async fn begin(store: &Store, backup: &BackupPath) -> Result<Self> {
+        Ok(Self {
+            target: store.upload(&backup.snapshot()).await?,
+            encoder: Encoder::new(part_buffer(), COMPRESSION_LEVEL)?,
+            in_flight: JoinSet::new(),
+            tally: Checksummer::new(),
+        })
+    }
+
+    pub async fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.encoder.write_all(bytes)?;
+        self.send_full_parts().await
+    }
+
+    pub async fn finish(&mut self) -> Result<StoredFile> {
+        self.encoder.do_finish()?;
+        self.send_full_parts().await?;
+        let rest = std::mem::take(self.encoder.get_mut());
+        if !rest.is_empty() {
+            self.send(rest);
+        }
+        self.drain_to(0).await?;
+        self.target.complete().await.map_err(explain)?;
+        Ok(self.tally.total())
+    }
+
+    /// Frees the parts that were sent.
+    pub async fn abort(mut self) {
+        self.in_flight.shutdown().await;
+        if let Err(error) = self.target.abort().await {
+            tracing::warn!("cannot abort the upload: {:#}", explain(error));
+        }
+    }
+
+    async fn send_full_parts(&mut self) -> Result<()> {
+        while self.encoder.get_ref().len() >= PART_BYTES {
+            self.drain_to(PARTS_IN_FLIGHT - 1).await?;
+            let mut part = std::mem::replace(self.encoder.get_mut(), part_buffer());
+            self.encoder.get_mut().extend(part.drain(PART_BYTES..));
+            self.send(part);
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, part: Vec<u8>) {
+        self.tally.add(&part);
+        self.in_flight.spawn(self.target.put_part(part.into()));
+    }
+
+    async fn drain_to(&mut self, parts: usize) -> Result<()> {
+        while self.in_flight.len() > parts {
+            self.in_flight.join_next().await.transpose()?.transpose().map_err(explain)?;
+        }
+        Ok(())
+    }
+}
+
+/// With room for the block that overfills it.
+fn part_buffer() -> Vec<u8> {
+    Vec::with_capacity(PART_BYTES + (1 << 20))
+}
+
+/// Writes a backup's snapshot, uncompressed, to `file`. Fails unless the stored bytes are exactly those `expected`.
+pub async fn download(store: &Store, backup: &BackupPath, expected: &StoredFile, file: &Path) -> Result<()> {
+    let mut decoder = Decoder::new(File::create(file)?)?;
+    let (sender, mut receiver) = mpsc::channel::<Bytes>(8);
+    let unpacking = tokio::task::spawn_blocking(move || {
+        while let Some(piece) = receiver.blocking_recv() {
+            decoder.write_all(&piece)?;
+        }
+        decoder.flush()
+    });
+    let actual = fetch(store, backup, expected.size_bytes, sender).await?;
+    let unpacked = unpacking.await?;
+    compare(backup, &actual, expected)?;
+    unpacked.context("cannot unpack the snapshot into the pod's scratch space")
+}
+
+/// Reads a backup's snapshot, and fails unless it is still the one that was verified.
+pub async fn check(store: &Store, backup: &BackupPath, expected: &StoredFile) -> Result<()> {
+    let (nowhere, _) = mpsc::channel(1);
+    compare(backup, &fetch(store, backup, expected.size_bytes, nowhere).await?, expected)
+}
+
+fn compare(backup: &BackupPath, actual: &StoredFile, expected: &StoredFile) -> Result<()> {
+    let (size, expected_size) = (actual.size_bytes, expected.size_bytes);
+    ensure!(size >= expected_size, "the snapshot of {backup} is truncated: it has {size} of {expected_size} bytes");
+    ensure!(
+        actual == expected,
+        "the snapshot of {backup} is corrupt: its checksum is {}, and should be {}",
+        actual.checksum,
+        expected.checksum
+    );
+    Ok(())
+}
+
+/// Resumes a broken download for as long as each attempt brings more. The S3 client resumes only within the three
+/// minutes and the few retries that it gives to one request, and a large snapshot outlasts both.
+async fn fetch(store: &Store, backup: &BackupPath, size_bytes: i64, sink: mpsc::Sender<Bytes>) -> Result<StoredFile> {
+    let mut tally = Checksummer::new();
+    loop {
+        let offset = tally.size_bytes;
+        let found = store.download(&backup.snapshot(), offset.unsigned_abs()).await?;
+        let mut pieces = found.with_context(|| format!("the snapshot of {backup} is missing"))?;
+        let error = loop {
+            match pieces.try_next().await {
+                Ok(Some(piece)) => {
+                    tally.add(&piece);
+                    // If unpacking has failed, the rest is still hashed: a wrong checksum is the better explanation.
+                    let _ = sink.send(piece).await;
+                }
+                Ok(None) => return Ok(tally.total()),
+                Err(error) => break error,
+            }
+        };
+        if tally.size_bytes == offset || tally.size_bytes >= size_bytes {
+            return Err(error);
+        }
+        tracing::warn!("resuming the download at byte {}: {error:#}", tally.size_bytes);
+    }
+}

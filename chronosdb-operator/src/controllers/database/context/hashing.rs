@@ -1,0 +1,129 @@
+//! Hashes the members' data in the background. That reads all of it, so a result is kept while the members are the same.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
+
+use chronosdb_etcd::admin::KvHash;
+use chronosdb_protocol::Ordinal;
+use operator_core::{Key, Time};
+use parking_lot::Mutex;
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+/// A small database is hashed within the look that asks for it.
+const WAIT_FOR: Duration = Duration::from_secs(2);
+const KEEP_RESULT_FOR: Duration = Duration::from_mins(10);
+
+#[derive(Default)]
+pub struct Hashing(Mutex<HashMap<Key, Run>>);
+
+/// What the hashes are of.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HashKey {
+    /// Each with the UID of its pod.
+    pub members: Vec<(Ordinal, String)>,
+    /// When the upgrade began to verify, or none under etcd's alarm.
+    pub verifying_since: Option<Time>,
+}
+
+struct Run {
+    key: HashKey,
+    end: watch::Receiver<Option<End>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+#[derive(Clone)]
+struct End {
+    hashes: Option<Vec<KvHash>>,
+    stands_until: Instant,
+}
+
+impl Hashing {
+    /// `None` while it is under way, or if it could not be told. `hash` gives one for each member, in their order.
+    pub async fn of<F>(
+        &self,
+        database: &Key,
+        key: HashKey,
+        hash: impl Fn() -> F + Send + 'static,
+    ) -> Option<BTreeMap<Ordinal, KvHash>>
+    where
+        F: Future<Output = Option<Vec<KvHash>>> + Send,
+    {
+        let ordinals: Vec<_> = key.members.iter().map(|(ordinal, _)| *ordinal).collect();
+        let stands = |run: &&Run| {
+            run.key == key && run.end.borrow().as_ref().is_none_or(|end| Instant::now() < end.stands_until)
+        };
+        let known = self.0.lock().get(database).filter(stands).map(|run| run.end.clone());
+        let end = match known {
+            Some(end) => end.borrow().clone(),
+            None => {
+                let (sender, mut end) = watch::channel(None);
+                let task = tokio::spawn(async move { drop(sender.send_replace(Some(run(hash).await))) });
+                let run = Run { key, end: end.clone(), _task: AbortOnDropHandle::new(task) };
+                self.0.lock().insert(database.clone(), run);
+                timeout(WAIT_FOR, end.wait_for(Option::is_some)).await.ok()?.ok()?.clone()
+            }
+        };
+        Some(ordinals.into_iter().zip(end?.hashes?).collect())
+    }
+
+    pub fn forget(&self, database: &Key) {
+        self.0.lock().remove(database);
+    }
+}
+
+async fn run<F: Future<Output = Option<Vec<KvHash>>>>(hash: impl Fn() -> F) -> End {
+    let started = Instant::now();
+    let mut hashes = hash().await;
+    // A member is replaced on the strength of a difference, so that must show twice.
+    if hashes.as_ref().is_some_and(|hashes| hashes.array_windows().any(|[one, next]| one != next)) {
+        hashes = hash().await;
+    }
+    // However large the data, the members spend no more than a tenth of their time on this.
+    let pause = (started.elapsed() * 10).max(if hashes.is_some() { KEEP_RESULT_FOR } else { WAIT_FOR });
+    End { hashes, stands_until: Instant::now() + pause }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    };
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_same_members_are_hashed_once_however_long_it_takes_and_twice_if_they_differ() {
+        let (hashing, count) = (Hashing::default(), Arc::new(AtomicU32::new(0)));
+        let (finish, may_finish) = watch::channel(false);
+        let look = async |pod: &str, sums: [u32; 2]| {
+            let (count, may_finish) = (count.clone(), may_finish.clone());
+            let hash = move || {
+                count.fetch_add(1, Ordering::Relaxed);
+                let mut may_finish = may_finish.clone();
+                async move {
+                    may_finish.wait_for(|may| *may).await.ok()?;
+                    Some(sums.map(|sum| KvHash { revision: 1, compacted: 0, sum }).into())
+                }
+            };
+            let key =
+                HashKey { members: vec![(Ordinal(0), pod.into()), (Ordinal(1), pod.into())], verifying_since: None };
+            let hashes = hashing.of(&Key::new("ns", "db"), key, hash).await;
+            hashes.map(|hashes| hashes.values().map(|hash| hash.sum).collect::<Vec<_>>())
+        };
+
+        assert_eq!([look("first", [1, 1]).await, look("first", [1, 1]).await], [None, None]);
+        finish.send_replace(true);
+        tokio::task::yield_now().await;
+        assert_eq!((look("first", [1, 1]).await, count.load(Ordering::Relaxed)), (Some(vec![1, 1]), 1));
+        for _ in 0..3 {
+            assert_eq!((look("second", [1, 2]).await, count.load(Ordering::Relaxed)), (Some(vec![1, 2]), 3));
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Reads the spec into the lifecycle's plain values, with the operator's flags and catalog applied.
+
+use chrono::TimeDelta;
+use chronosdb_api::{ChronosDB, database::WhenDeleted, maintenance::MaintenanceWindow};
+use chronosdb_protocol::Ordinal;
+use kube::ResourceExt;
+use operator_core::{Key, Time};
+
+use super::schedule::Schedule;
+use crate::{
+    config::Config,
+    lifecycle::{DesiredState, ObservedState, WindowState},
+    state::{
+        names::Names,
+        record::{Record, Settings},
+    },
+};
+
+const DEFAULT_QUOTA_LIMIT: u64 = 2 << 30;
+/// etcd counts nanoseconds in 64 bits.
+const LONGEST_COMPACTION: u64 = i64::MAX as u64 / 1_000_000_000;
+
+pub fn desired_state(config: &Config, database: &ChronosDB, state: &ObservedState, now: Time) -> DesiredState {
+    let spec = &database.spec;
+    let record =
+        state.recovery.as_ref().map(|it| &*it.copy).or(state.record.as_ref()).filter(|record| record.cluster.is_some());
+    let upgrading =
+        record.and_then(Record::active_upgrade).into_iter().flat_map(|upgrade| [&upgrade.to, &upgrade.from]);
+    let pinned = upgrading.chain(record.map(|record| &record.engine));
+    let default_quota = default_quota(spec.storage.size.bytes(), state, record);
+    DesiredState {
+        names: Names(Key::of(database)),
+        uid: database.uid().unwrap_or_default(),
+        generation: database.metadata.generation.unwrap_or_default(),
+        replicas: spec.replicas.clamp(1, Ordinal::MAX_COUNT.into()) as u8,
+        paused: spec.paused,
+        hibernated: spec.hibernated,
+        restores_first: spec.restore_from.is_some(),
+        engine: config.catalog.resolve(
+            &spec.version,
+            spec.image_repository.as_deref(),
+            &config.engine_repository,
+            pinned,
+        ),
+        agent_image: config.agent_image.clone(),
+        settings: Settings {
+            resources: spec.resources.clone(),
+            placement: spec.placement.clone(),
+            pod_labels: spec.pod_labels.clone(),
+            pod_annotations: spec.pod_annotations.clone(),
+            image_pull_secrets: spec.image_pull_secrets.clone(),
+            quota_bytes: spec.engine.quota.as_ref().map_or(default_quota, |quota| quota.bytes()),
+            compact_after_seconds: spec
+                .engine
+                .compact_after
+                .duration()
+                .map(|after| after.as_secs().min(LONGEST_COMPACTION)),
+            extra_flags: spec.engine.extra_flags.clone(),
+            restarted_at: spec.restarted_at.clone(),
+            pod_security_context: spec.pod_security_context.clone(),
+        },
+        volume_size: spec.storage.size.clone(),
+        volume_class: spec.storage.storage_class_name.clone(),
+        owns_volumes: spec.storage.when_deleted == WhenDeleted::Delete,
+        discard: spec.storage.discard.clone(),
+        backup_first: spec.upgrade.backup_first,
+        member_timeout: spec.upgrade.member_timeout.duration(),
+        replace_after: spec.healing.replace_after.duration(),
+        window: spec
+            .maintenance_window
+            .as_ref()
+            .map_or(WindowState::Open, |it| window(it, now).unwrap_or_else(WindowState::Invalid)),
+        certificate_is_ending: false,
+    }
+}
+
+fn default_quota(size: u64, state: &ObservedState, record: Option<&Record>) -> u64 {
+    let quarter = |bytes: u64| (bytes / 4).min(DEFAULT_QUOTA_LIMIT);
+    let volumes = || state.claims.values().filter(|claim| claim.bound);
+    // A volume that has not grown to the size must still hold the quota.
+    let by_size = quarter(volumes().map(|claim| claim.capacity).fold(size, u64::min));
+    let Some(present) = record.map(|record| record.settings.quota_bytes) else { return by_size };
+    // A smaller size shrinks no volume, and must never lock the data.
+    let by_volumes = volumes().map(|claim| quarter(claim.capacity.min(claim.requested))).min();
+    let quota = by_volumes.map_or(by_size, |quota| quota.min(present).max(by_size));
+    if state.largest_size().is_some_and(|size| size <= quota / 2) { quota } else { quota.max(present) }
+}
+
+fn window(spec: &MaintenanceWindow, now: Time) -> Result<WindowState, String> {
+    let schedule = Schedule::parse(&spec.schedule, spec.time_zone.as_deref().unwrap_or("UTC"))?;
+    let length = TimeDelta::from_std(spec.duration.duration()).map_err(|error| error.to_string())?;
+    let earliest = now.checked_sub_signed(length).unwrap_or_default().max(Time::UNIX_EPOCH);
+    let opening = schedule.next(earliest).ok_or("its schedule has no next time")?;
+    Ok(if opening <= now { WindowState::Open } else { WindowState::ClosedUntil(opening) })
+}

@@ -1,0 +1,103 @@
+//! The controller of ChronosDB resources. It turns Kubernetes' and etcd's state into the lifecycle's plain values,
+//! and the lifecycle's decision into children, calls and status.
+
+mod act;
+mod context;
+mod desired;
+mod jobs;
+mod observe;
+mod plan;
+mod relabel;
+mod report;
+mod schedule;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use chronosdb_api::{ChronosDB, ChronosDBBackup, database_status::DatabaseStatus};
+use k8s_openapi::api::{
+    apps::v1::{Deployment, StatefulSet},
+    batch::v1::Job,
+    core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service},
+    networking::v1::NetworkPolicy,
+    policy::v1::PodDisruptionBudget,
+};
+use operator_core::{Context, Controller, Failure, Key, Operator, Plan, Time};
+
+use self::{
+    context::{Databases, probe::Probes},
+    observe::Observed,
+    plan::Chains,
+};
+use super::shared::caches::Caches;
+use crate::{config::Config, state::record::Records};
+
+struct DatabaseController(Arc<Databases>);
+
+/// Adds the controller to the operator.
+pub fn add(operator: &mut Operator, config: Config, caches: &Caches) {
+    let databases = Arc::new(Databases {
+        config,
+        api: operator.api(),
+        backups: operator.resources::<ChronosDBBackup>(),
+        records: Records(operator.children::<ConfigMap>()),
+        secrets: operator.children::<Secret>(),
+        claims: operator.children::<PersistentVolumeClaim>(),
+        pods: operator.children::<Pod>(),
+        sets: operator.children::<StatefulSet>(),
+        jobs: operator.children::<Job>(),
+        caches: caches.clone(),
+        probes: Probes::new(),
+        hashing: Default::default(),
+        recent_failures: Default::default(),
+        replacing: Default::default(),
+    });
+    let triggers = operator.add(DatabaseController(databases.clone()));
+    caches.watch_backups(&triggers);
+    triggers
+        .owns(&databases.sets)
+        .owns(&operator.children::<Deployment>())
+        .owns(&databases.secrets)
+        .owns(&databases.jobs)
+        .owns(&operator.children::<Service>())
+        .owns(&operator.children::<PodDisruptionBudget>())
+        .owns(&operator.children::<NetworkPolicy>())
+        .follows(&databases.claims)
+        .follows(&databases.pods)
+        // A restore writes the record too.
+        .watches(&databases.records.0, |record| record.meta.instance.as_ref().map(|name| record.meta.key.sibling(name)))
+        .watches(&databases.backups, |backup| {
+            backup.decode::<ChronosDBBackup>().ok().map(|found| backup.meta.key.sibling(&found.spec.database))
+        });
+}
+
+impl Controller for DatabaseController {
+    type Resource = ChronosDB;
+    type Observed = Observed;
+    type Step = Chains;
+    type Status = DatabaseStatus;
+
+    const NAME: &'static str = "chronosdb";
+    /// Most of a reconcile is waiting for members, and those that do not answer must not hold up the others.
+    const CONCURRENCY: usize = 64;
+    const CONDITIONS: &'static [&'static str] = report::CONDITIONS;
+
+    async fn observe(&self, database: &ChronosDB) -> Result<Observed, Failure> {
+        self.0.observe(database).await
+    }
+
+    fn plan(&self, database: &ChronosDB, observed: &Observed, now: Time) -> Plan<Chains, DatabaseStatus> {
+        plan::plan(&self.0.config, database, observed, now)
+    }
+
+    async fn act(&self, database: &ChronosDB, chains: Chains, context: &Context<'_>) -> Result<(), Failure> {
+        self.0.act(database, chains, context).await
+    }
+
+    fn forget(&self, database: &Key) {
+        self.0.probes.forget(database);
+        self.0.hashing.forget(database);
+        self.0.recent_failures.forget(database);
+    }
+}

@@ -1,0 +1,323 @@
+//! One look at a database: its objects in the caches, then its members.
+
+mod admission;
+pub mod backups;
+pub mod objects;
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use chrono::Utc;
+use chronosdb_api::{
+    ChronosDB, ChronosDBBackup,
+    backup::BackupPhase,
+    conditions::AVAILABLE,
+    database_status::{MemberStatus, UpgradePhase},
+    time_of,
+};
+use chronosdb_etcd::{admin::KvHash, hashes};
+use chronosdb_protocol::{
+    Ordinal,
+    agent_state::{Activity, AgentState},
+    jobs::{inspect::InspectResult, seed::SeededCluster},
+    tls_files::TlsFiles,
+};
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{PersistentVolumeClaim, Secret},
+};
+use kube::ResourceExt;
+use operator_core::{Failure, Key, Kind, Meta, Time};
+use serde::de::DeserializeOwned;
+
+use self::backups::ObservedBackups;
+use super::{
+    context::{Databases, hashing::HashKey, probe::ProbeTarget, recent_failures::FailedStep},
+    desired, jobs, relabel,
+};
+use crate::{
+    controllers::shared::{
+        database_info::DatabaseInfo,
+        dry_run,
+        job_cache::is_collected,
+        job_progress::{JobProgress, progress},
+    },
+    lifecycle::{self, ObservedState, Pod, TaskProgress, View},
+    pki::{Authority, secret},
+    state::{
+        names::{Names, ROTATION_ANNOTATION},
+        record::{Record, copies::RecordState},
+    },
+};
+
+#[derive(Debug, Default)]
+pub struct Observed {
+    pub state: ObservedState,
+    pub authorities: Option<StoredSecret>,
+    pub leaves: Option<StoredSecret>,
+    pub user_ca: Option<Result<Authority, String>>,
+    /// The StatefulSet's, which cannot be changed.
+    pub claim_template: Option<PersistentVolumeClaim>,
+    pub labelled: Vec<relabel::Found>,
+    pub record_meta: Option<Meta>,
+    /// The Jobs that are gone, and whose results are known.
+    pub collected_jobs: Vec<String>,
+    pub backups: Option<(DatabaseInfo, ObservedBackups)>,
+}
+
+#[derive(Debug)]
+pub struct StoredSecret {
+    pub meta: Meta,
+    pub files: TlsFiles,
+    pub rotation: Option<String>,
+}
+
+impl Databases {
+    pub async fn observe(&self, database: &ChronosDB) -> Result<Observed, Failure> {
+        let names = Names(Key::of(database));
+        let mut observed = Observed {
+            user_ca: self.user_authority(database, &names).await?,
+            authorities: self.secret(&names.ca_secret())?,
+            leaves: self.secret(&names.member_secret())?,
+            record_meta: self.records.0.get(&names.record()).map(|record| record.meta.clone()),
+            labelled: self.labelled_objects(&names)?,
+            ..Observed::default()
+        };
+        let state = &mut observed.state;
+        match self.records.choose(&names, &self.claims)? {
+            RecordState::Absent => state.rescue_is_waiting = self.caches.has_waiting_rescue(&names.0),
+            RecordState::Current(record) => state.record = Some(*record),
+            RecordState::Recoverable(recovery) => state.recovery = Some(recovery),
+            RecordState::Unusable { reason, message } => return Err(Failure::stalled(reason, message)),
+        }
+        for (ordinal, object) in
+            Ordinal::all().filter_map(|ordinal| Some((ordinal, self.claims.get(&names.claim(ordinal))?)))
+        {
+            state.claims.insert(ordinal, objects::claim(&object)?);
+        }
+        let addresses = self.read_pods(&names, state)?;
+        observed.claim_template = self.read_set(database, state)?;
+        read_status(database, &names, state);
+        state.growth_refused =
+            self.recent_failures.recent(&names.0, FailedStep::Growth(database.spec.storage.size.bytes()));
+        state.defragmentation_failed = self.recent_failures.recent(&names.0, FailedStep::Defragmentation);
+        if state.record.as_ref().is_none_or(|record| record.cluster.is_none() || state.claims.is_empty()) {
+            state.namespace_assigns_user = self.api.namespace_assigns_user(names.namespace()).await?;
+        }
+
+        let Some(record) = state.record.clone() else { return Ok(observed) };
+        let leaves = observed.leaves.as_ref().map(|leaves| &leaves.files);
+        state.certificates = leaves.filter(|files| files.are_complete(record.incarnation())).map(TlsFiles::digests);
+        state.upgrade_backup = self.upgrade_backup(&names, &record)?;
+        if let Some(SeededCluster { cluster_id, .. }) = record.cluster {
+            let info = ProbeTarget { names: &names, cluster_id, credentials: leaves.and_then(TlsFiles::credentials) };
+            state.quorum = self.probes.look(&info, &mut state.pods, &addresses).await;
+            // A learner is never ready, and its time begins when it is promoted.
+            let learns = |ordinal: &Ordinal| {
+                record.members.get(ordinal).is_some_and(|it| it.learner) && state.pods.contains_key(ordinal)
+            };
+            let unhealthy = Ordinal::first(record.pod_count())
+                .filter(|ordinal| !learns(ordinal))
+                .filter(|ordinal| !state.pods.get(ordinal).is_some_and(serves));
+            state.unhealthy_since = self.probes.note_unhealthy(&names.0, unhealthy);
+            let desired = desired::desired_state(&self.config, database, state, Utc::now());
+            let view = View { desired: &desired, observed: state, record: &record, now: Utc::now() };
+            let refusals = (self.pod_refusal(&view).await, self.change_refusal(&view).await);
+            state.inspections = self.inspections(database, &view, &mut observed.collected_jobs).await?;
+            (state.pod_refusal, state.change_refusal) = refusals;
+            state.hashes = self.hash_members(&names, &record, state).await.unwrap_or_default();
+            if let Some(quorum) = &state.quorum {
+                state.has_auth = self.probes.has_auth(&names.0, quorum.responding_member).await;
+            }
+            // Counting reads every record, which a healthy database can do without.
+            state.replacements_are_full = may_heal(&record, state) && self.replacements_are_full(&record.owner);
+        } else {
+            let job = jobs::first_volume_job(&self.config, database, state);
+            state.seed = self.work(&names, job, &mut observed.collected_jobs).await?;
+        }
+        if let Some(info) = DatabaseInfo::new(database, record, &self.config) {
+            let backups = self.caches.observe_backups(&info).await?;
+            state.is_being_backed_up = backups.backups.iter().any(|it| it.status.phase == Some(BackupPhase::Running));
+            observed.backups = Some((info, backups));
+        }
+        Ok(observed)
+    }
+
+    /// Hashing reads all of the data, so it is done only under etcd's alarm, and to verify an upgrade.
+    async fn hash_members(
+        &self,
+        names: &Names,
+        record: &Record,
+        state: &ObservedState,
+    ) -> Option<BTreeMap<Ordinal, KvHash>> {
+        let verifying = record.active_upgrade().filter(|upgrade| upgrade.phase == UpgradePhase::Verifying);
+        let is_alarmed = state.has_corruption_alarm();
+        if !is_alarmed && verifying.is_none() {
+            self.hashing.forget(&names.0);
+            return None;
+        }
+        let quorum = state.quorum.as_ref()?;
+        let current = || {
+            state
+                .pods
+                .iter()
+                .filter_map(|(ordinal, pod)| Some((*ordinal, pod, pod.engine.as_ref().filter(|it| it.current)?)))
+        };
+        // Without a majority there is nothing to learn, and an upgrade needs all.
+        let needed = if is_alarmed { quorum.members.len() / 2 + 1 } else { quorum.members.len() };
+        let members: Vec<_> =
+            current().map(|(ordinal, ..)| self.probes.admin(&names.0, ordinal)).collect::<Option<_>>()?;
+        if members.len() < needed {
+            return None;
+        }
+        let revision = current().map(|(.., report)| report.revision).min().filter(|_| !is_alarmed);
+        let occasion = HashKey {
+            members: current().map(|(ordinal, pod, _)| (ordinal, pod.uid.clone())).collect(),
+            verifying_since: verifying.filter(|_| !is_alarmed).map(|upgrade| upgrade.since),
+        };
+        let hash = move || {
+            let members = members.clone();
+            async move { hashes::of(&members, revision).await }
+        };
+        self.hashing.of(&names.0, occasion, hash).await
+    }
+
+    pub fn replacements_are_full(&self, except_owner: &str) -> bool {
+        let now = Utc::now();
+        let others =
+            self.records.all().filter(|record| record.owner != except_owner && lifecycle::is_replacing(record, now));
+        others.count() >= self.config.max_replacements.get()
+    }
+
+    /// Returns the addresses of the pods that are worth asking.
+    fn read_pods(&self, names: &Names, state: &mut ObservedState) -> Result<BTreeMap<Ordinal, IpAddr>, Failure> {
+        let incarnation = state.record.as_ref().and_then(Record::incarnation);
+        let mut addresses = BTreeMap::new();
+        for (ordinal, object) in
+            Ordinal::all().filter_map(|ordinal| Some((ordinal, self.pods.get(&names.member(ordinal))?)))
+        {
+            let Some((pod, address)) = objects::pod(&object)? else { continue };
+            let address = address.filter(|_| pod.running && pod.incarnation.as_ref() == incarnation);
+            addresses.extend(address.and_then(|address| Some((ordinal, address.parse::<IpAddr>().ok()?))));
+            state.pods.insert(ordinal, pod);
+        }
+        Ok(addresses)
+    }
+
+    /// Returns its template of claims.
+    fn read_set(
+        &self,
+        database: &ChronosDB,
+        state: &mut ObservedState,
+    ) -> Result<Option<PersistentVolumeClaim>, Failure> {
+        let Some(object) = self.sets.get(&Key::of(database)) else { return Ok(None) };
+        let (set, claim_template) = objects::set(&object, state.record.as_ref(), &database.spec.labels)?;
+        state.stateful_set = Some(set);
+        Ok(claim_template)
+    }
+
+    fn secret(&self, key: &Key) -> Result<Option<StoredSecret>, Failure> {
+        let Some(object) = self.secrets.get(key) else { return Ok(None) };
+        let secret: Secret = object.decode()?;
+        let rotation = secret.annotations().get(ROTATION_ANNOTATION).cloned();
+        Ok(Some(StoredSecret { meta: object.meta.clone(), files: secret::files_of(&secret), rotation }))
+    }
+
+    /// The user's Secret is not ours to label, so it is read rather than watched.
+    async fn user_authority(
+        &self,
+        database: &ChronosDB,
+        names: &Names,
+    ) -> Result<Option<Result<Authority, String>>, Failure> {
+        let Some(name) = &database.spec.tls.ca_secret else { return Ok(None) };
+        let secret = self.api.get::<Secret>(&Kind::of::<Secret>(), &names.0.sibling(name)).await?;
+        let authority = secret
+            .ok_or("it does not exist".to_owned())
+            .and_then(|it| Authority::from_secret(&secret::files_of(&it), Utc::now()));
+        Ok(Some(authority.map_err(|why| format!("Secret {name} cannot serve as tls.caSecret: {why}"))))
+    }
+
+    /// How a Job of the database's own stands, if it exists. Notes it if it has been collected.
+    async fn work<T: DeserializeOwned>(
+        &self,
+        names: &Names,
+        desired: Option<Job>,
+        collected: &mut Vec<String>,
+    ) -> Result<Option<TaskProgress<T>>, Failure> {
+        let found = desired.map(|job| self.caches.runs.job(&names.0.sibling(&job.name_any()))).transpose()?;
+        let Some(job) = found.flatten() else { return Ok(None) };
+        collected.extend(is_collected(&job).then(|| job.name_any()));
+        let since = job.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default();
+        let pods = self.caches.runs.pods(&names.0, |owner| owner == job.name_any())?;
+        let refusal = match job.spec.as_ref().filter(|_| pods.is_empty()) {
+            Some(spec) => dry_run::of_pod(&self.api, &job, &job.name_any(), &spec.template).await,
+            None => None,
+        };
+        Ok(Some(match progress(&job, &pods) {
+            JobProgress::Waiting(blocked_reason) => {
+                let blocked_reason = refusal.map_or(blocked_reason, |refusal| format!("its pod is refused: {refusal}"));
+                TaskProgress::Underway { since, blocked_reason: Some(blocked_reason) }
+            }
+            JobProgress::Running { .. } => TaskProgress::Underway { since, blocked_reason: None },
+            JobProgress::Done(result) => TaskProgress::Done(result),
+            JobProgress::Lost => TaskProgress::Lost,
+            JobProgress::Failed { cause, .. } => TaskProgress::Failed { since, cause },
+        }))
+    }
+
+    async fn inspections(
+        &self,
+        database: &ChronosDB,
+        view: &View<'_>,
+        collected: &mut Vec<String>,
+    ) -> Result<BTreeMap<Ordinal, TaskProgress<bool>>, Failure> {
+        let mut found = BTreeMap::new();
+        for ordinal in lifecycle::to_inspect(view) {
+            let job = jobs::inspection(&self.config, database, view, ordinal);
+            let work = self.work::<Option<InspectResult>>(&view.desired.names, job, collected).await?;
+            found.extend(work.map(|work| (ordinal, work.map(|finding| finding.is_some()))));
+        }
+        Ok(found)
+    }
+
+    fn upgrade_backup(&self, names: &Names, record: &Record) -> Result<Option<TaskProgress<()>>, Failure> {
+        let name = record.active_upgrade().and_then(|upgrade| upgrade.backup.as_ref());
+        let Some(object) = name.and_then(|name| self.backups.get(&names.0.sibling(name))) else { return Ok(None) };
+        let (backup, since): (ChronosDBBackup, Time) = (object.decode()?, object.meta.created);
+        Ok(Some(match backup.phase() {
+            BackupPhase::Completed => TaskProgress::Done(()),
+            BackupPhase::Failed => {
+                TaskProgress::Failed { since, cause: backup.status.and_then(|it| it.message).unwrap_or_default() }
+            }
+            BackupPhase::Pending | BackupPhase::Running | BackupPhase::Verifying => {
+                TaskProgress::Underway { since, blocked_reason: None }
+            }
+        }))
+    }
+}
+
+/// It is ready, answers, and is not about to stop.
+fn serves(pod: &Pod) -> bool {
+    let runs =
+        |agent: &AgentState| agent.activity == Activity::Running && !agent.stopping && agent.engine_image == pod.image;
+    pod.ready && pod.deleted_by.is_none() && pod.agent.iter().any(runs) && pod.engine.iter().any(|it| it.current)
+}
+
+fn may_heal(record: &Record, state: &ObservedState) -> bool {
+    let is_well = |pod: &Pod| pod.agent.as_ref().is_some_and(|agent| agent.has_data) && pod.ready;
+    !record.members.keys().all(|ordinal| state.pods.get(ordinal).is_some_and(is_well))
+        || state.claims.values().any(|claim| claim.deleting)
+        || !state.hashes.is_empty()
+}
+
+/// The clocks that the last status has started.
+fn read_status(database: &ChronosDB, names: &Names, state: &mut ObservedState) {
+    let Some(status) = &database.status else { return };
+    state.phase = status.phase;
+    let unavailable = status.conditions.iter().find(|it| it.type_ == AVAILABLE && it.status != "True");
+    state.unavailable_since = unavailable.map(|condition| time_of(&condition.last_transition_time));
+    for (ordinal, recorded) in state.record.iter().flat_map(|record| &record.members) {
+        let is_same = |it: &&MemberStatus| *it.name == *names.member(*ordinal).name && it.id == recorded.id.to_string();
+        let since = status.members.iter().flatten().find(is_same).and_then(|member| member.down_since);
+        state.down_since.extend(since.map(|since| (*ordinal, since)));
+    }
+}

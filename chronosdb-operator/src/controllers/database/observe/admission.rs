@@ -1,0 +1,57 @@
+//! Asks the API server whether it would admit a member's pod.
+
+use chronosdb_protocol::Ordinal;
+use k8s_openapi::api::{
+    apps::v1::StatefulSet,
+    core::v1::{PersistentVolumeClaimVolumeSource, PodTemplateSpec, Volume},
+};
+use kube::api::ObjectMeta;
+
+use crate::{
+    controllers::{database::context::Databases, shared::dry_run},
+    lifecycle::{View, WindowState},
+    render::member::DATA_VOLUME,
+    state::names::Names,
+};
+
+impl Databases {
+    /// Of the first pod that the StatefulSet lacks.
+    pub async fn pod_refusal(&self, view: &View<'_>) -> Option<String> {
+        let ordinal = Ordinal::first(view.record.pod_count()).find(|ordinal| view.pod(*ordinal).is_none())?;
+        let names = &view.desired.names;
+        let set = self.followed_set(view)?;
+        dry_run::of_pod(&self.api, &set, &names.member(ordinal).name, &template(&set, names, ordinal)?).await
+    }
+
+    /// Of the pod that would take an outdated one's place, if it is the change that is refused.
+    pub async fn change_refusal(&self, view: &View<'_>) -> Option<String> {
+        let may_roll = view.desired.window == WindowState::Open && view.record.active_upgrade().is_none();
+        let (&ordinal, _) = view.observed.pods.iter().find(|(_, pod)| may_roll && view.is_outdated(pod))?;
+        let (names, set) = (&view.desired.names, self.followed_set(view)?);
+        let key = names.member(ordinal);
+        // The present pod counts against a quota until it has gone.
+        let ask = async |template| {
+            dry_run::of_pod(&self.api, &set, &key.name, &template).await.filter(|it| !it.contains("exceeded quota"))
+        };
+        let refusal = ask(template(&set, names, ordinal)?).await?;
+        // A rule about who may create pods would refuse us any, and the StatefulSet none.
+        let mut present: PodTemplateSpec = self.pods.get(&key)?.decode().ok()?;
+        let ObjectMeta { labels, annotations, .. } = present.metadata.take()?;
+        present.metadata = Some(ObjectMeta { labels, annotations, ..ObjectMeta::default() });
+        ask(present).await.is_none().then_some(refusal)
+    }
+
+    fn followed_set(&self, view: &View<'_>) -> Option<StatefulSet> {
+        self.sets.get(&view.desired.names.0).filter(|_| view.is_stateful_set_current())?.decode().ok()
+    }
+}
+
+/// With the volume that the StatefulSet's controller adds.
+fn template(set: &StatefulSet, names: &Names, ordinal: Ordinal) -> Option<PodTemplateSpec> {
+    let mut template = set.spec.as_ref()?.template.clone();
+    let claim =
+        PersistentVolumeClaimVolumeSource { claim_name: names.claim(ordinal).name.to_string(), read_only: None };
+    let data = Volume { name: DATA_VOLUME.into(), persistent_volume_claim: Some(claim), ..Volume::default() };
+    template.spec.as_mut()?.volumes.get_or_insert_default().insert(0, data);
+    Some(template)
+}

@@ -1,0 +1,186 @@
+//! The plan of a database: the lifecycle's decision, the certificates' needs, the children and the status, put together.
+
+pub mod backup_policy;
+
+use std::time::Duration;
+
+use chronosdb_api::{ChronosDB, conditions, database_status::DatabaseStatus};
+use chronosdb_protocol::tls_files::TlsFiles;
+use kube::ResourceExt;
+use operator_core::{Child, Health, Meta, Plan, Time};
+
+use self::backup_policy::steps::{PolicyPlan, PolicyStep};
+use super::{
+    desired, jobs,
+    observe::{Observed, objects},
+    relabel::{self, Relabel},
+    report::{advice, headline, metrics},
+};
+use crate::{
+    config::Config,
+    controllers::database,
+    lifecycle::{self, Decision, DesiredState, Pod, Step, View},
+    pki::{CertificatePlan, CertificateState, SecretUpdate, TargetSecret},
+    render,
+};
+
+/// No watch shows a lost leader or a full database, so the members are asked this often.
+const LOOK_EVERY: Duration = Duration::from_secs(10);
+
+/// Each chain stops at its first failure, and the others go on: a stuck learner must not hold up backups, nor a
+/// refused Secret the healing.
+#[derive(Debug)]
+pub struct Chains(pub Vec<Vec<Action>>);
+
+#[derive(Debug)]
+pub enum Action {
+    Lifecycle(Step),
+    BackupPolicy(PolicyStep),
+    /// `over` is the Secret that the order was made from.
+    Certificates {
+        update: SecretUpdate,
+        over: Option<Meta>,
+    },
+    Relabel(Relabel),
+    /// Make the record or the CA Secret go with the resource, or outlive it.
+    SetOwner {
+        of: Kept,
+        meta: Meta,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kept {
+    Record,
+    Authorities,
+}
+
+pub fn plan(config: &Config, database: &ChronosDB, observed: &Observed, now: Time) -> Plan<Chains, DatabaseStatus> {
+    let state = &observed.state;
+    let mut desired = desired::desired_state(config, database, state, now);
+    let is_ours = |view: &View<'_>| view.record.owner == view.desired.uid;
+    let certificates = View::new(&desired, state, now).filter(is_ours);
+    let certificates =
+        certificates.map(|view| self::certificates(config, database, observed, &view)).unwrap_or_default();
+    desired.certificate_is_ending = certificates.is_ending;
+    let decision = lifecycle::decide(&desired, state, now);
+    let view = View::new(&desired, state, now).filter(is_ours);
+
+    let mut plan = report(config, database, &desired, view.as_ref(), &decision, &certificates);
+    let mut policy_plan = report_backups(&mut plan, database, observed, now);
+    // A restore's lock stops the lifecycle, which must first take in a corrected spec.
+    if policy_plan.begins_restore && !decision.steps.is_empty() {
+        policy_plan.children.clear();
+    }
+    plan.conditions.extend(advice::condition(&database.spec, state));
+    headline::complete(&mut plan.health, &plan.status, &plan.conditions, view.as_ref());
+    plan.events = database::report::events(database.status.as_ref(), &plan.status, &plan.conditions);
+
+    let mut chains: Vec<Vec<Action>> = vec![decision.steps.into_iter().map(Action::Lifecycle).collect()];
+    chains.extend(view.map(|_| ownership(&desired, observed).collect()));
+    if !desired.paused {
+        let members = view.zip(observed.leaves.as_ref()).and_then(|(view, leaves)| {
+            render::database::render(config, database, &leaves.files, observed.claim_template.as_ref(), &view)
+        });
+        let inspections = view.iter().flat_map(|view| {
+            lifecycle::to_inspect(view).filter_map(move |ordinal| jobs::inspection(config, database, view, ordinal))
+        });
+        let jobs = jobs::first_volume_job(config, database, state).into_iter().chain(inspections);
+        let jobs =
+            jobs.filter(|job| !observed.collected_jobs.contains(&job.name_any())).map(|job| Child::new(&job).once());
+        plan.children = members.map(|members| members.into_iter().chain(jobs).chain(policy_plan.children).collect());
+        chains.insert(0, certificates.update.map(|update| issue(update, observed)).into_iter().collect());
+        // A policy that demands a label refuses every other change to an object that lacks it.
+        let pod_labels = view.map_or(&desired.settings.pod_labels, |view| &view.record.settings.pod_labels);
+        let relabels = relabel::plan(&database.spec.labels, pod_labels, &observed.labelled);
+        chains.splice(0..0, relabels.into_iter().map(|relabel| vec![Action::Relabel(relabel)]));
+        chains.extend(policy_plan.steps.into_iter().map(|step| vec![Action::BackupPolicy(step)]));
+    }
+    chains.retain(|chain| !chain.is_empty());
+    plan.steps.extend((!chains.is_empty()).then_some(Chains(chains)));
+    plan
+}
+
+/// A plan that has all there is to say of the members, and nothing to do yet.
+fn report(
+    config: &Config,
+    database: &ChronosDB,
+    desired: &DesiredState,
+    view: Option<&View<'_>>,
+    decision: &Decision,
+    certificates: &CertificatePlan,
+) -> Plan<Chains, DatabaseStatus> {
+    let health = match &certificates.problem {
+        Some(problem) if !decision.health.is_stalled() => Health::stalled("InvalidCA", problem),
+        _ => decision.health.clone(),
+    };
+    let mut plan = Plan::new(database::report::status(config, database, view, decision.phase), health);
+    plan.conditions = database::report::conditions(desired, view, decision, certificates);
+    plan.unknown.extend(view.is_some_and(View::is_quorum_unknown).then_some(conditions::AVAILABLE));
+    plan.gauges = metrics::gauges(database, view, &plan.status, decision, certificates);
+    plan.wake_within(decision.wake.unwrap_or(LOOK_EVERY));
+    plan
+}
+
+/// Adds what there is to say of the backups, and returns what there is to do for them.
+fn report_backups(
+    plan: &mut Plan<Chains, DatabaseStatus>,
+    database: &ChronosDB,
+    observed: &Observed,
+    now: Time,
+) -> PolicyPlan {
+    let Some((info, observed)) = &observed.backups else { return PolicyPlan::default() };
+    let before = database.status.as_ref().and_then(|status| status.backup.clone()).unwrap_or_default();
+    let mut policy_plan = backup_policy::plan(info, &before, observed, now);
+    plan.status.backup = Some(policy_plan.summary.clone()).filter(|summary| *summary != Default::default());
+    plan.conditions.append(&mut policy_plan.conditions);
+    plan.gauges.append(&mut policy_plan.gauges);
+    plan.wake_within(policy_plan.wake.unwrap_or(LOOK_EVERY));
+    if let Some(stall) = policy_plan.stall.take() {
+        plan.health = stall;
+    }
+    policy_plan
+}
+
+fn certificates(config: &Config, database: &ChronosDB, observed: &Observed, view: &View<'_>) -> CertificatePlan {
+    let none = TlsFiles::default();
+    let (authorities, leaves) = (observed.authorities.as_ref(), observed.leaves.as_ref());
+    // A pod that is not running yet will start with the files as they are then.
+    let is_in_step = |pod: &Pod| match pod.agent.as_ref().zip(view.observed.certificates.as_ref()) {
+        Some((agent, desired)) => {
+            agent.mounted == desired.files && agent.loaded_trust.as_ref().is_none_or(|it| *it == desired.trust)
+        }
+        None => pod.node.is_none(),
+    };
+    let situation = CertificateState {
+        names: &view.desired.names,
+        spec: &database.spec.tls,
+        cluster_domain: &config.cluster_domain,
+        incarnation: view.record.cluster.as_ref().map(|cluster| &cluster.incarnation),
+        authorities: authorities.map_or(&none, |secret| &secret.files),
+        rotated_at: authorities.and_then(|secret| secret.rotation.as_deref()),
+        leaves: leaves.map_or(&none, |secret| &secret.files),
+        staged_at: leaves.and_then(|secret| secret.rotation.as_ref()?.parse().ok()),
+        user_ca: observed.user_ca.as_ref(),
+        members_are_in_step: view.observed.pods.values().all(is_in_step),
+        now: view.now,
+    };
+    situation.certificate_plan()
+}
+
+fn issue(update: SecretUpdate, observed: &Observed) -> Action {
+    let over = match update.target {
+        TargetSecret::Authorities { .. } => &observed.authorities,
+        TargetSecret::Leaves { .. } => &observed.leaves,
+    };
+    Action::Certificates { update, over: over.as_ref().map(|secret| secret.meta.clone()) }
+}
+
+fn ownership(desired: &DesiredState, observed: &Observed) -> impl Iterator<Item = Action> {
+    let authorities = observed.authorities.as_ref().map(|secret| (Kept::Authorities, &secret.meta));
+    let kept = observed.record_meta.as_ref().map(|meta| (Kept::Record, meta)).into_iter().chain(authorities);
+    let owner = desired.owns_volumes.then_some(desired.uid.as_str());
+    let may_change = !desired.paused || owner.is_none();
+    kept.filter(move |(_, meta)| may_change && objects::database_owner(meta) != owner)
+        .map(|(of, meta)| Action::SetOwner { of, meta: meta.clone() })
+}

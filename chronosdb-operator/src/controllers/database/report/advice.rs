@@ -1,0 +1,74 @@
+//! Settings that are accepted, since they can work, and are unwise.
+
+use std::time::Duration;
+
+use chronosdb_api::{
+    conditions::UNWISE_SETTINGS,
+    database::DatabaseSpec,
+    values::{Size, in_binary_units},
+};
+use operator_core::{Condition, quantity};
+
+use crate::lifecycle::ObservedState;
+
+/// What etcd's log takes on a volume at most.
+const LOG_BYTES: u64 = 400_000_000;
+const LEAST_MEMORY: u64 = 64 << 20;
+
+pub fn condition(spec: &DatabaseSpec, state: &ObservedState) -> Option<Condition> {
+    let shorter = |time: Duration, minutes| time < Duration::from_mins(minutes);
+    let found = [
+        ("QuotaExceedsVolume", quota(spec, state)),
+        ("LittleMemory", memory(spec)),
+        (
+            "HastyHealing",
+            (spec.healing.replace_after.duration().is_some_and(|after| shorter(after, 1)))
+                .then(|| "with healing.replaceAfter under 1m, a member loses its volume to a slow restart".into()),
+        ),
+        (
+            "ShortCertificates",
+            shorter(spec.tls.certificate_lifetime.duration(), 10)
+                .then(|| "with tls.certificateLifetime under 10m, clients may not get each renewal in time".into()),
+        ),
+        ("VolumesLarger", larger_volumes(spec, state)),
+    ];
+    let (reasons, messages): (Vec<_>, Vec<String>) =
+        found.into_iter().filter_map(|(reason, message)| Some((reason, message?))).unzip();
+    Some(Condition::new(UNWISE_SETTINGS, true, reasons.first()?, messages.join("; ")))
+}
+
+/// A full quota refuses writes and is repaired. A full volume crashes the member.
+fn quota(spec: &DatabaseSpec, state: &ObservedState) -> Option<String> {
+    let in_force = state.record.as_ref().map(|record| record.settings.quota_bytes);
+    let quota = spec.engine.quota.as_ref().map(Size::bytes).or(in_force)?;
+    let capacities = state.claims.values().filter(|claim| claim.bound).map(|claim| claim.capacity);
+    let volume = capacities.fold(spec.storage.size.bytes(), u64::min);
+    let needed = quota.saturating_mul(2).saturating_add(LOG_BYTES);
+    (quota > volume / 4 && needed > volume).then(|| {
+        format!(
+            "a volume of {} fills up before the quota of {} is reached and defragmented: lower engine.quota, or raise \
+             storage.size to {}Gi",
+            in_binary_units(volume),
+            in_binary_units(quota),
+            needed.div_ceil(1 << 30),
+        )
+    })
+}
+
+fn memory(spec: &DatabaseSpec) -> Option<String> {
+    let limit = &spec.resources.as_ref()?.limits.as_ref()?.get("memory")?.0;
+    (quantity::units(limit)? < LEAST_MEMORY).then(|| {
+        format!("a memory limit of {limit} is too little for etcd, which then hangs or is killed; give it 256Mi")
+    })
+}
+
+fn larger_volumes(spec: &DatabaseSpec, state: &ObservedState) -> Option<String> {
+    let sizes = state.claims.values().filter(|claim| claim.bound).map(|claim| claim.requested.min(claim.capacity));
+    // Taking a size back leaves a request a little above it.
+    let largest = sizes.max().filter(|size| *size > spec.storage.size.bytes().saturating_add(1 << 30))?;
+    Some(format!(
+        "volumes do not shrink, so storage.size holds only for new ones, and one still has {}; with three or more \
+         members, delete one claim at a time to have it replaced",
+        in_binary_units(largest),
+    ))
+}

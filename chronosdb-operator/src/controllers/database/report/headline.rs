@@ -1,0 +1,43 @@
+//! The one message that `kubectl get` shows. It begins with the worst thing that is true.
+
+use chronosdb_api::{
+    conditions::{ARCHIVING, BACKUP_FAILING, DATA_SET_ASIDE, ENGINE_OUTDATED, MAINTENANCE_PENDING, UNWISE_SETTINGS},
+    database_status::{DatabaseStatus, Phase},
+};
+use operator_core::{Condition, Health};
+
+use crate::lifecycle::View;
+
+/// Adds to what the members' health says whatever else somebody on call must know.
+pub fn complete(health: &mut Health, status: &DatabaseStatus, conditions: &[Condition], view: Option<&View<'_>>) {
+    let condition = |name, holds| conditions.iter().find(|it| it.name == name && it.holds == holds);
+    let message = |name| condition(name, true).map(|it| it.message.clone());
+    let stopped =
+        condition(ARCHIVING, false).filter(|it| !matches!(it.reason, "Starting" | "Hibernated" | "AwaitingBase"));
+    let is_near_quota = status.size_bytes.zip(status.quota_bytes).is_some_and(|(size, quota)| size > quota / 5 * 4);
+    let concerns = [
+        message(BACKUP_FAILING).map(|cause| format!("backups fail: {cause}")),
+        stopped.map(|it| format!("changes are not archived: {}", it.message)),
+        view.and_then(out_of_memory),
+        status.usage.as_ref().filter(|_| is_near_quota).map(|usage| format!("the data is near its quota, at {usage}")),
+        message(DATA_SET_ASIDE),
+        message(UNWISE_SETTINGS),
+    ];
+    let mut parts: Vec<_> = concerns.into_iter().flatten().collect();
+    let is_worst = health.is_stalled() || matches!(status.phase, Some(Phase::Degraded | Phase::QuorumLost));
+    parts.insert(if is_worst { 0 } else { parts.len() }, std::mem::take(&mut health.message));
+    parts.extend(message(MAINTENANCE_PENDING));
+    parts.extend(condition(ENGINE_OUTDATED, true).map(|it| format!("its etcd is outdated ({})", it.reason)));
+    health.message = parts.join("; ");
+}
+
+/// Of a member that runs again. One that does not is named by the health itself.
+fn out_of_memory(view: &View<'_>) -> Option<String> {
+    let ordinal = view
+        .record
+        .members
+        .keys()
+        .copied()
+        .find(|ordinal| view.is_healthy(*ordinal) && view.oom_kill(*ordinal).is_some())?;
+    Some(format!("{}: {}; raise spec.resources", view.name(ordinal), view.message(ordinal)?))
+}

@@ -1,0 +1,144 @@
+//! A restore that holds the lock chooses a volume, and has the data built there. The database is as it was.
+
+use chronosdb_api::{
+    restore::{RestorePhase, RestoreStatus},
+    time_of,
+};
+use chronosdb_protocol::jobs::seed::SeedResult;
+use chronosdb_storage::backend::served::UNREACHABLE;
+use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+use kube::ResourceExt;
+
+use super::{
+    Plan, Planner, RUN_AGAIN, Step, jobs,
+    target::{Search, VolumeChooser},
+    with_step,
+};
+use crate::{
+    controllers::{
+        restore::source::ResolvedSource,
+        shared::{
+            database_info::DatabaseInfo,
+            job_progress::{JobProgress, has_ended, is_active, is_stuck},
+        },
+    },
+    render::jobs::seed::SeedTarget,
+    state::{
+        job_names,
+        record::{RestoreLock, RestoreTarget},
+    },
+};
+
+const PREPARING: &str = "fetching and checking the data";
+const CHANGED: &str = "starting again with the database's changed spec";
+const AS_STORED: &str = "trying the destination in the backup's status";
+
+impl Planner<'_> {
+    pub fn under_lock(&self, info: &DatabaseInfo, lock: &RestoreLock) -> Plan {
+        if self.restore.phase() == RestorePhase::Pending {
+            let status = RestoreStatus { start_time: Some(self.now), ..self.status.clone() };
+            return self.enter(RestorePhase::Preparing, PREPARING, status);
+        }
+        if lock.since.is_none() && self.is_rescue() {
+            return self.fail(&format!("the operator was upgraded meanwhile, and now rescues from files; {RUN_AGAIN}"));
+        }
+        let Some(target) = &lock.target else { return self.choose_volume(info, lock) };
+        let Some(volume) = self.observed.volumes.get(&target.ordinal).filter(|volume| volume.claim == target.claim)
+        else {
+            return self.fail("the member's volume was deleted");
+        };
+        let mut plan = match &lock.built {
+            Some(report) => self.finish(info, lock, target, report),
+            None => self.build(info, lock, target, &volume.seed_target),
+        };
+        plan.status.member = Some(info.pod_config.names().member(target.ordinal).name.to_string());
+        plan
+    }
+
+    fn choose_volume(&self, info: &DatabaseInfo, lock: &RestoreLock) -> Plan {
+        let source = match self.resolved(info) {
+            Ok(source) => source,
+            Err(plan) => return *plan,
+        };
+        let (restore, observed, now, deadline) = (self.restore, self.observed, self.now, self.deadline.for_job());
+        match (VolumeChooser { restore, info, observed, since: lock.since.unwrap_or(now), now, deadline })
+            .search(&source)
+        {
+            Search::Found(target) => self.note(info, RestoreLock { target: Some(target), ..lock.clone() }, PREPARING),
+            Search::Underway { message, children } => self.wait(&message).with_children(children),
+            Search::Failed(cause) => self.fail(&cause),
+        }
+    }
+
+    /// Whether the backup is read with another endpoint or Secret than it was written with.
+    fn differs_from_stored(&self, source: &ResolvedSource) -> bool {
+        let stored = self.observed.backup.as_ref().and_then(|backup| backup.status.destination.as_ref());
+        stored.zip(source.destination()).is_some_and(|(stored, used)| stored.s3 != used.s3)
+    }
+
+    /// A Job that is lost runs again, and finds what it has built.
+    fn build(&self, info: &DatabaseInfo, lock: &RestoreLock, target: &RestoreTarget, seed_target: &SeedTarget) -> Plan {
+        let (seed, server) =
+            (job_names::restore_job_name(self.restore, "seed"), job_names::restore_job_name(self.restore, "serve"));
+        let pods = &self.observed.pods;
+        let unserved = self.observed.server.as_ref().and_then(|job| {
+            match self.observed.pod_rejections.progress::<()>(job, pods) {
+                JobProgress::Waiting(cause) => Some((job, cause)),
+                _ => None,
+            }
+        });
+        let server_is_spent = |job: &Job| has_ended(job) || info.has_outdated(job, None, unserved.is_none());
+        let children = |source| {
+            let mut all = jobs::children(self.restore, info, source, target, seed_target, self.deadline.for_job());
+            // Left out, it is deleted, and then created again.
+            all.retain(|child| child.name() != server || !self.observed.server.as_ref().is_some_and(server_is_spent));
+            all
+        };
+        let Some(job) = &self.observed.seed else {
+            let is_seeding = |pod: &&Pod| is_active(pod) && pod.owner_references().iter().any(|job| job.name == seed);
+            return match (self.observed.pods.iter().find(is_seeding), self.resolved(info)) {
+                (Some(pod), _) => self.stay(format!("waiting for the earlier pod {} to end", pod.name_any())),
+                (None, Err(plan)) => *plan,
+                (None, Ok(source)) => self.stay(PREPARING.into()).with_children(children(source)),
+            };
+        };
+        let source = self.resolve(info).ok();
+        let is_outdated =
+            |is_active| source.as_ref().is_some_and(|source| info.has_outdated(job, source.destination(), is_active));
+        let again = |message: &str| with_step(self.stay(message.into()), Step::RunAgain(seed.clone()));
+        let waiting = match self.observed.pod_rejections.progress::<SeedResult>(job, pods) {
+            JobProgress::Done(report) => {
+                return self.note(info, RestoreLock { built: Some(report), ..lock.clone() }, PREPARING);
+            }
+            // The server may be waiting for a node that was drained, or for a corrected spec.
+            JobProgress::Failed { cause, .. } if cause.contains(UNREACHABLE) && unserved.is_some() => {
+                return again(PREPARING);
+            }
+            JobProgress::Failed { cause, .. } => {
+                return match &lock.first_failure {
+                    None if source.as_ref().is_some_and(|source| self.differs_from_stored(source)) => {
+                        self.note(info, RestoreLock { first_failure: Some(cause), ..lock.clone() }, AS_STORED)
+                    }
+                    None => self.fail(&cause),
+                    Some(_) if is_outdated(true) => again(AS_STORED),
+                    Some(first) if *first == cause => self.fail(&cause),
+                    Some(first) => self.fail(&format!(
+                        "with the bucket's present settings: {first}; with the backup's status.destination: {cause}"
+                    )),
+                };
+            }
+            JobProgress::Lost => return self.stay("its pod was deleted".into()).with_children(Vec::new()),
+            JobProgress::Waiting(_) if is_outdated(false) => return again(CHANGED),
+            JobProgress::Running { .. } if is_outdated(true) => return again(CHANGED),
+            JobProgress::Waiting(cause) => Some((job, cause)),
+            JobProgress::Running { .. } => unserved.clone(),
+        };
+        let mut plan = waiting.as_ref().map_or_else(|| self.stay(PREPARING.into()), |(_, cause)| self.wait(cause));
+        let age =
+            |job: &Job| job.metadata.creation_timestamp.as_ref().map(|it| self.now - time_of(it)).unwrap_or_default();
+        plan.status.blocked = waiting.filter(|(job, _)| is_stuck(job, pods, age(job))).map(|(_, cause)| cause);
+        // The seed may have been created although its volume's server was not.
+        plan.children = source.filter(ResolvedSource::is_on_volume).map(children);
+        plan
+    }
+}

@@ -1,0 +1,105 @@
+//! Renders a restore's seed Job and, for a backup on a volume, the pod that serves it.
+
+use std::{net::Ipv6Addr, time::Duration};
+
+use chronosdb_api::ChronosDBRestore;
+use chronosdb_protocol::{
+    jobs::{
+        seed::{PreviousCluster, SeedAttempt, SeedSource},
+        serve::ServeArgs,
+        task::Task,
+    },
+    pod::VOLUME_SERVER_PORT,
+};
+use chronosdb_storage::StoreConfig;
+use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
+use kube::ResourceExt;
+use operator_core::Child;
+
+use crate::{
+    controllers::{restore::source::ResolvedSource, shared::database_info::DatabaseInfo},
+    render::{
+        jobs::seed::{self, SeedTarget},
+        pod_config::PodConfig,
+        worker::{Component, WorkerPod},
+    },
+    state::{job_names::restore_job_name, record::RestoreTarget},
+};
+
+const RESTORE_LABEL: &str = "db.novacraft.com/restore-uid";
+
+pub fn children(
+    restore: &ChronosDBRestore,
+    info: &DatabaseInfo,
+    source: ResolvedSource,
+    target: &RestoreTarget,
+    seed_target: &SeedTarget,
+    deadline: Duration,
+) -> Vec<Child> {
+    let (pod_config, mut children) = (&info.pod_config, Vec::new());
+    let mut pod = WorkerPod::new(pod_config, Component::Seed);
+    let quota = Some(info.record.settings.quota_bytes);
+    let from = source.destination().cloned();
+    let content = match source {
+        ResolvedSource::Survivor => SeedSource::Survivor { directory: target.directory.clone() },
+        ResolvedSource::SetAside(name) => SeedSource::SetAside(name),
+        ResolvedSource::Stored { destination, scope, target } if destination.s3.is_some() => {
+            SeedSource::Stored { store: pod.mount_destination(&destination), scope, target, quota }
+        }
+        // The backup's volume and the member's may each be tied to another node.
+        ResolvedSource::Stored { destination, scope, target } => {
+            children.extend(server(restore, info, &destination.claim(&pod_config.database), deadline));
+            let url = format!("https://{}.{}.svc:{VOLUME_SERVER_PORT}", service_name(pod_config), pod_config.namespace);
+            SeedSource::Stored { store: StoreConfig::Served { url, tls: pod.mount_client_tls() }, scope, target, quota }
+        }
+    };
+    let cluster = info.cluster.as_ref();
+    let previous = cluster.map(|cluster| PreviousCluster {
+        remote: pod.connect_to(cluster),
+        incarnation: Some(cluster.incarnation.clone()),
+        revision: cluster.first_revision,
+        auth_enabled: info.record.auth_since.is_some(),
+    });
+    let before = info.record.incarnation().max(target.directory.as_ref());
+    let generation = before.map_or(1, |before| before.generation().saturating_add(1));
+    let job = seed::seed_job(
+        pod,
+        &restore_job_name(restore, "seed"),
+        seed_target,
+        SeedAttempt { id: restore.uid().unwrap_or_default(), generation, serial: info.record.serial },
+        content,
+        previous,
+        Some(deadline),
+    );
+    children.push(Child::new(&info.stamp(job, from.as_ref())).once());
+    children
+}
+
+/// The members' certificate has this name too.
+fn service_name(pod_config: &PodConfig) -> String {
+    format!("{}-backups", pod_config.database)
+}
+
+fn server(restore: &ChronosDBRestore, info: &DatabaseInfo, claim: &str, deadline: Duration) -> [Child; 2] {
+    let pod_config = &info.pod_config;
+    let mut pod = WorkerPod::new(pod_config, Component::Volume);
+    let args = ServeArgs {
+        directory: pod.mount_backup_volume(claim),
+        listen: (Ipv6Addr::UNSPECIFIED, VOLUME_SERVER_PORT).into(),
+        tls: pod.mount_server_tls(),
+    };
+    pod.run(Task::Serve, &args);
+    let label = (RESTORE_LABEL.to_owned(), restore.uid().unwrap_or_default());
+    let service = Service {
+        metadata: pod.metadata(&service_name(pod_config)),
+        spec: Some(ServiceSpec {
+            selector: Some([label.clone()].into()),
+            ports: Some(vec![ServicePort { port: VOLUME_SERVER_PORT.into(), ..ServicePort::default() }]),
+            ..ServiceSpec::default()
+        }),
+        status: None,
+    };
+    pod.labels.extend([label]);
+    let job = info.stamp(pod.into_job(&restore_job_name(restore, "serve"), Some(deadline)), None);
+    [Child::new(&service), Child::new(&job).once()]
+}

@@ -1,0 +1,98 @@
+//! Works out where a restore's data is, from what the user wrote. Pure.
+
+use chrono::DateTime;
+use chronosdb_api::{backup::BackupPhase, destination::Destination, restore::Source};
+use chronosdb_etcd::Incarnation;
+use chronosdb_storage::{archive::timeline::Target, layout::Scope};
+
+use crate::{controllers::shared::database_info::DatabaseInfo, state::backup_summary::BackupSummary};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ResolvedSource {
+    /// A volume's claim is named, whichever database it was made for.
+    Stored {
+        destination: Box<Destination>,
+        scope: Scope,
+        target: Target,
+    },
+    Survivor,
+    SetAside(Incarnation),
+}
+
+impl ResolvedSource {
+    pub fn destination(&self) -> Option<&Destination> {
+        if let Self::Stored { destination, .. } = self { Some(destination) } else { None }
+    }
+
+    pub fn is_on_volume(&self) -> bool {
+        matches!(self, Self::Stored { destination, .. } if destination.s3.is_none())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SourceError {
+    NoSuchBackup(String),
+    NotYet(String),
+    Never(String),
+}
+
+/// `backup` is the one that the source names, if it exists, and `its_destination` that of the database which it is of.
+pub fn resolve(
+    source: &Source,
+    info: &DatabaseInfo,
+    backup: Option<&BackupSummary>,
+    its_destination: Option<&Destination>,
+) -> Result<ResolvedSource, SourceError> {
+    if source.survivor == Some(true) {
+        return Ok(ResolvedSource::Survivor);
+    }
+    if let Some(name) = &source.set_aside {
+        let mut kept = info.record.set_aside.iter().map(|copy| &copy.incarnation);
+        return match kept.find(|kept| kept.to_string() == *name) {
+            _ if info.storage.discard.contains(name) => {
+                Err(SourceError::Never(format!("spec.storage.discard gives {name} up")))
+            }
+            Some(kept) => Ok(ResolvedSource::SetAside(kept.clone())),
+            None => Err(SourceError::Never(format!("the database's status.setAside lists no {name}"))),
+        };
+    }
+    let never = |error: anyhow::Error| SourceError::Never(error.to_string());
+    let (destination, scope) = match (&source.backup_name, &source.destination, &source.path) {
+        (Some(name), ..) => {
+            let backup = backup.ok_or_else(|| SourceError::NoSuchBackup(name.clone()))?;
+            let own = Some(info.destination()).filter(|_| backup.database == info.pod_config.database);
+            let has_failed = info.record.restore.as_ref().is_some_and(|lock| lock.first_failure.is_some());
+            let present = its_destination.into_iter().chain(&own).filter(|it| it.s3.is_some() && !has_failed);
+            match (backup.phase(), backup.destination(present), &backup.status.path) {
+                _ if backup.expired => {
+                    return Err(SourceError::Never(format!("retention is removing the backup {name}")));
+                }
+                (BackupPhase::Completed, Some(destination), Some(path)) => {
+                    (destination, Scope::Backup(path.parse().map_err(never)?))
+                }
+                (phase, ..) if phase.is_final() => {
+                    return Err(SourceError::Never(format!("the backup {name} failed: {}", backup.message())));
+                }
+                _ => return Err(SourceError::NotYet(format!("waiting for the backup {name}: {}", backup.message()))),
+            }
+        }
+        (None, Some(destination), Some(path)) => (destination.clone(), path.parse().map_err(never)?),
+        _ => (info.destination(), Scope::Database(info.pod_config.path())),
+    };
+    let target = match (point(source).map_err(SourceError::Never)?, &scope) {
+        (Some(point), _) => point,
+        (None, Scope::Backup(_)) => Target::Snapshot,
+        (None, Scope::Database(_)) => Target::Latest,
+    };
+    let destination = Box::new(destination.pinned(scope.database().name()));
+    Ok(ResolvedSource::Stored { destination, scope, target })
+}
+
+/// The time or revision that a source asks for.
+pub fn point(source: &Source) -> Result<Option<Target>, String> {
+    let Some(text) = &source.time else { return Ok(source.revision.map(Target::Revision)) };
+    let time = DateTime::parse_from_rfc3339(text).map_err(|error| {
+        format!("{text:?} is not a time with seconds and a zone, such as 2030-01-31T14:05:00+01:00 ({error})")
+    })?;
+    Ok(Some(Target::Time(time.to_utc())))
+}

@@ -1,0 +1,444 @@
+use chronosdb_api::{ChronosDBRestore, backup::BackupPhase, restore::RestorePhase};
+use chronosdb_etcd::cluster::NO_DONOR;
+use chronosdb_protocol::Ordinal;
+use chronosdb_storage::{
+    archive::timeline::Target,
+    backend::served,
+    fixtures::{INCARNATION, at, from},
+    manifest::Trigger,
+};
+use proptest::{collection::vec, prelude::*};
+use serde_json::{Value, json};
+
+use super::{
+    observe::{Observed, Volume},
+    plan::{Plan, Step, plan},
+    source::{ResolvedSource, resolve},
+};
+use crate::{
+    controllers::shared::{
+        database_info::DatabaseInfo,
+        fixtures::{backup_summary, database_info, ended, job, metadata, pod},
+    },
+    render::jobs::seed::SeedTarget,
+    state::{
+        names,
+        record::{Record, RestoreLock},
+    },
+};
+
+/// A restore, and a cluster that does at once what its plans ask.
+struct Scene {
+    restore: ChronosDBRestore,
+    observed: Observed,
+    seed_report: Value,
+    commits: usize,
+}
+
+fn volume(ordinal: u8, claim: &str) -> (Ordinal, Volume) {
+    let seed_target = SeedTarget { ordinal: Ordinal(ordinal), node: Some("node-b".into()) };
+    (Ordinal(ordinal), Volume { claim: claim.into(), is_bound: true, seed_target, answers: true })
+}
+
+impl Scene {
+    fn new(source: Value) -> Self {
+        let seeded = json!({"incarnation": "2-bbbbbb", "clusterId": "c2", "memberId": "d", "revision": 900, "sourceRevision": 5, "keyCount": 3});
+        Self {
+            restore: from(
+                json!({"metadata": metadata("undo", "0123456789"), "spec": {"database": "orders", "source": source}}),
+            ),
+            observed: Observed {
+                info: Some(database_info(json!({}))),
+                backup: Some(backup_summary("nightly", Trigger::Schedule, BackupPhase::Completed, 5)),
+                volumes: [volume(1, "claim")].into(),
+                ..Observed::default()
+            },
+            seed_report: json!({"done": seeded}),
+            commits: 0,
+        }
+    }
+
+    fn of_backup() -> Self {
+        Self::new(json!({"backupName": "nightly"}))
+    }
+
+    fn info(&mut self) -> &mut DatabaseInfo {
+        self.observed.info.as_mut().unwrap()
+    }
+
+    fn record(&mut self) -> &mut Record {
+        &mut self.info().record
+    }
+
+    fn run_until(&mut self, phase: RestorePhase) {
+        assert!((0..16).any(|_| self.turn(false).status.phase == Some(phase)));
+    }
+
+    /// One reconcile. An operator that dies has acted, but not written the status.
+    fn turn(&mut self, dies: bool) -> Plan {
+        let plan = plan(&self.restore, &self.observed, at(60));
+        if plan.children.iter().flatten().any(|child| child.name().contains("inspect")) {
+            let finding = json!({"incarnation": INCARNATION, "log": {"term": 2, "index": 9}, "revision": 5});
+            (self.observed.inspections, self.observed.pods) =
+                ([(Ordinal(1), job())].into(), vec![ended(0, json!({"done": finding}))]);
+        } else if let Some(children) = &plan.children {
+            let exit_code = self.seed_report.get("failed").is_some().into();
+            self.observed.seed = (!children.is_empty()).then(job);
+            self.observed.pods =
+                self.observed.seed.iter().map(|_| ended(exit_code, self.seed_report.clone())).collect();
+        }
+        for step in &plan.steps {
+            match step {
+                Step::Request(_) => {
+                    self.observed.saved = Some(backup_summary("saved", Trigger::Restore, BackupPhase::Completed, 50))
+                }
+                Step::Remember(outcome) => {
+                    self.restore.metadata.annotations = Some([outcome.annotation().unwrap()].into())
+                }
+                Step::RunAgain(_) => (self.observed.seed, self.observed.pods) = (None, Vec::new()),
+                Step::Record(record) => {
+                    self.commits += usize::from(record.cluster != self.record().cluster);
+                    *self.record() = (**record).clone();
+                }
+            }
+        }
+        if !dies {
+            self.restore.status = Some(plan.status.clone());
+        }
+        plan
+    }
+
+    fn end(&mut self) -> (RestorePhase, String) {
+        let message = (0..16).map(|_| self.turn(false).health.message).last().unwrap();
+        (self.restore.phase(), message)
+    }
+
+    /// As GitOps does it.
+    fn recreate(&mut self) {
+        let uid = format!("1{}", self.restore.metadata.uid.take().unwrap());
+        (self.restore.status, self.restore.metadata.uid, self.restore.metadata.annotations) = (None, Some(uid), None);
+        (self.observed.seed, self.observed.saved, self.record().restore) = (None, None, None);
+    }
+
+    fn set_aside(&mut self) -> Vec<String> {
+        self.record().set_aside.iter().map(|copy| format!("{} on {}", copy.incarnation, copy.ordinal)).collect()
+    }
+
+    fn assert_refused(&mut self, cause: &str) {
+        let (phase, message) = self.end();
+        assert!(phase == RestorePhase::Failed && message.contains(cause), "{phase:?}: {message}");
+        assert_eq!(self.record().cluster.as_ref().unwrap().incarnation.to_string(), INCARNATION);
+    }
+}
+
+proptest! {
+    #[test]
+    fn wherever_the_operator_dies_the_data_is_saved_and_then_replaced_once(deaths in vec(any::<bool>(), 0..24)) {
+        let mut scene = Scene::of_backup();
+        for dies in deaths {
+            scene.turn(dies);
+            prop_assert!(scene.commits == 0 || scene.observed.saved.is_some());
+        }
+        prop_assert_eq!(scene.end(), (RestorePhase::Completed, "restored 3 keys as of revision 5".into()));
+        prop_assert_eq!((scene.commits, scene.record().restore.clone()), (1, None));
+        prop_assert!(scene.record().members.keys().eq(&[Ordinal(1)]));
+        prop_assert_eq!((scene.set_aside(), scene.record().replaced.len()), (vec![], 1));
+        prop_assert_eq!(scene.restore.status.unwrap().previous_state_backup.unwrap(), "undo-before-01234567");
+    }
+}
+
+#[test]
+fn a_backup_on_a_volume_is_served_to_a_seed_on_the_members_node() {
+    let mut scene = Scene::of_backup();
+    insta::assert_yaml_snapshot!((0..6).find_map(|_| scene.turn(false).children));
+}
+
+#[test]
+fn the_volumes_server_is_asked_for_as_long_as_the_seed_runs() {
+    let mut scene = Scene::of_backup();
+    scene.run_until(RestorePhase::Preparing);
+    scene.turn(false);
+    (scene.observed.seed, scene.observed.pods) = (Some(job()), vec![pod(json!({"running": {}}))]);
+    let children = scene.turn(false).children.unwrap();
+    let names: Vec<_> = children.iter().map(|child| child.name()).collect();
+    assert_eq!(names, ["orders-backups", "undo-serve-01234567", "undo-seed-01234567"]);
+    let failed = json!({"status": {"conditions": [{"type": "Failed", "status": "True"}]}});
+    (scene.observed.pods, scene.observed.server) = (vec![pod(json!({"running": {}}))], Some(from(failed)));
+    assert_eq!(scene.turn(false).children.unwrap().len(), 2, "so that it is made anew");
+}
+
+#[test]
+fn a_restore_that_is_created_again_does_not_run_again() {
+    let mut scene = Scene::of_backup();
+    scene.end();
+    scene.recreate();
+    scene.observed.backup = None;
+    let (phase, message) = scene.end();
+    assert!(phase == RestorePhase::Completed && message.contains("has run before") && scene.commits == 1, "{message}");
+}
+
+#[test]
+fn a_restore_that_failed_stays_failed_from_the_moment_that_it_says_so() {
+    let mut scene = Scene { seed_report: json!({"failed": "the bucket is away"}), ..Scene::of_backup() };
+    scene.run_until(RestorePhase::Failed);
+    scene.recreate();
+    scene.seed_report = Scene::of_backup().seed_report;
+    scene.assert_refused("has failed before");
+
+    // With its annotations, as Velero brings it back, it needs no record.
+    let mut restored = Scene::of_backup();
+    restored.restore = ChronosDBRestore { status: None, ..scene.restore.clone() };
+    restored.assert_refused("has failed before");
+
+    scene.recreate();
+    scene.restore.spec.backup_first = Some(false);
+    assert_eq!(scene.end().0, RestorePhase::Completed);
+}
+
+#[test]
+fn a_restore_outlasts_its_job_in_every_phase() {
+    for turns in 1..12 {
+        let mut scene = Scene::of_backup();
+        (0..turns).for_each(|_| drop(scene.turn(false)));
+        (scene.observed.seed, scene.observed.pods) = (None, Vec::new());
+        assert_eq!((scene.end().0, scene.commits), (RestorePhase::Completed, 1), "after {turns} turns");
+    }
+}
+
+#[test]
+fn a_rescue_keeps_the_originals_moves_the_agent_and_says_what_may_be_missing() {
+    let mut scene = Scene::new(json!({"survivor": true}));
+    scene.info().serves = false;
+    scene.end();
+    scene.info().serves = true;
+    let (phase, message) = scene.end();
+    assert!(
+        phase == RestorePhase::Completed && message.contains("orders-0 (its volume is gone), orders-2 (its"),
+        "{message}"
+    );
+    assert_eq!((scene.set_aside().len(), scene.record().agent_image.as_str()), (3, "agent:1"));
+}
+
+#[test]
+fn data_is_not_set_aside_under_a_name_that_is_discarded_already() {
+    let mut scene = Scene::of_backup();
+    scene.info().storage.discard = vec![INCARNATION.into()];
+    scene.assert_refused("which is the present data");
+}
+
+#[test]
+fn a_database_may_begin_with_what_its_namesake_began_with() {
+    let mut scene = Scene::of_backup();
+    scene.end();
+    scene.recreate();
+    scene.restore.metadata.labels = Some([(operator_core::MANAGED_BY.into(), names::OPERATOR.into())].into());
+    (scene.info().cluster, scene.record().cluster) = (None, None);
+    scene.run_until(RestorePhase::Starting);
+}
+
+#[test]
+fn authentication_that_comes_on_during_a_restore_stops_it() {
+    let mut scene = Scene::of_backup();
+    scene.run_until(RestorePhase::Starting);
+    scene.record().auth_since = Some(at(61));
+    scene.assert_refused("authentication off");
+}
+
+/// Were it to change, as by a new field with a default, a restore that GitOps creates again would replace live data.
+#[test]
+fn what_a_restore_is_remembered_by_stays_the_same_in_every_release() {
+    let s3 = json!({
+        "bucket": "b", "prefix": "p", "endpoint": "https://e", "region": "r", "credentialsSecret": "k", "caSecret": "c",
+    });
+    let mut scene = Scene::new(json!({"destination": {"s3": s3}, "path": "shop/orders", "revision": 5}));
+    scene.end();
+    assert_eq!(scene.record().restored, ["059df23d8a9f0b36"]);
+}
+
+#[test]
+fn bad_data_is_refused_before_anything_is_saved_or_replaced() {
+    let mut scene = Scene { seed_report: json!({"failed": "it is corrupt"}), ..Scene::of_backup() };
+    scene.assert_refused("it is corrupt. The database is as it was");
+    assert_eq!(scene.observed.saved, None);
+}
+
+#[test]
+fn a_missing_or_failed_backup_is_refused_without_taking_the_lock() {
+    for (backup, cause) in [
+        (None, "no ChronosDBBackup"),
+        (Some(backup_summary("nightly", Trigger::Manual, BackupPhase::Failed, 5)), "failed"),
+    ] {
+        let mut scene = Scene::of_backup();
+        scene.observed.backup = backup;
+        scene.assert_refused(cause);
+        assert_eq!(scene.record().restore, None);
+    }
+}
+
+#[test]
+fn data_that_cannot_be_saved_fails_the_restore_or_is_set_aside() {
+    let failed = |serves, cause: &str| {
+        let mut scene = Scene::of_backup();
+        let mut saved = backup_summary("saved", Trigger::Restore, BackupPhase::Failed, 50);
+        saved.status.message = Some(cause.into());
+        (scene.observed.saved, scene.info().serves) = (Some(saved), serves);
+        scene
+    };
+    failed(true, NO_DONOR).assert_refused("backupFirst: false");
+    failed(false, "the backup volume is full").assert_refused("backupFirst: false");
+    let mut broken = failed(false, NO_DONOR);
+    assert_eq!((broken.end().0, broken.commits), (RestorePhase::Starting, 1));
+    assert_eq!(broken.set_aside(), ["1-aaaaaa on 0", "1-aaaaaa on 1", "1-aaaaaa on 2"]);
+
+    // Other members may have had more than the one that answered.
+    let mut partly = Scene::of_backup();
+    let mut saved = backup_summary("saved", Trigger::Restore, BackupPhase::Completed, 50);
+    saved.status.without_quorum = Some(true);
+    partly.observed.saved = Some(saved);
+    assert!(partly.end().1.ends_with("set aside as 1-aaaaaa") && partly.record().replaced.is_empty());
+}
+
+#[test]
+fn data_on_a_volume_that_was_deleted_or_replaced_is_never_committed() {
+    for volumes in [[].into(), [volume(1, "another")].into()] {
+        let mut scene = Scene::of_backup();
+        scene.run_until(RestorePhase::Starting);
+        scene.observed.volumes = volumes;
+        scene.assert_refused("volume was deleted");
+    }
+}
+
+#[test]
+fn a_survivor_is_not_committed_over_a_quorum_that_came_back() {
+    let mut scene = Scene::new(json!({"survivor": true}));
+    scene.info().serves = false;
+    scene.run_until(RestorePhase::Starting);
+    scene.info().serves = true;
+    scene.assert_refused("the quorum has come back");
+}
+
+#[test]
+fn a_hibernated_database_is_replaced_only_when_it_need_not_be_saved() {
+    let mut scene = Scene::of_backup();
+    scene.info().hibernated = true;
+    scene.assert_refused("wake it");
+    scene.recreate();
+    scene.restore.spec.backup_first = Some(false);
+    assert_eq!(scene.end().0, RestorePhase::Completed);
+}
+
+#[test]
+fn the_result_of_one_restore_starts_before_the_next_takes_the_lock() {
+    let mut scene = Scene::of_backup();
+    scene.end();
+    (scene.restore.status, scene.restore.metadata.name, scene.info().serves) = (None, Some("next".into()), false);
+    assert_eq!(scene.end(), (RestorePhase::Pending, "waiting for the database to start".into()));
+}
+
+#[test]
+fn restores_take_turns() {
+    let mut scene = Scene::of_backup();
+    scene.record().restore = Some(RestoreLock { name: "other".into(), uid: "other".into(), ..Default::default() });
+    assert_eq!(scene.end(), (RestorePhase::Pending, "waiting for ChronosDBRestore other to end".into()));
+    let Some(Step::Record(noted)) = plan(&scene.restore, &scene.observed, at(7200)).steps.pop() else { panic!() };
+    *scene.record() = *noted;
+    assert_eq!(plan(&scene.restore, &scene.observed, at(7200)).status.phase, Some(RestorePhase::Failed));
+}
+
+#[test]
+fn a_source_is_read_as_people_type_it() {
+    let source = json!({"destination": {"volume": {}}, "path": "/shop/stock/", "time": "1970-01-01 01:00:10+01:00"});
+    let Ok(ResolvedSource::Stored { destination, target, .. }) =
+        resolve(&from(source), &database_info(json!({})), None, None)
+    else {
+        panic!()
+    };
+    assert_eq!((destination.claim("orders").as_str(), target), ("stock-backups", Target::Time(at(10))));
+    Scene::new(json!({"time": "2030-02-30T00:00:00Z"})).assert_refused("is not a time");
+}
+
+#[test]
+fn a_backup_is_restored_with_the_secret_that_its_bucket_has_today() {
+    let bucket = |name: &str, secret: &str| json!({"s3": {"bucket": name, "credentialsSecret": secret}});
+    let mut backup = backup_summary("nightly", Trigger::Schedule, BackupPhase::Completed, 5);
+    backup.status.destination = Some(from(bucket("b", "old")));
+    let secret = |target: Value, origin: Option<Value>| {
+        let (source, target) = (from(json!({"backupName": "nightly"})), database_info(json!({"destination": target})));
+        let resolved = resolve(&source, &target, Some(&backup), origin.map(from).as_ref()).unwrap();
+        resolved.destination().unwrap().s3.clone().unwrap().credentials_secret.unwrap()
+    };
+    assert_eq!(secret(bucket("b", "new"), None), "new");
+    assert_eq!(secret(bucket("b", "copys"), Some(bucket("b", "new"))), "new");
+    assert_eq!(secret(bucket("another", "new"), None), "old");
+}
+
+/// A scene whose Jobs exist as they were asked for, and have no pods.
+fn with_jobs() -> Scene {
+    let mut scene = Scene::of_backup();
+    let children = (0..6).find_map(|_| scene.turn(false).children).unwrap();
+    let job = |nth: usize, uid| {
+        let mut job = children[nth].manifest().clone();
+        (job["metadata"]["uid"], job["metadata"]["creationTimestamp"]) = (json!(uid), json!(at(0)));
+        Some(from(job))
+    };
+    (scene.observed.server, scene.observed.seed, scene.observed.pods) =
+        (job(1, "server"), job(2, "job-uid"), Vec::new());
+    scene
+}
+
+#[test]
+fn jobs_that_cannot_start_are_made_anew_from_a_corrected_spec() {
+    let mut scene = with_jobs();
+    let stuck = plan(&scene.restore, &scene.observed, at(60));
+    assert!(stuck.steps.is_empty() && stuck.status.blocked.is_some() && stuck.children.unwrap().len() == 3);
+    scene.info().revision = "corrected".into();
+    assert_eq!(plan(&scene.restore, &scene.observed, at(60)).steps, [Step::RunAgain("undo-seed-01234567".into())]);
+    scene.observed.pods = vec![pod(json!({"running": {}}))];
+    assert_eq!(plan(&scene.restore, &scene.observed, at(60)).children.unwrap().len(), 2, "all but the server stay");
+}
+
+#[test]
+fn a_restore_outlasts_a_volume_whose_node_is_drained() {
+    let mut scene = with_jobs();
+    scene.observed.pods = vec![ended(1, json!({"failed": served::UNREACHABLE}))];
+    assert_eq!(plan(&scene.restore, &scene.observed, at(60)).steps, [Step::RunAgain("undo-seed-01234567".into())]);
+    assert_eq!(scene.end().0, RestorePhase::Completed);
+}
+
+#[test]
+fn a_backup_is_not_read_with_the_server_or_the_keys_of_another_database_or_prefix() {
+    let stored = json!({"s3": {"bucket": "b", "prefix": "p", "endpoint": "https://a", "credentialsSecret": "old"}});
+    for (database, prefix, endpoint) in
+        [("stock", "p", "https://b"), ("stock", "p", "https://a"), ("orders", "q", "https://a")]
+    {
+        let mut backup = backup_summary("nightly", Trigger::Schedule, BackupPhase::Completed, 5);
+        (backup.database, backup.status.destination) = (database.into(), Some(from(stored.clone())));
+        let s3 = json!({"bucket": "b", "prefix": prefix, "endpoint": endpoint, "credentialsSecret": "new"});
+        let target = database_info(json!({"destination": {"s3": s3}}));
+        let resolved = resolve(&from(json!({"backupName": "nightly"})), &target, Some(&backup), None).unwrap();
+        assert_eq!(json!(resolved.destination()), stored);
+    }
+}
+
+#[test]
+fn a_backup_that_is_not_at_the_new_endpoint_is_restored_from_the_old_one() {
+    let bucket = |endpoint: &str| json!({"s3": {"bucket": "b", "endpoint": endpoint, "credentialsSecret": "keys"}});
+    let fail_at = |scene: &mut Scene, endpoint: &str| {
+        let children = (0..6).find_map(|_| scene.turn(false).children).unwrap();
+        let mut job = children[0].manifest().clone();
+        assert!(job.to_string().contains(endpoint), "{job}");
+        job["metadata"]["uid"] = json!("job-uid");
+        (scene.observed.seed, scene.observed.pods) = (Some(from(job)), vec![ended(1, json!({"failed": endpoint}))]);
+    };
+    let moved = || {
+        let mut scene = Scene::of_backup();
+        scene.observed.info = Some(database_info(json!({"destination": bucket("https://new")})));
+        scene.observed.backup.as_mut().unwrap().status.destination = Some(from(bucket("https://old")));
+        fail_at(&mut scene, "https://new");
+        scene
+    };
+    assert_eq!(moved().end().0, RestorePhase::Completed);
+    let mut nowhere = moved();
+    fail_at(&mut nowhere, "https://old");
+    nowhere.assert_refused("https://new; with the backup's status.destination: https://old");
+}

@@ -1,0 +1,239 @@
+//! The caches that backups, restores and a database's upkeep observe.
+
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::body::Body;
+use chrono::{TimeDelta, Utc};
+use chronosdb_api::{
+    ChronosDB, ChronosDBBackup, ChronosDBRestore, destination::Destination, restore::RestorePhase, time_of,
+};
+use chronosdb_protocol::pod::AGENT_PORT;
+use futures::future::join_all;
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::TokioExecutor,
+};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    batch::v1::Job,
+    core::v1::{ConfigMap, PersistentVolumeClaim, Pod, PodTemplateSpec},
+};
+use kube::{Resource, ResourceExt};
+use operator_core::{Api, Cache, Failure, Json, Key, Kind, Meta, Object, Operator, Summary, Triggers, Watch};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+
+use super::{
+    database_info::{ClaimState, DatabaseInfo},
+    dry_run,
+    index::Index,
+    job_cache::{JobCache, is_collected},
+    job_progress::{PodRejections, has_ended, owns},
+};
+use crate::{
+    config::Config,
+    state::{
+        backup_summary::BackupSummary,
+        names::{DATABASE_LABEL, Names},
+        outcome::RestoreOutcome,
+        prune_protection::with_prune_protection,
+        record::{Records, copies::RecordState},
+    },
+};
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+const POD_APPEARS_WITHIN: TimeDelta = TimeDelta::seconds(2);
+const LONGEST_STATE: usize = 64 << 10;
+
+#[derive(Clone)]
+pub struct Caches {
+    pub config: Arc<Config>,
+    pub databases: Cache,
+    pub records: Records,
+    pub backups: Cache<BackupSummary>,
+    pub unsettled_backups: Arc<Index<BackupSummary, BackupSummary>>,
+    pub restores: Cache,
+    pub unsettled_restores: Arc<Index<Json, ChronosDBRestore>>,
+    /// At most one for each database.
+    pub reading_restores: Arc<Index<Json, ChronosDBRestore>>,
+    pub claims: Cache,
+    pub deployments: Cache,
+    pub jobs: Cache,
+    pub pods: Cache,
+    pub runs: JobCache,
+    /// By claim.
+    pub resize_refusals: Arc<Mutex<HashMap<Key, ResizeRefusal>>>,
+    api: Api,
+    http: Client<HttpConnector, Body>,
+}
+
+pub struct ResizeRefusal {
+    pub at: Instant,
+    pub bytes: u64,
+    pub words: String,
+}
+
+impl Caches {
+    pub fn new(operator: &mut Operator, config: &Config) -> Self {
+        let (jobs, pods) = (operator.children::<Job>(), operator.children::<Pod>());
+        let backups: Cache<BackupSummary> = operator.summaries(Watch::all(Kind::of::<ChronosDBBackup>()));
+        let restores = operator.resources::<ChronosDBRestore>();
+        Self {
+            unsettled_backups: Index::new(&backups, |it| (!it.summary.is_remembered).then(|| it.summary.clone())),
+            unsettled_restores: Index::new(&restores, |it| {
+                it.decode().ok().filter(|it: &ChronosDBRestore| !it.is_settled())
+            }),
+            reading_restores: Index::new(&restores, |it| {
+                it.decode().ok().filter(|it: &ChronosDBRestore| it.phase() == RestorePhase::Preparing)
+            }),
+            api: operator.api(),
+            resize_refusals: Arc::default(),
+            runs: JobCache::new(jobs.clone(), pods.clone()),
+            config: Arc::new(config.clone()),
+            databases: operator.resources::<ChronosDB>(),
+            records: Records(operator.children::<ConfigMap>()),
+            backups,
+            restores,
+            claims: operator.children::<PersistentVolumeClaim>(),
+            deployments: operator.children::<Deployment>(),
+            jobs,
+            pods,
+            http: Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build_http(),
+        }
+    }
+
+    /// None if there is no such database, or it has no record of its own that can be relied on.
+    pub fn database_info(&self, database: &Key) -> Result<Option<DatabaseInfo>, Failure> {
+        let Some(found) = self.databases.get(database).filter(|found| !found.meta.deleting) else { return Ok(None) };
+        let RecordState::Current(record) = self.records.choose(&Names(database.clone()), &self.claims)? else {
+            return Ok(None);
+        };
+        Ok(DatabaseInfo::new(&found.decode()?, *record, &self.config))
+    }
+
+    /// Whether a ChronosDBRestore waits to rebuild the database from its volumes.
+    pub fn has_waiting_rescue(&self, database: &Key) -> bool {
+        self.unsettled_restores.within(&database.namespace).iter().any(|(_, restore)| {
+            *restore.spec.database == *database.name
+                && restore.spec.source.survivor == Some(true)
+                && !restore.has_ended()
+        })
+    }
+
+    pub fn backup(&self, key: &Key) -> Option<BackupSummary> {
+        self.backups.get(key).map(|found| found.summary.clone())
+    }
+
+    /// Asks about those of the Jobs that should have a pod by now, and have none among `pods`.
+    pub async fn refusals(&self, jobs: impl IntoIterator<Item = &Job>, pods: &[Pod]) -> PodRejections {
+        let lacks_pod = |job: &&Job| {
+            job.metadata.creation_timestamp.as_ref().is_some_and(|it| Utc::now() - time_of(it) >= POD_APPEARS_WITHIN)
+                && !(has_ended(job) || is_collected(job) || pods.iter().any(|pod| owns(job, pod)))
+        };
+        let mut asking = Vec::new();
+        for (job, spec) in jobs.into_iter().filter(lacks_pod).filter_map(|job| Some((job, job.spec.as_ref()?))) {
+            asking.push(async { Some((job.name_any(), self.pod_refusal(job, &spec.template).await?)) });
+        }
+        PodRejections(join_all(asking).await.into_iter().flatten().collect())
+    }
+
+    /// A slow admission webhook must not keep the reconciles of other namespaces waiting.
+    pub async fn pod_refusal(
+        &self,
+        owner: &impl Resource<DynamicType = ()>,
+        template: &PodTemplateSpec,
+    ) -> Option<String> {
+        tokio::time::timeout(ANSWER_WITHIN, dry_run::of_pod(&self.api, owner, &owner.name_any(), template))
+            .await
+            .ok()?
+    }
+
+    /// What the archiver or a member's agent says of itself, if it answers.
+    pub async fn state_of<T: DeserializeOwned>(&self, pod: &Pod) -> Option<T> {
+        let status = pod.status.as_ref().filter(|status| status.phase.as_deref() == Some("Running"))?;
+        let address = SocketAddr::new(status.pod_ip.as_ref()?.parse().ok()?, AGENT_PORT);
+        let ask = async {
+            let answer = self.http.get(format!("http://{address}/state").parse().ok()?).await.ok()?;
+            serde_json::from_slice(&axum::body::to_bytes(Body::new(answer.into_body()), LONGEST_STATE).await.ok()?).ok()
+        };
+        tokio::time::timeout(ANSWER_WITHIN, ask).await.ok()?
+    }
+
+    /// None for a bucket. A user's claim is not cached, so this may ask the API server.
+    pub async fn claim(&self, database: &Key, destination: &Destination) -> Result<Option<ClaimState>, Failure> {
+        let key = database.sibling(&destination.claim(&database.name));
+        let found = match self.claims.get(&key) {
+            _ if destination.s3.is_some() => return Ok(None),
+            Some(cached) => Some(cached.decode::<PersistentVolumeClaim>()?),
+            None => match self.claims.fetch(&key).await {
+                // No claim can have that name.
+                Err(error) if error.code() == Some(400) => None,
+                live => live?.map(|live| live.decode()).transpose()?,
+            },
+        };
+        Ok(Some(match found.map(|claim| claim.metadata.labels.unwrap_or_default()) {
+            None => ClaimState::Absent,
+            Some(labels) if labels.get(DATABASE_LABEL).is_some_and(|name| **name == *database.name) => ClaimState::Ours,
+            Some(_) => ClaimState::Foreign,
+        }))
+    }
+
+    /// Another backup may just have created it.
+    pub async fn create_claim(&self, namespace: &str, claim: &PersistentVolumeClaim) -> Result<(), Failure> {
+        match self.claims.create(namespace, &with_prune_protection(claim)?).await {
+            Err(error) if error.code() != Some(409) => Err(Failure::from(error).during("create the backup volume")),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn request(&self, namespace: &str, backup: &ChronosDBBackup) -> Result<(), Failure> {
+        let created = self.backups.create(namespace, &with_prune_protection(backup)?).await;
+        created.map(drop).map_err(|error| Failure::from(error).during("create a ChronosDBBackup"))
+    }
+}
+
+/// What the API server said when the last reconcile of an unfinished backup or restore tried to create its Job or claim.
+pub fn refusal(resource: &Object) -> Option<String> {
+    let resource: serde_json::Value = resource.decode().ok()?;
+    let conditions = resource["status"]["conditions"].as_array()?;
+    let stalled = conditions.iter().find(|it| it["type"] == "Stalled" && it["status"] == "True")?;
+    stalled["message"].as_str().filter(|_| stalled["reason"] != "Failed").map(Into::into)
+}
+
+/// Those of these resources whose Job runs this pod. See [`crate::worker::pod::child_name`].
+pub fn owners_of<S: Summary, T: Send + Sync + 'static>(
+    resources: &Index<S, T>,
+    uid: fn(&T) -> &str,
+    pod: &Meta,
+) -> Vec<Key> {
+    let suffix = pod.owner.as_ref().and_then(|job| job.name.rsplit('-').next()).filter(|suffix| suffix.len() == 8);
+    let Some(suffix) = suffix else { return Vec::new() };
+    let all = resources.within(&pod.key.namespace).into_iter();
+    all.filter(|(_, resource)| uid(resource).starts_with(suffix)).map(|(key, _)| key).collect()
+}
+
+impl Caches {
+    /// Makes the database's controller look again when something of its backups changes.
+    pub fn watch_backups(&self, triggers: &Triggers) {
+        let database_of = |restore: &operator_core::Object| {
+            restore.decode::<ChronosDBRestore>().ok().map(|it| restore.meta.key.sibling(&it.spec.database))
+        };
+        triggers
+            .owns(&self.restores)
+            .watches(&self.restores, database_of)
+            .watches(&self.backups, |backup| [backup.meta.key.sibling(&backup.summary.database)]);
+    }
+
+    pub fn resize_refusal(&self, claim: &Key) -> Option<(u64, String)> {
+        let mut refusals = self.resize_refusals.lock();
+        refusals.retain(|_, refusal| refusal.at.elapsed() < RESIZE_AGAIN_AFTER);
+        refusals.get(claim).map(|refusal| (refusal.bytes, refusal.words.clone()))
+    }
+}
+
+const RESIZE_AGAIN_AFTER: Duration = Duration::from_mins(1);

@@ -1,0 +1,174 @@
+//! A database as its backups and restores see it.
+
+use chronosdb_api::{
+    ChronosDB, ChronosDBBackup, database::Storage, database_status::UpgradePhase, destination::Destination,
+    policy::BackupPolicy, restore::Source, time_of,
+};
+use chronosdb_storage::manifest::Trigger;
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{EnvVar, PersistentVolumeClaim},
+};
+use kube::ResourceExt;
+use operator_core::{Time, digest};
+
+use crate::{
+    config::Config,
+    render::{
+        backup_volume,
+        pod_config::{self, PodConfig},
+    },
+    state::{backup_summary, cluster_info::ClusterInfo, job_names, record::Record},
+};
+
+/// On a Job, and on the restore of `spec.restoreFrom`: [`DatabaseInfo::revision`] when it was created.
+pub const SPEC_ANNOTATION: &str = "db.novacraft.com/spec-revision";
+/// On a Job: a digest of the part of the spec that its pod depends on.
+const SETTINGS_ANNOTATION: &str = "db.novacraft.com/worker-settings";
+
+#[derive(Clone, Debug)]
+pub struct DatabaseInfo {
+    pub pod_config: PodConfig,
+    /// `spec.backup.env`, without what the site has from the operator.
+    pub own_env: Vec<EnvVar>,
+    /// Changes with anything that might let a Job start that could not.
+    pub revision: String,
+    pub created: Time,
+    pub paused: bool,
+    pub hibernated: bool,
+    /// Whether the record's cluster has a leader, as the status last told.
+    pub serves: bool,
+    pub storage: Storage,
+    pub restore_from: Option<Source>,
+    pub record: Record,
+    /// Absent until there is data.
+    pub cluster: Option<ClusterInfo>,
+}
+
+/// What there is under the name of a backup claim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClaimState {
+    Absent,
+    Ours,
+    Foreign,
+}
+
+impl DatabaseInfo {
+    /// None while the record is still that of an earlier database of this name.
+    pub fn new(database: &ChronosDB, record: Record, config: &Config) -> Option<Self> {
+        database.uid().filter(|uid| *uid == record.owner)?;
+        let (spec, status) = (&database.spec, database.status.clone().unwrap_or_default());
+        let cluster = record.cluster.as_ref().map(|seeded| ClusterInfo {
+            incarnation: seeded.incarnation.clone(),
+            id: seeded.cluster_id,
+            first_revision: seeded.revision,
+            ordinals: record.members.keys().copied().collect(),
+        });
+        Some(Self {
+            pod_config: pod_config::pod_config(config, database, &record),
+            own_env: spec.backup.as_ref().map(|policy| policy.env.clone()).unwrap_or_default(),
+            revision: digest(&(spec, &record.revision, record.template, &record.engine.image, &config.agent_image)),
+            created: database.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default(),
+            paused: spec.paused,
+            hibernated: spec.hibernated,
+            serves: !record.stopped
+                && status.cluster_id == cluster.as_ref().map(|cluster| cluster.id.to_string())
+                && status.leader.is_some()
+                && status.ready_replicas > Some(0),
+            storage: spec.storage.clone(),
+            restore_from: spec.restore_from.clone(),
+            record,
+            cluster,
+        })
+    }
+
+    pub fn destination(&self) -> Destination {
+        self.pod_config.policy.destination.clone().unwrap_or_default()
+    }
+
+    /// The cluster to back up, or what the database is doing instead. A database that is merely unwell is no reason to
+    /// wait: its backup should fail, and say so.
+    pub fn readable(&self, for_restore: bool) -> Result<&ClusterInfo, &'static str> {
+        let record = &self.record;
+        let is_untried = |phase| matches!(phase, UpgradePhase::Canary | UpgradePhase::RollingBack);
+        match &self.cluster {
+            None => Err("has no data yet"),
+            _ if self.hibernated => Err("is hibernated"),
+            Some(cluster) if for_restore => Ok(cluster),
+            _ if record.restore.is_some() => Err("is being restored"),
+            _ if record.starting.is_some() && !self.serves => Err("is starting"),
+            // No image is known to run and to open the snapshots of both versions.
+            _ if record.active_upgrade().is_some_and(|it| it.is_minor() && is_untried(it.phase)) => {
+                Err("is trying out another version")
+            }
+            Some(cluster) => Ok(cluster),
+        }
+    }
+
+    /// A backup of this database, for the operator to create.
+    pub fn backup_request(&self, name: &str, trigger: Trigger) -> ChronosDBBackup {
+        let PodConfig { database, members, .. } = &self.pod_config;
+        backup_summary::request(name, database, &members.labels, self.record.lineage(), trigger)
+    }
+
+    /// Whether a restore or an upgrade is waiting for this backup. Its labels would not do: anybody may set those.
+    pub fn awaits(&self, backup: &str) -> bool {
+        self.record
+            .restore
+            .as_ref()
+            .is_some_and(|lock| job_names::previous_state_backup_name(&lock.name, &lock.uid) == backup)
+            || self.record.active_upgrade().is_some_and(|upgrade| upgrade.backup.as_deref() == Some(backup))
+    }
+
+    /// Notes on a Job what it was made from, since it cannot be changed.
+    pub fn stamp(&self, mut job: Job, destination: Option<&Destination>) -> Job {
+        let notes = [(SPEC_ANNOTATION, self.revision.clone()), (SETTINGS_ANNOTATION, self.settings(destination))];
+        job.annotations_mut().extend(notes.map(|(name, value)| (name.into(), value)));
+        job
+    }
+
+    /// Whether a Job is to be made anew. One that is not at work is after any change, which costs nothing. One that
+    /// is may hang for its limits or its proxy, but is not stopped for a change that does not concern it.
+    pub fn has_outdated(&self, job: &Job, destination: Option<&Destination>, is_active: bool) -> bool {
+        job.annotations().get(SETTINGS_ANNOTATION).is_some_and(|noted| *noted != self.settings(destination))
+            || (!is_active && job.annotations().get(SPEC_ANNOTATION) != Some(&self.revision))
+    }
+
+    fn settings(&self, destination: Option<&Destination>) -> String {
+        let (schedule, time_zone, retention, continuous, timeout) = Default::default();
+        let policy = self.pod_config.policy.clone();
+        let of_pods = BackupPolicy { schedule, time_zone, retention, continuous, timeout, destination: None, ..policy };
+        digest(&(of_pods, &self.pod_config.members.resources, destination.and_then(|it| it.s3.as_ref())))
+    }
+
+    /// The site for verifying a snapshot of any member. During an upgrade only the newer engine can open them all.
+    pub fn verification_pod_config(&self) -> PodConfig {
+        let proven = self.record.active_upgrade().filter(|upgrade| upgrade.phase == UpgradePhase::Rolling);
+        let engine_image = proven.map_or(&self.pod_config.engine_image, |upgrade| &upgrade.to.image).clone();
+        PodConfig { engine_image, ..self.pod_config.clone() }
+    }
+
+    /// The claim to create before anything is written to `destination`, or why it cannot be used.
+    pub fn provide(
+        &self,
+        destination: &Destination,
+        claim: Option<ClaimState>,
+    ) -> Result<Option<PersistentVolumeClaim>, String> {
+        let name = destination.claim(&self.pod_config.database);
+        match (claim, destination.named_claim().is_some()) {
+            (None | Some(ClaimState::Ours), _) | (Some(ClaimState::Foreign), true) => Ok(None),
+            (Some(ClaimState::Absent), false) => {
+                Ok(Some(backup_volume::default_claim(&self.pod_config, &self.storage, destination)))
+            }
+            (Some(ClaimState::Absent), true) => Err(format!("there is no PersistentVolumeClaim {name}")),
+            (Some(ClaimState::Foreign), false) => Err(format!(
+                "the PersistentVolumeClaim {name} belongs to something else; to use it, name it in volume.claimName"
+            )),
+        }
+    }
+}
+
+/// A corrected source is another restore, and the one that failed is pruned.
+pub fn initial_restore_name(info: &DatabaseInfo) -> Option<String> {
+    info.restore_from.as_ref().map(|source| format!("{}-initial-{:.6}", info.pod_config.database, digest(source)))
+}

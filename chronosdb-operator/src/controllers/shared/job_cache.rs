@@ -1,0 +1,117 @@
+//! Jobs and their pods, and for a while those that have ended and were collected.
+//!
+//! `ttlSecondsAfterFinished: 0` takes both away faster than a reconcile can look, every time. The watch still shows
+//! the pod's end, which is kept here. Losing it does no harm: every Job can be run again, and finds its own result.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::{
+    api::{batch::v1::Job, core::v1::Pod},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use operator_core::{ApiError, Cache, Key, Object};
+use parking_lot::Mutex;
+
+use super::job_progress::has_result;
+
+const REMEMBER_FOR: Duration = Duration::from_mins(15);
+
+#[derive(Clone)]
+pub struct JobCache {
+    jobs: Cache,
+    pods: Cache,
+    seen: Arc<Mutex<BTreeMap<Key, Seen>>>,
+}
+
+/// What was last seen under a Job's name.
+struct Seen {
+    at: Instant,
+    job: Option<Object>,
+    ended_pod: Option<Object>,
+}
+
+impl Seen {
+    fn result(&self) -> Option<(&Object, &Object)> {
+        let both = self.job.as_ref().zip(self.ended_pod.as_ref());
+        both.filter(|(job, pod)| pod.meta.owner.as_ref().is_some_and(|owner| owner.uid == job.meta.uid))
+    }
+}
+
+impl JobCache {
+    pub fn new(jobs: Cache, pods: Cache) -> Self {
+        let seen: Arc<Mutex<BTreeMap<Key, Seen>>> = Arc::default();
+        let (of_jobs, of_pods) = (seen.clone(), seen.clone());
+        jobs.on_change(move |job| {
+            if !job.meta.deleting {
+                note(&of_jobs, job.meta.key.clone(), |seen| seen.job = Some(job.clone()));
+            }
+        });
+        pods.on_change(move |pod| {
+            let Some(job) = pod.meta.owner.as_ref().filter(|owner| &*owner.kind == "Job") else { return };
+            if !pod.meta.deleting && pod.decode().is_ok_and(|pod| has_result(&pod)) {
+                note(&of_pods, pod.meta.key.sibling(&job.name), |seen| seen.ended_pod = Some(pod.clone()));
+            }
+        });
+        Self { jobs, pods, seen }
+    }
+
+    /// One that is being deleted counts as gone. One that is gone is returned only if its result is known.
+    pub fn job(&self, key: &Key) -> serde_json::Result<Option<Job>> {
+        if let Some(job) = self.jobs.get(key).filter(|job| !job.meta.deleting) {
+            return job.decode().map(Some);
+        }
+        let seen = self.seen.lock();
+        let Some((job, _)) = seen.get(key).and_then(Seen::result) else { return Ok(None) };
+        let mut job: Job = job.decode()?;
+        job.metadata.deletion_timestamp = Some(Time(Default::default()));
+        Ok(Some(job))
+    }
+
+    /// The pods of a database whose owners' names pass `check`.
+    pub fn pods(&self, database: &Key, check: impl Fn(&str) -> bool) -> serde_json::Result<Vec<Pod>> {
+        let is_desired = |pod: &&Object| {
+            pod.meta.instance.as_ref() == Some(&database.name)
+                && pod.meta.owner.as_ref().is_some_and(|owner| check(&owner.name))
+        };
+        let cached = self.pods.of(database);
+        let ended: Vec<Object> = {
+            let seen = self.seen.lock();
+            let near = seen.range(database.sibling("")..).take_while(|(job, _)| job.namespace == database.namespace);
+            near.filter_map(|(_, seen)| seen.ended_pod.as_ref()).filter(is_desired).cloned().collect()
+        };
+        // A pod that is deleted after its end must not look as if that had stopped it.
+        let others = cached.iter().map(|pod| &**pod).filter(|pod| ended.iter().all(|it| it.meta.uid != pod.meta.uid));
+        others.filter(is_desired).chain(&ended).map(Object::decode).collect()
+    }
+
+    /// Deletes a Job with what is known of its result, so that it can run again under the same name.
+    pub async fn discard(&self, key: &Key) -> Result<(), ApiError> {
+        if let Some(job) = self.jobs.get(key) {
+            self.jobs.delete(&job.meta).await?;
+        }
+        self.seen.lock().remove(key);
+        Ok(())
+    }
+
+    /// For Jobs that are to run again under the same name.
+    pub fn forget(&self, is_meant: impl Fn(&Key) -> bool) {
+        self.seen.lock().retain(|job, _| !is_meant(job));
+    }
+}
+
+/// Whether [`JobCache::job`] gave it from memory. Naming it as a child would create it again.
+pub fn is_collected(job: &Job) -> bool {
+    job.metadata.deletion_timestamp.is_some()
+}
+
+fn note(seen: &Mutex<BTreeMap<Key, Seen>>, job: Key, change: impl FnOnce(&mut Seen)) {
+    let mut seen = seen.lock();
+    seen.retain(|_, seen| seen.at.elapsed() < REMEMBER_FOR);
+    let entry = seen.entry(job).or_insert(Seen { at: Instant::now(), job: None, ended_pod: None });
+    entry.at = Instant::now();
+    change(entry);
+}

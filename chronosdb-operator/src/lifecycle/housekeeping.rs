@@ -1,0 +1,143 @@
+//! Small steps that disturb nobody, and so go along with whatever else is decided.
+
+use std::time::Duration;
+
+use chronosdb_protocol::Ordinal;
+use operator_core::Health;
+
+use super::{
+    healing,
+    observed::{Claim, Pod},
+    rollout, set_aside,
+    step::{Decision, Step},
+    view::View,
+    volumes,
+};
+use crate::state::record::Record;
+
+const NUDGE_POD_EVERY: Duration = Duration::from_secs(5);
+const ADOPTION_TIME: Duration = Duration::from_secs(30);
+const NUDGE_SET_EVERY: Duration = Duration::from_secs(10);
+
+pub fn add(view: &View<'_>, mut decision: Decision) -> Decision {
+    // Until the record is this resource's, nothing else is either.
+    if view.record.owner != view.desired.uid {
+        return decision;
+    }
+    // Nothing is done on the strength of a record until the claims have their copies of it.
+    let mut steps: Vec<Step> = copy_record(view).collect();
+    steps.extend(restore_service(view, &decision));
+    steps.extend(refresh_certificates(view));
+    steps.extend(set_aside::request_discards(view));
+    if decision.steps.is_empty() {
+        steps.extend(update_record(view));
+    }
+    steps.append(&mut decision.steps);
+    steps.extend(missing_claims(view));
+    steps.extend(allow_eviction(view));
+    steps.extend(recreate_stateful_set(view).or_else(|| resync_stateful_set(view)));
+    steps.extend(volumes::resize(view));
+    let health = trust_health(view)
+        .or_else(|| volumes::health(view))
+        .filter(|_| decision.health.is_ready())
+        .unwrap_or(decision.health);
+    let wake = decision.wake.or(lacking_certificates(view).next().map(|_| NUDGE_POD_EVERY / 2));
+    Decision { steps, health, wake, ..decision }
+}
+
+fn claims<'a>(view: &View<'a>) -> impl Iterator<Item = (Ordinal, &'a Claim)> + use<'a> {
+    view.observed.claims.iter().filter(|(_, claim)| !claim.deleting).map(|(ordinal, claim)| (*ordinal, claim))
+}
+
+fn copy_record(view: &View<'_>) -> impl Iterator<Item = Step> {
+    let owner = view.desired.owns_volumes.then_some(&view.desired.uid);
+    claims(view)
+        .filter(move |(_, claim)| claim.record_copy_serial != Some(view.record.serial) || claim.owner.as_ref() != owner)
+        .map(|(ordinal, claim)| Step::CopyRecord { ordinal, uid: claim.uid.clone() })
+}
+
+/// Writes down what must still be known when the members no longer answer.
+fn update_record(view: &View<'_>) -> Option<Step> {
+    let record = view.record;
+    let auth_since = match view.observed.has_auth {
+        Some(is_on) => is_on.then(|| record.auth_since.unwrap_or(view.now)),
+        None => record.auth_since,
+    };
+    let (set_aside, known_claims) = (set_aside::set_aside(view), set_aside::known_claims(view));
+    let held_change = (rollout::has_changed_settings(view) && view.holds_settings()).then(|| view.change());
+    let noted =
+        Record { set_aside, known_claims, auth_since, held_change, proven: healing::proven(view), ..record.clone() };
+    (noted != *record).then(|| Step::Record(noted.with(|_| {}).into()))
+}
+
+/// Puts back into the client Service what is no longer being kept out of it.
+fn restore_service(view: &View<'_>, decision: &Decision) -> impl Iterator<Item = Step> {
+    let is_back =
+        |ordinal: Ordinal| decision.drains != Some(ordinal) && view.is_current(ordinal) && !view.is_leaving(ordinal);
+    (view.observed.pods.iter())
+        .filter(move |(ordinal, pod)| pod.drained.is_some() && is_back(**ordinal))
+        .map(|(ordinal, pod)| Step::SetServing { ordinal: *ordinal, uid: pod.uid.clone(), serving: true })
+}
+
+fn lacking_certificates<'a>(view: &View<'a>) -> impl Iterator<Item = (&'a Ordinal, &'a Pod)> + use<'a> {
+    let desired = view.observed.certificates.as_ref();
+    let is_behind =
+        move |pod: &Pod| pod.agent.as_ref().zip(desired).is_some_and(|(agent, it)| agent.mounted != it.files);
+    view.observed.pods.iter().filter(move |(_, pod)| pod.deleted_by.is_none() && is_behind(pod))
+}
+
+/// A nudge can reach the kubelet before the Secret does, so it is repeated.
+fn refresh_certificates(view: &View<'_>) -> impl Iterator<Item = Step> {
+    lacking_certificates(view)
+        .filter(|(_, pod)| pod.nudged.is_none_or(|at| view.age(at) >= NUDGE_POD_EVERY))
+        .map(|(ordinal, pod)| Step::RefreshCertificates { ordinal: *ordinal, uid: pod.uid.clone() })
+}
+
+fn allow_eviction(view: &View<'_>) -> impl Iterator<Item = Step> {
+    let pods = view.observed.pods.iter().filter(|(_, pod)| pod.holds_node && pod.deleted_by.is_none());
+    pods.map(|(ordinal, pod)| Step::AllowEviction { ordinal: *ordinal, uid: pod.uid.clone() })
+}
+
+/// The StatefulSet makes a claim along with its pod, and not when the claim goes later. If it is refused one, only its
+/// Events say so.
+fn missing_claims(view: &View<'_>) -> impl Iterator<Item = Step> {
+    let lacks_claim = |ordinal: &Ordinal| {
+        !view.observed.claims.contains_key(ordinal) && view.pod(*ordinal).is_none_or(|pod| pod.deleted_by.is_none())
+    };
+    Ordinal::first(view.record.pod_count()).filter(lacks_claim).map(Step::CreateClaim)
+}
+
+/// The garbage collector spares only the pods that it knows to be the StatefulSet's. One that is adopted while the
+/// StatefulSet goes is deleted with it, so that waits until all were adopted some time ago.
+fn recreate_stateful_set(view: &View<'_>) -> Option<Step> {
+    let set = view.observed.stateful_set.as_ref().filter(|set| !set.deleting)?;
+    let is_settled = |pod: &Pod| pod.owner.as_ref() == Some(&set.uid) && view.age(set.created) >= ADOPTION_TIME;
+    if !view.observed.pods.values().all(|pod| pod.deleted_by.is_some() || is_settled(pod)) {
+        return None;
+    }
+    let has_other_volumes =
+        set.volume_bytes != view.desired.volume_size.bytes() || set.volume_class != view.desired.volume_class;
+    (has_other_volumes || set.has_other_labels).then(|| Step::RecreateStatefulSet { uid: set.uid.clone() })
+}
+
+/// After a few refused creates its controller backs off for minutes, and does not notice when the obstacle has gone:
+/// the pod of a deleted StatefulSet that held the name, say.
+fn resync_stateful_set(view: &View<'_>) -> Option<Step> {
+    view.observed.stateful_set.as_ref().filter(|set| set.follows_record && view.age(set.nudged) >= NUDGE_SET_EVERY)?;
+    Ordinal::first(view.record.pod_count())
+        .any(|ordinal| view.pod(ordinal).is_none())
+        .then_some(Step::ResyncStatefulSet)
+}
+
+/// A rotation has not ended while a member still trusts the old CA.
+fn trust_health(view: &View<'_>) -> Option<Health> {
+    let desired = &view.observed.certificates.as_ref()?.trust;
+    let lags =
+        |pod: &Pod| pod.agent.as_ref().and_then(|agent| agent.loaded_trust.as_ref()).is_some_and(|it| it != desired);
+    let is_held = |ordinal: Ordinal| view.needs_restart(ordinal) && view.holds_restart(ordinal);
+    let (ordinal, _) = view.observed.pods.iter().find(|(ordinal, pod)| lags(pod) && !is_held(**ordinal))?;
+    Some(Health::reconciling(
+        "RotatingCA",
+        format!("waiting for the kubelet to give {} the new CAs", view.name(*ordinal)),
+    ))
+}

@@ -1,0 +1,66 @@
+//! The plugin's connection to the cluster, and the database that a command is about.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use chronosdb_api::ChronosDB;
+use clap::Args;
+use kube::{
+    Api, Client, Config, ResourceExt,
+    config::{KubeConfigOptions, Kubeconfig},
+    core::NamespaceResourceScope,
+};
+
+#[derive(Args, Clone)]
+pub struct Connection {
+    /// The namespace. Default: the context's
+    #[arg(short, long, global = true)]
+    pub namespace: Option<String>,
+    /// The kubeconfig context to use
+    #[arg(long, global = true)]
+    pub context: Option<String>,
+    /// The kubeconfig file to use
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Which {
+    /// The ChronosDB. It may be left out if the namespace has only one
+    pub database: Option<String>,
+}
+
+pub struct Session {
+    pub client: Client,
+    pub namespace: String,
+    pub connection: Connection,
+}
+
+impl Session {
+    pub async fn open(connection: Connection) -> Result<Self> {
+        let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
+        let config = match &connection.kubeconfig {
+            Some(file) => Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
+            None if connection.context.is_some() => Config::from_kubeconfig(&options).await?,
+            None => Config::infer().await?,
+        };
+        let namespace = connection.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        Ok(Self { client: config.try_into()?, namespace, connection })
+    }
+
+    pub fn api<K: kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    pub async fn database(&self, which: &Which) -> Result<ChronosDB> {
+        let (api, namespace) = (self.api::<ChronosDB>(), &self.namespace);
+        if let Some(name) = &which.database {
+            return api.get_opt(name).await?.with_context(|| format!("there is no ChronosDB {name} in {namespace}"));
+        }
+        match <[ChronosDB; 1]>::try_from(api.list(&Default::default()).await?.items) {
+            Ok([only]) => Ok(only),
+            Err(all) if all.is_empty() => bail!("there is no ChronosDB in {namespace}"),
+            Err(all) => bail!("name one of {}", all.iter().map(ResourceExt::name_any).collect::<Vec<_>>().join(", ")),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Renders what backups need in the cluster: their Jobs, the archiver and the default volume.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use chronosdb_api::destination::Destination;
+use chronosdb_etcd::{Incarnation, cluster::Freshness};
+use chronosdb_protocol::jobs::{backup::BackupArgs, find::FindArgs, prune::PruneArgs, task::Task};
+use chronosdb_storage::{
+    layout::BackupPath,
+    manifest::{BackupOrigin, Trigger},
+};
+use k8s_openapi::api::batch::v1::Job;
+
+use crate::{
+    render::{
+        pod_config::PodConfig,
+        worker::{Component, WorkerPod},
+    },
+    state::{backup_summary::BackupAddress, cluster_info::ClusterInfo},
+};
+
+const PRUNE_DEADLINE: Duration = Duration::from_secs(3600);
+pub fn backup(
+    pod_config: &PodConfig,
+    cluster: &ClusterInfo,
+    name: &str,
+    origin: BackupOrigin,
+    to: &BackupAddress,
+    deadline: Duration,
+) -> Job {
+    let mut pod = WorkerPod::new(pod_config, Component::Backup);
+    let args = BackupArgs {
+        remote: pod.connect_to(cluster),
+        // What a restore is about to replace is worth saving even without a quorum.
+        freshness: if origin.trigger == Trigger::Restore { Freshness::BestEffort } else { Freshness::Quorum },
+        store: pod.mount_destination(&to.destination),
+        path: to.path.clone(),
+        origin,
+        scratch: pod.mount_scratch(),
+    };
+    pod.run_with_engine(&[Task::Snapshot, Task::Verify], &args);
+    pod.into_job(name, Some(deadline))
+}
+
+pub fn find(pod_config: &PodConfig, name: &str, at: &BackupAddress) -> Job {
+    let mut pod = WorkerPod::new(pod_config, Component::Prune);
+    let args = FindArgs { store: pod.mount_destination(&at.destination), path: at.path.clone() };
+    pod.run(Task::Find, &args);
+    pod.into_job(name, Some(PRUNE_DEADLINE))
+}
+
+pub fn prune(
+    pod_config: &PodConfig,
+    name: &str,
+    from: &Destination,
+    backups: Vec<BackupPath>,
+    histories: BTreeMap<Incarnation, Option<i64>>,
+    kept: Vec<BackupPath>,
+    moved: Vec<usize>,
+) -> Job {
+    let mut pod = WorkerPod::new(pod_config, Component::Prune);
+    let args =
+        PruneArgs { store: pod.mount_destination(from), database: pod_config.path(), backups, histories, kept, moved };
+    pod.run(Task::Prune, &args);
+    pod.into_job(name, Some(PRUNE_DEADLINE))
+}

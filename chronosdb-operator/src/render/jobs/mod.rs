@@ -1,0 +1,4 @@
+//! The Jobs.
+
+pub mod backup;
+pub mod seed;

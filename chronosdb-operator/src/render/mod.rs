@@ -1,0 +1,10 @@
+//! Pure functions that turn the record and the spec into Kubernetes objects.
+
+pub mod archiver;
+pub mod backup_volume;
+pub mod database;
+pub mod jobs;
+pub mod member;
+pub mod pod;
+pub mod pod_config;
+pub mod worker;

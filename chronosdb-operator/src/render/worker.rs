@@ -1,0 +1,272 @@
+//! Renders the pods that move data, with only the volumes and Secrets that their task needs.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use chronosdb_api::destination::{Destination, S3, ServerSideEncryption};
+use chronosdb_etcd::cluster::ClusterAccess;
+use chronosdb_protocol::{
+    jobs::task::Task,
+    pod::{BINARY, INSTALLED_BINARY},
+};
+use chronosdb_storage::{
+    StoreConfig,
+    backend::s3::{S3Config, S3Encryption},
+};
+use k8s_openapi::{
+    api::{
+        batch::v1::{Job, JobSpec, PodFailurePolicy, PodFailurePolicyOnPodConditionsPattern, PodFailurePolicyRule},
+        core::v1::{
+            Container, EmptyDirVolumeSource, KeyToPath, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm,
+            PersistentVolumeClaimVolumeSource, PodAffinityTerm, PodSpec, PodTemplateSpec, SecretVolumeSource, Volume,
+            VolumeMount,
+        },
+    },
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
+};
+use serde::Serialize;
+
+use super::{
+    pod::{self, PodOptions, PodParts, requests},
+    pod_config::{PodConfig, nodes_of},
+};
+use crate::state::{
+    cluster_info::ClusterInfo,
+    names::{COMPONENT_LABEL, DATABASE_LABEL},
+};
+
+const VOLUME_LABEL: &str = "db.novacraft.com/backup-volume";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Component {
+    Seed,
+    Backup,
+    Prune,
+    Archiver,
+    Volume,
+}
+
+impl Component {
+    pub fn selector(self, database: &str) -> BTreeMap<String, String> {
+        [(DATABASE_LABEL.into(), database.into()), (COMPONENT_LABEL.into(), self.to_string())].into()
+    }
+}
+
+/// Mount what the task needs, which gives the paths for its order; then say what to run.
+pub struct WorkerPod<'a> {
+    pub pod_config: &'a PodConfig,
+    pub profile: PodOptions,
+    pub spec: PodSpec,
+    pub labels: BTreeMap<String, String>,
+    mounts: Vec<VolumeMount>,
+}
+
+impl<'a> WorkerPod<'a> {
+    pub fn new(pod_config: &'a PodConfig, component: Component) -> Self {
+        let labels = component.selector(&pod_config.database).into_iter().chain(pod_config.names().labels()).collect();
+        let spec =
+            PodSpec { service_account_name: pod_config.policy.service_account_name.clone(), ..PodSpec::default() };
+        Self { pod_config, profile: pod_config.worker_profile(), spec, labels, mounts: Vec::new() }
+    }
+
+    /// Takes the nodes that a member may run on, whatever `spec.backup` says.
+    pub fn place_as_member(&mut self) {
+        self.profile.placement = nodes_of(&self.pod_config.members.placement);
+    }
+
+    pub fn pin_to(&mut self, node: &str) {
+        let name = NodeSelectorRequirement {
+            key: "metadata.name".into(),
+            operator: "In".into(),
+            values: Some(vec![node.into()]),
+        };
+        let term = NodeSelectorTerm { match_fields: Some(vec![name]), match_expressions: None };
+        let nodes = self.spec.affinity.get_or_insert_default().node_affinity.get_or_insert_default();
+        nodes.required_during_scheduling_ignored_during_execution =
+            Some(NodeSelector { node_selector_terms: vec![term] });
+    }
+
+    pub fn mount_scratch(&mut self) -> PathBuf {
+        self.mount_empty("scratch", "/scratch")
+    }
+
+    pub fn mount_claim(&mut self, name: &str, claim: &str, path: &str) -> PathBuf {
+        let claim = PersistentVolumeClaimVolumeSource { claim_name: claim.into(), read_only: None };
+        self.mount(name, path, Volume { persistent_volume_claim: Some(claim), ..Volume::default() })
+    }
+
+    pub fn mount_client_tls(&mut self) -> PathBuf {
+        let secret = self.pod_config.names().client_secret().name;
+        self.mount_secret("client-tls", "/tls/client", &secret, &["ca.crt", "tls.crt", "tls.key"], false)
+    }
+
+    /// Lets the pod reach the members.
+    pub fn connect_to(&mut self, cluster: &ClusterInfo) -> ClusterAccess {
+        let names = self.pod_config.names();
+        let endpoints = cluster.ordinals.iter().map(|ordinal| names.addresses().client_url(*ordinal)).collect();
+        ClusterAccess { endpoints, cluster_id: cluster.id, tls: Some(self.mount_client_tls()), server_name: None }
+    }
+
+    /// Leaves out the peer key.
+    pub fn mount_server_tls(&mut self) -> PathBuf {
+        let secret = self.pod_config.names().member_secret().name;
+        self.mount_secret("server-tls", "/tls/server", &secret, &["server.crt", "server.key", "client-ca.crt"], false)
+    }
+
+    pub fn mount_destination(&mut self, destination: &Destination) -> StoreConfig {
+        let Some(s3) = &destination.s3 else {
+            return StoreConfig::Directory(self.mount_backup_volume(&destination.claim(&self.pod_config.database)));
+        };
+        // Optional, so that a missing Secret is an error with its name rather than a pod that never starts.
+        if let Some(secret) = &s3.credentials_secret {
+            let keys = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+            self.mount_secret("s3-credentials", "/s3/credentials", secret, &keys, true);
+        }
+        if let Some(secret) = &s3.ca_secret {
+            self.mount_secret("s3-ca", "/s3/ca", secret, &["ca.crt"], true);
+        }
+        let S3 {
+            bucket,
+            prefix,
+            endpoint,
+            region,
+            credentials_secret,
+            pod_identity,
+            ca_secret,
+            server_side_encryption,
+        } = s3.clone();
+        let encryption = |it: ServerSideEncryption| S3Encryption {
+            algorithm: it.algorithm.header().into(),
+            kms_key_id: it.kms_key_id,
+        };
+        StoreConfig::S3(Box::new(S3Config {
+            bucket,
+            prefix,
+            endpoint,
+            region,
+            credentials_secret,
+            pod_identity,
+            ca_secret,
+            server_side_encryption: server_side_encryption.map(encryption),
+            secrets: "/s3".into(),
+        }))
+    }
+
+    /// A ReadWriteOnce volume can be shared within one node, so all pods that mount it seek each other. The scheduler
+    /// lets the first go anywhere, since it matches its own rule.
+    pub fn mount_backup_volume(&mut self, claim: &str) -> PathBuf {
+        let label = (VOLUME_LABEL.to_owned(), operator_core::digest(&claim));
+        let together = PodAffinityTerm {
+            label_selector: Some(LabelSelector { match_labels: Some([label.clone()].into()), match_expressions: None }),
+            topology_key: "kubernetes.io/hostname".into(),
+            ..PodAffinityTerm::default()
+        };
+        self.labels.extend([label]);
+        let pods = self.spec.affinity.get_or_insert_default().pod_affinity.get_or_insert_default();
+        pods.required_during_scheduling_ignored_during_execution.get_or_insert_default().push(together);
+        self.mount_claim("backups", claim, "/backups")
+    }
+
+    /// Runs `task` in the operator's image.
+    pub fn run(&mut self, task: Task, args: &impl Serialize) {
+        let container = self.agent_container(task.into(), command(BINARY, task, args));
+        self.spec.containers = vec![container];
+    }
+
+    /// Runs `tasks` one after another in the engine's image, which has no shell: the first step copies this binary in.
+    pub fn run_with_engine(&mut self, tasks: &[Task], args: &impl Serialize) {
+        self.mount_empty("agent", "/agent");
+        let mut install = self.agent_container("install", [BINARY, "install", INSTALLED_BINARY].map(Into::into).into());
+        install.volume_mounts = Some(self.mounts.last().cloned().into_iter().collect());
+        let mut steps = vec![install];
+        steps.extend(tasks.iter().map(|&task| Container {
+            image: Some(self.pod_config.engine_image.clone()),
+            image_pull_policy: None,
+            resources: Some(requests("100m", "128Mi")),
+            ..self.agent_container(task.into(), command(INSTALLED_BINARY, task, args))
+        }));
+        self.spec.containers = steps.pop().into_iter().collect();
+        self.spec.init_containers = Some(steps);
+    }
+
+    pub fn into_template(self) -> PodTemplateSpec {
+        pod::template(&self.profile, PodParts { labels: self.labels, spec: self.spec, ..PodParts::default() })
+    }
+
+    /// One attempt, and another only when Kubernetes itself took the pod away, as in a drain.
+    pub fn into_job(mut self, name: &str, deadline: Option<Duration>) -> Job {
+        self.spec.restart_policy = Some("Never".into());
+        let disrupted =
+            PodFailurePolicyOnPodConditionsPattern { type_: "DisruptionTarget".into(), status: "True".into() };
+        let retry = PodFailurePolicyRule {
+            action: "Ignore".into(),
+            on_pod_conditions: Some(vec![disrupted]),
+            on_exit_codes: None,
+        };
+        Job {
+            metadata: self.metadata(name),
+            spec: Some(JobSpec {
+                backoff_limit: Some(0),
+                active_deadline_seconds: deadline.map(|deadline| deadline.as_secs().clamp(1, i32::MAX as u64) as i64),
+                pod_failure_policy: Some(PodFailurePolicy { rules: vec![retry] }),
+                template: self.into_template(),
+                ..JobSpec::default()
+            }),
+            status: None,
+        }
+    }
+
+    /// For the object that runs or serves this pod.
+    pub fn metadata(&self, name: &str) -> ObjectMeta {
+        let ours = self.profile.labels.iter().chain(&self.labels).filter(|(key, _)| *key != VOLUME_LABEL);
+        ObjectMeta {
+            name: Some(name.into()),
+            namespace: Some(self.pod_config.namespace.clone()),
+            labels: Some(ours.map(|(key, value)| (key.clone(), value.clone())).collect()),
+            ..ObjectMeta::default()
+        }
+    }
+
+    fn agent_container(&self, name: &str, command: Vec<String>) -> Container {
+        Container {
+            name: name.into(),
+            image: Some(self.pod_config.agent_image.clone()),
+            image_pull_policy: self.pod_config.agent_pull_policy.clone(),
+            command: Some(command),
+            volume_mounts: Some(self.mounts.clone()),
+            env: Some(self.pod_config.policy.env.clone()).filter(|env| !env.is_empty()),
+            resources: Some(requests("10m", "32Mi")),
+            termination_message_policy: Some("FallbackToLogsOnError".into()),
+            ..Container::default()
+        }
+    }
+
+    fn mount_empty(&mut self, name: &str, path: &str) -> PathBuf {
+        self.mount(name, path, Volume { empty_dir: Some(EmptyDirVolumeSource::default()), ..Volume::default() })
+    }
+
+    fn mount_secret(&mut self, name: &str, path: &str, secret: &str, keys: &[&str], optional: bool) -> PathBuf {
+        let items = keys.iter().map(|&key| KeyToPath { key: key.into(), path: key.into(), mode: None });
+        let secret = SecretVolumeSource {
+            secret_name: Some(secret.into()),
+            items: Some(items.collect()),
+            optional: optional.then_some(true),
+            default_mode: Some(0o440),
+        };
+        self.mount(name, path, Volume { secret: Some(secret), ..Volume::default() })
+    }
+
+    fn mount(&mut self, name: &str, path: &str, source: Volume) -> PathBuf {
+        if self.mounts.iter().all(|mount| mount.name != name) {
+            self.spec.volumes.get_or_insert_default().push(Volume { name: name.into(), ..source });
+            self.mounts.push(VolumeMount { name: name.into(), mount_path: path.into(), ..VolumeMount::default() });
+        }
+        path.into()
+    }
+}
+
+fn command(binary: &str, task: Task, args: &impl Serialize) -> Vec<String> {
+    // The kubelet expands `$(NAME)` and `$$` in a command. JSON has another way to write a dollar.
+    let args = serde_json::to_string(args).unwrap_or_default().replace('$', "\\u0024");
+    [binary, "work", task.into(), &format!("--order={args}")].map(String::from).into()
+}

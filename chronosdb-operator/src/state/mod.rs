@@ -1,0 +1,10 @@
+//! What the operator stores in Kubernetes, and the names under which it does.
+
+pub mod backup_summary;
+pub mod cluster_info;
+pub mod job_names;
+pub mod labels;
+pub mod names;
+pub mod outcome;
+pub mod prune_protection;
+pub mod record;

@@ -1,0 +1,57 @@
+//! The backups and restores that have ended, for when their objects are created again with nothing but their spec.
+
+use chronosdb_api::destination::Destination;
+use serde::{Deserialize, Serialize};
+
+/// The record is copied into an annotation, and all of a claim's may have 256 KiB.
+pub const REMEMBERED: usize = 200;
+const REMEMBERED_DESTINATIONS: usize = 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Ledger {
+    /// What the restores that failed are known by, each with the UID that it had. Newest last.
+    failed_restores: Vec<(String, String)>,
+    /// Where the backups that were made by hand are, the destination that was last used at the end.
+    backups: Vec<Stored>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Stored {
+    destination: Destination,
+    names: Vec<String>,
+}
+
+impl Ledger {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The UID of the object as which this restore has failed.
+    pub fn failed_as(&self, restore: &str) -> Option<&str> {
+        self.failed_restores.iter().find(|(failed, _)| failed == restore).map(|(_, uid)| uid.as_str())
+    }
+
+    pub fn note_failed(&mut self, restore: String, uid: String) {
+        push_within(&mut self.failed_restores, (restore, uid), REMEMBERED);
+    }
+
+    pub fn destination_of(&self, backup: &str) -> Option<&Destination> {
+        self.backups.iter().find(|stored| stored.names.iter().any(|name| name == backup)).map(|it| &it.destination)
+    }
+
+    pub fn note_backup(&mut self, name: String, destination: Destination) {
+        let earlier = self.backups.extract_if(.., |stored| stored.destination == destination);
+        let names = earlier.flat_map(|stored| stored.names).chain([name]).collect();
+        push_within(&mut self.backups, Stored { destination, names }, REMEMBERED_DESTINATIONS);
+        if self.backups.iter().map(|stored| stored.names.len()).sum::<usize>() > REMEMBERED {
+            self.backups.iter_mut().take(1).for_each(|oldest| drop(oldest.names.drain(..1)));
+            self.backups.retain(|stored| !stored.names.is_empty());
+        }
+    }
+}
+
+pub fn push_within<T>(list: &mut Vec<T>, item: T, most: usize) {
+    list.push(item);
+    list.drain(..list.len().saturating_sub(most));
+}

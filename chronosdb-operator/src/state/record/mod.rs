@@ -1,0 +1,17 @@
+//! What the cluster remembers about a database, beyond the life of its resource.
+
+mod commit;
+pub mod copies;
+pub mod encoding;
+mod fields;
+mod ledger;
+pub mod restore;
+mod settings;
+pub mod store;
+
+pub use self::{
+    fields::{MemberRecord, Record, SpaceRepair, Start, StartCause, Upgrade},
+    restore::{RestoreLock, RestoreTarget, SetAside},
+    settings::Settings,
+    store::Records,
+};

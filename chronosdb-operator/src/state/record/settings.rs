@@ -1,0 +1,51 @@
+//! The settings that pods are made from. They change only when the operator applies a changed spec.
+
+use std::collections::BTreeMap;
+
+use chronosdb_api::placement::Placement;
+use k8s_openapi::api::core::v1::{LocalObjectReference, PodSecurityContext, ResourceRequirements};
+use serde::{Deserialize, Serialize};
+
+/// The part of the spec that takes a restart to change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Settings {
+    pub resources: Option<ResourceRequirements>,
+    pub placement: Placement,
+    pub pod_labels: BTreeMap<String, String>,
+    pub pod_annotations: BTreeMap<String, String>,
+    pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
+    pub quota_bytes: u64,
+    pub compact_after_seconds: Option<u64>,
+    pub extra_flags: Vec<String>,
+    pub restarted_at: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_security_context: Option<PodSecurityContext>,
+}
+
+/// How the pods are made, beside what the spec says. All is false as the first release made them, so that an upgrade of
+/// the operator changes no pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Template {
+    /// The agent has moved on from the first release, and the members' and the archiver's pods with it.
+    pub renewed: bool,
+    /// Jobs and the archiver go to the members' nodes. An earlier backup volume may be tied to another.
+    pub workers_follow_members: bool,
+    /// Admission gives each pod a user from the namespace's own range, as in OpenShift.
+    pub namespace_assigns_user: bool,
+    /// A member's volume is mounted with `noexec`, or had no room for the agent.
+    pub agent_needs_empty_dir: bool,
+    /// The volumes may hold files that another user wrote.
+    pub user_has_changed: bool,
+}
+
+impl Template {
+    pub fn is_first(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn has_agent_on_volume(self) -> bool {
+        self.renewed && !self.agent_needs_empty_dir
+    }
+}
