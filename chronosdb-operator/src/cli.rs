@@ -15,7 +15,7 @@ use tokio::runtime::Builder;
 
 use crate::{
     config::Config,
-    controllers::{backup::controller::Backups, database, restore::controller::Restores, shared::caches::Caches},
+    controllers::{backup, database, restore, shared::caches::Caches},
     plugin,
     state::names::OPERATOR,
 };
@@ -56,9 +56,9 @@ pub fn main() -> ExitCode {
     match command {
         None => operator_core::run(OPERATOR, flags, |operator| {
             let caches = Caches::new(operator, &config);
-            database::add(operator, config, &caches);
-            Backups::add_to(operator, &caches);
-            Restores::add_to(operator, &caches);
+            database::add(operator, &caches);
+            backup::add(operator, &caches);
+            restore::add(operator, &caches);
         }),
         Some(Command::Crd) => operator_core::print_crds(&[
             ChronosDB::definition(),

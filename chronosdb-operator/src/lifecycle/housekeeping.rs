@@ -7,9 +7,9 @@ use operator_core::Health;
 
 use super::{
     healing,
-    observed::{Claim, Pod},
+    observed::{Claim, Pod, StatefulSetState},
     rollout, set_aside,
-    step::{Decision, Step},
+    step::{Decision, OwnerChange, Step},
     view::View,
     volumes,
 };
@@ -50,10 +50,11 @@ fn claims<'a>(view: &View<'a>) -> impl Iterator<Item = (Ordinal, &'a Claim)> + u
 }
 
 fn copy_record(view: &View<'_>) -> impl Iterator<Item = Step> {
-    let owner = view.desired.owns_volumes.then_some(&view.desired.uid);
-    claims(view)
-        .filter(move |(_, claim)| claim.record_copy_serial != Some(view.record.serial) || claim.owner.as_ref() != owner)
-        .map(|(ordinal, claim)| Step::CopyRecord { ordinal, uid: claim.uid.clone() })
+    claims(view).filter_map(|(ordinal, claim)| {
+        let owner = OwnerChange::of(view.desired, claim.owner.as_deref());
+        let is_due = claim.record_copy_serial != Some(view.record.serial) || owner.is_some();
+        is_due.then(|| Step::CopyRecord { ordinal, uid: claim.uid.clone(), owner: owner.unwrap_or_default() })
+    })
 }
 
 /// Writes down what must still be known when the members no longer answer.
@@ -107,10 +108,14 @@ fn missing_claims(view: &View<'_>) -> impl Iterator<Item = Step> {
     Ordinal::first(view.record.pod_count()).filter(lacks_claim).map(Step::CreateClaim)
 }
 
+fn own_stateful_set<'a>(view: &View<'a>) -> Option<&'a StatefulSetState> {
+    view.observed.stateful_set.as_ref().filter(|set| set.owner.as_ref() == Some(&view.desired.uid))
+}
+
 /// The garbage collector spares only the pods that it knows to be the StatefulSet's. One that is adopted while the
 /// StatefulSet goes is deleted with it, so that waits until all were adopted some time ago.
 fn recreate_stateful_set(view: &View<'_>) -> Option<Step> {
-    let set = view.observed.stateful_set.as_ref().filter(|set| !set.deleting)?;
+    let set = own_stateful_set(view).filter(|set| !set.deleting)?;
     let is_settled = |pod: &Pod| pod.owner.as_ref() == Some(&set.uid) && view.age(set.created) >= ADOPTION_TIME;
     if !view.observed.pods.values().all(|pod| pod.deleted_by.is_some() || is_settled(pod)) {
         return None;
@@ -123,10 +128,10 @@ fn recreate_stateful_set(view: &View<'_>) -> Option<Step> {
 /// After a few refused creates its controller backs off for minutes, and does not notice when the obstacle has gone:
 /// the pod of a deleted StatefulSet that held the name, say.
 fn resync_stateful_set(view: &View<'_>) -> Option<Step> {
-    view.observed.stateful_set.as_ref().filter(|set| set.follows_record && view.age(set.nudged) >= NUDGE_SET_EVERY)?;
+    let set = own_stateful_set(view).filter(|set| set.follows_record && view.age(set.nudged) >= NUDGE_SET_EVERY)?;
     Ordinal::first(view.record.pod_count())
         .any(|ordinal| view.pod(ordinal).is_none())
-        .then_some(Step::ResyncStatefulSet)
+        .then(|| Step::ResyncStatefulSet { uid: set.uid.clone() })
 }
 
 /// A rotation has not ended while a member still trusts the old CA.

@@ -2,6 +2,7 @@
 //!
 //! It is a chain of small planners. Each guards its own steps, so that their order is one of urgency, not of safety.
 
+pub mod answers;
 mod corruption;
 mod desired;
 mod healing;
@@ -9,6 +10,7 @@ mod housekeeping;
 mod maintenance;
 mod membership;
 mod observed;
+pub mod queries;
 mod quorate;
 mod quorum;
 mod rollback;
@@ -33,11 +35,11 @@ pub use self::{
     desired::{DesiredState, WindowState},
     healing::is_replacing,
     maintenance::waiting,
-    observed::{AgentFault, Claim, Member, ObservedState, Pod, Quorum, Resize, StatefulSetState, TaskProgress},
+    observed::{AgentFault, Claim, LiveClaims, ObservedState, Pod, Quorum, Resize, StatefulSetState, TaskProgress},
     quorate::Quorate,
     quorum::UNREACHABLE,
     rollout::to_inspect,
-    step::{Decision, Step},
+    step::{Decision, OwnerChange, Step},
     upgrade::refusal,
     view::View,
 };

@@ -21,6 +21,7 @@ pub struct ObservedState {
     /// A ChronosDBRestore waits to take the data from the volumes. Looked at only while there is no record.
     pub rescue_is_waiting: bool,
     pub claims: BTreeMap<Ordinal, Claim>,
+    pub live_claims: LiveClaims,
     pub pods: BTreeMap<Ordinal, Pod>,
     pub stateful_set: Option<StatefulSetState>,
     /// Present only if a quorum has just confirmed it.
@@ -96,6 +97,20 @@ pub struct Claim {
     pub resize: Option<Resize>,
 }
 
+/// The claims by the API server's own word. The cache may lag, and shows only claims that have our labels.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum LiveClaims {
+    #[default]
+    NotAsked,
+    None,
+    /// The first one. `was_ours` if the operator made it for a database of this name.
+    Found {
+        ordinal: Ordinal,
+        uid: String,
+        was_ours: bool,
+    },
+}
+
 /// What holds up the growth of a volume.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Resize {
@@ -167,6 +182,8 @@ pub enum AgentFault {
 pub struct StatefulSetState {
     pub uid: String,
     pub created: Time,
+    /// The UID of the ChronosDB that it belongs to.
+    pub owner: Option<String>,
     /// It is what the record says, and its controller has seen that: a pod that is deleted now comes back right.
     pub follows_record: bool,
     pub deleting: bool,

@@ -8,7 +8,7 @@ use operator_core::{Event, Health, Time};
 
 use super::{
     desired::DesiredState,
-    observed::{Claim, ObservedState, TaskProgress},
+    observed::{Claim, LiveClaims, ObservedState, TaskProgress},
     quorate::Quorate,
     step::{Decision, Step},
     view::View,
@@ -39,11 +39,11 @@ pub fn establish(desired: &DesiredState, observed: &ObservedState, now: Time) ->
                 .write(copy.with(|_| {}))
                 .then(Step::EmitEvent(event))
         }
-        None if observed.claims.is_empty() => begin(desired, observed, None, now, Step::Begin),
+        None if observed.claims.is_empty() => begin(desired, observed, None, now),
         // The restore needs a record to commit to.
-        None if observed.rescue_is_waiting => {
-            begin(desired, observed, None, now, |record| Step::Record(Record { awaits_rescue: true, ..*record }.into()))
-        }
+        None if observed.rescue_is_waiting => with_new_record(desired, observed, None, now, |record| {
+            preparing().write(Record { awaits_rescue: true, ..record })
+        }),
         None => report_missing(desired),
     }
 }
@@ -58,12 +58,32 @@ fn report_missing(desired: &DesiredState) -> Decision {
     Decision::stalled(Phase::Failed, "RecordMissing", message)
 }
 
-fn begin(
+fn preparing() -> Decision {
+    Decision::busy(Phase::Bootstrapping, "Seeding", "preparing the first volume")
+}
+
+/// Starting a new cluster beside existing data would be the worst of mistakes, so an empty cache is not proof enough.
+fn begin(desired: &DesiredState, observed: &ObservedState, earlier: Option<&Record>, now: Time) -> Decision {
+    with_new_record(desired, observed, earlier, now, |record| match observed.live_claims.clone() {
+        LiveClaims::None => preparing().then(Step::Begin(record.into())),
+        LiveClaims::NotAsked => preparing().poll_soon(),
+        LiveClaims::Found { ordinal, uid, was_ours: true } => preparing().then(Step::LabelClaim { ordinal, uid }),
+        LiveClaims::Found { ordinal, .. } => {
+            let name = desired.names.claim(ordinal).name;
+            let message = format!(
+                "claim {name} exists, and no record says what it holds; use another name, or delete it if its data is of no use"
+            );
+            Decision::stalled(Phase::Bootstrapping, "NameTaken", message)
+        }
+    })
+}
+
+fn with_new_record(
     desired: &DesiredState,
     observed: &ObservedState,
     earlier: Option<&Record>,
     now: Time,
-    write: fn(Box<Record>) -> Step,
+    decide: impl FnOnce(Record) -> Decision,
 ) -> Decision {
     let engine = match &desired.engine {
         Ok(engine) => engine.clone(),
@@ -76,7 +96,7 @@ fn begin(
         (record.serial, record.restored) = (earlier.serial + 1, earlier.restored);
         (record.ledger, record.archive_run) = (earlier.ledger, earlier.archive_run);
     }
-    Decision::busy(Phase::Bootstrapping, "Seeding", "preparing the first volume").then(write(record.into()))
+    decide(record)
 }
 
 /// A resource that was created again takes the data that its namesake left.
@@ -85,7 +105,7 @@ pub fn adopt_data(view: &View<'_>) -> Option<Decision> {
     if record.owner == desired.uid {
         None
     } else if observed.claims.is_empty() {
-        Some(begin(desired, observed, Some(record), now, Step::Begin))
+        Some(begin(desired, observed, Some(record), now))
     } else if are_being_deleted(desired, observed) {
         Some(await_deletion())
     } else {
@@ -141,7 +161,7 @@ pub fn seed(view: &View<'_>) -> Option<Decision> {
         return Some(preparing.write(unpinned));
     }
     if record.awaits_rescue && observed.claims.is_empty() {
-        return Some(begin(desired, observed, Some(record), now, Step::Begin));
+        return Some(begin(desired, observed, Some(record), now));
     }
     if observed.forbids_bootstrap() {
         return Some(report_missing(desired));

@@ -7,18 +7,25 @@ use chronosdb_etcd::{Incarnation, admin::AdminCall};
 use chronosdb_protocol::Ordinal;
 use operator_core::{Event, Health};
 
+use super::desired::DesiredState;
 use crate::{config::catalog::Engine, state::record::Record};
 
 /// Steps name pods and claims by UID, so that none can hit a successor.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    /// Write the first record, if the API server confirms that there are no claims.
+    /// Write the first record of a new database.
     Begin(Box<Record>),
     Record(Box<Record>),
     /// Write the record, if a place for a replacement is still free.
     BeginReplacement(Box<Record>),
     /// Copy the record onto a claim, and set or clear its owner.
     CopyRecord {
+        ordinal: Ordinal,
+        uid: String,
+        owner: OwnerChange,
+    },
+    /// Give a claim of ours its labels back, so that the cache shows it.
+    LabelClaim {
         ordinal: Ordinal,
         uid: String,
     },
@@ -71,13 +78,34 @@ pub enum Step {
         uid: String,
     },
     /// Make the StatefulSet's controller look at it now.
-    ResyncStatefulSet,
+    ResyncStatefulSet {
+        uid: String,
+    },
     RetrySeed,
+    /// `lineage` is the record's.
     TakeBackup {
         name: String,
+        lineage: String,
     },
     EtcdCall(Ordinal, AdminCall),
     EmitEvent(Event),
+}
+
+/// What makes the owner of a claim, the record or the CA follow `storage.whenDeleted`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OwnerChange {
+    /// The UID of an owner to take off.
+    pub remove: Option<String>,
+    /// Whether to make the resource the owner.
+    pub add: bool,
+}
+
+impl OwnerChange {
+    /// `None` if the object has the owner that it should.
+    pub fn of(desired: &DesiredState, present: Option<&str>) -> Option<Self> {
+        let owner = desired.owns_volumes.then_some(desired.uid.as_str());
+        (present != owner).then(|| Self { remove: present.map(Into::into), add: owner.is_some() })
+    }
 }
 
 #[derive(Clone, Debug)]

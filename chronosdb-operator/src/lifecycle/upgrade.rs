@@ -216,7 +216,9 @@ fn back_up(view: &Quorate<'_>, upgrade: &Upgrade) -> Option<Decision> {
     let name = upgrade.backup.clone().filter(|_| view.desired.backup_first)?;
     let waiting = upgrading(upgrade, format!("waiting for ChronosDBBackup {name}"));
     match &view.observed.upgrade_backup {
-        None | Some(TaskProgress::Lost) => Some(waiting.then(Step::TakeBackup { name })),
+        None | Some(TaskProgress::Lost) => {
+            Some(waiting.then(Step::TakeBackup { name, lineage: view.record.lineage().into() }))
+        }
         Some(TaskProgress::Underway { .. }) => Some(waiting),
         Some(TaskProgress::Failed { cause, .. }) => {
             let message = format!(

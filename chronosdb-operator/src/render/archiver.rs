@@ -3,10 +3,7 @@
 use std::net::Ipv6Addr;
 
 use chronosdb_etcd::ports::CLIENT_PORT;
-use chronosdb_protocol::{
-    jobs::{archive::ArchiveArgs, task::Task},
-    pod::AGENT_PORT,
-};
+use chronosdb_protocol::{jobs::archive::ArchiveArgs, pod::AGENT_PORT};
 use k8s_openapi::{
     api::{
         apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy},
@@ -34,7 +31,7 @@ pub fn archiver(pod_config: &PodConfig, cluster: &ClusterInfo, has_probe: bool) 
         incarnation: cluster.incarnation.clone(),
         listen: (Ipv6Addr::UNSPECIFIED, AGENT_PORT).into(),
     };
-    pod.run(Task::Archive, &args);
+    pod.run(&args);
     for container in &mut pod.spec.containers {
         let port =
             ContainerPort { name: Some("state".into()), container_port: AGENT_PORT.into(), ..Default::default() };

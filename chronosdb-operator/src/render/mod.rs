@@ -3,6 +3,7 @@
 pub mod archiver;
 pub mod backup_volume;
 pub mod database;
+mod destination;
 pub mod jobs;
 pub mod member;
 pub mod pod;

@@ -2,15 +2,10 @@
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use chronosdb_api::destination::{Destination, S3, ServerSideEncryption};
 use chronosdb_etcd::cluster::ClusterAccess;
 use chronosdb_protocol::{
-    jobs::task::Task,
+    jobs::task::{JobArgs, Task},
     pod::{BINARY, INSTALLED_BINARY},
-};
-use chronosdb_storage::{
-    StoreConfig,
-    backend::s3::{S3Config, S3Encryption},
 };
 use k8s_openapi::{
     api::{
@@ -113,45 +108,6 @@ impl<'a> WorkerPod<'a> {
         self.mount_secret("server-tls", "/tls/server", &secret, &["server.crt", "server.key", "client-ca.crt"], false)
     }
 
-    pub fn mount_destination(&mut self, destination: &Destination) -> StoreConfig {
-        let Some(s3) = &destination.s3 else {
-            return StoreConfig::Directory(self.mount_backup_volume(&destination.claim(&self.pod_config.database)));
-        };
-        // Optional, so that a missing Secret is an error with its name rather than a pod that never starts.
-        if let Some(secret) = &s3.credentials_secret {
-            let keys = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
-            self.mount_secret("s3-credentials", "/s3/credentials", secret, &keys, true);
-        }
-        if let Some(secret) = &s3.ca_secret {
-            self.mount_secret("s3-ca", "/s3/ca", secret, &["ca.crt"], true);
-        }
-        let S3 {
-            bucket,
-            prefix,
-            endpoint,
-            region,
-            credentials_secret,
-            pod_identity,
-            ca_secret,
-            server_side_encryption,
-        } = s3.clone();
-        let encryption = |it: ServerSideEncryption| S3Encryption {
-            algorithm: it.algorithm.header().into(),
-            kms_key_id: it.kms_key_id,
-        };
-        StoreConfig::S3(Box::new(S3Config {
-            bucket,
-            prefix,
-            endpoint,
-            region,
-            credentials_secret,
-            pod_identity,
-            ca_secret,
-            server_side_encryption: server_side_encryption.map(encryption),
-            secrets: "/s3".into(),
-        }))
-    }
-
     /// A ReadWriteOnce volume can be shared within one node, so all pods that mount it seek each other. The scheduler
     /// lets the first go anywhere, since it matches its own rule.
     pub fn mount_backup_volume(&mut self, claim: &str) -> PathBuf {
@@ -167,26 +123,30 @@ impl<'a> WorkerPod<'a> {
         self.mount_claim("backups", claim, "/backups")
     }
 
-    /// Runs `task` in the operator's image.
-    pub fn run(&mut self, task: Task, args: &impl Serialize) {
-        let container = self.agent_container(task.into(), command(BINARY, task, args));
-        self.spec.containers = vec![container];
+    /// Gives the pod one container for each of the Job's tasks.
+    pub fn run<A: JobArgs>(&mut self, args: &A) {
+        let mut containers = if A::NEEDS_ETCD {
+            self.in_etcd_image(args)
+        } else {
+            A::TASKS.iter().map(|&task| self.agent_container(task.into(), command(BINARY, task, args))).collect()
+        };
+        self.spec.containers = containers.pop().into_iter().collect();
+        self.spec.init_containers = Some(containers).filter(|earlier| !earlier.is_empty());
     }
 
-    /// Runs `tasks` one after another in the engine's image, which has no shell: the first step copies this binary in.
-    pub fn run_with_engine(&mut self, tasks: &[Task], args: &impl Serialize) {
+    /// etcd's image has no shell, so a first container copies this binary in.
+    fn in_etcd_image<A: JobArgs>(&mut self, args: &A) -> Vec<Container> {
         self.mount_empty("agent", "/agent");
         let mut install = self.agent_container("install", [BINARY, "install", INSTALLED_BINARY].map(Into::into).into());
         install.volume_mounts = Some(self.mounts.last().cloned().into_iter().collect());
         let mut steps = vec![install];
-        steps.extend(tasks.iter().map(|&task| Container {
+        steps.extend(A::TASKS.iter().map(|&task| Container {
             image: Some(self.pod_config.engine_image.clone()),
             image_pull_policy: None,
             resources: Some(requests("100m", "128Mi")),
             ..self.agent_container(task.into(), command(INSTALLED_BINARY, task, args))
         }));
-        self.spec.containers = steps.pop().into_iter().collect();
-        self.spec.init_containers = Some(steps);
+        steps
     }
 
     pub fn into_template(self) -> PodTemplateSpec {
@@ -245,7 +205,7 @@ impl<'a> WorkerPod<'a> {
         self.mount(name, path, Volume { empty_dir: Some(EmptyDirVolumeSource::default()), ..Volume::default() })
     }
 
-    fn mount_secret(&mut self, name: &str, path: &str, secret: &str, keys: &[&str], optional: bool) -> PathBuf {
+    pub fn mount_secret(&mut self, name: &str, path: &str, secret: &str, keys: &[&str], optional: bool) -> PathBuf {
         let items = keys.iter().map(|&key| KeyToPath { key: key.into(), path: key.into(), mode: None });
         let secret = SecretVolumeSource {
             secret_name: Some(secret.into()),

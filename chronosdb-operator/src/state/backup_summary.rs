@@ -24,6 +24,9 @@ pub const LOCKED_ANNOTATION: &str = "db.novacraft.com/locked-until";
 /// Retention did not find the backup at the database's new endpoint, so it stays with the one in its status.
 pub const NOT_COPIED_ANNOTATION: &str = "db.novacraft.com/not-copied";
 
+/// On the backup before a restore: it failed since no member could give any data. The restore then sets that data aside.
+pub const NO_HEALTHY_MEMBER_ANNOTATION: &str = "db.novacraft.com/no-healthy-member";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct BackupSummary {
     pub name: String,
@@ -35,6 +38,7 @@ pub struct BackupSummary {
     pub expired: bool,
     pub locked_until: Option<Time>,
     pub not_copied: bool,
+    pub found_no_healthy_member: bool,
     /// That of its spec.
     pub own_destination: Option<Box<Destination>>,
     pub status: BackupStatus,
@@ -58,6 +62,7 @@ impl BackupSummary {
             expired: backup.labels().contains_key(EXPIRED_LABEL),
             locked_until: backup.annotations().get(LOCKED_ANNOTATION).and_then(|time| time.parse().ok()),
             not_copied: backup.annotations().contains_key(NOT_COPIED_ANNOTATION),
+            found_no_healthy_member: backup.annotations().contains_key(NO_HEALTHY_MEMBER_ANNOTATION),
             own_destination: backup.spec.destination.clone().map(Box::new),
             status: outcome.filter(|_| status.phase.is_none()).unwrap_or(status),
         }

@@ -136,8 +136,23 @@ impl Destination {
         self.volume.as_ref()?.claim_name.as_deref()
     }
 
+    /// Whether it is a claim in the database's namespace, and not object storage.
+    pub fn is_volume(&self) -> bool {
+        self.s3.is_none()
+    }
+
+    /// Its settings for object storage: two destinations with the same are reached in the same way.
+    pub fn object_storage(&self) -> Option<impl PartialEq + Serialize> {
+        self.s3.as_ref()
+    }
+
+    /// Whether each upload must ask the storage to encrypt it.
+    pub fn asks_for_encryption(&self) -> bool {
+        self.s3.as_ref().is_some_and(|s3| s3.server_side_encryption.is_some())
+    }
+
     pub fn is_default_volume(&self) -> bool {
-        self.s3.is_none() && self.named_claim().is_none()
+        self.is_volume() && self.named_claim().is_none()
     }
 
     /// Where a backup of `database` went, as `present` says to reach it now. None if that is another place.
@@ -146,7 +161,7 @@ impl Destination {
     /// `chose` its own destination both must be the same, since its credentials may be for that place alone.
     pub fn reached_as(&self, present: &Self, database: &str, chose: bool) -> Option<Self> {
         let (Some(then), Some(now)) = (&self.s3, &present.s3) else {
-            let is_same = self.s3.is_none() && present.s3.is_none() && self.claim(database) == present.claim(database);
+            let is_same = self.is_volume() && present.is_volume() && self.claim(database) == present.claim(database);
             return is_same.then(|| present.clone());
         };
         let (same_server, same_prefix) = (self.has_server_of(present), self.url("", "") == present.url("", ""));
@@ -167,7 +182,7 @@ impl Destination {
     /// The same place, whichever database reads it.
     pub fn pinned(self, database: &str) -> Self {
         let volume = Volume { claim_name: Some(self.claim(database)), ..Volume::default() };
-        Self { volume: self.s3.is_none().then_some(volume), ..self }
+        Self { volume: self.is_volume().then_some(volume), ..self }
     }
 
     /// For people to read.

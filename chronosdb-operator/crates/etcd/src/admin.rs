@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
-use etcd_client::{
-    AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, ConnectOptions, GetOptions, MemberAddOptions,
-};
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, GetOptions, MemberAddOptions};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
 use crate::{
     auth::AuthSwitch,
-    connection::{Credentials, plain},
+    connection::{Connection, Credentials, Endpoint, plain},
     ids::{ClusterId, MemberId},
     rules::SNAPSHOT_COUNT,
     version::Version,
@@ -94,15 +92,31 @@ impl std::fmt::Display for AdminCall {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct AdminError(String);
+pub enum AdminError {
+    /// The call may succeed in a moment: a learner is catching up, the leader has changed, or the peers connected less
+    /// than 5 s ago.
+    #[error("{0}")]
+    NotYet(String),
+    /// The revision has been compacted already.
+    #[error("{0}")]
+    Compacted(String),
+    #[error("{0}")]
+    Failed(String),
+}
 
-impl AdminError {
-    /// Whether the engine only says "not yet": a learner is catching up, or peers connected less than 5 s ago.
-    pub fn is_not_yet(&self) -> bool {
-        ["in sync with leader", "unhealthy cluster", "not enough started members", "leader changed", "not leader"]
-            .iter()
-            .any(|words| self.0.contains(words))
+/// etcd gives many errors the same gRPC code, so only its message tells them apart.
+impl From<etcd_client::Error> for AdminError {
+    fn from(error: etcd_client::Error) -> Self {
+        const NOT_YET: [&str; 5] =
+            ["in sync with leader", "unhealthy cluster", "not enough started members", "leader changed", "not leader"];
+        let message = plain(error).to_string();
+        if NOT_YET.iter().any(|words| message.contains(words)) {
+            Self::NotYet(message)
+        } else if message.contains("has been compacted") {
+            Self::Compacted(message)
+        } else {
+            Self::Failed(message)
+        }
     }
 }
 
@@ -113,9 +127,14 @@ pub struct Admin(Client);
 impl Admin {
     /// `address` may be an IP address, as the certificate is checked against `server_name`.
     pub async fn connect(address: &str, server_name: &str, credentials: &Credentials) -> Result<Self, AdminError> {
-        let tls = credentials.tls().domain_name(server_name);
-        let options = ConnectOptions::new().with_tls(tls).with_connect_timeout(ANSWER_WITHIN);
-        within(ANSWER_WITHIN, Client::connect([format!("https://{address}")], Some(options))).await.map(Self)
+        let endpoint = Endpoint {
+            url: &format!("https://{address}"),
+            credentials: Some(credentials),
+            server_name: Some(server_name),
+            connect_timeout: Some(ANSWER_WITHIN),
+            ping_every: None,
+        };
+        within(ANSWER_WITHIN, Connection::open(endpoint)).await.map(|connection| Self(connection.client))
     }
 
     pub async fn report(&mut self) -> Result<EndpointStatus, AdminError> {
@@ -125,7 +144,7 @@ impl Admin {
         if current && status.leader() == 0 {
             status = within(ANSWER_WITHIN, self.0.status()).await?;
         }
-        let header = status.header().ok_or_else(|| AdminError("it answered without a header".into()))?;
+        let header = status.header().ok_or_else(|| AdminError::Failed("it answered without a header".into()))?;
         let alarm = |name| status.errors().iter().any(|error| error.contains(name));
         Ok(EndpointStatus {
             cluster_id,
@@ -145,7 +164,7 @@ impl Admin {
     pub async fn confirm_quorum(&mut self, cluster_id: ClusterId) -> Result<(), AdminError> {
         let answer = within(QUORUM_WITHIN, self.0.get([0], Some(GetOptions::new().with_count_only()))).await?;
         let is_ours = answer.header().is_some_and(|header| header.cluster_id() == cluster_id.0);
-        if is_ours { Ok(()) } else { Err(AdminError("another cluster answered".into())) }
+        if is_ours { Ok(()) } else { Err(AdminError::Failed("another cluster answered".into())) }
     }
 
     /// The membership, no older than this call. Without the read, a member would answer from whatever it has applied.
@@ -179,7 +198,7 @@ impl Admin {
         request: AdminCall,
         gate: impl Fn() -> Result<(), E>,
     ) -> Result<(), AdminError> {
-        let (client, pass) = (&mut self.0, || gate().map_err(|refusal| AdminError(refusal.to_string())));
+        let (client, pass) = (&mut self.0, || gate().map_err(|refusal| AdminError::Failed(refusal.to_string())));
         pass()?;
         match request {
             AdminCall::AddLearner { peer_url } => {
@@ -192,8 +211,8 @@ impl Admin {
             AdminCall::Compact { revision } => {
                 let physical = Some(CompactionOptions::new().with_physical());
                 match within(SWEEP_WITHIN, client.compact(revision, physical)).await {
-                    Err(error) if !error.0.contains("has been compacted") => Err(error),
-                    _ => Ok(()),
+                    Ok(_) | Err(AdminError::Compacted(_)) => Ok(()),
+                    Err(error) => Err(error),
                 }
             }
             AdminCall::Defragment => within(SWEEP_WITHIN, client.defragment()).await.map(drop),
@@ -228,8 +247,8 @@ async fn within<T>(
     call: impl Future<Output = Result<T, etcd_client::Error>>,
 ) -> Result<T, AdminError> {
     match timeout(limit, call).await {
-        Ok(answer) => answer.map_err(|error| AdminError(plain(error).to_string())),
-        Err(_) => Err(AdminError(format!("no answer within {} s", limit.as_secs()))),
+        Ok(answer) => Ok(answer?),
+        Err(_) => Err(AdminError::Failed(format!("no answer within {} s", limit.as_secs()))),
     }
 }
 
@@ -275,7 +294,10 @@ mod tests {
         for (words, is_not_yet) in refusals {
             let status = Status::new(Code::FailedPrecondition, format!("etcdserver: {words}"));
             let error = within::<()>(ANSWER_WITHIN, async { Err(status.into()) }).await.unwrap_err();
-            assert_eq!((error.to_string(), error.is_not_yet()), (format!("etcdserver: {words}"), is_not_yet));
+            assert_eq!(
+                (error.to_string(), matches!(error, AdminError::NotYet(_))),
+                (format!("etcdserver: {words}"), is_not_yet)
+            );
         }
     }
 }

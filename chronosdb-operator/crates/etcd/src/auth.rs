@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use etcd_client::{Client, TlsOptions};
+use etcd_client::Client;
 use prost::Message;
-use tonic::{Code, Request, client::Grpc, transport::Endpoint};
+use tonic::{Code, Request, client::Grpc};
 use tonic_prost::ProstCodec;
 
-use crate::connection::plain;
+use crate::connection::{Connection, plain};
 
 /// While authentication is on, each question leaves a warning in etcd's log.
 const ASK_WHILE_ON_EVERY: Duration = Duration::from_mins(1);
@@ -50,11 +50,11 @@ struct StatusResponse {
 }
 
 impl AuthState {
-    /// `client` is connected to `url` with `tls`.
-    pub async fn read(client: &Client, url: &str, tls: Option<TlsOptions>) -> Result<Self> {
+    pub(crate) async fn read(connection: &Connection) -> Result<Self> {
+        let client = &connection.client;
         let enabled = AuthSwitch::default().is_on(client).await.map_err(plain)?;
         let users = client.auth_client().user_list().await.map_err(plain)?.users().to_vec();
-        Ok(Self { enabled, users, revision: if enabled { revision(url, tls).await? } else { None } })
+        Ok(Self { enabled, users, revision: if enabled { revision(connection).await? } else { None } })
     }
 
     /// What would be lost or opened if data with this state replaced a database that has `present`.
@@ -77,12 +77,8 @@ impl AuthState {
 pub const SWITCHES_OFF: &str = "it would switch etcd's authentication off";
 
 /// etcd-client lacks this call.
-async fn revision(url: &str, tls: Option<TlsOptions>) -> Result<Option<u64>> {
-    let mut endpoint = Endpoint::from_shared(url.to_owned())?;
-    if let Some(tls) = tls {
-        endpoint = endpoint.tls_config(tls)?;
-    }
-    let mut grpc = Grpc::new(endpoint.connect().await?);
+async fn revision(connection: &Connection) -> Result<Option<u64>> {
+    let mut grpc = Grpc::new(connection.channel().await?);
     grpc.ready().await?;
     let codec = ProstCodec::<(), StatusResponse>::default();
     match grpc.unary(Request::new(()), "/etcdserverpb.Auth/AuthStatus".parse()?, codec).await {

@@ -6,21 +6,18 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use etcd_client::{Client, ConnectOptions, ResponseHeader, SnapshotStreaming, TlsOptions};
+use etcd_client::{Client, ResponseHeader, SnapshotStreaming};
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 use serde::{Deserialize, Serialize};
 use tokio::{fs::File, io::AsyncWriteExt, time::timeout};
 
 use crate::{
     auth::AuthState,
-    connection::{Credentials, plain},
+    connection::{Connection, Credentials, Endpoint, plain},
     ids::ClusterId,
-    scratch::ScratchEtcd,
     version::Version,
 };
 
-/// How the error begins when no member can give any data.
-pub const NO_DONOR: &str = "no healthy member";
 const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 /// Notices a frozen member in mid-stream. etcd hangs up on clients that ping more often than every 5 s.
 const PING_EVERY: Duration = Duration::from_secs(10);
@@ -38,6 +35,11 @@ pub struct ClusterAccess {
     pub server_name: Option<String>,
 }
 
+/// No member can give any data. It holds the reason for each.
+#[derive(Debug, thiserror::Error)]
+#[error("no healthy member: {}", .0.join("; "))]
+pub struct NoHealthyMember(Vec<String>);
+
 /// How current a member must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Freshness {
@@ -48,9 +50,8 @@ pub enum Freshness {
 }
 
 pub struct SourceMember {
-    pub client: Client,
+    pub(crate) connection: Connection,
     pub endpoint: String,
-    tls: Option<TlsOptions>,
     pub version: Version,
     pub revision: i64,
     is_leader: bool,
@@ -84,7 +85,7 @@ impl ClusterAccess {
                 !source_member.is_leader,
             )
         };
-        candidates.into_iter().max_by_key(rank).ok_or_else(|| anyhow!("{NO_DONOR}: {}", refusals.join("; ")))
+        candidates.into_iter().max_by_key(rank).ok_or_else(|| NoHealthyMember(refusals).into())
     }
 
     /// The first member to show that it is current. One that does not answer costs no time.
@@ -99,31 +100,31 @@ impl ClusterAccess {
             }
         }
         refusals.sort();
-        bail!("{NO_DONOR}: {}", refusals.join("; "))
+        Err(NoHealthyMember(refusals).into())
     }
 
     async fn ask(&self, endpoint: &str, freshness: Freshness) -> Result<SourceMember> {
-        let mut options = ConnectOptions::new()
-            .with_connect_timeout(ANSWER_WITHIN)
-            .with_keep_alive(PING_EVERY, PING_EVERY)
-            .with_keep_alive_while_idle(false);
         // Read at every connection, since certificates are renewed under a running pod.
         let credentials = self.tls.as_deref().map(Credentials::read).transpose()?;
-        let tls = credentials.map(|it| self.server_name.iter().fold(it.tls(), TlsOptions::domain_name));
-        if let Some(tls) = &tls {
-            options = options.with_tls(tls.clone());
-        }
-        let mut client = Client::connect([endpoint], Some(options)).await.map_err(plain)?;
+        let mut connection = Connection::open(Endpoint {
+            url: endpoint,
+            credentials: credentials.as_ref(),
+            server_name: self.server_name.as_deref(),
+            connect_timeout: Some(ANSWER_WITHIN),
+            ping_every: Some(PING_EVERY),
+        })
+        .await
+        .map_err(plain)?;
+        let client = &mut connection.client;
         let status = timeout(ANSWER_WITHIN, client.status()).await.context("no answer")?.map_err(plain)?;
         let applied = revision_of(status.header(), self.cluster_id)?;
-        let current = match current_revision(&mut client, self.cluster_id).await {
+        let current = match current_revision(client, self.cluster_id).await {
             Err(error) if freshness == Freshness::Quorum => return Err(error),
             current => current.ok(),
         };
         Ok(SourceMember {
-            client,
+            connection,
             endpoint: endpoint.into(),
-            tls,
             version: Version::of_build(status.version()).context("it reports no version")?,
             revision: current.unwrap_or(applied),
             is_leader: status.header().is_some_and(|header| header.member_id() == status.leader()),
@@ -139,18 +140,12 @@ impl SourceMember {
     }
 
     pub async fn auth(&self) -> Result<AuthState> {
-        let state = AuthState::read(&self.client, &self.endpoint, self.tls.clone());
+        let state = AuthState::read(&self.connection);
         timeout(ANSWER_WITHIN * 2, state).await.context("the database does not tell its users")?
     }
 
     pub async fn snapshot(&mut self) -> Result<SnapshotStream> {
-        SnapshotStream::open(&mut self.client).await
-    }
-}
-
-impl ScratchEtcd {
-    pub async fn snapshot(&mut self) -> Result<SnapshotStream> {
-        SnapshotStream::open(&mut self.client).await
+        SnapshotStream::open(&mut self.connection.client).await
     }
 }
 
@@ -158,7 +153,7 @@ impl ScratchEtcd {
 pub struct SnapshotStream(SnapshotStreaming);
 
 impl SnapshotStream {
-    async fn open(client: &mut Client) -> Result<Self> {
+    pub(crate) async fn open(client: &mut Client) -> Result<Self> {
         Ok(Self(client.snapshot().await.map_err(plain)?))
     }
 

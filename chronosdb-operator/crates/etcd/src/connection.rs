@@ -1,9 +1,10 @@
-//! What all connections to an engine have in common: their credentials, and how their errors read.
+//! The one way to connect to etcd, and how its errors are put into words.
 
-use std::{error::Error, path::Path};
+use std::{error::Error, path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
-use etcd_client::{Certificate, Identity, TlsOptions};
+use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
+use tonic::transport::Channel;
 
 /// What a client needs, in PEM.
 #[derive(Clone, PartialEq)]
@@ -22,10 +23,58 @@ impl Credentials {
         Ok(Self { ca: read("ca.crt")?, certificate: read("tls.crt")?, key: read("tls.key")? })
     }
 
-    pub fn tls(&self) -> TlsOptions {
+    fn tls(&self) -> TlsOptions {
         TlsOptions::new()
             .ca_certificate(Certificate::from_pem(&self.ca))
             .identity(Identity::from_pem(&self.certificate, &self.key))
+    }
+}
+
+/// Where to connect, and as whom.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Endpoint<'a> {
+    pub(crate) url: &'a str,
+    /// Without them, the connection is plain HTTP.
+    pub(crate) credentials: Option<&'a Credentials>,
+    /// The name to check the server's certificate against, if not the host of `url`.
+    pub(crate) server_name: Option<&'a str>,
+    pub(crate) connect_timeout: Option<Duration>,
+    /// How often to check, while a call is under way, that the server is still there.
+    pub(crate) ping_every: Option<Duration>,
+}
+
+/// It is made at first use, and then stays open.
+pub(crate) struct Connection {
+    pub(crate) client: Client,
+    url: String,
+    tls: Option<TlsOptions>,
+}
+
+impl Connection {
+    pub(crate) async fn open(endpoint: Endpoint<'_>) -> Result<Self, etcd_client::Error> {
+        let tls =
+            endpoint.credentials.map(|it| endpoint.server_name.into_iter().fold(it.tls(), TlsOptions::domain_name));
+        let mut options = ConnectOptions::new();
+        if let Some(tls) = &tls {
+            options = options.with_tls(tls.clone());
+        }
+        if let Some(timeout) = endpoint.connect_timeout {
+            options = options.with_connect_timeout(timeout);
+        }
+        if let Some(interval) = endpoint.ping_every {
+            options = options.with_keep_alive(interval, interval).with_keep_alive_while_idle(false);
+        }
+        let client = Client::connect([endpoint.url], Some(options)).await?;
+        Ok(Self { client, url: endpoint.url.into(), tls })
+    }
+
+    /// A bare gRPC channel to the same server, for the calls that etcd-client lacks.
+    pub(crate) async fn channel(&self) -> Result<Channel> {
+        let mut builder = Channel::from_shared(self.url.clone())?;
+        if let Some(tls) = &self.tls {
+            builder = builder.tls_config(tls.clone())?;
+        }
+        Ok(builder.connect().await?)
     }
 }
 

@@ -5,6 +5,7 @@ use std::{fmt, path::Path};
 use crate::{
     incarnation::Incarnation,
     ports::{CLIENT_PORT, METRICS_PORT, PEER_PORT},
+    series::Series,
     tls::{self, Chain},
     version::Version,
 };
@@ -15,11 +16,7 @@ use crate::{
 /// The check at start stays off: it stops whichever member is starting, also when the other one is wrong.
 pub fn corruption_check(version: Version, extra: &[String]) -> Option<String> {
     let is_set = extra.iter().any(|flag| flag.contains("corrupt-check-time"));
-    (!is_set).then(|| format!("--{}corrupt-check-time=10m", experimental(version)))
-}
-
-fn experimental(version: Version) -> &'static str {
-    if version.series() < (3, 6) { "experimental-" } else { "" }
+    (!is_set).then(|| format!("--{}corrupt-check-time=10m", Series::of(version).experimental_prefix))
 }
 
 /// The `--experimental-*` switches that have become feature gates. The others have only lost that prefix.
@@ -51,9 +48,9 @@ impl fmt::Display for RemovedFlag<'_> {
 pub fn removed(version: Version, flag: &str) -> Option<RemovedFlag<'_>> {
     let (name, value) = flag.split_once('=').unwrap_or((flag, "true"));
     if matches!(name, "--enable-v2" | "--experimental-enable-v2v3") {
-        return (version.series() >= (3, 6)).then_some(RemovedFlag { name, successor: None });
+        return (!Series::of(version).has_v2_flags).then_some(RemovedFlag { name, successor: None });
     }
-    let rest = name.strip_prefix("--experimental-").filter(|_| version.series() >= (3, 7))?;
+    let rest = name.strip_prefix("--experimental-").filter(|_| !Series::of(version).has_experimental_flags)?;
     let gate = FEATURE_GATES.iter().find(|(switch, _)| *switch == rest);
     let successor = gate.map_or_else(|| format!("--{rest}"), |(_, gate)| format!("--feature-gates={gate}={value}"));
     Some(RemovedFlag { name, successor: Some(successor) })
@@ -82,7 +79,8 @@ impl MemberFlags<'_> {
         let leaf = |chain| tls::leaf(chain, Some(self.incarnation));
         let (server, client, peer) = (leaf(Chain::Server), leaf(Chain::Client), leaf(Chain::Peer));
         let cluster: Vec<_> = self.cluster.iter().map(|(name, url)| format!("{name}={url}")).collect();
-        let skip_peer_address_check = format!("{}peer-skip-client-san-verification", experimental(*version));
+        let skip_peer_address_check =
+            format!("{}peer-skip-client-san-verification", Series::of(*version).experimental_prefix);
 
         let mut ours = vec![
             ("name", self.name.into()),
@@ -114,8 +112,7 @@ impl MemberFlags<'_> {
             ("log-outputs", "stderr".into()),
             ("quota-backend-bytes", self.quota_bytes.to_string()),
         ];
-        // The JSON gateway calls the member itself, as a client. 3.4 has no way to give it a client's certificate.
-        if version.series() >= (3, 5) {
+        if Series::of(*version).has_gateway_certificate {
             ours.extend([("client-cert-file", file(&client.certificate)), ("client-key-file", file(&client.key))]);
         } else {
             ours.push(("enable-grpc-gateway", "false".into()));

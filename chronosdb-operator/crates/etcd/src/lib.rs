@@ -17,6 +17,7 @@ pub mod recovery;
 pub mod replay;
 pub mod rules;
 pub mod scratch;
+pub mod series;
 pub mod support;
 pub mod tls;
 pub mod version;

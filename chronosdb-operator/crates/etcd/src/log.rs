@@ -6,7 +6,7 @@ use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 
 /// What a member hears from peers whose history includes its removal.
-pub const REMOVED: &str = "permanently removed from the cluster";
+const REMOVED: &str = "permanently removed from the cluster";
 /// What etcd, its log and its storage library say of files that are broken.
 const SIGNS_OF_DAMAGE: [&str; 30] = [
     "crc mismatch",
@@ -135,6 +135,11 @@ impl ExitLog {
     pub fn shows_damage(&self) -> bool {
         self.weight == Weight::Damage && self.environment_error.is_none()
     }
+}
+
+/// Whether the cause of an exit, in etcd's words, is that the cluster has removed the member.
+pub fn says_removed(cause: &str) -> bool {
+    cause.contains(REMOVED)
 }
 
 #[cfg(test)]

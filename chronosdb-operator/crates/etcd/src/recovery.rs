@@ -11,7 +11,7 @@ use tokio::{task::spawn_blocking, time::timeout};
 use walkdir::WalkDir;
 
 use crate::{
-    scratch::{Durability, EtcdTools, InitialMember, ScratchEtcd},
+    scratch::{Data, EtcdTools, Purpose, ScratchEtcd},
     wal::{Log, LogPosition},
 };
 
@@ -38,11 +38,8 @@ pub async fn open(tools: &EtcdTools, original: &Path) -> Result<Recovered> {
     };
     tracing::warn!("trying the database file alone: {cause}");
     tokio::fs::remove_dir_all(&copy).await?;
-    let alone = async {
-        tools.restore_unhashed(&original.join(DATABASE_FILE), &copy).await?;
-        tools.start(&copy, &InitialMember::throwaway(), Durability::Throwaway).await
-    };
-    let engine = alone.await.with_context(|| format!("{cause}; and its database file cannot be opened alone"))?;
+    let alone = tools.start(&copy, Data::DatabaseFile(&original.join(DATABASE_FILE)), Purpose::Throwaway).await;
+    let engine = alone.with_context(|| format!("{cause}; and its database file cannot be opened alone"))?;
     Ok(Recovered { engine, log: Err(cause), copy })
 }
 
@@ -54,7 +51,7 @@ async fn with_log(tools: &EtcdTools, copy: &Path) -> Result<(ScratchEtcd, LogPos
         log.commit_all().map(|()| position)
     };
     let position = spawn_blocking(commit).await??;
-    Ok((tools.start_without_peers(copy).await?, position))
+    Ok((tools.start(copy, Data::MemberCopy, Purpose::Throwaway).await?, position))
 }
 
 /// A member may be running on the original. Without a quorum it writes nothing, which is checked rather than trusted.

@@ -40,7 +40,7 @@ pub struct Replay {
 
 impl Replay {
     pub async fn begin(scratch: &ScratchEtcd) -> Result<Self> {
-        let mut client = scratch.client.clone();
+        let mut client = scratch.connection.client.clone();
         let existing = client.leases().await.map_err(plain)?;
         let held = |id| (id, Held { renew_at: Instant::now(), keys: None });
         let leases = Arc::new(Mutex::new(existing.leases().iter().map(|lease| held(lease.id())).collect()));

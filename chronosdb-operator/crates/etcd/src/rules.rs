@@ -1,34 +1,34 @@
 //! Which releases may be run, and which may follow which.
 
-use crate::{flags, version::Version};
-
-const OLDEST_MINOR: u32 = 4;
-const NEWEST_MINOR: u32 = 7;
-/// The oldest release from which etcd's upgrade guides lead to the next series. Releases before 3.5.26 can leave data
-/// behind that 3.6 takes for members.
-const FLOORS: [Version; 2] = [Version::new(3, 5, 32), Version::new(3, 6, 11)];
+use crate::{
+    flags,
+    series::{NEWEST, OLDEST, Series},
+    version::Version,
+};
 
 /// After how many entries 3.6 takes a Raft snapshot, unless it is told otherwise.
 pub const SNAPSHOT_COUNT: u64 = 10_000;
 
 pub fn check_release(version: Version) -> Result<(), String> {
-    if version.major != 3 || !(OLDEST_MINOR..=NEWEST_MINOR).contains(&version.minor) {
-        return Err(format!(
-            "etcd {version} is unknown to this operator, which runs 3.{OLDEST_MINOR} to 3.{NEWEST_MINOR}"
-        ));
+    let series = Series::of(version);
+    if version.series() != (3, series.minor) {
+        let (oldest, newest) = (OLDEST.minor, NEWEST.minor);
+        return Err(format!("etcd {version} is unknown to this operator, which runs 3.{oldest} to 3.{newest}"));
     }
-    if version.series() == (3, 5) && version.patch <= 2 {
-        return Err(format!("etcd {version} can corrupt data; choose 3.5.3 or later"));
+    let first_safe = series.release(series.first_safe_patch);
+    if version < first_safe {
+        return Err(format!("etcd {version} can corrupt data; choose {first_safe} or later"));
     }
     Ok(())
 }
 
 /// The refusal says which step is possible.
 pub fn check_upgrade(from: Version, to: Version) -> Result<(), String> {
-    let Version { major, minor, .. } = from;
+    let (Version { major, minor, .. }, series) = (from, Series::of(from));
+    let floor = series.release(series.first_upgradable_patch);
     if to.minor < minor {
         Err(format!("etcd cannot go back from {from} to {to}; choose a {major}.{minor} release"))
-    } else if let Some(floor) = FLOORS.iter().find(|it| to.minor > minor && it.minor == minor && from < **it) {
+    } else if to.minor > minor && from < floor {
         Err(format!("etcd {to} cannot follow {from}; upgrade to {floor} or a later {major}.{minor} release first"))
     } else if to.minor > minor + 1 {
         Err(format!("etcd cannot skip from {from} to {to}; upgrade to a {major}.{} release first", minor + 1))
@@ -37,10 +37,9 @@ pub fn check_upgrade(from: Version, to: Version) -> Result<(), String> {
     }
 }
 
-/// Whether the members must take a Raft snapshot first. Each start replays the log since the last one, and 3.7 panics on
-/// the v2 requests that 3.5 writes whenever a member starts. A quiet database keeps those for all its time on 3.6.
+/// Whether the members must take a Raft snapshot before this upgrade.
 pub fn needs_snapshot(from: Version, to: Version) -> bool {
-    (from.series(), to.series()) == ((3, 6), (3, 7))
+    to.minor == from.minor + 1 && Series::of(to).needs_log_snapshot
 }
 
 /// Refuses a move to a series that might not start with the user's flags.

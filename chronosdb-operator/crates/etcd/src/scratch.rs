@@ -1,5 +1,4 @@
-//! The engine's own programs, run by a Job on a private copy of the data: restoring a snapshot into a directory, and
-//! serving that directory on loopback.
+//! The one way for a Job to run etcd: on a private copy of the data, as a cluster of one that listens on loopback.
 
 use std::{
     io::sink,
@@ -10,18 +9,18 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use etcd_client::{
-    AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, ConnectOptions, GetOptions, TlsOptions,
-};
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, CompactionOptions, GetOptions};
 use rcgen::{CertificateParams, DnType, KeyPair};
 use tokio::process::{Child, Command};
 
 use crate::{
     auth::AuthState,
-    connection::{Credentials, plain},
+    cluster::SnapshotStream,
+    connection::{Connection, Credentials, Endpoint, plain},
     ids::{ClusterId, MemberId},
     log::ExitLog,
     program,
+    series::{self, Series},
     version::Version,
 };
 
@@ -38,7 +37,7 @@ pub struct InitialMember {
 
 impl InitialMember {
     /// For a directory that is thrown away afterwards.
-    pub fn throwaway() -> Self {
+    fn throwaway() -> Self {
         Self { name: "scratch".into(), peer_url: "http://127.0.0.1:2380".into(), token: "scratch".into() }
     }
 
@@ -54,11 +53,30 @@ impl InitialMember {
     }
 }
 
-/// Whether what a scratch engine writes must survive a crash.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Durability {
-    Kept,
+/// What a scratch etcd starts on.
+#[derive(Clone, Copy)]
+pub enum Data<'a> {
+    /// A new cluster without keys.
+    Empty,
+    /// A snapshot, whose own trailing hash etcd checks.
+    Snapshot(&'a Path),
+    /// Likewise. The file is deleted once it is restored, which leaves its space to etcd's log.
+    ConsumedSnapshot(&'a Path),
+    /// A member's own database file, which has no hash.
+    DatabaseFile(&'a Path),
+    /// The directory already holds a copy of a member's. All other members are removed from it. It has no certificate
+    /// that they would accept, so it cannot disturb them.
+    MemberCopy,
+}
+
+/// What becomes of the directory afterwards.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// It is deleted, so nothing in it has to survive a crash.
     Throwaway,
+    /// It becomes that of `member`. A snapshot's revision is raised by `bump`, which must be zero for a release that
+    /// cannot do that.
+    Seed { member: &'a InitialMember, bump: i64 },
 }
 
 /// The engine that is on `PATH`.
@@ -74,32 +92,38 @@ impl EtcdTools {
         Ok(Self { version: program::version().await?, scratch: scratch.into() })
     }
 
-    /// Builds a data directory from a snapshot, whose own trailing hash the engine checks. The revision is raised by
-    /// `bump`, which must be zero for an engine that cannot do that.
-    pub async fn restore(
-        &self,
-        snapshot: &Path,
-        directory: &Path,
-        initial_member: &InitialMember,
-        bump: i64,
-    ) -> Result<()> {
+    /// Puts `data` into `directory`, and runs etcd on it until it answers.
+    pub async fn start(&self, directory: &Path, data: Data<'_>, purpose: Purpose<'_>) -> Result<ScratchEtcd> {
+        let (member, bump) = match purpose {
+            Purpose::Throwaway => (&InitialMember::throwaway(), 0),
+            Purpose::Seed { member, bump } => (member, bump),
+        };
         let raise = [format!("--bump-revision={bump}"), "--mark-compacted".into()];
-        self.run_restore(snapshot, directory, initial_member, if bump > 0 { &raise } else { &[] }).await
+        let raise: &[String] = if bump > 0 { &raise } else { &[] };
+        let mut flags = member.flags(directory).to_vec();
+        match data {
+            Data::Empty => {}
+            Data::Snapshot(file) => self.restore(file, directory, member, raise).await?,
+            Data::ConsumedSnapshot(file) => {
+                self.restore(file, directory, member, raise).await?;
+                tokio::fs::remove_file(file).await?;
+            }
+            Data::DatabaseFile(file) => self.restore(file, directory, member, &["--skip-hash-check".into()]).await?,
+            Data::MemberCopy => flags.push("--force-new-cluster".into()),
+        }
+        let skips_fsync = matches!(purpose, Purpose::Throwaway) && series::can_skip_fsync(self.version);
+        flags.extend(skips_fsync.then(|| "--unsafe-no-fsync".into()));
+        self.launch(&flags).await
     }
 
-    /// Likewise from a member's own database file, which has no hash.
-    pub async fn restore_unhashed(&self, file: &Path, directory: &Path) -> Result<()> {
-        self.run_restore(file, directory, &InitialMember::throwaway(), &["--skip-hash-check".into()]).await
-    }
-
-    async fn run_restore(
+    async fn restore(
         &self,
         file: &Path,
         directory: &Path,
         initial_member: &InitialMember,
         flags: &[String],
     ) -> Result<()> {
-        let tool = if self.version.has_etcdutl() { "etcdutl" } else { "etcdctl" };
+        let tool = Series::of(self.version).restore_tool;
         let mut command = Command::new(tool);
         command
             .args(["snapshot", "restore"])
@@ -113,29 +137,12 @@ impl EtcdTools {
         Ok(())
     }
 
-    /// Runs the engine on `directory` until it answers. An empty directory becomes a new cluster.
-    pub async fn start(
-        &self,
-        directory: &Path,
-        initial_member: &InitialMember,
-        durability: Durability,
-    ) -> Result<ScratchEtcd> {
-        self.launch(&initial_member.flags(directory), durability).await
-    }
-
-    /// Runs it on a copy of a member's directory, with all other members removed. It has no certificate that they
-    /// would accept, so it cannot disturb them.
-    pub async fn start_without_peers(&self, copy: &Path) -> Result<ScratchEtcd> {
-        let flags = [InitialMember::throwaway().flags(copy).as_slice(), &["--force-new-cluster".into()]].concat();
-        self.launch(&flags, Durability::Throwaway).await
-    }
-
-    async fn launch(&self, flags: &[String], durability: Durability) -> Result<ScratchEtcd> {
+    async fn launch(&self, flags: &[String]) -> Result<ScratchEtcd> {
         let [client_address, peer_address] = free_addresses()?;
         let url = format!("https://{client_address}");
         let (certificate, key) = (self.scratch.join("scratch.crt"), self.scratch.join("scratch.key"));
-        let tls = root_certificate(&certificate, &key).context("cannot write to the pod's scratch space")?;
-        let skips_fsync = durability == Durability::Throwaway && self.version.can_skip_fsync();
+        let credentials = root_certificate(&certificate, &key).context("cannot write to the pod's scratch space")?;
+
         let mut child = program::command()
             .args(flags)
             .arg(format!("--listen-client-urls={url}"))
@@ -147,16 +154,15 @@ impl EtcdTools {
             .arg(format!("--max-request-bytes={MAX_REQUEST_BYTES}"))
             .arg(format!("--max-txn-ops={}", i32::MAX))
             .args(["--quota-backend-bytes=-1", "--logger=zap", "--log-level=error"])
-            .args(skips_fsync.then_some("--unsafe-no-fsync"))
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
             .spawn()
             .context("cannot start etcd")?;
         let words = tokio::spawn(ExitLog::read(child.stderr.take().context("etcd has no log")?, sink()));
         tokio::select! {
-            answer = first_answer(&url, &tls) => {
-                let (client, cluster_id, member_id, revision) = answer?;
-                let mut scratch = ScratchEtcd { child, client, url, tls, cluster_id, member_id, revision };
+            answer = first_answer(&url, &credentials) => {
+                let (connection, cluster_id, member_id, revision) = answer?;
+                let mut scratch = ScratchEtcd { child, connection, cluster_id, member_id, revision };
                 scratch.disarm().await?;
                 Ok(scratch)
             }
@@ -167,21 +173,19 @@ impl EtcdTools {
 
 /// One certificate for both ends. etcd takes its name for the user, so data with authentication on opens without a
 /// password.
-fn root_certificate(certificate_file: &Path, key_file: &Path) -> Result<TlsOptions> {
+fn root_certificate(certificate_file: &Path, key_file: &Path) -> Result<Credentials> {
     let (mut params, key) = (CertificateParams::new([Ipv4Addr::LOCALHOST.to_string()])?, KeyPair::generate()?);
     params.distinguished_name.push(DnType::CommonName, "root");
     let (certificate, key) = (params.self_signed(&key)?.pem(), key.serialize_pem());
     std::fs::write(certificate_file, &certificate)?;
     std::fs::write(key_file, &key)?;
-    Ok(Credentials { ca: certificate.clone(), certificate, key }.tls())
+    Ok(Credentials { ca: certificate.clone(), certificate, key })
 }
 
 /// A running engine that only this process talks to. Dropping it kills the engine.
 pub struct ScratchEtcd {
     child: Child,
-    pub client: Client,
-    url: String,
-    tls: TlsOptions,
+    pub(crate) connection: Connection,
     pub cluster_id: ClusterId,
     pub member_id: MemberId,
     /// The revision that it started with. Leases run from then on, and may raise it.
@@ -191,50 +195,60 @@ pub struct ScratchEtcd {
 impl ScratchEtcd {
     pub async fn key_count(&mut self, revision: i64) -> Result<i64> {
         let options = GetOptions::new().with_all_keys().with_count_only().with_revision(revision);
-        Ok(self.client.get("", Some(options)).await.map_err(plain).context("cannot count the keys")?.count())
+        Ok(self.connection.client.get("", Some(options)).await.map_err(plain).context("cannot count the keys")?.count())
     }
 
     /// The size of its database file once all history and free pages are gone.
     pub async fn least_size(&mut self) -> Result<u64> {
         // It fails if that revision is compacted already.
-        self.client.compact(self.revision, Some(CompactionOptions::new().with_physical())).await.ok();
-        self.client.defragment().await.map_err(plain)?;
-        Ok(self.client.status().await.map_err(plain)?.db_size().unsigned_abs())
+        self.connection.client.compact(self.revision, Some(CompactionOptions::new().with_physical())).await.ok();
+        self.connection.client.defragment().await.map_err(plain)?;
+        Ok(self.connection.client.status().await.map_err(plain)?.db_size().unsigned_abs())
     }
 
     pub async fn auth(&self) -> Result<AuthState> {
-        AuthState::read(&self.client, &self.url, Some(self.tls.clone())).await
+        AuthState::read(&self.connection).await
+    }
+
+    pub async fn snapshot(&mut self) -> Result<SnapshotStream> {
+        SnapshotStream::open(&mut self.connection.client).await
     }
 
     /// A snapshot carries the alarms of members that no longer exist, and they would block all writes.
     async fn disarm(&mut self) -> Result<()> {
-        let raised = self.client.alarm(AlarmAction::Get, AlarmType::None, None).await.map_err(plain)?;
+        let raised = self.connection.client.alarm(AlarmAction::Get, AlarmType::None, None).await.map_err(plain)?;
         for alarm in raised.alarms() {
             ensure!(alarm.alarm() != AlarmType::Corrupt, "the engine had marked this data as corrupt");
             let mut options = AlarmOptions::new();
             options.with_member(alarm.member_id());
-            self.client.alarm(AlarmAction::Deactivate, alarm.alarm(), Some(options)).await.map_err(plain)?;
+            self.connection.client.alarm(AlarmAction::Deactivate, alarm.alarm(), Some(options)).await.map_err(plain)?;
         }
         Ok(())
     }
 
     /// Lets the engine close its files.
     pub async fn stop(self) -> Result<()> {
-        let Self { mut child, client, .. } = self;
-        drop(client);
+        let Self { mut child, connection, .. } = self;
+        drop(connection);
         program::stop(&mut child).await?;
         Ok(())
     }
 }
 
 /// Has no deadline of its own: opening takes as long as the data is large, and the Job has one.
-async fn first_answer(url: &str, tls: &TlsOptions) -> Result<(Client, ClusterId, MemberId, i64)> {
+async fn first_answer(url: &str, credentials: &Credentials) -> Result<(Connection, ClusterId, MemberId, i64)> {
     loop {
-        let mut client = Client::connect([url], Some(ConnectOptions::new().with_tls(tls.clone()))).await?;
-        match client.get([0], None).await {
+        let mut connection =
+            Connection::open(Endpoint { url, credentials: Some(credentials), ..Endpoint::default() }).await?;
+        match connection.client.get([0], None).await {
             Ok(answer) => {
                 let header = answer.header().context("etcd answered without a header")?;
-                return Ok((client, ClusterId(header.cluster_id()), MemberId(header.member_id()), header.revision()));
+                return Ok((
+                    connection,
+                    ClusterId(header.cluster_id()),
+                    MemberId(header.member_id()),
+                    header.revision(),
+                ));
             }
             Err(_) => tokio::time::sleep(Duration::from_millis(25)).await,
         }

@@ -3,18 +3,12 @@
 
 use std::fmt;
 
-use chrono::{DateTime, NaiveDate, Utc};
+use chrono::{DateTime, Utc};
 
-use crate::version::Version;
-
-/// For each series, the first release that no advisory of etcd's own is known to affect.
-const FIRST_WITHOUT_HOLES: [Version; 3] = [Version::new(3, 5, 33), Version::new(3, 6, 14), Version::new(3, 7, 1)];
-/// The newest of them, which affect every earlier release.
-const HOLES: &str = "a denial of service that needs no certificate (GHSA-6vch-q96h-7gc3), and watches that see beyond \
-                     their permission (GHSA-xg4h-6gfc-h4m8)";
-const OLDEST_MAINTAINED: (u32, u32) = (3, 5);
-/// The first day without fixes, for the series that have announced one.
-const ENDS: [((u32, u32), Option<NaiveDate>); 1] = [((3, 5), NaiveDate::from_ymd_opt(2027, 8, 1))];
+use crate::{
+    series::{ADVISORIES, Series},
+    version::Version,
+};
 
 /// It reads as a message with the cure.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,11 +18,12 @@ pub enum Concern {
 }
 
 pub fn concern(version: Version, now: DateTime<Utc>) -> Option<Concern> {
-    let end = ENDS.iter().find(|(series, _)| *series == version.series()).and_then(|(_, end)| *end);
-    if version.series() < OLDEST_MAINTAINED || end.is_some_and(|end| now.date_naive() >= end) {
+    let series = Series::of(version);
+    if series.end_of_life.is_some_and(|end| now.date_naive() >= end) {
         return Some(Concern::EndOfLife { version });
     }
-    let fixed_in = FIRST_WITHOUT_HOLES.into_iter().find(|it| it.series() == version.series() && version < *it)?;
+    let fixed_in =
+        series.first_fixed_patch.map(|patch| series.release(patch)).filter(|fixed_in| version < *fixed_in)?;
     Some(Concern::KnownHoles { version, fixed_in })
 }
 
@@ -52,7 +47,7 @@ impl fmt::Display for Concern {
             Self::KnownHoles { version, fixed_in: fixed_in @ Version { major, minor, .. } } => {
                 write!(
                     f,
-                    "etcd {version} has {HOLES}; set spec.version to {fixed_in} or a later {major}.{minor} release"
+                    "etcd {version} has {ADVISORIES}; set spec.version to {fixed_in} or a later {major}.{minor} release"
                 )
             }
         }

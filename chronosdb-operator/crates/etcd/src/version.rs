@@ -31,21 +31,6 @@ impl Version {
         (self.major, self.minor)
     }
 
-    /// Whether a restore can raise the revision, so that watchers never see it go backwards.
-    pub fn can_bump_revision(self) -> bool {
-        self >= Self::new(3, 5, 10) || (self.series() == (3, 4) && self.patch >= 27)
-    }
-
-    /// Whether it has the flag `--unsafe-no-fsync`.
-    pub fn can_skip_fsync(self) -> bool {
-        self >= Self::new(3, 4, 10)
-    }
-
-    /// Whether snapshots are restored with `etcdutl`, not `etcdctl`.
-    pub fn has_etcdutl(self) -> bool {
-        self.series() >= (3, 5)
-    }
-
     /// Whether this engine can open a snapshot that `source` wrote: one of its own series or the one before.
     pub fn can_restore(self, source: Self) -> bool {
         self.major == source.major && (source.minor..=source.minor.saturating_add(1)).contains(&self.minor)
@@ -109,13 +94,6 @@ mod tests {
     #[test]
     fn a_builds_suffix_is_no_part_of_its_version() {
         assert_eq!(Version::of_build("3.6.0-rc.5\n"), Some(version("3.6.0")));
-    }
-
-    #[test]
-    fn flags_are_used_from_the_patch_that_brought_them() {
-        let bumps = ["3.4.26", "3.4.27", "3.5.9", "3.5.10", "3.6.0"].map(|text| version(text).can_bump_revision());
-        assert_eq!(bumps, [false, true, false, true, true]);
-        assert_eq!(["3.4.9", "3.4.10", "3.5.3"].map(|text| version(text).can_skip_fsync()), [false, true, true]);
     }
 
     #[test]

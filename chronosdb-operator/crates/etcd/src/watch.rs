@@ -60,7 +60,7 @@ impl Prober {
 impl ChangeStream {
     /// Follows the changes after `position`.
     pub async fn after(source_member: &SourceMember, cluster_id: ClusterId, position: i64) -> Result<(Self, Prober)> {
-        let client = source_member.client.clone();
+        let client = source_member.connection.client.clone();
         // A watch that starts exactly at the compacted revision can miss that revision's deletes. Starting one
         // earlier turns that case into a plain "compacted".
         let stream = watch(&client, position).await?;
@@ -131,7 +131,7 @@ pub async fn read_past(
     last: i64,
     mut take: impl FnMut(Change),
 ) -> Result<Past> {
-    let mut stream = watch(&source_member.client, first).await?;
+    let mut stream = watch(&source_member.connection.client, first).await?;
     loop {
         let may_be_silent = first == last && source_member.revision == last;
         let response = match timeout(if may_be_silent { SILENCE } else { BATCH_WITHIN }, stream.message()).await {
@@ -144,7 +144,7 @@ pub async fn read_past(
             0 if response.canceled() => bail!("the member cancelled the watch: {}", response.cancel_reason()),
             0 => {}
             compacted if compacted > last => return Ok(Past::Compacted),
-            compacted => (first, stream) = (compacted, watch(&source_member.client, compacted).await?),
+            compacted => (first, stream) = (compacted, watch(&source_member.connection.client, compacted).await?),
         }
         let changes = transactions(response.events(), 0)?;
         let is_through = changes.last().is_some_and(|change| change.revision >= last);

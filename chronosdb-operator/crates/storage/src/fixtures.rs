@@ -10,10 +10,11 @@ use tempfile::TempDir;
 
 use crate::{
     archive::segment::Span,
+    backend::StoreConfig,
     catalog,
     layout::{BackupPath, DatabasePath, RunName},
     manifest::{BackupOrigin, FORMAT_VERSION, Manifest, Trigger},
-    store::{Store, StoreConfig},
+    store::Store,
     transfer::StoredFile,
 };
 

@@ -3,13 +3,20 @@
 pub mod archive;
 pub mod backend;
 pub mod catalog;
+mod codec;
 #[cfg(any(test, feature = "fixtures"))]
 pub mod fixtures;
 pub mod layout;
 pub mod manifest;
-pub mod store;
+mod store;
 #[cfg(test)]
 mod tests;
 pub mod transfer;
 
-pub use self::store::{Store, StoreConfig};
+pub use self::{
+    backend::{
+        StoreConfig,
+        interface::{Download, Locked},
+    },
+    store::Store,
+};

@@ -8,8 +8,9 @@ use tokio::{
 };
 
 use super::{
+    backend::StoreConfig,
     fixtures::{TestStore, from},
-    store::{Store, StoreConfig},
+    store::Store,
     transfer::{self, StoredFile, Upload},
 };
 

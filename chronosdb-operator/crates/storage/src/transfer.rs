@@ -6,21 +6,18 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::MultipartUpload;
-use ring::digest::{Context as Hasher, SHA256};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::mpsc, task::JoinSet};
-use zstd::stream::write::{Decoder, Encoder};
 
 use crate::{
+    codec::{self, Checksum, Encoder},
     layout::BackupPath,
-    store::{Store, explain},
+    store::Store,
 };
 
 /// S3 takes 10,000 parts, so this limits a compressed snapshot to 78 GiB. Some servers want all parts equal.
 const PART_BYTES: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 2;
-/// The fastest regular level keeps up with the engine on one core.
-const COMPRESSION_LEVEL: i32 = 1;
 
 /// The file as it lies in the store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,88 +27,89 @@ pub struct StoredFile {
     pub checksum: String,
 }
 
-struct Checksummer {
+struct Digester {
     size_bytes: i64,
-    hasher: Hasher,
+    checksum: Checksum,
 }
 
-impl Checksummer {
+impl Digester {
     fn new() -> Self {
-        Self { size_bytes: 0, hasher: Hasher::new(&SHA256) }
+        Self { size_bytes: 0, checksum: Checksum::of(&[]) }
     }
 
     fn add(&mut self, bytes: &[u8]) {
         self.size_bytes += bytes.len() as i64;
-        self.hasher.update(bytes);
+        self.checksum.add(bytes);
     }
 
     fn total(&self) -> StoredFile {
-        let hex: String = self.hasher.clone().finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-        StoredFile { size_bytes: self.size_bytes, checksum: format!("sha256:{hex}") }
+        StoredFile { size_bytes: self.size_bytes, checksum: self.checksum.text() }
     }
 }
 
 /// A snapshot on its way into a store, where it appears only with `finish`.
 pub struct Upload {
     target: Box<dyn MultipartUpload>,
-    encoder: Encoder<'static, Vec<u8>>,
+    store: Store,
+    encoder: Encoder,
     in_flight: JoinSet<object_store::Result<()>>,
-    tally: Checksummer,
+    digester: Digester,
 }
 
 impl Upload {
     pub async fn begin(store: &Store, backup: &BackupPath) -> Result<Self> {
         Ok(Self {
             target: store.upload(&backup.snapshot()).await?,
-            encoder: Encoder::new(part_buffer(), COMPRESSION_LEVEL)?,
+            store: store.clone(),
+            encoder: Encoder::new(part_buffer())?,
             in_flight: JoinSet::new(),
-            tally: Checksummer::new(),
+            digester: Digester::new(),
         })
     }
 
     pub async fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.encoder.write_all(bytes)?;
+        self.encoder.write(bytes)?;
         self.send_full_parts().await
     }
 
     pub async fn finish(&mut self) -> Result<StoredFile> {
-        self.encoder.do_finish()?;
+        self.encoder.finish()?;
         self.send_full_parts().await?;
-        let rest = std::mem::take(self.encoder.get_mut());
+        let rest = std::mem::take(self.encoder.output());
         if !rest.is_empty() {
             self.send(rest);
         }
         self.drain_to(0).await?;
-        self.target.complete().await.map_err(explain)?;
-        Ok(self.tally.total())
+        self.target.complete().await.map_err(|error| self.store.explain(error))?;
+        Ok(self.digester.total())
     }
 
     /// Frees the parts that were sent.
     pub async fn abort(mut self) {
         self.in_flight.shutdown().await;
         if let Err(error) = self.target.abort().await {
-            tracing::warn!("cannot abort the upload: {:#}", explain(error));
+            tracing::warn!("cannot abort the upload: {:#}", self.store.explain(error));
         }
     }
 
     async fn send_full_parts(&mut self) -> Result<()> {
-        while self.encoder.get_ref().len() >= PART_BYTES {
+        while self.encoder.output().len() >= PART_BYTES {
             self.drain_to(PARTS_IN_FLIGHT - 1).await?;
-            let mut part = std::mem::replace(self.encoder.get_mut(), part_buffer());
-            self.encoder.get_mut().extend(part.drain(PART_BYTES..));
+            let mut part = std::mem::replace(self.encoder.output(), part_buffer());
+            self.encoder.output().extend(part.drain(PART_BYTES..));
             self.send(part);
         }
         Ok(())
     }
 
     fn send(&mut self, part: Vec<u8>) {
-        self.tally.add(&part);
+        self.digester.add(&part);
         self.in_flight.spawn(self.target.put_part(part.into()));
     }
 
     async fn drain_to(&mut self, parts: usize) -> Result<()> {
         while self.in_flight.len() > parts {
-            self.in_flight.join_next().await.transpose()?.transpose().map_err(explain)?;
+            self.in_flight.join_next().await.transpose()?.transpose().map_err(|error| self.store.explain(error))?;
         }
         Ok(())
     }
@@ -124,7 +122,7 @@ fn part_buffer() -> Vec<u8> {
 
 /// Writes a backup's snapshot, uncompressed, to `file`. Fails unless the stored bytes are exactly those `expected`.
 pub async fn download(store: &Store, backup: &BackupPath, expected: &StoredFile, file: &Path) -> Result<()> {
-    let mut decoder = Decoder::new(File::create(file)?)?;
+    let mut decoder = codec::decoder(File::create(file)?)?;
     let (sender, mut receiver) = mpsc::channel::<Bytes>(8);
     let unpacking = tokio::task::spawn_blocking(move || {
         while let Some(piece) = receiver.blocking_recv() {
@@ -159,25 +157,25 @@ fn compare(backup: &BackupPath, actual: &StoredFile, expected: &StoredFile) -> R
 /// Resumes a broken download for as long as each attempt brings more. The S3 client resumes only within the three
 /// minutes and the few retries that it gives to one request, and a large snapshot outlasts both.
 async fn fetch(store: &Store, backup: &BackupPath, size_bytes: i64, sink: mpsc::Sender<Bytes>) -> Result<StoredFile> {
-    let mut tally = Checksummer::new();
+    let mut digester = Digester::new();
     loop {
-        let offset = tally.size_bytes;
+        let offset = digester.size_bytes;
         let found = store.download(&backup.snapshot(), offset.unsigned_abs()).await?;
         let mut pieces = found.with_context(|| format!("the snapshot of {backup} is missing"))?;
         let error = loop {
             match pieces.try_next().await {
                 Ok(Some(piece)) => {
-                    tally.add(&piece);
+                    digester.add(&piece);
                     // If unpacking has failed, the rest is still hashed: a wrong checksum is the better explanation.
                     let _ = sink.send(piece).await;
                 }
-                Ok(None) => return Ok(tally.total()),
+                Ok(None) => return Ok(digester.total()),
                 Err(error) => break error,
             }
         };
-        if tally.size_bytes == offset || tally.size_bytes >= size_bytes {
+        if digester.size_bytes == offset || digester.size_bytes >= size_bytes {
             return Err(error);
         }
-        tracing::warn!("resuming the download at byte {}: {error:#}", tally.size_bytes);
+        tracing::warn!("resuming the download at byte {}: {error:#}", digester.size_bytes);
     }
 }

@@ -4,13 +4,17 @@ mod queueing;
 
 use std::time::Duration;
 
-use chrono::{SecondsFormat, SubsecRound, TimeDelta};
+use chrono::{SubsecRound, TimeDelta};
 use chronosdb_api::{
     ChronosDBBackup,
     backup::{BackupPhase, BackupStatus},
     destination::Destination,
 };
-use chronosdb_protocol::jobs::backup::BackupResult;
+use chronosdb_protocol::jobs::{
+    backup::{BackupArgs, BackupResult},
+    find::FindArgs,
+    report::FailureKind,
+};
 use chronosdb_storage::manifest::{BackupOrigin, Trigger};
 use k8s_openapi::api::{
     batch::v1::Job,
@@ -21,11 +25,14 @@ use operator_core::{Event, Time};
 
 use super::{observe::Observed, report::report};
 use crate::{
-    controllers::shared::{
-        database_info::DatabaseInfo,
-        deadline::Deadline,
-        job_cache::is_collected,
-        job_progress::{JobProgress, is_active},
+    controllers::{
+        self,
+        shared::{
+            database_info::DatabaseInfo,
+            deadline::Deadline,
+            job_cache::is_collected,
+            job_progress::{JobProgress, is_active},
+        },
     },
     render::jobs::backup,
     state::{
@@ -53,6 +60,8 @@ pub enum Step {
     CreateClaim(Box<PersistentVolumeClaim>),
     /// Notes where the backup of this name is.
     Record(Box<Record>),
+    /// Tells the restore that waits for this backup why it has failed.
+    MarkNoHealthyMember,
     Remember(Box<Outcome<BackupStatus>>),
 }
 
@@ -188,7 +197,7 @@ impl Planner<'_> {
     }
 
     fn follow(&self, job: &Job) -> Plan {
-        let mut plan = match self.observed.pod_rejections.progress::<Option<BackupResult>>(job, &self.observed.pods) {
+        let mut plan = match self.observed.pod_rejections.progress::<BackupArgs>(job, &self.observed.pods) {
             JobProgress::Waiting(cause) => {
                 let mut plan = self.while_waiting(self.going(self.summary.phase(), cause.clone()), job, cause);
                 plan.steps.extend(self.replaced_claim().filter(|_| plan.children.is_none()));
@@ -206,7 +215,15 @@ impl Planner<'_> {
             JobProgress::Lost => {
                 self.going(self.summary.phase(), "its pod was deleted".into()).with_children(Vec::new())
             }
-            JobProgress::Failed { cause, tidy } => self.fail(&cause, tidy),
+            // The mark comes first, so that the restore never sees the failure without it.
+            JobProgress::Failed { cause, kind: FailureKind::NoHealthyMember, .. }
+                if self.summary.trigger == Trigger::Restore && !self.summary.found_no_healthy_member =>
+            {
+                let mut plan = self.going(self.summary.phase(), cause);
+                plan.steps.push(Step::MarkNoHealthyMember);
+                plan
+            }
+            JobProgress::Failed { cause, tidy, .. } => self.fail(&cause, tidy),
         };
         plan.status.start_time.get_or_insert(self.now);
         plan
@@ -220,34 +237,8 @@ impl Planner<'_> {
     }
 
     /// Leaves the children alone: the Job goes only once the status holds its report.
-    fn complete(&self, BackupResult { manifest, earlier }: BackupResult) -> Plan {
-        let (mut status, taken) = (BackupStatus { blocked: None, ..self.status.clone() }, manifest.snapshot_time);
-        let mut message =
-            format!("verified by restoring it: {} keys at revision {}", manifest.key_count, manifest.revision);
-        let mut event = Event::normal("Completed", &message);
-        if let Some(path) = earlier {
-            let taken = taken.to_rfc3339_opts(SecondsFormat::Secs, true);
-            message = format!("this name stands for the snapshot of {taken}, so no new one was taken; {message}");
-            (status.path, event) = (Some(path.into()), Event::warning("TakenBefore", &message));
-        }
-        let place = status.destination.as_ref().zip(status.path.as_ref());
-        let mut plan = report(BackupStatus {
-            phase: Some(BackupPhase::Completed),
-            message: Some(message),
-            location: place.map(|(destination, path)| destination.url(&self.summary.database, path)),
-            size_bytes: Some(manifest.stored.size_bytes),
-            revision: Some(manifest.revision),
-            key_count: Some(manifest.key_count),
-            checksum: Some(manifest.stored.checksum),
-            engine_version: Some(manifest.engine_version.to_string()),
-            incarnation: Some(manifest.origin.incarnation.to_string()),
-            without_quorum: manifest.without_quorum.then_some(true),
-            start_time: Some(manifest.start_time),
-            completion_time: Some(manifest.completion_time),
-            ..status
-        });
-        plan.events.push(event);
-        plan
+    fn complete(&self, result: BackupResult) -> Plan {
+        controllers::backup::report::completed(self.status.clone(), &self.summary.database, result)
     }
 
     /// Puts the end where it outlives the status: into an annotation, and for a name that a user chose into the record.
@@ -265,24 +256,15 @@ impl Planner<'_> {
         plan
     }
 
-    /// `tidy` if nothing can be left in the destination. Otherwise the path stays in the status until it is cleaned.
     fn fail(&self, cause: &str, tidy: bool) -> Plan {
-        let old = BackupStatus { blocked: None, ..self.status.clone() };
-        report(BackupStatus {
-            phase: Some(BackupPhase::Failed),
-            message: Some(cause.into()),
-            completion_time: Some(self.now),
-            path: old.path.clone().filter(|_| !tidy),
-            location: None,
-            ..old
-        })
+        controllers::backup::report::failed(self.status.clone(), cause, tidy, self.now)
     }
 
     /// A Job that is at work may finish.
     fn clean_up_in_time(&self) -> Plan {
         let (mut plan, end) = (self.clean_up(), self.summary.time() + CLEANUP_STARTS_WITHIN);
         let is_working = self.observed.cleanup.as_ref().is_some_and(|job| {
-            let progress = self.observed.pod_rejections.progress::<Option<BackupResult>>(job, &self.observed.pods);
+            let progress = self.observed.pod_rejections.progress::<FindArgs>(job, &self.observed.pods);
             matches!(progress, JobProgress::Running { .. })
         });
         let is_open = plan.status.phase == Some(BackupPhase::Failed) && !is_working;
@@ -311,7 +293,7 @@ impl Planner<'_> {
                 return self.in_turn(plan, info, job, &address);
             }
             Some(job) => {
-                match self.observed.pod_rejections.progress::<Option<BackupResult>>(job, &self.observed.pods) {
+                match self.observed.pod_rejections.progress::<FindArgs>(job, &self.observed.pods) {
                     JobProgress::Lost => return plan,
                     JobProgress::Waiting(cause) => return self.while_waiting(report(plan.status), job, cause),
                     JobProgress::Running { .. } => return self.while_running(report(plan.status), job),

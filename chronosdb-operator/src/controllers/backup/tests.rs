@@ -1,5 +1,6 @@
 use chronosdb_api::{ChronosDBBackup, backup::BackupPhase, database_status::UpgradePhase};
 use chronosdb_etcd::Version;
+use chronosdb_protocol::jobs::report::FailureKind;
 use chronosdb_storage::fixtures::{at, from, manifest};
 use serde_json::{Value, json};
 
@@ -14,7 +15,10 @@ use crate::{
         database_info::ClaimState,
         fixtures::{database_info, ended, job, metadata, pod},
     },
-    state::record::{RestoreLock, Upgrade},
+    state::{
+        backup_summary::NO_HEALTHY_MEMBER_ANNOTATION,
+        record::{RestoreLock, Upgrade},
+    },
 };
 
 /// It is the backup's turn.
@@ -306,4 +310,16 @@ fn a_cleanup_that_has_not_started_an_hour_after_the_failure_is_given_up() {
     }
     observed.pods = vec![pod(json!({"running": {}}))];
     assert!(plan(&backup, &observed, at(3610)).status.path.is_some());
+}
+
+#[test]
+fn a_backup_before_a_restore_is_marked_before_it_fails_for_lack_of_members() {
+    let (mut backup, mut observed) = started(json!({}));
+    backup.metadata.labels = Some([("db.novacraft.com/trigger".into(), "restore".into())].into());
+    observed.pods = vec![ended(FailureKind::NoHealthyMember.exit_code().into(), json!({"failed": "nobody answers"}))];
+    let marking = advance(&mut backup, &observed);
+    assert!(marking.steps == [Step::MarkNoHealthyMember] && !backup.phase().is_final(), "{marking:?}");
+
+    backup.metadata.annotations = Some([(NO_HEALTHY_MEMBER_ANNOTATION.into(), "true".into())].into());
+    assert_eq!(failure(&advance(&mut backup, &observed)), "nobody answers");
 }

@@ -6,11 +6,13 @@ mod certificates;
 use std::time::Duration;
 
 use chrono::Utc;
-use chronosdb_api::{ChronosDB, database::WhenDeleted};
-use chronosdb_etcd::{Incarnation, admin::AdminCall};
+use chronosdb_api::ChronosDB;
+use chronosdb_etcd::{
+    Incarnation,
+    admin::{AdminCall, AdminError},
+};
 use chronosdb_protocol::Ordinal;
 use chronosdb_storage::manifest::Trigger;
-use futures::future::try_join_all;
 use operator_core::{Cache, Context, Failure, Key, Meta, Patch};
 use serde_json::{Value, json};
 
@@ -22,14 +24,15 @@ use super::{
 };
 use crate::{
     config::catalog::Engine,
-    lifecycle::Step,
+    controllers::shared::caches::Caches,
+    lifecycle::{OwnerChange, Step},
     render::{database, member},
     state::{
         backup_summary, labels,
         names::{
-            CLASS_ANNOTATION, DATABASE_LABEL, DISCARD_ANNOTATION, DRAINED_ANNOTATION, ENGINE_CONTAINER,
-            ENGINE_IMAGE_ANNOTATION, ENGINE_VERSION_ANNOTATION, EVICTABLE_ANNOTATION, MOVED_ANNOTATION,
-            NUDGED_ANNOTATION, Names, RESIZED_ANNOTATION, SERVING_LABEL,
+            CLASS_ANNOTATION, DISCARD_ANNOTATION, DRAINED_ANNOTATION, ENGINE_CONTAINER, ENGINE_IMAGE_ANNOTATION,
+            ENGINE_VERSION_ANNOTATION, EVICTABLE_ANNOTATION, MOVED_ANNOTATION, NUDGED_ANNOTATION, Names,
+            RESIZED_ANNOTATION, SERVING_LABEL,
         },
         record::{Record, copies::RECORD_COPY_ANNOTATION, store::create_or_reclaim},
     },
@@ -57,21 +60,21 @@ impl Databases {
 
 impl Actor<'_> {
     async fn follow(&self, chain: Vec<Action>) -> Result<(), Failure> {
-        let Databases { records, secrets, caches, .. } = self.databases;
+        let Databases { secrets, caches, .. } = self.databases;
         for action in chain {
             match action {
                 Action::Lifecycle(step) => self.take(step).await?,
-                Action::BackupPolicy(step) => caches.keep_up(&self.names, step, self.context).await?,
+                Action::BackupPolicy(step) => caches.act_on_backups(&self.names, step, self.context).await?,
                 Action::Certificates { update, over } => self.write_certificates(update, over).await?,
                 Action::Relabel(Relabel { of, meta, patch: change }) => {
                     patch(self.databases.cache_of(of), &meta.key, &meta.uid, change).await?;
                 }
-                Action::SetOwner { of, meta } => {
+                Action::SetOwner { of, meta, owner } => {
                     let cache = match of {
-                        Kept::Record => &records.0,
+                        Kept::Record => &caches.records.0,
                         Kept::Authorities => secrets,
                     };
-                    let change = json!({"metadata": {"ownerReferences": self.owners(&meta).await?}});
+                    let change = json!({"metadata": {"ownerReferences": self.owners(owner).await?}});
                     patch(cache, &meta.key, &meta.uid, change).await?;
                 }
             }
@@ -80,12 +83,15 @@ impl Actor<'_> {
     }
 
     async fn take(&self, step: Step) -> Result<(), Failure> {
-        let (Databases { claims, pods, .. }, names) = (self.databases, &self.names);
+        let (Databases { caches, sets, .. }, names) = (self.databases, &self.names);
+        let Caches { claims, pods, .. } = caches;
         match step {
-            Step::Begin(record) => self.begin(&record).await,
-            Step::Record(record) => self.write(&record).await,
+            Step::Begin(record) | Step::Record(record) => self.write(&record).await,
             Step::BeginReplacement(record) => self.begin_replacement(&record).await,
-            Step::CopyRecord { ordinal, uid } => self.copy_record(ordinal, &uid).await,
+            Step::CopyRecord { ordinal, uid, owner } => self.copy_record(ordinal, &uid, owner).await,
+            Step::LabelClaim { ordinal, uid } => {
+                patch(claims, &names.claim(ordinal), &uid, json!({"metadata": {"labels": names.labels()}})).await
+            }
             Step::CreateClaim(ordinal) => self.create_claim(ordinal).await,
             Step::ResizeClaim { ordinal, uid, bytes } => self.resize_claim(ordinal, &uid, bytes).await,
             Step::DeleteClaim { ordinal, uid } => delete(claims, &names.claim(ordinal), &uid, json!({})).await,
@@ -101,37 +107,27 @@ impl Actor<'_> {
             Step::Discard { ordinal, uid, names: data } => {
                 patch(pods, &names.member(ordinal), &uid, discard(&data)).await
             }
-            Step::RecreateStatefulSet { uid } => self.recreate_stateful_set(&uid).await,
-            Step::ResyncStatefulSet => self.resync_stateful_set().await,
+            Step::RecreateStatefulSet { uid } => {
+                delete(sets, &names.0, &uid, json!({"propagationPolicy": "Orphan"})).await
+            }
+            Step::ResyncStatefulSet { uid } => patch(sets, &names.0, &uid, nudge()).await,
             Step::RetrySeed => self.delete_seed_jobs().await,
-            Step::TakeBackup { name } => self.take_backup(&name).await,
+            Step::TakeBackup { name, lineage } => {
+                let backup = backup_summary::request(
+                    &name,
+                    names.database(),
+                    &self.database.spec.labels,
+                    &lineage,
+                    Trigger::Upgrade,
+                );
+                caches.request(names.namespace(), &backup).await
+            }
             Step::EtcdCall(ordinal, request) => self.ask(ordinal, request).await,
             Step::EmitEvent(event) => {
                 self.context.publish(event).await;
                 Ok(())
             }
         }
-    }
-
-    /// The cache shows only claims that have our labels, and may lag. Founding a cluster beside data would be the worst
-    /// of mistakes, so the API server is asked.
-    async fn begin(&self, record: &Record) -> Result<(), Failure> {
-        let (claims, names) = (&self.databases.claims, &self.names);
-        let found = try_join_all(Ordinal::all().map(async |ordinal| claims.fetch(&names.claim(ordinal)).await)).await?;
-        let Some(claim) = found.into_iter().flatten().next() else {
-            return self.write(record).await;
-        };
-        let found: Value = claim.decode()?;
-        let was_ours = has_copy(&found) || found["metadata"]["labels"][DATABASE_LABEL] == names.database();
-        if was_ours && claims.get(&claim.meta.key).is_none() {
-            let labelled = json!({"metadata": {"labels": names.labels()}});
-            return patch(claims, &claim.meta.key, &claim.meta.uid, labelled).await;
-        }
-        let name = &claim.meta.key.name;
-        let message = format!(
-            "claim {name} exists, and no record says what it holds; use another name, or delete it if its data is of no use"
-        );
-        Err(Failure::stalled("NameTaken", message))
     }
 
     async fn begin_replacement(&self, record: &Record) -> Result<(), Failure> {
@@ -143,19 +139,19 @@ impl Actor<'_> {
     }
 
     async fn write(&self, record: &Record) -> Result<(), Failure> {
-        self.databases.records.write_labelled(&self.names, record, &self.database.spec.labels).await
+        self.databases.caches.records.write_labelled(&self.names, record, &self.database.spec.labels).await
     }
 
-    async fn copy_record(&self, ordinal: Ordinal, uid: &str) -> Result<(), Failure> {
-        let (Databases { records, claims, .. }, key) = (self.databases, self.names.claim(ordinal));
-        let (Some(record), Some(claim)) = (records.get(&self.names), claims.get(&key)) else { return Ok(()) };
+    async fn copy_record(&self, ordinal: Ordinal, uid: &str, owner: OwnerChange) -> Result<(), Failure> {
+        let (Caches { records, claims, .. }, key) = (&self.databases.caches, self.names.claim(ordinal));
+        let Some(record) = records.get(&self.names).filter(|_| claims.get(&key).is_some()) else { return Ok(()) };
         let annotations = json!({RECORD_COPY_ANNOTATION: record.encode()?});
-        let metadata = json!({"annotations": annotations, "ownerReferences": self.owners(&claim.meta).await?});
+        let metadata = json!({"annotations": annotations, "ownerReferences": self.owners(owner).await?});
         patch(claims, &key, uid, json!({"metadata": metadata})).await
     }
 
     async fn create_claim(&self, ordinal: Ordinal) -> Result<(), Failure> {
-        let (Databases { records, claims, .. }, names) = (self.databases, &self.names);
+        let (Caches { records, claims, .. }, names) = (&self.databases.caches, &self.names);
         let labels = member::merged([json!(names.labels()), json!(member::selector(names))]);
         // The first claim must never be without its copy: alone, it would forbid the bootstrap that made it.
         let record = records.get(names).ok_or_else(|| Failure::wait(ASK_AGAIN, "the record has changed"))?;
@@ -174,7 +170,7 @@ impl Actor<'_> {
         let annotations = json!({RESIZED_ANNOTATION: format!("{bytes} {}", Utc::now().to_rfc3339())});
         let spec = json!({"resources": {"requests": {"storage": request}}});
         let change = json!({"metadata": {"uid": uid, "annotations": annotations}, "spec": spec});
-        match self.databases.claims.patch(&self.names.claim(ordinal), &Patch::Merge(change)).await {
+        match self.databases.caches.claims.patch(&self.names.claim(ordinal), &Patch::Merge(change)).await {
             Err(refusal) if matches!(refusal.code(), Some(403 | 422)) => {
                 // The status names the first claim, so the words about that one stay.
                 let (recent_failures, step) = (&self.databases.recent_failures, FailedStep::Growth(size.bytes()));
@@ -187,22 +183,8 @@ impl Actor<'_> {
         }
     }
 
-    async fn recreate_stateful_set(&self, uid: &str) -> Result<(), Failure> {
-        let Some(set) = self.own_set() else { return Ok(()) };
-        delete(&self.databases.sets, &set.key, uid, json!({"propagationPolicy": "Orphan"})).await
-    }
-
-    async fn resync_stateful_set(&self) -> Result<(), Failure> {
-        let Some(set) = self.own_set() else { return Ok(()) };
-        patch(&self.databases.sets, &set.key, &set.uid, nudge()).await
-    }
-
-    fn own_set(&self) -> Option<Meta> {
-        self.databases.sets.get(&self.names.0).map(|set| set.meta.clone()).filter(|set| self.owns(set))
-    }
-
     async fn delete_seed_jobs(&self) -> Result<(), Failure> {
-        let (jobs, prefix) = (&self.databases.jobs, self.names.with_suffix("seed-").name);
+        let (jobs, prefix) = (&self.databases.caches.jobs, self.names.with_suffix("seed-").name);
         for job in jobs.of(&self.names.0) {
             if self.owns(&job.meta) && job.meta.key.name.starts_with(&*prefix) {
                 jobs.delete(&job.meta).await?;
@@ -210,21 +192,9 @@ impl Actor<'_> {
         }
         self.databases
             .caches
-            .runs
+            .job_cache
             .forget(|job| job.namespace == self.names.0.namespace && job.name.starts_with(&*prefix));
         Ok(())
-    }
-
-    async fn take_backup(&self, name: &str) -> Result<(), Failure> {
-        let Some(record) = self.databases.records.get(&self.names) else { return Ok(()) };
-        let backup = backup_summary::request(
-            name,
-            self.names.database(),
-            &self.database.spec.labels,
-            record.lineage(),
-            Trigger::Upgrade,
-        );
-        self.databases.caches.request(self.names.namespace(), &backup).await
     }
 
     async fn ask(&self, ordinal: Ordinal, request: AdminCall) -> Result<(), Failure> {
@@ -235,7 +205,7 @@ impl Actor<'_> {
             tracing::info!(member = %name, ?request, "done");
             return Ok(());
         };
-        if error.is_not_yet() {
+        if matches!(error, AdminError::NotYet(_)) {
             return Err(Failure::wait(ASK_AGAIN, error.to_string()));
         }
         if request == AdminCall::Defragment {
@@ -244,12 +214,10 @@ impl Actor<'_> {
         Err(Failure::transient("EngineError", format!("{name} failed to {request}: {error}")))
     }
 
-    /// The strategic patch that makes an object's owners follow `storage.whenDeleted`.
-    async fn owners(&self, meta: &Meta) -> Result<Vec<Value>, Failure> {
-        let is_desired = self.database.spec.storage.when_deleted == WhenDeleted::Delete;
-        let unwanted = objects::database_owner(meta).filter(|_| !is_desired || !self.owns(meta));
-        let mut owners: Vec<_> = unwanted.map(|uid| json!({"$patch": "delete", "uid": uid})).into_iter().collect();
-        if is_desired && !self.owns(meta) {
+    /// The change as a strategic patch of `ownerReferences`.
+    async fn owners(&self, change: OwnerChange) -> Result<Vec<Value>, Failure> {
+        let mut owners: Vec<_> = change.remove.map(|uid| json!({"$patch": "delete", "uid": uid})).into_iter().collect();
+        if change.add {
             self.context.confirm_resource().await?;
             owners.push(self.context.owner_reference());
         }

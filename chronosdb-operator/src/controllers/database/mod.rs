@@ -13,13 +13,10 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
-use chronosdb_api::{ChronosDB, ChronosDBBackup, database_status::DatabaseStatus};
+use chronosdb_api::{ChronosDB, database_status::DatabaseStatus};
 use k8s_openapi::api::{
     apps::v1::{Deployment, StatefulSet},
-    batch::v1::Job,
-    core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service},
+    core::v1::{Secret, Service},
     networking::v1::NetworkPolicy,
     policy::v1::PodDisruptionBudget,
 };
@@ -31,45 +28,35 @@ use self::{
     plan::Chains,
 };
 use super::shared::caches::Caches;
-use crate::{config::Config, state::record::Records};
 
-struct DatabaseController(Arc<Databases>);
+struct DatabaseController(Databases);
 
 /// Adds the controller to the operator.
-pub fn add(operator: &mut Operator, config: Config, caches: &Caches) {
-    let databases = Arc::new(Databases {
-        config,
-        api: operator.api(),
-        backups: operator.resources::<ChronosDBBackup>(),
-        records: Records(operator.children::<ConfigMap>()),
-        secrets: operator.children::<Secret>(),
-        claims: operator.children::<PersistentVolumeClaim>(),
-        pods: operator.children::<Pod>(),
-        sets: operator.children::<StatefulSet>(),
-        jobs: operator.children::<Job>(),
+pub fn add(operator: &mut Operator, caches: &Caches) {
+    let (secrets, sets) = (operator.children::<Secret>(), operator.children::<StatefulSet>());
+    let databases = Databases {
         caches: caches.clone(),
-        probes: Probes::new(),
+        secrets: secrets.clone(),
+        sets: sets.clone(),
+        probes: Probes::new(caches.states.clone()),
         hashing: Default::default(),
         recent_failures: Default::default(),
         replacing: Default::default(),
-    });
-    let triggers = operator.add(DatabaseController(databases.clone()));
+    };
+    let triggers = operator.add(DatabaseController(databases));
     caches.watch_backups(&triggers);
     triggers
-        .owns(&databases.sets)
+        .owns(&sets)
         .owns(&operator.children::<Deployment>())
-        .owns(&databases.secrets)
-        .owns(&databases.jobs)
+        .owns(&secrets)
+        .owns(&caches.jobs)
         .owns(&operator.children::<Service>())
         .owns(&operator.children::<PodDisruptionBudget>())
         .owns(&operator.children::<NetworkPolicy>())
-        .follows(&databases.claims)
-        .follows(&databases.pods)
+        .follows(&caches.claims)
+        .follows(&caches.pods)
         // A restore writes the record too.
-        .watches(&databases.records.0, |record| record.meta.instance.as_ref().map(|name| record.meta.key.sibling(name)))
-        .watches(&databases.backups, |backup| {
-            backup.decode::<ChronosDBBackup>().ok().map(|found| backup.meta.key.sibling(&found.spec.database))
-        });
+        .watches(&caches.records.0, |record| record.meta.instance.as_ref().map(|name| record.meta.key.sibling(name)));
 }
 
 impl Controller for DatabaseController {
@@ -88,7 +75,7 @@ impl Controller for DatabaseController {
     }
 
     fn plan(&self, database: &ChronosDB, observed: &Observed, now: Time) -> Plan<Chains, DatabaseStatus> {
-        plan::plan(&self.0.config, database, observed, now)
+        plan::plan(&self.0.caches.config, database, observed, now)
     }
 
     async fn act(&self, database: &ChronosDB, chains: Chains, context: &Context<'_>) -> Result<(), Failure> {

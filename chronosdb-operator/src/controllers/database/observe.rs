@@ -7,41 +7,33 @@ pub mod objects;
 use std::{collections::BTreeMap, net::IpAddr};
 
 use chrono::Utc;
-use chronosdb_api::{
-    ChronosDB, ChronosDBBackup,
-    backup::BackupPhase,
-    conditions::AVAILABLE,
-    database_status::{MemberStatus, UpgradePhase},
-    time_of,
-};
+use chronosdb_api::{ChronosDB, backup::BackupPhase, conditions::AVAILABLE, database_status::MemberStatus, time_of};
 use chronosdb_etcd::{admin::KvHash, hashes};
 use chronosdb_protocol::{
     Ordinal,
-    agent_state::{Activity, AgentState},
-    jobs::{inspect::InspectResult, seed::SeededCluster},
+    jobs::{
+        inspect::InspectArgs,
+        seed::{SeedArgs, SeededCluster},
+        task::JobArgs,
+    },
     tls_files::TlsFiles,
 };
+use futures::future::try_join_all;
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{PersistentVolumeClaim, Secret},
 };
 use kube::ResourceExt;
-use operator_core::{Failure, Key, Kind, Meta, Time};
-use serde::de::DeserializeOwned;
+use operator_core::{Failure, Key, Kind, Meta};
 
 use self::backups::ObservedBackups;
 use super::{
-    context::{Databases, hashing::HashKey, probe::ProbeTarget, recent_failures::FailedStep},
+    context::{Databases, probe::ProbeTarget, recent_failures::FailedStep},
     desired, jobs, relabel,
 };
 use crate::{
-    controllers::shared::{
-        database_info::DatabaseInfo,
-        dry_run,
-        job_cache::is_collected,
-        job_progress::{JobProgress, progress},
-    },
-    lifecycle::{self, ObservedState, Pod, TaskProgress, View},
+    controllers::shared::{database_info::DatabaseInfo, job_cache::is_collected, job_progress::JobProgress},
+    lifecycle::{self, LiveClaims, ObservedState, TaskProgress, View, queries},
     pki::{Authority, secret},
     state::{
         names::{Names, ROTATION_ANNOTATION},
@@ -78,21 +70,24 @@ impl Databases {
             user_ca: self.user_authority(database, &names).await?,
             authorities: self.secret(&names.ca_secret())?,
             leaves: self.secret(&names.member_secret())?,
-            record_meta: self.records.0.get(&names.record()).map(|record| record.meta.clone()),
+            record_meta: self.caches.records.0.get(&names.record()).map(|record| record.meta.clone()),
             labelled: self.labelled_objects(&names)?,
             ..Observed::default()
         };
         let state = &mut observed.state;
-        match self.records.choose(&names, &self.claims)? {
+        match self.caches.records.choose(&names, &self.caches.claims)? {
             RecordState::Absent => state.rescue_is_waiting = self.caches.has_waiting_rescue(&names.0),
             RecordState::Current(record) => state.record = Some(*record),
             RecordState::Recoverable(recovery) => state.recovery = Some(recovery),
             RecordState::Unusable { reason, message } => return Err(Failure::stalled(reason, message)),
         }
         for (ordinal, object) in
-            Ordinal::all().filter_map(|ordinal| Some((ordinal, self.claims.get(&names.claim(ordinal))?)))
+            Ordinal::all().filter_map(|ordinal| Some((ordinal, self.caches.claims.get(&names.claim(ordinal))?)))
         {
             state.claims.insert(ordinal, objects::claim(&object)?);
+        }
+        if queries::needs_live_claims(state, database.metadata.uid.as_deref().unwrap_or_default()) {
+            state.live_claims = self.live_claims(&names).await?;
         }
         let addresses = self.read_pods(&names, state)?;
         observed.claim_template = self.read_set(database, state)?;
@@ -101,25 +96,18 @@ impl Databases {
             self.recent_failures.recent(&names.0, FailedStep::Growth(database.spec.storage.size.bytes()));
         state.defragmentation_failed = self.recent_failures.recent(&names.0, FailedStep::Defragmentation);
         if state.record.as_ref().is_none_or(|record| record.cluster.is_none() || state.claims.is_empty()) {
-            state.namespace_assigns_user = self.api.namespace_assigns_user(names.namespace()).await?;
+            state.namespace_assigns_user = self.caches.api.namespace_assigns_user(names.namespace()).await?;
         }
 
         let Some(record) = state.record.clone() else { return Ok(observed) };
         let leaves = observed.leaves.as_ref().map(|leaves| &leaves.files);
         state.certificates = leaves.filter(|files| files.are_complete(record.incarnation())).map(TlsFiles::digests);
-        state.upgrade_backup = self.upgrade_backup(&names, &record)?;
+        state.upgrade_backup = self.upgrade_backup(&names, &record);
         if let Some(SeededCluster { cluster_id, .. }) = record.cluster {
-            let info = ProbeTarget { names: &names, cluster_id, credentials: leaves.and_then(TlsFiles::credentials) };
-            state.quorum = self.probes.look(&info, &mut state.pods, &addresses).await;
-            // A learner is never ready, and its time begins when it is promoted.
-            let learns = |ordinal: &Ordinal| {
-                record.members.get(ordinal).is_some_and(|it| it.learner) && state.pods.contains_key(ordinal)
-            };
-            let unhealthy = Ordinal::first(record.pod_count())
-                .filter(|ordinal| !learns(ordinal))
-                .filter(|ordinal| !state.pods.get(ordinal).is_some_and(serves));
-            state.unhealthy_since = self.probes.note_unhealthy(&names.0, unhealthy);
-            let desired = desired::desired_state(&self.config, database, state, Utc::now());
+            let target = ProbeTarget { names: &names, cluster_id, credentials: leaves.and_then(TlsFiles::credentials) };
+            state.quorum = self.probes.look(&target, &mut state.pods, &addresses).await;
+            state.unhealthy_since = self.probes.note_unhealthy(&names.0, queries::not_serving(&record, state));
+            let desired = desired::desired_state(&self.caches.config, database, state, Utc::now());
             let view = View { desired: &desired, observed: state, record: &record, now: Utc::now() };
             let refusals = (self.pod_refusal(&view).await, self.change_refusal(&view).await);
             state.inspections = self.inspections(database, &view, &mut observed.collected_jobs).await?;
@@ -129,12 +117,14 @@ impl Databases {
                 state.has_auth = self.probes.has_auth(&names.0, quorum.responding_member).await;
             }
             // Counting reads every record, which a healthy database can do without.
-            state.replacements_are_full = may_heal(&record, state) && self.replacements_are_full(&record.owner);
+            state.replacements_are_full =
+                queries::may_heal(&record, state) && self.replacements_are_full(&record.owner);
         } else {
-            let job = jobs::first_volume_job(&self.config, database, state);
-            state.seed = self.work(&names, job, &mut observed.collected_jobs).await?;
+            let job = jobs::first_volume_job(&self.caches.config, database, state);
+            let seed = self.job_progress::<SeedArgs>(&names, job, &mut observed.collected_jobs).await?;
+            state.seed = seed.map(|progress| progress.map(|result| result.seeded));
         }
-        if let Some(info) = DatabaseInfo::new(database, record, &self.config) {
+        if let Some(info) = DatabaseInfo::new(database, record, &self.caches.config) {
             let backups = self.caches.observe_backups(&info).await?;
             state.is_being_backed_up = backups.backups.iter().any(|it| it.status.phase == Some(BackupPhase::Running));
             observed.backups = Some((info, backups));
@@ -142,50 +132,34 @@ impl Databases {
         Ok(observed)
     }
 
-    /// Hashing reads all of the data, so it is done only under etcd's alarm, and to verify an upgrade.
     async fn hash_members(
         &self,
         names: &Names,
         record: &Record,
         state: &ObservedState,
     ) -> Option<BTreeMap<Ordinal, KvHash>> {
-        let verifying = record.active_upgrade().filter(|upgrade| upgrade.phase == UpgradePhase::Verifying);
-        let is_alarmed = state.has_corruption_alarm();
-        if !is_alarmed && verifying.is_none() {
+        if !queries::needs_hashes(record, state) {
             self.hashing.forget(&names.0);
             return None;
         }
-        let quorum = state.quorum.as_ref()?;
-        let current = || {
-            state
-                .pods
-                .iter()
-                .filter_map(|(ordinal, pod)| Some((*ordinal, pod, pod.engine.as_ref().filter(|it| it.current)?)))
-        };
-        // Without a majority there is nothing to learn, and an upgrade needs all.
-        let needed = if is_alarmed { quorum.members.len() / 2 + 1 } else { quorum.members.len() };
+        let (key, revision) = queries::to_hash(record, state)?;
         let members: Vec<_> =
-            current().map(|(ordinal, ..)| self.probes.admin(&names.0, ordinal)).collect::<Option<_>>()?;
-        if members.len() < needed {
-            return None;
-        }
-        let revision = current().map(|(.., report)| report.revision).min().filter(|_| !is_alarmed);
-        let occasion = HashKey {
-            members: current().map(|(ordinal, pod, _)| (ordinal, pod.uid.clone())).collect(),
-            verifying_since: verifying.filter(|_| !is_alarmed).map(|upgrade| upgrade.since),
-        };
+            key.members.iter().map(|(ordinal, _)| self.probes.admin(&names.0, *ordinal)).collect::<Option<_>>()?;
         let hash = move || {
             let members = members.clone();
             async move { hashes::of(&members, revision).await }
         };
-        self.hashing.of(&names.0, occasion, hash).await
+        self.hashing.of(&names.0, key, hash).await
     }
 
-    pub fn replacements_are_full(&self, except_owner: &str) -> bool {
-        let now = Utc::now();
-        let others =
-            self.records.all().filter(|record| record.owner != except_owner && lifecycle::is_replacing(record, now));
-        others.count() >= self.config.max_replacements.get()
+    async fn live_claims(&self, names: &Names) -> Result<LiveClaims, Failure> {
+        let fetch = async |ordinal| {
+            self.caches.claims.fetch(&names.claim(ordinal)).await.map(|it| it.map(|claim| (ordinal, claim)))
+        };
+        let found = try_join_all(Ordinal::all().map(fetch)).await?;
+        let Some((ordinal, claim)) = found.into_iter().flatten().next() else { return Ok(LiveClaims::None) };
+        let was_ours = objects::was_made_for(&claim.decode()?, names);
+        Ok(LiveClaims::Found { ordinal, uid: claim.meta.uid.to_string(), was_ours })
     }
 
     /// Returns the addresses of the pods that are worth asking.
@@ -193,7 +167,7 @@ impl Databases {
         let incarnation = state.record.as_ref().and_then(Record::incarnation);
         let mut addresses = BTreeMap::new();
         for (ordinal, object) in
-            Ordinal::all().filter_map(|ordinal| Some((ordinal, self.pods.get(&names.member(ordinal))?)))
+            Ordinal::all().filter_map(|ordinal| Some((ordinal, self.caches.pods.get(&names.member(ordinal))?)))
         {
             let Some((pod, address)) = objects::pod(&object)? else { continue };
             let address = address.filter(|_| pod.running && pod.incarnation.as_ref() == incarnation);
@@ -229,7 +203,7 @@ impl Databases {
         names: &Names,
     ) -> Result<Option<Result<Authority, String>>, Failure> {
         let Some(name) = &database.spec.tls.ca_secret else { return Ok(None) };
-        let secret = self.api.get::<Secret>(&Kind::of::<Secret>(), &names.0.sibling(name)).await?;
+        let secret = self.caches.api.get::<Secret>(&Kind::of::<Secret>(), &names.0.sibling(name)).await?;
         let authority = secret
             .ok_or("it does not exist".to_owned())
             .and_then(|it| Authority::from_secret(&secret::files_of(&it), Utc::now()));
@@ -237,26 +211,19 @@ impl Databases {
     }
 
     /// How a Job of the database's own stands, if it exists. Notes it if it has been collected.
-    async fn work<T: DeserializeOwned>(
+    async fn job_progress<A: JobArgs>(
         &self,
         names: &Names,
         desired: Option<Job>,
         collected: &mut Vec<String>,
-    ) -> Result<Option<TaskProgress<T>>, Failure> {
-        let found = desired.map(|job| self.caches.runs.job(&names.0.sibling(&job.name_any()))).transpose()?;
+    ) -> Result<Option<TaskProgress<A::Output>>, Failure> {
+        let found = desired.map(|job| self.caches.job_cache.job(&names.0.sibling(&job.name_any()))).transpose()?;
         let Some(job) = found.flatten() else { return Ok(None) };
         collected.extend(is_collected(&job).then(|| job.name_any()));
         let since = job.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default();
-        let pods = self.caches.runs.pods(&names.0, |owner| owner == job.name_any())?;
-        let refusal = match job.spec.as_ref().filter(|_| pods.is_empty()) {
-            Some(spec) => dry_run::of_pod(&self.api, &job, &job.name_any(), &spec.template).await,
-            None => None,
-        };
-        Ok(Some(match progress(&job, &pods) {
-            JobProgress::Waiting(blocked_reason) => {
-                let blocked_reason = refusal.map_or(blocked_reason, |refusal| format!("its pod is refused: {refusal}"));
-                TaskProgress::Underway { since, blocked_reason: Some(blocked_reason) }
-            }
+        let pods = self.caches.job_cache.pods(&names.0, |owner| owner == job.name_any())?;
+        Ok(Some(match self.caches.pod_rejections([&job], &pods).await.progress::<A>(&job, &pods) {
+            JobProgress::Waiting(reason) => TaskProgress::Underway { since, blocked_reason: Some(reason) },
             JobProgress::Running { .. } => TaskProgress::Underway { since, blocked_reason: None },
             JobProgress::Done(result) => TaskProgress::Done(result),
             JobProgress::Lost => TaskProgress::Lost,
@@ -272,41 +239,25 @@ impl Databases {
     ) -> Result<BTreeMap<Ordinal, TaskProgress<bool>>, Failure> {
         let mut found = BTreeMap::new();
         for ordinal in lifecycle::to_inspect(view) {
-            let job = jobs::inspection(&self.config, database, view, ordinal);
-            let work = self.work::<Option<InspectResult>>(&view.desired.names, job, collected).await?;
+            let job = jobs::inspection(&self.caches.config, database, view, ordinal);
+            let work = self.job_progress::<InspectArgs>(&view.desired.names, job, collected).await?;
             found.extend(work.map(|work| (ordinal, work.map(|finding| finding.is_some()))));
         }
         Ok(found)
     }
 
-    fn upgrade_backup(&self, names: &Names, record: &Record) -> Result<Option<TaskProgress<()>>, Failure> {
-        let name = record.active_upgrade().and_then(|upgrade| upgrade.backup.as_ref());
-        let Some(object) = name.and_then(|name| self.backups.get(&names.0.sibling(name))) else { return Ok(None) };
-        let (backup, since): (ChronosDBBackup, Time) = (object.decode()?, object.meta.created);
-        Ok(Some(match backup.phase() {
+    fn upgrade_backup(&self, names: &Names, record: &Record) -> Option<TaskProgress<()>> {
+        let name = record.active_upgrade()?.backup.as_ref()?;
+        let backup = self.caches.backup(&names.0.sibling(name))?;
+        let since = backup.created;
+        Some(match backup.phase() {
             BackupPhase::Completed => TaskProgress::Done(()),
-            BackupPhase::Failed => {
-                TaskProgress::Failed { since, cause: backup.status.and_then(|it| it.message).unwrap_or_default() }
-            }
+            BackupPhase::Failed => TaskProgress::Failed { since, cause: backup.status.message.unwrap_or_default() },
             BackupPhase::Pending | BackupPhase::Running | BackupPhase::Verifying => {
                 TaskProgress::Underway { since, blocked_reason: None }
             }
-        }))
+        })
     }
-}
-
-/// It is ready, answers, and is not about to stop.
-fn serves(pod: &Pod) -> bool {
-    let runs =
-        |agent: &AgentState| agent.activity == Activity::Running && !agent.stopping && agent.engine_image == pod.image;
-    pod.ready && pod.deleted_by.is_none() && pod.agent.iter().any(runs) && pod.engine.iter().any(|it| it.current)
-}
-
-fn may_heal(record: &Record, state: &ObservedState) -> bool {
-    let is_well = |pod: &Pod| pod.agent.as_ref().is_some_and(|agent| agent.has_data) && pod.ready;
-    !record.members.keys().all(|ordinal| state.pods.get(ordinal).is_some_and(is_well))
-        || state.claims.values().any(|claim| claim.deleting)
-        || !state.hashes.is_empty()
 }
 
 /// The clocks that the last status has started.

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     config::Config,
     controllers::database,
-    lifecycle::{self, Decision, DesiredState, Pod, Step, View},
+    lifecycle::{self, Decision, DesiredState, OwnerChange, Pod, Step, View},
     pki::{CertificatePlan, CertificateState, SecretUpdate, TargetSecret},
     render,
 };
@@ -46,6 +46,7 @@ pub enum Action {
     SetOwner {
         of: Kept,
         meta: Meta,
+        owner: OwnerChange,
     },
 }
 
@@ -179,8 +180,13 @@ fn issue(update: SecretUpdate, observed: &Observed) -> Action {
 fn ownership(desired: &DesiredState, observed: &Observed) -> impl Iterator<Item = Action> {
     let authorities = observed.authorities.as_ref().map(|secret| (Kept::Authorities, &secret.meta));
     let kept = observed.record_meta.as_ref().map(|meta| (Kept::Record, meta)).into_iter().chain(authorities);
-    let owner = desired.owns_volumes.then_some(desired.uid.as_str());
-    let may_change = !desired.paused || owner.is_none();
-    kept.filter(move |(_, meta)| may_change && objects::database_owner(meta) != owner)
-        .map(|(of, meta)| Action::SetOwner { of, meta: meta.clone() })
+    // A user who has asked to keep the data must not lose it to a pause.
+    let may_change = !desired.paused || !desired.owns_volumes;
+    kept.filter(move |_| may_change).filter_map(|(of, meta)| {
+        Some(Action::SetOwner {
+            of,
+            meta: meta.clone(),
+            owner: OwnerChange::of(desired, objects::database_owner(meta))?,
+        })
+    })
 }

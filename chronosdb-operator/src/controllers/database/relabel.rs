@@ -36,10 +36,10 @@ pub struct Relabel {
 impl Databases {
     pub fn cache_of(&self, labelled: Labelled) -> &Cache {
         match labelled {
-            Labelled::Record => &self.records.0,
+            Labelled::Record => &self.caches.records.0,
             Labelled::Secret => &self.secrets,
-            Labelled::Claim => &self.claims,
-            Labelled::Member => &self.pods,
+            Labelled::Claim => &self.caches.claims,
+            Labelled::Member => &self.caches.pods,
         }
     }
 

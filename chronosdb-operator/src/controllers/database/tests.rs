@@ -17,7 +17,7 @@ use super::{
 use crate::{
     config::Config,
     controllers::shared::fixtures,
-    lifecycle::{Claim, ObservedState, Pod, Step, WindowState},
+    lifecycle::{Claim, LiveClaims, ObservedState, Pod, Step, WindowState},
     pki::secret,
     state::record::StartCause,
 };
@@ -34,7 +34,8 @@ fn children(config: &Config, spec: Value) -> Vec<Value> {
 
 fn children_with(config: &Config, spec: Value, change: impl FnOnce(&mut ObservedState)) -> Vec<Value> {
     let (database, now) = (database(spec), Time::default());
-    let first = plan(config, &database, &Observed::default(), now)
+    let state = ObservedState { live_claims: LiveClaims::None, ..ObservedState::default() };
+    let first = plan(config, &database, &Observed { state, ..Observed::default() }, now)
         .steps
         .pop()
         .and_then(|chains| chains.0.into_iter().flatten().next());

@@ -2,17 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use chronosdb_api::destination::Destination;
+use chronosdb_api::{ChronosDB, ChronosDBRestore, destination::Destination};
 use chronosdb_protocol::Ordinal;
-use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+use futures::future::try_join_all;
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{PersistentVolumeClaim, Pod},
+};
+use operator_core::{Failure, Key};
+use serde::de::IgnoredAny;
 
+use super::{
+    context::Restores,
+    plan,
+    source::{ResolvedSource, resolve},
+};
 use crate::{
     controllers::shared::{
         database_info::{ClaimState, DatabaseInfo},
         job_progress::PodRejections,
     },
     render::jobs::seed::SeedTarget,
-    state::backup_summary::BackupSummary,
+    state::{backup_summary::BackupSummary, job_names, names::Names, outcome::RestoreOutcome},
 };
 
 #[derive(Default)]
@@ -46,4 +57,73 @@ pub struct Volume {
     pub seed_target: SeedTarget,
     /// Whether its member's agent answers: a pod on a dead node stays Running. Asked only under the lock, before the seed Job.
     pub answers: bool,
+}
+
+impl Restores {
+    pub async fn observe(&self, restore: &ChronosDBRestore) -> Result<Observed, Failure> {
+        if restore.is_settled() {
+            return Ok(Observed::default());
+        }
+        let (caches, key, source) = (&self.caches, Key::of(restore), &restore.spec.source);
+        let database = key.sibling(&restore.spec.database);
+        let (names, info) = (Names(database.clone()), caches.database_info(&database)?);
+        if restore.has_ended() {
+            return Ok(Observed { info, ..Observed::default() });
+        }
+        let seed_name = job_names::restore_job_name(restore, "seed");
+        let (seed, backup) = (
+            caches.job_cache.job(&key.sibling(&seed_name))?,
+            source.backup_name.as_ref().and_then(|name| caches.backup(&key.sibling(name))),
+        );
+        // An agent that does not answer takes time, which the restores that only wait would take from all others.
+        let lock = info.as_ref().and_then(|info| info.record.restore.as_ref());
+        let asks = seed.is_none() && lock.is_some_and(|lock| Some(&lock.uid) == restore.metadata.uid.as_ref());
+        let volumes = try_join_all(Ordinal::all().map(|ordinal| self.volume(&names, ordinal, asks))).await?;
+        let server = caches
+            .jobs
+            .get(&key.sibling(&job_names::restore_job_name(restore, "serve")))
+            .map(|job| job.decode())
+            .transpose()?;
+        let mut observed = Observed {
+            server,
+            backups_destination: backup.as_ref().and_then(|backup| {
+                let database: ChronosDB = caches.databases.get(&key.sibling(&backup.database))?.decode().ok()?;
+                database.spec.backup?.destination
+            }),
+            volumes: volumes.into_iter().flatten().collect(),
+            has_member_pods: Ordinal::all().any(|ordinal| caches.pods.get(&names.member(ordinal)).is_some()),
+            // See `child_name`.
+            pods: caches.job_cache.pods(&database, |owner| owner.rsplit('-').next() == seed_name.rsplit('-').next())?,
+            saved: caches.backup(&key.sibling(&plan::saved_name(restore))),
+            ..Observed::default()
+        };
+        for ordinal in Ordinal::all() {
+            let job = caches.job_cache.job(&key.sibling(&job_names::inspect_job_name(restore, ordinal)))?;
+            observed.inspections.extend(job.map(|job| (ordinal, job)));
+        }
+        if let (Some(info), None) = (&info, &seed)
+            && let Ok(ResolvedSource::Stored { destination, .. }) =
+                resolve(source, info, backup.as_ref(), observed.backups_destination.as_ref())
+        {
+            observed.claim = caches.claim(&database, &destination).await?;
+        }
+        let jobs: Vec<_> = seed.iter().chain(&observed.server).chain(observed.inspections.values()).collect();
+        observed.pod_rejections = caches.pod_rejections(jobs, &observed.pods).await;
+        Ok(Observed { info, backup, seed, ..observed })
+    }
+
+    async fn volume(&self, names: &Names, ordinal: Ordinal, asks: bool) -> Result<Option<(Ordinal, Volume)>, Failure> {
+        let Some(claim) = self.caches.claims.get(&names.claim(ordinal)).filter(|claim| !claim.meta.deleting) else {
+            return Ok(None);
+        };
+        let pod: Pod =
+            self.caches.pods.get(&names.member(ordinal)).map(|pod| pod.decode()).transpose()?.unwrap_or_default();
+        let volume = Volume {
+            claim: claim.meta.uid.to_string(),
+            is_bound: claim.decode::<PersistentVolumeClaim>()?.spec.is_some_and(|spec| spec.volume_name.is_some()),
+            answers: asks && self.caches.states.of_pod::<IgnoredAny>(&pod).await.is_some(),
+            seed_target: SeedTarget { ordinal, node: pod.spec.and_then(|spec| spec.node_name) },
+        };
+        Ok(Some((ordinal, volume)))
+    }
 }

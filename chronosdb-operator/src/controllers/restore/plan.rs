@@ -18,7 +18,7 @@ use chronosdb_api::{
     time_of,
 };
 use kube::ResourceExt;
-use operator_core::{Event, MANAGED_BY, Time, digest};
+use operator_core::{MANAGED_BY, Time, digest};
 
 use super::{
     observe::Observed,
@@ -26,9 +26,12 @@ use super::{
     source::{ResolvedSource, SourceError, resolve},
 };
 use crate::{
-    controllers::shared::{
-        database_info::{ClaimState, DatabaseInfo},
-        deadline::Deadline,
+    controllers::{
+        restore,
+        shared::{
+            database_info::{ClaimState, DatabaseInfo},
+            deadline::Deadline,
+        },
     },
     state::{
         job_names,
@@ -255,11 +258,7 @@ impl Planner<'_> {
 
     /// Only writes the status, which brings on the next look.
     fn enter(&self, phase: RestorePhase, message: &str, status: RestoreStatus) -> Plan {
-        let mut plan = report(RestoreStatus { phase: Some(phase), message: Some(message.into()), ..status });
-        if phase != RestorePhase::Failed {
-            plan.events.push(Event::normal(plan.health.reason, message));
-        }
-        plan
+        restore::report::entered(phase, message, status)
     }
 }
 

@@ -1,11 +1,10 @@
 //! The status and conditions of a ChronosDBRestore.
 
 use chronosdb_api::restore::{RestorePhase, RestoreStatus};
-use operator_core::Health;
+use operator_core::{Event, Health, Plan};
 
-use super::plan::Plan;
-
-pub fn report(status: RestoreStatus) -> Plan {
+/// A plan that only reports this status.
+pub fn report<Step>(status: RestoreStatus) -> Plan<Step, RestoreStatus> {
     let message = status.message.clone().unwrap_or_default();
     let health = match status.phase.unwrap_or_default() {
         RestorePhase::Pending => Health::reconciling("Pending", message),
@@ -16,4 +15,20 @@ pub fn report(status: RestoreStatus) -> Plan {
         RestorePhase::Failed => Health::stalled("Failed", message),
     };
     Plan::new(status, health)
+}
+
+/// Reports a new phase, with an Event. That of a failure comes from its `Stalled` condition.
+pub fn entered<Step>(phase: RestorePhase, message: &str, status: RestoreStatus) -> Plan<Step, RestoreStatus> {
+    let mut plan = report(RestoreStatus { phase: Some(phase), message: Some(message.into()), ..status });
+    if phase != RestorePhase::Failed {
+        plan.events.push(Event::normal(plan.health.reason, message));
+    }
+    plan
+}
+
+/// The message of a completed restore.
+pub fn restored(status: &RestoreStatus, keys: i64, revision: i64) -> String {
+    let missing = status.may_be_missing.iter().map(|missing| format!(". It may lack {missing}"));
+    let kept = status.set_aside.iter().map(|name| format!(". What the volumes had from before is set aside as {name}"));
+    [format!("restored {keys} keys as of revision {revision}")].into_iter().chain(missing).chain(kept).collect()
 }

@@ -25,7 +25,7 @@ impl ResolvedSource {
     }
 
     pub fn is_on_volume(&self) -> bool {
-        matches!(self, Self::Stored { destination, .. } if destination.s3.is_none())
+        matches!(self, Self::Stored { destination, .. } if destination.is_volume())
     }
 }
 
@@ -62,7 +62,7 @@ pub fn resolve(
             let backup = backup.ok_or_else(|| SourceError::NoSuchBackup(name.clone()))?;
             let own = Some(info.destination()).filter(|_| backup.database == info.pod_config.database);
             let has_failed = info.record.restore.as_ref().is_some_and(|lock| lock.first_failure.is_some());
-            let present = its_destination.into_iter().chain(&own).filter(|it| it.s3.is_some() && !has_failed);
+            let present = its_destination.into_iter().chain(&own).filter(|it| !it.is_volume() && !has_failed);
             match (backup.phase(), backup.destination(present), &backup.status.path) {
                 _ if backup.expired => {
                     return Err(SourceError::Never(format!("retention is removing the backup {name}")));

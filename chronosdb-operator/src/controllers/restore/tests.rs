@@ -1,9 +1,7 @@
 use chronosdb_api::{ChronosDBRestore, backup::BackupPhase, restore::RestorePhase};
-use chronosdb_etcd::cluster::NO_DONOR;
-use chronosdb_protocol::Ordinal;
+use chronosdb_protocol::{Ordinal, jobs::report::FailureKind};
 use chronosdb_storage::{
     archive::timeline::Target,
-    backend::served,
     fixtures::{INCARNATION, at, from},
     manifest::Trigger,
 };
@@ -277,16 +275,18 @@ fn a_missing_or_failed_backup_is_refused_without_taking_the_lock() {
 
 #[test]
 fn data_that_cannot_be_saved_fails_the_restore_or_is_set_aside() {
-    let failed = |serves, cause: &str| {
+    let failed = |serves, found_no_healthy_member| {
         let mut scene = Scene::of_backup();
         let mut saved = backup_summary("saved", Trigger::Restore, BackupPhase::Failed, 50);
-        saved.status.message = Some(cause.into());
+        // Only the mark counts, and not the words.
+        (saved.status.message, saved.found_no_healthy_member) =
+            (Some("no healthy member".into()), found_no_healthy_member);
         (scene.observed.saved, scene.info().serves) = (Some(saved), serves);
         scene
     };
-    failed(true, NO_DONOR).assert_refused("backupFirst: false");
-    failed(false, "the backup volume is full").assert_refused("backupFirst: false");
-    let mut broken = failed(false, NO_DONOR);
+    failed(true, true).assert_refused("backupFirst: false");
+    failed(false, false).assert_refused("backupFirst: false");
+    let mut broken = failed(false, true);
     assert_eq!((broken.end().0, broken.commits), (RestorePhase::Starting, 1));
     assert_eq!(broken.set_aside(), ["1-aaaaaa on 0", "1-aaaaaa on 1", "1-aaaaaa on 2"]);
 
@@ -400,7 +400,8 @@ fn jobs_that_cannot_start_are_made_anew_from_a_corrected_spec() {
 #[test]
 fn a_restore_outlasts_a_volume_whose_node_is_drained() {
     let mut scene = with_jobs();
-    scene.observed.pods = vec![ended(1, json!({"failed": served::UNREACHABLE}))];
+    scene.observed.pods =
+        vec![ended(FailureKind::VolumeServerUnreachable.exit_code().into(), json!({"failed": "refused"}))];
     assert_eq!(plan(&scene.restore, &scene.observed, at(60)).steps, [Step::RunAgain("undo-seed-01234567".into())]);
     assert_eq!(scene.end().0, RestorePhase::Completed);
 }

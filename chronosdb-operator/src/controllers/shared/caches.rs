@@ -2,22 +2,15 @@
 
 use std::{
     collections::HashMap,
-    net::SocketAddr,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use axum::body::Body;
 use chrono::{TimeDelta, Utc};
 use chronosdb_api::{
     ChronosDB, ChronosDBBackup, ChronosDBRestore, destination::Destination, restore::RestorePhase, time_of,
 };
-use chronosdb_protocol::pod::AGENT_PORT;
 use futures::future::join_all;
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::TokioExecutor,
-};
 use k8s_openapi::api::{
     apps::v1::Deployment,
     batch::v1::Job,
@@ -26,7 +19,6 @@ use k8s_openapi::api::{
 use kube::{Resource, ResourceExt};
 use operator_core::{Api, Cache, Failure, Json, Key, Kind, Meta, Object, Operator, Summary, Triggers, Watch};
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
 
 use super::{
     database_info::{ClaimState, DatabaseInfo},
@@ -34,6 +26,7 @@ use super::{
     index::Index,
     job_cache::{JobCache, is_collected},
     job_progress::{PodRejections, has_ended, owns},
+    state_client::StateClient,
 };
 use crate::{
     config::Config,
@@ -48,7 +41,6 @@ use crate::{
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 const POD_APPEARS_WITHIN: TimeDelta = TimeDelta::seconds(2);
-const LONGEST_STATE: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Caches {
@@ -65,11 +57,11 @@ pub struct Caches {
     pub deployments: Cache,
     pub jobs: Cache,
     pub pods: Cache,
-    pub runs: JobCache,
+    pub job_cache: JobCache,
     /// By claim.
     pub resize_refusals: Arc<Mutex<HashMap<Key, ResizeRefusal>>>,
-    api: Api,
-    http: Client<HttpConnector, Body>,
+    pub api: Api,
+    pub states: StateClient,
 }
 
 pub struct ResizeRefusal {
@@ -93,7 +85,7 @@ impl Caches {
             }),
             api: operator.api(),
             resize_refusals: Arc::default(),
-            runs: JobCache::new(jobs.clone(), pods.clone()),
+            job_cache: JobCache::new(jobs.clone(), pods.clone()),
             config: Arc::new(config.clone()),
             databases: operator.resources::<ChronosDB>(),
             records: Records(operator.children::<ConfigMap>()),
@@ -103,7 +95,7 @@ impl Caches {
             deployments: operator.children::<Deployment>(),
             jobs,
             pods,
-            http: Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build_http(),
+            states: StateClient::new(),
         }
     }
 
@@ -130,7 +122,7 @@ impl Caches {
     }
 
     /// Asks about those of the Jobs that should have a pod by now, and have none among `pods`.
-    pub async fn refusals(&self, jobs: impl IntoIterator<Item = &Job>, pods: &[Pod]) -> PodRejections {
+    pub async fn pod_rejections(&self, jobs: impl IntoIterator<Item = &Job>, pods: &[Pod]) -> PodRejections {
         let lacks_pod = |job: &&Job| {
             job.metadata.creation_timestamp.as_ref().is_some_and(|it| Utc::now() - time_of(it) >= POD_APPEARS_WITHIN)
                 && !(has_ended(job) || is_collected(job) || pods.iter().any(|pod| owns(job, pod)))
@@ -153,22 +145,11 @@ impl Caches {
             .ok()?
     }
 
-    /// What the archiver or a member's agent says of itself, if it answers.
-    pub async fn state_of<T: DeserializeOwned>(&self, pod: &Pod) -> Option<T> {
-        let status = pod.status.as_ref().filter(|status| status.phase.as_deref() == Some("Running"))?;
-        let address = SocketAddr::new(status.pod_ip.as_ref()?.parse().ok()?, AGENT_PORT);
-        let ask = async {
-            let answer = self.http.get(format!("http://{address}/state").parse().ok()?).await.ok()?;
-            serde_json::from_slice(&axum::body::to_bytes(Body::new(answer.into_body()), LONGEST_STATE).await.ok()?).ok()
-        };
-        tokio::time::timeout(ANSWER_WITHIN, ask).await.ok()?
-    }
-
     /// None for a bucket. A user's claim is not cached, so this may ask the API server.
     pub async fn claim(&self, database: &Key, destination: &Destination) -> Result<Option<ClaimState>, Failure> {
         let key = database.sibling(&destination.claim(&database.name));
         let found = match self.claims.get(&key) {
-            _ if destination.s3.is_some() => return Ok(None),
+            _ if !destination.is_volume() => return Ok(None),
             Some(cached) => Some(cached.decode::<PersistentVolumeClaim>()?),
             None => match self.claims.fetch(&key).await {
                 // No claim can have that name.

@@ -138,7 +138,7 @@ impl DatabaseInfo {
         let (schedule, time_zone, retention, continuous, timeout) = Default::default();
         let policy = self.pod_config.policy.clone();
         let of_pods = BackupPolicy { schedule, time_zone, retention, continuous, timeout, destination: None, ..policy };
-        digest(&(of_pods, &self.pod_config.members.resources, destination.and_then(|it| it.s3.as_ref())))
+        digest(&(of_pods, &self.pod_config.members.resources, destination.and_then(Destination::object_storage)))
     }
 
     /// The site for verifying a snapshot of any member. During an upgrade only the newer engine can open them all.

@@ -46,6 +46,7 @@ pub fn backup_summary(name: &str, trigger: Trigger, phase: BackupPhase, second: 
         expired: false,
         locked_until: None,
         not_copied: false,
+        found_no_healthy_member: false,
         own_destination: None,
         is_remembered: true,
         status: BackupStatus {

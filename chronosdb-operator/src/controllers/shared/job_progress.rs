@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
 use chronosdb_protocol::{
-    jobs::report::{JobReport, STOPPED, out_of_memory},
+    jobs::{
+        report::{FailureKind, JobReport, Stopped, out_of_memory},
+        task::JobArgs,
+    },
     out_of_memory::OutOfMemory,
 };
 use k8s_openapi::api::{
@@ -34,13 +37,14 @@ pub enum JobProgress<T> {
     /// `tidy` if an early step gave up by itself, so that nothing was stored.
     Failed {
         cause: String,
+        kind: FailureKind,
         tidy: bool,
     },
 }
 
 /// `pods` may hold those of other Jobs too.
-pub fn progress<'a, T: DeserializeOwned>(job: &Job, pods: impl IntoIterator<Item = &'a Pod>) -> JobProgress<T> {
-    let pods: Vec<&Pod> = pods.into_iter().filter(|pod| owns(job, pod)).collect();
+fn progress<T: DeserializeOwned>(job: &Job, pods: &[Pod]) -> JobProgress<T> {
+    let pods: Vec<&Pod> = pods.iter().filter(|pod| owns(job, pod)).collect();
     let results = pods.iter().flat_map(|pod| pod.status.iter().flat_map(|s| s.container_statuses.iter().flatten()));
     let mut reports = results.filter_map(ended).filter_map(report::<T>);
     if let Some(JobReport::Done(result)) = reports.find(|report| matches!(report, JobReport::Done(_))) {
@@ -69,8 +73,8 @@ pub fn progress<'a, T: DeserializeOwned>(job: &Job, pods: impl IntoIterator<Item
 pub struct PodRejections(pub BTreeMap<String, String>);
 
 impl PodRejections {
-    /// [`progress`], with the server's words for a Job that has no pod.
-    pub fn progress<T: DeserializeOwned>(&self, job: &Job, pods: &[Pod]) -> JobProgress<T> {
+    /// The one way to read how a Job stands, and its result. `A` is the type of its arguments.
+    pub fn progress<A: JobArgs>(&self, job: &Job, pods: &[Pod]) -> JobProgress<A::Output> {
         match (progress(job, pods), self.0.get(&job.name_any())) {
             (JobProgress::Waiting(_), Some(refusal)) => JobProgress::Waiting(format!("its pod is refused: {refusal}")),
             (progress, _) => progress,
@@ -132,20 +136,21 @@ pub fn owns(job: &Job, pod: &Pod) -> bool {
 }
 
 fn failed<T>(cause: String) -> JobProgress<T> {
-    JobProgress::Failed { cause, tidy: false }
+    JobProgress::Failed { cause, kind: FailureKind::Other, tidy: false }
 }
 
 fn failure<T>(pod: &Pod) -> Option<JobProgress<T>> {
     let status = pod.status.as_ref()?;
     let Some(end) = containers(pod).filter_map(ended).find(|end| end.exit_code != 0) else {
-        let cause = status.message.as_deref().unwrap_or(STOPPED);
-        return (status.phase.as_deref() == Some("Failed")).then(|| failed(cause.into()));
+        let cause = status.message.clone().unwrap_or_else(|| Stopped.to_string());
+        return (status.phase.as_deref() == Some("Failed")).then(|| failed(cause));
     };
     Some(match (report::<()>(end), oom_reason(pod), &status.message) {
         // The kubelet's reason, such as a full scratch space, says more than the worker's "stopped".
         (_, _, Some(eviction)) => failed(format!("its pod was evicted: {eviction}")),
         (Some(JobReport::Failed(cause)), ..) => {
-            JobProgress::Failed { tidy: !cause.contains(STOPPED) && !is_at_last_step(pod), cause }
+            let kind = FailureKind::from_exit_code(end.exit_code);
+            JobProgress::Failed { cause, kind, tidy: kind != FailureKind::Stopped && !is_at_last_step(pod) }
         }
         (_, Some(cause), _) => failed(cause),
         _ if end.exit_code == 137 => failed("its pod was killed".into()),

@@ -9,3 +9,4 @@ pub mod fixtures;
 pub mod index;
 pub mod job_cache;
 pub mod job_progress;
+pub mod state_client;

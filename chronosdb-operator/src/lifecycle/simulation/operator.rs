@@ -4,7 +4,7 @@
 use chronosdb_api::database_status::Phase;
 use chronosdb_etcd::{
     MemberId,
-    admin::{AdminCall, EndpointStatus, KvHash},
+    admin::{AdminCall, EndpointStatus, KvHash, MemberEntry},
     volume::Content,
 };
 use chronosdb_protocol::{Ordinal, agent_state::AgentState};
@@ -16,9 +16,11 @@ use super::{
 };
 use crate::{
     lifecycle::{
+        answers::{self, Answers},
         decide,
-        observed::{Member, ObservedState, Quorum, StatefulSetState, TaskProgress},
-        step::{Decision, Step},
+        observed::{LiveClaims, ObservedState, StatefulSetState, TaskProgress},
+        queries,
+        step::{Decision, OwnerChange, Step},
         view::View,
     },
     state::record::{
@@ -97,6 +99,7 @@ impl Model {
                 self.pods.iter().map(|(ordinal, it)| (*ordinal, it.pod.clone())).collect()
             },
             stateful_set: self.set.as_ref().map(|set| StatefulSetState {
+                owner: Some(self.desired.uid.clone()),
                 follows_record: follows(set),
                 nudged: self.now,
                 ..StatefulSetState::default()
@@ -111,6 +114,9 @@ impl Model {
         for (ordinal, pod) in &mut observed.pods {
             pod.has_process = self.pods.get(ordinal).is_some_and(|process| process.container.is_some());
             pod.trouble = (unheard == Some(*ordinal)).then(|| Trouble { reason: "Crashing", message: String::new() });
+        }
+        if queries::needs_live_claims(&observed, &self.desired.uid) {
+            observed.live_claims = LiveClaims::None;
         }
         let recorded = observed.record.as_ref().and_then(|record| record.cluster.as_ref());
         let Some(cluster) = self.cluster.as_ref().filter(|it| !self.is_blind && recorded == Some(&it.seeded)) else {
@@ -128,7 +134,8 @@ impl Model {
                 continue;
             };
             let mut data = self.volumes.get(ordinal).into_iter().flat_map(|volume| &volume.data);
-            pod.agent = Some(AgentState {
+            let agent = Some(AgentState {
+                pod_uid: process.pod.uid.clone(),
                 engine_image: container.image.clone(),
                 activity: process.activity.clone(),
                 has_data: data
@@ -137,7 +144,7 @@ impl Model {
                 stopping: process.pod.deleted_by.is_some(),
                 ..AgentState::default()
             });
-            pod.engine = cluster.members.get(ordinal).filter(|_| self.is_up(*ordinal)).map(|peer| EndpointStatus {
+            let status = cluster.members.get(ordinal).filter(|_| self.is_up(*ordinal)).map(|peer| EndpointStatus {
                 cluster_id: cluster.seeded.cluster_id,
                 id: peer.id,
                 version: Some(container.version),
@@ -149,19 +156,20 @@ impl Model {
                 out_of_space: false,
                 corrupt: false,
             });
+            answers::accept(pod, cluster.seeded.cluster_id, Answers { agent, etcd: status.ok_or_else(String::new) });
         }
-        let responding_member =
-            observed.pods.iter().find(|(_, pod)| pod.engine.as_ref().is_some_and(|report| report.current));
-        observed.quorum = responding_member.map(|(responding_member, _)| Quorum {
-            responding_member: *responding_member,
-            leader: cluster.leader.filter(|leader| cluster.members.contains_key(leader)),
-            members: cluster
-                .members
-                .iter()
-                .map(|(ordinal, it)| (*ordinal, Member { id: it.id, learner: it.learner }))
-                .collect(),
-            unknown_members: Vec::new(),
-        });
+        if let Some(&(responding_member, _)) = answers::responders(&observed.pods).first() {
+            let addresses = self.desired.names.addresses();
+            let entry = |(ordinal, peer): (&Ordinal, &Peer)| MemberEntry {
+                id: peer.id,
+                name: String::new(),
+                peer_url: addresses.peer_url(*ordinal),
+                learner: peer.learner,
+            };
+            let leader = cluster.leader.and_then(|leader| cluster.members.get(&leader)).map(|peer| peer.id);
+            let list = cluster.members.iter().map(entry).collect();
+            observed.quorum = Some(answers::confirm(addresses, &mut observed.pods, (responding_member, leader), list));
+        }
         let current = observed.pods.iter().filter(|(_, pod)| pod.engine.as_ref().is_some_and(|report| report.current));
         observed.hashes =
             current.map(|(ordinal, _)| (*ordinal, KvHash { revision: 0, compacted: 0, sum: 0 })).collect();
@@ -213,7 +221,7 @@ impl Model {
     fn take(&mut self, step: &Step) -> Checked<bool> {
         let now = self.now;
         match step {
-            Step::Begin(_) if !self.volumes.is_empty() => return Ok(false),
+            Step::Begin(_) if !self.volumes.is_empty() => return Err("a database began beside existing claims".into()),
             Step::Begin(record) => {
                 (self.record, self.cluster) = (Some(*record.clone()), None);
             }
@@ -225,7 +233,11 @@ impl Model {
             }
             Step::CreateClaim(ordinal) => {
                 self.create_claim(*ordinal);
-                return self.take(&Step::CopyRecord { ordinal: *ordinal, uid: String::new() });
+                return self.take(&Step::CopyRecord {
+                    ordinal: *ordinal,
+                    uid: String::new(),
+                    owner: OwnerChange::default(),
+                });
             }
             Step::DeleteClaim { ordinal, .. }
                 if self.cluster.as_ref().is_some_and(|it| it.members.contains_key(ordinal)) =>
@@ -258,7 +270,8 @@ impl Model {
             | Step::RefreshCertificates { .. }
             | Step::AllowEviction { .. }
             | Step::RecreateStatefulSet { .. }
-            | Step::ResyncStatefulSet
+            | Step::LabelClaim { .. }
+            | Step::ResyncStatefulSet { .. }
             | Step::RetrySeed
             | Step::EmitEvent(_) => {}
         }

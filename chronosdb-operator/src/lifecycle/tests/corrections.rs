@@ -4,7 +4,7 @@ use chronosdb_api::values::Size;
 use chronosdb_protocol::agent_state::{Activity, AgentState};
 
 use super::*;
-use crate::lifecycle::volumes;
+use crate::lifecycle::{observed::LiveClaims, volumes};
 
 const GI: u64 = 1 << 30;
 
@@ -150,6 +150,34 @@ fn a_stateful_set_is_made_anew_only_long_after_it_has_adopted_its_pods() {
         decision.steps.contains(&Step::RecreateStatefulSet { uid: "set".into() })
     };
     assert_eq!([renews(40, "set"), renews(2, "set"), renews(40, "earlier")], [true, false, false]);
+}
+
+#[test]
+fn a_stateful_set_of_somebody_else_is_left_alone() {
+    let model = running(3).after(&[Event::Wait { long: false }]);
+    let decision = model.decide_with(|observed| {
+        let set = observed.stateful_set.as_mut().unwrap();
+        (set.owner, set.volume_bytes, set.nudged) = (None, GI, Default::default());
+        observed.pods.clear();
+    });
+    assert!(
+        !decision
+            .steps
+            .iter()
+            .any(|it| matches!(it, Step::RecreateStatefulSet { .. } | Step::ResyncStatefulSet { .. })),
+        "{decision:?}"
+    );
+}
+
+#[test]
+fn a_database_begins_only_when_the_api_server_has_shown_no_claim() {
+    let decide = |live_claims| Model::new(3).decide_with(|observed| observed.live_claims = live_claims);
+    let found = |was_ours| LiveClaims::Found { ordinal: Ordinal(1), uid: "claim".into(), was_ours };
+    assert!(matches!(decide(LiveClaims::None).steps[..], [Step::Begin(_)]));
+    assert_eq!(decide(LiveClaims::NotAsked).steps, []);
+    assert_eq!(decide(found(true)).steps, [Step::LabelClaim { ordinal: Ordinal(1), uid: "claim".into() }]);
+    let taken = decide(found(false));
+    assert_eq!((taken.steps, taken.health.reason), (vec![], "NameTaken"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What is known of the data on each volume.
 
-use chronosdb_etcd::{Incarnation, log::REMOVED};
+use chronosdb_etcd::{Incarnation, log};
 use chronosdb_protocol::{
     Ordinal,
     agent_state::{Activity, AgentState, OtherData},
@@ -65,7 +65,7 @@ impl<'a> View<'a> {
         let is_listed = self.observed.quorum.as_ref().is_none_or(|quorum| quorum.members.contains_key(&ordinal));
         let has_nothing = |agent: &AgentState| match &agent.activity {
             Activity::Empty | Activity::Lost { .. } => true,
-            Activity::Damaged { cause } => cause.contains(REMOVED),
+            Activity::Damaged { cause } => log::says_removed(cause),
             Activity::Starting | Activity::Running | Activity::Crashing { .. } => false,
         };
         let is_planned = self.record.members.get(&ordinal).is_none_or(|recorded| recorded.leaving || recorded.learner);

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use chronosdb_api::destination::Destination;
 use chronosdb_etcd::{Incarnation, cluster::Freshness};
-use chronosdb_protocol::jobs::{backup::BackupArgs, find::FindArgs, prune::PruneArgs, task::Task};
+use chronosdb_protocol::jobs::{backup::BackupArgs, find::FindArgs, prune::PruneArgs};
 use chronosdb_storage::{
     layout::BackupPath,
     manifest::{BackupOrigin, Trigger},
@@ -38,14 +38,14 @@ pub fn backup(
         origin,
         scratch: pod.mount_scratch(),
     };
-    pod.run_with_engine(&[Task::Snapshot, Task::Verify], &args);
+    pod.run(&args);
     pod.into_job(name, Some(deadline))
 }
 
 pub fn find(pod_config: &PodConfig, name: &str, at: &BackupAddress) -> Job {
     let mut pod = WorkerPod::new(pod_config, Component::Prune);
     let args = FindArgs { store: pod.mount_destination(&at.destination), path: at.path.clone() };
-    pod.run(Task::Find, &args);
+    pod.run(&args);
     pod.into_job(name, Some(PRUNE_DEADLINE))
 }
 
@@ -61,6 +61,6 @@ pub fn prune(
     let mut pod = WorkerPod::new(pod_config, Component::Prune);
     let args =
         PruneArgs { store: pod.mount_destination(from), database: pod_config.path(), backups, histories, kept, moved };
-    pod.run(Task::Prune, &args);
+    pod.run(&args);
     pod.into_job(name, Some(PRUNE_DEADLINE))
 }

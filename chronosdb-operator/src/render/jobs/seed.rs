@@ -8,7 +8,6 @@ use chronosdb_protocol::{
     jobs::{
         inspect::InspectArgs,
         seed::{PreviousCluster, SeedArgs, SeedAttempt, SeedSource},
-        task::Task,
     },
     pod::DATA_DIRECTORY,
 };
@@ -76,7 +75,7 @@ pub fn seed_job(
     // The engine resolves its peer URL when it founds a cluster, and the member's pod may not exist yet.
     pod.spec.host_aliases =
         Some(vec![HostAlias { ip: "127.0.0.1".into(), hostnames: Some(vec![names.addresses().member_host(ordinal)]) }]);
-    pod.run_with_engine(&[Task::Seed], &args);
+    pod.run(&args);
     pod.into_job(name, deadline)
 }
 
@@ -90,7 +89,7 @@ pub fn inspect_job(
     let mut pod = WorkerPod::new(pod_config, Component::Seed);
     let volume = mount_member_volume(&mut pod, seed_target, true);
     let args = InspectArgs { volume, scratch: pod.mount_scratch(), incarnation };
-    pod.run_with_engine(&[Task::Inspect], &args);
+    pod.run(&args);
     pod.into_job(name, Some(deadline))
 }
 

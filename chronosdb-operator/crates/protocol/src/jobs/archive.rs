@@ -7,6 +7,8 @@ use chronosdb_etcd::{Incarnation, cluster::ClusterAccess};
 use chronosdb_storage::{StoreConfig, archive::run::RestorableSpan, layout::DatabasePath};
 use serde::{Deserialize, Serialize};
 
+use super::task::{JobArgs, Task};
+
 /// A running archiver may be older than the operator, and that of the first release ignores what it does not know.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -17,6 +19,12 @@ pub struct ArchiveArgs {
     pub incarnation: Incarnation,
     /// Where `/state` is served.
     pub listen: SocketAddr,
+}
+
+impl JobArgs for ArchiveArgs {
+    const TASKS: &'static [Task] = &[Task::Archive];
+    const NEEDS_ETCD: bool = false;
+    type Output = ();
 }
 
 /// The answer to `/state`.

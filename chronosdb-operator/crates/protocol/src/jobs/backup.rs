@@ -10,6 +10,8 @@ use chronosdb_storage::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::task::{JobArgs, Task};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct BackupArgs {
@@ -20,6 +22,13 @@ pub struct BackupArgs {
     pub origin: BackupOrigin,
     /// Shared by the two containers.
     pub scratch: PathBuf,
+}
+
+impl JobArgs for BackupArgs {
+    const TASKS: &'static [Task] = &[Task::Snapshot, Task::Verify];
+    const NEEDS_ETCD: bool = true;
+    /// `None` from the first task.
+    type Output = Option<BackupResult>;
 }
 
 /// What a backup's Job reports.

@@ -3,10 +3,22 @@
 use chronosdb_storage::{StoreConfig, layout::BackupPath};
 use serde::{Deserialize, Serialize};
 
+use super::{
+    backup::BackupResult,
+    task::{JobArgs, Task},
+};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct FindArgs {
     pub store: StoreConfig,
     /// Where the present object of that name would store it.
     pub path: BackupPath,
+}
+
+impl JobArgs for FindArgs {
+    const TASKS: &'static [Task] = &[Task::Find];
+    const NEEDS_ETCD: bool = false;
+    /// `None` if no backup has that name.
+    type Output = Option<BackupResult>;
 }

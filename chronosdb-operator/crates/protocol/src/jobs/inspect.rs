@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use chronosdb_etcd::{Incarnation, wal::LogPosition};
 use serde::{Deserialize, Serialize};
 
+use super::task::{JobArgs, Task};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct InspectArgs {
@@ -12,6 +14,13 @@ pub struct InspectArgs {
     pub scratch: PathBuf,
     /// Without a record to name it, the latest that a member has run on.
     pub incarnation: Option<Incarnation>,
+}
+
+impl JobArgs for InspectArgs {
+    const TASKS: &'static [Task] = &[Task::Inspect];
+    const NEEDS_ETCD: bool = true;
+    /// `None` if the volume holds no such data.
+    type Output = Option<InspectResult>;
 }
 
 /// Data that the engine has opened.

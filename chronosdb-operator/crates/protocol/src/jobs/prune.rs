@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use chronosdb_etcd::Incarnation;
 use chronosdb_storage::{
-    StoreConfig,
+    Locked, StoreConfig,
     layout::{BackupPath, DatabasePath},
-    store::Locked,
 };
 use serde::{Deserialize, Serialize};
+
+use super::task::{JobArgs, Task};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -24,6 +25,13 @@ pub struct PruneArgs {
     /// The positions in `backups` of those that were written to another endpoint, and may still be there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub moved: Vec<usize>,
+}
+
+impl JobArgs for PruneArgs {
+    const TASKS: &'static [Task] = &[Task::Prune];
+    const NEEDS_ETCD: bool = false;
+    /// `None` from a Job of the first release.
+    type Output = Option<Vec<NotRemoved>>;
 }
 
 /// A backup that was not removed, by its position in the order. This is terse, since a hundred must fit a termination

@@ -1,5 +1,7 @@
 //! How a Job tells the operator its result: as JSON, in the termination message of its pod.
 
+use chronosdb_etcd::cluster::NoHealthyMember;
+use chronosdb_storage::backend::served::VolumeServerUnreachable;
 use serde::{Deserialize, Serialize};
 
 use crate::out_of_memory::OutOfMemory;
@@ -7,7 +9,44 @@ use crate::out_of_memory::OutOfMemory;
 /// Kubernetes keeps 4 KiB of a termination message, and less in a pod of more than three containers, which share
 /// 12 KiB. Escaping may double the text.
 const MAX_CAUSE_BYTES: usize = 1000;
-pub const STOPPED: &str = "the pod was stopped before it had finished";
+
+/// The pod was told to stop.
+#[derive(Debug, thiserror::Error)]
+#[error("the pod was stopped before it had finished")]
+pub struct Stopped;
+
+/// The failures that the operator tells apart. They travel as exit codes, since an earlier operator could not read a
+/// report with another field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
+#[repr(u8)]
+pub enum FailureKind {
+    Other = 1,
+    Stopped = 70,
+    NoHealthyMember = 71,
+    VolumeServerUnreachable = 72,
+}
+
+impl FailureKind {
+    pub fn of(error: &anyhow::Error) -> Self {
+        if error.is::<Stopped>() {
+            Self::Stopped
+        } else if error.is::<NoHealthyMember>() {
+            Self::NoHealthyMember
+        } else if error.is::<VolumeServerUnreachable>() {
+            Self::VolumeServerUnreachable
+        } else {
+            Self::Other
+        }
+    }
+
+    pub fn exit_code(self) -> u8 {
+        self as u8
+    }
+
+    pub fn from_exit_code(code: i32) -> Self {
+        u8::try_from(code).ok().and_then(Self::from_repr).unwrap_or(Self::Other)
+    }
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +71,17 @@ pub fn out_of_memory(kill: OutOfMemory) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_failure_is_known_by_its_type_and_not_by_its_words() {
+        let kind = |error: anyhow::Error| FailureKind::from_exit_code(FailureKind::of(&error).exit_code().into());
+        assert_eq!(kind(anyhow::Error::new(Stopped).context("verification failed")), FailureKind::Stopped);
+        assert_eq!(
+            kind(anyhow::anyhow!("refused").context(VolumeServerUnreachable).context("reading")),
+            FailureKind::VolumeServerUnreachable
+        );
+        assert_eq!(kind(anyhow::anyhow!("no key {Stopped}")), FailureKind::Other);
+    }
 
     #[test]
     fn any_cause_fits_the_termination_message_of_a_pod_with_six_containers() {

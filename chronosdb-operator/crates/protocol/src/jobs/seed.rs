@@ -6,6 +6,8 @@ use chronosdb_etcd::{ClusterId, Incarnation, MemberId, cluster::ClusterAccess};
 use chronosdb_storage::{StoreConfig, archive::timeline::Target, layout::Scope};
 use serde::{Deserialize, Serialize};
 
+use super::task::{JobArgs, Task};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SeedArgs {
@@ -17,6 +19,12 @@ pub struct SeedArgs {
     pub content: SeedSource,
     /// The cluster that is being replaced, if there is one.
     pub previous: Option<PreviousCluster>,
+}
+
+impl JobArgs for SeedArgs {
+    const TASKS: &'static [Task] = &[Task::Seed];
+    const NEEDS_ETCD: bool = true;
+    type Output = SeedResult;
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

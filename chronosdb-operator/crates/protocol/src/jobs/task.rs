@@ -1,4 +1,6 @@
-//! The tasks that a worker container can run.
+//! What every kind of Job has: tasks to run, arguments and a result.
+
+use serde::{Serialize, de::DeserializeOwned};
 
 /// Its name is also that of its container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::IntoStaticStr)]
@@ -12,4 +14,13 @@ pub enum Task {
     Find,
     Archive,
     Serve,
+}
+
+/// The arguments of one kind of Job. The operator renders the pod from these, and reads back their `Output`.
+pub trait JobArgs: Serialize + DeserializeOwned {
+    /// One container for each, run in this order. The last one reports the result.
+    const TASKS: &'static [Task];
+    /// Whether the containers run in etcd's image, and not in the operator's.
+    const NEEDS_ETCD: bool;
+    type Output: Serialize + DeserializeOwned;
 }

@@ -8,7 +8,7 @@ use chronosdb_etcd::{
     Version,
     cluster::Freshness,
     program,
-    scratch::{Durability, EtcdTools, InitialMember},
+    scratch::{Data, EtcdTools, Purpose},
 };
 use chronosdb_protocol::jobs::backup::{BackupArgs, BackupResult};
 use chronosdb_storage::{
@@ -141,13 +141,10 @@ async fn prove(args: &BackupArgs, store: &Store) -> Result<BackupResult> {
             return find::verified(store, found, &args.path).await;
         }
     };
-    let (tools, initial_member) = (EtcdTools::find(&args.scratch).await?, InitialMember::throwaway());
+    let tools = EtcdTools::find(&args.scratch).await?;
     let (file, directory) = (args.scratch.join("snapshot.db"), args.scratch.join("data"));
     transfer::download(store, &args.path, &taken.stored, &file).await?;
-    tools.restore(&file, &directory, &initial_member, 0).await?;
-    tokio::fs::remove_file(&file).await?;
-
-    let mut engine = tools.start(&directory, &initial_member, Durability::Throwaway).await?;
+    let mut engine = tools.start(&directory, Data::ConsumedSnapshot(&file), Purpose::Throwaway).await?;
     let (revision, least) = (engine.revision, taken.least_revision);
     ensure!(revision >= least, "the snapshot restores to revision {revision}, but the member had {least} before");
     let manifest = Manifest {

@@ -15,10 +15,17 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
 use chronosdb_protocol::jobs::{
-    report::{JobReport, out_of_memory},
-    task::Task,
+    archive::ArchiveArgs,
+    backup::BackupArgs,
+    find::FindArgs,
+    inspect::InspectArgs,
+    prune::PruneArgs,
+    report::{FailureKind, JobReport, out_of_memory},
+    seed::SeedArgs,
+    serve::ServeArgs,
+    task::{JobArgs, Task},
 };
-use serde::de::DeserializeOwned;
+use futures::TryFutureExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -30,8 +37,8 @@ use crate::cgroup::OomWatch;
 pub struct WorkCommand {
     task: Task,
     /// What to do, as JSON.
-    #[arg(long)]
-    order: String,
+    #[arg(long = "order", value_name = "JSON")]
+    args: String,
     /// Where to write the result.
     #[arg(long, default_value = "/dev/termination-log")]
     report: PathBuf,
@@ -46,7 +53,7 @@ impl WorkCommand {
                 // The kernel may have killed etcd alone, which looks like any other failure of it.
                 let error = memory.killed().into_iter().fold(error, |error, kill| error.context(out_of_memory(kill)));
                 tracing::error!("{error:#}");
-                (JobReport::failed(&error), ExitCode::FAILURE)
+                (JobReport::failed(&error), FailureKind::of(&error).exit_code().into())
             }
         };
         match std::fs::write(&self.report, serde_json::to_vec(&report).unwrap_or_default()) {
@@ -65,19 +72,26 @@ impl WorkCommand {
             terminate.recv().await;
             cancel.cancel();
         });
-        Ok(match self.task {
-            Task::Seed => serde_json::to_value(seed::run(self.order()?, stop).await?)?,
-            Task::Inspect => serde_json::to_value(until_stopped(&stop, inspect::run(self.order()?)).await?)?,
-            Task::Snapshot => backup::snapshot(self.order()?, stop).await?.into(),
-            Task::Verify => serde_json::to_value(backup::verify(self.order()?, stop).await?)?,
-            Task::Prune => serde_json::to_value(until_stopped(&stop, prune::run(self.order()?)).await?)?,
-            Task::Find => serde_json::to_value(until_stopped(&stop, find::run(self.order()?)).await?)?,
-            Task::Archive => archive::run(self.order()?, stop).await?.into(),
-            Task::Serve => stop.run_until_cancelled(serve::serve(self.order()?)).await.unwrap_or(Ok(()))?.into(),
-        })
+        match self.task {
+            Task::Seed => self.call(|args: SeedArgs| seed::run(args, stop)).await,
+            Task::Inspect => self.call(|args: InspectArgs| until_stopped(&stop, inspect::run(args))).await,
+            Task::Snapshot => self.call(|args: BackupArgs| backup::snapshot(args, stop).map_ok(|()| None)).await,
+            Task::Verify => self.call(|args: BackupArgs| backup::verify(args, stop).map_ok(Some)).await,
+            Task::Prune => self.call(|args: PruneArgs| until_stopped(&stop, prune::run(args)).map_ok(Some)).await,
+            Task::Find => self.call(|args: FindArgs| until_stopped(&stop, find::run(args))).await,
+            Task::Archive => self.call(|args: ArchiveArgs| archive::run(args, stop)).await,
+            Task::Serve => {
+                self.call(async |args: ServeArgs| stop.run_until_cancelled(serve::serve(args)).await.unwrap_or(Ok(())))
+                    .await
+            }
+        }
     }
 
-    fn order<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(&self.order).context("cannot read the order")
+    async fn call<A: JobArgs, F: Future<Output = Result<A::Output>>>(
+        &self,
+        task: impl FnOnce(A) -> F,
+    ) -> Result<serde_json::Value> {
+        let args = serde_json::from_str(&self.args).context("cannot read the order")?;
+        Ok(serde_json::to_value(task(args).await?)?)
     }
 }

@@ -6,12 +6,11 @@ use anyhow::{Context, Result};
 use chronosdb_etcd::Incarnation;
 use chronosdb_protocol::jobs::prune::{NotRemoved, PruneArgs};
 use chronosdb_storage::{
-    Store,
+    Locked, Store,
     archive::{head::Head, run::Run, timeline::BaseBackup},
     catalog,
     layout::{BackupPath, DatabasePath},
     manifest::Manifest,
-    store::Locked,
     transfer,
 };
 use object_store::path::Path;

@@ -13,7 +13,7 @@ use axum::{
 use chronosdb_protocol::jobs::serve::ServeArgs;
 use chronosdb_storage::{
     Store, StoreConfig,
-    backend::served::{DIRECTORIES, OBJECTS},
+    backend::served::{DIRECTORIES, OBJECT, OBJECTS},
     layout,
 };
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
@@ -31,7 +31,7 @@ use super::listener;
 
 pub(super) async fn serve(args: ServeArgs) -> Result<()> {
     let store = Arc::new(Store::open(&StoreConfig::Directory(args.directory))?);
-    let router = Router::new().route("/v1/object", get(object)).route(OBJECTS, get(list));
+    let router = Router::new().route(OBJECT, get(object)).route(OBJECTS, get(list));
     let router = router.route(DIRECTORIES, get(directories)).with_state(store);
     let acceptor = TlsAcceptor::from(Arc::new(server_config(&args.tls).context("cannot load the certificates")?));
     let listener = listener::listen(args.listen).await?;

@@ -1,10 +1,13 @@
 //! A run of consecutive revisions as one checksummed file.
 
+use std::io::Write;
+
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{DateTime, Utc};
 use chronosdb_etcd::{Incarnation, change::Change};
 use prost::Message;
-use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
+
+use crate::codec::{self, CHECKSUM_BYTES, Checksum, Encoder};
 
 const MAGIC: &[u8] = b"CDBSEG";
 const FORMAT_VERSION: u16 = 1;
@@ -25,23 +28,26 @@ impl Segment {
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let mut bytes = [MAGIC, &FORMAT_VERSION.to_be_bytes()].concat();
-        zstd::stream::copy_encode(self.encode_to_vec().as_slice(), &mut bytes, 1)?;
-        let checksum = digest(&SHA256, &bytes);
-        bytes.extend_from_slice(checksum.as_ref());
+        let mut encoder = Encoder::new([MAGIC, &FORMAT_VERSION.to_be_bytes()].concat())?;
+        encoder.write(&self.encode_to_vec())?;
+        encoder.finish()?;
+        let mut bytes = std::mem::take(encoder.output());
+        bytes.extend(Checksum::of(&bytes).bytes());
         Ok(bytes)
     }
 
     /// Refuses a file that is damaged, or is not what its name and directory say.
     pub fn from_bytes(bytes: &[u8], incarnation: &Incarnation, span: Span) -> Result<Self> {
-        let (covered, checksum) = bytes.split_last_chunk::<SHA256_OUTPUT_LEN>().context("it is truncated")?;
-        ensure!(digest(&SHA256, covered).as_ref() == checksum, "it is corrupt or truncated: wrong checksum");
+        let (covered, checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>().context("it is truncated")?;
+        ensure!(Checksum::of(covered).bytes() == checksum, "it is corrupt or truncated: wrong checksum");
         let Some((version, body)) = covered.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk) else {
             bail!("it is not a segment")
         };
         let version = u16::from_be_bytes(*version);
         ensure!(version == FORMAT_VERSION, "it has format version {version}: upgrade the operator");
-        let segment = Self::decode(zstd::decode_all(body)?.as_slice())?;
+        let mut data = Vec::new();
+        codec::decoder(&mut data).and_then(|mut decoder| decoder.write_all(body).and_then(|()| decoder.flush()))?;
+        let segment = Self::decode(data.as_slice())?;
         ensure!(segment.incarnation == incarnation.to_string(), "it belongs to the history {}", segment.incarnation);
         let revisions = segment.changes.iter().map(|change| change.revision);
         ensure!(revisions.eq(span.first..=span.last), "it does not hold the revisions that its name says");
@@ -78,6 +84,7 @@ pub fn time(micros: i64) -> DateTime<Utc> {
 mod tests {
     use chronosdb_etcd::change::Operation;
     use proptest::{collection::vec, prelude::*, sample::Index};
+    use ring::digest::{SHA256, digest};
 
     use super::*;
 

@@ -1,29 +1,34 @@
-//! Serves a backup volume, read-only and over mutual TLS, to a restore whose own volume is on another node.
+//! Reads a backup volume that another pod serves over mutual TLS.
 
 use std::{path::Path as FilePath, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt};
 use http::StatusCode;
-use object_store::path::Path;
+use object_store::{ObjectStore, path::Path};
 use reqwest::{Certificate, Client, Identity, Response, Url};
 use tokio::time::Instant;
 
-use crate::{layout, store::Download};
+use super::interface::{Backend, Download};
+use crate::layout;
 
 pub const OBJECTS: &str = "/v1/list";
 pub const DIRECTORIES: &str = "/v1/directories";
-pub const UNREACHABLE: &str = "cannot reach the pod that serves the backup volume";
+pub const OBJECT: &str = "/v1/object";
 /// The server starts beside its reader, and its Service takes a moment to route.
 const REACH_WITHIN: Duration = Duration::from_secs(120);
 
-pub struct ServedVolume {
+#[derive(Debug, thiserror::Error)]
+#[error("cannot reach the pod that serves the backup volume")]
+pub struct VolumeServerUnreachable;
+
+pub(super) struct ServedVolume {
     client: Client,
     url: Url,
 }
 
 impl ServedVolume {
-    pub fn new(url: &str, tls: &FilePath) -> Result<Self> {
+    pub(super) fn new(url: &str, tls: &FilePath) -> Result<Self> {
         let read = |name| std::fs::read(tls.join(name)).with_context(|| format!("the client Secret lacks {name}"));
         let client = Client::builder()
             .tls_certs_only(Certificate::from_pem_bundle(&read("ca.crt")?)?)
@@ -35,11 +40,7 @@ impl ServedVolume {
         Ok(Self { client, url: url.parse()? })
     }
 
-    pub async fn download(&self, path: &Path, offset: u64) -> Result<Option<Download>> {
-        Ok(self.get("/v1/object", path, offset).await?.map(|response| response.bytes_stream().err_into().boxed()))
-    }
-
-    pub async fn list(&self, route: &str, prefix: &Path) -> Result<Vec<Path>> {
+    async fn paths(&self, route: &str, prefix: &Path) -> Result<Vec<Path>> {
         let response = self.get(route, prefix, 0).await?.context("the backup volume's server cannot list")?;
         response.text().await?.lines().map(layout::parse).collect()
     }
@@ -55,7 +56,7 @@ impl ServedVolume {
                 }
                 // A server that is evicted breaks the connections that it has.
                 Err(error) if !error.is_connect() && breaks < 3 => breaks += 1,
-                other => break other.context(UNREACHABLE)?,
+                other => break other.context(VolumeServerUnreachable)?,
             }
         };
         match response.status() {
@@ -63,5 +64,24 @@ impl ServedVolume {
             StatusCode::NOT_FOUND => Ok(None),
             _ => bail!("cannot read the backup volume: {}", response.text().await?),
         }
+    }
+}
+
+#[async_trait::async_trait]
+impl Backend for ServedVolume {
+    fn objects(&self) -> Result<&dyn ObjectStore> {
+        bail!("a served volume is read-only")
+    }
+
+    async fn download(&self, path: &Path, offset: u64) -> Result<Option<Download>> {
+        Ok(self.get(OBJECT, path, offset).await?.map(|response| response.bytes_stream().err_into().boxed()))
+    }
+
+    async fn list(&self, prefix: &Path) -> Result<Vec<Path>> {
+        self.paths(OBJECTS, prefix).await
+    }
+
+    async fn directories(&self, prefix: &Path) -> Result<Vec<Path>> {
+        self.paths(DIRECTORIES, prefix).await
     }
 }

@@ -20,7 +20,7 @@ use crate::{
 };
 
 impl Caches {
-    pub async fn keep_up(&self, names: &Names, step: PolicyStep, context: &Context<'_>) -> Result<(), Failure> {
+    pub async fn act_on_backups(&self, names: &Names, step: PolicyStep, context: &Context<'_>) -> Result<(), Failure> {
         let namespace = names.namespace();
         let default_claim = names.0.sibling(&Destination::default().claim(names.database()));
         match step {
@@ -65,14 +65,10 @@ impl Caches {
                     created => drop(created.map_err(|error| Failure::from(error).during("create the prune Job"))?),
                 }
             }
-            PolicyStep::EndPruning => self.runs.discard(&names.0.sibling(&prune_job_name(names.database()))).await?,
-            PolicyStep::Unlock { holder } => {
-                let held =
-                    self.records.get(names).filter(|it| it.restore.as_ref().is_some_and(|lock| lock.uid == holder));
-                if let Some(record) = held {
-                    self.records.write(names, &record.with(|record| record.restore = None)).await?;
-                }
+            PolicyStep::EndPruning => {
+                self.job_cache.discard(&names.0.sibling(&prune_job_name(names.database()))).await?
             }
+
             PolicyStep::Record(record) => self.records.write(names, &record).await?,
             PolicyStep::Publish(event) => context.publish(event).await,
             PolicyStep::NoteBreak { record, event } => {

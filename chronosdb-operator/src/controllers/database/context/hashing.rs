@@ -7,7 +7,7 @@ use std::{
 
 use chronosdb_etcd::admin::KvHash;
 use chronosdb_protocol::Ordinal;
-use operator_core::{Key, Time};
+use operator_core::Key;
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
@@ -15,21 +15,14 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::lifecycle::queries::HashKey;
+
 /// A small database is hashed within the look that asks for it.
 const WAIT_FOR: Duration = Duration::from_secs(2);
 const KEEP_RESULT_FOR: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 pub struct Hashing(Mutex<HashMap<Key, Run>>);
-
-/// What the hashes are of.
-#[derive(Clone, Debug, PartialEq)]
-pub struct HashKey {
-    /// Each with the UID of its pod.
-    pub members: Vec<(Ordinal, String)>,
-    /// When the upgrade began to verify, or none under etcd's alarm.
-    pub verifying_since: Option<Time>,
-}
 
 struct Run {
     key: HashKey,

@@ -3,10 +3,8 @@
 use std::{
     collections::{BTreeMap, HashMap},
     net::{IpAddr, SocketAddr},
-    time::Duration,
 };
 
-use axum::body::Body;
 use chrono::Utc;
 use chronosdb_etcd::{
     ClusterId,
@@ -15,25 +13,22 @@ use chronosdb_etcd::{
     connection::Credentials,
     ports::CLIENT_PORT,
 };
-use chronosdb_protocol::{Ordinal, agent_state::AgentState, pod::AGENT_PORT};
+use chronosdb_protocol::Ordinal;
 use futures::future::join_all;
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
 use operator_core::{Key, Time};
 use parking_lot::Mutex;
 
 use crate::{
-    lifecycle::{Member, Pod, Quorum},
+    controllers::shared::state_client::StateClient,
+    lifecycle::{
+        Pod, Quorum,
+        answers::{self, Answers},
+    },
     state::names::Names,
 };
 
-const AGENT_ANSWERS_WITHIN: Duration = Duration::from_secs(2);
-const LONGEST_STATE: usize = 16 << 10;
-
 pub struct Probes {
-    agents: Client<HttpConnector, Body>,
+    agents: StateClient,
     engines: Mutex<HashMap<(Key, Ordinal), Connection>>,
     auth: Mutex<HashMap<Key, AuthSwitch>>,
     unhealthy: Mutex<HashMap<Key, BTreeMap<Ordinal, Time>>>,
@@ -53,9 +48,7 @@ pub struct ProbeTarget<'a> {
 }
 
 impl Probes {
-    pub fn new() -> Self {
-        let agents =
-            Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_max_idle_per_host(1).build_http();
+    pub fn new(agents: StateClient) -> Self {
         Self { agents, engines: Mutex::default(), auth: Mutex::default(), unhealthy: Mutex::default() }
     }
 
@@ -72,42 +65,20 @@ impl Probes {
         }
         let reachable = pods.iter_mut().filter_map(|(ordinal, pod)| Some((*ordinal, *addresses.get(ordinal)?, pod)));
         join_all(reachable.map(async |(ordinal, address, pod)| {
-            let (agent, engine) =
-                tokio::join!(self.ask_agent(address), self.ask_engine(target, ordinal, address, &pod.uid));
-            pod.agent = agent.filter(|agent| agent.pod_uid == pod.uid);
-            // The kubelet tells how the last container ended until the new one is ready. A live agent knows better,
-            // unless the last one was killed together with etcd.
-            pod.trouble.take_if(|trouble| pod.agent.is_some() && !trouble.is_out_of_memory());
-            (pod.engine, pod.engine_error) = (engine.as_ref().ok().cloned(), engine.err());
+            let (agent, etcd) =
+                tokio::join!(self.agents.at(address), self.ask_engine(target, ordinal, address, &pod.uid));
+            answers::accept(pod, target.cluster_id, Answers { agent, etcd });
+            if pod.engine.is_none() {
+                self.engines.lock().remove(&(target.names.0.clone(), ordinal));
+            }
         }))
         .await;
 
-        let current =
-            pods.iter().filter_map(|(ordinal, pod)| Some((*ordinal, pod.engine.as_ref().filter(|it| it.current)?)));
-        let mut responders: Vec<_> =
-            current.map(|(ordinal, report)| (report.leader != Some(report.id), ordinal, report.leader)).collect();
-        responders.sort();
         // The first may have stopped since it answered.
-        for (_, responding_member, leader) in responders.into_iter().take(2) {
-            let Ok(listed) = self.admin(&target.names.0, responding_member)?.members(target.cluster_id).await else {
-                continue;
-            };
-            let mut quorum =
-                Quorum { responding_member, leader: None, members: BTreeMap::new(), unknown_members: Vec::new() };
-            for entry in listed {
-                match target.names.addresses().ordinal_of_peer(&entry.peer_url) {
-                    Some(ordinal) => {
-                        quorum.members.insert(ordinal, Member { id: entry.id, learner: entry.learner });
-                        quorum.leader = quorum.leader.or((Some(entry.id) == leader).then_some(ordinal));
-                    }
-                    None => quorum.unknown_members.push(entry.peer_url),
-                }
+        for responder in answers::responders(pods).into_iter().take(2) {
+            if let Ok(list) = self.admin(&target.names.0, responder.0)?.members(target.cluster_id).await {
+                return Some(answers::confirm(target.names.addresses(), pods, responder, list));
             }
-            // An address that has passed from one member's pod to another's would make one member count twice.
-            for (ordinal, pod) in pods {
-                pod.engine.take_if(|report| quorum.members.get(ordinal).is_none_or(|member| member.id != report.id));
-            }
-            return Some(quorum);
         }
         None
     }
@@ -140,15 +111,6 @@ impl Probes {
         self.unhealthy.lock().remove(database);
     }
 
-    async fn ask_agent(&self, address: IpAddr) -> Option<AgentState> {
-        let ask = async {
-            let uri = format!("http://{}/state", SocketAddr::new(address, AGENT_PORT)).parse().ok()?;
-            let body = Body::new(self.agents.get(uri).await.ok()?.into_body());
-            serde_json::from_slice(&axum::body::to_bytes(body, LONGEST_STATE).await.ok()?).ok()
-        };
-        tokio::time::timeout(AGENT_ANSWERS_WITHIN, ask).await.ok()?
-    }
-
     async fn ask_engine(
         &self,
         target: &ProbeTarget<'_>,
@@ -171,11 +133,7 @@ impl Probes {
             };
             admin.report().await.map(|report| (admin, report))
         };
-        let answer = match ask.await {
-            Ok((_, report)) if report.cluster_id != target.cluster_id => Err("another cluster answers there".into()),
-            answer => answer.map_err(|error| error.to_string()),
-        };
-        let (admin, report) = answer.inspect_err(|_| drop(self.engines.lock().remove(&key)))?;
+        let (admin, report) = ask.await.map_err(|error| error.to_string())?;
         self.engines
             .lock()
             .insert(key, Connection { pod_uid: pod_uid.into(), credentials: credentials.clone(), admin });

@@ -9,7 +9,7 @@ use kube::api::ObjectMeta;
 
 use crate::{
     controllers::{database::context::Databases, shared::dry_run},
-    lifecycle::{View, WindowState},
+    lifecycle::{View, queries},
     render::member::DATA_VOLUME,
     state::names::Names,
 };
@@ -17,32 +17,33 @@ use crate::{
 impl Databases {
     /// Of the first pod that the StatefulSet lacks.
     pub async fn pod_refusal(&self, view: &View<'_>) -> Option<String> {
-        let ordinal = Ordinal::first(view.record.pod_count()).find(|ordinal| view.pod(*ordinal).is_none())?;
+        let ordinal = queries::missing_pod(view)?;
         let names = &view.desired.names;
-        let set = self.followed_set(view)?;
-        dry_run::of_pod(&self.api, &set, &names.member(ordinal).name, &template(&set, names, ordinal)?).await
+        let set = self.stateful_set(view)?;
+        dry_run::of_pod(&self.caches.api, &set, &names.member(ordinal).name, &template(&set, names, ordinal)?).await
     }
 
     /// Of the pod that would take an outdated one's place, if it is the change that is refused.
     pub async fn change_refusal(&self, view: &View<'_>) -> Option<String> {
-        let may_roll = view.desired.window == WindowState::Open && view.record.active_upgrade().is_none();
-        let (&ordinal, _) = view.observed.pods.iter().find(|(_, pod)| may_roll && view.is_outdated(pod))?;
-        let (names, set) = (&view.desired.names, self.followed_set(view)?);
+        let ordinal = queries::pod_to_replace(view)?;
+        let (names, set) = (&view.desired.names, self.stateful_set(view)?);
         let key = names.member(ordinal);
         // The present pod counts against a quota until it has gone.
         let ask = async |template| {
-            dry_run::of_pod(&self.api, &set, &key.name, &template).await.filter(|it| !it.contains("exceeded quota"))
+            dry_run::of_pod(&self.caches.api, &set, &key.name, &template)
+                .await
+                .filter(|it| !it.contains("exceeded quota"))
         };
         let refusal = ask(template(&set, names, ordinal)?).await?;
         // A rule about who may create pods would refuse us any, and the StatefulSet none.
-        let mut present: PodTemplateSpec = self.pods.get(&key)?.decode().ok()?;
+        let mut present: PodTemplateSpec = self.caches.pods.get(&key)?.decode().ok()?;
         let ObjectMeta { labels, annotations, .. } = present.metadata.take()?;
         present.metadata = Some(ObjectMeta { labels, annotations, ..ObjectMeta::default() });
         ask(present).await.is_none().then_some(refusal)
     }
 
-    fn followed_set(&self, view: &View<'_>) -> Option<StatefulSet> {
-        self.sets.get(&view.desired.names.0).filter(|_| view.is_stateful_set_current())?.decode().ok()
+    fn stateful_set(&self, view: &View<'_>) -> Option<StatefulSet> {
+        self.sets.get(&view.desired.names.0)?.decode().ok()
     }
 }
 

@@ -70,10 +70,10 @@ impl Caches {
             .filter(|it| !it.meta.deleting && it.meta.instance == Some(database.name.clone()));
         let (prune, archiver) = (prune_job_name(&database.name), archiver_name(&database.name));
         let archivers =
-            self.runs.pods(&database, |owner| owner.rsplit_once('-').is_some_and(|(name, _)| name == archiver))?;
+            self.job_cache.pods(&database, |owner| owner.rsplit_once('-').is_some_and(|(name, _)| name == archiver))?;
         let running = archivers.iter().find(|pod| pod.metadata.deletion_timestamp.is_none() && is_active(pod));
         let state = match running {
-            Some(pod) => self.state_of(pod).await,
+            Some(pod) => self.states.of_pod(pod).await,
             None => None,
         };
         let deployment = self.deployments.get(&database.sibling(&archiver));
@@ -83,9 +83,9 @@ impl Caches {
             Some((deployment, spec)) => self.pod_refusal(deployment, &spec.template).await,
             None => None,
         };
-        let prune_job = self.runs.job(&database.sibling(&prune))?;
-        let prune_pods = self.runs.pods(&database, |owner| owner == prune)?;
-        let prune_rejections = self.refusals(prune_job.as_ref(), &prune_pods).await;
+        let prune_job = self.job_cache.job(&database.sibling(&prune))?;
+        let prune_pods = self.job_cache.pods(&database, |owner| owner == prune)?;
+        let prune_rejections = self.pod_rejections(prune_job.as_ref(), &prune_pods).await;
         let destination = info.destination();
         // A look at the user's own claim costs a request, and an archiver that answers has shown that it exists.
         let is_proven = state.is_some() && destination.named_claim().is_some();

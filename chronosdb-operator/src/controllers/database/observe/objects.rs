@@ -22,11 +22,12 @@ use crate::{
     state::{
         labels::{self, StringMap},
         names::{
-            AGENT_IMAGE_ANNOTATION, CLASS_ANNOTATION, COMPONENT_LABEL, DISCARD_ANNOTATION, DRAINED_ANNOTATION,
-            ENGINE_CONTAINER, ENGINE_IMAGE_ANNOTATION, EVICTABLE_ANNOTATION, INCARNATION_LABEL, MEMBER_COMPONENT,
-            MOVED_ANNOTATION, NUDGED_ANNOTATION, RESIZED_ANNOTATION, REVISION_LABEL, SERVING_LABEL,
+            AGENT_IMAGE_ANNOTATION, CLASS_ANNOTATION, COMPONENT_LABEL, DATABASE_LABEL, DISCARD_ANNOTATION,
+            DRAINED_ANNOTATION, ENGINE_CONTAINER, ENGINE_IMAGE_ANNOTATION, EVICTABLE_ANNOTATION, INCARNATION_LABEL,
+            MEMBER_COMPONENT, MOVED_ANNOTATION, NUDGED_ANNOTATION, Names, RESIZED_ANNOTATION, REVISION_LABEL,
+            SERVING_LABEL,
         },
-        record::{Record, store::copy_on},
+        record::{Record, copies::RECORD_COPY_ANNOTATION, store::copy_on},
     },
 };
 
@@ -199,6 +200,7 @@ pub fn set(
     let set = StatefulSetState {
         uid: object.meta.uid.to_string(),
         created: object.meta.created,
+        owner: database_owner(&object.meta).map(Into::into),
         follows_record: is_as_recorded && is_seen && !object.meta.deleting,
         deleting: object.meta.deleting,
         nudged: nudged.unwrap_or(object.meta.created),
@@ -218,4 +220,10 @@ fn requested(claim: &core::PersistentVolumeClaimSpec) -> u64 {
 
 fn storage(amounts: Option<&BTreeMap<String, Quantity>>) -> Option<u64> {
     quantity::units(&amounts?.get("storage")?.0)
+}
+
+/// Whether the operator made the claim for a database of this name, by what is left on it.
+pub fn was_made_for(claim: &core::PersistentVolumeClaim, names: &Names) -> bool {
+    claim.annotations().contains_key(RECORD_COPY_ANNOTATION)
+        || claim.labels().get(DATABASE_LABEL).is_some_and(|name| name == names.database())
 }

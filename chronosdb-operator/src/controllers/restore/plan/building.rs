@@ -4,8 +4,7 @@ use chronosdb_api::{
     restore::{RestorePhase, RestoreStatus},
     time_of,
 };
-use chronosdb_protocol::jobs::seed::SeedResult;
-use chronosdb_storage::backend::served::UNREACHABLE;
+use chronosdb_protocol::jobs::{report::FailureKind, seed::SeedArgs, serve::ServeArgs};
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use kube::ResourceExt;
 
@@ -73,7 +72,7 @@ impl Planner<'_> {
     /// Whether the backup is read with another endpoint or Secret than it was written with.
     fn differs_from_stored(&self, source: &ResolvedSource) -> bool {
         let stored = self.observed.backup.as_ref().and_then(|backup| backup.status.destination.as_ref());
-        stored.zip(source.destination()).is_some_and(|(stored, used)| stored.s3 != used.s3)
+        stored.zip(source.destination()).is_some_and(|(stored, used)| stored.object_storage() != used.object_storage())
     }
 
     /// A Job that is lost runs again, and finds what it has built.
@@ -82,7 +81,7 @@ impl Planner<'_> {
             (job_names::restore_job_name(self.restore, "seed"), job_names::restore_job_name(self.restore, "serve"));
         let pods = &self.observed.pods;
         let unserved = self.observed.server.as_ref().and_then(|job| {
-            match self.observed.pod_rejections.progress::<()>(job, pods) {
+            match self.observed.pod_rejections.progress::<ServeArgs>(job, pods) {
                 JobProgress::Waiting(cause) => Some((job, cause)),
                 _ => None,
             }
@@ -106,12 +105,12 @@ impl Planner<'_> {
         let is_outdated =
             |is_active| source.as_ref().is_some_and(|source| info.has_outdated(job, source.destination(), is_active));
         let again = |message: &str| with_step(self.stay(message.into()), Step::RunAgain(seed.clone()));
-        let waiting = match self.observed.pod_rejections.progress::<SeedResult>(job, pods) {
+        let waiting = match self.observed.pod_rejections.progress::<SeedArgs>(job, pods) {
             JobProgress::Done(report) => {
                 return self.note(info, RestoreLock { built: Some(report), ..lock.clone() }, PREPARING);
             }
             // The server may be waiting for a node that was drained, or for a corrected spec.
-            JobProgress::Failed { cause, .. } if cause.contains(UNREACHABLE) && unserved.is_some() => {
+            JobProgress::Failed { kind: FailureKind::VolumeServerUnreachable, .. } if unserved.is_some() => {
                 return again(PREPARING);
             }
             JobProgress::Failed { cause, .. } => {

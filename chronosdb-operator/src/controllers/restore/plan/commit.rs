@@ -4,14 +4,14 @@ use chronosdb_api::{
     backup::BackupPhase,
     restore::{RestorePhase, RestoreStatus},
 };
-use chronosdb_etcd::{auth::SWITCHES_OFF, cluster::NO_DONOR};
+use chronosdb_etcd::auth::SWITCHES_OFF;
 use chronosdb_protocol::jobs::seed::SeedResult;
 use chronosdb_storage::manifest::Trigger;
 use operator_core::Event;
 
 use super::{HIBERNATED, Plan, Planner, RUN_AGAIN, Step, saved_name, with_step};
 use crate::{
-    controllers::shared::database_info::DatabaseInfo,
+    controllers::{restore::report, shared::database_info::DatabaseInfo},
     state::{
         backup_summary::BackupSummary,
         record::{RestoreLock, RestoreTarget, StartCause},
@@ -92,7 +92,7 @@ impl Planner<'_> {
         };
         match saved.phase() {
             BackupPhase::Completed => self.start(info, RestoreStatus { previous_state_backup: Some(name), ..status }),
-            BackupPhase::Failed if info.serves || !saved.message().starts_with(NO_DONOR) => self.fail(&format!(
+            BackupPhase::Failed if info.serves || !saved.found_no_healthy_member => self.fail(&format!(
                 "the present data could not be saved: {}. Mend that, or give it up with backupFirst: false",
                 saved.message()
             )),
@@ -114,18 +114,7 @@ impl Planner<'_> {
             None if is_starting && record.starting.is_some_and(|start| start.cause == StartCause::Restore) => {
                 return self.stay(STARTING.into());
             }
-            Some((keys, revision)) => {
-                let missing = status.may_be_missing.iter().map(|missing| format!(". It may lack {missing}"));
-                let kept = status
-                    .set_aside
-                    .iter()
-                    .map(|name| format!(". What the volumes had from before is set aside as {name}"));
-                [format!("restored {keys} keys as of revision {revision}")]
-                    .into_iter()
-                    .chain(missing)
-                    .chain(kept)
-                    .collect()
-            }
+            Some((keys, revision)) => report::restored(status, keys, revision),
             None => format!("a restore of this name and source has run before, and is not repeated; {RUN_AGAIN}"),
         };
         self.enter(

@@ -7,7 +7,6 @@ use chronosdb_protocol::{
     jobs::{
         seed::{PreviousCluster, SeedAttempt, SeedSource},
         serve::ServeArgs,
-        task::Task,
     },
     pod::VOLUME_SERVER_PORT,
 };
@@ -43,7 +42,7 @@ pub fn children(
     let content = match source {
         ResolvedSource::Survivor => SeedSource::Survivor { directory: target.directory.clone() },
         ResolvedSource::SetAside(name) => SeedSource::SetAside(name),
-        ResolvedSource::Stored { destination, scope, target } if destination.s3.is_some() => {
+        ResolvedSource::Stored { destination, scope, target } if !destination.is_volume() => {
             SeedSource::Stored { store: pod.mount_destination(&destination), scope, target, quota }
         }
         // The backup's volume and the member's may each be tied to another node.
@@ -88,7 +87,7 @@ fn server(restore: &ChronosDBRestore, info: &DatabaseInfo, claim: &str, deadline
         listen: (Ipv6Addr::UNSPECIFIED, VOLUME_SERVER_PORT).into(),
         tls: pod.mount_server_tls(),
     };
-    pod.run(Task::Serve, &args);
+    pod.run(&args);
     let label = (RESTORE_LABEL.to_owned(), restore.uid().unwrap_or_default());
     let service = Service {
         metadata: pod.metadata(&service_name(pod_config)),

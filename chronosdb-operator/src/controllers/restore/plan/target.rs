@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use chrono::TimeDelta;
 use chronosdb_api::{ChronosDBRestore, time_of};
 use chronosdb_etcd::Incarnation;
-use chronosdb_protocol::{Ordinal, jobs::inspect::InspectResult};
+use chronosdb_protocol::{
+    Ordinal,
+    jobs::inspect::{InspectArgs, InspectResult},
+};
 use k8s_openapi::api::batch::v1::Job;
 use operator_core::{Child, Time};
 
@@ -132,7 +135,7 @@ impl VolumeChooser<'_> {
     }
 
     fn progress(&self, job: &Job) -> JobProgress<Option<InspectResult>> {
-        self.observed.pod_rejections.progress(job, &self.observed.pods)
+        self.observed.pod_rejections.progress::<InspectArgs>(job, &self.observed.pods)
     }
 
     /// What is known of a volume, and the Job that should exist for it.

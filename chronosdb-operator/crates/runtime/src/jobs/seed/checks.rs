@@ -7,7 +7,7 @@ use chronosdb_etcd::{
     auth::{AuthState, SWITCHES_OFF},
     cluster::Freshness,
     recovery,
-    scratch::{Durability, EtcdTools, InitialMember},
+    scratch::{Data, EtcdTools, Purpose},
     volume::Directory,
 };
 use chronosdb_protocol::jobs::seed::{PreviousCluster, SeedArgs, SeedSource};
@@ -52,9 +52,8 @@ pub(super) async fn snapshot_fits_quota(tools: &EtcdTools, snapshot: &Path, quot
     if snapshot.metadata()?.len() <= quota {
         return Ok(());
     }
-    let (directory, initial_member) = (tools.scratch.join("measured"), InitialMember::throwaway());
-    tools.restore(snapshot, &directory, &initial_member, 0).await?;
-    let size = tools.start(&directory, &initial_member, Durability::Throwaway).await?.least_size().await?;
+    let directory = tools.scratch.join("measured");
+    let size = tools.start(&directory, Data::Snapshot(snapshot), Purpose::Throwaway).await?.least_size().await?;
     tokio::fs::remove_dir_all(directory).await?;
     ensure!(
         size <= quota,

@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 use chronosdb_etcd::{
     Incarnation,
     cluster::{Freshness, SourceMember},
-    scratch::{Durability, EtcdTools, InitialMember, ScratchEtcd},
+    scratch::{Data, EtcdTools, InitialMember, Purpose, ScratchEtcd},
+    series,
     volume::{self, Content, Directory},
 };
 use chronosdb_protocol::jobs::seed::{PreviousCluster, SeedArgs, SeedAttempt, SeedResult, SeedSource, SeededCluster};
@@ -75,7 +76,7 @@ async fn build(args: &SeedArgs, incarnation: Incarnation, directory: &Path) -> R
             checks::snapshot_fits(args, &snapshot_file.file)?;
             restore(tools, snapshot_file, args.previous.as_ref(), directory, &initial_member).await?
         }
-        None => (tools.start(directory, &initial_member, Durability::Kept).await?, 1),
+        None => (tools.start(directory, Data::Empty, Purpose::Seed { member: &initial_member, bump: 0 }).await?, 1),
     };
     let revision = engine.revision;
     ensure!(revision >= source_revision, "the data restores to revision {revision}, and should have {source_revision}");
@@ -105,10 +106,10 @@ async fn restore(
     initial_member: &InitialMember,
 ) -> Result<(ScratchEtcd, i64)> {
     let desired = last_revision(previous).await.max(snapshot_file.revision) + REVISION_LEAP;
-    let mut bump = if tools.version.can_bump_revision() { desired - snapshot_file.revision } else { 0 };
+    let mut bump = if series::can_bump_revision(tools.version) { desired - snapshot_file.revision } else { 0 };
     loop {
-        tools.restore(&snapshot_file.file, directory, initial_member, bump).await?;
-        let engine = tools.start(directory, initial_member, Durability::Kept).await?;
+        let purpose = Purpose::Seed { member: initial_member, bump };
+        let engine = tools.start(directory, Data::Snapshot(&snapshot_file.file), purpose).await?;
         // The engine counts the bump from its newest key, which is older than its revision once deletes are compacted.
         let shortfall = desired - engine.revision;
         if bump == 0 || shortfall < REVISION_LEAP / 2 {

@@ -12,7 +12,7 @@ use chronosdb_etcd::{
     cluster::{ClusterAccess, Freshness, SourceMember},
     recovery::{self, Recovered},
     replay::Replay,
-    scratch::{Durability, EtcdTools, InitialMember},
+    scratch::{Data, EtcdTools, Purpose},
 };
 use chronosdb_storage::{
     Store, StoreConfig,
@@ -148,10 +148,8 @@ async fn replay(
     target: Target,
     base: SnapshotFile,
 ) -> Result<SnapshotFile> {
-    let (directory, initial_member) = (tools.scratch.join("replay"), InitialMember::throwaway());
-    tools.restore(&base.file, &directory, &initial_member, 0).await?;
-    tokio::fs::remove_file(&base.file).await?;
-    let mut engine = tools.start(&directory, &initial_member, Durability::Throwaway).await?;
+    let directory = tools.scratch.join("replay");
+    let mut engine = tools.start(&directory, Data::ConsumedSnapshot(&base.file), Purpose::Throwaway).await?;
     let mut replay = Replay::begin(&engine).await?;
 
     let incarnation = &route.base.manifest.origin.incarnation;

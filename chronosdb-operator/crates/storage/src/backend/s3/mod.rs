@@ -1,9 +1,10 @@
 //! S3-compatible storage: credentials from a mounted Secret, and its errors in plain words.
 
-pub(crate) mod transport;
+pub(crate) mod errors;
+mod transport;
 mod trust;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
@@ -20,12 +21,8 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde::{Deserialize, Serialize};
 
 use self::transport::{Connector, Signer};
-use crate::{
-    layout,
-    store::{self, Locked},
-};
-
-const OTHER_REGION: &str = "the bucket is in another region: set s3.region";
+use super::interface::{Backend, Locked};
+use crate::layout;
 
 /// A destination's `s3`, as a Job is told of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,21 +57,36 @@ pub struct S3Encryption {
 }
 
 /// An opened bucket.
-pub struct S3Client {
+pub(super) struct S3Client {
     bucket: AmazonS3,
+    /// The bucket below its prefix.
+    objects: PrefixStore<AmazonS3>,
     prefix: Path,
     http: HttpClient,
 }
 
-impl S3Client {
-    pub fn objects(&self) -> Arc<dyn ObjectStore> {
-        Arc::new(PrefixStore::new(self.bucket.clone(), self.prefix.clone()))
+#[async_trait::async_trait]
+impl Backend for S3Client {
+    fn objects(&self) -> Result<&dyn ObjectStore> {
+        Ok(&self.objects)
+    }
+
+    fn explain(&self, error: object_store::Error) -> anyhow::Error {
+        errors::explain(error)
+    }
+
+    fn is_absent(&self, error: &object_store::Error) -> bool {
+        matches!(error, object_store::Error::NotFound { .. }) && !errors::is_missing_bucket(error)
+    }
+
+    fn is_locked(&self, error: &object_store::Error) -> bool {
+        errors::is_locked(error)
     }
 
     /// Deleting a locked object succeeds, and hides it behind a marker. Only these headers tell of the lock.
-    pub async fn lock(&self, path: &Path) -> Result<Option<Locked>> {
+    async fn lock(&self, path: &Path) -> Result<Option<Locked>> {
         let key = self.prefix.parts().chain(path.parts()).collect();
-        let url = self.bucket.signed_url(Method::HEAD, &key, Duration::from_mins(15)).await.map_err(store::explain)?;
+        let url = self.bucket.signed_url(Method::HEAD, &key, Duration::from_mins(15)).await.map_err(errors::explain)?;
         let answer = self.http.execute(Request::head(url.as_str()).body(HttpRequestBody::empty())?).await?;
         let status = answer.status();
         ensure!(
@@ -91,7 +103,7 @@ impl S3Client {
 }
 
 impl S3Config {
-    pub fn open(&self) -> Result<S3Client> {
+    pub(super) fn open(&self) -> Result<S3Client> {
         let options = ClientOptions::new().with_allow_http(self.endpoint.iter().any(|it| it.starts_with("http://")));
         let mut builder = self
             .identified()?
@@ -116,11 +128,9 @@ impl S3Config {
         let credentials = builder.clone().with_http_connector(plain.clone()).build()?.credentials().clone();
         let region = builder.get_config_value(&AmazonS3ConfigKey::Region).unwrap_or_else(|| "us-east-1".into());
         let signing = Connector { signer: Some(Signer { credentials: credentials.clone(), region }), ..plain };
-        Ok(S3Client {
-            http: signing.connect(&options)?,
-            bucket: builder.with_credentials(credentials).with_http_connector(signing).build()?,
-            prefix: layout::parse(self.prefix.as_deref().unwrap_or_default())?,
-        })
+        let (http, prefix) = (signing.connect(&options)?, layout::parse(self.prefix.as_deref().unwrap_or_default())?);
+        let bucket = builder.with_credentials(credentials).with_http_connector(signing).build()?;
+        Ok(S3Client { objects: PrefixStore::new(bucket.clone(), prefix.clone()), bucket, prefix, http })
     }
 
     fn identified(&self) -> Result<AmazonS3Builder> {
@@ -153,45 +163,4 @@ impl S3Config {
         ensure!(fits_a_header, "{key} in the Secret {secret} must be one line of ASCII text");
         Ok(text.into())
     }
-}
-
-pub fn is_missing_bucket(error: &object_store::Error) -> bool {
-    element(&error.to_string(), "Code") == Some("NoSuchBucket")
-}
-
-/// Some servers refuse to delete a locked object at all, each in its own words.
-pub fn is_locked(error: &object_store::Error) -> bool {
-    let text = error.to_string();
-    let answer = ["Code", "Message"].map(|name| element(&text, name).unwrap_or_default()).join(" ").to_lowercase();
-    ["object lock", "objectlock", "worm protected", "retentionpolicynotmet"].iter().any(|words| answer.contains(words))
-}
-
-/// Takes only the code and message of the server's answer: the rest can quote the request with its token.
-pub fn explain(error: &object_store::Error) -> Option<String> {
-    let text = error.to_string();
-    // This is Amazon's PermanentRedirect, whose body the client drops.
-    if text.contains("redirect without LOCATION") {
-        return Some(OTHER_REGION.into());
-    }
-    if text.contains("HTTP request to an HTTPS server") {
-        return Some("the storage speaks TLS: begin s3.endpoint with https://".into());
-    }
-    let code = element(&text, "Code")?;
-    let cause = match code {
-        "NoSuchBucket" => "the bucket does not exist: create it, or correct s3.bucket",
-        "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "ExpiredToken" | "InvalidToken" => {
-            "the storage refused the credentials"
-        }
-        "AccessDenied" if text.contains(" PUT ") || text.contains(" POST ") => {
-            "the credentials lack a permission on the bucket, or its policy demands s3.serverSideEncryption"
-        }
-        "AccessDenied" => "the credentials lack a permission on the bucket",
-        "AuthorizationHeaderMalformed" => OTHER_REGION,
-        _ => "the storage refused the request",
-    };
-    Some(format!("{cause} ({code}: {})", element(&text, "Message").unwrap_or_default()))
-}
-
-fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
-    Some(xml.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0)
 }

@@ -148,7 +148,7 @@ fn must_leave_first_release(
             // It has been moved, and the record was not written.
             || live.image.as_ref() == Some(&info.pod_config.agent_image)
     });
-    let encrypts = info.destination().s3.is_some_and(|s3| s3.server_side_encryption.is_some());
+    let encrypts = info.destination().asks_for_encryption();
     encrypts || restarts || matches!(condition.reason, "Failing" | "Blocked")
 }
 

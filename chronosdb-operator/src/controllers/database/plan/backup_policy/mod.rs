@@ -31,7 +31,7 @@ pub fn plan(info: &DatabaseInfo, before: &DatabaseBackupStatus, observed: &Obser
     keep_schedule(&mut policy_plan, info, before, observed, now);
     archiving::plan(&mut policy_plan, info, before, observed, now);
     reporting::plan(&mut policy_plan, info, before, observed);
-    let encrypts = info.destination().s3.is_some_and(|s3| s3.server_side_encryption.is_some());
+    let encrypts = info.destination().asks_for_encryption();
     if encrypts != info.record.encrypts_uploads {
         policy_plan
             .steps

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use chrono::{SecondsFormat, TimeDelta};
 use chronosdb_api::{backup::BackupPhase, conditions::RETENTION_DELAYED, time_of};
-use chronosdb_protocol::jobs::prune::NotRemoved;
+use chronosdb_protocol::jobs::prune::{NotRemoved, PruneArgs};
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
 use operator_core::{Condition, Key, Time};
@@ -130,7 +130,7 @@ fn follow(
     let created = job.metadata.creation_timestamp.as_ref().map_or(now, time_of);
     let failure_reason = |cause| Some(("RetentionFailed", format!("expired backups cannot be removed: {cause}")));
     // The Job of the first release reports nothing.
-    match observed.prune_rejections.progress::<Option<Vec<NotRemoved>>>(job, &observed.prune_pods) {
+    match observed.prune_rejections.progress::<PruneArgs>(job, &observed.prune_pods) {
         JobProgress::Done(left) => {
             policy_plan.steps.extend(batch().map(|(nth, backup)| {
                 let until = match left.iter().flatten().find(|left| left.position() == nth) {

@@ -51,7 +51,7 @@ pub fn needs(
                 return false;
             };
             let is_same = |named: String, ours: String| {
-                (is_near || from.s3.is_some())
+                (is_near || !from.is_volume())
                     && place(from, scope.database().name(), &named) == place(&to, &pod_config.database, &ours)
             };
             match &scope {

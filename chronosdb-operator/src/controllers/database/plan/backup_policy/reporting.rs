@@ -59,7 +59,7 @@ pub fn plan(
         (None, None) => None,
     });
 
-    if completed().any(|backup| backup.status.destination.as_ref().is_some_and(|it| it.s3.is_some())) {
+    if completed().any(|backup| backup.status.destination.as_ref().is_some_and(|it| !it.is_volume())) {
         policy_plan.conditions.push(Condition::new(BACKUPS_AT_RISK, false, "InObjectStorage", ""));
     } else if completed().next().is_some() {
         let message = "all backups are on volumes in this namespace, and are deleted with it: \

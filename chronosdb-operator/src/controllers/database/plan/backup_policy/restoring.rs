@@ -21,7 +21,7 @@ pub fn plan(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, observed: &Observ
     if let Some(lock) = &info.record.restore {
         let holds = |it: &ChronosDBRestore| it.uid().as_ref() == Some(&lock.uid) && !it.phase().is_final();
         if !observed.restores.iter().any(|restore| holds(restore)) {
-            policy_plan.steps.push(PolicyStep::Unlock { holder: lock.uid.clone() });
+            policy_plan.steps.push(PolicyStep::Record(info.record.with(|record| record.restore = None).into()));
         }
     }
 

@@ -44,10 +44,7 @@ pub enum PolicyStep {
     },
     StartPruning(Box<Job>),
     EndPruning,
-    /// Frees the restore lock, if the restore with this UID still has it.
-    Unlock {
-        holder: String,
-    },
+
     Record(Box<Record>),
     /// The archive has begun a new run.
     NoteBreak {

@@ -281,7 +281,7 @@ fn the_lock_of_a_restore_that_failed_or_is_gone_is_freed() {
         let restore = from(json!({"metadata": metadata("r", uid), "spec": spec, "status": {"phase": phase}}));
         first(&locked, &ObservedBackups { restores: vec![Arc::new(restore)], ..with(vec![]) }, 9).steps
     };
-    let unlock = [PolicyStep::Unlock { holder: "holder".into() }];
+    let unlock = [PolicyStep::Record(locked.record.with(|record| record.restore = None).into())];
     assert_eq!(steps("holder", "Preparing"), []);
     assert_eq!(steps("holder", "Failed"), unlock);
     assert_eq!(steps("a-namesake", "Pending"), unlock);

@@ -1,0 +1,66 @@
+//! Puts the errors of S3-compatible servers into the user's terms.
+
+use anyhow::anyhow;
+
+use super::transport::Unreachable;
+use crate::backend::interface::plain;
+
+const OTHER_REGION: &str = "the bucket is in another region: set s3.region";
+
+pub(super) fn explain(error: object_store::Error) -> anyhow::Error {
+    if let Some(cause) = explain_answer(&error) {
+        return anyhow!(cause);
+    }
+    let error = anyhow::Error::new(error);
+    if let Some(cause) = error.chain().find_map(|cause| cause.downcast_ref::<Unreachable>()) {
+        return anyhow!("{cause}");
+    }
+    if error.root_cause().to_string() == "tls handshake eof" {
+        return anyhow!("the storage hangs up during the TLS handshake: check the scheme and port of s3.endpoint");
+    }
+    if error.chain().any(|cause| cause.to_string().starts_with("tunnel error")) {
+        return anyhow!("cannot reach the storage through the proxy of spec.backup.env: {}", error.root_cause());
+    }
+    plain(error)
+}
+
+pub(super) fn is_missing_bucket(error: &object_store::Error) -> bool {
+    element(&error.to_string(), "Code") == Some("NoSuchBucket")
+}
+
+/// Some servers refuse to delete a locked object at all, each in its own words.
+pub(super) fn is_locked(error: &object_store::Error) -> bool {
+    let text = error.to_string();
+    let answer = ["Code", "Message"].map(|name| element(&text, name).unwrap_or_default()).join(" ").to_lowercase();
+    ["object lock", "objectlock", "worm protected", "retentionpolicynotmet"].iter().any(|words| answer.contains(words))
+}
+
+/// Takes only the code and message of the server's answer: the rest can quote the request with its token.
+fn explain_answer(error: &object_store::Error) -> Option<String> {
+    let text = error.to_string();
+    // This is Amazon's PermanentRedirect, whose body the client drops.
+    if text.contains("redirect without LOCATION") {
+        return Some(OTHER_REGION.into());
+    }
+    if text.contains("HTTP request to an HTTPS server") {
+        return Some("the storage speaks TLS: begin s3.endpoint with https://".into());
+    }
+    let code = element(&text, "Code")?;
+    let cause = match code {
+        "NoSuchBucket" => "the bucket does not exist: create it, or correct s3.bucket",
+        "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "ExpiredToken" | "InvalidToken" => {
+            "the storage refused the credentials"
+        }
+        "AccessDenied" if text.contains(" PUT ") || text.contains(" POST ") => {
+            "the credentials lack a permission on the bucket, or its policy demands s3.serverSideEncryption"
+        }
+        "AccessDenied" => "the credentials lack a permission on the bucket",
+        "AuthorizationHeaderMalformed" => OTHER_REGION,
+        _ => "the storage refused the request",
+    };
+    Some(format!("{cause} ({code}: {})", element(&text, "Message").unwrap_or_default()))
+}
+
+fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
+    Some(xml.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0)
+}
