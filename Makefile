@@ -126,7 +126,7 @@ down: ## Delete the kind cluster
 
 package: ## Write release binaries, image archives and packaged charts to target/package
 	@$(scripts)/install-tools build clients
-	cargo build --workspace --exclude e2e --bins --release --locked
+	cargo build --workspace --exclude e2e --exclude deploy-generator --bins --release --locked
 	$(scripts)/package $(dir $(built))release target/package
 
 push: ## Build the images from deploy/Dockerfile, and push them to REGISTRY

@@ -6,7 +6,8 @@ WORKDIR /source
 COPY . .
 # Naming the target keeps the static flag away from build scripts and macros.
 RUN target="$(uname -m)-unknown-linux-gnu" \
-  && RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --workspace --exclude e2e --target "$target" \
+  && RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target "$target" \
+    --workspace --exclude e2e --exclude deploy-generator \
   && mkdir /out && cp "target/$target"/release/*-operator /out/
 
 FROM scratch AS base

@@ -8,22 +8,20 @@ mod cluster;
 pub mod control_plane;
 pub mod demo;
 mod diagnostics;
-pub mod generate;
 pub mod kind;
 mod metrics;
 mod namespace;
 mod object;
-mod operator;
 pub mod programs;
 mod release;
 mod report;
 mod waiting;
 
 pub use cluster::Cluster;
+pub use deploy_generator::{self as generate, Operator, documents};
 pub use metrics::Metrics;
 pub use namespace::Namespace;
-pub use object::{Manifest, Object, documents};
-pub use operator::Operator;
+pub use object::{Manifest, Object};
 pub use release::{Release, fixture};
 pub use waiting::eventually;
 

@@ -1,5 +1,6 @@
 //! Kubernetes objects as plain JSON.
 
+use deploy_generator::document;
 use serde_json::Value;
 
 /// One object or patch, as YAML text or as JSON.
@@ -21,8 +22,7 @@ impl Manifest for &Value {
 
 impl Manifest for &str {
     fn into_value(self) -> Value {
-        let [only] = documents(self).try_into().unwrap_or_else(|_| panic!("expected one YAML document:\n{self}"));
-        only
+        document(self)
     }
 }
 
@@ -36,12 +36,6 @@ impl Manifest for &String {
     fn into_value(self) -> Value {
         self.as_str().into_value()
     }
-}
-
-/// The documents of a YAML stream, empty ones left out.
-pub fn documents(yaml: &str) -> Vec<Value> {
-    let all: Vec<Value> = serde_saphyr::from_multiple(yaml).unwrap_or_else(|error| panic!("invalid YAML: {error}"));
-    all.into_iter().filter(|document| !document.is_null()).collect()
 }
 
 /// What tests often ask of an object.

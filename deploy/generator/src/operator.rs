@@ -1,11 +1,15 @@
-//! The operators under test, and the names that follow from each.
+//! The three operators, and the names that follow from each.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
 use serde_json::Value;
 
+use crate::json::documents;
 use crate::programs::{built, checkout, command, run};
+
+pub(crate) type Crds = BTreeMap<Operator, Vec<Value>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Operator {
@@ -46,12 +50,12 @@ impl Operator {
     /// Its basic sample from `deploy/samples`.
     pub fn sample(self) -> Value {
         let file = checkout().join(format!("deploy/samples/{}.yaml", self.kind().to_lowercase()));
-        crate::documents(&std::fs::read_to_string(file).expect("a sample")).remove(0)
+        documents(&std::fs::read_to_string(file).expect("a sample")).remove(0)
     }
 
     /// The CRDs that its binary prints.
     pub async fn crds(self) -> Vec<Value> {
-        crate::documents(&run(command(self.binary()).arg("crd")).await)
+        documents(&run(command(self.binary()).arg("crd")).await)
     }
 }
 

@@ -1,7 +1,7 @@
 //! `make generate`: rewrites every file that follows from the operators' types and the charts.
 
 use clap::Parser;
-use e2e::{Operator, generate};
+use deploy_generator::{Operator, write, write_bundle};
 
 #[derive(Parser)]
 struct Options {
@@ -17,7 +17,7 @@ struct Options {
 async fn main() {
     let Options { bundle, helm_flags } = Options::parse();
     match Operator::ALL.into_iter().find(|operator| Some(operator.name()) == bundle.as_deref()) {
-        Some(operator) => generate::write_bundle(operator, &format!("target/olm/{operator}"), &helm_flags).await,
-        None => generate::write().await,
+        Some(operator) => write_bundle(operator, &format!("target/olm/{operator}"), &helm_flags).await,
+        None => write().await,
     }
 }

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::read;
-use crate::{Manifest, Object, Operator};
+use crate::files::read;
+use crate::json::{ValueExt, document};
+use crate::operator::Operator;
 
 const PANEL_WIDTH: usize = 8;
 const PANEL_HEIGHT: usize = 8;
@@ -80,7 +81,7 @@ fn parts(operator: Operator, folder: &str, names: &[&str]) -> Vec<Value> {
     let part = |name| {
         let text = read(&format!("deploy/monitoring/{folder}/{name}.yaml"));
         let text = text.replace("<Kind>", operator.kind()).replace("<prefix>", &prefix(operator));
-        text.replace("<operator>", operator.name()).into_value().items().to_vec()
+        document(&text.replace("<operator>", operator.name())).items().to_vec()
     };
     names.iter().flat_map(part).collect()
 }

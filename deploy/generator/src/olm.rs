@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::manifests::render;
-use super::{Crds, Files, NOTICE, files_under, read, yaml};
+use crate::files::{Files, NOTICE, files_under, read, yaml};
+use crate::json::{ValueExt, document, documents};
+use crate::manifests::render;
+use crate::operator::{Crds, Operator};
 use crate::programs::checkout;
-use crate::{Manifest, Object, Operator, documents};
 
-pub(super) async fn files(crds: &Crds) -> Files {
+pub(crate) async fn files(crds: &Crds) -> Files {
     let mut files = Files::new();
     for (&operator, crds) in crds {
         let bundle = bundle(operator, crds, &[]).await;
@@ -17,7 +18,7 @@ pub(super) async fn files(crds: &Crds) -> Files {
 }
 
 /// The paths are those within the bundle.
-pub(super) async fn bundle(operator: Operator, crds: &[Value], helm_flags: &[String]) -> Files {
+pub(crate) async fn bundle(operator: Operator, crds: &[Value], helm_flags: &[String]) -> Files {
     let mut files = Files::from_iter(crds.iter().map(|crd| (format!("manifests/{}.yaml", crd.name()), yaml([crd]))));
     let version = service_version(operator, crds, &render(operator, helm_flags).await);
     files.insert(format!("manifests/{operator}.clusterserviceversion.yaml"), yaml([&version]));
@@ -56,7 +57,7 @@ fn related_images(container: &Value) -> Vec<Value> {
 }
 
 fn service_version(operator: Operator, crds: &[Value], objects: &[Value]) -> Value {
-    let chart = read(&format!("charts/{operator}/Chart.yaml")).into_value();
+    let chart = document(&read(&format!("charts/{operator}/Chart.yaml")));
     let find = |kind: &str, suffix: &str| {
         let found =
             objects.iter().find(|object| object["kind"] == kind && object.name() == format!("{operator}{suffix}"));

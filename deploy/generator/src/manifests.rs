@@ -2,12 +2,13 @@
 
 use serde_json::{Map, Value, json};
 
-use super::charts::protected;
-use super::{Crds, Files, read, yaml};
+use crate::charts::protected;
+use crate::files::{Files, read, yaml};
+use crate::json::{ValueExt, documents};
+use crate::operator::{Crds, Operator};
 use crate::programs::{command, run};
-use crate::{Object, Operator, documents};
 
-pub(super) async fn files(crds: &Crds) -> Files {
+pub(crate) async fn files(crds: &Crds) -> Files {
     let mut files = Files::from([("deploy/argocd/argocd-cm.yaml".into(), yaml([&health_checks(crds)]))]);
     for (&operator, crds) in crds {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
@@ -26,7 +27,7 @@ pub(super) async fn files(crds: &Crds) -> Files {
 }
 
 /// The chart's objects under these flags of Helm, without CRDs, and without Helm's claim to them.
-pub(super) async fn render(operator: Operator, helm_flags: &[String]) -> Vec<Value> {
+pub(crate) async fn render(operator: Operator, helm_flags: &[String]) -> Vec<Value> {
     let mut helm = command("helm");
     helm.args([
         "template",

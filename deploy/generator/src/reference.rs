@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Crds, Files, NOTICE, read};
-use crate::{Manifest, Object, Operator};
+use crate::files::{Files, NOTICE, read};
+use crate::json::{ValueExt, document};
+use crate::operator::{Crds, Operator};
 
 /// Fields that hold one of Kubernetes' own types, which its documentation explains.
 const BORROWED: [&str; 21] = [
@@ -30,7 +31,7 @@ const BORROWED: [&str; 21] = [
     "volumes",
 ];
 
-pub(super) fn files(crds: &Crds) -> Files {
+pub(crate) fn files(crds: &Crds) -> Files {
     let kinds: String = crds.values().flatten().map(kind).collect();
     let api = format!(
         "# API reference\n\n<!-- {NOTICE} -->\n\nFields of Kubernetes' own types, such as `affinity`, are not expanded \
@@ -100,7 +101,7 @@ fn permissions(operator: Operator) -> String {
         let when = rule["when"].as_str().map(|value| format!(" (only with `{value}`)")).unwrap_or_default();
         format!("| {group} | {} | {verbs} | {}{when} |\n", code(rule["resources"].items()), cell(&rule["why"]))
     };
-    let rows: String = read(&format!("charts/{operator}/rules.yaml")).into_value().items().iter().map(row).collect();
+    let rows: String = document(&read(&format!("charts/{operator}/rules.yaml"))).items().iter().map(row).collect();
     format!("\n## {operator}\n\n| Group | Resources | Verbs | What for |\n|---|---|---|---|\n{rows}")
 }
 

@@ -2,14 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::{Crds, Files, NOTICE, files_under, monitoring, read, yaml};
+use crate::files::{Files, NOTICE, files_under, read, yaml};
+use crate::json::{ValueExt, document};
+use crate::monitoring;
+use crate::operator::Crds;
 use crate::programs::checkout;
-use crate::{Manifest, Object};
 
 const SHARED_TEMPLATES: &str = "charts/common/templates";
 const SHARED_FROM: &str = "# --- From here on, `make generate` copies charts/common/values.yaml. ---\n";
 
-pub(super) fn files(crds: &Crds) -> Files {
+pub(crate) fn files(crds: &Crds) -> Files {
     let mut files = Files::new();
     for (&operator, crds) in crds {
         let mut add = |name: &str, content| files.insert(format!("charts/{operator}/{name}"), content);
@@ -31,14 +33,14 @@ pub(super) fn files(crds: &Crds) -> Files {
         let present = read(&format!("charts/{operator}/values.yaml"));
         let (own, _) = present.split_once(SHARED_FROM).expect("the line in values.yaml where shared values begin");
         let values = format!("{own}{SHARED_FROM}\n{}", read("charts/common/values.yaml"));
-        add("values.schema.json", format!("{:#}\n", schema(&values.as_str().into_value())));
+        add("values.schema.json", format!("{:#}\n", schema(&document(&values))));
         add("values.yaml", values);
     }
     files
 }
 
 /// Deleting a CRD deletes every resource of its kind, so no deployment tool may do it in passing.
-pub(super) fn protected(crd: &Value) -> Value {
+pub(crate) fn protected(crd: &Value) -> Value {
     let mut crd = crd.clone();
     let annotations = &mut crd["metadata"]["annotations"];
     annotations["helm.sh/resource-policy"] = json!("keep");
