@@ -62,7 +62,7 @@ fn prompt_client(mut config: kube::Config) -> kube::Result<kube::Client> {
 impl Cluster {
     /// A client lives on the runtime that made it, so each test connects anew.
     pub async fn connect(kubeconfig: &Path) -> Self {
-        crate::choose_tls_provider();
+        crate::http_client::choose_tls_provider();
         let file = Kubeconfig::read_from(kubeconfig)
             .unwrap_or_else(|error| panic!("cannot read {}: {error}; `make cluster` writes it", kubeconfig.display()));
         let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;

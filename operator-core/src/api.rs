@@ -5,20 +5,16 @@ use std::{error::Error, sync::Arc, time::Duration};
 
 use http::{Method, Request, header};
 use http_body_util::BodyExt;
-use kube::{client::Body, core::Status};
+use kube::{Config, client::Body, core::Status};
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use crate::{
-    Key, Kind, Meta,
-    client::{self, load_config},
-    kind::escape,
-    metrics::Metrics,
-};
+use crate::{Key, Kind, Meta, client, kind::escape, metrics::Metrics};
 
 const DEADLINE: Duration = Duration::from_secs(30);
+const CONNECT_TIME: Duration = Duration::from_secs(5);
 const JSON: &str = "application/json";
 
 /// Why a request failed.
@@ -320,6 +316,13 @@ impl Api {
     fn unreachable(&self, error: &dyn Error) -> ApiError {
         ApiError::Unreachable { server: self.shared.host.clone(), cause: root(error) }
     }
+}
+
+async fn load_config() -> Result<Config, ApiError> {
+    let mut config = Config::infer().await.map_err(|error| ApiError::Credentials(error.to_string()))?;
+    config.default_retry = false;
+    config.connect_timeout = Some(CONNECT_TIME);
+    Ok(config)
 }
 
 fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {

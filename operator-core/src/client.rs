@@ -1,7 +1,5 @@
 //! Makes the HTTP client from the kubeconfig or the pod's service account.
 
-use std::time::Duration;
-
 use hyper_timeout::TimeoutConnector;
 use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
@@ -12,17 +10,6 @@ use kube::{
     client::{Body, ConfigExt},
 };
 use tower::{BoxError, ServiceBuilder};
-
-use crate::ApiError;
-
-const CONNECT_TIME: Duration = Duration::from_secs(5);
-
-pub(crate) async fn load_config() -> Result<Config, ApiError> {
-    let mut config = Config::infer().await.map_err(|error| ApiError::Credentials(error.to_string()))?;
-    config.default_retry = false;
-    config.connect_timeout = Some(CONNECT_TIME);
-    Ok(config)
-}
 
 /// kube's own client leaves Nagle's algorithm on, which holds the first request of each connection back for 40 ms.
 /// It is still the one that knows proxies, and when an exec plugin's certificate runs out.

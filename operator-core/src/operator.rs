@@ -1,6 +1,6 @@
 //! Wires caches to controllers, and runs them for as long as this replica leads.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use tokio::task::JoinSet;
@@ -8,11 +8,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Api, Cache, Controller, Flags, Key, Kind, MANAGED_BY, Meta, Object, Summary, Watch,
-    cache::{Change, Feed, News, instance_of},
+    cache::{Change, News, instance_of, reflector::Feed},
     metrics::Metrics,
     queue::{Queue, Trigger},
     readiness::Readiness,
-    reconcile::{Reconciler, Workers},
+    reconcile::{
+        Reconciler,
+        workers::{Filled, Workers},
+    },
     tasks::{Essential, TaskLost},
 };
 
@@ -120,7 +123,7 @@ impl Operator {
                 let opening = opening.clone();
                 let on_filled = move || {
                     if let Some((scope, filled, controllers)) = Arc::into_inner(opening) {
-                        filled.0.lock().insert(scope.clone());
+                        filled.insert(scope.clone());
                         controllers.iter().for_each(|controller| controller.sweep(&scope));
                     }
                 };
@@ -139,17 +142,6 @@ impl Operator {
     pub(crate) fn reset(&self) {
         self.controllers.iter().for_each(|controller| controller.reset());
         self.feeds.iter().for_each(|feed| feed.clear());
-    }
-}
-
-/// The namespaces whose caches are all filled. One that cannot be listed does not hold up the others.
-#[derive(Default)]
-pub(crate) struct Filled(Mutex<HashSet<Arc<str>>>);
-
-impl Filled {
-    pub(crate) fn covers(&self, namespace: &str) -> bool {
-        let scopes = self.0.lock();
-        scopes.contains("") || scopes.contains(namespace)
     }
 }
 

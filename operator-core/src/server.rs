@@ -9,7 +9,9 @@ use axum::{
 };
 use tokio::net::TcpListener;
 
-use crate::{flags::BindAddress, metrics::Metrics, readiness::Readiness, reconcile::Workers, tasks::Essential};
+use crate::{
+    flags::BindAddress, metrics::Metrics, readiness::Readiness, reconcile::workers::Workers, tasks::Essential,
+};
 
 pub(crate) fn metrics(metrics: Arc<Metrics>, controllers: Vec<Arc<dyn Workers>>) -> Router {
     let scrape = move || {

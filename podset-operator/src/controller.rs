@@ -11,11 +11,11 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::{
-    Settings,
     api::{PodSet, Status},
     burst::{Bursts, FULL_SPEED, SLOW_START},
     plan::{self, Notes, Observed, Step},
     pod::{LABELS, PodSummary, SET_LABEL},
+    settings::Settings,
     template::{self, Mould},
 };
 

@@ -7,7 +7,6 @@ use operator_core::{Api, Cache, Context, Controller, Failure, Key, Kind, Object,
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Settings,
     api::{Status, WebApp},
     configuration::Configuration,
     kubelet,
@@ -16,6 +15,7 @@ use crate::{
     },
     plan::{self, Step},
     replica_sets,
+    settings::Settings,
 };
 
 /// Adds the WebApp controller to an operator.

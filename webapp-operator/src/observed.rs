@@ -9,7 +9,7 @@ use operator_core::{
 };
 use serde::Deserialize;
 
-use crate::{api::Texts, configuration::Referenced};
+use crate::configuration::Referenced;
 
 pub(crate) const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 pub(crate) const SERVICE: Kind = Kind::new("v1", "Service", "services");
@@ -18,6 +18,8 @@ pub(crate) const ROUTE: Kind = Kind::new("gateway.networking.k8s.io/v1", "HTTPRo
 pub(crate) const AUTOSCALER: Kind = Kind::new("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
 pub(crate) const BUDGET: Kind = Kind::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 
+/// The name of the app's container.
+pub(crate) const CONTAINER: &str = "webapp";
 /// The label that names a pod's WebApp. Other workloads use `app` too.
 pub(crate) const APP_LABEL: &str = "web.novacraft.com/webapp";
 /// The pod annotation that holds the hash of the rest of its template, and so tells new pods from old.
@@ -58,7 +60,7 @@ pub(crate) struct Deployment {
 #[serde(default)]
 pub(crate) struct Metadata {
     pub(crate) generation: i64,
-    pub(crate) annotations: Texts,
+    pub(crate) annotations: BTreeMap<String, String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -73,7 +75,7 @@ pub(crate) struct DeploymentSpec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Selector {
-    pub(crate) match_labels: Texts,
+    pub(crate) match_labels: BTreeMap<String, String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -136,7 +138,7 @@ pub(crate) struct Service {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct ServiceSpec {
-    pub(crate) selector: Texts,
+    pub(crate) selector: BTreeMap<String, String>,
 }
 
 impl Service {
@@ -217,7 +219,7 @@ impl Summary for Pod {
         }
 
         let Whole { mut metadata, status } = serde_json::from_str(json)?;
-        let unready = status.container_statuses.iter().find(|it| it.name == crate::plan::CONTAINER && !it.ready);
+        let unready = status.container_statuses.iter().find(|it| it.name == CONTAINER && !it.ready);
         Ok(Self {
             state: PodState::summarize(json)?,
             template: metadata.annotations.remove(TEMPLATE).map(Into::into),

@@ -1,19 +1,21 @@
 //! A real etcd, kube-apiserver and kube-controller-manager on loopback. No scheduler or kubelet runs.
 
+mod kubeconfig;
 mod kubelet;
+mod ports;
 mod process;
 mod proxy;
 
-use std::net::{Ipv4Addr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Stdio};
-use std::sync::atomic::{AtomicU16, Ordering};
 use std::{fs, io::Write};
 
+pub use kubeconfig::write_kubeconfig;
 pub use kubelet::Kubelet;
+pub use ports::free_port;
 pub use process::{Launch, Process};
 pub use proxy::{Proxy, Request};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::OnceCell;
 
 use crate::programs::{checkout, command};
@@ -97,24 +99,4 @@ impl Drop for ControlPlane {
         // Waiting closes the script's input, on which it ends.
         self.script.wait().ok();
     }
-}
-
-/// Writes a kubeconfig of one context, from the `cluster` and `user` sections given.
-pub fn write_kubeconfig(path: &Path, cluster: &Value, user: &Value, namespace: &str) {
-    let config = json!({
-        "apiVersion": "v1", "kind": "Config", "current-context": "test",
-        "clusters": [{"name": "test", "cluster": cluster}],
-        "users": [{"name": "test", "user": user}],
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": namespace}}],
-    });
-    fs::write(path, config.to_string()).expect("a writable kubeconfig");
-}
-
-/// A loopback port for another process to listen on. It lies below the range of outgoing connections, one of which
-/// could otherwise take it first, and this process never hands it out twice.
-pub fn free_port() -> u16 {
-    static NEXT: AtomicU16 = AtomicU16::new(0);
-    NEXT.compare_exchange(0, rand::random_range(10_000..28_000), Ordering::Relaxed, Ordering::Relaxed).ok();
-    let mut candidates = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed)).take(1000);
-    candidates.find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok()).expect("a free port")
 }

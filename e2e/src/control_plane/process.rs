@@ -11,7 +11,9 @@ use serde_json::json;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use super::{Proxy, Request, free_port, write_kubeconfig};
+use super::kubeconfig::write_kubeconfig;
+use super::ports::free_port;
+use super::proxy::{Proxy, Request};
 use crate::programs::command;
 use crate::{Metrics, Namespace, Operator, diagnostics, eventually};
 

@@ -68,7 +68,7 @@ impl Proxy {
     /// Requests pass with the credentials of `upstream`.
     pub fn start(upstream: kube::Client) -> Self {
         let proxy = Self {
-            address: (Ipv4Addr::LOCALHOST, super::free_port()).into(),
+            address: (Ipv4Addr::LOCALHOST, super::ports::free_port()).into(),
             shared: Arc::new(Shared { upstream, state: Mutex::default() }),
             server: Mutex::default(),
         };

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use etcd_client::{Certificate, Client, ConnectOptions, GetOptions, Identity, TlsOptions};
 
-use super::Writer;
 use crate::object::decoded;
 use crate::{Namespace, eventually};
 
@@ -65,11 +64,6 @@ impl Database {
         let mut client = self.client().await.kv_client().max_decoding_message_size(usize::MAX);
         let response = client.get(prefix, Some(GetOptions::new().with_prefix())).await.expect("a read of all keys");
         response.kvs().iter().map(|pair| (pair.key().to_vec(), pair.value().to_vec())).collect()
-    }
-
-    /// Starts a client that writes until it is verified. Returns after its first write.
-    pub async fn writer(&self) -> Writer {
-        Writer::start(self.clone()).await
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::{foreign_kubeconfig, is_offline};
+use super::environment::{foreign_kubeconfig, is_offline};
 use crate::programs::{self, checkout, command, run};
 
 const VARIABLE: &str = "E2E_ENGINES";

@@ -5,7 +5,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{Disturbance, engines, foreign_kubeconfig, undisturbed_node};
+use super::environment::{foreign_kubeconfig, undisturbed_node};
+use super::{Disturbance, engines};
 use crate::programs::{checkout, command, run, try_run};
 use crate::{Namespace, Object, Operator, Release, demo};
 

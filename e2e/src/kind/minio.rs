@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::fixture_pod;
+use super::environment::fixture_pod;
 use crate::Namespace;
 
 /// The pod and the Service are named `minio`. The server's files are in `/scratch` of the pod.

@@ -5,6 +5,7 @@
 mod alarms;
 mod database;
 mod engines;
+mod environment;
 mod helm;
 mod minio;
 mod nodes;
@@ -13,15 +14,16 @@ mod tunnel;
 mod writer;
 
 use std::fs::File;
-use std::path::PathBuf;
 
 pub use alarms::Alarms;
 pub use database::Database;
 pub use engines::{Engine, etcd_versions, minor, parse_engines};
+pub use environment::fixture_pod;
+use environment::foreign_kubeconfig;
 pub use helm::{Image, image};
 pub use minio::Minio;
 pub use nodes::Disturbance;
-use serde_json::{Value, json};
+use serde_json::json;
 pub use writer::{Report, Writer};
 
 use crate::namespace::TEST_LABEL;
@@ -53,16 +55,6 @@ pub async fn cluster() -> Cluster {
     Cluster::connect(&foreign_kubeconfig().unwrap_or_else(|| checkout().join("target/kubeconfig"))).await
 }
 
-fn foreign_kubeconfig() -> Option<PathBuf> {
-    std::env::var_os("E2E_KUBECONFIG").filter(|path| !path.is_empty()).map(|path| checkout().join(path))
-}
-
-/// Whether the cluster is our own, built from packages.
-fn is_offline() -> bool {
-    let way = std::fs::read_to_string(cache().join("cluster/way"));
-    foreign_kubeconfig().is_none() && way.is_ok_and(|way| way.trim() == "offline")
-}
-
 async fn prepare(cluster: Cluster, turn: File, operators: &[Operator]) -> Namespace {
     let namespace = Namespace::generate(cluster, 180, Some(turn)).await;
     helm::retire_demo(&namespace).await;
@@ -80,28 +72,4 @@ async fn take_turn(lock: fn(&File) -> std::io::Result<()>) -> File {
         lock(&turn).map(|()| turn)
     });
     turn.await.expect("the lock's thread ends").expect("a lock file in the cache")
-}
-
-/// A pod of one container that passes `restricted` Pod Security, and keeps to the node that tests never disturb.
-/// It carries the label `fixture: <name>`, and has scratch space in `/scratch`.
-pub fn fixture_pod(name: &str, mut container: Value) -> Value {
-    container["name"] = json!("main");
-    container["imagePullPolicy"] = json!("IfNotPresent");
-    container["securityContext"] = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
-    container["volumeMounts"] = json!([{"name": "scratch", "mountPath": "/scratch"}]);
-    json!({
-        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"fixture": name}},
-        "spec": {
-            "containers": [container],
-            "volumes": [{"name": "scratch", "emptyDir": {}}],
-            "nodeSelector": undisturbed_node(),
-            "terminationGracePeriodSeconds": 0,
-            "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
-        },
-    })
-}
-
-/// A node selector for the control-plane node of our own cluster.
-fn undisturbed_node() -> Value {
-    if foreign_kubeconfig().is_some() { json!({}) } else { json!({"node-role.kubernetes.io/control-plane": ""}) }
 }

@@ -123,7 +123,7 @@ impl Namespace {
 /// Docker or Podman, whichever runs the nodes.
 fn engine() -> Command {
     assert!(
-        super::foreign_kubeconfig().is_none(),
+        super::environment::foreign_kubeconfig().is_none(),
         "this test reaches into nodes, so it needs the cluster of `make cluster`"
     );
     command(checkout().join("e2e/scripts/engine"))

@@ -4,7 +4,8 @@ use std::ops::Deref;
 
 use serde_json::{Value, json};
 
-use super::{Database, Image, engines, foreign_kubeconfig, image};
+use super::environment::foreign_kubeconfig;
+use super::{Database, Image, engines, image};
 use crate::generate::read;
 use crate::programs::{checkout, command, run};
 use crate::{Namespace, Object, Operator, documents, eventually};

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::process::Command;
 
-use super::{fixture_pod, is_offline};
+use super::environment::{fixture_pod, is_offline};
 use crate::{Namespace, Object, eventually};
 
 const RELAY_IMAGE: &str = "docker.io/alpine/socat:1.8.0.3";

@@ -39,8 +39,15 @@ pub struct Report {
     pub lost: Vec<String>,
 }
 
+impl Database {
+    /// Starts a client that writes until it is verified. Returns after its first write.
+    pub async fn writer(&self) -> Writer {
+        Writer::start(self.clone()).await
+    }
+}
+
 impl Writer {
-    pub(super) async fn start(database: Database) -> Self {
+    async fn start(database: Database) -> Self {
         let prefix = format!("writer/{:08x}/", rand::random::<u32>());
         let ledger = Arc::<Mutex<Ledger>>::default();
         let task = tokio::spawn(write(database.clone(), prefix.clone(), ledger.clone()));

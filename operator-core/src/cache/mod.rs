@@ -1,7 +1,7 @@
 //! Watch caches. Writes go through the cache of their kind, so that the next look at it shows them.
 
+pub(crate) mod reflector;
 mod store;
-mod watch;
 
 use std::sync::{
     Arc,
@@ -13,7 +13,6 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use store::Store;
 pub(crate) use store::{Change, instance_of};
-pub(crate) use watch::Feed;
 
 use crate::{Api, ApiError, INSTANCE, Json, Key, Kind, Meta, Object, Patch, Summary};
 

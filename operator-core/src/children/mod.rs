@@ -1,11 +1,10 @@
 //! The objects that a plan wants to exist.
 
-mod apply;
+pub(crate) mod apply;
 mod drift;
 mod managers;
 mod repair;
 
-pub(crate) use apply::{Children, Settled};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! One reconcile of one resource: observe, plan, act, report.
 
 mod status;
-mod workers;
+pub(crate) mod workers;
 
 use std::{
     collections::HashMap,
@@ -14,11 +14,10 @@ use chrono::Utc;
 use futures::FutureExt;
 use parking_lot::{Mutex, RwLock};
 use status::{Difference, Report};
-pub(crate) use workers::Workers;
 
 use crate::{
     Api, Cache, Context, Controller, Failure, Key, Object, Plan,
-    children::{Children, Settled},
+    children::apply::{Children, Settled},
     gauges::Gauges,
     metrics::Metrics,
     queue::{Next, Queue, Trigger},

@@ -1,8 +1,9 @@
 //! Runs a controller's reconciles side by side, and turns each result into a queue action, a log line and metrics.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Instant};
+use std::{collections::HashSet, panic::AssertUnwindSafe, sync::Arc, time::Instant};
 
 use futures::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -11,9 +12,23 @@ use super::Reconciler;
 use crate::{
     Controller, Key,
     failure::Severity,
-    operator::Filled,
     queue::{Next, Trigger},
 };
+
+/// The namespaces whose caches are all filled. One that cannot be listed does not hold up the others.
+#[derive(Default)]
+pub(crate) struct Filled(Mutex<HashSet<Arc<str>>>);
+
+impl Filled {
+    pub(crate) fn insert(&self, scope: Arc<str>) {
+        self.0.lock().insert(scope);
+    }
+
+    pub(crate) fn covers(&self, namespace: &str) -> bool {
+        let scopes = self.0.lock();
+        scopes.contains("") || scopes.contains(namespace)
+    }
+}
 
 /// A controller, whatever it reconciles.
 pub(crate) trait Workers: Send + Sync {

@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 use operator_core::Time;
 
-use super::Observed;
+use super::observed::Observed;
 use crate::{
     api::{PodSet, Status},
     names::Holder,

@@ -1,9 +1,9 @@
 //! The ways in which an app is reached.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use super::Texts;
 
 const HOST: &str = r"^(\*\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
 
@@ -23,7 +23,7 @@ pub(crate) struct Service {
     #[schemars(range(min = 1, max = 65_535), with = "Option<i32>")]
     pub(crate) node_port: Option<u16>,
     /// Annotations for the Service, such as a cloud's load balancer settings.
-    pub(crate) annotations: Option<Texts>,
+    pub(crate) annotations: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -50,7 +50,7 @@ pub(crate) struct Ingress {
     /// The Secret with the certificate for these hosts. Without it, they are served over plain HTTP.
     pub(crate) tls_secret_name: Option<String>,
     /// Annotations for the Ingress, such as cert-manager's.
-    pub(crate) annotations: Option<Texts>,
+    pub(crate) annotations: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -67,7 +67,7 @@ pub(crate) struct Route {
     /// Whether the Gateway serves these hosts over HTTPS. It changes `status.url` only.
     pub(crate) https: Option<bool>,
     /// Annotations for the HTTPRoute.
-    pub(crate) annotations: Option<Texts>,
+    pub(crate) annotations: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -19,8 +19,6 @@ pub(crate) use scaling::{Autoscaling, DisruptionBudget};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) type Texts = BTreeMap<String, String>;
-
 /// What to run, and how to reach it. Only `image` is required.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -67,7 +65,7 @@ pub(crate) struct WebAppSpec {
         "rule": "!('app.kubernetes.io/instance' in self) && !('app.kubernetes.io/managed-by' in self)",
         "message": "the labels app.kubernetes.io/instance and app.kubernetes.io/managed-by are set by the operator",
     }]))]
-    pub(crate) labels: Option<Texts>,
+    pub(crate) labels: Option<BTreeMap<String, String>>,
 
     /// The Service in front of the pods. Default: a cluster IP, on port 80.
     pub(crate) service: Option<Service>,
@@ -125,7 +123,7 @@ pub(crate) struct WebAppSpec {
     pub(crate) automount_service_account_token: Option<bool>,
 
     /// Labels that a node must have to run the pods.
-    pub(crate) node_selector: Option<Texts>,
+    pub(crate) node_selector: Option<BTreeMap<String, String>>,
     /// Taints that the pods tolerate.
     pub(crate) tolerations: Option<Verbatim<Vec<Toleration>>>,
     /// Nodes and pods that the pods seek or avoid.
@@ -140,9 +138,9 @@ pub(crate) struct WebAppSpec {
         "rule": "!('app' in self) && !('web.novacraft.com/webapp' in self)",
         "message": "the labels app and web.novacraft.com/webapp are set by the operator",
     }]))]
-    pub(crate) pod_labels: Option<Texts>,
+    pub(crate) pod_labels: Option<BTreeMap<String, String>>,
     /// Annotations for the pods.
-    pub(crate) pod_annotations: Option<Texts>,
+    pub(crate) pod_annotations: Option<BTreeMap<String, String>>,
 
     /// How pods are replaced. Default: new ones start, a quarter at a time, before old ones stop.
     pub(crate) strategy: Option<Verbatim<DeploymentStrategy>>,

@@ -3,7 +3,10 @@
 use operator_core::Child;
 use serde_json::{Value, json};
 
-use super::{child, inherited_selector, selector, workload::PORT_NAME};
+use super::{
+    metadata::{child, inherited_selector, selector},
+    workload::PORT_NAME,
+};
 use crate::{
     api::{Host, Ingress, Path, ServiceType, WebApp},
     observed::{APP_LABEL, Deployment, INGRESS, Observed, ROUTE, SERVICE, TEMPLATE},

@@ -2,18 +2,17 @@
 
 mod exposure;
 mod health;
+mod metadata;
 mod scaling;
 #[cfg(test)]
 mod tests;
 mod workload;
 
 use kube::ResourceExt;
-use operator_core::{Child, Event, Gauge, Kind, Plan, Time};
-use serde_json::{Value, json};
-pub(crate) use workload::CONTAINER;
+use operator_core::{Event, Gauge, Plan, Time};
 
 use crate::{
-    api::{Status, Texts, WebApp},
+    api::{Status, WebApp},
     observed::{APP_LABEL, Observed},
 };
 
@@ -56,22 +55,4 @@ pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, S
         plan.events.push(Event::normal("Available", format!("{replicas} pods of {} are available", app.spec.image)));
     }
     plan
-}
-
-/// The labels that select an app's pods.
-fn selector(app: &WebApp) -> Value {
-    json!({"app": app.metadata.name, APP_LABEL: app.metadata.name})
-}
-
-/// The selector of the kubebuilder tutorial's operator, whose Deployments are taken over as they are.
-fn inherited_selector(app: &WebApp) -> Value {
-    json!({"app": app.metadata.name})
-}
-
-/// A child that has the app's name.
-fn child(kind: Kind, app: &WebApp, annotations: Option<&Texts>, spec: Value) -> Child {
-    let mut manifest =
-        json!({"metadata": {"name": app.metadata.name, "labels": app.spec.labels, "annotations": annotations}});
-    manifest["spec"] = spec;
-    Child::from_json(kind, manifest)
 }

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use operator_core::Child;
 use serde_json::{Value, json};
 
-use super::{child, selector};
+use super::metadata::{child, selector};
 use crate::{
     api::WebApp,
     observed::{AUTOSCALER, BUDGET, Observed},

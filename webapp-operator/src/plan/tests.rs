@@ -1,8 +1,12 @@
 use std::sync::Arc;
 
-use operator_core::Object;
+use operator_core::{Child, Object};
+use serde_json::{Value, json};
 
-use super::*;
+use super::{
+    metadata::{inherited_selector, selector},
+    *,
+};
 use crate::observed::{CONFIGURATION, TEMPLATE};
 
 fn at(seconds: i64) -> Time {

@@ -3,13 +3,12 @@
 use operator_core::{Child, INSTANCE, digest};
 use serde_json::{Value, json};
 
-use super::{child, inherited_selector, selector};
+use super::metadata::{child, inherited_selector, selector};
 use crate::{
     api::WebApp,
-    observed::{APP_LABEL, CONFIGURATION, DEPLOYMENT, Observed, TEMPLATE},
+    observed::{APP_LABEL, CONFIGURATION, CONTAINER, DEPLOYMENT, Observed, TEMPLATE},
 };
 
-pub(crate) const CONTAINER: &str = "webapp";
 pub(super) const PORT_NAME: &str = "http";
 /// Proxies learn that a pod is stopping only after it does itself, so it goes on serving for this many seconds.
 const PAUSE_BEFORE_STOP: u32 = 5;

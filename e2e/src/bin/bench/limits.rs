@@ -37,7 +37,7 @@ async fn many_webapps(count: usize, report: &mut Report) {
 
     // The sweep after a start goes by name, so the last app would wait longest.
     let meter = stage.meter(None).await;
-    let process = contender.start(&stage).expect("a process");
+    let process = contender.start(&stage.kubeconfig()).expect("a process");
     process.wait_ready().await;
     let filled = meter.started.elapsed().as_secs_f64();
     let delay = webapps::change_image(&stage, count - 1).await;
@@ -95,7 +95,7 @@ async fn creep(count: usize, report: &mut Report) {
     let stage = Stage::new().await;
     let sets = Sets::start(&stage, &Contender::PodSet).await;
     let (podset, webapp) =
-        (sets.process.as_ref().expect("a process"), Contender::WebApp.start(&stage).expect("a process"));
+        (sets.process.as_ref().expect("a process"), Contender::WebApp.start(&stage.kubeconfig()).expect("a process"));
     let (set, case) = (sets.create("set", 0).await, format!("Creating and deleting {count}"));
     for round in 1..=CREEP_ROUNDS {
         let mut watch = stage.watch(WEBAPPS, "").await;

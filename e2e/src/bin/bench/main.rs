@@ -8,6 +8,7 @@ mod contender;
 mod databases;
 mod limits;
 mod pods;
+mod process;
 mod report;
 mod stage;
 mod webapps;

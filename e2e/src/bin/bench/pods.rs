@@ -3,7 +3,8 @@
 use e2e::Object;
 use serde_json::{Value, json};
 
-use crate::contender::{Contender, Process};
+use crate::contender::Contender;
+use crate::process::Process;
 use crate::report::{Figure, Figures, Report, delays};
 use crate::stage::{Kind, PODS, PODSETS, REPLICASETS, Stage, each, uid};
 
@@ -53,7 +54,7 @@ impl<'a> Sets<'a> {
         } else {
             PODSETS
         };
-        let sets = Self { stage, kind, process: contender.start(stage) };
+        let sets = Self { stage, kind, process: contender.start(&stage.kubeconfig()) };
         let mut watch = stage.watch(kind, "").await;
         let uid = sets.create("first", 1).await;
         tokio::join!(sets.play_operator("first", &uid, 0, 1), watch.until(1, has(1)));

@@ -11,10 +11,9 @@ use futures::{AsyncBufReadExt, StreamExt, stream};
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::contender::Process;
+use crate::process::{PATIENCE, Process};
 use crate::report::{Figure, Figures};
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(900);
 /// How many requests the ceiling has under way.
 const WIDTH: usize = 32;
 

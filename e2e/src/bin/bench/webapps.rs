@@ -3,7 +3,8 @@
 use e2e::Object;
 use serde_json::{Value, json};
 
-use crate::contender::{Contender, Process};
+use crate::contender::Contender;
+use crate::process::Process;
 use crate::report::{Figure, Figures, Report, delays};
 use crate::stage::{DEPLOYMENTS, SERVICES, Stage, WEBAPPS, each, uid};
 
@@ -21,7 +22,7 @@ pub(crate) struct Model {
 impl Model {
     pub(crate) async fn take() -> Self {
         let stage = Stage::new().await;
-        let _operator = Contender::WebApp.start(&stage);
+        let _operator = Contender::WebApp.start(&stage.kubeconfig());
         // Only once a child has been changed does its field manager's entry leave out the defaults.
         let mut first = webapp(MODEL);
         (first["spec"]["port"], first["spec"]["service"]) = (81.into(), json!({"port": 81}));
@@ -91,7 +92,7 @@ pub(crate) async fn run(contender: &Contender, model: &Model, count: usize, repo
 
 /// After one app has shown that the contender works.
 pub(crate) async fn idle_memory(stage: &Stage, contender: &Contender) -> f64 {
-    let process = contender.start(stage).expect("a process");
+    let process = contender.start(&stage.kubeconfig()).expect("a process");
     stage.create(WEBAPPS, webapp(MODEL)).await;
     stage.ns.wait("Service", MODEL, "to exist", |_| true).await;
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
@@ -106,7 +107,7 @@ pub(crate) async fn converge(stage: &Stage, contender: &Contender, count: usize)
         watches.push(stage.watch(*kind, "").await);
     }
     let meter = stage.meter(None).await;
-    let process = contender.start(stage).expect("a process");
+    let process = contender.start(&stage.kubeconfig()).expect("a process");
     let is_done = |object: &Value| object.name() != MODEL && (!is_ours || object.is_observed());
     futures::future::join_all(watches.iter_mut().map(|watch| watch.until(count, is_done))).await;
     let figures = stage.read(meter, Some(&process)).await;

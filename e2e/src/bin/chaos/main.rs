@@ -4,6 +4,7 @@
 mod faults;
 mod operations;
 mod phases;
+mod resources;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,11 +17,10 @@ use faults::Fault;
 use operations::Operation;
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
-use serde_json::{Value, json};
+use resources::{KIND, NAME, resource};
+use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-const KIND: &str = "ChronosDB";
-const NAME: &str = "db";
 const HEAL_WITHIN: u64 = 600;
 
 #[derive(Parser)]
@@ -171,8 +171,4 @@ async fn note_cluster_ids(database: &kind::Database, seen: &Mutex<BTreeSet<u64>>
         seen.lock().extend(status.and_then(|status| Some(status.header()?.cluster_id())));
         sleep(Duration::from_secs(1)).await;
     }
-}
-
-fn resource(kind: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "db.novacraft.com/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use e2e::{Namespace, Object, kind};
 use serde_json::{Value, json};
 
-use crate::{KIND, NAME, resource};
+use crate::resources::{KIND, NAME, resource};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Operation {

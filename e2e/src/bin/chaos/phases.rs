@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use e2e::{Namespace, Object};
 
-use crate::{KIND, faults};
+use crate::{faults, resources::KIND};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::{Cache, News, Store};
+use super::{Cache, News, store::Store};
 use crate::{
     ApiError, Meta, Object, Summary,
     kind::escape,
