@@ -17,24 +17,24 @@ pub(crate) const TEST_LABEL: &str = "e2e.novacraft.com/test";
 #[derive(Clone)]
 pub struct Namespace {
     shared: Arc<Shared>,
-    pub(crate) patience: u64,
+    pub(crate) timeout_seconds: u64,
 }
 
 struct Shared {
     name: String,
     cluster: Cluster,
     /// On kind, the test's hold on the cluster. A namespace that has one is deleted with it.
-    turn: Option<File>,
+    cluster_lock: Option<File>,
 }
 
 impl Namespace {
     /// Creates a namespace that is named after the running test.
-    pub(crate) async fn generate(cluster: Cluster, patience: u64, turn: Option<File>) -> Self {
+    pub(crate) async fn generate(cluster: Cluster, timeout_seconds: u64, cluster_lock: Option<File>) -> Self {
         let thread = std::thread::current();
         let test = thread.name().and_then(|name| name.rsplit("::").next()).unwrap_or("test");
         let test: String = test.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(24).collect();
         let name = format!("{}-{:05x}", test.trim_matches('-').to_lowercase(), rand::random::<u32>() >> 12);
-        let namespace = Self { shared: Arc::new(Shared { name, cluster, turn }), patience };
+        let namespace = Self { shared: Arc::new(Shared { name, cluster, cluster_lock }), timeout_seconds };
         let metadata = json!({"name": namespace.name(), "labels": {TEST_LABEL: "true"}});
         namespace.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await;
         // Pods are refused until this exists.
@@ -44,15 +44,17 @@ impl Namespace {
 
     /// A namespace that outlives this handle. It is created if need be.
     pub async fn named(cluster: Cluster, name: &str) -> Self {
-        let namespace = Self { shared: Arc::new(Shared { name: name.into(), cluster, turn: None }), patience: 180 };
+        let namespace =
+            Self { shared: Arc::new(Shared { name: name.into(), cluster, cluster_lock: None }), timeout_seconds: 180 };
         namespace.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await;
         namespace
     }
 
     /// A second namespace for the same test.
     pub async fn sibling(&self) -> Self {
-        let turn = self.shared.turn.as_ref().map(|turn| turn.try_clone().expect("a file handle"));
-        Self::generate(self.cluster().clone(), self.patience, turn).await
+        let cluster_lock =
+            self.shared.cluster_lock.as_ref().map(|cluster_lock| cluster_lock.try_clone().expect("a file handle"));
+        Self::generate(self.cluster().clone(), self.timeout_seconds, cluster_lock).await
     }
 
     pub fn name(&self) -> &str {
@@ -197,13 +199,13 @@ impl Namespace {
     /// This namespace, with another deadline for its waits.
     pub fn within(&self, seconds: u64) -> Self {
         let mut namespace = self.clone();
-        namespace.patience = seconds;
+        namespace.timeout_seconds = seconds;
         namespace
     }
 
     /// Waits until the object exists and passes `check`.
     pub async fn wait(&self, kind: &str, name: &str, what: &str, mut check: impl FnMut(&Value) -> bool) -> Value {
-        let mut poll = Poll::new(self.patience);
+        let mut poll = Poll::new(self.timeout_seconds);
         loop {
             let last = match self.find(kind, name).await {
                 Some(object) if check(&object) => return object,
@@ -213,7 +215,7 @@ impl Namespace {
             assert!(
                 poll.again().await,
                 "timed out after {} s waiting for {kind} {name}: {what}; {last}",
-                self.patience
+                self.timeout_seconds
             );
         }
     }
@@ -234,7 +236,7 @@ impl Namespace {
 
     pub async fn wait_gone(&self, kind: &str, name: &str) {
         let gone = async || self.find(kind, name).await.is_none().then_some(());
-        eventually(&format!("{kind} {name} to be gone"), self.patience, gone).await;
+        eventually(&format!("{kind} {name} to be gone"), self.timeout_seconds, gone).await;
     }
 
     /// Waits until the objects that match a label selector pass `check`.
@@ -245,14 +247,18 @@ impl Namespace {
         what: &str,
         mut check: impl FnMut(&[Value]) -> bool,
     ) -> Vec<Value> {
-        let mut poll = Poll::new(self.patience);
+        let mut poll = Poll::new(self.timeout_seconds);
         loop {
             let items = self.list(kind, selector).await;
             if check(&items) {
                 return items;
             }
             let names: Vec<_> = items.iter().map(Object::name).take(20).collect();
-            assert!(poll.again().await, "timed out after {} s waiting for {kind}s: {what}; {names:?}", self.patience);
+            assert!(
+                poll.again().await,
+                "timed out after {} s waiting for {kind}s: {what}; {names:?}",
+                self.timeout_seconds
+            );
         }
     }
 }
@@ -265,7 +271,7 @@ impl Drop for Shared {
                 return;
             }
         }
-        if self.turn.is_some() {
+        if self.cluster_lock.is_some() {
             programs::run_blocking(self.cluster.command("kubectl").args([
                 "delete",
                 "namespace",

@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout};
 use crate::{Key, Kind, Meta, client, kind::escape, metrics::Metrics};
 
 const DEADLINE: Duration = Duration::from_secs(30);
-const CONNECT_TIME: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const JSON: &str = "application/json";
 
 /// Why a request failed.
@@ -63,7 +63,7 @@ pub enum Patch {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Gate {
+pub(crate) enum WriteGate {
     Open,
     /// A write may start until `start_by`, and must end by `end_by`, when another replica may take over.
     Until {
@@ -77,7 +77,7 @@ pub(crate) enum Gate {
 #[derive(Clone)]
 pub struct Api {
     shared: Arc<Shared>,
-    gate: Arc<Mutex<Gate>>,
+    gate: Arc<Mutex<WriteGate>>,
     /// The field manager of its writes.
     manager: Arc<str>,
 }
@@ -95,7 +95,7 @@ impl Api {
         let config = load_config().await?;
         let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
         let shared = Shared { operator, host, namespace: config.default_namespace, client: Mutex::new(None), metrics };
-        Ok(Self { shared: Arc::new(shared), gate: Arc::new(Mutex::new(Gate::Open)), manager: operator.into() })
+        Ok(Self { shared: Arc::new(shared), gate: Arc::new(Mutex::new(WriteGate::Open)), manager: operator.into() })
     }
 
     /// For tests that send no request.
@@ -103,7 +103,7 @@ impl Api {
     pub(crate) fn unconnected(metrics: Arc<Metrics>) -> Self {
         let (host, namespace, client) = Default::default();
         let shared = Arc::new(Shared { operator: "test", host, namespace, client, metrics });
-        Self { shared, gate: Arc::new(Mutex::new(Gate::Closed)), manager: "test".into() }
+        Self { shared, gate: Arc::new(Mutex::new(WriteGate::Closed)), manager: "test".into() }
     }
 
     pub(crate) fn operator(&self) -> &'static str {
@@ -115,13 +115,13 @@ impl Api {
         &self.shared.namespace
     }
 
-    pub(crate) fn set_gate(&self, gate: Gate) {
+    pub(crate) fn set_gate(&self, gate: WriteGate) {
         *self.gate.lock() = gate;
     }
 
     /// The same connection without the gate, for the election itself.
     pub(crate) fn ungated(&self) -> Self {
-        Self { gate: Arc::new(Mutex::new(Gate::Open)), ..self.clone() }
+        Self { gate: Arc::new(Mutex::new(WriteGate::Open)), ..self.clone() }
     }
 
     /// The same connection under another field manager's name.
@@ -174,7 +174,7 @@ impl Api {
     }
 
     pub(crate) async fn get_text(&self, kind: &Kind, key: &Key) -> Result<Option<String>, ApiError> {
-        unless_gone(self.read(&kind.object_path(key)).await)
+        ignore_not_found(self.read(&kind.object_path(key)).await)
     }
 
     pub(crate) async fn create(&self, kind: &Kind, namespace: &str, body: &impl Serialize) -> Result<String, ApiError> {
@@ -239,17 +239,17 @@ impl Api {
     }
 
     /// How long a change that starts now may take.
-    pub(crate) fn pass_gate(&self) -> Result<Duration, ApiError> {
+    pub(crate) fn write_deadline(&self) -> Result<Duration, ApiError> {
         let now = Instant::now();
         match *self.gate.lock() {
-            Gate::Open => Ok(DEADLINE),
-            Gate::Until { start_by, end_by } if now < start_by => Ok(end_by - now),
-            Gate::Until { .. } | Gate::Closed => Err(ApiError::NotLeading),
+            WriteGate::Open => Ok(DEADLINE),
+            WriteGate::Until { start_by, end_by } if now < start_by => Ok(end_by - now),
+            WriteGate::Until { .. } | WriteGate::Closed => Err(ApiError::NotLeading),
         }
     }
 
     async fn write(&self, method: Method, path: String, content_type: &str, body: Vec<u8>) -> Result<String, ApiError> {
-        let deadline = self.pass_gate()?;
+        let deadline = self.write_deadline()?;
         // The server gives up when we do, so that a write does not land long after its sender.
         let path = format!("{path}&timeout={}ms", deadline.as_millis());
         self.within(deadline, async { self.text(self.send(method, &path, content_type, body).await?).await }).await
@@ -292,7 +292,7 @@ impl Api {
         if let Some(client) = current.filter(|client| client.valid_until().is_none_or(|end| now < end.as_second())) {
             return Ok(client);
         }
-        let client = client::build(load_config().await?).map_err(|error| ApiError::Credentials(root(&error)))?;
+        let client = client::build(load_config().await?).map_err(|error| ApiError::Credentials(root_cause(&error)))?;
         Ok(self.shared.client.lock().insert(client).clone())
     }
 
@@ -306,26 +306,26 @@ impl Api {
         deadline: Duration,
         request: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
-        timeout(deadline, request).await.unwrap_or_else(|_| Err(self.late()))
+        timeout(deadline, request).await.unwrap_or_else(|_| Err(self.timed_out()))
     }
 
-    fn late(&self) -> ApiError {
+    fn timed_out(&self) -> ApiError {
         ApiError::Unreachable { server: self.shared.host.clone(), cause: "no answer in time".into() }
     }
 
     fn unreachable(&self, error: &dyn Error) -> ApiError {
-        ApiError::Unreachable { server: self.shared.host.clone(), cause: root(error) }
+        ApiError::Unreachable { server: self.shared.host.clone(), cause: root_cause(error) }
     }
 }
 
 async fn load_config() -> Result<Config, ApiError> {
     let mut config = Config::infer().await.map_err(|error| ApiError::Credentials(error.to_string()))?;
     config.default_retry = false;
-    config.connect_timeout = Some(CONNECT_TIME);
+    config.connect_timeout = Some(CONNECT_TIMEOUT);
     Ok(config)
 }
 
-fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+fn ignore_not_found<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match result {
         Err(error) if error.code() == Some(404) => Ok(None),
         other => other.map(Some),
@@ -333,7 +333,7 @@ fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
 }
 
 /// The innermost cause, which is the one that says what happened.
-fn root(mut error: &dyn Error) -> String {
+fn root_cause(mut error: &dyn Error) -> String {
     while let Some(source) = error.source() {
         error = source;
     }

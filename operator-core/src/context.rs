@@ -28,7 +28,7 @@ impl Context<'_> {
     /// Fails unless this replica is sure that it leads. Writes to the API server check that themselves; call this
     /// right before each change to anything else.
     pub fn confirm_leadership(&self) -> Result<(), ApiError> {
-        self.api.pass_gate().map(drop)
+        self.api.write_deadline().map(drop)
     }
 
     /// Sets the resource's own replica count through `/scale`, unless the resource has changed since it was read.

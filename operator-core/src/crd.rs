@@ -35,16 +35,21 @@ impl Crd {
         &mut self.0["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     }
 
-    /// Refuses a field that people write by mistake for `spec.<meant>`, and says so. A field that the schema lacks
-    /// is dropped in silence by every client that does not ask for strict validation.
-    pub fn refuse_slip(mut self, slip: &str, meant: &str) -> Self {
-        let message = format!("there is no spec.{slip}: write spec.{meant}");
-        self.schema_mut()["properties"]["spec"]["properties"][slip] = json!({
+    /// Rejects `spec.<wrong>`, which people write by mistake for `spec.<meant>`, with a message that names the right
+    /// field. Otherwise the API server would silently drop it, unless the client asks for strict validation.
+    pub fn reject_misnamed_field(mut self, wrong: &str, meant: &str) -> Self {
+        let message = format!("there is no spec.{wrong}: write spec.{meant}");
+        self.schema_mut()["properties"]["spec"]["properties"][wrong] = json!({
             "type": "integer",
             "description": format!("Always refused: write `{meant}`."),
             "x-kubernetes-validations": [{"rule": "false", "message": message}],
         });
         self
+    }
+
+    /// The earlier name of [`Crd::reject_misnamed_field`].
+    pub fn refuse_slip(self, wrong: &str, meant: &str) -> Self {
+        self.reject_misnamed_field(wrong, meant)
     }
 
     /// Adds a CEL rule about the whole resource, which is the only place from which its name can be seen.

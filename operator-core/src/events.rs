@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::{Api, Kind, Meta, health::cut};
+use crate::{Api, Kind, Meta, health::truncate};
 
 const EVENTS: Kind = Kind::new("events.k8s.io/v1", "Event", "events");
-const LONGEST_NOTE: usize = 1024;
+const MAX_NOTE_BYTES: usize = 1024;
 
 /// Something that happened to a resource, for `kubectl describe`.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,10 +31,10 @@ impl Event {
             "eventTime": chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, true),
             "type": if self.warning { "Warning" } else { "Normal" },
             "reason": self.reason,
-            "note": cut(&self.note, LONGEST_NOTE),
+            "note": truncate(&self.note, MAX_NOTE_BYTES),
             "action": "Reconcile",
             "reportingController": api.operator(),
-            "reportingInstance": cut(&crate::leader::host_name(), 128),
+            "reportingInstance": truncate(&crate::leader::host_name(), 128),
             "regarding": {
                 "apiVersion": kind.api_version,
                 "kind": kind.name,

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use crate::{ApiError, Health, queue::Next};
+use crate::{ApiError, Health, queue::Requeue};
 
 /// A reconcile that did not get through.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,17 +69,17 @@ impl Failure {
     }
 
     /// When to try again. The plan's own wake time stands, so that one failing child does not blind the rest.
-    pub(crate) fn next(&self, wake: Option<Duration>) -> Next {
-        let backoff = |milliseconds| Next::Backoff {
+    pub(crate) fn next(&self, wake: Option<Duration>) -> Requeue {
+        let backoff = |milliseconds| Requeue::Backoff {
             first: Duration::from_millis(milliseconds).max(self.retry_after),
             latest: wake,
         };
         match self.severity {
-            Severity::Wait(delay) => Next::After(delay),
+            Severity::Wait(delay) => Requeue::After(delay),
             Severity::Stale => backoff(50),
             Severity::Transient => backoff(250),
             Severity::Stalled => backoff(2000),
-            Severity::Terminal => wake.map_or(Next::Rest, Next::After),
+            Severity::Terminal => wake.map_or(Requeue::Done, Requeue::After),
         }
     }
 }
@@ -137,7 +137,7 @@ mod tests {
     fn a_throttled_request_waits_as_long_as_the_server_asks() {
         let status = serde_json::from_str(r#"{"code": 429, "details": {"retryAfterSeconds": 4}}"#).unwrap();
         let next = Failure::from(ApiError::Refused(status)).next(None);
-        assert_eq!(next, Next::Backoff { first: Duration::from_secs(4), latest: None });
+        assert_eq!(next, Requeue::Backoff { first: Duration::from_secs(4), latest: None });
     }
 
     #[test]

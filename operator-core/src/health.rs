@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::Time;
 
-const LONGEST_MESSAGE: usize = 2048;
+const MAX_MESSAGE_BYTES: usize = 2048;
 
 /// Whether a resource is as its spec asks, on its way there, or stuck. The reason is one word in CamelCase.
 #[derive(Clone, Debug, PartialEq)]
@@ -87,7 +87,7 @@ impl Condition {
             "type": self.name,
             "status": status,
             "reason": self.reason,
-            "message": cut(&self.message, LONGEST_MESSAGE),
+            "message": truncate(&self.message, MAX_MESSAGE_BYTES),
             "observedGeneration": generation,
             "lastTransitionTime": since,
         })
@@ -95,6 +95,6 @@ impl Condition {
 }
 
 /// At most `limit` bytes of `text`.
-pub(crate) fn cut(text: &str, limit: usize) -> &str {
+pub(crate) fn truncate(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]
 }

@@ -8,15 +8,15 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Api, Cache, Controller, Flags, Key, Kind, MANAGED_BY, Meta, Object, Summary, Watch,
-    cache::{Change, News, instance_of, reflector::Feed},
+    cache::{CacheEvent, Change, instance_of, reflector::Informer},
     metrics::Metrics,
     queue::{Queue, Trigger},
     readiness::Readiness,
     reconcile::{
         Reconciler,
-        workers::{Filled, Workers},
+        workers::{SyncedNamespaces, Workers},
     },
-    tasks::{Essential, TaskLost},
+    tasks::{CriticalTasks, TaskExited},
 };
 
 /// An operator that is being put together.
@@ -26,7 +26,7 @@ pub struct Operator {
     scopes: Vec<Arc<str>>,
     concurrency: Option<usize>,
     shared_caches: Vec<Cache>,
-    feeds: Vec<Box<dyn Feed>>,
+    informers: Vec<Box<dyn Informer>>,
     pub(crate) controllers: Vec<Arc<dyn Workers>>,
 }
 
@@ -36,8 +36,16 @@ impl Operator {
         if scopes.is_empty() {
             scopes.push("".into());
         }
-        let (shared_caches, feeds, controllers) = Default::default();
-        Self { api, metrics, scopes, concurrency: flags.concurrency.map(Into::into), shared_caches, feeds, controllers }
+        let (shared_caches, informers, controllers) = Default::default();
+        Self {
+            api,
+            metrics,
+            scopes,
+            concurrency: flags.concurrency.map(Into::into),
+            shared_caches,
+            informers,
+            controllers,
+        }
     }
 
     /// For reading what is not worth a watch.
@@ -78,7 +86,7 @@ impl Operator {
     /// A new cache that keeps only a summary of each object.
     pub fn summaries<S: Summary>(&mut self, watch: Watch) -> Cache<S> {
         let cache = Cache::new(watch, self.api.clone());
-        self.feeds.push(Box::new(cache.clone()));
+        self.informers.push(Box::new(cache.clone()));
         cache
     }
 
@@ -95,15 +103,17 @@ impl Operator {
             metrics: self.metrics.clone(),
             concurrency: self.concurrency.unwrap_or(C::CONCURRENCY),
             gauges: Default::default(),
-            memos: Mutex::default(),
+            states: Mutex::default(),
         }));
-        resources.listen(move |news| {
-            let (News::Changed(Change { old, new }) | News::Written(Change { old, new })) = news else { return };
+        resources.listen(move |event| {
+            let (CacheEvent::Changed(Change { old, new }) | CacheEvent::Written(Change { old, new })) = event else {
+                return;
+            };
             let identity = |meta: &Meta| (meta.uid.clone(), meta.generation, meta.fingerprint, meta.deleting);
             let (before, after) = (old.as_ref().map(|old| &old.meta), new.as_ref().map(|new| &new.meta));
-            let trigger = match news {
+            let trigger = match event {
                 _ if before.map(identity) != after.map(identity) => Trigger::Change,
-                News::Changed(_) => Trigger::Status,
+                CacheEvent::Changed(_) => Trigger::Status,
                 _ => return,
             };
             after.or(before).inspect(|meta| queue.add(meta.key.clone(), trigger));
@@ -113,35 +123,38 @@ impl Operator {
 
     /// Fills the caches and reconciles until `stop`. Every term as leader starts from fresh lists, so it never acts
     /// on less than its predecessor knew.
-    pub(crate) async fn work(&self, readiness: &Arc<Readiness>, stop: CancellationToken) -> Result<(), TaskLost> {
-        let filled = Arc::new(Filled::default());
-        let mut watches = Essential::default();
+    pub(crate) async fn work(&self, readiness: &Arc<Readiness>, stop: CancellationToken) -> Result<(), TaskExited> {
+        let synced = Arc::new(SyncedNamespaces::default());
+        let mut watches = CriticalTasks::default();
         for scope in &self.scopes {
             // The last cache to let go of it opens the namespace for work.
-            let opening = Arc::new((scope.clone(), filled.clone(), self.controllers.clone()));
-            for feed in &self.feeds {
-                let opening = opening.clone();
-                let on_filled = move || {
-                    if let Some((scope, filled, controllers)) = Arc::into_inner(opening) {
-                        filled.insert(scope.clone());
-                        controllers.iter().for_each(|controller| controller.sweep(&scope));
+            let waiting = Arc::new((scope.clone(), synced.clone(), self.controllers.clone()));
+            for informer in &self.informers {
+                let waiting = waiting.clone();
+                let on_synced = move || {
+                    if let Some((scope, synced, controllers)) = Arc::into_inner(waiting) {
+                        synced.insert(scope.clone());
+                        controllers.iter().for_each(|controller| controller.initial_sync(&scope));
                     }
                 };
-                watches.spawn(feed.subject(scope), feed.follow(scope.clone(), readiness.clone(), Box::new(on_filled)));
+                watches.spawn(
+                    informer.watch_name(scope),
+                    informer.run(scope.clone(), readiness.clone(), Box::new(on_synced)),
+                );
             }
         }
-        let workers = self.controllers.iter().map(|controller| controller.clone().run(filled.clone(), stop.clone()));
+        let workers = self.controllers.iter().map(|controller| controller.clone().run(synced.clone(), stop.clone()));
         tokio::select! {
             // It passes a panic on, which ends the process too.
             _ = workers.collect::<JoinSet<()>>().join_all() => Ok(()),
-            lost = watches.lost() => Err(lost),
+            exit = watches.first_exit() => Err(exit),
         }
     }
 
     /// Drops all that was learned as leader.
     pub(crate) fn reset(&self) {
         self.controllers.iter().for_each(|controller| controller.reset());
-        self.feeds.iter().for_each(|feed| feed.clear());
+        self.informers.iter().for_each(|informer| informer.clear());
     }
 }
 
@@ -188,11 +201,13 @@ impl Triggers {
         affected: impl Fn(&Object<S>) -> Keys + Send + Sync + 'static,
     ) -> &Self {
         let triggers = self.clone();
-        cache.listen(move |news| match news {
-            News::Served => triggers.resources.within("").iter().for_each(|all| triggers.trigger(all.meta.key.clone())),
-            News::Written(_) if !own_writes => {}
-            News::Changed(change) | News::Written(change) if is_void(change) => {}
-            News::Changed(Change { old, new }) | News::Written(Change { old, new }) => {
+        cache.listen(move |event| match event {
+            CacheEvent::ServedChanged => {
+                triggers.resources.within("").iter().for_each(|all| triggers.trigger(all.meta.key.clone()))
+            }
+            CacheEvent::Written(_) if !own_writes => {}
+            CacheEvent::Changed(change) | CacheEvent::Written(change) if only_version_changed(change) => {}
+            CacheEvent::Changed(Change { old, new }) | CacheEvent::Written(Change { old, new }) => {
                 old.iter().chain(new).flat_map(|object| affected(object)).for_each(|key| triggers.trigger(key));
             }
         });
@@ -201,7 +216,7 @@ impl Triggers {
 }
 
 /// Whether nothing that the cache keeps has changed but the version.
-fn is_void<S: Summary>(change: &Change<S>) -> bool {
+fn only_version_changed<S: Summary>(change: &Change<S>) -> bool {
     let Change { old: Some(old), new: Some(new) } = change else { return false };
     old.summary == new.summary && Meta { resource_version: new.meta.resource_version, ..old.meta.clone() } == new.meta
 }
@@ -216,14 +231,14 @@ mod tests {
     /// A watch that does this and no more.
     struct ShortLived(fn());
 
-    impl Feed for ShortLived {
-        fn subject(&self, _: &str) -> String {
+    impl Informer for ShortLived {
+        fn watch_name(&self, _: &str) -> String {
             "the watch of pods".into()
         }
 
-        fn follow(&self, _: Arc<str>, _: Arc<Readiness>, _: Box<dyn FnOnce() + Send>) -> BoxFuture<'static, ()> {
-            let deed = self.0;
-            Box::pin(async move { deed() })
+        fn run(&self, _: Arc<str>, _: Arc<Readiness>, _: Box<dyn FnOnce() + Send>) -> BoxFuture<'static, ()> {
+            let body = self.0;
+            Box::pin(async move { body() })
         }
 
         fn clear(&self) {}
@@ -232,11 +247,11 @@ mod tests {
     struct Idle;
 
     impl Workers for Idle {
-        fn run(self: Arc<Self>, _: Arc<Filled>, stop: CancellationToken) -> BoxFuture<'static, ()> {
+        fn run(self: Arc<Self>, _: Arc<SyncedNamespaces>, stop: CancellationToken) -> BoxFuture<'static, ()> {
             Box::pin(stop.cancelled_owned())
         }
 
-        fn sweep(&self, _: &str) {}
+        fn initial_sync(&self, _: &str) {}
 
         fn reset(&self) {}
 
@@ -250,7 +265,7 @@ mod tests {
         let command = Flags::augment_args(clap::Command::new("test")).mut_args(|argument| argument.env(None));
         let flags = Flags::from_arg_matches(&command.get_matches_from(["test"])).unwrap();
         let mut operator = Operator::new(Api::unconnected(metrics.clone()), metrics, &flags);
-        operator.feeds.push(Box::new(ShortLived(watch)));
+        operator.informers.push(Box::new(ShortLived(watch)));
         operator.controllers.push(Arc::new(Idle));
         let readiness = Arc::default();
         let work = operator.work(&readiness, CancellationToken::new());

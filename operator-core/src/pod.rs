@@ -153,14 +153,14 @@ impl Summary for PodState {
             ready,
             ready_changed: readiness.and_then(|condition| condition.last_transition_time),
             restarts: status.container_statuses.iter().map(|container| container.restart_count).max().unwrap_or(0),
-            trouble: if ready { None } else { status.trouble(&spec).map(Box::new) },
+            trouble: if ready { None } else { status.not_ready_cause(&spec).map(Box::new) },
             node: spec.node_name,
         })
     }
 }
 
 impl Status {
-    fn trouble(&self, spec: &Spec) -> Option<Trouble> {
+    fn not_ready_cause(&self, spec: &Spec) -> Option<Trouble> {
         if let Some(condition) = self.conditions.iter().find(|condition| condition.reason == "Unschedulable") {
             // What follows is the scheduler's account of preemption, which is long and seldom the point.
             let cause = condition.message.split(" preemption:").next().unwrap_or_default();
@@ -172,10 +172,10 @@ impl Status {
         let failed_inits = self.init_container_statuses.iter().filter(|container| !container.has_succeeded());
         let unready_since =
             self.conditions.iter().find(|it| it.r#type == "Ready").and_then(|it| it.last_transition_time);
-        let suspects = failed_inits.chain(&self.container_statuses).filter(|container| !container.ready);
-        suspects
+        let unready = failed_inits.chain(&self.container_statuses).filter(|container| !container.ready);
+        unready
             .filter(|container| !container.has_recovered(unready_since))
-            .find_map(|container| container.trouble(spec))
+            .find_map(|container| container.not_ready_cause(spec))
     }
 }
 
@@ -195,7 +195,7 @@ impl Container {
         self.state.terminated.as_ref().is_some_and(|end| end.exit_code == 0)
     }
 
-    fn trouble(&self, spec: &Spec) -> Option<Trouble> {
+    fn not_ready_cause(&self, spec: &Spec) -> Option<Trouble> {
         let Self { name, image, .. } = self;
         let waiting = self.state.waiting.as_ref().map(|waiting| (waiting.reason.as_str(), &waiting.message));
         let (reason, message) = match waiting {
@@ -216,7 +216,7 @@ impl Container {
                         message.push_str(OUT_OF_MEMORY);
                         message.extend(spec.memory_limit(name).map(|limit| format!(", with a limit of {limit}")));
                     }
-                    (_, Some(last_words)) => message.extend([": ", crate::health::cut(last_words, 400)]),
+                    (_, Some(last_line)) => message.extend([": ", crate::health::truncate(last_line, 400)]),
                     (_, None) => {}
                 }
                 ("Crashing", message)
@@ -247,7 +247,7 @@ pub fn restricted_container() -> Value {
 mod tests {
     use super::*;
 
-    fn trouble(container: Value) -> Option<String> {
+    fn not_ready_cause(container: Value) -> Option<String> {
         let pod = json!({"status": {"containerStatuses": [container]}});
         PodState::summarize(&pod.to_string()).unwrap().trouble.map(|trouble| trouble.message)
     }
@@ -257,26 +257,26 @@ mod tests {
         let end = json!({"terminated": {"exitCode": 3}});
         let backing_off = json!({"waiting": {"reason": "CrashLoopBackOff", "message": "back-off 20s"}});
         let expected = Some("container app exited with code 3".to_string());
-        assert_eq!(trouble(json!({"name": "app", "state": end})), expected);
-        assert_eq!(trouble(json!({"name": "app", "state": backing_off, "lastState": end})), expected);
+        assert_eq!(not_ready_cause(json!({"name": "app", "state": end})), expected);
+        assert_eq!(not_ready_cause(json!({"name": "app", "state": backing_off, "lastState": end})), expected);
     }
 
     #[test]
-    fn an_end_long_ago_is_not_blamed_for_a_failing_probe() {
-        let trouble = |unready_since: &str| {
+    fn an_exit_long_ago_is_not_blamed_for_a_failing_probe() {
+        let reason = |unready_since: &str| {
             let state = json!({"running": {"startedAt": "2020-01-02T00:00:00Z"}});
             let container = json!({"state": state, "lastState": {"terminated": {"exitCode": 137}}});
             let ready = json!({"type": "Ready", "status": "False", "lastTransitionTime": unready_since});
             let pod = json!({"status": {"conditions": [ready], "containerStatuses": [container]}});
             PodState::summarize(&pod.to_string()).unwrap().trouble.map(|trouble| trouble.reason)
         };
-        assert_eq!([trouble("2020-01-01T00:00:00Z"), trouble("2020-01-09T00:00:00Z")], [Some("Crashing"), None]);
+        assert_eq!([reason("2020-01-01T00:00:00Z"), reason("2020-01-09T00:00:00Z")], [Some("Crashing"), None]);
     }
 
     #[test]
     fn a_missing_image_is_named() {
         let waiting = json!({"reason": "ImagePullBackOff", "message": "Back-off pulling image \"a:2\": not found"});
-        let found = trouble(json!({"image": "a:1", "state": {"waiting": waiting}})).unwrap();
+        let found = not_ready_cause(json!({"image": "a:1", "state": {"waiting": waiting}})).unwrap();
         assert!(found.starts_with("image a:2 was not found"), "{found}");
     }
 
@@ -284,15 +284,15 @@ mod tests {
     fn a_clean_exit_after_a_long_run_is_no_crash() {
         let ended_at = |time: &str| {
             let end = json!({"exitCode": 0, "startedAt": "2030-01-01T00:00:00Z", "finishedAt": time});
-            trouble(json!({"state": {"terminated": end}}))
+            not_ready_cause(json!({"state": {"terminated": end}}))
         };
         assert_eq!(ended_at("2030-01-01T01:00:00Z"), None);
         assert!(ended_at("2030-01-01T00:00:01Z").is_some());
     }
 
     #[test]
-    fn a_pod_that_is_merely_starting_has_no_trouble() {
-        assert_eq!(trouble(json!({"state": {"waiting": {"reason": "ContainerCreating"}}})), None);
+    fn a_pod_that_is_only_starting_has_no_failure_reason() {
+        assert_eq!(not_ready_cause(json!({"state": {"waiting": {"reason": "ContainerCreating"}}})), None);
     }
 
     #[test]

@@ -12,11 +12,11 @@ use crate::{
     metrics::Metrics,
     readiness::Readiness,
     server,
-    tasks::{Essential, TaskLost},
+    tasks::{CriticalTasks, TaskExited},
 };
 
 /// How long reconciles that are under way may take after SIGTERM.
-const DRAIN_TIME: Duration = Duration::from_secs(8);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(8);
 
 #[derive(Parser)]
 #[command(version)]
@@ -91,51 +91,55 @@ async fn operate(
     let mut operator = Operator::new(api.clone(), metrics.clone(), &flags);
     setup(&mut operator);
 
-    let mut servers = Essential::default();
+    let mut servers = CriticalTasks::default();
     let scraped = server::metrics(metrics.clone(), operator.controllers.clone());
     server::serve(&mut servers, "--metrics-bind-address", flags.metrics_bind_address, scraped).await?;
     let probes = server::probes(readiness.clone());
     server::serve(&mut servers, "--health-probe-bind-address", flags.health_probe_bind_address, probes).await?;
     let lease = flags.leader_elect.then(|| lease(name, &flags, &api));
     tokio::select! {
-        ended = terms(&operator, lease, &metrics, &readiness, &stop) => Ok(ended?),
-        lost = servers.lost() => Err(lost.into()),
+        ended = run_while_leader(&operator, lease, &metrics, &readiness, &stop) => Ok(ended?),
+        exit = servers.first_exit() => Err(exit.into()),
     }
 }
 
 /// Works whenever this replica holds the `lease`, and without one all the time. When a task is lost, writes may be under
 /// way, so the Lease is left to run out.
-async fn terms(
+async fn run_while_leader(
     operator: &Operator,
     lease: Option<Key>,
     metrics: &Metrics,
     readiness: &Arc<Readiness>,
     stop: &CancellationToken,
-) -> Result<(), TaskLost> {
-    let Some(lease) = lease else { return term(operator, readiness, stop).await.map(drop) };
+) -> Result<(), TaskExited> {
+    let Some(lease) = lease else { return run_until_stopped(operator, readiness, stop).await.map(drop) };
     let leading = metrics.leading.with_label_values(&[&*lease.name]);
     let mut elector = Elector::new(&operator.api(), lease, readiness.clone());
-    readiness.await_start(leader::SUBJECT);
+    readiness.await_start(leader::READINESS_CHECK);
     while stop.run_until_cancelled(elector.acquire()).await.is_some() {
         leading.set(1);
         tokio::select! {
             () = elector.hold() => {}
-            drained = term(operator, readiness, stop) => if drained? { elector.release().await },
+            drained = run_until_stopped(operator, readiness, stop) => if drained? { elector.release().await },
         }
         leading.set(0);
         // The term's tasks were aborted, and must be gone before what they used is cleared.
         tokio::task::yield_now().await;
         operator.reset();
-        readiness.keep_only(leader::SUBJECT);
+        readiness.keep_only(leader::READINESS_CHECK);
     }
     Ok(())
 }
 
 /// Works until `stop`, and returns whether all reconciles have ended.
-async fn term(operator: &Operator, readiness: &Arc<Readiness>, stop: &CancellationToken) -> Result<bool, TaskLost> {
+async fn run_until_stopped(
+    operator: &Operator,
+    readiness: &Arc<Readiness>,
+    stop: &CancellationToken,
+) -> Result<bool, TaskExited> {
     let overdue = async {
         stop.cancelled().await;
-        tokio::time::sleep(DRAIN_TIME).await;
+        tokio::time::sleep(SHUTDOWN_TIMEOUT).await;
     };
     tokio::select! {
         worked = operator.work(readiness, stop.clone()) => worked.map(|()| true),

@@ -14,16 +14,16 @@ use tokio::{
 
 use crate::Key;
 
-const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
+const MAX_BACKOFF: Duration = Duration::from_secs(120);
 /// A plan that still asks for more after so many turns in a row is slowed down, in case it never stops.
-const FREE_TURNS: u32 = 30;
-const SLOWED_TURN: Duration = Duration::from_millis(500);
+const MAX_IMMEDIATE_REQUEUES: u32 = 30;
+const THROTTLED_REQUEUE: Duration = Duration::from_millis(500);
 
 /// Why a resource should be looked at, weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Trigger {
     /// Nothing is known to have changed.
-    Sweep,
+    InitialSync,
     /// Only its status changed, most likely by our hand. That does not cut a backoff short.
     Status,
     Change,
@@ -31,9 +31,9 @@ pub(crate) enum Trigger {
 
 /// What follows a reconcile.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Next {
-    Rest,
-    Again,
+pub(crate) enum Requeue {
+    Done,
+    Immediately,
     After(Duration),
     /// Doubles from `first` with each failure in a row, but comes no later than `latest`.
     Backoff {
@@ -52,7 +52,7 @@ pub(crate) struct Queue {
 struct State {
     entries: HashMap<Key, Entry>,
     changes: VecDeque<Key>,
-    sweep: VecDeque<Key>,
+    initial_sync: VecDeque<Key>,
     timers: BTreeSet<(Instant, Key)>,
 }
 
@@ -62,7 +62,7 @@ struct Entry {
     running: bool,
     due: Option<Instant>,
     failures: u32,
-    turns: u32,
+    requeues: u32,
 }
 
 impl Queue {
@@ -89,11 +89,11 @@ impl Queue {
     }
 
     /// Takes back the trigger of a resource that is being worked on, if it is no stronger than `up_to`.
-    pub(crate) fn withdraw(&self, key: &Key, up_to: Trigger) {
-        self.state.lock().withdraw(key, up_to);
+    pub(crate) fn cancel_trigger(&self, key: &Key, up_to: Trigger) {
+        self.state.lock().cancel_trigger(key, up_to);
     }
 
-    pub(crate) fn done(&self, key: Key, next: Next) {
+    pub(crate) fn done(&self, key: Key, next: Requeue) {
         self.state.lock().done(key, next);
         self.wake.notify_one();
     }
@@ -117,13 +117,13 @@ impl State {
         let before = entry.triggered.replace(trigger);
         match trigger {
             _ if entry.running => {}
-            Trigger::Sweep => self.sweep.push_back(key),
-            _ if before <= Some(Trigger::Sweep) => self.changes.push_back(key),
+            Trigger::InitialSync => self.initial_sync.push_back(key),
+            _ if before <= Some(Trigger::InitialSync) => self.changes.push_back(key),
             _ => {}
         }
     }
 
-    fn withdraw(&mut self, key: &Key, up_to: Trigger) {
+    fn cancel_trigger(&mut self, key: &Key, up_to: Trigger) {
         if let Some(entry) = self.entries.get_mut(key) {
             entry.triggered.take_if(|trigger| *trigger <= up_to);
         }
@@ -135,7 +135,7 @@ impl State {
             self.add(key, Trigger::Change);
         }
         loop {
-            let key = self.changes.pop_front().or_else(|| self.sweep.pop_front())?;
+            let key = self.changes.pop_front().or_else(|| self.initial_sync.pop_front())?;
             // A key that overtook the sweep is still in its old place too.
             let Some(entry) = self.entries.get_mut(&key).filter(|entry| !entry.running) else { continue };
             if entry.triggered.take().is_some() {
@@ -148,19 +148,19 @@ impl State {
         }
     }
 
-    fn done(&mut self, key: Key, next: Next) {
+    fn done(&mut self, key: Key, next: Requeue) {
         let Some(before) = self.entries.remove(&key) else { return };
         let mut entry = Entry::default();
         let delay = match next {
-            Next::Rest => None,
-            Next::Again => {
-                entry.turns = before.turns.saturating_add(1);
-                Some(if entry.turns > FREE_TURNS { SLOWED_TURN } else { Duration::ZERO })
+            Requeue::Done => None,
+            Requeue::Immediately => {
+                entry.requeues = before.requeues.saturating_add(1);
+                Some(if entry.requeues > MAX_IMMEDIATE_REQUEUES { THROTTLED_REQUEUE } else { Duration::ZERO })
             }
-            Next::After(delay) => Some(delay),
-            Next::Backoff { first, latest } => {
+            Requeue::After(delay) => Some(delay),
+            Requeue::Backoff { first, latest } => {
                 entry.failures = before.failures.saturating_add(1);
-                let doubled = first.saturating_mul(1 << before.failures.min(16)).min(LONGEST_BACKOFF);
+                let doubled = first.saturating_mul(1 << before.failures.min(16)).min(MAX_BACKOFF);
                 Some(doubled.mul_f64(rand::random_range(0.8..1.0)).min(latest.unwrap_or(Duration::MAX)))
             }
         };
@@ -179,7 +179,7 @@ impl State {
 mod tests {
     use super::*;
 
-    const FAILED: Next = Next::Backoff { first: Duration::from_secs(60), latest: None };
+    const FAILED: Requeue = Requeue::Backoff { first: Duration::from_secs(60), latest: None };
 
     fn key(name: &str) -> Key {
         Key::new("ns", name)
@@ -190,9 +190,9 @@ mod tests {
     }
 
     #[test]
-    fn a_change_overtakes_the_sweep_and_is_served_once() {
+    fn a_change_overtakes_the_initial_sync_and_is_served_once() {
         let mut state = State::default();
-        ["a", "b", "c"].into_iter().for_each(|name| state.add(key(name), Trigger::Sweep));
+        ["a", "b", "c"].into_iter().for_each(|name| state.add(key(name), Trigger::InitialSync));
         state.add(key("c"), Trigger::Change);
         state.add(key("c"), Trigger::Change);
         assert_eq!(drain(&mut state), ["c", "a", "b"]);
@@ -205,21 +205,21 @@ mod tests {
         assert_eq!(drain(&mut state), ["a"]);
         state.add(key("a"), Trigger::Change);
         assert!(drain(&mut state).is_empty());
-        state.done(key("a"), Next::Rest);
+        state.done(key("a"), Requeue::Done);
         assert_eq!(drain(&mut state), ["a"]);
-        state.done(key("a"), Next::Rest);
+        state.done(key("a"), Requeue::Done);
         assert!(state.entries.is_empty());
     }
 
     #[test]
-    fn withdrawing_the_echo_of_a_status_keeps_a_real_change() {
+    fn cancelling_a_status_trigger_keeps_a_real_change() {
         for (trigger, again) in [(Trigger::Status, 0), (Trigger::Change, 1)] {
             let mut state = State::default();
             state.add(key("a"), Trigger::Change);
             drain(&mut state);
             state.add(key("a"), trigger);
-            state.withdraw(&key("a"), Trigger::Status);
-            state.done(key("a"), Next::Rest);
+            state.cancel_trigger(&key("a"), Trigger::Status);
+            state.done(key("a"), Requeue::Done);
             assert_eq!(drain(&mut state).len(), again);
         }
     }

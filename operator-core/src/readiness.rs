@@ -9,47 +9,47 @@ use crate::{ApiError, Kind};
 
 #[derive(Default)]
 pub(crate) struct Readiness {
-    obstacles: Mutex<BTreeMap<String, Obstacle>>,
+    pending: Mutex<BTreeMap<String, CheckState>>,
 }
 
 #[derive(PartialEq)]
-enum Obstacle {
+enum CheckState {
     Starting,
     Problem(String),
 }
 
 impl Readiness {
-    /// Holds readiness back until `subject` is resolved.
-    pub(crate) fn await_start(&self, subject: &str) {
-        self.obstacles.lock().insert(subject.into(), Obstacle::Starting);
+    /// Holds readiness back until `name` is resolved.
+    pub(crate) fn await_start(&self, name: &str) {
+        self.pending.lock().insert(name.into(), CheckState::Starting);
     }
 
-    pub(crate) fn report(&self, subject: &str, problem: String) {
-        let mut obstacles = self.obstacles.lock();
-        if !obstacles.values().any(|known| matches!(known, Obstacle::Problem(known) if *known == problem)) {
+    pub(crate) fn report(&self, name: &str, problem: String) {
+        let mut pending = self.pending.lock();
+        if !pending.values().any(|known| matches!(known, CheckState::Problem(known) if *known == problem)) {
             tracing::error!("{problem}");
         }
-        obstacles.insert(subject.into(), Obstacle::Problem(problem));
+        pending.insert(name.into(), CheckState::Problem(problem));
     }
 
-    pub(crate) fn resolve(&self, subject: &str) {
-        let mut obstacles = self.obstacles.lock();
-        let was_problem = matches!(obstacles.remove(subject), Some(Obstacle::Problem(_)));
-        if was_problem && obstacles.values().all(|obstacle| *obstacle == Obstacle::Starting) {
+    pub(crate) fn resolve(&self, name: &str) {
+        let mut pending = self.pending.lock();
+        let was_problem = matches!(pending.remove(name), Some(CheckState::Problem(_)));
+        if was_problem && pending.values().all(|state| *state == CheckState::Starting) {
             tracing::info!("recovered");
         }
     }
 
-    pub(crate) fn keep_only(&self, subject: &str) {
-        self.obstacles.lock().retain(|other, _| other == subject);
+    pub(crate) fn keep_only(&self, name: &str) {
+        self.pending.lock().retain(|other, _| other == name);
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
-        let obstacles = self.obstacles.lock();
-        let mut lines: Vec<String> = (obstacles.iter())
-            .map(|(subject, obstacle)| match obstacle {
-                Obstacle::Starting => format!("waiting for {subject}"),
-                Obstacle::Problem(problem) => problem.clone(),
+        let pending = self.pending.lock();
+        let mut lines: Vec<String> = (pending.iter())
+            .map(|(name, state)| match state {
+                CheckState::Starting => format!("waiting for {name}"),
+                CheckState::Problem(problem) => problem.clone(),
             })
             .collect();
         lines.sort();
@@ -59,7 +59,7 @@ impl Readiness {
 }
 
 /// The cause and the cure, in one line.
-pub(crate) fn advice(error: &ApiError, kind: &Kind, verbs: &str) -> String {
+pub(crate) fn explain(error: &ApiError, kind: &Kind, verbs: &str) -> String {
     let resource = kind.resource();
     match error.code() {
         Some(401) => {

@@ -10,7 +10,7 @@ use axum::{
 use tokio::net::TcpListener;
 
 use crate::{
-    flags::BindAddress, metrics::Metrics, readiness::Readiness, reconcile::workers::Workers, tasks::Essential,
+    flags::BindAddress, metrics::Metrics, readiness::Readiness, reconcile::workers::Workers, tasks::CriticalTasks,
 };
 
 pub(crate) fn metrics(metrics: Arc<Metrics>, controllers: Vec<Arc<dyn Workers>>) -> Router {
@@ -35,7 +35,7 @@ pub(crate) fn probes(readiness: Arc<Readiness>) -> Router {
 
 /// Serves in the background from now on.
 pub(crate) async fn serve(
-    tasks: &mut Essential,
+    tasks: &mut CriticalTasks,
     flag: &str,
     address: BindAddress,
     routes: Router,

@@ -7,30 +7,30 @@ use tokio::task::{Id, JoinSet};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{task} has {how}; exiting, so that a new process takes over")]
-pub(crate) struct TaskLost {
+pub(crate) struct TaskExited {
     task: String,
     how: &'static str,
 }
 
 /// Dropping it aborts the tasks.
 #[derive(Default)]
-pub(crate) struct Essential {
+pub(crate) struct CriticalTasks {
     tasks: JoinSet<()>,
     names: HashMap<Id, String>,
 }
 
-impl Essential {
+impl CriticalTasks {
     pub(crate) fn spawn(&mut self, name: String, task: impl Future<Output = ()> + Send + 'static) {
         self.names.insert(self.tasks.spawn(task).id(), name);
     }
 
     /// Returns when a task has panicked or ended.
-    pub(crate) async fn lost(&mut self) -> TaskLost {
+    pub(crate) async fn first_exit(&mut self) -> TaskExited {
         let (id, how) = match self.tasks.join_next_with_id().await {
             Some(Ok((id, ()))) => (id, "ended"),
             Some(Err(error)) => (error.id(), "panicked"),
             None => pending().await,
         };
-        TaskLost { task: self.names.remove(&id).unwrap_or_default(), how }
+        TaskExited { task: self.names.remove(&id).unwrap_or_default(), how }
     }
 }

@@ -122,7 +122,7 @@ impl PodSet {
 /// The definition of PodSet.
 pub fn crds() -> Vec<Crd> {
     let mut crd = Crd::of::<PodSet>()
-        .refuse_slip("size", "replicas")
+        .reject_misnamed_field("size", "replicas")
         .with_rule(
             "self.metadata.name.size() <= 63",
             "the name may have 63 characters at most, as pods carry it in a label",

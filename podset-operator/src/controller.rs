@@ -12,11 +12,11 @@ use serde_json::json;
 
 use crate::{
     api::{PodSet, Status},
-    burst::{Bursts, FULL_SPEED, SLOW_START},
-    plan::{self, Notes, Observed, Step},
+    batch::{BatchWriter, FULL_SPEED, SLOW_START},
+    plan::{self, Memory, Observed, Step},
     pod::{LABELS, PodSummary, SET_LABEL},
     settings::Settings,
-    template::{self, Mould},
+    template::{self, PodBuilder},
 };
 
 const PODS: Kind = Kind::new("v1", "Pod", "pods");
@@ -24,25 +24,25 @@ const PODS: Kind = Kind::new("v1", "Pod", "pods");
 /// Adds the PodSet controller to an operator.
 pub fn setup(operator: &mut Operator, settings: Settings) {
     let pods = operator.summaries(Watch::all(PODS).labelled(SET_LABEL).indexed_by(SET_LABEL));
-    let (sets, notes) = (operator.resources::<PodSet>(), Arc::<Mutex<HashMap<Key, Notes>>>::default());
+    let (sets, memory) = (operator.resources::<PodSet>(), Arc::<Mutex<HashMap<Key, Memory>>>::default());
     pods.on_departure({
-        let notes = notes.clone();
+        let memory = memory.clone();
         move |pod| {
             let Some(owner) = &pod.meta.owner else { return };
             if let Some(set) = sets.get(&pod.meta.key.sibling(&owner.name)).filter(|set| set.meta.uid == owner.uid) {
-                notes.lock().entry(set.meta.key.clone()).or_default().departed.push(pod.meta.key.clone());
+                memory.lock().entry(set.meta.key.clone()).or_default().departed.push(pod.meta.key.clone());
             }
         }
     });
     let api = operator.api();
-    operator.add(PodSets { api, pods: pods.clone(), notes, bursts: Bursts::default(), settings }).follows(&pods);
+    operator.add(PodSets { api, pods: pods.clone(), memory, writer: BatchWriter::default(), settings }).follows(&pods);
 }
 
 struct PodSets {
     api: Api,
     pods: Cache<PodSummary>,
-    notes: Arc<Mutex<HashMap<Key, Notes>>>,
-    bursts: Bursts,
+    memory: Arc<Mutex<HashMap<Key, Memory>>>,
+    writer: BatchWriter,
     settings: Settings,
 }
 
@@ -56,7 +56,7 @@ impl Controller for PodSets {
 
     async fn observe(&self, set: &PodSet) -> Result<Observed, Failure> {
         let pods = self.pods.of(&Key::of(set));
-        Ok(self.note(set, |notes| Observed::new(set, pods, notes)))
+        Ok(self.with_memory(set, |memory| Observed::new(set, pods, memory)))
     }
 
     fn plan(&self, set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, Status> {
@@ -65,41 +65,45 @@ impl Controller for PodSets {
 
     async fn act(&self, set: &PodSet, step: Step, context: &Context<'_>) -> Result<(), Failure> {
         match step {
-            Step::Trace(keys) => self.bursts.run(&keys, FULL_SPEED, |key| self.trace(set, key, context)).await,
+            Step::ReleaseDeparted(keys) => {
+                self.writer.run(&keys, FULL_SPEED, |key| self.release_departed(set, key, context)).await
+            }
             Step::Confirm(pods) => {
                 // Unlike other bursts, this must succeed for all before the next step may follow.
                 try_join_all(pods.iter().map(|pod| self.confirm(set, &pod.meta))).await.map(drop)
             }
             Step::Release(pods) => {
-                self.bursts.run(&pods, SLOW_START, |pod| self.release(set, &pod.meta, context)).await
+                self.writer.run(&pods, SLOW_START, |pod| self.release(set, &pod.meta, context)).await
             }
             Step::Adopt(pods) => {
                 context.confirm_resource().await?;
-                self.bursts.run(&pods, SLOW_START, |pod| self.adopt(&pod.meta, context)).await
+                self.writer.run(&pods, SLOW_START, |pod| self.adopt(&pod.meta, context)).await
             }
-            Step::Delete(pods) => self.bursts.run(&pods, FULL_SPEED, |pod| self.delete(&pod.meta)).await,
+            Step::Delete(pods) => self.writer.run(&pods, FULL_SPEED, |pod| self.delete(&pod.meta)).await,
             Step::Create { names, attempt } => {
                 let is_assigned =
                     template::has_default_pod(set) && self.api.namespace_assigns_user(&Key::of(set).namespace).await?;
                 let default_spec = || self.settings.default_pod.spec(&self.settings.default_image, is_assigned);
-                let mould = Mould::new(set, context.owner_reference(), attempt, default_spec);
-                self.bursts.run(&names, SLOW_START, |name| self.create(set, &mould, name)).await
+                let builder = PodBuilder::new(set, context.owner_reference(), attempt, default_spec);
+                self.writer.run(&names, SLOW_START, |name| self.create(set, &builder, name)).await
             }
         }
     }
 
     fn forget(&self, set: &Key) {
-        self.notes.lock().remove(set);
+        self.memory.lock().remove(set);
     }
 }
 
 impl PodSets {
-    async fn create(&self, set: &PodSet, mould: &Mould, name: &str) -> Result<(), Failure> {
+    async fn create(&self, set: &PodSet, builder: &PodBuilder, name: &str) -> Result<(), Failure> {
         let namespace = set.metadata.namespace.as_deref().unwrap_or_default();
-        let answer = self.pods.create(namespace, &mould.pod(name)).await;
+        let answer = self.pods.create(namespace, &builder.pod(name)).await;
         match &answer {
-            Ok(_) => self.note(set, |notes| notes.unanswered.remove(name)),
-            Err(error) => error.may_have_landed() && self.note(set, |notes| notes.unanswered.insert(name.into())),
+            Ok(_) => self.with_memory(set, |memory| memory.unanswered.remove(name)),
+            Err(error) => {
+                error.may_have_landed() && self.with_memory(set, |memory| memory.unanswered.insert(name.into()))
+            }
         };
         let result = match answer {
             // Admission rewrote a label. Left so, each new pod would be released and replaced, without end.
@@ -108,34 +112,40 @@ impl PodSets {
                 self.pods.patch(&pod.meta.key, &Patch::Merge(json!({"metadata": metadata}))).await.map(drop)
             }
             // A quota that many creates race for answers 409 too, and so no pod may be found.
-            Err(error) if error.code() == Some(409) => return self.meet_holder(set, Key::new(namespace, name)).await,
+            Err(error) if error.code() == Some(409) => {
+                return self.resolve_name_conflict(set, Key::new(namespace, name)).await;
+            }
             result => result.map(drop),
         };
         result.map_err(|error| Failure::from(error).during("create a pod"))
     }
 
     /// Finds out whether a name is taken by a create of ours whose answer never came, or by a stranger.
-    async fn meet_holder(&self, set: &PodSet, key: Key) -> Result<(), Failure> {
+    async fn resolve_name_conflict(&self, set: &PodSet, key: Key) -> Result<(), Failure> {
         match self.pods.fetch(&key).await? {
             Some(pod) if !is_owned_by(set, &pod.meta) || pod.summary.relabelled => {
-                self.note(set, |notes| {
-                    notes.unanswered.remove(&key.name);
-                    notes.taken.push(key.name);
+                self.with_memory(set, |memory| {
+                    memory.unanswered.remove(&key.name);
+                    memory.taken.push(key.name);
                 });
                 Ok(())
             }
-            _ => Err(watch_lags(&key)),
+            _ => Err(cache_is_stale(&key)),
         }
     }
 
     async fn confirm(&self, set: &PodSet, pod: &Meta) -> Result<(), Failure> {
-        self.pods.fetch(&pod.key).await?.filter(|live| live.meta.uid == pod.uid).ok_or_else(|| watch_lags(&pod.key))?;
-        self.note(set, |notes| notes.unanswered.remove(&pod.key.name));
+        self.pods
+            .fetch(&pod.key)
+            .await?
+            .filter(|live| live.meta.uid == pod.uid)
+            .ok_or_else(|| cache_is_stale(&pod.key))?;
+        self.with_memory(set, |memory| memory.unanswered.remove(&pod.key.name));
         Ok(())
     }
 
-    fn note<T>(&self, set: &PodSet, change: impl FnOnce(&mut Notes) -> T) -> T {
-        change(self.notes.lock().entry(Key::of(set)).or_default())
+    fn with_memory<T>(&self, set: &PodSet, change: impl FnOnce(&mut Memory) -> T) -> T {
+        change(self.memory.lock().entry(Key::of(set)).or_default())
     }
 
     async fn delete(&self, pod: &Meta) -> Result<(), Failure> {
@@ -160,18 +170,18 @@ impl PodSets {
         Ok(())
     }
 
-    async fn trace(&self, set: &PodSet, key: &Key, context: &Context<'_>) -> Result<(), Failure> {
+    async fn release_departed(&self, set: &PodSet, key: &Key, context: &Context<'_>) -> Result<(), Failure> {
         if let Some(pod) =
             self.pods.fetch(key).await?.filter(|pod| is_owned_by(set, &pod.meta) && pod.summary.relabelled)
         {
             self.release(set, &pod.meta, context).await?;
         }
-        self.note(set, |notes| notes.departed.retain(|other| other != key));
+        self.with_memory(set, |memory| memory.departed.retain(|other| other != key));
         Ok(())
     }
 }
 
-fn watch_lags(pod: &Key) -> Failure {
+fn cache_is_stale(pod: &Key) -> Failure {
     Failure::wait(Duration::from_secs(1), format!("the watch has yet to show pod {}", pod.name))
 }
 

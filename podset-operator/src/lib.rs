@@ -3,7 +3,7 @@
 //! All decisions are in `plan`; `names` holds the reason why no fault makes a pod too many.
 
 mod api;
-mod burst;
+mod batch;
 mod controller;
 mod default_pod;
 mod names;

@@ -15,11 +15,11 @@ const SUFFIXES: u64 = 27u64.pow(SUFFIX_LENGTH);
 /// Shares no factor with [`SUFFIXES`], so that every suffix is used before one returns.
 const STRIDE: u64 = 8_868_113;
 /// A pod's name is also its host name, which has 63 characters at most.
-const LONGEST_PREFIX: usize = 57;
+const MAX_PREFIX: usize = 57;
 
 /// What has a name now.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Holder {
+pub(crate) enum NameOwner {
     /// A pod that counts as one of the set's replicas.
     Replica,
     /// A pod that has ended, is being deleted, or is not the set's.
@@ -41,7 +41,7 @@ impl<'a> Names<'a> {
         // FNV-1a. The standard hasher may change with a release, and these names must not.
         let step = |hash: Wrapping<u64>, byte| (hash ^ Wrapping(u64::from(byte))) * Wrapping(0x100_0000_01b3);
         let offset = uid.bytes().fold(Wrapping(0xcbf2_9ce4_8422_2325), step).0 % SUFFIXES;
-        Self { prefix: set[..set.floor_char_boundary(LONGEST_PREFIX)].trim_end_matches('.'), offset }
+        Self { prefix: set[..set.floor_char_boundary(MAX_PREFIX)].trim_end_matches('.'), offset }
     }
 
     pub(crate) fn get(&self, serial: u64) -> String {
@@ -75,14 +75,14 @@ impl<'a> Names<'a> {
         &self,
         passed: Range<u64>,
         count: usize,
-        holder: impl Fn(&str) -> Option<Holder>,
+        name_owner: impl Fn(&str) -> Option<NameOwner>,
     ) -> Vec<String> {
         let names = (passed.start..).map(|serial| {
             let name = self.get(serial);
-            (holder(&name).or(passed.contains(&serial).then_some(Holder::Other)), name)
+            (name_owner(&name).or(passed.contains(&serial).then_some(NameOwner::Other)), name)
         });
-        let safe = names.take_while(|(holder, _)| *holder != Some(Holder::Other));
-        safe.filter_map(|(holder, name)| holder.is_none().then_some(name)).take(count).collect()
+        let safe = names.take_while(|(name_owner, _)| *name_owner != Some(NameOwner::Other));
+        safe.filter_map(|(name_owner, name)| name_owner.is_none().then_some(name)).take(count).collect()
     }
 }
 
@@ -113,10 +113,11 @@ mod tests {
     #[test]
     fn free_names_skip_replicas_and_end_at_anything_else() {
         let names = Names::new("web", "uid");
-        let held = [(names.get(0), Holder::Replica), (names.get(2), Holder::Replica), (names.get(4), Holder::Other)];
-        let holder = |name: &str| held.iter().find(|(held, _)| held == name).map(|(_, holder)| *holder);
-        assert_eq!(names.free(0..1, 5, holder), [names.get(1), names.get(3)]);
-        assert_eq!(names.advance(0, |name| holder(name).is_some()), 1);
+        let held =
+            [(names.get(0), NameOwner::Replica), (names.get(2), NameOwner::Replica), (names.get(4), NameOwner::Other)];
+        let name_owner = |name: &str| held.iter().find(|(held, _)| held == name).map(|(_, name_owner)| *name_owner);
+        assert_eq!(names.free(0..1, 5, name_owner), [names.get(1), names.get(3)]);
+        assert_eq!(names.advance(0, |name| name_owner(name).is_some()), 1);
     }
 
     #[test]

@@ -33,12 +33,12 @@ pub(crate) fn selector(set: &PodSet) -> String {
 }
 
 /// All of a pod but its name.
-pub(crate) struct Mould {
+pub(crate) struct PodBuilder {
     metadata: Value,
     spec: Value,
 }
 
-impl Mould {
+impl PodBuilder {
     pub(crate) fn new(set: &PodSet, owner: Value, attempt: u32, default_spec: impl FnOnce() -> Value) -> Self {
         let template = set.spec.template.clone().unwrap_or_default();
         let given = template.metadata.unwrap_or_default();
@@ -85,7 +85,8 @@ mod tests {
     fn pod(spec: Value, attempt: u32) -> Value {
         let set = PodSet::new("web", serde_json::from_value(spec).unwrap());
         let default_spec = || DefaultPod::default().spec("busybox", false);
-        serde_json::to_value(Mould::new(&set, json!({"uid": "1"}), attempt, default_spec).pod("web-bcdfg")).unwrap()
+        serde_json::to_value(PodBuilder::new(&set, json!({"uid": "1"}), attempt, default_spec).pod("web-bcdfg"))
+            .unwrap()
     }
 
     #[test]

@@ -19,21 +19,21 @@ enum Source {
 type References = BTreeMap<(Source, String), bool>;
 
 /// The state of all that an app references.
-pub(crate) struct Referenced {
+pub(crate) struct ConfigHash {
     pub(crate) hash: String,
     /// Whether all that is not optional exists.
     pub(crate) is_complete: bool,
 }
 
 #[derive(Clone)]
-pub(crate) struct Configuration {
-    config_maps: Cache<Content>,
-    secrets: Cache<Content>,
+pub(crate) struct ConfigWatcher {
+    config_maps: Cache<DataHash>,
+    secrets: Cache<DataHash>,
     /// Of the apps that ask for restarts.
     references: Arc<Mutex<BTreeMap<Key, References>>>,
 }
 
-impl Configuration {
+impl ConfigWatcher {
     pub(crate) fn watch(operator: &mut Operator) -> Self {
         // Helm's records of its releases are large and many, and no pod mounts them.
         let mut watch = |kind| operator.summaries(Watch::all(kind).labelled("owner!=helm"));
@@ -47,12 +47,12 @@ impl Configuration {
     pub(crate) fn trigger(&self, triggers: &Triggers) {
         for source in [Source::ConfigMap, Source::Secret] {
             let references = self.references.clone();
-            triggers.watches(self.cache(source), move |object: &Object<Content>| {
+            triggers.watches(self.cache(source), move |object: &Object<DataHash>| {
                 let (key, references) = (&object.meta.key, references.lock());
                 let reference = (source, key.name.to_string());
-                let neighbours =
+                let same_namespace =
                     references.range(key.sibling("")..).take_while(|(app, _)| app.namespace == key.namespace);
-                neighbours
+                same_namespace
                     .filter(|(_, all)| all.contains_key(&reference))
                     .map(|(app, _)| app.clone())
                     .collect::<Vec<_>>()
@@ -61,7 +61,7 @@ impl Configuration {
     }
 
     /// What the app references, if it asks for restarts. From now on, changes trigger it.
-    pub(crate) fn observe(&self, app: &WebApp) -> Option<Referenced> {
+    pub(crate) fn observe(&self, app: &WebApp) -> Option<ConfigHash> {
         let key = Key::of(app);
         if app.spec.restart_on_config_change != Some(true) {
             self.forget(&key);
@@ -73,14 +73,14 @@ impl Configuration {
             |(source, name): &(Source, String)| Some(self.cache(*source).get(&key.sibling(name))?.summary.0.clone());
         let contents: Vec<_> = references.get().keys().map(content).collect();
         let is_complete = references.get().values().zip(&contents).all(|(needed, found)| !needed || found.is_some());
-        Some(Referenced { hash: digest(&contents), is_complete })
+        Some(ConfigHash { hash: digest(&contents), is_complete })
     }
 
     pub(crate) fn forget(&self, app: &Key) {
         self.references.lock().remove(app);
     }
 
-    fn cache(&self, source: Source) -> &Cache<Content> {
+    fn cache(&self, source: Source) -> &Cache<DataHash> {
         match source {
             Source::ConfigMap => &self.config_maps,
             Source::Secret => &self.secrets,
@@ -91,13 +91,13 @@ impl Configuration {
 /// A hash of an object's data, which a new label or annotation leaves as it is. It ends up where all who can read
 /// pods see it, so the object's UID goes in too: without that, a short password could be guessed from it.
 #[derive(Clone, PartialEq)]
-struct Content(Box<str>);
+struct DataHash(Box<str>);
 
-impl Summary for Content {
+impl Summary for DataHash {
     fn summarize(json: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Whole<'a> {
+        struct Fields<'a> {
             metadata: Metadata<'a>,
             #[serde(borrow)]
             data: Option<&'a RawValue>,
@@ -108,7 +108,7 @@ impl Summary for Content {
             uid: &'a str,
         }
 
-        let Whole { metadata, data, binary_data } = serde_json::from_str(json)?;
+        let Fields { metadata, data, binary_data } = serde_json::from_str(json)?;
         Ok(Self(digest(&(metadata.uid, data, binary_data)).into()))
     }
 }
@@ -163,7 +163,7 @@ mod tests {
     fn only_data_counts_as_content() {
         let content = |data: &str, note: &str| {
             let secret = json!({"metadata": {"uid": "1", "annotations": {"note": note}}, "data": {"key": data}});
-            Content::summarize(&secret.to_string()).unwrap().0
+            DataHash::summarize(&secret.to_string()).unwrap().0
         };
         assert_eq!(content("a", "one"), content("a", "two"));
         assert_ne!(content("a", "one"), content("b", "one"));

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     api::{Status, WebApp},
-    configuration::Configuration,
+    configuration::ConfigWatcher,
     kubelet,
     observed::{
         APP_LABEL, AUTOSCALER, BUDGET, DEPLOYMENT, Deployment, INGRESS, Observed, Pod, ROUTE, SERVICE, SETUP_TIME,
@@ -24,7 +24,7 @@ pub fn setup(operator: &mut Operator, settings: Settings) {
         [DEPLOYMENT, SERVICE, INGRESS, AUTOSCALER, BUDGET].map(|kind| operator.cache(operator.managed(kind)));
     let routes = operator.cache(operator.managed(ROUTE).optional());
     let pods = operator.summaries(Watch::all(Kind::new("v1", "Pod", "pods")).labelled(APP_LABEL).indexed_by(APP_LABEL));
-    let configuration = settings.restart_on_config_change.then(|| Configuration::watch(operator));
+    let configuration = settings.restart_on_config_change.then(|| ConfigWatcher::watch(operator));
 
     let apps = WebApps { api: operator.api(), deployments, services, routes, autoscalers, pods, configuration };
     let triggers = operator.add(apps.clone());
@@ -43,7 +43,7 @@ struct WebApps {
     routes: Cache,
     autoscalers: Cache,
     pods: Cache<Pod>,
-    configuration: Option<Configuration>,
+    configuration: Option<ConfigWatcher>,
 }
 
 impl Controller for WebApps {
@@ -60,9 +60,9 @@ impl Controller for WebApps {
         let mut pods = self.pods.of(&key);
         pods.retain(|pod| !pod.meta.deleting);
         let deployment: Option<Deployment> = child(&self.deployments, &key)?;
-        let is_refused = deployment.as_ref().is_some_and(|deployment| deployment.refusal().is_some());
+        let is_rejected = deployment.as_ref().is_some_and(|deployment| deployment.rejection().is_some());
         Ok(Observed {
-            refusals: if is_refused { replica_sets::refusals(&self.api, &key).await.ok() } else { None },
+            rejections: if is_rejected { replica_sets::rejections(&self.api, &key).await.ok() } else { None },
             warnings: self.warnings(&pods).await,
             deployment,
             service: child(&self.services, &key)?,

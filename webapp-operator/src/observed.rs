@@ -9,7 +9,7 @@ use operator_core::{
 };
 use serde::Deserialize;
 
-use crate::configuration::Referenced;
+use crate::configuration::ConfigHash;
 
 pub(crate) const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 pub(crate) const SERVICE: Kind = Kind::new("v1", "Service", "services");
@@ -43,9 +43,9 @@ pub(crate) struct Observed {
     pub(crate) warnings: BTreeMap<Arc<str>, String>,
     /// Why ReplicaSets cannot create pods, by the hash of their template. Known if the Deployment shows a refusal, and
     /// the operator may list them.
-    pub(crate) refusals: Option<BTreeMap<String, String>>,
+    pub(crate) rejections: Option<BTreeMap<String, String>>,
     /// Known if the app asks for restarts and the operator watches such objects.
-    pub(crate) configuration: Option<Referenced>,
+    pub(crate) configuration: Option<ConfigHash>,
 }
 
 #[derive(Default, Deserialize)]
@@ -111,7 +111,7 @@ impl Deployment {
     }
 
     /// The API server's words, if it has refused a pod.
-    pub(crate) fn refusal(&self) -> Option<&str> {
+    pub(crate) fn rejection(&self) -> Option<&str> {
         let failure = self.status.conditions.iter().find(|it| it.r#type == "ReplicaFailure" && it.status == "True");
         failure.map(|failure| failure.message.as_str())
     }
@@ -169,7 +169,7 @@ struct Parent {
 
 impl Route {
     /// Why a Gateway does not accept the route as it is now.
-    pub(crate) fn refusal(&self) -> Option<&Condition> {
+    pub(crate) fn rejection(&self) -> Option<&Condition> {
         let mut conditions = self.status.parents.iter().flat_map(|parent| &parent.conditions);
         conditions.find(|it| {
             it.r#type == "Accepted" && it.status == "False" && it.observed_generation == self.metadata.generation
@@ -182,7 +182,7 @@ pub(crate) struct Pod {
     pub(crate) state: PodState,
     pub(crate) template: Option<Box<str>>,
     /// Since when the app's container has been running without being ready.
-    pub(crate) probed_since: Option<Time>,
+    pub(crate) running_unready_since: Option<Time>,
 }
 
 impl Pod {
@@ -201,7 +201,7 @@ impl Summary for Pod {
     fn summarize(json: &str) -> serde_json::Result<Self> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
-        struct Whole {
+        struct Fields {
             metadata: Metadata,
             status: Status,
         }
@@ -218,12 +218,13 @@ impl Summary for Pod {
             state: serde_json::Value,
         }
 
-        let Whole { mut metadata, status } = serde_json::from_str(json)?;
+        let Fields { mut metadata, status } = serde_json::from_str(json)?;
         let unready = status.container_statuses.iter().find(|it| it.name == CONTAINER && !it.ready);
         Ok(Self {
             state: PodState::summarize(json)?,
             template: metadata.annotations.remove(TEMPLATE).map(Into::into),
-            probed_since: unready.and_then(|container| container.state["running"]["startedAt"].as_str()?.parse().ok()),
+            running_unready_since: unready
+                .and_then(|container| container.state["running"]["startedAt"].as_str()?.parse().ok()),
         })
     }
 }

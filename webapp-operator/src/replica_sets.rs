@@ -9,10 +9,10 @@ use crate::observed::{APP_LABEL, Deployment, TEMPLATE};
 const REPLICA_SETS: Kind = Kind::new("apps/v1", "ReplicaSet", "replicasets");
 
 /// The API server's words, by the hash of the template. This lists ReplicaSets, so ask only after a refusal.
-pub(crate) async fn refusals(api: &Api, app: &Key) -> Result<BTreeMap<String, String>, ApiError> {
+pub(crate) async fn rejections(api: &Api, app: &Key) -> Result<BTreeMap<String, String>, ApiError> {
     // In the fields that are read here, a ReplicaSet is like a Deployment.
     let sets: Vec<Deployment> =
         api.find_labelled(&REPLICA_SETS, &app.namespace, &format!("{APP_LABEL}={}", app.name)).await?;
-    let refusal = |set: &Deployment| Some((set.pod_annotation(TEMPLATE)?.into(), set.refusal()?.into()));
-    Ok(sets.iter().filter_map(refusal).collect())
+    let rejection = |set: &Deployment| Some((set.pod_annotation(TEMPLATE)?.into(), set.rejection()?.into()));
+    Ok(sets.iter().filter_map(rejection).collect())
 }

@@ -8,7 +8,7 @@ use crate::operator::Operator;
 
 const PANEL_WIDTH: usize = 8;
 const PANEL_HEIGHT: usize = 8;
-const PANELS_ABREAST: usize = 3;
+const PANELS_PER_ROW: usize = 3;
 
 /// A Prometheus rule file.
 pub fn alerts(operator: Operator) -> Value {
@@ -27,7 +27,7 @@ pub fn dashboard(operator: Operator) -> Value {
     for row in parts(operator, "dashboards", names) {
         panels.push(json!({"type": "row", "title": row["row"], "gridPos": {"x": 0, "y": y, "w": 24, "h": 1}}));
         y += 1;
-        for line in row["panels"].items().chunks(PANELS_ABREAST) {
+        for line in row["panels"].items().chunks(PANELS_PER_ROW) {
             panels.extend(line.iter().enumerate().map(|(column, it)| panel(it, &source, column * PANEL_WIDTH, y)));
             y += PANEL_HEIGHT;
         }

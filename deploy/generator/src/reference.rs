@@ -7,7 +7,7 @@ use crate::json::{ValueExt, document};
 use crate::operator::{Crds, Operator};
 
 /// Fields that hold one of Kubernetes' own types, which its documentation explains.
-const BORROWED: [&str; 21] = [
+const KUBERNETES_TYPES: [&str; 21] = [
     "affinity",
     "behavior",
     "conditions",
@@ -75,7 +75,7 @@ fn fields(path: &str, schema: &Value) -> String {
             _ => String::new(),
         };
         let path = format!("{path}.{name}");
-        let inner = if BORROWED.contains(&name.as_str()) { String::new() } else { fields(&path, field) };
+        let inner = if KUBERNETES_TYPES.contains(&name.as_str()) { String::new() } else { fields(&path, field) };
         format!("| `{path}` | {} | {default} | {} |\n{inner}", type_of(field), cell(&field["description"]))
     };
     schema["properties"].as_object().into_iter().flatten().map(row).collect()

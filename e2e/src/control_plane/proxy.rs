@@ -54,11 +54,11 @@ struct State {
     requests: Vec<Request>,
     /// By a part of the path; the last that matches holds.
     delays: Vec<(String, Duration)>,
-    drops: Vec<Loss>,
+    drops: Vec<DropRule>,
     writes_left: Option<usize>,
 }
 
-struct Loss {
+struct DropRule {
     method: String,
     path: String,
     left: usize,
@@ -96,7 +96,7 @@ impl Proxy {
 
     /// The next `count` requests whose path holds `path` take effect, but their connection breaks before the answer.
     pub fn drop_responses(&self, method: &str, path: &str, count: usize) {
-        self.shared.state.lock().drops.push(Loss { method: method.into(), path: path.into(), left: count });
+        self.shared.state.lock().drops.push(DropRule { method: method.into(), path: path.into(), left: count });
     }
 
     /// Lets only `count` more writes through, or any number. The connections of later ones break, and they have no effect.
@@ -164,9 +164,9 @@ async fn forward(request: http::Request<Incoming>, shared: Arc<Shared>) -> io::R
     let mut state = shared.state.lock();
     state.requests.push(request.clone());
     let applies =
-        |loss: &&mut Loss| loss.left > 0 && loss.method == request.method && request.path.contains(&loss.path);
-    if let Some(loss) = state.drops.iter_mut().find(applies) {
-        loss.left -= 1;
+        |rule: &&mut DropRule| rule.left > 0 && rule.method == request.method && request.path.contains(&rule.path);
+    if let Some(rule) = state.drops.iter_mut().find(applies) {
+        rule.left -= 1;
         return Err(io::Error::other("the test drops this response"));
     }
     let response = response.map(|body| body.map_err(io::Error::other).boxed_unsync());

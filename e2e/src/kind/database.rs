@@ -48,7 +48,7 @@ impl Database {
     /// A client that has made a linearizable read. Waits until the database serves one.
     pub async fn client(&self) -> Client {
         let last_error = parking_lot::Mutex::new(String::new());
-        eventually(&format!("{} to serve a read", self.name), self.namespace.patience, async || {
+        eventually(&format!("{} to serve a read", self.name), self.namespace.timeout_seconds, async || {
             let read = async {
                 let mut client = self.connect(self.tls().await).await?;
                 client.get("any", None).await.map(|_| client)

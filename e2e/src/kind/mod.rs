@@ -33,43 +33,43 @@ use crate::{Cluster, Namespace, Operator};
 /// A new namespace with these operators running in it. Other tests run beside this one. For a second one, take
 /// [`Namespace::sibling`]: asking twice can deadlock with a test that waits to be alone.
 pub async fn namespace(operators: &[Operator]) -> Namespace {
-    let turn = take_turn(File::lock_shared).await;
-    prepare(cluster().await, turn, operators).await
+    let cluster_lock = lock_cluster(File::lock_shared).await;
+    prepare(cluster().await, cluster_lock, operators).await
 }
 
 /// Likewise, once no other test runs, of any checkout on this machine. For tests that disturb nodes, or that
 /// install an operator for the whole cluster.
 pub async fn exclusive_namespace(operators: &[Operator]) -> Namespace {
-    let turn = sole_turn().await;
-    prepare(cluster().await, turn, operators).await
+    let cluster_lock = sole_turn().await;
+    prepare(cluster().await, cluster_lock, operators).await
 }
 
 /// Waits until no test runs, and until the namespaces of earlier ones are gone. None starts while the result lives.
 pub async fn sole_turn() -> File {
-    let turn = take_turn(File::lock).await;
+    let cluster_lock = lock_cluster(File::lock).await;
     run(cluster().await.command("kubectl").args(["delete", "namespaces", "-l", TEST_LABEL, "--timeout=240s"])).await;
-    turn
+    cluster_lock
 }
 
 pub async fn cluster() -> Cluster {
     Cluster::connect(&foreign_kubeconfig().unwrap_or_else(|| checkout().join("target/kubeconfig"))).await
 }
 
-async fn prepare(cluster: Cluster, turn: File, operators: &[Operator]) -> Namespace {
-    let namespace = Namespace::generate(cluster, 180, Some(turn)).await;
+async fn prepare(cluster: Cluster, cluster_lock: File, operators: &[Operator]) -> Namespace {
+    let namespace = Namespace::generate(cluster, 180, Some(cluster_lock)).await;
     helm::retire_demo(&namespace).await;
     futures::future::join_all(operators.iter().map(|operator| namespace.install(*operator, json!({})))).await;
     namespace
 }
 
 /// Locks the cluster. All pass one gate to do so, which keeps a stream of sharers from starving an exclusive test.
-async fn take_turn(lock: fn(&File) -> std::io::Result<()>) -> File {
-    let turn = tokio::task::spawn_blocking(move || {
+async fn lock_cluster(lock: fn(&File) -> std::io::Result<()>) -> File {
+    let cluster_lock = tokio::task::spawn_blocking(move || {
         std::fs::create_dir_all(cache())?;
         let gate = File::create(cache().join("gate.lock"))?;
         gate.lock()?;
-        let turn = File::create(cache().join("turn.lock"))?;
-        lock(&turn).map(|()| turn)
+        let cluster_lock = File::create(cache().join("turn.lock"))?;
+        lock(&cluster_lock).map(|()| cluster_lock)
     });
-    turn.await.expect("the lock's thread ends").expect("a lock file in the cache")
+    cluster_lock.await.expect("the lock's thread ends").expect("a lock file in the cache")
 }

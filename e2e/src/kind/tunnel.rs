@@ -76,7 +76,7 @@ impl Namespace {
     pub async fn fetch(&self, service: &str, port: u16, path: &str) -> String {
         let url = format!("http://{}{path}", self.tunnel(service, port).await);
         let get = async || crate::http_client().get(&url).send().await.ok()?.error_for_status().ok()?.text().await.ok();
-        eventually(&format!("{service}:{port}{path} to answer"), self.patience, get).await
+        eventually(&format!("{service}:{port}{path} to answer"), self.timeout_seconds, get).await
     }
 }
 

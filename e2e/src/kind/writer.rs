@@ -9,19 +9,19 @@ use tokio::task::JoinHandle;
 use super::Database;
 use crate::eventually;
 
-const PACE: Duration = Duration::from_millis(50);
+const INTERVAL: Duration = Duration::from_millis(50);
 /// A write that takes longer is given up, and the next goes over a new connection, perhaps to another member.
 const TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Writer {
     database: Database,
     prefix: String,
-    ledger: Arc<Mutex<Ledger>>,
+    log: Arc<Mutex<WriteLog>>,
     task: JoinHandle<()>,
 }
 
 #[derive(Default)]
-struct Ledger {
+struct WriteLog {
     acknowledged: Vec<u64>,
     failed: usize,
     last: Option<Instant>,
@@ -49,15 +49,15 @@ impl Database {
 impl Writer {
     async fn start(database: Database) -> Self {
         let prefix = format!("writer/{:08x}/", rand::random::<u32>());
-        let ledger = Arc::<Mutex<Ledger>>::default();
-        let task = tokio::spawn(write(database.clone(), prefix.clone(), ledger.clone()));
-        let writer = Self { database, prefix, ledger, task };
+        let log = Arc::<Mutex<WriteLog>>::default();
+        let task = tokio::spawn(write(database.clone(), prefix.clone(), log.clone()));
+        let writer = Self { database, prefix, log, task };
         writer.wait_for_write().await;
         writer
     }
 
     pub fn acknowledged(&self) -> usize {
-        self.ledger.lock().acknowledged.len()
+        self.log.lock().acknowledged.len()
     }
 
     /// Waits until one more write is acknowledged.
@@ -69,24 +69,24 @@ impl Writer {
     /// The longest pause since the last call, for measuring one step of a test.
     pub async fn take_longest_pause(&self) -> Duration {
         self.wait_for_write().await;
-        std::mem::take(&mut self.ledger.lock().longest_pause)
+        std::mem::take(&mut self.log.lock().longest_pause)
     }
 
     /// Stops, once the database takes writes, and reads everything back.
     pub async fn finish(self) -> Report {
         self.wait_for_write().await;
         self.task.abort();
-        let ledger = std::mem::take(&mut *self.ledger.lock());
+        let log = std::mem::take(&mut *self.log.lock());
         let stored = self.database.dump(&self.prefix).await;
         let missing = |number: &u64| {
             let key = format!("{}{number}", self.prefix);
             (stored.get(key.as_bytes()) != Some(&number.to_string().into_bytes())).then_some(key)
         };
         Report {
-            acknowledged: ledger.acknowledged.len(),
-            failed: ledger.failed,
-            longest_pause: ledger.longest_pause,
-            lost: ledger.acknowledged.iter().filter_map(missing).collect(),
+            acknowledged: log.acknowledged.len(),
+            failed: log.failed,
+            longest_pause: log.longest_pause,
+            lost: log.acknowledged.iter().filter_map(missing).collect(),
         }
     }
 
@@ -105,7 +105,7 @@ impl Drop for Writer {
     }
 }
 
-async fn write(database: Database, prefix: String, ledger: Arc<Mutex<Ledger>>) {
+async fn write(database: Database, prefix: String, log: Arc<Mutex<WriteLog>>) {
     let mut connection = None;
     for number in 0_u64.. {
         if connection.is_none() {
@@ -115,16 +115,16 @@ async fn write(database: Database, prefix: String, ledger: Arc<Mutex<Ledger>>) {
         if let Some(client) = &mut connection {
             let put =
                 tokio::time::timeout(TIMEOUT, client.put(format!("{prefix}{number}"), number.to_string(), None)).await;
-            let mut ledger = ledger.lock();
+            let mut log = log.lock();
             if let Ok(Ok(_)) = put {
-                ledger.acknowledged.push(number);
-                let pause = ledger.last.replace(Instant::now()).map(|last| last.elapsed());
-                ledger.longest_pause = ledger.longest_pause.max(pause.unwrap_or_default());
+                log.acknowledged.push(number);
+                let pause = log.last.replace(Instant::now()).map(|last| last.elapsed());
+                log.longest_pause = log.longest_pause.max(pause.unwrap_or_default());
             } else {
-                ledger.failed += 1;
+                log.failed += 1;
                 connection = None;
             }
         }
-        tokio::time::sleep(PACE).await;
+        tokio::time::sleep(INTERVAL).await;
     }
 }

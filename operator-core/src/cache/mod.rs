@@ -48,15 +48,15 @@ impl Watch {
 }
 
 /// What a cache tells those who listen.
-pub(crate) enum News<'a, S> {
+pub(crate) enum CacheEvent<'a, S> {
     Changed(&'a Change<S>),
     /// The change is the answer to one of this operator's own writes.
     Written(&'a Change<S>),
     /// An optional kind came or went.
-    Served,
+    ServedChanged,
 }
 
-type Listener<S> = Box<dyn Fn(&News<'_, S>) + Send + Sync>;
+type Listener<S> = Box<dyn Fn(&CacheEvent<'_, S>) + Send + Sync>;
 
 /// The watched objects of one kind.
 pub struct Cache<S = Json>(Arc<Inner<S>>);
@@ -89,15 +89,15 @@ impl<S: Summary> Cache<S> {
         &self.0.watch.kind
     }
 
-    pub(crate) fn listen(&self, listener: impl Fn(&News<'_, S>) + Send + Sync + 'static) {
+    pub(crate) fn listen(&self, listener: impl Fn(&CacheEvent<'_, S>) + Send + Sync + 'static) {
         self.0.listeners.write().push(Box::new(listener));
     }
 
     /// Calls `left` with the last state of each object that leaves its place in the index and was not seen being
     /// deleted. Either its labels were changed, or it was deleted during a gap in the watch.
     pub fn on_departure(&self, left: impl Fn(&Object<S>) + Send + Sync + 'static) {
-        self.listen(move |news| {
-            if let News::Changed(Change { old: Some(old), new }) = news
+        self.listen(move |event| {
+            if let CacheEvent::Changed(Change { old: Some(old), new }) = event
                 && !old.meta.deleting
                 && new.as_ref().is_none_or(|new| new.meta.instance != old.meta.instance)
             {
@@ -108,15 +108,17 @@ impl<S: Summary> Cache<S> {
 
     /// Calls `changed` with each new state of an object, also one that is gone again before any reconcile looks.
     pub fn on_change(&self, changed: impl Fn(&Object<S>) + Send + Sync + 'static) {
-        self.listen(move |news| {
-            if let News::Changed(Change { new: Some(new), .. }) | News::Written(Change { new: Some(new), .. }) = news {
+        self.listen(move |event| {
+            if let CacheEvent::Changed(Change { new: Some(new), .. })
+            | CacheEvent::Written(Change { new: Some(new), .. }) = event
+            {
                 changed(new);
             }
         });
     }
 
-    fn tell(&self, news: &News<'_, S>) {
-        self.0.listeners.read().iter().for_each(|listener| listener(news));
+    fn notify(&self, event: &CacheEvent<'_, S>) {
+        self.0.listeners.read().iter().for_each(|listener| listener(event));
     }
 
     /// Whether the cluster knows this kind. Only an optional watch can find that it does not.
@@ -150,16 +152,16 @@ impl<S: Summary> Cache<S> {
 
     /// Creates an object, which must carry the labels that the watch selects.
     pub async fn create(&self, namespace: &str, object: &impl Serialize) -> Result<Object<S>, ApiError> {
-        self.remember(&self.0.api.create(self.kind(), namespace, object).await?)
+        self.record_write(&self.0.api.create(self.kind(), namespace, object).await?)
     }
 
     /// Patches an object. A `uid` or `resourceVersion` in the patch's metadata is a precondition.
     pub async fn patch(&self, key: &Key, patch: &Patch) -> Result<Object<S>, ApiError> {
-        self.remember(&self.0.api.patch(self.kind(), key, "", patch).await?)
+        self.record_write(&self.0.api.patch(self.kind(), key, "", patch).await?)
     }
 
     pub(crate) async fn patch_status(&self, key: &Key, patch: &Patch) -> Result<Object<S>, ApiError> {
-        self.remember(&self.0.api.patch(self.kind(), key, "/status", patch).await?)
+        self.record_write(&self.0.api.patch(self.kind(), key, "/status", patch).await?)
     }
 
     /// Deletes this very object and, in the background, what it owns.
@@ -179,10 +181,10 @@ impl<S: Summary> Cache<S> {
     }
 
     /// Takes the answer to a write.
-    pub(crate) fn remember(&self, json: &str) -> Result<Object<S>, ApiError> {
+    pub(crate) fn record_write(&self, json: &str) -> Result<Object<S>, ApiError> {
         let object = self.parse(json)?;
-        let change = self.0.store.lock().remember(object.clone());
-        change.inspect(|change| self.tell(&News::Written(change)));
+        let change = self.0.store.lock().record_write(object.clone());
+        change.inspect(|change| self.notify(&CacheEvent::Written(change)));
         Ok(object)
     }
 }

@@ -13,42 +13,43 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::{Cache, News, store::Store};
+use super::{Cache, CacheEvent, store::Store};
 use crate::{
     ApiError, Meta, Object, Summary,
     kind::escape,
-    readiness::{Readiness, advice},
+    readiness::{Readiness, explain},
 };
 
 /// Small pages keep the peak of memory low.
-const PAGE: usize = 200;
+const PAGE_SIZE: usize = 200;
 /// The server ends each watch after this long, which is how a dead connection is told from a quiet one.
-const WATCH_TIME: Duration = Duration::from_secs(120);
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-const LOOK_FOR_OPTIONAL_KIND: Duration = Duration::from_secs(15);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(120);
+const MIN_BACKOFF: Duration = Duration::from_millis(250);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+const OPTIONAL_KIND_POLL: Duration = Duration::from_secs(15);
 
 /// A cache, whatever it summarizes.
-pub(crate) trait Feed: Send + Sync {
+pub(crate) trait Informer: Send + Sync {
     /// What logs and `/readyz` call its watch of one namespace.
-    fn subject(&self, scope: &str) -> String;
-    /// Follows one namespace for ever. `filled` is called when the first list is in.
-    fn follow(&self, scope: Arc<str>, readiness: Arc<Readiness>, filled: Filled) -> BoxFuture<'static, ()>;
+    fn watch_name(&self, scope: &str) -> String;
+    /// Follows one namespace for ever. `on_synced` is called when the first list is in.
+    fn run(&self, scope: Arc<str>, readiness: Arc<Readiness>, on_synced: OnSynced) -> BoxFuture<'static, ()>;
     fn clear(&self);
 }
 
-type Filled = Box<dyn FnOnce() + Send>;
+type OnSynced = Box<dyn FnOnce() + Send>;
 
-impl<S: Summary> Feed for Cache<S> {
-    fn subject(&self, scope: &str) -> String {
+impl<S: Summary> Informer for Cache<S> {
+    fn watch_name(&self, scope: &str) -> String {
         format!("the watch of {}", self.path(scope))
     }
 
-    fn follow(&self, scope: Arc<str>, readiness: Arc<Readiness>, filled: Filled) -> BoxFuture<'static, ()> {
-        let subject = self.subject(&scope);
-        readiness.await_start(&subject);
-        let follower = Follower { cache: self.clone(), scope, subject, readiness, filled: Some(filled), version: None };
-        Box::pin(follower.run())
+    fn run(&self, scope: Arc<str>, readiness: Arc<Readiness>, on_synced: OnSynced) -> BoxFuture<'static, ()> {
+        let watch_name = self.watch_name(&scope);
+        readiness.await_start(&watch_name);
+        let reflector =
+            Reflector { cache: self.clone(), scope, watch_name, readiness, on_synced: Some(on_synced), version: None };
+        Box::pin(reflector.run())
     }
 
     fn clear(&self) {
@@ -56,30 +57,30 @@ impl<S: Summary> Feed for Cache<S> {
     }
 }
 
-struct Follower<S> {
+struct Reflector<S> {
     cache: Cache<S>,
     scope: Arc<str>,
-    subject: String,
+    watch_name: String,
     readiness: Arc<Readiness>,
-    filled: Option<Filled>,
+    on_synced: Option<OnSynced>,
     /// Where the next watch resumes. Without it, a list comes first.
     version: Option<u64>,
 }
 
-impl<S: Summary> Follower<S> {
+impl<S: Summary> Reflector<S> {
     async fn run(mut self) {
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = MIN_BACKOFF;
         loop {
             let started = Instant::now();
             match self.list_and_watch().await {
                 Ok(()) => {
-                    pause = FIRST_PAUSE;
-                    sleep_until(started + FIRST_PAUSE).await;
+                    backoff = MIN_BACKOFF;
+                    sleep_until(started + MIN_BACKOFF).await;
                 }
                 Err(error) if error.code() == Some(404) && self.cache.0.watch.optional => {
                     self.version = None;
                     self.finish_list(u64::MAX, &HashSet::new(), false);
-                    sleep(LOOK_FOR_OPTIONAL_KIND).await;
+                    sleep(OPTIONAL_KIND_POLL).await;
                 }
                 Err(error) => {
                     // 410 says that our version is too old.
@@ -87,12 +88,12 @@ impl<S: Summary> Follower<S> {
                         self.version = None;
                     }
                     // 429 is also the answer for a moment after the API server first hears of a kind.
-                    let is_routine = error.code() == Some(410) || (error.code() == Some(429) && pause < LONGEST_PAUSE);
+                    let is_routine = error.code() == Some(410) || (error.code() == Some(429) && backoff < MAX_BACKOFF);
                     if !is_routine {
-                        self.readiness.report(&self.subject, advice(&error, self.cache.kind(), "list and watch"));
+                        self.readiness.report(&self.watch_name, explain(&error, self.cache.kind(), "list and watch"));
                     }
-                    sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
-                    pause = (pause * 2).min(LONGEST_PAUSE);
+                    sleep(backoff.mul_f64(rand::random_range(0.5..1.0))).await;
+                    backoff = (backoff * 2).min(MAX_BACKOFF);
                 }
             }
         }
@@ -107,19 +108,19 @@ impl<S: Summary> Follower<S> {
         let path = format!(
             "{}&watch=true&allowWatchBookmarks=true&resourceVersion={version}&timeoutSeconds={}",
             self.cache.path(&self.scope),
-            WATCH_TIME.as_secs(),
+            WATCH_TIMEOUT.as_secs(),
         );
         let mut body = inner.api.stream(&path).await?;
-        self.readiness.resolve(&self.subject);
+        self.readiness.resolve(&self.watch_name);
 
-        let dead = Instant::now() + WATCH_TIME + Duration::from_secs(10);
+        let deadline = Instant::now() + WATCH_TIMEOUT + Duration::from_secs(10);
         let mut pending = Vec::new();
         // However the stream ends, the next request shows whether something is wrong.
-        while let Ok(Some(Ok(frame))) = timeout_at(dead, body.frame()).await {
+        while let Ok(Some(Ok(frame))) = timeout_at(deadline, body.frame()).await {
             for piece in frame.data_ref().into_iter().flat_map(|data| data.split_inclusive(|byte| *byte == b'\n')) {
                 pending.extend_from_slice(piece);
                 if pending.ends_with(b"\n") {
-                    self.take_event(&std::mem::take(&mut pending))?;
+                    self.handle_event(&std::mem::take(&mut pending))?;
                 }
             }
         }
@@ -131,7 +132,7 @@ impl<S: Summary> Follower<S> {
         let take = |object: Object<S>, version| {
             listed.insert(object.meta.key.clone());
             let change = cache.0.store.lock().observe_listed(object, version);
-            change.inspect(|change| cache.tell(&News::Changed(change)));
+            change.inspect(|change| cache.notify(&CacheEvent::Changed(change)));
         };
         let version = cache.list(&self.scope, take).await?;
         self.finish_list(version, &listed, true);
@@ -140,19 +141,19 @@ impl<S: Summary> Follower<S> {
 
     fn finish_list(&mut self, version: u64, listed: &HashSet<crate::Key>, served: bool) {
         let vanished = self.cache.0.store.lock().finish_list(&self.scope, version, listed);
-        vanished.iter().for_each(|change| self.cache.tell(&News::Changed(change)));
+        vanished.iter().for_each(|change| self.cache.notify(&CacheEvent::Changed(change)));
         if self.cache.0.served.swap(served, Ordering::Relaxed) != served {
-            self.cache.tell(&News::Served);
+            self.cache.notify(&CacheEvent::ServedChanged);
         }
         if !served {
-            self.readiness.resolve(&self.subject);
+            self.readiness.resolve(&self.watch_name);
         }
-        if let Some(filled) = self.filled.take() {
-            filled();
+        if let Some(on_synced) = self.on_synced.take() {
+            on_synced();
         }
     }
 
-    fn take_event(&mut self, line: &[u8]) -> Result<(), ApiError> {
+    fn handle_event(&mut self, line: &[u8]) -> Result<(), ApiError> {
         #[derive(Deserialize)]
         struct Event<'a> {
             r#type: &'a str,
@@ -176,7 +177,7 @@ impl<S: Summary> Follower<S> {
             _ => self.cache.summarize(meta, json).and_then(|object| store.observe(object)),
         };
         drop(store);
-        change.inspect(|change| self.cache.tell(&News::Changed(change)));
+        change.inspect(|change| self.cache.notify(&CacheEvent::Changed(change)));
         Ok(())
     }
 }
@@ -197,7 +198,7 @@ impl<S: Summary> Cache<S> {
             r#continue: String,
         }
 
-        let first = format!("{}&limit={PAGE}", self.path(namespace));
+        let first = format!("{}&limit={PAGE_SIZE}", self.path(namespace));
         let mut path = first.clone();
         loop {
             let text = self.0.api.read(&path).await?;

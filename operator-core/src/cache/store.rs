@@ -88,7 +88,7 @@ impl<S: Clone> Store<S> {
     }
 
     /// Takes the answer to one of our writes, unless the watch has passed it and may have seen its deletion too.
-    pub(super) fn remember(&mut self, object: Object<S>) -> Option<Change<S>> {
+    pub(super) fn record_write(&mut self, object: Object<S>) -> Option<Change<S>> {
         let progress = self.progress.get(&object.meta.key.namespace).or(self.progress.get(""));
         if progress.is_some_and(|seen| *seen >= object.meta.resource_version) { None } else { self.observe(object) }
     }
@@ -151,7 +151,7 @@ mod tests {
     #[test]
     fn a_lagging_watch_does_not_undo_our_write() {
         let mut store = Store::default();
-        store.remember(object("a", 9));
+        store.record_write(object("a", 9));
         assert!(store.observe(object("a", 5)).is_none());
         assert!(store.observe_deletion(&object("a", 7).meta).is_none());
         assert_eq!(versions(&store), [9]);
@@ -163,7 +163,7 @@ mod tests {
         store.observe(object("a", 5));
         store.observe_deletion(&object("a", 6).meta);
         store.advance(&"".into(), 6);
-        store.remember(object("a", 5));
+        store.record_write(object("a", 5));
         assert!(versions(&store).is_empty());
     }
 
@@ -172,7 +172,7 @@ mod tests {
         let mut store = Store::default();
         store.observe(object("kept", 1));
         store.observe(object("vanished", 2));
-        store.remember(object("written", 11));
+        store.record_write(object("written", 11));
         assert_eq!(store.finish_list(&"ns".into(), 10, &[Key::new("ns", "kept")].into()).len(), 1);
         assert_eq!(versions(&store), [1, 11]);
     }
@@ -181,14 +181,14 @@ mod tests {
     fn a_list_from_a_restored_cluster_takes_an_object_back_but_not_what_we_wrote_since() {
         let mut store = Store::default();
         store.observe(object("restored", 8));
-        store.remember(object("written", 101));
+        store.record_write(object("written", 101));
         assert!(store.observe_listed(object("restored", 3), 100).is_some());
         assert!(store.observe_listed(object("written", 4), 100).is_none());
         assert_eq!(versions(&store), [3, 101]);
     }
 
     #[test]
-    fn an_object_that_we_deleted_stays_deleting_under_older_news() {
+    fn an_object_that_we_deleted_stays_deleting_after_older_events() {
         let mut store = Store::default();
         store.observe(object("a", 1));
         store.mark_deleting(&object("a", 1).meta);

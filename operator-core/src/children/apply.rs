@@ -9,35 +9,35 @@ use crate::{Api, Cache, Context, Failure, INSTANCE, Key, Kind, MANAGED_BY, Meta,
 
 /// Holds the hash of what was applied last. Comparing fields alone would miss those that a plan no longer names.
 const APPLIED: &str = "novacraft.com/applied";
-/// Marks a child whose fields [`managers::stand_in`] wrote. The next apply takes it off.
-const UNFOLDED: &str = "novacraft.com/written-directly";
+/// Marks a child whose fields [`managers::direct_writer`] wrote. The next apply takes it off.
+const WRITTEN_DIRECTLY: &str = "novacraft.com/written-directly";
 
 /// Children that differed from the plan right after we had applied it, because admission rewrites them. Applying
 /// again is futile until the plan or the child changes.
 #[derive(Default)]
-pub(crate) struct Settled(HashMap<Box<str>, String>);
+pub(crate) struct MutatedChildren(HashMap<Box<str>, String>);
 
-impl Settled {
+impl MutatedChildren {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    fn mark(wanted: &Value, live: &Meta) -> String {
+    fn fingerprint(desired: &Value, live: &Meta) -> String {
         let version = if live.generation > 0 { live.generation.unsigned_abs() } else { live.resource_version };
-        format!("{} {version} {}", wanted["metadata"]["annotations"][APPLIED], live.fingerprint)
+        format!("{} {version} {}", desired["metadata"]["annotations"][APPLIED], live.fingerprint)
     }
 }
 
 pub(crate) struct Children<'a> {
     context: &'a Context<'a>,
     caches: &'a [Cache],
-    settled: &'a mut Settled,
+    mutated: &'a mut MutatedChildren,
     /// The children that were found or made as they should be, each with the version that is.
     current: Vec<(&'a Child, u64)>,
     pub(crate) wrote: bool,
 }
 
-enum Claim {
+enum Ownership {
     Ours,
     /// It has our labels and no owner, as after `--cascade=orphan` or a restore of the namespace.
     Orphan,
@@ -47,8 +47,8 @@ enum Claim {
 }
 
 impl<'a> Children<'a> {
-    pub(crate) fn new(context: &'a Context<'a>, caches: &'a [Cache], settled: &'a mut Settled) -> Self {
-        Self { context, caches, settled, current: Vec::new(), wrote: false }
+    pub(crate) fn new(context: &'a Context<'a>, caches: &'a [Cache], mutated: &'a mut MutatedChildren) -> Self {
+        Self { context, caches, mutated, current: Vec::new(), wrote: false }
     }
 
     /// Applies and prunes. One child's failure does not hold up the others; the gravest is returned.
@@ -58,9 +58,9 @@ impl<'a> Children<'a> {
             let action = || format!("apply {} {}", child.kind.name, child.name());
             failures.extend(self.apply(child).await.err().map(|failure| failure.during(action())));
         }
-        for (cache, unwanted) in self.unwanted(children) {
-            let action = format!("delete {} {}", cache.kind().name, unwanted.meta.key.name);
-            let deleted = cache.delete(&unwanted.meta).await;
+        for (cache, obsolete) in self.obsolete(children) {
+            let action = format!("delete {} {}", cache.kind().name, obsolete.meta.key.name);
+            let deleted = cache.delete(&obsolete.meta).await;
             self.wrote |= deleted.is_ok();
             failures.extend(deleted.err().map(|error| Failure::from(error).during(action)));
         }
@@ -75,19 +75,19 @@ impl<'a> Children<'a> {
             let is_known = self.current.contains(&(child, live.meta.resource_version));
             Some(is_known || self.is_current(child, &self.complete(child), &live.meta, &live.decode().ok()?))
         };
-        children.iter().all(|child| is_converged(child) == Some(true)) && self.unwanted(children).is_empty()
+        children.iter().all(|child| is_converged(child) == Some(true)) && self.obsolete(children).is_empty()
     }
 
     async fn apply(&mut self, child: &'a Child) -> Result<(), Failure> {
         let cache = self.cache(&child.kind)?.clone();
         let key = self.context.resource.key.sibling(child.name());
-        let mut wanted = self.complete(child);
+        let mut desired = self.complete(child);
         if let Some(live) = cache.get(&key) {
-            return self.update(&cache, child, wanted, &live).await;
+            return self.update(&cache, child, desired, &live).await;
         }
-        wanted["metadata"]["annotations"][UNFOLDED] = "".into();
-        match self.stand_in().create(&child.kind, &key.namespace, &wanted).await {
-            Ok(created) => self.note_applied(child, &wanted, &cache.remember(&created)?),
+        desired["metadata"]["annotations"][WRITTEN_DIRECTLY] = "".into();
+        match self.direct_writer().create(&child.kind, &key.namespace, &desired).await {
+            Ok(created) => self.note_applied(child, &desired, &cache.record_write(&created)?),
             // It may exist and lack our label, or the watch has yet to show it. Quota and validation answer before
             // the name is checked.
             Err(error) if matches!(error.code(), Some(403 | 409 | 422)) => match cache.fetch(&key).await {
@@ -98,14 +98,16 @@ impl<'a> Children<'a> {
         }
     }
 
-    fn stand_in(&self) -> Api {
-        self.context.api.writing_as(&managers::stand_in(self.context.api.operator()))
+    fn direct_writer(&self) -> Api {
+        self.context.api.writing_as(&managers::direct_writer(self.context.api.operator()))
     }
 
     /// Lets the next apply remove what the stand-in wrote. The cache holds no field managers, so this reads.
-    async fn fold_managers(&self, cache: &Cache, key: &Key) -> Result<(), Failure> {
+    async fn merge_field_managers(&self, cache: &Cache, key: &Key) -> Result<(), Failure> {
         let live: Value = self.context.api.get(cache.kind(), key).await?.unwrap_or_default();
-        if let Some(entries) = managers::fold(self.context.api.operator(), &live["metadata"]["managedFields"]) {
+        if let Some(entries) =
+            managers::merge_into_applied(self.context.api.operator(), &live["metadata"]["managedFields"])
+        {
             let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries});
             cache.patch(key, &Patch::Merge(json!({"metadata": metadata}))).await?;
         }
@@ -114,7 +116,7 @@ impl<'a> Children<'a> {
 
     /// Brings a child of ours into the cache, so that the next plan sees it before anything else of it is changed.
     async fn label(&mut self, cache: &Cache, live: &Object) -> Result<(), Failure> {
-        self.check_claim(&live.meta, &live.decode()?).await?;
+        self.check_ownership(&live.meta, &live.decode()?).await?;
         let labels = json!({MANAGED_BY: self.context.api.operator(), INSTANCE: &*self.context.resource.key.name});
         cache
             .patch(&live.meta.key, &Patch::Merge(json!({"metadata": {"uid": live.meta.uid, "labels": labels}})))
@@ -123,101 +125,109 @@ impl<'a> Children<'a> {
         Ok(())
     }
 
-    async fn update(&mut self, cache: &Cache, child: &'a Child, wanted: Value, live: &Object) -> Result<(), Failure> {
+    async fn update(&mut self, cache: &Cache, child: &'a Child, desired: Value, live: &Object) -> Result<(), Failure> {
         let found: Value = live.decode()?;
-        self.check_claim(&live.meta, &found).await?;
-        if self.is_current(child, &wanted, &live.meta, &found) {
+        self.check_ownership(&live.meta, &found).await?;
+        if self.is_current(child, &desired, &live.meta, &found) {
             self.current.push((child, live.meta.resource_version));
             return Ok(());
         }
-        let guarded = with_metadata(&wanted, "uid", &live.meta.uid);
+        let guarded = with_metadata(&desired, "uid", &live.meta.uid);
         if child.once {
             cache.patch(&live.meta.key, &Patch::Merge(json!({"metadata": guarded["metadata"]}))).await?;
             self.wrote = true;
             return Ok(());
         }
         let (key, apply) = (&live.meta.key, Patch::Apply(guarded));
-        if found["metadata"]["annotations"][UNFOLDED].is_string() {
-            self.fold_managers(cache, key).await?;
+        if found["metadata"]["annotations"][WRITTEN_DIRECTLY].is_string() {
+            self.merge_field_managers(cache, key).await?;
         }
         let result = match cache.patch(key, &apply).await {
             // Apply only adds to what others wrote, and the sum can be invalid although the plan is not: two ports of
             // one name, or a probe with two handlers.
             Err(error) if error.code() == Some(422) => {
-                let is_proven = applied(&found) == applied(&wanted);
-                if !is_proven && self.context.api.is_invalid(&child.kind, &key.namespace, &wanted).await? {
+                let was_applied_before = applied(&found) == applied(&desired);
+                if !was_applied_before && self.context.api.is_invalid(&child.kind, &key.namespace, &desired).await? {
                     return Err(error.into());
                 }
                 let latest = cache.get(key).filter(|latest| latest.meta.uid == live.meta.uid);
                 let found: Value = latest.as_deref().unwrap_or(live).decode()?;
-                let spec = repair::overwrite(&wanted["spec"], &found["spec"]).ok_or(error)?;
+                let spec = repair::overwrite(&desired["spec"], &found["spec"]).ok_or(error)?;
                 self.repair(cache, key, &found, spec).await?;
                 cache.patch(key, &apply).await?
             }
             other => other?,
         };
-        self.note_applied(child, &wanted, &result)
+        self.note_applied(child, &desired, &result)
     }
 
     async fn repair(&self, cache: &Cache, key: &Key, found: &Value, spec: Value) -> Result<(), Failure> {
-        let metadata = json!({"resourceVersion": found["metadata"]["resourceVersion"], "annotations": {UNFOLDED: ""}});
+        let metadata =
+            json!({"resourceVersion": found["metadata"]["resourceVersion"], "annotations": {WRITTEN_DIRECTLY: ""}});
         let repair = Patch::Merge(json!({"metadata": metadata, "spec": spec}));
-        cache.remember(&self.stand_in().patch(cache.kind(), key, "", &repair).await?)?;
-        self.fold_managers(cache, key).await
+        cache.record_write(&self.direct_writer().patch(cache.kind(), key, "", &repair).await?)?;
+        self.merge_field_managers(cache, key).await
     }
 
-    fn note_applied(&mut self, child: &'a Child, wanted: &Value, result: &Object) -> Result<(), Failure> {
+    fn note_applied(&mut self, child: &'a Child, desired: &Value, result: &Object) -> Result<(), Failure> {
         self.wrote = true;
         self.current.push((child, result.meta.resource_version));
-        if drift::holds(wanted, &result.decode()?) {
-            self.settled.0.remove(&result.meta.uid);
+        if drift::is_satisfied(desired, &result.decode()?) {
+            self.mutated.0.remove(&result.meta.uid);
         } else {
-            self.settled.0.insert(result.meta.uid.clone(), Settled::mark(wanted, &result.meta));
+            self.mutated.0.insert(result.meta.uid.clone(), MutatedChildren::fingerprint(desired, &result.meta));
         }
         Ok(())
     }
 
-    fn is_current(&self, child: &Child, wanted: &Value, live: &Meta, found: &Value) -> bool {
-        let settled = || self.settled.0.get(&live.uid).is_some_and(|mark| *mark == Settled::mark(wanted, live));
-        live.deleting || (live.owner.is_some() && (child.once || drift::holds(wanted, found) || settled()))
+    fn is_current(&self, child: &Child, desired: &Value, live: &Meta, found: &Value) -> bool {
+        let mutated = || {
+            self.mutated
+                .0
+                .get(&live.uid)
+                .is_some_and(|fingerprint| *fingerprint == MutatedChildren::fingerprint(desired, live))
+        };
+        live.deleting || (live.owner.is_some() && (child.once || drift::is_satisfied(desired, found) || mutated()))
     }
 
-    async fn check_claim(&self, live: &Meta, found: &Value) -> Result<(), Failure> {
-        match self.claim(live, found) {
-            Claim::Ours => Ok(()),
-            Claim::Orphan if !live.deleting => self.context.confirm_resource().await,
-            Claim::Orphan => Ok(()),
-            Claim::Leftover => Err(Failure::stale("that of an earlier resource of this name is still being deleted")),
-            Claim::Foreign => {
-                let holder = live.owner.as_ref().map(|owner| format!("{} {}", owner.kind, owner.name));
-                let holder = holder.unwrap_or_else(|| "something else".into());
+    async fn check_ownership(&self, live: &Meta, found: &Value) -> Result<(), Failure> {
+        match self.ownership(live, found) {
+            Ownership::Ours => Ok(()),
+            Ownership::Orphan if !live.deleting => self.context.confirm_resource().await,
+            Ownership::Orphan => Ok(()),
+            Ownership::Leftover => {
+                Err(Failure::stale("that of an earlier resource of this name is still being deleted"))
+            }
+            Ownership::Foreign => {
+                let owner_name = live.owner.as_ref().map(|owner| format!("{} {}", owner.kind, owner.name));
+                let owner_name = owner_name.unwrap_or_else(|| "something else".into());
                 Err(Failure::stalled(
                     "NameTaken",
-                    format!("it exists and belongs to {holder}; delete it or use another name"),
+                    format!("it exists and belongs to {owner_name}; delete it or use another name"),
                 ))
             }
         }
     }
 
-    fn claim(&self, live: &Meta, found: &Value) -> Claim {
+    fn ownership(&self, live: &Meta, found: &Value) -> Ownership {
         let resource = self.context.resource;
         let labels = &found["metadata"]["labels"];
         match &live.owner {
-            Some(owner) if owner.uid == resource.uid => Claim::Ours,
+            Some(owner) if owner.uid == resource.uid => Ownership::Ours,
             Some(owner) if *owner.kind == self.context.kind.name && *owner.name == *resource.key.name => {
-                Claim::Leftover
+                Ownership::Leftover
             }
             None if labels[MANAGED_BY] == self.context.api.operator() && labels[INSTANCE] == *resource.key.name => {
-                Claim::Orphan
+                Ownership::Orphan
             }
-            _ => Claim::Foreign,
+            _ => Ownership::Foreign,
         }
     }
 
     /// What earlier plans applied and this one does not name.
-    fn unwanted(&self, children: &[Child]) -> Vec<(Cache, Arc<Object>)> {
+    fn obsolete(&self, children: &[Child]) -> Vec<(Cache, Arc<Object>)> {
         let resource = self.context.resource;
-        let is_unwanted = |kind: &Kind, live: &Object| {
+        let is_obsolete = |kind: &Kind, live: &Object| {
             !live.meta.deleting
                 && live.meta.owner.as_ref().is_some_and(|owner| owner.uid == resource.uid)
                 && !children.iter().any(|child| child.kind == *kind && *child.name() == *live.meta.key.name)
@@ -225,17 +235,17 @@ impl<'a> Children<'a> {
         };
         let all =
             self.caches.iter().flat_map(|cache| cache.of(&resource.key).into_iter().map(move |live| (cache, live)));
-        all.filter(|(cache, live)| is_unwanted(cache.kind(), live)).map(|(cache, live)| (cache.clone(), live)).collect()
+        all.filter(|(cache, live)| is_obsolete(cache.kind(), live)).map(|(cache, live)| (cache.clone(), live)).collect()
     }
 
     fn complete(&self, child: &Child) -> Value {
-        let mut wanted = child.manifest.clone();
-        let metadata = &mut wanted["metadata"];
+        let mut desired = child.manifest.clone();
+        let metadata = &mut desired["metadata"];
         metadata["annotations"][APPLIED] = digest(&child.manifest).into();
         metadata["labels"][MANAGED_BY] = self.context.api.operator().into();
         metadata["labels"][INSTANCE] = (*self.context.resource.key.name).into();
         metadata["ownerReferences"] = json!([self.context.owner_reference()]);
-        wanted
+        desired
     }
 
     fn cache(&self, kind: &Kind) -> Result<&Cache, Failure> {

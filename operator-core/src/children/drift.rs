@@ -25,26 +25,26 @@ const KEPT_WHEN_EMPTY: [&str; 12] = [
     "terminationGracePeriodSeconds",
 ];
 
-pub(super) fn holds(wanted: &Value, live: &Value) -> bool {
+pub(super) fn is_satisfied(desired: &Value, live: &Value) -> bool {
     // The items of a list come without their type.
     let mut fields =
-        wanted.as_object().into_iter().flatten().filter(|(name, _)| !matches!(name.as_str(), "apiVersion" | "kind"));
-    fields.all(|(name, wanted)| within("", name, wanted, &live[name]))
+        desired.as_object().into_iter().flatten().filter(|(name, _)| !matches!(name.as_str(), "apiVersion" | "kind"));
+    fields.all(|(name, desired)| is_subset("", name, desired, &live[name]))
 }
 
-fn within(parent: &str, field: &str, wanted: &Value, live: &Value) -> bool {
-    match (wanted, live) {
-        (Value::Object(wanted), Value::Object(fields)) => {
-            (!EXACT_MAPS.contains(&field) || fields.keys().all(|name| wanted.contains_key(name)))
-                && wanted.iter().all(|(name, wanted)| within(field, name, wanted, &live[name]))
+fn is_subset(parent: &str, field: &str, desired: &Value, live: &Value) -> bool {
+    match (desired, live) {
+        (Value::Object(desired), Value::Object(fields)) => {
+            (!EXACT_MAPS.contains(&field) || fields.keys().all(|name| desired.contains_key(name)))
+                && desired.iter().all(|(name, desired)| is_subset(field, name, desired, &live[name]))
         }
-        (Value::Array(wanted), Value::Array(live)) if wanted.iter().all(Value::is_object) => {
-            wanted.iter().all(|wanted| live.iter().any(|live| within(parent, field, wanted, live)))
+        (Value::Array(desired), Value::Array(live)) if desired.iter().all(Value::is_object) => {
+            desired.iter().all(|desired| live.iter().any(|live| is_subset(parent, field, desired, live)))
         }
-        (_, Value::Null) => is_dropped(field, wanted),
-        _ if wanted == live => true,
+        (_, Value::Null) => is_dropped(field, desired),
+        _ if desired == live => true,
         _ if QUANTITY_MAPS.contains(&parent) || QUANTITY_FIELDS.contains(&field) => {
-            amount(wanted).is_some_and(|wanted| amount(live) == Some(wanted))
+            amount(desired).is_some_and(|desired| amount(live) == Some(desired))
         }
         _ => false,
     }
@@ -74,24 +74,27 @@ mod tests {
 
     #[test]
     fn defaults_and_additions_are_no_drift() {
-        let wanted = json!({"containers": [{"name": "app", "args": [], "tty": false}]});
+        let desired = json!({"containers": [{"name": "app", "args": [], "tty": false}]});
         let live = json!({"dnsPolicy": "x", "containers": [{"name": "proxy"}, {"name": "app", "pull": "Always"}]});
-        assert!(holds(&wanted, &live));
+        assert!(is_satisfied(&desired, &live));
     }
 
     #[test]
     fn quantities_compare_by_amount_and_text_does_not() {
-        assert!(holds(&json!({"limits": {"cpu": "0.5", "a": 2}}), &json!({"limits": {"cpu": "500m", "a": "2"}})));
-        assert!(!holds(&json!({"limits": {"cpu": "0.5"}}), &json!({"limits": {"cpu": "600m"}})));
-        assert!(!holds(&json!({"env": [{"value": "0.5"}]}), &json!({"env": [{"value": "500m"}]})));
+        assert!(is_satisfied(
+            &json!({"limits": {"cpu": "0.5", "a": 2}}),
+            &json!({"limits": {"cpu": "500m", "a": "2"}})
+        ));
+        assert!(!is_satisfied(&json!({"limits": {"cpu": "0.5"}}), &json!({"limits": {"cpu": "600m"}})));
+        assert!(!is_satisfied(&json!({"env": [{"value": "0.5"}]}), &json!({"env": [{"value": "500m"}]})));
     }
 
     #[test]
     fn edits_are_drift() {
-        assert!(!holds(&json!({"replicas": 0}), &json!({"replicas": 1})));
-        assert!(!holds(&json!({"image": "a"}), &json!({})));
-        assert!(!holds(&json!({"securityContext": {"allowPrivilegeEscalation": false}}), &json!({})));
-        assert!(!holds(&json!({"args": ["a", "b"]}), &json!({"args": ["b", "a"]})));
-        assert!(!holds(&json!({"selector": {"a": "1"}}), &json!({"selector": {"a": "1", "b": "2"}})));
+        assert!(!is_satisfied(&json!({"replicas": 0}), &json!({"replicas": 1})));
+        assert!(!is_satisfied(&json!({"image": "a"}), &json!({})));
+        assert!(!is_satisfied(&json!({"securityContext": {"allowPrivilegeEscalation": false}}), &json!({})));
+        assert!(!is_satisfied(&json!({"args": ["a", "b"]}), &json!({"args": ["b", "a"]})));
+        assert!(!is_satisfied(&json!({"selector": {"a": "1"}}), &json!({"selector": {"a": "1", "b": "2"}})));
     }
 }

@@ -7,16 +7,16 @@
 use serde_json::{Value, json};
 
 /// The field manager of the writes that stand in for an apply.
-pub(super) fn stand_in(operator: &str) -> String {
+pub(super) fn direct_writer(operator: &str) -> String {
     format!("{operator}-direct")
 }
 
 /// An object's `managedFields` with the stand-in's entry folded into the operator's, if there is one to fold.
-pub(super) fn fold(operator: &str, entries: &Value) -> Option<Vec<Value>> {
+pub(super) fn merge_into_applied(operator: &str, entries: &Value) -> Option<Vec<Value>> {
     let mut entries = entries.as_array()?.clone();
-    let mut ours = entries.remove(entries.iter().position(|entry| entry["manager"] == stand_in(operator))?);
+    let mut ours = entries.remove(entries.iter().position(|entry| entry["manager"] == direct_writer(operator))?);
     if let Some(at) = entries.iter().position(|entry| entry["manager"] == operator && entry["operation"] == "Apply") {
-        unite(&mut ours["fieldsV1"], &entries.remove(at)["fieldsV1"]);
+        union(&mut ours["fieldsV1"], &entries.remove(at)["fieldsV1"]);
     }
     (ours["manager"], ours["operation"]) = (operator.into(), "Apply".into());
     entries.push(ours);
@@ -24,14 +24,14 @@ pub(super) fn fold(operator: &str, entries: &Value) -> Option<Vec<Value>> {
 }
 
 /// In these sets, a field is a member if it has nothing below it, or has `.` there.
-fn unite(set: &mut Value, other: &Value) {
+fn union(set: &mut Value, other: &Value) {
     let is_leaf = |node: &Value| node.as_object().is_some_and(|below| below.is_empty());
     if is_leaf(set) != is_leaf(other) && set.is_object() {
         set["."] = json!({});
     }
     for (name, below) in other.as_object().into_iter().flatten() {
         match set.get_mut(name) {
-            Some(known) => unite(known, below),
+            Some(known) => union(known, below),
             None => set[name] = below.clone(),
         }
     }
@@ -46,13 +46,13 @@ mod tests {
     }
 
     #[test]
-    fn only_the_stand_ins_fields_join_the_applied_ones() {
+    fn only_the_direct_writers_fields_join_the_applied_ones() {
         let others = [entry("kubectl", "Update", json!({"f:x": {}})), entry("op", "Update", json!({"f:y": {}}))];
         let applied = entry("op", "Apply", json!({"f:a": {"f:b": {}}, "f:c": {}}));
         let direct = entry("op-direct", "Update", json!({"f:a": {}, "f:d": {}}));
-        let folded = fold("op", &json!([others[0], applied, direct, others[1]])).unwrap();
-        assert_eq!(folded[..2], others);
-        assert_eq!(folded[2..], [entry("op", "Apply", json!({"f:a": {".": {}, "f:b": {}}, "f:c": {}, "f:d": {}}))]);
-        assert_eq!(fold("op", &folded.into()), None);
+        let merged = merge_into_applied("op", &json!([others[0], applied, direct, others[1]])).unwrap();
+        assert_eq!(merged[..2], others);
+        assert_eq!(merged[2..], [entry("op", "Apply", json!({"f:a": {".": {}, "f:b": {}}, "f:c": {}, "f:d": {}}))]);
+        assert_eq!(merge_into_applied("op", &merged.into()), None);
     }
 }

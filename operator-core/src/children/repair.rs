@@ -4,10 +4,10 @@ use serde_json::Value;
 
 const ROLLING: &str = "RollingUpdate";
 
-/// A merge patch that puts `wanted` in place, and keeps the list entries that others added under names of their own.
+/// A merge patch that puts `desired` in place, and keeps the list entries that others added under names of their own.
 /// `None` if it would do no more than an apply.
-pub(super) fn overwrite(wanted: &Value, live: &Value) -> Option<Value> {
-    match (wanted, live) {
+pub(super) fn overwrite(desired: &Value, live: &Value) -> Option<Value> {
+    match (desired, live) {
         (Value::Object(fields), _) => {
             let (mut patch, mut does_more) = (fields.clone(), false);
             for (name, field) in &mut patch {
@@ -16,16 +16,16 @@ pub(super) fn overwrite(wanted: &Value, live: &Value) -> Option<Value> {
                 }
             }
             // The defaults of a rolling update outlast an apply, and are refused beside any other strategy.
-            if wanted["type"].as_str().is_some_and(|name| name != ROLLING) && live["rollingUpdate"].is_object() {
+            if desired["type"].as_str().is_some_and(|name| name != ROLLING) && live["rollingUpdate"].is_object() {
                 patch.insert("rollingUpdate".into(), Value::Null);
                 does_more = true;
             }
             does_more.then(|| patch.into())
         }
         (Value::Array(ours), Value::Array(live)) => {
-            let namesake = |entry: &Value, among: &[Value]| among.iter().position(|it| it["name"] == entry["name"]);
-            let theirs = live.iter().filter(|entry| entry["name"].is_string() && namesake(entry, ours).is_none());
-            let merged = ours.iter().map(|entry| match namesake(entry, live).and_then(|at| live.get(at)) {
+            let find_by_name = |entry: &Value, among: &[Value]| among.iter().position(|it| it["name"] == entry["name"]);
+            let theirs = live.iter().filter(|entry| entry["name"].is_string() && find_by_name(entry, ours).is_none());
+            let merged = ours.iter().map(|entry| match find_by_name(entry, live).and_then(|at| live.get(at)) {
                 Some(old) if entry["name"].is_string() => overwrite_entry(entry, old),
                 _ => entry.clone(),
             });
@@ -36,8 +36,8 @@ pub(super) fn overwrite(wanted: &Value, live: &Value) -> Option<Value> {
 }
 
 /// A merge patch replaces an entry whole, so the lists in it that only others use must be repeated.
-fn overwrite_entry(wanted: &Value, live: &Value) -> Value {
-    let mut entry = overwrite(wanted, live).unwrap_or_else(|| wanted.clone());
+fn overwrite_entry(desired: &Value, live: &Value) -> Value {
+    let mut entry = overwrite(desired, live).unwrap_or_else(|| desired.clone());
     for (name, list) in live.as_object().into_iter().flatten().filter(|(_, field)| field[0].is_object()) {
         if entry[name].is_null() {
             entry[name] = list.clone();
@@ -54,9 +54,9 @@ mod tests {
 
     #[test]
     fn overwriting_replaces_our_entries_and_keeps_those_of_others() {
-        let wanted = json!({"containers": [{"name": "app", "ports": [{"name": "http", "port": 80}]}]});
+        let desired = json!({"containers": [{"name": "app", "ports": [{"name": "http", "port": 80}]}]});
         let edited = json!({"name": "app", "probe": {}, "ports": [{"name": "http", "port": 81}, {"name": "admin"}]});
-        let patch = overwrite(&wanted, &json!({"containers": [edited, {"name": "proxy"}]}));
+        let patch = overwrite(&desired, &json!({"containers": [edited, {"name": "proxy"}]}));
         let repaired = json!({"name": "app", "ports": [{"name": "http", "port": 80}, {"name": "admin"}]});
         assert_eq!(patch, Some(json!({"containers": [repaired, {"name": "proxy"}]})));
     }

@@ -17,16 +17,16 @@ use status::{Difference, Report};
 
 use crate::{
     Api, Cache, Context, Controller, Failure, Key, Object, Plan,
-    children::apply::{Children, Settled},
+    children::apply::{Children, MutatedChildren},
     gauges::Gauges,
     metrics::Metrics,
-    queue::{Next, Queue, Trigger},
+    queue::{Queue, Requeue, Trigger},
 };
 
 const DEADLINE: Duration = Duration::from_secs(120);
 /// While only figures move, a resource's status is written at most this often.
-const FIGURES_INTERVAL: Duration = Duration::from_secs(1);
-const MOST_WITHHELD: u32 = 3;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_DEFERRALS: u32 = 3;
 
 pub(crate) struct Reconciler<C> {
     pub(crate) controller: C,
@@ -37,29 +37,29 @@ pub(crate) struct Reconciler<C> {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) concurrency: usize,
     pub(crate) gauges: Gauges,
-    pub(crate) memos: Mutex<HashMap<Key, Memo>>,
+    pub(crate) states: Mutex<HashMap<Key, ResourceState>>,
 }
 
 /// What saves requests between two reconciles of a resource. Losing it does no harm.
 #[derive(Default)]
-pub(crate) struct Memo {
-    settled: Settled,
+pub(crate) struct ResourceState {
+    mutated: MutatedChildren,
     status_written: Option<Instant>,
     /// For how many turns in a row the status was withheld.
-    withheld: u32,
+    deferrals: u32,
 }
 
-impl Memo {
+impl ResourceState {
     /// A plan calls a resource ready as if its children and steps were done. While they are not, the next turn
     /// follows at once, and the status waits for it: but not for ever, in case the plan never runs out of work.
-    fn withholds(&mut self, is_premature: bool) -> bool {
-        self.withheld = if is_premature && self.withheld < MOST_WITHHELD { self.withheld + 1 } else { 0 };
-        self.withheld > 0
+    fn defers_status(&mut self, is_premature: bool) -> bool {
+        self.deferrals = if is_premature && self.deferrals < MAX_DEFERRALS { self.deferrals + 1 } else { 0 };
+        self.deferrals > 0
     }
 
     fn is_worth_keeping(&self) -> bool {
-        let is_recent = |at: Instant| at.elapsed() < FIGURES_INTERVAL;
-        !self.settled.is_empty() || self.withheld > 0 || self.status_written.is_some_and(is_recent)
+        let is_recent = |at: Instant| at.elapsed() < PROGRESS_INTERVAL;
+        !self.mutated.is_empty() || self.deferrals > 0 || self.status_written.is_some_and(is_recent)
     }
 }
 
@@ -76,28 +76,29 @@ impl<C: Controller> From<Failure> for Outcome<C> {
 }
 
 impl<C: Controller> Reconciler<C> {
-    async fn reconcile(&self, key: &Key) -> (Next, Option<Failure>) {
+    async fn reconcile(&self, key: &Key) -> (Requeue, Option<Failure>) {
         let Some(object) = self.resources.get(key).filter(|object| !object.meta.deleting) else {
             self.forget(key);
-            return (Next::Rest, None);
+            return (Requeue::Done, None);
         };
-        let mut memo = self.memos.lock().remove(key).unwrap_or_default();
+        let mut state = self.states.lock().remove(key).unwrap_or_default();
         let context = Context { api: &self.api, kind: self.resources.kind(), resource: &object.meta };
 
-        let Outcome { plan, failure, unfinished } = self.guard(self.carry_out(&object, &context, &mut memo)).await;
+        let Outcome { plan, failure, unfinished } =
+            self.catch_panic_and_timeout(self.plan_and_act(&object, &context, &mut state)).await;
         let (wake, rest) = plan.as_ref().map(|plan| (plan.wake, plan.rest)).unwrap_or_default();
         let is_premature = unfinished && failure.is_none() && plan.as_ref().is_some_and(|plan| plan.health.is_ready());
-        let reported = match memo.withholds(is_premature) {
+        let reported = match state.defers_status(is_premature) {
             true => Ok(None),
-            false => self.report(&object, &context, plan, failure.as_ref(), &mut memo).await,
+            false => self.report(&object, &context, plan, failure.as_ref(), &mut state).await,
         };
         let (failure, report_due) = match reported {
             Ok(report_due) => (failure, report_due),
             Err(unreported) => (Some(unreported.during("write the status")), None),
         };
 
-        if memo.is_worth_keeping() {
-            self.memos.lock().insert(key.clone(), memo);
+        if state.is_worth_keeping() {
+            self.states.lock().insert(key.clone(), state);
         }
         if !unfinished && !rest.is_zero() {
             tokio::time::sleep(rest).await;
@@ -105,23 +106,28 @@ impl<C: Controller> Reconciler<C> {
         let wake = wake.into_iter().chain(report_due).min();
         let next = match &failure {
             Some(failure) => failure.next(wake),
-            None if unfinished => Next::Again,
-            None => wake.map_or(Next::Rest, Next::After),
+            None if unfinished => Requeue::Immediately,
+            None => wake.map_or(Requeue::Done, Requeue::After),
         };
         (next, failure)
     }
 
-    async fn carry_out(&self, object: &Object, context: &Context<'_>, memo: &mut Memo) -> Result<Outcome<C>, Failure> {
+    async fn plan_and_act(
+        &self,
+        object: &Object,
+        context: &Context<'_>,
+        state: &mut ResourceState,
+    ) -> Result<Outcome<C>, Failure> {
         let resource: C::Resource = object.decode().map_err(|error| {
             Failure::terminal("InvalidSpec", format!("the operator cannot read this resource: {error}; correct it"))
         })?;
-        let mut plan = self.look(&resource).await?;
+        let mut plan = self.observe_and_plan(&resource).await?;
 
         let caches = self.child_caches.read().clone();
-        let wanted = plan.children.take();
-        let mut children = Children::new(context, &caches, &mut memo.settled);
-        let mut failure = match &wanted {
-            Some(wanted) => children.converge(wanted).await.err(),
+        let desired = plan.children.take();
+        let mut children = Children::new(context, &caches, &mut state.mutated);
+        let mut failure = match &desired {
+            Some(desired) => children.converge(desired).await.err(),
             None => None,
         };
         let mut acted = children.wrote;
@@ -138,20 +144,20 @@ impl<C: Controller> Reconciler<C> {
 
         // This look sees all that has triggered the resource so far, which is mostly the echo of these writes.
         if failure.is_none() && self.is_latest(object) {
-            self.queue.withdraw(&object.meta.key, Trigger::Change);
+            self.queue.cancel_trigger(&object.meta.key, Trigger::Change);
         }
-        let plan = self.look(&resource).await?;
-        let converged = || plan.children.as_ref().is_none_or(|wanted| children.are_converged(wanted));
+        let plan = self.observe_and_plan(&resource).await?;
+        let converged = || plan.children.as_ref().is_none_or(|desired| children.are_converged(desired));
         Ok(Outcome { unfinished: !plan.steps.is_empty() || !converged(), plan: Some(plan), failure })
     }
 
-    async fn look(&self, resource: &C::Resource) -> Result<Plan<C::Step, C::Status>, Failure> {
+    async fn observe_and_plan(&self, resource: &C::Resource) -> Result<Plan<C::Step, C::Status>, Failure> {
         let observed = self.controller.observe(resource).await?;
         Ok(self.controller.plan(resource, &observed, Utc::now()))
     }
 
     /// Turns a panic or a hang into a failure of this resource alone.
-    async fn guard(&self, work: impl Future<Output = Result<Outcome<C>, Failure>>) -> Outcome<C> {
+    async fn catch_panic_and_timeout(&self, work: impl Future<Output = Result<Outcome<C>, Failure>>) -> Outcome<C> {
         match tokio::time::timeout(DEADLINE, AssertUnwindSafe(work).catch_unwind()).await {
             Ok(Ok(outcome)) => outcome.unwrap_or_else(Outcome::from),
             Ok(Err(_)) => self.panicked().into(),
@@ -171,7 +177,7 @@ impl<C: Controller> Reconciler<C> {
         context: &Context<'_>,
         plan: Option<Plan<C::Step, C::Status>>,
         failure: Option<&Failure>,
-        memo: &mut Memo,
+        state: &mut ResourceState,
     ) -> Result<Option<Duration>, Failure> {
         let mut report = Report::new(plan, failure, C::CONDITIONS)?;
         self.gauges.set(&object.meta.key, &report.health, report.gauges.take());
@@ -180,18 +186,18 @@ impl<C: Controller> Reconciler<C> {
             return Ok(None);
         };
         let update = report.update(&latest, object.meta.generation, Utc::now())?;
-        let pause = memo.status_written.and_then(|at| FIGURES_INTERVAL.checked_sub(at.elapsed()));
+        let pause = state.status_written.and_then(|at| PROGRESS_INTERVAL.checked_sub(at.elapsed()));
         match update.difference {
             Difference::None => return Ok(None),
-            Difference::Figures if pause.is_some() => return Ok(pause),
-            Difference::Figures | Difference::State => {}
+            Difference::Progress if pause.is_some() => return Ok(pause),
+            Difference::Progress | Difference::State => {}
         }
         match self.resources.patch_status(&object.meta.key, &update.patch).await {
-            Ok(written) => self.follow_status(&written),
+            Ok(written) => self.requeue_after_status_write(&written),
             Err(error) if error.code() == Some(404) => return Ok(None),
             Err(error) => return Err(error.into()),
         }
-        memo.status_written = Some(Instant::now());
+        state.status_written = Some(Instant::now());
         for event in update.events {
             context.publish(event).await;
         }
@@ -199,11 +205,11 @@ impl<C: Controller> Reconciler<C> {
     }
 
     /// Whether a reconcile follows our own write must not depend on whether its answer or its echo came first.
-    fn follow_status(&self, written: &Object) {
+    fn requeue_after_status_write(&self, written: &Object) {
         if C::PLANS_FROM_STATUS {
             self.queue.add(written.meta.key.clone(), Trigger::Status);
         } else if self.is_latest(written) {
-            self.queue.withdraw(&written.meta.key, Trigger::Status);
+            self.queue.cancel_trigger(&written.meta.key, Trigger::Status);
         }
     }
 
@@ -213,7 +219,7 @@ impl<C: Controller> Reconciler<C> {
 
     fn forget(&self, key: &Key) {
         self.gauges.remove(key);
-        self.memos.lock().remove(key);
+        self.states.lock().remove(key);
         self.controller.forget(key);
     }
 }
@@ -224,8 +230,8 @@ mod tests {
 
     #[test]
     fn ready_waits_for_unfinished_work_but_not_for_ever() {
-        let mut memo = Memo::default();
-        let turns = [true, false, true, true, true, true].map(|is_premature| memo.withholds(is_premature));
-        assert_eq!(turns, [true, false, true, true, true, false]);
+        let mut state = ResourceState::default();
+        let requeues = [true, false, true, true, true, true].map(|is_premature| state.defers_status(is_premature));
+        assert_eq!(requeues, [true, false, true, true, true, false]);
     }
 }

@@ -26,7 +26,7 @@ pub(super) struct Update {
 pub(super) enum Difference {
     None,
     /// Only counts and messages moved, which can wait a moment.
-    Figures,
+    Progress,
     State,
 }
 
@@ -79,10 +79,10 @@ impl Report {
             .chain(theirs)
             .collect();
 
-        let was_stalled_alike = (before.iter())
+        let was_stalled_for_this_reason = (before.iter())
             .any(|old| old["type"] == "Stalled" && old["status"] == "True" && old["reason"] == self.health.reason);
-        let is_told = self.events.iter().any(|event| event.reason == self.health.reason);
-        if self.health.is_stalled() && !was_stalled_alike && !is_told {
+        let has_event = self.events.iter().any(|event| event.reason == self.health.reason);
+        if self.health.is_stalled() && !was_stalled_for_this_reason && !has_event {
             self.events.push(Event::warning(self.health.reason, self.health.message));
         }
 
@@ -91,7 +91,7 @@ impl Report {
         new["conditions"] = conditions.into();
         let difference = match () {
             () if new == old => Difference::None,
-            () if self.events.is_empty() && state_of(&new) == state_of(&old) => Difference::Figures,
+            () if self.events.is_empty() && state_of(&new) == state_of(&old) => Difference::Progress,
             () => Difference::State,
         };
         // The version keeps it off a successor, and off conditions that others have just written.
@@ -127,7 +127,7 @@ mod tests {
     fn the_passing_of_time_is_no_difference() {
         let (_, first) = update(&Value::Null, 1, Health::ready("Fine", ""), 0);
         assert_eq!(update(&first, 1, Health::ready("Fine", ""), 60).0.difference, Difference::None);
-        assert_eq!(update(&first, 2, Health::ready("Fine", ""), 60).0.difference, Difference::Figures);
+        assert_eq!(update(&first, 2, Health::ready("Fine", ""), 60).0.difference, Difference::Progress);
         assert_eq!(update(&first, 1, Health::reconciling("Busy", ""), 60).0.difference, Difference::State);
     }
 

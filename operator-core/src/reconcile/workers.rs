@@ -12,14 +12,14 @@ use super::Reconciler;
 use crate::{
     Controller, Key,
     failure::Severity,
-    queue::{Next, Trigger},
+    queue::{Requeue, Trigger},
 };
 
 /// The namespaces whose caches are all filled. One that cannot be listed does not hold up the others.
 #[derive(Default)]
-pub(crate) struct Filled(Mutex<HashSet<Arc<str>>>);
+pub(crate) struct SyncedNamespaces(Mutex<HashSet<Arc<str>>>);
 
-impl Filled {
+impl SyncedNamespaces {
     pub(crate) fn insert(&self, scope: Arc<str>) {
         self.0.lock().insert(scope);
     }
@@ -33,9 +33,9 @@ impl Filled {
 /// A controller, whatever it reconciles.
 pub(crate) trait Workers: Send + Sync {
     /// Works until `stop`, then finishes the reconciles that are under way.
-    fn run(self: Arc<Self>, filled: Arc<Filled>, stop: CancellationToken) -> BoxFuture<'static, ()>;
+    fn run(self: Arc<Self>, synced: Arc<SyncedNamespaces>, stop: CancellationToken) -> BoxFuture<'static, ()>;
     /// Queues all resources of a namespace whose caches have just been filled.
-    fn sweep(&self, scope: &str);
+    fn initial_sync(&self, scope: &str);
     /// Forgets everything, as leadership has ended.
     fn reset(&self);
     /// Brings this controller's generic metrics up to date, and writes its own.
@@ -43,7 +43,7 @@ pub(crate) trait Workers: Send + Sync {
 }
 
 impl<C: Controller> Workers for Reconciler<C> {
-    fn run(self: Arc<Self>, filled: Arc<Filled>, stop: CancellationToken) -> BoxFuture<'static, ()> {
+    fn run(self: Arc<Self>, synced: Arc<SyncedNamespaces>, stop: CancellationToken) -> BoxFuture<'static, ()> {
         Box::pin(async move {
             let mut running = JoinSet::new();
             loop {
@@ -52,10 +52,10 @@ impl<C: Controller> Workers for Reconciler<C> {
                     () = stop.cancelled() => break,
                     Some(_) = running.join_next() => {}
                     key = self.queue.next(), if running.len() < self.concurrency => {
-                        if filled.covers(&key.namespace) {
+                        if synced.covers(&key.namespace) {
                             running.spawn(self.clone().work(key));
                         } else {
-                            self.queue.done(key, Next::Rest);
+                            self.queue.done(key, Requeue::Done);
                         }
                     }
                 }
@@ -64,8 +64,11 @@ impl<C: Controller> Workers for Reconciler<C> {
         })
     }
 
-    fn sweep(&self, scope: &str) {
-        self.resources.within(scope).iter().for_each(|object| self.queue.add(object.meta.key.clone(), Trigger::Sweep));
+    fn initial_sync(&self, scope: &str) {
+        self.resources
+            .within(scope)
+            .iter()
+            .for_each(|object| self.queue.add(object.meta.key.clone(), Trigger::InitialSync));
     }
 
     fn reset(&self) {
@@ -118,9 +121,9 @@ impl<C: Controller> Reconciler<C> {
                 tracing::debug!(parent: &span, "{failure}");
                 "requeue"
             }
-            (None, Next::Rest) => "success",
-            (None, Next::After(_)) => "requeue_after",
-            (None, Next::Again | Next::Backoff { .. }) => "requeue",
+            (None, Requeue::Done) => "success",
+            (None, Requeue::After(_)) => "requeue_after",
+            (None, Requeue::Immediately | Requeue::Backoff { .. }) => "requeue",
         };
         metrics.reconciles.with_label_values(&[C::NAME, result]).inc();
         self.queue.done(key, next);

@@ -6,16 +6,16 @@
 use chrono::TimeDelta;
 use operator_core::Time;
 
-use super::census::Census;
+use super::pods::ClassifiedPods;
 use crate::pod::Pod;
 
-const LONGEST_DELAY: TimeDelta = TimeDelta::minutes(5);
+const MAX_BACKOFF: TimeDelta = TimeDelta::minutes(5);
 /// A pod that lasted this long did not end early.
-const GOOD_LIFE: TimeDelta = TimeDelta::minutes(10);
+const BACKOFF_RESET_AFTER: TimeDelta = TimeDelta::minutes(10);
 
 pub(super) struct Replacements<'a> {
     /// Ended pods that hold their places.
-    pub(super) held_back: Vec<&'a Pod>,
+    pub(super) backing_off: Vec<&'a Pod>,
     /// Ended pods to prune.
     pub(super) due: Vec<&'a Pod>,
     /// The number that new pods carry.
@@ -23,32 +23,33 @@ pub(super) struct Replacements<'a> {
 }
 
 impl<'a> Replacements<'a> {
-    pub(super) fn of(census: &Census<'a>, vacancies: usize) -> Self {
+    pub(super) fn of(classified: &ClassifiedPods<'a>, shortfall: usize) -> Self {
         // A new template may be the cure, so it is tried at once.
-        let ended_early = |pod: &Pod| census.is_updated(pod) && census.now - pod.meta.created < GOOD_LIFE;
-        let (mut held_back, mut due): (Vec<_>, Vec<_>) = census
+        let ended_early =
+            |pod: &Pod| classified.is_updated(pod) && classified.now - pod.meta.created < BACKOFF_RESET_AFTER;
+        let (mut backing_off, mut due): (Vec<_>, Vec<_>) = classified
             .ended
             .iter()
             .copied()
-            .partition(|pod| ended_early(pod) && due_at(pod).is_some_and(|due| census.now < due));
+            .partition(|pod| ended_early(pod) && due_at(pod).is_some_and(|due| classified.now < due));
         let worst = due.iter().copied().filter(|pod| ended_early(pod)).max_by_key(|pod| pod.summary.attempt);
         let attempt = worst.map_or(0, |pod| pod.summary.attempt.saturating_add(1));
         // It is the only record of a backoff, so it stays until the vacancies are filled. The others go first, as
         // a quota may count them.
-        if let Some(worst) = worst.filter(|pod| pod.summary.attempt > 0 && vacancies > held_back.len()) {
+        if let Some(worst) = worst.filter(|pod| pod.summary.attempt > 0 && shortfall > backing_off.len()) {
             due.retain(|pod| pod.meta.key != worst.meta.key);
         }
-        due.extend(held_back.drain(vacancies.min(held_back.len())..));
-        Self { held_back, due, attempt }
+        due.extend(backing_off.drain(shortfall.min(backing_off.len())..));
+        Self { backing_off, due, attempt }
     }
 
     pub(super) fn next_due(&self) -> Option<Time> {
-        self.held_back.iter().filter_map(|pod| due_at(pod)).min()
+        self.backing_off.iter().filter_map(|pod| due_at(pod)).min()
     }
 }
 
 /// The first pod to end is replaced at once.
 fn due_at(pod: &Pod) -> Option<Time> {
-    let delay = TimeDelta::seconds(1 << pod.summary.attempt.min(16)).min(LONGEST_DELAY);
+    let delay = TimeDelta::seconds(1 << pod.summary.attempt.min(16)).min(MAX_BACKOFF);
     (pod.summary.attempt > 0).then(|| pod.meta.created + delay)
 }

@@ -9,12 +9,12 @@ use crate::{api::PodSet, names::Names, pod::Pod};
 pub(crate) struct Observed {
     /// The pods whose label names the set, in the order of their names.
     pub(crate) pods: Vec<Pod>,
-    pub(crate) notes: Notes,
+    pub(crate) memory: Memory,
 }
 
 /// What the pod cache cannot show. A successor needs none of it, as it starts from a fresh list.
 #[derive(Clone, Default)]
-pub(crate) struct Notes {
+pub(crate) struct Memory {
     /// Names in the set's sequence that strangers hold.
     pub(crate) taken: Vec<Arc<str>>,
     /// Pods that left the cache without being deleted, most likely because the set's label was taken off.
@@ -29,25 +29,25 @@ pub(crate) struct Notes {
 
 impl Observed {
     /// Brings the notes up to date with the pods.
-    pub(crate) fn new(set: &PodSet, pods: Vec<Pod>, notes: &mut Notes) -> Self {
-        if notes.uid != set.metadata.uid {
-            (notes.uid, notes.serial) = (set.metadata.uid.clone(), 0);
-            notes.unanswered.clear();
+    pub(crate) fn new(set: &PodSet, pods: Vec<Pod>, memory: &mut Memory) -> Self {
+        if memory.uid != set.metadata.uid {
+            (memory.uid, memory.serial) = (set.metadata.uid.clone(), 0);
+            memory.unanswered.clear();
         }
-        let mut observed = Self { pods, notes: notes.clone() };
-        let is_settled = |name: &str| observed.is_taken(name) && !observed.notes.unanswered.contains(name);
-        notes.serial = Names::of(set).advance(notes.serial.max(set.stored_serial()), is_settled);
-        observed.notes.serial = notes.serial;
+        let mut observed = Self { pods, memory: memory.clone() };
+        let is_known_taken = |name: &str| observed.is_taken(name) && !observed.memory.unanswered.contains(name);
+        memory.serial = Names::of(set).advance(memory.serial.max(set.stored_serial()), is_known_taken);
+        observed.memory.serial = memory.serial;
         observed
     }
 
     /// The cached pods that may be predecessors of those which have their names now.
-    pub(super) fn doubtful(&self) -> Vec<Pod> {
-        self.pods.iter().filter(|pod| self.notes.unanswered.contains(&pod.meta.key.name)).cloned().collect()
+    pub(super) fn unconfirmed(&self) -> Vec<Pod> {
+        self.pods.iter().filter(|pod| self.memory.unanswered.contains(&pod.meta.key.name)).cloned().collect()
     }
 
     pub(super) fn is_taken(&self, name: &str) -> bool {
         self.pods.binary_search_by_key(&name, |pod| &pod.meta.key.name).is_ok()
-            || self.notes.taken.iter().any(|taken| **taken == *name)
+            || self.memory.taken.iter().any(|taken| **taken == *name)
     }
 }

@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::{census::Census, ranking};
+use super::{pods::ClassifiedPods, ranking};
 use crate::{
     api::{PodSet, UpdateType},
     pod::Pod,
@@ -14,23 +14,23 @@ pub(super) fn is_automatic(set: &PodSet) -> bool {
     set.spec.update_strategy.as_ref().and_then(|strategy| strategy.r#type) != Some(UpdateType::OnDelete)
 }
 
-pub(super) fn next_to_replace<'a>(set: &PodSet, census: &Census<'a>) -> Vec<&'a Pod> {
-    if !is_automatic(set) || census.replicas.iter().all(|pod| census.is_updated(pod)) {
+pub(super) fn next_to_replace<'a>(set: &PodSet, classified: &ClassifiedPods<'a>) -> Vec<&'a Pod> {
+    if !is_automatic(set) || classified.replicas.iter().all(|pod| classified.is_updated(pod)) {
         return Vec::new();
     }
-    let unavailable = census.wanted.saturating_sub(census.number(|pod| census.is_available(pod)));
+    let unavailable = classified.desired.saturating_sub(classified.count(|pod| classified.is_available(pod)));
     let budget = max_unavailable(set).saturating_sub(unavailable);
 
-    let mut outdated = ranking::least_valuable(census, census.replicas.len());
-    outdated.retain(|pod| !census.is_updated(pod));
+    let mut outdated = ranking::first_to_delete(classified, classified.replicas.len());
+    outdated.retain(|pod| !classified.is_updated(pod));
     // Those that are not ready cost nothing, which is how a corrected template gets past a halted rollout.
-    let (ready, mut going): (Vec<_>, Vec<_>) = outdated.into_iter().partition(|pod| pod.summary.state.ready);
-    going.extend(ready.into_iter().take(budget));
+    let (ready, mut to_replace): (Vec<_>, Vec<_>) = outdated.into_iter().partition(|pod| pod.summary.state.ready);
+    to_replace.extend(ready.into_iter().take(budget));
     // But none goes while new pods that do not work fill the allowance: an old pod that is unready for a moment
     // would become one more of those.
-    let working = census.number(|pod| !census.is_updated(pod) || census.is_available(pod));
-    going.truncate(max_unavailable(set).saturating_sub(census.wanted.saturating_sub(working)));
-    going
+    let working = classified.count(|pod| !classified.is_updated(pod) || classified.is_available(pod));
+    to_replace.truncate(max_unavailable(set).saturating_sub(classified.desired.saturating_sub(working)));
+    to_replace
 }
 
 fn max_unavailable(set: &PodSet) -> usize {

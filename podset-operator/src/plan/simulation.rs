@@ -27,7 +27,7 @@ const HISTORIES: u32 = 10_000;
 
 /// Numbers pick a pod or a request, modulo how many there are.
 #[derive(Clone, Debug)]
-enum Happening {
+enum Action {
     Scale(u32),
     ChangeTemplate,
     /// The set is deleted, its pods are orphaned, and it is created again.
@@ -50,8 +50,8 @@ enum Happening {
     Restart,
 }
 
-fn happening() -> impl Strategy<Value = Happening> {
-    use Happening::*;
+fn action() -> impl Strategy<Value = Action> {
+    use Action::*;
     (0..34u8, 0..6usize).prop_map(|(kind, which)| match kind {
         0..8 => Reconcile,
         8..13 => Land { request: which, answered: true },
@@ -94,7 +94,7 @@ enum Without {
     RememberingPassedNames,
 }
 
-struct World {
+struct Simulation {
     without: Without,
     /// As the operator has cached it.
     set: PodSet,
@@ -105,19 +105,19 @@ struct World {
     watch: VecDeque<(u64, Arc<str>, Option<Pod>)>,
     /// With the version of each entry, and those of deleted pods.
     cache: BTreeMap<Arc<str>, (u64, Option<Pod>)>,
-    notes: Notes,
+    memory: Memory,
     requests: Vec<Request>,
     /// The most pods that were asked for since the operator last knew the fate of all its requests. A create from
     /// before a scale-down may land after it.
     allowed: u32,
     /// The UIDs of pods that were orphaned before the operator had learned of them. They are nobody's until it has.
-    strays: Vec<Box<str>>,
+    unseen_orphans: Vec<Box<str>>,
 }
 
-impl World {
+impl Simulation {
     fn new(replicas: u32, without: Without) -> Self {
         let set = PodSet { status: Some(Status::default()), ..set(json!({"replicas": replicas})) };
-        let (pods, watch, cache, notes, requests, strays) = Default::default();
+        let (pods, watch, cache, memory, requests, unseen_orphans) = Default::default();
         Self {
             without,
             set,
@@ -126,24 +126,24 @@ impl World {
             version: 0,
             watch,
             cache,
-            notes,
+            memory,
             requests,
             allowed: replicas,
-            strays,
+            unseen_orphans,
         }
     }
 
-    fn happen(&mut self, happening: &Happening) -> Result<(), String> {
-        match *happening {
-            Happening::Scale(replicas) => {
+    fn apply(&mut self, action: &Action) -> Result<(), String> {
+        match *action {
+            Action::Scale(replicas) => {
                 self.set.spec.replicas = replicas;
                 self.allowed = self.allowed.max(replicas);
             }
-            Happening::ChangeTemplate => {
+            Action::ChangeTemplate => {
                 let template = json!({"metadata": {"labels": {"version": self.version.to_string()}}});
                 self.set.spec.template = serde_json::from_value(template).unwrap();
             }
-            Happening::Recreate => {
+            Action::Recreate => {
                 // What lands later has an owner that is gone, and is collected.
                 self.requests.clear();
                 let ours: Vec<Pod> = self.pods.values().filter(|pod| pod.meta.owner.is_some()).cloned().collect();
@@ -151,33 +151,33 @@ impl World {
                 self.version += 1;
                 (self.set.metadata.uid, self.stored_serial) = (Some(self.version.to_string()), 0);
                 self.learn_status();
-                self.strays = self.unseen_pods();
+                self.unseen_orphans = self.unseen_pods();
             }
-            Happening::Fail(which) => self.change_one(which, |pod| pod.summary.state.phase = Phase::Failed),
-            Happening::Evict(which) => self.change_one(which, |pod| pod.meta.deleting = true),
-            Happening::Relabel(which) => self.change_one(which, |pod| pod.summary.relabelled = true),
-            Happening::Vanish(which) => {
+            Action::Fail(which) => self.change_one(which, |pod| pod.summary.state.phase = Phase::Failed),
+            Action::Evict(which) => self.change_one(which, |pod| pod.meta.deleting = true),
+            Action::Relabel(which) => self.change_one(which, |pod| pod.summary.relabelled = true),
+            Action::Vanish(which) => {
                 if let Some(pod) = pick(self.pods.values().filter(|pod| pod.meta.deleting), which).cloned() {
                     self.requests.retain(|it| !matches!(it, Request::Create(new) if new.meta.key == pod.meta.key));
                     self.store(&pod.meta.key.name, None);
                 }
             }
-            Happening::Reconcile => drop(self.reconcile()),
-            Happening::Land { request, answered } if !self.requests.is_empty() => {
+            Action::Reconcile => drop(self.reconcile()),
+            Action::Land { request, answered } if !self.requests.is_empty() => {
                 return self.land(request % self.requests.len(), answered);
             }
-            Happening::LandAll => (0..self.requests.len()).try_for_each(|_| self.land(0, true))?,
-            Happening::Lose(request) if !self.requests.is_empty() => {
+            Action::LandAll => (0..self.requests.len()).try_for_each(|_| self.land(0, true))?,
+            Action::Lose(request) if !self.requests.is_empty() => {
                 drop(self.requests.remove(request % self.requests.len()))
             }
-            Happening::Land { .. } | Happening::Lose(_) => {}
-            Happening::DeliverWatch => {
+            Action::Land { .. } | Action::Lose(_) => {}
+            Action::DeliverWatch => {
                 self.watch.pop_front().into_iter().for_each(|(at, name, pod)| self.learn(at, name, pod))
             }
-            Happening::DeliverStatus => self.learn_status(),
-            Happening::Restart => {
+            Action::DeliverStatus => self.learn_status(),
+            Action::Restart => {
                 self.requests.retain(|request| !matches!(request, Request::Status(_)));
-                self.notes = Notes::default();
+                self.memory = Memory::default();
                 self.catch_up();
             }
         }
@@ -197,12 +197,12 @@ impl World {
             pods.retain(|pod| pod.meta.owner.is_none() || pod.meta.owner == owner(&uid));
         }
         if self.without == Without::RememberingPassedNames {
-            self.notes.serial = 0;
+            self.memory.serial = 0;
         }
         if self.without == Without::RepeatableNames {
             set.status.as_mut().unwrap().next_serial = (self.version + self.requests.len() as u64) << 8;
         }
-        let observed = Observed::new(&set, pods, &mut self.notes);
+        let observed = Observed::new(&set, pods, &mut self.memory);
         if self.without == Without::StoringTheSerialFirst {
             set.status = Some(plan(&set, &observed, now).status);
         }
@@ -211,11 +211,11 @@ impl World {
         let mut send = |request| self.requests.push(request);
         for step in &plan.steps {
             match step {
-                Step::Trace(_) => {}
+                Step::ReleaseDeparted(_) => {}
                 Step::Confirm(pods) => {
                     let is_live =
                         |pod: &&Pod| self.pods.get(&pod.meta.key.name).is_some_and(|it| it.meta.uid == pod.meta.uid);
-                    self.notes
+                    self.memory
                         .unanswered
                         .retain(|name| !pods.iter().filter(is_live).any(|pod| pod.meta.key.name == *name));
                     if !pods.iter().all(|pod| is_live(&pod)) {
@@ -230,7 +230,7 @@ impl World {
                     let summary = PodSummary { template, attempt: *attempt, ..PodSummary::default() };
                     let meta =
                         |name| Meta { key: Key::new("ns", name), owner: owner(&uid), created: now, ..Meta::default() };
-                    self.notes.unanswered.extend(names.iter().map(|name| name.as_str().into()));
+                    self.memory.unanswered.extend(names.iter().map(|name| name.as_str().into()));
                     names.iter().for_each(|name| {
                         send(Request::Create(Object { meta: meta(name), summary: summary.clone() }.into()))
                     });
@@ -261,16 +261,16 @@ impl World {
             (Request::Create(_), None) => {
                 let uid = format!("pod-{}", self.version).into();
                 self.change(pod, |pod| (pod.meta.uid, pod.summary.state.ready) = (uid, true));
-                self.notes.unanswered.retain(|other| !answered || other != name);
-                let count = self.replicas().filter(|pod| !self.strays.contains(&pod.meta.uid)).count();
+                self.memory.unanswered.retain(|other| !answered || other != name);
+                let count = self.replicas().filter(|pod| !self.unseen_orphans.contains(&pod.meta.uid)).count();
                 if count > allowed as usize {
                     return Err(format!("{count} pods, and at most {allowed} were asked for"));
                 }
             }
-            (Request::Create(_), Some(holder)) => {
-                if answered && (holder.meta.owner != ours || holder.summary.relabelled) {
-                    self.notes.unanswered.remove(name);
-                    self.notes.taken.push(name.clone());
+            (Request::Create(_), Some(name_owner)) => {
+                if answered && (name_owner.meta.owner != ours || name_owner.summary.relabelled) {
+                    self.memory.unanswered.remove(name);
+                    self.memory.taken.push(name.clone());
                 }
                 return Ok(());
             }
@@ -347,12 +347,12 @@ impl World {
     /// Goes on without faults until the set is ready and nothing is left to do.
     fn converge(&mut self) -> Result<(), String> {
         for _ in 0..40 {
-            self.happen(&Happening::LandAll)?;
+            self.apply(&Action::LandAll)?;
             self.catch_up();
             let plan = self.reconcile();
             if self.requests.is_empty() && plan.health.is_ready() {
-                let (count, wanted) = (self.replicas().count(), self.set.spec.replicas);
-                let is_right = count == wanted as usize && plan.status.replicas == wanted;
+                let (count, desired) = (self.replicas().count(), self.set.spec.replicas);
+                let is_right = count == desired as usize && plan.status.replicas == desired;
                 return if is_right { Ok(()) } else { Err(format!("ready with {count} pods")) };
             }
             self.version += plan.wake.map_or(0, |wake| wake.as_secs());
@@ -370,13 +370,13 @@ fn simulate(without: Without) -> Result<(), String> {
     let seed = std::env::var("SIMULATION_SEED").map_or(1, |seed| seed.parse().expect("SIMULATION_SEED is a number"));
     let config =
         Config { cases: HISTORIES, rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() };
-    let histories = (1..4u32, prop::collection::vec(happening(), 0..48));
+    let histories = (1..4u32, prop::collection::vec(action(), 0..48));
     let result = TestRunner::new(config).run(&histories, |(replicas, history)| {
-        let mut world = World::new(replicas, without);
+        let mut simulation = Simulation::new(replicas, without);
         history
             .iter()
-            .try_for_each(|happening| world.happen(happening))
-            .and_then(|()| world.converge())
+            .try_for_each(|action| simulation.apply(action))
+            .and_then(|()| simulation.converge())
             .map_err(TestCaseError::fail)
     });
     result.map_err(|error| match error {

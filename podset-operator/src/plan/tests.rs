@@ -62,13 +62,13 @@ fn planned(spec: Value, pods: &[Pod]) -> Plan<Step, Status> {
     let mut pods = pods.to_vec();
     pods.sort_by_key(|pod| pod.meta.key.clone());
     let set = set(spec);
-    plan(&set, &Observed::new(&set, pods, &mut Notes::default()), at(0))
+    plan(&set, &Observed::new(&set, pods, &mut Memory::default()), at(0))
 }
 
 fn steps(plan: &Plan<Step, Status>) -> Vec<String> {
     let list = |pods: &[Pod]| pods.iter().map(|pod| &*pod.meta.key.name).collect::<Vec<_>>().join(" ");
     let describe = |step: &Step| match step {
-        Step::Trace(keys) => format!("trace {}", keys.len()),
+        Step::ReleaseDeparted(keys) => format!("release departed {}", keys.len()),
         Step::Confirm(pods) => format!("confirm {}", list(pods)),
         Step::Release(pods) => format!("release {}", list(pods)),
         Step::Adopt(pods) => format!("adopt {}", list(pods)),
@@ -115,7 +115,7 @@ fn orphans_are_adopted_before_any_is_deleted() {
 }
 
 #[test]
-fn pods_of_an_earlier_set_hold_their_places() {
+fn pods_of_an_earlier_set_are_not_replaced_yet() {
     let plan = planned(json!({"replicas": 1}), &[pod("a", |pod| pod.meta.owner = owner("earlier"))]);
     assert_eq!((plan.steps.len(), plan.status.replicas, plan.health.reason), (0, 0, "AwaitingEarlierPods"));
 }
@@ -184,9 +184,9 @@ fn a_rollout_stays_within_max_unavailable() {
 }
 
 #[test]
-fn a_rollout_halts_on_a_new_pod_that_is_not_ready_and_names_its_trouble() {
-    let trouble = Trouble { reason: "Crashing", message: "exited with code 3".into() };
-    let broken = pod("b", |pod| (pod.summary.state.ready, pod.summary.state.trouble) = (false, Some(trouble.into())));
+fn a_rollout_halts_on_a_new_pod_that_is_not_ready_and_names_the_cause() {
+    let cause = Trouble { reason: "Crashing", message: "exited with code 3".into() };
+    let broken = pod("b", |pod| (pod.summary.state.ready, pod.summary.state.trouble) = (false, Some(cause.into())));
     let plan = planned(json!({"replicas": 2}), &[pod("a", outdated), broken]);
     assert!(plan.steps.is_empty() && plan.health.is_stalled());
     assert_eq!(plan.health.message, "pod b: exited with code 3");
@@ -194,8 +194,8 @@ fn a_rollout_halts_on_a_new_pod_that_is_not_ready_and_names_its_trouble() {
 
 #[test]
 fn a_halted_rollout_keeps_an_old_pod_that_is_unready_for_a_moment() {
-    let faltering = pod("a", |pod| [outdated, unready].iter().for_each(|change| change(pod)));
-    assert!(planned(json!({"replicas": 2}), &[faltering, pod("b", unready)]).steps.is_empty());
+    let flapping = pod("a", |pod| [outdated, unready].iter().for_each(|change| change(pod)));
+    assert!(planned(json!({"replicas": 2}), &[flapping, pod("b", unready)]).steps.is_empty());
 }
 
 #[test]

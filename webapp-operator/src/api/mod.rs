@@ -195,7 +195,7 @@ impl Status {
 
 /// The definition of WebApp.
 pub fn crds() -> Vec<Crd> {
-    vec![Crd::of::<WebApp>().refuse_slip("size", "replicas").with_rule(
+    vec![Crd::of::<WebApp>().reject_misnamed_field("size", "replicas").with_rule(
         "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')",
         "the name must suit a Service: at most 63 lowercase letters, digits and hyphens, starting with a letter",
     )]

@@ -39,9 +39,9 @@ pub(crate) struct Autoscaling {
 }]))]
 pub(crate) struct DisruptionBudget {
     /// How many pods, or what percentage, must stay available through evictions.
-    pub(crate) min_available: Option<Share>,
+    pub(crate) min_available: Option<CountOrPercent>,
     /// How many pods, or what percentage, evictions may leave unavailable. Default: 1.
-    pub(crate) max_unavailable: Option<Share>,
+    pub(crate) max_unavailable: Option<CountOrPercent>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -49,4 +49,4 @@ pub(crate) struct DisruptionBudget {
     "rule": "type(self) == int ? self >= 0 && self <= 10000 : self.matches('^(100|[1-9]?[0-9])%$')",
     "message": "must be a number from 0 to 10000, or a percentage such as 50%",
 }]))]
-pub(crate) struct Share(IntOrString);
+pub(crate) struct CountOrPercent(IntOrString);

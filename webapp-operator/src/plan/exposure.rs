@@ -4,7 +4,7 @@ use operator_core::Child;
 use serde_json::{Value, json};
 
 use super::{
-    metadata::{child, inherited_selector, selector},
+    metadata::{child, legacy_selector, selector},
     workload::PORT_NAME,
 };
 use crate::{
@@ -17,8 +17,8 @@ const HTTP: u16 = 80;
 pub(super) fn service(app: &WebApp, observed: &Observed) -> Child {
     let service = app.spec.service.clone().unwrap_or_default();
     // The port goes by name, so that while `spec.port` changes, each pod is reached on the one that it has.
-    let (selector, target) = match serves_inherited_pods(observed) {
-        true => (inherited_selector(app), json!(app.spec.port)),
+    let (selector, target) = match serves_legacy_pods(observed) {
+        true => (legacy_selector(app), json!(app.spec.port)),
         false => (selector(app), json!(PORT_NAME)),
     };
     let port = json!({"name": PORT_NAME, "protocol": "TCP", "port": port(app), "targetPort": target, "nodePort": service.node_port});
@@ -27,7 +27,7 @@ pub(super) fn service(app: &WebApp, observed: &Observed) -> Child {
 }
 
 /// Whether the Service still leads to pods of the tutorial's operator, which have neither our label nor a named port.
-fn serves_inherited_pods(observed: &Observed) -> bool {
+fn serves_legacy_pods(observed: &Observed) -> bool {
     let has_only_our_pods = |deployment: &Deployment| {
         deployment.spec.selector.match_labels.contains_key(APP_LABEL)
             || (deployment.pod_annotation(TEMPLATE).is_some() && deployment.is_rolled_out())

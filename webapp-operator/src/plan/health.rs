@@ -13,11 +13,11 @@ use crate::{
 };
 
 /// A probe that has not passed after this long is named.
-const PROBE_NOTICE: TimeDelta = TimeDelta::seconds(5);
+const PROBE_REPORT_AFTER: TimeDelta = TimeDelta::seconds(5);
 /// And after this long it stalls the rollout, beyond the time that the app's own probes allow for its start.
-const PROBE_PATIENCE: TimeDelta = TimeDelta::seconds(30);
+const PROBE_STALL_AFTER: TimeDelta = TimeDelta::seconds(30);
 /// Neither the passing of time, a pod's Events nor ReplicaSets are watched.
-const LOOK_AGAIN: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The health, and when it may change although nothing that is watched does.
 pub(super) fn of(
@@ -29,11 +29,11 @@ pub(super) fn of(
 ) -> (Health, Option<Duration>) {
     let is_current = |it: &&Deployment| it.pod_annotation(TEMPLATE) == Some(template) && it.spec.replicas == replicas;
     let Some(deployment) = observed.deployment.as_ref().filter(is_current) else {
-        return (unmet_wish(app, observed).unwrap_or_else(|| progress(None, replicas)), None);
+        return (unsupported_feature(app, observed).unwrap_or_else(|| progress(None, replicas)), None);
     };
     if deployment.is_rolled_out() {
         let available = || Health::ready("Available", format!("{replicas} of {replicas} pods are available"));
-        return (unmet_wish(app, observed).unwrap_or_else(available), None);
+        return (unsupported_feature(app, observed).unwrap_or_else(available), None);
     }
 
     let pods = observed.pods.iter().map(|pod| &**pod);
@@ -42,12 +42,12 @@ pub(super) fn of(
     let causes = unready.iter().filter_map(|pod| cause(app, observed, pod, now));
     let (stalls, notices): (Vec<_>, Vec<_>) = causes.partition(Health::is_stalled);
     let health = (stalls.into_iter().next())
-        .or_else(|| obstacle(deployment, observed, template))
-        .or_else(|| unmet_wish(app, observed))
+        .or_else(|| deployment_problem(deployment, observed, template))
+        .or_else(|| unsupported_feature(app, observed))
         .or_else(|| notices.into_iter().next())
         .unwrap_or_else(|| progress(Some(deployment), replicas));
-    let is_timed = |pod: &&Object<Pod>| pod.summary.is_being_set_up() || pod.summary.probed_since.is_some();
-    (health, (unready.iter().any(is_timed) || observed.refusals.is_some()).then_some(LOOK_AGAIN))
+    let is_timed = |pod: &&Object<Pod>| pod.summary.is_being_set_up() || pod.summary.running_unready_since.is_some();
+    (health, (unready.iter().any(is_timed) || observed.rejections.is_some()).then_some(POLL_INTERVAL))
 }
 
 fn progress(deployment: Option<&Deployment>, replicas: u32) -> Health {
@@ -61,18 +61,18 @@ fn progress(deployment: Option<&Deployment>, replicas: u32) -> Health {
 /// Why a pod of the present template is not ready.
 fn cause(app: &WebApp, observed: &Observed, pod: &Object<Pod>, now: Time) -> Option<Health> {
     let name = &pod.meta.key.name;
-    if let Some(trouble) = &pod.summary.state.trouble {
-        return Some(Health::stalled(trouble.reason, format!("pod {name}: {}", trouble.message)));
+    if let Some(cause) = &pod.summary.state.trouble {
+        return Some(Health::stalled(cause.reason, format!("pod {name}: {}", cause.message)));
     }
     if let Some(warning) = observed.warnings.get(name).filter(|_| now - pod.meta.created >= SETUP_TIME) {
         return Some(Health::stalled("SetupFailed", format!("pod {name}: {warning}")));
     }
-    let probed = now - pod.summary.probed_since?;
+    let unready_for = now - pod.summary.running_unready_since?;
     let message = format!("pod {name}: the probe {} is failing; check that the app answers there", probe_target(app));
-    if probed >= PROBE_PATIENCE + time_to_start(app) {
+    if unready_for >= PROBE_STALL_AFTER + time_to_start(app) {
         Some(Health::stalled("ProbeFailing", message))
     } else {
-        (probed >= PROBE_NOTICE).then(|| Health::reconciling("ProbeFailing", message))
+        (unready_for >= PROBE_REPORT_AFTER).then(|| Health::reconciling("ProbeFailing", message))
     }
 }
 
@@ -105,33 +105,33 @@ fn time_to_start(app: &WebApp) -> TimeDelta {
 }
 
 /// What the Deployment itself says is in the way.
-fn obstacle(deployment: &Deployment, observed: &Observed, template: &str) -> Option<Health> {
+fn deployment_problem(deployment: &Deployment, observed: &Observed, template: &str) -> Option<Health> {
     if deployment.spec.paused {
         return Some(Health::stalled("Paused", "the Deployment is paused; go on with `kubectl rollout resume`"));
     }
     // The Deployment's controller gives up before it notes the generation, and clears this once it has a ReplicaSet.
-    if let Some(refusal) = deployment.status.conditions.iter().find(|it| it.reason == "ReplicaSetCreateError") {
-        return Some(Health::stalled("PodsRefused", &refusal.message));
+    if let Some(rejection) = deployment.status.conditions.iter().find(|it| it.reason == "ReplicaSetCreateError") {
+        return Some(Health::stalled("PodsRefused", &rejection.message));
     }
     let conditions = || deployment.status.conditions.iter().filter(|_| deployment.is_observed());
-    let refusal = match &observed.refusals {
-        Some(refusals) => refusals.get(template).map(String::as_str),
-        None => deployment.refusal().filter(|_| deployment.is_observed()),
+    let rejection = match &observed.rejections {
+        Some(rejections) => rejections.get(template).map(String::as_str),
+        None => deployment.rejection().filter(|_| deployment.is_observed()),
     };
     let timeout = || conditions().find(|it| it.reason == "ProgressDeadlineExceeded");
-    (refusal.map(|words| Health::stalled("PodsRefused", words)))
+    (rejection.map(|message| Health::stalled("PodsRefused", message)))
         .or_else(|| timeout().map(|it| Health::stalled("ProgressDeadlineExceeded", &it.message)))
 }
 
 /// A part of the spec that this cluster cannot give. The app runs all the same.
-fn unmet_wish(app: &WebApp, observed: &Observed) -> Option<Health> {
+fn unsupported_feature(app: &WebApp, observed: &Observed) -> Option<Health> {
     if app.spec.route.is_some() && observed.lacks_gateway_api {
         let message =
             "the cluster has no Gateway API, so there is no HTTPRoute; install its CRDs, or remove spec.route";
         return Some(Health::stalled("GatewayApiMissing", message));
     }
-    if let Some(refusal) = app.spec.route.as_ref().and(observed.route.as_ref()).and_then(|route| route.refusal()) {
-        let message = format!("the Gateway does not accept the HTTPRoute: {}: {}", refusal.reason, refusal.message);
+    if let Some(rejection) = app.spec.route.as_ref().and(observed.route.as_ref()).and_then(|route| route.rejection()) {
+        let message = format!("the Gateway does not accept the HTTPRoute: {}: {}", rejection.reason, rejection.message);
         return Some(Health::stalled("RouteRefused", message));
     }
     (app.spec.restart_on_config_change == Some(true) && observed.configuration.is_none()).then(|| {

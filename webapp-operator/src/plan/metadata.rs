@@ -13,7 +13,7 @@ pub(super) fn selector(app: &WebApp) -> Value {
 }
 
 /// The selector of the kubebuilder tutorial's operator, whose Deployments are taken over as they are.
-pub(super) fn inherited_selector(app: &WebApp) -> Value {
+pub(super) fn legacy_selector(app: &WebApp) -> Value {
     json!({"app": app.metadata.name})
 }
 

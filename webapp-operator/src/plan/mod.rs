@@ -23,8 +23,8 @@ pub(crate) enum Step {
 }
 
 pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, Status> {
-    let handover = scaling::handover(app, observed);
-    let replicas = handover.unwrap_or_else(|| scaling::replicas(app));
+    let replicas_to_restore = scaling::replicas_to_restore(app, observed);
+    let replicas = replicas_to_restore.unwrap_or_else(|| scaling::replicas(app));
     let template = workload::template(app, observed);
     let (health, wake) = health::of(app, observed, &template.hash, replicas, now);
 
@@ -42,13 +42,13 @@ pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, S
         Some(exposure::service(app, observed)),
         exposure::ingress(app),
         exposure::route(app).filter(|_| !observed.lacks_gateway_api),
-        scaling::autoscaler(app).filter(|_| handover.is_none() || observed.has_autoscaler),
+        scaling::autoscaler(app).filter(|_| replicas_to_restore.is_none() || observed.has_autoscaler),
         scaling::budget(app),
     ];
 
     let mut plan = Plan::new(status, health);
     plan.children = Some(children.into_iter().flatten().collect());
-    plan.steps.extend(handover.map(Step::Scale));
+    plan.steps.extend(replicas_to_restore.map(Step::Scale));
     plan.gauges = Gauge::replicas(replicas, ready).into();
     plan.wake = wake;
     if plan.health.is_ready() && !app.status.as_ref().is_some_and(Status::is_ready) {

@@ -16,18 +16,18 @@ use crate::{
 const TARGET_CPU: u32 = 80;
 
 pub(super) fn replicas(app: &WebApp) -> u32 {
-    let fewest = app.spec.autoscaling.as_ref().and_then(|autoscaling| autoscaling.min_replicas);
-    app.spec.replicas.max(fewest.unwrap_or(1))
+    let min_replicas = app.spec.autoscaling.as_ref().and_then(|autoscaling| autoscaling.min_replicas);
+    app.spec.replicas.max(min_replicas.unwrap_or(1))
 }
 
 /// The count to write into the spec, when that holds less than runs through no wish of anybody's.
-pub(super) fn handover(app: &WebApp, observed: &Observed) -> Option<u32> {
-    let (autoscaling, least) = (app.spec.autoscaling.as_ref()?, replicas(app));
+pub(super) fn replicas_to_restore(app: &WebApp, observed: &Observed) -> Option<u32> {
+    let (autoscaling, minimum) = (app.spec.autoscaling.as_ref()?, replicas(app));
     // Taking `replicas` out of a manifest makes the API server set it to 1. An autoscaler that may go down to 1 does
     // the same, and then the two cannot be told apart.
-    let was_reset = app.spec.replicas == 1 && (!observed.has_autoscaler || least > 1);
+    let was_reset = app.spec.replicas == 1 && (!observed.has_autoscaler || minimum > 1);
     let running = observed.deployment.as_ref().map_or(0, |live| live.spec.replicas.min(autoscaling.max_replicas));
-    let count = if was_reset { running.max(least) } else { least };
+    let count = if was_reset { running.max(minimum) } else { minimum };
     (count > app.spec.replicas && (was_reset || !observed.has_autoscaler)).then_some(count)
 }
 

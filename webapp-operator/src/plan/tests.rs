@@ -4,7 +4,7 @@ use operator_core::{Child, Object};
 use serde_json::{Value, json};
 
 use super::{
-    metadata::{inherited_selector, selector},
+    metadata::{legacy_selector, selector},
     *,
 };
 use crate::observed::{CONFIGURATION, TEMPLATE};
@@ -118,7 +118,7 @@ fn only_a_whole_rollout_of_the_present_spec_is_ready() {
 }
 
 #[test]
-fn the_trouble_of_a_new_pod_stalls_and_that_of_an_old_one_does_not() {
+fn a_failing_new_pod_stalls_and_a_failing_old_one_does_not() {
     let shop = app(json!({}));
     let mut observed = rolling(&shop, container(json!({"terminated": {"exitCode": 3}})));
     assert_eq!(plan(&shop, &observed, at(0)).health.message, "pod shop-a: container webapp exited with code 3");
@@ -128,18 +128,18 @@ fn the_trouble_of_a_new_pod_stalls_and_that_of_an_old_one_does_not() {
 
 #[test]
 fn a_failing_probe_is_named_soon_and_stalls_only_after_the_time_to_start() {
-    let verdict = |spec: Value, seconds| {
+    let outcome = |spec: Value, seconds| {
         let shop = app(spec);
         let health =
             plan(&shop, &rolling(&shop, container(json!({"running": {"startedAt": at(0)}}))), at(seconds)).health;
         (health.message.contains("on port 81 is failing"), health.is_stalled())
     };
     assert_eq!(
-        [1, 6, 31].map(|after| verdict(json!({"port": 81}), after)),
+        [1, 6, 31].map(|after| outcome(json!({"port": 81}), after)),
         [(false, false), (true, false), (true, true)]
     );
     let slow = json!({"startupProbe": {"tcpSocket": {"port": 81}, "failureThreshold": 30}});
-    assert_eq!([300, 331].map(|after| verdict(slow.clone(), after)), [(true, false), (true, true)]);
+    assert_eq!([300, 331].map(|after| outcome(slow.clone(), after)), [(true, false), (true, true)]);
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn a_volume_that_cannot_be_mounted_is_named() {
 }
 
 #[test]
-fn the_url_is_the_one_that_reaches_farthest() {
+fn the_url_is_the_most_public_address() {
     let url = |spec: Value, address: Value| {
         let service = serde_json::from_value(json!({"status": {"loadBalancer": {"ingress": [address]}}})).unwrap();
         plan(&app(spec), &Observed { service, ..Observed::default() }, at(0)).status.url.unwrap()
@@ -188,10 +188,10 @@ fn a_new_autoscaler_starts_from_the_count_that_runs() {
 }
 
 #[test]
-fn a_count_that_somebody_asked_for_is_raised_only_to_the_autoscalers_least() {
+fn a_count_that_somebody_asked_for_is_raised_only_to_the_autoscalers_minimum() {
     let mut observed = deployed(&app(json!({"replicas": 5})), counts(5, 5, 5));
-    let steps = |replicas: u32, least: u32, observed: &Observed| {
-        let autoscaling = json!({"minReplicas": least, "maxReplicas": 9});
+    let steps = |replicas: u32, minimum: u32, observed: &Observed| {
+        let autoscaling = json!({"minReplicas": minimum, "maxReplicas": 9});
         plan(&app(json!({"replicas": replicas, "autoscaling": autoscaling})), observed, at(0)).steps
     };
     assert_eq!([steps(3, 2, &observed), steps(2, 3, &observed)], [vec![], vec![Step::Scale(3)]]);
@@ -200,7 +200,7 @@ fn a_count_that_somebody_asked_for_is_raised_only_to_the_autoscalers_least() {
 }
 
 #[test]
-fn an_inherited_service_is_narrowed_only_when_all_pods_are_ours() {
+fn a_legacy_service_is_narrowed_only_when_all_pods_are_ours() {
     let shop = app(json!({}));
     let selectors = |status: Value| {
         let mut observed = deployed(&shop, status);
@@ -209,14 +209,14 @@ fn an_inherited_service_is_narrowed_only_when_all_pods_are_ours() {
         let [deployment, service] = ["Deployment", "Service"].map(|kind| manifest(&shop, &observed, kind));
         [deployment["spec"]["selector"]["matchLabels"].clone(), service["spec"]["selector"].clone()]
     };
-    assert_eq!(selectors(counts(2, 1, 1)), [inherited_selector(&shop), inherited_selector(&shop)]);
-    assert_eq!(selectors(counts(1, 1, 1)), [inherited_selector(&shop), selector(&shop)]);
+    assert_eq!(selectors(counts(2, 1, 1)), [legacy_selector(&shop), legacy_selector(&shop)]);
+    assert_eq!(selectors(counts(1, 1, 1)), [legacy_selector(&shop), selector(&shop)]);
 }
 
 #[test]
 fn switching_the_operators_watch_off_restarts_nothing() {
     let shop = app(json!({"restartOnConfigChange": true}));
-    let configuration = Some(crate::configuration::Referenced { hash: "hash".into(), is_complete: true });
+    let configuration = Some(crate::configuration::ConfigHash { hash: "hash".into(), is_complete: true });
     let watched = manifest(&shop, &Observed { configuration, ..Observed::default() }, "Deployment");
     assert_eq!(watched["spec"]["template"]["metadata"]["annotations"][CONFIGURATION], "hash");
     let observed = Observed { deployment: serde_json::from_value(watched.clone()).unwrap(), ..Observed::default() };

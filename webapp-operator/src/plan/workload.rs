@@ -3,7 +3,7 @@
 use operator_core::{Child, INSTANCE, digest};
 use serde_json::{Value, json};
 
-use super::metadata::{child, inherited_selector, selector};
+use super::metadata::{child, legacy_selector, selector};
 use crate::{
     api::WebApp,
     observed::{APP_LABEL, CONFIGURATION, CONTAINER, DEPLOYMENT, Observed, TEMPLATE},
@@ -11,7 +11,7 @@ use crate::{
 
 pub(super) const PORT_NAME: &str = "http";
 /// Proxies learn that a pod is stopping only after it does itself, so it goes on serving for this many seconds.
-const PAUSE_BEFORE_STOP: u32 = 5;
+const PRE_STOP_SLEEP: u32 = 5;
 const PROGRESS_DEADLINE: u32 = 600;
 
 pub(super) struct Template {
@@ -22,11 +22,11 @@ pub(super) struct Template {
 pub(super) fn deployment(app: &WebApp, observed: &Observed, template: Value, replicas: u32) -> Child {
     // A selector cannot be changed, and deleting the Deployment for its sake would stop the app.
     let live = observed.deployment.as_ref().map(|deployment| &deployment.spec.selector.match_labels);
-    let is_inherited = live.is_some_and(|labels| !labels.contains_key(APP_LABEL));
+    let is_legacy = live.is_some_and(|labels| !labels.contains_key(APP_LABEL));
     let surge_first = || json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": 0}});
     let mut spec = json!({
         "replicas": replicas,
-        "selector": {"matchLabels": if is_inherited { inherited_selector(app) } else { selector(app) }},
+        "selector": {"matchLabels": if is_legacy { legacy_selector(app) } else { selector(app) }},
         "strategy": app.spec.strategy.as_deref().cloned().unwrap_or_else(surge_first),
         "minReadySeconds": app.spec.min_ready_seconds,
         "progressDeadlineSeconds": app.spec.min_ready_seconds.map(|seconds| PROGRESS_DEADLINE + seconds),
@@ -100,8 +100,7 @@ fn container(app: &WebApp) -> Value {
 
 fn lifecycle(app: &WebApp) -> Value {
     // Half of a short grace period is left for the app itself.
-    let seconds =
-        app.spec.termination_grace_period_seconds.map_or(PAUSE_BEFORE_STOP, |all| PAUSE_BEFORE_STOP.min(all / 2));
+    let seconds = app.spec.termination_grace_period_seconds.map_or(PRE_STOP_SLEEP, |all| PRE_STOP_SLEEP.min(all / 2));
     let pause = if seconds > 0 { json!({"preStop": {"sleep": {"seconds": seconds}}}) } else { Value::Null };
     overlay(pause, app.spec.lifecycle.as_deref())
 }

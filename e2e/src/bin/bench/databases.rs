@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use e2e::{Namespace, Object, Operator, kind};
 use serde_json::{Value, json};
 
-use crate::contender::Contender;
-use crate::report::{Figure, Figures, Report, delays};
+use crate::report::{Measurement, Measurements, Report, delays};
+use crate::target::Target;
 
 const KIND: &str = "ChronosDB";
 const MEMBERS: &str = "db.novacraft.com/component=member";
@@ -16,53 +16,55 @@ const IDLE_TIME: Duration = Duration::from_secs(40);
 const STUCK: usize = 25;
 const SAMPLES: usize = 20;
 
-struct Site {
+struct Installation {
     ns: Namespace,
     operator: Value,
 }
 
 pub(crate) async fn run(rounds: usize, report: &mut Report) {
     let ns = kind::exclusive_namespace(&[Operator::ChronosDb]).await.within(900);
-    let site = Site { operator: ns.operator_pods(Operator::ChronosDb).await.remove(0), ns };
-    let mut add = |case: &str, figures: Figures| report.add(case, &Contender::ChronosDb, figures);
+    let installation = Installation { operator: ns.operator_pods(Operator::ChronosDb).await.remove(0), ns };
+    let mut add = |case: &str, measurements: Measurements| report.add(case, &Target::ChronosDb, measurements);
 
     eprintln!("Databases: starting and idling");
     // The first also pulls the images, and pages in the operator's code.
-    site.start("first").await;
-    let one = site.idle().await;
+    installation.start("first").await;
+    let one = installation.idle().await;
     for round in 0..rounds {
-        add("A database of three, until Ready", site.start(&format!("db-{round}")).await);
+        add("A database of three, until Ready", installation.start(&format!("db-{round}")).await);
     }
-    let many = site.idle().await;
-    add("One idle database", one.figures(1.0));
-    add(&format!("{} idle databases", rounds + 1), many.figures(1.0));
+    let many = installation.idle().await;
+    add("One idle database", one.measurements(1.0));
+    add(&format!("{} idle databases", rounds + 1), many.measurements(1.0));
     let more = Usage {
         cores: many.cores - one.cores,
         memory: many.memory - one.memory,
         connections: many.connections - one.connections,
     };
-    add("Each further idle database", more.figures(rounds as f64));
-    for (figure, field) in [(Figure::Idle, "VmRSS"), (Figure::Other("not backed by its file, MiB"), "RssAnon")] {
+    add("Each further idle database", more.measurements(rounds as f64));
+    for (measurement, field) in
+        [(Measurement::Idle, "VmRSS"), (Measurement::Other("not backed by its file, MiB"), "RssAnon")]
+    {
         add(
             "A member's agent",
-            site.agents_memory(field).await.into_iter().map(|size| (figure.clone(), size)).collect(),
+            installation.agents_memory(field).await.into_iter().map(|size| (measurement.clone(), size)).collect(),
         );
     }
-    add("A change of spec, until observed", site.changes().await);
+    add("A change of spec, until observed", installation.changes().await);
 
     eprintln!("Databases: stuck ones");
     for round in 0..rounds {
-        site.ns.delete(KIND, &format!("db-{round}")).await;
+        installation.ns.delete(KIND, &format!("db-{round}")).await;
     }
-    site.make_stuck_ones().await;
+    installation.create_stuck_databases().await;
     let beside = format!("beside {} stuck ones", 2 * STUCK);
-    add(&format!("A change of spec, until observed, {beside}"), site.changes().await);
+    add(&format!("A change of spec, until observed, {beside}"), installation.changes().await);
     for round in 0..rounds {
         let name = format!("late-{round}");
-        add(&format!("A database of three, until Ready, {beside}"), site.start(&name).await);
-        site.ns.delete(KIND, &name).await;
+        add(&format!("A database of three, until Ready, {beside}"), installation.start(&name).await);
+        installation.ns.delete(KIND, &name).await;
     }
-    add(&format!("One database {beside}"), vec![(Figure::Idle, site.memory().await)]);
+    add(&format!("One database {beside}"), vec![(Measurement::Idle, installation.memory().await)]);
 }
 
 /// What the operator takes while nothing happens.
@@ -73,16 +75,16 @@ struct Usage {
 }
 
 impl Usage {
-    fn figures(&self, shared_by: f64) -> Figures {
+    fn measurements(&self, shared_by: f64) -> Measurements {
         vec![
-            (Figure::Idle, self.memory / shared_by),
-            (Figure::Other("CPU, thousandths of a core"), self.cores * 1000.0 / shared_by),
-            (Figure::Other("connections opened"), self.connections / shared_by),
+            (Measurement::Idle, self.memory / shared_by),
+            (Measurement::Other("CPU, thousandths of a core"), self.cores * 1000.0 / shared_by),
+            (Measurement::Other("connections opened"), self.connections / shared_by),
         ]
     }
 }
 
-impl Site {
+impl Installation {
     /// Many run at once on a small machine, so they reserve little.
     async fn declare(&self, name: &str, mut spec: Value) {
         (spec["resources"], spec["storage"]) = (json!({"requests": {"cpu": "1m"}}), json!({"whenDeleted": "Delete"}));
@@ -94,11 +96,11 @@ impl Site {
             .await;
     }
 
-    async fn start(&self, name: &str) -> Figures {
+    async fn start(&self, name: &str) -> Measurements {
         let started = Instant::now();
         self.declare(name, json!({"replicas": 3})).await;
         self.ns.wait_ready(KIND, name).await;
-        vec![(Figure::Time, started.elapsed().as_secs_f64())]
+        vec![(Measurement::Time, started.elapsed().as_secs_f64())]
     }
 
     async fn idle(&self) -> Usage {
@@ -109,7 +111,7 @@ impl Site {
         Usage { cores, memory: self.memory().await, connections: self.connections_opened().await - connections }
     }
 
-    async fn changes(&self) -> Figures {
+    async fn changes(&self) -> Measurements {
         let mut samples = Vec::new();
         for sample in 0..SAMPLES {
             let started = Instant::now();
@@ -123,7 +125,7 @@ impl Site {
     }
 
     /// Some cannot be scheduled. The others run, but drop all that the operator sends them.
-    async fn make_stuck_ones(&self) {
+    async fn create_stuck_databases(&self) {
         for index in 0..STUCK {
             self.declare(&format!("silent-{index}"), json!({"replicas": 1})).await;
         }

@@ -1,38 +1,38 @@
 //! Measures the operators beside their peers, against a real control plane on loopback: `make bench`.
 //!
-//! Each contender gets a new control plane in each round, and they take turns, so that none profits from a warm
+//! Each target gets a new control plane in each round, and they take turns, so that none profits from a warm
 //! server or a quiet minute.
 
 mod chart;
-mod contender;
+mod cluster;
 mod databases;
 mod limits;
 mod pods;
 mod process;
 mod report;
-mod stage;
+mod target;
 mod webapps;
 
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
-use contender::Contender;
 use report::Report;
+use target::Target;
 
 #[derive(Parser)]
 struct Options {
     /// What to run
     #[arg(long, value_delimiter = ',', default_value = "webapps,pods,shipped,limits")]
     suites: Vec<Suite>,
-    /// How often each contender runs. The limits are run once
+    /// How often each target runs. The limits are run once
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
     /// How many WebApps or pods a case has. The limits use ten times as many
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(10..=1000))]
     size: u32,
     /// Another WebApp operator to measure: a shell command that runs it against $KUBECONFIG. May be repeated
-    #[arg(long, value_name = "NAME=COMMAND", value_parser = Contender::peer)]
-    peer: Vec<Contender>,
+    #[arg(long, value_name = "NAME=COMMAND", value_parser = Target::peer)]
+    peer: Vec<Target>,
     /// Where bench.json and bench.svg go
     #[arg(long, default_value = "target")]
     output: PathBuf,
@@ -57,24 +57,22 @@ async fn main() -> std::io::Result<()> {
     let Options { suites, rounds, size, peer, output } = Options::parse();
     std::fs::create_dir_all(&output)?;
     let (size, mut report) = (size as usize, Report::default());
-    let for_suite = |suite, contenders: Vec<Contender>| if suites.contains(&suite) { contenders } else { Vec::new() };
-    let of_webapps = for_suite(Suite::Webapps, [vec![Contender::Ceiling, Contender::WebApp], peer].concat());
-    let mut of_pods = for_suite(
-        Suite::Pods,
-        vec![Contender::Ceiling, Contender::WatchingCeiling, Contender::PodSet, Contender::TunedReplicaSet],
-    );
-    of_pods.extend(for_suite(Suite::Shipped, vec![Contender::ShippedReplicaSet]));
+    let for_suite = |suite, targets: Vec<Target>| if suites.contains(&suite) { targets } else { Vec::new() };
+    let of_webapps = for_suite(Suite::Webapps, [vec![Target::Ceiling, Target::WebApp], peer].concat());
+    let mut of_pods =
+        for_suite(Suite::Pods, vec![Target::Ceiling, Target::WatchingCeiling, Target::PodSet, Target::TunedReplicaSet]);
+    of_pods.extend(for_suite(Suite::Shipped, vec![Target::ShippedReplicaSet]));
 
     if !of_webapps.is_empty() {
         let model = webapps::Model::take().await;
-        for (round, contender) in turns(rounds, &of_webapps) {
-            eprintln!("WebApps, round {round} of {rounds}: {contender}");
-            webapps::run(contender, &model, size, &mut report).await;
+        for (round, target) in interleave(rounds, &of_webapps) {
+            eprintln!("WebApps, round {round} of {rounds}: {target}");
+            webapps::run(target, &model, size, &mut report).await;
         }
     }
-    for (round, contender) in turns(rounds, &of_pods) {
-        eprintln!("Pods, round {round} of {rounds}: {contender}");
-        pods::run(contender, size, &mut report).await;
+    for (round, target) in interleave(rounds, &of_pods) {
+        eprintln!("Pods, round {round} of {rounds}: {target}");
+        pods::run(target, size, &mut report).await;
     }
     if suites.contains(&Suite::Limits) {
         limits::run(size, &mut report).await;
@@ -88,6 +86,6 @@ async fn main() -> std::io::Result<()> {
     std::fs::write(output.join("bench.svg"), chart::draw(&report))
 }
 
-fn turns(rounds: u32, contenders: &[Contender]) -> impl Iterator<Item = (u32, &Contender)> {
-    (1..=rounds).flat_map(move |round| contenders.iter().map(move |contender| (round, contender)))
+fn interleave(rounds: u32, targets: &[Target]) -> impl Iterator<Item = (u32, &Target)> {
+    (1..=rounds).flat_map(move |round| targets.iter().map(move |target| (round, target)))
 }

@@ -3,43 +3,43 @@
 use e2e::Object;
 use serde_json::{Value, json};
 
-use crate::contender::Contender;
+use crate::cluster::{BenchCluster, Kind, PODS, PODSETS, REPLICASETS, each, uid};
 use crate::process::Process;
-use crate::report::{Figure, Figures, Report, delays};
-use crate::stage::{Kind, PODS, PODSETS, REPLICASETS, Stage, each, uid};
+use crate::report::{Measurement, Measurements, Report, delays};
+use crate::target::Target;
 
 const SMALL: usize = 5;
 const SAMPLES: usize = 100;
 
-/// A contender and the sets that it keeps. All get the same pod template.
+/// A target and the sets that it keeps. All get the same pod template.
 pub(crate) struct Sets<'a> {
-    stage: &'a Stage,
+    cluster: &'a BenchCluster,
     kind: Kind,
     pub(crate) process: Option<Process>,
 }
 
-pub(crate) async fn run(contender: &Contender, count: usize, report: &mut Report) {
-    let stage = Stage::new().await;
-    let sets = Sets::start(&stage, contender).await;
-    if *contender == Contender::WatchingCeiling {
-        stage.drain_watch(PODS).await;
+pub(crate) async fn run(target: &Target, count: usize, report: &mut Report) {
+    let cluster = BenchCluster::new().await;
+    let sets = Sets::start(&cluster, target).await;
+    if *target == Target::WatchingCeiling {
+        cluster.drain_watch(PODS).await;
     }
-    let idle = sets.process.as_ref().map(|process| (Figure::Idle, process.memory()));
+    let idle = sets.process.as_ref().map(|process| (Measurement::Idle, process.memory()));
     let large = sets.create("large", 0).await;
 
     let growth = sets.scale("large", &large, 0, count).await;
-    report.add(&format!("0 to {count} pods"), contender, growth.into_iter().chain(idle));
-    report.add(&format!("{count} to 0 pods"), contender, sets.scale("large", &large, count, 0).await);
+    report.add(&format!("0 to {count} pods"), target, growth.into_iter().chain(idle));
+    report.add(&format!("{count} to 0 pods"), target, sets.scale("large", &large, count, 0).await);
 
-    let mut figures = sets.create_small(count / SMALL).await;
+    let mut measurements = sets.create_small(count / SMALL).await;
     if sets.process.is_some() {
         let mut samples = Vec::new();
         for index in 0..SAMPLES.min(count / SMALL) {
             samples.push(sets.add_pod(&small(index), SMALL + 1).await);
         }
-        figures.extend(delays(samples));
+        measurements.extend(delays(samples));
     }
-    report.add(&format!("{} sets of {SMALL} pods", count / SMALL), contender, figures);
+    report.add(&format!("{} sets of {SMALL} pods", count / SMALL), target, measurements);
 }
 
 fn small(index: usize) -> String {
@@ -47,15 +47,12 @@ fn small(index: usize) -> String {
 }
 
 impl<'a> Sets<'a> {
-    /// Returns when a first set has shown that the contender works.
-    pub(crate) async fn start(stage: &'a Stage, contender: &Contender) -> Self {
-        let kind = if matches!(contender, Contender::TunedReplicaSet | Contender::ShippedReplicaSet) {
-            REPLICASETS
-        } else {
-            PODSETS
-        };
-        let sets = Self { stage, kind, process: contender.start(&stage.kubeconfig()) };
-        let mut watch = stage.watch(kind, "").await;
+    /// Returns when a first set has shown that the target works.
+    pub(crate) async fn start(cluster: &'a BenchCluster, target: &Target) -> Self {
+        let kind =
+            if matches!(target, Target::TunedReplicaSet | Target::ShippedReplicaSet) { REPLICASETS } else { PODSETS };
+        let sets = Self { cluster, kind, process: target.start(&cluster.kubeconfig()) };
+        let mut watch = cluster.watch(kind, "").await;
         let uid = sets.create("first", 1).await;
         tokio::join!(sets.play_operator("first", &uid, 0, 1), watch.until(1, has(1)));
         tokio::time::sleep(std::time::Duration::from_secs(1)).await;
@@ -70,26 +67,26 @@ impl<'a> Sets<'a> {
         } else {
             (set["apiVersion"], set["kind"]) = ("app.example.com/v1alpha1".into(), "PodSet".into());
         }
-        uid(&self.stage.create(self.kind, set).await)
+        uid(&self.cluster.create(self.kind, set).await)
     }
 
-    pub(crate) async fn scale(&self, name: &str, uid: &str, from: usize, to: usize) -> Figures {
-        let mut watch = self.stage.watch(self.kind, &format!("fieldSelector=metadata.name%3D{name}")).await;
+    pub(crate) async fn scale(&self, name: &str, uid: &str, from: usize, to: usize) -> Measurements {
+        let mut watch = self.cluster.watch(self.kind, &format!("fieldSelector=metadata.name%3D{name}")).await;
         let work = async {
-            self.stage.patch(self.kind, name, json!({"spec": {"replicas": to}})).await;
+            self.cluster.patch(self.kind, name, json!({"spec": {"replicas": to}})).await;
             tokio::join!(self.play_operator(name, uid, from, to), watch.until(1, has(to)));
         };
-        self.stage.measure(self.process.as_ref(), work).await
+        self.cluster.measure(self.process.as_ref(), work).await
     }
 
     /// Milliseconds from asking for one pod more until it exists.
     pub(crate) async fn add_pod(&self, name: &str, replicas: usize) -> f64 {
-        let mut watch = self.stage.watch(PODS, &format!("labelSelector=app%3D{name}")).await;
-        watch.delay(self.stage.patch(self.kind, name, json!({"spec": {"replicas": replicas}})), |_| true).await
+        let mut watch = self.cluster.watch(PODS, &format!("labelSelector=app%3D{name}")).await;
+        watch.delay(self.cluster.patch(self.kind, name, json!({"spec": {"replicas": replicas}})), |_| true).await
     }
 
-    async fn create_small(&self, count: usize) -> Figures {
-        let mut watch = self.stage.watch(self.kind, "").await;
+    async fn create_small(&self, count: usize) -> Measurements {
+        let mut watch = self.cluster.watch(self.kind, "").await;
         let work = async {
             let create = each(count, async |index| {
                 let (name, uid) = (small(index), self.create(&small(index), SMALL).await);
@@ -102,14 +99,14 @@ impl<'a> Sets<'a> {
             });
             tokio::join!(create, watch.until(count, has(SMALL)));
         };
-        self.stage.measure(self.process.as_ref(), work).await
+        self.cluster.measure(self.process.as_ref(), work).await
     }
 
     /// The ceiling's part.
     async fn play_operator(&self, name: &str, uid: &str, from: usize, to: usize) {
         if self.process.is_none() {
             each(to.saturating_sub(from), |index| self.create_pod(name, uid, from + index)).await;
-            each(from.saturating_sub(to), async |index| self.stage.delete(PODS, &pod_name(name, to + index)).await)
+            each(from.saturating_sub(to), async |index| self.cluster.delete(PODS, &pod_name(name, to + index)).await)
                 .await;
             self.write_status(name, to).await;
         }
@@ -120,7 +117,7 @@ impl<'a> Sets<'a> {
         pod["metadata"]["name"] = pod_name(set, index).into();
         pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "app.example.com/v1alpha1", "kind": "PodSet", "name": set, "uid": uid, "controller": true}]);
         (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
-        self.stage.create(PODS, pod).await;
+        self.cluster.create(PODS, pod).await;
     }
 
     async fn write_status(&self, name: &str, replicas: usize) {
@@ -130,7 +127,7 @@ impl<'a> Sets<'a> {
         });
         let status =
             json!({"observedGeneration": null, "replicas": replicas, "podNames": names, "conditions": conditions});
-        self.stage.patch(self.kind, &format!("{name}/status"), json!({"status": status})).await;
+        self.cluster.patch(self.kind, &format!("{name}/status"), json!({"status": status})).await;
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::process::Child;
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(900);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(900);
 /// `/proc` counts CPU time in ticks of this length on every Linux.
 const TICKS_PER_SECOND: f64 = 100.0;
 
@@ -24,7 +24,7 @@ impl Process {
                 tokio::time::sleep(std::time::Duration::from_millis(10)).await;
             }
         };
-        tokio::time::timeout(PATIENCE, ready).await.expect("the operator gets ready");
+        tokio::time::timeout(TIMEOUT, ready).await.expect("the operator gets ready");
     }
 
     pub(crate) fn cpu_seconds(&self) -> f64 {
@@ -48,11 +48,11 @@ impl Process {
         let status = self.proc("status");
         let value =
             status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok());
-        value.expect("the contender runs") / 1024.0
+        value.expect("the target runs") / 1024.0
     }
 
     fn proc(&self, file: &str) -> String {
-        let id = self.child.id().expect("the contender runs");
+        let id = self.child.id().expect("the target runs");
         fs::read_to_string(format!("/proc/{id}/{file}")).expect("the benchmark needs Linux's /proc")
     }
 }

@@ -5,10 +5,10 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use crate::contender::Contender;
+use crate::target::Target;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Figure {
+pub(crate) enum Measurement {
     Time,
     Cpu,
     ServerCpu,
@@ -22,20 +22,20 @@ pub(crate) enum Figure {
     Other(&'static str),
 }
 
-pub(crate) type Figures = Vec<(Figure, f64)>;
+pub(crate) type Measurements = Vec<(Measurement, f64)>;
 
-const COLUMNS: [Figure; 8] = [
-    Figure::Time,
-    Figure::Cpu,
-    Figure::ServerCpu,
-    Figure::Peak,
-    Figure::Idle,
-    Figure::MedianDelay,
-    Figure::TailDelay,
-    Figure::Writes,
+const COLUMNS: [Measurement; 8] = [
+    Measurement::Time,
+    Measurement::Cpu,
+    Measurement::ServerCpu,
+    Measurement::Peak,
+    Measurement::Idle,
+    Measurement::MedianDelay,
+    Measurement::TailDelay,
+    Measurement::Writes,
 ];
 
-impl Figure {
+impl Measurement {
     pub(crate) fn title(&self) -> &str {
         match self {
             Self::Time => "Time, s",
@@ -62,10 +62,10 @@ impl Figure {
 }
 
 /// The percentiles of delays from a spec's change to its child's.
-pub(crate) fn delays(mut samples: Vec<f64>) -> Figures {
+pub(crate) fn delays(mut samples: Vec<f64>) -> Measurements {
     samples.sort_by(f64::total_cmp);
     let percentile = |percent: usize| samples[(samples.len() * percent).div_ceil(100) - 1];
-    vec![(Figure::MedianDelay, percentile(50)), (Figure::TailDelay, percentile(99))]
+    vec![(Measurement::MedianDelay, percentile(50)), (Measurement::TailDelay, percentile(99))]
 }
 
 #[derive(Default)]
@@ -76,8 +76,8 @@ pub(crate) struct Report {
 
 pub(crate) struct Row {
     pub(crate) case: String,
-    pub(crate) contender: Contender,
-    samples: BTreeMap<Figure, Vec<f64>>,
+    pub(crate) target: Target,
+    samples: BTreeMap<Measurement, Vec<f64>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,9 +88,9 @@ pub(crate) struct Spread {
 }
 
 impl Row {
-    pub(crate) fn spread(&self, figure: &Figure) -> Option<Spread> {
-        let mut samples = self.samples.get(figure)?.clone();
-        if let (Figure::WritesOf(_), Some(rounds)) = (figure, self.samples.get(&Figure::Writes)) {
+    pub(crate) fn spread(&self, measurement: &Measurement) -> Option<Spread> {
+        let mut samples = self.samples.get(measurement)?.clone();
+        if let (Measurement::WritesOf(_), Some(rounds)) = (measurement, self.samples.get(&Measurement::Writes)) {
             samples.resize(rounds.len(), 0.0);
         }
         samples.sort_by(f64::total_cmp);
@@ -102,46 +102,53 @@ impl Row {
         })
     }
 
-    fn cell(&self, figure: &Figure) -> String {
-        let Some(Spread { least, median, most }) = self.spread(figure) else { return String::new() };
-        let [least, median, most] = [least, median, most].map(|value| figure.format(value));
+    fn cell(&self, measurement: &Measurement) -> String {
+        let Some(Spread { least, median, most }) = self.spread(measurement) else { return String::new() };
+        let [least, median, most] = [least, median, most].map(|value| measurement.format(value));
         if least == most { median } else { format!("{median} ({least}–{most})") }
     }
 }
 
 impl Report {
-    pub(crate) fn add(&mut self, case: &str, contender: &Contender, figures: impl IntoIterator<Item = (Figure, f64)>) {
+    pub(crate) fn add(
+        &mut self,
+        case: &str,
+        target: &Target,
+        measurements: impl IntoIterator<Item = (Measurement, f64)>,
+    ) {
         let rows = &mut self.rows;
-        let at = rows.iter().position(|row| row.case == case && row.contender == *contender).unwrap_or_else(|| {
+        let at = rows.iter().position(|row| row.case == case && row.target == *target).unwrap_or_else(|| {
             let at = rows.iter().rposition(|row| row.case == case).map_or(rows.len(), |last| last + 1);
-            rows.insert(at, Row { case: case.into(), contender: contender.clone(), samples: BTreeMap::new() });
+            rows.insert(at, Row { case: case.into(), target: target.clone(), samples: BTreeMap::new() });
             at
         });
-        figures.into_iter().for_each(|(figure, value)| rows[at].samples.entry(figure).or_default().push(value));
+        measurements
+            .into_iter()
+            .for_each(|(measurement, value)| rows[at].samples.entry(measurement).or_default().push(value));
     }
 
-    /// A row's median over that of another contender in the same case.
-    pub(crate) fn ratio(&self, row: &Row, figure: &Figure, other: &Contender) -> Option<f64> {
-        let other = self.rows.iter().find(|it| it.case == row.case && it.contender == *other)?;
-        Some(row.spread(figure)?.median / other.spread(figure)?.median)
+    /// A row's median over that of another target in the same case.
+    pub(crate) fn ratio(&self, row: &Row, measurement: &Measurement, other: &Target) -> Option<f64> {
+        let other = self.rows.iter().find(|it| it.case == row.case && it.target == *other)?;
+        Some(row.spread(measurement)?.median / other.spread(measurement)?.median)
     }
 
     fn ratios(&self, row: &Row) -> [Option<f64>; 2] {
         [
-            self.ratio(row, &Figure::Time, &Contender::Ceiling),
-            self.ratio(row, &Figure::Cpu, &Contender::TunedReplicaSet),
+            self.ratio(row, &Measurement::Time, &Target::Ceiling),
+            self.ratio(row, &Measurement::Cpu, &Target::TunedReplicaSet),
         ]
     }
 
     pub(crate) fn json(&self) -> Value {
         let row = |row: &Row| {
-            let figures = row.samples.iter().filter_map(|(figure, samples)| {
-                let Spread { least, median, most } = row.spread(figure)?;
-                Some((figure.title(), json!({"median": median, "min": least, "max": most, "samples": samples})))
+            let measurements = row.samples.iter().filter_map(|(measurement, samples)| {
+                let Spread { least, median, most } = row.spread(measurement)?;
+                Some((measurement.title(), json!({"median": median, "min": least, "max": most, "samples": samples})))
             });
             let [time, cpu] = self.ratios(row);
             json!({
-                "case": row.case, "contender": row.contender.to_string(), "figures": figures.collect::<Value>(),
+                "case": row.case, "contender": row.target.to_string(), "figures": measurements.collect::<Value>(),
                 "timeOverCeiling": time, "cpuOverTunedReplicaSet": cpu,
             })
         };
@@ -152,16 +159,17 @@ impl Report {
 /// A table in Markdown: medians, with the least and the most.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let titles = COLUMNS.each_ref().map(Figure::title).join(" | ");
+        let titles = COLUMNS.each_ref().map(Measurement::title).join(" | ");
         writeln!(f, "| Case | Contender | Time / ceiling | CPU / tuned | {titles} | Details |")?;
         writeln!(f, "|{}", "---|".repeat(COLUMNS.len() + 5))?;
         for row in &self.rows {
             let ratios =
                 self.ratios(row).map(|ratio| ratio.map_or(String::new(), |ratio| format!("{ratio:.2}"))).join(" | ");
-            let cells = COLUMNS.each_ref().map(|figure| row.cell(figure)).join(" | ");
-            let rest = row.samples.keys().filter(|figure| !COLUMNS.contains(figure));
-            let details: Vec<_> = rest.map(|figure| format!("{}: {}", figure.title(), row.cell(figure))).collect();
-            writeln!(f, "| {} | {} | {ratios} | {cells} | {} |", row.case, row.contender, details.join("; "))?;
+            let cells = COLUMNS.each_ref().map(|measurement| row.cell(measurement)).join(" | ");
+            let rest = row.samples.keys().filter(|measurement| !COLUMNS.contains(measurement));
+            let details: Vec<_> =
+                rest.map(|measurement| format!("{}: {}", measurement.title(), row.cell(measurement))).collect();
+            writeln!(f, "| {} | {} | {ratios} | {cells} | {} |", row.case, row.target, details.join("; "))?;
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ use Fault::*;
 
 impl Fault {
     #[rustfmt::skip]
-    pub(crate) const DECK: [Self; 24] = [
+    pub(crate) const WEIGHTED: [Self; 24] = [
         LeaderKilled, LeaderKilled, LeaderKilled, LeaderKilled, LeaderKilled,
         FollowerKilled, FollowerKilled, FollowerKilled,
         VolumeWiped, VolumeWiped, VolumeWiped,
@@ -37,13 +37,13 @@ impl Fault {
     ];
 
     /// Returns whether it found something to strike. `pick` chooses among members or nodes.
-    pub(crate) async fn strike(self, ns: &Namespace, status: &Value, pick: u8) -> bool {
-        let is_fit = |member: &&Value| match self {
+    pub(crate) async fn inject(self, ns: &Namespace, status: &Value, pick: u8) -> bool {
+        let is_candidate = |member: &&Value| match self {
             LeaderKilled => member["role"] == "Leader",
             FollowerKilled => member["role"] != "Leader",
             _ => true,
         };
-        let members: Vec<_> = status["members"].items().iter().filter(is_fit).collect();
+        let members: Vec<_> = status["members"].items().iter().filter(is_candidate).collect();
         let pod = match members.get(usize::from(pick) % members.len().max(1)) {
             Some(member) => {
                 ns.find("Pod", member["name"].text()).await.filter(|pod| pod["status"]["phase"] == "Running")
@@ -63,10 +63,10 @@ impl Fault {
                     format!("p=$(pidof kube-apiserver); kill -STOP $p; sleep {}; kill -CONT $p", API_OUTAGE.as_secs());
                 ns.on_node(node.name(), &["sh", "-c", &script]).await;
             }
-            (StoreAway, _) => cut_off(ns, &ns.get("Pod", "minio").await).await,
+            (StoreAway, _) => partition(ns, &ns.get("Pod", "minio").await).await,
             (_, None) => return false,
             (LeaderKilled | FollowerKilled, Some(pod)) => ns.kill_containers(pod.name()).await,
-            (MemberCutOff, Some(pod)) => cut_off(ns, &pod).await,
+            (MemberCutOff, Some(pod)) => partition(ns, &pod).await,
             (VolumeWiped, Some(pod)) => {
                 // Of two voters, neither can be spared.
                 if status["members"].items().iter().filter(|member| member["role"] != "Learner").count() < 3 {
@@ -93,7 +93,7 @@ pub(crate) async fn kill_operator(ns: &Namespace) -> bool {
 }
 
 /// Drops all that the pod's node would forward to or from it. The kubelet still reaches it.
-async fn cut_off(ns: &Namespace, pod: &Value) {
+async fn partition(ns: &Namespace, pod: &Value) {
     let address = pod["status"]["podIP"].text();
     let rules = format!("type filter hook forward priority -10; ip saddr {address} drop; ip daddr {address} drop;");
     let script = format!(

@@ -53,20 +53,20 @@ async fn main() {
     let writers = [database.writer().await, database.writer().await];
     let cluster_ids = Mutex::new(BTreeSet::new());
     let mut phases = BTreeSet::new();
-    let (faults, mut heals) = tokio::select! {
+    let (faults, mut recovery_times) = tokio::select! {
         () = phases::kill_operator_in_each(&ns, &mut phases) => unreachable!(),
-        result = torment(&ns, &options) => result,
-        () = note_cluster_ids(&database, &cluster_ids) => unreachable!(),
+        result = run_rounds(&ns, &options) => result,
+        () = record_cluster_ids(&database, &cluster_ids) => unreachable!(),
     };
 
     let reports = futures::future::join_all(writers.map(kind::Writer::finish)).await;
     let lost: Vec<_> = reports.iter().flat_map(|report| &report.lost).collect();
-    heals.sort();
+    recovery_times.sort();
     println!(
         "\nSeed {}: {} faults in {} rounds: {faults:?}",
         options.seed,
         faults.values().sum::<usize>(),
-        heals.len()
+        recovery_times.len()
     );
     println!("The operator was also killed on first showing each of {} phases: {phases:?}", phases.len());
     println!(
@@ -77,61 +77,61 @@ async fn main() {
     println!("Longest pause: {:.1?}", reports.iter().map(|report| report.longest_pause).max().unwrap_or_default());
     println!(
         "From a round's last fault to Ready: median {:.0?}, longest {:.0?}",
-        heals[heals.len() / 2],
-        heals[heals.len() - 1]
+        recovery_times[recovery_times.len() / 2],
+        recovery_times[recovery_times.len() - 1]
     );
     assert!(lost.is_empty(), "acknowledged writes are lost: {lost:?}");
     assert_eq!(cluster_ids.lock().len(), 1, "more than one cluster has answered");
 }
 
 /// Returns how often each fault struck, and how long each round took to heal.
-async fn torment(ns: &Namespace, options: &Options) -> (BTreeMap<Fault, usize>, Vec<Duration>) {
+async fn run_rounds(ns: &Namespace, options: &Options) -> (BTreeMap<Fault, usize>, Vec<Duration>) {
     let (mut random, started) = (StdRng::seed_from_u64(options.seed), Instant::now());
-    let (mut struck, mut heals) = (BTreeMap::new(), Vec::new());
+    let (mut injected, mut recovery_times) = (BTreeMap::new(), Vec::new());
     // Drawing from shuffled decks, even a short run meets every kind.
     let (mut operations, mut faults) = (Vec::new(), Vec::new());
     loop {
-        let (round, operation) = (heals.len() + 1, draw(&mut operations, &Operation::ALL, &mut random));
+        let (round, operation) = (recovery_times.len() + 1, draw(&mut operations, &Operation::ALL, &mut random));
         println!("[{:4.0?}] Round {round}: {operation:?}", started.elapsed());
-        let begun = operation.begin(ns, round).await;
+        let pending = operation.begin(ns, round).await;
         let mut has_wiped = false;
         for _ in 0..options.faults_per_round {
             sleep(Duration::from_millis(random.random_range(0..4000))).await;
             // Two lost volumes at once are more than three members promise to survive.
-            let drawn = draw(&mut faults, &Fault::DECK, &mut random);
+            let drawn = draw(&mut faults, &Fault::WEIGHTED, &mut random);
             let fault = if drawn == Fault::VolumeWiped && has_wiped { Fault::FollowerKilled } else { drawn };
             has_wiped |= fault == Fault::VolumeWiped;
             let status = ns.get(KIND, NAME).await["status"].take();
             let phases = format!("{} {}", status["phase"].text(), status["upgrade"]["phase"].text());
             println!("[{:4.0?}]   {fault:?}, in {phases}", started.elapsed());
-            if fault.strike(ns, &status, random.random()).await {
-                *struck.entry(fault).or_default() += 1;
+            if fault.inject(ns, &status, random.random()).await {
+                *injected.entry(fault).or_default() += 1;
             }
         }
         let faults_ended = Instant::now();
         // The status may be older than the last fault, so it counts only once every member has answered.
-        heal(ns).await;
+        wait_healthy(ns).await;
         compare_hashes(ns).await;
-        heal(ns).await;
-        heals.push(faults_ended.elapsed());
-        begun.check(ns).await;
-        if struck.values().sum::<usize>() >= options.faults || started.elapsed().as_secs() >= options.minutes * 60 {
-            return (struck, heals);
+        wait_healthy(ns).await;
+        recovery_times.push(faults_ended.elapsed());
+        pending.check(ns).await;
+        if injected.values().sum::<usize>() >= options.faults || started.elapsed().as_secs() >= options.minutes * 60 {
+            return (injected, recovery_times);
         }
     }
 }
 
-fn draw<T: Copy>(deck: &mut Vec<T>, cards: &[T], random: &mut StdRng) -> T {
-    if deck.is_empty() {
-        deck.extend(cards);
-        deck.shuffle(random);
+fn draw<T: Copy>(remaining: &mut Vec<T>, all: &[T], random: &mut StdRng) -> T {
+    if remaining.is_empty() {
+        remaining.extend(all);
+        remaining.shuffle(random);
     }
-    deck.remove(0)
+    remaining.remove(0)
 }
 
 /// Waits for a status that is Ready and whose members all answer. The one cure that it gives is the one that the
 /// status asks for when an upgrade's backup has failed.
-async fn heal(ns: &Namespace) {
+async fn wait_healthy(ns: &Namespace) {
     e2e::eventually("the database to heal", HEAL_WITHIN, async || {
         let database = ns.get(KIND, NAME).await;
         if database.is_stalled_by("UpgradeBackupFailed") {
@@ -164,7 +164,7 @@ async fn compare_hashes(ns: &Namespace) {
     assert_eq!(hashes.values().collect::<BTreeSet<_>>().len(), 1, "the members' data differs: {hashes:x?}");
 }
 
-async fn note_cluster_ids(database: &kind::Database, seen: &Mutex<BTreeSet<u64>>) {
+async fn record_cluster_ids(database: &kind::Database, seen: &Mutex<BTreeSet<u64>>) {
     loop {
         let ask = async { database.connect(database.tls().await).await.ok()?.status().await.ok() };
         let status = timeout(Duration::from_secs(2), ask).await.ok().flatten();

@@ -18,7 +18,7 @@ pub(crate) enum Operation {
 }
 
 /// What is left to check once the database has healed.
-pub(crate) enum Begun {
+pub(crate) enum Started {
     Change,
     Copy { name: String, before: BTreeMap<Vec<u8>, Vec<u8>> },
 }
@@ -26,7 +26,7 @@ pub(crate) enum Begun {
 impl Operation {
     pub(crate) const ALL: [Self; 5] = [Self::Scale, Self::Upgrade, Self::Restart, Self::RotateCas, Self::Copy];
 
-    pub(crate) async fn begin(self, ns: &Namespace, round: usize) -> Begun {
+    pub(crate) async fn begin(self, ns: &Namespace, round: usize) -> Started {
         let (spec, versions) = (ns.get(KIND, NAME).await["spec"].take(), kind::etcd_versions());
         let change = match self {
             Self::Scale => json!({"replicas": if spec["replicas"] == 3 { 5 } else { 3 }}),
@@ -45,15 +45,15 @@ impl Operation {
                     json!({"replicas": 1, "storage": storage, "restoreFrom": {"backupName": name}}),
                 ))
                 .await;
-                return Begun::Copy { name, before };
+                return Started::Copy { name, before };
             }
         };
         ns.patch(KIND, NAME, json!({"spec": change})).await;
-        Begun::Change
+        Started::Change
     }
 }
 
-impl Begun {
+impl Started {
     /// A backup or restore may fail under faults, if it says so. One that succeeds has all that was written before.
     pub(crate) async fn check(self, ns: &Namespace) {
         let Self::Copy { name, before } = self else { return };

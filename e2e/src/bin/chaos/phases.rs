@@ -6,10 +6,10 @@ use e2e::{Namespace, Object};
 
 use crate::{faults, resources::KIND};
 
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// Kills the operator whenever a database, an upgrade or a backup shows a phase that is not yet in `struck`.
-pub(crate) async fn kill_operator_in_each(ns: &Namespace, struck: &mut BTreeSet<String>) {
+/// Kills the operator whenever a database, an upgrade or a backup shows a phase that is not yet in `covered`.
+pub(crate) async fn kill_operator_in_each(ns: &Namespace, covered: &mut BTreeSet<String>) {
     loop {
         let mut shown = Vec::new();
         for database in ns.list(KIND, "").await {
@@ -21,9 +21,9 @@ pub(crate) async fn kill_operator_in_each(ns: &Namespace, struck: &mut BTreeSet<
         for backup in ns.list("ChronosDBBackup", "").await {
             shown.extend(backup["status"]["phase"].as_str().map(|phase| format!("backup {phase}")));
         }
-        if shown.iter().any(|phase| !struck.contains(phase)) && faults::kill_operator(ns).await {
-            struck.extend(shown);
+        if shown.iter().any(|phase| !covered.contains(phase)) && faults::kill_operator(ns).await {
+            covered.extend(shown);
         }
-        tokio::time::sleep(LOOK_EVERY).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

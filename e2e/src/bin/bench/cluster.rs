@@ -1,4 +1,4 @@
-//! A control plane in which nothing acts but the contender, and the instruments around it.
+//! A control plane in which nothing acts but the target, and the instruments around it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
@@ -11,11 +11,11 @@ use futures::{AsyncBufReadExt, StreamExt, stream};
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::process::{PATIENCE, Process};
-use crate::report::{Figure, Figures};
+use crate::process::{Process, TIMEOUT};
+use crate::report::{Measurement, Measurements};
 
 /// How many requests the ceiling has under way.
-const WIDTH: usize = 32;
+const CONCURRENCY: usize = 32;
 
 /// A group's path, and a plural.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,24 +28,30 @@ pub(crate) const DEPLOYMENTS: Kind = Kind("/apis/apps/v1", "deployments");
 pub(crate) const SERVICES: Kind = Kind("/api/v1", "services");
 pub(crate) const PODS: Kind = Kind("/api/v1", "pods");
 
-pub(crate) struct Stage {
+pub(crate) struct BenchCluster {
     pub(crate) ns: Namespace,
     plane: ControlPlane,
 }
 
-impl Stage {
+impl BenchCluster {
     pub(crate) async fn new() -> Self {
         let plane = ControlPlane::start_with(&[Operator::WebApp, Operator::PodSet], "serviceaccount", &[]).await;
-        let stage = Self { ns: plane.namespace().await, plane };
+        let cluster = Self { ns: plane.namespace().await, plane };
         // The API server starts its cache of a custom kind at the first request, and refuses watches until it is full.
         for kind in [WEBAPPS, PODSETS] {
-            let path = stage.path(kind, "?watch=true");
+            let path = cluster.path(kind, "?watch=true");
             let watch = async || {
-                stage.ns.client().request_stream(http::Request::get(&path).body(Vec::new()).ok()?).await.ok().map(drop)
+                cluster
+                    .ns
+                    .client()
+                    .request_stream(http::Request::get(&path).body(Vec::new()).ok()?)
+                    .await
+                    .ok()
+                    .map(drop)
             };
             e2e::eventually("the kind to be watchable", 60, watch).await;
         }
-        stage
+        cluster
     }
 
     pub(crate) fn kubeconfig(&self) -> PathBuf {
@@ -97,33 +103,36 @@ impl Stage {
     }
 
     /// Measures `work`, which ends when the cluster is as it should be.
-    pub(crate) async fn measure(&self, process: Option<&Process>, work: impl Future<Output = ()>) -> Figures {
-        let meter = self.meter(process).await;
+    pub(crate) async fn measure(&self, process: Option<&Process>, work: impl Future<Output = ()>) -> Measurements {
+        let baseline = self.baseline(process).await;
         work.await;
-        self.read(meter, process).await
+        self.read(baseline, process).await
     }
 
-    pub(crate) async fn meter(&self, process: Option<&Process>) -> Meter {
+    pub(crate) async fn baseline(&self, process: Option<&Process>) -> Baseline {
         let metrics = self.metrics().await;
-        Meter { metrics, cpu: process.map_or(0.0, Process::cpu_seconds), started: Instant::now() }
+        Baseline { metrics, cpu: process.map_or(0.0, Process::cpu_seconds), started: Instant::now() }
     }
 
-    pub(crate) async fn read(&self, meter: Meter, process: Option<&Process>) -> Figures {
-        let mut figures = vec![(Figure::Time, meter.started.elapsed().as_secs_f64())];
+    pub(crate) async fn read(&self, baseline: Baseline, process: Option<&Process>) -> Measurements {
+        let mut measurements = vec![(Measurement::Time, baseline.started.elapsed().as_secs_f64())];
         if let Some(process) = process {
             // What it still does with the echoes of its writes is part of its cost.
             tokio::time::sleep(Duration::from_secs(1)).await;
-            figures.extend([(Figure::Cpu, process.cpu_seconds() - meter.cpu), (Figure::Peak, process.peak_memory())]);
+            measurements.extend([
+                (Measurement::Cpu, process.cpu_seconds() - baseline.cpu),
+                (Measurement::Peak, process.peak_memory()),
+            ]);
         }
         let metrics = self.metrics().await;
         let server = |metrics: &Metrics| metrics.sum("process_cpu_seconds_total", &[]);
-        figures.push((Figure::ServerCpu, server(&metrics) - server(&meter.metrics)));
-        let (before, mut writes) = (writes(&meter.metrics), writes(&metrics));
+        measurements.push((Measurement::ServerCpu, server(&metrics) - server(&baseline.metrics)));
+        let (before, mut writes) = (writes(&baseline.metrics), writes(&metrics));
         writes.iter_mut().for_each(|(what, count)| *count -= before.get(what).unwrap_or(&0.0));
         writes.retain(|_, count| *count > 0.0);
-        figures.push((Figure::Writes, writes.values().sum::<f64>() + 0.0));
-        figures.extend(writes.into_iter().map(|(what, count)| (Figure::WritesOf(what), count)));
-        figures
+        measurements.push((Measurement::Writes, writes.values().sum::<f64>() + 0.0));
+        measurements.extend(writes.into_iter().map(|(what, count)| (Measurement::WritesOf(what), count)));
+        measurements
     }
 
     async fn metrics(&self) -> Metrics {
@@ -154,7 +163,7 @@ fn writes(Metrics(metrics): &Metrics) -> BTreeMap<String, f64> {
     writes
 }
 
-pub(crate) struct Meter {
+pub(crate) struct Baseline {
     metrics: Metrics,
     cpu: f64,
     pub(crate) started: Instant,
@@ -175,7 +184,7 @@ impl Watch {
 
     async fn next(&mut self) -> Value {
         loop {
-            match tokio::time::timeout(PATIENCE, self.lines.next()).await.expect("the contender converges") {
+            match tokio::time::timeout(TIMEOUT, self.lines.next()).await.expect("the target converges") {
                 Some(Ok(line)) => {
                     let mut event: Value = serde_json::from_str(&line).expect("a watch event");
                     assert_ne!(event["type"], json!("ERROR"), "the watch failed: {event}");
@@ -211,7 +220,7 @@ impl Watch {
 /// Runs `work` for the numbers below `count`, 32 at a time, and returns the results in order.
 pub(crate) async fn each<T, F: Future<Output = T>>(count: usize, work: impl Fn(usize) -> F) -> Vec<T> {
     let numbered = stream::iter(0..count).map(async |index| (index, work(index).await));
-    numbered.buffer_unordered(WIDTH).collect::<BTreeMap<_, _>>().await.into_values().collect()
+    numbered.buffer_unordered(CONCURRENCY).collect::<BTreeMap<_, _>>().await.into_values().collect()
 }
 
 pub(crate) fn uid(answer: &str) -> String {

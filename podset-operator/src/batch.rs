@@ -10,21 +10,21 @@ use operator_core::Failure;
 use tokio::sync::Semaphore;
 
 /// How many writes of one set are under way at most.
-const WIDEST: usize = 32;
+const MAX_IN_FLIGHT: usize = 32;
 /// How many more than one each all sets together may have under way. Each takes a connection.
-const SHARED: usize = 31;
+const SHARED_PERMITS: usize = 31;
 /// A burst ends after this long, so that a changed spec is noticed and the status shows progress.
-const LONGEST: Duration = Duration::from_secs(2);
+const TIME_LIMIT: Duration = Duration::from_secs(2);
 
-pub(crate) struct Bursts(Semaphore);
+pub(crate) struct BatchWriter(Semaphore);
 
-impl Default for Bursts {
+impl Default for BatchWriter {
     fn default() -> Self {
-        Self(Semaphore::new(SHARED))
+        Self(Semaphore::new(SHARED_PERMITS))
     }
 }
 
-impl Bursts {
+impl BatchWriter {
     /// Writes in batches of `first`, twice that, and so on, and from the widest on without a pause between them.
     ///
     /// No write starts after one has failed. The failure is returned only if none succeeded: otherwise the next plan
@@ -36,15 +36,15 @@ impl Bursts {
         write: impl Fn(&'a T) -> F + Sync,
     ) -> Result<(), Failure> {
         let (started, failed) = (Instant::now(), AtomicBool::new(false));
-        let goes_on = || !failed.load(Ordering::Relaxed) && started.elapsed() < LONGEST;
+        let may_continue = || !failed.load(Ordering::Relaxed) && started.elapsed() < TIME_LIMIT;
         let (mut size, mut failure, mut progressed) = (first, None, false);
-        while !items.is_empty() && goes_on() {
+        while !items.is_empty() && may_continue() {
             let batch;
-            (batch, items) = items.split_at(if size < WIDEST { size.min(items.len()) } else { items.len() });
+            (batch, items) = items.split_at(if size < MAX_IN_FLIGHT { size.min(items.len()) } else { items.len() });
             // A set never waits for its share, so that one whose writes hang holds up no other.
-            let share = (batch.len().min(WIDEST) - 1).min(self.0.available_permits());
+            let share = (batch.len().min(MAX_IN_FLIGHT) - 1).min(self.0.available_permits());
             let _share = self.0.try_acquire_many(share as u32);
-            let writes = (0..batch.len()).take_while(|_| goes_on()).map(|index| write(&batch[index]));
+            let writes = (0..batch.len()).take_while(|_| may_continue()).map(|index| write(&batch[index]));
             let mut results = stream::iter(writes).buffer_unordered(1 + share);
             while let Some(result) = results.next().await {
                 progressed |= result.is_ok();
@@ -59,7 +59,7 @@ impl Bursts {
 
 /// The first batch of writes that are likely to be refused all alike, as creates are.
 pub(crate) const SLOW_START: usize = 1;
-pub(crate) const FULL_SPEED: usize = WIDEST;
+pub(crate) const FULL_SPEED: usize = MAX_IN_FLIGHT;
 
 #[cfg(test)]
 mod tests {
@@ -68,34 +68,34 @@ mod tests {
     use super::*;
 
     /// How many writes were under way as each began, and the result.
-    async fn burst(count: usize, accepted: usize) -> (Vec<usize>, Result<(), Failure>) {
-        let (items, widths, running) = (Vec::from_iter(0..count), Mutex::new(Vec::new()), Mutex::new(0));
+    async fn write_all(count: usize, accepted: usize) -> (Vec<usize>, Result<(), Failure>) {
+        let (items, in_flight, running) = (Vec::from_iter(0..count), Mutex::new(Vec::new()), Mutex::new(0));
         let write = async |item: &usize| {
             *running.lock() += 1;
-            widths.lock().push(*running.lock());
+            in_flight.lock().push(*running.lock());
             tokio::task::yield_now().await;
             *running.lock() -= 1;
             if *item < accepted { Ok(()) } else { Err(Failure::stalled("Forbidden", "quota")) }
         };
-        let result = Bursts::default().run(&items, SLOW_START, &write).await;
-        (widths.into_inner(), result)
+        let result = BatchWriter::default().run(&items, SLOW_START, &write).await;
+        (in_flight.into_inner(), result)
     }
 
     #[tokio::test]
-    async fn batches_double_up_to_the_widest() {
-        let (widths, result) = burst(200, 200).await;
-        assert_eq!(widths[..7], [1, 1, 2, 1, 2, 3, 4]);
-        assert_eq!((widths.len(), widths.iter().max(), result), (200, Some(&WIDEST), Ok(())));
+    async fn batches_double_up_to_the_limit() {
+        let (in_flight, result) = write_all(200, 200).await;
+        assert_eq!(in_flight[..7], [1, 1, 2, 1, 2, 3, 4]);
+        assert_eq!((in_flight.len(), in_flight.iter().max(), result), (200, Some(&MAX_IN_FLIGHT), Ok(())));
     }
 
     #[tokio::test]
     async fn a_refusal_of_the_first_write_costs_no_second() {
-        let (widths, result) = burst(200, 0).await;
-        assert_eq!((widths.len(), result.is_err()), (1, true));
+        let (in_flight, result) = write_all(200, 0).await;
+        assert_eq!((in_flight.len(), result.is_err()), (1, true));
     }
 
     #[tokio::test]
     async fn the_batch_that_fails_is_the_last() {
-        assert_eq!(burst(200, 4).await.0.len(), 7);
+        assert_eq!(write_all(200, 4).await.0.len(), 7);
     }
 }

@@ -6,15 +6,15 @@ use operator_core::Time;
 use super::observed::Observed;
 use crate::{
     api::{PodSet, Status},
-    names::Holder,
+    names::NameOwner,
     pod::Pod,
     template,
 };
 
-pub(super) struct Census<'a> {
+pub(super) struct ClassifiedPods<'a> {
     name: &'a str,
     uid: &'a str,
-    pub(super) wanted: usize,
+    pub(super) desired: usize,
     pub(super) now: Time,
     /// The pods that count, in the order of their names. Those that are about to be adopted are among them.
     pub(super) replicas: Vec<&'a Pod>,
@@ -23,55 +23,55 @@ pub(super) struct Census<'a> {
     pub(super) relabelled: Vec<&'a Pod>,
     /// Live pods of an earlier set of this name. The watch will show them either deleted or orphaned, and if we
     /// had filled their places by then, adopting them would make too many.
-    pub(super) awaited: usize,
+    pub(super) from_previous_set: usize,
     observed: &'a Observed,
     template: String,
     min_ready: TimeDelta,
 }
 
-impl<'a> Census<'a> {
-    pub(super) fn take(set: &'a PodSet, observed: &'a Observed, now: Time) -> Self {
-        let mut census = Self {
+impl<'a> ClassifiedPods<'a> {
+    pub(super) fn classify(set: &'a PodSet, observed: &'a Observed, now: Time) -> Self {
+        let mut classified = Self {
             name: set.metadata.name.as_deref().unwrap_or_default(),
             uid: set.metadata.uid.as_deref().unwrap_or_default(),
-            wanted: set.spec.replicas as usize,
+            desired: set.spec.replicas as usize,
             now,
             replicas: Vec::with_capacity(observed.pods.len()),
             ended: Vec::new(),
             orphans: Vec::new(),
             relabelled: Vec::new(),
-            awaited: 0,
+            from_previous_set: 0,
             observed,
             template: template::hash(set),
             min_ready: TimeDelta::seconds(set.spec.min_ready_seconds.unwrap_or(0).into()),
         };
-        observed.pods.iter().filter(|pod| !pod.meta.deleting).for_each(|pod| census.sort(pod));
-        census
+        observed.pods.iter().filter(|pod| !pod.meta.deleting).for_each(|pod| classified.add(pod));
+        classified
     }
 
-    fn sort(&mut self, pod: &'a Pod) {
+    fn add(&mut self, pod: &'a Pod) {
         let is_adoptable = pod.summary.template.is_some() && !pod.summary.relabelled;
         match &pod.meta.owner {
             Some(owner) if *owner.uid == *self.uid && pod.summary.relabelled => self.relabelled.push(pod),
-            Some(owner) if *owner.uid == *self.uid => self.count(pod),
+            Some(owner) if *owner.uid == *self.uid => self.add_owned(pod),
             Some(owner) if is_adoptable && &*owner.kind == "PodSet" && *owner.name == *self.name => {
-                self.awaited += usize::from(!pod.summary.has_ended());
+                self.from_previous_set += usize::from(!pod.summary.has_ended());
             }
             None if is_adoptable => {
                 self.orphans.push(pod);
-                self.count(pod);
+                self.add_owned(pod);
             }
             _ => {}
         }
     }
 
-    fn count(&mut self, pod: &'a Pod) {
+    fn add_owned(&mut self, pod: &'a Pod) {
         if pod.summary.has_ended() { self.ended.push(pod) } else { self.replicas.push(pod) }
     }
 
-    pub(super) fn holder(&self, name: &str) -> Option<Holder> {
+    pub(super) fn name_owner(&self, name: &str) -> Option<NameOwner> {
         let counts = || self.replicas.binary_search_by_key(&name, |pod| &pod.meta.key.name).is_ok();
-        self.observed.is_taken(name).then(|| if counts() { Holder::Replica } else { Holder::Other })
+        self.observed.is_taken(name).then(|| if counts() { NameOwner::Replica } else { NameOwner::Other })
     }
 
     pub(super) fn is_updated(&self, pod: &Pod) -> bool {
@@ -93,7 +93,7 @@ impl<'a> Census<'a> {
         self.replicas.iter().filter_map(|pod| self.available_from(pod)).filter(|from| *from > self.now).min()
     }
 
-    pub(super) fn number(&self, test: impl Fn(&Pod) -> bool) -> usize {
+    pub(super) fn count(&self, test: impl Fn(&Pod) -> bool) -> usize {
         self.replicas.iter().filter(|pod| test(pod)).count()
     }
 
@@ -101,9 +101,9 @@ impl<'a> Census<'a> {
         Status {
             replicas: self.replicas.len() as u32,
             pod_names: self.replicas.iter().map(|pod| pod.meta.key.name.to_string()).collect(),
-            ready_replicas: self.number(|pod| pod.summary.state.ready) as u32,
-            available_replicas: self.number(|pod| self.is_available(pod)) as u32,
-            updated_replicas: self.number(|pod| self.is_updated(pod)) as u32,
+            ready_replicas: self.count(|pod| pod.summary.state.ready) as u32,
+            available_replicas: self.count(|pod| self.is_available(pod)) as u32,
+            updated_replicas: self.count(|pod| self.is_updated(pod)) as u32,
             selector,
             next_serial,
         }

@@ -10,7 +10,7 @@ use e2e::programs::command;
 use crate::process::Process;
 
 #[derive(Clone, PartialEq)]
-pub(crate) enum Contender {
+pub(crate) enum Target {
     /// The benchmark itself, sending only the writes that are needed.
     Ceiling,
     /// The same with a watch of its pods open, as every controller needs one.
@@ -27,7 +27,7 @@ pub(crate) enum Contender {
     },
 }
 
-impl Contender {
+impl Target {
     pub(crate) fn peer(text: &str) -> Result<Self, &'static str> {
         let (name, command) = text.split_once('=').ok_or("write NAME=COMMAND")?;
         Ok(Self::Peer { name: name.into(), command: command.into() })
@@ -55,14 +55,14 @@ impl Contender {
         if *self == Self::TunedReplicaSet {
             program.args(["--kube-api-qps=100000", "--kube-api-burst=100000", "--concurrent-replicaset-syncs=16"]);
         }
-        let log = File::create(kubeconfig.with_file_name("contender.log")).expect("a log file");
+        let log = File::create(kubeconfig.with_file_name("target.log")).expect("a log file");
         program.env("KUBECONFIG", kubeconfig).stdout(log.try_clone().expect("a file handle")).stderr(log);
         let child = program.spawn().unwrap_or_else(|error| panic!("cannot start {self}: {error}; run `make bench`"));
         Some(Process { child, port })
     }
 }
 
-impl fmt::Display for Contender {
+impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Ceiling => "ceiling",
