@@ -6,15 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
-use hyper_util::client::legacy::{self, connect::HttpConnector};
-use hyper_util::rt::TokioExecutor;
-use kube::client::{Body, ConfigExt};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::discovery::{Discovery, Scope};
+use operator_core::{build_client, install_tls_provider};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::process::Command;
-use tower::{BoxError, ServiceBuilder};
 
 use crate::{Object, eventually, programs};
 
@@ -42,31 +39,14 @@ pub(crate) struct Failure {
     pub(crate) message: String,
 }
 
-/// A client that repeats no request, and sends each at once. With Nagle's algorithm, as kube leaves it, each new
-/// connection would add 40 ms to the benchmark's ceiling and to the delays that it measures.
-fn prompt_client(mut config: kube::Config) -> kube::Result<kube::Client> {
-    if config.proxy_url.is_some() {
-        config.default_retry = false;
-        return config.try_into();
-    }
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    let http =
-        legacy::Builder::new(TokioExecutor::new()).build::<_, Body>(config.rustls_https_connector_with_connector(tcp)?);
-    let layers = ServiceBuilder::new().layer(config.base_uri_layer()).option_layer(config.auth_layer()?);
-    let service = layers.layer(config.extra_headers_layer()?).map_err(BoxError::from).service(http);
-    Ok(kube::Client::new(service, config.default_namespace))
-}
-
 impl Cluster {
     /// A client lives on the runtime that made it, so each test connects anew.
     pub async fn connect(kubeconfig: &Path) -> Self {
-        crate::http_client::choose_tls_provider();
+        install_tls_provider();
         let file = Kubeconfig::read_from(kubeconfig)
             .unwrap_or_else(|error| panic!("cannot read {}: {error}; `make cluster` writes it", kubeconfig.display()));
         let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
-        let client = prompt_client(config.expect("a usable kubeconfig")).expect("a usable kubeconfig");
+        let client = build_client(config.expect("a usable kubeconfig")).expect("a usable kubeconfig");
         Self { client, kubeconfig: kubeconfig.to_owned(), routes: Arc::default() }
     }
 

@@ -1,5 +1,5 @@
-//! The harness of the end-to-end suites. It speaks JSON to a real API server, as a user's tools do, and knows
-//! nothing of the operators' crates.
+//! The harness of the end-to-end suites. It runs the operators' binaries, and sends plain JSON to a real API server,
+//! as a user's tools do. So a renamed field breaks a test, which it would not if the tests used the operators' types.
 //!
 //! A test asks [`control_plane`] or [`kind`] for a [`Namespace`] of its own. Helpers panic when they fail, and the
 //! namespace then prints its objects, Events and logs.

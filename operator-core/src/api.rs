@@ -11,7 +11,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use crate::{Key, Kind, Meta, client, kind::escape, metrics::Metrics};
+use crate::{Key, Kind, Meta, client::build_client, kind::escape, metrics::Metrics};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -292,7 +292,7 @@ impl Api {
         if let Some(client) = current.filter(|client| client.valid_until().is_none_or(|end| now < end.as_second())) {
             return Ok(client);
         }
-        let client = client::build(load_config().await?).map_err(|error| ApiError::Credentials(root_cause(&error)))?;
+        let client = build_client(load_config().await?).map_err(|error| ApiError::Credentials(root_cause(&error)))?;
         Ok(self.shared.client.lock().insert(client).clone())
     }
 
@@ -320,7 +320,6 @@ impl Api {
 
 async fn load_config() -> Result<Config, ApiError> {
     let mut config = Config::infer().await.map_err(|error| ApiError::Credentials(error.to_string()))?;
-    config.default_retry = false;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     Ok(config)
 }

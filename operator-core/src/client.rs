@@ -1,4 +1,4 @@
-//! Makes the HTTP client from the kubeconfig or the pod's service account.
+//! Builds the HTTP client for the API server.
 
 use hyper_timeout::TimeoutConnector;
 use hyper_util::{
@@ -11,9 +11,12 @@ use kube::{
 };
 use tower::{BoxError, ServiceBuilder};
 
-/// kube's own client leaves Nagle's algorithm on, which holds the first request of each connection back for 40 ms.
-/// It is still the one that knows proxies, and when an exec plugin's certificate runs out.
-pub(crate) fn build(config: Config) -> kube::Result<Client> {
+/// A client that never retries a request, and sets `TCP_NODELAY`.
+///
+/// kube's own client leaves Nagle's algorithm on, which delays the first request of each connection by 40 ms. It is
+/// still used with a proxy or an exec plugin, since it supports proxies and tracks the plugin's certificate expiry.
+pub fn build_client(mut config: Config) -> kube::Result<Client> {
+    config.default_retry = false;
     if config.proxy_url.is_some() || config.auth_info.exec.is_some() {
         return Client::try_from(config);
     }

@@ -34,6 +34,7 @@ mod verbatim;
 pub use api::{Api, ApiError, Patch};
 pub use cache::{Cache, Watch};
 pub use children::{Child, digest, drop_nulls};
+pub use client::build_client;
 pub use context::Context;
 pub use controller::{Controller, Plan};
 pub use crd::Crd;
