@@ -3,20 +3,19 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
-use kube::ResourceExt;
 use operator_core::{
     Api, Cache, Context, Controller, Event, Failure, Key, Kind, Meta, Operator, Patch, Plan, Time, Watch,
 };
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     api::{PodSet, Status},
     batch::{BatchWriter, FULL_SPEED, SLOW_START},
-    plan::{self, Memory, Observed, Step},
+    plan::{self, Memory, Observed, Step, live},
     pod::{LABELS, PodSummary, SET_LABEL},
     settings::Settings,
-    template::{self, PodBuilder},
+    template::{self, PodBuilder, SpecSource},
 };
 
 const PODS: Kind = Kind::new("v1", "Pod", "pods");
@@ -80,11 +79,12 @@ impl Controller for PodSets {
                 self.writer.run(&pods, SLOW_START, |pod| self.adopt(&pod.meta, context)).await
             }
             Step::Delete(pods) => self.writer.run(&pods, FULL_SPEED, |pod| self.delete(&pod.meta)).await,
-            Step::Create { names, attempt } => {
-                let is_assigned =
-                    template::has_default_pod(set) && self.api.namespace_assigns_user(&Key::of(set).namespace).await?;
-                let default_spec = || self.settings.default_pod.spec(&self.settings.default_image, is_assigned);
-                let builder = PodBuilder::new(set, context.owner_reference(), attempt, default_spec);
+            Step::Create { names, attempt, spec } => {
+                let spec = match spec {
+                    SpecSource::Template(spec) => spec,
+                    SpecSource::Default => self.default_spec(set).await?,
+                };
+                let builder = PodBuilder::new(set, context.owner_reference(), attempt, spec);
                 self.writer.run(&names, SLOW_START, |name| self.create(set, &builder, name)).await
             }
         }
@@ -96,6 +96,12 @@ impl Controller for PodSets {
 }
 
 impl PodSets {
+    /// Namespaces are not watched, so this costs a request. That is why it is not part of every observation.
+    async fn default_spec(&self, set: &PodSet) -> Result<Value, Failure> {
+        let assigns_user = self.api.namespace_assigns_user(&Key::of(set).namespace).await?;
+        Ok(self.settings.default_pod.spec(&self.settings.default_image, assigns_user))
+    }
+
     async fn create(&self, set: &PodSet, builder: &PodBuilder, name: &str) -> Result<(), Failure> {
         let namespace = set.metadata.namespace.as_deref().unwrap_or_default();
         let answer = self.pods.create(namespace, &builder.pod(name)).await;
@@ -106,8 +112,7 @@ impl PodSets {
             }
         };
         let result = match answer {
-            // Admission rewrote a label. Left so, each new pod would be released and replaced, without end.
-            Ok(pod) if pod.summary.relabelled => {
+            Ok(pod) if live::must_accept_labels(&pod) => {
                 let metadata = json!({"uid": pod.meta.uid, "annotations": {LABELS: template::selector(set)}});
                 self.pods.patch(&pod.meta.key, &Patch::Merge(json!({"metadata": metadata}))).await.map(drop)
             }
@@ -123,7 +128,7 @@ impl PodSets {
     /// Finds out whether a name is taken by a create of ours whose answer never came, or by a stranger.
     async fn resolve_name_conflict(&self, set: &PodSet, key: Key) -> Result<(), Failure> {
         match self.pods.fetch(&key).await? {
-            Some(pod) if !is_owned_by(set, &pod.meta) || pod.summary.relabelled => {
+            Some(pod) if live::must_skip_name(set, &pod) => {
                 self.with_memory(set, |memory| {
                     memory.unanswered.remove(&key.name);
                     memory.taken.push(key.name);
@@ -135,11 +140,8 @@ impl PodSets {
     }
 
     async fn confirm(&self, set: &PodSet, pod: &Meta) -> Result<(), Failure> {
-        self.pods
-            .fetch(&pod.key)
-            .await?
-            .filter(|live| live.meta.uid == pod.uid)
-            .ok_or_else(|| cache_is_stale(&pod.key))?;
+        let found = self.pods.fetch(&pod.key).await?;
+        found.filter(|found| live::confirms(&found.meta, pod)).ok_or_else(|| cache_is_stale(&pod.key))?;
         self.with_memory(set, |memory| memory.unanswered.remove(&pod.key.name));
         Ok(())
     }
@@ -171,9 +173,7 @@ impl PodSets {
     }
 
     async fn release_departed(&self, set: &PodSet, key: &Key, context: &Context<'_>) -> Result<(), Failure> {
-        if let Some(pod) =
-            self.pods.fetch(key).await?.filter(|pod| is_owned_by(set, &pod.meta) && pod.summary.relabelled)
-        {
+        if let Some(pod) = self.pods.fetch(key).await?.filter(|pod| live::must_release(set, pod)) {
             self.release(set, &pod.meta, context).await?;
         }
         self.with_memory(set, |memory| memory.departed.retain(|other| other != key));
@@ -183,8 +183,4 @@ impl PodSets {
 
 fn cache_is_stale(pod: &Key) -> Failure {
     Failure::wait(Duration::from_secs(1), format!("the watch has yet to show pod {}", pod.name))
-}
-
-fn is_owned_by(set: &PodSet, pod: &Meta) -> bool {
-    pod.owner.as_ref().is_some_and(|owner| Some(&*owner.uid) == set.uid().as_deref())
 }

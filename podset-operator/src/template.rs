@@ -24,8 +24,19 @@ pub(crate) fn hash(set: &PodSet) -> String {
     ))
 }
 
-pub(crate) fn has_default_pod(set: &PodSet) -> bool {
-    set.spec.template.as_ref().is_none_or(|template| template.spec.is_none())
+/// Where the spec of a new pod comes from.
+#[derive(Debug)]
+pub(crate) enum SpecSource {
+    Template(Value),
+    /// The operator's default pod.
+    Default,
+}
+
+impl SpecSource {
+    pub(crate) fn of(set: &PodSet) -> Self {
+        let spec = set.spec.template.as_ref().and_then(|template| template.spec.as_deref());
+        spec.cloned().map_or(Self::Default, Self::Template)
+    }
 }
 
 pub(crate) fn selector(set: &PodSet) -> String {
@@ -39,9 +50,8 @@ pub(crate) struct PodBuilder {
 }
 
 impl PodBuilder {
-    pub(crate) fn new(set: &PodSet, owner: Value, attempt: u32, default_spec: impl FnOnce() -> Value) -> Self {
-        let template = set.spec.template.clone().unwrap_or_default();
-        let given = template.metadata.unwrap_or_default();
+    pub(crate) fn new(set: &PodSet, owner: Value, attempt: u32, spec: Value) -> Self {
+        let given = set.spec.template.as_ref().and_then(|template| template.metadata.clone()).unwrap_or_default();
 
         let mut labels = BTreeMap::from([("app".into(), set.name_any()), ("version".into(), "v0.1".into())]);
         labels.extend(given.labels.unwrap_or_default());
@@ -52,10 +62,7 @@ impl PodBuilder {
         annotations.extend([(TEMPLATE.into(), hash(set)), (LABELS.into(), pairs.join(","))]);
         annotations.extend((attempt > 0).then(|| (ATTEMPT.into(), attempt.to_string())));
 
-        Self {
-            metadata: json!({"labels": labels, "annotations": annotations, "ownerReferences": [owner]}),
-            spec: template.spec.as_deref().cloned().unwrap_or_else(default_spec),
-        }
+        Self { metadata: json!({"labels": labels, "annotations": annotations, "ownerReferences": [owner]}), spec }
     }
 
     pub(crate) fn pod<'a>(&'a self, name: &'a str) -> impl Serialize + 'a {
@@ -84,9 +91,11 @@ mod tests {
 
     fn pod(spec: Value, attempt: u32) -> Value {
         let set = PodSet::new("web", serde_json::from_value(spec).unwrap());
-        let default_spec = || DefaultPod::default().spec("busybox", false);
-        serde_json::to_value(PodBuilder::new(&set, json!({"uid": "1"}), attempt, default_spec).pod("web-bcdfg"))
-            .unwrap()
+        let spec = match SpecSource::of(&set) {
+            SpecSource::Template(spec) => spec,
+            SpecSource::Default => DefaultPod::default().spec("busybox", false),
+        };
+        serde_json::to_value(PodBuilder::new(&set, json!({"uid": "1"}), attempt, spec).pod("web-bcdfg")).unwrap()
     }
 
     #[test]

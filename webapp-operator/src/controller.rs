@@ -1,18 +1,16 @@
 //! Observes an app's children and pods.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use chrono::Utc;
-use operator_core::{Api, Cache, Context, Controller, Failure, Key, Kind, Object, Operator, Plan, Time, Watch};
+use operator_core::{Api, Cache, Context, Controller, Failure, Key, Kind, Operator, Plan, Time, Watch};
 use serde::de::DeserializeOwned;
 
 use crate::{
     api::{Status, WebApp},
     configuration::ConfigWatcher,
     kubelet,
-    observed::{
-        APP_LABEL, AUTOSCALER, BUDGET, DEPLOYMENT, Deployment, INGRESS, Observed, Pod, ROUTE, SERVICE, SETUP_TIME,
-    },
+    observed::{APP_LABEL, AUTOSCALER, BUDGET, DEPLOYMENT, INGRESS, Observed, Pod, ROUTE, SERVICE},
     plan::{self, Step},
     replica_sets,
     settings::Settings,
@@ -57,21 +55,25 @@ impl Controller for WebApps {
 
     async fn observe(&self, app: &WebApp) -> Result<Observed, Failure> {
         let key = Key::of(app);
-        let mut pods = self.pods.of(&key);
-        pods.retain(|pod| !pod.meta.deleting);
-        let deployment: Option<Deployment> = child(&self.deployments, &key)?;
-        let is_rejected = deployment.as_ref().is_some_and(|deployment| deployment.rejection().is_some());
-        Ok(Observed {
-            rejections: if is_rejected { replica_sets::rejections(&self.api, &key).await.ok() } else { None },
-            warnings: self.warnings(&pods).await,
-            deployment,
+        let mut observed = Observed {
+            deployment: child(&self.deployments, &key)?,
             service: child(&self.services, &key)?,
             route: child(&self.routes, &key)?,
             lacks_gateway_api: !self.routes.is_served(),
             has_autoscaler: self.autoscalers.get(&key).is_some(),
             configuration: self.configuration.as_ref().and_then(|configuration| configuration.observe(app)),
-            pods,
-        })
+            pods: self.pods.of(&key),
+            ..Observed::default()
+        };
+        // These two lists only explain a failure, so the app is reconciled even if they cannot be read.
+        if plan::needs_rejections(&observed) {
+            observed.rejections = replica_sets::rejections(&self.api, &key).await.ok();
+        }
+        if let Some(pod) = plan::pod_to_explain(&observed, Utc::now()) {
+            let warning = kubelet::last_warning(&self.api, &pod).await.ok().flatten();
+            observed.warnings.extend(warning.map(|warning| (pod.key.name, warning)));
+        }
+        Ok(observed)
     }
 
     fn plan(&self, app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, Status> {
@@ -85,18 +87,6 @@ impl Controller for WebApps {
 
     fn forget(&self, app: &Key) {
         self.configuration.as_ref().inspect(|configuration| configuration.forget(app));
-    }
-}
-
-impl WebApps {
-    /// Asks about the newest pod that is slow to be set up. One is enough, as pods of a template fail alike.
-    async fn warnings(&self, pods: &[Arc<Object<Pod>>]) -> BTreeMap<Arc<str>, String> {
-        let slow =
-            pods.iter().filter(|pod| pod.summary.is_being_set_up() && pod.meta.created + SETUP_TIME <= Utc::now());
-        let Some(pod) = slow.max_by_key(|pod| pod.meta.created) else { return BTreeMap::new() };
-        // The app must be looked after also where Events cannot be read.
-        let warning = kubelet::last_warning(&self.api, &pod.meta).await.ok().flatten();
-        warning.map(|warning| (pod.meta.key.name.clone(), warning)).into_iter().collect()
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use chrono::TimeDelta;
 use operator_core::{
     Kind, Object, Summary, Time,
     pod::{Phase, PodState},
@@ -27,9 +26,6 @@ pub(crate) const TEMPLATE: &str = "web.novacraft.com/template";
 /// The pod annotation that holds the hash of the ConfigMaps and Secrets that it references.
 pub(crate) const CONFIGURATION: &str = "web.novacraft.com/configuration";
 
-/// A pod that is still being set up after this long is worth a look at its Events.
-pub(crate) const SETUP_TIME: TimeDelta = TimeDelta::seconds(5);
-
 #[derive(Default)]
 pub(crate) struct Observed {
     pub(crate) deployment: Option<Deployment>,
@@ -37,7 +33,7 @@ pub(crate) struct Observed {
     pub(crate) route: Option<Route>,
     pub(crate) lacks_gateway_api: bool,
     pub(crate) has_autoscaler: bool,
-    /// Those that are not being deleted, in the order of their names.
+    /// Sorted by name.
     pub(crate) pods: Vec<Arc<Object<Pod>>>,
     /// The kubelet's last warning about pods that are slow to be set up, by their names.
     pub(crate) warnings: BTreeMap<Arc<str>, String>,

@@ -2,6 +2,7 @@
 
 mod backoff;
 mod health;
+pub(crate) mod live;
 mod observed;
 mod pods;
 mod ranking;
@@ -22,7 +23,7 @@ use crate::{
     api::{PodSet, Status},
     names::Names,
     pod::Pod,
-    template,
+    template::{self, SpecSource},
 };
 
 /// Nothing that we watch shows that a quota has room again, so a refused create is retried at least this often.
@@ -43,6 +44,7 @@ pub(crate) enum Step {
     Create {
         names: Vec<String>,
         attempt: u32,
+        spec: SpecSource,
     },
 }
 
@@ -85,6 +87,8 @@ pub(crate) fn plan(set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, S
     add(!classified.orphans.is_empty(), Step::Adopt(owned(&classified.orphans)));
     // Until its adoption has succeeded, a pod is not ours to delete.
     add(!to_delete.is_empty() && classified.orphans.is_empty(), Step::Delete(owned(&to_delete)));
-    add(!new.is_empty(), Step::Create { names: new, attempt: replacements.attempt });
+    if !new.is_empty() {
+        plan.steps.push(Step::Create { names: new, attempt: replacements.attempt, spec: SpecSource::of(set) });
+    }
     plan
 }

@@ -213,8 +213,9 @@ impl Simulation {
             match step {
                 Step::ReleaseDeparted(_) => {}
                 Step::Confirm(pods) => {
-                    let is_live =
-                        |pod: &&Pod| self.pods.get(&pod.meta.key.name).is_some_and(|it| it.meta.uid == pod.meta.uid);
+                    let is_live = |pod: &&Pod| {
+                        self.pods.get(&pod.meta.key.name).is_some_and(|it| live::confirms(&it.meta, &pod.meta))
+                    };
                     self.memory
                         .unanswered
                         .retain(|name| !pods.iter().filter(is_live).any(|pod| pod.meta.key.name == *name));
@@ -225,7 +226,7 @@ impl Simulation {
                 Step::Release(pods) => pods.iter().cloned().map(Request::Release).for_each(&mut send),
                 Step::Adopt(pods) => pods.iter().cloned().map(Request::Adopt).for_each(&mut send),
                 Step::Delete(pods) => pods.iter().cloned().map(Request::Delete).for_each(&mut send),
-                Step::Create { names, attempt } => {
+                Step::Create { names, attempt, .. } => {
                     let template = Some(template::hash(&set).into());
                     let summary = PodSummary { template, attempt: *attempt, ..PodSummary::default() };
                     let meta =
@@ -267,8 +268,8 @@ impl Simulation {
                     return Err(format!("{count} pods, and at most {allowed} were asked for"));
                 }
             }
-            (Request::Create(_), Some(name_owner)) => {
-                if answered && (name_owner.meta.owner != ours || name_owner.summary.relabelled) {
+            (Request::Create(_), Some(existing)) => {
+                if answered && live::must_skip_name(&self.set, &existing) {
                     self.memory.unanswered.remove(name);
                     self.memory.taken.push(name.clone());
                 }

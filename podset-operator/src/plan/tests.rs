@@ -73,8 +73,8 @@ fn steps(plan: &Plan<Step, Status>) -> Vec<String> {
         Step::Release(pods) => format!("release {}", list(pods)),
         Step::Adopt(pods) => format!("adopt {}", list(pods)),
         Step::Delete(pods) => format!("delete {}", list(pods)),
-        Step::Create { names, attempt: 0 } => format!("create {}", names.len()),
-        Step::Create { names, attempt } => format!("create {} as attempt {attempt}", names.len()),
+        Step::Create { names, attempt: 0, .. } => format!("create {}", names.len()),
+        Step::Create { names, attempt, .. } => format!("create {} as attempt {attempt}", names.len()),
     };
     plan.steps.iter().map(describe).collect()
 }

@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use chrono::TimeDelta;
-use operator_core::{Health, Object, Time};
+use operator_core::{Health, Meta, Object, Time};
 use serde_json::Value;
 
 use super::workload::PORT_NAME;
 use crate::{
     api::WebApp,
-    observed::{Deployment, Observed, Pod, SETUP_TIME, TEMPLATE},
+    observed::{Deployment, Observed, Pod, TEMPLATE},
 };
 
+/// If a pod is still being set up after this long, its Events are read to find out why.
+const SETUP_TIME: TimeDelta = TimeDelta::seconds(5);
 /// A probe that has not passed after this long is named.
 const PROBE_REPORT_AFTER: TimeDelta = TimeDelta::seconds(5);
 /// And after this long it stalls the rollout, beyond the time that the app's own probes allow for its start.
@@ -36,9 +38,9 @@ pub(super) fn of(
         return (unsupported_feature(app, observed).unwrap_or_else(available), None);
     }
 
-    let pods = observed.pods.iter().map(|pod| &**pod);
-    let unready: Vec<_> =
-        pods.filter(|pod| pod.summary.template.as_deref() == Some(template) && pod.summary.is_unready()).collect();
+    let unready: Vec<_> = active_pods(observed)
+        .filter(|pod| pod.summary.template.as_deref() == Some(template) && pod.summary.is_unready())
+        .collect();
     let causes = unready.iter().filter_map(|pod| cause(app, observed, pod, now));
     let (stalls, notices): (Vec<_>, Vec<_>) = causes.partition(Health::is_stalled);
     let health = (stalls.into_iter().next())
@@ -48,6 +50,23 @@ pub(super) fn of(
         .unwrap_or_else(|| progress(Some(deployment), replicas));
     let is_timed = |pod: &&Object<Pod>| pod.summary.is_being_set_up() || pod.summary.running_unready_since.is_some();
     (health, (unready.iter().any(is_timed) || observed.rejections.is_some()).then_some(POLL_INTERVAL))
+}
+
+/// Whether the status needs the reasons why the app's ReplicaSets cannot create pods. Reading them costs a request.
+pub(crate) fn needs_rejections(observed: &Observed) -> bool {
+    observed.deployment.as_ref().is_some_and(|deployment| deployment.rejection().is_some())
+}
+
+/// The pod whose Events the status needs: the newest one that is slow to be set up. Reading them costs a request, and
+/// one pod is enough, since the pods of a template fail in the same way.
+pub(crate) fn pod_to_explain(observed: &Observed, now: Time) -> Option<Meta> {
+    let slow =
+        active_pods(observed).filter(|pod| pod.summary.is_being_set_up() && pod.meta.created + SETUP_TIME <= now);
+    slow.max_by_key(|pod| pod.meta.created).map(|pod| pod.meta.clone())
+}
+
+fn active_pods(observed: &Observed) -> impl Iterator<Item = &Object<Pod>> {
+    observed.pods.iter().map(|pod| &**pod).filter(|pod| !pod.meta.deleting)
 }
 
 fn progress(deployment: Option<&Deployment>, replicas: u32) -> Health {

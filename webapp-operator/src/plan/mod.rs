@@ -8,6 +8,7 @@ mod scaling;
 mod tests;
 mod workload;
 
+pub(crate) use health::{needs_rejections, pod_to_explain};
 use kube::ResourceExt;
 use operator_core::{Event, Gauge, Plan, Time};
 

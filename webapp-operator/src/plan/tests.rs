@@ -152,6 +152,14 @@ fn a_volume_that_cannot_be_mounted_is_named() {
 }
 
 #[test]
+fn events_are_read_only_for_a_pod_that_is_slow_and_not_being_deleted() {
+    let mut observed = rolling(&app(json!({})), json!({"phase": "Pending"}));
+    assert_eq!([1, 9].map(|after| pod_to_explain(&observed, at(after)).is_some()), [false, true]);
+    Arc::make_mut(&mut observed.pods[0]).meta.deleting = true;
+    assert_eq!(pod_to_explain(&observed, at(9)), None);
+}
+
+#[test]
 fn the_url_is_the_most_public_address() {
     let url = |spec: Value, address: Value| {
         let service = serde_json::from_value(json!({"status": {"loadBalancer": {"ingress": [address]}}})).unwrap();
