@@ -15,7 +15,10 @@ pub struct PodState {
     pub ready_changed: Option<Time>,
     /// Of the container that has restarted most.
     pub restarts: u32,
+    /// Why the pod is not ready, if its status shows a cause.
     pub trouble: Option<Box<Trouble>>,
+    /// Whether that cause is a container that the kernel killed for lack of memory.
+    pub out_of_memory: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -46,7 +49,7 @@ pub struct Trouble {
 const OUT_OF_MEMORY: &str = ": out of memory";
 
 impl Trouble {
-    /// Whether the kernel has killed a container for lack of memory.
+    /// Prefer [`PodState::out_of_memory`], which does not depend on the wording of the message.
     pub fn is_out_of_memory(&self) -> bool {
         self.reason == "Crashing" && self.message.contains(OUT_OF_MEMORY)
     }
@@ -148,26 +151,35 @@ impl Summary for PodState {
         let Pod { spec, status } = serde_json::from_str(json)?;
         let readiness = status.conditions.iter().find(|condition| condition.r#type == "Ready");
         let ready = readiness.is_some_and(|condition| condition.status == "True");
+        let (trouble, out_of_memory) = if ready { None } else { status.not_ready_cause(&spec) }.unzip();
         Ok(Self {
             phase: status.phase,
             ready,
             ready_changed: readiness.and_then(|condition| condition.last_transition_time),
             restarts: status.container_statuses.iter().map(|container| container.restart_count).max().unwrap_or(0),
-            trouble: if ready { None } else { status.not_ready_cause(&spec).map(Box::new) },
+            trouble: trouble.map(Box::new),
+            out_of_memory: out_of_memory == Some(true),
             node: spec.node_name,
         })
     }
 }
 
 impl Status {
-    fn not_ready_cause(&self, spec: &Spec) -> Option<Trouble> {
+    /// The cause, and whether it is a lack of memory.
+    fn not_ready_cause(&self, spec: &Spec) -> Option<(Trouble, bool)> {
         if let Some(condition) = self.conditions.iter().find(|condition| condition.reason == "Unschedulable") {
             // What follows is the scheduler's account of preemption, which is long and seldom the point.
             let cause = condition.message.split(" preemption:").next().unwrap_or_default();
-            return Some(Trouble { reason: "Unschedulable", message: format!("cannot be scheduled: {cause}") });
+            return Some((
+                Trouble { reason: "Unschedulable", message: format!("cannot be scheduled: {cause}") },
+                false,
+            ));
         }
         if self.phase == Phase::Failed && !self.reason.is_empty() {
-            return Some(Trouble { reason: "PodFailed", message: format!("{}: {}", self.reason, self.message) });
+            return Some((
+                Trouble { reason: "PodFailed", message: format!("{}: {}", self.reason, self.message) },
+                false,
+            ));
         }
         let failed_inits = self.init_container_statuses.iter().filter(|container| !container.has_succeeded());
         let unready_since =
@@ -195,9 +207,11 @@ impl Container {
         self.state.terminated.as_ref().is_some_and(|end| end.exit_code == 0)
     }
 
-    fn not_ready_cause(&self, spec: &Spec) -> Option<Trouble> {
+    /// The cause, and whether it is a lack of memory.
+    fn not_ready_cause(&self, spec: &Spec) -> Option<(Trouble, bool)> {
         let Self { name, image, .. } = self;
         let waiting = self.state.waiting.as_ref().map(|waiting| (waiting.reason.as_str(), &waiting.message));
+        let mut out_of_memory = false;
         let (reason, message) = match waiting {
             Some(("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull", message)) => {
                 // While a changed image cannot be pulled, the status still names the old one.
@@ -213,6 +227,7 @@ impl Container {
                 let mut message = format!("container {name} exited with code {}", end.exit_code);
                 match (end.reason.as_str(), end.message.trim().lines().last()) {
                     ("OOMKilled", _) => {
+                        out_of_memory = true;
                         message.push_str(OUT_OF_MEMORY);
                         message.extend(spec.memory_limit(name).map(|limit| format!(", with a limit of {limit}")));
                     }
@@ -222,7 +237,7 @@ impl Container {
                 ("Crashing", message)
             }
         };
-        Some(Trouble { reason, message })
+        Some((Trouble { reason, message }, out_of_memory))
     }
 }
 
@@ -301,8 +316,11 @@ mod tests {
         let status = json!({"name": "app", "lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}});
         let spec = json!({"containers": [container("proxy", "1Gi"), container("app", "64Mi")]});
         let pod = json!({"spec": spec, "status": {"containerStatuses": [status]}});
-        let trouble = PodState::summarize(&pod.to_string()).unwrap().trouble.unwrap();
-        assert_eq!(trouble.message, "container app exited with code 137: out of memory, with a limit of 64Mi");
-        assert!(trouble.is_out_of_memory());
+        let state = PodState::summarize(&pod.to_string()).unwrap();
+        assert_eq!(
+            state.trouble.unwrap().message,
+            "container app exited with code 137: out of memory, with a limit of 64Mi"
+        );
+        assert!(state.out_of_memory);
     }
 }
