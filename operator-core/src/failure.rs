@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use crate::{ApiError, Health, queue::Requeue};
+use crate::{ApiError, Health, queue::Requeue, reasons};
 
 /// A reconcile that did not get through.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +31,7 @@ impl Failure {
 
     /// Not an error: the step cannot be taken yet.
     pub fn wait(delay: Duration, message: impl Into<String>) -> Self {
-        Self::new(Severity::Wait(delay), "Waiting", message)
+        Self::new(Severity::Wait(delay), reasons::WAITING, message)
     }
 
     /// Likely to pass by itself. It is tried again soon.
@@ -55,7 +55,7 @@ impl Failure {
     }
 
     pub(crate) fn stale(message: impl Into<String>) -> Self {
-        Self::new(Severity::Stale, "Retrying", message)
+        Self::new(Severity::Stale, reasons::RETRYING, message)
     }
 
     /// The health to report in place of the planned one.
@@ -95,18 +95,21 @@ impl std::error::Error for Failure {}
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
         let message = error.to_string();
-        let ApiError::Refused(status) = error else { return Self::transient("ApiUnavailable", message) };
+        let ApiError::Refused(status) = error else { return Self::transient(reasons::API_UNAVAILABLE, message) };
         let mut causes = status.details.iter().flat_map(|details| &details.causes);
         match status.code {
             403 if causes.any(|cause| cause.reason == "NamespaceTerminating") => Self::stale(message),
-            403 => Self::stalled("Forbidden", message),
-            400 | 413 | 422 => Self::stalled("Rejected", message),
+            403 => Self::stalled(reasons::FORBIDDEN, message),
+            400 | 413 | 422 => Self::stalled(reasons::REJECTED, message),
             // This is how an apply refuses a list with two entries of one key.
-            500 if message.starts_with("failed to create typed") => Self::stalled("Rejected", message),
+            500 if message.starts_with("failed to create typed") => Self::stalled(reasons::REJECTED, message),
             404 | 409 => Self::stale(message),
             _ => {
                 let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
-                Self { retry_after: Duration::from_secs(seconds.into()), ..Self::transient("ApiUnavailable", message) }
+                Self {
+                    retry_after: Duration::from_secs(seconds.into()),
+                    ..Self::transient(reasons::API_UNAVAILABLE, message)
+                }
             }
         }
     }
@@ -114,7 +117,7 @@ impl From<ApiError> for Failure {
 
 impl From<serde_json::Error> for Failure {
     fn from(error: serde_json::Error) -> Self {
-        Self::stalled("Undecodable", error.to_string())
+        Self::stalled(reasons::UNDECODABLE, error.to_string())
     }
 }
 

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::Time;
+use crate::{
+    Time,
+    conditions::{READY, RECONCILING, STALLED},
+};
 
 const MAX_MESSAGE_BYTES: usize = 2048;
 
@@ -44,17 +47,10 @@ impl Health {
     }
 
     pub(crate) fn conditions(&self) -> [Condition; 3] {
-        [("Ready", State::Ready), ("Reconciling", State::Reconciling), ("Stalled", State::Stalled)].map(
-            |(name, state)| {
-                let holds = state == self.state;
-                Condition::new(
-                    name,
-                    holds,
-                    self.reason,
-                    if holds || state == State::Ready { &self.message } else { "" },
-                )
-            },
-        )
+        [(READY, State::Ready), (RECONCILING, State::Reconciling), (STALLED, State::Stalled)].map(|(name, state)| {
+            let holds = state == self.state;
+            Condition::new(name, holds, self.reason, if holds || state == State::Ready { &self.message } else { "" })
+        })
     }
 }
 

@@ -5,6 +5,20 @@ use serde_json::{Value, json};
 
 use crate::{Summary, Time};
 
+/// The reasons that a condition has when a pod does not become ready.
+pub mod reasons {
+    /// No node fits a pod.
+    pub const UNSCHEDULABLE: &str = "Unschedulable";
+    /// A pod's image cannot be pulled.
+    pub const IMAGE_UNAVAILABLE: &str = "ImageUnavailable";
+    /// A container cannot be created, for example because a Secret is missing.
+    pub const CONFIG_ERROR: &str = "ConfigError";
+    /// A container keeps exiting.
+    pub const CRASHING: &str = "Crashing";
+    /// A pod has failed as a whole, for example by eviction.
+    pub const POD_FAILED: &str = "PodFailed";
+}
+
 /// A pod's state, a small part of its size.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodState {
@@ -41,7 +55,7 @@ impl Phase {
 /// Why a pod does not get ready, in words that stay the same while it retries.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trouble {
-    /// `Unschedulable`, `ImageUnavailable`, `ConfigError`, `Crashing` or `PodFailed`.
+    /// One of [`reasons`].
     pub reason: &'static str,
     pub message: String,
 }
@@ -51,7 +65,7 @@ const OUT_OF_MEMORY: &str = ": out of memory";
 impl Trouble {
     /// Prefer [`PodState::out_of_memory`], which does not depend on the wording of the message.
     pub fn is_out_of_memory(&self) -> bool {
-        self.reason == "Crashing" && self.message.contains(OUT_OF_MEMORY)
+        self.reason == reasons::CRASHING && self.message.contains(OUT_OF_MEMORY)
     }
 }
 
@@ -171,13 +185,13 @@ impl Status {
             // What follows is the scheduler's account of preemption, which is long and seldom the point.
             let cause = condition.message.split(" preemption:").next().unwrap_or_default();
             return Some((
-                Trouble { reason: "Unschedulable", message: format!("cannot be scheduled: {cause}") },
+                Trouble { reason: reasons::UNSCHEDULABLE, message: format!("cannot be scheduled: {cause}") },
                 false,
             ));
         }
         if self.phase == Phase::Failed && !self.reason.is_empty() {
             return Some((
-                Trouble { reason: "PodFailed", message: format!("{}: {}", self.reason, self.message) },
+                Trouble { reason: reasons::POD_FAILED, message: format!("{}: {}", self.reason, self.message) },
                 false,
             ));
         }
@@ -217,10 +231,10 @@ impl Container {
                 // While a changed image cannot be pulled, the status still names the old one.
                 let image = message.split('"').nth(1).filter(|_| message.contains("image \"")).unwrap_or(image);
                 let cause = if message.contains("not found") { "was not found" } else { "cannot be pulled" };
-                ("ImageUnavailable", format!("image {image} {cause}; check its name and the pull secrets"))
+                (reasons::IMAGE_UNAVAILABLE, format!("image {image} {cause}; check its name and the pull secrets"))
             }
             Some(("CreateContainerConfigError" | "CreateContainerError", message)) => {
-                ("ConfigError", format!("container {name} cannot be created: {message}"))
+                (reasons::CONFIG_ERROR, format!("container {name} cannot be created: {message}"))
             }
             _ => {
                 let end = self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())?;
@@ -234,7 +248,7 @@ impl Container {
                     (_, Some(last_line)) => message.extend([": ", crate::health::truncate(last_line, 400)]),
                     (_, None) => {}
                 }
-                ("Crashing", message)
+                (reasons::CRASHING, message)
             }
         };
         Some((Trouble { reason, message }, out_of_memory))

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 /// JSON that has the schema of `T`, one of Kubernetes' own types, and is kept as the user wrote it. The API server
@@ -11,6 +11,25 @@ use serde_json::Value;
 #[derive(Serialize, Deserialize)]
 #[serde(transparent, bound = "")]
 pub struct Verbatim<T>(Value, #[serde(skip)] PhantomData<fn() -> T>);
+
+impl<T> Verbatim<T> {
+    /// For clients that write a spec.
+    pub fn new(value: &T) -> Self
+    where
+        T: Serialize,
+    {
+        // Only a map with non-string keys can fail to serialize, and Kubernetes' types have none.
+        Self(serde_json::to_value(value).unwrap_or_default(), PhantomData)
+    }
+
+    /// For clients that read one.
+    pub fn decode(&self) -> serde_json::Result<T>
+    where
+        T: DeserializeOwned,
+    {
+        T::deserialize(&self.0)
+    }
+}
 
 impl<T> Deref for Verbatim<T> {
     type Target = Value;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{PodSet, Status},
+    api::{PodSet, PodSetStatus, reasons},
     batch::{BatchWriter, FULL_SPEED, SLOW_START},
     plan::{self, Memory, Observed, Step, live},
     pod::{LABELS, PodSummary, SET_LABEL},
@@ -49,7 +49,7 @@ impl Controller for PodSets {
     type Resource = PodSet;
     type Observed = Observed;
     type Step = Step;
-    type Status = Status;
+    type Status = PodSetStatus;
 
     const NAME: &'static str = "podset";
 
@@ -58,7 +58,7 @@ impl Controller for PodSets {
         Ok(self.with_memory(set, |memory| Observed::new(set, pods, memory)))
     }
 
-    fn plan(&self, set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, Status> {
+    fn plan(&self, set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, PodSetStatus> {
         plan::plan(set, observed, now)
     }
 
@@ -168,7 +168,7 @@ impl PodSets {
         let released = self.pods.patch(&pod.key, &Patch::Strategic(json!({"metadata": metadata}))).await;
         released.map_err(|error| Failure::from(error).during(format_args!("release pod {}", pod.key.name)))?;
         let note = format!("released pod {}, whose labels were changed; delete it when you are done", pod.key.name);
-        context.publish(Event::normal("PodReleased", note)).await;
+        context.publish(Event::normal(reasons::POD_RELEASED, note)).await;
         Ok(())
     }
 

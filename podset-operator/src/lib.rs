@@ -2,7 +2,7 @@
 //!
 //! All decisions are in `plan`; `names` holds the reason why no fault makes a pod too many.
 
-mod api;
+pub mod api;
 mod batch;
 mod controller;
 mod default_pod;

@@ -7,7 +7,7 @@ use operator_core::{Api, Cache, Context, Controller, Failure, Key, Kind, Operato
 use serde::de::DeserializeOwned;
 
 use crate::{
-    api::{Status, WebApp},
+    api::{WebApp, WebAppStatus},
     configuration::ConfigWatcher,
     kubelet,
     observed::{APP_LABEL, AUTOSCALER, BUDGET, DEPLOYMENT, INGRESS, Observed, Pod, ROUTE, SERVICE},
@@ -48,7 +48,7 @@ impl Controller for WebApps {
     type Resource = WebApp;
     type Observed = Observed;
     type Step = Step;
-    type Status = Status;
+    type Status = WebAppStatus;
 
     const NAME: &'static str = "webapp";
     const PLANS_FROM_STATUS: bool = false;
@@ -76,7 +76,7 @@ impl Controller for WebApps {
         Ok(observed)
     }
 
-    fn plan(&self, app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, Status> {
+    fn plan(&self, app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, WebAppStatus> {
         plan::plan(app, observed, now)
     }
 

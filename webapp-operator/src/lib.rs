@@ -2,7 +2,7 @@
 //!
 //! All decisions are in `plan`, which sees the cluster only as `observed` describes it.
 
-mod api;
+pub mod api;
 mod configuration;
 mod controller;
 mod kubelet;

@@ -1,6 +1,6 @@
 //! What the repository shows to users is current, and a real API server takes it.
 
-use e2e::generate::{self, files_under};
+use e2e::generate::{self, files_under, read};
 use e2e::programs::checkout;
 use e2e::{Object, control_plane, documents};
 use serde_json::json;
@@ -9,6 +9,16 @@ use serde_json::json;
 pub(crate) fn code_blocks(page: &str, language: &str) -> Vec<String> {
     let fenced = page.split("```").skip(1).step_by(2);
     fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).map(String::from).collect()
+}
+
+/// Every Rust block of the page is part of one of these source files, white space aside.
+pub(crate) fn assert_page_quotes(page: &str, sources: &[&str]) {
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let blocks = code_blocks(&read(page), "rust");
+    assert!(!blocks.is_empty());
+    for block in blocks {
+        assert!(sources.iter().any(|it| words(&read(it)).contains(&words(&block))), "not in {sources:?}:\n{block}");
+    }
 }
 
 fn pages() -> Vec<(std::path::PathBuf, String)> {

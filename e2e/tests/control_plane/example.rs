@@ -5,7 +5,7 @@ use e2e::programs::{built, command, run};
 use e2e::{Object, control_plane, documents};
 use serde_json::json;
 
-use crate::docs::code_blocks;
+use crate::docs::{assert_page_quotes, code_blocks};
 
 const PAGE: &str = "docs/writing-an-operator.md";
 
@@ -35,11 +35,5 @@ async fn example_names_its_missing_crd_and_works_once_that_is_installed() {
 
 #[test]
 fn page_quotes_the_example_as_it_is() {
-    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let source = words(&read("operator-core/examples/flagset-operator.rs"));
-    let blocks = code_blocks(&read(PAGE), "rust");
-    assert!(!blocks.is_empty());
-    for block in blocks {
-        assert!(source.contains(&words(&block)), "not in the example:\n{block}");
-    }
+    assert_page_quotes(PAGE, &["operator-core/examples/flagset-operator.rs"]);
 }

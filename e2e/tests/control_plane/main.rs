@@ -4,6 +4,7 @@ mod backup_admission;
 mod backup_data;
 mod backup_jobs;
 mod chronosdb;
+mod clients;
 mod docs;
 mod election;
 mod example;

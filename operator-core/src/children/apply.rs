@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use serde_json::{Value, json};
 
 use super::{Child, digest, drift, managers, repair};
-use crate::{Api, Cache, Context, Failure, INSTANCE, Key, Kind, MANAGED_BY, Meta, Object, Patch};
+use crate::{Api, Cache, Context, Failure, INSTANCE, Key, Kind, MANAGED_BY, Meta, Object, Patch, reasons};
 
 /// Holds the hash of what was applied last. Comparing fields alone would miss those that a plan no longer names.
 const APPLIED: &str = "novacraft.com/applied";
@@ -202,7 +202,7 @@ impl<'a> Children<'a> {
                 let owner_name = live.owner.as_ref().map(|owner| format!("{} {}", owner.kind, owner.name));
                 let owner_name = owner_name.unwrap_or_else(|| "something else".into());
                 Err(Failure::stalled(
-                    "NameTaken",
+                    reasons::NAME_TAKEN,
                     format!("it exists and belongs to {owner_name}; delete it or use another name"),
                 ))
             }
@@ -249,7 +249,7 @@ impl<'a> Children<'a> {
     }
 
     fn cache(&self, kind: &Kind) -> Result<&Cache, Failure> {
-        let undeclared = || Failure::terminal("InternalError", "the operator does not watch this kind");
+        let undeclared = || Failure::terminal(reasons::INTERNAL_ERROR, "the operator does not watch this kind");
         self.caches.iter().find(|cache| cache.kind() == kind).ok_or_else(undeclared)
     }
 }

@@ -21,6 +21,7 @@ use crate::{
     gauges::Gauges,
     metrics::Metrics,
     queue::{Queue, Requeue, Trigger},
+    reasons,
 };
 
 const DEADLINE: Duration = Duration::from_secs(120);
@@ -119,7 +120,10 @@ impl<C: Controller> Reconciler<C> {
         state: &mut ResourceState,
     ) -> Result<Outcome<C>, Failure> {
         let resource: C::Resource = object.decode().map_err(|error| {
-            Failure::terminal("InvalidSpec", format!("the operator cannot read this resource: {error}; correct it"))
+            Failure::terminal(
+                reasons::INVALID_SPEC,
+                format!("the operator cannot read this resource: {error}; correct it"),
+            )
         })?;
         let mut plan = self.observe_and_plan(&resource).await?;
 
@@ -161,13 +165,13 @@ impl<C: Controller> Reconciler<C> {
         match tokio::time::timeout(DEADLINE, AssertUnwindSafe(work).catch_unwind()).await {
             Ok(Ok(outcome)) => outcome.unwrap_or_else(Outcome::from),
             Ok(Err(_)) => self.panicked().into(),
-            Err(_) => Failure::transient("TimedOut", format!("the reconcile took over {DEADLINE:?}")).into(),
+            Err(_) => Failure::transient(reasons::TIMED_OUT, format!("the reconcile took over {DEADLINE:?}")).into(),
         }
     }
 
     fn panicked(&self) -> Failure {
         self.metrics.panics.with_label_values(&[C::NAME]).inc();
-        Failure::stalled("InternalError", "the operator panicked on this resource; report it as a bug")
+        Failure::stalled(reasons::INTERNAL_ERROR, "the operator panicked on this resource; report it as a bug")
     }
 
     /// Writes the status if it changed, and publishes Events. Returns when a write that was put off is due.

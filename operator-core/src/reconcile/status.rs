@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::{Condition, Event, Failure, Gauge, Health, Object, Patch, Plan, Time};
+use crate::{Condition, Event, Failure, Gauge, Health, Object, Patch, Plan, Time, conditions::STALLED, reasons};
 
 pub(super) struct Report {
     pub(super) health: Health,
@@ -37,7 +37,8 @@ impl Report {
         own_conditions: &'static [&'static str],
     ) -> serde_json::Result<Self> {
         let Some(plan) = plan else {
-            let health = failure.map_or_else(|| Health::reconciling("Pending", ""), |failure| failure.health(None));
+            let health =
+                failure.map_or_else(|| Health::reconciling(reasons::PENDING, ""), |failure| failure.health(None));
             let (gauges, conditions, unknown, events) = Default::default();
             return Ok(Self { health, gauges, fields: None, conditions, unknown, own_conditions: &[], events });
         };
@@ -80,7 +81,7 @@ impl Report {
             .collect();
 
         let was_stalled_for_this_reason = (before.iter())
-            .any(|old| old["type"] == "Stalled" && old["status"] == "True" && old["reason"] == self.health.reason);
+            .any(|old| old["type"] == STALLED && old["status"] == "True" && old["reason"] == self.health.reason);
         let has_event = self.events.iter().any(|event| event.reason == self.health.reason);
         if self.health.is_stalled() && !was_stalled_for_this_reason && !has_event {
             self.events.push(Event::warning(self.health.reason, self.health.message));

@@ -5,7 +5,7 @@ use operator_core::{Event, Health, Time};
 
 use super::{backoff::Replacements, pods::ClassifiedPods, rollout};
 use crate::{
-    api::{PodSet, Status},
+    api::{PodSet, PodSetStatus, reasons},
     pod::Pod,
 };
 
@@ -25,7 +25,7 @@ pub(super) fn of(set: &PodSet, classified: &ClassifiedPods<'_>, replacements: &R
         let cause = pod.summary.state.trouble.as_ref().map_or("it ran to its end", |cause| &cause.message);
         let name = &pod.meta.key.name;
         Health::stalled(
-            "PodsFailing",
+            reasons::PODS_FAILING,
             format!("pods keep ending, and are replaced ever more slowly; pod {name}: {cause}"),
         )
     } else if let Some((pod, cause)) = kept().find_map(|pod| Some((pod, pod.summary.state.trouble.as_ref()?))) {
@@ -33,30 +33,30 @@ pub(super) fn of(set: &PodSet, classified: &ClassifiedPods<'_>, replacements: &R
     } else if let Some(pod) = kept().find(|pod| overdue_at(pod).is_some_and(|at| at <= classified.now)) {
         let (name, minutes) = (&pod.meta.key.name, UNREADY_TIMEOUT.num_minutes());
         Health::stalled(
-            "PodsNotReady",
+            reasons::PODS_NOT_READY,
             format!("pod {name} is not ready after {minutes} minutes; see `kubectl describe pod {name}`"),
         )
     } else if present < desired && classified.from_previous_set > 0 {
         Health::reconciling(
-            "AwaitingEarlierPods",
+            reasons::AWAITING_EARLIER_PODS,
             "the pods of an earlier PodSet of this name are still being deleted or orphaned",
         )
     } else if is_rolling {
         Health::reconciling(
-            "RollingOut",
+            reasons::ROLLING_OUT,
             format!("{updated} of {desired} pods are up to date, and {available} available"),
         )
     } else if present != desired {
-        Health::reconciling("Scaling", format!("there are {present} pods, and {desired} are wanted"))
+        Health::reconciling(reasons::SCALING, format!("there are {present} pods, and {desired} are wanted"))
     } else if available < desired {
-        Health::reconciling("Starting", format!("{available} of {desired} pods are available"))
+        Health::reconciling(reasons::STARTING, format!("{available} of {desired} pods are available"))
     } else if updated < present {
         Health::ready(
-            "Available",
+            reasons::AVAILABLE,
             format!("{desired} pods are available; {} are outdated until you delete them", present - updated),
         )
     } else {
-        Health::ready("Available", format!("{available} of {desired} pods are available"))
+        Health::ready(reasons::AVAILABLE, format!("{available} of {desired} pods are available"))
     }
 }
 
@@ -70,9 +70,9 @@ fn overdue_at(pod: &Pod) -> Option<Time> {
 }
 
 /// One Event for the start of a rollout, not one for each pod.
-pub(super) fn rollout_event(set: &PodSet, status: &Status) -> Option<Event> {
+pub(super) fn rollout_event(set: &PodSet, status: &PodSetStatus) -> Option<Event> {
     let before = set.status.as_ref()?;
     let outdated = status.replicas - status.updated_replicas;
     let starts = rollout::is_automatic(set) && outdated > 0 && before.updated_replicas == before.replicas;
-    starts.then(|| Event::normal("RollingOut", "replacing the pods of the earlier template"))
+    starts.then(|| Event::normal(reasons::ROLLING_OUT, "replacing the pods of the earlier template"))
 }

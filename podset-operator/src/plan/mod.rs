@@ -20,7 +20,7 @@ use operator_core::{Gauge, Key, Plan, Time};
 use pods::ClassifiedPods;
 
 use crate::{
-    api::{PodSet, Status},
+    api::{PodSet, PodSetStatus},
     names::Names,
     pod::Pod,
     template::{self, SpecSource},
@@ -48,7 +48,7 @@ pub(crate) enum Step {
     },
 }
 
-pub(crate) fn plan(set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, Status> {
+pub(crate) fn plan(set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, PodSetStatus> {
     let classified = ClassifiedPods::classify(set, observed, now);
 
     let shortfall = classified.desired.saturating_sub(classified.replicas.len() + classified.from_previous_set);

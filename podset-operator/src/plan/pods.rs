@@ -5,7 +5,7 @@ use operator_core::Time;
 
 use super::observed::Observed;
 use crate::{
-    api::{PodSet, Status},
+    api::{PodSet, PodSetStatus},
     names::NameOwner,
     pod::Pod,
     template,
@@ -97,8 +97,8 @@ impl<'a> ClassifiedPods<'a> {
         self.replicas.iter().filter(|pod| test(pod)).count()
     }
 
-    pub(super) fn status(&self, selector: String, next_serial: u64) -> Status {
-        Status {
+    pub(super) fn status(&self, selector: String, next_serial: u64) -> PodSetStatus {
+        PodSetStatus {
             replicas: self.replicas.len() as u32,
             pod_names: self.replicas.iter().map(|pod| pod.meta.key.name.to_string()).collect(),
             ready_replicas: self.count(|pod| pod.summary.state.ready) as u32,
@@ -106,6 +106,7 @@ impl<'a> ClassifiedPods<'a> {
             updated_replicas: self.count(|pod| self.is_updated(pod)) as u32,
             selector,
             next_serial,
+            ..PodSetStatus::default()
         }
     }
 }

@@ -116,7 +116,7 @@ struct Simulation {
 
 impl Simulation {
     fn new(replicas: u32, without: Without) -> Self {
-        let set = PodSet { status: Some(Status::default()), ..set(json!({"replicas": replicas})) };
+        let set = PodSet { status: Some(PodSetStatus::default()), ..set(json!({"replicas": replicas})) };
         let (pods, watch, cache, memory, requests, unseen_orphans) = Default::default();
         Self {
             without,
@@ -185,7 +185,7 @@ impl Simulation {
     }
 
     /// Plans from the cache, and sends the requests.
-    fn reconcile(&mut self) -> Plan<Step, Status> {
+    fn reconcile(&mut self) -> Plan<Step, PodSetStatus> {
         if self.requests.is_empty() && self.watch.is_empty() {
             self.allowed = self.set.spec.replicas;
         }
@@ -337,7 +337,7 @@ impl Simulation {
     }
 
     fn learn_status(&mut self) {
-        self.set.status = Some(Status { next_serial: self.stored_serial, ..Status::default() });
+        self.set.status = Some(PodSetStatus { next_serial: self.stored_serial, ..PodSetStatus::default() });
     }
 
     fn catch_up(&mut self) {

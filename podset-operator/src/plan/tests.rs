@@ -58,14 +58,14 @@ fn failed(attempt: u32, age: i64) -> impl Fn(&mut Draft) {
     }
 }
 
-fn planned(spec: Value, pods: &[Pod]) -> Plan<Step, Status> {
+fn planned(spec: Value, pods: &[Pod]) -> Plan<Step, PodSetStatus> {
     let mut pods = pods.to_vec();
     pods.sort_by_key(|pod| pod.meta.key.clone());
     let set = set(spec);
     plan(&set, &Observed::new(&set, pods, &mut Memory::default()), at(0))
 }
 
-fn steps(plan: &Plan<Step, Status>) -> Vec<String> {
+fn steps(plan: &Plan<Step, PodSetStatus>) -> Vec<String> {
     let list = |pods: &[Pod]| pods.iter().map(|pod| &*pod.meta.key.name).collect::<Vec<_>>().join(" ");
     let describe = |step: &Step| match step {
         Step::ReleaseDeparted(keys) => format!("release departed {}", keys.len()),

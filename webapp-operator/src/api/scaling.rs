@@ -14,21 +14,25 @@ use serde::{Deserialize, Serialize};
     "rule": "!has(self.minReplicas) || self.minReplicas <= self.maxReplicas",
     "message": "minReplicas may not be above maxReplicas",
 }]))]
-pub(crate) struct Autoscaling {
+pub struct Autoscaling {
     /// The fewest pods. Default: 1.
     #[schemars(range(min = 1, max = 10_000), with = "Option<i32>")]
-    pub(crate) min_replicas: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_replicas: Option<u32>,
     /// The most pods.
     #[schemars(range(min = 1, max = 10_000), with = "i32")]
-    pub(crate) max_replicas: u32,
+    pub max_replicas: u32,
     /// The CPU use to aim at, as a percentage of the pods' request. Default: 80, unless there are `metrics`.
     #[serde(rename = "targetCPUUtilizationPercentage")]
     #[schemars(range(min = 1), with = "Option<i32>")]
-    pub(crate) target_cpu: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_cpu: Option<u32>,
     /// Other metrics to scale by, as in a HorizontalPodAutoscaler.
-    pub(crate) metrics: Option<Verbatim<Vec<MetricSpec>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metrics: Option<Verbatim<Vec<MetricSpec>>>,
     /// How fast to scale, as in a HorizontalPodAutoscaler.
-    pub(crate) behavior: Option<Verbatim<HorizontalPodAutoscalerBehavior>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub behavior: Option<Verbatim<HorizontalPodAutoscalerBehavior>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -37,11 +41,13 @@ pub(crate) struct Autoscaling {
     "rule": "!has(self.minAvailable) || !has(self.maxUnavailable)",
     "message": "set minAvailable or maxUnavailable, not both",
 }]))]
-pub(crate) struct DisruptionBudget {
+pub struct DisruptionBudget {
     /// How many pods, or what percentage, must stay available through evictions.
-    pub(crate) min_available: Option<CountOrPercent>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_available: Option<CountOrPercent>,
     /// How many pods, or what percentage, evictions may leave unavailable. Default: 1.
-    pub(crate) max_unavailable: Option<CountOrPercent>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_unavailable: Option<CountOrPercent>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -49,4 +55,4 @@ pub(crate) struct DisruptionBudget {
     "rule": "type(self) == int ? self >= 0 && self <= 10000 : self.matches('^(100|[1-9]?[0-9])%$')",
     "message": "must be a number from 0 to 10000, or a percentage such as 50%",
 }]))]
-pub(crate) struct CountOrPercent(IntOrString);
+pub struct CountOrPercent(IntOrString);

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::workload::PORT_NAME;
 use crate::{
-    api::WebApp,
+    api::{WebApp, reasons},
     observed::{Deployment, Observed, Pod, TEMPLATE},
 };
 
@@ -34,7 +34,7 @@ pub(super) fn of(
         return (unsupported_feature(app, observed).unwrap_or_else(|| progress(None, replicas)), None);
     };
     if deployment.is_rolled_out() {
-        let available = || Health::ready("Available", format!("{replicas} of {replicas} pods are available"));
+        let available = || Health::ready(reasons::AVAILABLE, format!("{replicas} of {replicas} pods are available"));
         return (unsupported_feature(app, observed).unwrap_or_else(available), None);
     }
 
@@ -71,10 +71,13 @@ fn active_pods(observed: &Observed) -> impl Iterator<Item = &Object<Pod>> {
 
 fn progress(deployment: Option<&Deployment>, replicas: u32) -> Health {
     let Some(status) = deployment.filter(|it| it.is_observed()).map(|it| &it.status) else {
-        return Health::reconciling("RollingOut", "waiting for the Deployment to start the rollout");
+        return Health::reconciling(reasons::ROLLING_OUT, "waiting for the Deployment to start the rollout");
     };
     let (updated, available) = (status.updated_replicas, status.available_replicas);
-    Health::reconciling("RollingOut", format!("{updated} of {replicas} pods are up to date, and {available} available"))
+    Health::reconciling(
+        reasons::ROLLING_OUT,
+        format!("{updated} of {replicas} pods are up to date, and {available} available"),
+    )
 }
 
 /// Why a pod of the present template is not ready.
@@ -84,14 +87,14 @@ fn cause(app: &WebApp, observed: &Observed, pod: &Object<Pod>, now: Time) -> Opt
         return Some(Health::stalled(cause.reason, format!("pod {name}: {}", cause.message)));
     }
     if let Some(warning) = observed.warnings.get(name).filter(|_| now - pod.meta.created >= SETUP_TIME) {
-        return Some(Health::stalled("SetupFailed", format!("pod {name}: {warning}")));
+        return Some(Health::stalled(reasons::SETUP_FAILED, format!("pod {name}: {warning}")));
     }
     let unready_for = now - pod.summary.running_unready_since?;
     let message = format!("pod {name}: the probe {} is failing; check that the app answers there", probe_target(app));
     if unready_for >= PROBE_STALL_AFTER + time_to_start(app) {
-        Some(Health::stalled("ProbeFailing", message))
+        Some(Health::stalled(reasons::PROBE_FAILING, message))
     } else {
-        (unready_for >= PROBE_REPORT_AFTER).then(|| Health::reconciling("ProbeFailing", message))
+        (unready_for >= PROBE_REPORT_AFTER).then(|| Health::reconciling(reasons::PROBE_FAILING, message))
     }
 }
 
@@ -126,11 +129,11 @@ fn time_to_start(app: &WebApp) -> TimeDelta {
 /// What the Deployment itself says is in the way.
 fn deployment_problem(deployment: &Deployment, observed: &Observed, template: &str) -> Option<Health> {
     if deployment.spec.paused {
-        return Some(Health::stalled("Paused", "the Deployment is paused; go on with `kubectl rollout resume`"));
+        return Some(Health::stalled(reasons::PAUSED, "the Deployment is paused; go on with `kubectl rollout resume`"));
     }
     // The Deployment's controller gives up before it notes the generation, and clears this once it has a ReplicaSet.
     if let Some(rejection) = deployment.status.conditions.iter().find(|it| it.reason == "ReplicaSetCreateError") {
-        return Some(Health::stalled("PodsRefused", &rejection.message));
+        return Some(Health::stalled(reasons::PODS_REFUSED, &rejection.message));
     }
     let conditions = || deployment.status.conditions.iter().filter(|_| deployment.is_observed());
     let rejection = match &observed.rejections {
@@ -138,8 +141,8 @@ fn deployment_problem(deployment: &Deployment, observed: &Observed, template: &s
         None => deployment.rejection().filter(|_| deployment.is_observed()),
     };
     let timeout = || conditions().find(|it| it.reason == "ProgressDeadlineExceeded");
-    (rejection.map(|message| Health::stalled("PodsRefused", message)))
-        .or_else(|| timeout().map(|it| Health::stalled("ProgressDeadlineExceeded", &it.message)))
+    (rejection.map(|message| Health::stalled(reasons::PODS_REFUSED, message)))
+        .or_else(|| timeout().map(|it| Health::stalled(reasons::PROGRESS_DEADLINE_EXCEEDED, &it.message)))
 }
 
 /// A part of the spec that this cluster cannot give. The app runs all the same.
@@ -147,15 +150,15 @@ fn unsupported_feature(app: &WebApp, observed: &Observed) -> Option<Health> {
     if app.spec.route.is_some() && observed.lacks_gateway_api {
         let message =
             "the cluster has no Gateway API, so there is no HTTPRoute; install its CRDs, or remove spec.route";
-        return Some(Health::stalled("GatewayApiMissing", message));
+        return Some(Health::stalled(reasons::GATEWAY_API_MISSING, message));
     }
     if let Some(rejection) = app.spec.route.as_ref().and(observed.route.as_ref()).and_then(|route| route.rejection()) {
         let message = format!("the Gateway does not accept the HTTPRoute: {}: {}", rejection.reason, rejection.message);
-        return Some(Health::stalled("RouteRefused", message));
+        return Some(Health::stalled(reasons::ROUTE_REFUSED, message));
     }
     (app.spec.restart_on_config_change == Some(true) && observed.configuration.is_none()).then(|| {
         let message = "the operator may not watch ConfigMaps and Secrets; set restartOnConfigChange in its chart, or \
                        remove spec.restartOnConfigChange";
-        Health::stalled("ConfigNotWatched", message)
+        Health::stalled(reasons::CONFIG_NOT_WATCHED, message)
     })
 }

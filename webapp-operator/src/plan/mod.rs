@@ -13,7 +13,7 @@ use kube::ResourceExt;
 use operator_core::{Event, Gauge, Plan, Time};
 
 use crate::{
-    api::{Status, WebApp},
+    api::{WebApp, WebAppStatus, conditions::READY, reasons},
     observed::{APP_LABEL, Observed},
 };
 
@@ -23,7 +23,7 @@ pub(crate) enum Step {
     Scale(u32),
 }
 
-pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, Status> {
+pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, WebAppStatus> {
     let replicas_to_restore = scaling::replicas_to_restore(app, observed);
     let replicas = replicas_to_restore.unwrap_or_else(|| scaling::replicas(app));
     let template = workload::template(app, observed);
@@ -31,12 +31,12 @@ pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, S
 
     let live = observed.deployment.as_ref().map(|deployment| &deployment.status);
     let ready = live.map_or(0, |status| status.ready_replicas);
-    let status = Status {
+    let status = WebAppStatus {
         replicas: Some(live.map_or(0, |status| status.replicas)),
         ready_replicas: Some(ready),
         selector: Some(format!("app={0},{APP_LABEL}={0}", app.name_any())),
         url: Some(exposure::url(app, observed)),
-        conditions: Vec::new(),
+        ..WebAppStatus::default()
     };
     let children = [
         Some(workload::deployment(app, observed, template.manifest, replicas)),
@@ -52,8 +52,11 @@ pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, S
     plan.steps.extend(replicas_to_restore.map(Step::Scale));
     plan.gauges = Gauge::replicas(replicas, ready).into();
     plan.wake = wake;
-    if plan.health.is_ready() && !app.status.as_ref().is_some_and(Status::is_ready) {
-        plan.events.push(Event::normal("Available", format!("{replicas} pods of {} are available", app.spec.image)));
+    let was_ready =
+        app.status.iter().flat_map(|status| &status.conditions).any(|it| it.r#type == READY && it.is_true());
+    if plan.health.is_ready() && !was_ready {
+        plan.events
+            .push(Event::normal(reasons::AVAILABLE, format!("{replicas} pods of {} are available", app.spec.image)));
     }
     plan
 }

@@ -1,13 +1,21 @@
-//! The PodSet resource.
+//! The PodSet resource, for use with `kube::Api<PodSet>`. `examples/scale-podset.rs` is a complete client.
+
+pub mod reasons;
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::{api::core::v1::PodSpec, apimachinery::pkg::util::intstr::IntOrString};
 use kube::CustomResource;
-use operator_core::{Crd, Verbatim};
+pub use operator_core::Verbatim;
+use operator_core::{Crd, conditions::StatusCondition};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+
+/// The types of the conditions in the status.
+pub mod conditions {
+    pub use operator_core::conditions::{READY, RECONCILING, STALLED, StatusCondition};
+}
 
 /// How many pods there should be, and what they run.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -16,7 +24,7 @@ use serde_json::json;
     version = "v1alpha1",
     kind = "PodSet",
     namespaced,
-    status = "Status",
+    status = "PodSetStatus",
     doc = "A number of identical pods. Those that end or are deleted are replaced.",
     scale(
         spec_replicas_path = ".spec.replicas",
@@ -33,55 +41,64 @@ use serde_json::json;
     printcolumn = r#"{"name":"Selector","type":"string","jsonPath":".status.selector","priority":1}"#
 )]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct PodSetSpec {
+pub struct PodSetSpec {
     /// Required. How many pods there should be, from 0 to 10000.
     #[schemars(range(min = 0, max = 10_000), with = "i32")]
-    pub(crate) replicas: u32,
+    pub replicas: u32,
     /// What the pods are made from. Default: one busybox container that runs `sleep 3600`.
-    pub(crate) template: Option<Template>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<Template>,
     /// How pods are replaced when the template changes.
-    pub(crate) update_strategy: Option<UpdateStrategy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub update_strategy: Option<UpdateStrategy>,
     /// How long a pod must have been ready before it counts as available. Default: 0.
     #[schemars(range(min = 0, max = 86_400), with = "Option<i32>")]
-    pub(crate) min_ready_seconds: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_ready_seconds: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Template {
+pub struct Template {
     /// The pods' labels and annotations.
-    pub(crate) metadata: Option<TemplateMetadata>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<TemplateMetadata>,
     /// The pods' spec. Default: one busybox container that runs `sleep 3600`.
-    pub(crate) spec: Option<Verbatim<PodSpec>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spec: Option<Verbatim<PodSpec>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct TemplateMetadata {
+pub struct TemplateMetadata {
     /// Labels of the pods. They also get `app: <name>` and `version: v0.1`, unless those keys are set here.
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "!('app.example.com/podset' in self)",
         "message": "the label app.example.com/podset is set by the operator",
     }]))]
-    pub(crate) labels: Option<BTreeMap<String, String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<BTreeMap<String, String>>,
     /// Annotations of the pods.
-    pub(crate) annotations: Option<BTreeMap<String, String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct UpdateStrategy {
+pub struct UpdateStrategy {
     /// RollingUpdate, the default, replaces outdated pods by itself. OnDelete waits until you delete them.
-    pub(crate) r#type: Option<UpdateType>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub r#type: Option<UpdateType>,
     /// How many pods a rollout may leave unavailable: a number, or a percentage of `replicas`, which is rounded
     /// down but never to 0. Default: 25%.
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "type(self) == int ? self >= 1 && self <= 10000 : self.matches('^(100|[1-9][0-9]?)%$')",
         "message": "must be a number from 1 to 10000, or a percentage from 1% to 100%",
     }]))]
-    pub(crate) max_unavailable: Option<IntOrString>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_unavailable: Option<IntOrString>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) enum UpdateType {
+pub enum UpdateType {
     RollingUpdate,
     OnDelete,
 }
@@ -89,31 +106,48 @@ pub(crate) enum UpdateType {
 /// What the operator last saw.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Status {
+pub struct PodSetStatus {
     /// How many pods are Pending or Running, and not being deleted.
     #[schemars(with = "i32")]
-    pub(crate) replicas: u32,
+    pub replicas: u32,
     /// The names of those pods, sorted.
-    #[serde(skip_deserializing)]
-    #[schemars(!skip_deserializing)]
-    pub(crate) pod_names: Vec<String>,
+    pub pod_names: Vec<String>,
     /// How many of them are ready.
     #[schemars(with = "i32")]
-    pub(crate) ready_replicas: u32,
+    pub ready_replicas: u32,
     /// How many of them have been ready for `minReadySeconds`.
     #[schemars(with = "i32")]
-    pub(crate) available_replicas: u32,
+    pub available_replicas: u32,
     /// How many of them were made from the present template.
     #[schemars(with = "i32")]
-    pub(crate) updated_replicas: u32,
+    pub updated_replicas: u32,
     /// The label selector of the pods, for `kubectl get pods -l` and for autoscalers.
-    pub(crate) selector: String,
+    pub selector: String,
     /// The serial number from which the next pod's name is made.
     #[schemars(with = "i64")]
-    pub(crate) next_serial: u64,
+    pub next_serial: u64,
+    // operator-core writes these two, and gives them their schema.
+    /// The generation of the spec that this status describes, or -1 before the operator has seen it.
+    #[schemars(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// See [`conditions`] and [`reasons`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub conditions: Vec<StatusCondition>,
 }
 
 impl PodSet {
+    /// One of the [`conditions`], or `None` if the operator has not reported it for the current spec yet.
+    pub fn condition(&self, r#type: &str) -> Option<&StatusCondition> {
+        operator_core::conditions::current(&self.status.as_ref()?.conditions, r#type, self.metadata.generation)
+    }
+
+    /// Whether the current spec is fully rolled out.
+    pub fn is_ready(&self) -> bool {
+        self.condition(conditions::READY).is_some_and(StatusCondition::is_true)
+    }
+
     pub(crate) fn stored_serial(&self) -> u64 {
         self.status.as_ref().map_or(0, |status| status.next_serial)
     }
