@@ -40,7 +40,7 @@ pub(crate) struct Failure {
 }
 
 impl Cluster {
-    /// A client lives on the runtime that made it, so each test connects anew.
+    /// A client is tied to the runtime that created it, so each test makes its own connection.
     pub async fn connect(kubeconfig: &Path) -> Self {
         install_tls_provider();
         let file = Kubeconfig::read_from(kubeconfig)

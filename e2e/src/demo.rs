@@ -9,7 +9,7 @@ use crate::{Namespace, Object, Operator};
 /// Where `make demo` installs the operators.
 pub const NAMESPACE: &str = "novacraft";
 
-/// Applies the operator's sample, puts it through its paces, and leaves it running. `say` is told of each result.
+/// Applies the operator's sample, checks its main features, and leaves it running. `say` is called with each result.
 pub async fn prove(operator: Operator, ns: &Namespace, say: &dyn Fn(&str)) {
     let sample = ns.apply(operator.sample()).await;
     let say = |text: &str| say(&format!("{} {}: {text}", operator.kind(), sample.name()));

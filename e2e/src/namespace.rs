@@ -23,7 +23,7 @@ pub struct Namespace {
 struct Shared {
     name: String,
     cluster: Cluster,
-    /// On kind, the test's hold on the cluster. A namespace that has one is deleted with it.
+    /// On kind, the test's lock on the cluster. A namespace that has one is deleted when it is dropped.
     cluster_lock: Option<File>,
 }
 
@@ -90,7 +90,7 @@ impl Namespace {
         created.map_err(|failure| failure.message)
     }
 
-    /// Offers an object to validation, admission and quotas, and stores nothing.
+    /// Creates an object in a dry run, which validation, admission and quotas still check.
     pub async fn try_dry_run(&self, object: &Value) -> Result<Value, String> {
         let answer = self.request(Method::POST, object["kind"].text(), "?dryRun=All", JSON, object).await;
         answer.map_err(|failure| failure.message)

@@ -1,5 +1,5 @@
-//! Requests to the API server. Each has a deadline, is counted, and is sent once: a create that is repeated blindly
-//! can create twice. Writes pass a gate that closes when leadership is in doubt.
+//! Requests to the API server. Each has a timeout and is counted in the metrics. None is retried here, since a retried
+//! create could create two objects. Writes are refused unless this replica is sure that it is the leader.
 
 use std::{error::Error, sync::Arc, time::Duration};
 
@@ -42,7 +42,7 @@ impl ApiError {
         }
     }
 
-    /// Whether a write that failed so may have taken effect all the same.
+    /// Whether a write that failed with this error may still have taken effect.
     pub fn may_have_landed(&self) -> bool {
         match self {
             Self::Refused(status) => status.code >= 500,
@@ -119,7 +119,7 @@ impl Api {
         *self.gate.lock() = gate;
     }
 
-    /// The same connection without the gate, for the election itself.
+    /// The same connection, allowed to write without being the leader. For the election itself.
     pub(crate) fn ungated(&self) -> Self {
         Self { gate: Arc::new(Mutex::new(WriteGate::Open)), ..self.clone() }
     }
@@ -144,7 +144,7 @@ impl Api {
         self.list(&format!("{}?fieldSelector={}", kind.collection_path(namespace), escape(fields))).await
     }
 
-    /// Likewise for a label selector.
+    /// Like [`Api::find`], with a label selector.
     pub async fn find_labelled<T: DeserializeOwned>(
         &self,
         kind: &Kind,
@@ -162,8 +162,8 @@ impl Api {
         Ok(serde_json::from_str::<List<T>>(&self.read(path).await?)?.items.unwrap_or_default())
     }
 
-    /// Whether admission gives a namespace's pods a user from its own range, as OpenShift does and marks it for. An
-    /// operator that may not read namespaces takes it that none does.
+    /// Whether admission assigns this namespace's pods a user ID, as OpenShift does. False if the operator may not read
+    /// namespaces.
     pub async fn namespace_assigns_user(&self, namespace: &str) -> Result<bool, ApiError> {
         match self.get::<Value>(&Kind::new("v1", "Namespace", "namespaces"), &Key::new("", namespace)).await {
             Err(error) if error.code() == Some(403) => Ok(false),
@@ -188,7 +188,7 @@ impl Api {
         self.write(Method::POST, path, JSON, serde_json::to_vec(body)?).await.map(drop)
     }
 
-    /// Whether validation refuses an object as a new one.
+    /// Whether validation would reject this object if it were created.
     pub(crate) async fn is_invalid(&self, kind: &Kind, namespace: &str, body: &Value) -> Result<bool, ApiError> {
         match self.try_create(kind, namespace, body).await {
             Err(error) if !matches!(error.code(), Some(403 | 409 | 422)) => Err(error),
@@ -219,7 +219,7 @@ impl Api {
         self.write(Method::PATCH, path, content_type, serde_json::to_vec(body)?).await
     }
 
-    /// Deletes this very object, never a successor of its name. That it is gone already is no error.
+    /// Deletes the object with this UID, never a newer one of the same name. Succeeds if it is already gone.
     pub(crate) async fn delete(&self, kind: &Kind, meta: &Meta, mut options: Value) -> Result<(), ApiError> {
         options["preconditions"] = json!({"uid": meta.uid});
         let path = format!("{}?", kind.object_path(&meta.key));
@@ -233,12 +233,12 @@ impl Api {
         self.within(DEADLINE, async { self.text(self.send(Method::GET, path, JSON, Vec::new()).await?).await }).await
     }
 
-    /// Opens a watch. The deadline covers the answer's head only.
+    /// Opens a watch. The timeout covers only the response headers.
     pub(crate) async fn stream(&self, path: &str) -> Result<Body, ApiError> {
         self.within(DEADLINE, self.send(Method::GET, path, JSON, Vec::new())).await
     }
 
-    /// How long a change that starts now may take.
+    /// How long a write that starts now may take. Fails if this replica may not write.
     pub(crate) fn write_deadline(&self) -> Result<Duration, ApiError> {
         let now = Instant::now();
         match *self.gate.lock() {
@@ -250,7 +250,7 @@ impl Api {
 
     async fn write(&self, method: Method, path: String, content_type: &str, body: Vec<u8>) -> Result<String, ApiError> {
         let deadline = self.write_deadline()?;
-        // The server gives up when we do, so that a write does not land long after its sender.
+        // The server gets the same timeout, so that a write cannot take effect long after we gave up on it.
         let path = format!("{path}&timeout={}ms", deadline.as_millis());
         self.within(deadline, async { self.text(self.send(method, &path, content_type, body).await?).await }).await
     }
@@ -279,13 +279,13 @@ impl Api {
         }
         let text = self.text(body).await?;
         let mut status: Status = serde_json::from_str(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
-        // Priority and fairness says this in the header alone.
+        // API Priority and Fairness sends the delay only in this header.
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse::<u32>().ok());
         status.details = status.details.or_else(|| serde_json::from_value(json!({"retryAfterSeconds": seconds?})).ok());
         Err(ApiError::Refused(status.with_code(head.status.as_u16()).boxed()))
     }
 
-    /// The client, made anew when a certificate from an exec plugin has run out.
+    /// The client. It is rebuilt when an exec plugin's certificate has expired.
     async fn client(&self) -> Result<kube::Client, ApiError> {
         let now = chrono::Utc::now().timestamp();
         let current = self.shared.client.lock().clone();

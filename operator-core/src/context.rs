@@ -2,7 +2,7 @@
 
 use crate::{Api, ApiError, Event, Failure, Kind, Meta, Patch};
 
-/// What a step may use beside the caches.
+/// What a step can use in addition to the caches.
 pub struct Context<'a> {
     pub(crate) api: &'a Api,
     pub(crate) kind: &'a Kind,

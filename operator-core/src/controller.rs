@@ -1,4 +1,4 @@
-//! The one shape of every operator: observe, plan, act. Reporting is done for it.
+//! The trait that every operator implements: observe, plan, act. operator-core then writes the status and Events.
 
 use std::time::Duration;
 
@@ -16,16 +16,17 @@ pub trait Controller: Send + Sync + 'static {
     type Observed: Send;
     /// An action other than applying a child.
     type Step: Send;
-    /// The status, less `observedGeneration` and `conditions`.
+    /// The status, without `observedGeneration` and `conditions`.
     type Status: Serialize + Send;
 
     /// The `controller` label of the generic metrics, and the prefix of this controller's own.
     const NAME: &'static str;
     /// How many resources are reconciled at once, unless `--concurrency` says otherwise.
     const CONCURRENCY: usize = 32;
-    /// The conditions that plans may return. One that a plan leaves out is removed; those of others are kept.
+    /// The condition types that plans may return. If a plan leaves one of these out, it is removed from the status.
+    /// Conditions of other types are kept.
     const CONDITIONS: &'static [&'static str] = &[];
-    /// Whether a plan goes on from the stored status, so that each write of it needs another reconcile.
+    /// Whether the plan reads the stored status. If so, each status write triggers another reconcile.
     const PLANS_FROM_STATUS: bool = true;
 
     fn observe(&self, resource: &Self::Resource) -> impl Future<Output = Result<Self::Observed, Failure>> + Send;
@@ -41,7 +42,7 @@ pub trait Controller: Send + Sync + 'static {
         context: &Context<'_>,
     ) -> impl Future<Output = Result<(), Failure>> + Send;
 
-    /// Drops what is held in memory for a resource that is gone, or that another replica looks after from now on.
+    /// Drops in-memory state about a resource, because it is gone or this replica is no longer the leader.
     fn forget(&self, _resource: &Key) {}
 }
 
@@ -49,21 +50,21 @@ pub trait Controller: Send + Sync + 'static {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Plan<Step, Status> {
-    /// All children that should exist: others that an earlier plan named are deleted. `None` leaves all as they are.
+    /// All children that should exist. Those of earlier plans that are not listed are deleted. `None` changes nothing.
     pub children: Option<Vec<Child>>,
     /// Taken in order, after the children were applied, until one fails.
     pub steps: Vec<Step>,
     pub status: Status,
     pub health: Health,
     pub conditions: Vec<Condition>,
-    /// The names of the `conditions` that could not be found out. Their status is `Unknown`.
+    /// The names of the `conditions` that could not be determined. Their status is `Unknown`.
     pub unknown: Vec<&'static str>,
-    /// Published only along with a change of status, so derive them from the difference to the old one.
+    /// Published only when the status changes, so derive them from the difference to the stored status.
     pub events: Vec<Event>,
     pub gauges: Vec<Gauge>,
-    /// When to look again although nothing that is watched has changed.
+    /// When to reconcile again even if no watched object changes, like controller-runtime's `RequeueAfter`.
     pub wake: Option<Duration>,
-    /// How long changes may gather before the next look, for a resource that is costly to plan.
+    /// How long to collect changes before the next reconcile, for a resource that is expensive to plan.
     pub rest: Duration,
 }
 
@@ -78,7 +79,7 @@ impl<Step, Status> Plan<Step, Status> {
         Self { children: Some(children), ..self }
     }
 
-    /// Looks again after `delay` at the latest.
+    /// Reconciles again after `delay` at the latest.
     pub fn wake_within(&mut self, delay: Duration) {
         self.wake = Some(self.wake.map_or(delay, |wake| wake.min(delay)));
     }

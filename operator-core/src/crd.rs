@@ -1,10 +1,10 @@
-//! CustomResourceDefinitions, generated from the types and completed with what all our kinds share.
+//! CustomResourceDefinitions, generated from the types. The status fields that all our kinds share are added here.
 
 use serde_json::{Value, json};
 
 /// `kubectl apply` keeps a copy of the object in an annotation, and annotations may total 262,144 bytes.
 const SIZE_LIMIT: usize = 240_000;
-/// Descriptions down to this depth are our own, and stay whole.
+/// Descriptions down to this depth are our own, and are never shortened.
 const OWN_DEPTH: usize = 2;
 
 /// The definition of a custom kind.
@@ -52,7 +52,7 @@ impl Crd {
         self.reject_misnamed_field(wrong, meant)
     }
 
-    /// Adds a CEL rule about the whole resource, which is the only place from which its name can be seen.
+    /// Adds a CEL rule at the root of the schema. Only rules there can read `metadata.name`.
     pub fn with_rule(mut self, rule: &str, message: &str) -> Self {
         let rules = &mut self.schema_mut()["x-kubernetes-validations"];
         let earlier = rules.as_array().into_iter().flatten().cloned();
@@ -75,7 +75,7 @@ fn complete_status(status: &mut Value) {
         status.entry("description").or_insert("What the operator last saw.".into());
     }
     status["type"] = "object".into();
-    // Without a generation to compare, kstatus takes a new resource for finished.
+    // Without an `observedGeneration`, kstatus would consider a new resource ready.
     status["default"] = json!({"observedGeneration": -1});
     status["properties"]["observedGeneration"] =
         generation("The generation of the spec that this status describes, or -1 before the operator has seen it.");

@@ -1,4 +1,4 @@
-//! Kubernetes Events. They are a courtesy: losing one never fails a reconcile.
+//! Kubernetes Events. They are best effort: failing to record one never fails a reconcile.
 
 use serde_json::json;
 

@@ -4,13 +4,13 @@ use std::{fmt, time::Duration};
 
 use crate::{ApiError, Health, queue::Requeue, reasons};
 
-/// A reconcile that did not get through.
+/// Why a reconcile did not finish.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     pub(crate) severity: Severity,
     reason: &'static str,
     message: String,
-    /// How long the API server asked us to stay away.
+    /// The API server's `Retry-After`.
     retry_after: Duration,
 }
 
@@ -34,12 +34,12 @@ impl Failure {
         Self::new(Severity::Wait(delay), reasons::WAITING, message)
     }
 
-    /// Likely to pass by itself. It is tried again soon.
+    /// Likely to go away by itself. It is retried soon.
     pub fn transient(reason: &'static str, message: impl Into<String>) -> Self {
         Self::new(Severity::Transient, reason, message)
     }
 
-    /// Somebody must mend something that we do not watch. It is tried again, slowly.
+    /// Somebody must fix something that we do not watch. It is retried slowly.
     pub fn stalled(reason: &'static str, message: impl Into<String>) -> Self {
         Self::new(Severity::Stalled, reason, message)
     }
@@ -68,7 +68,7 @@ impl Failure {
         }
     }
 
-    /// When to try again. The plan's own wake time stands, so that one failing child does not blind the rest.
+    /// When to retry. The plan's own wake time still applies, so that one failing child does not delay other checks.
     pub(crate) fn next(&self, wake: Option<Duration>) -> Requeue {
         let backoff = |milliseconds| Requeue::Backoff {
             first: Duration::from_millis(milliseconds).max(self.retry_after),
@@ -101,7 +101,7 @@ impl From<ApiError> for Failure {
             403 if causes.any(|cause| cause.reason == "NamespaceTerminating") => Self::stale(message),
             403 => Self::stalled(reasons::FORBIDDEN, message),
             400 | 413 | 422 => Self::stalled(reasons::REJECTED, message),
-            // This is how an apply refuses a list with two entries of one key.
+            // Server-side apply returns this for a list that has two entries with the same key.
             500 if message.starts_with("failed to create typed") => Self::stalled(reasons::REJECTED, message),
             404 | 409 => Self::stale(message),
             _ => {

@@ -14,15 +14,15 @@ use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::Sub
 #[derive(Args, Clone, Debug)]
 #[command(about = None, long_about = None)]
 pub struct Flags {
-    /// Where /metrics is served, or 0 for nowhere
+    /// The address that serves /metrics; 0 turns it off
     #[arg(long, env = "OPERATOR_METRICS_BIND_ADDRESS", default_value = ":8080", value_name = "ADDRESS")]
     pub(crate) metrics_bind_address: BindAddress,
 
-    /// Where /healthz and /readyz are served, or 0 for nowhere
+    /// The address that serves /healthz and /readyz; 0 turns them off
     #[arg(long, env = "OPERATOR_HEALTH_PROBE_BIND_ADDRESS", default_value = ":8081", value_name = "ADDRESS")]
     pub(crate) health_probe_bind_address: BindAddress,
 
-    /// Work only while holding a Lease, so that several replicas can run
+    /// Use leader election, so that several replicas can run and only one of them works
     #[arg(long, env = "OPERATOR_LEADER_ELECT", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(default_value = "false", default_missing_value = "true")]
@@ -32,7 +32,7 @@ pub struct Flags {
     #[arg(long, env = "OPERATOR_LEADER_ELECTION_NAMESPACE", value_name = "NAME", value_parser = label)]
     pub(crate) leader_election_namespace: Option<String>,
 
-    /// The Lease's name. Set it, so that replicas whose --namespace differs still elect one leader [default: the
+    /// The Lease's name. Set it if replicas with different --namespace flags must elect a single leader [default: the
     /// operator's name, with a hash of the namespaces]
     #[arg(long, env = "OPERATOR_LEADER_ELECTION_ID", value_name = "NAME", value_parser = label)]
     pub(crate) leader_election_id: Option<String>,
@@ -41,15 +41,15 @@ pub struct Flags {
     #[arg(long, env = "OPERATOR_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = label)]
     namespace: Vec<String>,
 
-    /// How many resources of a kind are reconciled at once [default: 32 or more, by the kind]
+    /// How many resources of a kind are reconciled at once [default: 32 or more, depending on the kind]
     #[arg(long, env = "OPERATOR_CONCURRENCY", value_name = "COUNT")]
     pub(crate) concurrency: Option<NonZeroUsize>,
 
-    /// How log lines are written
+    /// The format of log lines
     #[arg(long, env = "OPERATOR_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
     log_format: LogFormat,
 
-    /// The least level that is logged: error, warn, info, debug or trace
+    /// The lowest level that is logged: error, warn, info, debug or trace
     #[arg(long, env = "OPERATOR_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
     log_level: LevelFilter,
 }
@@ -67,7 +67,8 @@ impl Flags {
     }
 
     pub(crate) fn start_logging(&self) {
-        // The libraries log each failed request, which we report better, and at their finer levels whole payloads.
+        // These libraries log each failed request, which we report ourselves. At debug level they also log whole
+        // payloads.
         let quiet =
             ["kube_client", "h2", "hyper_util", "rustls", "tonic", "tower"].map(|name| (name, LevelFilter::OFF));
         let filter = Targets::new().with_default(self.log_level).with_targets(quiet);

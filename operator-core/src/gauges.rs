@@ -12,7 +12,7 @@ static STALLED: Metric = Metric::new("stalled", "Whether the resource is stuck u
 static DESIRED_REPLICAS: Metric = Metric::new("desired_replicas", "How many replicas the resource asks for.");
 static READY_REPLICAS: Metric = Metric::new("ready_replicas", "How many of the resource's replicas are ready.");
 
-/// A gauge that each resource has, labelled `namespace` and `name`. The controller's name is put before its own.
+/// A per-resource gauge, labelled `namespace` and `name`. Its name is prefixed with the controller's.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Metric {
     name: &'static str,
@@ -58,7 +58,8 @@ impl Gauge {
 pub(crate) struct Gauges(Mutex<BTreeMap<Key, Box<[Gauge]>>>);
 
 impl Gauges {
-    /// Without a plan's gauges the last ones stay, or a reconcile that fails would resolve the resource's alerts.
+    /// If there is no plan, the previous gauges are kept. Otherwise a failed reconcile would resolve the resource's
+    /// alerts.
     pub(crate) fn set(&self, key: &Key, health: &Health, planned: Option<Vec<Gauge>>) {
         let (mut resources, of_health) =
             (self.0.lock(), [READY.at(health.is_ready()), STALLED.at(health.is_stalled())]);

@@ -9,7 +9,7 @@ use crate::{
 
 const MAX_MESSAGE_BYTES: usize = 2048;
 
-/// Whether a resource is as its spec asks, on its way there, or stuck. The reason is one word in CamelCase.
+/// Whether a resource matches its spec, is being reconciled, or is stuck. The reason is one word in CamelCase.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Health {
     state: State,
@@ -54,7 +54,7 @@ impl Health {
     }
 }
 
-/// A condition of an operator's own, beside the three that [`Health`] gives.
+/// An operator-specific condition, in addition to the three that [`Health`] sets.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
     pub name: &'static str,
@@ -68,7 +68,7 @@ impl Condition {
         Self { name, holds, reason, message: message.into() }
     }
 
-    /// The condition as status holds it. Its transition time moves only when it flips.
+    /// The condition as it is stored. `lastTransitionTime` changes only when its status does.
     pub(crate) fn render(&self, before: &[Value], is_known: bool, generation: i64, now: Time) -> Value {
         let status = match (is_known, self.holds) {
             (false, _) => "Unknown",

@@ -1,5 +1,5 @@
-//! Leader election on a Lease. Every write is a compare-and-swap, and time is only ever measured on this process's
-//! own monotonic clock, so clocks that disagree cannot make two leaders.
+//! Leader election on a Lease. Every write is a compare-and-swap. Time is measured only on this process's monotonic
+//! clock, so clock skew cannot produce two leaders.
 
 use std::{sync::Arc, time::Duration};
 
@@ -31,7 +31,7 @@ pub(crate) struct Elector {
     readiness: Arc<Readiness>,
     /// The Lease as last seen, and since when it has been so.
     seen: Option<(Value, Instant)>,
-    /// The answer to our last write, from which the next needs no read.
+    /// The response to our last write. It saves a read before the next one.
     written: Option<Value>,
     /// When the last successful renewal was sent.
     renewed: Instant,
@@ -145,7 +145,7 @@ impl Elector {
 
     async fn try_acquire_or_renew(&mut self, leading: bool) -> Result<bool, ApiError> {
         let found = self.read().await?;
-        // A Lease that was deleted under its holder counts as held until it would have run out.
+        // A Lease that was deleted while held still counts as held until it would have expired.
         let (lease, since) = match (&found, self.seen.take()) {
             (Some(found), Some((seen, since))) if seen["spec"] == found["spec"] => (found.clone(), since),
             (Some(found), _) => (found.clone(), Instant::now()),

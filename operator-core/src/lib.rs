@@ -1,8 +1,8 @@
-//! What every operator does alike: flags, watches, the reconcile loop, children, conditions, Events, leader election,
-//! metrics and health. It knows no custom kind.
+//! The parts that all operators share: flags, watches, the reconcile loop, children, conditions, Events, leader
+//! election, metrics and health endpoints. Nothing here is specific to one custom resource.
 //!
-//! An operator implements [`Controller`], whose heart is a pure function that returns a [`Plan`], and hands it to
-//! [`main`].
+//! An operator implements [`Controller`] and passes it to [`main`]. Its decisions are in one pure function, which
+//! returns a [`Plan`].
 
 mod api;
 mod cache;
@@ -51,5 +51,5 @@ pub use operator::{Operator, Triggers};
 pub use program::{install_tls_provider, main, print_crds, run};
 pub use verbatim::Verbatim;
 
-/// A moment, as every plan is given it.
+/// A point in time. Plans are given the current one, and read no clock.
 pub type Time = chrono::DateTime<chrono::Utc>;

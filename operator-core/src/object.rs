@@ -1,4 +1,4 @@
-//! Objects as the caches keep them: the few metadata that every operator needs, and a summary of the rest.
+//! Cached objects: the metadata that every operator needs, and a summary of the rest.
 
 use std::{
     borrow::Cow,
@@ -74,7 +74,7 @@ pub struct Meta {
     pub fingerprint: u64,
 }
 
-/// What a cache keeps of an object beside its [`Meta`]. A change that leaves both alike triggers no reconcile.
+/// What a cache keeps of an object in addition to its [`Meta`]. A change that affects neither triggers no reconcile.
 pub trait Summary: Clone + PartialEq + Send + Sync + 'static {
     /// Reads the summary from the whole object.
     fn summarize(json: &str) -> serde_json::Result<Self>;
@@ -163,8 +163,8 @@ impl Meta {
     }
 }
 
-/// The whole object as text, less its field managers and kubectl's copy of it. That is far smaller than the decoded
-/// type, and an object that does not decode harms only its own reconcile.
+/// The whole object as JSON text, without `managedFields` and kubectl's last-applied annotation. Text is far smaller
+/// than the decoded type, and an object that cannot be decoded fails only its own reconcile.
 #[derive(Clone, PartialEq)]
 pub struct Json(Box<str>);
 

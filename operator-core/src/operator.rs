@@ -19,7 +19,7 @@ use crate::{
     tasks::{CriticalTasks, TaskExited},
 };
 
-/// An operator that is being put together.
+/// Collects an operator's caches and controllers during setup.
 pub struct Operator {
     api: Api,
     metrics: Arc<Metrics>,
@@ -48,7 +48,7 @@ impl Operator {
         }
     }
 
-    /// For reading what is not worth a watch.
+    /// For reading objects that are needed too rarely to watch them.
     pub fn api(&self) -> Api {
         self.api.clone()
     }
@@ -90,7 +90,7 @@ impl Operator {
         cache
     }
 
-    /// Adds a controller. It is triggered by its own resources, and by what the result is told to watch.
+    /// Adds a controller. Changes to its own resources trigger it. Add other triggers to the returned value.
     pub fn add<C: Controller>(&mut self, controller: C) -> Triggers {
         let (resources, queue) = (self.resources::<C::Resource>(), Arc::<Queue>::default());
         let triggers = Triggers { resources: resources.clone(), queue: queue.clone(), child_caches: Arc::default() };
@@ -121,13 +121,13 @@ impl Operator {
         triggers
     }
 
-    /// Fills the caches and reconciles until `stop`. Every term as leader starts from fresh lists, so it never acts
-    /// on less than its predecessor knew.
+    /// Syncs the caches and reconciles until `stop`. A new leader always starts from fresh lists, so its caches are
+    /// never older than the previous leader's.
     pub(crate) async fn work(&self, readiness: &Arc<Readiness>, stop: CancellationToken) -> Result<(), TaskExited> {
         let synced = Arc::new(SyncedNamespaces::default());
         let mut watches = CriticalTasks::default();
         for scope in &self.scopes {
-            // The last cache to let go of it opens the namespace for work.
+            // Each cache holds a reference until it has synced. The last one starts this namespace's reconciles.
             let waiting = Arc::new((scope.clone(), synced.clone(), self.controllers.clone()));
             for informer in &self.informers {
                 let waiting = waiting.clone();
@@ -145,20 +145,20 @@ impl Operator {
         }
         let workers = self.controllers.iter().map(|controller| controller.clone().run(synced.clone(), stop.clone()));
         tokio::select! {
-            // It passes a panic on, which ends the process too.
+            // `join_all` propagates a panic, which also ends the process.
             _ = workers.collect::<JoinSet<()>>().join_all() => Ok(()),
             exit = watches.first_exit() => Err(exit),
         }
     }
 
-    /// Drops all that was learned as leader.
+    /// Clears the caches and queues after leadership was lost.
     pub(crate) fn reset(&self) {
         self.controllers.iter().for_each(|controller| controller.reset());
         self.informers.iter().for_each(|informer| informer.clear());
     }
 }
 
-/// Says what else makes a controller look at a resource.
+/// Declares which other objects trigger a controller's reconciles.
 #[derive(Clone)]
 pub struct Triggers {
     resources: Cache,
@@ -215,7 +215,7 @@ impl Triggers {
     }
 }
 
-/// Whether nothing that the cache keeps has changed but the version.
+/// Whether the resource version is the only cached field that changed.
 fn only_version_changed<S: Summary>(change: &Change<S>) -> bool {
     let Change { old: Some(old), new: Some(new) } = change else { return false };
     old.summary == new.summary && Meta { resource_version: new.meta.resource_version, ..old.meta.clone() } == new.meta

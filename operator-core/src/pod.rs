@@ -19,7 +19,7 @@ pub mod reasons {
     pub const POD_FAILED: &str = "PodFailed";
 }
 
-/// A pod's state, a small part of its size.
+/// The part of a pod that operators need. It is much smaller than the pod.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodState {
     pub phase: Phase,
@@ -52,7 +52,7 @@ impl Phase {
     }
 }
 
-/// Why a pod does not get ready, in words that stay the same while it retries.
+/// Why a pod does not become ready. The message stays the same while the kubelet retries.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trouble {
     /// One of [`reasons`].
@@ -182,7 +182,7 @@ impl Status {
     /// The cause, and whether it is a lack of memory.
     fn not_ready_cause(&self, spec: &Spec) -> Option<(Trouble, bool)> {
         if let Some(condition) = self.conditions.iter().find(|condition| condition.reason == "Unschedulable") {
-            // What follows is the scheduler's account of preemption, which is long and seldom the point.
+            // The rest is the scheduler's report on preemption, which is long and rarely useful.
             let cause = condition.message.split(" preemption:").next().unwrap_or_default();
             return Some((
                 Trouble { reason: reasons::UNSCHEDULABLE, message: format!("cannot be scheduled: {cause}") },
@@ -206,7 +206,7 @@ impl Status {
 }
 
 impl Container {
-    /// Whether its last end was no part of a crash loop: it has been ready since, or had run for long.
+    /// Whether its last exit was not part of a crash loop: it has been ready since, or it had run for a long time.
     fn has_recovered(&self, unready_since: Option<Time>) -> bool {
         let ran_long = |end: &Detail| {
             end.finished_at.zip(end.started_at).is_some_and(|(to, from)| (to - from).num_minutes() >= 10)

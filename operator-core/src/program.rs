@@ -1,4 +1,4 @@
-//! An operator's life as a process: the command line, start-up, terms as leader, and shutdown.
+//! An operator as a process: the command line, start-up, leader election and shutdown.
 
 use std::{io::Write, process::ExitCode, sync::Arc, time::Duration};
 
@@ -103,8 +103,8 @@ async fn operate(
     }
 }
 
-/// Works whenever this replica holds the `lease`, and without one all the time. When a task is lost, writes may be under
-/// way, so the Lease is left to run out.
+/// Reconciles whenever this replica holds the `lease`, or all the time if there is none. If a critical task exits,
+/// writes may still be in flight, so the Lease is left to expire and is not released.
 async fn run_while_leader(
     operator: &Operator,
     lease: Option<Key>,
@@ -123,7 +123,7 @@ async fn run_while_leader(
             drained = run_until_stopped(operator, readiness, stop) => if drained? { elector.release().await },
         }
         leading.set(0);
-        // The term's tasks were aborted, and must be gone before what they used is cleared.
+        // The aborted tasks must be gone before their caches are cleared.
         tokio::task::yield_now().await;
         operator.reset();
         readiness.keep_only(leader::READINESS_CHECK);
@@ -147,7 +147,7 @@ async fn run_until_stopped(
     }
 }
 
-/// Unless told otherwise, installs that watch different namespaces elect apart, even if they run in the same one.
+/// By default, installations that watch different namespaces use different Leases, even if they run in one namespace.
 fn lease(name: &str, flags: &Flags, api: &Api) -> Key {
     let namespace =
         flags.leader_election_namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(api.namespace());

@@ -1,5 +1,5 @@
-//! The work queue. It hands out each resource to one worker at a time, merges triggers, serves changes before the
-//! sweep that follows a start, and backs off for each resource on its own.
+//! The work queue. It gives each resource to one worker at a time, merges duplicate triggers, handles changes before
+//! the initial sync that follows a start, and backs off per resource.
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
@@ -15,21 +15,21 @@ use tokio::{
 use crate::Key;
 
 const MAX_BACKOFF: Duration = Duration::from_secs(120);
-/// A plan that still asks for more after so many turns in a row is slowed down, in case it never stops.
+/// After this many immediate requeues in a row, a resource is throttled, in case its plan never runs out of steps.
 const MAX_IMMEDIATE_REQUEUES: u32 = 30;
 const THROTTLED_REQUEUE: Duration = Duration::from_millis(500);
 
-/// Why a resource should be looked at, weakest first.
+/// Why a resource should be reconciled, lowest priority first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Trigger {
     /// Nothing is known to have changed.
     InitialSync,
-    /// Only its status changed, most likely by our hand. That does not cut a backoff short.
+    /// Only its status changed, most likely by our own write. This does not end a backoff.
     Status,
     Change,
 }
 
-/// What follows a reconcile.
+/// When to reconcile a resource again.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Requeue {
     Done,
@@ -88,7 +88,7 @@ impl Queue {
         }
     }
 
-    /// Takes back the trigger of a resource that is being worked on, if it is no stronger than `up_to`.
+    /// Cancels the pending trigger of a resource that is being reconciled, if its priority is at most `up_to`.
     pub(crate) fn cancel_trigger(&self, key: &Key, up_to: Trigger) {
         self.state.lock().cancel_trigger(key, up_to);
     }
@@ -136,7 +136,7 @@ impl State {
         }
         loop {
             let key = self.changes.pop_front().or_else(|| self.initial_sync.pop_front())?;
-            // A key that overtook the sweep is still in its old place too.
+            // A key that was promoted to `changes` is still in `initial_sync` too.
             let Some(entry) = self.entries.get_mut(&key).filter(|entry| !entry.running) else { continue };
             if entry.triggered.take().is_some() {
                 entry.running = true;

@@ -1,5 +1,5 @@
-//! What keeps the operator as a whole from working. Each cause is logged once, with its cure, and shown on `/readyz`
-//! until it has passed.
+//! Problems that keep the whole operator from working. Each is logged once, with how to fix it, and shown on `/readyz`
+//! until it is resolved.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +19,7 @@ enum CheckState {
 }
 
 impl Readiness {
-    /// Holds readiness back until `name` is resolved.
+    /// Makes `/readyz` fail until the check of this `name` is resolved.
     pub(crate) fn await_start(&self, name: &str) {
         self.pending.lock().insert(name.into(), CheckState::Starting);
     }
@@ -58,7 +58,7 @@ impl Readiness {
     }
 }
 
-/// The cause and the cure, in one line.
+/// The cause and how to fix it, in one line.
 pub(crate) fn explain(error: &ApiError, kind: &Kind, verbs: &str) -> String {
     let resource = kind.resource();
     match error.code() {

@@ -1,5 +1,5 @@
-//! Background tasks that the operator cannot do without. When one is gone the process ends, and is restarted: a cache
-//! whose watch has died would otherwise stay frozen behind a `/readyz` that says ok.
+//! Background tasks that the operator needs in order to work. If one exits, so does the process, and the kubelet
+//! restarts it. Otherwise a cache whose watch has died would go stale while `/readyz` still says ok.
 
 use std::{collections::HashMap, future::pending};
 

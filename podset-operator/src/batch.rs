@@ -1,4 +1,4 @@
-//! Sends many writes at once, but only after a few have gone well.
+//! Sends many writes in parallel, with a slow start like the ReplicaSet controller's.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -9,11 +9,11 @@ use futures::{StreamExt, stream};
 use operator_core::Failure;
 use tokio::sync::Semaphore;
 
-/// How many writes of one set are under way at most.
+/// The most writes that one set has in flight.
 const MAX_IN_FLIGHT: usize = 32;
-/// How many more than one each all sets together may have under way. Each takes a connection.
+/// Each set may always have one write in flight. All sets share this many more, since each takes a connection.
 const SHARED_PERMITS: usize = 31;
-/// A burst ends after this long, so that a changed spec is noticed and the status shows progress.
+/// No write starts after this long, so that a changed spec is noticed and the status shows progress.
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct BatchWriter(Semaphore);
@@ -25,10 +25,10 @@ impl Default for BatchWriter {
 }
 
 impl BatchWriter {
-    /// Writes in batches of `first`, twice that, and so on, and from the widest on without a pause between them.
+    /// Writes in batches that double in size, starting at `first`. Once they reach the limit, the rest is streamed.
     ///
-    /// No write starts after one has failed. The failure is returned only if none succeeded: otherwise the next plan
-    /// shows the progress, and meets the failure again if it lasts.
+    /// No write starts after one has failed. The failure is returned only if no write succeeded. Otherwise the next
+    /// plan reports the progress, and runs into the failure again if it persists.
     pub(crate) async fn run<'a, T: Sync, F: Future<Output = Result<(), Failure>> + Send>(
         &self,
         mut items: &'a [T],
@@ -41,7 +41,7 @@ impl BatchWriter {
         while !items.is_empty() && may_continue() {
             let batch;
             (batch, items) = items.split_at(if size < MAX_IN_FLIGHT { size.min(items.len()) } else { items.len() });
-            // A set never waits for its share, so that one whose writes hang holds up no other.
+            // A set takes only the permits that are free, so one whose writes hang blocks no other.
             let share = (batch.len().min(MAX_IN_FLIGHT) - 1).min(self.0.available_permits());
             let _share = self.0.try_acquire_many(share as u32);
             let writes = (0..batch.len()).take_while(|_| may_continue()).map(|index| write(&batch[index]));
@@ -57,7 +57,7 @@ impl BatchWriter {
     }
 }
 
-/// The first batch of writes that are likely to be refused all alike, as creates are.
+/// The first batch size for writes that are likely to all fail for the same reason, such as creates.
 pub(crate) const SLOW_START: usize = 1;
 pub(crate) const FULL_SPEED: usize = MAX_IN_FLIGHT;
 

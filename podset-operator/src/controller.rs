@@ -68,7 +68,7 @@ impl Controller for PodSets {
                 self.writer.run(&keys, FULL_SPEED, |key| self.release_departed(set, key, context)).await
             }
             Step::Confirm(pods) => {
-                // Unlike other bursts, this must succeed for all before the next step may follow.
+                // Unlike the other steps, this one must succeed for every pod before the next step may run.
                 try_join_all(pods.iter().map(|pod| self.confirm(set, &pod.meta))).await.map(drop)
             }
             Step::Release(pods) => {
@@ -116,7 +116,7 @@ impl PodSets {
                 let metadata = json!({"uid": pod.meta.uid, "annotations": {LABELS: template::selector(set)}});
                 self.pods.patch(&pod.meta.key, &Patch::Merge(json!({"metadata": metadata}))).await.map(drop)
             }
-            // A quota that many creates race for answers 409 too, and so no pod may be found.
+            // Creates that race for a quota get 409 too, so there may be no pod of this name.
             Err(error) if error.code() == Some(409) => {
                 return self.resolve_name_conflict(set, Key::new(namespace, name)).await;
             }
@@ -125,7 +125,7 @@ impl PodSets {
         result.map_err(|error| Failure::from(error).during("create a pod"))
     }
 
-    /// Finds out whether a name is taken by a create of ours whose answer never came, or by a stranger.
+    /// Finds out whether a name is taken by a create of ours whose response was lost, or by somebody else's pod.
     async fn resolve_name_conflict(&self, set: &PodSet, key: Key) -> Result<(), Failure> {
         match self.pods.fetch(&key).await? {
             Some(pod) if live::must_skip_name(set, &pod) => {

@@ -1,4 +1,4 @@
-//! The pod of a set that has no `template.spec`, and what the operator's administrator says about it.
+//! The pod of a set that has no `template.spec`, with the settings of `--default-pod`.
 
 use std::{collections::BTreeMap, str::FromStr};
 
@@ -52,7 +52,7 @@ impl DefaultPod {
         spec
     }
 
-    /// The groups follow the user, so that naming one ID from a namespace's range is enough.
+    /// The group IDs default to the user ID, so it is enough to set one ID from a namespace's range.
     fn security_context(&self, namespace_assigns_user: bool) -> Value {
         let (mut context, given) = (pod::restricted_pod(), json!(self.security_context));
         if namespace_assigns_user || !given["runAsUser"].is_null() {

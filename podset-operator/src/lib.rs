@@ -1,6 +1,6 @@
 //! Keeps the pods that a PodSet asks for, and never more.
 //!
-//! All decisions are in `plan`; `names` holds the reason why no fault makes a pod too many.
+//! All decisions are in `plan`. `names` explains why no fault can create an extra pod. Clients use [`api`].
 
 pub mod api;
 mod batch;

@@ -1,8 +1,8 @@
 //! The names of new pods.
 //!
-//! A create whose answer was lost, or whose sender was killed, may still take effect. Nothing needs to remember it:
-//! names follow from the set's UID and a serial number in its status, so whoever looks next picks the same names,
-//! and the API server refuses the second pod of a name.
+//! A create may still take effect after its response was lost or the operator was killed. Nothing needs to remember it:
+//! names are derived from the set's UID and a serial number in its status. So the next reconcile picks the same names,
+//! and the API server rejects a second pod of the same name.
 
 use std::{num::Wrapping, ops::Range};
 
@@ -17,7 +17,7 @@ const STRIDE: u64 = 8_868_113;
 /// A pod's name is also its host name, which has 63 characters at most.
 const MAX_PREFIX: usize = 57;
 
-/// What has a name now.
+/// What kind of pod has a name now.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum NameOwner {
     /// A pod that counts as one of the set's replicas.
@@ -56,8 +56,8 @@ impl<'a> Names<'a> {
         name
     }
 
-    /// The serial number to store next. It passes only names that were seen taken, as a create for any other may
-    /// be under way.
+    /// The serial number to store next. It advances only past names that were seen taken, since a create may be in
+    /// flight for any other name.
     pub(crate) fn advance(&self, mut serial: u64, is_taken: impl Fn(&str) -> bool) -> u64 {
         while is_taken(&self.get(serial)) {
             serial += 1;
@@ -67,10 +67,10 @@ impl<'a> Names<'a> {
 
     /// Up to `count` free names, from the stored serial number on. `passed` runs from that to the next one.
     ///
-    /// They end before a name that is held by anything but a replica. If that holder went away, the next look would
-    /// pick its name in place of a later one that we had sent, and both pods would be made. So the stored serial
-    /// number has to pass it first. Nor is a name in `passed` used again: a write of the status may have passed it
-    /// without our knowing, and the next look would then pick a later one.
+    /// The list stops before a name that is taken by anything but a replica. If that pod went away, the next reconcile
+    /// would pick its name instead of a later one that we had already sent, and both pods would be created. So the
+    /// stored serial number must advance past it first. A name in `passed` is not reused either: a status write whose
+    /// response was lost may have advanced past it, and the next reconcile would then pick a later one.
     pub(crate) fn free(
         &self,
         passed: Range<u64>,

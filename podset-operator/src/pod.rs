@@ -1,4 +1,4 @@
-//! The marks that a set leaves on its pods, and what is cached of each.
+//! The labels and annotations that a set puts on its pods, and what is cached of each pod.
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 

@@ -10,8 +10,8 @@ pub struct Settings {
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub(crate) default_image: String,
 
-    /// More of those pods, as JSON: resources, securityContext, imagePullSecrets, nodeSelector, tolerations, affinity
-    /// and priorityClassName
+    /// Other settings for those pods, as JSON: resources, securityContext, imagePullSecrets, nodeSelector, tolerations,
+    /// affinity and priorityClassName
     #[arg(long, env = "OPERATOR_DEFAULT_POD", default_value = "{}", value_name = "JSON")]
     pub(crate) default_pod: DefaultPod,
 }

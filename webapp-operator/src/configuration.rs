@@ -15,13 +15,13 @@ enum Source {
     Secret,
 }
 
-/// Each with whether a pod needs it to start.
+/// The value says whether the reference is required, that is, not `optional`.
 type References = BTreeMap<(Source, String), bool>;
 
-/// The state of all that an app references.
+/// A hash of all ConfigMaps and Secrets that an app references.
 pub(crate) struct ConfigHash {
     pub(crate) hash: String,
-    /// Whether all that is not optional exists.
+    /// Whether all required ones exist.
     pub(crate) is_complete: bool,
 }
 
@@ -29,13 +29,13 @@ pub(crate) struct ConfigHash {
 pub(crate) struct ConfigWatcher {
     config_maps: Cache<DataHash>,
     secrets: Cache<DataHash>,
-    /// Of the apps that ask for restarts.
+    /// The references of each app that sets `restartOnConfigChange`.
     references: Arc<Mutex<BTreeMap<Key, References>>>,
 }
 
 impl ConfigWatcher {
     pub(crate) fn watch(operator: &mut Operator) -> Self {
-        // Helm's records of its releases are large and many, and no pod mounts them.
+        // Helm's release Secrets are large and many, and no pod mounts them.
         let mut watch = |kind| operator.summaries(Watch::all(kind).labelled("owner!=helm"));
         Self {
             config_maps: watch(Kind::new("v1", "ConfigMap", "configmaps")),
@@ -60,7 +60,8 @@ impl ConfigWatcher {
         }
     }
 
-    /// What the app references, if it asks for restarts. From now on, changes trigger it.
+    /// The hash of what the app references, if it sets `restartOnConfigChange`. From now on, changes to those objects
+    /// trigger its reconcile.
     pub(crate) fn observe(&self, app: &WebApp) -> Option<ConfigHash> {
         let key = Key::of(app);
         if app.spec.restart_on_config_change != Some(true) {
@@ -88,8 +89,8 @@ impl ConfigWatcher {
     }
 }
 
-/// A hash of an object's data, which a new label or annotation leaves as it is. It ends up where all who can read
-/// pods see it, so the object's UID goes in too: without that, a short password could be guessed from it.
+/// A hash of an object's data, without labels and annotations. Anybody who can read pods can see it, so it is salted
+/// with the object's UID. Otherwise a short password could be guessed from it.
 #[derive(Clone, PartialEq)]
 struct DataHash(Box<str>);
 

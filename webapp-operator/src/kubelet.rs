@@ -1,11 +1,11 @@
-//! Why a volume cannot be mounted, or a sandbox made, shows nowhere but in the kubelet's Events.
+//! Reads the kubelet's Events. Only they say why a volume cannot be mounted or a pod sandbox cannot be created.
 
 use operator_core::{Api, ApiError, Kind, Meta};
 use serde_json::Value;
 
 const EVENTS: Kind = Kind::new("v1", "Event", "events");
 
-/// The kubelet's latest word about a pod, if it is a warning. This lists Events, so ask only about a pod that is overdue.
+/// The message of the kubelet's latest Event about a pod, if that is a warning. This sends a list request.
 pub(crate) async fn last_warning(api: &Api, pod: &Meta) -> Result<Option<String>, ApiError> {
     let about_it = format!("involvedObject.uid={},source=kubelet", pod.uid);
     Ok(warning(&api.find(&EVENTS, &pod.key.namespace, &about_it).await?))

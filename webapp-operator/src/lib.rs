@@ -1,6 +1,6 @@
 //! Turns a WebApp into a Deployment, a Service, and the optional children around them.
 //!
-//! All decisions are in `plan`, which sees the cluster only as `observed` describes it.
+//! All decisions are in `plan`, which sees the cluster only through `observed`. Clients use [`api`].
 
 pub mod api;
 mod configuration;

@@ -1,4 +1,4 @@
-//! What the plan sees of the cluster: the few fields of each child that it decides by.
+//! What the plan sees of the cluster: only the fields of each child that it needs.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -37,10 +37,10 @@ pub(crate) struct Observed {
     pub(crate) pods: Vec<Arc<Object<Pod>>>,
     /// The kubelet's last warning about pods that are slow to be set up, by their names.
     pub(crate) warnings: BTreeMap<Arc<str>, String>,
-    /// Why ReplicaSets cannot create pods, by the hash of their template. Known if the Deployment shows a refusal, and
-    /// the operator may list them.
+    /// Why ReplicaSets cannot create pods, by the hash of their template. Read only if the Deployment has a
+    /// `ReplicaFailure` condition, and `None` if the operator may not list them.
     pub(crate) rejections: Option<BTreeMap<String, String>>,
-    /// Known if the app asks for restarts and the operator watches such objects.
+    /// `None` unless both the app and the operator have `restartOnConfigChange` on.
     pub(crate) configuration: Option<ConfigHash>,
 }
 
@@ -106,13 +106,13 @@ impl Deployment {
         self.spec.template.metadata.annotations.get(name).map(String::as_str)
     }
 
-    /// The API server's words, if it has refused a pod.
+    /// The API server's message, if it has rejected a pod.
     pub(crate) fn rejection(&self) -> Option<&str> {
         let failure = self.status.conditions.iter().find(|it| it.r#type == "ReplicaFailure" && it.status == "True");
         failure.map(|failure| failure.message.as_str())
     }
 
-    /// Whether its status is about its present spec.
+    /// Whether its status describes its current spec.
     pub(crate) fn is_observed(&self) -> bool {
         self.status.observed_generation >= self.metadata.generation
     }
@@ -182,12 +182,12 @@ pub(crate) struct Pod {
 }
 
 impl Pod {
-    /// A pod that has ended is not waited for: it has been replaced, and only stays until the cluster collects it.
+    /// A Succeeded or Failed pod does not count: it has been replaced, and only waits to be garbage-collected.
     pub(crate) fn is_unready(&self) -> bool {
         !self.state.ready && !self.state.phase.has_ended()
     }
 
-    /// Whether it has a node, and waits there for something that its status does not name.
+    /// Whether it is scheduled but still Pending, with no cause in its status.
     pub(crate) fn is_being_set_up(&self) -> bool {
         self.state.phase == Phase::Pending && self.state.node.is_some() && self.state.trouble.is_none()
     }

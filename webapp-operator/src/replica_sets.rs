@@ -1,4 +1,4 @@
-//! Why the pods of a template are refused. A Deployment keeps the first refusal that it met, of whichever template.
+//! Reads why a template's pods are rejected. The Deployment's own condition may still be about an earlier template.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use crate::observed::{APP_LABEL, Deployment, TEMPLATE};
 
 const REPLICA_SETS: Kind = Kind::new("apps/v1", "ReplicaSet", "replicasets");
 
-/// The API server's words, by the hash of the template. This lists ReplicaSets, so ask only after a refusal.
+/// The API server's messages, by the hash of the template. This sends a list request.
 pub(crate) async fn rejections(api: &Api, app: &Key) -> Result<BTreeMap<String, String>, ApiError> {
     // In the fields that are read here, a ReplicaSet is like a Deployment.
     let sets: Vec<Deployment> =

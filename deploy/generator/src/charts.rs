@@ -1,4 +1,4 @@
-//! What each chart gets from outside: CRDs, alerts, a dashboard, and the templates and values that all charts share.
+//! The generated parts of each chart: CRDs, alerts, a dashboard, and the templates and values that all charts share.
 
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ pub(crate) fn files(crds: &Crds) -> Files {
     files
 }
 
-/// Deleting a CRD deletes every resource of its kind, so no deployment tool may do it in passing.
+/// Deleting a CRD deletes every resource of its kind, so these annotations keep Helm, Argo CD and Flux from pruning it.
 pub(crate) fn protected(crd: &Value) -> Value {
     let mut crd = crd.clone();
     let annotations = &mut crd["metadata"]["annotations"];

@@ -25,7 +25,7 @@ pub async fn write() {
     // The rest is rendered from the charts on disk.
     let mut files = charts::files(&crds);
     save(&files);
-    // Helm would render a template that is gone from its source.
+    // Remove the copies of deleted templates first, or Helm would still render them.
     remove(leftovers(&files).iter().filter(|path| path.starts_with("charts/")));
     files.extend(from_charts(&crds).await);
     save(&files);
@@ -62,7 +62,7 @@ async fn from_charts(crds: &Crds) -> Files {
     files
 }
 
-/// What lies in the wholly generated folders, and is generated no more.
+/// The files in the fully generated folders that are no longer generated.
 fn leftovers(files: &Files) -> Vec<String> {
     let folders = Operator::ALL.map(|it| {
         [

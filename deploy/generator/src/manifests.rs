@@ -26,7 +26,7 @@ pub(crate) async fn files(crds: &Crds) -> Files {
     files
 }
 
-/// The chart's objects under these flags of Helm, without CRDs, and without Helm's claim to them.
+/// The chart's objects, rendered with these Helm flags, without CRDs and without Helm's `managed-by` label.
 pub(crate) async fn render(operator: Operator, helm_flags: &[String]) -> Vec<Value> {
     let mut helm = command("helm");
     helm.args([

@@ -1,4 +1,4 @@
-//! Plays the kubelet's part: reporting that pods run.
+//! A fake kubelet, which only reports that pods are running and ready.
 
 use std::time::Duration;
 

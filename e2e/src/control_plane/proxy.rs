@@ -1,4 +1,4 @@
-//! A loopback proxy before the API server. It records an operator's requests, and plays a bad network.
+//! A loopback proxy in front of the API server. It records an operator's requests, and simulates network faults.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -52,7 +52,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     requests: Vec<Request>,
-    /// By a part of the path; the last that matches holds.
+    /// Each applies to paths that contain its text. The last match wins.
     delays: Vec<(String, Duration)>,
     drops: Vec<DropRule>,
     writes_left: Option<usize>,

@@ -1,4 +1,4 @@
-//! Watches a database through a planned operation, for all that would wake somebody.
+//! Watches a database during a planned operation, for any state or Event that would raise an alert.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

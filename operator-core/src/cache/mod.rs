@@ -1,4 +1,4 @@
-//! Watch caches. Writes go through the cache of their kind, so that the next look at it shows them.
+//! Watch caches. Writes go through the cache of their kind, so the next read from it already shows them.
 
 pub(crate) mod reflector;
 mod store;
@@ -36,7 +36,7 @@ impl Watch {
         Self { selector: selector.into(), ..self }
     }
 
-    /// Makes [`Cache::of`] go by another label than [`INSTANCE`].
+    /// Makes [`Cache::of`] use this label instead of [`INSTANCE`].
     pub fn indexed_by(self, index_label: &'static str) -> Self {
         Self { index_label, ..self }
     }
@@ -47,12 +47,12 @@ impl Watch {
     }
 }
 
-/// What a cache tells those who listen.
+/// What a cache sends to its listeners.
 pub(crate) enum CacheEvent<'a, S> {
     Changed(&'a Change<S>),
-    /// The change is the answer to one of this operator's own writes.
+    /// The change is the response to one of this operator's own writes.
     Written(&'a Change<S>),
-    /// An optional kind came or went.
+    /// The CRD of an optional kind was installed or removed.
     ServedChanged,
 }
 
@@ -93,8 +93,8 @@ impl<S: Summary> Cache<S> {
         self.0.listeners.write().push(Box::new(listener));
     }
 
-    /// Calls `left` with the last state of each object that leaves its place in the index and was not seen being
-    /// deleted. Either its labels were changed, or it was deleted during a gap in the watch.
+    /// Calls `left` with the last state of each object that disappears from its index entry without having been seen
+    /// terminating. Either its labels were changed, or it was deleted while the watch was down.
     pub fn on_departure(&self, left: impl Fn(&Object<S>) + Send + Sync + 'static) {
         self.listen(move |event| {
             if let CacheEvent::Changed(Change { old: Some(old), new }) = event
@@ -106,7 +106,7 @@ impl<S: Summary> Cache<S> {
         });
     }
 
-    /// Calls `changed` with each new state of an object, also one that is gone again before any reconcile looks.
+    /// Calls `changed` with each new state of an object, even one that is gone before a reconcile could see it.
     pub fn on_change(&self, changed: impl Fn(&Object<S>) + Send + Sync + 'static) {
         self.listen(move |event| {
             if let CacheEvent::Changed(Change { new: Some(new), .. })
@@ -126,7 +126,8 @@ impl<S: Summary> Cache<S> {
         self.0.served.load(Ordering::Relaxed)
     }
 
-    /// Whether it has been filled for one of [`crate::Operator::namespaces`]. A reconcile waits only for its own.
+    /// Whether the first list has finished for one of [`crate::Operator::namespaces`]. A reconcile waits only for the
+    /// list of its own namespace.
     pub fn has_listed(&self, namespace: &str) -> bool {
         self.0.store.lock().has_listed(namespace)
     }
@@ -164,12 +165,12 @@ impl<S: Summary> Cache<S> {
         self.record_write(&self.0.api.patch(self.kind(), key, "/status", patch).await?)
     }
 
-    /// Deletes this very object and, in the background, what it owns.
+    /// Deletes the object with this UID and, in the background, what it owns.
     pub async fn delete(&self, meta: &Meta) -> Result<(), ApiError> {
         self.delete_with(meta, json!({"propagationPolicy": "Background"})).await
     }
 
-    /// Deletes this very object with the given `DeleteOptions`.
+    /// Deletes the object with this UID, with the given `DeleteOptions`.
     pub async fn delete_with(&self, meta: &Meta, options: Value) -> Result<(), ApiError> {
         self.0.api.delete(self.kind(), meta, options).await?;
         self.0.store.lock().mark_deleting(meta);
@@ -180,7 +181,7 @@ impl<S: Summary> Cache<S> {
         Ok(Object::parse_indexed(json, self.0.watch.index_label)?)
     }
 
-    /// Takes the answer to a write.
+    /// Stores the response to a write.
     pub(crate) fn record_write(&self, json: &str) -> Result<Object<S>, ApiError> {
         let object = self.parse(json)?;
         let change = self.0.store.lock().record_write(object.clone());

@@ -1,4 +1,4 @@
-//! Keeps a cache filled: a paged list, then watches that resume where the last one ended.
+//! Keeps a cache in sync, like client-go's reflector: a paged list, then watches that resume where the last one ended.
 
 use std::{
     collections::HashSet,
@@ -22,17 +22,17 @@ use crate::{
 
 /// Small pages keep the peak of memory low.
 const PAGE_SIZE: usize = 200;
-/// The server ends each watch after this long, which is how a dead connection is told from a quiet one.
+/// The server ends each watch after this long. A connection that stays open longer is dead.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(120);
 const MIN_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
 const OPTIONAL_KIND_POLL: Duration = Duration::from_secs(15);
 
-/// A cache, whatever it summarizes.
+/// A cache and its watch, with the summary type erased.
 pub(crate) trait Informer: Send + Sync {
     /// What logs and `/readyz` call its watch of one namespace.
     fn watch_name(&self, scope: &str) -> String;
-    /// Follows one namespace for ever. `on_synced` is called when the first list is in.
+    /// Lists and watches one namespace for ever. Calls `on_synced` after the first list.
     fn run(&self, scope: Arc<str>, readiness: Arc<Readiness>, on_synced: OnSynced) -> BoxFuture<'static, ()>;
     fn clear(&self);
 }
@@ -87,7 +87,7 @@ impl<S: Summary> Reflector<S> {
                     if matches!(error.code(), Some(404 | 410)) {
                         self.version = None;
                     }
-                    // 429 is also the answer for a moment after the API server first hears of a kind.
+                    // The API server also returns 429 for a moment after a CRD is installed.
                     let is_routine = error.code() == Some(410) || (error.code() == Some(429) && backoff < MAX_BACKOFF);
                     if !is_routine {
                         self.readiness.report(&self.watch_name, explain(&error, self.cache.kind(), "list and watch"));
@@ -172,7 +172,7 @@ impl<S: Summary> Reflector<S> {
         let change = match event.r#type {
             "BOOKMARK" => None,
             "DELETED" => store.observe_deletion(&meta),
-            // The echo of our own write needs no second reading.
+            // The cache already has our own write, so its watch event need not be decoded.
             _ if store.get(&meta.key).is_some_and(|known| known.meta.resource_version >= version) => None,
             _ => self.cache.summarize(meta, json).and_then(|object| store.observe(object)),
         };
@@ -183,7 +183,7 @@ impl<S: Summary> Reflector<S> {
 }
 
 impl<S: Summary> Cache<S> {
-    /// Hands over each listed object with the version at which the list was taken, and returns that.
+    /// Calls `take` with each object and the list's resource version, and returns that version.
     async fn list(&self, namespace: &str, mut take: impl FnMut(Object<S>, u64)) -> Result<u64, ApiError> {
         #[derive(Deserialize)]
         struct Page<'a> {
@@ -216,7 +216,7 @@ impl<S: Summary> Cache<S> {
         }
     }
 
-    /// One object that cannot be read must not cost us the others.
+    /// An object that cannot be decoded is skipped, so that the others are still cached.
     fn summarize(&self, meta: Meta, json: &str) -> Option<Object<S>> {
         S::summarize(json)
             .inspect_err(|error| tracing::warn!(kind = %self.kind().name, object = %meta.key, %error, "cannot decode"))

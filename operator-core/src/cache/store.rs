@@ -1,5 +1,5 @@
-//! The objects of one kind, merged from two sources that race: the watch, and the answers to our own writes.
-//! Resource versions decide, so that a reconcile always sees its own writes and never sees time run backwards.
+//! The objects of one kind, merged from two sources that race: the watch, and the responses to our own writes. The
+//! higher resource version wins, so a reconcile always sees its own writes and never sees an object go back in time.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -19,7 +19,7 @@ pub(crate) struct Change<S> {
 pub(super) struct Store<S> {
     objects: BTreeMap<Key, Shared<S>>,
     by_instance: HashMap<Key, BTreeMap<Arc<str>, Shared<S>>>,
-    /// How far the watch of each namespace has come. The empty name is the watch of all.
+    /// The last resource version that each namespace's watch has seen. The empty name is the cluster-wide watch.
     progress: HashMap<Arc<str>, u64>,
 }
 
@@ -51,8 +51,8 @@ impl<S: Clone> Store<S> {
         self.progress.insert(scope.clone(), version);
     }
 
-    /// Takes an object from a list that was taken at `version`. If the cluster's own etcd was restored, the object
-    /// can have a lower version than it had, and the list is right all the same.
+    /// Stores an object from a list at `version`. If the cluster's own etcd was restored from a backup, the object can
+    /// have a lower version than the cached one. The list is still right.
     pub(super) fn observe_listed(&mut self, object: Object<S>, version: u64) -> Option<Change<S>> {
         let undone = object.meta.resource_version + 1..=version;
         if self.objects.get(&object.meta.key).is_some_and(|known| undone.contains(&known.meta.resource_version)) {
@@ -62,7 +62,7 @@ impl<S: Clone> Store<S> {
         self.observe(object)
     }
 
-    /// Takes an object from a watch.
+    /// Stores an object from a watch event.
     pub(super) fn observe(&mut self, object: Object<S>) -> Option<Change<S>> {
         let known = self.objects.get(&object.meta.key);
         if known.is_some_and(|known| known.meta.resource_version >= object.meta.resource_version) {
@@ -77,7 +77,7 @@ impl<S: Clone> Store<S> {
         Some(Change { old: self.remove(&meta.key), new: None })
     }
 
-    /// Ends a list that was taken at `version`: what it did not hold is gone, unless we wrote it since.
+    /// Ends a list at `version`. Objects that were not in it are removed, unless we wrote them since.
     pub(super) fn finish_list(&mut self, scope: &Arc<str>, version: u64, listed: &HashSet<Key>) -> Vec<Change<S>> {
         self.advance(scope, version);
         let vanished: Vec<Key> = (self.within(scope).map(|object| &object.meta))
@@ -87,7 +87,7 @@ impl<S: Clone> Store<S> {
         vanished.iter().map(|key| Change { old: self.remove(key), new: None }).collect()
     }
 
-    /// Takes the answer to one of our writes, unless the watch has passed it and may have seen its deletion too.
+    /// Stores the response to one of our writes, unless the watch is already past it and may have seen a deletion too.
     pub(super) fn record_write(&mut self, object: Object<S>) -> Option<Change<S>> {
         let progress = self.progress.get(&object.meta.key.namespace).or(self.progress.get(""));
         if progress.is_some_and(|seen| *seen >= object.meta.resource_version) { None } else { self.observe(object) }

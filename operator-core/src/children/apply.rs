@@ -1,4 +1,5 @@
-//! Makes a plan's children so. It writes only what differs from the cache, and never what belongs to something else.
+//! Applies a plan's children. It writes only those that differ from the cache, and never an object that has another
+//! owner.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -9,11 +10,11 @@ use crate::{Api, Cache, Context, Failure, INSTANCE, Key, Kind, MANAGED_BY, Meta,
 
 /// Holds the hash of what was applied last. Comparing fields alone would miss those that a plan no longer names.
 const APPLIED: &str = "novacraft.com/applied";
-/// Marks a child whose fields [`managers::direct_writer`] wrote. The next apply takes it off.
+/// Marks a child that has fields written by [`managers::direct_writer`]. The next apply removes the mark.
 const WRITTEN_DIRECTLY: &str = "novacraft.com/written-directly";
 
-/// Children that differed from the plan right after we had applied it, because admission rewrites them. Applying
-/// again is futile until the plan or the child changes.
+/// Children that still differed from the plan right after we applied them, because an admission webhook or policy
+/// mutates them. Applying again is pointless until the plan or the child changes.
 #[derive(Default)]
 pub(crate) struct MutatedChildren(HashMap<Box<str>, String>);
 
@@ -32,7 +33,7 @@ pub(crate) struct Children<'a> {
     context: &'a Context<'a>,
     caches: &'a [Cache],
     mutated: &'a mut MutatedChildren,
-    /// The children that were found or made as they should be, each with the version that is.
+    /// The children that are known to match the plan, each with the resource version that does.
     current: Vec<(&'a Child, u64)>,
     pub(crate) wrote: bool,
 }
@@ -41,7 +42,7 @@ enum Ownership {
     Ours,
     /// It has our labels and no owner, as after `--cascade=orphan` or a restore of the namespace.
     Orphan,
-    /// It belongs to a deleted resource of the same name, and is about to be collected.
+    /// It belongs to a deleted resource of the same name, and is about to be garbage-collected.
     Leftover,
     Foreign,
 }
@@ -51,7 +52,7 @@ impl<'a> Children<'a> {
         Self { context, caches, mutated, current: Vec::new(), wrote: false }
     }
 
-    /// Applies and prunes. One child's failure does not hold up the others; the gravest is returned.
+    /// Applies and prunes. One child's failure does not stop the others. The most severe failure is returned.
     pub(crate) async fn converge(&mut self, children: &'a [Child]) -> Result<(), Failure> {
         let mut failures = Vec::new();
         for child in children {
@@ -88,8 +89,8 @@ impl<'a> Children<'a> {
         desired["metadata"]["annotations"][WRITTEN_DIRECTLY] = "".into();
         match self.direct_writer().create(&child.kind, &key.namespace, &desired).await {
             Ok(created) => self.note_applied(child, &desired, &cache.record_write(&created)?),
-            // It may exist and lack our label, or the watch has yet to show it. Quota and validation answer before
-            // the name is checked.
+            // It may exist without our label, or the watch may not have shown it yet. Quota (403) and validation (422)
+            // errors come before the name is checked.
             Err(error) if matches!(error.code(), Some(403 | 409 | 422)) => match cache.fetch(&key).await {
                 Ok(Some(live)) => self.label(&cache, &live).await,
                 _ => Err(error.into()),
@@ -102,7 +103,7 @@ impl<'a> Children<'a> {
         self.context.api.writing_as(&managers::direct_writer(self.context.api.operator()))
     }
 
-    /// Lets the next apply remove what the stand-in wrote. The cache holds no field managers, so this reads.
+    /// Lets the next apply remove fields that were written directly. The cache has no `managedFields`, so this reads.
     async fn merge_field_managers(&self, cache: &Cache, key: &Key) -> Result<(), Failure> {
         let live: Value = self.context.api.get(cache.kind(), key).await?.unwrap_or_default();
         if let Some(entries) =
@@ -114,7 +115,7 @@ impl<'a> Children<'a> {
         Ok(())
     }
 
-    /// Brings a child of ours into the cache, so that the next plan sees it before anything else of it is changed.
+    /// Labels a child of ours so that it enters the cache. The next plan then sees it before anything else is changed.
     async fn label(&mut self, cache: &Cache, live: &Object) -> Result<(), Failure> {
         self.check_ownership(&live.meta, &live.decode()?).await?;
         let labels = json!({MANAGED_BY: self.context.api.operator(), INSTANCE: &*self.context.resource.key.name});
@@ -143,8 +144,8 @@ impl<'a> Children<'a> {
             self.merge_field_managers(cache, key).await?;
         }
         let result = match cache.patch(key, &apply).await {
-            // Apply only adds to what others wrote, and the sum can be invalid although the plan is not: two ports of
-            // one name, or a probe with two handlers.
+            // An apply is merged with what others wrote. The result can be invalid although the plan is valid: two
+            // ports with one name, or a probe with two handlers.
             Err(error) if error.code() == Some(422) => {
                 let was_applied_before = applied(&found) == applied(&desired);
                 if !was_applied_before && self.context.api.is_invalid(&child.kind, &key.namespace, &desired).await? {
@@ -224,7 +225,7 @@ impl<'a> Children<'a> {
         }
     }
 
-    /// What earlier plans applied and this one does not name.
+    /// The children that earlier plans applied and this one does not list.
     fn obsolete(&self, children: &[Child]) -> Vec<(Cache, Arc<Object>)> {
         let resource = self.context.resource;
         let is_obsolete = |kind: &Kind, live: &Object| {

@@ -1,5 +1,5 @@
-//! Tells whether a live object still holds all that we asked for. The API server adds defaults, drops empty values
-//! and rewrites quantities, and others add fields of their own: none of that is drift.
+//! Checks whether a live object still has all the fields that we set. The API server adds defaults, drops empty values
+//! and normalises quantities, and others add fields of their own: none of that is drift.
 
 use serde_json::Value;
 

@@ -1,17 +1,18 @@
 //! Makes fields that we wrote without server-side apply count as applied.
 //!
-//! An apply removes only what an earlier apply set. But children are created by a plain request, which can refuse
-//! to touch an object that exists, and costs the API server far less. So before a child is first changed, the record
-//! of who wrote what is corrected, as kubectl does when it moves an object to server-side apply.
+//! An apply removes only fields that an earlier apply set. But children are created with a plain POST, which fails if
+//! the object exists and is much cheaper for the API server. So before a child's first update, its `managedFields` are
+//! rewritten, as kubectl does when it migrates an object to server-side apply.
 
 use serde_json::{Value, json};
 
-/// The field manager of the writes that stand in for an apply.
+/// The field manager of our writes that do not use server-side apply.
 pub(super) fn direct_writer(operator: &str) -> String {
     format!("{operator}-direct")
 }
 
-/// An object's `managedFields` with the stand-in's entry folded into the operator's, if there is one to fold.
+/// An object's `managedFields` with the direct writer's entry merged into the operator's. `None` if it has no such
+/// entry.
 pub(super) fn merge_into_applied(operator: &str, entries: &Value) -> Option<Vec<Value>> {
     let mut entries = entries.as_array()?.clone();
     let mut ours = entries.remove(entries.iter().position(|entry| entry["manager"] == direct_writer(operator))?);
@@ -23,7 +24,7 @@ pub(super) fn merge_into_applied(operator: &str, entries: &Value) -> Option<Vec<
     Some(entries)
 }
 
-/// In these sets, a field is a member if it has nothing below it, or has `.` there.
+/// In the FieldsV1 format, a field is in the set if it has no children, or has the child `.`.
 fn union(set: &mut Value, other: &Value) {
     let is_leaf = |node: &Value| node.as_object().is_some_and(|below| below.is_empty());
     if is_leaf(set) != is_leaf(other) && set.is_object() {

@@ -1,4 +1,4 @@
-//! The objects that a plan wants to exist.
+//! The child objects that a plan declares.
 
 pub(crate) mod apply;
 mod drift;

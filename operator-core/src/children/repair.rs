@@ -1,10 +1,10 @@
-//! The patch for a child that others have edited so that an apply on top would be invalid.
+//! Repairs a child that others have edited in a way that makes our apply invalid.
 
 use serde_json::Value;
 
 const ROLLING: &str = "RollingUpdate";
 
-/// A merge patch that puts `desired` in place, and keeps the list entries that others added under names of their own.
+/// A merge patch that overwrites the `desired` fields, and keeps list entries that others added under other names.
 /// `None` if it would do no more than an apply.
 pub(super) fn overwrite(desired: &Value, live: &Value) -> Option<Value> {
     match (desired, live) {
@@ -15,7 +15,8 @@ pub(super) fn overwrite(desired: &Value, live: &Value) -> Option<Value> {
                     (*field, does_more) = (replaced, true);
                 }
             }
-            // The defaults of a rolling update outlast an apply, and are refused beside any other strategy.
+            // An apply leaves the defaulted `rollingUpdate` in place, and the API server rejects it with any other
+            // strategy.
             if desired["type"].as_str().is_some_and(|name| name != ROLLING) && live["rollingUpdate"].is_object() {
                 patch.insert("rollingUpdate".into(), Value::Null);
                 does_more = true;

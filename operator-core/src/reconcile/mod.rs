@@ -25,7 +25,7 @@ use crate::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(120);
-/// While only figures move, a resource's status is written at most this often.
+/// If only counts and messages change, a resource's status is written at most this often.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_DEFERRALS: u32 = 3;
 
@@ -41,18 +41,18 @@ pub(crate) struct Reconciler<C> {
     pub(crate) states: Mutex<HashMap<Key, ResourceState>>,
 }
 
-/// What saves requests between two reconciles of a resource. Losing it does no harm.
+/// State that is kept between two reconciles of a resource to save requests. Losing it does no harm.
 #[derive(Default)]
 pub(crate) struct ResourceState {
     mutated: MutatedChildren,
     status_written: Option<Instant>,
-    /// For how many turns in a row the status was withheld.
+    /// How many reconciles in a row have deferred the status write.
     deferrals: u32,
 }
 
 impl ResourceState {
-    /// A plan calls a resource ready as if its children and steps were done. While they are not, the next turn
-    /// follows at once, and the status waits for it: but not for ever, in case the plan never runs out of work.
+    /// A plan reports Ready as if its children and steps were already applied. While work remains, the next reconcile
+    /// follows at once, so the status write is deferred to it. There is a limit, in case the plan always has more work.
     fn defers_status(&mut self, is_premature: bool) -> bool {
         self.deferrals = if is_premature && self.deferrals < MAX_DEFERRALS { self.deferrals + 1 } else { 0 };
         self.deferrals > 0
@@ -146,7 +146,7 @@ impl<C: Controller> Reconciler<C> {
             return Ok(Outcome { plan: Some(plan), failure, unfinished: false });
         }
 
-        // This look sees all that has triggered the resource so far, which is mostly the echo of these writes.
+        // The next observation covers all triggers so far, which are mostly watch events for these very writes.
         if failure.is_none() && self.is_latest(object) {
             self.queue.cancel_trigger(&object.meta.key, Trigger::Change);
         }
@@ -174,7 +174,8 @@ impl<C: Controller> Reconciler<C> {
         Failure::stalled(reasons::INTERNAL_ERROR, "the operator panicked on this resource; report it as a bug")
     }
 
-    /// Writes the status if it changed, and publishes Events. Returns when a write that was put off is due.
+    /// Writes the status if it changed, and publishes Events. If the write is postponed, returns how long until it is
+    /// due.
     async fn report(
         &self,
         object: &Object,
@@ -208,7 +209,7 @@ impl<C: Controller> Reconciler<C> {
         Ok(None)
     }
 
-    /// Whether a reconcile follows our own write must not depend on whether its answer or its echo came first.
+    /// The response to our write and its watch event can arrive in either order. The result must be the same.
     fn requeue_after_status_write(&self, written: &Object) {
         if C::PLANS_FROM_STATUS {
             self.queue.add(written.meta.key.clone(), Trigger::Status);

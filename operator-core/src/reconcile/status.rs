@@ -25,7 +25,7 @@ pub(super) struct Update {
 #[derive(Debug, PartialEq)]
 pub(super) enum Difference {
     None,
-    /// Only counts and messages moved, which can wait a moment.
+    /// Only counts and messages changed, so the write can wait a moment.
     Progress,
     State,
 }
@@ -95,7 +95,7 @@ impl Report {
             () if self.events.is_empty() && state_of(&new) == state_of(&old) => Difference::Progress,
             () => Difference::State,
         };
-        // The version keeps it off a successor, and off conditions that others have just written.
+        // The resource version keeps the patch from hitting a recreated resource, or conditions that others just wrote.
         let patch = Patch::Json(json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": object.meta.resource_version.to_string()},
             {"op": "add", "path": "/status", "value": new},

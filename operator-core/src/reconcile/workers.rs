@@ -15,7 +15,7 @@ use crate::{
     queue::{Requeue, Trigger},
 };
 
-/// The namespaces whose caches are all filled. One that cannot be listed does not hold up the others.
+/// The namespaces whose caches have all synced. One that cannot be listed does not block the others.
 #[derive(Default)]
 pub(crate) struct SyncedNamespaces(Mutex<HashSet<Arc<str>>>);
 
@@ -30,11 +30,11 @@ impl SyncedNamespaces {
     }
 }
 
-/// A controller, whatever it reconciles.
+/// A controller's workers, with the resource type erased.
 pub(crate) trait Workers: Send + Sync {
     /// Works until `stop`, then finishes the reconciles that are under way.
     fn run(self: Arc<Self>, synced: Arc<SyncedNamespaces>, stop: CancellationToken) -> BoxFuture<'static, ()>;
-    /// Queues all resources of a namespace whose caches have just been filled.
+    /// Queues all resources of a namespace whose caches have just synced.
     fn initial_sync(&self, scope: &str);
     /// Forgets everything, as leadership has ended.
     fn reset(&self);
@@ -101,7 +101,7 @@ impl<C: Controller> Reconciler<C> {
         let span = tracing::info_span!("reconcile", controller = C::NAME, namespace = %key.namespace, name = %key.name);
         let started = Instant::now();
         metrics.active_workers.with_label_values(name).inc();
-        // A panic while reporting is outside the reconcile's own guard, and would leave the key taken for ever.
+        // The reconcile does not catch a panic in its status write, which would leave the key locked for ever.
         let reconciled = AssertUnwindSafe(self.reconcile(&key)).catch_unwind().instrument(span.clone()).await;
         let (next, failure) = reconciled.unwrap_or_else(|_| {
             let failure = self.panicked();

@@ -45,7 +45,7 @@ pub struct PodSetSpec {
     /// Required. How many pods there should be, from 0 to 10000.
     #[schemars(range(min = 0, max = 10_000), with = "i32")]
     pub replicas: u32,
-    /// What the pods are made from. Default: one busybox container that runs `sleep 3600`.
+    /// The pod template. Default: one busybox container that runs `sleep 3600`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub template: Option<Template>,
     /// How pods are replaced when the template changes.
@@ -103,7 +103,7 @@ pub enum UpdateType {
     OnDelete,
 }
 
-/// What the operator last saw.
+/// The state that the operator last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSetStatus {
@@ -118,12 +118,12 @@ pub struct PodSetStatus {
     /// How many of them have been ready for `minReadySeconds`.
     #[schemars(with = "i32")]
     pub available_replicas: u32,
-    /// How many of them were made from the present template.
+    /// How many of them were created from the current template.
     #[schemars(with = "i32")]
     pub updated_replicas: u32,
     /// The label selector of the pods, for `kubectl get pods -l` and for autoscalers.
     pub selector: String,
-    /// The serial number from which the next pod's name is made.
+    /// A counter from which the next pod's name is derived. For the operator's own use.
     #[schemars(with = "i64")]
     pub next_serial: u64,
     // operator-core writes these two, and gives them their schema.
@@ -161,7 +161,7 @@ pub fn crds() -> Vec<Crd> {
             "self.metadata.name.size() <= 63",
             "the name may have 63 characters at most, as pods carry it in a label",
         )
-        // The schema's own `required` would keep all rules from running, the one about `size` among them.
+        // If the schema's `required` failed, no CEL rule would run, and the user would not see the hint about `size`.
         .with_rule("has(self.spec.replicas)", "spec.replicas is required: say how many pods there should be");
     let spec = &mut crd.schema_mut()["properties"]["spec"];
     spec.as_object_mut().and_then(|spec| spec.remove("required"));

@@ -1,7 +1,8 @@
 //! When a pod that has ended is replaced.
 //!
-//! Each pod says how many before it ended early. One that ends too holds its place for a time that doubles with that
-//! number. So the backoff survives a restart, the pod's log can be read meanwhile, and ended pods never pile up.
+//! An annotation on each pod counts how many pods in a row ended early before it. If it ends early too, it is replaced
+//! only after a delay that doubles with that count. So the backoff survives a restart of the operator, the pod's log
+//! can be read in the meantime, and ended pods never pile up.
 
 use chrono::TimeDelta;
 use operator_core::Time;
@@ -14,17 +15,17 @@ const MAX_BACKOFF: TimeDelta = TimeDelta::minutes(5);
 const BACKOFF_RESET_AFTER: TimeDelta = TimeDelta::minutes(10);
 
 pub(super) struct Replacements<'a> {
-    /// Ended pods that hold their places.
+    /// Ended pods that are not replaced yet.
     pub(super) backing_off: Vec<&'a Pod>,
     /// Ended pods to prune.
     pub(super) due: Vec<&'a Pod>,
-    /// The number that new pods carry.
+    /// The value of the attempt annotation for new pods.
     pub(super) attempt: u32,
 }
 
 impl<'a> Replacements<'a> {
     pub(super) fn of(classified: &ClassifiedPods<'a>, shortfall: usize) -> Self {
-        // A new template may be the cure, so it is tried at once.
+        // A new template may fix the failure, so it is tried at once.
         let ended_early =
             |pod: &Pod| classified.is_updated(pod) && classified.now - pod.meta.created < BACKOFF_RESET_AFTER;
         let (mut backing_off, mut due): (Vec<_>, Vec<_>) = classified
@@ -34,8 +35,8 @@ impl<'a> Replacements<'a> {
             .partition(|pod| ended_early(pod) && due_at(pod).is_some_and(|due| classified.now < due));
         let worst = due.iter().copied().filter(|pod| ended_early(pod)).max_by_key(|pod| pod.summary.attempt);
         let attempt = worst.map_or(0, |pod| pod.summary.attempt.saturating_add(1));
-        // It is the only record of a backoff, so it stays until the vacancies are filled. The others go first, as
-        // a quota may count them.
+        // This pod is the only record of the backoff, so it stays until the missing pods are created. The other ended
+        // pods are deleted first, since a quota may count them.
         if let Some(worst) = worst.filter(|pod| pod.summary.attempt > 0 && shortfall > backing_off.len()) {
             due.retain(|pod| pod.meta.key != worst.meta.key);
         }

@@ -18,7 +18,7 @@ pub(super) fn of(set: &PodSet, classified: &ClassifiedPods<'_>, replacements: &R
         (classified.count(|pod| classified.is_available(pod)), classified.count(|pod| classified.is_updated(pod)));
     let is_rolling = rollout::is_automatic(set) && updated < present;
 
-    // The trouble of a pod that is about to go is no reason to call anybody.
+    // A failing pod that is about to be deleted does not stall the set.
     let kept =
         || classified.replicas.iter().filter(|pod| present <= desired && (!is_rolling || classified.is_updated(pod)));
     if let Some(pod) = replacements.backing_off.first() {

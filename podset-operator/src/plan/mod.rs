@@ -28,15 +28,15 @@ use crate::{
 
 /// Nothing that we watch shows that a quota has room again, so a refused create is retried at least this often.
 const RETRY_CREATES: Duration = Duration::from_secs(15);
-/// Planning takes time for every pod, and every pod makes news. With a pause for each full thousand, the cost of a
-/// large set grows with its size, and not with the square of it.
+/// Planning takes time per pod, and every pod triggers reconciles. Pausing this long per thousand pods keeps the cost
+/// of a large set linear in its size, not quadratic.
 const DEBOUNCE_PER_THOUSAND: Duration = Duration::from_millis(20);
 
 #[derive(Debug)]
 pub(crate) enum Step {
-    /// Looks departed pods up, and releases those that still exist.
+    /// Fetches pods that left the cache, and releases those that the set still owns.
     ReleaseDeparted(Vec<Key>),
-    /// Looks pods up, and goes no further until the cache shows the very pod that has each name.
+    /// Fetches pods, and stops the reconcile unless the cache has the same pod under each name.
     Confirm(Vec<Pod>),
     Release(Vec<Pod>),
     Adopt(Vec<Pod>),
@@ -62,7 +62,7 @@ pub(crate) fn plan(set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, P
     if to_delete.is_empty() {
         to_delete = rollout::next_to_replace(set, &classified);
     }
-    // While no successor can be named, pruning an ended pod would forget that it ended early.
+    // Ended pods hold the backoff count, so they are pruned only once all their replacements have names.
     if new.len() == missing {
         to_delete.extend(&replacements.due);
     }

@@ -12,14 +12,14 @@ pub(crate) struct Observed {
     pub(crate) memory: Memory,
 }
 
-/// What the pod cache cannot show. A successor needs none of it, as it starts from a fresh list.
+/// What the pod cache cannot show. A restarted operator needs none of it, since it starts from a fresh list.
 #[derive(Clone, Default)]
 pub(crate) struct Memory {
-    /// Names in the set's sequence that strangers hold.
+    /// Names in the set's sequence that are taken by pods that are not the set's.
     pub(crate) taken: Vec<Arc<str>>,
     /// Pods that left the cache without being deleted, most likely because the set's label was taken off.
     pub(crate) departed: Vec<Key>,
-    /// Names whose last create got no answer. A pod that the cache shows under one may be from an earlier create.
+    /// Names whose last create got no response. The cached pod of such a name may be from an earlier create.
     pub(crate) unanswered: BTreeSet<Arc<str>>,
     /// All names before this serial number were seen taken. The stored one may be behind it.
     pub(super) serial: u64,
@@ -28,7 +28,7 @@ pub(crate) struct Memory {
 }
 
 impl Observed {
-    /// Brings the notes up to date with the pods.
+    /// Also updates `memory` with the names that these pods have taken.
     pub(crate) fn new(set: &PodSet, pods: Vec<Pod>, memory: &mut Memory) -> Self {
         if memory.uid != set.metadata.uid {
             (memory.uid, memory.serial) = (set.metadata.uid.clone(), 0);
@@ -41,7 +41,7 @@ impl Observed {
         observed
     }
 
-    /// The cached pods that may be predecessors of those which have their names now.
+    /// The cached pods that may since have been replaced by a new pod of the same name.
     pub(super) fn unconfirmed(&self) -> Vec<Pod> {
         self.pods.iter().filter(|pod| self.memory.unanswered.contains(&pod.meta.key.name)).cloned().collect()
     }

@@ -1,4 +1,4 @@
-//! Sorts the pods that carry a set's label by what they are to it.
+//! Classifies the pods that have a set's label: replicas, ended, orphaned or relabelled.
 
 use chrono::TimeDelta;
 use operator_core::Time;
@@ -21,8 +21,8 @@ pub(super) struct ClassifiedPods<'a> {
     pub(super) ended: Vec<&'a Pod>,
     pub(super) orphans: Vec<&'a Pod>,
     pub(super) relabelled: Vec<&'a Pod>,
-    /// Live pods of an earlier set of this name. The watch will show them either deleted or orphaned, and if we
-    /// had filled their places by then, adopting them would make too many.
+    /// How many live pods belong to a deleted set of this name. They will be either deleted or orphaned. If we had
+    /// replaced them by then, adopting the orphans would give too many pods.
     pub(super) from_previous_set: usize,
     observed: &'a Observed,
     template: String,

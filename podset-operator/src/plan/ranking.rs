@@ -1,4 +1,4 @@
-//! The order in which pods are given up, which is that of Kubernetes' ReplicaSet controller.
+//! The order in which pods are deleted, which is that of Kubernetes' ReplicaSet controller.
 
 use std::{cmp::Reverse, collections::HashMap};
 
@@ -7,7 +7,7 @@ use operator_core::pod::Phase;
 use super::pods::ClassifiedPods;
 use crate::pod::Pod;
 
-/// The `count` replicas that are missed least.
+/// The `count` replicas to delete first.
 pub(super) fn first_to_delete<'a>(classified: &ClassifiedPods<'a>, count: usize) -> Vec<&'a Pod> {
     if count == 0 {
         return Vec::new();
@@ -29,7 +29,7 @@ pub(super) fn first_to_delete<'a>(classified: &ClassifiedPods<'a>, count: usize)
     let mut pods = classified.replicas.clone();
     pods.sort_by_key(|pod| (state_rank(pod), age_rank(pod)));
 
-    // A pod's crowd is itself and those on its node that go after it, so that deleting many leaves the nodes even.
+    // Count each pod together with the later-ranked pods on its node, so that a large scale-down leaves the nodes even.
     let mut pods_per_node: HashMap<&str, usize> = HashMap::new();
     let mut ranked: Vec<_> = (pods.into_iter().enumerate().rev())
         .map(|(place, pod)| {

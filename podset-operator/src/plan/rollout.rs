@@ -1,4 +1,4 @@
-//! Which pods of an earlier template may go now. Their places are then filled as any other vacancy is.
+//! Which pods of an earlier template may be deleted now. They are then replaced like any other missing pod.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
@@ -23,11 +23,11 @@ pub(super) fn next_to_replace<'a>(set: &PodSet, classified: &ClassifiedPods<'a>)
 
     let mut outdated = ranking::first_to_delete(classified, classified.replicas.len());
     outdated.retain(|pod| !classified.is_updated(pod));
-    // Those that are not ready cost nothing, which is how a corrected template gets past a halted rollout.
+    // Deleting an unready pod costs no availability. This is how a corrected template gets past a halted rollout.
     let (ready, mut to_replace): (Vec<_>, Vec<_>) = outdated.into_iter().partition(|pod| pod.summary.state.ready);
     to_replace.extend(ready.into_iter().take(budget));
-    // But none goes while new pods that do not work fill the allowance: an old pod that is unready for a moment
-    // would become one more of those.
+    // But delete none while broken new pods use up `maxUnavailable`: an old pod that is only briefly unready would be
+    // replaced by one more broken pod.
     let working = classified.count(|pod| !classified.is_updated(pod) || classified.is_available(pod));
     to_replace.truncate(max_unavailable(set).saturating_sub(classified.desired.saturating_sub(working)));
     to_replace

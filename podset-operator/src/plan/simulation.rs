@@ -88,7 +88,7 @@ enum Without {
     RepeatableNames,
     /// Names are picked past a pod that no longer counts before the serial number has been stored.
     StoringTheSerialFirst,
-    /// The pods of an earlier set do not hold their places.
+    /// The pods of an earlier set are replaced at once.
     AwaitingEarlierPods,
     /// A name is used again although a write of the status may have passed it.
     RememberingPassedNames,
@@ -110,7 +110,7 @@ struct Simulation {
     /// The most pods that were asked for since the operator last knew the fate of all its requests. A create from
     /// before a scale-down may land after it.
     allowed: u32,
-    /// The UIDs of pods that were orphaned before the operator had learned of them. They are nobody's until it has.
+    /// The UIDs of pods that were orphaned before the operator saw them. They do not count until it has.
     unseen_orphans: Vec<Box<str>>,
 }
 

@@ -1,4 +1,4 @@
-//! The ways in which an app is reached.
+//! The parts of the spec that expose an app: Service, Ingress and HTTPRoute.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ pub struct Service {
     /// ClusterIP, the default, NodePort or LoadBalancer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub r#type: Option<ServiceType>,
-    /// The port on which the Service answers. Default: 80.
+    /// The Service's port. Default: 80.
     #[schemars(range(min = 1, max = 65_535), with = "Option<i32>")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<u16>,
@@ -42,7 +42,7 @@ pub enum ServiceType {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Ingress {
-    /// The host name under which the app answers.
+    /// The app's host name.
     pub host: Host,
     /// More host names for the same app.
     #[schemars(length(max = 32))]
@@ -68,7 +68,7 @@ pub struct Route {
     /// The Gateways that serve the route.
     #[schemars(length(min = 1, max = 32))]
     pub parent_refs: Vec<Gateway>,
-    /// The host names under which the app answers. Default: all of the Gateway's.
+    /// The app's host names. Default: all of the Gateway's.
     #[schemars(length(max = 16))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hostnames: Option<Vec<Host>>,

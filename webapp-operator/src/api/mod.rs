@@ -66,8 +66,8 @@ pub struct WebAppSpec {
     #[schemars(range(min = 1, max = 65_535), with = "i32")]
     pub port: u16,
 
-    /// Labels for the Deployment, the Service and every other child. Those of the pods are `podLabels`, so a change
-    /// here restarts nothing.
+    /// Labels for the Deployment, the Service and every other child. Pods get `podLabels` instead, so changing these
+    /// restarts nothing.
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "!('app.kubernetes.io/instance' in self) && !('app.kubernetes.io/managed-by' in self)",
         "message": "the labels app.kubernetes.io/instance and app.kubernetes.io/managed-by are set by the operator",
@@ -103,25 +103,26 @@ pub struct WebAppSpec {
     /// ConfigMaps and Secrets whose keys all become environment variables.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub env_from: Option<Verbatim<Vec<EnvFromSource>>>,
-    /// The container's requests and limits. Default: requests of 50m CPU and 64Mi of memory. `{}` asks for none.
+    /// The container's requests and limits. Default: requests of 50m CPU and 64Mi of memory. Set `{}` for no requests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<Verbatim<ResourceRequirements>>,
-    /// Says when a pod may get requests. Default: when its port accepts connections.
+    /// Decides when a pod receives traffic. Default: when its port accepts connections.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub readiness_probe: Option<Verbatim<Probe>>,
-    /// Says when the container must be restarted.
+    /// Decides when the container is restarted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub liveness_probe: Option<Verbatim<Probe>>,
-    /// Holds the other probes back while the app starts. Give one to an app that takes more than 30 seconds.
+    /// Delays the other probes until the app has started. Set it if the app takes more than 30 seconds to start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub startup_probe: Option<Verbatim<Probe>>,
-    /// The container's hooks. Default for `preStop`: a pause of 5 seconds, in which proxies stop sending requests.
+    /// The container's lifecycle hooks. Default for `preStop`: sleep for 5 seconds, so that proxies stop sending
+    /// requests before the app stops.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lifecycle: Option<Verbatim<Lifecycle>>,
     /// The pod's volumes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub volumes: Option<Verbatim<Vec<Volume>>>,
-    /// Where the container sees the volumes.
+    /// Where the volumes are mounted in the container.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub volume_mounts: Option<Verbatim<Vec<VolumeMount>>>,
     /// Containers that run before the app or, with `restartPolicy: Always`, beside it.
@@ -133,8 +134,8 @@ pub struct WebAppSpec {
     /// Secrets with credentials for the image's registry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_pull_secrets: Option<Verbatim<Vec<LocalObjectReference>>>,
-    /// Rolls the pods when the data of a ConfigMap or Secret in `env`, `envFrom` or `volumes` changes. The operator's
-    /// chart must have `restartOnConfigChange` on too.
+    /// Restarts the pods with a rollout when the data of a ConfigMap or Secret in `env`, `envFrom` or `volumes`
+    /// changes. `restartOnConfigChange` must also be true in the operator's chart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart_on_config_change: Option<bool>,
 
@@ -161,11 +162,11 @@ pub struct WebAppSpec {
     /// Taints that the pods tolerate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tolerations: Option<Verbatim<Vec<Toleration>>>,
-    /// Nodes and pods that the pods seek or avoid.
+    /// The pods' node affinity, pod affinity and pod anti-affinity.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub affinity: Option<Verbatim<Affinity>>,
-    /// How the pods spread. A constraint without a `labelSelector` is about this app's pods. Default: over nodes,
-    /// as far as possible.
+    /// The pods' topology spread constraints. One without a `labelSelector` selects this app's pods. Default: spread
+    /// over nodes where possible.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topology_spread_constraints: Option<Verbatim<Vec<TopologySpreadConstraint>>>,
     /// The PriorityClass of the pods.
@@ -182,14 +183,14 @@ pub struct WebAppSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_annotations: Option<BTreeMap<String, String>>,
 
-    /// How pods are replaced. Default: new ones start, a quarter at a time, before old ones stop.
+    /// The Deployment's strategy. Default: a rolling update with `maxSurge: 25%` and `maxUnavailable: 0`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub strategy: Option<Verbatim<DeploymentStrategy>>,
     /// How long a new pod must have been ready before the rollout goes on. Default: 0.
     #[schemars(range(min = 0, max = 3600), with = "Option<i32>")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_ready_seconds: Option<u32>,
-    /// How long a pod has to stop, the pause before it included. Default: 30.
+    /// How many seconds a pod has to stop, including the `preStop` hook. Default: 30.
     #[schemars(range(min = 0, max = 86_400), with = "Option<i32>")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub termination_grace_period_seconds: Option<u32>,
@@ -210,7 +211,7 @@ fn http_port() -> u16 {
     80
 }
 
-/// What the operator last saw.
+/// The state that the operator last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WebAppStatus {
@@ -225,7 +226,7 @@ pub struct WebAppStatus {
     /// The label selector of the pods, for `kubectl get pods -l` and for autoscalers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
-    /// Where the app answers: at its ingress, route or load balancer, or else inside the cluster.
+    /// The app's URL: that of its ingress, route or load balancer, or else its Service's address inside the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     // operator-core writes these two, and gives them their schema.

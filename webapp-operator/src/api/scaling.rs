@@ -15,14 +15,14 @@ use serde::{Deserialize, Serialize};
     "message": "minReplicas may not be above maxReplicas",
 }]))]
 pub struct Autoscaling {
-    /// The fewest pods. Default: 1.
+    /// The minimum number of pods. Default: 1.
     #[schemars(range(min = 1, max = 10_000), with = "Option<i32>")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_replicas: Option<u32>,
-    /// The most pods.
+    /// The maximum number of pods.
     #[schemars(range(min = 1, max = 10_000), with = "i32")]
     pub max_replicas: u32,
-    /// The CPU use to aim at, as a percentage of the pods' request. Default: 80, unless there are `metrics`.
+    /// The target CPU use, as a percentage of the pods' request. Default: 80, unless `metrics` is set.
     #[serde(rename = "targetCPUUtilizationPercentage")]
     #[schemars(range(min = 1), with = "Option<i32>")]
     #[serde(skip_serializing_if = "Option::is_none")]

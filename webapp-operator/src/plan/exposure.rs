@@ -16,7 +16,7 @@ const HTTP: u16 = 80;
 
 pub(super) fn service(app: &WebApp, observed: &Observed) -> Child {
     let service = app.spec.service.clone().unwrap_or_default();
-    // The port goes by name, so that while `spec.port` changes, each pod is reached on the one that it has.
+    // The target port is named, so that during a rollout that changes `spec.port`, old and new pods are both reached.
     let (selector, target) = match serves_legacy_pods(observed) {
         true => (legacy_selector(app), json!(app.spec.port)),
         false => (selector(app), json!(PORT_NAME)),
@@ -26,7 +26,8 @@ pub(super) fn service(app: &WebApp, observed: &Observed) -> Child {
     child(SERVICE, app, service.annotations.as_ref(), spec)
 }
 
-/// Whether the Service still leads to pods of the tutorial's operator, which have neither our label nor a named port.
+/// Whether the Service still selects pods of the kubebuilder tutorial's operator, which this one can replace. Those
+/// pods have neither our label nor a named port.
 fn serves_legacy_pods(observed: &Observed) -> bool {
     let has_only_our_pods = |deployment: &Deployment| {
         deployment.spec.selector.match_labels.contains_key(APP_LABEL)
@@ -65,7 +66,7 @@ pub(super) fn route(app: &WebApp) -> Option<Child> {
     Some(child(ROUTE, app, route.annotations.as_ref(), spec))
 }
 
-/// The address that reaches the app from farthest away.
+/// The app's most public address: ingress, route, load balancer or cluster DNS, in that order.
 pub(super) fn url(app: &WebApp, observed: &Observed) -> String {
     let spec = &app.spec;
     let by_ingress = || {

@@ -14,14 +14,14 @@ use crate::{
 
 /// If a pod is still being set up after this long, its Events are read to find out why.
 const SETUP_TIME: TimeDelta = TimeDelta::seconds(5);
-/// A probe that has not passed after this long is named.
+/// A probe that has not passed after this long is reported in the status.
 const PROBE_REPORT_AFTER: TimeDelta = TimeDelta::seconds(5);
-/// And after this long it stalls the rollout, beyond the time that the app's own probes allow for its start.
+/// After this long, plus the start-up time that the app's own probes allow, the app is Stalled.
 const PROBE_STALL_AFTER: TimeDelta = TimeDelta::seconds(30);
-/// Neither the passing of time, a pod's Events nor ReplicaSets are watched.
+/// Timeouts, a pod's Events and ReplicaSets trigger no reconcile, so they are polled.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
-/// The health, and when it may change although nothing that is watched does.
+/// The app's health, and when to check it again even if no watched object changes.
 pub(super) fn of(
     app: &WebApp,
     observed: &Observed,
@@ -126,12 +126,13 @@ fn time_to_start(app: &WebApp) -> TimeDelta {
     )
 }
 
-/// What the Deployment itself says is in the way.
+/// A problem that the Deployment itself reports.
 fn deployment_problem(deployment: &Deployment, observed: &Observed, template: &str) -> Option<Health> {
     if deployment.spec.paused {
         return Some(Health::stalled(reasons::PAUSED, "the Deployment is paused; go on with `kubectl rollout resume`"));
     }
-    // The Deployment's controller gives up before it notes the generation, and clears this once it has a ReplicaSet.
+    // The Deployment controller sets this without updating `observedGeneration`, and clears it once it has a
+    // ReplicaSet.
     if let Some(rejection) = deployment.status.conditions.iter().find(|it| it.reason == "ReplicaSetCreateError") {
         return Some(Health::stalled(reasons::PODS_REFUSED, &rejection.message));
     }
@@ -145,7 +146,7 @@ fn deployment_problem(deployment: &Deployment, observed: &Observed, template: &s
         .or_else(|| timeout().map(|it| Health::stalled(reasons::PROGRESS_DEADLINE_EXCEEDED, &it.message)))
 }
 
-/// A part of the spec that this cluster cannot give. The app runs all the same.
+/// A part of the spec that this cluster does not support. The app still runs.
 fn unsupported_feature(app: &WebApp, observed: &Observed) -> Option<Health> {
     if app.spec.route.is_some() && observed.lacks_gateway_api {
         let message =

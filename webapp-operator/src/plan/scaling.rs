@@ -20,11 +20,12 @@ pub(super) fn replicas(app: &WebApp) -> u32 {
     app.spec.replicas.max(min_replicas.unwrap_or(1))
 }
 
-/// The count to write into the spec, when that holds less than runs through no wish of anybody's.
+/// The count to write to `spec.replicas`, if that is too low by accident: it was reset to the default, or it is below
+/// the minimum of a new autoscaler.
 pub(super) fn replicas_to_restore(app: &WebApp, observed: &Observed) -> Option<u32> {
     let (autoscaling, minimum) = (app.spec.autoscaling.as_ref()?, replicas(app));
-    // Taking `replicas` out of a manifest makes the API server set it to 1. An autoscaler that may go down to 1 does
-    // the same, and then the two cannot be told apart.
+    // Removing `replicas` from a manifest makes the API server set it to 1. An autoscaler with a minimum of 1 can write
+    // the same, and then the two cases cannot be told apart.
     let was_reset = app.spec.replicas == 1 && (!observed.has_autoscaler || minimum > 1);
     let running = observed.deployment.as_ref().map_or(0, |live| live.spec.replicas.min(autoscaling.max_replicas));
     let count = if was_reset { running.max(minimum) } else { minimum };
@@ -60,7 +61,7 @@ pub(super) fn budget(app: &WebApp) -> Option<Child> {
     if budget.min_available.is_none() && budget.max_unavailable.is_none() {
         spec["maxUnavailable"] = 1.into();
     }
-    // Other workloads of this name have budgets too.
+    // The suffix avoids a clash with the budget of another workload of this name.
     let metadata = json!({"name": format!("{}-webapp", app.name_any()), "labels": app.spec.labels});
     Some(Child::from_json(BUDGET, json!({"metadata": metadata, "spec": spec})))
 }

@@ -10,7 +10,7 @@ use crate::{
 };
 
 pub(super) const PORT_NAME: &str = "http";
-/// Proxies learn that a pod is stopping only after it does itself, so it goes on serving for this many seconds.
+/// Proxies learn late that a pod is terminating, so it keeps serving for this many seconds.
 const PRE_STOP_SLEEP: u32 = 5;
 const PROGRESS_DEADLINE: u32 = 600;
 
@@ -58,8 +58,8 @@ pub(super) fn template(app: &WebApp, observed: &Observed) -> Template {
         },
     });
     manifest["spec"]["containers"] = vec![container(app)].into();
-    // The last hash stays if the operator's watch was switched off, which would restart every such app, and while
-    // something is missing without which no new pod could start.
+    // Keep the last hash in two cases: the operator's watch was switched off, which would otherwise restart every such
+    // app; or a required object is missing, so that no new pod could start.
     let last = observed.deployment.as_ref().and_then(|deployment| deployment.pod_annotation(CONFIGURATION));
     let present = observed.configuration.as_ref().filter(|it| it.is_complete || last.is_none()).map(|it| &*it.hash);
     let configuration = present.or(last).filter(|_| spec.restart_on_config_change == Some(true));

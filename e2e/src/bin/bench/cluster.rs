@@ -1,4 +1,4 @@
-//! A control plane in which nothing acts but the target, and the instruments around it.
+//! A control plane in which only the measured target runs, and the means to measure it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;

@@ -10,7 +10,7 @@ use crate::target::Target;
 
 const KIND: &str = "ChronosDB";
 const MEMBERS: &str = "db.novacraft.com/component=member";
-/// Several of the operator's looks at each database.
+/// Long enough for several health checks of each database.
 const IDLE_TIME: Duration = Duration::from_secs(40);
 /// Of each of the two kinds.
 const STUCK: usize = 25;

@@ -1,4 +1,4 @@
-//! Our two operators alone: at ten times the size, under a neighbour's load, among bystanders, and over time.
+//! Our two operators alone: at ten times the size, beside a busy set, among unrelated objects, and over time.
 
 use std::time::Duration;
 
@@ -22,9 +22,9 @@ pub(crate) async fn run(size: usize, report: &mut Report) {
     many_webapps(size * 10, report).await;
     eprintln!("Limits: many pods");
     many_pods(size * 10, report).await;
-    eprintln!("Limits: bystanders");
+    eprintln!("Limits: unrelated objects");
     unrelated_objects(size * 10, report).await;
-    eprintln!("Limits: creep");
+    eprintln!("Limits: memory growth");
     memory_growth(size / 5, report).await;
 }
 
@@ -35,7 +35,7 @@ async fn many_webapps(count: usize, report: &mut Report) {
     report.add(&format!("{count} WebApps"), &target, measurements);
     drop(process);
 
-    // The sweep after a start goes by name, so the last app would wait longest.
+    // The initial sync after a start goes by name, so the last app would wait longest.
     let baseline = cluster.baseline(None).await;
     let process = target.start(&cluster.kubeconfig()).expect("a process");
     process.wait_ready().await;

@@ -46,7 +46,7 @@ enum Suite {
     Pods,
     /// The same for the ReplicaSet controller as shipped, whose rate limit makes a round last minutes
     Shipped,
-    /// Growth, fairness, bystanders and creep
+    /// Ten times the size, fairness, unrelated objects, and memory growth over time
     Limits,
     /// chronosdb-operator, on kind: `make bench-databases`
     Databases,

@@ -1,4 +1,4 @@
-//! The figures of all rounds, as medians with their spread.
+//! The measurements of all rounds, as medians with their range.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -1,4 +1,4 @@
-//! The harm that is done. Each fault has ended when it returns.
+//! The faults that are injected. Each one is over when `inject` returns.
 
 use std::time::Duration;
 
@@ -36,7 +36,7 @@ impl Fault {
         StoreAway,
     ];
 
-    /// Returns whether it found something to strike. `pick` chooses among members or nodes.
+    /// Returns false if there was nothing to inject it into. `pick` chooses among members or nodes.
     pub(crate) async fn inject(self, ns: &Namespace, status: &Value, pick: u8) -> bool {
         let is_candidate = |member: &&Value| match self {
             LeaderKilled => member["role"] == "Leader",

@@ -84,11 +84,11 @@ async fn main() {
     assert_eq!(cluster_ids.lock().len(), 1, "more than one cluster has answered");
 }
 
-/// Returns how often each fault struck, and how long each round took to heal.
+/// Returns how often each fault was injected, and how long the database took to recover in each round.
 async fn run_rounds(ns: &Namespace, options: &Options) -> (BTreeMap<Fault, usize>, Vec<Duration>) {
     let (mut random, started) = (StdRng::seed_from_u64(options.seed), Instant::now());
     let (mut injected, mut recovery_times) = (BTreeMap::new(), Vec::new());
-    // Drawing from shuffled decks, even a short run meets every kind.
+    // Drawing without replacement lets even a short run cover every kind.
     let (mut operations, mut faults) = (Vec::new(), Vec::new());
     loop {
         let (round, operation) = (recovery_times.len() + 1, draw(&mut operations, &Operation::ALL, &mut random));
@@ -129,8 +129,8 @@ fn draw<T: Copy>(remaining: &mut Vec<T>, all: &[T], random: &mut StdRng) -> T {
     remaining.remove(0)
 }
 
-/// Waits for a status that is Ready and whose members all answer. The one cure that it gives is the one that the
-/// status asks for when an upgrade's backup has failed.
+/// Waits until the database is Ready and all its members answer. If an upgrade's backup has failed, it deletes that
+/// backup, as the status tells the user to. It repairs nothing else.
 async fn wait_healthy(ns: &Namespace) {
     e2e::eventually("the database to heal", HEAL_WITHIN, async || {
         let database = ns.get(KIND, NAME).await;
