@@ -31,7 +31,7 @@
   apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch, delete]
-- why: Ask in a dry run why a pod is refused
+- why: Create a pod in a dry run, to learn why it is rejected
   apiGroups: [""]
   resources: [pods]
   verbs: [create]
@@ -43,7 +43,7 @@
   apiGroups: [""]
   resources: [persistentvolumeclaims]
   verbs: [get, list, watch, create, patch, delete]
-- why: The client and peer addresses
+- why: Create the client and peer Services
   apiGroups: [""]
   resources: [services]
   verbs: [get, list, watch, create, patch, delete]
@@ -51,7 +51,7 @@
   apiGroups: [""]
   resources: [secrets]
   verbs: [get, list, watch, create, patch, delete]
-- why: Keep each database's record
+- why: Store each database's persistent state (its record)
   apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch, create, patch, delete]
@@ -59,11 +59,11 @@
   apiGroups: [batch]
   resources: [jobs]
   verbs: [get, list, watch, create, patch, delete]
-- why: Keep the quorum through a drain
+- why: Protect the quorum when nodes are drained
   apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [get, list, watch, create, patch, delete]
-- why: The optional policy for each database
+- why: Create the optional NetworkPolicy of each database
   apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
   verbs: [get, list, watch, create, patch, delete]

@@ -1,4 +1,5 @@
-# Names for spec.version beside etcd's own version numbers: name -> {version}, and optionally an image or a digest.
+# Extra names that spec.version accepts in addition to etcd's own version numbers. Each maps to an etcd `version`, and
+# optionally to an `image` or a `digest`.
 catalog:
   "1.2.3":
     version: 3.5.36
@@ -6,9 +7,10 @@ catalog:
 engineRepository: gcr.io/etcd-development/etcd
 # The cluster's DNS domain, for the members' certificates.
 clusterDomain: cluster.local
-# Members being replaced at once, over all databases.
+# How many members may be replaced at once, across all databases.
 maxReplacements: 2
-# Backup Jobs at once, over all databases. One namespace gets one less, and one database two less.
+# How many backup Jobs may run at once, across all databases. A single namespace may use all but one of them, and a
+# single database all but two.
 maxBackupJobs: 6
 
 databases:

@@ -1,7 +1,7 @@
 # The image of a PodSet without a template.
 defaultImage: docker.io/library/busybox
-# More of that pod: resources, securityContext, imagePullSecrets, nodeSelector, tolerations, affinity and
-# priorityClassName. A change reaches new pods, and replaces none.
+# Other settings for those pods: resources, securityContext, imagePullSecrets, nodeSelector, tolerations, affinity and
+# priorityClassName. A change applies to new pods only; running pods are not replaced.
 defaultPod: {}
 
 image:

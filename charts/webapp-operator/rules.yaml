@@ -23,7 +23,7 @@
   apiGroups: [apps]
   resources: [deployments]
   verbs: [get, list, watch, create, patch, delete]
-- why: Quote why a pod is refused
+- why: Report why a pod is rejected
   apiGroups: [apps]
   resources: [replicasets]
   verbs: [list]
@@ -31,7 +31,7 @@
   apiGroups: [""]
   resources: [services]
   verbs: [get, list, watch, create, patch, delete]
-- why: Name the cause of a stuck rollout
+- why: Report the cause of a stuck rollout
   apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
@@ -55,7 +55,7 @@
   apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [get, list, watch, create, patch, delete]
-- why: Notice changes to what an app references
+- why: Detect changes to the ConfigMaps and Secrets that an app references
   apiGroups: [""]
   resources: [configmaps, secrets]
   verbs: [list, watch]

@@ -29,7 +29,7 @@ pub enum ApiError {
     Credentials(String),
     #[error("cannot decode the API server's answer: {0}")]
     Malformed(#[from] serde_json::Error),
-    #[error("this replica is no longer sure that it leads")]
+    #[error("this replica may no longer be the leader")]
     NotLeading,
 }
 
@@ -310,7 +310,7 @@ impl Api {
     }
 
     fn timed_out(&self) -> ApiError {
-        ApiError::Unreachable { server: self.shared.host.clone(), cause: "no answer in time".into() }
+        ApiError::Unreachable { server: self.shared.host.clone(), cause: "the request timed out".into() }
     }
 
     fn unreachable(&self, error: &dyn Error) -> ApiError {

@@ -72,7 +72,7 @@ fn complete_status(status: &mut Value) {
         status.remove("nullable");
         // The status that a new resource gets by default must be valid.
         status.remove("required");
-        status.entry("description").or_insert("What the operator last saw.".into());
+        status.entry("description").or_insert("The state that the operator last observed.".into());
     }
     status["type"] = "object".into();
     // Without an `observedGeneration`, kstatus would consider a new resource ready.
@@ -81,20 +81,20 @@ fn complete_status(status: &mut Value) {
         generation("The generation of the spec that this status describes, or -1 before the operator has seen it.");
     status["properties"]["conditions"] = json!({
         "type": "array",
-        "description": "Ready is true when the resource is as its spec asks, Reconciling while it is on its way, and \
-                        Stalled when it needs somebody to act. Their messages give the cause.",
+        "description": "Ready is true when the resource matches its spec, Reconciling while the operator works on it, \
+                        and Stalled when somebody must fix something. Their messages give the cause.",
         "x-kubernetes-list-type": "map",
         "x-kubernetes-list-map-keys": ["type"],
         "items": {
             "type": "object",
             "required": ["type", "status"],
             "properties": {
-                "type": text("What the condition is about."),
+                "type": text("The condition's name."),
                 "status": text("True, False or Unknown."),
                 "reason": text("The cause, as one word."),
                 "message": text("The cause, and what to do about it."),
                 "observedGeneration": generation("The generation of the spec that this condition describes."),
-                "lastTransitionTime": {"type": "string", "format": "date-time", "description": "When it last flipped."},
+                "lastTransitionTime": {"type": "string", "format": "date-time", "description": "When status last changed."},
             },
         },
     });

@@ -122,7 +122,7 @@ impl std::str::FromStr for BindAddress {
             Some(port) => port.parse().ok().map(Self::Port),
             None => text.to_socket_addrs().ok().and_then(|mut found| found.next()).map(Self::Exact),
         };
-        address.ok_or("write :PORT, HOST:PORT, or 0 for nowhere")
+        address.ok_or("write :PORT, HOST:PORT, or 0 to turn it off")
     }
 }
 

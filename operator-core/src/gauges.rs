@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 use crate::{Health, Key};
 
-static READY: Metric = Metric::new("ready", "Whether the resource is as its spec asks.");
-static STALLED: Metric = Metric::new("stalled", "Whether the resource is stuck until somebody acts.");
+static READY: Metric = Metric::new("ready", "Whether the resource matches its spec.");
+static STALLED: Metric = Metric::new("stalled", "Whether the resource is stuck until somebody fixes the cause.");
 static DESIRED_REPLICAS: Metric = Metric::new("desired_replicas", "How many replicas the resource asks for.");
 static READY_REPLICAS: Metric = Metric::new("ready_replicas", "How many of the resource's replicas are ready.");
 

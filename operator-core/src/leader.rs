@@ -90,7 +90,7 @@ impl Elector {
             result = self.clear_holder().await;
         }
         if let Err(error) = result {
-            tracing::warn!(%error, "cannot release the Lease; it will run out");
+            tracing::warn!(%error, "cannot release the Lease; it will expire");
         }
     }
 

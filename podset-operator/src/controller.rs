@@ -167,7 +167,10 @@ impl PodSets {
         let metadata = json!({"uid": pod.uid, "ownerReferences": [owner], "labels": {SET_LABEL: null}});
         let released = self.pods.patch(&pod.key, &Patch::Strategic(json!({"metadata": metadata}))).await;
         released.map_err(|error| Failure::from(error).during(format_args!("release pod {}", pod.key.name)))?;
-        let note = format!("released pod {}, whose labels were changed; delete it when you are done", pod.key.name);
+        let note = format!(
+            "released pod {} because its labels were changed; delete it when you no longer need it",
+            pod.key.name
+        );
         context.publish(Event::normal(reasons::POD_RELEASED, note)).await;
         Ok(())
     }
@@ -182,5 +185,5 @@ impl PodSets {
 }
 
 fn cache_is_stale(pod: &Key) -> Failure {
-    Failure::wait(Duration::from_secs(1), format!("the watch has yet to show pod {}", pod.name))
+    Failure::wait(Duration::from_secs(1), format!("waiting for pod {} to reach the operator's cache", pod.name))
 }

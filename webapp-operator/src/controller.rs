@@ -81,8 +81,8 @@ impl Controller for WebApps {
     }
 
     async fn act(&self, _: &WebApp, Step::Scale(replicas): Step, context: &Context<'_>) -> Result<(), Failure> {
-        context.scale(replicas).await.map_err(|failure| failure.during("hand the replica count to the autoscaler"))?;
-        Err(Failure::wait(Duration::from_secs(1), "the watch has yet to show the new replica count"))
+        context.scale(replicas).await.map_err(|failure| failure.during("set spec.replicas for the autoscaler"))?;
+        Err(Failure::wait(Duration::from_secs(1), "waiting for the new replica count to reach the operator's cache"))
     }
 
     fn forget(&self, app: &Key) {

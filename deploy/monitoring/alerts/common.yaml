@@ -4,7 +4,7 @@
   expr: absent(controller_runtime_max_concurrent_reconciles{controller="<prefix>"})
   for: 10m
   labels: {severity: critical}
-  annotations: {summary: "No replica of <operator> is being scraped."}
+  annotations: {summary: "Prometheus gets no metrics from <operator>. It may be down."}
 - alert: <Kind>OperatorHasNoLeader
   expr: max by (name) (leader_election_master_status{name=~"<operator>(-.+)?"}) == 0
   for: 5m
@@ -16,12 +16,12 @@
     / sum by (namespace, controller) (rate(controller_runtime_reconcile_total{controller=~"<prefix>.*"}[10m])) > 0.5
   for: 30m
   labels: {severity: warning}
-  annotations: {summary: "Most reconciles of the {{ $labels.controller }} controller fail."}
+  annotations: {summary: "More than half of the {{ $labels.controller }} controller's reconciles fail."}
 - alert: <Kind>Stalled
   expr: max by (namespace, name) (<prefix>_stalled) == 1
   for: 10m
   labels: {severity: warning}
-  annotations: {summary: "<Kind> {{ $labels.namespace }}/{{ $labels.name }} is stuck until somebody acts."}
+  annotations: {summary: "<Kind> {{ $labels.namespace }}/{{ $labels.name }} is stalled and needs a manual fix. Its Stalled condition gives the cause."}
 - alert: <Kind>NotReady
   expr: max by (namespace, name) (<prefix>_ready) == 0 unless max by (namespace, name) (<prefix>_stalled) == 1
   for: 30m

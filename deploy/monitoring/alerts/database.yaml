@@ -2,7 +2,7 @@
   expr: max by (namespace, name) (chronosdb_phase{phase="QuorumLost"}) == 1
   for: 15s
   labels: {severity: critical}
-  annotations: {summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} has lost its quorum, and takes no writes."}
+  annotations: {summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} has lost its quorum, and accepts no writes."}
 - alert: ChronosDBHasNoLeader
   expr: >-
     max by (namespace, name) (chronosdb_phase)
@@ -10,27 +10,27 @@
     unless max by (namespace, name) (chronosdb_phase{phase=~"Bootstrapping|Restoring|Hibernated|QuorumLost"}) == 1
   for: 2m
   labels: {severity: critical}
-  annotations: {summary: "No leader of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} is known."}
+  annotations: {summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} has no known etcd leader."}
 - alert: ChronosDBDegraded
   expr: max by (namespace, name) (chronosdb_phase{phase="Degraded"}) == 1
   for: 10m
   labels: {severity: warning}
-  annotations: {summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} serves, but not all of it is healthy."}
+  annotations: {summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} still serves requests, but is degraded."}
 - alert: ChronosDBNearQuota
   expr: max by (namespace, name) (chronosdb_size_bytes / chronosdb_quota_bytes) > 0.8
   for: 10m
   labels: {severity: warning}
   annotations:
-    summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} fills {{ $value | humanizePercentage }} of its quota."
+    summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} uses {{ $value | humanizePercentage }} of its storage quota."
 - alert: ChronosDBHistoryDropped
   expr: time() - max by (namespace, name) (chronosdb_history_dropped_timestamp_seconds) < 3600
   labels: {severity: warning}
-  annotations: {summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} hit its quota, and all old revisions were dropped."}
+  annotations: {summary: "ChronosDB {{ $labels.namespace }}/{{ $labels.name }} hit its storage quota, so all old revisions were compacted away."}
 - alert: ChronosDBDataSetAside
   expr: max by (namespace, name) (chronosdb_data_set_aside) > 0
   for: 5m
   labels: {severity: warning}
-  annotations: {summary: "The volumes of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} keep data that no backup has."}
+  annotations: {summary: "The volumes of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} hold set-aside data that is in no backup."}
 - alert: ChronosDBUpgradeFailed
   expr: max by (namespace, name) (chronosdb_upgrade_phase{phase=~"RolledBack|Refused"}) == 1
   for: 5m
@@ -59,7 +59,7 @@
   expr: max by (namespace, name) (chronosdb_backup_failing) == 1
   for: 10m
   labels: {severity: warning}
-  annotations: {summary: "Backups of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} fail."}
+  annotations: {summary: "Backups of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} are failing."}
 - alert: ChronosDBArchiveLagging
   expr: >-
     max by (namespace, name) (chronosdb_archive_lag_seconds) > 120
@@ -72,4 +72,4 @@
   expr: time() - (max by (namespace, name) (chronosdb_archive_last_gap_timestamp_seconds) > 0) < 3600
   labels: {severity: warning}
   annotations:
-    summary: "The archive of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} has a gap, into which no restore can go."
+    summary: "The archive of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} has a gap. You cannot restore to a time inside it."

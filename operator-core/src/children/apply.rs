@@ -196,9 +196,9 @@ impl<'a> Children<'a> {
             Ownership::Ours => Ok(()),
             Ownership::Orphan if !live.deleting => self.context.confirm_resource().await,
             Ownership::Orphan => Ok(()),
-            Ownership::Leftover => {
-                Err(Failure::stale("that of an earlier resource of this name is still being deleted"))
-            }
+            Ownership::Leftover => Err(Failure::stale(
+                "it belongs to a deleted resource of the same name; waiting for it to be garbage-collected",
+            )),
             Ownership::Foreign => {
                 let owner_name = live.owner.as_ref().map(|owner| format!("{} {}", owner.kind, owner.name));
                 let owner_name = owner_name.unwrap_or_else(|| "something else".into());

@@ -22,11 +22,11 @@ pub(super) fn of(set: &PodSet, classified: &ClassifiedPods<'_>, replacements: &R
     let kept =
         || classified.replicas.iter().filter(|pod| present <= desired && (!is_rolling || classified.is_updated(pod)));
     if let Some(pod) = replacements.backing_off.first() {
-        let cause = pod.summary.state.trouble.as_ref().map_or("it ran to its end", |cause| &cause.message);
+        let cause = pod.summary.state.trouble.as_ref().map_or("it exited successfully", |cause| &cause.message);
         let name = &pod.meta.key.name;
         Health::stalled(
             reasons::PODS_FAILING,
-            format!("pods keep ending, and are replaced ever more slowly; pod {name}: {cause}"),
+            format!("pods keep exiting, so their replacement is backing off; pod {name}: {cause}"),
         )
     } else if let Some((pod, cause)) = kept().find_map(|pod| Some((pod, pod.summary.state.trouble.as_ref()?))) {
         Health::stalled(cause.reason, format!("pod {}: {}", pod.meta.key.name, cause.message))
@@ -39,7 +39,7 @@ pub(super) fn of(set: &PodSet, classified: &ClassifiedPods<'_>, replacements: &R
     } else if present < desired && classified.from_previous_set > 0 {
         Health::reconciling(
             reasons::AWAITING_EARLIER_PODS,
-            "the pods of an earlier PodSet of this name are still being deleted or orphaned",
+            "waiting for the pods of a deleted PodSet of the same name to be deleted or orphaned",
         )
     } else if is_rolling {
         Health::reconciling(
@@ -47,7 +47,7 @@ pub(super) fn of(set: &PodSet, classified: &ClassifiedPods<'_>, replacements: &R
             format!("{updated} of {desired} pods are up to date, and {available} available"),
         )
     } else if present != desired {
-        Health::reconciling(reasons::SCALING, format!("there are {present} pods, and {desired} are wanted"))
+        Health::reconciling(reasons::SCALING, format!("scaling from {present} to {desired} pods"))
     } else if available < desired {
         Health::reconciling(reasons::STARTING, format!("{available} of {desired} pods are available"))
     } else if updated < present {

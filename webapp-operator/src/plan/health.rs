@@ -129,7 +129,10 @@ fn time_to_start(app: &WebApp) -> TimeDelta {
 /// A problem that the Deployment itself reports.
 fn deployment_problem(deployment: &Deployment, observed: &Observed, template: &str) -> Option<Health> {
     if deployment.spec.paused {
-        return Some(Health::stalled(reasons::PAUSED, "the Deployment is paused; go on with `kubectl rollout resume`"));
+        return Some(Health::stalled(
+            reasons::PAUSED,
+            "the Deployment is paused; resume it with `kubectl rollout resume`",
+        ));
     }
     // The Deployment controller sets this without updating `observedGeneration`, and clears it once it has a
     // ReplicaSet.
@@ -150,7 +153,7 @@ fn deployment_problem(deployment: &Deployment, observed: &Observed, template: &s
 fn unsupported_feature(app: &WebApp, observed: &Observed) -> Option<Health> {
     if app.spec.route.is_some() && observed.lacks_gateway_api {
         let message =
-            "the cluster has no Gateway API, so there is no HTTPRoute; install its CRDs, or remove spec.route";
+            "cannot create the HTTPRoute: the Gateway API is not installed; install its CRDs, or remove spec.route";
         return Some(Health::stalled(reasons::GATEWAY_API_MISSING, message));
     }
     if let Some(rejection) = app.spec.route.as_ref().and(observed.route.as_ref()).and_then(|route| route.rejection()) {
@@ -158,7 +161,7 @@ fn unsupported_feature(app: &WebApp, observed: &Observed) -> Option<Health> {
         return Some(Health::stalled(reasons::ROUTE_REFUSED, message));
     }
     (app.spec.restart_on_config_change == Some(true) && observed.configuration.is_none()).then(|| {
-        let message = "the operator may not watch ConfigMaps and Secrets; set restartOnConfigChange in its chart, or \
+        let message = "the operator does not watch ConfigMaps and Secrets; set restartOnConfigChange in its chart, or \
                        remove spec.restartOnConfigChange";
         Health::stalled(reasons::CONFIG_NOT_WATCHED, message)
     })
