@@ -1,15 +1,15 @@
 //! Times backup and restore beside etcd's own tools: `make bench-backup`. docs/backups.md has the method.
 
 #[expect(dead_code, reason = "the tests use more of it")]
-#[path = "../tests/control_plane/backup_data/rig.rs"]
-mod rig;
+#[path = "../tests/control_plane/backup_data/test_env.rs"]
+mod test_env;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use e2e::programs::run;
-use rig::{DATABASE, Engine, Rig, backup_path, files, stored};
 use serde_json::{Value, json};
+use test_env::{DATABASE, Engine, TestEnv, backup_path, files, stored};
 
 const VALUE_BYTES: usize = 50_000;
 const ROUNDS: usize = 3;
@@ -33,13 +33,13 @@ async fn main() {
     );
     println!("|---|---|---|---|---|---|---|---|---|");
     for megabytes in [100, 1000] {
-        let rig = Rig::new();
-        let (engine, (_minio, bucket)) = tokio::join!(rig.engine(), rig.minio());
+        let env = TestEnv::new();
+        let (engine, (_minio, bucket)) = tokio::join!(env.engine(), env.minio());
         load(&engine, megabytes * 1_000_000).await;
-        for (name, store) in [("volume", rig.volume().0), ("MinIO", bucket)] {
+        for (name, store) in [("volume", env.volume().0), ("MinIO", bucket)] {
             let mut rounds = Vec::new();
             for _ in 0..ROUNDS {
-                rounds.push(round(&rig, &engine, &store).await);
+                rounds.push(round(&env, &engine, &store).await);
             }
             let median = |figure: fn(&Round) -> f64| {
                 let mut figures: Vec<f64> = rounds.iter().map(figure).collect();
@@ -70,37 +70,37 @@ async fn load(engine: &Engine, bytes: usize) {
     }
 }
 
-async fn round(rig: &Rig, engine: &Engine, store: &Value) -> Round {
-    let (mut round, theirs) = (Round::default(), rig.directory());
+async fn round(env: &TestEnv, engine: &Engine, store: &Value) -> Round {
+    let (mut round, theirs) = (Round::default(), env.directory());
     let tool = async |name: &str, arguments: &[&str]| {
         run(&mut e2e::programs::command("sync")).await;
         let began = Instant::now();
-        run(rig.tool(name).args(arguments).current_dir(&theirs)).await;
+        run(env.tool(name).args(arguments).current_dir(&theirs)).await;
         began.elapsed().as_secs_f64()
     };
     round.save = tool("etcdctl", &["--endpoints", &engine.url, "snapshot", "save", "file"]).await;
     round.etcdutl = tool("etcdutl", &["snapshot", "restore", "file", "--data-dir=data"]).await;
 
-    let backup = rig.backup_order(engine, store, "bench");
-    let seed = rig.seed_order(stored(store, json!({"backup": backup_path("bench")}), json!("snapshot")));
-    let directory = |order: &Value, key: &str| Path::new(order[key].as_str().expect("a path")).to_owned();
+    let backup = env.backup_args(engine, store, "bench");
+    let seed = env.seed_args(stored(store, json!({"backup": backup_path("bench")}), json!("snapshot")));
+    let directory = |args: &Value, key: &str| Path::new(args[key].as_str().expect("a path")).to_owned();
     let volume = directory(&seed, "volume");
-    (round.snapshot, _) = watch(rig, "snapshot", &backup, &volume, &mut round.peak_mib).await;
-    (round.verify, _) = watch(rig, "verify", &backup, &volume, &mut round.peak_mib).await;
-    (round.seed, round.fetch) = watch(rig, "seed", &seed, &volume, &mut round.peak_mib).await;
+    (round.snapshot, _) = watch(env, "snapshot", &backup, &volume, &mut round.peak_mib).await;
+    (round.verify, _) = watch(env, "verify", &backup, &volume, &mut round.peak_mib).await;
+    (round.seed, round.fetch) = watch(env, "seed", &seed, &volume, &mut round.peak_mib).await;
     for used in [theirs, volume, directory(&backup, "scratch"), directory(&seed, "scratch")] {
         std::fs::remove_dir_all(used).expect("a directory of ours");
     }
     // A proven backup is never taken again.
     let removal = json!({"store": store, "database": DATABASE, "backups": [backup_path("bench")], "histories": {}});
-    rig.work("prune", &removal).await.expect("a removal");
+    env.work("prune", &removal).await.expect("a removal");
     round
 }
 
 /// Returns the task's time, and for how much of it `volume` was empty: the engine's tool fills it once all is fetched.
-async fn watch(rig: &Rig, task: &str, order: &Value, volume: &Path, peak_mib: &mut f64) -> (f64, f64) {
+async fn watch(env: &TestEnv, task: &str, args: &Value, volume: &Path, peak_mib: &mut f64) -> (f64, f64) {
     run(&mut e2e::programs::command("sync")).await;
-    let (began, worker, mut fetching) = (Instant::now(), rig.spawn(task, order), 0.0);
+    let (began, worker, mut fetching) = (Instant::now(), env.spawn(task, args), 0.0);
     let status = format!("/proc/{}/status", worker.process.id().expect("it runs"));
     let sample = async {
         loop {

@@ -95,7 +95,7 @@ impl BenchCluster {
         watch
     }
 
-    /// Opens a watch that lasts as long as the stage, and throws its events away undecoded.
+    /// Opens a watch that lasts as long as the cluster, and throws its events away undecoded.
     pub(crate) async fn drain_watch(&self, kind: Kind) {
         let request = http::Request::get(self.path(kind, "?watch=true")).body(Vec::new()).expect("a valid path");
         let events = self.ns.client().request_stream(request).await.expect("a watch");

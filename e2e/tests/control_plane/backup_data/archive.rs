@@ -7,7 +7,7 @@ use e2e::{eventually, http_client};
 use etcd_client::{CompactionOptions, DeleteOptions, PutOptions, Txn, TxnOp};
 use serde_json::{Value, json};
 
-use super::rig::{DATABASE, Engine, INCARNATION, Rig, Worker, assert_refused, backup_path, edit, files};
+use super::test_env::{DATABASE, Engine, INCARNATION, TestEnv, Worker, assert_refused, backup_path, edit, files};
 
 pub(crate) struct Archiver {
     pub(crate) worker: Worker,
@@ -15,12 +15,12 @@ pub(crate) struct Archiver {
 }
 
 impl Archiver {
-    pub(crate) async fn start(rig: &Rig, engine: &Engine, store: &Value) -> Self {
+    pub(crate) async fn start(env: &TestEnv, engine: &Engine, store: &Value) -> Self {
         let listen = format!("127.0.0.1:{}", free_port());
-        let order = json!({
+        let args = json!({
             "remote": engine.remote(), "store": store, "database": DATABASE, "incarnation": INCARNATION, "listen": listen,
         });
-        let archiver = Self { worker: rig.spawn("archive", &order), url: format!("http://{listen}/state") };
+        let archiver = Self { worker: env.spawn("archive", &args), url: format!("http://{listen}/state") };
         archiver.wait("to store something", |state| state["archivedUntil"].is_string()).await;
         archiver
     }
@@ -44,21 +44,21 @@ impl Archiver {
     }
 }
 
-pub(crate) async fn assert_restores(rig: &Rig, store: &Value, target: Value, engine: &Engine, revision: i64) {
-    let (report, restored) = rig.restore_to(store, target).await.expect("a restore");
+pub(crate) async fn assert_restores(env: &TestEnv, store: &Value, target: Value, engine: &Engine, revision: i64) {
+    let (report, restored) = env.restore_to(store, target).await.expect("a restore");
     assert_eq!(report["sourceRevision"], revision);
     assert_eq!(restored.contents(0).await, engine.contents(revision).await);
 }
 
 #[tokio::test]
 async fn any_revision_or_time_is_restored_exactly_on_the_oldest_and_newest_engine() {
-    let exercise = async |rig: Rig| {
-        let (engine, (store, _)) = (rig.engine().await, rig.volume());
+    let exercise = async |env: TestEnv| {
+        let (engine, (store, _)) = (env.engine().await, env.volume());
         let mut client = engine.client.clone();
-        let archiver = Archiver::start(&rig, &engine, &store).await;
+        let archiver = Archiver::start(&env, &engine, &store).await;
         archiver.wait("to ask for a base", |state| state["needsBaseFrom"] == 1).await;
         engine.fill("before/", 5, 50).await;
-        rig.backup(&engine, &store, "base").await.unwrap();
+        env.backup(&engine, &store, "base").await.unwrap();
 
         // More keys than one transaction may name, deleted by one request.
         engine.fill("many/", 300, 10).await;
@@ -68,21 +68,21 @@ async fn any_revision_or_time_is_restored_exactly_on_the_oldest_and_newest_engin
         client.delete("many/", Some(DeleteOptions::new().with_prefix())).await.unwrap();
         let last = engine.put("after", "the delete").await;
 
-        assert_restores(&rig, &store, json!({"revision": last}), &engine, last).await;
-        assert_restores(&rig, &store, json!({"time": moment}), &engine, whole).await;
-        assert_restores(&rig, &store, json!({"revision": whole - 1}), &engine, whole - 1).await;
-        assert_refused(rig.restore_to(&store, json!({"revision": 2})).await, &format!("(revisions 6 to {last})"));
+        assert_restores(&env, &store, json!({"revision": last}), &engine, last).await;
+        assert_restores(&env, &store, json!({"time": moment}), &engine, whole).await;
+        assert_restores(&env, &store, json!({"revision": whole - 1}), &engine, whole - 1).await;
+        assert_refused(env.restore_to(&store, json!({"revision": 2})).await, &format!("(revisions 6 to {last})"));
     };
-    tokio::join!(exercise(Rig::of(&etcd_versions()[0])), exercise(Rig::new()));
+    tokio::join!(exercise(TestEnv::of(&etcd_versions()[0])), exercise(TestEnv::new()));
 }
 
 #[tokio::test]
 async fn a_transaction_that_touches_a_key_twice_is_replayed() {
-    let rig = Rig::new();
-    let (mut engine, (store, _)) = (rig.engine().await, rig.volume());
-    let archiver = Archiver::start(&rig, &engine, &store).await;
+    let env = TestEnv::new();
+    let (mut engine, (store, _)) = (env.engine().await, env.volume());
+    let archiver = Archiver::start(&env, &engine, &store).await;
     engine.fill("key/", 3, 10).await;
-    rig.backup(&engine, &store, "base").await.unwrap();
+    env.backup(&engine, &store, "base").await.unwrap();
     let replace_all = [TxnOp::delete("", Some(DeleteOptions::new().with_all_keys())), TxnOp::put("key/1", "new", None)];
     let fleeting = [TxnOp::put("brief", "", None), TxnOp::delete("brief", None)];
     for operations in [replace_all, fleeting.map(|operation| TxnOp::txn(Txn::new().and_then([operation])))] {
@@ -90,29 +90,29 @@ async fn a_transaction_that_touches_a_key_twice_is_replayed() {
     }
     archiver.reach(6).await;
 
-    let (report, restored) = rig.restore_to(&store, json!("latest")).await.unwrap();
+    let (report, restored) = env.restore_to(&store, json!("latest")).await.unwrap();
     let pairs: Vec<_> = restored.contents(0).await.into_iter().map(|(key, (value, ..))| (key, value)).collect();
     assert_eq!((&report["sourceRevision"], pairs), (&json!(6), vec![(b"key/1".into(), b"new".into())]));
 }
 
 #[tokio::test]
 async fn leases_come_back_with_their_keys_and_time_to_live() {
-    let rig = Rig::new();
-    let (engine, (store, _)) = (rig.engine().await, rig.volume());
+    let env = TestEnv::new();
+    let (engine, (store, _)) = (env.engine().await, env.volume());
     let mut client = engine.client.clone();
-    let archiver = Archiver::start(&rig, &engine, &store).await;
+    let archiver = Archiver::start(&env, &engine, &store).await;
     let mut leased = async |key: &str, ttl| {
         let lease = client.lease_grant(ttl, None).await.unwrap().id();
         client.put(key, "", Some(PutOptions::new().with_lease(lease))).await.unwrap();
         lease
     };
     let early = leased("early", 500).await;
-    rig.backup(&engine, &store, "base").await.unwrap();
+    env.backup(&engine, &store, "base").await.unwrap();
     let (late, revoked) = (leased("late", 700).await, leased("revoked", 900).await);
     client.lease_revoke(revoked).await.unwrap();
     archiver.reach(engine.revision().await).await;
 
-    let (_, mut restored) = rig.restore_to(&store, json!("latest")).await.unwrap();
+    let (_, mut restored) = env.restore_to(&store, json!("latest")).await.unwrap();
     assert_eq!(restored.contents(0).await, engine.contents(0).await);
     for (lease, ttl) in [(early, 500), (late, 700), (revoked, 0)] {
         assert_eq!(restored.client.lease_time_to_live(lease, None).await.unwrap().granted_ttl(), ttl);
@@ -121,53 +121,53 @@ async fn leases_come_back_with_their_keys_and_time_to_live() {
 
 #[tokio::test]
 async fn a_killed_archiver_resumes_where_it_stopped() {
-    let rig = Rig::new();
-    let (engine, (_minio, store)) = tokio::join!(rig.engine(), rig.minio());
-    let mut archiver = Archiver::start(&rig, &engine, &store).await;
-    rig.backup(&engine, &store, "base").await.unwrap();
+    let env = TestEnv::new();
+    let (engine, (_minio, store)) = tokio::join!(env.engine(), env.minio());
+    let mut archiver = Archiver::start(&env, &engine, &store).await;
+    env.backup(&engine, &store, "base").await.unwrap();
     archiver.reach(engine.fill("stored/", 10, 50).await).await;
     engine.fill("unflushed/", 10, 50).await;
     archiver.worker.process.kill().await.unwrap();
     let last = engine.fill("missed/", 10, 50).await;
 
-    let state = Archiver::start(&rig, &engine, &store).await.reach(last).await;
+    let state = Archiver::start(&env, &engine, &store).await.reach(last).await;
     assert_eq!((&state["window"]["fromRevision"], &state["needsBaseFrom"]), (&json!(1), &Value::Null));
-    assert_restores(&rig, &store, json!("latest"), &engine, last).await;
+    assert_restores(&env, &store, json!("latest"), &engine, last).await;
 }
 
 #[tokio::test]
 async fn a_gap_asks_for_a_new_base_and_is_never_crossed() {
-    let rig = Rig::new();
-    let (engine, (store, volume)) = (rig.engine().await, rig.volume());
-    let archiver = Archiver::start(&rig, &engine, &store).await;
-    rig.backup(&engine, &store, "1-before").await.unwrap();
+    let env = TestEnv::new();
+    let (engine, (store, volume)) = (env.engine().await, env.volume());
+    let archiver = Archiver::start(&env, &engine, &store).await;
+    env.backup(&engine, &store, "1-before").await.unwrap();
     let before = engine.fill("before/", 5, 50).await;
     archiver.reach(before).await;
     archiver.worker.terminate().await.unwrap();
     let compacted = engine.fill("lost/", 5, 50).await;
     engine.client.clone().compact(compacted, Some(CompactionOptions::new().with_physical())).await.unwrap();
 
-    let archiver = Archiver::start(&rig, &engine, &store).await;
+    let archiver = Archiver::start(&env, &engine, &store).await;
     archiver.wait("to ask for a base", |state| state["needsBaseFrom"] == compacted && state["window"].is_null()).await;
     let baseless = engine.fill("baseless/", 5, 50).await;
-    rig.backup(&engine, &store, "2-after").await.unwrap();
+    env.backup(&engine, &store, "2-after").await.unwrap();
     let last = engine.fill("after/", 5, 50).await;
     assert_eq!(archiver.reach(last).await["window"]["fromRevision"], baseless);
-    assert_refused(rig.restore_to(&store, json!({"revision": baseless - 1})).await, "outside what can be restored");
-    assert_eq!(rig.restore_to(&store, json!({"revision": before})).await.unwrap().0["keyCount"], 5);
+    assert_refused(env.restore_to(&store, json!({"revision": baseless - 1})).await, "outside what can be restored");
+    assert_eq!(env.restore_to(&store, json!({"revision": before})).await.unwrap().0["keyCount"], 5);
 
     // Removing the first base removes the segments that only it led to.
     let archive = volume.join(DATABASE).join("archive").join(INCARNATION);
     assert!(files(&archive).len() > 1);
     let backups = [backup_path("1-before")];
     let prune = json!({"store": store, "database": DATABASE, "backups": backups, "histories": {INCARNATION: baseless}});
-    rig.work("prune", &prune).await.unwrap();
+    env.work("prune", &prune).await.unwrap();
     assert_eq!(files(&archive), [""; 0]);
-    assert_restores(&rig, &store, json!({"revision": last}), &engine, last).await;
+    assert_restores(&env, &store, json!({"revision": last}), &engine, last).await;
 
     let archive =
         archive.with_file_name(archiver.wait("its run", |_| true).await["afterBreak"]["run"].as_str().unwrap());
     let newest = files(&archive).into_iter().rfind(|name| name.ends_with(".seg")).unwrap();
     edit(&archive.join(newest), |bytes| bytes[20] ^= 1);
-    assert_refused(rig.restore_to(&store, json!({"revision": last})).await, "wrong checksum");
+    assert_refused(env.restore_to(&store, json!({"revision": last})).await, "wrong checksum");
 }

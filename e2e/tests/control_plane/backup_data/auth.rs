@@ -9,15 +9,15 @@ use rcgen::{CertificateParams, DnType, KeyPair};
 use serde_json::{Value, json};
 
 use super::archive::Archiver;
-use super::rig::{DATABASE, Engine, INCARNATION, Rig, assert_refused, backup_path, stored, write};
+use super::test_env::{DATABASE, Engine, INCARNATION, TestEnv, assert_refused, backup_path, stored, write};
 
 /// As a member is set up: its clients have a certificate whose name is `root`.
-async fn engine_with_tls(rig: &Rig, data: &Path) -> Engine {
+async fn engine_with_tls(env: &TestEnv, data: &Path) -> Engine {
     let (mut params, key) =
         (CertificateParams::new(["127.0.0.1".into()]).expect("a name"), KeyPair::generate().expect("a key"));
     params.distinguished_name.push(DnType::CommonName, "root");
     let (certificate, key, tls) =
-        (params.self_signed(&key).expect("a certificate").pem(), key.serialize_pem(), rig.directory());
+        (params.self_signed(&key).expect("a certificate").pem(), key.serialize_pem(), env.directory());
     [("ca.crt", &certificate), ("tls.crt", &certificate), ("tls.key", &key)]
         .iter()
         .for_each(|(name, text)| write(&tls.join(name), text));
@@ -25,7 +25,7 @@ async fn engine_with_tls(rig: &Rig, data: &Path) -> Engine {
     let url = format!("https://127.0.0.1:{}", free_port());
     let files = [("trusted-ca-file", "ca.crt"), ("cert-file", "tls.crt"), ("key-file", "tls.key")];
     let [ca, cert, key_file] = files.map(|(flag, name)| format!("--{flag}={}", tls.join(name).display()));
-    let (process, _) = rig.launch(data, &["--listen-client-urls", &url, "--client-cert-auth", &ca, &cert, &key_file]);
+    let (process, _) = env.launch(data, &["--listen-client-urls", &url, "--client-cert-auth", &ca, &cert, &key_file]);
     let options = TlsOptions::new()
         .ca_certificate(Certificate::from_pem(&certificate))
         .identity(Identity::from_pem(&certificate, key));
@@ -45,65 +45,65 @@ async fn enable_auth(client: &mut Client) {
     client.auth_enable().await.expect("authentication");
 }
 
-async fn restore_in_place(rig: &Rig, engine: &Engine, store: &Value, backup: &str) -> Result<Value, String> {
-    let mut order = rig.seed_order(stored(store, json!({"backup": backup_path(backup)}), json!("snapshot")));
-    order["previous"] = json!({"remote": engine.remote(), "revision": 1, "authEnabled": true});
-    rig.work("seed", &order).await
+async fn restore_in_place(env: &TestEnv, engine: &Engine, store: &Value, backup: &str) -> Result<Value, String> {
+    let mut args = env.seed_args(stored(store, json!({"backup": backup_path(backup)}), json!("snapshot")));
+    args["previous"] = json!({"remote": engine.remote(), "revision": 1, "authEnabled": true});
+    env.work("seed", &args).await
 }
 
 #[tokio::test]
 async fn a_restore_keeps_authentication_and_its_users_or_fails() {
-    let rig = Rig::new();
-    let (mut engine, (store, _)) = (engine_with_tls(&rig, &rig.directory()).await, rig.volume());
-    rig.backup(&engine, &store, "open").await.unwrap();
+    let env = TestEnv::new();
+    let (mut engine, (store, _)) = (engine_with_tls(&env, &env.directory()).await, env.volume());
+    env.backup(&engine, &store, "open").await.unwrap();
     enable_auth(&mut engine.client).await;
-    assert_refused(restore_in_place(&rig, &engine, &store, "open").await, "switch etcd's authentication off");
+    assert_refused(restore_in_place(&env, &engine, &store, "open").await, "switch etcd's authentication off");
 
-    assert_eq!(rig.backup(&engine, &store, "closed").await.unwrap()["authEnabled"], true);
-    assert_eq!(restore_in_place(&rig, &engine, &store, "closed").await.unwrap()["authEnabled"], true);
+    assert_eq!(env.backup(&engine, &store, "closed").await.unwrap()["authEnabled"], true);
+    assert_eq!(restore_in_place(&env, &engine, &store, "closed").await.unwrap()["authEnabled"], true);
     engine.client.user_change_password("root", "changed").await.unwrap();
-    assert_refused(restore_in_place(&rig, &engine, &store, "closed").await, "undo changes to etcd's users");
+    assert_refused(restore_in_place(&env, &engine, &store, "closed").await, "undo changes to etcd's users");
     engine.client.user_add("app", "secret", None).await.unwrap();
-    assert_refused(restore_in_place(&rig, &engine, &store, "closed").await, "drop these users of etcd: app");
+    assert_refused(restore_in_place(&env, &engine, &store, "closed").await, "drop these users of etcd: app");
 
     engine.stop().await;
     for backup in ["open", "closed"] {
-        assert_refused(restore_in_place(&rig, &engine, &store, backup).await, "cannot be compared");
+        assert_refused(restore_in_place(&env, &engine, &store, backup).await, "cannot be compared");
     }
 }
 
 #[tokio::test]
 async fn the_archive_is_not_replayed_past_the_moment_that_authentication_came_on() {
-    let rig = Rig::new();
-    let (mut engine, (store, _)) = (engine_with_tls(&rig, &rig.directory()).await, rig.volume());
-    let archiver = Archiver::start(&rig, &engine, &store).await;
-    rig.backup(&engine, &store, "1-open").await.unwrap();
+    let env = TestEnv::new();
+    let (mut engine, (store, _)) = (engine_with_tls(&env, &env.directory()).await, env.volume());
+    let archiver = Archiver::start(&env, &engine, &store).await;
+    env.backup(&engine, &store, "1-open").await.unwrap();
     archiver.reach(engine.put("public", "value").await).await;
     enable_auth(&mut engine.client).await;
     engine.put("secret", "value").await;
     archiver.wait("to ask for a base", |state| state["needsBaseSince"].is_string()).await;
-    let latest = || rig.seed_order(stored(&store, json!({"database": DATABASE}), json!("latest")));
-    assert_refused(rig.work("seed", &latest()).await, "authentication was switched on after the backup");
+    let latest = || env.seed_args(stored(&store, json!({"database": DATABASE}), json!("latest")));
+    assert_refused(env.work("seed", &latest()).await, "authentication was switched on after the backup");
 
-    rig.backup(&engine, &store, "2-closed").await.unwrap();
+    env.backup(&engine, &store, "2-closed").await.unwrap();
     archiver.reach(engine.put("another", "value").await).await;
-    let report = rig.work("seed", &latest()).await.unwrap();
+    let report = env.work("seed", &latest()).await.unwrap();
     assert!(report["authEnabled"] == true && report["keyCount"] == 3, "{report}");
 }
 
 #[tokio::test]
 async fn authentication_that_the_operator_never_saw_is_found_on_the_volume() {
-    let rig = Rig::new();
-    let (volume, (store, _)) = (rig.directory(), rig.volume());
-    let mut engine = engine_with_tls(&rig, &volume.join(INCARNATION)).await;
-    rig.backup(&engine, &store, "open").await.unwrap();
+    let env = TestEnv::new();
+    let (volume, (store, _)) = (env.directory(), env.volume());
+    let mut engine = engine_with_tls(&env, &volume.join(INCARNATION)).await;
+    env.backup(&engine, &store, "open").await.unwrap();
     enable_auth(&mut engine.client).await;
     engine.stop().await;
 
-    let mut order = rig.seed_order(stored(&store, json!({"backup": backup_path("open")}), json!("snapshot")));
-    order["previous"] = json!({"remote": engine.remote(), "incarnation": INCARNATION, "revision": 1});
-    order["volume"] = json!(volume);
-    assert_refused(rig.work("seed", &order).await, "switch etcd's authentication off");
-    order["content"] = json!({"survivor": {"directory": INCARNATION}});
-    assert_eq!(rig.work("seed", &order).await.unwrap()["authEnabled"], true);
+    let mut args = env.seed_args(stored(&store, json!({"backup": backup_path("open")}), json!("snapshot")));
+    args["previous"] = json!({"remote": engine.remote(), "incarnation": INCARNATION, "revision": 1});
+    args["volume"] = json!(volume);
+    assert_refused(env.work("seed", &args).await, "switch etcd's authentication off");
+    args["content"] = json!({"survivor": {"directory": INCARNATION}});
+    assert_eq!(env.work("seed", &args).await.unwrap()["authEnabled"], true);
 }

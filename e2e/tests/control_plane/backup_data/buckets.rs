@@ -19,7 +19,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::process::Child;
 
 use super::archive::{Archiver, assert_restores};
-use super::rig::{DATABASE, INCARNATION, Rig, assert_refused, backup_path, write};
+use super::test_env::{DATABASE, INCARNATION, TestEnv, assert_refused, backup_path, write};
 
 /// A proxy that leads to one server, and notes the head of each request in lower case.
 struct Proxy {
@@ -88,14 +88,14 @@ fn self_signed(change: impl FnOnce(&mut CertificateParams)) -> (String, String) 
 }
 
 /// A server that has this certificate, and a store whose `caSecret` has it too.
-async fn minio_with(rig: &Rig, (certificate, key): (String, String)) -> (Child, Value) {
-    let (certificates, secrets, address) = (rig.directory(), rig.directory(), format!("127.0.0.1:{}", free_port()));
+async fn minio_with(env: &TestEnv, (certificate, key): (String, String)) -> (Child, Value) {
+    let (certificates, secrets, address) = (env.directory(), env.directory(), format!("127.0.0.1:{}", free_port()));
     write(&certificates.join("public.crt"), &certificate);
     write(&certificates.join("private.key"), key);
     write(&secrets.join("ca/ca.crt"), certificate);
     write(&secrets.join("credentials/AWS_ACCESS_KEY_ID"), "tester");
     write(&secrets.join("credentials/AWS_SECRET_ACCESS_KEY"), "tester-secret");
-    let minio = rig.launch_minio(&rig.directory(), &address, &certificates);
+    let minio = env.launch_minio(&env.directory(), &address, &certificates);
     eventually("minio to listen", 60, async || TcpStream::connect(&address).await.ok()).await;
     let store = json!({"s3": {
         "bucket": "backups", "endpoint": format!("https://{address}"),
@@ -104,50 +104,50 @@ async fn minio_with(rig: &Rig, (certificate, key): (String, String)) -> (Child, 
     (minio, store)
 }
 
-async fn look_into(rig: &Rig, store: &Value) -> Result<Value, String> {
-    rig.work("find", &json!({"store": store, "path": backup_path("none")})).await
+async fn look_into(env: &TestEnv, store: &Value) -> Result<Value, String> {
+    env.work("find", &json!({"store": store, "path": backup_path("none")})).await
 }
 
 #[tokio::test]
 async fn a_self_signed_bucket_is_reached_through_the_proxy_and_nothing_else_is() {
-    let mut rig = Rig::new();
-    let (engine, (_minio, store)) = tokio::join!(rig.engine(), minio_with(&rig, self_signed(|_| ())));
+    let mut env = TestEnv::new();
+    let (engine, (_minio, store)) = tokio::join!(env.engine(), minio_with(&env, self_signed(|_| ())));
     let password = |head: &str| (!head.contains("proxy-authorization: basic")).then_some((407, "None"));
     let proxy = Proxy::before(&store, password).await;
     let url = format!("http://team:secret@{}", proxy.address);
-    rig.env = ["HTTPS_PROXY", "http_proxy", "ALL_PROXY"].map(|name| (name, url.clone())).into();
+    env.worker_env = ["HTTPS_PROXY", "http_proxy", "ALL_PROXY"].map(|name| (name, url.clone())).into();
     engine.fill("key/", 5, 100).await;
 
-    rig.backup(&engine, &store, "b").await.unwrap();
-    assert_eq!(rig.restore(&store, "b").await.unwrap().1.contents(0).await, engine.contents(0).await);
+    env.backup(&engine, &store, "b").await.unwrap();
+    assert_eq!(env.restore(&store, "b").await.unwrap().1.contents(0).await, engine.contents(0).await);
     let (heads, tunnel) = (proxy.take(), store["s3"]["endpoint"].text().replace("https://", "connect "));
     assert!(!heads.is_empty() && heads.iter().all(|head| head.starts_with(&tunnel)), "{heads:?}");
 
-    rig.env.push(("NO_PROXY", "example.com, 127.0.0.0/8".into()));
-    look_into(&rig, &store).await.unwrap();
+    env.worker_env.push(("NO_PROXY", "example.com, 127.0.0.0/8".into()));
+    look_into(&env, &store).await.unwrap();
     assert_eq!(proxy.take(), [""; 0]);
 
-    rig.env = vec![("HTTPS_PROXY", proxy.address.clone())];
-    assert_refused(look_into(&rig, &store).await, "the proxy wants credentials");
+    env.worker_env = vec![("HTTPS_PROXY", proxy.address.clone())];
+    assert_refused(look_into(&env, &store).await, "the proxy wants credentials");
 
-    rig.env.clear();
+    env.worker_env.clear();
     let mut other = store.clone();
     other["s3"]["caSecret"] = Value::Null;
-    assert_refused(look_into(&rig, &other).await, "or a self-signed certificate itself, into s3.caSecret");
+    assert_refused(look_into(&env, &other).await, "or a self-signed certificate itself, into s3.caSecret");
     other["s3"]["endpoint"] = json!(store["s3"]["endpoint"].text().replace("https", "http"));
-    assert_refused(look_into(&rig, &other).await, "begin s3.endpoint with https://");
+    assert_refused(look_into(&env, &other).await, "begin s3.endpoint with https://");
     other["s3"]["endpoint"] = json!(engine.url.replace("http", "https"));
-    assert_refused(look_into(&rig, &other).await, "check the scheme and port of s3.endpoint");
+    assert_refused(look_into(&env, &other).await, "check the scheme and port of s3.endpoint");
     write(&Path::new(store["s3"]["secrets"].text()).join("ca/ca.crt"), self_signed(|_| ()).0);
-    assert_refused(look_into(&rig, &store).await, "is not trusted");
+    assert_refused(look_into(&env, &store).await, "is not trusted");
 }
 
 #[tokio::test]
 async fn a_self_signed_certificate_must_be_in_date_and_for_the_endpoint() {
-    let rig = Rig::new();
+    let env = TestEnv::new();
     let look = async |change: fn(&mut CertificateParams)| {
-        let (_minio, store) = minio_with(&rig, self_signed(change)).await;
-        look_into(&rig, &store).await
+        let (_minio, store) = minio_with(&env, self_signed(change)).await;
+        look_into(&env, &store).await
     };
     assert_refused(look(|it| it.not_after = date_time_ymd(2020, 1, 1)).await, "has expired");
     let misnamed =
@@ -162,22 +162,22 @@ async fn a_self_signed_certificate_must_be_in_date_and_for_the_endpoint() {
 
 #[tokio::test]
 async fn every_upload_asks_for_the_encryption_that_a_policy_demands() {
-    let mut rig = Rig::new();
-    let (engine, (_minio, mut store)) = tokio::join!(rig.engine(), rig.minio());
+    let mut env = TestEnv::new();
+    let (engine, (_minio, mut store)) = tokio::join!(env.engine(), env.minio());
     let policy = |head: &str| {
         let creates = (head.starts_with("put") && !head.contains("partnumber")) || head.contains("?uploads");
         (creates && !head.contains("x-amz-server-side-encryption: ")).then_some((403, "AccessDenied"))
     };
     let proxy = Proxy::before(&store, policy).await;
-    (rig.env, store["s3"]["prefix"]) = (vec![("HTTP_PROXY", proxy.address.clone())], Value::Null);
-    assert_refused(rig.backup(&engine, &store, "plain").await, "its policy demands s3.serverSideEncryption");
+    (env.worker_env, store["s3"]["prefix"]) = (vec![("HTTP_PROXY", proxy.address.clone())], Value::Null);
+    assert_refused(env.backup(&engine, &store, "plain").await, "its policy demands s3.serverSideEncryption");
 
     for (name, encryption) in
         [("s3", json!({"algorithm": "AES256"})), ("kms", json!({"algorithm": "aws:kms", "kmsKeyId": "team"}))]
     {
         store["s3"]["serverSideEncryption"] = encryption.clone();
         proxy.take();
-        rig.backup(&engine, &store, name).await.unwrap();
+        env.backup(&engine, &store, name).await.unwrap();
         assert_eq!(proxy.take().iter().filter(|head| head.contains("list-type")).count(), 1, "listings of all backups");
         for file in ["snapshot.db.zst", "manifest.json"] {
             let stored = request(&store, "HEAD", &format!("backups/{}/{file}", backup_path(name)), &[], "").await;
@@ -186,13 +186,13 @@ async fn every_upload_asks_for_the_encryption_that_a_policy_demands() {
             assert!(header("x-amz-server-side-encryption-aws-kms-key-id").ends_with(encryption["kmsKeyId"].text()));
         }
     }
-    rig.restore(&store, "kms").await.unwrap();
+    env.restore(&store, "kms").await.unwrap();
 }
 
 #[tokio::test]
 async fn retention_leaves_whole_what_object_lock_protects_and_removes_the_rest() {
-    let mut rig = Rig::new();
-    let (engine, (_minio, mut store)) = tokio::join!(rig.engine(), rig.minio());
+    let mut env = TestEnv::new();
+    let (engine, (_minio, mut store)) = tokio::join!(env.engine(), env.minio());
     (store["s3"]["bucket"], store["s3"]["prefix"]) = (json!("locked"), json!("team"));
     request(&store, "PUT", "locked", &[("x-amz-bucket-object-lock-enabled", "true")], "").await;
     // Amazon demands the checksum, and that it is signed. MinIO only checks one that is there.
@@ -201,31 +201,31 @@ async fn retention_leaves_whole_what_object_lock_protects_and_removes_the_rest()
             .then_some((400, "InvalidRequest"))
     };
     let proxy = Proxy::before(&store, amazon).await;
-    rig.env = vec![("HTTP_PROXY", proxy.address.clone())];
-    let archiver = Archiver::start(&rig, &engine, &store).await;
+    env.worker_env = vec![("HTTP_PROXY", proxy.address.clone())];
+    let archiver = Archiver::start(&env, &engine, &store).await;
     let names = ["1-free", "2-held", "3-locked", "4-kept"];
 
-    rig.backup(&engine, &store, names[0]).await.unwrap();
+    env.backup(&engine, &store, names[0]).await.unwrap();
     let first = engine.put("before", "the lock").await;
     archiver.reach(first).await;
-    rig.backup(&engine, &store, names[1]).await.unwrap();
+    env.backup(&engine, &store, names[1]).await.unwrap();
     let hold = format!("locked/team/{}/snapshot.db.zst?legal-hold", backup_path(names[1]));
     request(&store, "PUT", &hold, &[], "<LegalHold><Status>ON</Status></LegalHold>").await;
     let rule = "<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled><Rule><DefaultRetention>\
                 <Mode>COMPLIANCE</Mode><Days>1</Days></DefaultRetention></Rule></ObjectLockConfiguration>";
     request(&store, "PUT", "locked?object-lock", &[], rule).await;
-    rig.backup(&engine, &store, names[2]).await.unwrap();
+    env.backup(&engine, &store, names[2]).await.unwrap();
     let last = engine.put("under", "the lock").await;
     archiver.reach(last).await;
-    rig.backup(&engine, &store, names[3]).await.unwrap();
+    env.backup(&engine, &store, names[3]).await.unwrap();
 
     let [free, held, locked, kept] = names.map(backup_path);
     proxy.take();
-    let order = json!({
+    let args = json!({
         "store": store, "database": DATABASE, "backups": [free, held, locked], "kept": [kept],
         "histories": {INCARNATION: last},
     });
-    let left = rig.work("prune", &order).await.unwrap();
+    let left = env.work("prune", &args).await.unwrap();
     assert_eq!((left.items().len(), &left[0], &left[1][0]), (2, &json!([1, null]), &json!(2)), "{left}");
     let until = left[1][1].as_i64().unwrap() - (Utc::now() + TimeDelta::days(1)).timestamp();
     assert!((-300..5).contains(&until), "{until}");
@@ -233,9 +233,9 @@ async fn retention_leaves_whole_what_object_lock_protects_and_removes_the_rest()
         proxy.take().into_iter().filter(|it| it.starts_with("delete") && it.contains(".seg ")).collect();
     assert!(deleted.len() == 1 && deleted[0].contains(&format!("{first:019}-")), "{deleted:?}");
 
-    assert_refused(rig.restore(&store, names[0]).await, "there is no backup at");
+    assert_refused(env.restore(&store, names[0]).await, "there is no backup at");
     for name in &names[1..3] {
-        rig.restore(&store, name).await.unwrap();
+        env.restore(&store, name).await.unwrap();
     }
-    assert_restores(&rig, &store, json!("latest"), &engine, last).await;
+    assert_restores(&env, &store, json!("latest"), &engine, last).await;
 }

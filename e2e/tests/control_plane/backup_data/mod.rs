@@ -7,6 +7,6 @@ mod history;
 mod outages;
 mod released;
 mod rescue;
-mod rig;
 mod seeding;
 mod snapshots;
+mod test_env;

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::archive::{Archiver, assert_restores};
-use super::rig::{DATABASE, Engine, Rig, signal};
+use super::test_env::{DATABASE, Engine, TestEnv, signal};
 
 /// Returns the last revision, which is the only one left.
 async fn write_and_compact(engine: &Engine, keys: usize) -> i64 {
@@ -18,10 +18,10 @@ async fn write_and_compact(engine: &Engine, keys: usize) -> i64 {
 
 #[tokio::test]
 async fn a_destination_that_fails_for_a_while_makes_no_gap() {
-    let rig = Rig::new();
-    let (engine, (store, volume)) = (rig.engine().await, rig.volume());
-    let archiver = Archiver::start(&rig, &engine, &store).await;
-    rig.backup(&engine, &store, "base").await.unwrap();
+    let env = TestEnv::new();
+    let (engine, (store, volume)) = (env.engine().await, env.volume());
+    let archiver = Archiver::start(&env, &engine, &store).await;
+    env.backup(&engine, &store, "base").await.unwrap();
     archiver.reach(engine.put("before", "the fault").await).await;
 
     // A file in the archive's place fails every write, also for root.
@@ -39,15 +39,15 @@ async fn a_destination_that_fails_for_a_while_makes_no_gap() {
 
     let state = archiver.reach(last).await;
     assert!(state["afterBreak"].is_null() && state["error"].is_null(), "{state}");
-    assert_restores(&rig, &store, json!("latest"), &engine, last).await;
+    assert_restores(&env, &store, json!("latest"), &engine, last).await;
 }
 
 #[tokio::test]
 async fn a_member_that_stalls_for_a_while_makes_no_gap() {
-    let rig = Rig::new();
-    let (engine, (store, _)) = (rig.engine().await, rig.volume());
-    let archiver = Archiver::start(&rig, &engine, &store).await;
-    rig.backup(&engine, &store, "base").await.unwrap();
+    let env = TestEnv::new();
+    let (engine, (store, _)) = (env.engine().await, env.volume());
+    let archiver = Archiver::start(&env, &engine, &store).await;
+    env.backup(&engine, &store, "base").await.unwrap();
     archiver.reach(engine.put("before", "the fault").await).await;
 
     signal(&engine.process, Signal::STOP);
@@ -56,5 +56,5 @@ async fn a_member_that_stalls_for_a_while_makes_no_gap() {
     let last = write_and_compact(&engine, 5).await;
 
     assert!(archiver.reach(last).await["afterBreak"].is_null());
-    assert_restores(&rig, &store, json!("latest"), &engine, last).await;
+    assert_restores(&env, &store, json!("latest"), &engine, last).await;
 }

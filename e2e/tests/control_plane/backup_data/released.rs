@@ -4,15 +4,15 @@ use e2e::programs::{command, run};
 use e2e::{Object, fixture};
 use serde_json::{Value, json};
 
-use super::rig::{Contents, Engine, Rig};
+use super::test_env::{Contents, Engine, TestEnv};
 
 fn read(path: &str) -> Value {
     serde_json::from_slice(&std::fs::read(fixture(path)).expect("a fixture")).expect("JSON")
 }
 
 /// A copy of the destination, so that no worker can change the fixture.
-async fn destination(rig: &Rig) -> Value {
-    let (store, directory) = rig.volume();
+async fn destination(env: &TestEnv) -> Value {
+    let (store, directory) = env.volume();
     run(command("cp").arg("-R").arg(fixture("destination/shop")).arg(directory)).await;
     store
 }
@@ -34,23 +34,23 @@ async fn assert_is_at(revision: i64, restored: Result<(Value, Engine), String>) 
 
 #[tokio::test]
 async fn a_released_snapshot_restores_exactly() {
-    let rig = Rig::new();
+    let env = TestEnv::new();
     let scope = json!({"backup": read("objects/chronosdbbackup.json")["status"]["path"]});
-    let content = json!({"stored": {"store": destination(&rig).await, "scope": scope, "target": "snapshot"}});
-    assert_is_at(5, rig.seed(&rig.seed_order(content)).await).await;
+    let content = json!({"stored": {"store": destination(&env).await, "scope": scope, "target": "snapshot"}});
+    assert_is_at(5, env.seed(&env.seed_args(content)).await).await;
 }
 
 #[tokio::test]
 async fn a_released_archive_restores_exactly_to_a_revision_and_to_its_end() {
-    let rig = Rig::new();
-    let store = destination(&rig).await;
-    assert_is_at(11, rig.restore_to(&store, json!({"revision": 11})).await).await;
-    assert_is_at(13, rig.restore_to(&store, json!("latest")).await).await;
+    let env = TestEnv::new();
+    let store = destination(&env).await;
+    assert_is_at(11, env.restore_to(&store, json!({"revision": 11})).await).await;
+    assert_is_at(13, env.restore_to(&store, json!("latest")).await).await;
 }
 
 #[tokio::test]
 async fn a_released_head_extends_the_window_past_the_last_segment() {
-    let rig = Rig::new();
+    let env = TestEnv::new();
     let time = read("destination/shop/orders/archive/1-ubahzp/head.json")["time"].take();
-    assert_is_at(13, rig.restore_to(&destination(&rig).await, json!({"time": time})).await).await;
+    assert_is_at(13, env.restore_to(&destination(&env).await, json!({"time": time})).await).await;
 }

@@ -9,11 +9,11 @@ for_every_operator!(bad_input_is_refused_in_plain_words, definition_explains_eve
 
 /// Fields that spoil a sample, and what the refusal must say.
 fn bad_specs(operator: Operator) -> Vec<(Value, &'static str)> {
-    let slip = (json!({"replicas": null, "size": 3}), "there is no spec.size: write spec.replicas");
+    let misnamed = (json!({"replicas": null, "size": 3}), "there is no spec.size: write spec.replicas");
     let container = |container: Value| json!({"template": {"spec": {"containers": [container]}}});
     match operator {
         Operator::WebApp => vec![
-            slip,
+            misnamed,
             (json!({"image": null}), "spec.image: Required"),
             (json!({"image": ""}), "must name an image"),
             (json!({"image": "a b"}), "must name an image"),
@@ -31,7 +31,7 @@ fn bad_specs(operator: Operator) -> Vec<(Value, &'static str)> {
             (json!({"podLabels": {"app": "other"}}), "set by the operator"),
         ],
         Operator::PodSet => vec![
-            slip,
+            misnamed,
             (json!({"replicas": null}), "spec.replicas is required"),
             (json!({"replicas": -1}), "greater than or equal to 0"),
             (json!({"replicas": 10_001}), "less than or equal to 10000"),

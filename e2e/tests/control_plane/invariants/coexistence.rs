@@ -3,7 +3,7 @@
 use e2e::{Object, Operator, control_plane};
 use futures::future::join_all;
 
-use super::{NAME, resource, rest, wait_children};
+use super::{NAME, resource, wait_children, wait_idle};
 
 #[tokio::test]
 async fn three_resources_of_one_name_keep_to_their_own() {
@@ -11,7 +11,7 @@ async fn three_resources_of_one_name_keep_to_their_own() {
     let processes = join_all(Operator::ALL.map(|operator| ns.operator(operator).start())).await;
     join_all(Operator::ALL.map(|operator| ns.apply(resource(operator, NAME)))).await;
     join_all(Operator::ALL.map(|operator| wait_children(&ns, operator, NAME))).await;
-    join_all(processes.iter().map(|process| rest(&ns, process))).await;
+    join_all(processes.iter().map(|process| wait_idle(&ns, process))).await;
     for (operator, process) in Operator::ALL.iter().zip(&processes) {
         assert!(!ns.get(operator.kind(), NAME).await.is("Stalled"), "{operator}");
         assert!(process.writes().iter().all(|write| write.method != "DELETE"), "{:#?}", process.writes());

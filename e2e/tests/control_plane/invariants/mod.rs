@@ -108,9 +108,9 @@ async fn wait_children(ns: &Namespace, operator: Operator, name: &str) {
     ns.wait(operator.kind(), name, "to be observed", Object::is_observed).await;
 }
 
-/// Waits until Kubernetes' own controllers have made their pods, and the operator has had time to write the figures
-/// that it puts off.
-async fn rest(ns: &Namespace, process: &Process) {
+/// Waits until Kubernetes' own controllers have made their pods, and the operator has had time to write the counts
+/// that it postpones.
+async fn wait_idle(ns: &Namespace, process: &Process) {
     ns.wait_list("Pod", "", "some", |pods| !pods.is_empty()).await;
     let is_counted = |it: &Value| it.is_observed() && it["status"]["updatedReplicas"] == it["spec"]["replicas"];
     ns.wait_list("Deployment", "", "to have counted their pods", |all| all.iter().all(is_counted)).await;
@@ -130,7 +130,7 @@ async fn converged(operator: Operator) -> (Namespace, Process) {
     let process = ns.operator(operator).start().await;
     ns.apply(resource(operator, NAME)).await;
     wait_children(&ns, operator, NAME).await;
-    rest(&ns, &process).await;
+    wait_idle(&ns, &process).await;
     (ns, process)
 }
 

@@ -3,7 +3,7 @@
 use e2e::{Object, Operator, control_plane, eventually};
 use serde_json::{Value, json};
 
-use super::{NAME, children, converged, for_every_operator, is_owned, outline, resource, rest, wait_children};
+use super::{NAME, children, converged, for_every_operator, is_owned, outline, resource, wait_children, wait_idle};
 
 for_every_operator!(
     object_of_another_is_never_touched,
@@ -24,7 +24,7 @@ fn service(operator: Operator) -> Option<String> {
 async fn object_of_another_is_never_touched(operator: Operator) {
     let ((ns, mut process), kind) = (converged(operator).await, operator.kind());
     process.kill().await;
-    let stranger = match service(operator) {
+    let foreign = match service(operator) {
         Some(name) => {
             json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": {"ports": [{"port": 1}]}})
         }
@@ -35,9 +35,9 @@ async fn object_of_another_is_never_touched(operator: Operator) {
             json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": status["podNames"][0]}, "spec": spec})
         }
     };
-    let (their_kind, name) = (stranger["kind"].text(), stranger.name());
+    let (their_kind, name) = (foreign["kind"].text(), foreign.name());
     ns.delete(their_kind, name).await;
-    let created = ns.create(&stranger).await;
+    let created = ns.create(&foreign).await;
 
     process.restart().await;
     if operator == Operator::PodSet {
@@ -104,7 +104,7 @@ async fn pods_are_restricted_and_have_requests(operator: Operator) {
     let process = ns.operator(operator).start().await;
     ns.apply(resource(operator, NAME)).await;
     wait_children(&ns, operator, NAME).await;
-    rest(&ns, &process).await;
+    wait_idle(&ns, &process).await;
 
     // Not every template has a pod yet, so one is made from each.
     let all = children(&ns, operator, NAME).await;

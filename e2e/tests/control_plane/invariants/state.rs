@@ -6,7 +6,7 @@ use e2e::control_plane::{self, Process};
 use e2e::{Object, Operator, eventually};
 use serde_json::json;
 
-use super::{NAME, children, converged, for_every_operator, has_children, outline, resource, rest, wait_children};
+use super::{NAME, children, converged, for_every_operator, has_children, outline, resource, wait_children, wait_idle};
 
 for_every_operator!(
     converged_resource_costs_no_write,
@@ -68,7 +68,7 @@ async fn killed_between_any_two_writes_it_carries_on(operator: Operator) {
 
     process.proxy().allow_writes(None);
     process.restart().await;
-    rest(&ns, &process).await;
+    wait_idle(&ns, &process).await;
     assert_eq!(outline(&children(&ns, operator, NAME).await), outline(&children(&undisturbed, operator, NAME).await));
     let ready = async |ns: &e2e::Namespace| {
         ns.get(operator.kind(), NAME).await.condition("Ready").map(|it| it["reason"].clone())

@@ -30,7 +30,7 @@ async fn sample_runs_replaces_a_pod_and_scales_both_ways() {
 }
 
 #[tokio::test]
-async fn each_pod_costs_one_request_and_a_burst_a_few_status_writes() {
+async fn each_pod_costs_one_request_and_a_scale_up_a_few_status_writes() {
     let (ns, operator) = start().await;
     let before = operator.proxy().requests().len();
     let started = std::time::Instant::now();
@@ -45,10 +45,10 @@ async fn each_pod_costs_one_request_and_a_burst_a_few_status_writes() {
     let mut requests = operator.proxy().requests().split_off(before);
     requests.retain(|request| !request.is_watch());
     let statuses = requests.iter().filter(|request| request.path.ends_with("/status")).count();
-    // A burst of default pods begins by asking whether the namespace assigns their user.
+    // A batch of default pods begins by asking whether the namespace assigns their user.
     let looks = requests.iter().filter(|request| request.path == format!("/api/v1/namespaces/{}", ns.name())).count();
     assert_eq!([created(&operator), deleted(&operator), looks, requests.len() - statuses - looks], [60, 60, 1, 120]);
-    // One for each of its five states at most, and one a second for the figures between them.
+    // One for each of its five states at most, and one a second for the counts between them.
     assert!(statuses <= 5 + seconds, "{statuses} status writes in {seconds} s");
 }
 
@@ -96,11 +96,11 @@ async fn pod_that_comes_and_goes_unseen_is_not_taken_for_its_successor() {
 }
 
 #[tokio::test]
-async fn restarts_in_mid_burst_make_no_pod_too_many() {
+async fn restarts_during_a_scale_up_make_no_pod_too_many() {
     let (ns, mut operator) = start().await;
     ns.apply(workers(json!({"replicas": 200}))).await;
     for reached in [10, 50, 100] {
-        eventually("the burst to go on", 60, async || (created(&operator) >= reached).then_some(())).await;
+        eventually("more pods to be created", 60, async || (created(&operator) >= reached).then_some(())).await;
         operator.restart().await;
     }
     full(&ns, 200).await;
@@ -109,7 +109,7 @@ async fn restarts_in_mid_burst_make_no_pod_too_many() {
 }
 
 #[tokio::test]
-async fn change_of_leader_in_mid_burst_makes_no_pod_too_many() {
+async fn change_of_leader_during_a_scale_up_makes_no_pod_too_many() {
     let ns = control_plane::namespace().await;
     let mut first = ns.operator(Operator::PodSet).arg("--leader-elect").start().await;
     first.wait_log("leading").await;

@@ -32,12 +32,12 @@ async fn pods_of_others_with_the_same_labels_are_not_counted_or_deleted() {
     let other = ns.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "workers"}})).await;
     let owner =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "workers", "uid": other.uid(), "controller": true});
-    let mut strangers = Vec::new();
+    let mut foreign_pods = Vec::new();
     for metadata in [
         json!({"name": "bare", "labels": ours["labels"]}),
         json!({"name": "owned", "labels": ours["labels"], "annotations": ours["annotations"], "ownerReferences": [owner]}),
     ] {
-        strangers.push(
+        foreign_pods.push(
             ns.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template("a")["spec"]}))
                 .await,
         );
@@ -47,8 +47,8 @@ async fn pods_of_others_with_the_same_labels_are_not_counted_or_deleted() {
         wait_pods(&ns, count as usize, |name| name.starts_with("workers-")).await;
     }
     operator.settle().await;
-    for stranger in strangers {
-        assert_eq!(ns.get("Pod", stranger.name()).await, stranger);
+    for foreign in foreign_pods {
+        assert_eq!(ns.get("Pod", foreign.name()).await, foreign);
     }
 }
 

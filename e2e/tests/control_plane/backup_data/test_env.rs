@@ -20,12 +20,12 @@ pub(crate) const INCARNATION: &str = "1-aaaaaa";
 /// Each key's value, revisions of creation and last change, and lease.
 pub(crate) type Contents = BTreeMap<Vec<u8>, (Vec<u8>, i64, i64, i64)>;
 
-pub(crate) struct Rig {
+pub(crate) struct TestEnv {
     root: TempDir,
     counter: AtomicU32,
     pub(crate) version: String,
     /// For the workers, as `spec.backup.env` gives it.
-    pub(crate) env: Vec<(&'static str, String)>,
+    pub(crate) worker_env: Vec<(&'static str, String)>,
 }
 
 pub(crate) struct Engine {
@@ -42,7 +42,7 @@ pub(crate) struct Worker {
     report: PathBuf,
 }
 
-impl Rig {
+impl TestEnv {
     pub(crate) fn new() -> Self {
         Self::of(etcd_versions().last().expect("an engine"))
     }
@@ -52,7 +52,7 @@ impl Rig {
             root: TempDir::new().expect("a directory"),
             counter: AtomicU32::new(0),
             version: version.into(),
-            env: Vec::new(),
+            worker_env: Vec::new(),
         }
     }
 
@@ -85,19 +85,19 @@ impl Rig {
         (etcd.stderr(Stdio::null()).spawn().expect("etcd starts"), url)
     }
 
-    pub(crate) fn spawn(&self, task: &str, order: &Value) -> Worker {
+    pub(crate) fn spawn(&self, task: &str, args: &Value) -> Worker {
         let report = self.directory().join("report");
         let mut work = command(Operator::ChronosDb.binary());
-        work.args(["work", task, "--order", &order.to_string(), "--report"]).arg(&report);
-        work.env_clear().env("PATH", cache().join("etcd").join(&self.version)).envs(self.env.clone());
+        work.args(["work", task, "--order", &args.to_string(), "--report"]).arg(&report);
+        work.env_clear().env("PATH", cache().join("etcd").join(&self.version)).envs(self.worker_env.clone());
         Worker { process: work.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("the worker starts"), report }
     }
 
-    pub(crate) async fn work(&self, task: &str, order: &Value) -> Result<Value, String> {
-        self.spawn(task, order).report().await
+    pub(crate) async fn work(&self, task: &str, args: &Value) -> Result<Value, String> {
+        self.spawn(task, args).report().await
     }
 
-    pub(crate) fn backup_order(&self, engine: &Engine, store: &Value, name: &str) -> Value {
+    pub(crate) fn backup_args(&self, engine: &Engine, store: &Value, name: &str) -> Value {
         json!({
             "remote": engine.remote(),
             "freshness": "Quorum",
@@ -113,12 +113,12 @@ impl Rig {
 
     /// Returns the manifest.
     pub(crate) async fn backup(&self, engine: &Engine, store: &Value, name: &str) -> Result<Value, String> {
-        let order = self.backup_order(engine, store, name);
-        self.work("snapshot", &order).await?;
-        self.work("verify", &order).await
+        let args = self.backup_args(engine, store, name);
+        self.work("snapshot", &args).await?;
+        self.work("verify", &args).await
     }
 
-    pub(crate) fn seed_order(&self, content: Value) -> Value {
+    pub(crate) fn seed_args(&self, content: Value) -> Value {
         json!({
             "attempt": {"id": "restore", "generation": 2, "serial": 8},
             "member": "default",
@@ -130,21 +130,21 @@ impl Rig {
     }
 
     /// Seeds a volume, and starts the engine on it as a member would. A refused seed must leave the volume as it was.
-    pub(crate) async fn seed(&self, order: &Value) -> Result<(Value, Engine), String> {
-        let volume = Path::new(order["volume"].as_str().expect("a volume"));
+    pub(crate) async fn seed(&self, args: &Value) -> Result<(Value, Engine), String> {
+        let volume = Path::new(args["volume"].as_str().expect("a volume"));
         let before = files(volume);
-        let report = self.work("seed", order).await.inspect_err(|_| assert_eq!(files(volume), before))?;
+        let report = self.work("seed", args).await.inspect_err(|_| assert_eq!(files(volume), before))?;
         let engine = self.engine_on(&volume.join(report["incarnation"].as_str().expect("an incarnation")), &[]).await;
         assert_eq!(report["clusterId"], format!("{:x}", engine.cluster_id));
         Ok((report, engine))
     }
 
     pub(crate) async fn restore(&self, store: &Value, name: &str) -> Result<(Value, Engine), String> {
-        self.seed(&self.seed_order(stored(store, json!({"backup": backup_path(name)}), json!("snapshot")))).await
+        self.seed(&self.seed_args(stored(store, json!({"backup": backup_path(name)}), json!("snapshot")))).await
     }
 
     pub(crate) async fn restore_to(&self, store: &Value, target: Value) -> Result<(Value, Engine), String> {
-        self.seed(&self.seed_order(stored(store, json!({"database": DATABASE}), target))).await
+        self.seed(&self.seed_args(stored(store, json!({"database": DATABASE}), target))).await
     }
 
     pub(crate) fn volume(&self) -> (Value, PathBuf) {
