@@ -26,8 +26,8 @@ imageRegistry: ""
 imagePullSecrets: []
 # Labels for every object of the release, pods included.
 commonLabels: {}
-# These two add to what `restricted` Pod Security asks for. They name no user, so the pods run as the image's 65532, or
-# in OpenShift as the namespace's own. Where you must choose one, set runAsUser, runAsGroup and fsGroup.
+# These two are merged into defaults that pass `restricted` Pod Security. The defaults set no user, so the pods run as
+# the image's user 65532, or on OpenShift as the namespace's. To choose one, set runAsUser, runAsGroup and fsGroup.
 podSecurityContext: {}
 securityContext: {}
 # HTTP_PROXY, HTTPS_PROXY and NO_PROXY. The API server and the databases' members are always reached directly.
@@ -36,13 +36,13 @@ proxy:
   httpsProxy: ""
   noProxy: localhost,127.0.0.1,.svc,.cluster.local
 
-# One replica leads, and the others stand by.
+# One replica is the leader, and the others are on standby.
 replicas: 2
 # May be switched off only with one replica.
 leaderElection: true
 # Watch only these namespaces, with Roles in place of a ClusterRole. Empty watches all.
 watchNamespaces: []
-# Resources reconciled at once. 0 leaves it to the operator.
+# How many resources are reconciled at once. 0 uses the operator's default.
 concurrency: 0
 # error, warn, info, debug or trace.
 logLevel: info
@@ -51,10 +51,10 @@ logFormat: text
 extraEnv: []
 
 crds:
-  # They upgrade with the chart and stay after uninstall. Only one release in a cluster can own them.
+  # The CRDs are upgraded with the chart and kept on uninstall. Only one release in a cluster can own them.
   install: true
 rbac:
-  # Let Kubernetes' view, edit and admin roles reach these kinds. Ignored with watchNamespaces.
+  # Give Kubernetes' view, edit and admin roles access to these kinds. Ignored with watchNamespaces.
   aggregate: true
 serviceAccount:
   annotations: {}
@@ -68,15 +68,15 @@ affinity: {}
 topologySpreadConstraints: []
 priorityClassName: ""
 podDisruptionBudget:
-  # Only with two replicas or more.
+  # Created only with two replicas or more.
   enabled: true
 
 networkPolicy:
-  # Admit nothing to the operator's pods but scrapes of their metrics.
+  # Block all ingress to the operator's pods except scrapes of their metrics.
   enabled: false
-  # NetworkPolicy peers that may scrape. Empty admits all.
+  # NetworkPolicy peers that may scrape. Empty allows all.
   metricsFrom: []
-  # NetworkPolicy egress rules. Empty leaves egress open; others must let the API server and DNS through.
+  # NetworkPolicy egress rules. Empty allows all egress. If you set any, allow the API server and DNS.
   egress: []
 
 metrics:

@@ -3459,13 +3459,13 @@ spec:
                 type: string
               conditions:
                 description: >-
-                  Ready is true when the resource is as its spec asks, Reconciling while it is on
-                  its way, and Stalled when it needs somebody to act. Their messages give the
-                  cause.
+                  Ready is true when the resource matches its spec, Reconciling while the
+                  operator works on it, and Stalled when somebody must fix something. Their messages give
+                  the cause.
                 items:
                   properties:
                     lastTransitionTime:
-                      description: When it last flipped.
+                      description: When status last changed.
                       format: date-time
                       type: string
                     message:
@@ -3482,7 +3482,7 @@ spec:
                       description: True, False or Unknown.
                       type: string
                     type:
-                      description: What the condition is about.
+                      description: The condition's name.
                       type: string
                   required:
                   - type
@@ -3922,7 +3922,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the operator last saw.
+            description: The state that the operator last observed.
             properties:
               blocked:
                 description: Why its Job could not start when that was last tried.
@@ -3939,13 +3939,13 @@ spec:
                 type: string
               conditions:
                 description: >-
-                  Ready is true when the resource is as its spec asks, Reconciling while it is on
-                  its way, and Stalled when it needs somebody to act. Their messages give the
-                  cause.
+                  Ready is true when the resource matches its spec, Reconciling while the
+                  operator works on it, and Stalled when somebody must fix something. Their messages give
+                  the cause.
                 items:
                   properties:
                     lastTransitionTime:
-                      description: When it last flipped.
+                      description: When status last changed.
                       format: date-time
                       type: string
                     message:
@@ -3962,7 +3962,7 @@ spec:
                       description: True, False or Unknown.
                       type: string
                     type:
-                      description: What the condition is about.
+                      description: The condition's name.
                       type: string
                   required:
                   - type
@@ -4465,7 +4465,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the operator last saw.
+            description: The state that the operator last observed.
             properties:
               blocked:
                 description: Why its Job cannot start.
@@ -4478,13 +4478,13 @@ spec:
                 type: string
               conditions:
                 description: >-
-                  Ready is true when the resource is as its spec asks, Reconciling while it is on
-                  its way, and Stalled when it needs somebody to act. Their messages give the
-                  cause.
+                  Ready is true when the resource matches its spec, Reconciling while the
+                  operator works on it, and Stalled when somebody must fix something. Their messages give
+                  the cause.
                 items:
                   properties:
                     lastTransitionTime:
-                      description: When it last flipped.
+                      description: When status last changed.
                       format: date-time
                       type: string
                     message:
@@ -4501,7 +4501,7 @@ spec:
                       description: True, False or Unknown.
                       type: string
                     type:
-                      description: What the condition is about.
+                      description: The condition's name.
                       type: string
                   required:
                   - type

@@ -6,14 +6,14 @@ groups:
     annotations:
       summary: >-
         ChronosDB {{ $labels.namespace }}/{{ $labels.name }} has lost its quorum, and
-        takes no writes.
+        accepts no writes.
     expr: max by (namespace, name) (chronosdb_phase{phase="QuorumLost"}) == 1
     for: 15s
     labels:
       severity: critical
   - alert: ChronosDBHasNoLeader
     annotations:
-      summary: No leader of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} is known.
+      summary: ChronosDB {{ $labels.namespace }}/{{ $labels.name }} has no known etcd leader.
     expr: >-
       max by (namespace, name) (chronosdb_phase) unless max by (namespace, name)
       (chronosdb_has_leader) == 1 unless max by (namespace, name)
@@ -24,8 +24,8 @@ groups:
   - alert: ChronosDBDegraded
     annotations:
       summary: >-
-        ChronosDB {{ $labels.namespace }}/{{ $labels.name }} serves, but not all of it
-        is healthy.
+        ChronosDB {{ $labels.namespace }}/{{ $labels.name }} still serves requests, but
+        is degraded.
     expr: max by (namespace, name) (chronosdb_phase{phase="Degraded"}) == 1
     for: 10m
     labels:
@@ -33,8 +33,8 @@ groups:
   - alert: ChronosDBNearQuota
     annotations:
       summary: >-
-        ChronosDB {{ $labels.namespace }}/{{ $labels.name }} fills {{ $value |
-        humanizePercentage }} of its quota.
+        ChronosDB {{ $labels.namespace }}/{{ $labels.name }} uses {{ $value |
+        humanizePercentage }} of its storage quota.
     expr: max by (namespace, name) (chronosdb_size_bytes / chronosdb_quota_bytes) > 0.8
     for: 10m
     labels:
@@ -42,8 +42,8 @@ groups:
   - alert: ChronosDBHistoryDropped
     annotations:
       summary: >-
-        ChronosDB {{ $labels.namespace }}/{{ $labels.name }} hit its quota, and all old
-        revisions were dropped.
+        ChronosDB {{ $labels.namespace }}/{{ $labels.name }} hit its storage quota, so
+        all old revisions were compacted away.
     expr: >-
       time() - max by (namespace, name) (chronosdb_history_dropped_timestamp_seconds)
       < 3600
@@ -52,8 +52,8 @@ groups:
   - alert: ChronosDBDataSetAside
     annotations:
       summary: >-
-        The volumes of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} keep data
-        that no backup has.
+        The volumes of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} hold
+        set-aside data that is in no backup.
     expr: max by (namespace, name) (chronosdb_data_set_aside) > 0
     for: 5m
     labels:
@@ -106,7 +106,7 @@ groups:
       severity: warning
   - alert: ChronosDBBackupFailing
     annotations:
-      summary: Backups of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} fail.
+      summary: Backups of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} are failing.
     expr: max by (namespace, name) (chronosdb_backup_failing) == 1
     for: 10m
     labels:
@@ -125,8 +125,8 @@ groups:
   - alert: ChronosDBArchiveGap
     annotations:
       summary: >-
-        The archive of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} has a gap,
-        into which no restore can go.
+        The archive of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} has a gap.
+        You cannot restore to a time inside it.
     expr: >-
       time() - (max by (namespace, name)
       (chronosdb_archive_last_gap_timestamp_seconds) > 0) < 3600
@@ -134,7 +134,7 @@ groups:
       severity: warning
   - alert: ChronosDBOperatorDown
     annotations:
-      summary: No replica of chronosdb-operator is being scraped.
+      summary: Prometheus gets no metrics from chronosdb-operator. It may be down.
     expr: absent(controller_runtime_max_concurrent_reconciles{controller="chronosdb"})
     for: 10m
     labels:
@@ -150,7 +150,7 @@ groups:
       severity: critical
   - alert: ChronosDBReconcilesFailing
     annotations:
-      summary: Most reconciles of the {{ $labels.controller }} controller fail.
+      summary: More than half of the {{ $labels.controller }} controller's reconciles fail.
     expr: >-
       sum by (namespace, controller)
       (rate(controller_runtime_reconcile_errors_total{controller=~"chronosdb.*"}[10m])) / sum by (namespace, controller)
@@ -161,8 +161,8 @@ groups:
   - alert: ChronosDBStalled
     annotations:
       summary: >-
-        ChronosDB {{ $labels.namespace }}/{{ $labels.name }} is stuck until somebody
-        acts.
+        ChronosDB {{ $labels.namespace }}/{{ $labels.name }} is stalled and needs a
+        manual fix. Its Stalled condition gives the cause.
     expr: max by (namespace, name) (chronosdb_stalled) == 1
     for: 10m
     labels:

@@ -13,7 +13,7 @@ groups:
       severity: critical
   - alert: PodSetOperatorDown
     annotations:
-      summary: No replica of podset-operator is being scraped.
+      summary: Prometheus gets no metrics from podset-operator. It may be down.
     expr: absent(controller_runtime_max_concurrent_reconciles{controller="podset"})
     for: 10m
     labels:
@@ -29,7 +29,7 @@ groups:
       severity: critical
   - alert: PodSetReconcilesFailing
     annotations:
-      summary: Most reconciles of the {{ $labels.controller }} controller fail.
+      summary: More than half of the {{ $labels.controller }} controller's reconciles fail.
     expr: >-
       sum by (namespace, controller)
       (rate(controller_runtime_reconcile_errors_total{controller=~"podset.*"}[10m])) / sum by (namespace, controller)
@@ -39,7 +39,9 @@ groups:
       severity: warning
   - alert: PodSetStalled
     annotations:
-      summary: PodSet {{ $labels.namespace }}/{{ $labels.name }} is stuck until somebody acts.
+      summary: >-
+        PodSet {{ $labels.namespace }}/{{ $labels.name }} is stalled and needs a manual
+        fix. Its Stalled condition gives the cause.
     expr: max by (namespace, name) (podset_stalled) == 1
     for: 10m
     labels:

@@ -13,7 +13,7 @@ groups:
       severity: critical
   - alert: WebAppOperatorDown
     annotations:
-      summary: No replica of webapp-operator is being scraped.
+      summary: Prometheus gets no metrics from webapp-operator. It may be down.
     expr: absent(controller_runtime_max_concurrent_reconciles{controller="webapp"})
     for: 10m
     labels:
@@ -29,7 +29,7 @@ groups:
       severity: critical
   - alert: WebAppReconcilesFailing
     annotations:
-      summary: Most reconciles of the {{ $labels.controller }} controller fail.
+      summary: More than half of the {{ $labels.controller }} controller's reconciles fail.
     expr: >-
       sum by (namespace, controller)
       (rate(controller_runtime_reconcile_errors_total{controller=~"webapp.*"}[10m])) / sum by (namespace, controller)
@@ -39,7 +39,9 @@ groups:
       severity: warning
   - alert: WebAppStalled
     annotations:
-      summary: WebApp {{ $labels.namespace }}/{{ $labels.name }} is stuck until somebody acts.
+      summary: >-
+        WebApp {{ $labels.namespace }}/{{ $labels.name }} is stalled and needs a manual
+        fix. Its Stalled condition gives the cause.
     expr: max by (namespace, name) (webapp_stalled) == 1
     for: 10m
     labels:

@@ -204,7 +204,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the operator last saw.
+            description: The state that the operator last observed.
             properties:
               blocked:
                 description: Why its Job could not start when that was last tried.
@@ -221,13 +221,13 @@ spec:
                 type: string
               conditions:
                 description: >-
-                  Ready is true when the resource is as its spec asks, Reconciling while it is on
-                  its way, and Stalled when it needs somebody to act. Their messages give the
-                  cause.
+                  Ready is true when the resource matches its spec, Reconciling while the
+                  operator works on it, and Stalled when somebody must fix something. Their messages give
+                  the cause.
                 items:
                   properties:
                     lastTransitionTime:
-                      description: When it last flipped.
+                      description: When status last changed.
                       format: date-time
                       type: string
                     message:
@@ -244,7 +244,7 @@ spec:
                       description: True, False or Unknown.
                       type: string
                     type:
-                      description: What the condition is about.
+                      description: The condition's name.
                       type: string
                   required:
                   - type

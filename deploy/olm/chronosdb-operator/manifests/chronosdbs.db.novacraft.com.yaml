@@ -3455,13 +3455,13 @@ spec:
                 type: string
               conditions:
                 description: >-
-                  Ready is true when the resource is as its spec asks, Reconciling while it is on
-                  its way, and Stalled when it needs somebody to act. Their messages give the
-                  cause.
+                  Ready is true when the resource matches its spec, Reconciling while the
+                  operator works on it, and Stalled when somebody must fix something. Their messages give
+                  the cause.
                 items:
                   properties:
                     lastTransitionTime:
-                      description: When it last flipped.
+                      description: When status last changed.
                       format: date-time
                       type: string
                     message:
@@ -3478,7 +3478,7 @@ spec:
                       description: True, False or Unknown.
                       type: string
                     type:
-                      description: What the condition is about.
+                      description: The condition's name.
                       type: string
                   required:
                   - type

@@ -65,7 +65,7 @@ spec:
                 - message: "there is no spec.size: write spec.replicas"
                   rule: "false"
               template:
-                description: "What the pods are made from. Default: one busybox container that runs `sleep 3600`."
+                description: "The pod template. Default: one busybox container that runs `sleep 3600`."
                 nullable: true
                 properties:
                   metadata:
@@ -4683,7 +4683,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the operator last saw.
+            description: The state that the operator last observed.
             properties:
               availableReplicas:
                 default: 0
@@ -4692,13 +4692,13 @@ spec:
                 type: integer
               conditions:
                 description: >-
-                  Ready is true when the resource is as its spec asks, Reconciling while it is on
-                  its way, and Stalled when it needs somebody to act. Their messages give the
-                  cause.
+                  Ready is true when the resource matches its spec, Reconciling while the
+                  operator works on it, and Stalled when somebody must fix something. Their messages give
+                  the cause.
                 items:
                   properties:
                     lastTransitionTime:
-                      description: When it last flipped.
+                      description: When status last changed.
                       format: date-time
                       type: string
                     message:
@@ -4715,7 +4715,7 @@ spec:
                       description: True, False or Unknown.
                       type: string
                     type:
-                      description: What the condition is about.
+                      description: The condition's name.
                       type: string
                   required:
                   - type
@@ -4727,7 +4727,7 @@ spec:
                 x-kubernetes-list-type: map
               nextSerial:
                 default: 0
-                description: The serial number from which the next pod's name is made.
+                description: A counter from which the next pod's name is derived. For the operator's own use.
                 format: int64
                 type: integer
               observedGeneration:
@@ -4758,7 +4758,7 @@ spec:
                 type: string
               updatedReplicas:
                 default: 0
-                description: How many of them were made from the present template.
+                description: How many of them were created from the current template.
                 format: int32
                 type: integer
             type: object

@@ -43,7 +43,7 @@ spec:
             description: What to run, and how to reach it. Only `image` is required.
             properties:
               affinity:
-                description: Nodes and pods that the pods seek or avoid.
+                description: The pods' node affinity, pod affinity and pod anti-affinity.
                 nullable: true
                 properties:
                   nodeAffinity:
@@ -841,7 +841,7 @@ spec:
                         type: object
                     type: object
                   maxReplicas:
-                    description: The most pods.
+                    description: The maximum number of pods.
                     format: int32
                     maximum: 10000.0
                     minimum: 1.0
@@ -1210,14 +1210,14 @@ spec:
                     nullable: true
                     type: array
                   minReplicas:
-                    description: "The fewest pods. Default: 1."
+                    description: "The minimum number of pods. Default: 1."
                     format: int32
                     maximum: 10000.0
                     minimum: 1.0
                     nullable: true
                     type: integer
                   targetCPUUtilizationPercentage:
-                    description: "The CPU use to aim at, as a percentage of the pods' request. Default: 80, unless there are `metrics`."
+                    description: "The target CPU use, as a percentage of the pods' request. Default: 80, unless `metrics` is set."
                     format: int32
                     minimum: 1.0
                     nullable: true
@@ -1469,7 +1469,7 @@ spec:
                     nullable: true
                     type: array
                   host:
-                    description: The host name under which the app answers.
+                    description: The app's host name.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -2704,8 +2704,8 @@ spec:
                 additionalProperties:
                   type: string
                 description: |-
-                  Labels for the Deployment, the Service and every other child. Those of the pods are `podLabels`, so a change
-                  here restarts nothing.
+                  Labels for the Deployment, the Service and every other child. Pods get `podLabels` instead, so changing these
+                  restarts nothing.
                 nullable: true
                 type: object
                 x-kubernetes-validations:
@@ -2714,7 +2714,9 @@ spec:
                     by the operator
                   rule: "!('app.kubernetes.io/instance' in self) && !('app.kubernetes.io/managed-by' in self)"
               lifecycle:
-                description: "The container's hooks. Default for `preStop`: a pause of 5 seconds, in which proxies stop sending requests."
+                description: |-
+                  The container's lifecycle hooks. Default for `preStop`: sleep for 5 seconds, so that proxies stop sending
+                  requests before the app stops.
                 nullable: true
                 properties:
                   postStart:
@@ -2891,7 +2893,7 @@ spec:
                     type: string
                 type: object
               livenessProbe:
-                description: Says when the container must be restarted.
+                description: Decides when the container is restarted.
                 nullable: true
                 properties:
                   exec:
@@ -3253,7 +3255,7 @@ spec:
                 nullable: true
                 type: string
               readinessProbe:
-                description: "Says when a pod may get requests. Default: when its port accepts connections."
+                description: "Decides when a pod receives traffic. Default: when its port accepts connections."
                 nullable: true
                 properties:
                   exec:
@@ -3392,7 +3394,7 @@ spec:
                 minimum: 1.0
                 type: integer
               resources:
-                description: "The container's requests and limits. Default: requests of 50m CPU and 64Mi of memory. `{}` asks for none."
+                description: "The container's requests and limits. Default: requests of 50m CPU and 64Mi of memory. Set `{}` for no requests."
                 nullable: true
                 properties:
                   claims:
@@ -3509,8 +3511,8 @@ spec:
                 type: object
               restartOnConfigChange:
                 description: |-
-                  Rolls the pods when the data of a ConfigMap or Secret in `env`, `envFrom` or `volumes` changes. The operator's
-                  chart must have `restartOnConfigChange` on too.
+                  Restarts the pods with a rollout when the data of a ConfigMap or Secret in `env`, `envFrom` or `volumes`
+                  changes. `restartOnConfigChange` must also be true in the operator's chart.
                 nullable: true
                 type: boolean
               restricted:
@@ -3530,7 +3532,7 @@ spec:
                     nullable: true
                     type: object
                   hostnames:
-                    description: "The host names under which the app answers. Default: all of the Gateway's."
+                    description: "The app's host names. Default: all of the Gateway's."
                     items:
                       description: A DNS name, which may start with `*.`.
                       maxLength: 253
@@ -3766,7 +3768,7 @@ spec:
                     nullable: true
                     type: integer
                   port:
-                    description: "The port on which the Service answers. Default: 80."
+                    description: "The Service's port. Default: 80."
                     format: int32
                     maximum: 65535.0
                     minimum: 1.0
@@ -3797,8 +3799,8 @@ spec:
                   rule: "false"
               startupProbe:
                 description: >-
-                  Holds the other probes back while the app starts. Give one to an app that takes
-                  more than 30 seconds.
+                  Delays the other probes until the app has started. Set it if the app takes more
+                  than 30 seconds to start.
                 nullable: true
                 properties:
                   exec:
@@ -3928,7 +3930,7 @@ spec:
                     type: integer
                 type: object
               strategy:
-                description: "How pods are replaced. Default: new ones start, a quarter at a time, before old ones stop."
+                description: "The Deployment's strategy. Default: a rolling update with `maxSurge: 25%` and `maxUnavailable: 0`."
                 nullable: true
                 properties:
                   rollingUpdate:
@@ -3952,7 +3954,7 @@ spec:
                     type: string
                 type: object
               terminationGracePeriodSeconds:
-                description: "How long a pod has to stop, the pause before it included. Default: 30."
+                description: "How many seconds a pod has to stop, including the `preStop` hook. Default: 30."
                 format: int32
                 maximum: 86400.0
                 minimum: 0.0
@@ -4000,8 +4002,8 @@ spec:
                 type: array
               topologySpreadConstraints:
                 description: |-
-                  How the pods spread. A constraint without a `labelSelector` is about this app's pods. Default: over nodes,
-                  as far as possible.
+                  The pods' topology spread constraints. One without a `labelSelector` selects this app's pods. Default: spread
+                  over nodes where possible.
                 items:
                   description: >-
                     TopologySpreadConstraint specifies how to spread matching pods among the given
@@ -4110,7 +4112,7 @@ spec:
                 nullable: true
                 type: array
               volumeMounts:
-                description: Where the container sees the volumes.
+                description: Where the volumes are mounted in the container.
                 items:
                   description: VolumeMount describes a mounting of a Volume within a container.
                   properties:
@@ -5527,17 +5529,17 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What the operator last saw.
+            description: The state that the operator last observed.
             properties:
               conditions:
                 description: >-
-                  Ready is true when the resource is as its spec asks, Reconciling while it is on
-                  its way, and Stalled when it needs somebody to act. Their messages give the
-                  cause.
+                  Ready is true when the resource matches its spec, Reconciling while the
+                  operator works on it, and Stalled when somebody must fix something. Their messages give
+                  the cause.
                 items:
                   properties:
                     lastTransitionTime:
-                      description: When it last flipped.
+                      description: When status last changed.
                       format: date-time
                       type: string
                     message:
@@ -5554,7 +5556,7 @@ spec:
                       description: True, False or Unknown.
                       type: string
                     type:
-                      description: What the condition is about.
+                      description: The condition's name.
                       type: string
                   required:
                   - type
@@ -5585,7 +5587,7 @@ spec:
                 nullable: true
                 type: string
               url:
-                description: "Where the app answers: at its ingress, route or load balancer, or else inside the cluster."
+                description: "The app's URL: that of its ingress, route or load balancer, or else its Service's address inside the cluster."
                 nullable: true
                 type: string
             type: object
