@@ -1,6 +1,4 @@
-//! Makes the HTTP client from the kubeconfig or the pod's service account.
-
-use std::time::Duration;
+//! Builds the HTTP client for the API server.
 
 use hyper_timeout::TimeoutConnector;
 use hyper_util::{
@@ -13,20 +11,12 @@ use kube::{
 };
 use tower::{BoxError, ServiceBuilder};
 
-use crate::ApiError;
-
-const CONNECT_TIME: Duration = Duration::from_secs(5);
-
-pub(crate) async fn load_config() -> Result<Config, ApiError> {
-    let mut config = Config::infer().await.map_err(|error| ApiError::Credentials(error.to_string()))?;
+/// A client that never retries a request, and sets `TCP_NODELAY`.
+///
+/// kube's own client leaves Nagle's algorithm on, which delays the first request of each connection by 40 ms. It is
+/// still used with a proxy or an exec plugin, since it supports proxies and tracks the plugin's certificate expiry.
+pub fn build_client(mut config: Config) -> kube::Result<Client> {
     config.default_retry = false;
-    config.connect_timeout = Some(CONNECT_TIME);
-    Ok(config)
-}
-
-/// kube's own client leaves Nagle's algorithm on, which holds the first request of each connection back for 40 ms.
-/// It is still the one that knows proxies, and when an exec plugin's certificate runs out.
-pub(crate) fn build(config: Config) -> kube::Result<Client> {
     if config.proxy_url.is_some() || config.auth_info.exec.is_some() {
         return Client::try_from(config);
     }

@@ -1,15 +1,14 @@
-//! What the plan sees of the cluster: the few fields of each child that it decides by.
+//! What the plan sees of the cluster: only the fields of each child that it needs.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use chrono::TimeDelta;
 use operator_core::{
     Kind, Object, Summary, Time,
     pod::{Phase, PodState},
 };
 use serde::Deserialize;
 
-use crate::{api::Texts, configuration::Referenced};
+use crate::configuration::ConfigHash;
 
 pub(crate) const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 pub(crate) const SERVICE: Kind = Kind::new("v1", "Service", "services");
@@ -18,15 +17,14 @@ pub(crate) const ROUTE: Kind = Kind::new("gateway.networking.k8s.io/v1", "HTTPRo
 pub(crate) const AUTOSCALER: Kind = Kind::new("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
 pub(crate) const BUDGET: Kind = Kind::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 
+/// The name of the app's container.
+pub(crate) const CONTAINER: &str = "webapp";
 /// The label that names a pod's WebApp. Other workloads use `app` too.
 pub(crate) const APP_LABEL: &str = "web.novacraft.com/webapp";
 /// The pod annotation that holds the hash of the rest of its template, and so tells new pods from old.
 pub(crate) const TEMPLATE: &str = "web.novacraft.com/template";
 /// The pod annotation that holds the hash of the ConfigMaps and Secrets that it references.
 pub(crate) const CONFIGURATION: &str = "web.novacraft.com/configuration";
-
-/// A pod that is still being set up after this long is worth a look at its Events.
-pub(crate) const SETUP_TIME: TimeDelta = TimeDelta::seconds(5);
 
 #[derive(Default)]
 pub(crate) struct Observed {
@@ -35,15 +33,15 @@ pub(crate) struct Observed {
     pub(crate) route: Option<Route>,
     pub(crate) lacks_gateway_api: bool,
     pub(crate) has_autoscaler: bool,
-    /// Those that are not being deleted, in the order of their names.
+    /// Sorted by name.
     pub(crate) pods: Vec<Arc<Object<Pod>>>,
     /// The kubelet's last warning about pods that are slow to be set up, by their names.
     pub(crate) warnings: BTreeMap<Arc<str>, String>,
-    /// Why ReplicaSets cannot create pods, by the hash of their template. Known if the Deployment shows a refusal, and
-    /// the operator may list them.
-    pub(crate) refusals: Option<BTreeMap<String, String>>,
-    /// Known if the app asks for restarts and the operator watches such objects.
-    pub(crate) configuration: Option<Referenced>,
+    /// Why ReplicaSets cannot create pods, by the hash of their template. Read only if the Deployment has a
+    /// `ReplicaFailure` condition, and `None` if the operator may not list them.
+    pub(crate) rejections: Option<BTreeMap<String, String>>,
+    /// `None` unless both the app and the operator have `restartOnConfigChange` on.
+    pub(crate) configuration: Option<ConfigHash>,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,7 +56,7 @@ pub(crate) struct Deployment {
 #[serde(default)]
 pub(crate) struct Metadata {
     pub(crate) generation: i64,
-    pub(crate) annotations: Texts,
+    pub(crate) annotations: BTreeMap<String, String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -73,7 +71,7 @@ pub(crate) struct DeploymentSpec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Selector {
-    pub(crate) match_labels: Texts,
+    pub(crate) match_labels: BTreeMap<String, String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -108,13 +106,13 @@ impl Deployment {
         self.spec.template.metadata.annotations.get(name).map(String::as_str)
     }
 
-    /// The API server's words, if it has refused a pod.
-    pub(crate) fn refusal(&self) -> Option<&str> {
+    /// The API server's message, if it has rejected a pod.
+    pub(crate) fn rejection(&self) -> Option<&str> {
         let failure = self.status.conditions.iter().find(|it| it.r#type == "ReplicaFailure" && it.status == "True");
         failure.map(|failure| failure.message.as_str())
     }
 
-    /// Whether its status is about its present spec.
+    /// Whether its status describes its current spec.
     pub(crate) fn is_observed(&self) -> bool {
         self.status.observed_generation >= self.metadata.generation
     }
@@ -136,7 +134,7 @@ pub(crate) struct Service {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct ServiceSpec {
-    pub(crate) selector: Texts,
+    pub(crate) selector: BTreeMap<String, String>,
 }
 
 impl Service {
@@ -167,7 +165,7 @@ struct Parent {
 
 impl Route {
     /// Why a Gateway does not accept the route as it is now.
-    pub(crate) fn refusal(&self) -> Option<&Condition> {
+    pub(crate) fn rejection(&self) -> Option<&Condition> {
         let mut conditions = self.status.parents.iter().flat_map(|parent| &parent.conditions);
         conditions.find(|it| {
             it.r#type == "Accepted" && it.status == "False" && it.observed_generation == self.metadata.generation
@@ -180,16 +178,16 @@ pub(crate) struct Pod {
     pub(crate) state: PodState,
     pub(crate) template: Option<Box<str>>,
     /// Since when the app's container has been running without being ready.
-    pub(crate) probed_since: Option<Time>,
+    pub(crate) running_unready_since: Option<Time>,
 }
 
 impl Pod {
-    /// A pod that has ended is not waited for: it has been replaced, and only stays until the cluster collects it.
+    /// A Succeeded or Failed pod does not count: it has been replaced, and only waits to be garbage-collected.
     pub(crate) fn is_unready(&self) -> bool {
         !self.state.ready && !self.state.phase.has_ended()
     }
 
-    /// Whether it has a node, and waits there for something that its status does not name.
+    /// Whether it is scheduled but still Pending, with no cause in its status.
     pub(crate) fn is_being_set_up(&self) -> bool {
         self.state.phase == Phase::Pending && self.state.node.is_some() && self.state.trouble.is_none()
     }
@@ -199,7 +197,7 @@ impl Summary for Pod {
     fn summarize(json: &str) -> serde_json::Result<Self> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
-        struct Whole {
+        struct Fields {
             metadata: Metadata,
             status: Status,
         }
@@ -216,12 +214,13 @@ impl Summary for Pod {
             state: serde_json::Value,
         }
 
-        let Whole { mut metadata, status } = serde_json::from_str(json)?;
-        let unready = status.container_statuses.iter().find(|it| it.name == crate::plan::CONTAINER && !it.ready);
+        let Fields { mut metadata, status } = serde_json::from_str(json)?;
+        let unready = status.container_statuses.iter().find(|it| it.name == CONTAINER && !it.ready);
         Ok(Self {
             state: PodState::summarize(json)?,
             template: metadata.annotations.remove(TEMPLATE).map(Into::into),
-            probed_since: unready.and_then(|container| container.state["running"]["startedAt"].as_str()?.parse().ok()),
+            running_unready_since: unready
+                .and_then(|container| container.state["running"]["startedAt"].as_str()?.parse().ok()),
         })
     }
 }

@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::read;
-use crate::{Manifest, Object, Operator};
+use crate::files::read;
+use crate::json::{ValueExt, document};
+use crate::operator::Operator;
 
 const PANEL_WIDTH: usize = 8;
 const PANEL_HEIGHT: usize = 8;
-const PANELS_ABREAST: usize = 3;
+const PANELS_PER_ROW: usize = 3;
 
 /// A Prometheus rule file.
 pub fn alerts(operator: Operator) -> Value {
@@ -26,7 +27,7 @@ pub fn dashboard(operator: Operator) -> Value {
     for row in parts(operator, "dashboards", names) {
         panels.push(json!({"type": "row", "title": row["row"], "gridPos": {"x": 0, "y": y, "w": 24, "h": 1}}));
         y += 1;
-        for line in row["panels"].items().chunks(PANELS_ABREAST) {
+        for line in row["panels"].items().chunks(PANELS_PER_ROW) {
             panels.extend(line.iter().enumerate().map(|(column, it)| panel(it, &source, column * PANEL_WIDTH, y)));
             y += PANEL_HEIGHT;
         }
@@ -80,7 +81,7 @@ fn parts(operator: Operator, folder: &str, names: &[&str]) -> Vec<Value> {
     let part = |name| {
         let text = read(&format!("deploy/monitoring/{folder}/{name}.yaml"));
         let text = text.replace("<Kind>", operator.kind()).replace("<prefix>", &prefix(operator));
-        text.replace("<operator>", operator.name()).into_value().items().to_vec()
+        document(&text.replace("<operator>", operator.name())).items().to_vec()
     };
     names.iter().flat_map(part).collect()
 }

@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Crds, Files, NOTICE, read};
-use crate::{Manifest, Object, Operator};
+use crate::files::{Files, NOTICE, read};
+use crate::json::{ValueExt, document};
+use crate::operator::{Crds, Operator};
 
 /// Fields that hold one of Kubernetes' own types, which its documentation explains.
-const BORROWED: [&str; 21] = [
+const KUBERNETES_TYPES: [&str; 21] = [
     "affinity",
     "behavior",
     "conditions",
@@ -30,7 +31,7 @@ const BORROWED: [&str; 21] = [
     "volumes",
 ];
 
-pub(super) fn files(crds: &Crds) -> Files {
+pub(crate) fn files(crds: &Crds) -> Files {
     let kinds: String = crds.values().flatten().map(kind).collect();
     let api = format!(
         "# API reference\n\n<!-- {NOTICE} -->\n\nFields of Kubernetes' own types, such as `affinity`, are not expanded \
@@ -74,7 +75,7 @@ fn fields(path: &str, schema: &Value) -> String {
             _ => String::new(),
         };
         let path = format!("{path}.{name}");
-        let inner = if BORROWED.contains(&name.as_str()) { String::new() } else { fields(&path, field) };
+        let inner = if KUBERNETES_TYPES.contains(&name.as_str()) { String::new() } else { fields(&path, field) };
         format!("| `{path}` | {} | {default} | {} |\n{inner}", type_of(field), cell(&field["description"]))
     };
     schema["properties"].as_object().into_iter().flatten().map(row).collect()
@@ -100,7 +101,7 @@ fn permissions(operator: Operator) -> String {
         let when = rule["when"].as_str().map(|value| format!(" (only with `{value}`)")).unwrap_or_default();
         format!("| {group} | {} | {verbs} | {}{when} |\n", code(rule["resources"].items()), cell(&rule["why"]))
     };
-    let rows: String = read(&format!("charts/{operator}/rules.yaml")).into_value().items().iter().map(row).collect();
+    let rows: String = document(&read(&format!("charts/{operator}/rules.yaml"))).items().iter().map(row).collect();
     format!("\n## {operator}\n\n| Group | Resources | Verbs | What for |\n|---|---|---|---|\n{rows}")
 }
 
