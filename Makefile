@@ -85,7 +85,7 @@ demo test-control-plane test-kind test-upgrade: export RUST_BACKTRACE := 0
 
 test-control-plane: build ## Test the binaries against a real control plane on loopback
 	@$(scripts)/install-tools control-plane
-	cargo build --workspace --example flagset-operator --example deploy-webapp --example scale-podset
+	cargo build --workspace $(addprefix --example ,flagset-operator deploy-webapp scale-podset wait-until-ready)
 	cargo test --workspace --test control_plane -- --test-threads $(THREADS) $(T)
 
 test-kind: build $(if $(E2E_KUBECONFIG),,cluster) ## Test the charts on kind, or on the cluster of E2E_KUBECONFIG

@@ -1,6 +1,6 @@
-//! Runs ChronosDB, a replicated database whose engine is etcd.
+//! Runs ChronosDB, a replicated database whose engine is etcd. `docs/architecture.md` explains the layout.
 
-#![expect(unreachable_pub, reason = "nothing but `main` leaves this crate, so `pub` means `pub(crate)` in it")]
+#![expect(unreachable_pub, reason = "only `main` and `api` leave this crate, so `pub` means `pub(crate)` in it")]
 
 mod cli;
 mod config;
@@ -12,5 +12,7 @@ mod plugin;
 mod removable_guards;
 mod render;
 mod state;
+
+pub use chronosdb_api as api;
 
 pub use self::cli::main;

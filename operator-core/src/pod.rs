@@ -60,15 +60,6 @@ pub struct Trouble {
     pub message: String,
 }
 
-const OUT_OF_MEMORY: &str = ": out of memory";
-
-impl Trouble {
-    /// Prefer [`PodState::out_of_memory`], which does not depend on the wording of the message.
-    pub fn is_out_of_memory(&self) -> bool {
-        self.reason == reasons::CRASHING && self.message.contains(OUT_OF_MEMORY)
-    }
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Pod {
@@ -242,7 +233,7 @@ impl Container {
                 match (end.reason.as_str(), end.message.trim().lines().last()) {
                     ("OOMKilled", _) => {
                         out_of_memory = true;
-                        message.push_str(OUT_OF_MEMORY);
+                        message.push_str(": out of memory");
                         message.extend(spec.memory_limit(name).map(|limit| format!(", with a limit of {limit}")));
                     }
                     (_, Some(last_line)) => message.extend([": ", crate::health::truncate(last_line, 400)]),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chronosdb_api::database_status::Phase;
 use chronosdb_protocol::{Ordinal, agent_state::Activity};
+use operator_core::pod::reasons;
 
 use super::{
     observed::{Pod, TaskProgress},
@@ -67,7 +68,7 @@ fn remedy(view: &View<'_>, voters: &[Ordinal]) -> String {
     let intact: Vec<_> =
         voters.iter().filter(|ordinal| !is_empty(**ordinal) && view.loss(**ordinal).is_none()).collect();
     let may_be_the_spec = |ordinal: &&Ordinal| {
-        let is_set_up_wrong = |pod: &Pod| pod.trouble.as_ref().is_some_and(|it| it.reason != "Unschedulable");
+        let is_set_up_wrong = |pod: &Pod| pod.trouble.as_ref().is_some_and(|it| it.reason != reasons::UNSCHEDULABLE);
         matches!(view.activity(**ordinal), Some(Activity::Crashing { .. }))
             || view.pod(**ordinal).map_or(view.observed.pod_refusal.is_some(), is_set_up_wrong)
     };

@@ -1,6 +1,7 @@
 //! The ways out of an upgrade: back to the old version while that is possible, or else on to another release.
 
 use chronosdb_api::database_status::UpgradePhase;
+use operator_core::pod::reasons;
 
 use super::{
     observed::Pod,
@@ -82,7 +83,8 @@ fn redirect_rollback(view: &View<'_>, upgrade: &Upgrade) -> Option<Decision> {
 
 fn can_roll_back(view: &View<'_>, upgrade: &Upgrade) -> bool {
     // A lone member whose new image cannot be pulled has not touched its data with it.
-    let never_ran = |pod: &Pod| pod.trouble.as_ref().is_some_and(|it| it.reason == "ImageUnavailable") && !pod.running;
+    let never_ran =
+        |pod: &Pod| pod.trouble.as_ref().is_some_and(|it| it.reason == reasons::IMAGE_UNAVAILABLE) && !pod.running;
     let is_alone = view.record.members.len() == 1;
     let is_untouched = is_alone && view.record.members.keys().filter_map(|ordinal| view.pod(*ordinal)).any(never_ran);
     !upgrade.is_minor() || view.record.engine != upgrade.to || is_untouched

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chronosdb_api::database_status::Phase;
 use chronosdb_protocol::{Ordinal, agent_state::Activity};
-use operator_core::digest;
+use operator_core::{digest, pod::reasons};
 
 use super::{
     observed::{AgentFault, Pod},
@@ -34,7 +34,8 @@ pub fn same_engine<'a>(view: &View<'a>) -> &'a Engine {
 
 /// Whether the spec has changed in a way that takes a restart.
 pub fn has_changed_settings(view: &View<'_>) -> bool {
-    let lacks_image = |pod: &Pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.reason == "ImageUnavailable");
+    let lacks_image =
+        |pod: &Pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.reason == reasons::IMAGE_UNAVAILABLE);
     let agent_is_gone =
         view.desired.agent_image != view.record.agent_image && view.observed.pods.values().any(lacks_image);
     wanted_settings(view) != view.record.settings

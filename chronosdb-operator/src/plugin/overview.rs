@@ -9,7 +9,7 @@ use chronosdb_api::{
     backup::BackupStatus,
     conditions::{
         ARCHIVING, AUTH_ENABLED, BACKUP_FAILING, BACKUPS_AT_RISK, DATA_SET_ASIDE, ENGINE_OUTDATED, MAINTENANCE_PENDING,
-        RESTORE_FROM_IGNORED, UNWISE_SETTINGS,
+        READY, RESTORE_FROM_IGNORED, UNWISE_SETTINGS,
     },
     database_status::{MemberStatus, Phase, SetAsideCopy, SetAsideStatus, UpgradeStatus},
     policy::{DatabaseBackupStatus, Window},
@@ -167,7 +167,7 @@ impl Overview {
         });
         let facts = [
             ("Database:", Some(format!("{}/{}", self.namespace, self.name))),
-            ("Phase:", Some(condition("Ready").map_or(phase.clone(), |ready| format!("{phase} ({})", ready.message)))),
+            ("Phase:", Some(condition(READY).map_or(phase.clone(), |ready| format!("{phase} ({})", ready.message)))),
             ("Version:", version),
             ("Size:", usage),
             ("Endpoint:", self.endpoint.clone()),

@@ -1,19 +1,35 @@
-//! The types of the conditions in the status.
+//! The types of the conditions in a status. All three kinds have the first three, and only a ChronosDB has the others.
+//! `docs/chronosdb-status.md` lists their reasons.
 
-/// Whether the database serves, whatever else is going on.
+pub use operator_core::conditions::{READY, RECONCILING, STALLED};
+
+/// A quorum of the members answers, whatever else is going on.
 pub const AVAILABLE: &str = "Available";
+/// `spec.replicas` is even, which survives no more failures than one member fewer.
 pub const EVEN_SIZE: &str = "EvenSize";
+/// The volumes are deleted with the resource.
 pub const DELETES_DATA: &str = "DeletesData";
+/// Its release of etcd has known vulnerabilities, or gets no more fixes.
 pub const ENGINE_OUTDATED: &str = "EngineOutdated";
+/// A rotation of the CAs is under way.
 pub const ROTATING: &str = "RotatingCA";
+/// A change is waiting for the maintenance window.
 pub const MAINTENANCE_PENDING: &str = "MaintenancePending";
+/// A setting was accepted, but is likely to cause trouble.
 pub const UNWISE_SETTINGS: &str = "UnwiseSettings";
+/// The volumes hold earlier data that no backup is known to have.
 pub const DATA_SET_ASIDE: &str = "DataSetAside";
+/// etcd's own authentication is on.
 pub const AUTH_ENABLED: &str = "AuthEnabled";
-
+/// The last backup failed, a backup cannot start, or the schedule or retention cannot be followed.
 pub const BACKUP_FAILING: &str = "BackupFailing";
+/// All backups are on volumes in the database's own namespace.
 pub const BACKUPS_AT_RISK: &str = "BackupsAtRisk";
+/// The backup volume does not have the size or class that the spec asks for.
 pub const BACKUP_VOLUME_DIFFERS: &str = "BackupVolumeDiffers";
+/// Expired backups cannot be deleted yet.
 pub const RETENTION_DELAYED: &str = "RetentionDelayed";
+/// The continuous archive is up to date.
 pub const ARCHIVING: &str = "Archiving";
+/// `spec.restoreFrom` was not used, since the database already had data.
 pub const RESTORE_FROM_IGNORED: &str = "RestoreFromIgnored";

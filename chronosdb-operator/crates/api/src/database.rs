@@ -2,12 +2,16 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use k8s_openapi::api::core::v1::{LocalObjectReference, PodSecurityContext, ResourceRequirements};
+use k8s_openapi::{
+    api::core::v1::{LocalObjectReference, PodSecurityContext, ResourceRequirements},
+    apimachinery::pkg::apis::meta::v1::Condition,
+};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    conditions,
     database_status::DatabaseStatus,
     interval::Interval,
     maintenance::MaintenanceWindow,
@@ -327,6 +331,17 @@ impl Default for Tls {
 }
 
 impl ChronosDB {
+    /// The condition of this type, unless it describes an earlier generation of the spec.
+    pub fn condition(&self, r#type: &str) -> Option<&Condition> {
+        let is_current = |it: &&Condition| it.type_ == r#type && it.observed_generation == self.metadata.generation;
+        self.status.as_ref()?.conditions.iter().find(is_current)
+    }
+
+    /// Whether the database matches its current spec.
+    pub fn is_ready(&self) -> bool {
+        self.condition(conditions::READY).is_some_and(|ready| ready.status == "True")
+    }
+
     /// The definition, with the rules that the types cannot carry.
     pub fn definition() -> operator_core::Crd {
         let mut crd = operator_core::Crd::of::<Self>();

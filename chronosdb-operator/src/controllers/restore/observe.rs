@@ -9,12 +9,12 @@ use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{PersistentVolumeClaim, Pod},
 };
+use kube::ResourceExt;
 use operator_core::{Failure, Key};
 use serde::de::IgnoredAny;
 
 use super::{
     context::Restores,
-    plan,
     source::{ResolvedSource, resolve},
 };
 use crate::{
@@ -94,7 +94,10 @@ impl Restores {
             has_member_pods: Ordinal::all().any(|ordinal| caches.pods.get(&names.member(ordinal)).is_some()),
             // See `child_name`.
             pods: caches.job_cache.pods(&database, |owner| owner.rsplit('-').next() == seed_name.rsplit('-').next())?,
-            saved: caches.backup(&key.sibling(&plan::saved_name(restore))),
+            saved: caches.backup(&key.sibling(&job_names::previous_state_backup_name(
+                &restore.name_any(),
+                &restore.uid().unwrap_or_default(),
+            ))),
             ..Observed::default()
         };
         for ordinal in Ordinal::all() {

@@ -34,7 +34,6 @@ use crate::{
         },
     },
     state::{
-        job_names,
         names::OPERATOR,
         outcome::Outcome,
         record::{Record, RestoreLock, restore::restore_identity},
@@ -65,11 +64,6 @@ pub enum Step {
 }
 
 pub type Plan = operator_core::Plan<Step, RestoreStatus>;
-
-/// The name of the backup of the data that is being replaced.
-pub fn saved_name(restore: &ChronosDBRestore) -> String {
-    job_names::previous_state_backup_name(&restore.name_any(), &restore.uid().unwrap_or_default())
-}
 
 pub fn plan(restore: &ChronosDBRestore, observed: &Observed, now: Time) -> Plan {
     let status = RestoreStatus { blocked: None, ..restore.status.clone().unwrap_or_default() };

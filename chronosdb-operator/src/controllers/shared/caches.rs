@@ -8,7 +8,8 @@ use std::{
 
 use chrono::{TimeDelta, Utc};
 use chronosdb_api::{
-    ChronosDB, ChronosDBBackup, ChronosDBRestore, destination::Destination, restore::RestorePhase, time_of,
+    ChronosDB, ChronosDBBackup, ChronosDBRestore, conditions::STALLED, destination::Destination, restore::RestorePhase,
+    time_of,
 };
 use futures::future::join_all;
 use k8s_openapi::api::{
@@ -182,7 +183,7 @@ impl Caches {
 pub fn refusal(resource: &Object) -> Option<String> {
     let resource: serde_json::Value = resource.decode().ok()?;
     let conditions = resource["status"]["conditions"].as_array()?;
-    let stalled = conditions.iter().find(|it| it["type"] == "Stalled" && it["status"] == "True")?;
+    let stalled = conditions.iter().find(|it| it["type"] == STALLED && it["status"] == "True")?;
     stalled["message"].as_str().filter(|_| stalled["reason"] != "Failed").map(Into::into)
 }
 

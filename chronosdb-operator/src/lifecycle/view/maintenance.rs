@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chronosdb_api::database_status::UpgradePhase;
 use chronosdb_protocol::{Ordinal, agent_state::Activity};
-use operator_core::digest;
+use operator_core::{digest, pod::reasons};
 
 use super::View;
 use crate::{
@@ -27,7 +27,7 @@ impl View<'_> {
         let may_fit_then = desired.placement != present.placement
             || (desired.resources != present.resources && !self.record.members.contains_key(&ordinal));
         let has_trouble =
-            |pod: &Pod| pod.trouble.as_ref().is_some_and(|it| it.reason != "Unschedulable" || may_fit_then);
+            |pod: &Pod| pod.trouble.as_ref().is_some_and(|it| it.reason != reasons::UNSCHEDULABLE || may_fit_then);
         matches!(self.activity(ordinal), Some(Activity::Crashing { .. }))
             || self.oom_kill(ordinal).is_some()
             || self.pod(ordinal).map_or(self.observed.pod_refusal.is_some(), has_trouble)

@@ -12,7 +12,7 @@ use k8s_openapi::{
 use kube::ResourceExt;
 use operator_core::{
     Object, Summary, Time,
-    pod::{Phase, PodState, Trouble},
+    pod::{Phase, PodState, Trouble, reasons},
     quantity,
 };
 
@@ -126,13 +126,14 @@ fn agent_fault(pod: &core::Pod) -> Option<AgentFault> {
 /// be pulled, the kubelet shows the failed pull and that end in turns.
 fn trouble(pod: &core::Pod, shown: Option<Trouble>) -> Option<Trouble> {
     let end = engine_status(pod).and_then(last_end);
-    if shown.as_ref().is_none_or(|shown| shown.reason != "Crashing") || end.is_none_or(|end| end.exit_code != 0) {
+    if shown.as_ref().is_none_or(|shown| shown.reason != reasons::CRASHING) || end.is_none_or(|end| end.exit_code != 0)
+    {
         return shown;
     }
     let is_moving = pod.annotations().contains_key(MOVED_ANNOTATION) && pod.metadata.deletion_timestamp.is_none();
     let image = pod.annotations().get(ENGINE_IMAGE_ANNOTATION).filter(|_| is_moving)?;
     let message = format!("image {image} has not started; the pod's Events say whether it can be pulled");
-    Some(Trouble { reason: "ImageUnavailable", message })
+    Some(Trouble { reason: reasons::IMAGE_UNAVAILABLE, message })
 }
 
 pub fn claim(object: &Object) -> serde_json::Result<Claim> {

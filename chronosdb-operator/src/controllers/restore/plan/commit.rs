@@ -7,13 +7,15 @@ use chronosdb_api::{
 use chronosdb_etcd::auth::SWITCHES_OFF;
 use chronosdb_protocol::jobs::seed::SeedResult;
 use chronosdb_storage::manifest::Trigger;
+use kube::ResourceExt;
 use operator_core::Event;
 
-use super::{HIBERNATED, Plan, Planner, RUN_AGAIN, Step, saved_name, with_step};
+use super::{HIBERNATED, Plan, Planner, RUN_AGAIN, Step, with_step};
 use crate::{
     controllers::{restore::report, shared::database_info::DatabaseInfo},
     state::{
         backup_summary::BackupSummary,
+        job_names,
         record::{RestoreLock, RestoreTarget, StartCause},
     },
 };
@@ -85,7 +87,7 @@ impl Planner<'_> {
     }
 
     fn save(&self, info: &DatabaseInfo, status: RestoreStatus) -> Plan {
-        let name = saved_name(self.restore);
+        let name = job_names::previous_state_backup_name(&self.restore.name_any(), &self.uid());
         let Some(saved) = &self.observed.saved else {
             let request = info.backup_request(&name, Trigger::Restore);
             return with_step(self.stay(SAVING.into()), Step::Request(request.into()));
