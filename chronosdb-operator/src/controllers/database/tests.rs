@@ -1,4 +1,5 @@
 use chronosdb_api::ChronosDB;
+use operator_core::Plan;
 use chronosdb_etcd::{ClusterId, MemberId, admin::EndpointStatus};
 use chronosdb_protocol::{
     Ordinal,
@@ -33,6 +34,10 @@ fn children(config: &Config, spec: Value) -> Vec<Value> {
 }
 
 fn children_with(config: &Config, spec: Value, change: impl FnOnce(&mut ObservedState)) -> Vec<Value> {
+plan_with(config, spec, change).children.unwrap().iter().map(|child| child.manifest().clone()).collect()
+}
+
+fn plan_with(config: &Config, spec: Value, change: impl FnOnce(&mut ObservedState)) -> Plan<Chains, DatabaseStatus> {
     let (database, now) = (database(spec), Time::default());
     let state = ObservedState { live_claims: LiveClaims::None, ..ObservedState::default() };
     let first = plan(config, &database, &Observed { state, ..Observed::default() }, now)
@@ -56,7 +61,7 @@ fn children_with(config: &Config, spec: Value, change: impl FnOnce(&mut Observed
         ..Observed::default()
     };
     change(&mut observed.state);
-    plan(config, &database, &observed, now).children.unwrap().iter().map(|child| child.manifest().clone()).collect()
+    plan(config, &database, &observed, now)
 }
 
 fn stateful_set(spec: Value) -> Value {
@@ -191,4 +196,20 @@ fn the_message_begins_with_the_worst_that_is_true() {
     let archive = |reason| Condition::new("Archiving", false, reason, "why");
     assert_eq!(message(well.clone(), archive("Failing")), "changes are not archived: why; all well");
     assert_eq!(message(well, archive("Starting")), "all well");
+}
+
+#[test]
+fn a_rollback_stops_alerting_once_the_spec_asks_for_the_running_version() {
+    let config = Config::default();
+    let engine = |name| config.catalog.resolve(name, None, &config.engine_repository, []).unwrap();
+    let alerts = |version| {
+        let plan = plan_with(&config, json!({"version": version}), |state| {
+            let (record, from, to) = (state.record.as_mut().unwrap(), engine("3.5.33"), engine("3.5.34"));
+            record.engine = from.clone();
+            record.upgrade = Some(Upgrade { from, to, phase: UpgradePhase::RolledBack, since: Time::default(), backup: None, cause: None, failed_generation: Some(0) });
+        });
+        assert_eq!(plan.status.upgrade.unwrap().phase, UpgradePhase::RolledBack);
+        format!("{:?}", plan.gauges).contains("upgrade_phase")
+    };
+    assert_eq!(["3.5.34", "3.5.33"].map(alerts), [true, false]);
 }
