@@ -1,4 +1,4 @@
-//! Times backup and restore beside etcd's own tools: `make bench-backup`. docs/backups.md has the method.
+//! Times backup and restore beside etcd's own tools: `make bench-backup`. docs/performance.md has the method.
 
 #[expect(dead_code, reason = "the tests use more of it")]
 #[path = "../tests/control_plane/backup_data/test_env.rs"]
