@@ -85,7 +85,7 @@ demo test-control-plane test-kind test-upgrade: export RUST_BACKTRACE := 0
 
 test-control-plane: build ## Test the binaries against a real control plane on loopback
 	@$(scripts)/install-tools control-plane
-	cargo build --workspace --example flagset-operator
+	cargo build --workspace $(addprefix --example ,flagset-operator deploy-webapp scale-podset wait-until-ready)
 	cargo test --workspace --test control_plane -- --test-threads $(THREADS) $(T)
 
 test-kind: build $(if $(E2E_KUBECONFIG),,cluster) ## Test the charts on kind, or on the cluster of E2E_KUBECONFIG
@@ -126,7 +126,7 @@ down: ## Delete the kind cluster
 
 package: ## Write release binaries, image archives and packaged charts to target/package
 	@$(scripts)/install-tools build clients
-	cargo build --workspace --exclude e2e --bins --release --locked
+	cargo build --workspace --exclude e2e --exclude deploy-generator --bins --release --locked
 	$(scripts)/package $(dir $(built))release target/package
 
 push: ## Build the images from deploy/Dockerfile, and push them to REGISTRY

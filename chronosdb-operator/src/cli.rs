@@ -3,20 +3,21 @@
 
 use std::{path::Path, process::ExitCode};
 
+use chronosdb_api::{ChronosDB, ChronosDBBackup, ChronosDBRestore};
+use chronosdb_protocol::agent_args::AgentArgs;
+use chronosdb_runtime::{
+    agent::{self, Install},
+    jobs::WorkCommand,
+};
 use clap::{Parser, Subcommand};
 use operator_core::{Crd, Flags};
 use tokio::runtime::Builder;
 
 use crate::{
-    agent::{Agent, Install},
-    api::{backup::ChronosDBBackup, database::ChronosDB, restore::ChronosDBRestore},
-    backup::{controller::Backups, sources::Sources},
     config::Config,
-    database,
-    names::OPERATOR,
+    controllers::{backup, database, restore, shared::caches::Caches},
     plugin,
-    restore::controller::Restores,
-    worker::Work,
+    state::names::OPERATOR,
 };
 
 /// Runs ChronosDB, a replicated database whose engine is etcd
@@ -38,9 +39,9 @@ enum Command {
     #[command(hide = true)]
     Install(Install),
     #[command(hide = true)]
-    Agent(Agent),
+    Agent(AgentArgs),
     #[command(hide = true)]
-    Work(Work),
+    Work(WorkCommand),
 }
 
 /// The whole program.
@@ -54,10 +55,10 @@ pub fn main() -> ExitCode {
     let Cli { command, flags, config } = Cli::parse();
     match command {
         None => operator_core::run(OPERATOR, flags, |operator| {
-            let sources = Sources::new(operator, &config);
-            database::add(operator, config, &sources);
-            Backups::add_to(operator, &sources);
-            Restores::add_to(operator, &sources);
+            let caches = Caches::new(operator, &config);
+            database::add(operator, &caches);
+            backup::add(operator, &caches);
+            restore::add(operator, &caches);
         }),
         Some(Command::Crd) => operator_core::print_crds(&[
             ChronosDB::definition(),
@@ -65,8 +66,8 @@ pub fn main() -> ExitCode {
             Crd::of::<ChronosDBRestore>(),
         ]),
         Some(Command::Install(install)) => install.run(),
-        Some(Command::Agent(agent)) => {
-            in_pod(Builder::new_current_thread(), async { agent.run().await.map(|()| ExitCode::SUCCESS) })
+        Some(Command::Agent(args)) => {
+            in_pod(Builder::new_current_thread(), async { agent::run(args).await.map(|()| ExitCode::SUCCESS) })
         }
         Some(Command::Work(work)) => in_pod(Builder::new_multi_thread(), async { Ok(work.run().await) }),
     }

@@ -7,6 +7,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::cluster::{Failure, JSON, MERGE};
+use crate::waiting::{Poll, eventually};
 use crate::{Cluster, Manifest, Object, diagnostics, programs};
 
 /// Marks the namespaces that the harness made, and may therefore delete.
@@ -16,24 +17,24 @@ pub(crate) const TEST_LABEL: &str = "e2e.novacraft.com/test";
 #[derive(Clone)]
 pub struct Namespace {
     shared: Arc<Shared>,
-    pub(crate) patience: u64,
+    pub(crate) timeout_seconds: u64,
 }
 
 struct Shared {
     name: String,
     cluster: Cluster,
-    /// On kind, the test's hold on the cluster. A namespace that has one is deleted with it.
-    turn: Option<File>,
+    /// On kind, the test's lock on the cluster. A namespace that has one is deleted when it is dropped.
+    cluster_lock: Option<File>,
 }
 
 impl Namespace {
     /// Creates a namespace that is named after the running test.
-    pub(crate) async fn generate(cluster: Cluster, patience: u64, turn: Option<File>) -> Self {
+    pub(crate) async fn generate(cluster: Cluster, timeout_seconds: u64, cluster_lock: Option<File>) -> Self {
         let thread = std::thread::current();
         let test = thread.name().and_then(|name| name.rsplit("::").next()).unwrap_or("test");
         let test: String = test.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(24).collect();
         let name = format!("{}-{:05x}", test.trim_matches('-').to_lowercase(), rand::random::<u32>() >> 12);
-        let namespace = Self { shared: Arc::new(Shared { name, cluster, turn }), patience };
+        let namespace = Self { shared: Arc::new(Shared { name, cluster, cluster_lock }), timeout_seconds };
         let metadata = json!({"name": namespace.name(), "labels": {TEST_LABEL: "true"}});
         namespace.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await;
         // Pods are refused until this exists.
@@ -43,15 +44,17 @@ impl Namespace {
 
     /// A namespace that outlives this handle. It is created if need be.
     pub async fn named(cluster: Cluster, name: &str) -> Self {
-        let namespace = Self { shared: Arc::new(Shared { name: name.into(), cluster, turn: None }), patience: 180 };
+        let namespace =
+            Self { shared: Arc::new(Shared { name: name.into(), cluster, cluster_lock: None }), timeout_seconds: 180 };
         namespace.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await;
         namespace
     }
 
     /// A second namespace for the same test.
     pub async fn sibling(&self) -> Self {
-        let turn = self.shared.turn.as_ref().map(|turn| turn.try_clone().expect("a file handle"));
-        Self::generate(self.cluster().clone(), self.patience, turn).await
+        let cluster_lock =
+            self.shared.cluster_lock.as_ref().map(|cluster_lock| cluster_lock.try_clone().expect("a file handle"));
+        Self::generate(self.cluster().clone(), self.timeout_seconds, cluster_lock).await
     }
 
     pub fn name(&self) -> &str {
@@ -87,7 +90,7 @@ impl Namespace {
         created.map_err(|failure| failure.message)
     }
 
-    /// Offers an object to validation, admission and quotas, and stores nothing.
+    /// Creates an object in a dry run, which validation, admission and quotas still check.
     pub async fn try_dry_run(&self, object: &Value) -> Result<Value, String> {
         let answer = self.request(Method::POST, object["kind"].text(), "?dryRun=All", JSON, object).await;
         answer.map_err(|failure| failure.message)
@@ -192,6 +195,74 @@ impl Namespace {
     }
 }
 
+impl Namespace {
+    /// This namespace, with another deadline for its waits.
+    pub fn within(&self, seconds: u64) -> Self {
+        let mut namespace = self.clone();
+        namespace.timeout_seconds = seconds;
+        namespace
+    }
+
+    /// Waits until the object exists and passes `check`.
+    pub async fn wait(&self, kind: &str, name: &str, what: &str, mut check: impl FnMut(&Value) -> bool) -> Value {
+        let mut poll = Poll::new(self.timeout_seconds);
+        loop {
+            let last = match self.find(kind, name).await {
+                Some(object) if check(&object) => return object,
+                Some(object) => format!("its status is {:#}", object["status"]),
+                None => "it does not exist".into(),
+            };
+            assert!(
+                poll.again().await,
+                "timed out after {} s waiting for {kind} {name}: {what}; {last}",
+                self.timeout_seconds
+            );
+        }
+    }
+
+    /// Waits until the object is `Ready` at its present generation.
+    pub async fn wait_ready(&self, kind: &str, name: &str) -> Value {
+        self.wait(kind, name, "Ready", |object| object.is_observed() && object.is("Ready")).await
+    }
+
+    /// Waits until a condition has this status at the present generation, and returns the condition.
+    pub async fn wait_condition(&self, kind: &str, name: &str, type_: &str, status: &str) -> Value {
+        let holds = |object: &Value| {
+            object.is_observed() && object.condition(type_).is_some_and(|condition| condition["status"] == status)
+        };
+        let object = self.wait(kind, name, &format!("{type_}={status}"), holds).await;
+        object.condition(type_).cloned().unwrap_or_default()
+    }
+
+    pub async fn wait_gone(&self, kind: &str, name: &str) {
+        let gone = async || self.find(kind, name).await.is_none().then_some(());
+        eventually(&format!("{kind} {name} to be gone"), self.timeout_seconds, gone).await;
+    }
+
+    /// Waits until the objects that match a label selector pass `check`.
+    pub async fn wait_list(
+        &self,
+        kind: &str,
+        selector: &str,
+        what: &str,
+        mut check: impl FnMut(&[Value]) -> bool,
+    ) -> Vec<Value> {
+        let mut poll = Poll::new(self.timeout_seconds);
+        loop {
+            let items = self.list(kind, selector).await;
+            if check(&items) {
+                return items;
+            }
+            let names: Vec<_> = items.iter().map(Object::name).take(20).collect();
+            assert!(
+                poll.again().await,
+                "timed out after {} s waiting for {kind}s: {what}; {names:?}",
+                self.timeout_seconds
+            );
+        }
+    }
+}
+
 impl Drop for Shared {
     fn drop(&mut self) {
         if std::thread::panicking() {
@@ -200,7 +271,7 @@ impl Drop for Shared {
                 return;
             }
         }
-        if self.turn.is_some() {
+        if self.cluster_lock.is_some() {
             programs::run_blocking(self.cluster.command("kubectl").args([
                 "delete",
                 "namespace",

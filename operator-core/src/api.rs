@@ -1,24 +1,20 @@
-//! Requests to the API server. Each has a deadline, is counted, and is sent once: a create that is repeated blindly
-//! can create twice. Writes pass a gate that closes when leadership is in doubt.
+//! Requests to the API server. Each has a timeout and is counted in the metrics. None is retried here, since a retried
+//! create could create two objects. Writes are refused unless this replica is sure that it is the leader.
 
 use std::{error::Error, sync::Arc, time::Duration};
 
 use http::{Method, Request, header};
 use http_body_util::BodyExt;
-use kube::{client::Body, core::Status};
+use kube::{Config, client::Body, core::Status};
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use crate::{
-    Key, Kind, Meta,
-    client::{self, load_config},
-    kind::escape,
-    metrics::Metrics,
-};
+use crate::{Key, Kind, Meta, client::build_client, kind::escape, metrics::Metrics};
 
 const DEADLINE: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const JSON: &str = "application/json";
 
 /// Why a request failed.
@@ -33,7 +29,7 @@ pub enum ApiError {
     Credentials(String),
     #[error("cannot decode the API server's answer: {0}")]
     Malformed(#[from] serde_json::Error),
-    #[error("this replica is no longer sure that it leads")]
+    #[error("this replica may no longer be the leader")]
     NotLeading,
 }
 
@@ -46,7 +42,7 @@ impl ApiError {
         }
     }
 
-    /// Whether a write that failed so may have taken effect all the same.
+    /// Whether a write that failed with this error may still have taken effect.
     pub fn may_have_landed(&self) -> bool {
         match self {
             Self::Refused(status) => status.code >= 500,
@@ -67,7 +63,7 @@ pub enum Patch {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Gate {
+pub(crate) enum WriteGate {
     Open,
     /// A write may start until `start_by`, and must end by `end_by`, when another replica may take over.
     Until {
@@ -81,7 +77,7 @@ pub(crate) enum Gate {
 #[derive(Clone)]
 pub struct Api {
     shared: Arc<Shared>,
-    gate: Arc<Mutex<Gate>>,
+    gate: Arc<Mutex<WriteGate>>,
     /// The field manager of its writes.
     manager: Arc<str>,
 }
@@ -99,7 +95,7 @@ impl Api {
         let config = load_config().await?;
         let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
         let shared = Shared { operator, host, namespace: config.default_namespace, client: Mutex::new(None), metrics };
-        Ok(Self { shared: Arc::new(shared), gate: Arc::new(Mutex::new(Gate::Open)), manager: operator.into() })
+        Ok(Self { shared: Arc::new(shared), gate: Arc::new(Mutex::new(WriteGate::Open)), manager: operator.into() })
     }
 
     /// For tests that send no request.
@@ -107,7 +103,7 @@ impl Api {
     pub(crate) fn unconnected(metrics: Arc<Metrics>) -> Self {
         let (host, namespace, client) = Default::default();
         let shared = Arc::new(Shared { operator: "test", host, namespace, client, metrics });
-        Self { shared, gate: Arc::new(Mutex::new(Gate::Closed)), manager: "test".into() }
+        Self { shared, gate: Arc::new(Mutex::new(WriteGate::Closed)), manager: "test".into() }
     }
 
     pub(crate) fn operator(&self) -> &'static str {
@@ -119,13 +115,13 @@ impl Api {
         &self.shared.namespace
     }
 
-    pub(crate) fn set_gate(&self, gate: Gate) {
+    pub(crate) fn set_gate(&self, gate: WriteGate) {
         *self.gate.lock() = gate;
     }
 
-    /// The same connection without the gate, for the election itself.
+    /// The same connection, allowed to write without being the leader. For the election itself.
     pub(crate) fn ungated(&self) -> Self {
-        Self { gate: Arc::new(Mutex::new(Gate::Open)), ..self.clone() }
+        Self { gate: Arc::new(Mutex::new(WriteGate::Open)), ..self.clone() }
     }
 
     /// The same connection under another field manager's name.
@@ -148,7 +144,7 @@ impl Api {
         self.list(&format!("{}?fieldSelector={}", kind.collection_path(namespace), escape(fields))).await
     }
 
-    /// Likewise for a label selector.
+    /// Like [`Api::find`], with a label selector.
     pub async fn find_labelled<T: DeserializeOwned>(
         &self,
         kind: &Kind,
@@ -166,8 +162,8 @@ impl Api {
         Ok(serde_json::from_str::<List<T>>(&self.read(path).await?)?.items.unwrap_or_default())
     }
 
-    /// Whether admission gives a namespace's pods a user from its own range, as OpenShift does and marks it for. An
-    /// operator that may not read namespaces takes it that none does.
+    /// Whether admission assigns this namespace's pods a user ID, as OpenShift does. False if the operator may not read
+    /// namespaces.
     pub async fn namespace_assigns_user(&self, namespace: &str) -> Result<bool, ApiError> {
         match self.get::<Value>(&Kind::new("v1", "Namespace", "namespaces"), &Key::new("", namespace)).await {
             Err(error) if error.code() == Some(403) => Ok(false),
@@ -178,7 +174,7 @@ impl Api {
     }
 
     pub(crate) async fn get_text(&self, kind: &Kind, key: &Key) -> Result<Option<String>, ApiError> {
-        unless_gone(self.read(&kind.object_path(key)).await)
+        ignore_not_found(self.read(&kind.object_path(key)).await)
     }
 
     pub(crate) async fn create(&self, kind: &Kind, namespace: &str, body: &impl Serialize) -> Result<String, ApiError> {
@@ -192,7 +188,7 @@ impl Api {
         self.write(Method::POST, path, JSON, serde_json::to_vec(body)?).await.map(drop)
     }
 
-    /// Whether validation refuses an object as a new one.
+    /// Whether validation would reject this object if it were created.
     pub(crate) async fn is_invalid(&self, kind: &Kind, namespace: &str, body: &Value) -> Result<bool, ApiError> {
         match self.try_create(kind, namespace, body).await {
             Err(error) if !matches!(error.code(), Some(403 | 409 | 422)) => Err(error),
@@ -223,7 +219,7 @@ impl Api {
         self.write(Method::PATCH, path, content_type, serde_json::to_vec(body)?).await
     }
 
-    /// Deletes this very object, never a successor of its name. That it is gone already is no error.
+    /// Deletes the object with this UID, never a newer one of the same name. Succeeds if it is already gone.
     pub(crate) async fn delete(&self, kind: &Kind, meta: &Meta, mut options: Value) -> Result<(), ApiError> {
         options["preconditions"] = json!({"uid": meta.uid});
         let path = format!("{}?", kind.object_path(&meta.key));
@@ -237,24 +233,24 @@ impl Api {
         self.within(DEADLINE, async { self.text(self.send(Method::GET, path, JSON, Vec::new()).await?).await }).await
     }
 
-    /// Opens a watch. The deadline covers the answer's head only.
+    /// Opens a watch. The timeout covers only the response headers.
     pub(crate) async fn stream(&self, path: &str) -> Result<Body, ApiError> {
         self.within(DEADLINE, self.send(Method::GET, path, JSON, Vec::new())).await
     }
 
-    /// How long a change that starts now may take.
-    pub(crate) fn pass_gate(&self) -> Result<Duration, ApiError> {
+    /// How long a write that starts now may take. Fails if this replica may not write.
+    pub(crate) fn write_deadline(&self) -> Result<Duration, ApiError> {
         let now = Instant::now();
         match *self.gate.lock() {
-            Gate::Open => Ok(DEADLINE),
-            Gate::Until { start_by, end_by } if now < start_by => Ok(end_by - now),
-            Gate::Until { .. } | Gate::Closed => Err(ApiError::NotLeading),
+            WriteGate::Open => Ok(DEADLINE),
+            WriteGate::Until { start_by, end_by } if now < start_by => Ok(end_by - now),
+            WriteGate::Until { .. } | WriteGate::Closed => Err(ApiError::NotLeading),
         }
     }
 
     async fn write(&self, method: Method, path: String, content_type: &str, body: Vec<u8>) -> Result<String, ApiError> {
-        let deadline = self.pass_gate()?;
-        // The server gives up when we do, so that a write does not land long after its sender.
+        let deadline = self.write_deadline()?;
+        // The server gets the same timeout, so that a write cannot take effect long after we gave up on it.
         let path = format!("{path}&timeout={}ms", deadline.as_millis());
         self.within(deadline, async { self.text(self.send(method, &path, content_type, body).await?).await }).await
     }
@@ -283,20 +279,20 @@ impl Api {
         }
         let text = self.text(body).await?;
         let mut status: Status = serde_json::from_str(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
-        // Priority and fairness says this in the header alone.
+        // API Priority and Fairness sends the delay only in this header.
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse::<u32>().ok());
         status.details = status.details.or_else(|| serde_json::from_value(json!({"retryAfterSeconds": seconds?})).ok());
         Err(ApiError::Refused(status.with_code(head.status.as_u16()).boxed()))
     }
 
-    /// The client, made anew when a certificate from an exec plugin has run out.
+    /// The client. It is rebuilt when an exec plugin's certificate has expired.
     async fn client(&self) -> Result<kube::Client, ApiError> {
         let now = chrono::Utc::now().timestamp();
         let current = self.shared.client.lock().clone();
         if let Some(client) = current.filter(|client| client.valid_until().is_none_or(|end| now < end.as_second())) {
             return Ok(client);
         }
-        let client = client::build(load_config().await?).map_err(|error| ApiError::Credentials(root(&error)))?;
+        let client = build_client(load_config().await?).map_err(|error| ApiError::Credentials(root_cause(&error)))?;
         Ok(self.shared.client.lock().insert(client).clone())
     }
 
@@ -310,19 +306,25 @@ impl Api {
         deadline: Duration,
         request: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
-        timeout(deadline, request).await.unwrap_or_else(|_| Err(self.late()))
+        timeout(deadline, request).await.unwrap_or_else(|_| Err(self.timed_out()))
     }
 
-    fn late(&self) -> ApiError {
-        ApiError::Unreachable { server: self.shared.host.clone(), cause: "no answer in time".into() }
+    fn timed_out(&self) -> ApiError {
+        ApiError::Unreachable { server: self.shared.host.clone(), cause: "the request timed out".into() }
     }
 
     fn unreachable(&self, error: &dyn Error) -> ApiError {
-        ApiError::Unreachable { server: self.shared.host.clone(), cause: root(error) }
+        ApiError::Unreachable { server: self.shared.host.clone(), cause: root_cause(error) }
     }
 }
 
-fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+async fn load_config() -> Result<Config, ApiError> {
+    let mut config = Config::infer().await.map_err(|error| ApiError::Credentials(error.to_string()))?;
+    config.connect_timeout = Some(CONNECT_TIMEOUT);
+    Ok(config)
+}
+
+fn ignore_not_found<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match result {
         Err(error) if error.code() == Some(404) => Ok(None),
         other => other.map(Some),
@@ -330,7 +332,7 @@ fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
 }
 
 /// The innermost cause, which is the one that says what happened.
-fn root(mut error: &dyn Error) -> String {
+fn root_cause(mut error: &dyn Error) -> String {
     while let Some(source) = error.source() {
         error = source;
     }

@@ -1,10 +1,10 @@
-//! The one shape of every operator: observe, plan, act. Reporting is done for it.
+//! The trait that every operator implements: observe, plan, act. operator-core then writes the status and Events.
 
 use std::time::Duration;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Api, ApiError, Child, Condition, Event, Failure, Gauge, Health, Key, Kind, Meta, Patch, Time};
+use crate::{Child, Condition, Context, Event, Failure, Gauge, Health, Key, Time};
 
 /// Reconciles the resources of one kind.
 ///
@@ -16,16 +16,17 @@ pub trait Controller: Send + Sync + 'static {
     type Observed: Send;
     /// An action other than applying a child.
     type Step: Send;
-    /// The status, less `observedGeneration` and `conditions`.
+    /// The status, without `observedGeneration` and `conditions`.
     type Status: Serialize + Send;
 
     /// The `controller` label of the generic metrics, and the prefix of this controller's own.
     const NAME: &'static str;
     /// How many resources are reconciled at once, unless `--concurrency` says otherwise.
     const CONCURRENCY: usize = 32;
-    /// The conditions that plans may return. One that a plan leaves out is removed; those of others are kept.
+    /// The condition types that plans may return. If a plan leaves one of these out, it is removed from the status.
+    /// Conditions of other types are kept.
     const CONDITIONS: &'static [&'static str] = &[];
-    /// Whether a plan goes on from the stored status, so that each write of it needs another reconcile.
+    /// Whether the plan reads the stored status. If so, each status write triggers another reconcile.
     const PLANS_FROM_STATUS: bool = true;
 
     fn observe(&self, resource: &Self::Resource) -> impl Future<Output = Result<Self::Observed, Failure>> + Send;
@@ -41,7 +42,7 @@ pub trait Controller: Send + Sync + 'static {
         context: &Context<'_>,
     ) -> impl Future<Output = Result<(), Failure>> + Send;
 
-    /// Drops what is held in memory for a resource that is gone, or that another replica looks after from now on.
+    /// Drops in-memory state about a resource, because it is gone or this replica is no longer the leader.
     fn forget(&self, _resource: &Key) {}
 }
 
@@ -49,21 +50,21 @@ pub trait Controller: Send + Sync + 'static {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Plan<Step, Status> {
-    /// All children that should exist: others that an earlier plan named are deleted. `None` leaves all as they are.
+    /// All children that should exist. Those of earlier plans that are not listed are deleted. `None` changes nothing.
     pub children: Option<Vec<Child>>,
     /// Taken in order, after the children were applied, until one fails.
     pub steps: Vec<Step>,
     pub status: Status,
     pub health: Health,
     pub conditions: Vec<Condition>,
-    /// The names of the `conditions` that could not be found out. Their status is `Unknown`.
+    /// The names of the `conditions` that could not be determined. Their status is `Unknown`.
     pub unknown: Vec<&'static str>,
-    /// Published only along with a change of status, so derive them from the difference to the old one.
+    /// Published only when the status changes, so derive them from the difference to the stored status.
     pub events: Vec<Event>,
     pub gauges: Vec<Gauge>,
-    /// When to look again although nothing that is watched has changed.
+    /// When to reconcile again even if no watched object changes, like controller-runtime's `RequeueAfter`.
     pub wake: Option<Duration>,
-    /// How long changes may gather before the next look, for a resource that is costly to plan.
+    /// How long to collect changes before the next reconcile, for a resource that is expensive to plan.
     pub rest: Duration,
 }
 
@@ -78,58 +79,8 @@ impl<Step, Status> Plan<Step, Status> {
         Self { children: Some(children), ..self }
     }
 
-    /// Looks again after `delay` at the latest.
+    /// Reconciles again after `delay` at the latest.
     pub fn wake_within(&mut self, delay: Duration) {
         self.wake = Some(self.wake.map_or(delay, |wake| wake.min(delay)));
-    }
-}
-
-/// What a step may use beside the caches.
-pub struct Context<'a> {
-    pub(crate) api: &'a Api,
-    pub(crate) kind: &'a Kind,
-    pub(crate) resource: &'a Meta,
-}
-
-impl Context<'_> {
-    /// Records an Event on the resource.
-    pub async fn publish(&self, event: Event) {
-        event.publish(self.api, self.kind, self.resource).await;
-    }
-
-    /// Checks with the API server that the resource still exists and is not being deleted. Do so before adopting:
-    /// an orphan that is given to a deleted owner is deleted too.
-    pub async fn confirm_resource(&self) -> Result<(), Failure> {
-        let text = self.api.get_text(self.kind, &self.resource.key).await?;
-        match text.map(|text| Meta::parse(&text, "")).transpose()? {
-            Some(live) if live.uid == self.resource.uid && !live.deleting => Ok(()),
-            _ => Err(Failure::stale("the resource is being deleted")),
-        }
-    }
-
-    /// Fails unless this replica is sure that it leads. Writes to the API server check that themselves; call this
-    /// right before each change to anything else.
-    pub fn confirm_leadership(&self) -> Result<(), ApiError> {
-        self.api.pass_gate().map(drop)
-    }
-
-    /// Sets the resource's own replica count through `/scale`, unless the resource has changed since it was read.
-    pub async fn scale(&self, replicas: u32) -> Result<(), Failure> {
-        let metadata = serde_json::json!({"resourceVersion": self.resource.resource_version.to_string()});
-        let patch = Patch::Merge(serde_json::json!({"metadata": metadata, "spec": {"replicas": replicas}}));
-        self.api.patch(self.kind, &self.resource.key, "/scale", &patch).await?;
-        Ok(())
-    }
-
-    /// The owner reference that makes the resource an object's controller.
-    pub fn owner_reference(&self) -> serde_json::Value {
-        serde_json::json!({
-            "apiVersion": self.kind.api_version,
-            "kind": self.kind.name,
-            "name": &*self.resource.key.name,
-            "uid": self.resource.uid,
-            "controller": true,
-            "blockOwnerDeletion": true,
-        })
     }
 }

@@ -1,10 +1,10 @@
-//! CustomResourceDefinitions, generated from the types and completed with what all our kinds share.
+//! CustomResourceDefinitions, generated from the types. The status fields that all our kinds share are added here.
 
 use serde_json::{Value, json};
 
 /// `kubectl apply` keeps a copy of the object in an annotation, and annotations may total 262,144 bytes.
 const SIZE_LIMIT: usize = 240_000;
-/// Descriptions down to this depth are our own, and stay whole.
+/// Descriptions down to this depth are our own, and are never shortened.
 const OWN_DEPTH: usize = 2;
 
 /// The definition of a custom kind.
@@ -35,11 +35,11 @@ impl Crd {
         &mut self.0["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     }
 
-    /// Refuses a field that people write by mistake for `spec.<meant>`, and says so. A field that the schema lacks
-    /// is dropped in silence by every client that does not ask for strict validation.
-    pub fn refuse_slip(mut self, slip: &str, meant: &str) -> Self {
-        let message = format!("there is no spec.{slip}: write spec.{meant}");
-        self.schema_mut()["properties"]["spec"]["properties"][slip] = json!({
+    /// Rejects `spec.<wrong>`, which people write by mistake for `spec.<meant>`, with a message that names the right
+    /// field. Otherwise the API server would silently drop it, unless the client asks for strict validation.
+    pub fn reject_misnamed_field(mut self, wrong: &str, meant: &str) -> Self {
+        let message = format!("there is no spec.{wrong}: write spec.{meant}");
+        self.schema_mut()["properties"]["spec"]["properties"][wrong] = json!({
             "type": "integer",
             "description": format!("Always refused: write `{meant}`."),
             "x-kubernetes-validations": [{"rule": "false", "message": message}],
@@ -47,7 +47,12 @@ impl Crd {
         self
     }
 
-    /// Adds a CEL rule about the whole resource, which is the only place from which its name can be seen.
+    /// The earlier name of [`Crd::reject_misnamed_field`].
+    pub fn refuse_slip(self, wrong: &str, meant: &str) -> Self {
+        self.reject_misnamed_field(wrong, meant)
+    }
+
+    /// Adds a CEL rule at the root of the schema. Only rules there can read `metadata.name`.
     pub fn with_rule(mut self, rule: &str, message: &str) -> Self {
         let rules = &mut self.schema_mut()["x-kubernetes-validations"];
         let earlier = rules.as_array().into_iter().flatten().cloned();
@@ -67,29 +72,29 @@ fn complete_status(status: &mut Value) {
         status.remove("nullable");
         // The status that a new resource gets by default must be valid.
         status.remove("required");
-        status.entry("description").or_insert("What the operator last saw.".into());
+        status.entry("description").or_insert("The state that the operator last observed.".into());
     }
     status["type"] = "object".into();
-    // Without a generation to compare, kstatus takes a new resource for finished.
+    // Without an `observedGeneration`, kstatus would consider a new resource ready.
     status["default"] = json!({"observedGeneration": -1});
     status["properties"]["observedGeneration"] =
         generation("The generation of the spec that this status describes, or -1 before the operator has seen it.");
     status["properties"]["conditions"] = json!({
         "type": "array",
-        "description": "Ready is true when the resource is as its spec asks, Reconciling while it is on its way, and \
-                        Stalled when it needs somebody to act. Their messages give the cause.",
+        "description": "Ready is true when the resource matches its spec, Reconciling while the operator works on it, \
+                        and Stalled when somebody must fix something. Their messages give the cause.",
         "x-kubernetes-list-type": "map",
         "x-kubernetes-list-map-keys": ["type"],
         "items": {
             "type": "object",
             "required": ["type", "status"],
             "properties": {
-                "type": text("What the condition is about."),
+                "type": text("The condition's name."),
                 "status": text("True, False or Unknown."),
                 "reason": text("The cause, as one word."),
                 "message": text("The cause, and what to do about it."),
                 "observedGeneration": generation("The generation of the spec that this condition describes."),
-                "lastTransitionTime": {"type": "string", "format": "date-time", "description": "When it last flipped."},
+                "lastTransitionTime": {"type": "string", "format": "date-time", "description": "When status last changed."},
             },
         },
     });

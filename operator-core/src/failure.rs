@@ -2,15 +2,15 @@
 
 use std::{fmt, time::Duration};
 
-use crate::{ApiError, Health, queue::Next};
+use crate::{ApiError, Health, queue::Requeue, reasons};
 
-/// A reconcile that did not get through.
+/// Why a reconcile did not finish.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     pub(crate) severity: Severity,
     reason: &'static str,
     message: String,
-    /// How long the API server asked us to stay away.
+    /// The API server's `Retry-After`.
     retry_after: Duration,
 }
 
@@ -31,15 +31,15 @@ impl Failure {
 
     /// Not an error: the step cannot be taken yet.
     pub fn wait(delay: Duration, message: impl Into<String>) -> Self {
-        Self::new(Severity::Wait(delay), "Waiting", message)
+        Self::new(Severity::Wait(delay), reasons::WAITING, message)
     }
 
-    /// Likely to pass by itself. It is tried again soon.
+    /// Likely to go away by itself. It is retried soon.
     pub fn transient(reason: &'static str, message: impl Into<String>) -> Self {
         Self::new(Severity::Transient, reason, message)
     }
 
-    /// Somebody must mend something that we do not watch. It is tried again, slowly.
+    /// Somebody must fix something that we do not watch. It is retried slowly.
     pub fn stalled(reason: &'static str, message: impl Into<String>) -> Self {
         Self::new(Severity::Stalled, reason, message)
     }
@@ -55,7 +55,7 @@ impl Failure {
     }
 
     pub(crate) fn stale(message: impl Into<String>) -> Self {
-        Self::new(Severity::Stale, "Retrying", message)
+        Self::new(Severity::Stale, reasons::RETRYING, message)
     }
 
     /// The health to report in place of the planned one.
@@ -68,18 +68,18 @@ impl Failure {
         }
     }
 
-    /// When to try again. The plan's own wake time stands, so that one failing child does not blind the rest.
-    pub(crate) fn next(&self, wake: Option<Duration>) -> Next {
-        let backoff = |milliseconds| Next::Backoff {
+    /// When to retry. The plan's own wake time still applies, so that one failing child does not delay other checks.
+    pub(crate) fn next(&self, wake: Option<Duration>) -> Requeue {
+        let backoff = |milliseconds| Requeue::Backoff {
             first: Duration::from_millis(milliseconds).max(self.retry_after),
             latest: wake,
         };
         match self.severity {
-            Severity::Wait(delay) => Next::After(delay),
+            Severity::Wait(delay) => Requeue::After(delay),
             Severity::Stale => backoff(50),
             Severity::Transient => backoff(250),
             Severity::Stalled => backoff(2000),
-            Severity::Terminal => wake.map_or(Next::Rest, Next::After),
+            Severity::Terminal => wake.map_or(Requeue::Done, Requeue::After),
         }
     }
 }
@@ -95,18 +95,21 @@ impl std::error::Error for Failure {}
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
         let message = error.to_string();
-        let ApiError::Refused(status) = error else { return Self::transient("ApiUnavailable", message) };
+        let ApiError::Refused(status) = error else { return Self::transient(reasons::API_UNAVAILABLE, message) };
         let mut causes = status.details.iter().flat_map(|details| &details.causes);
         match status.code {
             403 if causes.any(|cause| cause.reason == "NamespaceTerminating") => Self::stale(message),
-            403 => Self::stalled("Forbidden", message),
-            400 | 413 | 422 => Self::stalled("Rejected", message),
-            // This is how an apply refuses a list with two entries of one key.
-            500 if message.starts_with("failed to create typed") => Self::stalled("Rejected", message),
+            403 => Self::stalled(reasons::FORBIDDEN, message),
+            400 | 413 | 422 => Self::stalled(reasons::REJECTED, message),
+            // Server-side apply returns this for a list that has two entries with the same key.
+            500 if message.starts_with("failed to create typed") => Self::stalled(reasons::REJECTED, message),
             404 | 409 => Self::stale(message),
             _ => {
                 let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
-                Self { retry_after: Duration::from_secs(seconds.into()), ..Self::transient("ApiUnavailable", message) }
+                Self {
+                    retry_after: Duration::from_secs(seconds.into()),
+                    ..Self::transient(reasons::API_UNAVAILABLE, message)
+                }
             }
         }
     }
@@ -114,7 +117,7 @@ impl From<ApiError> for Failure {
 
 impl From<serde_json::Error> for Failure {
     fn from(error: serde_json::Error) -> Self {
-        Self::stalled("Undecodable", error.to_string())
+        Self::stalled(reasons::UNDECODABLE, error.to_string())
     }
 }
 
@@ -137,7 +140,7 @@ mod tests {
     fn a_throttled_request_waits_as_long_as_the_server_asks() {
         let status = serde_json::from_str(r#"{"code": 429, "details": {"retryAfterSeconds": 4}}"#).unwrap();
         let next = Failure::from(ApiError::Refused(status)).next(None);
-        assert_eq!(next, Next::Backoff { first: Duration::from_secs(4), latest: None });
+        assert_eq!(next, Requeue::Backoff { first: Duration::from_secs(4), latest: None });
     }
 
     #[test]

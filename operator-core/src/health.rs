@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::Time;
+use crate::{
+    Time,
+    conditions::{READY, RECONCILING, STALLED},
+};
 
-const LONGEST_MESSAGE: usize = 2048;
+const MAX_MESSAGE_BYTES: usize = 2048;
 
-/// Whether a resource is as its spec asks, on its way there, or stuck. The reason is one word in CamelCase.
+/// Whether a resource matches its spec, is being reconciled, or is stuck. The reason is one word in CamelCase.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Health {
     state: State,
@@ -44,21 +47,14 @@ impl Health {
     }
 
     pub(crate) fn conditions(&self) -> [Condition; 3] {
-        [("Ready", State::Ready), ("Reconciling", State::Reconciling), ("Stalled", State::Stalled)].map(
-            |(name, state)| {
-                let holds = state == self.state;
-                Condition::new(
-                    name,
-                    holds,
-                    self.reason,
-                    if holds || state == State::Ready { &self.message } else { "" },
-                )
-            },
-        )
+        [(READY, State::Ready), (RECONCILING, State::Reconciling), (STALLED, State::Stalled)].map(|(name, state)| {
+            let holds = state == self.state;
+            Condition::new(name, holds, self.reason, if holds || state == State::Ready { &self.message } else { "" })
+        })
     }
 }
 
-/// A condition of an operator's own, beside the three that [`Health`] gives.
+/// An operator-specific condition, in addition to the three that [`Health`] sets.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
     pub name: &'static str,
@@ -72,7 +68,7 @@ impl Condition {
         Self { name, holds, reason, message: message.into() }
     }
 
-    /// The condition as status holds it. Its transition time moves only when it flips.
+    /// The condition as it is stored. `lastTransitionTime` changes only when its status does.
     pub(crate) fn render(&self, before: &[Value], is_known: bool, generation: i64, now: Time) -> Value {
         let status = match (is_known, self.holds) {
             (false, _) => "Unknown",
@@ -87,7 +83,7 @@ impl Condition {
             "type": self.name,
             "status": status,
             "reason": self.reason,
-            "message": cut(&self.message, LONGEST_MESSAGE),
+            "message": truncate(&self.message, MAX_MESSAGE_BYTES),
             "observedGeneration": generation,
             "lastTransitionTime": since,
         })
@@ -95,6 +91,6 @@ impl Condition {
 }
 
 /// At most `limit` bytes of `text`.
-pub(crate) fn cut(text: &str, limit: usize) -> &str {
+pub(crate) fn truncate(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]
 }

@@ -1,6 +1,6 @@
 //! Wires caches to controllers, and runs them for as long as this replica leads.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use tokio::task::JoinSet;
@@ -8,22 +8,25 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Api, Cache, Controller, Flags, Key, Kind, MANAGED_BY, Meta, Object, Summary, Watch,
-    cache::{Change, Feed, News, instance_of},
+    cache::{CacheEvent, Change, instance_of, reflector::Informer},
     metrics::Metrics,
     queue::{Queue, Trigger},
     readiness::Readiness,
-    reconcile::{Reconciler, Workers},
-    tasks::{Essential, TaskLost},
+    reconcile::{
+        Reconciler,
+        workers::{SyncedNamespaces, Workers},
+    },
+    tasks::{CriticalTasks, TaskExited},
 };
 
-/// An operator that is being put together.
+/// Collects an operator's caches and controllers during setup.
 pub struct Operator {
     api: Api,
     metrics: Arc<Metrics>,
     scopes: Vec<Arc<str>>,
     concurrency: Option<usize>,
     shared_caches: Vec<Cache>,
-    feeds: Vec<Box<dyn Feed>>,
+    informers: Vec<Box<dyn Informer>>,
     pub(crate) controllers: Vec<Arc<dyn Workers>>,
 }
 
@@ -33,11 +36,19 @@ impl Operator {
         if scopes.is_empty() {
             scopes.push("".into());
         }
-        let (shared_caches, feeds, controllers) = Default::default();
-        Self { api, metrics, scopes, concurrency: flags.concurrency.map(Into::into), shared_caches, feeds, controllers }
+        let (shared_caches, informers, controllers) = Default::default();
+        Self {
+            api,
+            metrics,
+            scopes,
+            concurrency: flags.concurrency.map(Into::into),
+            shared_caches,
+            informers,
+            controllers,
+        }
     }
 
-    /// For reading what is not worth a watch.
+    /// For reading objects that are needed too rarely to watch them.
     pub fn api(&self) -> Api {
         self.api.clone()
     }
@@ -75,11 +86,11 @@ impl Operator {
     /// A new cache that keeps only a summary of each object.
     pub fn summaries<S: Summary>(&mut self, watch: Watch) -> Cache<S> {
         let cache = Cache::new(watch, self.api.clone());
-        self.feeds.push(Box::new(cache.clone()));
+        self.informers.push(Box::new(cache.clone()));
         cache
     }
 
-    /// Adds a controller. It is triggered by its own resources, and by what the result is told to watch.
+    /// Adds a controller. Changes to its own resources trigger it. Add other triggers to the returned value.
     pub fn add<C: Controller>(&mut self, controller: C) -> Triggers {
         let (resources, queue) = (self.resources::<C::Resource>(), Arc::<Queue>::default());
         let triggers = Triggers { resources: resources.clone(), queue: queue.clone(), child_caches: Arc::default() };
@@ -92,15 +103,17 @@ impl Operator {
             metrics: self.metrics.clone(),
             concurrency: self.concurrency.unwrap_or(C::CONCURRENCY),
             gauges: Default::default(),
-            memos: Mutex::default(),
+            states: Mutex::default(),
         }));
-        resources.listen(move |news| {
-            let (News::Changed(Change { old, new }) | News::Written(Change { old, new })) = news else { return };
+        resources.listen(move |event| {
+            let (CacheEvent::Changed(Change { old, new }) | CacheEvent::Written(Change { old, new })) = event else {
+                return;
+            };
             let identity = |meta: &Meta| (meta.uid.clone(), meta.generation, meta.fingerprint, meta.deleting);
             let (before, after) = (old.as_ref().map(|old| &old.meta), new.as_ref().map(|new| &new.meta));
-            let trigger = match news {
+            let trigger = match event {
                 _ if before.map(identity) != after.map(identity) => Trigger::Change,
-                News::Changed(_) => Trigger::Status,
+                CacheEvent::Changed(_) => Trigger::Status,
                 _ => return,
             };
             after.or(before).inspect(|meta| queue.add(meta.key.clone(), trigger));
@@ -108,52 +121,44 @@ impl Operator {
         triggers
     }
 
-    /// Fills the caches and reconciles until `stop`. Every term as leader starts from fresh lists, so it never acts
-    /// on less than its predecessor knew.
-    pub(crate) async fn work(&self, readiness: &Arc<Readiness>, stop: CancellationToken) -> Result<(), TaskLost> {
-        let filled = Arc::new(Filled::default());
-        let mut watches = Essential::default();
+    /// Syncs the caches and reconciles until `stop`. A new leader always starts from fresh lists, so its caches are
+    /// never older than the previous leader's.
+    pub(crate) async fn work(&self, readiness: &Arc<Readiness>, stop: CancellationToken) -> Result<(), TaskExited> {
+        let synced = Arc::new(SyncedNamespaces::default());
+        let mut watches = CriticalTasks::default();
         for scope in &self.scopes {
-            // The last cache to let go of it opens the namespace for work.
-            let opening = Arc::new((scope.clone(), filled.clone(), self.controllers.clone()));
-            for feed in &self.feeds {
-                let opening = opening.clone();
-                let on_filled = move || {
-                    if let Some((scope, filled, controllers)) = Arc::into_inner(opening) {
-                        filled.0.lock().insert(scope.clone());
-                        controllers.iter().for_each(|controller| controller.sweep(&scope));
+            // Each cache holds a reference until it has synced. The last one starts this namespace's reconciles.
+            let waiting = Arc::new((scope.clone(), synced.clone(), self.controllers.clone()));
+            for informer in &self.informers {
+                let waiting = waiting.clone();
+                let on_synced = move || {
+                    if let Some((scope, synced, controllers)) = Arc::into_inner(waiting) {
+                        synced.insert(scope.clone());
+                        controllers.iter().for_each(|controller| controller.initial_sync(&scope));
                     }
                 };
-                watches.spawn(feed.subject(scope), feed.follow(scope.clone(), readiness.clone(), Box::new(on_filled)));
+                watches.spawn(
+                    informer.watch_name(scope),
+                    informer.run(scope.clone(), readiness.clone(), Box::new(on_synced)),
+                );
             }
         }
-        let workers = self.controllers.iter().map(|controller| controller.clone().run(filled.clone(), stop.clone()));
+        let workers = self.controllers.iter().map(|controller| controller.clone().run(synced.clone(), stop.clone()));
         tokio::select! {
-            // It passes a panic on, which ends the process too.
+            // `join_all` propagates a panic, which also ends the process.
             _ = workers.collect::<JoinSet<()>>().join_all() => Ok(()),
-            lost = watches.lost() => Err(lost),
+            exit = watches.first_exit() => Err(exit),
         }
     }
 
-    /// Drops all that was learned as leader.
+    /// Clears the caches and queues after leadership was lost.
     pub(crate) fn reset(&self) {
         self.controllers.iter().for_each(|controller| controller.reset());
-        self.feeds.iter().for_each(|feed| feed.clear());
+        self.informers.iter().for_each(|informer| informer.clear());
     }
 }
 
-/// The namespaces whose caches are all filled. One that cannot be listed does not hold up the others.
-#[derive(Default)]
-pub(crate) struct Filled(Mutex<HashSet<Arc<str>>>);
-
-impl Filled {
-    pub(crate) fn covers(&self, namespace: &str) -> bool {
-        let scopes = self.0.lock();
-        scopes.contains("") || scopes.contains(namespace)
-    }
-}
-
-/// Says what else makes a controller look at a resource.
+/// Declares which other objects trigger a controller's reconciles.
 #[derive(Clone)]
 pub struct Triggers {
     resources: Cache,
@@ -196,11 +201,13 @@ impl Triggers {
         affected: impl Fn(&Object<S>) -> Keys + Send + Sync + 'static,
     ) -> &Self {
         let triggers = self.clone();
-        cache.listen(move |news| match news {
-            News::Served => triggers.resources.within("").iter().for_each(|all| triggers.trigger(all.meta.key.clone())),
-            News::Written(_) if !own_writes => {}
-            News::Changed(change) | News::Written(change) if is_void(change) => {}
-            News::Changed(Change { old, new }) | News::Written(Change { old, new }) => {
+        cache.listen(move |event| match event {
+            CacheEvent::ServedChanged => {
+                triggers.resources.within("").iter().for_each(|all| triggers.trigger(all.meta.key.clone()))
+            }
+            CacheEvent::Written(_) if !own_writes => {}
+            CacheEvent::Changed(change) | CacheEvent::Written(change) if only_version_changed(change) => {}
+            CacheEvent::Changed(Change { old, new }) | CacheEvent::Written(Change { old, new }) => {
                 old.iter().chain(new).flat_map(|object| affected(object)).for_each(|key| triggers.trigger(key));
             }
         });
@@ -208,8 +215,8 @@ impl Triggers {
     }
 }
 
-/// Whether nothing that the cache keeps has changed but the version.
-fn is_void<S: Summary>(change: &Change<S>) -> bool {
+/// Whether the resource version is the only cached field that changed.
+fn only_version_changed<S: Summary>(change: &Change<S>) -> bool {
     let Change { old: Some(old), new: Some(new) } = change else { return false };
     old.summary == new.summary && Meta { resource_version: new.meta.resource_version, ..old.meta.clone() } == new.meta
 }
@@ -224,14 +231,14 @@ mod tests {
     /// A watch that does this and no more.
     struct ShortLived(fn());
 
-    impl Feed for ShortLived {
-        fn subject(&self, _: &str) -> String {
+    impl Informer for ShortLived {
+        fn watch_name(&self, _: &str) -> String {
             "the watch of pods".into()
         }
 
-        fn follow(&self, _: Arc<str>, _: Arc<Readiness>, _: Box<dyn FnOnce() + Send>) -> BoxFuture<'static, ()> {
-            let deed = self.0;
-            Box::pin(async move { deed() })
+        fn run(&self, _: Arc<str>, _: Arc<Readiness>, _: Box<dyn FnOnce() + Send>) -> BoxFuture<'static, ()> {
+            let body = self.0;
+            Box::pin(async move { body() })
         }
 
         fn clear(&self) {}
@@ -240,11 +247,11 @@ mod tests {
     struct Idle;
 
     impl Workers for Idle {
-        fn run(self: Arc<Self>, _: Arc<Filled>, stop: CancellationToken) -> BoxFuture<'static, ()> {
+        fn run(self: Arc<Self>, _: Arc<SyncedNamespaces>, stop: CancellationToken) -> BoxFuture<'static, ()> {
             Box::pin(stop.cancelled_owned())
         }
 
-        fn sweep(&self, _: &str) {}
+        fn initial_sync(&self, _: &str) {}
 
         fn reset(&self) {}
 
@@ -258,7 +265,7 @@ mod tests {
         let command = Flags::augment_args(clap::Command::new("test")).mut_args(|argument| argument.env(None));
         let flags = Flags::from_arg_matches(&command.get_matches_from(["test"])).unwrap();
         let mut operator = Operator::new(Api::unconnected(metrics.clone()), metrics, &flags);
-        operator.feeds.push(Box::new(ShortLived(watch)));
+        operator.informers.push(Box::new(ShortLived(watch)));
         operator.controllers.push(Arc::new(Idle));
         let readiness = Arc::default();
         let work = operator.work(&readiness, CancellationToken::new());

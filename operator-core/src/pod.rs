@@ -5,7 +5,21 @@ use serde_json::{Value, json};
 
 use crate::{Summary, Time};
 
-/// A pod's state, a small part of its size.
+/// The reasons that a condition has when a pod does not become ready.
+pub mod reasons {
+    /// No node fits a pod.
+    pub const UNSCHEDULABLE: &str = "Unschedulable";
+    /// A pod's image cannot be pulled.
+    pub const IMAGE_UNAVAILABLE: &str = "ImageUnavailable";
+    /// A container cannot be created, for example because a Secret is missing.
+    pub const CONFIG_ERROR: &str = "ConfigError";
+    /// A container keeps exiting.
+    pub const CRASHING: &str = "Crashing";
+    /// A pod has failed as a whole, for example by eviction.
+    pub const POD_FAILED: &str = "PodFailed";
+}
+
+/// The part of a pod that operators need. It is much smaller than the pod.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodState {
     pub phase: Phase,
@@ -15,7 +29,10 @@ pub struct PodState {
     pub ready_changed: Option<Time>,
     /// Of the container that has restarted most.
     pub restarts: u32,
+    /// Why the pod is not ready, if its status shows a cause.
     pub trouble: Option<Box<Trouble>>,
+    /// Whether that cause is a container that the kernel killed for lack of memory.
+    pub out_of_memory: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -35,21 +52,12 @@ impl Phase {
     }
 }
 
-/// Why a pod does not get ready, in words that stay the same while it retries.
+/// Why a pod does not become ready. The message stays the same while the kubelet retries.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trouble {
-    /// `Unschedulable`, `ImageUnavailable`, `ConfigError`, `Crashing` or `PodFailed`.
+    /// One of [`reasons`].
     pub reason: &'static str,
     pub message: String,
-}
-
-const OUT_OF_MEMORY: &str = ": out of memory";
-
-impl Trouble {
-    /// Whether the kernel has killed a container for lack of memory.
-    pub fn is_out_of_memory(&self) -> bool {
-        self.reason == "Crashing" && self.message.contains(OUT_OF_MEMORY)
-    }
 }
 
 #[derive(Default, Deserialize)]
@@ -148,39 +156,48 @@ impl Summary for PodState {
         let Pod { spec, status } = serde_json::from_str(json)?;
         let readiness = status.conditions.iter().find(|condition| condition.r#type == "Ready");
         let ready = readiness.is_some_and(|condition| condition.status == "True");
+        let (trouble, out_of_memory) = if ready { None } else { status.not_ready_cause(&spec) }.unzip();
         Ok(Self {
             phase: status.phase,
             ready,
             ready_changed: readiness.and_then(|condition| condition.last_transition_time),
             restarts: status.container_statuses.iter().map(|container| container.restart_count).max().unwrap_or(0),
-            trouble: if ready { None } else { status.trouble(&spec).map(Box::new) },
+            trouble: trouble.map(Box::new),
+            out_of_memory: out_of_memory == Some(true),
             node: spec.node_name,
         })
     }
 }
 
 impl Status {
-    fn trouble(&self, spec: &Spec) -> Option<Trouble> {
+    /// The cause, and whether it is a lack of memory.
+    fn not_ready_cause(&self, spec: &Spec) -> Option<(Trouble, bool)> {
         if let Some(condition) = self.conditions.iter().find(|condition| condition.reason == "Unschedulable") {
-            // What follows is the scheduler's account of preemption, which is long and seldom the point.
+            // The rest is the scheduler's report on preemption, which is long and rarely useful.
             let cause = condition.message.split(" preemption:").next().unwrap_or_default();
-            return Some(Trouble { reason: "Unschedulable", message: format!("cannot be scheduled: {cause}") });
+            return Some((
+                Trouble { reason: reasons::UNSCHEDULABLE, message: format!("cannot be scheduled: {cause}") },
+                false,
+            ));
         }
         if self.phase == Phase::Failed && !self.reason.is_empty() {
-            return Some(Trouble { reason: "PodFailed", message: format!("{}: {}", self.reason, self.message) });
+            return Some((
+                Trouble { reason: reasons::POD_FAILED, message: format!("{}: {}", self.reason, self.message) },
+                false,
+            ));
         }
         let failed_inits = self.init_container_statuses.iter().filter(|container| !container.has_succeeded());
         let unready_since =
             self.conditions.iter().find(|it| it.r#type == "Ready").and_then(|it| it.last_transition_time);
-        let suspects = failed_inits.chain(&self.container_statuses).filter(|container| !container.ready);
-        suspects
+        let unready = failed_inits.chain(&self.container_statuses).filter(|container| !container.ready);
+        unready
             .filter(|container| !container.has_recovered(unready_since))
-            .find_map(|container| container.trouble(spec))
+            .find_map(|container| container.not_ready_cause(spec))
     }
 }
 
 impl Container {
-    /// Whether its last end was no part of a crash loop: it has been ready since, or had run for long.
+    /// Whether its last exit was not part of a crash loop: it has been ready since, or it had run for a long time.
     fn has_recovered(&self, unready_since: Option<Time>) -> bool {
         let ran_long = |end: &Detail| {
             end.finished_at.zip(end.started_at).is_some_and(|(to, from)| (to - from).num_minutes() >= 10)
@@ -195,34 +212,37 @@ impl Container {
         self.state.terminated.as_ref().is_some_and(|end| end.exit_code == 0)
     }
 
-    fn trouble(&self, spec: &Spec) -> Option<Trouble> {
+    /// The cause, and whether it is a lack of memory.
+    fn not_ready_cause(&self, spec: &Spec) -> Option<(Trouble, bool)> {
         let Self { name, image, .. } = self;
         let waiting = self.state.waiting.as_ref().map(|waiting| (waiting.reason.as_str(), &waiting.message));
+        let mut out_of_memory = false;
         let (reason, message) = match waiting {
             Some(("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull", message)) => {
                 // While a changed image cannot be pulled, the status still names the old one.
                 let image = message.split('"').nth(1).filter(|_| message.contains("image \"")).unwrap_or(image);
                 let cause = if message.contains("not found") { "was not found" } else { "cannot be pulled" };
-                ("ImageUnavailable", format!("image {image} {cause}; check its name and the pull secrets"))
+                (reasons::IMAGE_UNAVAILABLE, format!("image {image} {cause}; check its name and the pull secrets"))
             }
             Some(("CreateContainerConfigError" | "CreateContainerError", message)) => {
-                ("ConfigError", format!("container {name} cannot be created: {message}"))
+                (reasons::CONFIG_ERROR, format!("container {name} cannot be created: {message}"))
             }
             _ => {
                 let end = self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())?;
                 let mut message = format!("container {name} exited with code {}", end.exit_code);
                 match (end.reason.as_str(), end.message.trim().lines().last()) {
                     ("OOMKilled", _) => {
-                        message.push_str(OUT_OF_MEMORY);
+                        out_of_memory = true;
+                        message.push_str(": out of memory");
                         message.extend(spec.memory_limit(name).map(|limit| format!(", with a limit of {limit}")));
                     }
-                    (_, Some(last_words)) => message.extend([": ", crate::health::cut(last_words, 400)]),
+                    (_, Some(last_line)) => message.extend([": ", crate::health::truncate(last_line, 400)]),
                     (_, None) => {}
                 }
-                ("Crashing", message)
+                (reasons::CRASHING, message)
             }
         };
-        Some(Trouble { reason, message })
+        Some((Trouble { reason, message }, out_of_memory))
     }
 }
 
@@ -247,7 +267,7 @@ pub fn restricted_container() -> Value {
 mod tests {
     use super::*;
 
-    fn trouble(container: Value) -> Option<String> {
+    fn not_ready_cause(container: Value) -> Option<String> {
         let pod = json!({"status": {"containerStatuses": [container]}});
         PodState::summarize(&pod.to_string()).unwrap().trouble.map(|trouble| trouble.message)
     }
@@ -257,26 +277,26 @@ mod tests {
         let end = json!({"terminated": {"exitCode": 3}});
         let backing_off = json!({"waiting": {"reason": "CrashLoopBackOff", "message": "back-off 20s"}});
         let expected = Some("container app exited with code 3".to_string());
-        assert_eq!(trouble(json!({"name": "app", "state": end})), expected);
-        assert_eq!(trouble(json!({"name": "app", "state": backing_off, "lastState": end})), expected);
+        assert_eq!(not_ready_cause(json!({"name": "app", "state": end})), expected);
+        assert_eq!(not_ready_cause(json!({"name": "app", "state": backing_off, "lastState": end})), expected);
     }
 
     #[test]
-    fn an_end_long_ago_is_not_blamed_for_a_failing_probe() {
-        let trouble = |unready_since: &str| {
+    fn an_exit_long_ago_is_not_blamed_for_a_failing_probe() {
+        let reason = |unready_since: &str| {
             let state = json!({"running": {"startedAt": "2020-01-02T00:00:00Z"}});
             let container = json!({"state": state, "lastState": {"terminated": {"exitCode": 137}}});
             let ready = json!({"type": "Ready", "status": "False", "lastTransitionTime": unready_since});
             let pod = json!({"status": {"conditions": [ready], "containerStatuses": [container]}});
             PodState::summarize(&pod.to_string()).unwrap().trouble.map(|trouble| trouble.reason)
         };
-        assert_eq!([trouble("2020-01-01T00:00:00Z"), trouble("2020-01-09T00:00:00Z")], [Some("Crashing"), None]);
+        assert_eq!([reason("2020-01-01T00:00:00Z"), reason("2020-01-09T00:00:00Z")], [Some("Crashing"), None]);
     }
 
     #[test]
     fn a_missing_image_is_named() {
         let waiting = json!({"reason": "ImagePullBackOff", "message": "Back-off pulling image \"a:2\": not found"});
-        let found = trouble(json!({"image": "a:1", "state": {"waiting": waiting}})).unwrap();
+        let found = not_ready_cause(json!({"image": "a:1", "state": {"waiting": waiting}})).unwrap();
         assert!(found.starts_with("image a:2 was not found"), "{found}");
     }
 
@@ -284,15 +304,15 @@ mod tests {
     fn a_clean_exit_after_a_long_run_is_no_crash() {
         let ended_at = |time: &str| {
             let end = json!({"exitCode": 0, "startedAt": "2030-01-01T00:00:00Z", "finishedAt": time});
-            trouble(json!({"state": {"terminated": end}}))
+            not_ready_cause(json!({"state": {"terminated": end}}))
         };
         assert_eq!(ended_at("2030-01-01T01:00:00Z"), None);
         assert!(ended_at("2030-01-01T00:00:01Z").is_some());
     }
 
     #[test]
-    fn a_pod_that_is_merely_starting_has_no_trouble() {
-        assert_eq!(trouble(json!({"state": {"waiting": {"reason": "ContainerCreating"}}})), None);
+    fn a_pod_that_is_only_starting_has_no_failure_reason() {
+        assert_eq!(not_ready_cause(json!({"state": {"waiting": {"reason": "ContainerCreating"}}})), None);
     }
 
     #[test]
@@ -301,8 +321,11 @@ mod tests {
         let status = json!({"name": "app", "lastState": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}});
         let spec = json!({"containers": [container("proxy", "1Gi"), container("app", "64Mi")]});
         let pod = json!({"spec": spec, "status": {"containerStatuses": [status]}});
-        let trouble = PodState::summarize(&pod.to_string()).unwrap().trouble.unwrap();
-        assert_eq!(trouble.message, "container app exited with code 137: out of memory, with a limit of 64Mi");
-        assert!(trouble.is_out_of_memory());
+        let state = PodState::summarize(&pod.to_string()).unwrap();
+        assert_eq!(
+            state.trouble.unwrap().message,
+            "container app exited with code 137: out of memory, with a limit of 64Mi"
+        );
+        assert!(state.out_of_memory);
     }
 }

@@ -2,83 +2,110 @@
 
 use std::time::Duration;
 
+use chronosdb_api::database_status::Phase;
+use chronosdb_etcd::{Incarnation, admin::AdminCall};
+use chronosdb_protocol::Ordinal;
 use operator_core::{Event, Health};
 
-use crate::{
-    api::database_status::Phase,
-    engine::admin::Request,
-    record::{Engine, Incarnation, Record, Slot},
-};
+use super::desired::DesiredState;
+use crate::{config::catalog::Engine, state::record::Record};
 
 /// Steps name pods and claims by UID, so that none can hit a successor.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    /// Write the first record, if the API server confirms that there are no claims.
+    /// Write the first record of a new database.
     Begin(Box<Record>),
     Record(Box<Record>),
     /// Write the record, if a place for a replacement is still free.
     BeginReplacement(Box<Record>),
     /// Copy the record onto a claim, and set or clear its owner.
-    Mirror {
-        slot: Slot,
+    CopyRecord {
+        ordinal: Ordinal,
+        uid: String,
+        owner: OwnerChange,
+    },
+    /// Give a claim of ours its labels back, so that the cache shows it.
+    LabelClaim {
+        ordinal: Ordinal,
         uid: String,
     },
-    CreateClaim(Slot),
+    CreateClaim(Ordinal),
     ResizeClaim {
-        slot: Slot,
+        ordinal: Ordinal,
         uid: String,
         bytes: u64,
     },
     DeleteClaim {
-        slot: Slot,
+        ordinal: Ordinal,
         uid: String,
     },
     /// By force, it does not wait for the kubelet.
     DeletePod {
-        slot: Slot,
+        ordinal: Ordinal,
         uid: String,
         force: bool,
     },
     /// Change a pod's engine in place.
-    MovePod {
-        slot: Slot,
+    SetImage {
+        ordinal: Ordinal,
         uid: String,
         to: Engine,
     },
     /// Take a pod out of the client Service, or put it back.
     SetServing {
-        slot: Slot,
+        ordinal: Ordinal,
         uid: String,
         serving: bool,
     },
     /// Change the pod, so that its kubelet mounts the certificates now rather than in about a minute.
-    Nudge {
-        slot: Slot,
+    RefreshCertificates {
+        ordinal: Ordinal,
         uid: String,
     },
     /// Tell the cluster autoscaler that the pod's emptyDir holds nothing of value.
     AllowEviction {
-        slot: Slot,
+        ordinal: Ordinal,
         uid: String,
     },
     /// Tell a pod's agent which directories it may delete.
     Discard {
-        slot: Slot,
+        ordinal: Ordinal,
         uid: String,
         names: Vec<Incarnation>,
     },
     /// Delete the StatefulSet but not its pods, so that it comes back with another template for claims.
-    RenewSet {
+    RecreateStatefulSet {
         uid: String,
     },
     /// Make the StatefulSet's controller look at it now.
-    NudgeSet,
+    ResyncStatefulSet {
+        uid: String,
+    },
     RetrySeed,
+    /// `lineage` is the record's.
     TakeBackup {
         name: String,
+        lineage: String,
     },
-    Ask(Slot, Request),
-    Tell(Event),
+    EtcdCall(Ordinal, AdminCall),
+    EmitEvent(Event),
+}
+
+/// What makes the owner of a claim, the record or the CA follow `storage.whenDeleted`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OwnerChange {
+    /// The UID of an owner to take off.
+    pub remove: Option<String>,
+    /// Whether to make the resource the owner.
+    pub add: bool,
+}
+
+impl OwnerChange {
+    /// `None` if the object has the owner that it should.
+    pub fn of(desired: &DesiredState, present: Option<&str>) -> Option<Self> {
+        let owner = desired.owns_volumes.then_some(desired.uid.as_str());
+        (present != owner).then(|| Self { remove: present.map(Into::into), add: owner.is_some() })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -87,47 +114,47 @@ pub struct Decision {
     pub health: Health,
     pub steps: Vec<Step>,
     /// The member that is being kept out of the client Service.
-    pub drains: Option<Slot>,
+    pub drains: Option<Ordinal>,
     pub wake: Option<Duration>,
 }
 
 impl Decision {
-    pub(super) fn new(phase: Phase, health: Health) -> Self {
+    pub fn new(phase: Phase, health: Health) -> Self {
         Self { phase, health, steps: Vec::new(), drains: None, wake: None }
     }
 
-    pub(super) fn busy(phase: Phase, reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn busy(phase: Phase, reason: &'static str, message: impl Into<String>) -> Self {
         Self::new(phase, Health::reconciling(reason, message))
     }
 
-    pub(super) fn stalled(phase: Phase, reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn stalled(phase: Phase, reason: &'static str, message: impl Into<String>) -> Self {
         Self::new(phase, Health::stalled(reason, message))
     }
 
-    pub(super) fn then(mut self, step: Step) -> Self {
+    pub fn then(mut self, step: Step) -> Self {
         self.steps.push(step);
         self
     }
 
-    pub(super) fn write(self, record: Record) -> Self {
+    pub fn write(self, record: Record) -> Self {
         self.then(Step::Record(record.into()))
     }
 
     /// Adds an Event, for when the steps before it have succeeded.
-    pub(super) fn tell(self, reason: &'static str, note: impl Into<String>) -> Self {
-        self.then(Step::Tell(Event::normal(reason, note)))
+    pub fn emit(self, reason: &'static str, note: impl Into<String>) -> Self {
+        self.then(Step::EmitEvent(Event::normal(reason, note)))
     }
 
-    pub(super) fn wake_in(self, delay: Duration) -> Self {
+    pub fn wake_in(self, delay: Duration) -> Self {
         Self { wake: Some(delay), ..self }
     }
 
     /// Looks again soon, for a change in the engine that no watch would show.
-    pub(super) fn watchful(self) -> Self {
+    pub fn poll_soon(self) -> Self {
         self.wake_in(Duration::from_secs(1))
     }
 
-    pub(super) fn is_active(&self) -> bool {
+    pub fn is_active(&self) -> bool {
         !self.steps.is_empty() || self.drains.is_some()
     }
 }

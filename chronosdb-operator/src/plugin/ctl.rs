@@ -9,22 +9,20 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use chronosdb_api::{ChronosDB, database_status::MemberStatus};
+use chronosdb_etcd::{MemberId, ctl};
+use chronosdb_protocol::{Ordinal, pod::TLS_DIRECTORY};
 use clap::Args;
 use operator_core::Key;
 use tokio::process::Command;
 
-use super::{Session, Which};
-use crate::{
-    api::{database::ChronosDB, database_status::MemberStatus},
-    engine::ctl,
-    names::{ENGINE_CONTAINER, Names},
-    record::{MemberId, Slot},
-};
+use super::session::{Session, Which};
+use crate::state::names::{ENGINE_CONTAINER, Names};
 
 const REVISIONS_WITHIN: Duration = Duration::from_secs(8);
 
 #[derive(Args)]
-pub(super) struct Options {
+pub struct Options {
     #[command(flatten)]
     which: Which,
     /// Ask this member. Default: a healthy one
@@ -35,31 +33,31 @@ pub(super) struct Options {
     arguments: Vec<OsString>,
 }
 
-pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode> {
+pub async fn run(session: &Session, options: Options) -> Result<ExitCode> {
     let database = session.database(&options.which).await?;
     let names = Names(Key::of(&database));
     anyhow::ensure!(!database.spec.hibernated, "{} is hibernated: unset spec.hibernated first", names.database());
     let mut members = members(&database).into_iter();
-    let slot = match &options.member {
+    let ordinal = match &options.member {
         Some(name) => {
             members.find(|(_, member)| member.name == *name).with_context(|| format!("{name} is no member"))?
         }
         None => members.next().with_context(|| format!("{} has no member yet", names.database()))?,
     }
     .0;
-    let mut kubectl = exec(session, &names, slot, !std::io::stdin().is_terminal());
-    let status = kubectl.args(ctl::command(&names, &[slot])).args(options.arguments).status().await;
+    let mut kubectl = exec(session, &names, ordinal, !std::io::stdin().is_terminal());
+    let status = kubectl.args(etcdctl_command(&names, &[ordinal])).args(options.arguments).status().await;
     let code = status.context("cannot run kubectl")?.code().and_then(|code| u8::try_from(code).ok());
     Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
 }
 
 /// The revision of each member that answers. Empty for a user who may not exec into pods.
-pub(super) async fn revisions(session: &Session, database: &ChronosDB) -> BTreeMap<MemberId, i64> {
-    let (names, slots) =
-        (Names(Key::of(database)), members(database).iter().map(|(slot, _)| *slot).collect::<Vec<_>>());
-    let Some(&first) = slots.first() else { return BTreeMap::new() };
+pub async fn revisions(session: &Session, database: &ChronosDB) -> BTreeMap<MemberId, i64> {
+    let (names, ordinals) =
+        (Names(Key::of(database)), members(database).iter().map(|(ordinal, _)| *ordinal).collect::<Vec<_>>());
+    let Some(&first) = ordinals.first() else { return BTreeMap::new() };
     let mut kubectl = exec(session, &names, first, false);
-    kubectl.args(ctl::command(&names, &slots)).args(ctl::STATUS).stdin(Stdio::null()).kill_on_drop(true);
+    kubectl.args(etcdctl_command(&names, &ordinals)).args(ctl::STATUS).stdin(Stdio::null()).kill_on_drop(true);
     match tokio::time::timeout(REVISIONS_WITHIN, kubectl.output()).await {
         Ok(Ok(output)) => ctl::revisions(&output.stdout),
         _ => BTreeMap::new(),
@@ -67,20 +65,20 @@ pub(super) async fn revisions(session: &Session, database: &ChronosDB) -> BTreeM
 }
 
 /// The healthy ones first, then those that at least answer.
-fn members(database: &ChronosDB) -> Vec<(Slot, &MemberStatus)> {
+fn members(database: &ChronosDB) -> Vec<(Ordinal, &MemberStatus)> {
     let names = Names(Key::of(database));
     let all = database.status.iter().flat_map(|status| status.members.iter().flatten());
-    let slot = |member: &MemberStatus| Slot::all().find(|slot| *names.member(*slot).name == *member.name);
-    let mut members: Vec<_> = all.filter_map(|member| Some((slot(member)?, member))).collect();
+    let ordinal = |member: &MemberStatus| names.addresses().ordinal_of_pod(&member.name);
+    let mut members: Vec<_> = all.filter_map(|member| Some((ordinal(member)?, member))).collect();
     members.sort_by_key(|(_, member)| (member.healthy != Some(true), member.version.is_none()));
     members
 }
 
-pub(super) fn exec(session: &Session, names: &Names, slot: Slot, with_input: bool) -> Command {
+pub fn exec(session: &Session, names: &Names, ordinal: Ordinal, with_input: bool) -> Command {
     let mut kubectl = Command::new("kubectl");
     kubectl.args([
         "exec",
-        &names.member(slot).name,
+        &names.member(ordinal).name,
         "--container",
         ENGINE_CONTAINER,
         "--namespace",
@@ -94,4 +92,10 @@ pub(super) fn exec(session: &Session, names: &Names, slot: Slot, with_input: boo
     }
     kubectl.args(with_input.then_some("--stdin")).arg("--");
     kubectl
+}
+
+/// The command that asks these members, from inside a member's container.
+pub fn etcdctl_command(names: &Names, members: &[Ordinal]) -> Vec<String> {
+    let endpoints: Vec<_> = members.iter().map(|ordinal| names.addresses().client_url(*ordinal)).collect();
+    ctl::command(&endpoints, TLS_DIRECTORY)
 }

@@ -4,30 +4,33 @@ use std::{cmp::Reverse, fmt::Write, process::ExitCode};
 
 use anyhow::Result;
 use chrono::{SecondsFormat, Utc};
+use chronosdb_api::{
+    ChronosDBBackup,
+    backup::BackupStatus,
+    conditions::{
+        ARCHIVING, AUTH_ENABLED, BACKUP_FAILING, BACKUPS_AT_RISK, DATA_SET_ASIDE, ENGINE_OUTDATED, MAINTENANCE_PENDING,
+        READY, RESTORE_FROM_IGNORED, UNWISE_SETTINGS,
+    },
+    database_status::{MemberStatus, Phase, SetAsideCopy, SetAsideStatus, UpgradeStatus},
+    policy::{DatabaseBackupStatus, Window},
+};
+use chronosdb_storage::archive::run::RestorableSpan;
 use clap::{Args, ValueEnum};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use operator_core::Time;
 use serde::Serialize;
 
-use super::{Session, Which, ctl};
-use crate::{
-    api::{
-        backup::{BackupStatus, ChronosDBBackup},
-        database_status::{MemberStatus, Phase, SetAsideCopy, SetAsideStatus, UpgradeStatus},
-        policy::BackupSummary,
-    },
-    backup::{
-        brief::Brief,
-        upkeep::{ARCHIVING, BACKUP_FAILING, BACKUPS_AT_RISK, RESTORE_FROM_IGNORED},
-    },
-    database::{AUTH_ENABLED, DATA_SET_ASIDE, ENGINE_OUTDATED, MAINTENANCE_PENDING, UNWISE_SETTINGS},
+use super::{
+    ctl,
+    session::{Session, Which},
 };
+use crate::state::backup_summary::BackupSummary;
 
 const BACKUPS_SHOWN: usize = 5;
 
 #[derive(Args)]
-pub(super) struct Options {
+pub struct Options {
     #[command(flatten)]
     which: Which,
     #[arg(short, long, value_enum, default_value = "text")]
@@ -55,7 +58,7 @@ struct Overview {
     members: Vec<Member>,
     upgrade: Option<UpgradeStatus>,
     set_aside: Vec<SetAsideStatus>,
-    backup: BackupSummary,
+    backup: DatabaseBackupStatus,
     /// Newest first.
     backups: Vec<Backup>,
 }
@@ -76,11 +79,12 @@ struct Backup {
     status: BackupStatus,
 }
 
-pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode> {
+pub async fn run(session: &Session, options: Options) -> Result<ExitCode> {
     let database = session.database(&options.which).await?;
     let (name, status) = (database.name_any(), database.status.clone().unwrap_or_default());
     let all = session.api::<ChronosDBBackup>().list(&Default::default()).await?;
-    let mut backups: Vec<Brief> = all.iter().map(Brief::of).filter(|backup| backup.database == name).collect();
+    let mut backups: Vec<BackupSummary> =
+        all.iter().map(BackupSummary::of).filter(|backup| backup.database == name).collect();
     backups.sort_by_key(|backup| Reverse(backup.created));
     // Revisions always move, so they are not in the status.
     let revisions = ctl::revisions(session, &database).await;
@@ -102,7 +106,7 @@ pub(super) async fn run(session: &Session, options: Options) -> Result<ExitCode>
         upgrade: status.upgrade,
         set_aside: status.set_aside.unwrap_or_default(),
         backup: status.backup.unwrap_or_default(),
-        backups: backups.into_iter().map(|Brief { name, status, .. }| Backup { name, status }).collect(),
+        backups: backups.into_iter().map(|BackupSummary { name, status, .. }| Backup { name, status }).collect(),
     };
     let text = match options.output {
         Output::Json => serde_json::to_string_pretty(&overview)? + "\n",
@@ -163,14 +167,14 @@ impl Overview {
         });
         let facts = [
             ("Database:", Some(format!("{}/{}", self.namespace, self.name))),
-            ("Phase:", Some(condition("Ready").map_or(phase.clone(), |ready| format!("{phase} ({})", ready.message)))),
+            ("Phase:", Some(condition(READY).map_or(phase.clone(), |ready| format!("{phase} ({})", ready.message)))),
             ("Version:", version),
             ("Size:", usage),
             ("Endpoint:", self.endpoint.clone()),
             ("Upgrade:", upgrade),
             ("Last backup:", Some(last.map_or("never".into(), |(name, time)| format!("{name}, {}", ago(time, now))))),
             ("Next backup:", self.backup.next_schedule_time.map(|it| it.to_rfc3339_opts(SecondsFormat::Secs, true))),
-            ("Restorable:", self.backup.window.map(|window| window.to_string())),
+            ("Restorable:", self.backup.window.map(restorable)),
             ("Waiting:", warning(MAINTENANCE_PENDING, "True")),
             ("Warning:", warning(BACKUP_FAILING, "True")),
             ("Warning:", warning(ARCHIVING, "False")),
@@ -217,4 +221,8 @@ fn table<const N: usize>(rows: Vec<[String; N]>) -> String {
         writeln!(text, "{}", line.trim_end()).ok();
         text
     })
+}
+
+fn restorable(Window { from_time, to_time, from_revision, to_revision }: Window) -> String {
+    RestorableSpan { from_time, to_time, from_revision, to_revision }.to_string()
 }

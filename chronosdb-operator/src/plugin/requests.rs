@@ -3,19 +3,20 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use chronosdb_api::{
+    ChronosDB, ChronosDBBackup, ChronosDBRestore,
+    backup::BackupSpec,
+    interval::Interval,
+    restore::{RestoreSpec, Source},
+};
 use clap::{ArgGroup, Args};
 use kube::{ResourceExt, api::ObjectMeta};
 
-use super::{Session, Which, follow::follow};
-use crate::{
-    api::{
-        backup::{BackupSpec, ChronosDBBackup},
-        database::ChronosDB,
-        interval::Interval,
-        restore::{ChronosDBRestore, RestoreSpec, Source},
-    },
-    restore::source::point,
+use super::{
+    follow::follow,
+    session::{Session, Which},
 };
+use crate::controllers::restore::source::point;
 
 const NOT_CONFIRMED: u8 = 3;
 
@@ -35,14 +36,14 @@ struct Request {
 }
 
 #[derive(Args)]
-pub(super) struct BackupOptions {
+pub struct BackupOptions {
     #[command(flatten)]
     request: Request,
 }
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("source").required(true).multiple(true)))]
-pub(super) struct RestoreOptions {
+pub struct RestoreOptions {
     #[command(flatten)]
     request: Request,
     /// A ChronosDBBackup in the namespace
@@ -84,7 +85,7 @@ impl Request {
     }
 }
 
-pub(super) async fn backup(session: &Session, BackupOptions { request }: BackupOptions) -> Result<ExitCode> {
+pub async fn backup(session: &Session, BackupOptions { request }: BackupOptions) -> Result<ExitCode> {
     let database = session.database(&request.which).await?;
     let metadata = request.metadata(&database);
     let spec = BackupSpec { database: database.name_any(), destination: None, timeout: request.timeout };
@@ -101,7 +102,7 @@ pub(super) async fn backup(session: &Session, BackupOptions { request }: BackupO
     Ok(code)
 }
 
-pub(super) async fn restore(session: &Session, options: RestoreOptions) -> Result<ExitCode> {
+pub async fn restore(session: &Session, options: RestoreOptions) -> Result<ExitCode> {
     let RestoreOptions { request, backup, path, time, revision, survivor, set_aside, no_backup_first, yes } = options;
     let database = session.database(&request.which).await?;
     if let Some(name) = &backup {

@@ -1,7 +1,7 @@
-//! Watch caches. Writes go through the cache of their kind, so that the next look at it shows them.
+//! Watch caches. Writes go through the cache of their kind, so the next read from it already shows them.
 
+pub(crate) mod reflector;
 mod store;
-mod watch;
 
 use std::sync::{
     Arc,
@@ -13,7 +13,6 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use store::Store;
 pub(crate) use store::{Change, instance_of};
-pub(crate) use watch::Feed;
 
 use crate::{Api, ApiError, INSTANCE, Json, Key, Kind, Meta, Object, Patch, Summary};
 
@@ -37,7 +36,7 @@ impl Watch {
         Self { selector: selector.into(), ..self }
     }
 
-    /// Makes [`Cache::of`] go by another label than [`INSTANCE`].
+    /// Makes [`Cache::of`] use this label instead of [`INSTANCE`].
     pub fn indexed_by(self, index_label: &'static str) -> Self {
         Self { index_label, ..self }
     }
@@ -48,16 +47,16 @@ impl Watch {
     }
 }
 
-/// What a cache tells those who listen.
-pub(crate) enum News<'a, S> {
+/// What a cache sends to its listeners.
+pub(crate) enum CacheEvent<'a, S> {
     Changed(&'a Change<S>),
-    /// The change is the answer to one of this operator's own writes.
+    /// The change is the response to one of this operator's own writes.
     Written(&'a Change<S>),
-    /// An optional kind came or went.
-    Served,
+    /// The CRD of an optional kind was installed or removed.
+    ServedChanged,
 }
 
-type Listener<S> = Box<dyn Fn(&News<'_, S>) + Send + Sync>;
+type Listener<S> = Box<dyn Fn(&CacheEvent<'_, S>) + Send + Sync>;
 
 /// The watched objects of one kind.
 pub struct Cache<S = Json>(Arc<Inner<S>>);
@@ -90,15 +89,15 @@ impl<S: Summary> Cache<S> {
         &self.0.watch.kind
     }
 
-    pub(crate) fn listen(&self, listener: impl Fn(&News<'_, S>) + Send + Sync + 'static) {
+    pub(crate) fn listen(&self, listener: impl Fn(&CacheEvent<'_, S>) + Send + Sync + 'static) {
         self.0.listeners.write().push(Box::new(listener));
     }
 
-    /// Calls `left` with the last state of each object that leaves its place in the index and was not seen being
-    /// deleted. Either its labels were changed, or it was deleted during a gap in the watch.
+    /// Calls `left` with the last state of each object that disappears from its index entry without having been seen
+    /// terminating. Either its labels were changed, or it was deleted while the watch was down.
     pub fn on_departure(&self, left: impl Fn(&Object<S>) + Send + Sync + 'static) {
-        self.listen(move |news| {
-            if let News::Changed(Change { old: Some(old), new }) = news
+        self.listen(move |event| {
+            if let CacheEvent::Changed(Change { old: Some(old), new }) = event
                 && !old.meta.deleting
                 && new.as_ref().is_none_or(|new| new.meta.instance != old.meta.instance)
             {
@@ -107,17 +106,19 @@ impl<S: Summary> Cache<S> {
         });
     }
 
-    /// Calls `changed` with each new state of an object, also one that is gone again before any reconcile looks.
+    /// Calls `changed` with each new state of an object, even one that is gone before a reconcile could see it.
     pub fn on_change(&self, changed: impl Fn(&Object<S>) + Send + Sync + 'static) {
-        self.listen(move |news| {
-            if let News::Changed(Change { new: Some(new), .. }) | News::Written(Change { new: Some(new), .. }) = news {
+        self.listen(move |event| {
+            if let CacheEvent::Changed(Change { new: Some(new), .. })
+            | CacheEvent::Written(Change { new: Some(new), .. }) = event
+            {
                 changed(new);
             }
         });
     }
 
-    fn tell(&self, news: &News<'_, S>) {
-        self.0.listeners.read().iter().for_each(|listener| listener(news));
+    fn notify(&self, event: &CacheEvent<'_, S>) {
+        self.0.listeners.read().iter().for_each(|listener| listener(event));
     }
 
     /// Whether the cluster knows this kind. Only an optional watch can find that it does not.
@@ -125,7 +126,8 @@ impl<S: Summary> Cache<S> {
         self.0.served.load(Ordering::Relaxed)
     }
 
-    /// Whether it has been filled for one of [`crate::Operator::namespaces`]. A reconcile waits only for its own.
+    /// Whether the first list has finished for one of [`crate::Operator::namespaces`]. A reconcile waits only for the
+    /// list of its own namespace.
     pub fn has_listed(&self, namespace: &str) -> bool {
         self.0.store.lock().has_listed(namespace)
     }
@@ -151,24 +153,24 @@ impl<S: Summary> Cache<S> {
 
     /// Creates an object, which must carry the labels that the watch selects.
     pub async fn create(&self, namespace: &str, object: &impl Serialize) -> Result<Object<S>, ApiError> {
-        self.remember(&self.0.api.create(self.kind(), namespace, object).await?)
+        self.record_write(&self.0.api.create(self.kind(), namespace, object).await?)
     }
 
     /// Patches an object. A `uid` or `resourceVersion` in the patch's metadata is a precondition.
     pub async fn patch(&self, key: &Key, patch: &Patch) -> Result<Object<S>, ApiError> {
-        self.remember(&self.0.api.patch(self.kind(), key, "", patch).await?)
+        self.record_write(&self.0.api.patch(self.kind(), key, "", patch).await?)
     }
 
     pub(crate) async fn patch_status(&self, key: &Key, patch: &Patch) -> Result<Object<S>, ApiError> {
-        self.remember(&self.0.api.patch(self.kind(), key, "/status", patch).await?)
+        self.record_write(&self.0.api.patch(self.kind(), key, "/status", patch).await?)
     }
 
-    /// Deletes this very object and, in the background, what it owns.
+    /// Deletes the object with this UID and, in the background, what it owns.
     pub async fn delete(&self, meta: &Meta) -> Result<(), ApiError> {
         self.delete_with(meta, json!({"propagationPolicy": "Background"})).await
     }
 
-    /// Deletes this very object with the given `DeleteOptions`.
+    /// Deletes the object with this UID, with the given `DeleteOptions`.
     pub async fn delete_with(&self, meta: &Meta, options: Value) -> Result<(), ApiError> {
         self.0.api.delete(self.kind(), meta, options).await?;
         self.0.store.lock().mark_deleting(meta);
@@ -179,11 +181,11 @@ impl<S: Summary> Cache<S> {
         Ok(Object::parse_indexed(json, self.0.watch.index_label)?)
     }
 
-    /// Takes the answer to a write.
-    pub(crate) fn remember(&self, json: &str) -> Result<Object<S>, ApiError> {
+    /// Stores the response to a write.
+    pub(crate) fn record_write(&self, json: &str) -> Result<Object<S>, ApiError> {
         let object = self.parse(json)?;
-        let change = self.0.store.lock().remember(object.clone());
-        change.inspect(|change| self.tell(&News::Written(change)));
+        let change = self.0.store.lock().record_write(object.clone());
+        change.inspect(|change| self.notify(&CacheEvent::Written(change)));
         Ok(object)
     }
 }

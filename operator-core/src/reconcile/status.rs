@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::{Condition, Event, Failure, Gauge, Health, Object, Patch, Plan, Time};
+use crate::{Condition, Event, Failure, Gauge, Health, Object, Patch, Plan, Time, conditions::STALLED, reasons};
 
 pub(super) struct Report {
     pub(super) health: Health,
@@ -25,8 +25,8 @@ pub(super) struct Update {
 #[derive(Debug, PartialEq)]
 pub(super) enum Difference {
     None,
-    /// Only counts and messages moved, which can wait a moment.
-    Figures,
+    /// Only counts and messages changed, so the write can wait a moment.
+    Progress,
     State,
 }
 
@@ -37,7 +37,8 @@ impl Report {
         own_conditions: &'static [&'static str],
     ) -> serde_json::Result<Self> {
         let Some(plan) = plan else {
-            let health = failure.map_or_else(|| Health::reconciling("Pending", ""), |failure| failure.health(None));
+            let health =
+                failure.map_or_else(|| Health::reconciling(reasons::PENDING, ""), |failure| failure.health(None));
             let (gauges, conditions, unknown, events) = Default::default();
             return Ok(Self { health, gauges, fields: None, conditions, unknown, own_conditions: &[], events });
         };
@@ -79,10 +80,10 @@ impl Report {
             .chain(theirs)
             .collect();
 
-        let was_stalled_alike = (before.iter())
-            .any(|old| old["type"] == "Stalled" && old["status"] == "True" && old["reason"] == self.health.reason);
-        let is_told = self.events.iter().any(|event| event.reason == self.health.reason);
-        if self.health.is_stalled() && !was_stalled_alike && !is_told {
+        let was_stalled_for_this_reason = (before.iter())
+            .any(|old| old["type"] == STALLED && old["status"] == "True" && old["reason"] == self.health.reason);
+        let has_event = self.events.iter().any(|event| event.reason == self.health.reason);
+        if self.health.is_stalled() && !was_stalled_for_this_reason && !has_event {
             self.events.push(Event::warning(self.health.reason, self.health.message));
         }
 
@@ -91,10 +92,10 @@ impl Report {
         new["conditions"] = conditions.into();
         let difference = match () {
             () if new == old => Difference::None,
-            () if self.events.is_empty() && state_of(&new) == state_of(&old) => Difference::Figures,
+            () if self.events.is_empty() && state_of(&new) == state_of(&old) => Difference::Progress,
             () => Difference::State,
         };
-        // The version keeps it off a successor, and off conditions that others have just written.
+        // The resource version keeps the patch from hitting a recreated resource, or conditions that others just wrote.
         let patch = Patch::Json(json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": object.meta.resource_version.to_string()},
             {"op": "add", "path": "/status", "value": new},
@@ -127,7 +128,7 @@ mod tests {
     fn the_passing_of_time_is_no_difference() {
         let (_, first) = update(&Value::Null, 1, Health::ready("Fine", ""), 0);
         assert_eq!(update(&first, 1, Health::ready("Fine", ""), 60).0.difference, Difference::None);
-        assert_eq!(update(&first, 2, Health::ready("Fine", ""), 60).0.difference, Difference::Figures);
+        assert_eq!(update(&first, 2, Health::ready("Fine", ""), 60).0.difference, Difference::Progress);
         assert_eq!(update(&first, 1, Health::reconciling("Busy", ""), 60).0.difference, Difference::State);
     }
 

@@ -1,8 +1,9 @@
 //! Runs a controller's reconciles side by side, and turns each result into a queue action, a log line and metrics.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Instant};
+use std::{collections::HashSet, panic::AssertUnwindSafe, sync::Arc, time::Instant};
 
 use futures::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -11,16 +12,30 @@ use super::Reconciler;
 use crate::{
     Controller, Key,
     failure::Severity,
-    operator::Filled,
-    queue::{Next, Trigger},
+    queue::{Requeue, Trigger},
 };
 
-/// A controller, whatever it reconciles.
+/// The namespaces whose caches have all synced. One that cannot be listed does not block the others.
+#[derive(Default)]
+pub(crate) struct SyncedNamespaces(Mutex<HashSet<Arc<str>>>);
+
+impl SyncedNamespaces {
+    pub(crate) fn insert(&self, scope: Arc<str>) {
+        self.0.lock().insert(scope);
+    }
+
+    pub(crate) fn covers(&self, namespace: &str) -> bool {
+        let scopes = self.0.lock();
+        scopes.contains("") || scopes.contains(namespace)
+    }
+}
+
+/// A controller's workers, with the resource type erased.
 pub(crate) trait Workers: Send + Sync {
     /// Works until `stop`, then finishes the reconciles that are under way.
-    fn run(self: Arc<Self>, filled: Arc<Filled>, stop: CancellationToken) -> BoxFuture<'static, ()>;
-    /// Queues all resources of a namespace whose caches have just been filled.
-    fn sweep(&self, scope: &str);
+    fn run(self: Arc<Self>, synced: Arc<SyncedNamespaces>, stop: CancellationToken) -> BoxFuture<'static, ()>;
+    /// Queues all resources of a namespace whose caches have just synced.
+    fn initial_sync(&self, scope: &str);
     /// Forgets everything, as leadership has ended.
     fn reset(&self);
     /// Brings this controller's generic metrics up to date, and writes its own.
@@ -28,7 +43,7 @@ pub(crate) trait Workers: Send + Sync {
 }
 
 impl<C: Controller> Workers for Reconciler<C> {
-    fn run(self: Arc<Self>, filled: Arc<Filled>, stop: CancellationToken) -> BoxFuture<'static, ()> {
+    fn run(self: Arc<Self>, synced: Arc<SyncedNamespaces>, stop: CancellationToken) -> BoxFuture<'static, ()> {
         Box::pin(async move {
             let mut running = JoinSet::new();
             loop {
@@ -37,10 +52,10 @@ impl<C: Controller> Workers for Reconciler<C> {
                     () = stop.cancelled() => break,
                     Some(_) = running.join_next() => {}
                     key = self.queue.next(), if running.len() < self.concurrency => {
-                        if filled.covers(&key.namespace) {
+                        if synced.covers(&key.namespace) {
                             running.spawn(self.clone().work(key));
                         } else {
-                            self.queue.done(key, Next::Rest);
+                            self.queue.done(key, Requeue::Done);
                         }
                     }
                 }
@@ -49,8 +64,11 @@ impl<C: Controller> Workers for Reconciler<C> {
         })
     }
 
-    fn sweep(&self, scope: &str) {
-        self.resources.within(scope).iter().for_each(|object| self.queue.add(object.meta.key.clone(), Trigger::Sweep));
+    fn initial_sync(&self, scope: &str) {
+        self.resources
+            .within(scope)
+            .iter()
+            .for_each(|object| self.queue.add(object.meta.key.clone(), Trigger::InitialSync));
     }
 
     fn reset(&self) {
@@ -83,7 +101,7 @@ impl<C: Controller> Reconciler<C> {
         let span = tracing::info_span!("reconcile", controller = C::NAME, namespace = %key.namespace, name = %key.name);
         let started = Instant::now();
         metrics.active_workers.with_label_values(name).inc();
-        // A panic while reporting is outside the reconcile's own guard, and would leave the key taken for ever.
+        // The reconcile does not catch a panic in its status write, which would leave the key locked for ever.
         let reconciled = AssertUnwindSafe(self.reconcile(&key)).catch_unwind().instrument(span.clone()).await;
         let (next, failure) = reconciled.unwrap_or_else(|_| {
             let failure = self.panicked();
@@ -103,9 +121,9 @@ impl<C: Controller> Reconciler<C> {
                 tracing::debug!(parent: &span, "{failure}");
                 "requeue"
             }
-            (None, Next::Rest) => "success",
-            (None, Next::After(_)) => "requeue_after",
-            (None, Next::Again | Next::Backoff { .. }) => "requeue",
+            (None, Requeue::Done) => "success",
+            (None, Requeue::After(_)) => "requeue_after",
+            (None, Requeue::Immediately | Requeue::Backoff { .. }) => "requeue",
         };
         metrics.reconciles.with_label_values(&[C::NAME, result]).inc();
         self.queue.done(key, next);

@@ -2,18 +2,18 @@
 
 mod exposure;
 mod health;
+mod metadata;
 mod scaling;
 #[cfg(test)]
 mod tests;
 mod workload;
 
+pub(crate) use health::{needs_rejections, pod_to_explain};
 use kube::ResourceExt;
-use operator_core::{Child, Event, Gauge, Kind, Plan, Time};
-use serde_json::{Value, json};
-pub(crate) use workload::CONTAINER;
+use operator_core::{Event, Gauge, Plan, Time};
 
 use crate::{
-    api::{Status, Texts, WebApp},
+    api::{WebApp, WebAppStatus, conditions::READY, reasons},
     observed::{APP_LABEL, Observed},
 };
 
@@ -23,55 +23,40 @@ pub(crate) enum Step {
     Scale(u32),
 }
 
-pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, Status> {
-    let handover = scaling::handover(app, observed);
-    let replicas = handover.unwrap_or_else(|| scaling::replicas(app));
+pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, WebAppStatus> {
+    let replicas_to_restore = scaling::replicas_to_restore(app, observed);
+    let replicas = replicas_to_restore.unwrap_or_else(|| scaling::replicas(app));
     let template = workload::template(app, observed);
     let (health, wake) = health::of(app, observed, &template.hash, replicas, now);
 
     let live = observed.deployment.as_ref().map(|deployment| &deployment.status);
     let ready = live.map_or(0, |status| status.ready_replicas);
-    let status = Status {
+    let status = WebAppStatus {
         replicas: Some(live.map_or(0, |status| status.replicas)),
         ready_replicas: Some(ready),
         selector: Some(format!("app={0},{APP_LABEL}={0}", app.name_any())),
         url: Some(exposure::url(app, observed)),
-        conditions: Vec::new(),
+        ..WebAppStatus::default()
     };
     let children = [
         Some(workload::deployment(app, observed, template.manifest, replicas)),
         Some(exposure::service(app, observed)),
         exposure::ingress(app),
         exposure::route(app).filter(|_| !observed.lacks_gateway_api),
-        scaling::autoscaler(app).filter(|_| handover.is_none() || observed.has_autoscaler),
+        scaling::autoscaler(app).filter(|_| replicas_to_restore.is_none() || observed.has_autoscaler),
         scaling::budget(app),
     ];
 
     let mut plan = Plan::new(status, health);
     plan.children = Some(children.into_iter().flatten().collect());
-    plan.steps.extend(handover.map(Step::Scale));
+    plan.steps.extend(replicas_to_restore.map(Step::Scale));
     plan.gauges = Gauge::replicas(replicas, ready).into();
     plan.wake = wake;
-    if plan.health.is_ready() && !app.status.as_ref().is_some_and(Status::is_ready) {
-        plan.events.push(Event::normal("Available", format!("{replicas} pods of {} are available", app.spec.image)));
+    let was_ready =
+        app.status.iter().flat_map(|status| &status.conditions).any(|it| it.r#type == READY && it.is_true());
+    if plan.health.is_ready() && !was_ready {
+        plan.events
+            .push(Event::normal(reasons::AVAILABLE, format!("{replicas} pods of {} are available", app.spec.image)));
     }
     plan
-}
-
-/// The labels that select an app's pods.
-fn selector(app: &WebApp) -> Value {
-    json!({"app": app.metadata.name, APP_LABEL: app.metadata.name})
-}
-
-/// The selector of the kubebuilder tutorial's operator, whose Deployments are taken over as they are.
-fn inherited_selector(app: &WebApp) -> Value {
-    json!({"app": app.metadata.name})
-}
-
-/// A child that has the app's name.
-fn child(kind: Kind, app: &WebApp, annotations: Option<&Texts>, spec: Value) -> Child {
-    let mut manifest =
-        json!({"metadata": {"name": app.metadata.name, "labels": app.spec.labels, "annotations": annotations}});
-    manifest["spec"] = spec;
-    Child::from_json(kind, manifest)
 }

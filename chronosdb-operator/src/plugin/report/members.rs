@@ -3,20 +3,27 @@
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use chronosdb_etcd::{ctl, ports::METRICS_PORT};
+use chronosdb_protocol::{Ordinal, pod::AGENT_PORT};
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Resource, ResourceExt, core::Request};
 
-use super::{AT_ONCE, Session, answer, bundle::Bundle, resources::is_member};
+use super::{
+    bundle::Bundle,
+    request::{AT_ONCE, answer},
+    resources::is_member,
+};
 use crate::{
-    engine::ctl,
-    names::{AGENT_PORT, COMPONENT_LABEL, METRICS_PORT, Names},
-    plugin::ctl::exec,
-    record::Slot,
-    worker::pod::Component,
+    plugin::{
+        ctl::{etcdctl_command, exec},
+        session::Session,
+    },
+    render::worker::Component,
+    state::names::{COMPONENT_LABEL, Names},
 };
 
-pub(super) async fn collect(session: &Session, names: &Names, pods: &[Pod], bundle: &mut Bundle) {
+pub async fn collect(session: &Session, names: &Names, pods: &[Pod], bundle: &mut Bundle) {
     let mut questions: Vec<(String, LocalBoxFuture<'_, Result<String>>)> = Vec::new();
     let is_archiver = |pod: &Pod| pod.labels().get(COMPONENT_LABEL) == Some(&Component::Archiver.to_string());
     for pod in pods.iter().filter(|pod| is_member(*pod) || is_archiver(pod)) {
@@ -26,11 +33,11 @@ pub(super) async fn collect(session: &Session, names: &Names, pods: &[Pod], bund
             continue;
         }
         questions.push((format!("state/{name}/state.json"), get(session, pod, AGENT_PORT, "state").boxed_local()));
-        if let Some(slot) = Slot::all().find(|slot| *names.member(*slot).name == name) {
+        if let Some(ordinal) = names.addresses().ordinal_of_pod(&name) {
             questions.extend([
                 (format!("state/{name}/metrics.txt"), get(session, pod, METRICS_PORT, "metrics").boxed_local()),
-                (format!("state/{name}/status.json"), etcdctl(session, names, slot, &ctl::STATUS).boxed_local()),
-                (format!("state/{name}/members.json"), etcdctl(session, names, slot, &ctl::MEMBERS).boxed_local()),
+                (format!("state/{name}/status.json"), etcdctl(session, names, ordinal, &ctl::STATUS).boxed_local()),
+                (format!("state/{name}/members.json"), etcdctl(session, names, ordinal, &ctl::MEMBERS).boxed_local()),
             ]);
         }
     }
@@ -48,9 +55,9 @@ async fn get(session: &Session, pod: &Pod, port: u16, path: &str) -> Result<Stri
     Ok(session.client.request_text(request).await?)
 }
 
-async fn etcdctl(session: &Session, names: &Names, slot: Slot, arguments: &[&str]) -> Result<String> {
-    let mut kubectl = exec(session, names, slot, false);
-    kubectl.args(ctl::command(names, &[slot])).args(arguments).stdin(Stdio::null()).kill_on_drop(true);
+async fn etcdctl(session: &Session, names: &Names, ordinal: Ordinal, arguments: &[&str]) -> Result<String> {
+    let mut kubectl = exec(session, names, ordinal, false);
+    kubectl.args(etcdctl_command(names, &[ordinal])).args(arguments).stdin(Stdio::null()).kill_on_drop(true);
     let output = kubectl.output().await.context("cannot run kubectl")?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())

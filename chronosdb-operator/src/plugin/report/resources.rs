@@ -2,6 +2,8 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
+use chronosdb_api::{ChronosDB, ChronosDBBackup, ChronosDBRestore};
+use chronosdb_protocol::Ordinal;
 use k8s_openapi::api::{
     apps::v1::{Deployment, ReplicaSet, StatefulSet},
     batch::v1::Job,
@@ -16,11 +18,10 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{Session, answer, bundle::Bundle};
+use super::{bundle::Bundle, request::answer};
 use crate::{
-    api::{backup::ChronosDBBackup, database::ChronosDB, restore::ChronosDBRestore},
-    names::{COMPONENT_LABEL, DATABASE_LABEL, MEMBER_COMPONENT, Names},
-    record::Slot,
+    plugin::session::Session,
+    state::names::{COMPONENT_LABEL, DATABASE_LABEL, MEMBER_COMPONENT, Names},
 };
 
 const PAGE: u32 = 500;
@@ -28,7 +29,7 @@ const MOST_PAGES: usize = 20;
 const MOST_OF_A_KIND: usize = 100;
 const MOST_EVENTS: usize = 1000;
 
-pub(super) struct Found {
+pub struct Found {
     /// False if there is surely no trace of the database.
     pub may_exist: bool,
     /// The members first, then the newest.
@@ -44,7 +45,7 @@ struct Collector<'a> {
     names: BTreeSet<String>,
 }
 
-pub(super) async fn collect(session: &Session, names: &Names, bundle: &mut Bundle) -> Found {
+pub async fn collect(session: &Session, names: &Names, bundle: &mut Bundle) -> Found {
     let mut collector = Collector { session, bundle, names: BTreeSet::new() };
     let is_answered = collector.named::<ChronosDB>(names.database()).await;
     let is_ours = |object: &DynamicObject| object.data["spec"]["database"] == names.database();
@@ -75,7 +76,7 @@ pub(super) async fn collect(session: &Session, names: &Names, bundle: &mut Bundl
     Found { may_exist, pods, reconciled }
 }
 
-pub(super) fn is_member(pod: &impl ResourceExt) -> bool {
+pub fn is_member(pod: &impl ResourceExt) -> bool {
     pod.labels().get(COMPONENT_LABEL).is_some_and(|component| component == MEMBER_COMPONENT)
 }
 
@@ -114,7 +115,9 @@ impl Collector<'_> {
     async fn events(&mut self, database: &Names) {
         let mut names = self.names.clone();
         names.extend(
-            Slot::all().flat_map(|slot| [database.member(slot), database.claim(slot)]).map(|it| it.name.to_string()),
+            Ordinal::all()
+                .flat_map(|ordinal| [database.member(ordinal), database.claim(ordinal)])
+                .map(|it| it.name.to_string()),
         );
         names.insert(database.database().into());
         let is_ours = |event: &DynamicObject| {

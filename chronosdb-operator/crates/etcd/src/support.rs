@@ -1,0 +1,79 @@
+//! What is known against a release: its security advisories, and the end of its series. It is only advice, and only as
+//! new as this operator.
+
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+
+use crate::{
+    series::{ADVISORIES, Series},
+    version::Version,
+};
+
+/// It reads as a message with the cure.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Concern {
+    EndOfLife { version: Version },
+    KnownHoles { version: Version, fixed_in: Version },
+}
+
+pub fn concern(version: Version, now: DateTime<Utc>) -> Option<Concern> {
+    let series = Series::of(version);
+    if series.end_of_life.is_some_and(|end| now.date_naive() >= end) {
+        return Some(Concern::EndOfLife { version });
+    }
+    let fixed_in =
+        series.first_fixed_patch.map(|patch| series.release(patch)).filter(|fixed_in| version < *fixed_in)?;
+    Some(Concern::KnownHoles { version, fixed_in })
+}
+
+impl Concern {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::EndOfLife { .. } => "EndOfLife",
+            Self::KnownHoles { .. } => "KnownVulnerabilities",
+        }
+    }
+}
+
+impl fmt::Display for Concern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::EndOfLife { version: version @ Version { major, minor, .. } } => write!(
+                f,
+                "etcd {version} is of a series that gets no more fixes; set spec.version to a {major}.{} release",
+                minor + 1,
+            ),
+            Self::KnownHoles { version, fixed_in: fixed_in @ Version { major, minor, .. } } => {
+                write!(
+                    f,
+                    "etcd {version} has {ADVISORIES}; set spec.version to {fixed_in} or a later {major}.{minor} release"
+                )
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reason(version: &str, day: &str) -> Option<&'static str> {
+        concern(version.parse().unwrap(), format!("{day}T00:00:00Z").parse().unwrap()).map(Concern::reason)
+    }
+
+    #[test]
+    fn holes_end_with_the_release_that_closed_them() {
+        for (last_with, first_without) in [("3.5.32", "3.5.33"), ("3.6.13", "3.6.14"), ("3.7.0", "3.7.1")] {
+            assert_eq!(reason(last_with, "2027-01-01"), Some("KnownVulnerabilities"));
+            assert_eq!(reason(first_without, "2027-01-01"), None);
+        }
+    }
+
+    #[test]
+    fn a_series_ends_on_its_day_whatever_the_patch() {
+        assert_eq!(reason("3.4.99", "2027-01-01"), Some("EndOfLife"));
+        assert_eq!([reason("3.5.36", "2027-07-31"), reason("3.5.36", "2027-08-01")], [None, Some("EndOfLife")]);
+        assert_eq!(reason("3.6.14", "2027-08-01"), None);
+    }
+}

@@ -1,0 +1,142 @@
+//! Asks the members and their agents, over connections that stay open.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    net::{IpAddr, SocketAddr},
+};
+
+use chrono::Utc;
+use chronosdb_etcd::{
+    ClusterId,
+    admin::{Admin, EndpointStatus},
+    auth::AuthSwitch,
+    connection::Credentials,
+    ports::CLIENT_PORT,
+};
+use chronosdb_protocol::Ordinal;
+use futures::future::join_all;
+use operator_core::{Key, Time};
+use parking_lot::Mutex;
+
+use crate::{
+    controllers::shared::state_client::StateClient,
+    lifecycle::{
+        Pod, Quorum,
+        answers::{self, Answers},
+    },
+    state::names::Names,
+};
+
+pub struct Probes {
+    agents: StateClient,
+    engines: Mutex<HashMap<(Key, Ordinal), Connection>>,
+    auth: Mutex<HashMap<Key, AuthSwitch>>,
+    unhealthy: Mutex<HashMap<Key, BTreeMap<Ordinal, Time>>>,
+}
+
+struct Connection {
+    pod_uid: String,
+    credentials: Credentials,
+    admin: Admin,
+}
+
+/// The cluster that is asked.
+pub struct ProbeTarget<'a> {
+    pub names: &'a Names,
+    pub cluster_id: ClusterId,
+    pub credentials: Option<Credentials>,
+}
+
+impl Probes {
+    pub fn new(agents: StateClient) -> Self {
+        Self { agents, engines: Mutex::default(), auth: Mutex::default(), unhealthy: Mutex::default() }
+    }
+
+    /// Fills in what the pods at `addresses` say, and then asks for the membership. In that order, a member that
+    /// has data and is not listed has really been removed.
+    pub async fn look(
+        &self,
+        target: &ProbeTarget<'_>,
+        pods: &mut BTreeMap<Ordinal, Pod>,
+        addresses: &BTreeMap<Ordinal, IpAddr>,
+    ) -> Option<Quorum> {
+        for ordinal in Ordinal::all().filter(|ordinal| !addresses.contains_key(ordinal)) {
+            self.engines.lock().remove(&(target.names.0.clone(), ordinal));
+        }
+        let reachable = pods.iter_mut().filter_map(|(ordinal, pod)| Some((*ordinal, *addresses.get(ordinal)?, pod)));
+        join_all(reachable.map(async |(ordinal, address, pod)| {
+            let (agent, etcd) =
+                tokio::join!(self.agents.at(address), self.ask_engine(target, ordinal, address, &pod.uid));
+            answers::accept(pod, target.cluster_id, Answers { agent, etcd });
+            if pod.engine.is_none() {
+                self.engines.lock().remove(&(target.names.0.clone(), ordinal));
+            }
+        }))
+        .await;
+
+        // The first may have stopped since it answered.
+        for responder in answers::responders(pods).into_iter().take(2) {
+            if let Ok(list) = self.admin(&target.names.0, responder.0)?.members(target.cluster_id).await {
+                return Some(answers::confirm(target.names.addresses(), pods, responder, list));
+            }
+        }
+        None
+    }
+
+    /// Since when each of these slots has had no ready pod that answers, by this operator's own looks.
+    pub fn note_unhealthy(&self, database: &Key, ordinals: impl Iterator<Item = Ordinal>) -> BTreeMap<Ordinal, Time> {
+        let mut all = self.unhealthy.lock();
+        let before = all.remove(database).unwrap_or_default();
+        let since: BTreeMap<_, _> =
+            ordinals.map(|ordinal| (ordinal, before.get(&ordinal).copied().unwrap_or_else(Utc::now))).collect();
+        all.extend((!since.is_empty()).then(|| (database.clone(), since.clone())));
+        since
+    }
+
+    pub async fn has_auth(&self, database: &Key, ordinal: Ordinal) -> Option<bool> {
+        let mut switch = self.auth.lock().get(database).copied().unwrap_or_default();
+        let is_on = self.admin(database, ordinal)?.has_auth(&mut switch).await.ok()?;
+        self.auth.lock().insert(database.clone(), switch);
+        Some(is_on)
+    }
+
+    /// The connection to a member that answered the last look.
+    pub fn admin(&self, database: &Key, ordinal: Ordinal) -> Option<Admin> {
+        self.engines.lock().get(&(database.clone(), ordinal)).map(|connection| connection.admin.clone())
+    }
+
+    pub fn forget(&self, database: &Key) {
+        self.engines.lock().retain(|(key, _), _| key != database);
+        self.auth.lock().remove(database);
+        self.unhealthy.lock().remove(database);
+    }
+
+    async fn ask_engine(
+        &self,
+        target: &ProbeTarget<'_>,
+        ordinal: Ordinal,
+        address: IpAddr,
+        pod_uid: &str,
+    ) -> Result<EndpointStatus, String> {
+        let credentials = target.credentials.as_ref().ok_or("there is no client certificate")?;
+        let key = (target.names.0.clone(), ordinal);
+        let known = (self.engines.lock().get(&key))
+            .filter(|known| known.pod_uid == pod_uid && known.credentials == *credentials)
+            .map(|known| known.admin.clone());
+        let ask = async {
+            let mut admin = match known {
+                Some(admin) => admin,
+                None => {
+                    let address = SocketAddr::new(address, CLIENT_PORT).to_string();
+                    Admin::connect(&address, &target.names.addresses().client_host(), credentials).await?
+                }
+            };
+            admin.report().await.map(|report| (admin, report))
+        };
+        let (admin, report) = ask.await.map_err(|error| error.to_string())?;
+        self.engines
+            .lock()
+            .insert(key, Connection { pod_uid: pod_uid.into(), credentials: credentials.clone(), admin });
+        Ok(report)
+    }
+}
