@@ -73,7 +73,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// Logs as JSON, as etcd does beside it.
+/// Runs the agent or a worker. They log as JSON, as etcd does in the same pod.
 fn in_pod(mut runtime: Builder, task: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode {
     tracing_subscriber::fmt().json().flatten_event(true).with_target(false).with_writer(std::io::stderr).init();
     operator_core::install_tls_provider();

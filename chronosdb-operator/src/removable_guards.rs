@@ -1,4 +1,4 @@
-//! Lets the simulation switch one safety guard off, to prove that it would notice the loss.
+//! Lets the simulation switch off one safety guard, to prove that it would catch the resulting failure.
 
 use std::cell::Cell;
 
@@ -8,7 +8,8 @@ pub enum Guard {
     AllHealthy,
     Spare,
     OwnChange,
-    /// All that keeps a record without a cluster from seeding over data, and the agents from deleting that.
+    /// All the checks that keep a record without a cluster from seeding over data, and the agents from deleting that
+    /// data.
     Record,
     LastCopy,
     SetAside,

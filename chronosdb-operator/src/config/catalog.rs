@@ -1,5 +1,4 @@
-//! The release catalog, through which a platform team names its own builds, and the way from `spec.version` to an
-//! image.
+//! The release catalog, in which a platform team names its own etcd builds. Resolves `spec.version` to an image.
 
 use std::{collections::BTreeMap, str::FromStr};
 
@@ -26,8 +25,8 @@ impl FromStr for Catalog {
 }
 
 impl Catalog {
-    /// The engine that a spec asks for. A name that is `pinned` keeps its meaning, so that neither an edit of the
-    /// catalog nor one of the operator's flags restarts a database.
+    /// The etcd release that a spec asks for. A `pinned` name keeps its meaning, so that changing the catalog or the
+    /// operator's flags restarts no database.
     pub fn resolve<'a>(
         &self,
         name: &str,
@@ -82,7 +81,7 @@ mod tests {
     }
 
     #[test]
-    fn names_and_versions_lead_to_images() {
+    fn names_and_versions_resolve_to_images() {
         assert_eq!(resolve("1.2.3", None, &[]).unwrap().image, "etcd:v3.5.30");
         assert_eq!(resolve("own", None, &[]).unwrap().image, "a/b:c@d");
         assert_eq!(resolve("3.5.16", Some("mirror"), &[]).unwrap().image, "mirror:v3.5.16");

@@ -17,7 +17,7 @@ pub struct Config {
     #[arg(default_value = concat!("ghcr.io/novacraft/chronosdb-operator:", env!("CARGO_PKG_VERSION")))]
     pub agent_image: String,
 
-    /// The pull policy of that image
+    /// The pull policy of the agent image
     #[arg(long, env = "OPERATOR_AGENT_PULL_POLICY", value_name = "POLICY", default_value = "IfNotPresent")]
     #[arg(value_parser = ["Always", "IfNotPresent", "Never"])]
     pub agent_pull_policy: String,
@@ -27,7 +27,7 @@ pub struct Config {
     #[arg(value_parser = domain)]
     pub cluster_domain: String,
 
-    /// Where etcd's images are, for databases that name no repository
+    /// The repository of etcd's images, for databases that do not set spec.imageRepository
     #[arg(long, env = "OPERATOR_ENGINE_REPOSITORY", value_name = "REPOSITORY")]
     #[arg(default_value = "gcr.io/etcd-development/etcd")]
     pub engine_repository: String,
@@ -40,7 +40,7 @@ pub struct Config {
     #[arg(long, env = "OPERATOR_MAX_REPLACEMENTS", value_name = "COUNT", default_value = "2")]
     pub max_replacements: NonZeroUsize,
 
-    /// How many backups may have a Job at once, over all databases. One before a restore or an upgrade never waits
+    /// How many backup Jobs may run at once, across all databases. A backup before a restore or an upgrade never waits
     #[arg(long, env = "OPERATOR_MAX_BACKUP_JOBS", value_name = "COUNT", default_value = "6")]
     pub max_backup_jobs: NonZeroUsize,
 
@@ -53,7 +53,7 @@ pub struct Config {
     #[command(flatten)]
     pub proxy: Proxy,
 
-    /// The operator's own namespace, which those policies let in
+    /// The operator's own namespace, from which the NetworkPolicies allow traffic
     #[arg(long, env = "POD_NAMESPACE", hide = true)]
     pub pod_namespace: Option<String>,
 }
@@ -80,7 +80,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_default_has_no_known_holes_and_leads_to_the_next_series() {
+    fn the_default_version_has_no_known_concerns_and_can_upgrade_to_the_next_series() {
         let version = Config::default().catalog.resolve("1.2.3", None, "etcd", []).unwrap().version;
         assert_eq!(support::concern(version, "2027-01-01T00:00:00Z".parse().unwrap()), None);
         assert_eq!(rules::check_upgrade(version, Version::new(3, 6, 14)), Ok(()));

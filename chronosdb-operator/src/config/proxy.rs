@@ -1,4 +1,4 @@
-//! The cluster's HTTP proxy, which the operator hands on to the pods that reach S3.
+//! The cluster's HTTP proxy settings, which the operator passes on to the pods that reach S3.
 
 use std::sync::Once;
 
@@ -22,14 +22,14 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// Adds the variables that a database does not set itself, in either case. A URL with credentials is left out,
-    /// since every tenant may read its own pods.
+    /// Adds the variables that a database does not set itself, in upper or lower case. A URL with credentials is left
+    /// out, since every tenant can read its own pods.
     pub fn add_to(&self, env: &mut Vec<EnvVar>) {
         let all = [("HTTP_PROXY", &self.http_proxy), ("HTTPS_PROXY", &self.https_proxy), ("NO_PROXY", &self.no_proxy)];
         for (name, value) in all.into_iter().filter(|_| self.workers_inherit_proxy) {
             if name != "NO_PROXY" && value.as_ref().is_some_and(|url| url.contains('@')) {
-                static TOLD: Once = Once::new();
-                TOLD.call_once(|| {
+                static WARNED: Once = Once::new();
+                WARNED.call_once(|| {
                     tracing::warn!(
                         "a proxy URL with credentials is not passed on to the pods that back up, archive and restore: \
                          set it in each database's spec.backup.env, from a Secret"
@@ -38,7 +38,7 @@ impl Proxy {
                 continue;
             }
             let is_set = env.iter().any(|own| own.name.eq_ignore_ascii_case(name));
-            // The kubelet would expand $(NAME) in it.
+            // Escaped, since the kubelet would expand $(NAME) in the value.
             let value = value.as_ref().filter(|_| !is_set).map(|value| value.replace('$', "$$"));
             env.extend(value.map(|value| EnvVar { name: name.into(), value: Some(value), value_from: None }));
         }

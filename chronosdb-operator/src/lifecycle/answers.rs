@@ -17,20 +17,20 @@ pub struct Answers {
     pub etcd: Result<EndpointStatus, String>,
 }
 
-/// Adds to `pod` those of the answers that are its own.
+/// Adds the answers to `pod`, if they came from this pod and this cluster.
 pub fn accept(pod: &mut Pod, cluster_id: ClusterId, answers: Answers) {
     pod.agent = answers.agent.filter(|agent| agent.pod_uid == pod.uid);
-    // The kubelet reports how the last container ended until the new one is ready. A live agent knows better, unless
-    // the last one was killed together with etcd.
+    // Until the new container is ready, the kubelet reports how the last one ended. If the agent answers, that report
+    // is stale, unless the whole container was OOM-killed.
     pod.trouble.take_if(|_| pod.agent.is_some() && !pod.is_out_of_memory);
     (pod.engine, pod.engine_error) = match answers.etcd {
         Ok(status) if status.cluster_id == cluster_id => (Some(status), None),
-        Ok(_) => (None, Some("another cluster answers there".into())),
+        Ok(_) => (None, Some("another etcd cluster answers at its address".into())),
         Err(error) => (None, Some(error)),
     };
 }
 
-/// The members that can be asked for the member list, the leader first. Each comes with the leader that it knows.
+/// The members that can be asked for the member list, leader first, each with the ID of the leader that it reports.
 pub fn responders(pods: &BTreeMap<Ordinal, Pod>) -> Vec<(Ordinal, Option<MemberId>)> {
     let current =
         pods.iter().filter_map(|(ordinal, pod)| Some((*ordinal, pod.engine.as_ref().filter(|it| it.current)?)));
@@ -39,8 +39,8 @@ pub fn responders(pods: &BTreeMap<Ordinal, Pod>) -> Vec<(Ordinal, Option<MemberI
     current.into_iter().map(|(ordinal, status)| (ordinal, status.leader)).collect()
 }
 
-/// The quorum that `responding_member` has confirmed with its member list. It also drops from `pods` each status that is
-/// not that of the listed member: an address that has passed to another pod would make one member count twice.
+/// Builds the quorum from the member list that `responding_member` returned. Also drops from `pods` each status that is
+/// not the listed member's: an address that has passed to another pod would make one member count twice.
 pub fn confirm(
     addresses: Addresses<'_>,
     pods: &mut BTreeMap<Ordinal, Pod>,

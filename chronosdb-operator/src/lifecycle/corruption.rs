@@ -1,4 +1,5 @@
-//! Members whose data differs. One that differs from a majority that agrees is replaced; no step chooses otherwise.
+//! Handles etcd's corruption alarm. A member whose data differs from an agreeing majority is replaced. Without such a
+//! majority, the user must decide which data is right.
 
 use chronosdb_api::database_status::Phase;
 use chronosdb_etcd::admin::AdminCall;
@@ -18,11 +19,11 @@ pub fn handle_alarm(view: &View<'_>) -> Option<Decision> {
 }
 
 fn repair(view: &Quorate<'_>) -> Option<Decision> {
-    if let Some(noting) = membership::record_members(view) {
-        return Some(noting);
+    if let Some(recording) = membership::record_members(view) {
+        return Some(recording);
     }
     if let Some(ordinal) = view.voters().find(|ordinal| view.differs_from_majority(*ordinal)) {
-        return healing::replace_member(view, ordinal, &view.loss(ordinal)?);
+        return healing::replace_member(view, ordinal, &view.data_loss(ordinal)?);
     }
     (view.record.replacing_since.is_some() && view.hashes_agree() == Some(true)).then(|| {
         Decision::busy(Phase::Degraded, "Replacing", "the members that are left hold the same data")
@@ -32,14 +33,14 @@ fn repair(view: &Quorate<'_>) -> Option<Decision> {
 }
 
 fn stop(view: &View<'_>) -> Decision {
-    let cure = match view.hashes_agree() {
+    let remedy = match view.hashes_agree() {
         Some(true) => "Their hashes agree now: if you know why, run `etcdctl alarm disarm`",
         Some(false) => {
             "No majority agrees, so the operator changes nothing. Compare `etcdctl endpoint hashkv --cluster`, remove \
              the wrong members with `etcdctl member remove` and run `etcdctl alarm disarm`; or restore a backup"
         }
-        None => "Not all of them give their hashes, so the operator changes nothing; bring the missing ones back",
+        None => "Some members have not reported a hash, so the operator changes nothing; bring them back",
     };
-    let message = format!("etcd has found that the members' data differs, and refuses writes. {cure}");
+    let message = format!("etcd has found that the members' data differs, and refuses writes. {remedy}");
     Decision::stalled(Phase::Failed, "Corrupt", message)
 }

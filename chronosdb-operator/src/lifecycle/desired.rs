@@ -1,4 +1,4 @@
-//! What the spec asks for, with the operator's flags and catalog applied.
+//! The desired state, which is one of the lifecycle's two inputs.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ pub struct DesiredState {
     pub hibernated: bool,
     /// A restore brings the first data, so there is no empty seed.
     pub restores_first: bool,
-    /// Or why `spec.version` cannot be run.
+    /// The etcd release to run, or why `spec.version` is refused.
     pub engine: Result<Engine, String>,
     pub agent_image: String,
     pub settings: Settings,
@@ -35,11 +35,11 @@ pub struct DesiredState {
     pub member_timeout: Duration,
     pub replace_after: Option<Duration>,
     pub window: WindowState,
-    /// A certificate that a rotation is to replace, or its CA, is near its end: so the restarts cannot wait.
+    /// A certificate that a rotation will replace, or its CA, expires soon, so restarts cannot wait for the window.
     pub certificate_is_ending: bool,
 }
 
-/// The maintenance window, at the time of the plan. Without one it is always open.
+/// The state of the maintenance window at the time of the plan. A database without a window is always `Open`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum WindowState {
     Open,

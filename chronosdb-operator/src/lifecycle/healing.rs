@@ -16,12 +16,12 @@ use super::{
 };
 use crate::state::record::{Record, Upgrade};
 
-/// A replacement that takes longer gives up its place, so that stuck ones cannot block all healing.
+/// A replacement that takes longer gives up its slot, so that stuck replacements cannot block all healing.
 const REPLACEMENT_SLOT_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Whether a database holds one of the operator's places for replacing a member.
+/// Whether the database holds one of the `--max-replacements` slots.
 pub fn is_replacing(record: &Record, now: Time) -> bool {
-    // Whoever may edit a record must not be able to hold a place for ever with a date in the future.
+    // Someone who can edit a record must not be able to hold a slot for ever by writing a future date.
     record
         .replacing_since
         .is_some_and(|since| (now - since).abs().to_std().is_ok_and(|age| age < REPLACEMENT_SLOT_TIMEOUT))
@@ -29,7 +29,7 @@ pub fn is_replacing(record: &Record, now: Time) -> bool {
 
 pub fn replace(view: &Quorate<'_>) -> Option<Decision> {
     let has_vacancy = view.voters().count() < view.desired.replicas.into();
-    // One that still serves keeps its vote until the member that is missing already has been made up for.
+    // If the database is already short of a voter, a member that still serves stays until that voter has been replaced.
     let can_go = |ordinal: &Ordinal| view.can_spare(*ordinal) && !(has_vacancy && view.is_current(*ordinal));
     let to_replace =
         view.members().filter(can_go).filter_map(|ordinal| Some((ordinal, replacement_reason(view, ordinal)?)));
@@ -53,29 +53,30 @@ pub fn replace_member(view: &Quorate<'_>, ordinal: Ordinal, why: &str) -> Option
 
 /// Why a member should be replaced.
 fn replacement_reason(view: &Quorate<'_>, ordinal: Ordinal) -> Option<String> {
-    let blames_us = is_broken_by_change(view, ordinal);
-    // No setting damages data, but a new engine may misread it. The rollback will tell.
-    let is_on_trial = blames_us
+    let may_be_our_change = is_broken_by_change(view, ordinal);
+    // Settings cannot damage data, but a new etcd version may misread it. The rollback will show whether the data is
+    // intact.
+    let may_be_misread = may_be_our_change
         && view.pod(ordinal).is_some_and(|pod| {
             pod.image != view.record.engine.image && pod.agent.as_ref().is_some_and(|agent| agent.has_data)
         });
-    if let Some(loss) = view.loss(ordinal).filter(|_| !is_on_trial) {
+    if let Some(loss) = view.data_loss(ordinal).filter(|_| !may_be_misread) {
         return Some(loss);
     }
     let is_due = replace_at(view, ordinal).is_some_and(|due| due <= view.now);
-    (is_due && !blames_us)
+    (is_due && !may_be_our_change)
         .then(|| format!("it has been down for longer than healing.replaceAfter ({})", view.unhealthy_reason(ordinal)))
 }
 
 fn replace_at(view: &Quorate<'_>, ordinal: Ordinal) -> Option<Time> {
     let noticed = *view.observed.down_since.get(&ordinal).filter(|_| view.is_down(ordinal))?;
-    // It may have been up again while the operator was away.
+    // The member may have been up again while the operator was not running.
     let since = view.pod(ordinal).filter(|pod| pod.running).map_or(noticed, |pod| noticed.max(pod.changed));
     since.checked_add_signed(chrono::TimeDelta::from_std(view.desired.replace_after?).ok()?)
 }
 
-/// It has a configuration on which no member is healthy, while others run on an earlier one. A new member would
-/// break in the same way, and have no data either.
+/// Whether the member has a configuration on which no member is healthy, while others run an earlier one. A replacement
+/// would fail in the same way, and have no data either.
 fn is_broken_by_change(view: &Quorate<'_>, ordinal: Ordinal) -> bool {
     #[cfg(test)]
     if crate::removable_guards::Guard::OwnChange.is_removed() {
@@ -93,8 +94,8 @@ fn is_broken_by_change(view: &Quorate<'_>, ordinal: Ordinal) -> bool {
     }
 }
 
-/// A restart that the window has stopped halfway can leave one member alone on the new settings for days. That they
-/// work must outlast that member, or it would never be replaced.
+/// The next value of `Record::proven`. If the window closes halfway through a rollout, one member may be the only one
+/// on the new settings for days. The record must remember that they work, or that member would never be replaced.
 pub fn proven(view: &View<'_>) -> Option<String> {
     let is_halfway = view.is_outside_window() && view.observed.pods.values().any(|pod| view.is_outdated(pod));
     let proves = |(ordinal, pod): (&Ordinal, &Pod)| {
@@ -106,7 +107,8 @@ pub fn proven(view: &View<'_>) -> Option<String> {
     view.record.proven.clone()
 }
 
-/// Comes before all that waits for healthy members, as that would wait for ever.
+/// Reports a member that the last change broke. It runs before the planners that wait for healthy members, since they
+/// would wait for ever.
 pub fn report_failed_change(view: &Quorate<'_>) -> Option<Decision> {
     let is_upgrading = |pod: &Pod| {
         let moves_members = |it: &&Upgrade| !matches!(it.phase, UpgradePhase::Validating | UpgradePhase::BackingUp);
@@ -121,8 +123,8 @@ pub fn report_failed_change(view: &Quorate<'_>) -> Option<Decision> {
         .filter(has_failed)
         .find(|ordinal| view.is_down(*ordinal) && is_broken_by_change(view, *ordinal))?;
     let message = format!(
-        "{} does not start with the last change, which goes no further: {}. Correct the spec, or if the member's node is \
-         gone delete its claim",
+        "{} does not start with the last change, so the rollout has stopped: {}. Correct the spec or, if the \
+         member's node is gone, delete its claim",
         view.name(ordinal),
         view.unhealthy_reason(ordinal),
     );
@@ -134,9 +136,10 @@ pub fn report_unhealthy(view: &Quorate<'_>) -> Option<Decision> {
         .voters()
         .filter(|ordinal| !view.is_healthy(*ordinal))
         .min_by_key(|ordinal| view.cause(*ordinal).is_none())?;
-    if let Some(loss) = view.loss(ordinal).filter(|_| !view.can_spare(ordinal)) {
+    if let Some(loss) = view.data_loss(ordinal).filter(|_| !view.can_spare(ordinal)) {
         let message = format!(
-            "{}: {loss}, and the others cannot do without it; take a backup now, then raise spec.replicas or restore",
+            "{}: {loss}, and too few other members are healthy to replace it; take a backup now, then raise \
+             spec.replicas or restore",
             view.name(ordinal),
         );
         return Some(Decision::stalled(Phase::Degraded, "DataAtRisk", message));
@@ -148,9 +151,9 @@ pub fn report_unhealthy(view: &Quorate<'_>) -> Option<Decision> {
             Some(ordinal) => {
                 view.wait_for(view.restart_phase(), ordinal, "Restarting", "waiting for a member to start")
             }
-            None => view.look_again(
+            None => view.recheck(
                 "Checking",
-                format!("asking {} again: {}", view.name(ordinal), view.unhealthy_reason(ordinal)),
+                format!("checking {} again: {}", view.name(ordinal), view.unhealthy_reason(ordinal)),
             ),
         });
     };
@@ -159,7 +162,7 @@ pub fn report_unhealthy(view: &Quorate<'_>) -> Option<Decision> {
     } else {
         let goal = match replace_at(view, ordinal) {
             Some(due) => {
-                format!("a member is down, and is replaced at {}", due.to_rfc3339_opts(SecondsFormat::Secs, true))
+                format!("a member is down, and will be replaced at {}", due.to_rfc3339_opts(SecondsFormat::Secs, true))
             }
             None => "a member is not healthy".into(),
         };

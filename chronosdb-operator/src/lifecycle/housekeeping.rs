@@ -1,4 +1,4 @@
-//! Small steps that disturb nobody, and so go along with whatever else is decided.
+//! Small steps that disrupt no member, and so are added to whatever else is decided.
 
 use std::time::Duration;
 
@@ -17,16 +17,16 @@ use crate::state::record::Record;
 
 const NUDGE_POD_EVERY: Duration = Duration::from_secs(5);
 const ADOPTION_TIME: Duration = Duration::from_secs(30);
-const NUDGE_SET_EVERY: Duration = Duration::from_secs(10);
+const NUDGE_STATEFUL_SET_EVERY: Duration = Duration::from_secs(10);
 
 pub fn add(view: &View<'_>, mut decision: Decision) -> Decision {
-    // Until the record is this resource's, nothing else is either.
+    // Touch nothing until this resource has adopted the record.
     if view.record.owner != view.desired.uid {
         return decision;
     }
-    // Nothing is done on the strength of a record until the claims have their copies of it.
+    // The record is copied to the claims before any step that relies on it.
     let mut steps: Vec<Step> = copy_record(view).collect();
-    steps.extend(restore_service(view, &decision));
+    steps.extend(undrain_pods(view, &decision));
     steps.extend(refresh_certificates(view));
     steps.extend(set_aside::request_discards(view));
     if decision.steps.is_empty() {
@@ -57,7 +57,7 @@ fn copy_record(view: &View<'_>) -> impl Iterator<Item = Step> {
     })
 }
 
-/// Writes down what must still be known when the members no longer answer.
+/// Records the facts that must still be known when the members no longer answer.
 fn update_record(view: &View<'_>) -> Option<Step> {
     let record = view.record;
     let auth_since = match view.observed.has_auth {
@@ -65,14 +65,14 @@ fn update_record(view: &View<'_>) -> Option<Step> {
         None => record.auth_since,
     };
     let (set_aside, known_claims) = (set_aside::set_aside(view), set_aside::known_claims(view));
-    let held_change = (rollout::has_changed_settings(view) && view.holds_settings()).then(|| view.change());
-    let noted =
+    let held_change = (rollout::has_changed_settings(view) && view.holds_settings()).then(|| view.change_digest());
+    let updated =
         Record { set_aside, known_claims, auth_since, held_change, proven: healing::proven(view), ..record.clone() };
-    (noted != *record).then(|| Step::Record(noted.with(|_| {}).into()))
+    (updated != *record).then(|| Step::Record(updated.with(|_| {}).into()))
 }
 
-/// Puts back into the client Service what is no longer being kept out of it.
-fn restore_service(view: &View<'_>, decision: &Decision) -> impl Iterator<Item = Step> {
+/// Puts pods back into the client Service once they no longer need to be drained.
+fn undrain_pods(view: &View<'_>, decision: &Decision) -> impl Iterator<Item = Step> {
     let is_back =
         |ordinal: Ordinal| decision.drains != Some(ordinal) && view.is_current(ordinal) && !view.is_leaving(ordinal);
     (view.observed.pods.iter())
@@ -99,8 +99,8 @@ fn allow_eviction(view: &View<'_>) -> impl Iterator<Item = Step> {
     pods.map(|(ordinal, pod)| Step::AllowEviction { ordinal: *ordinal, uid: pod.uid.clone() })
 }
 
-/// The StatefulSet makes a claim along with its pod, and not when the claim goes later. If it is refused one, only its
-/// Events say so.
+/// The StatefulSet controller creates a claim only together with its pod, not if the claim is deleted later. And if it
+/// is refused a claim, only its Events say so. So the operator creates missing claims itself.
 fn missing_claims(view: &View<'_>) -> impl Iterator<Item = Step> {
     let lacks_claim = |ordinal: &Ordinal| {
         !view.observed.claims.contains_key(ordinal) && view.pod(*ordinal).is_none_or(|pod| pod.deleted_by.is_none())
@@ -112,8 +112,8 @@ fn own_stateful_set<'a>(view: &View<'a>) -> Option<&'a StatefulSetState> {
     view.observed.stateful_set.as_ref().filter(|set| set.owner.as_ref() == Some(&view.desired.uid))
 }
 
-/// The garbage collector spares only the pods that it knows to be the StatefulSet's. One that is adopted while the
-/// StatefulSet goes is deleted with it, so that waits until all were adopted some time ago.
+/// The garbage collector orphans only the pods that it knows to be the StatefulSet's. A pod that is adopted while the
+/// StatefulSet is being deleted is deleted with it. So this waits until all pods were adopted some time ago.
 fn recreate_stateful_set(view: &View<'_>) -> Option<Step> {
     let set = own_stateful_set(view).filter(|set| !set.deleting)?;
     let is_settled = |pod: &Pod| pod.owner.as_ref() == Some(&set.uid) && view.age(set.created) >= ADOPTION_TIME;
@@ -125,10 +125,11 @@ fn recreate_stateful_set(view: &View<'_>) -> Option<Step> {
     (has_other_volumes || set.has_other_labels).then(|| Step::RecreateStatefulSet { uid: set.uid.clone() })
 }
 
-/// After a few refused creates its controller backs off for minutes, and does not notice when the obstacle has gone:
-/// the pod of a deleted StatefulSet that held the name, say.
+/// After a few refused creates, the StatefulSet controller backs off for minutes and does not notice when the cause has
+/// gone (for example, a deleted StatefulSet's pod that held the name).
 fn resync_stateful_set(view: &View<'_>) -> Option<Step> {
-    let set = own_stateful_set(view).filter(|set| set.follows_record && view.age(set.nudged) >= NUDGE_SET_EVERY)?;
+    let set =
+        own_stateful_set(view).filter(|set| set.follows_record && view.age(set.nudged) >= NUDGE_STATEFUL_SET_EVERY)?;
     Ordinal::first(view.record.pod_count())
         .any(|ordinal| view.pod(ordinal).is_none())
         .then(|| Step::ResyncStatefulSet { uid: set.uid.clone() })

@@ -1,8 +1,8 @@
-//! What waits for `spec.maintenanceWindow`: whatever disturbs a healthy member, and can wait.
+//! Lists the changes that wait for `spec.maintenanceWindow`: those that disrupt a healthy member and are not urgent.
 
 use super::{quorate::Quorate, rollout, space, upgrade, view::View};
 
-/// All that waits for the window, for the status.
+/// Describes each waiting change, for the status.
 pub fn waiting(view: &View<'_>) -> Vec<String> {
     let Some(quorate) = view.quorate().filter(|view| view.is_outside_window()) else { return Vec::new() };
     let upgrade = upgrade::due(view).filter(|_| view.record.active_upgrade().is_none());

@@ -1,6 +1,6 @@
-//! A database's life as a pure state machine: from what is wanted and what was seen, the one next step.
+//! A database's lifecycle as a pure state machine: from the desired and the observed state, it decides the next step.
 //!
-//! It is a chain of small planners. Each guards its own steps, so that their order is one of urgency, not of safety.
+//! It is a chain of small planners. Each checks that its own steps are safe, so their order only sets their priority.
 
 pub mod answers;
 mod corruption;
@@ -44,7 +44,7 @@ pub use self::{
     view::View,
 };
 
-/// These need no quorum. The first that has something to say decides.
+/// Planners that need no quorum. The first that returns a decision wins.
 const ALWAYS: [fn(&View<'_>) -> Option<Decision>; 10] = [
     start::adopt_data,
     // A restore's pods are made from the settings too.
@@ -59,7 +59,7 @@ const ALWAYS: [fn(&View<'_>) -> Option<Decision>; 10] = [
     quorum::report_unknown_members,
 ];
 
-/// These need a quorum. The first that has a step decides, so that one that waits does not hold up the others.
+/// Planners that need a quorum. The first that has a step wins, so a planner that only waits does not block the others.
 const WITH_QUORUM: [fn(&Quorate<'_>) -> Option<Decision>; 11] = [
     membership::record_members,
     membership::clean_up_removed,
@@ -82,7 +82,7 @@ pub fn decide(desired: &DesiredState, observed: &ObservedState, now: Time) -> De
     if desired.paused {
         let message = format!("spec.paused is set, so nothing is changed; {}", decision.health.message);
         let health = if decision.health.is_ready() { Health::ready } else { Health::stalled };
-        // A user who has asked to keep the volumes must not lose them to a pause.
+        // Even while paused, remove the claims' owner if the user has asked to keep the volumes.
         let keeps_volume = |step: &Step| match step {
             Step::CopyRecord { ordinal, .. } => {
                 !desired.owns_volumes && observed.claims.get(ordinal).is_some_and(|it| it.owner.is_some())

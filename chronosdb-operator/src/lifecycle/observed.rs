@@ -1,4 +1,5 @@
-//! What the lifecycle decides from: plain values, with nothing of Kubernetes' or etcd's own types in them.
+//! The observed state, which is one of the lifecycle's two inputs: plain values, with no Kubernetes or etcd client
+//! types.
 
 use std::collections::BTreeMap;
 
@@ -12,13 +13,13 @@ use operator_core::{Time, pod::Trouble};
 
 use crate::state::record::{Record, copies::Recovery};
 
-/// One look at a database.
+/// One observation of a database.
 #[derive(Clone, Debug, Default)]
 pub struct ObservedState {
     pub record: Option<Record>,
-    /// In place of `record`, if that is missing, damaged or older than a claim's copy.
+    /// Set instead of `record` if the ConfigMap is missing, damaged or older than a claim's copy.
     pub recovery: Option<Recovery>,
-    /// A ChronosDBRestore waits to take the data from the volumes. Looked at only while there is no record.
+    /// A ChronosDBRestore is waiting to rescue the data from the volumes. Observed only while there is no record.
     pub rescue_is_waiting: bool,
     pub claims: BTreeMap<Ordinal, Claim>,
     pub live_claims: LiveClaims,
@@ -26,39 +27,40 @@ pub struct ObservedState {
     pub stateful_set: Option<StatefulSetState>,
     /// Present only if a quorum has just confirmed it.
     pub quorum: Option<Quorum>,
-    /// What members should have, once there are certificates.
+    /// The digests of the certificates that members should have, once those are issued.
     pub certificates: Option<TlsDigests>,
     pub seed: Option<TaskProgress<SeededCluster>>,
     pub upgrade_backup: Option<TaskProgress<()>>,
-    /// Of the voters that answer. Looked at only under etcd's alarm, and while an upgrade is being verified.
+    /// The data hashes of the voters that answer. Observed only under etcd's corruption alarm, and to verify an
+    /// upgrade.
     pub hashes: BTreeMap<Ordinal, KvHash>,
-    /// Whether etcd's own authentication is on, if a quorum has just told.
+    /// Whether etcd's own authentication is on, if a quorum has just reported that.
     pub has_auth: Option<bool>,
-    /// From the last status. Losing these only delays.
+    /// This field and the next two come from the last status. Losing them only causes a delay.
     pub down_since: BTreeMap<Ordinal, Time>,
     pub unavailable_since: Option<Time>,
     pub phase: Option<Phase>,
-    /// Since when this operator has seen no ready pod that answers in a slot.
+    /// For each ordinal, since when this operator process has seen no ready pod that answers.
     pub unhealthy_since: BTreeMap<Ordinal, Time>,
     /// Whether a Job has found the data on the volume of a member that does not answer.
     pub inspections: BTreeMap<Ordinal, TaskProgress<bool>>,
-    /// As many other databases as may are replacing a member.
+    /// Other databases hold all of the `--max-replacements` slots.
     pub replacements_are_full: bool,
-    /// Why the last try failed, while that is recent.
+    /// Why the last attempt to grow a volume, or to defragment, failed. Set only while that is recent.
     pub growth_refused: Option<String>,
     pub defragmentation_failed: Option<String>,
     /// Whether a member may be sending a snapshot to a backup.
     pub is_being_backed_up: bool,
-    /// Admission gives each pod a user from the namespace's own range. Looked at only until there is data.
+    /// Admission gives each pod a user from the namespace's own range. Observed only until there is data.
     pub namespace_assigns_user: bool,
-    /// The API server's words, if a member has no pod and would be refused one.
+    /// The API server's error, if a member has no pod and creating one would be refused.
     pub pod_refusal: Option<String>,
-    /// Likewise, if an outdated pod runs and its successor would be refused.
+    /// The API server's error, if an outdated pod runs and its replacement would be refused.
     pub change_refusal: Option<String>,
 }
 
 impl ObservedState {
-    /// Whether the volumes may hold data, or are some that no bootstrap would have made.
+    /// Whether the volumes may hold data, or include one that a bootstrap would not have created.
     pub fn forbids_bootstrap(&self) -> bool {
         #[cfg(test)]
         if crate::removable_guards::Guard::Record.is_removed() {
@@ -73,7 +75,7 @@ impl ObservedState {
     }
 
     pub fn has_corruption_alarm(&self) -> bool {
-        self.pods.values().any(|pod| pod.engine.as_ref().is_some_and(|report| report.corrupt))
+        self.pods.values().any(|pod| pod.engine.as_ref().is_some_and(|status| status.corrupt))
     }
 }
 
@@ -83,27 +85,27 @@ pub struct Claim {
     pub created: Time,
     pub deleting: bool,
     pub bound: bool,
-    /// The UID of the resource with which it is deleted.
+    /// The UID of the resource that owns the claim, and with which it is deleted.
     pub owner: Option<String>,
     /// The serial of its copy of the record.
     pub record_copy_serial: Option<u64>,
     pub class: Option<String>,
-    /// The spec named its class.
+    /// Its StorageClass came from the spec, not from the cluster's default.
     pub names_class: bool,
     pub requested: u64,
     pub capacity: u64,
-    /// When the operator set its request, if that is not the one that it was made with.
+    /// When the operator last changed its requested size, if ever.
     pub resized: Option<Time>,
     pub resize: Option<Resize>,
 }
 
-/// The claims by the API server's own word. The cache may lag, and shows only claims that have our labels.
+/// The claims as read directly from the API server. The cache may lag, and shows only claims that have our labels.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum LiveClaims {
     #[default]
     NotAsked,
     None,
-    /// The first one. `was_ours` if the operator made it for a database of this name.
+    /// The first claim found. `was_ours` if the operator created it for a database of this name.
     Found {
         ordinal: Ordinal,
         uid: String,
@@ -114,7 +116,7 @@ pub enum LiveClaims {
 /// What holds up the growth of a volume.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Resize {
-    /// Its file system has yet to follow.
+    /// The volume has grown, but its file system has not yet.
     AwaitsMount {
         since: Time,
     },
@@ -133,12 +135,12 @@ pub struct Pod {
     pub deleted_by: Option<Time>,
     pub node: Option<String>,
     pub running: bool,
-    /// By the kubelet's account, the engine's container has a process.
+    /// The kubelet reports that the etcd container has a process.
     pub has_process: bool,
     pub ready: bool,
-    /// Since its container last started.
+    /// It has been ready at some time since its container last started.
     pub has_been_ready: bool,
-    /// As the spec writes it.
+    /// As written in the spec.
     pub memory_limit: Option<String>,
     /// The kernel has killed its whole container for lack of memory.
     pub is_out_of_memory: bool,
@@ -151,17 +153,17 @@ pub struct Pod {
     pub revision: String,
     pub image: String,
     pub agent_image: String,
-    /// What its agent passes on to etcd. They stay as they are when the image is changed in place.
+    /// The flags that its agent passes to etcd. They stay the same when the image is changed in place.
     pub flags: Vec<String>,
     /// Since when it is out of the client Service.
     pub drained: Option<Time>,
     /// When its kubelet was last nudged to mount the certificates.
     pub nudged: Option<Time>,
-    /// What its agent has been told to delete.
+    /// The incarnations that its agent has been told to delete.
     pub discards: Vec<Incarnation>,
     pub agent: Option<AgentState>,
     pub engine: Option<EndpointStatus>,
-    /// Why the engine did not answer.
+    /// Why etcd did not answer.
     pub engine_error: Option<String>,
     pub agent_fault: Option<AgentFault>,
     /// It has an emptyDir, for which the cluster autoscaler would keep its node.
@@ -173,31 +175,31 @@ pub struct Pod {
 pub enum AgentFault {
     /// The volume was wiped under the pod.
     Missing,
-    /// It is full, or mounted with `noexec`.
+    /// The volume is full, or mounted with `noexec`.
     UnfitVolume,
 }
 
-/// The StatefulSet.
+/// The members' StatefulSet.
 #[derive(Clone, Debug, Default)]
 pub struct StatefulSetState {
     pub uid: String,
     pub created: Time,
     /// The UID of the ChronosDB that it belongs to.
     pub owner: Option<String>,
-    /// It is what the record says, and its controller has seen that: a pod that is deleted now comes back right.
+    /// It matches the record, and its controller has seen that. So a pod that is deleted now comes back up to date.
     pub follows_record: bool,
     pub deleting: bool,
-    /// When it was made, or its controller last nudged.
+    /// When it was created, or its controller was last nudged.
     pub nudged: Time,
     pub volume_bytes: u64,
     pub volume_class: Option<String>,
-    /// The claims that it makes would not get `spec.labels` as they are now.
+    /// Its claim template does not have the current `spec.labels`.
     pub has_other_labels: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Quorum {
-    /// The member that confirmed it.
+    /// The member that confirmed the quorum.
     pub responding_member: Ordinal,
     pub leader: Option<Ordinal>,
     pub members: BTreeMap<Ordinal, Member>,
@@ -211,7 +213,7 @@ pub struct Member {
     pub learner: bool,
 }
 
-/// How a Job or a backup stands.
+/// The progress of a Job or a backup.
 #[derive(Clone, Debug, PartialEq)]
 pub enum TaskProgress<T> {
     Underway {
@@ -219,7 +221,7 @@ pub enum TaskProgress<T> {
         blocked_reason: Option<String>,
     },
     Done(T),
-    /// It was taken away before its result was read.
+    /// It was deleted before its result was read.
     Lost,
     Failed {
         since: Time,

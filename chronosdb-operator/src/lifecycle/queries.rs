@@ -1,4 +1,4 @@
-//! Says when observing has to find out something that is too costly to ask every time.
+//! Tells the observe stage when to make the queries that are too costly for every reconcile.
 
 use chronosdb_api::database_status::UpgradePhase;
 use chronosdb_protocol::{
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::state::record::Record;
 
-/// Whether a new database may be about to begin, so that the API server must be asked for its claims.
+/// Whether a new database may be about to bootstrap, so that its claims must be read directly from the API server.
 pub fn needs_live_claims(observed: &ObservedState, uid: &str) -> bool {
     observed.claims.is_empty()
         && observed.record.as_ref().is_none_or(|record| record.owner != uid || record.awaits_rescue)
@@ -36,8 +36,8 @@ pub fn not_serving<'a>(record: &'a Record, observed: &'a ObservedState) -> impl 
 
 /// Whether a member may have to be replaced, so that the other databases' replacements must be counted.
 pub fn may_heal(record: &Record, observed: &ObservedState) -> bool {
-    let is_well = |pod: &Pod| pod.agent.as_ref().is_some_and(|agent| agent.has_data) && pod.ready;
-    !record.members.keys().all(|ordinal| observed.pods.get(ordinal).is_some_and(is_well))
+    let is_healthy = |pod: &Pod| pod.agent.as_ref().is_some_and(|agent| agent.has_data) && pod.ready;
+    !record.members.keys().all(|ordinal| observed.pods.get(ordinal).is_some_and(is_healthy))
         || observed.claims.values().any(|claim| claim.deleting)
         || !observed.hashes.is_empty()
 }
@@ -56,12 +56,12 @@ pub fn pod_to_replace(view: &View<'_>) -> Option<Ordinal> {
     view.observed.pods.iter().find(|(_, pod)| may_roll && view.is_outdated(pod)).map(|(ordinal, _)| *ordinal)
 }
 
-/// A comparison of the members' data. Its result holds for as long as this stays the same.
+/// Identifies a comparison of the members' data. The result is valid for as long as this key stays the same.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HashKey {
-    /// Each with the UID of its pod.
+    /// The members that are compared, each with the UID of its pod.
     pub members: Vec<(Ordinal, String)>,
-    /// When the upgrade began to verify, or none under etcd's alarm.
+    /// When the upgrade began verifying. `None` under etcd's corruption alarm.
     pub verifying_since: Option<Time>,
 }
 

@@ -1,4 +1,5 @@
-//! What may be done to a member of a database that has a quorum, and how it is made harmless first.
+//! The safety checks for a database that has a quorum, and how leadership and clients are moved off a member before it
+//! is disrupted.
 
 use std::{ops::Deref, time::Duration};
 
@@ -11,10 +12,10 @@ use super::{
     view::View,
 };
 
-/// How long the Service's change takes to reach every node.
+/// How long a change to the Service's endpoints takes to reach every node.
 const DRAIN_TIME: Duration = Duration::from_secs(2);
 
-/// A database that has a quorum too.
+/// A [`View`] of a database that has a quorum.
 #[derive(Clone, Copy)]
 pub struct Quorate<'a> {
     view: View<'a>,
@@ -48,7 +49,7 @@ impl<'a> Quorate<'a> {
         self.quorum.members.contains_key(&ordinal)
     }
 
-    /// The guard of every step that stops a healthy member: all members vote and are sound.
+    /// The guard of every step that stops a healthy member: all members vote and are healthy.
     pub fn all_healthy(&self) -> bool {
         #[cfg(test)]
         if crate::removable_guards::Guard::AllHealthy.is_removed() {
@@ -61,7 +62,7 @@ impl<'a> Quorate<'a> {
         self.members().eq(Ordinal::first(self.desired.replicas)) && self.all_healthy()
     }
 
-    /// The guard of every removal: the others keep a quorum, and one of them has whole data.
+    /// The guard of every removal: the others keep a quorum, and one of them has intact data.
     pub fn can_spare(&self, ordinal: Ordinal) -> bool {
         #[cfg(test)]
         if crate::removable_guards::Guard::Spare.is_removed() {
@@ -76,23 +77,29 @@ impl<'a> Quorate<'a> {
         self.voters().filter(|other| *other != ordinal && self.is_current(*other)).count() > self.voters().count() / 2
     }
 
-    /// Of `slots`, the highest that does not lead, or else the leader.
+    /// The highest of `ordinals` that is not the leader, or else the leader.
     pub fn leader_last(&self, ordinals: impl Iterator<Item = Ordinal>) -> Option<Ordinal> {
         ordinals.max_by_key(|ordinal| (Some(*ordinal) != self.quorum.leader, *ordinal))
     }
 
-    /// Takes leadership off a member before it is disturbed. The lowest slot is the one that stays longest.
-    pub fn hand_over(&self, ordinal: Ordinal, decision: &Decision) -> Option<Decision> {
+    /// Moves leadership off a member before it is disrupted. The lowest ordinal gets it, as scaling down removes that
+    /// last.
+    pub fn move_leadership(&self, ordinal: Ordinal, decision: &Decision) -> Option<Decision> {
         let successor = self.voters().find(|successor| *successor != ordinal && self.is_healthy(*successor))?;
         let request = AdminCall::MoveLeader(self.quorum.members.get(&successor)?.id);
         (self.quorum.leader == Some(ordinal) && self.is_current(ordinal))
             .then(|| decision.clone().then(Step::EtcdCall(ordinal, request)))
     }
 
-    /// Moves leadership and clients off a member, and only then goes on to `disturb` it.
-    pub fn clear(&self, ordinal: Ordinal, decision: Decision, disturb: impl FnOnce(Decision) -> Decision) -> Decision {
-        if let Some(handing_over) = self.hand_over(ordinal, &decision) {
-            return handing_over;
+    /// Moves leadership and clients off a member, and only then calls `disturb`.
+    pub fn drain_then(
+        &self,
+        ordinal: Ordinal,
+        decision: Decision,
+        disturb: impl FnOnce(Decision) -> Decision,
+    ) -> Decision {
+        if let Some(moving) = self.move_leadership(ordinal, &decision) {
+            return moving;
         }
         let Some(pod) = self.pod(ordinal).filter(|pod| pod.ready && self.voters().count() > 1) else {
             return disturb(decision);

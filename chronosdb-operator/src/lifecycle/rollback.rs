@@ -1,4 +1,4 @@
-//! The ways out of an upgrade: back to the old version while that is possible, or else on to another release.
+//! Ends an upgrade early: back to the old version while that is possible, or else forward to another release.
 
 use chronosdb_api::database_status::UpgradePhase;
 use operator_core::pod::reasons;
@@ -14,7 +14,7 @@ use crate::{
     state::record::{Record, Upgrade},
 };
 
-/// Calls an upgrade off, when the spec no longer asks for it or a member fails on the new version.
+/// Cancels or rolls back an upgrade, when the spec no longer asks for it or a member fails on the new version.
 pub fn roll_back(view: &View<'_>) -> Option<Decision> {
     let upgrade = view.record.active_upgrade()?;
     let is_desired = view.desired.engine.as_ref() == Ok(&upgrade.to);
@@ -23,7 +23,7 @@ pub fn roll_back(view: &View<'_>) -> Option<Decision> {
         UpgradePhase::Validating | UpgradePhase::BackingUp
             if !is_desired || is_refused() || view.has_missed_window(upgrade) =>
         {
-            return Some(upgrading(upgrade, "called off").write(view.record.with(|record| record.upgrade = None)));
+            return Some(upgrading(upgrade, "cancelled").write(view.record.with(|record| record.upgrade = None)));
         }
         UpgradePhase::Canary | UpgradePhase::Rolling | UpgradePhase::Verifying => {}
         UpgradePhase::RollingBack => return redirect_rollback(view, upgrade),
@@ -51,15 +51,18 @@ pub fn roll_back(view: &View<'_>) -> Option<Decision> {
     let same_series = |engine: &&Engine| engine.version.series() == upgrade.to.version.series();
     let other_release = view.desired.engine.as_ref().ok().filter(same_series).filter(|_| !is_desired)?;
     let retargeted = enter(view, &Upgrade { to: other_release.clone(), ..upgrade.clone() }, UpgradePhase::Rolling);
-    Some(upgrading(upgrade, "changing course").write(Record { engine: other_release.clone(), ..retargeted }))
+    Some(
+        upgrading(upgrade, "switching to the release in spec.version")
+            .write(Record { engine: other_release.clone(), ..retargeted }),
+    )
 }
 
-/// A rollback can be stuck too, and the spec must be able to free it.
+/// A rollback can get stuck too, so a change to the spec can give it another target.
 fn redirect_rollback(view: &View<'_>, upgrade: &Upgrade) -> Option<Decision> {
     let desired = view.desired.engine.as_ref().ok()?;
     let is_stuck_alone = view.record.members.len() == 1 && view.observed.quorum.is_none();
     let redirected = if desired.version == upgrade.from.version && *desired != upgrade.from {
-        // The old image is to be had somewhere else.
+        // The spec names another image for the old version.
         Upgrade { from: desired.clone(), ..upgrade.clone() }
     } else if is_stuck_alone
         && upgrade.is_minor()
@@ -78,11 +81,11 @@ fn redirect_rollback(view: &View<'_>, upgrade: &Upgrade) -> Option<Decision> {
         return None;
     };
     let record = Record { engine: desired.clone(), ..enter(view, &redirected, redirected.phase) };
-    Some(upgrading(upgrade, "changing course").write(record))
+    Some(upgrading(upgrade, "switching to the release in spec.version").write(record))
 }
 
 fn can_roll_back(view: &View<'_>, upgrade: &Upgrade) -> bool {
-    // A lone member whose new image cannot be pulled has not touched its data with it.
+    // If a single member cannot pull the new image, the new version has not touched its data.
     let never_ran =
         |pod: &Pod| pod.trouble.as_ref().is_some_and(|it| it.reason == reasons::IMAGE_UNAVAILABLE) && !pod.running;
     let is_alone = view.record.members.len() == 1;

@@ -18,12 +18,12 @@ use crate::{config::catalog::Engine, state::record::Settings};
 /// A member that has not answered for this long is taken to hang.
 const HANG_TIME: Duration = Duration::from_secs(20);
 
-fn wanted_settings(view: &View<'_>) -> Settings {
+fn desired_settings(view: &View<'_>) -> Settings {
     let restarted_at = view.desired.settings.restarted_at.clone().or_else(|| view.record.settings.restarted_at.clone());
     Settings { restarted_at, ..view.desired.settings.clone() }
 }
 
-/// The engine that runs, as the spec now names it. Another name or repository for it is no upgrade.
+/// The running etcd release, under the name and repository that the spec now gives it. Changing those is no upgrade.
 pub fn same_engine<'a>(view: &View<'a>) -> &'a Engine {
     let record = view.record;
     (view.desired.engine.as_ref().ok())
@@ -38,14 +38,14 @@ pub fn has_changed_settings(view: &View<'_>) -> bool {
         |pod: &Pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.reason == reasons::IMAGE_UNAVAILABLE);
     let agent_is_gone =
         view.desired.agent_image != view.record.agent_image && view.observed.pods.values().any(lacks_image);
-    wanted_settings(view) != view.record.settings
+    desired_settings(view) != view.record.settings
         || same_engine(view).image != view.record.engine.image
         || agent_is_gone
 }
 
-/// Takes changed settings into the record. The agent moves along, since the pods restart anyway.
+/// Copies changed settings into the record. The agent is updated too, since the pods restart anyway.
 pub fn adopt_settings(view: &View<'_>) -> Option<Decision> {
-    let (settings, engine, restarts) = (wanted_settings(view), same_engine(view), has_changed_settings(view));
+    let (settings, engine, restarts) = (desired_settings(view), same_engine(view), has_changed_settings(view));
     if if restarts { view.holds_settings() } else { *engine == view.record.engine } {
         return None;
     }
@@ -60,11 +60,11 @@ pub fn adopt_settings(view: &View<'_>) -> Option<Decision> {
         it.template.user_has_changed |= settings.pod_security_context != it.settings.pod_security_context;
         (it.settings, it.engine, it.held_change) = (settings, engine.clone(), None);
     });
-    Some(Decision::busy(view.phase_or(Phase::Updating), "Restarting", "taking in the changed spec").write(adopted))
+    Some(Decision::busy(view.phase_or(Phase::Updating), "Restarting", "applying the changed spec").write(adopted))
 }
 
-/// The outdated members that hang while there is no quorum. Their agents cannot say that their data is on their volumes,
-/// so a Job looks, and only then are they restarted.
+/// The outdated members that hang while there is no quorum. Their agents cannot confirm that the data is on the
+/// volumes, so a Job checks that before they are restarted.
 pub fn to_inspect<'a>(view: &View<'a>) -> impl Iterator<Item = Ordinal> + use<'a> {
     let view = *view;
     let hangs =
@@ -75,7 +75,7 @@ pub fn to_inspect<'a>(view: &View<'a>) -> impl Iterator<Item = Ordinal> + use<'a
     pods.filter(move |(_, pod)| hangs(pod) && is_stuck(pod)).map(|(ordinal, _)| *ordinal)
 }
 
-/// Mends a pod whose agent cannot start from the member's volume. Its engine does not run, so nothing is lost.
+/// Repairs a pod whose agent cannot start from the member's volume. etcd is not running there, so nothing is lost.
 pub fn reinstall_agent(view: &View<'_>) -> Option<Decision> {
     let restarting = |message: String| Decision::busy(view.phase_or(Phase::Updating), "Restarting", message);
     view.observed.pods.iter().find_map(|(&ordinal, pod)| match pod.agent_fault? {
@@ -90,29 +90,30 @@ pub fn reinstall_agent(view: &View<'_>) -> Option<Decision> {
         // Init containers run again only in a new pod.
         AgentFault::Missing if view.has_lasted(pod.created) && view.is_stateful_set_current() => {
             let message = format!("restarting {}, whose volume has lost the agent", view.name(ordinal));
-            Some(restarting(message).then(view.discard(ordinal, pod).filter(|_| pod.deleted_by.is_none())?))
+            Some(restarting(message).then(view.delete_pod_step(ordinal, pod).filter(|_| pod.deleted_by.is_none())?))
         }
         AgentFault::UnfitVolume | AgentFault::Missing => None,
     })
 }
 
-/// Deletes an outdated pod that does nothing for the cluster. This is how a corrected spec mends what it broke, so it
-/// must work without a quorum too; but then only on pods whose data is on disk, and never on a survivor that answers.
+/// Deletes an outdated pod that is not serving. This is how a corrected spec repairs what a wrong one broke, so it must
+/// also work without a quorum. In that case it deletes only pods whose data is on disk, and never a survivor that
+/// answers.
 pub fn repair(view: &View<'_>) -> Option<Decision> {
     let has_hung = |pod: &Pod| !pod.ready && view.has_lasted(pod.changed);
-    // Enough of them run for a quorum, so it may be their settings that prevent one.
+    // If enough members run to form a quorum, their settings may be what prevents one.
     let answering =
-        view.record.members.iter().filter(|(ordinal, recorded)| !recorded.learner && view.report(**ordinal).is_some());
+        view.record.members.iter().filter(|(ordinal, member)| !member.learner && view.report(**ordinal).is_some());
     let are_deadlocked = answering.count() > view.record.members.len() / 2;
     let is_idle = |ordinal: Ordinal, pod: &Pod| match view.activity(ordinal) {
         _ if view.is_fenced(pod) => true,
         _ if view.may_hold_last_copy(ordinal) => false,
-        // One that has crashed lately may be serving again.
+        // A member that crashed recently may be serving again.
         _ if pod.engine.is_some() => {
             view.is_down(ordinal) && (view.observed.quorum.is_some() || are_deadlocked && has_hung(pod))
         }
         Some(Activity::Crashing { .. } | Activity::Empty | Activity::Lost { .. }) => !pod.ready,
-        // A quorum that the others alone do not make up has this member in it, however it looks.
+        // If the others alone are too few for the quorum that exists, this member is part of it, even if it seems down.
         _ if let Some(view) = view.quorate() => view.is_down(ordinal) && view.has_quorum_without(ordinal),
         _ if !pod.running || pod.trouble.is_some() => true,
         Some(Activity::Running | Activity::Starting | Activity::Damaged { .. }) => has_hung(pod),
@@ -123,8 +124,8 @@ pub fn repair(view: &View<'_>) -> Option<Decision> {
     let (&ordinal, pod) = (view.observed.pods.iter())
         .filter(|(ordinal, pod)| ordinal.0 < view.record.replicas && is_stale(pod) && is_idle(**ordinal, pod))
         .find(|(_, pod)| pod.deleted_by.is_none() || (view.is_fenced(pod) && view.is_overdue(pod)))?;
-    let step = view.discard(ordinal, pod).filter(|_| view.is_stateful_set_current())?;
-    let message = format!("restarting {}, which is not healthy, with the present settings", view.name(ordinal));
+    let step = view.delete_pod_step(ordinal, pod).filter(|_| view.is_stateful_set_current())?;
+    let message = format!("restarting {}, which is not healthy, with the current settings", view.name(ordinal));
     Some(Decision::busy(view.phase_or(Phase::Updating), "Restarting", message).then(step))
 }
 
@@ -142,14 +143,15 @@ pub fn roll(view: &Quorate<'_>) -> Option<Decision> {
         return Some(Decision::stalled(decision.phase, "ChangeFailed", message));
     }
     // A deleted pod leaves the Service by itself, and its agent waits for that.
-    Some(view.hand_over(ordinal, &decision).unwrap_or_else(|| {
+    Some(view.move_leadership(ordinal, &decision).unwrap_or_else(|| {
         let delete = Step::DeletePod { ordinal, uid: pod.uid.clone(), force: false };
         decision.then(delete).emit("MemberRestarted", format!("Restarting {name} to bring it up to date"))
     }))
 }
 
 impl View<'_> {
-    /// It is outdated, its engine has yet to load the CAs that its kubelet has mounted, or its volume has to be mounted again.
+    /// Whether the pod is outdated, etcd has yet to load the CAs that the kubelet has mounted, or the volume must be
+    /// mounted again.
     pub fn needs_restart(&self, ordinal: Ordinal) -> bool {
         let Some(pod) = self.pod(ordinal) else { return false };
         let lacks_trust =

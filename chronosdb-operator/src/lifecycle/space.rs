@@ -1,4 +1,4 @@
-//! Gives space back: defragmentation, and the repair of a database that has hit its quota.
+//! Reclaims space: defragments members, and repairs a database that has hit its quota.
 
 use std::time::Duration;
 
@@ -19,9 +19,13 @@ const WORTHWHILE_BYTES: u64 = 100 << 20;
 const ROUND_TIME: Duration = Duration::from_secs(15);
 
 pub fn reclaim(view: &Quorate<'_>) -> Option<Decision> {
-    let reports = || view.voters().filter_map(|ordinal| view.report(ordinal));
-    if reports().any(|report| report.out_of_space) {
-        return Some(repair(view, reports().map(|report| report.revision).min()?, reports().map(|it| it.size).max()?));
+    let statuses = || view.voters().filter_map(|ordinal| view.report(ordinal));
+    if statuses().any(|status| status.out_of_space) {
+        return Some(repair(
+            view,
+            statuses().map(|status| status.revision).min()?,
+            statuses().map(|it| it.size).max()?,
+        ));
     }
     let defragmenting = |message: String| Decision::busy(Phase::Running, "Defragmenting", message);
     if view.record.space_repair.is_some() {
@@ -33,16 +37,16 @@ pub fn reclaim(view: &Quorate<'_>) -> Option<Decision> {
     // A member that is sending a snapshot would stay blocked until the transfer has ended.
     let can = view.all_healthy() && view.observed.defragmentation_failed.is_none() && !view.observed.is_being_backed_up;
     can.then(|| {
-        view.clear(ordinal, defragmenting(format!("defragmenting {}", view.name(ordinal))), |it| {
+        view.drain_then(ordinal, defragmenting(format!("defragmenting {}", view.name(ordinal))), |it| {
             defragment(view, ordinal, it)
         })
     })
 }
 
 pub fn next_to_defragment(view: &Quorate<'_>) -> Option<Ordinal> {
-    let is_fragmented = |report: &EndpointStatus| {
-        let free = report.size.saturating_sub(report.size_in_use);
-        free > report.size / 2 && free >= WORTHWHILE_BYTES.min(view.record.settings.quota_bytes / 4)
+    let is_fragmented = |status: &EndpointStatus| {
+        let free = status.size.saturating_sub(status.size_in_use);
+        free > status.size / 2 && free >= WORTHWHILE_BYTES.min(view.record.settings.quota_bytes / 4)
     };
     view.leader_last(view.voters().filter(|ordinal| view.report(*ordinal).is_some_and(is_fragmented)))
 }
@@ -53,8 +57,8 @@ fn defragment(view: &Quorate<'_>, ordinal: Ordinal, decision: Decision) -> Decis
         .emit("Defragmented", format!("Defragmented {}", view.name(ordinal)))
 }
 
-/// Compacts, defragments every member, and lifts the alarm if that has made room. Members are defragmented whatever
-/// they report, since pages that compaction has freed count as used until the next write.
+/// Compacts, defragments every member, and disarms the alarm if that has made room. Members are defragmented whatever
+/// size they report, since pages that compaction has freed count as used until the next write.
 fn repair(view: &Quorate<'_>, revision: i64, size: u64) -> Decision {
     let (record, via) = (view.record, view.quorum.responding_member);
     let quota = record.settings.quota_bytes;
@@ -75,10 +79,10 @@ fn repair(view: &Quorate<'_>, revision: i64, size: u64) -> Decision {
         round.and_then(|round| view.leader_last(view.voters().filter(|ordinal| !round.defragmented.contains(ordinal))));
     let is_due = round.is_none_or(|round| round.revision != revision && view.age(round.since) >= ROUND_TIME);
     match (left, &view.observed.defragmentation_failed) {
-        (Some(ordinal), None) => view.clear(ordinal, repairing, |decision| {
-            let noted =
+        (Some(ordinal), None) => view.drain_then(ordinal, repairing, |decision| {
+            let updated =
                 record.with(|it| it.space_repair.iter_mut().for_each(|round| round.defragmented.extend([ordinal])));
-            defragment(view, ordinal, decision).write(noted)
+            defragment(view, ordinal, decision).write(updated)
         }),
         (None, _) if is_due => {
             let round = SpaceRepair { since: view.now, revision, defragmented: Default::default() };
@@ -88,7 +92,8 @@ fn repair(view: &Quorate<'_>, revision: i64, size: u64) -> Decision {
             }
             begun.history_dropped_at = Some(view.now);
             let note = format!(
-                "The quota was hit, so all revisions before {revision} were dropped. Watches that were behind must start anew"
+                "The quota was hit, so all revisions before {revision} were dropped. Watches that were behind must \
+                 be restarted"
             );
             (repairing.then(Step::EtcdCall(via, AdminCall::Compact { revision })))
                 .then(Step::EmitEvent(Event::warning("HistoryDropped", note)))
@@ -101,7 +106,7 @@ fn repair(view: &Quorate<'_>, revision: i64, size: u64) -> Decision {
                 None => "engine.compactAfter is Never, so old revisions were kept".into(),
             };
             let message = format!(
-                "writes are refused, since the data takes {} of the {} MiB of its quota and {why}; delete keys, or raise \
+                "writes are refused, since the data takes {} MiB of its {} MiB quota and {why}; delete keys, or raise \
                  engine.quota",
                 size >> 20,
                 quota >> 20,

@@ -1,4 +1,4 @@
-//! How a database comes to have data and running pods, and how it stops.
+//! Starts and stops a database: the first record, adopting kept volumes, seeding the first volume, and hibernation.
 
 use std::time::Duration;
 
@@ -18,7 +18,8 @@ use crate::state::record::{Record, Start, StartCause, copies::Recovery, store::D
 
 const RETRY_SEED_AFTER: Duration = Duration::from_secs(30);
 
-/// Without a record, the claims decide: their copy is taken, or if there are none a new database begins.
+/// Decides what to do when there is no record: recover it from the claims' copies or, if there are no claims, begin a
+/// new database.
 pub fn establish(desired: &DesiredState, observed: &ObservedState, now: Time) -> Decision {
     match &observed.recovery {
         _ if are_being_deleted(desired, observed) => await_deletion(),
@@ -26,16 +27,17 @@ pub fn establish(desired: &DesiredState, observed: &ObservedState, now: Time) ->
             let event = match damage {
                 None => Event::normal(
                     "RecordRecovered",
-                    "The record was missing or out of date, and was taken from the claims",
+                    "The record was missing or out of date, and was recovered from the claims",
                 ),
                 Some(cause) => Event::warning(
                     "RecordDamaged",
                     format!(
-                        "The record was damaged ({cause}), and was taken from the claims. {DAMAGED_ENTRY} in its ConfigMap has the old text"
+                        "The record was damaged ({cause}), and was recovered from the claims. {DAMAGED_ENTRY} in its \
+                         ConfigMap has the old text"
                     ),
                 ),
             };
-            Decision::busy(Phase::Degraded, "RecoveringRecord", "writing the record again from the claims")
+            Decision::busy(Phase::Degraded, "RecoveringRecord", "recovering the record from its copy on the claims")
                 .write(copy.with(|_| {}))
                 .then(Step::EmitEvent(event))
         }
@@ -62,7 +64,8 @@ fn preparing() -> Decision {
     Decision::busy(Phase::Bootstrapping, "Seeding", "preparing the first volume")
 }
 
-/// Starting a new cluster beside existing data would be the worst of mistakes, so an empty cache is not proof enough.
+/// Begins a new database. Doing that beside existing data would be the worst mistake, so the API server must confirm
+/// that there are no claims: an empty cache is not proof enough.
 fn begin(desired: &DesiredState, observed: &ObservedState, earlier: Option<&Record>, now: Time) -> Decision {
     with_new_record(desired, observed, earlier, now, |record| match observed.live_claims.clone() {
         LiveClaims::None => preparing().then(Step::Begin(record.into())),
@@ -71,7 +74,8 @@ fn begin(desired: &DesiredState, observed: &ObservedState, earlier: Option<&Reco
         LiveClaims::Found { ordinal, .. } => {
             let name = desired.names.claim(ordinal).name;
             let message = format!(
-                "claim {name} exists, and no record says what it holds; use another name, or delete it if its data is of no use"
+                "claim {name} exists, and no record says what it holds; use another name, or delete the claim if its \
+                 data is not needed"
             );
             Decision::stalled(Phase::Bootstrapping, "NameTaken", message)
         }
@@ -91,7 +95,7 @@ fn with_new_record(
     };
     let mut record = Record::new(&desired.uid, desired.replicas, engine, &desired.agent_image, &desired.settings, now);
     record.template.namespace_assigns_user = observed.namespace_assigns_user;
-    // The restores and backups of its name, and its destination, outlive a database.
+    // Restores, backups and the backup destination outlive a database, so keep what the earlier record knew of them.
     if let Some(earlier) = earlier.cloned() {
         (record.serial, record.restored) = (earlier.serial + 1, earlier.restored);
         (record.ledger, record.archive_run) = (earlier.ledger, earlier.archive_run);
@@ -99,7 +103,7 @@ fn with_new_record(
     decide(record)
 }
 
-/// A resource that was created again takes the data that its namesake left.
+/// A resource that was created again adopts the data that an earlier one of the same name left.
 pub fn adopt_data(view: &View<'_>) -> Option<Decision> {
     let View { desired, observed, record, now } = *view;
     if record.owner == desired.uid {
@@ -121,7 +125,7 @@ pub fn adopt_data(view: &View<'_>) -> Option<Decision> {
     }
 }
 
-/// All claims are those of a namesake, and go with it.
+/// Whether all claims belong to an earlier database of the same name, and are being deleted with it.
 fn are_being_deleted(desired: &DesiredState, observed: &ObservedState) -> bool {
     let is_being_deleted =
         |claim: &Claim| claim.deleting || claim.owner.as_ref().is_some_and(|owner| *owner != desired.uid);
@@ -202,7 +206,7 @@ pub fn stop_or_start(view: &View<'_>) -> Option<Decision> {
     let View { desired, observed, record, now } = *view;
     let fenced: Vec<_> = observed.pods.iter().filter(|(_, pod)| view.is_fenced(pod)).collect();
     let overdue = fenced.iter().filter(|(_, pod)| view.is_overdue(pod));
-    let forced: Vec<_> = overdue.filter_map(|(ordinal, pod)| view.discard(**ordinal, pod)).collect();
+    let forced: Vec<_> = overdue.filter_map(|(ordinal, pod)| view.delete_pod_step(**ordinal, pod)).collect();
     if desired.hibernated {
         let stopping = Decision::busy(Phase::Hibernated, "Stopping", "stopping the members");
         let has_files =
@@ -224,7 +228,7 @@ pub fn stop_or_start(view: &View<'_>) -> Option<Decision> {
             observed.pods.iter().find(|(_, pod)| view.is_overdue(pod) && forced.is_empty())
         {
             let message = format!(
-                "cannot stop {}: {}; bring that back, or delete it",
+                "cannot stop {}: {}; bring the node back, or delete the Node object",
                 view.name(*ordinal),
                 view.unhealthy_reason(*ordinal)
             );
@@ -239,7 +243,8 @@ pub fn stop_or_start(view: &View<'_>) -> Option<Decision> {
     // The new cluster starts only when no pod of the old one is left, so that the two never answer at once.
     let phase = view.phase_or(Phase::Bootstrapping);
     if !fenced.is_empty() || !view.is_stateful_set_current() {
-        let message = if fenced.is_empty() { "starting the members" } else { "stopping the members of the old data" };
+        let message =
+            if fenced.is_empty() { "starting the members" } else { "stopping the members that run on the old data" };
         return Some(Decision { steps: forced, ..Decision::busy(phase, "Starting", message) }.poll_soon());
     }
     Some(Decision::busy(phase, "Starting", "starting the members").write(record.with(|record| {
@@ -249,7 +254,7 @@ pub fn stop_or_start(view: &View<'_>) -> Option<Decision> {
     })))
 }
 
-/// Ends a start or a replacement once the database is whole.
+/// Marks a start or a replacement as finished once the database has converged.
 pub fn settle(view: &Quorate<'_>) -> Option<Decision> {
     let record = view.record;
     let has_resumed =
@@ -259,7 +264,7 @@ pub fn settle(view: &Quorate<'_>) -> Option<Decision> {
     let settled = if view.is_converged() && is_unsettled {
         record.with(|record| {
             (record.starting, record.replacing_since) = (None, None);
-            record.members.values_mut().for_each(|recorded| recorded.leaving = false);
+            record.members.values_mut().for_each(|member| member.leaving = false);
         })
     } else if has_resumed {
         record.with(|record| record.starting = None)

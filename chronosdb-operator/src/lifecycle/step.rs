@@ -1,4 +1,4 @@
-//! What the lifecycle decides.
+//! The lifecycle's output: a decision, with the phase and health to report and the steps to take.
 
 use std::time::Duration;
 
@@ -10,13 +10,13 @@ use operator_core::{Event, Health};
 use super::desired::DesiredState;
 use crate::{config::catalog::Engine, state::record::Record};
 
-/// Steps name pods and claims by UID, so that none can hit a successor.
+/// Steps name pods and claims by UID, so that no step can affect a later object of the same name.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Write the first record of a new database.
     Begin(Box<Record>),
     Record(Box<Record>),
-    /// Write the record, if a place for a replacement is still free.
+    /// Write the record, if a replacement slot is still free.
     BeginReplacement(Box<Record>),
     /// Copy the record onto a claim, and set or clear its owner.
     CopyRecord {
@@ -39,13 +39,13 @@ pub enum Step {
         ordinal: Ordinal,
         uid: String,
     },
-    /// By force, it does not wait for the kubelet.
+    /// With `force`, the deletion does not wait for the kubelet.
     DeletePod {
         ordinal: Ordinal,
         uid: String,
         force: bool,
     },
-    /// Change a pod's engine in place.
+    /// Change a pod's etcd image in place.
     SetImage {
         ordinal: Ordinal,
         uid: String,
@@ -77,12 +77,12 @@ pub enum Step {
     RecreateStatefulSet {
         uid: String,
     },
-    /// Make the StatefulSet's controller look at it now.
+    /// Make the StatefulSet controller reconcile it now.
     ResyncStatefulSet {
         uid: String,
     },
     RetrySeed,
-    /// `lineage` is the record's.
+    /// Create the backup before an upgrade. `lineage` is [`Record::lineage`].
     TakeBackup {
         name: String,
         lineage: String,
@@ -91,17 +91,17 @@ pub enum Step {
     EmitEvent(Event),
 }
 
-/// What makes the owner of a claim, the record or the CA follow `storage.whenDeleted`.
+/// The change of owner that makes a claim, the record or the CA Secret follow `storage.whenDeleted`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OwnerChange {
-    /// The UID of an owner to take off.
+    /// The UID of an owner to remove.
     pub remove: Option<String>,
     /// Whether to make the resource the owner.
     pub add: bool,
 }
 
 impl OwnerChange {
-    /// `None` if the object has the owner that it should.
+    /// `None` if the object already has the right owner.
     pub fn of(desired: &DesiredState, present: Option<&str>) -> Option<Self> {
         let owner = desired.owns_volumes.then_some(desired.uid.as_str());
         (present != owner).then(|| Self { remove: present.map(Into::into), add: owner.is_some() })
@@ -140,7 +140,7 @@ impl Decision {
         self.then(Step::Record(record.into()))
     }
 
-    /// Adds an Event, for when the steps before it have succeeded.
+    /// Adds an Event, which is emitted only if the steps before it succeed.
     pub fn emit(self, reason: &'static str, note: impl Into<String>) -> Self {
         self.then(Step::EmitEvent(Event::normal(reason, note)))
     }
@@ -149,7 +149,7 @@ impl Decision {
         Self { wake: Some(delay), ..self }
     }
 
-    /// Looks again soon, for a change in the engine that no watch would show.
+    /// Reconciles again soon, to see a change in etcd that no Kubernetes watch would show.
     pub fn poll_soon(self) -> Self {
         self.wake_in(Duration::from_secs(1))
     }

@@ -1,8 +1,8 @@
-//! Moves the members to another version.
+//! Upgrades the members to another etcd version.
 //!
-//! An evicted pod comes back on the template, so the template stays on the old image while pods are moved in place.
-//! It is flipped just before the last member moves. Once all members run a new minor version the engine commits to
-//! it, so for such an upgrade the flip is the point of no return.
+//! An evicted pod is recreated from the StatefulSet's template, so the template keeps the old image while pods are
+//! upgraded in place. The template is switched just before the last member is upgraded. Once all members run a new
+//! minor version, etcd commits to it, so for a minor upgrade that switch is the point of no return.
 
 use chronosdb_api::database_status::{Phase, UpgradePhase};
 use chronosdb_etcd::{Version, admin::AdminCall, rules};
@@ -21,7 +21,7 @@ use crate::{
     state::record::{Record, Upgrade},
 };
 
-/// Why `spec.version` is not being moved to.
+/// Why the upgrade to `spec.version` is refused.
 pub fn refusal(view: &View<'_>) -> Option<String> {
     view.record.cluster.as_ref().filter(|_| view.record.active_upgrade().is_none())?;
     let desired = view.desired.engine.as_ref().map_err(String::clone);
@@ -33,8 +33,8 @@ pub fn check(view: &View<'_>, from: Version, to: Version) -> Result<(), String> 
     rules::check_flags(from, to, &view.desired.settings.extra_flags)
 }
 
-/// The rollback that stands until the spec changes.
-fn standing_rollback<'a>(view: &View<'a>) -> Option<&'a Upgrade> {
+/// The upgrade that was rolled back, and is not tried again until the spec changes.
+fn rolled_back_upgrade<'a>(view: &View<'a>) -> Option<&'a Upgrade> {
     let upgrade = view.record.upgrade.as_ref().filter(|upgrade| upgrade.phase == UpgradePhase::RolledBack)?;
     let is_desired = view.desired.engine.as_ref().is_ok_and(|desired| *desired != view.record.engine);
     (is_desired && upgrade.failed_generation == Some(view.desired.generation)).then_some(upgrade)
@@ -43,7 +43,7 @@ fn standing_rollback<'a>(view: &View<'a>) -> Option<&'a Upgrade> {
 /// A database that serves, but not in the version that is asked for, is not Ready.
 pub fn overlay(view: &View<'_>, decision: Decision) -> Decision {
     let current = &view.record.engine.name;
-    let health = match (refusal(view), standing_rollback(view)) {
+    let health = match (refusal(view), rolled_back_upgrade(view)) {
         _ if !decision.health.is_ready() => decision.health,
         (Some(refusal), _) => Health::stalled("UpgradeRefused", format!("{refusal}. The database stays on {current}")),
         (_, Some(Upgrade { to, cause, .. })) => {
@@ -79,7 +79,7 @@ fn has_moved(view: &View<'_>, ordinal: Ordinal, upgrade: &Upgrade) -> bool {
 }
 
 fn runs_other_version(view: &View<'_>, ordinal: Ordinal, upgrade: &Upgrade) -> bool {
-    !view.is_leaving(ordinal) && view.report(ordinal).is_some_and(|report| report.version != Some(upgrade.to.version))
+    !view.is_leaving(ordinal) && view.report(ordinal).is_some_and(|status| status.version != Some(upgrade.to.version))
 }
 
 pub fn failure_reason(view: &View<'_>, ordinal: Ordinal, upgrade: &Upgrade) -> String {
@@ -94,23 +94,24 @@ pub fn failed_member(view: &View<'_>, upgrade: &Upgrade) -> Option<Ordinal> {
     view.record.members.keys().copied().filter(|ordinal| has_moved(view, *ordinal, upgrade)).find(|ordinal| {
         let is_late = |since| view.age(since) >= view.desired.member_timeout;
         let is_off = view.is_down(*ordinal) || runs_other_version(view, *ordinal, upgrade);
-        // One that is ready for a moment between its crashes would never be down for long.
+        // A member that is briefly ready between crashes is never down for long, so crashes are timed separately.
         let crashes = matches!(view.activity(*ordinal), Some(Activity::Crashing { .. }));
         view.pod(*ordinal).is_some_and(|pod| (is_off && is_late(pod.changed)) || (crashes && is_late(pod.moved)))
     })
 }
 
-/// Removing the last member on the old minor version commits the engine as moving it would, so the flip comes first.
+/// Removing the last member on the old minor version commits etcd to the new one, as upgrading it would. Returns the
+/// record that switches the template first.
 pub fn before_losing(view: &Quorate<'_>, ordinal: Ordinal) -> Option<Record> {
     let upgrade = view.record.active_upgrade().filter(|it| it.is_minor() && view.record.engine != it.to)?;
-    let going_on = Upgrade { cause: None, failed_generation: None, ..upgrade.clone() };
+    let resumed = Upgrade { cause: None, failed_generation: None, ..upgrade.clone() };
     let is_last = view.members().all(|other| other == ordinal || has_moved(view, other, upgrade));
-    is_last.then(|| Record { engine: upgrade.to.clone(), ..enter(view, &going_on, UpgradePhase::Rolling) })
+    is_last.then(|| Record { engine: upgrade.to.clone(), ..enter(view, &resumed, UpgradePhase::Rolling) })
 }
 
 pub fn advance(view: &Quorate<'_>) -> Option<Decision> {
     let Some(upgrade) = view.record.active_upgrade() else { return begin(view) };
-    let next = |phase| upgrading(upgrade, "going on").write(enter(view, upgrade, phase));
+    let next = |phase| upgrading(upgrade, "continuing").write(enter(view, upgrade, phase));
     if let Some(waiting) = await_health(view, upgrade) {
         return Some(waiting);
     }
@@ -127,10 +128,10 @@ pub fn advance(view: &Quorate<'_>) -> Option<Decision> {
         }
         UpgradePhase::Validating if view.desired.backup_first => {
             let name = view.desired.names.with_suffix(format_args!("upgrade-{}", view.now.timestamp())).name;
-            let noted = Upgrade { backup: Some(name.to_string()), ..upgrade.clone() };
-            validated("taking a backup", enter(view, &noted, UpgradePhase::BackingUp))
+            let updated = Upgrade { backup: Some(name.to_string()), ..upgrade.clone() };
+            validated("taking a backup", enter(view, &updated, UpgradePhase::BackingUp))
         }
-        UpgradePhase::Validating => validated("going on", enter(view, upgrade, UpgradePhase::Canary)),
+        UpgradePhase::Validating => validated("continuing", enter(view, upgrade, UpgradePhase::Canary)),
         UpgradePhase::BackingUp => back_up(view, upgrade).unwrap_or_else(|| next(UpgradePhase::Canary)),
         UpgradePhase::Canary if view.members().any(|ordinal| has_moved(view, ordinal, upgrade)) => {
             next(UpgradePhase::Rolling)
@@ -142,7 +143,8 @@ pub fn advance(view: &Quorate<'_>) -> Option<Decision> {
             Some(true) => next(UpgradePhase::Completed),
             Some(false) => {
                 let message = "the members' data differs after the upgrade, and no majority agrees; compare `etcdctl \
-                               endpoint hashkv --cluster` and delete the claim of a wrong one, or restore the backup";
+                               endpoint hashkv --cluster` and delete the claim of a member whose data is wrong, or \
+                               restore the backup";
                 Decision::stalled(Phase::Upgrading, "HashesDiffer", message)
             }
             None => upgrading(upgrade, "comparing the members' data").poll_soon(),
@@ -152,10 +154,11 @@ pub fn advance(view: &Quorate<'_>) -> Option<Decision> {
     })
 }
 
-/// The engine to move to next. The version that runs, under its own name from another repository, is only a setting.
+/// The etcd release to upgrade to next. The running version from another repository is a changed setting, not an
+/// upgrade.
 pub fn due<'a>(view: &View<'a>) -> Option<&'a Engine> {
     let to = view.desired.engine.as_ref().ok().filter(|to| *to != rollout::same_engine(view))?;
-    (refusal(view).is_none() && standing_rollback(view).is_none()).then_some(to)
+    (refusal(view).is_none() && rolled_back_upgrade(view).is_none()).then_some(to)
 }
 
 fn begin(view: &Quorate<'_>) -> Option<Decision> {
@@ -174,13 +177,14 @@ fn begin(view: &Quorate<'_>) -> Option<Decision> {
     Some(upgrading(&upgrade, "checking the members").write(record))
 }
 
-/// No phase goes on until all members are sound, and those that have moved report the new version.
+/// No phase continues until all members are healthy, and the upgraded ones report the new version.
 fn await_health(view: &Quorate<'_>, upgrade: &Upgrade) -> Option<Decision> {
     let goes_forward = upgrade.phase != UpgradePhase::RollingBack;
     if let Some(ordinal) = failed_member(view, upgrade).filter(|_| goes_forward) {
         let (name, (major, minor)) = (view.name(ordinal), upgrade.to.version.series());
         let message = format!(
-            "{name}: {}. It is too late to roll back; mend that, or set spec.version to another {major}.{minor} release",
+            "{name}: {}. It is too late to roll back; fix that, or set spec.version to another {major}.{minor} \
+             release",
             failure_reason(view, ordinal, upgrade),
         );
         return Some(Decision::stalled(Phase::Upgrading, "UpgradeStuck", message));
@@ -189,7 +193,8 @@ fn await_health(view: &Quorate<'_>, upgrade: &Upgrade) -> Option<Decision> {
         goes_forward && has_moved(view, ordinal, upgrade) && runs_other_version(view, ordinal, upgrade)
     };
     match view.members().find(|ordinal| !view.is_healthy(*ordinal) || is_off(*ordinal)) {
-        // A member that the upgrade is moving has memberTimeout, and is no stall before that.
+        // A member that is being upgraded gets memberTimeout to become healthy, and is not reported as stalled before
+        // that.
         Some(ordinal) if has_moved(view, ordinal, upgrade) => Some(
             upgrading(
                 upgrade,
@@ -222,8 +227,8 @@ fn back_up(view: &Quorate<'_>, upgrade: &Upgrade) -> Option<Decision> {
         Some(TaskProgress::Underway { .. }) => Some(waiting),
         Some(TaskProgress::Failed { cause, .. }) => {
             let message = format!(
-                "the upgrade has stopped, since its backup failed: {cause}. Delete ChronosDBBackup {name} to try again, \
-                 or set upgrade.backupFirst to false"
+                "the upgrade has stopped, since its backup failed: {cause}. Delete ChronosDBBackup {name} to try \
+                 again, or set upgrade.backupFirst to false"
             );
             Some(Decision::stalled(Phase::Upgrading, "UpgradeBackupFailed", message))
         }
@@ -231,22 +236,23 @@ fn back_up(view: &Quorate<'_>, upgrade: &Upgrade) -> Option<Decision> {
     }
 }
 
-/// `None` once all members have moved.
+/// Upgrades the next member. `None` once all have been upgraded.
 fn move_next(view: &Quorate<'_>, upgrade: &Upgrade) -> Option<Decision> {
     let left = || view.members().filter(|ordinal| !has_moved(view, *ordinal, upgrade));
-    let flip = || view.record.with(|record| record.engine = upgrade.to.clone());
-    let is_flipped = view.record.engine == upgrade.to;
+    let switch_template = || view.record.with(|record| record.engine = upgrade.to.clone());
+    let is_template_switched = view.record.engine == upgrade.to;
     let Some(ordinal) = view.leader_last(left()) else {
-        return (!is_flipped).then(|| upgrading(upgrade, "all members have moved").write(flip()));
+        return (!is_template_switched)
+            .then(|| upgrading(upgrade, "all members are upgraded").write(switch_template()));
     };
-    let moving = upgrading(upgrade, format!("moving {}", view.name(ordinal)));
-    if is_flipped {
+    let moving = upgrading(upgrade, format!("upgrading {}", view.name(ordinal)));
+    if is_template_switched {
         // The pod is outdated now, and the rollout replaces it.
         Some(moving)
     } else if left().count() == 1 {
-        Some(moving.write(flip()))
+        Some(moving.write(switch_template()))
     } else {
         let step = Step::SetImage { ordinal, uid: view.pod(ordinal)?.uid.clone(), to: upgrade.to.clone() };
-        Some(view.clear(ordinal, moving, |decision| decision.then(step)))
+        Some(view.drain_then(ordinal, moving, |decision| decision.then(step)))
     }
 }

@@ -1,4 +1,4 @@
-//! A CA that can sign: one of ours, or one that the user brings.
+//! A CA that can sign certificates: one that the operator generated, or one that the user provides.
 
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
@@ -29,14 +29,14 @@ static ALGORITHMS: [(SignatureScheme, &SignatureAlgorithm); 4] = [
 #[derive(Clone)]
 pub struct Authority {
     pub signer: Certificate,
-    /// What a leaf must bring along to reach the anchors.
+    /// The certificates that must be sent with a leaf to link it to the anchors.
     pub intermediates: Vec<Certificate>,
-    /// What goes into trust bundles.
+    /// The certificates that go into trust bundles.
     pub anchors: Vec<Certificate>,
     key: Arc<dyn SigningKey>,
 }
 
-/// Whom a leaf is for.
+/// The identity and lifetime of a leaf certificate.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Subject {
     pub chain: Chain,
@@ -58,7 +58,7 @@ impl Authority {
         if authority.signer.not_after <= now {
             return Err(format!("its certificate expired at {}", authority.signer.not_after));
         }
-        // Better to find out now than at the second stage of a rotation.
+        // Sign a test certificate, so that an unusable CA is refused now and not at the second stage of a rotation.
         let trial = Subject { chain: Chain::Server, common_name: "trial".into(), names: [].into(), lifetime: BACKDATE };
         authority.issue(&trial, now).map(|_| authority)
     }
@@ -83,7 +83,7 @@ impl Authority {
     }
 
     pub fn generate(chain: Chain, lifetime: TimeDelta, now: Time) -> Result<Issued, rcgen::Error> {
-        // Names differ, so that a bundle never holds two CAs of one name.
+        // The name has a random suffix, so that a bundle never holds two CAs of the same name.
         let mut params =
             params(&format!("ChronosDB {} CA {:08x}", chain.name(), rand::random::<u32>()), &[].into(), lifetime, now)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -157,7 +157,7 @@ pub fn is_pair(certificate: &Certificate, key: &dyn SigningKey) -> bool {
 struct Signer(Box<dyn rustls::sign::Signer>, &'static SignatureAlgorithm);
 
 impl rcgen::PublicKeyData for Signer {
-    /// An issuer's key is named by its certificate's identifier, so this is never read.
+    /// Never read: rcgen takes the issuer's key identifier from its certificate.
     fn der_bytes(&self) -> &[u8] {
         &[]
     }

@@ -1,5 +1,5 @@
-//! A database's certificates. There are three chains, each with a CA of its own, so that a client's certificate can
-//! act neither as a peer nor as a server, and no database's opens another.
+//! A database's certificates. There are three chains (server, client and peer), each with its own CA. So a client
+//! certificate cannot act as a peer or a server, and one database's certificates give no access to another.
 
 mod authority;
 mod rotation;

@@ -1,8 +1,8 @@
-//! Decides, without touching a key, what the certificate Secrets need next.
+//! Decides what the certificate Secrets need next. No key is generated until [`SecretUpdate::fill`].
 //!
-//! A CA changes in three stages, and the Secrets alone tell which one is due: the new CA joins the trust bundle; leaves
-//! are issued by it; the old CA leaves the bundle. Each stage waits until all members have taken in the last one, and
-//! until clients have had their time to do so.
+//! A CA is rotated in three stages, and the Secrets alone show which one is due: the new CA is added to the trust
+//! bundle; it issues the leaves; the old CA is removed from the bundle. Each stage waits until all members have loaded
+//! the previous one, and clients have had time to do so.
 
 use std::{collections::BTreeSet, net::IpAddr};
 
@@ -51,9 +51,9 @@ pub struct CertificatePlan {
     pub problem: Option<String>,
     /// What a rotation waits for.
     pub rotation: Option<String>,
-    /// When the first certificate runs out.
+    /// The earliest expiry of any certificate.
     pub expiry: Option<Time>,
-    /// A certificate that a rotation is to replace, or its CA, is near its end: so the restarts cannot wait.
+    /// A certificate that a rotation will replace, or its CA, expires soon, so restarts cannot wait for the window.
     pub is_ending: bool,
 }
 
@@ -61,7 +61,7 @@ pub struct CertificatePlan {
 #[derive(Debug)]
 pub struct SecretUpdate {
     pub target: TargetSecret,
-    /// What is news to the user.
+    /// The rotation stages that this write begins, to report to the user.
     pub notes: Vec<String>,
     kept: TlsFiles,
     authorities: Vec<(Chain, TimeDelta)>,
@@ -100,7 +100,7 @@ impl SecretUpdate {
 impl CertificateState<'_> {
     pub fn certificate_plan(&self) -> CertificatePlan {
         let own = Chain::ALL.map(|chain| (chain, self.own_authority(chain)));
-        let mut certificate_plan = CertificatePlan {
+        let mut plan = CertificatePlan {
             problem: self.user_ca.and_then(|user_ca| user_ca.as_ref().err()).cloned(),
             ..CertificatePlan::default()
         };
@@ -108,14 +108,14 @@ impl CertificateState<'_> {
         for (chain, own) in &own {
             let is_users = *chain == Chain::Server || (*chain == Chain::Client && self.spec.ca_signs_clients);
             let authority = self.user_ca.filter(|_| is_users).map_or(own.as_ref(), |user_ca| user_ca.as_ref().ok());
-            self.look_after(*chain, authority, &mut update, &mut certificate_plan);
+            self.plan_chain(*chain, authority, &mut update, &mut plan);
         }
         if !update.notes.is_empty() {
-            certificate_plan.rotation = Some("moving to the next stage".into());
+            plan.rotation = Some("moving to the next stage".into());
         }
         let has_changes = !update.leaves.is_empty() || update.kept != *self.leaves;
-        certificate_plan.update = self.renew_authorities(&own).or(has_changes.then_some(update));
-        certificate_plan
+        plan.update = self.renew_authorities(&own).or(has_changes.then_some(update));
+        plan
     }
 
     fn lifetime(&self) -> TimeDelta {
@@ -129,11 +129,11 @@ impl CertificateState<'_> {
         Authority::read(self.authorities.get(&pair.certificate), self.authorities.get(&pair.key), "").ok()
     }
 
-    /// All three are replaced together, which saves restarts, and early enough that no leaf outlives its CA.
+    /// All three CAs are replaced together, which saves restarts, and early enough that no leaf outlives its CA.
     fn renew_authorities(&self, own: &[(Chain, Option<Authority>)]) -> Option<SecretUpdate> {
         let is_asked = self.spec.rotated_at.is_some() && self.spec.rotated_at.as_deref() != self.rotated_at;
-        let is_fit = |authority: &Authority| authority.signer.not_after - self.now > self.lifetime() * 2;
-        if !is_asked && own.iter().all(|(_, authority)| authority.as_ref().is_some_and(is_fit)) {
+        let lasts_long_enough = |authority: &Authority| authority.signer.not_after - self.now > self.lifetime() * 2;
+        if !is_asked && own.iter().all(|(_, authority)| authority.as_ref().is_some_and(lasts_long_enough)) {
             return None;
         }
         let lifetime = CA_LIFETIME.max(self.lifetime() * 5);
@@ -144,13 +144,13 @@ impl CertificateState<'_> {
         })
     }
 
-    /// Adds to `order` what one chain needs. Without an authority, what there is stays.
-    fn look_after(
+    /// Adds to `update` what one chain needs. Without an authority, the existing files are kept.
+    fn plan_chain(
         &self,
         chain: Chain,
         authority: Option<&Authority>,
         update: &mut SecretUpdate,
-        certificate_plan: &mut CertificatePlan,
+        plan: &mut CertificatePlan,
     ) {
         let (pair, bundle_name) = (tls::leaf(chain, self.incarnation), tls::bundle(chain));
         for name in [&pair.certificate, &pair.key, bundle_name] {
@@ -162,7 +162,7 @@ impl CertificateState<'_> {
             |leaf: &&Certificate| read_key(self.leaves.get(&pair.key)).is_some_and(|key| is_pair(leaf, &*key));
         let leaf = presented.first().filter(has_key).filter(|_| leads_to(&presented, &bundle));
         let ends = leaf.into_iter().chain(authority.map(|authority| &authority.signer)).map(|it| it.not_after);
-        certificate_plan.expiry = ends.chain(certificate_plan.expiry).min();
+        plan.expiry = ends.chain(plan.expiry).min();
         let Some(authority) = authority else { return };
 
         let subject = self.subject(chain);
@@ -174,7 +174,7 @@ impl CertificateState<'_> {
                 presented.iter().skip(1).chain(bundle.iter().filter(|it| !authority.anchors.contains(it)));
             let is_ending =
                 |issuer: &Certificate| !self.has_time_left(issuer) && issuer.not_after - self.now < CA_NOTICE;
-            certificate_plan.is_ending |= !self.has_time_left(leaf) || issuers.any(is_ending);
+            plan.is_ending |= !self.has_time_left(leaf) || issuers.any(is_ending);
         }
         let waits_for = self.waits_for();
         let stage = |update: &mut SecretUpdate, note: &str| {
@@ -183,21 +183,21 @@ impl CertificateState<'_> {
         };
 
         let mut issues = subject.as_ref().is_some_and(|subject| match leaf {
-            // An intermediate that is renewed with its old key changes nothing but what the leaf must bring along.
+            // An intermediate that is renewed with its old key changes only the chain that is sent with the leaf.
             Some(leaf) if is_by_authority => {
-                !self.still_serves(leaf, subject) || presented.get(1..) != Some(&authority.intermediates)
+                !self.is_up_to_date(leaf, subject) || presented.get(1..) != Some(&authority.intermediates)
             }
-            // A certificate that is about to run out cannot wait for its stage.
+            // A certificate that is about to expire cannot wait for its stage.
             Some(leaf) => leaf.not_after - self.now < (leaf.not_after - leaf.not_before - BACKDATE) / 10,
             None => true,
         });
         if !untrusted.is_empty() {
             update.kept.set(bundle_name, to_pem(bundle.iter().chain(untrusted)));
             if !bundle.is_empty() {
-                stage(update, "the new one is trusted beside the old");
+                stage(update, "the new CA is now trusted as well as the old one");
             }
         } else if has_other_cas && waits_for.is_some() {
-            certificate_plan.rotation = waits_for;
+            plan.rotation = waits_for;
         } else if has_other_cas && (is_by_authority || subject.is_none()) {
             update.kept.set(bundle_name, to_pem(&authority.anchors));
             update.notes.push(format!("{} CA: the old one is no longer trusted", chain.name()));
@@ -206,14 +206,14 @@ impl CertificateState<'_> {
         }
         if let Some(subject) = subject.filter(|_| issues) {
             if leaf.is_some() && !is_by_authority {
-                stage(update, "the certificate now comes from the new one");
+                stage(update, "the certificate is now issued by the new CA");
             }
             update.leaves.push((pair, subject, authority.clone()));
         }
     }
 
-    /// It is for this subject, and has more than a third of its life left.
-    fn still_serves(&self, leaf: &Certificate, subject: &Subject) -> bool {
+    /// Whether the leaf matches this subject, and has more than a third of its lifetime left.
+    fn is_up_to_date(&self, leaf: &Certificate, subject: &Subject) -> bool {
         let lifetime = leaf.not_after - leaf.not_before - BACKDATE;
         (&leaf.common_name, &leaf.names, lifetime) == (&subject.common_name, &subject.names, subject.lifetime)
             && self.has_time_left(leaf)
@@ -232,7 +232,7 @@ impl CertificateState<'_> {
                 due.to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
                 self.names.client_secret().name,
             )),
-            None => (!self.members_are_in_step).then(|| "waiting for all members to take in the certificates".into()),
+            None => (!self.members_are_in_step).then(|| "waiting for all members to load the new certificates".into()),
         }
     }
 
@@ -240,7 +240,7 @@ impl CertificateState<'_> {
         let (name, namespace, domain) = (self.names.database(), self.names.namespace(), self.cluster_domain);
         let members = [format!("*.{name}-peers.{namespace}.svc"), format!("*.{name}-peers.{namespace}.svc.{domain}")];
         let (common_name, names) = match chain {
-            // If the user turns on etcd's own authentication, this name keeps the operator in charge.
+            // If the user turns on etcd's own authentication, this name keeps the operator's admin access.
             Chain::Client => ("root".into(), BTreeSet::new()),
             Chain::Peer => (tls::peer_name(self.incarnation?), members.into()),
             Chain::Server => {
@@ -249,10 +249,10 @@ impl CertificateState<'_> {
                         .map(|suffix| format!("{name}-client{suffix}"));
                 let others =
                     [format!("{name}-backups.{namespace}.svc"), "localhost".into(), "127.0.0.1".into(), "::1".into()];
-                let as_read =
+                let normalize =
                     |name: &String| name.parse::<IpAddr>().map_or(name.to_ascii_lowercase(), |ip| ip.to_string());
                 let names =
-                    client.into_iter().chain(members).chain(others).chain(self.spec.extra_names.iter().map(as_read));
+                    client.into_iter().chain(members).chain(others).chain(self.spec.extra_names.iter().map(normalize));
                 (format!("{name}-client"), names.collect())
             }
         };

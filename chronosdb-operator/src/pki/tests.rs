@@ -18,7 +18,7 @@ use super::{
 };
 use crate::state::names::Names;
 
-/// The two Secrets, and what the operator does to them.
+/// A model of the two Secrets, and of what the operator does to them.
 struct Secrets {
     spec: Tls,
     incarnation: Incarnation,
@@ -49,7 +49,7 @@ impl Secrets {
     }
 
     fn certificate_plan(&self) -> CertificatePlan {
-        let situation = CertificateState {
+        let state = CertificateState {
             names: &Names(Key::new("ns", "db")),
             spec: &self.spec,
             cluster_domain: "example.org",
@@ -62,17 +62,17 @@ impl Secrets {
             members_are_in_step: self.in_step,
             now: self.now,
         };
-        situation.certificate_plan()
+        state.certificate_plan()
     }
 
-    /// Carries out all that is due, and returns what was before.
+    /// Applies all updates that are due, and returns the earlier leaves.
     fn settle(&mut self) -> TlsFiles {
         let before = self.leaves.clone();
         for _ in 0..4 {
-            let certificate_plan = self.certificate_plan();
+            let plan = self.certificate_plan();
             let is_rotating = self.trusted(Chain::Peer).len() > 1;
-            assert!(!is_rotating || certificate_plan.rotation.is_some(), "a rotation looks ended between two stages");
-            let Some(update) = certificate_plan.update else { return before };
+            assert!(!is_rotating || plan.rotation.is_some(), "a rotation looks ended between two stages");
+            let Some(update) = plan.update else { return before };
             let files = update.fill(self.now).unwrap();
             match update.target {
                 TargetSecret::Authorities { rotated_at } => (self.authorities, self.rotated_at) = (files, rotated_at),
@@ -95,7 +95,7 @@ impl Secrets {
         Certificate::all(self.leaves.get(tls::bundle(chain)))
     }
 
-    /// Whoever has the files of one stage gets along with whoever has those of the next.
+    /// Asserts that a rotation takes three stages, and that the files of each stage and the next trust each other.
     fn assert_rotates(&mut self) {
         let original = self.leaves.clone();
         for (days, trusted) in [(0, 2), (1, 2), (1, 1)] {
@@ -160,7 +160,7 @@ fn a_stage_waits_for_the_members_and_for_the_clients() {
 }
 
 #[test]
-fn a_new_incarnation_takes_the_old_peers_key_away() {
+fn a_new_incarnation_removes_the_old_peer_key() {
     let mut secrets = Secrets::issued();
     let old = std::mem::replace(&mut secrets.incarnation, Incarnation::random(2));
     secrets.settle();
@@ -174,7 +174,7 @@ fn no_key_is_ever_printed() {
     assert!(!format!("{:?} {:?}", secrets.leaves, authority.unwrap()).contains("BEGIN"));
 }
 
-/// Runs openssl commands in a new directory, and returns what is in it then.
+/// Runs openssl commands in a new directory, and returns the files that it then holds.
 fn openssl(given: &[(&str, &str)], commands: &[&str]) -> TlsFiles {
     let directory = tempfile::tempdir().unwrap();
     given.iter().for_each(|(name, text)| std::fs::write(directory.path().join(name), text).unwrap());
@@ -200,7 +200,7 @@ fn assert_signs(user_ca: &TlsFiles) -> Secrets {
 }
 
 #[test]
-fn a_brought_ca_signs_in_every_usual_encoding() {
+fn a_user_ca_signs_in_every_usual_encoding() {
     let keys = [
         "genrsa -traditional -out tls.key 2048",
         "genpkey -algorithm RSA -out tls.key",
@@ -216,7 +216,7 @@ fn a_brought_ca_signs_in_every_usual_encoding() {
 }
 
 #[test]
-fn a_brought_intermediate_is_sent_along_and_its_renewal_too() {
+fn a_user_intermediate_is_sent_with_the_leaf_also_after_its_renewal() {
     let (root, sign) =
         (SELF_SIGN.replace("tls.", "ca.").replace("own", "root"), format!("{SELF_SIGN} -CA ca.crt -CAkey ca.key"));
     let keys = ["ca", "tls"].map(|name| format!("ecparam -genkey -name prime256v1 -out {name}.key"));
@@ -252,7 +252,7 @@ fn an_unusable_ca_is_refused_with_the_cause() {
 }
 
 #[test]
-fn a_rotation_is_urgent_only_when_the_old_certificate_or_its_ca_is_near_its_end() {
+fn a_rotation_is_urgent_only_when_the_old_certificate_or_its_ca_expires_soon() {
     let mut renewing = Secrets::issued();
     renewing.now += TimeDelta::days(250);
     assert!(!renewing.certificate_plan().is_ending, "a renewal takes no restart");

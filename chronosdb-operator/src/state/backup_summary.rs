@@ -1,4 +1,4 @@
-//! What the other controllers need to know of a ChronosDBBackup, and how they ask for one.
+//! The parts of a ChronosDBBackup that the other controllers read, and how they request a backup.
 
 use chronosdb_api::{
     ChronosDBBackup,
@@ -14,17 +14,19 @@ use strum::VariantArray;
 use super::{labels::StringMap, names::DATABASE_LABEL, outcome::Outcome};
 
 const TRIGGER_LABEL: &str = "db.novacraft.com/trigger";
-/// The record's lineage. It tells a database's own backups from those of an earlier one of its name.
+/// The record's lineage. It distinguishes a database's own backups from those of an earlier database of the same name.
 const DATABASE_UID_LABEL: &str = "db.novacraft.com/database-uid";
 
-/// Set before a backup's data is removed. From then on it cannot be restored, and its removal is seen through.
+/// Set before a backup's data is deleted. From then on the backup cannot be restored, and the deletion is always
+/// finished.
 pub const EXPIRED_LABEL: &str = "db.novacraft.com/expired";
-/// When retention tries again to remove a backup that Object Lock has kept.
+/// When retention will next try to delete a backup that Object Lock has protected.
 pub const LOCKED_ANNOTATION: &str = "db.novacraft.com/locked-until";
-/// Retention did not find the backup at the database's new endpoint, so it stays with the one in its status.
+/// Retention did not find the backup at the database's new endpoint, so the backup keeps the endpoint in its status.
 pub const NOT_COPIED_ANNOTATION: &str = "db.novacraft.com/not-copied";
 
-/// On the backup before a restore: it failed since no member could give any data. The restore then sets that data aside.
+/// On the backup before a restore: it failed because no member could provide data. The restore then sets that data
+/// aside.
 pub const NO_HEALTHY_MEMBER_ANNOTATION: &str = "db.novacraft.com/no-healthy-member";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,10 +41,10 @@ pub struct BackupSummary {
     pub locked_until: Option<Time>,
     pub not_copied: bool,
     pub found_no_healthy_member: bool,
-    /// That of its spec.
+    /// The destination in the backup's own spec.
     pub own_destination: Option<Box<Destination>>,
     pub status: BackupStatus,
-    /// It has ended, and would be the same if it were created again.
+    /// The backup has ended, and its outcome annotation would give it the same status if it were created again.
     pub is_remembered: bool,
 }
 
@@ -76,7 +78,8 @@ impl BackupSummary {
         self.status.message.as_deref().unwrap_or("it has not begun")
     }
 
-    /// Where it is stored, reached as the first of these `spec.backup.destination`s says that names that place.
+    /// Where the backup is stored. The connection settings come from the first of the `present` destinations (each a
+    /// `spec.backup.destination`) that names the same location, or else from the backup's status.
     pub fn destination<'a>(&self, present: impl IntoIterator<Item = &'a Destination>) -> Option<Destination> {
         let stored = self.status.destination.as_ref()?;
         let reached = |present| stored.reached_as(present, &self.database, self.own_destination.is_some());
@@ -89,7 +92,7 @@ impl BackupSummary {
         self.status.completion_time.unwrap_or(self.created)
     }
 
-    /// Whether the schedule or the archive of this very database asked for it.
+    /// Whether the schedule or the archive of the database with this UID requested the backup.
     pub fn recurs_for(&self, database_uid: &str) -> bool {
         self.trigger.recurs() && self.database_uid.as_deref() == Some(database_uid)
     }
@@ -116,7 +119,7 @@ pub fn request(
     backup
 }
 
-/// Where one backup goes.
+/// Where one backup is stored.
 pub struct BackupAddress {
     pub destination: Destination,
     pub path: BackupPath,
@@ -127,7 +130,8 @@ impl BackupAddress {
         Some(Self { destination: backup.status.destination.clone()?, path: backup.status.path.as_ref()?.parse().ok()? })
     }
 
-    /// With the Secrets and the endpoint that the database's `present` destination has for that place.
+    /// Like [`Self::of`], but with the Secrets and endpoint that the database's `present` destination has for that
+    /// location.
     pub fn present(backup: &BackupSummary, present: &Destination) -> Option<Self> {
         Some(Self { destination: backup.destination([present])?, ..Self::of(backup)? })
     }

@@ -18,7 +18,7 @@ pub fn cleanup_job_name(backup: &ChronosDBBackup) -> String {
     child_name(&backup.name_any(), &backup.uid().unwrap_or_default(), "cleanup")
 }
 
-/// The name of something that belongs to this very restore.
+/// The name of an object that belongs to this restore, and not to an earlier one of the same name.
 pub fn restore_job_name(restore: &ChronosDBRestore, role: &str) -> String {
     child_name(&restore.name_any(), &restore.uid().unwrap_or_default(), role)
 }

@@ -1,22 +1,24 @@
-//! `spec.labels` on the objects that are not applied from a plan: claims, the record, Secrets and running pods.
+//! Keeps `spec.labels` up to date on the objects that are not applied from a plan: claims, the record, Secrets and
+//! running pods.
 
 use std::collections::BTreeMap;
 
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-/// Lists the labels that came from the spec, so that one that leaves it can be told from one that others added.
-const NOTE: &str = "db.novacraft.com/labels";
+/// The annotation that lists the labels that came from the spec. It distinguishes a label that was removed from the
+/// spec from one that somebody else added.
+const SPEC_LABELS_ANNOTATION: &str = "db.novacraft.com/labels";
 
 pub type StringMap = BTreeMap<String, String>;
 
 /// The annotations of an object that has these labels from the spec.
 pub fn note(labels: &StringMap) -> StringMap {
     let names = labels.keys().map(String::as_str).collect::<Vec<_>>().join(",");
-    (!names.is_empty()).then(|| (NOTE.into(), names)).into_iter().collect()
+    (!names.is_empty()).then(|| (SPEC_LABELS_ANNOTATION.into(), names)).into_iter().collect()
 }
 
-/// A new object with the labels beneath its own.
+/// Adds the labels to a new object. The object's own labels take precedence.
 pub fn added(labels: &StringMap, mut object: Value) -> Value {
     let metadata = &mut object["metadata"];
     for (field, entries) in [("labels", labels.clone()), ("annotations", note(labels))] {
@@ -29,18 +31,19 @@ pub fn added(labels: &StringMap, mut object: Value) -> Value {
     object
 }
 
-/// The merge patch that brings an object in line, if it is not. The labels in `except` are somebody else's on it.
+/// The merge patch that updates an object's labels, if they differ. The labels in `except` are managed elsewhere, and
+/// are left alone.
 pub fn patch(labels: &StringMap, except: &StringMap, found: &ObjectMeta) -> Option<Value> {
     let label = |name: &str| found.labels.as_ref()?.get(name);
-    let noted = found.annotations.as_ref().and_then(|annotations| annotations.get(NOTE));
-    let before = noted.into_iter().flat_map(|names| names.split(','));
+    let listed = found.annotations.as_ref().and_then(|annotations| annotations.get(SPEC_LABELS_ANNOTATION));
+    let before = listed.into_iter().flat_map(|names| names.split(','));
     let changes: BTreeMap<&str, Option<&String>> = (before.chain(labels.keys().map(String::as_str)))
         .filter(|name| !except.contains_key(*name) && label(name) != labels.get(*name))
         .map(|name| (name, labels.get(name)))
         .collect();
-    let note = note(labels).remove(NOTE);
-    (!changes.is_empty() || note.as_ref() != noted)
-        .then(|| json!({"metadata": {"labels": changes, "annotations": {NOTE: note}}}))
+    let note = note(labels).remove(SPEC_LABELS_ANNOTATION);
+    (!changes.is_empty() || note.as_ref() != listed)
+        .then(|| json!({"metadata": {"labels": changes, "annotations": {SPEC_LABELS_ANNOTATION: note}}}))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What the operator stores in Kubernetes, and the names under which it does.
+//! The state that the operator stores in Kubernetes, and the names of the objects that hold it.
 
 pub mod backup_summary;
 pub mod cluster_info;

@@ -1,4 +1,4 @@
-//! The names, labels and ports of all that belongs to a database.
+//! The names, labels and annotations of the objects that belong to a database.
 
 use chronosdb_protocol::{Addresses, Ordinal};
 use operator_core::{INSTANCE, Key, MANAGED_BY};
@@ -16,25 +16,25 @@ pub const REVISION_LABEL: &str = "db.novacraft.com/revision";
 /// The client Service selects pods where this is `true`.
 pub const SERVING_LABEL: &str = "db.novacraft.com/serving";
 
-/// These two are read anew by the agent whenever its container starts.
+/// The agent reads this annotation and the next whenever its container starts.
 pub const ENGINE_IMAGE_ANNOTATION: &str = "db.novacraft.com/engine-image";
 pub const ENGINE_VERSION_ANNOTATION: &str = "db.novacraft.com/engine-version";
 pub const AGENT_IMAGE_ANNOTATION: &str = "db.novacraft.com/agent-image";
 pub const DRAINED_ANNOTATION: &str = "db.novacraft.com/drained-at";
-/// Changed only to make a controller look at the object.
+/// Changed only to make a controller or the kubelet sync the object.
 pub const NUDGED_ANNOTATION: &str = "db.novacraft.com/nudged-at";
 pub const MOVED_ANNOTATION: &str = "db.novacraft.com/moved-at";
 /// The incarnations whose directories the pod's agent may delete.
 pub const DISCARD_ANNOTATION: &str = "db.novacraft.com/discard";
 /// On a claim: the request that the operator has last set, in bytes, and when.
 pub const RESIZED_ANNOTATION: &str = "db.novacraft.com/resized";
-/// On a claim whose class the spec named, and which so did not get the cluster's default.
+/// On a claim whose StorageClass came from the spec, not from the cluster's default.
 pub const CLASS_ANNOTATION: &str = "db.novacraft.com/storage-class";
 /// The emptyDir volumes for which the cluster autoscaler need not keep a node.
 pub const EVICTABLE_ANNOTATION: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
 pub const ENGINE_CONTAINER: &str = "etcd";
-/// The names that derive from a database's own.
+/// The object names that derive from a database's name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Names(pub Key);
 
@@ -47,7 +47,7 @@ impl Names {
         &self.0.namespace
     }
 
-    /// The labels of all that belongs to the database.
+    /// The labels of every object that belongs to the database.
     pub fn labels(&self) -> StringMap {
         let name = self.database();
         [("app.kubernetes.io/name", "chronosdb"), (MANAGED_BY, OPERATOR), (INSTANCE, name), (DATABASE_LABEL, name)]
@@ -87,7 +87,7 @@ impl Names {
         self.with_suffix("peers")
     }
 
-    /// Of the disruption budget and the network policy.
+    /// The name of the PodDisruptionBudget and the NetworkPolicy.
     pub fn members(&self) -> Key {
         self.with_suffix("members")
     }
@@ -101,5 +101,6 @@ impl Names {
     }
 }
 
-/// The annotation of the CA Secret that holds `spec.tls.rotatedAt`, and of the members' that dates a rotation's stage.
+/// On the CA Secret: the `spec.tls.rotatedAt` that it was made for. On the members' Secret: when the current stage of a
+/// rotation began.
 pub const ROTATION_ANNOTATION: &str = "db.novacraft.com/rotation";

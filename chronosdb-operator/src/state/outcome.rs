@@ -1,4 +1,5 @@
-//! How a backup or a restore ended, kept in an annotation: tools that create objects again keep those, and no status.
+//! How a backup or a restore ended. It is kept in an annotation, since tools that recreate objects keep annotations but
+//! drop the status.
 
 use chronosdb_api::{ChronosDBRestore, restore::RestoreStatus};
 use kube::{Resource, ResourceExt};
@@ -10,10 +11,10 @@ const ANNOTATION: &str = "db.novacraft.com/outcome";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome<Status> {
-    /// A digest of the name and the spec. Whoever copies an object under another name means a new one.
+    /// A digest of the name and the spec, so that a copy under another name counts as a new request.
     of: String,
     pub status: Status,
-    /// The database's record has it too, or has no need to.
+    /// The outcome is also in the database's record, or does not need to be.
     pub recorded: bool,
 }
 

@@ -1,10 +1,10 @@
-//! Objects that outlive their database have no owner, so a GitOps tool may take them for its own.
+//! Keeps GitOps tools from pruning the objects that outlive their database, and so have no owner.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
-/// Argo CD, when it tracks by label, prunes whatever has no owner and an `app.kubernetes.io/instance` that happens to
-/// be the name of an Application. These keep it from deleting data so.
+/// When Argo CD tracks by label, it prunes any object that has no owner and whose `app.kubernetes.io/instance` happens
+/// to be the name of an Application. These annotations keep it from deleting data that way.
 pub fn annotations() -> Value {
     json!({
         "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
@@ -12,7 +12,7 @@ pub fn annotations() -> Value {
     })
 }
 
-/// The object with those annotations beside its own.
+/// The object with [`annotations`] added to its own.
 pub fn with_prune_protection(object: &impl Serialize) -> serde_json::Result<Value> {
     let mut object = serde_json::to_value(object)?;
     for (name, value) in annotations().as_object().into_iter().flatten() {

@@ -23,11 +23,11 @@ use crate::removable_guards::{Guard, REMOVED};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
-    /// So many turns of the operator and of all else.
+    /// This many turns, each a reconcile and then a tick of everything else.
     Run(u8),
     Reconcile(Faults),
     Tick,
-    /// Longer than memberTimeout, or than replaceAfter too.
+    /// Waits longer than memberTimeout or, if `long`, longer than replaceAfter.
     Wait {
         long: bool,
     },
@@ -45,20 +45,20 @@ pub enum Event {
     Corrupt(u8),
     DeleteClaim(u8),
     DeleteRecord,
-    /// With the StatefulSet and its pods.
+    /// Deletes the resource with its StatefulSet and pods, and creates it again.
     RecreateResource,
     Blind(bool),
     EditRecord(u8),
-    /// Takes a snapshot of a volume, or puts that back.
+    /// Takes a snapshot of a volume, or reverts the volume to that snapshot.
     PutBack(u8),
-    /// All other claims and pods go.
+    /// Deletes all other claims and pods.
     LoseAllBut(u8),
     Restore {
         ordinal: u8,
         is_saved: bool,
     },
     Rescue,
-    /// All that is listed as set aside.
+    /// The user gives up all data that is listed as set aside.
     Discard,
 }
 
@@ -70,7 +70,7 @@ fn events() -> impl Strategy<Value = Event> {
         13..=15 => Event::Reconcile(Faults {
             lags: number % 2 == 1,
             dies_after: Some(usize::from(number / 2 % 5)),
-            unheard: None,
+            unresponsive: None,
         }),
         16 => Event::Tick,
         17 | 18 => Event::Wait { long: number % 2 == 1 },
@@ -93,12 +93,12 @@ fn events() -> impl Strategy<Value = Event> {
         40 => Event::LoseAllBut(number % 3),
         41 if number % 3 == 0 => Event::Discard,
         41 => Event::Rescue,
-        _ => Event::Reconcile(Faults { unheard: Some(Ordinal(number % 3)), ..Faults::default() }),
+        _ => Event::Reconcile(Faults { unresponsive: Some(Ordinal(number % 3)), ..Faults::default() }),
     })
 }
 
 impl Model {
-    pub fn happen(&mut self, event: Event) -> Checked {
+    pub fn apply(&mut self, event: Event) -> Checked {
         if matches!(event, Event::Scale(_) | Event::Upgrade(_) | Event::Configure { .. } | Event::Hibernate(_)) {
             self.desired.generation += 1;
         }
@@ -119,7 +119,7 @@ impl Model {
             Event::Evict(ordinal) => self.delete_pod(Ordinal(ordinal)),
             Event::NodesReturn => self.volumes.values_mut().for_each(|volume| volume.node_is_dead = false),
             Event::NodeDies(ordinal) | Event::Wipe(ordinal) | Event::Corrupt(ordinal) | Event::DeleteClaim(ordinal) => {
-                self.harm(Ordinal(ordinal), event)
+                self.inject_fault(Ordinal(ordinal), event)
             }
             Event::DeleteRecord => (self.record, self.damaged_record) = (None, None),
             Event::EditRecord(edit) => self.edit_record(edit),
@@ -137,7 +137,7 @@ impl Model {
         self.broken.take().map_or(Ok(()), Err)
     }
 
-    fn harm(&mut self, ordinal: Ordinal, event: Event) {
+    fn inject_fault(&mut self, ordinal: Ordinal, event: Event) {
         let Some(volume) = self.volumes.get_mut(&ordinal).filter(|volume| volume.claim.bound) else { return };
         match event {
             Event::NodeDies(_) => volume.node_is_dead = true,
@@ -145,7 +145,7 @@ impl Model {
             Event::Wipe(_) => volume.data.clear(),
             _ => volume.data.iter_mut().for_each(|data| data.is_damaged = true),
         }
-        // The agent looks at its volume every second, which is far more often than the operator looks at it.
+        // The agent checks its volume every second, far more often than the operator asks the agent.
         if matches!(event, Event::Wipe(_) | Event::Corrupt(_)) {
             self.run_agent(ordinal, self.has_quorum());
         }
@@ -153,7 +153,7 @@ impl Model {
 
     pub fn turn(&mut self) -> Checked<Decision> {
         let decision = self.reconcile(Faults::default())?;
-        self.happen(Event::Tick)?;
+        self.apply(Event::Tick)?;
         let answers =
             |(ordinal, process): &(&Ordinal, &Process)| process.member.is_some() && !self.node_is_dead(**ordinal);
         let mut incarnations = self.pods.iter().filter(answers).map(|(_, process)| &process.pod.incarnation);
@@ -162,7 +162,8 @@ impl Model {
         if is_split { Err("two clusters answer to one name".into()) } else { Ok(decision) }
     }
 
-    /// Runs until the operator rests, skipping the time in which it only waits. Returns its last word.
+    /// Runs until the operator has nothing left to do, skipping the time in which it only waits. Returns its last
+    /// decision.
     pub fn settle(&mut self) -> Checked<Decision> {
         let mut idle_turns = 0;
         for _ in 0..400 {
@@ -185,26 +186,26 @@ impl Model {
         self.desired.settings.extra_flags.retain(|flag| flag != BAD_FLAG);
         let newest = [self.desired.engine.as_ref().ok(), self.record.as_ref().map(|record| &record.engine)];
         if newest.into_iter().flatten().any(|engine| engine.version.patch == 99) {
-            self.happen(Event::Upgrade(2))?;
+            self.apply(Event::Upgrade(2))?;
         }
         self.desired.generation += 1;
-        let is_fit = |model: &Self, ordinal| model.whole_data(ordinal).is_some() && !model.node_is_dead(ordinal);
+        let is_fit = |model: &Self, ordinal| model.intact_data(ordinal).is_some() && !model.node_is_dead(ordinal);
         if !self.is_majority(|ordinal| is_fit(self, ordinal)) {
-            self.happen(Event::NodesReturn)?;
+            self.apply(Event::NodesReturn)?;
         }
-        // The user follows the status.
-        if self.look(Faults::default()).is_err() {
-            self.happen(Event::DeleteRecord)?;
+        // The user does what the status advises.
+        if self.observe(Faults::default()).is_err() {
+            self.apply(Event::DeleteRecord)?;
         }
         if !self.is_majority(|ordinal| is_fit(self, ordinal)) && self.settle()?.phase == Phase::QuorumLost {
             self.rescue()?;
         }
-        let is_spoilt =
+        let is_seed_damaged =
             self.seeded.is_some() && self.volumes.values().any(|it| it.data.iter().all(|data| data.is_damaged));
         let has_record =
             self.record.is_some() || self.volumes.values().any(|it| it.copy.is_some() && !it.claim.deleting);
         let can_recover =
-            self.cluster.as_ref().map_or(!is_spoilt, |_| self.is_majority(|ordinal| is_fit(self, ordinal)));
+            self.cluster.as_ref().map_or(!is_seed_damaged, |_| self.is_majority(|ordinal| is_fit(self, ordinal)));
 
         let mut last = self.settle()?;
         if last.health.reason == "RecordMissing" && self.cluster.is_none() {
@@ -216,25 +217,25 @@ impl Model {
             last = self.settle()?;
         }
         // A pod that cannot start on its dead node looks like one that a change broke, and nothing is known of its
-        // volume. So the user is asked.
+        // volume. So the status asks the user to delete the claim.
         if matches!(last.health.reason, "ChangeFailed" | "VolumeKept") {
             let stranded = self.volumes.values_mut().filter(|volume| volume.node_is_dead);
             stranded.for_each(|volume| volume.claim.deleting = true);
             last = self.settle()?;
         }
-        // A node that dies under a member that was just moved rolls a good upgrade back.
+        // If the node of a member that was just upgraded dies, even a good upgrade is rolled back.
         if last.health.reason == "UpgradeRolledBack" {
             self.desired.generation += 1;
             last = self.settle()?;
         }
         let is_unseen = |claim| self.record.as_ref().is_some_and(|record| !record.known_claims.contains(claim));
-        let is_as_wanted = self.voters().eq(Ordinal::first(self.desired.replicas))
+        let is_as_desired = self.voters().eq(Ordinal::first(self.desired.replicas))
             && self.volumes.iter().all(|(ordinal, it)| ordinal.0 < self.desired.replicas || is_unseen(&it.claim.uid))
-            && self.voters().all(|ordinal| self.stays_up(ordinal) && self.whole_data(ordinal).is_some())
+            && self.voters().all(|ordinal| self.stays_up(ordinal) && self.intact_data(ordinal).is_some())
             && self.pods.values().all(|it| it.pod.drained.is_none())
             && (self.pods.values().all(|it| Ok(&it.engine) == self.desired.engine.as_ref())
                 || last.health.reason == "UpgradeRefused");
-        if is_as_wanted || !(last.health.is_ready() || can_recover && has_record) {
+        if is_as_desired || !(last.health.is_ready() || can_recover && has_record) {
             Ok(())
         } else {
             Err(format!("the database does not become what is asked for: {last:?}"))
@@ -257,7 +258,7 @@ fn simulate(seed: u64, histories: u64) -> Checked {
         cases: histories as u32,
         rng_seed: RngSeed::Fixed(seed),
         failure_persistence: None,
-        // A failure that is expected need not be short.
+        // An expected failure need not be shrunk.
         max_shrink_iters: if REMOVED.get().is_some() { 0 } else { u32::MAX },
         ..Config::default()
     };
@@ -268,7 +269,7 @@ fn simulate(seed: u64, histories: u64) -> Checked {
                 starts.get(start).cloned().unwrap_or_else(|| Ok(Model::new(3))).map_err(TestCaseError::fail)?;
             history
                 .into_iter()
-                .try_for_each(|event| model.happen(event))
+                .try_for_each(|event| model.apply(event))
                 .and_then(|()| model.recover())
                 .map_err(TestCaseError::fail)
         });
@@ -309,7 +310,7 @@ fn without_its_guards_a_record_that_has_lost_its_cluster_is_caught_seeding_over_
     for edit in [0, 1] {
         let mut model = Model::new(3);
         model.settle().unwrap();
-        model.happen(Event::EditRecord(edit)).unwrap();
+        model.apply(Event::EditRecord(edit)).unwrap();
         assert!(model.settle().unwrap_err().contains("another cluster took the place of one that has data"));
     }
 }
@@ -320,7 +321,7 @@ fn without_its_guard_one_missed_probe_is_caught_stopping_the_last_survivor() {
     let mut model = Model::new(3);
     model.settle().unwrap();
     let history = [Event::LoseAllBut(0), Event::Wipe(0), Event::Configure { variant: 0, breaks: false }, Event::Run(8)];
-    history.into_iter().try_for_each(|event| model.happen(event)).unwrap();
-    let missed = Event::Reconcile(Faults { unheard: Some(Ordinal(0)), ..Faults::default() });
-    assert!(model.happen(missed).unwrap_err().contains("the last survivor was stopped"));
+    history.into_iter().try_for_each(|event| model.apply(event)).unwrap();
+    let missed = Event::Reconcile(Faults { unresponsive: Some(Ordinal(0)), ..Faults::default() });
+    assert!(model.apply(missed).unwrap_err().contains("the last survivor was stopped"));
 }

@@ -27,7 +27,7 @@ use crate::{
 const TICK: Duration = Duration::from_secs(3);
 pub const REPLACE_AFTER: Duration = Duration::from_secs(1800);
 const EVICT_AFTER: Duration = Duration::from_secs(300);
-/// The last one crashes.
+/// The last version crashes.
 pub const VERSIONS: [&str; 4] = ["3.4.23", "3.5.16", "3.5.30", "3.5.99"];
 /// A member with this flag crashes.
 pub const BAD_FLAG: &str = "--bad";
@@ -37,7 +37,7 @@ pub struct Model {
     pub now: Time,
     pub desired: DesiredState,
     pub record: Option<Record>,
-    /// What the ConfigMap holds in place of a record.
+    /// What the ConfigMap holds, if that is not a valid record.
     pub damaged_record: Option<ParsedRecord>,
     /// Somebody has made the record name another cluster, or none.
     pub is_record_forged: bool,
@@ -90,9 +90,9 @@ pub struct Process {
     pub container: Option<Engine>,
     pub has_bad_flag: bool,
     pub activity: Activity,
-    /// The member that its etcd is, while that runs.
+    /// The member ID of its etcd, while that runs.
     pub member: Option<MemberId>,
-    /// What its etcd has in its open files.
+    /// How many writes its etcd has in its open files.
     pub writes: u64,
     pub replaced: Vec<Incarnation>,
 }
@@ -103,7 +103,7 @@ pub struct Cluster {
     pub members: BTreeMap<Ordinal, Peer>,
     pub leader: Option<Ordinal>,
     pub acknowledged: u64,
-    /// The minor version that the engine has committed to.
+    /// The minor version that etcd has committed to.
     pub minor: u32,
 }
 
@@ -198,7 +198,7 @@ impl Model {
         Some(SeededCluster { incarnation, cluster_id: ClusterId(id), member_id: MemberId(id), revision: 0 })
     }
 
-    pub fn found_cluster(&mut self, ordinal: Ordinal, seeded: &SeededCluster, minor: u32) {
+    pub fn start_cluster(&mut self, ordinal: Ordinal, seeded: &SeededCluster, minor: u32) {
         let initial_member = Peer { id: seeded.member_id, learner: false, has_started: true, last_up: self.now };
         let members = [(ordinal, initial_member)].into();
         self.cluster = Some(Cluster { seeded: seeded.clone(), members, leader: None, acknowledged: 0, minor });
@@ -238,8 +238,8 @@ impl Model {
         self.is_majority(|ordinal| self.is_up(ordinal))
     }
 
-    /// The member's data, if it is whole and its claim is not being deleted.
-    pub fn whole_data(&self, ordinal: Ordinal) -> Option<&Data> {
+    /// The member's data, if it is intact and its claim is not being deleted.
+    pub fn intact_data(&self, ordinal: Ordinal) -> Option<&Data> {
         let id = self.cluster.as_ref()?.members.get(&ordinal)?.id;
         let volume = self.volumes.get(&ordinal).filter(|volume| !volume.claim.deleting)?;
         volume.data.iter().find(|data| data.member == id && !data.is_damaged && data.content != Content::SetAside)
@@ -334,7 +334,7 @@ impl Model {
     }
 
     pub fn run_agent(&mut self, ordinal: Ordinal, has_quorum: bool) {
-        self.tidy(ordinal, has_quorum);
+        self.clean_up_volume(ordinal, has_quorum);
         let (Some(process), Some(volume), Some(cluster)) =
             (self.pods.get_mut(&ordinal), self.volumes.get_mut(&ordinal), &mut self.cluster)
         else {
@@ -355,7 +355,7 @@ impl Model {
 
         let was = process.member.take();
         process.activity = match (data, peer) {
-            // Its files vanished under it.
+            // The files were deleted while etcd was running.
             (None, Some(peer)) if was == Some(peer.id) => {
                 process.member = was;
                 damaged()

@@ -1,5 +1,5 @@
-//! The operator in the model: it looks, lets the real lifecycle decide, and takes the steps. Every step is checked
-//! against the invariants, by what is true rather than by what was seen.
+//! The operator in the model: it observes, lets the real lifecycle decide, and takes the steps. Every step is checked
+//! against the invariants, using the model's true state rather than the observed one.
 
 use chronosdb_api::database_status::Phase;
 use chronosdb_etcd::{
@@ -30,23 +30,23 @@ use crate::{
     },
 };
 
-/// The invariant that was broken.
+/// The error names the invariant that was broken.
 pub type Checked<T = ()> = Result<T, String>;
 
-/// How a reconcile goes.
+/// The faults that affect one reconcile.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Faults {
     /// The cache of pods has shown nothing since our last write.
     pub lags: bool,
-    /// The operator dies after so many writes. That the last one's answer was lost looks the same.
+    /// The operator dies after this many writes. Losing the response to the last write has the same effect.
     pub dies_after: Option<usize>,
-    /// This member misses the probe, while its kubelet still tells how an earlier container ended.
-    pub unheard: Option<Ordinal>,
+    /// This member misses the probe, while its kubelet still reports how an earlier container ended.
+    pub unresponsive: Option<Ordinal>,
 }
 
 impl Model {
     pub fn reconcile(&mut self, faults: Faults) -> Checked<Decision> {
-        let observed = match self.look(faults) {
+        let observed = match self.observe(faults) {
             Ok(observed) => observed,
             Err(refusal) => return Ok(Decision::new(Phase::Failed, refusal)),
         };
@@ -74,8 +74,8 @@ impl Model {
         Ok(decision)
     }
 
-    /// Fails if the record is of no use.
-    pub fn look(&self, Faults { lags, unheard, .. }: Faults) -> Result<ObservedState, Health> {
+    /// Fails if the record is unusable.
+    pub fn observe(&self, Faults { lags, unresponsive, .. }: Faults) -> Result<ObservedState, Health> {
         let valid = |record: &Record| ParsedRecord::Valid(record.clone().into());
         let found: Vec<_> =
             self.volumes.iter().filter_map(|(ordinal, it)| Some((*ordinal, valid(it.copy.as_ref()?)))).collect();
@@ -113,7 +113,8 @@ impl Model {
         };
         for (ordinal, pod) in &mut observed.pods {
             pod.has_process = self.pods.get(ordinal).is_some_and(|process| process.container.is_some());
-            pod.trouble = (unheard == Some(*ordinal)).then(|| Trouble { reason: "Crashing", message: String::new() });
+            pod.trouble =
+                (unresponsive == Some(*ordinal)).then(|| Trouble { reason: "Crashing", message: String::new() });
         }
         if queries::needs_live_claims(&observed, &self.desired.uid) {
             observed.live_claims = LiveClaims::None;
@@ -127,7 +128,7 @@ impl Model {
         for (ordinal, pod) in &mut observed.pods {
             let is_asked = pod.running
                 && pod.incarnation.as_ref() == Some(&cluster.seeded.incarnation)
-                && unheard != Some(*ordinal)
+                && unresponsive != Some(*ordinal)
                 && !self.node_is_dead(*ordinal);
             let process = self.pods.get(ordinal).filter(|process| is_asked && process.pod.uid == pod.uid);
             let Some((process, container)) = process.and_then(|it| Some((it, it.container.as_ref()?))) else {
@@ -170,7 +171,7 @@ impl Model {
             let list = cluster.members.iter().map(entry).collect();
             observed.quorum = Some(answers::confirm(addresses, &mut observed.pods, (responding_member, leader), list));
         }
-        let current = observed.pods.iter().filter(|(_, pod)| pod.engine.as_ref().is_some_and(|report| report.current));
+        let current = observed.pods.iter().filter(|(_, pod)| pod.engine.as_ref().is_some_and(|status| status.current));
         observed.hashes =
             current.map(|(ordinal, _)| (*ordinal, KvHash { revision: 0, compacted: 0, sum: 0 })).collect();
         Ok(observed)
@@ -184,7 +185,7 @@ impl Model {
         let has_full_copy = |model: &Self| {
             let acknowledged = model.cluster.as_ref().map(|cluster| cluster.acknowledged);
             Ordinal::all()
-                .any(|ordinal| model.whole_data(ordinal).is_some_and(|data| Some(data.writes) == acknowledged))
+                .any(|ordinal| model.intact_data(ordinal).is_some_and(|data| Some(data.writes) == acknowledged))
         };
         let staying = |model: &Self| model.voters().filter(|ordinal| model.stays_up(*ordinal)).count();
         let (voters, stayed, had_full_copy) = (self.voters().count(), staying(self), has_full_copy(self));
@@ -201,9 +202,9 @@ impl Model {
             _ => {}
         }
         let succeeded = self.take(step)?;
-        // One that neither its kubelet nor the operator has heard from cannot be told from one that is down.
+        // A member that answers neither its kubelet nor the operator cannot be distinguished from one that is down.
         let is_silent = |ordinal: &Ordinal| {
-            faults.unheard == Some(*ordinal) && self.pods.get(ordinal).is_some_and(|it| !it.pod.ready)
+            faults.unresponsive == Some(*ordinal) && self.pods.get(ordinal).is_some_and(|it| !it.pod.ready)
         };
         let seemed_down = matches!(step, Step::DeletePod { ordinal, .. } if is_silent(ordinal));
         let stops_a_voter = !seemed_down && staying(self) < stayed && self.voters().count() == voters;
@@ -265,7 +266,7 @@ impl Model {
             }
             Step::Discard { ordinal, names, .. } => self.pods.get_mut(ordinal).unwrap().pod.discards.clone_from(names),
             Step::TakeBackup { .. } => self.has_backup = true,
-            Step::EtcdCall(_, request) => return self.ask(request),
+            Step::EtcdCall(_, request) => return self.call_etcd(request),
             Step::ResizeClaim { .. }
             | Step::RefreshCertificates { .. }
             | Step::AllowEviction { .. }
@@ -291,18 +292,18 @@ impl Model {
                 return Err("the template went back to a version that cannot read the data".into());
             }
             (Some(seeded), cluster) if cluster.as_ref().is_none_or(|cluster| cluster.seeded != *seeded) => {
-                self.found_cluster(Ordinal::FIRST, seeded, record.engine.version.minor);
+                self.start_cluster(Ordinal::FIRST, seeded, record.engine.version.minor);
                 self.seeded = None;
             }
             _ => {}
         }
-        // The seed Job is named for the engine, so another one starts it anew.
+        // The seed Job is named after the etcd release, so changing the release starts a new Job.
         self.seeded.take_if(|_| self.record.as_ref().is_none_or(|old| old.engine != record.engine));
         (self.record, self.damaged_record) = (Some(record.clone()), None);
         Ok(())
     }
 
-    fn ask(&mut self, request: &AdminCall) -> Checked<bool> {
+    fn call_etcd(&mut self, request: &AdminCall) -> Checked<bool> {
         let ordinal_of = |id: &MemberId| {
             Ordinal::all()
                 .find(|ordinal| self.cluster.iter().any(|it| it.members.get(ordinal).is_some_and(|it| it.id == *id)))
@@ -343,7 +344,7 @@ impl Model {
     fn justify_replacement(&self, ordinal: Ordinal) -> Checked {
         let peer = self.cluster.as_ref().unwrap().members[&ordinal];
         let crashes = self.pods.get(&ordinal).is_some_and(|it| it.has_bad_flag || it.engine.version.patch == 99);
-        if self.whole_data(ordinal).is_none() {
+        if self.intact_data(ordinal).is_none() {
             Ok(())
         } else if self.now < peer.last_up + REPLACE_AFTER {
             Err("a member was replaced after a brief outage".into())

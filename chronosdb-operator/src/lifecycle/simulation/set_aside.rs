@@ -21,7 +21,7 @@ use crate::{
 pub const NO_PROOF: &str = "data was deleted without proof";
 
 impl Model {
-    /// It goes by what is true, and not by the record.
+    /// Checks that the data may be deleted, using the model's true state rather than the record.
     pub fn check_spare(&self, data: &Data) -> Checked {
         let is_present = self.cluster.as_ref().is_some_and(|it| it.seeded.incarnation == data.incarnation);
         let is_spare =
@@ -29,10 +29,10 @@ impl Model {
         if is_spare { Ok(()) } else { Err(format!("{NO_PROOF}: {}", data.incarnation)) }
     }
 
-    /// Whether the slot's process has writes that no disk and no other process has.
+    /// Whether the member's process has writes that no disk and no other process has.
     pub fn has_last_copy_open(&self, ordinal: Ordinal) -> bool {
         let Some(process) = self.pods.get(&ordinal).filter(|_| self.stays_up(ordinal)) else { return false };
-        let on_disk = |ordinal| self.whole_data(ordinal).is_some_and(|data| data.writes >= process.writes);
+        let on_disk = |ordinal| self.intact_data(ordinal).is_some_and(|data| data.writes >= process.writes);
         let in_process = |other| other != ordinal && self.stays_up(other) && self.pods[&other].writes >= process.writes;
         let has_files =
             self.volumes.get(&ordinal).is_some_and(|it| it.data.iter().any(|it| Some(it.member) == process.member));
@@ -63,8 +63,8 @@ impl Model {
         all.filter(|data| self.is_kept(ordinal, data)).map(describe).collect()
     }
 
-    /// What an agent does beside running etcd.
-    pub fn tidy(&mut self, ordinal: Ordinal, has_quorum: bool) {
+    /// Deletes and sets aside old data, as an agent does.
+    pub fn clean_up_volume(&mut self, ordinal: Ordinal, has_quorum: bool) {
         let Some(process) = self.pods.get(&ordinal).filter(|it| it.container.is_some() && !self.node_is_dead(ordinal))
         else {
             return;
@@ -90,25 +90,25 @@ impl Model {
 
     pub fn edit_record(&mut self, edit: u8) {
         let Some(record) = self.record.as_ref().filter(|record| record.cluster.is_some()) else { return };
-        let is_mirrored = self.volumes.values().any(|volume| volume.claim.record_copy_serial == Some(record.serial));
+        let is_copied = self.volumes.values().any(|volume| volume.claim.record_copy_serial == Some(record.serial));
         let mut json: Value = serde_json::from_str(&record.encode().unwrap()).unwrap();
         match edit {
             0 => json["cluster"] = Value::Null,
             1 => json["clustre"] = json.as_object_mut().unwrap().remove("cluster").unwrap(),
             // Only a copy can show that these are wrong.
-            2 if is_mirrored => json["cluster"]["incarnation"] = json!("0-forged"),
-            3 if is_mirrored => {
+            2 if is_copied => json["cluster"]["incarnation"] = json!("0-forged"),
+            3 if is_copied => {
                 (json["cluster"], json["members"], json["stopped"]) = (Value::Null, json!({}), json!(true))
             }
             _ => json = json!("garbage"),
         }
-        let reading = ParsedRecord::of(&json.to_string());
-        self.record = reading.valid().cloned();
-        self.is_record_forged |= matches!(edit, 2 | 3) && is_mirrored;
-        self.damaged_record = Some(reading).filter(|_| self.record.is_none());
+        let parsed = ParsedRecord::of(&json.to_string());
+        self.record = parsed.valid().cloned();
+        self.is_record_forged |= matches!(edit, 2 | 3) && is_copied;
+        self.damaged_record = Some(parsed).filter(|_| self.record.is_none());
     }
 
-    /// The first time takes a snapshot of the volume, and the next puts it back.
+    /// The first call takes a snapshot of the volume, and the next reverts the volume to it.
     pub fn put_back(&mut self, ordinal: Ordinal) {
         let Some(volume) = self.volumes.get_mut(&ordinal).filter(|volume| volume.claim.bound) else { return };
         match volume.earlier.take() {
@@ -128,7 +128,7 @@ impl Model {
 
     /// The record, if a restore could take its lock.
     fn restorable(&self) -> Option<Record> {
-        let record = self.look(Faults::default()).ok()?.record?;
+        let record = self.observe(Faults::default()).ok()?.record?;
         let is_true = self.cluster.as_ref().is_some_and(|cluster| record.cluster.as_ref() == Some(&cluster.seeded));
         (is_true && record.owner == self.desired.uid && record.engine.version.patch != 99).then_some(record)
     }
@@ -143,19 +143,19 @@ impl Model {
             record.commit_restore(ordinal, &seeded, is_saved, &agent, self.now);
             record.note_restored(seeded.incarnation.to_string());
         }));
-        self.found_cluster(ordinal, &seeded, record.engine.version.minor);
+        self.start_cluster(ordinal, &seeded, record.engine.version.minor);
         self.reconcile(Faults::default()).map(drop)
     }
 
     pub fn rescue(&mut self) -> Checked {
         let readable =
-            |ordinal: Ordinal| self.whole_data(ordinal).filter(|_| !self.node_is_dead(ordinal) && !self.has_quorum());
-        let look = |data: &Data| {
+            |ordinal: Ordinal| self.intact_data(ordinal).filter(|_| !self.node_is_dead(ordinal) && !self.has_quorum());
+        let inspect = |data: &Data| {
             let log = Some(LogPosition { term: 1, index: data.writes });
             VolumeState::Found(InspectResult { incarnation: data.incarnation.clone(), log, revision: 0 })
         };
-        let looks = Ordinal::all().filter_map(|ordinal| Some((ordinal, look(readable(ordinal)?)))).collect();
-        let Choice::Take(ordinal, _) = survivor::choose(&looks, false) else { return Ok(()) };
+        let inspected = Ordinal::all().filter_map(|ordinal| Some((ordinal, inspect(readable(ordinal)?)))).collect();
+        let Choice::Take(ordinal, _) = survivor::choose(&inspected, false) else { return Ok(()) };
         if readable(ordinal).map(|data| data.writes) < Ordinal::all().filter_map(readable).map(|data| data.writes).max()
         {
             return Err("a survivor that is behind was chosen".into());

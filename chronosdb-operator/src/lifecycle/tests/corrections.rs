@@ -15,7 +15,7 @@ fn without_a_quorum(replicas: u8, change: impl FnOnce(&mut ObservedState)) -> De
         (observed.quorum, observed.unavailable_since) = (None, Some(Time::default()));
         for pod in observed.pods.values_mut() {
             (pod.ready, pod.revision) = (false, "wrong".into());
-            pod.engine.iter_mut().for_each(|report| report.current = false);
+            pod.engine.iter_mut().for_each(|status| status.current = false);
         }
         change(observed);
     })
@@ -47,7 +47,7 @@ fn members_that_run_and_cannot_agree_are_restarted_and_a_lone_survivor_is_not() 
 }
 
 #[test]
-fn settings_are_taken_in_while_a_restore_holds_the_lock() {
+fn settings_are_applied_while_a_restore_holds_the_lock() {
     let model = running(1).after(&[Event::Configure { variant: 1, breaks: false }]);
     let steps =
         model.decide_with(|observed| observed.record.as_mut().unwrap().restore = Some(Default::default())).steps;
@@ -55,7 +55,7 @@ fn settings_are_taken_in_while_a_restore_holds_the_lock() {
 }
 
 #[test]
-fn a_claim_that_never_bound_is_replaced_when_its_size_or_class_is_taken_back() {
+fn a_claim_that_never_bound_is_replaced_when_its_size_or_class_is_corrected() {
     let mut desired = Model::new(1).desired;
     desired.volume_size = Size::gibibytes(1);
     let fit = Claim { requested: GI, class: Some("default".into()), ..Claim::default() };
@@ -68,7 +68,7 @@ fn a_claim_that_never_bound_is_replaced_when_its_size_or_class_is_taken_back() {
     }
 }
 
-/// With one volume of 1Gi, which was asked long ago to grow to 5000Gi.
+/// Decides for a database with one volume of 1Gi, which was asked long ago to grow to 5000Gi.
 fn resizing(size: u64, change: impl FnOnce(&mut Claim)) -> Decision {
     let mut model = running(1).after(&[Event::Wait { long: true }]);
     model.now += Duration::from_hours(1);
@@ -82,7 +82,7 @@ fn resizing(size: u64, change: impl FnOnce(&mut Claim)) -> Decision {
 }
 
 #[test]
-fn a_resize_that_cannot_end_is_told_and_can_be_taken_back() {
+fn a_resize_that_cannot_end_is_reported_and_can_be_reverted() {
     let infeasible = |claim: &mut Claim| claim.resize = Some(Resize::Failed { cause: "out of range".into() });
     let health = resizing(5000, infeasible).health;
     assert!(health.is_stalled() && health.message.contains("out of range. Set storage.size back"), "{health:?}");
@@ -106,7 +106,7 @@ fn a_file_system_that_grows_only_at_a_mount_gets_one_restart() {
 }
 
 #[test]
-fn a_volume_that_lets_no_program_run_moves_the_agent_to_an_empty_dir() {
+fn a_noexec_volume_moves_the_agent_to_an_empty_dir() {
     let fault = |observed: &mut ObservedState| {
         observed.pods.get_mut(&Ordinal(1)).unwrap().agent_fault = Some(AgentFault::UnfitVolume)
     };
@@ -119,12 +119,12 @@ fn a_volume_that_lets_no_program_run_moves_the_agent_to_an_empty_dir() {
 fn a_claim_whose_agent_cannot_list_it_is_not_known() {
     let model = running(1);
     let knows = |lists_other_data| {
-        let mut observed = model.look(Default::default()).unwrap();
+        let mut observed = model.observe(Default::default()).unwrap();
         let agent = AgentState { lists_other_data, activity: Activity::Empty, ..AgentState::default() };
         let pod = Pod { agent: Some(agent), ..observed.pods[&Ordinal::FIRST].clone() };
         observed.pods.insert(Ordinal(1), pod);
         let claim = Claim { uid: "unseen".into(), bound: true, ..Claim::default() };
-        View::new(&model.desired, &observed, model.now).unwrap().knows(Ordinal(1), &claim)
+        View::new(&model.desired, &observed, model.now).unwrap().knows_contents(Ordinal(1), &claim)
     };
     assert_eq!([knows(true), knows(false)], [false, true]);
 }
@@ -139,7 +139,7 @@ fn a_change_that_would_be_refused_stops_no_healthy_member() {
 }
 
 #[test]
-fn a_stateful_set_is_made_anew_only_long_after_it_has_adopted_its_pods() {
+fn a_stateful_set_is_recreated_only_long_after_it_has_adopted_its_pods() {
     let model = running(3).after(&[Event::Wait { long: false }]);
     let renews = |age, owner: &str| {
         let decision = model.decide_with(|observed| {

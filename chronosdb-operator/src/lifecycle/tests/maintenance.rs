@@ -13,12 +13,12 @@ fn closed(events: &[Event]) -> Model {
 }
 
 fn waits(model: &Model, change: impl FnOnce(&mut ObservedState)) -> Vec<String> {
-    let mut observed = model.look(Default::default()).unwrap();
+    let mut observed = model.observe(Default::default()).unwrap();
     change(&mut observed);
     waiting(&View::new(&model.desired, &observed, model.now).unwrap())
 }
 
-fn reports(observed: &mut ObservedState, change: impl Fn(&mut EndpointStatus)) {
+fn statuses(observed: &mut ObservedState, change: impl Fn(&mut EndpointStatus)) {
     observed.pods.values_mut().flat_map(|pod| &mut pod.engine).for_each(change);
 }
 
@@ -26,7 +26,7 @@ fn reports(observed: &mut ObservedState, change: impl Fn(&mut EndpointStatus)) {
 fn restarts_upgrades_and_defragmenting_wait_and_are_named() {
     let mut model = closed(&[CHANGE, Event::Upgrade(1)]);
     assert_eq!(model.disturbances(20), [""; 0]);
-    let fragmented = |observed: &mut ObservedState| reports(observed, |report| report.size = 200 << 20);
+    let fragmented = |observed: &mut ObservedState| statuses(observed, |status| status.size = 200 << 20);
     let decision = model.decide_with(fragmented);
     assert!(decision.health.is_ready() && decision.steps.is_empty(), "{decision:?}");
     assert_eq!(waits(&model, fragmented).len(), 3);
@@ -70,9 +70,9 @@ fn a_member_that_a_change_broke_is_repaired_outside_the_window() {
 }
 
 #[test]
-fn a_full_quota_and_a_certificate_near_its_end_do_not_wait() {
+fn a_full_quota_and_an_expiring_certificate_do_not_wait() {
     let model = closed(&[CHANGE, Event::Run(3)]);
-    let steps = model.decide_with(|observed| reports(observed, |report| report.out_of_space = true)).steps;
+    let steps = model.decide_with(|observed| statuses(observed, |status| status.out_of_space = true)).steps;
     assert!(matches!(&steps[..], [Step::Record(it)] if it.settings == model.desired.settings), "{steps:?}");
 
     let mut model = closed(&[]);
@@ -99,7 +99,7 @@ fn the_one_member_that_has_the_new_settings_is_still_replaced_when_it_dies() {
 }
 
 #[test]
-fn a_waiting_change_is_taken_in_for_a_restore_and_for_a_pod_that_it_may_place() {
+fn a_waiting_change_is_applied_for_a_restore_and_for_a_pod_that_it_may_make_schedulable() {
     let mut model = closed(&[]);
     model.desired.settings.placement.priority_class_name = Some("high".into());
     let model = model.after(&[Event::Run(3)]);

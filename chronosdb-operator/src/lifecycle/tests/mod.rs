@@ -1,4 +1,4 @@
-//! Single promises of the lifecycle, on the simulation's model.
+//! Tests of single lifecycle guarantees, run on the simulation's model.
 
 mod corrections;
 mod maintenance;
@@ -40,7 +40,7 @@ fn running(replicas: u8) -> Model {
 
 impl Model {
     fn after(mut self, events: &[Event]) -> Self {
-        events.iter().for_each(|event| self.happen(*event).unwrap());
+        events.iter().for_each(|event| self.apply(*event).unwrap());
         self
     }
 
@@ -49,12 +49,12 @@ impl Model {
     }
 
     fn decide_with(&self, change: impl FnOnce(&mut ObservedState)) -> Decision {
-        let mut observed = self.look(Default::default()).unwrap();
+        let mut observed = self.observe(Default::default()).unwrap();
         change(&mut observed);
         decide(&self.desired, &observed, self.now)
     }
 
-    /// What disturbs a member in the next turns, in order.
+    /// The steps that disrupt a member in the next turns, in order.
     fn disturbances(&mut self, turns: usize) -> Vec<String> {
         let name = |step: Step| match step {
             Step::EtcdCall(ordinal, AdminCall::MoveLeader(_)) => Some(format!("hand over {ordinal}")),
@@ -95,12 +95,12 @@ fn a_new_operator_restarts_nothing_and_its_agent_comes_with_the_next_roll() {
 fn a_claim_without_a_record_forbids_the_bootstrap() {
     let mut model = Model::new(3);
     model.create_claim(Ordinal(2));
-    model.happen(Event::Run(20)).unwrap();
+    model.apply(Event::Run(20)).unwrap();
     assert!(model.record.is_none() && model.pods.is_empty());
 }
 
 #[test]
-fn on_the_way_down_leadership_moves_first_and_the_volume_goes_last() {
+fn scaling_down_moves_leadership_first_and_deletes_the_volume_last() {
     let mut model = running(3).after(&[Event::Scale(2)]);
     model.cluster.as_mut().unwrap().leader = Some(Ordinal(2));
     assert_eq!(model.disturbances(12), ["hand over 2", "remove", "delete claim 2"]);
@@ -185,11 +185,11 @@ fn members_that_only_the_operator_cannot_reach_are_not_replaced() {
     assert_eq!((verdict.phase, verdict.health.reason), (Phase::Degraded, UNREACHABLE));
 
     let model = model.after(&[Event::Blind(false), Event::Run(2)]);
-    let one_unheard = model.decide_with(|observed| {
+    let one_unresponsive = model.decide_with(|observed| {
         observed.pods.entry(Ordinal(1)).and_modify(|pod| (pod.engine, pod.agent) = (None, None));
         observed.down_since.insert(Ordinal(1), Time::default());
     });
-    assert_eq!((one_unheard.steps, model.ids()), (Vec::new(), ids));
+    assert_eq!((one_unresponsive.steps, model.ids()), (Vec::new(), ids));
 }
 
 #[test]
@@ -208,7 +208,7 @@ fn without_a_quorum_nothing_is_touched() {
 }
 
 #[test]
-fn without_a_quorum_the_least_destructive_cure_is_advised() {
+fn without_a_quorum_the_least_destructive_remedy_is_advised() {
     let advice = |replicas, events: &[Event]| {
         let decision = running(replicas).after(events).settle().unwrap();
         assert_eq!(decision.phase, Phase::QuorumLost);
@@ -230,7 +230,7 @@ fn a_member_that_does_not_answer_is_not_restarted_without_a_quorum() {
     let model =
         running(3).after(&[Event::LoseAllBut(0), Event::Wipe(0), Event::Configure { variant: 0, breaks: false }]);
     let mut model = model.after(&[Event::Run(8), Event::Wait { long: false }]);
-    let steps = model.reconcile(Faults { unheard: Some(Ordinal(0)), ..Faults::default() }).unwrap().steps;
+    let steps = model.reconcile(Faults { unresponsive: Some(Ordinal(0)), ..Faults::default() }).unwrap().steps;
     assert!(!steps.iter().any(|step| matches!(step, Step::DeletePod { ordinal: Ordinal(0), .. })), "{steps:?}");
 }
 
@@ -249,7 +249,7 @@ fn a_damaged_record_is_taken_from_the_claims_and_a_forged_one_stops_all_steps() 
 }
 
 #[test]
-fn authentication_is_noted_also_while_a_restore_holds_the_lock() {
+fn authentication_is_recorded_even_while_a_restore_holds_the_lock() {
     let decision = running(1).decide_with(|observed| {
         (observed.record.as_mut().unwrap().restore, observed.has_auth) = (Some(Default::default()), Some(true));
     });
@@ -275,7 +275,7 @@ fn directories(model: &Model) -> Vec<usize> {
 }
 
 #[test]
-fn a_restore_leaves_nothing_behind_that_was_saved() {
+fn a_restore_deletes_the_old_data_once_it_is_backed_up() {
     let mut model = running(3).after(&[Event::Restore { ordinal: 1, is_saved: true }]);
     assert!(model.settle().unwrap().health.is_ready());
     assert_eq!((directories(&model), model.record.unwrap().set_aside), (vec![1, 1, 1], vec![]));
@@ -312,7 +312,7 @@ fn a_claim_that_is_kept_counts_for_the_data_that_its_last_member_wrote() {
 }
 
 #[test]
-fn a_database_that_starts_over_remembers_the_restores_of_its_namesake() {
+fn a_database_that_starts_over_remembers_the_restores_of_an_earlier_one_of_the_same_name() {
     let model = running(1).after(&[Event::Restore { ordinal: 0, is_saved: true }, Event::Run(8)]);
     let mut model = model.after(&[Event::RecreateResource, Event::LoseAllBut(8)]);
     assert!(model.settle().unwrap().health.is_ready());
@@ -328,7 +328,7 @@ fn a_volume_that_could_not_be_saved_from_its_dead_node_is_kept_and_named() {
 }
 
 #[test]
-fn a_claim_that_the_operator_never_saw_inside_is_not_deleted() {
+fn a_claim_with_unknown_contents_is_not_deleted() {
     let mut model = running(1);
     model.create_claim(Ordinal(4));
     model.volumes.get_mut(&Ordinal(4)).unwrap().claim.bound = true;
@@ -339,14 +339,14 @@ fn a_claim_that_the_operator_never_saw_inside_is_not_deleted() {
 fn members_that_vanish_from_the_membership_keep_their_volumes() {
     let decision = running(3).decide_with(|observed| {
         observed.quorum.as_mut().unwrap().members.retain(|ordinal, _| ordinal.0 == 0);
-        // As an agent says before it has looked.
+        // What an agent reports before it has read its volume.
         observed.pods.get_mut(&Ordinal(1)).unwrap().agent = Some(Default::default());
     });
     assert_eq!((decision.health.reason, decision.steps), ("MemberVanished", Vec::new()));
 }
 
 #[test]
-fn a_replacement_waits_for_its_place() {
+fn a_replacement_waits_for_a_slot() {
     let mut model = running(3).after(&[Event::Wipe(1)]);
     model.replacements_are_full = true;
     assert_eq!(model.settle().unwrap().health.reason, "ReplacementQueued");
@@ -431,7 +431,7 @@ fn a_corrupt_alarm_is_shown_and_stops_all_steps_unless_a_majority_agrees() {
 }
 
 #[test]
-fn it_is_never_ready_at_another_size_than_the_spec_has() {
+fn a_database_is_never_ready_at_another_size_than_the_spec_has() {
     let mut model = running(5).after(&[Event::Scale(3)]);
     for _ in 0..20 {
         let lagging = model.decide_with(|observed| observed.stateful_set.as_mut().unwrap().follows_record = false);
@@ -440,7 +440,7 @@ fn it_is_never_ready_at_another_size_than_the_spec_has() {
     }
 }
 
-fn crashed_lately(observed: &mut ObservedState, ordinal: u8) {
+fn crashed_recently(observed: &mut ObservedState, ordinal: u8) {
     let pod = observed.pods.get_mut(&Ordinal(ordinal)).unwrap();
     pod.agent.as_mut().unwrap().activity = Activity::Crashing { cause: String::new() };
     pod.moved = Time::default();
@@ -449,7 +449,7 @@ fn crashed_lately(observed: &mut ObservedState, ordinal: u8) {
 #[test]
 fn a_member_that_ran_out_of_memory_says_so_for_an_hour_and_stays() {
     let model = running(3);
-    let mut observed = model.look(Default::default()).unwrap();
+    let mut observed = model.observe(Default::default()).unwrap();
     let memory = OutOfMemory { limit_bytes: Some(64 << 20) };
     let agent = observed.pods.get_mut(&Ordinal(1)).unwrap().agent.as_mut().unwrap();
     agent.oom_kill = Some(OomKill { at: model.now, memory });
@@ -463,8 +463,8 @@ fn a_member_that_ran_out_of_memory_says_so_for_an_hour_and_stays() {
     assert_eq!(decide(&model.desired, &observed, model.now).steps, []);
 }
 
-/// Three members on 3.6, of which 3.7 is asked.
-fn bound_for_3_7() -> Model {
+/// Three members on 3.6, whose spec asks for 3.7.
+fn upgrading_to_3_7() -> Model {
     let release = |text: &str| {
         let (version, image) = (text.parse().unwrap(), format!("etcd:v{text}"));
         Ok(Engine { name: text.into(), version, image, repository: None })
@@ -479,7 +479,7 @@ fn bound_for_3_7() -> Model {
 #[test]
 fn an_experimental_flag_refuses_3_7_until_it_is_replaced() {
     for is_under_way in [false, true] {
-        let mut model = bound_for_3_7();
+        let mut model = upgrading_to_3_7();
         if is_under_way {
             model.run_until(UpgradePhase::Validating);
         }
@@ -496,7 +496,7 @@ fn an_experimental_flag_refuses_3_7_until_it_is_replaced() {
 #[test]
 fn no_member_moves_to_3_7_until_all_have_snapshotted_their_logs() {
     for backup_first in [false, true] {
-        let mut model = bound_for_3_7();
+        let mut model = upgrading_to_3_7();
         model.desired.backup_first = backup_first;
         model.run_until(UpgradePhase::Validating);
         let steps = model.decide_with(|_| {}).steps;
@@ -505,12 +505,12 @@ fn no_member_moves_to_3_7_until_all_have_snapshotted_their_logs() {
 }
 
 #[test]
-fn a_pod_that_still_has_our_flag_for_3_5_is_made_anew_before_3_7() {
+fn a_pod_that_still_has_our_flag_for_3_5_is_recreated_before_3_7() {
     let with_old_flag = |observed: &mut ObservedState| {
         let flag = flags::corruption_check("3.5.36".parse().unwrap(), &[]);
         observed.pods.get_mut(&Ordinal(2)).unwrap().flags.extend(flag);
     };
-    let mut model = bound_for_3_7();
+    let mut model = upgrading_to_3_7();
     model.run_until(UpgradePhase::Validating);
     let steps = model.decide_with(with_old_flag).steps;
     assert!(steps.iter().any(|step| matches!(step, Step::DeletePod { ordinal: Ordinal(2), .. })), "{steps:?}");
@@ -520,14 +520,14 @@ fn a_pod_that_still_has_our_flag_for_3_5_is_made_anew_before_3_7() {
 #[test]
 fn a_member_that_serves_again_after_a_crash_is_not_repaired() {
     let model = running(3).after(&[Event::Configure { variant: 0, breaks: true }, Event::Run(8)]);
-    assert_eq!(model.decide_with(|observed| crashed_lately(observed, 1)).steps, []);
+    assert_eq!(model.decide_with(|observed| crashed_recently(observed, 1)).steps, []);
 }
 
 #[test]
 fn a_canary_that_flaps_is_rolled_back() {
     let mut model = running(3).after(&[Event::Wait { long: false }, Event::Upgrade(1)]);
     model.run_until(UpgradePhase::Rolling);
-    let steps = model.decide_with(|observed| crashed_lately(observed, 2)).steps;
+    let steps = model.decide_with(|observed| crashed_recently(observed, 2)).steps;
     assert!(
         matches!(steps.last(), Some(Step::Record(it)) if it.upgrade.as_ref().unwrap().phase == UpgradePhase::RollingBack)
     );
@@ -552,7 +552,7 @@ fn hibernation_names_the_node_that_holds_it_up() {
 }
 
 #[test]
-fn it_is_not_ready_while_a_member_trusts_a_ca_that_was_dropped() {
+fn a_database_is_not_ready_while_a_member_trusts_a_ca_that_was_dropped() {
     let decision = running(1).decide_with(|observed| {
         observed.certificates = Some(TlsDigests { files: "new".into(), trust: "new".into() });
         observed.pods.values_mut().for_each(|pod| pod.agent.as_mut().unwrap().loaded_trust = Some("old".into()));

@@ -1,4 +1,4 @@
-//! A planned step raises no alarm, and what was not seen is not claimed.
+//! The status raises no alarm for a planned step, and claims nothing that was not observed.
 
 use super::*;
 
@@ -51,8 +51,8 @@ fn probes_that_time_out_are_not_taken_for_a_lost_leader() {
     let after = |seconds| {
         model.decide_with(|observed| {
             (observed.quorum, observed.unavailable_since) = (None, Some(model.now - Duration::from_secs(seconds)));
-            let reports = observed.pods.values_mut().flat_map(|pod| &mut pod.engine);
-            reports.for_each(|report| (report.current, report.leader) = (false, Some(MemberId(1))));
+            let statuses = observed.pods.values_mut().flat_map(|pod| &mut pod.engine);
+            statuses.for_each(|status| (status.current, status.leader) = (false, Some(MemberId(1))));
         })
     };
     assert_eq!((after(6).phase, after(6).health.reason), (Phase::Running, "Checking"));

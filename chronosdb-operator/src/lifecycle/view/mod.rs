@@ -1,4 +1,4 @@
-//! The questions that planners ask of the world: how a member is, and why.
+//! The questions that planners ask about the desired and observed state: whether a member is healthy, and if not, why.
 
 pub mod grace_periods;
 mod hashes;
@@ -27,10 +27,10 @@ use crate::state::record::{Record, StartCause};
 const STUCK_AFTER: Duration = Duration::from_secs(60);
 /// How long after its grace period a pod is taken to be on a dead node.
 const KUBELET_SLACK: Duration = Duration::from_secs(5);
-/// For how long a member that runs again still says that it ran out of memory.
+/// For how long a member's status still mentions an OOM kill after it runs again.
 const OOM_KILL_SHOWN: Duration = Duration::from_hours(1);
 
-/// A database that has a record.
+/// The desired and observed state of a database that has a record.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub desired: &'a DesiredState,
@@ -61,16 +61,16 @@ impl<'a> View<'a> {
         Some(&self.pod(ordinal)?.agent.as_ref()?.activity)
     }
 
-    /// Its etcd last ended for lack of memory, not long ago, whether or not it runs again. If the kernel killed the
-    /// whole container, the pod's `trouble` says so instead.
+    /// The recent OOM kill of the member's etcd, whether or not it runs again. If the kernel killed the whole
+    /// container, the pod's `trouble` reports that instead.
     pub fn oom_kill(&self, ordinal: Ordinal) -> Option<OomKill> {
         self.pod(ordinal)?.agent.as_ref()?.oom_kill.filter(|kill| self.age(kill.at) < OOM_KILL_SHOWN)
     }
 
-    /// What there is to say of a member: why it is not sound, and whether it has lately run out of memory.
+    /// The member's status message: why it is not healthy, and whether it recently ran out of memory.
     pub fn message(&self, ordinal: Ordinal) -> Option<String> {
-        let is_told = matches!(self.activity(ordinal), Some(Activity::Crashing { .. }));
-        let kill = self.oom_kill(ordinal).filter(|_| !is_told).map(|OomKill { at, memory }| {
+        let is_in_reason = matches!(self.activity(ordinal), Some(Activity::Crashing { .. }));
+        let kill = self.oom_kill(ordinal).filter(|_| !is_in_reason).map(|OomKill { at, memory }| {
             format!("at {} etcd {memory}", at.to_rfc3339_opts(SecondsFormat::Secs, true))
         });
         let unhealthy_reason = (!self.is_healthy(ordinal)).then(|| self.unhealthy_reason(ordinal));
@@ -81,26 +81,27 @@ impl<'a> View<'a> {
         (self.now - since).to_std().unwrap_or_default()
     }
 
-    /// A voter that answers and has every acknowledged write.
+    /// Whether the member is a voter that answers and has every acknowledged write.
     pub fn is_current(&self, ordinal: Ordinal) -> bool {
-        self.report(ordinal).is_some_and(|report| report.current)
+        self.report(ordinal).is_some_and(|status| status.current)
     }
 
-    /// Down by the kubelet's account and by our own. Either alone may be a fault of the observer.
+    /// Whether the member's pod is not ready and it also fails the operator's health check. Either alone may be the
+    /// observer's fault.
     pub fn is_down(&self, ordinal: Ordinal) -> bool {
-        let learns = || {
-            self.report(ordinal).is_some() && self.record.members.get(&ordinal).is_some_and(|recorded| recorded.learner)
-        };
-        !self.is_current(ordinal) && !learns() && self.pod(ordinal).is_none_or(|pod| !pod.ready)
+        let is_learner =
+            || self.report(ordinal).is_some() && self.record.members.get(&ordinal).is_some_and(|member| member.learner);
+        !self.is_current(ordinal) && !is_learner() && self.pod(ordinal).is_none_or(|pod| !pod.ready)
     }
 
-    /// Time without a quorum does not count: when it returns, the others get their full time to follow.
+    /// Time without a quorum does not count: once the quorum returns, the other members get their full time to come
+    /// back.
     pub fn down_since(&self, ordinal: Ordinal) -> Option<Time> {
         let is_down = self.observed.quorum.is_some() && self.is_down(ordinal);
         is_down.then(|| self.observed.down_since.get(&ordinal).copied().unwrap_or(self.now.trunc_subsecs(0)))
     }
 
-    /// It is being stopped, or its container is about to be.
+    /// Whether the member's pod is being deleted, or its container is about to restart.
     pub fn is_leaving(&self, ordinal: Ordinal) -> bool {
         self.pod(ordinal).is_some_and(|pod| {
             let restarts = pod.agent.as_ref().is_some_and(|agent| agent.stopping || agent.engine_image != pod.image);
@@ -108,11 +109,11 @@ impl<'a> View<'a> {
         })
     }
 
-    /// Its data is gone, broken, or about to go.
-    pub fn loss(&self, ordinal: Ordinal) -> Option<String> {
+    /// Why the member's data is gone, damaged or about to be deleted, if it is.
+    pub fn data_loss(&self, ordinal: Ordinal) -> Option<String> {
         match self.activity(ordinal) {
-            Some(Activity::Lost { member })
-                if self.record.members.get(&ordinal).is_some_and(|recorded| recorded.id == *member) =>
+            Some(Activity::Lost { member: id })
+                if self.record.members.get(&ordinal).is_some_and(|member| member.id == *id) =>
             {
                 Some("its volume is empty".into())
             }
@@ -127,13 +128,15 @@ impl<'a> View<'a> {
         }
     }
 
-    /// Its files have vanished under a running engine, whose open files may be the last copy.
+    /// Whether the member's files were deleted while etcd was running. The files that etcd has open may be the last
+    /// copy.
     pub fn runs_without_files(&self, ordinal: Ordinal) -> bool {
         let agent = self.pod(ordinal).and_then(|pod| pod.agent.as_ref());
         agent.is_some_and(|agent| !agent.has_data && matches!(agent.activity, Activity::Damaged { .. }))
     }
 
-    /// Nothing shows that the data outlives its pod: neither a quorum, nor its agent, nor its kubelet, nor a Job.
+    /// Whether deleting the pod may lose data: no quorum, agent, kubelet or Job shows that the data exists outside the
+    /// process.
     pub fn may_hold_last_copy(&self, ordinal: Ordinal) -> bool {
         #[cfg(test)]
         if crate::removable_guards::Guard::LastCopy.is_removed() {
@@ -154,15 +157,15 @@ impl<'a> View<'a> {
             && self.pod(ordinal).is_some_and(|pod| pod.ready)
             && self.activity(ordinal) == Some(&Activity::Running)
             && !self.is_leaving(ordinal)
-            && self.loss(ordinal).is_none()
+            && self.data_loss(ordinal).is_none()
     }
 
-    /// Whether the pod differs from what the record asks for, in a way that only a new pod mends.
+    /// Whether the pod differs from what the record asks for, in a way that needs a new pod.
     pub fn is_outdated(&self, pod: &Pod) -> bool {
         let moved = (self.record.active_upgrade()).is_some_and(|it| {
             matches!(it.phase, UpgradePhase::Canary | UpgradePhase::Rolling) && it.to.image == pod.image
         });
-        // A pod that was moved in place from 3.5 still has our flags for 3.5, which would keep 3.7 from starting.
+        // A pod that was upgraded in place from 3.5 still has our flags for 3.5, which would keep 3.7 from starting.
         let keeps_old_flag = self.record.active_upgrade().is_some_and(|it| {
             let is_dropped = |flag: &String| flags::removed(it.to.version, flag).is_some();
             it.phase == UpgradePhase::Validating && it.is_minor() && pod.flags.iter().any(is_dropped)
@@ -173,7 +176,7 @@ impl<'a> View<'a> {
             || keeps_old_flag
     }
 
-    /// It belongs to a cluster that a restore has replaced.
+    /// Whether the pod belongs to an incarnation that a restore has replaced.
     pub fn is_fenced(&self, pod: &Pod) -> bool {
         pod.incarnation.as_ref() != self.record.incarnation()
     }
@@ -182,7 +185,7 @@ impl<'a> View<'a> {
         self.observed.stateful_set.as_ref().is_some_and(|stateful_set| stateful_set.follows_record)
     }
 
-    /// What is wrong with the pod in a slot, if the cause is known.
+    /// What is wrong with the member's pod, if the cause is known.
     pub fn cause(&self, ordinal: Ordinal) -> Option<String> {
         let Some(pod) = self.pod(ordinal) else {
             let cause = match &self.observed.pod_refusal {
@@ -201,11 +204,11 @@ impl<'a> View<'a> {
                 None => "it ran out of memory on its node, with no limit of its own".into(),
             }),
             (Some(trouble), _) => Some(self.with_claim_class(ordinal, &trouble.message)),
-            _ => self.loss(ordinal),
+            _ => self.data_loss(ordinal),
         }
     }
 
-    /// The scheduler says only that a claim is not bound.
+    /// Names the claim and its StorageClass, since the scheduler says only that a claim is not bound.
     pub fn with_claim_class(&self, ordinal: Ordinal, blocked_reason: &str) -> String {
         let claim =
             self.observed.claims.get(&ordinal).filter(|claim| !claim.bound && blocked_reason.contains("unbound"));
@@ -220,7 +223,7 @@ impl<'a> View<'a> {
         }
     }
 
-    /// Why a member is not sound, as far as we can tell.
+    /// Why a member is not healthy, as far as we can tell.
     pub fn unhealthy_reason(&self, ordinal: Ordinal) -> String {
         self.cause(ordinal).unwrap_or_else(|| match (self.pod(ordinal), self.activity(ordinal)) {
             (None, _) => "it is stopped".into(),
@@ -243,7 +246,7 @@ impl<'a> View<'a> {
         })
     }
 
-    /// Reports that we wait for a slot. That is a stall once a known cause has lasted.
+    /// Reports that we are waiting for a member. That becomes a stall once a known cause has lasted.
     pub fn wait_for(&self, phase: Phase, ordinal: Ordinal, reason: &'static str, goal: &str) -> Decision {
         let message = format!("{goal}; {}: {}", self.name(ordinal), self.unhealthy_reason(ordinal));
         let since = self.pod(ordinal).map(|pod| pod.changed).or(self.observed.down_since.get(&ordinal).copied());
@@ -261,13 +264,14 @@ impl<'a> View<'a> {
         self.age(since) >= STUCK_AFTER
     }
 
-    /// Its deletion should have ended, so its node is most likely dead.
+    /// Whether the pod should be gone by now, so that its node is most likely dead.
     pub fn is_overdue(&self, pod: &Pod) -> bool {
         pod.deleted_by.is_some_and(|deadline| self.age(deadline) >= KUBELET_SLACK)
     }
 
-    /// The step that gets rid of a pod whose member is fenced or removed, which makes force safe.
-    pub fn discard(&self, ordinal: Ordinal, pod: &Pod) -> Option<Step> {
+    /// The step that deletes a pod whose member is fenced or removed. Force is safe for such a pod, and is used once it
+    /// is overdue.
+    pub fn delete_pod_step(&self, ordinal: Ordinal, pod: &Pod) -> Option<Step> {
         let force = self.is_overdue(pod);
         (force || pod.deleted_by.is_none()).then(|| Step::DeletePod { ordinal, uid: pod.uid.clone(), force })
     }

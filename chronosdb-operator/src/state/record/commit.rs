@@ -9,7 +9,7 @@ use super::{
     restore::SetAside,
 };
 
-/// A volume that was away for more restores than this has its old data set aside.
+/// If a volume was offline for more restores than this, its old data is set aside rather than deleted.
 const REMEMBERED_INCARNATIONS: usize = 20;
 
 impl Record {
@@ -17,15 +17,15 @@ impl Record {
         push_within(&mut self.restored, identity, REMEMBERED);
     }
 
-    /// Whether the slot's volume may hold the present data. One that is kept for set-aside data still has what its last
-    /// member wrote.
+    /// Whether the ordinal's volume may hold the current data. A volume that is kept for its set-aside data still has
+    /// what its last member wrote.
     pub fn may_have_data(&self, ordinal: Ordinal) -> bool {
         self.members.contains_key(&ordinal) || self.set_aside.iter().any(|copy| copy.ordinal == ordinal)
     }
 
     /// Commits a restore. The members' present data is set aside, unless it `is_given_up`.
     ///
-    /// The agent moves along, since that of the first release would delete the data either way.
+    /// The agent is updated too, since the first release's agent would delete the data either way.
     pub fn commit_restore(
         &mut self,
         ordinal: Ordinal,
@@ -38,19 +38,20 @@ impl Record {
             Some(old) if is_given_up => push_within(&mut self.replaced, old, REMEMBERED_INCARNATIONS),
             Some(old) => {
                 let copy = |ordinal| SetAside { incarnation: old.clone(), ordinal, directory: None, bytes: None };
-                // What the last restore replaced may be all that there is, if its cluster never came to be proven.
+                // If the last restore's cluster never became healthy, the data that it replaced may be the only copy,
+                // so keep that.
                 if self.starting.is_some_and(|start| start.cause == StartCause::Restore) {
                     self.replaced.pop();
                 }
                 // A member may have joined since the record was last written.
-                let replicas =
+                let ordinals =
                     Ordinal::all().filter(|ordinal| ordinal.0 < self.replicas || self.may_have_data(*ordinal));
-                self.set_aside.extend(replicas.map(copy).collect::<Vec<_>>());
+                self.set_aside.extend(ordinals.map(copy).collect::<Vec<_>>());
                 self.set_aside.sort();
             }
             None => {}
         }
-        self.known_claims.extend(self.members.values().filter_map(|recorded| recorded.claim.clone()));
+        self.known_claims.extend(self.members.values().filter_map(|member| member.claim.clone()));
         self.move_agent(agent_image);
         self.commit(ordinal, seeded, StartCause::Restore, now);
     }

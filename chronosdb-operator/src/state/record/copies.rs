@@ -1,4 +1,4 @@
-//! Which to believe: the record in its ConfigMap, one of the claims' copies, or none. Pure.
+//! Decides which record to trust: the one in the ConfigMap, one of the claims' copies, or none. Does no I/O.
 
 use chronosdb_etcd::Incarnation;
 use chronosdb_protocol::Ordinal;
@@ -12,7 +12,7 @@ pub enum RecordState {
     Absent,
     Current(Box<Record>),
     Recoverable(Recovery),
-    /// Nothing may be done until somebody has looked.
+    /// Nothing may be done until a person has fixed the problem.
     Unusable {
         reason: &'static str,
         message: String,
@@ -41,15 +41,15 @@ pub fn choose_record(names: &Names, stored: Option<ParsedRecord>, copies: &[(Ord
     let best = valid().map(|(_, copy)| copy).max_by_key(|copy| copy.serial);
     let record = stored.as_ref().and_then(ParsedRecord::valid);
     let newest = best.into_iter().chain(record).map(|it| it.serial).max();
-    // What cannot be read may be the only account of a later step.
+    // An unreadable record may be the only evidence of a later step.
     let is_ahead = |serial: Option<u64>| newest.is_none() || serial > newest;
     if let Some(ParsedRecord::Damaged { serial, cause }) = &stored
         && is_ahead(*serial)
     {
-        let way_out = if best.is_some() { "delete it to go on from the claims' older copy" } else { NO_COPY };
+        let remedy = if best.is_some() { "delete it to use the older copy on the claims" } else { REMEDY_WITHOUT_COPY };
         return damaged(format!(
             "ConfigMap {config_map} cannot be read: {cause}. The data is untouched. If the operator was rolled back, \
-             upgrade it again; otherwise undo the edit, or {way_out}"
+             upgrade it again; otherwise undo the edit, or {remedy}"
         ));
     }
     for (ordinal, copy) in copies {
@@ -72,7 +72,7 @@ pub fn choose_record(names: &Names, stored: Option<ParsedRecord>, copies: &[(Ord
                 None => RecordState::Current(record.clone().into()),
                 Some((ordinal, _)) => damaged(format!(
                     "ConfigMap {config_map} and its copy on claim {} name different clusters. The data is untouched. \
-                     Undo the edit, or delete the ConfigMap to go on from the copy",
+                     Undo the edit, or delete the ConfigMap to use the copy",
                     names.claim(ordinal).name,
                 )),
             }
@@ -85,11 +85,11 @@ pub fn choose_record(names: &Names, stored: Option<ParsedRecord>, copies: &[(Ord
     }
 }
 
-/// The annotation of a claim that holds its copy.
+/// The annotation that holds a claim's copy of the record.
 pub const RECORD_COPY_ANNOTATION: &str = "db.novacraft.com/record";
-const NO_COPY: &str = "delete it and create a ChronosDBRestore with source.survivor";
+const REMEDY_WITHOUT_COPY: &str = "delete it and create a ChronosDBRestore with source.survivor";
 
-/// Whether no series of writes leads from `copy` to `record`, which is no older.
+/// Whether `record`, which is no older than `copy`, cannot have resulted from it by any series of writes.
 fn contradicts(copy: &Record, record: &Record) -> bool {
     #[cfg(test)]
     if crate::removable_guards::Guard::Record.is_removed() && record.cluster.is_none() {

@@ -1,4 +1,4 @@
-//! The record as JSON: which texts are a record, and how a write keeps what this release does not know.
+//! The record as JSON: validates stored text, and preserves on each write the fields that this release does not know.
 
 use chronosdb_protocol::Ordinal;
 use serde::Deserialize;
@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use super::fields::{Original, Record};
 
-/// Format 2 has the fields of format 1. It keeps the first release away from what that would destroy or misread.
+/// Format 2 has the same fields as format 1. It makes the first release refuse a record that it would misread, or whose
+/// data it would destroy.
 const NEWEST_FORMAT: u64 = 2;
-/// Every release writes these, also when they are null. So one that is missing was misspelt or removed.
+/// Every release writes these fields, even when they are null. So a missing one was misspelt or removed.
 const NULLABLE_FIELDS: [&str; 6] = ["cluster", "starting", "upgrade", "replacingSince", "spaceRepair", "restore"];
 
-/// What a stored text turned out to be.
+/// The result of parsing a stored record.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ParsedRecord {
     Valid(Box<Record>),
@@ -90,7 +91,7 @@ impl Record {
     }
 }
 
-/// Copies into `next` what `original` has beyond `known`, wherever the object that held it still exists.
+/// Copies into `next` the fields that `original` has and `known` lacks, wherever their parent object still exists.
 fn keep_unknown(original: &Value, known: &Value, next: &mut Value) {
     if known == next {
         return next.clone_from(original);
@@ -112,7 +113,7 @@ pub(super) mod tests {
     use super::*;
     use crate::state::record::restore::SetAside;
 
-    /// What the first release stores, later ones must read. Never change it.
+    /// A record as the first release stores it, which all later releases must read. Never change it.
     pub fn format_1() -> Value {
         let engine = |version: &str| json!({"name": version, "version": version, "image": "etcd", "repository": null});
         let at = "2030-01-01T00:00:00Z";
@@ -148,7 +149,7 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn a_record_of_format_1_is_read_whole() {
+    fn a_record_of_format_1_is_read_without_loss() {
         assert_eq!(json!(read(|_| {}).valid()), format_1());
         assert_eq!(read(|json| *json = json!({"format": 3})), ParsedRecord::Newer { format: 3 });
     }

@@ -1,5 +1,5 @@
-//! The record: all that the operator must not forget about a database. It is written before the step that it allows,
-//! and the StatefulSet is rendered from it, never from the spec.
+//! The fields of the record, a database's persistent state. The record is written before the step that it allows, and
+//! the StatefulSet is rendered from it, never from the spec.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -25,13 +25,13 @@ use crate::config::catalog::Engine;
 pub struct Record {
     /// The oldest format that an operator must know to work from it. It is set whenever the record is written.
     pub format: u32,
-    /// Counts the writes, so that the newest of several copies can be told.
+    /// Counts the writes, to identify the newest of several copies.
     pub serial: u64,
     /// The UID of the resource that last used this data.
     pub owner: String,
     /// Absent until the first volume has been seeded.
     pub cluster: Option<SeededCluster>,
-    /// The membership as last seen. An entry that the engine no longer has marks a claim to be deleted.
+    /// The membership as last seen. An entry that etcd no longer has marks a claim to be deleted.
     pub members: BTreeMap<Ordinal, MemberRecord>,
     /// How many pods the StatefulSet has, unless it is `stopped`.
     #[serde(rename = "slots")]
@@ -39,7 +39,7 @@ pub struct Record {
     /// No pod runs: in hibernation, and from a restore's commit until the old members are gone.
     pub stopped: bool,
     pub starting: Option<Start>,
-    /// The engine of the StatefulSet's template. An upgrade sets it just before the last member moves.
+    /// The etcd release in the StatefulSet's template. An upgrade sets it just before the last member is upgraded.
     pub engine: Engine,
     pub agent_image: String,
     pub settings: Settings,
@@ -47,12 +47,12 @@ pub struct Record {
     pub revision: String,
     /// The upgrade under way, or else the last one.
     pub upgrade: Option<Upgrade>,
-    /// When this database took one of the operator's places for replacing a member.
+    /// When this database took one of the `--max-replacements` slots.
     pub replacing_since: Option<Time>,
     pub space_repair: Option<SpaceRepair>,
     /// While a restore holds this, the lifecycle takes no step.
     pub restore: Option<RestoreLock>,
-    /// What the restores that were committed are known by, newest last.
+    /// The identities of the committed restores, newest last.
     pub restored: Vec<String>,
     #[serde(default, skip_serializing_if = "Ledger::is_empty")]
     pub ledger: Ledger,
@@ -73,13 +73,13 @@ pub struct Record {
     /// The run that the archiver last began after a break, in any incarnation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub archive_run: Option<String>,
-    /// The archiver's image, if it has been started anew since the members were.
+    /// The archiver's image, if the archiver was restarted more recently than the members.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub archiver_image: Option<String>,
     /// There is no `cluster` because the record was lost, and not because the database is new.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_rescue: bool,
-    /// The digest of a change that was made while all members were well, and waits for the maintenance window.
+    /// The digest of a change that was made while all members were healthy, and waits for the maintenance window.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_change: Option<String>,
     /// The digest of a revision and an image on which a member has been healthy, while others ran an earlier one.
@@ -103,12 +103,13 @@ pub struct MemberRecord {
     pub learner: bool,
     /// The UID of the claim that holds its data.
     pub claim: Option<String>,
-    /// The operator has decided to remove it. If a member is gone without that, its data may be newer than the rest.
+    /// The operator has decided to remove this member. If a member disappears without this mark, its data may be newer
+    /// than the others'.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub leaving: bool,
 }
 
-/// The members are coming up, so that a missing quorum is no surprise for a while.
+/// The members are starting, so a missing quorum is expected for a while.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Start {
     pub cause: StartCause,
@@ -147,7 +148,7 @@ pub struct SpaceRepair {
 }
 
 impl Record {
-    /// That of a database whose first volume has yet to be seeded.
+    /// The record of a database whose first volume has yet to be seeded.
     pub fn new(owner: &str, replicas: u8, engine: Engine, agent_image: &str, settings: &Settings, now: Time) -> Self {
         Self {
             format: 1,
@@ -185,7 +186,7 @@ impl Record {
         }
     }
 
-    /// The next write: this record with a change.
+    /// The next record to write: this one with `change` applied and the next serial.
     pub fn with(&self, change: impl FnOnce(&mut Self)) -> Self {
         let mut next = Self { serial: self.serial + 1, ..self.clone() };
         change(&mut next);
@@ -214,7 +215,7 @@ impl Record {
         self.cluster.as_ref().map(|cluster| &cluster.incarnation)
     }
 
-    /// What its backups are labelled with. It stays the same when the resource is created again over the data.
+    /// The UID that the database's backups are labelled with. It stays the same when a new resource adopts the data.
     pub fn lineage(&self) -> &str {
         self.first_owner.as_ref().unwrap_or(&self.owner)
     }
@@ -223,7 +224,7 @@ impl Record {
         self.upgrade.as_ref().filter(|upgrade| !upgrade.phase.is_final())
     }
 
-    /// The engine that the database runs until an upgrade is completed.
+    /// The etcd release that the database is on, not counting an unfinished upgrade.
     pub fn settled_engine(&self) -> &Engine {
         self.active_upgrade().map_or(&self.engine, |upgrade| &upgrade.from)
     }
@@ -239,7 +240,7 @@ impl Upgrade {
     }
 }
 
-/// The JSON that a record was read from, if that has more than this release reads.
+/// The JSON that a record was read from, if it has fields that this release does not know.
 #[derive(Clone, Debug, Default)]
 pub struct Original(pub Option<Arc<Value>>);
 

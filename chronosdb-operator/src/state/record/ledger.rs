@@ -1,18 +1,19 @@
-//! The backups and restores that have ended, for when their objects are created again with nothing but their spec.
+//! Remembers finished backups and failed restores, in case their objects are created again with only their spec.
 
 use chronosdb_api::destination::Destination;
 use serde::{Deserialize, Serialize};
 
-/// The record is copied into an annotation, and all of a claim's may have 256 KiB.
+/// How many entries a list keeps. The record is copied into an annotation, and a claim's annotations are limited to 256
+/// KiB in total.
 pub const REMEMBERED: usize = 200;
 const REMEMBERED_DESTINATIONS: usize = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Ledger {
-    /// What the restores that failed are known by, each with the UID that it had. Newest last.
+    /// The identity of each failed restore, with the UID that its object had. Newest last.
     failed_restores: Vec<(String, String)>,
-    /// Where the backups that were made by hand are, the destination that was last used at the end.
+    /// Where the manual backups are stored. The most recently used destination is last.
     backups: Vec<Stored>,
 }
 
@@ -27,7 +28,7 @@ impl Ledger {
         *self == Self::default()
     }
 
-    /// The UID of the object as which this restore has failed.
+    /// If the restore with this identity has failed, the UID that its object had then.
     pub fn failed_as(&self, restore: &str) -> Option<&str> {
         self.failed_restores.iter().find(|(failed, _)| failed == restore).map(|(_, uid)| uid.as_str())
     }

@@ -1,4 +1,5 @@
-//! What the cluster remembers about a database, beyond the life of its resource.
+//! The record: a database's persistent state, stored in a ConfigMap and copied to its claims. It can outlive the
+//! ChronosDB resource.
 
 mod commit;
 pub mod copies;

@@ -1,4 +1,4 @@
-//! A restore's part of the record: its lock, how far it has come, and what its commit does with the data before it.
+//! A restore's part of the record: its lock, its progress, and the earlier data that its commit sets aside.
 
 use chronosdb_api::restore::Source;
 use chronosdb_etcd::Incarnation;
@@ -15,10 +15,11 @@ pub struct RestoreLock {
     pub since: Option<Time>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<RestoreTarget>,
-    /// What the seed Job has built there.
+    /// What the seed Job has built on the target volume.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub built: Option<SeedResult>,
-    /// Why the seed Job failed with the bucket's present settings. The next has those of the backup's status.
+    /// Why the seed Job failed with the bucket's current settings. The next Job uses the settings in the backup's
+    /// status.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_failure: Option<String>,
 }
@@ -31,24 +32,24 @@ pub struct RestoreTarget {
     pub ordinal: Ordinal,
     /// The UID of its claim.
     pub claim: String,
-    /// The directory there that the data comes from, unless that is a backup or a running member.
+    /// The directory on that volume that the data comes from, unless the source is a backup or a running member.
     pub directory: Option<Incarnation>,
     /// What the volumes that could not be read may have held.
     pub may_be_missing: Option<String>,
 }
 
-/// One volume's copy of data that is no longer the database, and that nothing proves spare.
+/// One volume's copy of data that the database no longer uses, but that is not known to be safe to delete.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SetAside {
     pub incarnation: Incarnation,
     #[serde(rename = "slot")]
     pub ordinal: Ordinal,
-    /// Both are absent until the volume's agent has looked.
+    /// This field and the next are absent until the volume's agent has reported them.
     pub directory: Option<String>,
     pub bytes: Option<u64>,
 }
 
-/// What a restore that was committed is remembered by. It is the same for an object that is created again.
+/// The identity by which the record remembers a restore. It stays the same if the object is created again.
 pub fn restore_identity(name: &str, source: &Source) -> String {
     operator_core::digest(&(name, source))
 }

@@ -23,14 +23,14 @@ pub struct Settings {
     pub pod_security_context: Option<PodSecurityContext>,
 }
 
-/// How the pods are made, beside what the spec says. All is false as the first release made them, so that an upgrade of
-/// the operator changes no pod.
+/// Choices about the pods that do not come from the spec. With all fields false, pods are as the first release made
+/// them, so that upgrading the operator changes no pod.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Template {
-    /// The agent has moved on from the first release, and the members' and the archiver's pods with it.
+    /// The agent is newer than the first release, so the members and the archiver get the newer pod template.
     pub renewed: bool,
-    /// Jobs and the archiver go to the members' nodes. An earlier backup volume may be tied to another.
+    /// Jobs and the archiver use the members' placement. An existing backup volume may be tied to another node.
     pub workers_follow_members: bool,
     /// Admission gives each pod a user from the namespace's own range, as in OpenShift.
     pub namespace_assigns_user: bool,

@@ -20,7 +20,7 @@ use crate::state::{
 };
 
 const ENTRY: &str = "record.json";
-/// Keeps a damaged text that was written over.
+/// The ConfigMap key that keeps a damaged record's text after it was overwritten.
 pub const DAMAGED_ENTRY: &str = "damaged.json";
 
 /// The records of all databases.
@@ -28,7 +28,7 @@ pub const DAMAGED_ENTRY: &str = "damaged.json";
 pub struct Records(pub Cache);
 
 impl Records {
-    /// The record, weighed against the copies on these claims.
+    /// The record to trust, after comparing the ConfigMap with the copies on the claims.
     pub fn choose(&self, names: &Names, claims: &Cache) -> Result<RecordState, Failure> {
         let mut found = Vec::new();
         for (ordinal, claim) in Ordinal::all().filter_map(|ordinal| Some((ordinal, claims.get(&names.claim(ordinal))?)))
@@ -39,7 +39,7 @@ impl Records {
         Ok(copies::choose_record(names, stored.as_deref().map(ParsedRecord::of), &found))
     }
 
-    /// What the ConfigMap holds, if that is whole. Decide on [`Records::choose`] alone.
+    /// The record in the ConfigMap, if it is valid. Base decisions only on [`Records::choose`].
     pub fn get(&self, names: &Names) -> Option<Record> {
         valid(&*self.0.get(&names.record())?)
     }
@@ -53,7 +53,7 @@ impl Records {
         self.write_labelled(names, record, &StringMap::new()).await
     }
 
-    /// Likewise, where the ConfigMap may have to be made.
+    /// Like [`Records::write`], and sets `labels` if the ConfigMap has to be created.
     pub async fn write_labelled(&self, names: &Names, record: &Record, labels: &StringMap) -> Result<(), Failure> {
         let key = names.record();
         let mut data = json!({ENTRY: record.encode()?});
@@ -63,11 +63,11 @@ impl Records {
             return create_or_reclaim(&self.0, names, &manifest, |found| found["data"][ENTRY].is_string()).await;
         };
         let before = text(&stored)?;
-        let reading = ParsedRecord::of(&before);
-        if matches!(reading, ParsedRecord::Newer { .. }) || reading.serial() >= Some(record.serial) {
+        let parsed = ParsedRecord::of(&before);
+        if matches!(parsed, ParsedRecord::Newer { .. }) || parsed.serial() >= Some(record.serial) {
             return Err(Failure::wait(Default::default(), "the record has changed"));
         }
-        if reading.valid().is_none() {
+        if parsed.valid().is_none() {
             data[DAMAGED_ENTRY] = before.into();
         }
         let patch = json!({"metadata": {"resourceVersion": stored.meta.resource_version.to_string()}, "data": data});
@@ -120,10 +120,10 @@ pub async fn create_or_reclaim(
         }
     }
     if let Some(found) = cache.fetch(&key).await? {
-        let valid: Value = found.decode()?;
-        if valid["metadata"]["labels"][MANAGED_BY] != OPERATOR {
-            if !is_ours(&valid) {
-                let kind = valid["kind"].as_str().unwrap_or_default();
+        let existing: Value = found.decode()?;
+        if existing["metadata"]["labels"][MANAGED_BY] != OPERATOR {
+            if !is_ours(&existing) {
+                let kind = existing["kind"].as_str().unwrap_or_default();
                 let message =
                     format!("{kind} {} exists and belongs to something else; delete it or use another name", key.name);
                 return Err(Failure::stalled("NameTaken", message));
