@@ -1,4 +1,5 @@
-//! `ctl`: runs etcdctl inside a member's pod, where the right version and the credentials are. No key leaves the cluster.
+//! `ctl`: runs etcdctl inside a member's pod, which has the right version and the credentials. No private key leaves
+//! the cluster.
 
 use std::{
     collections::BTreeMap,
@@ -40,7 +41,7 @@ pub async fn run(session: &Session, options: Options) -> Result<ExitCode> {
     let mut members = members(&database).into_iter();
     let ordinal = match &options.member {
         Some(name) => {
-            members.find(|(_, member)| member.name == *name).with_context(|| format!("{name} is no member"))?
+            members.find(|(_, member)| member.name == *name).with_context(|| format!("{name} is not a member"))?
         }
         None => members.next().with_context(|| format!("{} has no member yet", names.database()))?,
     }
@@ -64,7 +65,7 @@ pub async fn revisions(session: &Session, database: &ChronosDB) -> BTreeMap<Memb
     }
 }
 
-/// The healthy ones first, then those that at least answer.
+/// The healthy members first, then those that at least answer.
 fn members(database: &ChronosDB) -> Vec<(Ordinal, &MemberStatus)> {
     let names = Names(Key::of(database));
     let all = database.status.iter().flat_map(|status| status.members.iter().flatten());

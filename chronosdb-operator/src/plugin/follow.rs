@@ -12,8 +12,8 @@ use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 
 const POLL_EVERY: Duration = Duration::from_millis(500);
-/// How long the API server may be away.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long the API server may be unreachable.
+const TOLERATED_OUTAGE: Duration = Duration::from_secs(60);
 
 pub trait Followed: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned {
     /// Its phase and message.
@@ -60,8 +60,9 @@ pub async fn follow<K: Followed>(api: &Api<K>, name: &str) -> Result<(K, ExitCod
                 }
             }
             Err(kube::Error::Api(status)) if status.code < 500 => return Err(kube::Error::Api(status).into()),
-            Err(error) if answered.elapsed() > PATIENCE => {
-                return Err(error).context(format!("{name} goes on, unwatched"));
+            Err(error) if answered.elapsed() > TOLERATED_OUTAGE => {
+                return Err(error)
+                    .context(format!("lost contact with the API server; {name} continues in the cluster"));
             }
             Err(_) => {}
         }

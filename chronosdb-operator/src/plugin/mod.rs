@@ -23,7 +23,7 @@ pub const PROGRAM: &str = "kubectl-chronosdb";
 /// Looks at, backs up, restores and queries ChronosDB databases
 #[derive(Parser)]
 #[command(name = PROGRAM, bin_name = "kubectl chronosdb", version)]
-#[command(after_help = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 not confirmed. ctl passes etcdctl's on.")]
+#[command(after_help = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 not confirmed. ctl exits with etcdctl's code.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -86,7 +86,7 @@ pub async fn run(session: &Session, options: Options) -> Result<ExitCode> {
     let mut backups: Vec<BackupSummary> =
         all.iter().map(BackupSummary::of).filter(|backup| backup.database == name).collect();
     backups.sort_by_key(|backup| Reverse(backup.created));
-    // Revisions always move, so they are not in the status.
+    // Revisions change all the time, so they are not in the status.
     let revisions = ctl::revisions(session, &database).await;
     let member = |status: MemberStatus| {
         let revision = status.id.parse().ok().and_then(|id| revisions.get(&id).copied());
@@ -112,7 +112,7 @@ pub async fn run(session: &Session, options: Options) -> Result<ExitCode> {
         Output::Json => serde_json::to_string_pretty(&overview)? + "\n",
         Output::Text => overview.text(Utc::now()),
     };
-    // A reader such as `head` may have gone.
+    // A reader such as `head` may have closed the pipe.
     std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes()).ok();
     Ok(ExitCode::SUCCESS)
 }

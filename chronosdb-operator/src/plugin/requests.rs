@@ -1,4 +1,4 @@
-//! `backup` and `restore`.
+//! `backup` and `restore`: each creates its resource, and follows it until it ends.
 
 use std::process::ExitCode;
 
@@ -65,7 +65,7 @@ pub struct RestoreOptions {
     #[arg(long, group = "source", value_name = "NAME")]
     #[arg(conflicts_with_all = ["backup", "path", "time", "revision", "survivor"])]
     set_aside: Option<String>,
-    /// Give the present data up: neither back it up first, nor set it aside
+    /// Discard the present data: do not back it up first or set it aside
     #[arg(long)]
     no_backup_first: bool,
     /// Do not ask before the data is replaced
@@ -142,7 +142,7 @@ pub async fn restore(session: &Session, options: RestoreOptions) -> Result<ExitC
         eprintln!("The data as it was before is in the backup {saved}");
     }
     if let Some(name) = status.set_aside {
-        eprintln!("What the members' volumes had from before is set aside as {name}");
+        eprintln!("The previous data on the members' volumes is set aside as {name}");
     }
     Ok(code)
 }

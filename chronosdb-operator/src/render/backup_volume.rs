@@ -17,7 +17,7 @@ pub const REQUESTED: &str = "db.novacraft.com/requested";
 /// On the default claim: how many bytes the operator last changed its request to.
 pub const RESIZED_TO: &str = "db.novacraft.com/resized-to";
 
-/// It has no owner, and the operator never deletes it.
+/// The claim has no owner, so it outlives the database.
 pub fn default_claim(pod_config: &PodConfig, storage: &Storage, destination: &Destination) -> PersistentVolumeClaim {
     let volume = destination.volume.clone().unwrap_or_default();
     let size = Quantity(volume.size.as_ref().unwrap_or(&storage.size).as_str().into());

@@ -107,7 +107,7 @@ fn peer_service(names: &Names) -> Value {
     json!({"spec": spec})
 }
 
-/// The incarnation in its selector shuts out old members on a node that cannot be reached.
+/// The incarnation in the selector shuts out members of an earlier incarnation that still run on an unreachable node.
 fn client_service(database: &ChronosDB, names: &Names, record: &Record) -> Value {
     let fence = json!({INCARNATION_LABEL: member::record_labels(record).get(INCARNATION_LABEL), SERVING_LABEL: "true"});
     let service = &database.spec.service;

@@ -71,7 +71,7 @@ pub fn template(config: &Config, names: &Names, record: &Record, labels: &String
     pod_options.pod_labels.entry("istio.io/dataplane-mode".into()).or_insert("none".into());
     pod_options.annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert(ENGINE_CONTAINER.into());
     pod_options.annotations.remove(DISCARD_ANNOTATION);
-    overlook_workers(&mut pod_options);
+    exclude_workers(&mut pod_options);
 
     let tls = SecretVolumeSource {
         secret_name: Some(names.member_secret().name.to_string()),
@@ -112,7 +112,7 @@ pub fn template(config: &Config, names: &Names, record: &Record, labels: &String
         termination_grace_period_seconds: Some(30),
         affinity: Some(Affinity { pod_anti_affinity: Some(default_spread(names)), ..Affinity::default() }),
         init_containers: Some(vec![install]),
-        containers: vec![engine(record, binary)],
+        containers: vec![etcd_container(record, binary)],
         volumes: Some(volumes),
         ..PodSpec::default()
     };
@@ -121,7 +121,7 @@ pub fn template(config: &Config, names: &Names, record: &Record, labels: &String
 }
 
 /// There is no liveness probe: one that needs a quorum, or cuts a slow start short, turns an outage into a crash loop.
-fn engine(record: &Record, binary: &str) -> Container {
+fn etcd_container(record: &Record, binary: &str) -> Container {
     let settings = &record.settings;
     // The kubelet would expand $(NAME) in them.
     let extra = settings.extra_flags.iter().map(|flag| flag.replace('$', "$$"));
@@ -186,7 +186,7 @@ fn variables(record: &Record) -> Vec<EnvVar> {
     fields.chain(values.map(|(name, value)| EnvVar { name: name.into(), value, value_from: None })).collect()
 }
 
-/// As the agent reads it.
+/// A comma-separated list, as the agent reads it.
 pub fn list(incarnations: &[Incarnation]) -> Option<String> {
     (!incarnations.is_empty()).then(|| incarnations.iter().map(ToString::to_string).collect::<Vec<_>>().join(","))
 }
@@ -223,9 +223,9 @@ fn default_spread(names: &Names) -> PodAntiAffinity {
     PodAntiAffinity { preferred_during_scheduling_ignored_during_execution: Some(terms), ..PodAntiAffinity::default() }
 }
 
-/// Workers have many of the members' labels, and a restore must run on a member's node. So the rules that keep members
-/// apart do not count them.
-fn overlook_workers(pod_options: &mut PodOptions) {
+/// Worker pods share many of the members' labels, and a restore must run on a member's node. So they are excluded from
+/// the rules that keep members apart.
+fn exclude_workers(pod_options: &mut PodOptions) {
     let placement = &mut pod_options.placement;
     let apart = placement.affinity.iter_mut().flat_map(|affinity| &mut affinity.pod_anti_affinity);
     let terms = apart.flat_map(|it| it.required_during_scheduling_ignored_during_execution.iter_mut().flatten());

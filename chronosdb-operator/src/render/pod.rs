@@ -1,5 +1,5 @@
-//! The one way to a pod template. Members, Jobs and the archiver bring their containers and volumes, and get from here
-//! all that a cluster's rules ask of a pod: the user's labels, resources, placement and user, and `restricted` security.
+//! Builds every pod template. Members, Jobs and the archiver supply their containers and volumes. This module adds what
+//! a cluster's policies require: the user's labels, resources, placement and user ID, and `restricted` security.
 
 use chronosdb_api::placement::Placement;
 use k8s_openapi::{
@@ -15,7 +15,7 @@ use crate::state::{
     record::Record,
 };
 
-/// That of our image. etcd's names none.
+/// The user ID of the operator's image. etcd's image sets none.
 const USER: i64 = 65532;
 
 /// What the user has asked of a pod.
@@ -26,7 +26,8 @@ pub struct PodOptions {
     pub pod_labels: StringMap,
     pub annotations: StringMap,
     pub placement: Placement,
-    /// Of each container, init containers included: so those change neither what a pod reserves nor its QoS class.
+    /// Set on every container. Init containers get the same, so they change neither the pod's requests nor its QoS
+    /// class.
     pub resources: Option<ResourceRequirements>,
     pub security_context: Option<PodSecurityContext>,
     /// Admission gives each pod a user from the namespace's own range, as in OpenShift.
@@ -36,7 +37,8 @@ pub struct PodOptions {
     pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
 }
 
-/// What a kind of pod brings. Its labels and annotations win over the user's, and its resources yield to them.
+/// What each kind of pod supplies. Its labels and annotations override the user's, and the user's resources override
+/// its own.
 #[derive(Debug, Default)]
 pub struct PodParts {
     pub labels: StringMap,
@@ -44,10 +46,10 @@ pub struct PodParts {
     pub spec: PodSpec,
 }
 
-pub fn template(profile: &PodOptions, own: PodParts) -> PodTemplateSpec {
+pub fn template(options: &PodOptions, own: PodParts) -> PodTemplateSpec {
     let PodParts { labels, annotations, mut spec } = own;
     for container in spec.init_containers.iter_mut().flatten().chain(&mut spec.containers) {
-        container.resources = profile.resources.clone().or(container.resources.take());
+        container.resources = options.resources.clone().or(container.resources.take());
         container.security_context = Some(SecurityContext {
             allow_privilege_escalation: Some(false),
             read_only_root_filesystem: Some(true),
@@ -56,13 +58,13 @@ pub fn template(profile: &PodOptions, own: PodParts) -> PodTemplateSpec {
         });
     }
     let Placement { node_selector, tolerations, affinity, topology_spread_constraints, priority_class_name } =
-        profile.placement.clone();
+        options.placement.clone();
     let spec = PodSpec {
         automount_service_account_token: Some(false),
-        // A Service named etcd would otherwise set variables that the engine takes for flags.
+        // A Service named etcd would otherwise set variables that etcd takes for flags.
         enable_service_links: Some(false),
-        image_pull_secrets: profile.image_pull_secrets.clone(),
-        security_context: Some(security_context(profile)),
+        image_pull_secrets: options.image_pull_secrets.clone(),
+        security_context: Some(security_context(options)),
         node_selector,
         tolerations: [tolerations, spec.tolerations].into_iter().flatten().reduce(|users, own| [users, own].concat()),
         affinity: combine(affinity, spec.affinity),
@@ -72,9 +74,9 @@ pub fn template(profile: &PodOptions, own: PodParts) -> PodTemplateSpec {
     };
     // A mesh's sidecar would break the peers' own TLS, keep a Job from ending, and not be up for init containers.
     let (no_istio, no_linkerd) = (("sidecar.istio.io/inject", "false"), ("linkerd.io/inject", "disabled"));
-    let labels = [string_map([no_istio]), profile.labels.clone(), profile.pod_labels.clone(), labels];
+    let labels = [string_map([no_istio]), options.labels.clone(), options.pod_labels.clone(), labels];
     let annotations =
-        [string_map([no_linkerd]), profile.annotations.clone(), labels::note(&profile.labels), annotations];
+        [string_map([no_linkerd]), options.annotations.clone(), labels::note(&options.labels), annotations];
     let metadata = ObjectMeta {
         labels: Some(labels.into_iter().flatten().collect()),
         annotations: Some(annotations.into_iter().flatten().collect()),
@@ -84,11 +86,11 @@ pub fn template(profile: &PodOptions, own: PodParts) -> PodTemplateSpec {
 }
 
 /// The groups follow the user, so that naming one ID from a namespace's range is enough.
-fn security_context(profile: &PodOptions) -> PodSecurityContext {
-    let given = profile.security_context.clone().unwrap_or_default();
-    let user = given.run_as_user.or((!profile.namespace_assigns_user).then_some(USER));
-    // Files that an earlier user wrote must be opened to the group, though the volume's root has that group already.
-    let change_policy = if user == Some(USER) && !profile.user_has_changed { "OnRootMismatch" } else { "Always" };
+fn security_context(options: &PodOptions) -> PodSecurityContext {
+    let given = options.security_context.clone().unwrap_or_default();
+    let user = given.run_as_user.or((!options.namespace_assigns_user).then_some(USER));
+    // Files that an earlier user ID wrote must be made accessible to the group, even if the volume's root already is.
+    let change_policy = if user == Some(USER) && !options.user_has_changed { "OnRootMismatch" } else { "Always" };
     let runtime_default = SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None };
     PodSecurityContext {
         run_as_non_root: Some(true),
@@ -101,8 +103,8 @@ fn security_context(profile: &PodOptions) -> PodSecurityContext {
     }
 }
 
-/// A node that the pod must be on replaces the user's choice of nodes, pods that it must be with add to theirs, and
-/// its anti-affinity is only a default.
+/// Merges the pod's own affinity into the user's. Its required node affinity replaces the user's, its required pod
+/// affinity is added, and its anti-affinity is only a default.
 fn combine(users: Option<Affinity>, own: Option<Affinity>) -> Option<Affinity> {
     let Some(own) = own else { return users };
     let mut all = users.unwrap_or_default();
@@ -174,12 +176,12 @@ mod tests {
 
     #[test]
     fn no_other_module_makes_a_pod_template() {
-        let caches = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src")).into_iter().flatten();
+        let files = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src")).into_iter().flatten();
         let makes_one = |entry: &walkdir::DirEntry| {
             let text = std::fs::read_to_string(entry.path()).unwrap_or_default();
             text.lines().any(|line| line.contains("PodTemplateSpec {") && !line.contains("-> PodTemplateSpec {"))
         };
-        let makers: Vec<_> = caches.filter(makes_one).map(|entry| entry.file_name().to_owned()).collect();
-        assert_eq!(makers, ["pods.rs"]);
+        let makers: Vec<_> = files.filter(makes_one).map(|entry| entry.file_name().to_owned()).collect();
+        assert_eq!(makers, ["pod.rs"]);
     }
 }

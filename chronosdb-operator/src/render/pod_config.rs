@@ -1,4 +1,5 @@
-//! What the Jobs and the archiver take from the spec and from the members, so that they meet the same cluster policies.
+//! The settings that worker pods (the Jobs and the archiver) take from the spec and from the members, so that they
+//! satisfy the same cluster policies.
 
 use chronosdb_api::{ChronosDB, placement::Placement, policy::BackupPolicy};
 use chronosdb_storage::layout::DatabasePath;
@@ -15,13 +16,13 @@ use crate::{
     state::{names::Names, record::Record},
 };
 
-/// A worker runs beside a member, in a restore on its very node, so it must not reserve as much as a large one does.
+/// A worker runs beside a member, and during a restore on the same node, so it must request less than a large member.
 const LARGEST_REQUESTS: [(&str, &str); 2] = [("cpu", "250m"), ("memory", "512Mi")];
 const DISK: &str = "ephemeral-storage";
 
 impl PodConfig {
-    /// `spec.backup` where it says something, and otherwise what the members have.
-    pub fn worker_profile(&self) -> PodOptions {
+    /// The settings in `spec.backup`, with the members' settings as defaults.
+    pub fn worker_options(&self) -> PodOptions {
         let inherited =
             if self.workers_follow_members { nodes_of(&self.members.placement) } else { Placement::default() };
         let own = self.policy.placement.clone();
@@ -32,12 +33,12 @@ impl PodConfig {
             priority_class_name: own.priority_class_name.or(inherited.priority_class_name),
             topology_spread_constraints: own.topology_spread_constraints,
         };
-        let resources = self.policy.resources.clone().or_else(|| self.member_resources().map(modest));
-        PodOptions { placement, resources, ..self.seed_profile() }
+        let resources = self.policy.resources.clone().or_else(|| self.member_resources().map(cap_requests));
+        PodOptions { placement, resources, ..self.seed_options() }
     }
 
-    /// For the pod that runs before there are members, and in their place.
-    pub fn seed_profile(&self) -> PodOptions {
+    /// For the bootstrap Job, which runs before there are members, and where they will run.
+    pub fn seed_options(&self) -> PodOptions {
         let mut pod_labels = self.members.pod_labels.clone();
         pod_labels.retain(|name, _| !self.keeps_members_apart(name) && !name.contains("istio.io/"));
         PodOptions {
@@ -49,7 +50,7 @@ impl PodConfig {
         }
     }
 
-    /// With such a label, the members would keep a worker off every node that has one of them.
+    /// Whether the members' anti-affinity selects by this label. It would keep a worker off every node with a member.
     fn keeps_members_apart(&self, label: &str) -> bool {
         let apart = self.members.placement.affinity.iter().flat_map(|affinity| &affinity.pod_anti_affinity);
         let terms = apart.flat_map(|it| it.required_during_scheduling_ignored_during_execution.iter().flatten());
@@ -72,7 +73,7 @@ impl PodConfig {
                 *limit = Quantity(format!("{}Mi", needed.div_ceil(1 << 20)));
             }
         }
-        // Members that ask for nothing leave the workers their own requests.
+        // If the members have no requests or limits, workers keep their default requests.
         let has_amounts = limits.iter().chain(&requests).any(|amounts| !amounts.is_empty());
         has_amounts.then_some(ResourceRequirements { limits, requests, claims: None })
     }
@@ -85,7 +86,7 @@ pub fn nodes_of(placement: &Placement) -> Placement {
     Placement { affinity, topology_spread_constraints: None, ..placement.clone() }
 }
 
-fn modest(mut resources: ResourceRequirements) -> ResourceRequirements {
+fn cap_requests(mut resources: ResourceRequirements) -> ResourceRequirements {
     for (name, largest) in LARGEST_REQUESTS {
         // A limit without a request is the request too.
         let asked = [&resources.requests, &resources.limits].into_iter().find_map(|it| it.as_ref()?.get(name));
@@ -96,7 +97,7 @@ fn modest(mut resources: ResourceRequirements) -> ResourceRequirements {
     resources
 }
 
-/// All that these pods need to know of their database.
+/// All that a worker pod needs to know about its database.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodConfig {
     pub namespace: String,
@@ -137,7 +138,7 @@ pub fn pod_config(config: &Config, database: &ChronosDB, record: &Record) -> Pod
         namespace: database.namespace().unwrap_or_default(),
         database: database.name_any(),
         engine_image: record.engine.image.clone(),
-        // These pods take orders that an older agent may not understand.
+        // The operator's own image, since an older agent may not understand these pods' args.
         agent_image: config.agent_image.clone(),
         agent_pull_policy: Some(config.agent_pull_policy.clone()),
         members: pod::pod_options(record, &database.spec.labels),
@@ -169,7 +170,7 @@ mod tests {
 
     #[test]
     fn workers_have_the_members_limits_and_reserve_no_more_than_fits_beside_one() {
-        let of = |members: Value, policy| json!(pod_config(members, json!({}), policy).worker_profile().resources);
+        let of = |members: Value, policy| json!(pod_config(members, json!({}), policy).worker_options().resources);
         let small = json!({"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}});
         assert_eq!(of(small.clone(), json!({})), small);
         assert_eq!(of(json!({}), json!({})), json!(null));
@@ -187,14 +188,14 @@ mod tests {
     fn workers_go_to_the_members_nodes_unless_told_otherwise_or_made_by_the_first_release() {
         let members = json!({"nodeSelector": {"pool": "db"}, "priorityClassName": "high"});
         let mut pod_config = pod_config(json!(null), members.clone(), json!({}));
-        assert_eq!(json!(pod_config.worker_profile().placement), members);
+        assert_eq!(json!(pod_config.worker_options().placement), members);
         pod_config.policy = from(json!({"nodeSelector": {}}));
         assert_eq!(
-            json!(pod_config.worker_profile().placement),
+            json!(pod_config.worker_options().placement),
             json!({"nodeSelector": {}, "priorityClassName": "high"})
         );
         pod_config.workers_follow_members = false;
-        assert_eq!(json!(pod_config.worker_profile().placement), json!({"nodeSelector": {}}));
+        assert_eq!(json!(pod_config.worker_options().placement), json!({"nodeSelector": {}}));
     }
 
     #[test]
@@ -203,6 +204,6 @@ mod tests {
             json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "orders"}}});
         let apart =
             json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
-        assert_eq!(json!(pod_config(json!(null), apart, json!({})).worker_profile().pod_labels), json!({"team": "a"}));
+        assert_eq!(json!(pod_config(json!(null), apart, json!({})).worker_options().pod_labels), json!({"team": "a"}));
     }
 }

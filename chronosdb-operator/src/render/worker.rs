@@ -47,10 +47,10 @@ impl Component {
     }
 }
 
-/// Mount what the task needs, which gives the paths for its order; then say what to run.
+/// Builds a worker pod. First mount what the task needs, which returns the paths for its args; then call `run`.
 pub struct WorkerPod<'a> {
     pub pod_config: &'a PodConfig,
-    pub profile: PodOptions,
+    pub options: PodOptions,
     pub spec: PodSpec,
     pub labels: BTreeMap<String, String>,
     mounts: Vec<VolumeMount>,
@@ -61,12 +61,12 @@ impl<'a> WorkerPod<'a> {
         let labels = component.selector(&pod_config.database).into_iter().chain(pod_config.names().labels()).collect();
         let spec =
             PodSpec { service_account_name: pod_config.policy.service_account_name.clone(), ..PodSpec::default() };
-        Self { pod_config, profile: pod_config.worker_profile(), spec, labels, mounts: Vec::new() }
+        Self { pod_config, options: pod_config.worker_options(), spec, labels, mounts: Vec::new() }
     }
 
     /// Takes the nodes that a member may run on, whatever `spec.backup` says.
     pub fn place_as_member(&mut self) {
-        self.profile.placement = nodes_of(&self.pod_config.members.placement);
+        self.options.placement = nodes_of(&self.pod_config.members.placement);
     }
 
     pub fn pin_to(&mut self, node: &str) {
@@ -108,8 +108,8 @@ impl<'a> WorkerPod<'a> {
         self.mount_secret("server-tls", "/tls/server", &secret, &["server.crt", "server.key", "client-ca.crt"], false)
     }
 
-    /// A ReadWriteOnce volume can be shared within one node, so all pods that mount it seek each other. The scheduler
-    /// lets the first go anywhere, since it matches its own rule.
+    /// A ReadWriteOnce volume can be shared only within one node, so all pods that mount it have affinity to each
+    /// other. The scheduler lets the first one go anywhere, since it matches its own rule.
     pub fn mount_backup_volume(&mut self, claim: &str) -> PathBuf {
         let label = (VOLUME_LABEL.to_owned(), operator_core::digest(&claim));
         let together = PodAffinityTerm {
@@ -150,7 +150,7 @@ impl<'a> WorkerPod<'a> {
     }
 
     pub fn into_template(self) -> PodTemplateSpec {
-        pod::template(&self.profile, PodParts { labels: self.labels, spec: self.spec, ..PodParts::default() })
+        pod::template(&self.options, PodParts { labels: self.labels, spec: self.spec, ..PodParts::default() })
     }
 
     /// One attempt, and another only when Kubernetes itself took the pod away, as in a drain.
@@ -178,7 +178,7 @@ impl<'a> WorkerPod<'a> {
 
     /// For the object that runs or serves this pod.
     pub fn metadata(&self, name: &str) -> ObjectMeta {
-        let ours = self.profile.labels.iter().chain(&self.labels).filter(|(key, _)| *key != VOLUME_LABEL);
+        let ours = self.options.labels.iter().chain(&self.labels).filter(|(key, _)| *key != VOLUME_LABEL);
         ObjectMeta {
             name: Some(name.into()),
             namespace: Some(self.pod_config.namespace.clone()),

@@ -15,7 +15,7 @@ pub struct Backups {
     pub job_slots: Arc<JobSlots>,
 }
 
-/// How the backup stands in line for a slot.
+/// The backup's entry in the queue for a slot.
 pub fn entry(backup: &ChronosDBBackup) -> Entry {
     let (key, since) = (Key::of(backup), backup.status.as_ref().and_then(|status| status.queued_since));
     Entry { database: key.sibling(&backup.spec.database), backup: key, since: since.unwrap_or_else(Utc::now) }

@@ -19,15 +19,15 @@ use crate::{
 
 #[derive(Default)]
 pub struct Observed {
-    pub info: Option<DatabaseInfo>,
+    pub database: Option<DatabaseInfo>,
     pub job_slot: JobSlot,
-    /// Why its Job or claim could not be created a moment ago.
+    /// Why the API server refused to create the backup's Job or claim in the last reconcile.
     pub refusal: Option<String>,
-    /// The claim that the backup goes to. One of the user's is looked at only before the Job is created.
+    /// The claim that the backup is written to. A user's own claim is checked only before the Job is created.
     pub claim: Option<ClaimState>,
     pub job: Option<Job>,
     pub cleanup: Option<Job>,
-    /// Those of both Jobs, and of an earlier object of this name.
+    /// The pods of both Jobs, and those of an earlier backup object of the same name.
     pub pods: Vec<Pod>,
     pub pod_rejections: PodRejections,
 }
@@ -43,7 +43,7 @@ impl Backups {
         let names = [job_names::backup_job_name(backup), job_names::cleanup_job_name(backup)];
         let job = caches.job_cache.job(&database.sibling(&names[0]))?;
         let claim = match &summary.status.destination {
-            // The operator's own may be replaced under a Job that is waiting for it.
+            // The default claim may be replaced while a Job is waiting for it.
             Some(it) if job.is_none() || it.is_default_volume() => caches.claim(&database, it).await?,
             _ => None,
         };
@@ -53,8 +53,8 @@ impl Backups {
             pod_rejections: caches
                 .pod_rejections([&job, &cleanup].into_iter().flatten().collect::<Vec<_>>(), &pods)
                 .await,
-            info: caches.database_info(&database)?,
-            job_slot: self.job_slots.look(&entry(backup)),
+            database: caches.database_info(&database)?,
+            job_slot: self.job_slots.observe(&entry(backup)),
             refusal: self.resources.get(&Key::of(backup)).and_then(|it| refusal(&it)),
             claim,
             job,
@@ -64,7 +64,7 @@ impl Backups {
     }
 }
 
-/// A Job's name without the UID, which is the same for an earlier object of the backup's name.
+/// A Job's name without its UID suffix. An earlier backup object of the same name has the same stem.
 fn stem(job: &str) -> Option<&str> {
     Some(job.rsplit_once('-')?.0)
 }

@@ -29,14 +29,14 @@ pub fn completed<Step>(
     let mut event = Event::normal("Completed", &message);
     if let Some(path) = earlier {
         let taken = taken.to_rfc3339_opts(SecondsFormat::Secs, true);
-        message = format!("this name stands for the snapshot of {taken}, so no new one was taken; {message}");
+        message = format!("a backup of this name was already taken at {taken}, so no new one was taken; {message}");
         (status.path, event) = (Some(path.into()), Event::warning("TakenBefore", &message));
     }
-    let place = status.destination.as_ref().zip(status.path.as_ref());
+    let address = status.destination.as_ref().zip(status.path.as_ref());
     let mut plan = report(BackupStatus {
         phase: Some(BackupPhase::Completed),
         message: Some(message),
-        location: place.map(|(destination, path)| destination.url(database, path)),
+        location: address.map(|(destination, path)| destination.url(database, path)),
         size_bytes: Some(manifest.stored.size_bytes),
         revision: Some(manifest.revision),
         key_count: Some(manifest.key_count),

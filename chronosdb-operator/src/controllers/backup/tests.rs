@@ -1,3 +1,5 @@
+//! Tests of a ChronosDBBackup's plan.
+
 use chronosdb_api::{ChronosDBBackup, backup::BackupPhase, database_status::UpgradePhase};
 use chronosdb_etcd::Version;
 use chronosdb_protocol::jobs::report::FailureKind;
@@ -24,7 +26,7 @@ use crate::{
 /// It is the backup's turn.
 fn observed(policy: Value) -> Observed {
     let job_slot = JobSlot { reserved: Some(at(0)), ..JobSlot::default() };
-    Observed { info: Some(database_info(policy)), job_slot, ..Observed::default() }
+    Observed { database: Some(database_info(policy)), job_slot, ..Observed::default() }
 }
 
 /// A backup whose address is in its status.
@@ -70,7 +72,7 @@ fn a_backup_to_a_bucket_is_one_job_whose_order_stays_text() {
 }
 
 #[test]
-fn the_default_volume_is_created_without_an_owner_and_a_strangers_is_not_used() {
+fn the_default_volume_is_created_without_an_owner_and_a_foreign_claim_is_not_used() {
     let mut observed = observed(json!({}));
     let backup = addressed(&observed);
     observed.claim = Some(ClaimState::Absent);
@@ -157,7 +159,7 @@ fn a_completed_backup_that_is_created_again_is_not_taken_again() {
 
     // Without them it is looked for where it was, though the database's destination has changed.
     let mut later = observed(json!({}));
-    later.info.as_mut().unwrap().record = *record;
+    later.database.as_mut().unwrap().record = *record;
     let mut backup = addressed(&later);
     let search = advance(&mut backup, &later);
     assert_eq!((task(&search), &search.status.destination), (&json!("find"), &completed.destination));
@@ -178,11 +180,11 @@ fn the_timeout_names_what_the_backup_was_waiting_for() {
 }
 
 #[test]
-fn during_a_minor_upgrade_a_backup_waits_for_an_engine_that_opens_every_snapshot() {
+fn during_a_minor_upgrade_a_backup_waits_for_an_etcd_that_opens_every_snapshot() {
     let mut observed = observed(json!({}));
     let backup = addressed(&observed);
     let mut verifier = |phase| {
-        let record = &mut observed.info.as_mut().unwrap().record;
+        let record = &mut observed.database.as_mut().unwrap().record;
         let to = Engine { version: Version::new(3, 6, 0), image: "etcd:v3.6.0".into(), ..record.engine.clone() };
         let from = record.engine.clone();
         record.upgrade =
@@ -220,7 +222,7 @@ fn the_time_in_the_queue_is_added_to_the_timeout() {
 fn a_backup_that_a_restore_or_an_upgrade_awaits_does_not_wait() {
     let mut observed = Observed { job_slot: FULL, ..observed(json!({})) };
     let mut backup = addressed(&observed);
-    let record = &mut observed.info.as_mut().unwrap().record;
+    let record = &mut observed.database.as_mut().unwrap().record;
     let (from, to, phase) = (record.engine.clone(), record.engine.clone(), UpgradePhase::BackingUp);
     let awaited = Some("nightly.1".into());
     record.upgrade =
@@ -231,12 +233,12 @@ fn a_backup_that_a_restore_or_an_upgrade_awaits_does_not_wait() {
     backup.metadata.labels = Some([("db.novacraft.com/trigger".into(), "restore".into())].into());
     assert_eq!(plan(&backup, &observed, at(10)).children, None, "a label is no proof");
     let lock = RestoreLock { name: "undo".into(), uid: "0123456789".into(), ..Default::default() };
-    observed.info.as_mut().unwrap().record.restore = Some(lock);
+    observed.database.as_mut().unwrap().record.restore = Some(lock);
     assert_eq!(task(&plan(&backup, &observed, at(10))), "verify");
 }
 
 #[test]
-fn a_job_that_cannot_start_is_deleted_only_for_a_backup_that_wants_its_place() {
+fn a_job_that_cannot_start_is_deleted_only_for_a_backup_that_wants_its_slot() {
     let no_image = vec![pod(json!({"waiting": {"reason": "ErrImagePull", "message": "no such image"}}))];
     let mut no_mount = pod(json!({"waiting": {"reason": "PodInitializing"}}));
     no_mount.status.as_mut().unwrap().init_container_statuses = None;
@@ -253,7 +255,7 @@ fn a_job_that_cannot_start_is_deleted_only_for_a_backup_that_wants_its_place() {
 }
 
 #[test]
-fn a_place_is_not_kept_for_a_job_that_is_refused() {
+fn a_slot_is_not_kept_for_a_job_that_is_refused() {
     let mut observed = Observed { refusal: Some("exceeded quota".into()), ..observed(json!({})) };
     let backup = addressed(&observed);
     observed.job_slot.wait = FULL.wait;
@@ -263,7 +265,7 @@ fn a_place_is_not_kept_for_a_job_that_is_refused() {
 }
 
 #[test]
-fn a_corrected_spec_replaces_a_job_but_no_other_change_stops_one_that_is_at_work() {
+fn a_corrected_spec_replaces_a_job_but_no_other_change_stops_one_that_is_running() {
     let bucket = |name, secret| json!({"destination": {"s3": {"bucket": name, "credentialsSecret": secret}}});
     let after = |is_running: bool, change: Value| {
         let (mut backup, mut observed) = started(bucket("b", "old"));
@@ -271,16 +273,16 @@ fn a_corrected_spec_replaces_a_job_but_no_other_change_stops_one_that_is_at_work
         advance(&mut backup, &observed);
         let mut policy = bucket("b", "old");
         policy.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
-        observed.info = Some(database_info(policy));
+        observed.database = Some(database_info(policy));
         advance(&mut backup, &observed).children?;
         (observed.job, observed.pods) = (None, Vec::new());
         advance(&mut backup, &observed).status.destination?.s3.map(|it| (it.bucket, it.credentials_secret.unwrap()))
     };
-    let anew = |bucket: &str, secret: &str| Some((bucket.into(), secret.into()));
+    let recreated = |bucket: &str, secret: &str| Some((bucket.into(), secret.into()));
     assert_eq!(after(false, json!({})), None);
-    assert_eq!(after(false, bucket("other", "new")), anew("other", "new"));
-    assert_eq!(after(true, bucket("b", "new")), anew("b", "new"));
-    assert_eq!(after(true, json!({"resources": {"limits": {"memory": "1Gi"}}})), anew("b", "old"));
+    assert_eq!(after(false, bucket("other", "new")), recreated("other", "new"));
+    assert_eq!(after(true, bucket("b", "new")), recreated("b", "new"));
+    assert_eq!(after(true, json!({"resources": {"limits": {"memory": "1Gi"}}})), recreated("b", "old"));
     assert_eq!([after(true, bucket("other", "new")), after(true, json!({"schedule": "@daily"}))], [None, None]);
 }
 

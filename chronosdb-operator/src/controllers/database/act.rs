@@ -1,4 +1,4 @@
-//! Carries out the plan's steps.
+//! Carries out the steps of a ChronosDB's plan.
 
 mod backups;
 mod certificates;
@@ -38,7 +38,7 @@ use crate::{
     },
 };
 
-const ASK_AGAIN: Duration = Duration::from_millis(500);
+const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 struct Actor<'a> {
     databases: &'a Databases,
@@ -52,18 +52,18 @@ impl Databases {
         let actor = Actor { databases: self, database, names: Names(Key::of(database)), context };
         let mut outcome = Ok(());
         for chain in chains.0 {
-            outcome = outcome.and(actor.follow(chain).await);
+            outcome = outcome.and(actor.run_chain(chain).await);
         }
         outcome
     }
 }
 
 impl Actor<'_> {
-    async fn follow(&self, chain: Vec<Action>) -> Result<(), Failure> {
+    async fn run_chain(&self, chain: Vec<Action>) -> Result<(), Failure> {
         let Databases { secrets, caches, .. } = self.databases;
         for action in chain {
             match action {
-                Action::Lifecycle(step) => self.take(step).await?,
+                Action::Lifecycle(step) => self.lifecycle_step(step).await?,
                 Action::BackupPolicy(step) => caches.act_on_backups(&self.names, step, self.context).await?,
                 Action::Certificates { update, over } => self.write_certificates(update, over).await?,
                 Action::Relabel(Relabel { of, meta, patch: change }) => {
@@ -82,7 +82,7 @@ impl Actor<'_> {
         Ok(())
     }
 
-    async fn take(&self, step: Step) -> Result<(), Failure> {
+    async fn lifecycle_step(&self, step: Step) -> Result<(), Failure> {
         let (Databases { caches, sets, .. }, names) = (self.databases, &self.names);
         let Caches { claims, pods, .. } = caches;
         match step {
@@ -98,7 +98,7 @@ impl Actor<'_> {
             Step::DeletePod { ordinal, uid, force } => {
                 delete(pods, &names.member(ordinal), &uid, json!({"gracePeriodSeconds": force.then_some(0)})).await
             }
-            Step::SetImage { ordinal, uid, to } => patch(pods, &names.member(ordinal), &uid, move_to(&to)).await,
+            Step::SetImage { ordinal, uid, to } => patch(pods, &names.member(ordinal), &uid, set_image(&to)).await,
             Step::SetServing { ordinal, uid, serving } => {
                 patch(pods, &names.member(ordinal), &uid, serve(serving)).await
             }
@@ -122,7 +122,7 @@ impl Actor<'_> {
                 );
                 caches.request(names.namespace(), &backup).await
             }
-            Step::EtcdCall(ordinal, request) => self.ask(ordinal, request).await,
+            Step::EtcdCall(ordinal, request) => self.call_etcd(ordinal, request).await,
             Step::EmitEvent(event) => {
                 self.context.publish(event).await;
                 Ok(())
@@ -153,8 +153,8 @@ impl Actor<'_> {
     async fn create_claim(&self, ordinal: Ordinal) -> Result<(), Failure> {
         let (Caches { records, claims, .. }, names) = (&self.databases.caches, &self.names);
         let labels = member::merged([json!(names.labels()), json!(member::selector(names))]);
-        // The first claim must never be without its copy: alone, it would forbid the bootstrap that made it.
-        let record = records.get(names).ok_or_else(|| Failure::wait(ASK_AGAIN, "the record has changed"))?;
+        // The first claim must carry a copy of the record from the start. A claim without one blocks the bootstrap.
+        let record = records.get(names).ok_or_else(|| Failure::wait(RETRY_AFTER, "the record has changed"))?;
         let mut annotations = json!({RECORD_COPY_ANNOTATION: record.encode()?});
         if let Some(class) = &self.database.spec.storage.storage_class_name {
             annotations[CLASS_ANNOTATION] = class.as_str().into();
@@ -172,7 +172,7 @@ impl Actor<'_> {
         let change = json!({"metadata": {"uid": uid, "annotations": annotations}, "spec": spec});
         match self.databases.caches.claims.patch(&self.names.claim(ordinal), &Patch::Merge(change)).await {
             Err(refusal) if matches!(refusal.code(), Some(403 | 422)) => {
-                // The status names the first claim, so the words about that one stay.
+                // The status names the first claim, so the first refusal is the one to keep.
                 let (recent_failures, step) = (&self.databases.recent_failures, FailedStep::Growth(size.bytes()));
                 if recent_failures.recent(&self.names.0, step).is_none() {
                     recent_failures.note(&self.names.0, step, &refusal);
@@ -197,16 +197,16 @@ impl Actor<'_> {
         Ok(())
     }
 
-    async fn ask(&self, ordinal: Ordinal, request: AdminCall) -> Result<(), Failure> {
+    async fn call_etcd(&self, ordinal: Ordinal, request: AdminCall) -> Result<(), Failure> {
         let name = self.names.member(ordinal).name;
         let admin = self.databases.probes.admin(&self.names.0, ordinal);
-        let mut admin = admin.ok_or_else(|| Failure::wait(ASK_AGAIN, format!("{name} no longer answers")))?;
+        let mut admin = admin.ok_or_else(|| Failure::wait(RETRY_AFTER, format!("{name} no longer answers")))?;
         let Err(error) = admin.perform(request.clone(), || self.context.confirm_leadership()).await else {
             tracing::info!(member = %name, ?request, "done");
             return Ok(());
         };
         if matches!(error, AdminError::NotYet(_)) {
-            return Err(Failure::wait(ASK_AGAIN, error.to_string()));
+            return Err(Failure::wait(RETRY_AFTER, error.to_string()));
         }
         if request == AdminCall::Defragment {
             self.databases.recent_failures.note(&self.names.0, FailedStep::Defragmentation, &error);
@@ -229,7 +229,7 @@ impl Actor<'_> {
     }
 }
 
-fn move_to(Engine { image, version, .. }: &Engine) -> Value {
+fn set_image(Engine { image, version, .. }: &Engine) -> Value {
     let now = Utc::now().to_rfc3339();
     let annotations =
         json!({ENGINE_IMAGE_ANNOTATION: image, ENGINE_VERSION_ANNOTATION: version, MOVED_ANNOTATION: now});
@@ -257,12 +257,12 @@ fn has_copy(claim: &Value) -> bool {
     claim["metadata"]["annotations"][RECORD_COPY_ANNOTATION].is_string()
 }
 
-/// Patches this very object. If it has been replaced in the meantime, the plan is made again.
+/// Patches the object with this UID. If the object has been replaced in the meantime, the plan is made again.
 async fn patch(cache: &Cache, key: &Key, uid: &str, mut change: Value) -> Result<(), Failure> {
     change["metadata"]["uid"] = uid.into();
     match cache.patch(key, &Patch::Strategic(change)).await {
         Err(error) if error.to_string().contains("metadata.uid") => {
-            Err(Failure::wait(ASK_AGAIN, format!("{} was replaced", key.name)))
+            Err(Failure::wait(RETRY_AFTER, format!("{} was replaced", key.name)))
         }
         patched => patched.map(drop).map_err(|error| Failure::from(error).during(format!("change {}", key.name))),
     }

@@ -80,7 +80,7 @@ fn default_quota(size: u64, state: &ObservedState, record: Option<&Record>) -> u
     // A volume that has not grown to the size must still hold the quota.
     let by_size = quarter(volumes().map(|claim| claim.capacity).fold(size, u64::min));
     let Some(present) = record.map(|record| record.settings.quota_bytes) else { return by_size };
-    // A smaller size shrinks no volume, and must never lock the data.
+    // A smaller `storage.size` shrinks no volume, and must never lower the quota so far that writes are refused.
     let by_volumes = volumes().map(|claim| quarter(claim.capacity.min(claim.requested))).min();
     let quota = by_volumes.map_or(by_size, |quota| quota.min(present).max(by_size));
     if state.largest_size().is_some_and(|size| size <= quota / 2) { quota } else { quota.max(present) }

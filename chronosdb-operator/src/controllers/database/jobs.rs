@@ -1,4 +1,4 @@
-//! What a database's Jobs are made from.
+//! Names and renders a database's own Jobs: the one that seeds its first volume, and those that inspect a volume.
 
 use std::time::Duration;
 
@@ -19,8 +19,8 @@ use crate::{
 
 const INSPECTION_DEADLINE: Duration = Duration::from_hours(1);
 
-/// The Job that gives a new database its first volume. Its name covers all that it depends on, so that a corrected
-/// spec starts another, and a result is never taken for that of another claim.
+/// The Job that seeds a new database's first volume. Its name is a digest of its inputs, so a corrected spec starts a
+/// new Job, and the result for one claim is never mistaken for that of another.
 pub fn first_volume_job(config: &Config, database: &ChronosDB, state: &ObservedState) -> Option<Job> {
     let record = state
         .record
@@ -28,7 +28,7 @@ pub fn first_volume_job(config: &Config, database: &ChronosDB, state: &ObservedS
         .filter(|record| record.cluster.is_none() && record.restore.is_none() && !state.forbids_bootstrap())?;
     let claim =
         state.claims.get(&Ordinal::FIRST).filter(|claim| !claim.deleting && database.spec.restore_from.is_none())?;
-    // Until then, its pod could be given a user that the namespace refuses.
+    // Until the record is up to date, the pod could get a user ID that the namespace refuses.
     if record.template.namespace_assigns_user != state.namespace_assigns_user {
         return None;
     }
@@ -39,7 +39,7 @@ pub fn first_volume_job(config: &Config, database: &ChronosDB, state: &ObservedS
     Some(seed::bootstrap_job(&pod_config, &format!("{}-seed-{attempt:.8}", database.name_any()), 1))
 }
 
-/// The Job that looks at the volume of a member that hangs. Each change to the spec starts another.
+/// The Job that inspects the volume of a member that hangs. Each change to the spec starts a new Job.
 pub fn inspection(config: &Config, database: &ChronosDB, view: &View<'_>, ordinal: Ordinal) -> Option<Job> {
     let pod = view.pod(ordinal)?;
     let attempt = digest(&(&pod.uid, &view.record.revision, view.desired.generation));

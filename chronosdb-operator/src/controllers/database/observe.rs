@@ -1,4 +1,4 @@
-//! One look at a database: its objects in the caches, then its members.
+//! Observes one ChronosDB: first its objects in the caches, then its members.
 
 mod admission;
 pub mod backups;
@@ -47,7 +47,7 @@ pub struct Observed {
     pub authorities: Option<StoredSecret>,
     pub leaves: Option<StoredSecret>,
     pub user_ca: Option<Result<Authority, String>>,
-    /// The StatefulSet's, which cannot be changed.
+    /// The StatefulSet's claim template, which is immutable.
     pub claim_template: Option<PersistentVolumeClaim>,
     pub labelled: Vec<relabel::Found>,
     pub record_meta: Option<Meta>,
@@ -90,7 +90,7 @@ impl Databases {
             state.live_claims = self.live_claims(&names).await?;
         }
         let addresses = self.read_pods(&names, state)?;
-        observed.claim_template = self.read_set(database, state)?;
+        observed.claim_template = self.read_stateful_set(database, state)?;
         read_status(database, &names, state);
         state.growth_refused =
             self.recent_failures.recent(&names.0, FailedStep::Growth(database.spec.storage.size.bytes()));
@@ -105,7 +105,7 @@ impl Databases {
         state.upgrade_backup = self.upgrade_backup(&names, &record);
         if let Some(SeededCluster { cluster_id, .. }) = record.cluster {
             let target = ProbeTarget { names: &names, cluster_id, credentials: leaves.and_then(TlsFiles::credentials) };
-            state.quorum = self.probes.look(&target, &mut state.pods, &addresses).await;
+            state.quorum = self.probes.probe(&target, &mut state.pods, &addresses).await;
             state.unhealthy_since = self.probes.note_unhealthy(&names.0, queries::not_serving(&record, state));
             let desired = desired::desired_state(&self.caches.config, database, state, Utc::now());
             let view = View { desired: &desired, observed: state, record: &record, now: Utc::now() };
@@ -116,7 +116,7 @@ impl Databases {
             if let Some(quorum) = &state.quorum {
                 state.has_auth = self.probes.has_auth(&names.0, quorum.responding_member).await;
             }
-            // Counting reads every record, which a healthy database can do without.
+            // Counting reads every database's record, so it is skipped while this database is healthy.
             state.replacements_are_full =
                 queries::may_heal(&record, state) && self.replacements_are_full(&record.owner);
         } else {
@@ -177,8 +177,8 @@ impl Databases {
         Ok(addresses)
     }
 
-    /// Returns its template of claims.
-    fn read_set(
+    /// Returns the StatefulSet's claim template.
+    fn read_stateful_set(
         &self,
         database: &ChronosDB,
         state: &mut ObservedState,
@@ -210,14 +210,14 @@ impl Databases {
         Ok(Some(authority.map_err(|why| format!("Secret {name} cannot serve as tls.caSecret: {why}"))))
     }
 
-    /// How a Job of the database's own stands, if it exists. Notes it if it has been collected.
+    /// The progress of one of the database's own Jobs, if it exists. A Job that is gone is added to `collected`.
     async fn job_progress<A: JobArgs>(
         &self,
         names: &Names,
-        desired: Option<Job>,
+        desired_job: Option<Job>,
         collected: &mut Vec<String>,
     ) -> Result<Option<TaskProgress<A::Output>>, Failure> {
-        let found = desired.map(|job| self.caches.job_cache.job(&names.0.sibling(&job.name_any()))).transpose()?;
+        let found = desired_job.map(|job| self.caches.job_cache.job(&names.0.sibling(&job.name_any()))).transpose()?;
         let Some(job) = found.flatten() else { return Ok(None) };
         collected.extend(is_collected(&job).then(|| job.name_any()));
         let since = job.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default();
@@ -240,8 +240,8 @@ impl Databases {
         let mut found = BTreeMap::new();
         for ordinal in lifecycle::to_inspect(view) {
             let job = jobs::inspection(&self.caches.config, database, view, ordinal);
-            let work = self.job_progress::<InspectArgs>(&view.desired.names, job, collected).await?;
-            found.extend(work.map(|work| (ordinal, work.map(|finding| finding.is_some()))));
+            let progress = self.job_progress::<InspectArgs>(&view.desired.names, job, collected).await?;
+            found.extend(progress.map(|progress| (ordinal, progress.map(|finding| finding.is_some()))));
         }
         Ok(found)
     }
@@ -260,14 +260,15 @@ impl Databases {
     }
 }
 
-/// The clocks that the last status has started.
+/// Reads from the last status its phase, and since when the database and each member have been down.
 fn read_status(database: &ChronosDB, names: &Names, state: &mut ObservedState) {
     let Some(status) = &database.status else { return };
     state.phase = status.phase;
     let unavailable = status.conditions.iter().find(|it| it.type_ == AVAILABLE && it.status != "True");
     state.unavailable_since = unavailable.map(|condition| time_of(&condition.last_transition_time));
-    for (ordinal, recorded) in state.record.iter().flat_map(|record| &record.members) {
-        let is_same = |it: &&MemberStatus| *it.name == *names.member(*ordinal).name && it.id == recorded.id.to_string();
+    for (ordinal, member_record) in state.record.iter().flat_map(|record| &record.members) {
+        let is_same =
+            |it: &&MemberStatus| *it.name == *names.member(*ordinal).name && it.id == member_record.id.to_string();
         let since = status.members.iter().flatten().find(is_same).and_then(|member| member.down_since);
         state.down_since.extend(since.map(|since| (*ordinal, since)));
     }

@@ -1,4 +1,5 @@
-//! The plan of a database: the lifecycle's decision, the certificates' needs, the children and the status, put together.
+//! Puts a ChronosDB's plan together from the lifecycle's decision, the certificates, the backup policy, the children
+//! and the status. Pure.
 
 pub mod backup_policy;
 
@@ -25,10 +26,10 @@ use crate::{
 };
 
 /// No watch shows a lost leader or a full database, so the members are asked this often.
-const LOOK_EVERY: Duration = Duration::from_secs(10);
+const POLL_EVERY: Duration = Duration::from_secs(10);
 
-/// Each chain stops at its first failure, and the others go on: a stuck learner must not hold up backups, nor a
-/// refused Secret the healing.
+/// Independent lists of actions. Each chain stops at its first failure while the others go on: a stuck learner must not
+/// hold up backups, and a refused Secret must not hold up healing.
 #[derive(Debug)]
 pub struct Chains(pub Vec<Vec<Action>>);
 
@@ -36,13 +37,13 @@ pub struct Chains(pub Vec<Vec<Action>>);
 pub enum Action {
     Lifecycle(Step),
     BackupPolicy(PolicyStep),
-    /// `over` is the Secret that the order was made from.
+    /// Writes a Secret. `over` is the existing Secret that the update was planned from.
     Certificates {
         update: SecretUpdate,
         over: Option<Meta>,
     },
     Relabel(Relabel),
-    /// Make the record or the CA Secret go with the resource, or outlive it.
+    /// Sets whether the record or the CA Secret is deleted with the ChronosDB.
     SetOwner {
         of: Kept,
         meta: Meta,
@@ -68,10 +69,10 @@ pub fn plan(config: &Config, database: &ChronosDB, observed: &Observed, now: Tim
     let view = View::new(&desired, state, now).filter(is_ours);
 
     let mut plan = report(config, database, &desired, view.as_ref(), &decision, &certificates);
-    let mut policy_plan = report_backups(&mut plan, database, observed, now);
-    // A restore's lock stops the lifecycle, which must first take in a corrected spec.
-    if policy_plan.begins_restore && !decision.steps.is_empty() {
-        policy_plan.children.clear();
+    let mut policy = report_backups(&mut plan, database, observed, now);
+    // A restore's lock stops the lifecycle, so the lifecycle must apply a corrected spec first.
+    if policy.begins_restore && !decision.steps.is_empty() {
+        policy.children.clear();
     }
     plan.conditions.extend(advice::condition(&database.spec, state));
     headline::complete(&mut plan.health, &plan.status, &plan.conditions, view.as_ref());
@@ -89,20 +90,20 @@ pub fn plan(config: &Config, database: &ChronosDB, observed: &Observed, now: Tim
         let jobs = jobs::first_volume_job(config, database, state).into_iter().chain(inspections);
         let jobs =
             jobs.filter(|job| !observed.collected_jobs.contains(&job.name_any())).map(|job| Child::new(&job).once());
-        plan.children = members.map(|members| members.into_iter().chain(jobs).chain(policy_plan.children).collect());
+        plan.children = members.map(|members| members.into_iter().chain(jobs).chain(policy.children).collect());
         chains.insert(0, certificates.update.map(|update| issue(update, observed)).into_iter().collect());
-        // A policy that demands a label refuses every other change to an object that lacks it.
+        // Labels go first: an admission policy that demands a label refuses every other change to an object without it.
         let pod_labels = view.map_or(&desired.settings.pod_labels, |view| &view.record.settings.pod_labels);
         let relabels = relabel::plan(&database.spec.labels, pod_labels, &observed.labelled);
         chains.splice(0..0, relabels.into_iter().map(|relabel| vec![Action::Relabel(relabel)]));
-        chains.extend(policy_plan.steps.into_iter().map(|step| vec![Action::BackupPolicy(step)]));
+        chains.extend(policy.steps.into_iter().map(|step| vec![Action::BackupPolicy(step)]));
     }
     chains.retain(|chain| !chain.is_empty());
     plan.steps.extend((!chains.is_empty()).then_some(Chains(chains)));
     plan
 }
 
-/// A plan that has all there is to say of the members, and nothing to do yet.
+/// A plan with the members' status, conditions and gauges, and no steps yet.
 fn report(
     config: &Config,
     database: &ChronosDB,
@@ -119,11 +120,11 @@ fn report(
     plan.conditions = database::report::conditions(desired, view, decision, certificates);
     plan.unknown.extend(view.is_some_and(View::is_quorum_unknown).then_some(conditions::AVAILABLE));
     plan.gauges = metrics::gauges(database, view, &plan.status, decision, certificates);
-    plan.wake_within(decision.wake.unwrap_or(LOOK_EVERY));
+    plan.wake_within(decision.wake.unwrap_or(POLL_EVERY));
     plan
 }
 
-/// Adds what there is to say of the backups, and returns what there is to do for them.
+/// Adds the backups' status, conditions and gauges to `plan`, and returns the backup policy's steps and children.
 fn report_backups(
     plan: &mut Plan<Chains, DatabaseStatus>,
     database: &ChronosDB,
@@ -132,15 +133,15 @@ fn report_backups(
 ) -> PolicyPlan {
     let Some((info, observed)) = &observed.backups else { return PolicyPlan::default() };
     let before = database.status.as_ref().and_then(|status| status.backup.clone()).unwrap_or_default();
-    let mut policy_plan = backup_policy::plan(info, &before, observed, now);
-    plan.status.backup = Some(policy_plan.summary.clone()).filter(|summary| *summary != Default::default());
-    plan.conditions.append(&mut policy_plan.conditions);
-    plan.gauges.append(&mut policy_plan.gauges);
-    plan.wake_within(policy_plan.wake.unwrap_or(LOOK_EVERY));
-    if let Some(stall) = policy_plan.stall.take() {
+    let mut policy = backup_policy::plan(info, &before, observed, now);
+    plan.status.backup = Some(policy.summary.clone()).filter(|summary| *summary != Default::default());
+    plan.conditions.append(&mut policy.conditions);
+    plan.gauges.append(&mut policy.gauges);
+    plan.wake_within(policy.wake.unwrap_or(POLL_EVERY));
+    if let Some(stall) = policy.stall.take() {
         plan.health = stall;
     }
-    policy_plan
+    policy
 }
 
 fn certificates(config: &Config, database: &ChronosDB, observed: &Observed, view: &View<'_>) -> CertificatePlan {
@@ -153,7 +154,7 @@ fn certificates(config: &Config, database: &ChronosDB, observed: &Observed, view
         }
         None => pod.node.is_none(),
     };
-    let situation = CertificateState {
+    let state = CertificateState {
         names: &view.desired.names,
         spec: &database.spec.tls,
         cluster_domain: &config.cluster_domain,
@@ -166,7 +167,7 @@ fn certificates(config: &Config, database: &ChronosDB, observed: &Observed, view
         members_are_in_step: view.observed.pods.values().all(is_in_step),
         now: view.now,
     };
-    situation.certificate_plan()
+    state.certificate_plan()
 }
 
 fn issue(update: SecretUpdate, observed: &Observed) -> Action {
@@ -180,7 +181,7 @@ fn issue(update: SecretUpdate, observed: &Observed) -> Action {
 fn ownership(desired: &DesiredState, observed: &Observed) -> impl Iterator<Item = Action> {
     let authorities = observed.authorities.as_ref().map(|secret| (Kept::Authorities, &secret.meta));
     let kept = observed.record_meta.as_ref().map(|meta| (Kept::Record, meta)).into_iter().chain(authorities);
-    // A user who has asked to keep the data must not lose it to a pause.
+    // Owners are removed even while paused: a user who has asked to keep the data must not lose it.
     let may_change = !desired.paused || !desired.owns_volumes;
     kept.filter(move |_| may_change).filter_map(|(of, meta)| {
         Some(Action::SetOwner {

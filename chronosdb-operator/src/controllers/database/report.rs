@@ -1,4 +1,4 @@
-//! What the user is told: the status, its conditions, and Events for what has changed in it.
+//! The status and conditions of a ChronosDB, and Events for changes to them.
 
 pub mod advice;
 pub mod headline;
@@ -65,7 +65,8 @@ pub fn status(config: &Config, database: &ChronosDB, view: Option<&View<'_>>, ph
 
     let is_listed = |ordinal: &Ordinal| view.quorate().is_none_or(|quorate| quorate.is_member(*ordinal));
     let recorded_members = view.record.members.iter().filter(|(ordinal, _)| is_listed(ordinal));
-    let members: Vec<_> = recorded_members.map(|(ordinal, recorded)| member(view, *ordinal, recorded)).collect();
+    let members: Vec<_> =
+        recorded_members.map(|(ordinal, member_record)| member(view, *ordinal, member_record)).collect();
     status.current_version = Some(view.record.settled_engine().name.clone());
     status.cluster_id = Some(cluster.cluster_id.to_string());
     status.leader = members.iter().find(|member| member.role == Role::Leader).map(|member| member.name.clone());
@@ -83,7 +84,8 @@ pub fn status(config: &Config, database: &ChronosDB, view: Option<&View<'_>>, ph
     status
 }
 
-/// The last size stands while it is close, as each change is a write, and while no member answers.
+/// Keeps the last reported size while the real one is close to it, since each change is a write, and while no member
+/// answers.
 fn size(database: &ChronosDB, view: &View<'_>) -> Option<u64> {
     let before = database.status.as_ref().and_then(|status| u64::try_from(status.size_bytes?).ok());
     let Some(size) = view.observed.largest_size() else { return before };
@@ -105,19 +107,19 @@ fn set_aside(view: &View<'_>) -> Vec<SetAsideStatus> {
     view.record.set_aside.chunk_by(|one, next| one.incarnation == next.incarnation).filter_map(data).collect()
 }
 
-fn member(view: &View<'_>, ordinal: Ordinal, recorded: &MemberRecord) -> MemberStatus {
+fn member(view: &View<'_>, ordinal: Ordinal, member_record: &MemberRecord) -> MemberStatus {
     let quorum = view.observed.quorum.as_ref();
     let role = match quorum.and_then(|quorum| quorum.leader) {
         Some(leader) if leader == ordinal => Role::Leader,
-        _ if recorded.learner => Role::Learner,
+        _ if member_record.learner => Role::Learner,
         _ => Role::Follower,
     };
     MemberStatus {
         name: view.name(ordinal),
-        id: recorded.id.to_string(),
+        id: member_record.id.to_string(),
         role,
         healthy: (!view.is_unknown(ordinal)).then(|| view.is_healthy(ordinal)),
-        version: view.report(ordinal).and_then(|report| report.version).map(|version| version.to_string()),
+        version: view.report(ordinal).and_then(|status| status.version).map(|version| version.to_string()),
         node: view.pod(ordinal).and_then(|pod| pod.node.clone()),
         down_since: view.down_since(ordinal),
         message: view.message(ordinal),
@@ -150,7 +152,7 @@ pub fn conditions(
             AVAILABLE,
             false,
             UNREACHABLE,
-            "the members' pods are ready, and the operator cannot ask them",
+            "the members' pods are ready, but the operator cannot reach them",
         ),
         None => Condition::new(AVAILABLE, false, decision.health.reason, "no quorum of the members answers"),
     }];
@@ -209,7 +211,7 @@ pub fn events(old: Option<&DatabaseStatus>, new: &DatabaseStatus, conditions: &[
     }
     let was_listed = |name| old.iter().flat_map(|old| old.set_aside.iter().flatten()).any(|data| data.name == name);
     for data in new.set_aside.iter().flatten().filter(|data| !was_listed(data.name.as_str())) {
-        let note = format!("What the volumes hold of {} stays there, since no backup is known to have it", data.name);
+        let note = format!("The data of {} is kept on the volumes, since no backup is known to have it", data.name);
         events.push(Event::warning(DATA_SET_ASIDE, note));
     }
     if began(AVAILABLE).is_some() && old.is_some_and(|old| old.phase == Some(Phase::QuorumLost)) {
@@ -218,7 +220,7 @@ pub fn events(old: Option<&DatabaseStatus>, new: &DatabaseStatus, conditions: &[
     let before = old.and_then(|old| old.upgrade.as_ref());
     let is_news =
         |upgrade: &&UpgradeStatus| before.is_none_or(|old| (old.phase, &old.to) != (upgrade.phase, &upgrade.to));
-    // The last upgrade shows again when a refused version is taken back, which is no news.
+    // When a refused version is taken back, the status shows the last upgrade again. That needs no Event.
     let is_echo = |upgrade: &&UpgradeStatus| {
         matches!(upgrade.phase, UpgradePhase::Completed | UpgradePhase::RolledBack)
             && before.is_none_or(|old| old.phase.is_final())

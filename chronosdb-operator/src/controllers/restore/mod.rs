@@ -1,5 +1,5 @@
-//! The controller of ChronosDBRestore resources. The data is built and checked beside what is there, and one write of
-//! the record then makes it the database.
+//! The controller of ChronosDBRestore resources. A restore builds and checks the new data beside the present data, and
+//! then commits it with one write of the record.
 
 mod act;
 mod context;

@@ -28,12 +28,12 @@ use crate::{
 
 #[derive(Default)]
 pub struct Observed {
-    pub info: Option<DatabaseInfo>,
+    pub database: Option<DatabaseInfo>,
     /// The backup that the source names.
     pub backup: Option<BackupSummary>,
-    /// The present one of the database that this backup is of.
+    /// The present destination of the database that this backup was taken from.
     pub backups_destination: Option<Destination>,
-    /// The claim that the source is on. Looked at only while there is no seed Job.
+    /// The claim that the source is on. Checked only while there is no seed Job.
     pub claim: Option<ClaimState>,
     /// The members' claims that are not being deleted.
     pub volumes: BTreeMap<Ordinal, Volume>,
@@ -42,7 +42,7 @@ pub struct Observed {
     pub seed: Option<Job>,
     /// The Job that serves the backup volume.
     pub server: Option<Job>,
-    /// Those of all its Jobs.
+    /// The pods of all the restore's Jobs.
     pub pods: Vec<Pod>,
     pub pod_rejections: PodRejections,
     /// The backup of the data that is being replaced.
@@ -55,7 +55,8 @@ pub struct Volume {
     pub claim: String,
     pub is_bound: bool,
     pub seed_target: SeedTarget,
-    /// Whether its member's agent answers: a pod on a dead node stays Running. Asked only under the lock, before the seed Job.
+    /// Whether the member's agent answers, since a pod on a dead node stays Running. Probed only while the restore
+    /// holds the lock and has no seed Job.
     pub answers: bool,
 }
 
@@ -68,14 +69,14 @@ impl Restores {
         let database = key.sibling(&restore.spec.database);
         let (names, info) = (Names(database.clone()), caches.database_info(&database)?);
         if restore.has_ended() {
-            return Ok(Observed { info, ..Observed::default() });
+            return Ok(Observed { database: info, ..Observed::default() });
         }
         let seed_name = job_names::restore_job_name(restore, "seed");
         let (seed, backup) = (
             caches.job_cache.job(&key.sibling(&seed_name))?,
             source.backup_name.as_ref().and_then(|name| caches.backup(&key.sibling(name))),
         );
-        // An agent that does not answer takes time, which the restores that only wait would take from all others.
+        // Probing an agent that does not answer is slow, so restores that only wait would hold up all others.
         let lock = info.as_ref().and_then(|info| info.record.restore.as_ref());
         let asks = seed.is_none() && lock.is_some_and(|lock| Some(&lock.uid) == restore.metadata.uid.as_ref());
         let volumes = try_join_all(Ordinal::all().map(|ordinal| self.volume(&names, ordinal, asks))).await?;
@@ -92,7 +93,7 @@ impl Restores {
             }),
             volumes: volumes.into_iter().flatten().collect(),
             has_member_pods: Ordinal::all().any(|ordinal| caches.pods.get(&names.member(ordinal)).is_some()),
-            // See `child_name`.
+            // The names of a restore's Jobs all end in its UID: see `job_names::child_name`.
             pods: caches.job_cache.pods(&database, |owner| owner.rsplit('-').next() == seed_name.rsplit('-').next())?,
             saved: caches.backup(&key.sibling(&job_names::previous_state_backup_name(
                 &restore.name_any(),
@@ -112,7 +113,7 @@ impl Restores {
         }
         let jobs: Vec<_> = seed.iter().chain(&observed.server).chain(observed.inspections.values()).collect();
         observed.pod_rejections = caches.pod_rejections(jobs, &observed.pods).await;
-        Ok(Observed { info, backup, seed, ..observed })
+        Ok(Observed { database: info, backup, seed, ..observed })
     }
 
     async fn volume(&self, names: &Names, ordinal: Ordinal, asks: bool) -> Result<Option<(Ordinal, Volume)>, Failure> {

@@ -1,7 +1,7 @@
-//! What becomes of one ChronosDBRestore. Pure.
+//! Decides the next steps and the status of one ChronosDBRestore. Pure.
 //!
-//! The lock in the record holds how far it has come, and its end leaves its identity there. So an operator that dies
-//! anywhere finds where it was, and a restore that is created again finds that it has ended.
+//! The restore's progress is kept in its lock in the record, and its identity stays in the record when it ends. So a
+//! restarted operator resumes at any point, and a restore that is created again does not run again.
 
 mod building;
 mod commit;
@@ -43,13 +43,13 @@ use crate::{
 const DEFAULT_TIMEOUT: Duration = Duration::from_hours(2);
 /// For a backup that is applied together with its restore.
 const BACKUP_APPEARS_WITHIN: Duration = Duration::from_secs(10);
-/// How long the result of one restore gets to start before the next may replace it.
+/// How long a restored database gets to start before the next restore may replace it.
 const START_TIME: TimeDelta = TimeDelta::minutes(3);
 /// Longer than the database's status takes to show a lost quorum.
 const STATUS_LAG: Duration = Duration::from_secs(30);
-const LOOK_AGAIN: Duration = Duration::from_secs(5);
+const POLL_EVERY: Duration = Duration::from_secs(5);
 
-const HIBERNATED: &str = "a hibernated database cannot be saved first: wake it, or restore with backupFirst: false";
+const HIBERNATED: &str = "a hibernated database cannot be backed up first: wake it, or restore with backupFirst: false";
 const HAS_QUORUM: &str = "the database has a quorum, and rebuilding it from one member could lose writes";
 const RUN_AGAIN: &str = "to run it again, use another name";
 
@@ -69,26 +69,30 @@ pub fn plan(restore: &ChronosDBRestore, observed: &Observed, now: Time) -> Plan 
     let status = RestoreStatus { blocked: None, ..restore.status.clone().unwrap_or_default() };
     let created = restore.metadata.creation_timestamp.as_ref().map_or(now, time_of);
     let deadline = Deadline::new(restore.spec.timeout.clone().unwrap_or(DEFAULT_TIMEOUT.into()), created, now);
-    let run = Planner { restore, status, observed, deadline, now: now.trunc_subsecs(0) };
-    match (Outcome::read(restore, &restore.spec), &observed.info) {
-        (outcome, _) if restore.phase().is_final() => return run.remember(outcome),
+    let planner = Planner { restore, status, observed, deadline, now: now.trunc_subsecs(0) };
+    match (Outcome::read(restore, &restore.spec), &observed.database) {
+        (outcome, _) if restore.phase().is_final() => return planner.remember(outcome),
         (Some(outcome), _) => return report(outcome.status),
-        // What an earlier database of this name began with, this one may begin with too.
-        (_, Some(info)) if info.cluster.is_none() && run.is_initial() => {}
-        (_, Some(info)) if info.record.restored.contains(&run.identity()) => return run.after_commit(info),
-        (_, Some(info)) if info.record.ledger.failed_as(&run.request()).is_some_and(|uid| uid != run.uid()) => {
-            return run.fail(&format!("a restore of this name and spec has failed before; {RUN_AGAIN}"));
+        // A new database may start from the same source as an earlier database of the same name.
+        (_, Some(database)) if database.cluster.is_none() && planner.is_initial() => {}
+        (_, Some(database)) if database.record.restored.contains(&planner.identity()) => {
+            return planner.after_commit(database);
+        }
+        (_, Some(database))
+            if database.record.ledger.failed_as(&planner.request()).is_some_and(|uid| uid != planner.uid()) =>
+        {
+            return planner.fail(&format!("a restore of this name and spec has failed before; {RUN_AGAIN}"));
         }
         _ => {}
     }
-    let mut plan = run.before_commit();
+    let mut plan = planner.before_commit();
     match plan.status.phase.unwrap_or_default() {
         RestorePhase::Failed => {}
-        _ if run.deadline.remaining().is_zero() => {
-            let (timeout, last) = (&run.deadline.timeout, plan.status.message.unwrap_or_default());
-            return run.fail(&format!("it was not ready within its timeout of {timeout}: {last}"));
+        _ if planner.deadline.remaining().is_zero() => {
+            let (timeout, last) = (&planner.deadline.timeout, plan.status.message.unwrap_or_default());
+            return planner.fail(&format!("it was not ready within its timeout of {timeout}: {last}"));
         }
-        _ => plan.wake_within(run.deadline.remaining()),
+        _ => plan.wake_within(planner.deadline.remaining()),
     }
     plan
 }
@@ -106,7 +110,7 @@ impl Planner<'_> {
         restore_identity(&self.restore.name_any(), &self.restore.spec.source)
     }
 
-    /// What a failure is remembered by. Whoever changes the spec, as the failure may advise, asks anew.
+    /// The key under which a failure is recorded. A changed spec, as the failure may advise, is a new request.
     fn request(&self) -> String {
         digest(&(self.restore.name_any(), &self.restore.spec))
     }
@@ -115,7 +119,8 @@ impl Planner<'_> {
         self.restore.uid().unwrap_or_default()
     }
 
-    /// Whether it carries out `spec.restoreFrom`. A namespace that is restored has its labels, and no owner references.
+    /// Whether this restore carries out `spec.restoreFrom`. Goes by a label, since restoring a namespace keeps labels
+    /// but drops owner references.
     fn is_initial(&self) -> bool {
         self.restore.labels().get(MANAGED_BY).is_some_and(|it| it == OPERATOR)
     }
@@ -124,20 +129,20 @@ impl Planner<'_> {
         self.restore.spec.source.survivor == Some(true)
     }
 
-    /// A survivor's data is kept as it is.
+    /// Whether the present data is backed up first. A rescue needs no backup, since it leaves that data as it is.
     fn saves(&self) -> bool {
         self.restore.spec.backup_first != Some(false) && !self.is_rescue()
     }
 
-    /// Puts the end where it outlives the status. A failure is of no account while there is no data to lose: so the
-    /// restore of `spec.restoreFrom` can be tried again.
+    /// Stores the outcome where it outlives the status. A failure is not recorded while the database has no data to
+    /// lose, so that `spec.restoreFrom` can be tried again.
     fn remember(&self, noted: Option<Outcome<RestoreStatus>>) -> Plan {
         let mut plan = report(self.status.clone()).with_children(Vec::new());
         if noted.as_ref().is_some_and(|noted| noted.recorded) {
             return plan;
         }
         let has_failed = self.restore.phase() == RestorePhase::Failed;
-        let record = self.observed.info.as_ref().map(|info| &info.record);
+        let record = self.observed.database.as_ref().map(|database| &database.record);
         plan.steps.extend(self.note_failure().filter(|_| has_failed));
         let recorded = !has_failed || record.is_some_and(|record| record.cluster.is_some());
         if noted.is_none() || recorded {
@@ -149,19 +154,19 @@ impl Planner<'_> {
     }
 
     fn note_failure(&self) -> Option<Step> {
-        let record = self.observed.info.as_ref().map(|info| &info.record);
+        let record = self.observed.database.as_ref().map(|database| &database.record);
         let record = record.filter(|it| it.cluster.is_some() && it.ledger.failed_as(&self.request()).is_none())?;
         Some(Step::Record(record.with(|record| record.ledger.note_failed(self.request(), self.uid())).into()))
     }
 
     fn before_commit(&self) -> Plan {
-        let (database, uid) = (&self.restore.spec.database, self.uid());
-        let Some(info) = &self.observed.info else {
-            return self.stay(format!("waiting for a ChronosDB {database} in this namespace"));
+        let (database_name, uid) = (&self.restore.spec.database, self.uid());
+        let Some(database) = &self.observed.database else {
+            return self.stay(format!("waiting for a ChronosDB {database_name} in this namespace"));
         };
-        match &info.record.restore {
-            _ if info.paused => self.stay(format!("waiting: {database} is paused")),
-            Some(lock) if lock.uid == uid => self.under_lock(info, lock),
+        match &database.record.restore {
+            _ if database.paused => self.stay(format!("waiting: {database_name} is paused")),
+            Some(lock) if lock.uid == uid => self.under_lock(database, lock),
             _ if self.restore.phase() != RestorePhase::Pending => {
                 self.fail("the database or its record was replaced meanwhile")
             }
@@ -169,47 +174,49 @@ impl Planner<'_> {
             None => {
                 let lock =
                     RestoreLock { name: self.restore.name_any(), uid, since: Some(self.now), ..Default::default() };
-                self.lock(info, lock)
+                self.lock(database, lock)
             }
         }
     }
 
-    fn lock(&self, info: &DatabaseInfo, lock: RestoreLock) -> Plan {
-        if info.cluster.is_some() && self.is_initial() {
+    fn lock(&self, database: &DatabaseInfo, lock: RestoreLock) -> Plan {
+        if database.cluster.is_some() && self.is_initial() {
             return self.fail("spec.restoreFrom is only for a database without data");
         }
-        // The lock stops the lifecycle, so all that it must provide is awaited first.
-        if let Err(plan) = self.resolved(info) {
+        // The lock stops the lifecycle, so first wait for everything that the lifecycle must provide.
+        if let Err(plan) = self.resolved(database) {
             return *plan;
         }
         let is_starting =
-            info.record.stopped || info.record.starting.is_some_and(|it| self.now - it.since < START_TIME);
-        match &info.cluster {
-            Some(_) if info.hibernated && self.saves() => self.fail(HIBERNATED),
-            Some(_) if !info.hibernated && !info.serves && is_starting => {
+            database.record.stopped || database.record.starting.is_some_and(|it| self.now - it.since < START_TIME);
+        match &database.cluster {
+            Some(_) if database.hibernated && self.saves() => self.fail(HIBERNATED),
+            Some(_) if !database.hibernated && !database.serves && is_starting => {
                 self.wait("waiting for the database to start")
             }
-            Some(_) if info.serves && self.is_rescue() && self.deadline.elapsed >= STATUS_LAG => self.fail(HAS_QUORUM),
-            Some(_) if info.serves && self.is_rescue() => self.wait("checking that the quorum is lost"),
+            Some(_) if database.serves && self.is_rescue() && self.deadline.elapsed >= STATUS_LAG => {
+                self.fail(HAS_QUORUM)
+            }
+            Some(_) if database.serves && self.is_rescue() => self.wait("checking that the quorum is lost"),
             None if self.observed.has_member_pods => self.wait("waiting for the members to stop"),
             _ if self.observed.volumes.is_empty() => self.stay("waiting for a member's volume".into()),
-            _ => self.note(info, lock, "starting"),
+            _ => self.note(database, lock, "starting"),
         }
     }
 
-    fn note(&self, info: &DatabaseInfo, lock: RestoreLock, message: &str) -> Plan {
-        with_step(self.stay(message.into()), Step::Record(info.record.with(|it| it.restore = Some(lock)).into()))
+    fn note(&self, database: &DatabaseInfo, lock: RestoreLock, message: &str) -> Plan {
+        with_step(self.stay(message.into()), Step::Record(database.record.with(|it| it.restore = Some(lock)).into()))
     }
 
-    fn resolve(&self, info: &DatabaseInfo) -> Result<ResolvedSource, SourceError> {
+    fn resolve(&self, database: &DatabaseInfo) -> Result<ResolvedSource, SourceError> {
         let Observed { backup, backups_destination, .. } = self.observed;
-        resolve(&self.restore.spec.source, info, backup.as_ref(), backups_destination.as_ref())
+        resolve(&self.restore.spec.source, database, backup.as_ref(), backups_destination.as_ref())
     }
 
-    fn resolved(&self, info: &DatabaseInfo) -> Result<ResolvedSource, Box<Plan>> {
-        let plan = match self.resolve(info) {
+    fn resolved(&self, database: &DatabaseInfo) -> Result<ResolvedSource, Box<Plan>> {
+        let plan = match self.resolve(database) {
             Ok(ResolvedSource::Stored { destination, .. }) if self.observed.claim == Some(ClaimState::Absent) => self
-                .fail(&format!("there is no PersistentVolumeClaim {}", destination.claim(&info.pod_config.database))),
+                .fail(&format!("there is no PersistentVolumeClaim {}", destination.claim(&database.pod_config.database))),
             Ok(resolved) => return Ok(resolved),
             Err(SourceError::NotYet(message)) => self.stay(message),
             Err(SourceError::Never(cause)) => self.fail(&cause),
@@ -219,13 +226,13 @@ impl Planner<'_> {
                 plan
             }
             Err(SourceError::NoSuchBackup(name)) => self.fail(&format!(
-                "there is no ChronosDBBackup {name} in this namespace; without the object, give destination and path"
+                "there is no ChronosDBBackup {name} in this namespace; if it was deleted, use source.destination and source.path"
             )),
         };
         Err(Box::new(plan))
     }
 
-    /// The record knows of it before anybody else can.
+    /// A failure goes into the record before it shows in the status.
     fn fail(&self, cause: &str) -> Plan {
         if let Some(step) = self.note_failure() {
             return with_step(self.stay(cause.into()), step);
@@ -243,14 +250,14 @@ impl Planner<'_> {
         report(RestoreStatus { phase: Some(self.restore.phase()), message: Some(message), ..self.status.clone() })
     }
 
-    /// For what no watch shows.
+    /// Stays in this phase and polls, for changes that no watch shows.
     fn wait(&self, message: &str) -> Plan {
         let mut plan = self.stay(message.into());
-        plan.wake_within(LOOK_AGAIN);
+        plan.wake_within(POLL_EVERY);
         plan
     }
 
-    /// Only writes the status, which brings on the next look.
+    /// Only writes the status, which triggers the next reconcile.
     fn enter(&self, phase: RestorePhase, message: &str, status: RestoreStatus) -> Plan {
         restore::report::entered(phase, message, status)
     }

@@ -17,7 +17,7 @@ pub fn report<Step>(status: RestoreStatus) -> Plan<Step, RestoreStatus> {
     Plan::new(status, health)
 }
 
-/// Reports a new phase, with an Event. That of a failure comes from its `Stalled` condition.
+/// Reports a new phase, with an Event. A failure's Event comes from the `Stalled` condition instead.
 pub fn entered<Step>(phase: RestorePhase, message: &str, status: RestoreStatus) -> Plan<Step, RestoreStatus> {
     let mut plan = report(RestoreStatus { phase: Some(phase), message: Some(message.into()), ..status });
     if phase != RestorePhase::Failed {
@@ -29,6 +29,6 @@ pub fn entered<Step>(phase: RestorePhase, message: &str, status: RestoreStatus) 
 /// The message of a completed restore.
 pub fn restored(status: &RestoreStatus, keys: i64, revision: i64) -> String {
     let missing = status.may_be_missing.iter().map(|missing| format!(". It may lack {missing}"));
-    let kept = status.set_aside.iter().map(|name| format!(". What the volumes had from before is set aside as {name}"));
+    let kept = status.set_aside.iter().map(|name| format!(". The previous data is set aside as {name}"));
     [format!("restored {keys} keys as of revision {revision}")].into_iter().chain(missing).chain(kept).collect()
 }

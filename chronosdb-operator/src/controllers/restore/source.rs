@@ -9,7 +9,7 @@ use crate::{controllers::shared::database_info::DatabaseInfo, state::backup_summ
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ResolvedSource {
-    /// A volume's claim is named, whichever database it was made for.
+    /// A volume destination always names its claim here, whichever database the claim was created for.
     Stored {
         destination: Box<Destination>,
         scope: Scope,
@@ -36,33 +36,34 @@ pub enum SourceError {
     Never(String),
 }
 
-/// `backup` is the one that the source names, if it exists, and `its_destination` that of the database which it is of.
+/// `backup` is the backup that the source names, if it exists. `origin_destination` is the present destination of the
+/// database that it was taken from.
 pub fn resolve(
     source: &Source,
-    info: &DatabaseInfo,
+    database: &DatabaseInfo,
     backup: Option<&BackupSummary>,
-    its_destination: Option<&Destination>,
+    origin_destination: Option<&Destination>,
 ) -> Result<ResolvedSource, SourceError> {
     if source.survivor == Some(true) {
         return Ok(ResolvedSource::Survivor);
     }
     if let Some(name) = &source.set_aside {
-        let mut kept = info.record.set_aside.iter().map(|copy| &copy.incarnation);
+        let mut kept = database.record.set_aside.iter().map(|copy| &copy.incarnation);
         return match kept.find(|kept| kept.to_string() == *name) {
-            _ if info.storage.discard.contains(name) => {
-                Err(SourceError::Never(format!("spec.storage.discard gives {name} up")))
+            _ if database.storage.discard.contains(name) => {
+                Err(SourceError::Never(format!("{name} is listed in spec.storage.discard")))
             }
             Some(kept) => Ok(ResolvedSource::SetAside(kept.clone())),
-            None => Err(SourceError::Never(format!("the database's status.setAside lists no {name}"))),
+            None => Err(SourceError::Never(format!("the database's status.setAside does not list {name}"))),
         };
     }
     let never = |error: anyhow::Error| SourceError::Never(error.to_string());
     let (destination, scope) = match (&source.backup_name, &source.destination, &source.path) {
         (Some(name), ..) => {
             let backup = backup.ok_or_else(|| SourceError::NoSuchBackup(name.clone()))?;
-            let own = Some(info.destination()).filter(|_| backup.database == info.pod_config.database);
-            let has_failed = info.record.restore.as_ref().is_some_and(|lock| lock.first_failure.is_some());
-            let present = its_destination.into_iter().chain(&own).filter(|it| !it.is_volume() && !has_failed);
+            let own = Some(database.destination()).filter(|_| backup.database == database.pod_config.database);
+            let has_failed = database.record.restore.as_ref().is_some_and(|lock| lock.first_failure.is_some());
+            let present = origin_destination.into_iter().chain(&own).filter(|it| !it.is_volume() && !has_failed);
             match (backup.phase(), backup.destination(present), &backup.status.path) {
                 _ if backup.expired => {
                     return Err(SourceError::Never(format!("retention is removing the backup {name}")));
@@ -77,7 +78,7 @@ pub fn resolve(
             }
         }
         (None, Some(destination), Some(path)) => (destination.clone(), path.parse().map_err(never)?),
-        _ => (info.destination(), Scope::Database(info.pod_config.path())),
+        _ => (database.destination(), Scope::Database(database.pod_config.path())),
     };
     let target = match (point(source).map_err(SourceError::Never)?, &scope) {
         (Some(point), _) => point,

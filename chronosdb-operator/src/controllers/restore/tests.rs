@@ -1,3 +1,5 @@
+//! Tests of a ChronosDBRestore's plan.
+
 use chronosdb_api::{ChronosDBRestore, backup::BackupPhase, restore::RestorePhase};
 use chronosdb_protocol::{Ordinal, jobs::report::FailureKind};
 use chronosdb_storage::{
@@ -26,7 +28,7 @@ use crate::{
 };
 
 /// A restore, and a cluster that does at once what its plans ask.
-struct Scene {
+struct Scenario {
     restore: ChronosDBRestore,
     observed: Observed,
     seed_report: Value,
@@ -38,7 +40,7 @@ fn volume(ordinal: u8, claim: &str) -> (Ordinal, Volume) {
     (Ordinal(ordinal), Volume { claim: claim.into(), is_bound: true, seed_target, answers: true })
 }
 
-impl Scene {
+impl Scenario {
     fn new(source: Value) -> Self {
         let seeded = json!({"incarnation": "2-bbbbbb", "clusterId": "c2", "memberId": "d", "revision": 900, "sourceRevision": 5, "keyCount": 3});
         Self {
@@ -46,7 +48,7 @@ impl Scene {
                 json!({"metadata": metadata("undo", "0123456789"), "spec": {"database": "orders", "source": source}}),
             ),
             observed: Observed {
-                info: Some(database_info(json!({}))),
+                database: Some(database_info(json!({}))),
                 backup: Some(backup_summary("nightly", Trigger::Schedule, BackupPhase::Completed, 5)),
                 volumes: [volume(1, "claim")].into(),
                 ..Observed::default()
@@ -60,20 +62,20 @@ impl Scene {
         Self::new(json!({"backupName": "nightly"}))
     }
 
-    fn info(&mut self) -> &mut DatabaseInfo {
-        self.observed.info.as_mut().unwrap()
+    fn database(&mut self) -> &mut DatabaseInfo {
+        self.observed.database.as_mut().unwrap()
     }
 
     fn record(&mut self) -> &mut Record {
-        &mut self.info().record
+        &mut self.database().record
     }
 
     fn run_until(&mut self, phase: RestorePhase) {
-        assert!((0..16).any(|_| self.turn(false).status.phase == Some(phase)));
+        assert!((0..16).any(|_| self.reconcile(false).status.phase == Some(phase)));
     }
 
     /// One reconcile. An operator that dies has acted, but not written the status.
-    fn turn(&mut self, dies: bool) -> Plan {
+    fn reconcile(&mut self, dies: bool) -> Plan {
         let plan = plan(&self.restore, &self.observed, at(60));
         if plan.children.iter().flatten().any(|child| child.name().contains("inspect")) {
             let finding = json!({"incarnation": INCARNATION, "log": {"term": 2, "index": 9}, "revision": 5});
@@ -107,11 +109,11 @@ impl Scene {
     }
 
     fn end(&mut self) -> (RestorePhase, String) {
-        let message = (0..16).map(|_| self.turn(false).health.message).last().unwrap();
+        let message = (0..16).map(|_| self.reconcile(false).health.message).last().unwrap();
         (self.restore.phase(), message)
     }
 
-    /// As GitOps does it.
+    /// Deletes and recreates the restore, as a GitOps tool does.
     fn recreate(&mut self) {
         let uid = format!("1{}", self.restore.metadata.uid.take().unwrap());
         (self.restore.status, self.restore.metadata.uid, self.restore.metadata.annotations) = (None, Some(uid), None);
@@ -132,132 +134,136 @@ impl Scene {
 proptest! {
     #[test]
     fn wherever_the_operator_dies_the_data_is_saved_and_then_replaced_once(deaths in vec(any::<bool>(), 0..24)) {
-        let mut scene = Scene::of_backup();
+        let mut scenario = Scenario::of_backup();
         for dies in deaths {
-            scene.turn(dies);
-            prop_assert!(scene.commits == 0 || scene.observed.saved.is_some());
+            scenario.reconcile(dies);
+            prop_assert!(scenario.commits == 0 || scenario.observed.saved.is_some());
         }
-        prop_assert_eq!(scene.end(), (RestorePhase::Completed, "restored 3 keys as of revision 5".into()));
-        prop_assert_eq!((scene.commits, scene.record().restore.clone()), (1, None));
-        prop_assert!(scene.record().members.keys().eq(&[Ordinal(1)]));
-        prop_assert_eq!((scene.set_aside(), scene.record().replaced.len()), (vec![], 1));
-        prop_assert_eq!(scene.restore.status.unwrap().previous_state_backup.unwrap(), "undo-before-01234567");
+        prop_assert_eq!(scenario.end(), (RestorePhase::Completed, "restored 3 keys as of revision 5".into()));
+        prop_assert_eq!((scenario.commits, scenario.record().restore.clone()), (1, None));
+        prop_assert!(scenario.record().members.keys().eq(&[Ordinal(1)]));
+        prop_assert_eq!((scenario.set_aside(), scenario.record().replaced.len()), (vec![], 1));
+        prop_assert_eq!(scenario.restore.status.unwrap().previous_state_backup.unwrap(), "undo-before-01234567");
     }
 }
 
 #[test]
 fn a_backup_on_a_volume_is_served_to_a_seed_on_the_members_node() {
-    let mut scene = Scene::of_backup();
-    insta::assert_yaml_snapshot!((0..6).find_map(|_| scene.turn(false).children));
+    let mut scenario = Scenario::of_backup();
+    insta::assert_yaml_snapshot!((0..6).find_map(|_| scenario.reconcile(false).children));
 }
 
 #[test]
 fn the_volumes_server_is_asked_for_as_long_as_the_seed_runs() {
-    let mut scene = Scene::of_backup();
-    scene.run_until(RestorePhase::Preparing);
-    scene.turn(false);
-    (scene.observed.seed, scene.observed.pods) = (Some(job()), vec![pod(json!({"running": {}}))]);
-    let children = scene.turn(false).children.unwrap();
+    let mut scenario = Scenario::of_backup();
+    scenario.run_until(RestorePhase::Preparing);
+    scenario.reconcile(false);
+    (scenario.observed.seed, scenario.observed.pods) = (Some(job()), vec![pod(json!({"running": {}}))]);
+    let children = scenario.reconcile(false).children.unwrap();
     let names: Vec<_> = children.iter().map(|child| child.name()).collect();
     assert_eq!(names, ["orders-backups", "undo-serve-01234567", "undo-seed-01234567"]);
     let failed = json!({"status": {"conditions": [{"type": "Failed", "status": "True"}]}});
-    (scene.observed.pods, scene.observed.server) = (vec![pod(json!({"running": {}}))], Some(from(failed)));
-    assert_eq!(scene.turn(false).children.unwrap().len(), 2, "so that it is made anew");
+    (scenario.observed.pods, scenario.observed.server) = (vec![pod(json!({"running": {}}))], Some(from(failed)));
+    assert_eq!(scenario.reconcile(false).children.unwrap().len(), 2, "so that it is recreated");
 }
 
 #[test]
 fn a_restore_that_is_created_again_does_not_run_again() {
-    let mut scene = Scene::of_backup();
-    scene.end();
-    scene.recreate();
-    scene.observed.backup = None;
-    let (phase, message) = scene.end();
-    assert!(phase == RestorePhase::Completed && message.contains("has run before") && scene.commits == 1, "{message}");
+    let mut scenario = Scenario::of_backup();
+    scenario.end();
+    scenario.recreate();
+    scenario.observed.backup = None;
+    let (phase, message) = scenario.end();
+    assert!(
+        phase == RestorePhase::Completed && message.contains("has run before") && scenario.commits == 1,
+        "{message}"
+    );
 }
 
 #[test]
 fn a_restore_that_failed_stays_failed_from_the_moment_that_it_says_so() {
-    let mut scene = Scene { seed_report: json!({"failed": "the bucket is away"}), ..Scene::of_backup() };
-    scene.run_until(RestorePhase::Failed);
-    scene.recreate();
-    scene.seed_report = Scene::of_backup().seed_report;
-    scene.assert_refused("has failed before");
+    let mut scenario = Scenario { seed_report: json!({"failed": "the bucket is away"}), ..Scenario::of_backup() };
+    scenario.run_until(RestorePhase::Failed);
+    scenario.recreate();
+    scenario.seed_report = Scenario::of_backup().seed_report;
+    scenario.assert_refused("has failed before");
 
     // With its annotations, as Velero brings it back, it needs no record.
-    let mut restored = Scene::of_backup();
-    restored.restore = ChronosDBRestore { status: None, ..scene.restore.clone() };
+    let mut restored = Scenario::of_backup();
+    restored.restore = ChronosDBRestore { status: None, ..scenario.restore.clone() };
     restored.assert_refused("has failed before");
 
-    scene.recreate();
-    scene.restore.spec.backup_first = Some(false);
-    assert_eq!(scene.end().0, RestorePhase::Completed);
+    scenario.recreate();
+    scenario.restore.spec.backup_first = Some(false);
+    assert_eq!(scenario.end().0, RestorePhase::Completed);
 }
 
 #[test]
 fn a_restore_outlasts_its_job_in_every_phase() {
     for turns in 1..12 {
-        let mut scene = Scene::of_backup();
-        (0..turns).for_each(|_| drop(scene.turn(false)));
-        (scene.observed.seed, scene.observed.pods) = (None, Vec::new());
-        assert_eq!((scene.end().0, scene.commits), (RestorePhase::Completed, 1), "after {turns} turns");
+        let mut scenario = Scenario::of_backup();
+        (0..turns).for_each(|_| drop(scenario.reconcile(false)));
+        (scenario.observed.seed, scenario.observed.pods) = (None, Vec::new());
+        assert_eq!((scenario.end().0, scenario.commits), (RestorePhase::Completed, 1), "after {turns} turns");
     }
 }
 
 #[test]
 fn a_rescue_keeps_the_originals_moves_the_agent_and_says_what_may_be_missing() {
-    let mut scene = Scene::new(json!({"survivor": true}));
-    scene.info().serves = false;
-    scene.end();
-    scene.info().serves = true;
-    let (phase, message) = scene.end();
+    let mut scenario = Scenario::new(json!({"survivor": true}));
+    scenario.database().serves = false;
+    scenario.end();
+    scenario.database().serves = true;
+    let (phase, message) = scenario.end();
     assert!(
         phase == RestorePhase::Completed && message.contains("orders-0 (its volume is gone), orders-2 (its"),
         "{message}"
     );
-    assert_eq!((scene.set_aside().len(), scene.record().agent_image.as_str()), (3, "agent:1"));
+    assert_eq!((scenario.set_aside().len(), scenario.record().agent_image.as_str()), (3, "agent:1"));
 }
 
 #[test]
 fn data_is_not_set_aside_under_a_name_that_is_discarded_already() {
-    let mut scene = Scene::of_backup();
-    scene.info().storage.discard = vec![INCARNATION.into()];
-    scene.assert_refused("which is the present data");
+    let mut scenario = Scenario::of_backup();
+    scenario.database().storage.discard = vec![INCARNATION.into()];
+    scenario.assert_refused("which is the present data");
 }
 
 #[test]
-fn a_database_may_begin_with_what_its_namesake_began_with() {
-    let mut scene = Scene::of_backup();
-    scene.end();
-    scene.recreate();
-    scene.restore.metadata.labels = Some([(operator_core::MANAGED_BY.into(), names::OPERATOR.into())].into());
-    (scene.info().cluster, scene.record().cluster) = (None, None);
-    scene.run_until(RestorePhase::Starting);
+fn a_database_may_start_from_the_same_source_as_an_earlier_one_of_its_name() {
+    let mut scenario = Scenario::of_backup();
+    scenario.end();
+    scenario.recreate();
+    scenario.restore.metadata.labels = Some([(operator_core::MANAGED_BY.into(), names::OPERATOR.into())].into());
+    (scenario.database().cluster, scenario.record().cluster) = (None, None);
+    scenario.run_until(RestorePhase::Starting);
 }
 
 #[test]
 fn authentication_that_comes_on_during_a_restore_stops_it() {
-    let mut scene = Scene::of_backup();
-    scene.run_until(RestorePhase::Starting);
-    scene.record().auth_since = Some(at(61));
-    scene.assert_refused("authentication off");
+    let mut scenario = Scenario::of_backup();
+    scenario.run_until(RestorePhase::Starting);
+    scenario.record().auth_since = Some(at(61));
+    scenario.assert_refused("authentication off");
 }
 
-/// Were it to change, as by a new field with a default, a restore that GitOps creates again would replace live data.
+/// If the identity changed, as through a new field with a default, a restore that GitOps creates again would replace
+/// live data.
 #[test]
-fn what_a_restore_is_remembered_by_stays_the_same_in_every_release() {
+fn a_restores_identity_stays_the_same_in_every_release() {
     let s3 = json!({
         "bucket": "b", "prefix": "p", "endpoint": "https://e", "region": "r", "credentialsSecret": "k", "caSecret": "c",
     });
-    let mut scene = Scene::new(json!({"destination": {"s3": s3}, "path": "shop/orders", "revision": 5}));
-    scene.end();
-    assert_eq!(scene.record().restored, ["059df23d8a9f0b36"]);
+    let mut scenario = Scenario::new(json!({"destination": {"s3": s3}, "path": "shop/orders", "revision": 5}));
+    scenario.end();
+    assert_eq!(scenario.record().restored, ["059df23d8a9f0b36"]);
 }
 
 #[test]
 fn bad_data_is_refused_before_anything_is_saved_or_replaced() {
-    let mut scene = Scene { seed_report: json!({"failed": "it is corrupt"}), ..Scene::of_backup() };
-    scene.assert_refused("it is corrupt. The database is as it was");
-    assert_eq!(scene.observed.saved, None);
+    let mut scenario = Scenario { seed_report: json!({"failed": "it is corrupt"}), ..Scenario::of_backup() };
+    scenario.assert_refused("it is corrupt. The database is as it was");
+    assert_eq!(scenario.observed.saved, None);
 }
 
 #[test]
@@ -266,23 +272,23 @@ fn a_missing_or_failed_backup_is_refused_without_taking_the_lock() {
         (None, "no ChronosDBBackup"),
         (Some(backup_summary("nightly", Trigger::Manual, BackupPhase::Failed, 5)), "failed"),
     ] {
-        let mut scene = Scene::of_backup();
-        scene.observed.backup = backup;
-        scene.assert_refused(cause);
-        assert_eq!(scene.record().restore, None);
+        let mut scenario = Scenario::of_backup();
+        scenario.observed.backup = backup;
+        scenario.assert_refused(cause);
+        assert_eq!(scenario.record().restore, None);
     }
 }
 
 #[test]
 fn data_that_cannot_be_saved_fails_the_restore_or_is_set_aside() {
     let failed = |serves, found_no_healthy_member| {
-        let mut scene = Scene::of_backup();
+        let mut scenario = Scenario::of_backup();
         let mut saved = backup_summary("saved", Trigger::Restore, BackupPhase::Failed, 50);
-        // Only the mark counts, and not the words.
+        // Only the annotation counts, not the message.
         (saved.status.message, saved.found_no_healthy_member) =
             (Some("no healthy member".into()), found_no_healthy_member);
-        (scene.observed.saved, scene.info().serves) = (Some(saved), serves);
-        scene
+        (scenario.observed.saved, scenario.database().serves) = (Some(saved), serves);
+        scenario
     };
     failed(true, true).assert_refused("backupFirst: false");
     failed(false, false).assert_refused("backupFirst: false");
@@ -291,7 +297,7 @@ fn data_that_cannot_be_saved_fails_the_restore_or_is_set_aside() {
     assert_eq!(broken.set_aside(), ["1-aaaaaa on 0", "1-aaaaaa on 1", "1-aaaaaa on 2"]);
 
     // Other members may have had more than the one that answered.
-    let mut partly = Scene::of_backup();
+    let mut partly = Scenario::of_backup();
     let mut saved = backup_summary("saved", Trigger::Restore, BackupPhase::Completed, 50);
     saved.status.without_quorum = Some(true);
     partly.observed.saved = Some(saved);
@@ -301,48 +307,49 @@ fn data_that_cannot_be_saved_fails_the_restore_or_is_set_aside() {
 #[test]
 fn data_on_a_volume_that_was_deleted_or_replaced_is_never_committed() {
     for volumes in [[].into(), [volume(1, "another")].into()] {
-        let mut scene = Scene::of_backup();
-        scene.run_until(RestorePhase::Starting);
-        scene.observed.volumes = volumes;
-        scene.assert_refused("volume was deleted");
+        let mut scenario = Scenario::of_backup();
+        scenario.run_until(RestorePhase::Starting);
+        scenario.observed.volumes = volumes;
+        scenario.assert_refused("volume was deleted");
     }
 }
 
 #[test]
 fn a_survivor_is_not_committed_over_a_quorum_that_came_back() {
-    let mut scene = Scene::new(json!({"survivor": true}));
-    scene.info().serves = false;
-    scene.run_until(RestorePhase::Starting);
-    scene.info().serves = true;
-    scene.assert_refused("the quorum has come back");
+    let mut scenario = Scenario::new(json!({"survivor": true}));
+    scenario.database().serves = false;
+    scenario.run_until(RestorePhase::Starting);
+    scenario.database().serves = true;
+    scenario.assert_refused("the quorum has come back");
 }
 
 #[test]
 fn a_hibernated_database_is_replaced_only_when_it_need_not_be_saved() {
-    let mut scene = Scene::of_backup();
-    scene.info().hibernated = true;
-    scene.assert_refused("wake it");
-    scene.recreate();
-    scene.restore.spec.backup_first = Some(false);
-    assert_eq!(scene.end().0, RestorePhase::Completed);
+    let mut scenario = Scenario::of_backup();
+    scenario.database().hibernated = true;
+    scenario.assert_refused("wake it");
+    scenario.recreate();
+    scenario.restore.spec.backup_first = Some(false);
+    assert_eq!(scenario.end().0, RestorePhase::Completed);
 }
 
 #[test]
 fn the_result_of_one_restore_starts_before_the_next_takes_the_lock() {
-    let mut scene = Scene::of_backup();
-    scene.end();
-    (scene.restore.status, scene.restore.metadata.name, scene.info().serves) = (None, Some("next".into()), false);
-    assert_eq!(scene.end(), (RestorePhase::Pending, "waiting for the database to start".into()));
+    let mut scenario = Scenario::of_backup();
+    scenario.end();
+    (scenario.restore.status, scenario.restore.metadata.name, scenario.database().serves) =
+        (None, Some("next".into()), false);
+    assert_eq!(scenario.end(), (RestorePhase::Pending, "waiting for the database to start".into()));
 }
 
 #[test]
 fn restores_take_turns() {
-    let mut scene = Scene::of_backup();
-    scene.record().restore = Some(RestoreLock { name: "other".into(), uid: "other".into(), ..Default::default() });
-    assert_eq!(scene.end(), (RestorePhase::Pending, "waiting for ChronosDBRestore other to end".into()));
-    let Some(Step::Record(noted)) = plan(&scene.restore, &scene.observed, at(7200)).steps.pop() else { panic!() };
-    *scene.record() = *noted;
-    assert_eq!(plan(&scene.restore, &scene.observed, at(7200)).status.phase, Some(RestorePhase::Failed));
+    let mut scenario = Scenario::of_backup();
+    scenario.record().restore = Some(RestoreLock { name: "other".into(), uid: "other".into(), ..Default::default() });
+    assert_eq!(scenario.end(), (RestorePhase::Pending, "waiting for ChronosDBRestore other to end".into()));
+    let Some(Step::Record(noted)) = plan(&scenario.restore, &scenario.observed, at(7200)).steps.pop() else { panic!() };
+    *scenario.record() = *noted;
+    assert_eq!(plan(&scenario.restore, &scenario.observed, at(7200)).status.phase, Some(RestorePhase::Failed));
 }
 
 #[test]
@@ -354,7 +361,7 @@ fn a_source_is_read_as_people_type_it() {
         panic!()
     };
     assert_eq!((destination.claim("orders").as_str(), target), ("stock-backups", Target::Time(at(10))));
-    Scene::new(json!({"time": "2030-02-30T00:00:00Z"})).assert_refused("is not a time");
+    Scenario::new(json!({"time": "2030-02-30T00:00:00Z"})).assert_refused("is not a time");
 }
 
 #[test]
@@ -373,37 +380,47 @@ fn a_backup_is_restored_with_the_secret_that_its_bucket_has_today() {
 }
 
 /// A scene whose Jobs exist as they were asked for, and have no pods.
-fn with_jobs() -> Scene {
-    let mut scene = Scene::of_backup();
-    let children = (0..6).find_map(|_| scene.turn(false).children).unwrap();
+fn with_jobs() -> Scenario {
+    let mut scenario = Scenario::of_backup();
+    let children = (0..6).find_map(|_| scenario.reconcile(false).children).unwrap();
     let job = |nth: usize, uid| {
         let mut job = children[nth].manifest().clone();
         (job["metadata"]["uid"], job["metadata"]["creationTimestamp"]) = (json!(uid), json!(at(0)));
         Some(from(job))
     };
-    (scene.observed.server, scene.observed.seed, scene.observed.pods) =
+    (scenario.observed.server, scenario.observed.seed, scenario.observed.pods) =
         (job(1, "server"), job(2, "job-uid"), Vec::new());
-    scene
+    scenario
 }
 
 #[test]
-fn jobs_that_cannot_start_are_made_anew_from_a_corrected_spec() {
-    let mut scene = with_jobs();
-    let stuck = plan(&scene.restore, &scene.observed, at(60));
+fn jobs_that_cannot_start_are_recreated_from_a_corrected_spec() {
+    let mut scenario = with_jobs();
+    let stuck = plan(&scenario.restore, &scenario.observed, at(60));
     assert!(stuck.steps.is_empty() && stuck.status.blocked.is_some() && stuck.children.unwrap().len() == 3);
-    scene.info().revision = "corrected".into();
-    assert_eq!(plan(&scene.restore, &scene.observed, at(60)).steps, [Step::RunAgain("undo-seed-01234567".into())]);
-    scene.observed.pods = vec![pod(json!({"running": {}}))];
-    assert_eq!(plan(&scene.restore, &scene.observed, at(60)).children.unwrap().len(), 2, "all but the server stay");
+    scenario.database().revision = "corrected".into();
+    assert_eq!(
+        plan(&scenario.restore, &scenario.observed, at(60)).steps,
+        [Step::RunAgain("undo-seed-01234567".into())]
+    );
+    scenario.observed.pods = vec![pod(json!({"running": {}}))];
+    assert_eq!(
+        plan(&scenario.restore, &scenario.observed, at(60)).children.unwrap().len(),
+        2,
+        "all but the server stay"
+    );
 }
 
 #[test]
 fn a_restore_outlasts_a_volume_whose_node_is_drained() {
-    let mut scene = with_jobs();
-    scene.observed.pods =
+    let mut scenario = with_jobs();
+    scenario.observed.pods =
         vec![ended(FailureKind::VolumeServerUnreachable.exit_code().into(), json!({"failed": "refused"}))];
-    assert_eq!(plan(&scene.restore, &scene.observed, at(60)).steps, [Step::RunAgain("undo-seed-01234567".into())]);
-    assert_eq!(scene.end().0, RestorePhase::Completed);
+    assert_eq!(
+        plan(&scenario.restore, &scenario.observed, at(60)).steps,
+        [Step::RunAgain("undo-seed-01234567".into())]
+    );
+    assert_eq!(scenario.end().0, RestorePhase::Completed);
 }
 
 #[test]
@@ -424,19 +441,20 @@ fn a_backup_is_not_read_with_the_server_or_the_keys_of_another_database_or_prefi
 #[test]
 fn a_backup_that_is_not_at_the_new_endpoint_is_restored_from_the_old_one() {
     let bucket = |endpoint: &str| json!({"s3": {"bucket": "b", "endpoint": endpoint, "credentialsSecret": "keys"}});
-    let fail_at = |scene: &mut Scene, endpoint: &str| {
-        let children = (0..6).find_map(|_| scene.turn(false).children).unwrap();
+    let fail_at = |scenario: &mut Scenario, endpoint: &str| {
+        let children = (0..6).find_map(|_| scenario.reconcile(false).children).unwrap();
         let mut job = children[0].manifest().clone();
         assert!(job.to_string().contains(endpoint), "{job}");
         job["metadata"]["uid"] = json!("job-uid");
-        (scene.observed.seed, scene.observed.pods) = (Some(from(job)), vec![ended(1, json!({"failed": endpoint}))]);
+        (scenario.observed.seed, scenario.observed.pods) =
+            (Some(from(job)), vec![ended(1, json!({"failed": endpoint}))]);
     };
     let moved = || {
-        let mut scene = Scene::of_backup();
-        scene.observed.info = Some(database_info(json!({"destination": bucket("https://new")})));
-        scene.observed.backup.as_mut().unwrap().status.destination = Some(from(bucket("https://old")));
-        fail_at(&mut scene, "https://new");
-        scene
+        let mut scenario = Scenario::of_backup();
+        scenario.observed.database = Some(database_info(json!({"destination": bucket("https://new")})));
+        scenario.observed.backup.as_mut().unwrap().status.destination = Some(from(bucket("https://old")));
+        fail_at(&mut scenario, "https://new");
+        scenario
     };
     assert_eq!(moved().end().0, RestorePhase::Completed);
     let mut nowhere = moved();

@@ -1,4 +1,4 @@
-//! The caches that backups, restores and a database's upkeep observe.
+//! The caches that the three controllers share, and the reads and writes that more than one of them needs.
 
 use std::{
     collections::HashMap,
@@ -68,7 +68,7 @@ pub struct Caches {
 pub struct ResizeRefusal {
     pub at: Instant,
     pub bytes: u64,
-    pub words: String,
+    pub message: String,
 }
 
 impl Caches {
@@ -122,7 +122,7 @@ impl Caches {
         self.backups.get(key).map(|found| found.summary.clone())
     }
 
-    /// Asks about those of the Jobs that should have a pod by now, and have none among `pods`.
+    /// Asks the API server why pods are refused, for each Job that should have a pod by now and has none among `pods`.
     pub async fn pod_rejections(&self, jobs: impl IntoIterator<Item = &Job>, pods: &[Pod]) -> PodRejections {
         let lacks_pod = |job: &&Job| {
             job.metadata.creation_timestamp.as_ref().is_some_and(|it| Utc::now() - time_of(it) >= POD_APPEARS_WITHIN)
@@ -165,7 +165,7 @@ impl Caches {
         }))
     }
 
-    /// Another backup may just have created it.
+    /// Succeeds if the claim exists, since another backup may just have created it.
     pub async fn create_claim(&self, namespace: &str, claim: &PersistentVolumeClaim) -> Result<(), Failure> {
         match self.claims.create(namespace, &with_prune_protection(claim)?).await {
             Err(error) if error.code() != Some(409) => Err(Failure::from(error).during("create the backup volume")),
@@ -179,7 +179,8 @@ impl Caches {
     }
 }
 
-/// What the API server said when the last reconcile of an unfinished backup or restore tried to create its Job or claim.
+/// The API server's refusal, if the last reconcile of an unfinished backup or restore could not create its Job or
+/// claim.
 pub fn refusal(resource: &Object) -> Option<String> {
     let resource: serde_json::Value = resource.decode().ok()?;
     let conditions = resource["status"]["conditions"].as_array()?;
@@ -187,7 +188,7 @@ pub fn refusal(resource: &Object) -> Option<String> {
     stalled["message"].as_str().filter(|_| stalled["reason"] != "Failed").map(Into::into)
 }
 
-/// Those of these resources whose Job runs this pod. See [`crate::worker::pod::child_name`].
+/// The resources whose Job runs this pod. See [`crate::state::job_names::child_name`].
 pub fn owners_of<S: Summary, T: Send + Sync + 'static>(
     resources: &Index<S, T>,
     uid: fn(&T) -> &str,
@@ -200,7 +201,7 @@ pub fn owners_of<S: Summary, T: Send + Sync + 'static>(
 }
 
 impl Caches {
-    /// Makes the database's controller look again when something of its backups changes.
+    /// Reconciles a database when one of its backups or restores changes.
     pub fn watch_backups(&self, triggers: &Triggers) {
         let database_of = |restore: &operator_core::Object| {
             restore.decode::<ChronosDBRestore>().ok().map(|it| restore.meta.key.sibling(&it.spec.database))
@@ -214,7 +215,7 @@ impl Caches {
     pub fn resize_refusal(&self, claim: &Key) -> Option<(u64, String)> {
         let mut refusals = self.resize_refusals.lock();
         refusals.retain(|_, refusal| refusal.at.elapsed() < RESIZE_AGAIN_AFTER);
-        refusals.get(claim).map(|refusal| (refusal.bytes, refusal.words.clone()))
+        refusals.get(claim).map(|refusal| (refusal.bytes, refusal.message.clone()))
     }
 }
 

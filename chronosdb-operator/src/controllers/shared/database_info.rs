@@ -29,14 +29,14 @@ const SETTINGS_ANNOTATION: &str = "db.novacraft.com/worker-settings";
 #[derive(Clone, Debug)]
 pub struct DatabaseInfo {
     pub pod_config: PodConfig,
-    /// `spec.backup.env`, without what the site has from the operator.
+    /// `spec.backup.env`, without the variables that the operator adds to the pod config.
     pub own_env: Vec<EnvVar>,
-    /// Changes with anything that might let a Job start that could not.
+    /// A digest that changes with anything that might let a blocked Job start.
     pub revision: String,
     pub created: Time,
     pub paused: bool,
     pub hibernated: bool,
-    /// Whether the record's cluster has a leader, as the status last told.
+    /// Whether the record's cluster has a leader, according to the last status.
     pub serves: bool,
     pub storage: Storage,
     pub restore_from: Option<Source>,
@@ -45,7 +45,7 @@ pub struct DatabaseInfo {
     pub cluster: Option<ClusterInfo>,
 }
 
-/// What there is under the name of a backup claim.
+/// Whether a backup claim exists, and whose it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClaimState {
     Absent,
@@ -86,8 +86,8 @@ impl DatabaseInfo {
         self.pod_config.policy.destination.clone().unwrap_or_default()
     }
 
-    /// The cluster to back up, or what the database is doing instead. A database that is merely unwell is no reason to
-    /// wait: its backup should fail, and say so.
+    /// The cluster to back up, or why a backup must wait. An unhealthy database is no reason to wait: its backup should
+    /// fail, and say so.
     pub fn readable(&self, for_restore: bool) -> Result<&ClusterInfo, &'static str> {
         let record = &self.record;
         let is_untried = |phase| matches!(phase, UpgradePhase::Canary | UpgradePhase::RollingBack);
@@ -111,7 +111,8 @@ impl DatabaseInfo {
         backup_summary::request(name, database, &members.labels, self.record.lineage(), trigger)
     }
 
-    /// Whether a restore or an upgrade is waiting for this backup. Its labels would not do: anybody may set those.
+    /// Whether a restore or an upgrade is waiting for this backup. The backup's labels are no proof: anybody may set
+    /// them.
     pub fn awaits(&self, backup: &str) -> bool {
         self.record
             .restore
@@ -120,15 +121,16 @@ impl DatabaseInfo {
             || self.record.active_upgrade().is_some_and(|upgrade| upgrade.backup.as_deref() == Some(backup))
     }
 
-    /// Notes on a Job what it was made from, since it cannot be changed.
+    /// Annotates a Job with digests of its inputs. A Job is immutable, so an outdated one must be recreated.
     pub fn stamp(&self, mut job: Job, destination: Option<&Destination>) -> Job {
         let notes = [(SPEC_ANNOTATION, self.revision.clone()), (SETTINGS_ANNOTATION, self.settings(destination))];
         job.annotations_mut().extend(notes.map(|(name, value)| (name.into(), value)));
         job
     }
 
-    /// Whether a Job is to be made anew. One that is not at work is after any change, which costs nothing. One that
-    /// is may hang for its limits or its proxy, but is not stopped for a change that does not concern it.
+    /// Whether a Job must be recreated. A Job that is not running is recreated after any change to the spec, which
+    /// costs nothing. A running Job may hang because of its limits or its proxy, so it is recreated too, but only for a
+    /// change that affects its pod.
     pub fn has_outdated(&self, job: &Job, destination: Option<&Destination>, is_active: bool) -> bool {
         job.annotations().get(SETTINGS_ANNOTATION).is_some_and(|noted| *noted != self.settings(destination))
             || (!is_active && job.annotations().get(SPEC_ANNOTATION) != Some(&self.revision))
@@ -141,7 +143,7 @@ impl DatabaseInfo {
         digest(&(of_pods, &self.pod_config.members.resources, destination.and_then(Destination::object_storage)))
     }
 
-    /// The site for verifying a snapshot of any member. During an upgrade only the newer engine can open them all.
+    /// The pod config for verifying a snapshot of any member. During an upgrade, only the newer etcd can open them all.
     pub fn verification_pod_config(&self) -> PodConfig {
         let proven = self.record.active_upgrade().filter(|upgrade| upgrade.phase == UpgradePhase::Rolling);
         let engine_image = proven.map_or(&self.pod_config.engine_image, |upgrade| &upgrade.to.image).clone();
@@ -168,7 +170,7 @@ impl DatabaseInfo {
     }
 }
 
-/// A corrected source is another restore, and the one that failed is pruned.
+/// The name includes a digest of the source, so a corrected source makes a new restore, and the failed one is pruned.
 pub fn initial_restore_name(info: &DatabaseInfo) -> Option<String> {
     info.restore_from.as_ref().map(|source| format!("{}-initial-{:.6}", info.pod_config.database, digest(source)))
 }

@@ -7,7 +7,7 @@ use operator_core::Time;
 
 const JOB_GRACE: Duration = Duration::from_secs(30);
 
-/// A timeout that runs from the resource's creation, or for a backup so much later as it has waited for its turn.
+/// A timeout that runs from the resource's creation. For a backup, the time spent waiting for a slot does not count.
 pub struct Deadline {
     pub timeout: Interval,
     pub elapsed: Duration,
@@ -22,7 +22,7 @@ impl Deadline {
         self.timeout.duration().saturating_sub(self.elapsed)
     }
 
-    /// A little later, since a Job's own deadline is only for when the operator is away.
+    /// A little longer than what remains, since the Job's own deadline matters only while the operator is down.
     pub fn for_job(&self) -> Duration {
         self.remaining() + JOB_GRACE
     }

@@ -1,7 +1,7 @@
 //! Why a Job, StatefulSet or Deployment has no pod, in the API server's words.
 //!
-//! Their controllers tell only in Events, which are dropped after a few and then keep an old cause for minutes. So the
-//! pod is offered to the API server in a dry run.
+//! Their controllers report the cause only in Events, which are rate-limited and then show an old cause for minutes. So
+//! the operator creates the pod in a dry run.
 
 use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 use kube::{Resource, api::ObjectMeta};

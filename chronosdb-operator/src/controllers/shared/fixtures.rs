@@ -15,6 +15,7 @@ use super::database_info::DatabaseInfo;
 use crate::{config::Config, state::backup_summary::BackupSummary};
 
 pub const UID: &str = "database-uid";
+
 pub fn metadata(name: &str, uid: &str) -> Value {
     json!({"namespace": "shop", "name": name, "uid": uid, "creationTimestamp": at(0)})
 }
@@ -23,11 +24,11 @@ pub fn metadata(name: &str, uid: &str) -> Value {
 pub fn database_info(policy: Value) -> DatabaseInfo {
     let status = json!({"clusterId": "c1", "leader": "orders-0", "readyReplicas": 3});
     let database = from(json!({"metadata": metadata("orders", UID), "spec": {"backup": policy}, "status": status}));
-    let recorded = |id| json!({"id": id, "learner": false});
+    let member = |id| json!({"id": id, "learner": false});
     let record = from(json!({
         "format": 1, "serial": 7, "owner": UID, "slots": 3, "stopped": false, "revision": "", "restored": [],
         "cluster": {"incarnation": INCARNATION, "clusterId": "c1", "memberId": "a", "revision": 1},
-        "members": {"0": recorded("a"), "1": recorded("b"), "2": recorded("c")},
+        "members": {"0": member("a"), "1": member("b"), "2": member("c")},
         "engine": {"name": "1.2.3", "version": "3.5.30", "image": "etcd:v3.5.30"},
         "agentImage": "agent:0", "settings": {},
     }));

@@ -1,11 +1,11 @@
-//! The few objects of a cache that are still at work, so that looking for them costs nothing for those that have ended.
+//! An index of the few unfinished objects in a cache, so that listing them costs the same however many have finished.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use operator_core::{Cache, Key, Object, Summary};
 use parking_lot::Mutex;
 
-/// Holds what `select` makes of an object, which runs once for each change.
+/// Holds the result of `select` for each object. `select` runs once for each change.
 pub struct Index<S, T> {
     cache: Cache<S>,
     select: fn(&Object<S>) -> Option<T>,
@@ -14,7 +14,7 @@ pub struct Index<S, T> {
 }
 
 impl<S: Summary, T: Send + Sync + 'static> Index<S, T> {
-    /// Make it before the triggers that read it, since listeners are told in that order.
+    /// Create the index before the triggers that read it, since listeners are called in the order of registration.
     pub fn new(cache: &Cache<S>, select: fn(&Object<S>) -> Option<T>) -> Arc<Self> {
         let index = Arc::new(Self { cache: cache.clone(), select, entries: Mutex::default() });
         let listener = index.clone();
@@ -22,13 +22,13 @@ impl<S: Summary, T: Send + Sync + 'static> Index<S, T> {
         index
     }
 
-    /// In a namespace, or in all if it is empty.
+    /// The entries in a namespace, or in all namespaces if `namespace` is empty.
     pub fn within(&self, namespace: &str) -> Vec<(Key, Arc<T>)> {
         let mut entries = self.entries.lock();
         let keys = entries.range(Key::new(namespace, "")..).map(|(key, _)| key);
         let keys: Vec<Key> =
             keys.take_while(|key| namespace.is_empty() || *key.namespace == *namespace).cloned().collect();
-        // No listener is told of a deletion, nor of a cache that is emptied when leadership ends.
+        // Listeners are not called for a deletion, nor when the cache is emptied because leadership ends.
         keys.into_iter().filter_map(|key| self.refresh(&mut entries, &key).map(|value| (key, value))).collect()
     }
 

@@ -1,7 +1,7 @@
-//! Jobs and their pods, and for a while those that have ended and were collected.
+//! A cache of Jobs and their pods, which also remembers for a while those that have ended and were garbage-collected.
 //!
-//! `ttlSecondsAfterFinished: 0` takes both away faster than a reconcile can look, every time. The watch still shows
-//! the pod's end, which is kept here. Losing it does no harm: every Job can be run again, and finds its own result.
+//! `ttlSecondsAfterFinished: 0` always deletes both before a reconcile can read them. The watch still shows the pod's
+//! final state, which is kept here. Losing that does no harm: every Job can run again, and finds its earlier result.
 
 use std::{
     collections::BTreeMap,
@@ -59,7 +59,7 @@ impl JobCache {
         Self { jobs, pods, seen }
     }
 
-    /// One that is being deleted counts as gone. One that is gone is returned only if its result is known.
+    /// A Job that is being deleted counts as gone. A Job that is gone is returned only if its result is known.
     pub fn job(&self, key: &Key) -> serde_json::Result<Option<Job>> {
         if let Some(job) = self.jobs.get(key).filter(|job| !job.meta.deleting) {
             return job.decode().map(Some);
@@ -73,7 +73,7 @@ impl JobCache {
 
     /// The pods of a database whose owners' names pass `check`.
     pub fn pods(&self, database: &Key, check: impl Fn(&str) -> bool) -> serde_json::Result<Vec<Pod>> {
-        let is_desired = |pod: &&Object| {
+        let is_selected = |pod: &&Object| {
             pod.meta.instance.as_ref() == Some(&database.name)
                 && pod.meta.owner.as_ref().is_some_and(|owner| check(&owner.name))
         };
@@ -81,11 +81,11 @@ impl JobCache {
         let ended: Vec<Object> = {
             let seen = self.seen.lock();
             let near = seen.range(database.sibling("")..).take_while(|(job, _)| job.namespace == database.namespace);
-            near.filter_map(|(_, seen)| seen.ended_pod.as_ref()).filter(is_desired).cloned().collect()
+            near.filter_map(|(_, seen)| seen.ended_pod.as_ref()).filter(is_selected).cloned().collect()
         };
-        // A pod that is deleted after its end must not look as if that had stopped it.
+        // A pod that is deleted after it has ended must not look as if the deletion had stopped it.
         let others = cached.iter().map(|pod| &**pod).filter(|pod| ended.iter().all(|it| it.meta.uid != pod.meta.uid));
-        others.filter(is_desired).chain(&ended).map(Object::decode).collect()
+        others.filter(is_selected).chain(&ended).map(Object::decode).collect()
     }
 
     /// Deletes a Job with what is known of its result, so that it can run again under the same name.
@@ -97,13 +97,13 @@ impl JobCache {
         Ok(())
     }
 
-    /// For Jobs that are to run again under the same name.
-    pub fn forget(&self, is_meant: impl Fn(&Key) -> bool) {
-        self.seen.lock().retain(|job, _| !is_meant(job));
+    /// Forgets the results of Jobs that are to run again under the same name.
+    pub fn forget(&self, is_selected: impl Fn(&Key) -> bool) {
+        self.seen.lock().retain(|job, _| !is_selected(job));
     }
 }
 
-/// Whether [`JobCache::job`] gave it from memory. Naming it as a child would create it again.
+/// Whether the Job is gone, and [`JobCache::job`] returned it from memory. Listing it as a child would create it again.
 pub fn is_collected(job: &Job) -> bool {
     job.metadata.deletion_timestamp.is_some()
 }

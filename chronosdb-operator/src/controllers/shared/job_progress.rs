@@ -1,4 +1,4 @@
-//! Reads from a Job and its pods how the work stands, and why.
+//! Reads a Job's progress, its result or the cause of its failure from the Job and its pods.
 
 use std::collections::BTreeMap;
 
@@ -25,14 +25,14 @@ const STARTS_WITHIN: TimeDelta = TimeDelta::minutes(2);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum JobProgress<T> {
-    /// No container is at work yet, for this reason.
+    /// No container is running yet, for this reason.
     Waiting(String),
-    /// `last_step` once the pod's main container is the one at work.
+    /// `last_step` once the init containers have finished and the main container is running.
     Running {
         last_step: bool,
     },
     Done(T),
-    /// Its pod was deleted before a result was read. Only running it again tells how far it got.
+    /// The pod was deleted before a result was read. Only running the Job again shows how far it got.
     Lost,
     /// `tidy` if an early step gave up by itself, so that nothing was stored.
     Failed {
@@ -73,7 +73,7 @@ fn progress<T: DeserializeOwned>(job: &Job, pods: &[Pod]) -> JobProgress<T> {
 pub struct PodRejections(pub BTreeMap<String, String>);
 
 impl PodRejections {
-    /// The one way to read how a Job stands, and its result. `A` is the type of its arguments.
+    /// The one way to read a Job's progress and result. `A` is the type of its arguments.
     pub fn progress<A: JobArgs>(&self, job: &Job, pods: &[Pod]) -> JobProgress<A::Output> {
         match (progress(job, pods), self.0.get(&job.name_any())) {
             (JobProgress::Waiting(_), Some(refusal)) => JobProgress::Waiting(format!("its pod is refused: {refusal}")),
@@ -88,7 +88,7 @@ pub fn is_stuck(job: &Job, pods: &[Pod], waited: TimeDelta) -> bool {
     waited >= if pods.iter().any(is_on_its_way) { STARTS_WITHIN } else { CLEARS_WITHIN }
 }
 
-/// That a container was killed for lack of memory, in its present run or the one before.
+/// A message if a container was killed for lack of memory, in its present run or the one before.
 pub fn oom_reason(pod: &Pod) -> Option<String> {
     let was_killed = |container: &&ContainerStatus| {
         let states = [&container.state, &container.last_state].into_iter().flatten();
@@ -126,7 +126,7 @@ pub fn is_active(pod: &Pod) -> bool {
     !matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
 }
 
-/// Whether a pod has come to its own end.
+/// Whether a pod has ended by itself, rather than by a disruption.
 pub fn has_result(pod: &Pod) -> bool {
     !is_active(pod) && !is_disrupted(pod)
 }

@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 const LONGEST_STATE: usize = 64 << 10;
 
-/// It keeps one connection to each pod open.
+/// Keeps one connection to each pod open.
 #[derive(Clone)]
 pub struct StateClient(Client<HttpConnector, Body>);
 
@@ -36,7 +36,7 @@ impl StateClient {
         tokio::time::timeout(ANSWER_WITHIN, ask).await.ok()?
     }
 
-    /// Likewise. A pod that is not running is not asked.
+    /// Like [`Self::at`], but does not ask a pod that is not running.
     pub async fn of_pod<T: DeserializeOwned>(&self, pod: &Pod) -> Option<T> {
         let status = pod.status.as_ref().filter(|status| status.phase.as_deref() == Some("Running"))?;
         self.at(status.pod_ip.as_ref()?.parse().ok()?).await

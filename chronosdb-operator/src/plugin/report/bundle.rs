@@ -59,7 +59,7 @@ impl Bundle {
     /// Returns how many things are missing.
     pub fn write(self, path: &Path, folder: &str, now: Time) -> io::Result<usize> {
         let mut archive = tar::Builder::new(GzEncoder::new(File::create(path)?, Compression::default()));
-        // Only now are all the values known that no file may repeat.
+        // Text is redacted last, since only now are all the credentials known.
         for (name, text) in self.files.into_iter().chain([(MISSING.into(), self.missing.concat())]) {
             let (text, mut header) = (self.redactor.clean_text(text), tar::Header::new_gnu());
             header.set_size(text.len() as u64);

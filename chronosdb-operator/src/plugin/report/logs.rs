@@ -1,4 +1,4 @@
-//! The logs of a database's pods, and the operator's lines on it.
+//! The logs of a database's pods, and the operator's log lines about that database.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +20,7 @@ use crate::{plugin::session::Session, state::names::OPERATOR};
 const MOST_PODS: usize = 30;
 const MOST_OPERATOR_PODS: u32 = 10;
 const POD_LINES: i64 = 5000;
-/// Most of them are about other databases.
+/// Most of the operator's lines are about other databases.
 const OPERATOR_LINES: i64 = 100_000;
 const MOST_BYTES_READ: i64 = 32 << 20;
 
@@ -62,7 +62,7 @@ pub async fn of_operator(session: &Session, namespace: Option<&str>, names: &BTr
     }
 }
 
-/// Goes by the fields of a reconcile's span, in either format of the log.
+/// Matches the fields of a reconcile's span, in both the text and the JSON log format.
 fn is_about(line: &str, namespace: &str, names: &BTreeSet<String>) -> bool {
     let words: Vec<_> = line.split([' ', '"', '=', ':', ',', '{', '}', '\n']).filter(|word| !word.is_empty()).collect();
     let values = |field| words.array_windows().filter(move |[name, _]| *name == field).map(|[_, value]| *value);
@@ -76,7 +76,7 @@ struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    /// Of each container that has started, and of its last run if it was restarted.
+    /// The log of each container that has started, and its previous log if it was restarted.
     fn all_of(pod: &'a Pod) -> Vec<Self> {
         let statuses = pod.status.iter().flat_map(|it| [&it.init_container_statuses, &it.container_statuses]);
         let logs = statuses.flatten().flatten().flat_map(|container| {

@@ -1,5 +1,5 @@
-//! `report`: one archive with what it takes to understand a database from afar. It never asks for a Secret, and what it
-//! cannot read is listed, not fatal.
+//! `report`: writes one archive with all that is needed to debug a database remotely. It never reads a Secret. Whatever
+//! it cannot read is listed in the archive, and is not an error.
 
 mod bundle;
 mod logs;
@@ -40,14 +40,14 @@ pub async fn run(session: &Session, options: Options) -> Result<ExitCode> {
         None => session.database(&options.which).await?.name_any(),
     };
     let (names, now) = (Names(Key::new(&session.namespace, &name)), Utc::now());
-    // Anybody may ask this, so a failure says that there is no cluster to report on.
+    // Any user may ask for the version, so a failure means that the cluster is unreachable.
     let server = answer(session.client.apiserver_version()).await.context("cannot reach the API server")?;
 
     let mut bundle = Bundle::default();
     let about = json!({"database": names.0.to_string(), "time": now, "plugin": env!("CARGO_PKG_VERSION"), "kubernetes": server});
     bundle.add_json("about.json", about);
     let found = resources::collect(session, &names, &mut bundle).await;
-    ensure!(found.may_exist, "there is no ChronosDB {name} in {}, and nothing that one has left", session.namespace);
+    ensure!(found.may_exist, "there is no ChronosDB {name} in {}, and no objects left from one", session.namespace);
     members::collect(session, &names, &found.pods, &mut bundle).await;
     logs::of_operator(session, options.operator_namespace.as_deref(), &found.reconciled, &mut bundle).await;
     logs::of_pods(session, &found.pods, &mut bundle).await;

@@ -1,4 +1,4 @@
-//! Takes out the credentials that people put elsewhere than in Secrets.
+//! Redacts credentials that users have put outside Secrets.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ const OWN_VARIABLES: [&str; 2] = ["CHRONOSDB_", "OPERATOR_"];
 /// The value of a variable with such a name is also taken out of logs and messages.
 const SENSITIVE_NAMES: [&str; 6] = ["KEY", "SECRET", "TOKEN", "PASS", "CREDENTIAL", "AUTH"];
 const SHORTEST_CREDENTIAL: usize = 6;
-/// How the names of annotations end in which kubectl, kapp and Fleet keep a copy of the whole manifest.
+/// Suffixes of the annotations in which kubectl, kapp and Fleet keep a copy of the whole manifest.
 const MANIFEST_COPIES: [&str; 3] = ["/last-applied-configuration", "/original", "/applied"];
 
 #[derive(Default)]
@@ -56,7 +56,7 @@ impl Redactor {
     }
 
     pub fn clean_text(&self, text: String) -> String {
-        // Backwards, so that one that begins with another goes first.
+        // In reverse order, so that a credential is replaced before another that is its prefix.
         let text = self.credentials.iter().rev().fold(text, |text, credential| text.replace(credential, REDACTED));
         let mut pieces = text.split("://");
         let first = pieces.next().unwrap_or_default().to_owned();

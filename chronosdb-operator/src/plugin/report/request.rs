@@ -8,7 +8,7 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(15);
 /// Requests that are under way at once.
 pub const AT_ONCE: usize = 8;
 
-/// A request with a deadline, whose refusal is in the server's own words.
+/// Awaits a request with a deadline. If the API server refuses it, the error is the server's own message.
 pub async fn answer<T, E: Into<anyhow::Error>>(request: impl Future<Output = Result<T, E>>) -> Result<T> {
     let answer = tokio::time::timeout(ANSWER_WITHIN, request).await;
     answer.map_err(|_| anyhow!("no answer within {ANSWER_WITHIN:?}"))?.map_err(|error| {

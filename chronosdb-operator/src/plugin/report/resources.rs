@@ -41,7 +41,7 @@ pub struct Found {
 struct Collector<'a> {
     session: &'a Session,
     bundle: &'a mut Bundle,
-    /// Of all objects so far.
+    /// The names of all objects collected so far.
     names: BTreeSet<String>,
 }
 
@@ -86,7 +86,7 @@ impl Collector<'_> {
         Api::namespaced_with(self.session.client.clone(), &self.session.namespace, kind)
     }
 
-    /// Returns whether the server told if it exists.
+    /// Adds one object. Returns whether the API server said if it exists.
     async fn named<K: Resource<DynamicType = ()>>(&mut self, name: &str) -> bool {
         let kind = ApiResource::erase::<K>(&());
         let found = answer(self.api(&kind).get_opt(name)).await;
@@ -111,7 +111,7 @@ impl Collector<'_> {
         objects
     }
 
-    /// Also those of members and of Jobs' pods that are gone.
+    /// Adds the Events of the collected objects, and those of members and Job pods that are gone.
     async fn events(&mut self, database: &Names) {
         let mut names = self.names.clone();
         names.extend(

@@ -1,4 +1,4 @@
-//! Renders what backups need in the cluster: their Jobs, the archiver and the default volume.
+//! Renders the Jobs that take a backup, find or clean up after an earlier attempt, and prune expired backups.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -20,6 +20,7 @@ use crate::{
 };
 
 const PRUNE_DEADLINE: Duration = Duration::from_secs(3600);
+
 pub fn backup(
     pod_config: &PodConfig,
     cluster: &ClusterInfo,

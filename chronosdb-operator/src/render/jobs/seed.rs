@@ -33,7 +33,7 @@ pub struct SeedTarget {
 pub fn bootstrap_job(pod_config: &PodConfig, name: &str, generation: u32) -> Job {
     let pod_config = pod_config.clone().without_backup_settings();
     let mut pod = WorkerPod::new(&pod_config, Component::Seed);
-    pod.profile = pod_config.seed_profile();
+    pod.options = pod_config.seed_options();
     seed_job(
         pod,
         name,
@@ -57,7 +57,8 @@ pub fn seed_job(
 ) -> Job {
     let pod_config = pod.pod_config;
     let (names, ordinal) = (pod_config.names(), seed_target.ordinal);
-    // The alias below would lead to this pod itself. Shorter names lead to the members, by the pod's search path.
+    // The host alias below would point a member's full name at this pod itself. Short names still reach the members,
+    // through the pod's DNS search path.
     if let Some(PreviousCluster { remote, .. }) = &mut previous {
         let suffix = format!(".{}.svc:", names.namespace());
         remote.endpoints.iter_mut().for_each(|endpoint| *endpoint = endpoint.replace(&suffix, ":"));
@@ -72,7 +73,7 @@ pub fn seed_job(
         content,
         previous,
     };
-    // The engine resolves its peer URL when it founds a cluster, and the member's pod may not exist yet.
+    // etcd resolves its peer URL when it starts a new cluster, and the member's pod may not exist yet.
     pod.spec.host_aliases =
         Some(vec![HostAlias { ip: "127.0.0.1".into(), hostnames: Some(vec![names.addresses().member_host(ordinal)]) }]);
     pod.run(&args);
@@ -95,7 +96,7 @@ pub fn inspect_job(
 
 fn mount_member_volume(pod: &mut WorkerPod<'_>, seed_target: &SeedTarget, is_source: bool) -> PathBuf {
     let pod_config = pod.pod_config;
-    // A new volume is bound where its first pod runs, so this pod goes where a member may.
+    // A new volume is bound where its first pod runs, so this pod must run where a member may.
     pod.place_as_member();
     if let Some(node) = &seed_target.node {
         pod.pin_to(node);

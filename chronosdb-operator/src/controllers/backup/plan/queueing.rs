@@ -1,4 +1,4 @@
-//! A backup's place under `--max-backup-jobs`: waiting for one, and giving it up when its Job cannot start.
+//! How a backup waits for a slot under `--max-backup-jobs`, and gives the slot up when its Job cannot start.
 
 use std::time::Duration;
 
@@ -20,17 +20,17 @@ use crate::{
     state::backup_summary::BackupAddress,
 };
 
-/// A Job that ends wakes whoever is next. No watch shows a place that was left without one.
-const LOOK_SOON: Duration = Duration::from_secs(3);
-const LOOK_LATER: Duration = Duration::from_secs(60);
-/// How long a place is kept for a Job that the API server refuses.
+/// A Job that ends wakes the next backup. A slot that is released without a Job triggers nothing, so it is polled for.
+const POLL_SOON: Duration = Duration::from_secs(3);
+const POLL_LATER: Duration = Duration::from_secs(60);
+/// How long a slot is kept for a Job that the API server refuses.
 const CREATED_WITHIN: TimeDelta = TimeDelta::seconds(10);
 
 impl Planner<'_> {
     /// Adds `job` to a plan that only reports, once it is this backup's turn.
-    pub fn in_turn(&self, mut plan: Plan, info: &DatabaseInfo, job: Job, address: &BackupAddress) -> Plan {
-        let (job_slot, mut job) = (self.observed.job_slot, info.stamp(job, Some(&address.destination)));
-        if info.awaits(&self.summary.name) {
+    pub fn in_turn(&self, mut plan: Plan, database: &DatabaseInfo, job: Job, address: &BackupAddress) -> Plan {
+        let (job_slot, mut job) = (self.observed.job_slot, database.stamp(job, Some(&address.destination)));
+        if database.awaits(&self.summary.name) {
             job.annotations_mut().insert(URGENT.into(), "true".into());
         } else if job_slot.reserved.is_none_or(|since| job_slot.wait.is_some() && self.now - since >= CREATED_WITHIN) {
             return self.queued(plan.status);
@@ -42,7 +42,7 @@ impl Planner<'_> {
     fn queued(&self, status: BackupStatus) -> Plan {
         let (job_slot, before) = (self.observed.job_slot, &self.summary.status);
         let waiting = job_slot.wait.filter(|_| !self.summary.phase().is_final()).map(|wait| match &status.blocked {
-            Some(cause) => format!("{wait}. It gave up its place, since {cause}"),
+            Some(cause) => format!("{wait}. It gave up its slot, since {cause}"),
             None => wait.to_string(),
         });
         let mut plan = report(BackupStatus {
@@ -53,26 +53,26 @@ impl Planner<'_> {
         });
         plan.steps.extend(job_slot.wait.is_none().then_some(Step::TakeSlot));
         plan.wake_within(if job_slot.is_first || job_slot.wait == Some(Wait::Counting) {
-            LOOK_SOON
+            POLL_SOON
         } else {
-            LOOK_LATER
+            POLL_LATER
         });
         plan
     }
 
-    /// For a Job without a running pod. If it cannot start it stays, so that a cluster autoscaler sees its pod, but only
-    /// until another backup wants its place. Merely not counting it would let all such Jobs start at once.
+    /// For a Job without a running pod. A Job that cannot start is kept, so that a cluster autoscaler sees its pod,
+    /// until another backup needs its slot. If such Jobs were merely not counted, they could all start at once.
     pub fn while_waiting(&self, mut plan: Plan, job: &Job, cause: String) -> Plan {
         let since = self.summary.status.pending_since.unwrap_or(self.now);
         plan.status.pending_since = Some(since);
-        plan.wake_within(LOOK_SOON);
+        plan.wake_within(POLL_SOON);
         if self.is_outdated(job, false) {
             return plan.with_children(Vec::new());
         }
         if is_stuck(job, &self.observed.pods, self.now - since) {
-            // The cause is written first, since nothing tells of it once the Job is gone.
-            let is_told = plan.status.blocked.replace(cause).is_some();
-            if is_told && self.observed.job_slot.wait.is_some() && !job.annotations().contains_key(URGENT) {
+            // The cause goes into the status first, since it cannot be read once the Job is gone.
+            let is_reported = plan.status.blocked.replace(cause).is_some();
+            if is_reported && self.observed.job_slot.wait.is_some() && !job.annotations().contains_key(URGENT) {
                 return plan.with_children(Vec::new());
             }
         }
@@ -86,13 +86,13 @@ impl Planner<'_> {
     }
 
     fn is_outdated(&self, job: &Job, is_active: bool) -> bool {
-        self.observed.info.as_ref().is_some_and(|info| {
+        self.observed.database.as_ref().is_some_and(|database| {
             let destination = match self.summary.phase() {
-                BackupPhase::Failed => self.summary.destination([&info.destination()]),
+                BackupPhase::Failed => self.summary.destination([&database.destination()]),
                 _ if is_active && self.status.start_time.is_none() => self.status.destination.clone(),
-                _ => Some(self.destination(info)),
+                _ => Some(self.destination(database)),
             };
-            info.has_outdated(job, destination.as_ref(), is_active)
+            database.has_outdated(job, destination.as_ref(), is_active)
         })
     }
 }

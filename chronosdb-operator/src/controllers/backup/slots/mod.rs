@@ -1,5 +1,5 @@
-//! Counts the places of `--max-backup-jobs`. A place is a Job that exists, so the count outlasts a restart. Memory
-//! covers only the moment between deciding to create a Job and seeing it.
+//! Counts the slots of `--max-backup-jobs`. Each existing Job holds a slot, so the count survives a restart.
+//! Reservations in memory cover only the time between deciding to create a Job and seeing it in the cache.
 
 pub mod queue;
 
@@ -17,17 +17,17 @@ use crate::{
     state::{backup_summary::BackupSummary, names::DATABASE_LABEL},
 };
 
-/// Marks the Job of a backup that a restore or an upgrade is waiting for. It needs no place.
+/// Marks the Job of a backup that a restore or an upgrade is waiting for. Such a Job needs no slot.
 pub const URGENT: &str = "db.novacraft.com/urgent";
 /// A namespace that cannot be listed holds up the others no longer than this.
 const LISTED_WITHIN: TimeDelta = TimeDelta::seconds(30);
 
-/// How one backup stands in the queue.
+/// One backup's position in the queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct JobSlot {
-    /// Since when it has a place, and no Job yet.
+    /// When the backup reserved a slot. Set only until its Job exists.
     pub reserved: Option<Time>,
-    /// Why it could not take a place now. For one that has a place: another would get it, if it were given up.
+    /// Why the backup cannot take a slot now. If it holds one already: another backup is waiting for that slot.
     pub wait: Option<Wait>,
     /// No other backup of its database has waited longer.
     pub is_first: bool,
@@ -35,7 +35,7 @@ pub struct JobSlot {
 
 pub struct JobSlots {
     limit: usize,
-    /// The watched ones.
+    /// The namespaces that the operator watches.
     namespaces: Vec<Arc<str>>,
     jobs: Cache,
     backups: Cache<BackupSummary>,
@@ -63,7 +63,7 @@ impl JobSlots {
         Self { limit, namespaces, jobs, backups, waiters, memory: Mutex::default() }
     }
 
-    pub fn look(&self, entry: &Entry) -> JobSlot {
+    pub fn observe(&self, entry: &Entry) -> JobSlot {
         let mut memory = self.memory.lock();
         let (reserved, queue) = (memory.reserved.get(&entry.backup).map(|it| it.since), self.queue(&memory));
         let is_counting =
@@ -73,7 +73,7 @@ impl JobSlots {
         JobSlot { reserved, wait: if is_counting { Some(Wait::Counting) } else { queue.turn(entry).err() }, is_first }
     }
 
-    /// Does nothing if another backup has taken the place since the look.
+    /// Reserves a slot. Does nothing if another backup has taken the slot since it was observed.
     pub fn take(&self, entry: &Entry) {
         let (mut memory, now) = (self.memory.lock(), Utc::now());
         let queue = self.queue(&memory);
@@ -91,7 +91,7 @@ impl JobSlots {
         self.memory.lock().reserved.remove(backup);
     }
 
-    /// The backups that may take a place after this Job has changed.
+    /// The backups that may take a slot after this Job has changed.
     pub fn next_after(&self, job: &Object) -> Vec<Key> {
         if owner(job).is_none() {
             return Vec::new();
@@ -113,7 +113,7 @@ impl JobSlots {
                 object.decode::<Job>().ok().filter(|it| !has_ended(it) && !it.annotations().contains_key(URGENT))?;
             Some((backup, object.meta.key.sibling(job.labels().get(DATABASE_LABEL)?)))
         };
-        // No listener is told of a deletion.
+        // The cache does not report deletions to listeners, so each entry is checked.
         let is_waiting =
             |entry: &Entry| self.backups.get(&entry.backup).and_then(|it| waiter(&it)).as_ref() == Some(entry);
         let reserved = memory.reserved.values().map(|it| (it.backup.clone(), it.database.clone()));

@@ -37,7 +37,7 @@ impl fmt::Display for Wait {
     }
 }
 
-/// Each database's waiting backups in order, so that a look at the first costs nothing for those behind them.
+/// Each database's waiting backups, oldest first, so that finding the first few costs the same however many wait.
 #[derive(Debug, Default)]
 pub struct Waiters(BTreeMap<Key, BTreeSet<(Time, Key)>>);
 
@@ -46,7 +46,7 @@ impl Waiters {
         self.0.entry(entry.database).or_default().insert((entry.since, entry.backup));
     }
 
-    /// Up to `limit` of each database. Those before them that no longer wait are dropped.
+    /// The first `limit` waiters of each database. Entries ahead of them that no longer wait are dropped.
     pub fn first(&mut self, limit: usize, mut is_waiting: impl FnMut(&Entry) -> bool) -> Vec<Entry> {
         let mut all = Vec::new();
         self.0.retain(|database, line| {
@@ -64,21 +64,22 @@ impl Waiters {
 #[derive(Clone, Debug, Default)]
 pub struct Queue {
     pub limit: usize,
-    /// The database of each backup that has a place.
+    /// The database of each backup that holds a slot.
     pub holders: BTreeMap<Key, Key>,
     pub waiters: Vec<Entry>,
-    /// When each database last got a place. A namespace is under the empty name.
+    /// When each database last got a slot. A namespace's own entry has an empty name.
     pub served: BTreeMap<Key, Time>,
 }
 
 impl Queue {
-    /// One place is always left for other namespaces, and of the rest one for the namespace's other databases.
+    /// The most slots for one namespace, and for one database. One slot is always left for other namespaces, and one
+    /// more for the namespace's other databases.
     fn shares(&self) -> (usize, usize) {
         (self.limit.saturating_sub(1).max(1), self.limit.saturating_sub(2).max(1))
     }
 
-    /// Those that may take a place now. Each goes to the namespace, and in it the database, that has the fewest, and
-    /// among those to the one that has gone without for longest.
+    /// The backups that may take a slot now. Each slot goes to the namespace, and within it the database, that holds
+    /// the fewest. In a tie, it goes to the one that was served longest ago.
     pub fn admitted(&self) -> Vec<&Entry> {
         let (mut held, mut admitted): (Vec<&Key>, Vec<&Entry>) = (self.holders.values().collect(), Vec::new());
         while held.len() < self.limit {
@@ -96,7 +97,7 @@ impl Queue {
         admitted
     }
 
-    /// Whether `entry` may take a place, whether or not it is known to wait.
+    /// Whether `entry` may take a slot, even if it is not among the waiters yet.
     pub fn turn(mut self, entry: &Entry) -> Result<(), Wait> {
         self.holders.remove(&entry.backup);
         self.waiters.retain(|it| it.backup != entry.backup);
@@ -126,7 +127,7 @@ impl Queue {
     }
 }
 
-/// How many places a database's namespace has, and how many it has itself.
+/// How many slots the database's namespace holds, and how many the database holds.
 fn count(held: &[&Key], database: &Key) -> (usize, usize) {
     let near = || held.iter().filter(|it| it.namespace == database.namespace);
     (near().count(), near().filter(|it| it.name == database.name).count())
@@ -158,7 +159,7 @@ mod tests {
     }
 
     #[test]
-    fn a_flood_leaves_a_place_for_another_database_and_one_for_another_namespace() {
+    fn a_flood_leaves_a_slot_for_another_database_and_one_for_another_namespace() {
         let mut queue =
             Queue { limit: 5, waiters: (0..30).map(|it| entry("a", "x", it)).collect(), ..Queue::default() };
         assert_eq!(admit(&mut queue, 30), [0, 1, 2].map(|it| entry("a", "x", it)));
@@ -172,7 +173,7 @@ mod tests {
     }
 
     #[test]
-    fn namespaces_take_turns_at_a_single_place() {
+    fn namespaces_take_turns_at_a_single_slot() {
         let waiters = (0..9).map(|it| entry("a", "x", it)).chain([entry("b", "x", 9)]).collect();
         let mut queue = Queue { limit: 1, waiters, ..Queue::default() };
         let order = [10, 11, 12].map(|now| {
@@ -183,15 +184,15 @@ mod tests {
     }
 
     #[test]
-    fn of_a_flood_in_one_second_one_is_first_and_few_are_looked_at() {
+    fn of_a_flood_in_one_second_one_is_first_and_few_are_checked() {
         let flood: Vec<_> = (1000..2000).map(|it| Entry { since: at(0), ..entry("a", "x", it) }).collect();
-        let (mut waiters, other, mut looks) = (Waiters::default(), entry("a", "y", 9), 0);
+        let (mut waiters, other, mut checks) = (Waiters::default(), entry("a", "y", 9), 0);
         flood.iter().chain([&other]).for_each(|it| waiters.insert(it.clone()));
         let first = waiters.first(2, |it| {
-            looks += 1;
+            checks += 1;
             *it != flood[0]
         });
-        assert_eq!((&first[..], looks), (&[flood[1].clone(), flood[2].clone(), other][..], 4));
+        assert_eq!((&first[..], checks), (&[flood[1].clone(), flood[2].clone(), other][..], 4));
         assert_eq!(waiters.first(2, |_| true), first);
         let queue = Queue { limit: 2, waiters: first, ..Queue::default() };
         assert_eq!(flood[1..].iter().filter(|it| queue.is_first(it)).count(), 1);

@@ -1,4 +1,4 @@
-//! Observes and acts for a database's upkeep, on behalf of the database's controller.
+//! Carries out the steps of a database's backup policy.
 
 use std::time::{Duration, Instant};
 
@@ -28,13 +28,14 @@ impl Caches {
             PolicyStep::CreateClaim(claim) => self.create_claim(namespace, &claim).await?,
             PolicyStep::ResizeClaim(size) => self.resize(default_claim, &size).await?,
             PolicyStep::DeleteEmptyClaim { version } => {
-                // It may have been bound since the watch showed it. No pod starts on a claim that is being deleted.
+                // The claim may have been bound since it was cached. No pod starts on a claim that is being deleted.
                 let live = self.claims.fetch(&default_claim).await?;
                 let Some(claim) = live.filter(|it| it.meta.resource_version.to_string() == version) else {
                     return Err(Failure::wait(Duration::from_secs(1), "the backup volume's claim has changed"));
                 };
                 self.claims.delete(&claim.meta).await?;
-                let note = format!("{} never had a volume, and is made anew as the spec now says", default_claim.name);
+                let note =
+                    format!("Claim {} was never bound, so it is recreated from the changed spec", default_claim.name);
                 context.publish(Event::normal("BackupVolumeReplaced", note)).await;
             }
             PolicyStep::Postpone { name, uid, until } => {
@@ -79,7 +80,7 @@ impl Caches {
         Ok(())
     }
 
-    /// A refusal is no failure of the database, whose backups go on.
+    /// A refused resize does not fail the reconcile, since backups still work.
     async fn resize(&self, claim: Key, size: &Size) -> Result<(), Failure> {
         let request = Patch::Merge(json!({
             "metadata": {"annotations": {RESIZED_TO: size.bytes().to_string()}},
@@ -87,7 +88,7 @@ impl Caches {
         }));
         match self.claims.patch(&claim, &request).await {
             Err(error) if matches!(error.code(), Some(403 | 422)) => {
-                let refusal = ResizeRefusal { at: Instant::now(), bytes: size.bytes(), words: error.to_string() };
+                let refusal = ResizeRefusal { at: Instant::now(), bytes: size.bytes(), message: error.to_string() };
                 self.resize_refusals.lock().insert(claim, refusal);
             }
             answer => drop(answer.map_err(|error| Failure::from(error).during("resize the backup volume"))?),

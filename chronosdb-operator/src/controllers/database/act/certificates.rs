@@ -25,7 +25,7 @@ impl Actor<'_> {
         };
         let annotations = json!({ROTATION_ANNOTATION: rotation.unwrap_or_default()});
         match over {
-            // Replacing the data whole drops the peer key of an earlier incarnation.
+            // Replacing all of the data drops the peer key of an earlier incarnation.
             Some(meta) => {
                 let mut data = json!(secret::data_of(&files));
                 data["$patch"] = "replace".into();

@@ -1,4 +1,5 @@
-//! Hashes the members' data in the background. That reads all of it, so a result is kept while the members are the same.
+//! Hashes the members' data in the background. Hashing reads all of the data, so a result is reused while the members'
+//! pods stay the same.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -17,27 +18,27 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::lifecycle::queries::HashKey;
 
-/// A small database is hashed within the look that asks for it.
+/// A small database is hashed within the reconcile that asks for it.
 const WAIT_FOR: Duration = Duration::from_secs(2);
 const KEEP_RESULT_FOR: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
-pub struct Hashing(Mutex<HashMap<Key, Run>>);
+pub struct Hashing(Mutex<HashMap<Key, HashTask>>);
 
-struct Run {
+struct HashTask {
     key: HashKey,
-    end: watch::Receiver<Option<End>>,
+    result: watch::Receiver<Option<HashResult>>,
     _task: AbortOnDropHandle<()>,
 }
 
 #[derive(Clone)]
-struct End {
+struct HashResult {
     hashes: Option<Vec<KvHash>>,
-    stands_until: Instant,
+    valid_until: Instant,
 }
 
 impl Hashing {
-    /// `None` while it is under way, or if it could not be told. `hash` gives one for each member, in their order.
+    /// `None` while hashing is under way, or if it failed. `hash` returns one hash for each member, in order.
     pub async fn of<F>(
         &self,
         database: &Key,
@@ -48,21 +49,21 @@ impl Hashing {
         F: Future<Output = Option<Vec<KvHash>>> + Send,
     {
         let ordinals: Vec<_> = key.members.iter().map(|(ordinal, _)| *ordinal).collect();
-        let stands = |run: &&Run| {
-            run.key == key && run.end.borrow().as_ref().is_none_or(|end| Instant::now() < end.stands_until)
+        let is_valid = |entry: &&HashTask| {
+            entry.key == key && entry.result.borrow().as_ref().is_none_or(|result| Instant::now() < result.valid_until)
         };
-        let known = self.0.lock().get(database).filter(stands).map(|run| run.end.clone());
-        let end = match known {
-            Some(end) => end.borrow().clone(),
+        let known = self.0.lock().get(database).filter(is_valid).map(|entry| entry.result.clone());
+        let result = match known {
+            Some(result) => result.borrow().clone(),
             None => {
-                let (sender, mut end) = watch::channel(None);
-                let task = tokio::spawn(async move { drop(sender.send_replace(Some(run(hash).await))) });
-                let run = Run { key, end: end.clone(), _task: AbortOnDropHandle::new(task) };
-                self.0.lock().insert(database.clone(), run);
-                timeout(WAIT_FOR, end.wait_for(Option::is_some)).await.ok()?.ok()?.clone()
+                let (sender, mut result) = watch::channel(None);
+                let task = tokio::spawn(async move { drop(sender.send_replace(Some(hash_and_confirm(hash).await))) });
+                let entry = HashTask { key, result: result.clone(), _task: AbortOnDropHandle::new(task) };
+                self.0.lock().insert(database.clone(), entry);
+                timeout(WAIT_FOR, result.wait_for(Option::is_some)).await.ok()?.ok()?.clone()
             }
         };
-        Some(ordinals.into_iter().zip(end?.hashes?).collect())
+        Some(ordinals.into_iter().zip(result?.hashes?).collect())
     }
 
     pub fn forget(&self, database: &Key) {
@@ -70,16 +71,16 @@ impl Hashing {
     }
 }
 
-async fn run<F: Future<Output = Option<Vec<KvHash>>>>(hash: impl Fn() -> F) -> End {
+async fn hash_and_confirm<F: Future<Output = Option<Vec<KvHash>>>>(hash: impl Fn() -> F) -> HashResult {
     let started = Instant::now();
     let mut hashes = hash().await;
-    // A member is replaced on the strength of a difference, so that must show twice.
+    // A difference gets a member replaced, so it must show twice.
     if hashes.as_ref().is_some_and(|hashes| hashes.array_windows().any(|[one, next]| one != next)) {
         hashes = hash().await;
     }
     // However large the data, the members spend no more than a tenth of their time on this.
     let pause = (started.elapsed() * 10).max(if hashes.is_some() { KEEP_RESULT_FOR } else { WAIT_FOR });
-    End { hashes, stands_until: Instant::now() + pause }
+    HashResult { hashes, valid_until: Instant::now() + pause }
 }
 
 #[cfg(test)]
@@ -95,7 +96,7 @@ mod tests {
     async fn the_same_members_are_hashed_once_however_long_it_takes_and_twice_if_they_differ() {
         let (hashing, count) = (Hashing::default(), Arc::new(AtomicU32::new(0)));
         let (finish, may_finish) = watch::channel(false);
-        let look = async |pod: &str, sums: [u32; 2]| {
+        let observe = async |pod: &str, sums: [u32; 2]| {
             let (count, may_finish) = (count.clone(), may_finish.clone());
             let hash = move || {
                 count.fetch_add(1, Ordering::Relaxed);
@@ -111,12 +112,12 @@ mod tests {
             hashes.map(|hashes| hashes.values().map(|hash| hash.sum).collect::<Vec<_>>())
         };
 
-        assert_eq!([look("first", [1, 1]).await, look("first", [1, 1]).await], [None, None]);
+        assert_eq!([observe("first", [1, 1]).await, observe("first", [1, 1]).await], [None, None]);
         finish.send_replace(true);
         tokio::task::yield_now().await;
-        assert_eq!((look("first", [1, 1]).await, count.load(Ordering::Relaxed)), (Some(vec![1, 1]), 1));
+        assert_eq!((observe("first", [1, 1]).await, count.load(Ordering::Relaxed)), (Some(vec![1, 1]), 1));
         for _ in 0..3 {
-            assert_eq!((look("second", [1, 2]).await, count.load(Ordering::Relaxed)), (Some(vec![1, 2]), 3));
+            assert_eq!((observe("second", [1, 2]).await, count.load(Ordering::Relaxed)), (Some(vec![1, 2]), 3));
         }
     }
 }

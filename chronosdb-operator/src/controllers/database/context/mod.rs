@@ -10,7 +10,7 @@ use operator_core::Cache;
 use self::{hashing::Hashing, probe::Probes, recent_failures::RecentFailures};
 use crate::{controllers::shared::caches::Caches, lifecycle};
 
-/// The caches and connections through which databases are seen.
+/// The caches and connections through which databases are observed.
 pub struct Databases {
     pub caches: Caches,
     pub secrets: Cache,

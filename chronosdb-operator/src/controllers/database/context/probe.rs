@@ -1,4 +1,4 @@
-//! Asks the members and their agents, over connections that stay open.
+//! Probes each member's etcd and agent, over connections that stay open.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -29,7 +29,7 @@ use crate::{
 
 pub struct Probes {
     agents: StateClient,
-    engines: Mutex<HashMap<(Key, Ordinal), Connection>>,
+    connections: Mutex<HashMap<(Key, Ordinal), Connection>>,
     auth: Mutex<HashMap<Key, AuthSwitch>>,
     unhealthy: Mutex<HashMap<Key, BTreeMap<Ordinal, Time>>>,
 }
@@ -40,7 +40,7 @@ struct Connection {
     admin: Admin,
 }
 
-/// The cluster that is asked.
+/// The etcd cluster to probe.
 pub struct ProbeTarget<'a> {
     pub names: &'a Names,
     pub cluster_id: ClusterId,
@@ -49,32 +49,32 @@ pub struct ProbeTarget<'a> {
 
 impl Probes {
     pub fn new(agents: StateClient) -> Self {
-        Self { agents, engines: Mutex::default(), auth: Mutex::default(), unhealthy: Mutex::default() }
+        Self { agents, connections: Mutex::default(), auth: Mutex::default(), unhealthy: Mutex::default() }
     }
 
-    /// Fills in what the pods at `addresses` say, and then asks for the membership. In that order, a member that
-    /// has data and is not listed has really been removed.
-    pub async fn look(
+    /// Fills in the answers of the pods at `addresses`, and then asks for the member list. Because of that order, a
+    /// member that has data and is not listed has really been removed.
+    pub async fn probe(
         &self,
         target: &ProbeTarget<'_>,
         pods: &mut BTreeMap<Ordinal, Pod>,
         addresses: &BTreeMap<Ordinal, IpAddr>,
     ) -> Option<Quorum> {
         for ordinal in Ordinal::all().filter(|ordinal| !addresses.contains_key(ordinal)) {
-            self.engines.lock().remove(&(target.names.0.clone(), ordinal));
+            self.connections.lock().remove(&(target.names.0.clone(), ordinal));
         }
         let reachable = pods.iter_mut().filter_map(|(ordinal, pod)| Some((*ordinal, *addresses.get(ordinal)?, pod)));
         join_all(reachable.map(async |(ordinal, address, pod)| {
             let (agent, etcd) =
-                tokio::join!(self.agents.at(address), self.ask_engine(target, ordinal, address, &pod.uid));
+                tokio::join!(self.agents.at(address), self.endpoint_status(target, ordinal, address, &pod.uid));
             answers::accept(pod, target.cluster_id, Answers { agent, etcd });
             if pod.engine.is_none() {
-                self.engines.lock().remove(&(target.names.0.clone(), ordinal));
+                self.connections.lock().remove(&(target.names.0.clone(), ordinal));
             }
         }))
         .await;
 
-        // The first may have stopped since it answered.
+        // The first responding member may have stopped since it answered.
         for responder in answers::responders(pods).into_iter().take(2) {
             if let Ok(list) = self.admin(&target.names.0, responder.0)?.members(target.cluster_id).await {
                 return Some(answers::confirm(target.names.addresses(), pods, responder, list));
@@ -83,7 +83,7 @@ impl Probes {
         None
     }
 
-    /// Since when each of these slots has had no ready pod that answers, by this operator's own looks.
+    /// Since when each of these ordinals has had no ready pod that answers, as observed by this operator process.
     pub fn note_unhealthy(&self, database: &Key, ordinals: impl Iterator<Item = Ordinal>) -> BTreeMap<Ordinal, Time> {
         let mut all = self.unhealthy.lock();
         let before = all.remove(database).unwrap_or_default();
@@ -100,18 +100,18 @@ impl Probes {
         Some(is_on)
     }
 
-    /// The connection to a member that answered the last look.
+    /// The connection to a member that answered the last probe.
     pub fn admin(&self, database: &Key, ordinal: Ordinal) -> Option<Admin> {
-        self.engines.lock().get(&(database.clone(), ordinal)).map(|connection| connection.admin.clone())
+        self.connections.lock().get(&(database.clone(), ordinal)).map(|connection| connection.admin.clone())
     }
 
     pub fn forget(&self, database: &Key) {
-        self.engines.lock().retain(|(key, _), _| key != database);
+        self.connections.lock().retain(|(key, _), _| key != database);
         self.auth.lock().remove(database);
         self.unhealthy.lock().remove(database);
     }
 
-    async fn ask_engine(
+    async fn endpoint_status(
         &self,
         target: &ProbeTarget<'_>,
         ordinal: Ordinal,
@@ -120,7 +120,7 @@ impl Probes {
     ) -> Result<EndpointStatus, String> {
         let credentials = target.credentials.as_ref().ok_or("there is no client certificate")?;
         let key = (target.names.0.clone(), ordinal);
-        let known = (self.engines.lock().get(&key))
+        let known = (self.connections.lock().get(&key))
             .filter(|known| known.pod_uid == pod_uid && known.credentials == *credentials)
             .map(|known| known.admin.clone());
         let ask = async {
@@ -131,12 +131,12 @@ impl Probes {
                     Admin::connect(&address, &target.names.addresses().client_host(), credentials).await?
                 }
             };
-            admin.report().await.map(|report| (admin, report))
+            admin.report().await.map(|status| (admin, status))
         };
-        let (admin, report) = ask.await.map_err(|error| error.to_string())?;
-        self.engines
+        let (admin, status) = ask.await.map_err(|error| error.to_string())?;
+        self.connections
             .lock()
             .insert(key, Connection { pod_uid: pod_uid.into(), credentials: credentials.clone(), admin });
-        Ok(report)
+        Ok(status)
     }
 }

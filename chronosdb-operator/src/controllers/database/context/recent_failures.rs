@@ -1,4 +1,4 @@
-//! Remembers steps that failed lately, and are not worth trying at every look.
+//! Remembers steps that failed recently, so that they are not retried in every reconcile.
 
 use std::{
     collections::HashMap,
@@ -15,7 +15,7 @@ pub struct RecentFailures(Mutex<HashMap<(Key, FailedStep), (Instant, String)>>);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum FailedStep {
-    /// To this many bytes.
+    /// Resizing a claim to this many bytes.
     Growth(u64),
     Defragmentation,
 }

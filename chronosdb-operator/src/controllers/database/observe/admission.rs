@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl Databases {
-    /// Of the first pod that the StatefulSet lacks.
+    /// Why the API server would refuse the first pod that the StatefulSet lacks.
     pub async fn pod_refusal(&self, view: &View<'_>) -> Option<String> {
         let ordinal = queries::missing_pod(view)?;
         let names = &view.desired.names;
@@ -23,7 +23,7 @@ impl Databases {
         dry_run::of_pod(&self.caches.api, &set, &names.member(ordinal).name, &template(&set, names, ordinal)?).await
     }
 
-    /// Of the pod that would take an outdated one's place, if it is the change that is refused.
+    /// Why the API server would refuse the replacement of an outdated pod, if the changed template is the cause.
     pub async fn change_refusal(&self, view: &View<'_>) -> Option<String> {
         let ordinal = queries::pod_to_replace(view)?;
         let (names, set) = (&view.desired.names, self.stateful_set(view)?);
@@ -35,7 +35,8 @@ impl Databases {
                 .filter(|it| !it.contains("exceeded quota"))
         };
         let refusal = ask(template(&set, names, ordinal)?).await?;
-        // A rule about who may create pods would refuse us any, and the StatefulSet none.
+        // Try the present pod too: a rule about who may create pods refuses the operator every pod, yet does not stop
+        // the StatefulSet.
         let mut present: PodTemplateSpec = self.caches.pods.get(&key)?.decode().ok()?;
         let ObjectMeta { labels, annotations, .. } = present.metadata.take()?;
         present.metadata = Some(ObjectMeta { labels, annotations, ..ObjectMeta::default() });
@@ -47,7 +48,7 @@ impl Databases {
     }
 }
 
-/// With the volume that the StatefulSet's controller adds.
+/// The pod template, with the data volume that the StatefulSet controller adds.
 fn template(set: &StatefulSet, names: &Names, ordinal: Ordinal) -> Option<PodTemplateSpec> {
     let mut template = set.spec.as_ref()?.template.clone();
     let claim =

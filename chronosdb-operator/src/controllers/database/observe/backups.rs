@@ -25,30 +25,30 @@ use crate::{
 
 #[derive(Clone, Debug, Default)]
 pub struct ObservedBackups {
-    /// Of all databases that had this name.
+    /// The backups of every database that has had this name.
     pub backups: Vec<BackupSummary>,
-    /// The unfinished ones of its namespace, and those of other namespaces that are reading.
+    /// The unfinished restores in this namespace, and those in other namespaces that are reading their source.
     pub restores: Vec<Arc<ChronosDBRestore>>,
-    /// The one for the present `spec.restoreFrom`.
+    /// The restore for the present `spec.restoreFrom`.
     pub initial_restore: Option<ChronosDBRestore>,
-    /// Why it cannot create its Job.
+    /// Why that restore cannot create its Job.
     pub initial_refusal: Option<String>,
     pub prune_job: Option<Job>,
     pub prune_pods: Vec<Pod>,
     pub prune_rejections: PodRejections,
-    /// Whether its Deployment exists.
+    /// Whether the archiver's Deployment exists.
     pub has_archiver: bool,
-    /// As that Deployment has it.
+    /// The container in that Deployment.
     pub archiver_container: Option<Container>,
     pub archiver_pods: Vec<Pod>,
-    /// Why the API server does not admit its pod.
+    /// Why the API server does not admit the archiver's pod.
     pub archiver_refusal: Option<String>,
     pub archiver: Option<ArchiverState>,
     /// The claim that the archive goes to.
     pub claim: Option<ClaimState>,
-    /// The one that the operator has created.
+    /// The backup claim that the operator has created.
     pub default_claim: Option<PersistentVolumeClaim>,
-    /// The bytes that it could not be resized to a moment ago, and why.
+    /// The size in bytes to which a resize of that claim was recently refused, and why.
     pub resize_refusal: Option<(u64, String)>,
 }
 
@@ -87,7 +87,7 @@ impl Caches {
         let prune_pods = self.job_cache.pods(&database, |owner| owner == prune)?;
         let prune_rejections = self.pod_rejections(prune_job.as_ref(), &prune_pods).await;
         let destination = info.destination();
-        // A look at the user's own claim costs a request, and an archiver that answers has shown that it exists.
+        // Checking a user's own claim costs a request, and an archiver that answers proves that the claim exists.
         let is_proven = state.is_some() && destination.named_claim().is_some();
         let needs_claim = info.pod_config.policy.is_continuous() && !is_proven;
         Ok(ObservedBackups {

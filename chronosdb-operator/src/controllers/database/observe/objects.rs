@@ -31,7 +31,7 @@ use crate::{
     },
 };
 
-/// A member's pod and its address, if the object is one.
+/// A member's pod and its IP address. `None` for any other pod.
 pub fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<String>)>> {
     let json: Box<serde_json::value::RawValue> = object.decode()?;
     let (found, state): (core::Pod, _) = (serde_json::from_str(json.get())?, PodState::summarize(json.get())?);
@@ -54,15 +54,16 @@ pub fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<String>)>>
         deleted_by: deadline.or(object.meta.deleting.then_some(Time::MAX_UTC)),
         node: state.node.map(Into::into),
         running: state.phase == Phase::Running,
-        has_process: engine_status(&found).is_some_and(|it| it.state.as_ref().is_some_and(|it| it.running.is_some())),
+        has_process: etcd_container_status(&found)
+            .is_some_and(|it| it.state.as_ref().is_some_and(|it| it.running.is_some())),
         ready: state.ready,
         has_been_ready: state.ready || has_been_ready(&found, state.ready_changed),
         memory_limit: memory_limit(&found),
-        is_out_of_memory: (containers(&found).filter(|it| !it.ready).filter_map(last_end))
+        is_out_of_memory: (containers(&found).filter(|it| !it.ready).filter_map(last_termination))
             .any(|end| end.reason.as_deref() == Some("OOMKilled")),
         moved,
         changed: state.ready_changed.map_or(moved, |flipped| flipped.max(moved)),
-        trouble: trouble(&found, state.trouble.map(|trouble| *trouble)),
+        trouble: without_false_crash(&found, state.trouble.map(|boxed| *boxed)),
         incarnation: label(INCARNATION_LABEL).parse().ok(),
         revision: label(REVISION_LABEL),
         // Admission may rewrite a container's image, so the annotations say what we asked for.
@@ -83,7 +84,7 @@ pub fn pod(object: &Object) -> serde_json::Result<Option<(Pod, Option<String>)>>
     Ok(Some((pod, found.status.and_then(|status| status.pod_ip))))
 }
 
-fn engine_status(pod: &core::Pod) -> Option<&core::ContainerStatus> {
+fn etcd_container_status(pod: &core::Pod) -> Option<&core::ContainerStatus> {
     pod.status.as_ref()?.container_statuses.as_ref()?.iter().find(|container| container.name == ENGINE_CONTAINER)
 }
 
@@ -95,9 +96,9 @@ fn containers(pod: &core::Pod) -> impl Iterator<Item = &core::ContainerStatus> {
         .flatten()
 }
 
-/// Readiness that flipped after the container's start has been true.
+/// If readiness changed after the container started, the pod was ready at some point.
 fn has_been_ready(pod: &core::Pod, ready_changed: Option<Time>) -> bool {
-    let started = engine_status(pod).and_then(|it| it.state.as_ref()?.running.as_ref()?.started_at.as_ref());
+    let started = etcd_container_status(pod).and_then(|it| it.state.as_ref()?.running.as_ref()?.started_at.as_ref());
     started.is_some_and(|started| ready_changed > Some(time_of(started) + TimeDelta::seconds(1)))
 }
 
@@ -106,26 +107,27 @@ fn memory_limit(pod: &core::Pod) -> Option<String> {
     Some(engine.resources.as_ref()?.limits.as_ref()?.get("memory")?.0.clone())
 }
 
-fn last_end(container: &core::ContainerStatus) -> Option<&core::ContainerStateTerminated> {
+fn last_termination(container: &core::ContainerStatus) -> Option<&core::ContainerStateTerminated> {
     [&container.state, &container.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref())
 }
 
 fn agent_fault(pod: &core::Pod) -> Option<AgentFault> {
-    let install = containers(pod).find(|container| container.name == INSTALL_CONTAINER).and_then(last_end);
+    let install = containers(pod).find(|container| container.name == INSTALL_CONTAINER).and_then(last_termination);
     if install.is_some_and(|end| end.exit_code == i32::from(UNFIT_VOLUME)) {
         return Some(AgentFault::UnfitVolume);
     }
-    // Each runtime has its own words for a program that is not there, and all name it.
-    let engine = engine_status(pod).filter(|it| it.state.as_ref().is_some_and(|state| state.running.is_none()))?;
+    // Each container runtime words a missing executable differently, but all of them name its path.
+    let engine =
+        etcd_container_status(pod).filter(|it| it.state.as_ref().is_some_and(|state| state.running.is_none()))?;
     let waiting = engine.state.as_ref().and_then(|state| state.waiting.as_ref()?.message.as_ref());
-    let mut messages = waiting.into_iter().chain(last_end(engine).and_then(|end| end.message.as_ref()));
+    let mut messages = waiting.into_iter().chain(last_termination(engine).and_then(|end| end.message.as_ref()));
     messages.any(|message| message.contains(BINARY_ON_VOLUME)).then_some(AgentFault::Missing)
 }
 
-/// The agent ends with code 0 only when it is told to, which is no crash. While the image that a pod was moved to cannot
-/// be pulled, the kubelet shows the failed pull and that end in turns.
-fn trouble(pod: &core::Pod, shown: Option<Trouble>) -> Option<Trouble> {
-    let end = engine_status(pod).and_then(last_end);
+/// The agent exits with code 0 only when it is told to, which is not a crash. While a pod's new image cannot be pulled,
+/// the kubelet alternates between showing the failed pull and that exit.
+fn without_false_crash(pod: &core::Pod, shown: Option<Trouble>) -> Option<Trouble> {
+    let end = etcd_container_status(pod).and_then(last_termination);
     if shown.as_ref().is_none_or(|shown| shown.reason != reasons::CRASHING) || end.is_none_or(|end| end.exit_code != 0)
     {
         return shown;
@@ -177,7 +179,7 @@ pub fn database_owner(meta: &operator_core::Meta) -> Option<&str> {
     meta.owner.as_ref().filter(|owner| &*owner.kind == "ChronosDB").map(|owner| &*owner.uid)
 }
 
-/// The StatefulSet, and the template of claims that it was made with.
+/// The StatefulSet's state, and the claim template that it was created with.
 pub fn set(
     object: &Object,
     record: Option<&Record>,
@@ -211,7 +213,7 @@ pub fn set(
             .iter()
             .any(|it| labels::patch(labels, &StringMap::new(), &it.metadata).is_some()),
     };
-    // Its successor may be made before the next look, and must have the new template.
+    // A deleted StatefulSet may be recreated before the next observation, and must then get the new template.
     Ok((set, claim_template.filter(|_| !object.meta.deleting)))
 }
 
@@ -223,7 +225,7 @@ fn storage(amounts: Option<&BTreeMap<String, Quantity>>) -> Option<u64> {
     quantity::units(&amounts?.get("storage")?.0)
 }
 
-/// Whether the operator made the claim for a database of this name, by what is left on it.
+/// Whether the claim's labels or annotations show that the operator created it for a database of this name.
 pub fn was_made_for(claim: &core::PersistentVolumeClaim, names: &Names) -> bool {
     claim.annotations().contains_key(RECORD_COPY_ANNOTATION)
         || claim.labels().get(DATABASE_LABEL).is_some_and(|name| name == names.database())

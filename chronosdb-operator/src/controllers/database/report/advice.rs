@@ -1,4 +1,4 @@
-//! Settings that are accepted, since they can work, and are unwise.
+//! Warns of settings that are valid but unwise.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use operator_core::{Condition, quantity};
 
 use crate::lifecycle::ObservedState;
 
-/// What etcd's log takes on a volume at most.
+/// The most that etcd's write-ahead log takes on a volume.
 const LOG_BYTES: u64 = 400_000_000;
 const LEAST_MEMORY: u64 = 64 << 20;
 
@@ -23,7 +23,7 @@ pub fn condition(spec: &DatabaseSpec, state: &ObservedState) -> Option<Condition
         (
             "HastyHealing",
             (spec.healing.replace_after.duration().is_some_and(|after| shorter(after, 1)))
-                .then(|| "with healing.replaceAfter under 1m, a member loses its volume to a slow restart".into()),
+                .then(|| "with healing.replaceAfter under 1m, a slow restart gets a member's volume deleted".into()),
         ),
         (
             "ShortCertificates",
@@ -37,7 +37,7 @@ pub fn condition(spec: &DatabaseSpec, state: &ObservedState) -> Option<Condition
     Some(Condition::new(UNWISE_SETTINGS, true, reasons.first()?, messages.join("; ")))
 }
 
-/// A full quota refuses writes and is repaired. A full volume crashes the member.
+/// Reaching the quota only stops writes, and can be repaired. A full volume crashes the member.
 fn quota(spec: &DatabaseSpec, state: &ObservedState) -> Option<String> {
     let in_force = state.record.as_ref().map(|record| record.settings.quota_bytes);
     let quota = spec.engine.quota.as_ref().map(Size::bytes).or(in_force)?;
@@ -67,7 +67,7 @@ fn larger_volumes(spec: &DatabaseSpec, state: &ObservedState) -> Option<String> 
     // Taking a size back leaves a request a little above it.
     let largest = sizes.max().filter(|size| *size > spec.storage.size.bytes().saturating_add(1 << 30))?;
     Some(format!(
-        "volumes do not shrink, so storage.size holds only for new ones, and one still has {}; with three or more \
+        "volumes do not shrink, so storage.size applies only to new ones, and one still has {}; with three or more \
          members, delete one claim at a time to have it replaced",
         in_binary_units(largest),
     ))

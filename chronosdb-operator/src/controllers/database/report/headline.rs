@@ -8,7 +8,7 @@ use operator_core::{Condition, Health};
 
 use crate::lifecycle::View;
 
-/// Adds to what the members' health says whatever else somebody on call must know.
+/// Adds to the health message whatever else somebody on call must know.
 pub fn complete(health: &mut Health, status: &DatabaseStatus, conditions: &[Condition], view: Option<&View<'_>>) {
     let condition = |name, holds| conditions.iter().find(|it| it.name == name && it.holds == holds);
     let message = |name| condition(name, true).map(|it| it.message.clone());
@@ -31,7 +31,7 @@ pub fn complete(health: &mut Health, status: &DatabaseStatus, conditions: &[Cond
     health.message = parts.join("; ");
 }
 
-/// Of a member that runs again. One that does not is named by the health itself.
+/// Names a member that ran out of memory and is healthy again. The health message already names unhealthy members.
 fn out_of_memory(view: &View<'_>) -> Option<String> {
     let ordinal = view
         .record

@@ -1,4 +1,4 @@
-//! A restore that holds the lock chooses a volume, and has the data built there. The database is as it was.
+//! A restore that holds the lock chooses a volume, and builds the new data there. The database is not changed yet.
 
 use chronosdb_api::{
     restore::{RestorePhase, RestoreStatus},
@@ -33,37 +33,40 @@ const CHANGED: &str = "starting again with the database's changed spec";
 const AS_STORED: &str = "trying the destination in the backup's status";
 
 impl Planner<'_> {
-    pub fn under_lock(&self, info: &DatabaseInfo, lock: &RestoreLock) -> Plan {
+    pub fn under_lock(&self, database: &DatabaseInfo, lock: &RestoreLock) -> Plan {
         if self.restore.phase() == RestorePhase::Pending {
             let status = RestoreStatus { start_time: Some(self.now), ..self.status.clone() };
             return self.enter(RestorePhase::Preparing, PREPARING, status);
         }
         if lock.since.is_none() && self.is_rescue() {
-            return self.fail(&format!("the operator was upgraded meanwhile, and now rescues from files; {RUN_AGAIN}"));
+            return self
+                .fail(&format!("the operator was upgraded meanwhile and cannot resume this rescue; {RUN_AGAIN}"));
         }
-        let Some(target) = &lock.target else { return self.choose_volume(info, lock) };
+        let Some(target) = &lock.target else { return self.choose_volume(database, lock) };
         let Some(volume) = self.observed.volumes.get(&target.ordinal).filter(|volume| volume.claim == target.claim)
         else {
             return self.fail("the member's volume was deleted");
         };
         let mut plan = match &lock.built {
-            Some(report) => self.finish(info, lock, target, report),
-            None => self.build(info, lock, target, &volume.seed_target),
+            Some(report) => self.finish(database, lock, target, report),
+            None => self.build(database, lock, target, &volume.seed_target),
         };
-        plan.status.member = Some(info.pod_config.names().member(target.ordinal).name.to_string());
+        plan.status.member = Some(database.pod_config.names().member(target.ordinal).name.to_string());
         plan
     }
 
-    fn choose_volume(&self, info: &DatabaseInfo, lock: &RestoreLock) -> Plan {
-        let source = match self.resolved(info) {
+    fn choose_volume(&self, database: &DatabaseInfo, lock: &RestoreLock) -> Plan {
+        let source = match self.resolved(database) {
             Ok(source) => source,
             Err(plan) => return *plan,
         };
         let (restore, observed, now, deadline) = (self.restore, self.observed, self.now, self.deadline.for_job());
-        match (VolumeChooser { restore, info, observed, since: lock.since.unwrap_or(now), now, deadline })
+        match (VolumeChooser { restore, database, observed, since: lock.since.unwrap_or(now), now, deadline })
             .search(&source)
         {
-            Search::Found(target) => self.note(info, RestoreLock { target: Some(target), ..lock.clone() }, PREPARING),
+            Search::Found(target) => {
+                self.note(database, RestoreLock { target: Some(target), ..lock.clone() }, PREPARING)
+            }
             Search::Underway { message, children } => self.wait(&message).with_children(children),
             Search::Failed(cause) => self.fail(&cause),
         }
@@ -76,7 +79,13 @@ impl Planner<'_> {
     }
 
     /// A Job that is lost runs again, and finds what it has built.
-    fn build(&self, info: &DatabaseInfo, lock: &RestoreLock, target: &RestoreTarget, seed_target: &SeedTarget) -> Plan {
+    fn build(
+        &self,
+        database: &DatabaseInfo,
+        lock: &RestoreLock,
+        target: &RestoreTarget,
+        seed_target: &SeedTarget,
+    ) -> Plan {
         let (seed, server) =
             (job_names::restore_job_name(self.restore, "seed"), job_names::restore_job_name(self.restore, "serve"));
         let pods = &self.observed.pods;
@@ -86,28 +95,29 @@ impl Planner<'_> {
                 _ => None,
             }
         });
-        let server_is_spent = |job: &Job| has_ended(job) || info.has_outdated(job, None, unserved.is_none());
+        let server_is_spent = |job: &Job| has_ended(job) || database.has_outdated(job, None, unserved.is_none());
         let children = |source| {
-            let mut all = jobs::children(self.restore, info, source, target, seed_target, self.deadline.for_job());
-            // Left out, it is deleted, and then created again.
+            let mut all = jobs::children(self.restore, database, source, target, seed_target, self.deadline.for_job());
+            // A Job that is left out of the children is deleted, and then created again.
             all.retain(|child| child.name() != server || !self.observed.server.as_ref().is_some_and(server_is_spent));
             all
         };
         let Some(job) = &self.observed.seed else {
             let is_seeding = |pod: &&Pod| is_active(pod) && pod.owner_references().iter().any(|job| job.name == seed);
-            return match (self.observed.pods.iter().find(is_seeding), self.resolved(info)) {
+            return match (self.observed.pods.iter().find(is_seeding), self.resolved(database)) {
                 (Some(pod), _) => self.stay(format!("waiting for the earlier pod {} to end", pod.name_any())),
                 (None, Err(plan)) => *plan,
                 (None, Ok(source)) => self.stay(PREPARING.into()).with_children(children(source)),
             };
         };
-        let source = self.resolve(info).ok();
-        let is_outdated =
-            |is_active| source.as_ref().is_some_and(|source| info.has_outdated(job, source.destination(), is_active));
+        let source = self.resolve(database).ok();
+        let is_outdated = |is_active| {
+            source.as_ref().is_some_and(|source| database.has_outdated(job, source.destination(), is_active))
+        };
         let again = |message: &str| with_step(self.stay(message.into()), Step::RunAgain(seed.clone()));
         let waiting = match self.observed.pod_rejections.progress::<SeedArgs>(job, pods) {
             JobProgress::Done(report) => {
-                return self.note(info, RestoreLock { built: Some(report), ..lock.clone() }, PREPARING);
+                return self.note(database, RestoreLock { built: Some(report), ..lock.clone() }, PREPARING);
             }
             // The server may be waiting for a node that was drained, or for a corrected spec.
             JobProgress::Failed { kind: FailureKind::VolumeServerUnreachable, .. } if unserved.is_some() => {
@@ -116,7 +126,7 @@ impl Planner<'_> {
             JobProgress::Failed { cause, .. } => {
                 return match &lock.first_failure {
                     None if source.as_ref().is_some_and(|source| self.differs_from_stored(source)) => {
-                        self.note(info, RestoreLock { first_failure: Some(cause), ..lock.clone() }, AS_STORED)
+                        self.note(database, RestoreLock { first_failure: Some(cause), ..lock.clone() }, AS_STORED)
                     }
                     None => self.fail(&cause),
                     Some(_) if is_outdated(true) => again(AS_STORED),
@@ -136,7 +146,7 @@ impl Planner<'_> {
         let age =
             |job: &Job| job.metadata.creation_timestamp.as_ref().map(|it| self.now - time_of(it)).unwrap_or_default();
         plan.status.blocked = waiting.filter(|(job, _)| is_stuck(job, pods, age(job))).map(|(_, cause)| cause);
-        // The seed may have been created although its volume's server was not.
+        // The seed Job may have been created although the volume server was not.
         plan.children = source.filter(ResolvedSource::is_on_volume).map(children);
         plan
     }

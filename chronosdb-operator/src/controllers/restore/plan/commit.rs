@@ -1,4 +1,4 @@
-//! A restore whose data is built saves what it replaces, and commits.
+//! Once a restore's data is built: backs up the present data, commits, and waits for the database to start.
 
 use chronosdb_api::{
     backup::BackupPhase,
@@ -24,8 +24,15 @@ const SAVING: &str = "saving the present data";
 const STARTING: &str = "starting the database on the restored data";
 
 impl Planner<'_> {
-    /// The data is built and proven. The present data is saved last, so that as little as possible is in neither.
-    pub fn finish(&self, info: &DatabaseInfo, lock: &RestoreLock, target: &RestoreTarget, report: &SeedResult) -> Plan {
+    /// The new data is built and verified. The present data is backed up last, so that the backup misses as few writes
+    /// as possible.
+    pub fn finish(
+        &self,
+        database: &DatabaseInfo,
+        lock: &RestoreLock,
+        target: &RestoreTarget,
+        report: &SeedResult,
+    ) -> Plan {
         let caveats: Vec<_> = target.may_be_missing.iter().chain(&report.caveat).cloned().collect();
         let status = RestoreStatus {
             revision: Some(report.source_revision),
@@ -34,72 +41,74 @@ impl Planner<'_> {
             may_be_missing: (!caveats.is_empty()).then(|| caveats.join("; ")),
             ..self.status.clone()
         };
-        let saves = self.saves() && info.cluster.is_some();
+        let saves = self.saves() && database.cluster.is_some();
         match self.restore.phase() {
-            _ if self.is_rescue() && info.serves => {
+            _ if self.is_rescue() && database.serves => {
                 self.fail("the quorum has come back, and rebuilding from one member would lose writes")
             }
             _ if let Some(name) =
-                info.record.incarnation().filter(|it| info.storage.discard.contains(&it.to_string())) =>
+                database.record.incarnation().filter(|it| database.storage.discard.contains(&it.to_string())) =>
             {
                 self.fail(&format!("spec.storage.discard names {name}, which is the present data; remove it there"))
             }
-            // The seed Job has compared what was there before.
-            _ if info.record.auth_since > lock.since && !report.auth_enabled => self.fail(SWITCHES_OFF),
-            RestorePhase::Preparing | RestorePhase::BackingUp if saves && info.hibernated => self.fail(HIBERNATED),
+            // The seed Job has already checked for authentication that was on before the lock was taken.
+            _ if database.record.auth_since > lock.since && !report.auth_enabled => self.fail(SWITCHES_OFF),
+            RestorePhase::Preparing | RestorePhase::BackingUp if saves && database.hibernated => self.fail(HIBERNATED),
             RestorePhase::Preparing if saves => self.enter(RestorePhase::BackingUp, SAVING, status),
-            RestorePhase::BackingUp if saves => self.save(info, status),
+            RestorePhase::BackingUp if saves => self.save(database, status),
             RestorePhase::Starting => {
-                let committed = info.record.with(|record| {
-                    let is_given_up = self.status.set_aside.is_none() && self.gives_up(info);
+                let committed = database.record.with(|record| {
+                    let is_given_up = self.status.set_aside.is_none() && self.gives_up(database);
                     record.commit_restore(
                         target.ordinal,
                         &report.seeded,
                         is_given_up,
-                        &info.pod_config.agent_image,
+                        &database.pod_config.agent_image,
                         self.now,
                     );
                     record.note_restored(self.identity());
                 });
                 with_step(self.stay(STARTING.into()), Step::Record(committed.into()))
             }
-            _ => self.start(info, status),
+            _ => self.start(database, status),
         }
     }
 
-    /// Whether the user has done without the present data, or a backup has all of it.
-    fn gives_up(&self, info: &DatabaseInfo) -> bool {
-        let present = info.record.incarnation().map(ToString::to_string);
+    /// Whether the present data may be deleted: the user has given it up, or a backup has all of it.
+    fn gives_up(&self, database: &DatabaseInfo) -> bool {
+        let present = database.record.incarnation().map(ToString::to_string);
         let has_all = |saved: &BackupSummary| {
             saved.phase() == BackupPhase::Completed
                 && saved.status.without_quorum.is_none()
                 && saved.status.incarnation == present
         };
         // A backup of the first release does not say whether there was a quorum.
-        let is_of_this_release = info.record.restore.as_ref().is_some_and(|lock| lock.since.is_some());
+        let is_of_this_release = database.record.restore.as_ref().is_some_and(|lock| lock.since.is_some());
         let is_saved = is_of_this_release && self.observed.saved.as_ref().is_some_and(has_all);
         self.restore.spec.backup_first == Some(false) || is_saved
     }
 
-    fn start(&self, info: &DatabaseInfo, status: RestoreStatus) -> Plan {
-        let set_aside = info.record.incarnation().filter(|_| !self.gives_up(info)).map(ToString::to_string);
+    fn start(&self, database: &DatabaseInfo, status: RestoreStatus) -> Plan {
+        let set_aside = database.record.incarnation().filter(|_| !self.gives_up(database)).map(ToString::to_string);
         self.enter(RestorePhase::Starting, STARTING, RestoreStatus { set_aside, ..status })
     }
 
-    fn save(&self, info: &DatabaseInfo, status: RestoreStatus) -> Plan {
+    fn save(&self, database: &DatabaseInfo, status: RestoreStatus) -> Plan {
         let name = job_names::previous_state_backup_name(&self.restore.name_any(), &self.uid());
         let Some(saved) = &self.observed.saved else {
-            let request = info.backup_request(&name, Trigger::Restore);
+            let request = database.backup_request(&name, Trigger::Restore);
             return with_step(self.stay(SAVING.into()), Step::Request(request.into()));
         };
         match saved.phase() {
-            BackupPhase::Completed => self.start(info, RestoreStatus { previous_state_backup: Some(name), ..status }),
-            BackupPhase::Failed if info.serves || !saved.found_no_healthy_member => self.fail(&format!(
-                "the present data could not be saved: {}. Mend that, or give it up with backupFirst: false",
+            BackupPhase::Completed => {
+                self.start(database, RestoreStatus { previous_state_backup: Some(name), ..status })
+            }
+            BackupPhase::Failed if database.serves || !saved.found_no_healthy_member => self.fail(&format!(
+                "the present data could not be saved: {}. Fix that, or give the data up with backupFirst: false",
                 saved.message()
             )),
             BackupPhase::Failed => {
-                let mut plan = self.start(info, status);
+                let mut plan = self.start(database, status);
                 let note = format!("The present data could not be saved, and is set aside: {}", saved.message());
                 plan.events.push(Event::warning("NotSaved", note));
                 plan
@@ -108,9 +117,9 @@ impl Planner<'_> {
         }
     }
 
-    pub fn after_commit(&self, info: &DatabaseInfo) -> Plan {
-        let (record, status) = (&info.record, &self.status);
-        let is_starting = record.restored.last() == Some(&self.identity()) && !info.serves && !info.hibernated;
+    pub fn after_commit(&self, database: &DatabaseInfo) -> Plan {
+        let (record, status) = (&database.record, &self.status);
+        let is_starting = record.restored.last() == Some(&self.identity()) && !database.serves && !database.hibernated;
         let message = match status.key_count.zip(status.revision) {
             Some(_) if is_starting => return self.stay(STARTING.into()).with_children(Vec::new()),
             None if is_starting && record.starting.is_some_and(|start| start.cause == StartCause::Restore) => {

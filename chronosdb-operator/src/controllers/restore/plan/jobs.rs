@@ -29,15 +29,15 @@ const RESTORE_LABEL: &str = "db.novacraft.com/restore-uid";
 
 pub fn children(
     restore: &ChronosDBRestore,
-    info: &DatabaseInfo,
+    database: &DatabaseInfo,
     source: ResolvedSource,
     target: &RestoreTarget,
     seed_target: &SeedTarget,
     deadline: Duration,
 ) -> Vec<Child> {
-    let (pod_config, mut children) = (&info.pod_config, Vec::new());
+    let (pod_config, mut children) = (&database.pod_config, Vec::new());
     let mut pod = WorkerPod::new(pod_config, Component::Seed);
-    let quota = Some(info.record.settings.quota_bytes);
+    let quota = Some(database.record.settings.quota_bytes);
     let from = source.destination().cloned();
     let content = match source {
         ResolvedSource::Survivor => SeedSource::Survivor { directory: target.directory.clone() },
@@ -47,30 +47,30 @@ pub fn children(
         }
         // The backup's volume and the member's may each be tied to another node.
         ResolvedSource::Stored { destination, scope, target } => {
-            children.extend(server(restore, info, &destination.claim(&pod_config.database), deadline));
+            children.extend(server(restore, database, &destination.claim(&pod_config.database), deadline));
             let url = format!("https://{}.{}.svc:{VOLUME_SERVER_PORT}", service_name(pod_config), pod_config.namespace);
             SeedSource::Stored { store: StoreConfig::Served { url, tls: pod.mount_client_tls() }, scope, target, quota }
         }
     };
-    let cluster = info.cluster.as_ref();
+    let cluster = database.cluster.as_ref();
     let previous = cluster.map(|cluster| PreviousCluster {
         remote: pod.connect_to(cluster),
         incarnation: Some(cluster.incarnation.clone()),
         revision: cluster.first_revision,
-        auth_enabled: info.record.auth_since.is_some(),
+        auth_enabled: database.record.auth_since.is_some(),
     });
-    let before = info.record.incarnation().max(target.directory.as_ref());
+    let before = database.record.incarnation().max(target.directory.as_ref());
     let generation = before.map_or(1, |before| before.generation().saturating_add(1));
     let job = seed::seed_job(
         pod,
         &restore_job_name(restore, "seed"),
         seed_target,
-        SeedAttempt { id: restore.uid().unwrap_or_default(), generation, serial: info.record.serial },
+        SeedAttempt { id: restore.uid().unwrap_or_default(), generation, serial: database.record.serial },
         content,
         previous,
         Some(deadline),
     );
-    children.push(Child::new(&info.stamp(job, from.as_ref())).once());
+    children.push(Child::new(&database.stamp(job, from.as_ref())).once());
     children
 }
 
@@ -79,8 +79,8 @@ fn service_name(pod_config: &PodConfig) -> String {
     format!("{}-backups", pod_config.database)
 }
 
-fn server(restore: &ChronosDBRestore, info: &DatabaseInfo, claim: &str, deadline: Duration) -> [Child; 2] {
-    let pod_config = &info.pod_config;
+fn server(restore: &ChronosDBRestore, database: &DatabaseInfo, claim: &str, deadline: Duration) -> [Child; 2] {
+    let pod_config = &database.pod_config;
     let mut pod = WorkerPod::new(pod_config, Component::Volume);
     let args = ServeArgs {
         directory: pod.mount_backup_volume(claim),
@@ -99,6 +99,6 @@ fn server(restore: &ChronosDBRestore, info: &DatabaseInfo, claim: &str, deadline
         status: None,
     };
     pod.labels.extend([label]);
-    let job = info.stamp(pod.into_job(&restore_job_name(restore, "serve"), Some(deadline)), None);
+    let job = database.stamp(pod.into_job(&restore_job_name(restore, "serve"), Some(deadline)), None);
     [Child::new(&service), Child::new(&job).once()]
 }

@@ -1,4 +1,4 @@
-//! Chooses the volume with the newest data, from what a Job has found on each. Pure.
+//! Chooses the volume with the newest data, from the results of the inspect Jobs. Pure.
 
 use std::collections::BTreeMap;
 
@@ -10,11 +10,11 @@ use crate::state::names::Names;
 #[derive(Clone, Debug, PartialEq)]
 pub enum VolumeState {
     Found(InspectResult),
-    /// Why nothing can be had from it.
+    /// Why the volume has no usable data.
     Nothing(String),
-    /// Why its Job has not started. Its node may be dead.
+    /// Why the inspect Job has not started. The volume's node may be dead.
     Waiting(String),
-    /// It is being read, or is known to be within reach.
+    /// The volume is being read, or is known to be reachable.
     Underway,
 }
 
@@ -25,19 +25,19 @@ pub enum Choice<'a> {
     Nothing,
 }
 
-/// While it `is_patient`, it waits also for volumes that may never be reached.
-pub fn choose(looks: &BTreeMap<Ordinal, VolumeState>, waits_for_all: bool) -> Choice<'_> {
-    let is_awaited = |look: &VolumeState| {
-        *look == VolumeState::Underway || (waits_for_all && matches!(look, VolumeState::Waiting(_)))
+/// With `waits_for_all`, also waits for volumes that may never be reached.
+pub fn choose(states: &BTreeMap<Ordinal, VolumeState>, waits_for_all: bool) -> Choice<'_> {
+    let is_awaited = |state: &VolumeState| {
+        *state == VolumeState::Underway || (waits_for_all && matches!(state, VolumeState::Waiting(_)))
     };
-    if looks.values().any(is_awaited) {
+    if states.values().any(is_awaited) {
         return Choice::Wait;
     }
     let found = || {
-        looks
+        states
             .iter()
             .rev()
-            .filter_map(|(ordinal, look)| if let VolumeState::Found(it) = look { Some((*ordinal, it)) } else { None })
+            .filter_map(|(ordinal, state)| if let VolumeState::Found(it) = state { Some((*ordinal, it)) } else { None })
     };
     let by_log = found().max_by_key(|(_, it)| (&it.incarnation, it.log));
     // A database file holds only what was committed, so a higher revision is newer than any log.
@@ -47,14 +47,14 @@ pub fn choose(looks: &BTreeMap<Ordinal, VolumeState>, waits_for_all: bool) -> Ch
 }
 
 /// Every acknowledged write is in the logs of a majority, so it is missing only if that many were not read.
-pub fn may_be_missing(names: &Names, looks: &BTreeMap<Ordinal, VolumeState>) -> Option<String> {
-    unread(names, looks, looks.len() / 2 + 1)
+pub fn may_be_missing(names: &Names, states: &BTreeMap<Ordinal, VolumeState>) -> Option<String> {
+    unread(names, states, states.len() / 2 + 1)
 }
 
-/// Names the members whose logs were not read, if there are at `least` so many.
-pub fn unread(names: &Names, looks: &BTreeMap<Ordinal, VolumeState>, least: usize) -> Option<String> {
-    let cause = |(ordinal, look): (&Ordinal, &VolumeState)| {
-        let cause = match look {
+/// Names the members whose logs were not read, if there are `least` or more of them.
+pub fn unread(names: &Names, states: &BTreeMap<Ordinal, VolumeState>, least: usize) -> Option<String> {
+    let cause = |(ordinal, state): (&Ordinal, &VolumeState)| {
+        let cause = match state {
             VolumeState::Found(InspectResult { log: Some(_), .. }) => return None,
             VolumeState::Found(_) => "its log could not be used",
             VolumeState::Nothing(cause) => cause,
@@ -62,7 +62,7 @@ pub fn unread(names: &Names, looks: &BTreeMap<Ordinal, VolumeState>, least: usiz
         };
         Some(format!("{} ({cause})", names.member(*ordinal).name))
     };
-    let unread: Vec<_> = looks.iter().filter_map(cause).collect();
+    let unread: Vec<_> = states.iter().filter_map(cause).collect();
     (unread.len() >= least).then(|| format!("writes that only these members had: {}", unread.join(", ")))
 }
 
@@ -78,8 +78,8 @@ mod tests {
         VolumeState::Found(InspectResult { incarnation: "1-aaaaaa".parse().unwrap(), log, revision })
     }
 
-    fn chosen(looks: &[VolumeState], waits_for_all: bool) -> Option<u8> {
-        match choose(&Ordinal::all().zip(looks.iter().cloned()).collect(), waits_for_all) {
+    fn chosen(states: &[VolumeState], waits_for_all: bool) -> Option<u8> {
+        match choose(&Ordinal::all().zip(states.iter().cloned()).collect(), waits_for_all) {
             Choice::Take(ordinal, _) => Some(ordinal.0),
             Choice::Wait => None,
             Choice::Nothing => panic!("there is data"),
@@ -102,16 +102,16 @@ mod tests {
 
     #[test]
     fn a_volume_that_is_out_of_reach_is_waited_for_only_for_a_while() {
-        let looks = [found(Some((2, 5)), 4), VolumeState::Waiting("no node".into())];
-        assert_eq!([chosen(&looks, true), chosen(&looks, false)], [None, Some(0)]);
+        let states = [found(Some((2, 5)), 4), VolumeState::Waiting("no node".into())];
+        assert_eq!([chosen(&states, true), chosen(&states, false)], [None, Some(0)]);
         assert_eq!(chosen(&[found(Some((2, 5)), 4), VolumeState::Underway], false), None);
     }
 
     #[test]
     fn writes_may_be_missing_only_if_a_majority_was_not_read() {
         let missing = |read: usize, of: u8| {
-            let look = |nth| if nth < read { found(Some((2, 5)), 4) } else { VolumeState::Nothing("gone".into()) };
-            may_be_missing(&Names(Key::new("ns", "db")), &Ordinal::first(of).zip((0..).map(look)).collect())
+            let state = |nth| if nth < read { found(Some((2, 5)), 4) } else { VolumeState::Nothing("gone".into()) };
+            may_be_missing(&Names(Key::new("ns", "db")), &Ordinal::first(of).zip((0..).map(state)).collect())
         };
         assert_eq!(missing(1, 3).unwrap(), "writes that only these members had: db-1 (gone), db-2 (gone)");
         assert!(missing(2, 5).is_some() && missing(2, 3).is_none() && missing(1, 2).is_none());

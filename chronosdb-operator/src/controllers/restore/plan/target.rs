@@ -1,4 +1,5 @@
-//! Decides on which volume a restore builds its data: the best at hand, or the one that the data comes from. Pure.
+//! Chooses the member's volume on which a restore builds its data. For a backup, any reachable volume will do; a rescue
+//! or set-aside data needs the volume that has the data. Pure.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -25,8 +26,8 @@ use crate::{
     state::{job_names, record::RestoreTarget},
 };
 
-/// How long a volume whose member does not answer gets to show its data, when another has some.
-const PATIENCE: TimeDelta = TimeDelta::seconds(90);
+/// How long to wait for the volume of a member that does not answer, when another volume has data.
+const WAIT_FOR_UNREACHABLE: TimeDelta = TimeDelta::seconds(90);
 
 pub enum Search {
     Found(RestoreTarget),
@@ -36,7 +37,7 @@ pub enum Search {
 
 pub struct VolumeChooser<'a> {
     pub restore: &'a ChronosDBRestore,
-    pub info: &'a DatabaseInfo,
+    pub database: &'a DatabaseInfo,
     pub observed: &'a Observed,
     /// When the restore took the lock.
     pub since: Time,
@@ -46,9 +47,9 @@ pub struct VolumeChooser<'a> {
 
 impl VolumeChooser<'_> {
     pub fn search(&self, source: &ResolvedSource) -> Search {
-        let record = &self.info.record;
+        let record = &self.database.record;
         match source {
-            ResolvedSource::Stored { .. } => match self.best_at_hand() {
+            ResolvedSource::Stored { .. } => match self.preferred_volume() {
                 Some((ordinal, volume)) => Search::Found(target(ordinal, volume, None, None)),
                 None => Search::Underway { message: "waiting for a member's volume".into(), children: Vec::new() },
             },
@@ -67,26 +68,27 @@ impl VolumeChooser<'_> {
         }
     }
 
-    /// First the volumes on a node that is known to be alive. The first release has chosen in the status alone.
-    fn best_at_hand(&self) -> Option<(Ordinal, &Volume)> {
+    /// Prefers a volume on a node that is known to be alive. A choice by the first release, which noted it only in the
+    /// status, is kept.
+    fn preferred_volume(&self) -> Option<(Ordinal, &Volume)> {
         let (names, chosen) =
-            (self.info.pod_config.names(), self.restore.status.as_ref().and_then(|it| it.member.as_deref()));
+            (self.database.pod_config.names(), self.restore.status.as_ref().and_then(|it| it.member.as_deref()));
         let volumes = self.observed.volumes.iter().map(|(ordinal, volume)| (*ordinal, volume));
         volumes.min_by_key(|(ordinal, volume)| (chosen != Some(&names.member(*ordinal).name), !volume.answers))
     }
 
     fn among(&self, ordinals: Vec<Ordinal>, incarnation: Option<&Incarnation>, source: &ResolvedSource) -> Search {
-        let (names, record) = (self.info.pod_config.names(), &self.info.record);
-        let (mut looks, mut children) = (BTreeMap::new(), Vec::new());
+        let (names, record) = (self.database.pod_config.names(), &self.database.record);
+        let (mut states, mut children) = (BTreeMap::new(), Vec::new());
         for ordinal in ordinals {
-            let (look, job) = self.look(ordinal, incarnation);
-            looks.insert(ordinal, look);
+            let (state, job) = self.volume_state(ordinal, incarnation);
+            states.insert(ordinal, state);
             children.extend(job);
         }
         let waiting = |children| {
-            let awaited = |(ordinal, look): (&Ordinal, &VolumeState)| match look {
+            let awaited = |(ordinal, state): (&Ordinal, &VolumeState)| match state {
                 VolumeState::Waiting(cause) => Some(format!("{} ({cause})", names.member(*ordinal).name)),
-                // Its member answers, so it is waited for, whatever keeps its Job from starting.
+                // The member answers, so its volume is waited for, whatever keeps the Job from starting.
                 VolumeState::Underway => {
                     Some(match self.observed.inspections.get(ordinal).map(|job| self.progress(job)) {
                         Some(JobProgress::Waiting(cause)) => format!("{} ({cause})", names.member(*ordinal).name),
@@ -95,25 +97,26 @@ impl VolumeChooser<'_> {
                 }
                 VolumeState::Found(_) | VolumeState::Nothing(_) => None,
             };
-            let all: Vec<_> = looks.iter().filter_map(awaited).collect();
+            let all: Vec<_> = states.iter().filter_map(awaited).collect();
             Search::Underway { message: format!("looking at the volumes of {}", all.join(", ")), children }
         };
         let missing = || match source {
             ResolvedSource::Survivor if record.cluster.is_some() => {
-                let mut voters = looks.clone();
-                voters.retain(|ordinal, _| record.members.get(ordinal).is_some_and(|recorded| !recorded.learner));
+                let mut voters = states.clone();
+                voters.retain(|ordinal, _| record.members.get(ordinal).is_some_and(|member| !member.learner));
                 survivor::may_be_missing(&names, &voters)
             }
-            // It is no longer known which members that data had, nor so how many make a majority.
-            ResolvedSource::SetAside(_) => survivor::unread(&names, &looks, 1),
+            // The members of set-aside data are no longer known, so neither is the size of a majority.
+            ResolvedSource::SetAside(_) => survivor::unread(&names, &states, 1),
             _ => Some("writes that only members without a volume had, if there were any".into()),
         };
-        let running = self.best_at_hand().filter(|(_, volume)| volume.answers && *source == ResolvedSource::Survivor);
-        let is_any_unreached = looks.values().any(|look| matches!(look, VolumeState::Waiting(_)));
-        // A Job that was made anew gets its time again.
+        let running =
+            self.preferred_volume().filter(|(_, volume)| volume.answers && *source == ResolvedSource::Survivor);
+        let is_any_unreached = states.values().any(|state| matches!(state, VolumeState::Waiting(_)));
+        // The wait restarts when a Job is recreated.
         let created = self.observed.inspections.values().filter_map(|job| job.metadata.creation_timestamp.as_ref());
         let since = created.map(time_of).fold(self.since, Time::max);
-        match (survivor::choose(&looks, self.now - since < PATIENCE), running, is_any_unreached) {
+        match (survivor::choose(&states, self.now - since < WAIT_FOR_UNREACHABLE), running, is_any_unreached) {
             (Choice::Take(ordinal, finding), ..) => match self.observed.volumes.get(&ordinal) {
                 Some(volume) => Search::Found(target(ordinal, volume, Some(finding), missing())),
                 None => waiting(children),
@@ -124,11 +127,11 @@ impl VolumeChooser<'_> {
             }
             (Choice::Wait, ..) | (Choice::Nothing, _, true) => waiting(children),
             (Choice::Nothing, None, false) => {
-                let cause = |(ordinal, look): (&Ordinal, &VolumeState)| match look {
+                let cause = |(ordinal, state): (&Ordinal, &VolumeState)| match state {
                     VolumeState::Nothing(cause) => Some(format!("{}: {cause}", names.member(*ordinal).name)),
                     _ => None,
                 };
-                let causes: Vec<_> = looks.iter().filter_map(cause).collect();
+                let causes: Vec<_> = states.iter().filter_map(cause).collect();
                 Search::Failed(format!("no volume has that data ({}); restore a backup", causes.join("; ")))
             }
         }
@@ -139,15 +142,15 @@ impl VolumeChooser<'_> {
     }
 
     /// What is known of a volume, and the Job that should exist for it.
-    fn look(&self, ordinal: Ordinal, incarnation: Option<&Incarnation>) -> (VolumeState, Option<Child>) {
+    fn volume_state(&self, ordinal: Ordinal, incarnation: Option<&Incarnation>) -> (VolumeState, Option<Child>) {
         let Some(volume) = self.observed.volumes.get(&ordinal).filter(|volume| volume.is_bound) else {
             return (VolumeState::Nothing("its volume is gone".into()), None);
         };
         let (found, name) =
             (self.observed.inspections.get(&ordinal), job_names::inspect_job_name(self.restore, ordinal));
         let waiting = |cause| if volume.answers { VolumeState::Underway } else { VolumeState::Waiting(cause) };
-        let is_outdated = |is_active| found.is_some_and(|job| self.info.has_outdated(job, None, is_active));
-        let look = match found.map(|job| self.progress(job)) {
+        let is_outdated = |is_active| found.is_some_and(|job| self.database.has_outdated(job, None, is_active));
+        let state = match found.map(|job| self.progress(job)) {
             None => waiting("its Job is starting".into()),
             Some(JobProgress::Lost) => return (VolumeState::Underway, None),
             Some(JobProgress::Waiting(cause)) if is_outdated(false) => return (waiting(cause), None),
@@ -161,9 +164,15 @@ impl VolumeChooser<'_> {
             }
         };
         let job = || {
-            seed::inspect_job(&self.info.pod_config, &name, &volume.seed_target, incarnation.cloned(), self.deadline)
+            seed::inspect_job(
+                &self.database.pod_config,
+                &name,
+                &volume.seed_target,
+                incarnation.cloned(),
+                self.deadline,
+            )
         };
-        (look, (!found.is_some_and(is_collected)).then(|| Child::new(&self.info.stamp(job(), None)).once()))
+        (state, (!found.is_some_and(is_collected)).then(|| Child::new(&self.database.stamp(job(), None)).once()))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Carries retention out. A backup is marked, then a Job removes its data, and then its object goes.
+//! Removes expired backups: each is marked, then a Job deletes its data, and then its object is deleted.
 
 use std::cmp::Reverse;
 
@@ -31,17 +31,17 @@ use crate::{
 /// The UIDs of the backups that a prune Job removes.
 const REMOVES: &str = "db.novacraft.com/removes";
 const BATCH: usize = 100;
-/// One of the newest backups must be whole before older ones go.
+/// One of this many newest backups must be intact before older ones are deleted.
 const KEPT_TRIED: usize = 3;
 const RETRY_AFTER: TimeDelta = TimeDelta::minutes(10);
 /// For a lock without an end, such as a legal hold.
-const ASK_AGAIN_AFTER: TimeDelta = TimeDelta::days(1);
+const RECHECK_LOCK_AFTER: TimeDelta = TimeDelta::days(1);
 
-pub fn plan(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, observed: &ObservedBackups, now: Time) {
-    let (backups, lineage) = (&observed.backups, info.record.lineage());
-    policy_plan.steps.extend(retention::spent_failures(backups, lineage).into_iter().map(forget));
+pub fn plan(plan: &mut PolicyPlan, database: &DatabaseInfo, observed: &ObservedBackups, now: Time) {
+    let (backups, lineage) = (&observed.backups, database.record.lineage());
+    plan.steps.extend(retention::spent_failures(backups, lineage).into_iter().map(forget));
 
-    let retention = info.pod_config.policy.retention.clone().unwrap_or_default();
+    let retention = database.pod_config.policy.retention.clone().unwrap_or_default();
     let ours = backups.iter().filter(|it| it.recurs_for(lineage) && it.phase() == BackupPhase::Completed);
     let mut due = retention::expired(backups, lineage, &retention, now);
     let kept: Vec<&BackupSummary> =
@@ -49,48 +49,50 @@ pub fn plan(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, observed: &Observ
     due.extend(ours.filter(|backup| backup.expired));
     due.sort_by_key(|backup| Reverse(backup.time()));
 
-    let reader =
-        |it: &BackupSummary| observed.restores.iter().find(|restore| readers::needs(restore, it, backups, info, now));
+    let reader = |it: &BackupSummary| {
+        observed.restores.iter().find(|restore| readers::needs(restore, it, backups, database, now))
+    };
     let locked: Vec<_> = due.extract_if(.., |it| it.locked_until.is_some_and(|until| until > now)).collect();
     let read: Vec<_> = due.extract_if(.., |it| reader(it).is_some()).collect();
     if let Some(restore) = read.iter().find_map(|backup| reader(backup)) {
-        let message = format!("{} until ChronosDBRestore {} has read its data", stay(&read), Key::of(&**restore));
-        policy_plan.conditions.push(Condition::new(RETENTION_DELAYED, true, "BeingRestored", message));
+        let message =
+            format!("{} until ChronosDBRestore {} has read its data", describe_kept(&read), Key::of(&**restore));
+        plan.conditions.push(Condition::new(RETENTION_DELAYED, true, "BeingRestored", message));
     } else if let Some(next) = locked.iter().filter_map(|backup| backup.locked_until).min() {
         let next = next.to_rfc3339_opts(SecondsFormat::Secs, true);
-        let message = format!("{} under Object Lock; retention tries again at {next}", stay(&locked));
-        policy_plan.conditions.push(Condition::new(RETENTION_DELAYED, true, "ObjectLock", message));
+        let message = format!("{} under Object Lock; retention tries again at {next}", describe_kept(&locked));
+        plan.conditions.push(Condition::new(RETENTION_DELAYED, true, "ObjectLock", message));
     }
     match &observed.prune_job {
-        Some(job) => follow(policy_plan, job, info, observed, &read, now),
-        None => start(policy_plan, info, due, kept),
+        Some(job) => follow(plan, job, database, observed, &read, now),
+        None => start(plan, database, due, kept),
     }
 }
 
 /// `backups` has the newest first.
-fn stay(backups: &[&BackupSummary]) -> String {
+fn describe_kept(backups: &[&BackupSummary]) -> String {
     match backups {
-        [.., _, oldest] => format!("{} expired backups, from {} on, stay", backups.len(), oldest.name),
-        _ => format!("the expired backup {} stays", backups.first().map_or("", |it| &it.name)),
+        [.., _, oldest] => format!("{} expired backups (the oldest is {}) are kept", backups.len(), oldest.name),
+        _ => format!("the expired backup {} is kept", backups.first().map_or("", |it| &it.name)),
     }
 }
 
 /// `due` has the newest first.
-fn start(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, due: Vec<&BackupSummary>, mut kept: Vec<&BackupSummary>) {
+fn start(plan: &mut PolicyPlan, database: &DatabaseInfo, due: Vec<&BackupSummary>, mut kept: Vec<&BackupSummary>) {
     if due.iter().any(|backup| !backup.expired) {
         let expire = |backup: &BackupSummary| PolicyStep::Expire { name: backup.name.clone(), uid: backup.uid.clone() };
-        return policy_plan.steps.extend(due.into_iter().rev().filter(|it| !it.expired).take(BATCH).map(expire));
+        return plan.steps.extend(due.into_iter().rev().filter(|it| !it.expired).take(BATCH).map(expire));
     }
     kept.sort_by_key(|backup| Reverse(backup.time()));
-    // One destination at a time, the newest's first: one that is out of use may no longer work.
+    // One destination at a time, starting with the newest backup's: an older destination may no longer work.
     let Some(BackupAddress { destination, .. }) =
-        due.iter().find_map(|it| BackupAddress::present(it, &info.destination()))
+        due.iter().find_map(|it| BackupAddress::present(it, &database.destination()))
     else {
         return;
     };
     let there = |backup| {
-        let address =
-            BackupAddress::present(backup, &info.destination()).filter(|address| address.destination == destination)?;
+        let address = BackupAddress::present(backup, &database.destination())
+            .filter(|address| address.destination == destination)?;
         Some((backup, address.path))
     };
     let (batch, paths): (Vec<&BackupSummary>, _) = due.into_iter().rev().filter_map(there).take(BATCH).unzip();
@@ -100,23 +102,23 @@ fn start(policy_plan: &mut PolicyPlan, info: &DatabaseInfo, due: Vec<&BackupSumm
         let oldest = kept.iter().rfind(|it| it.status.incarnation == gone.status.incarnation);
         Some((gone.status.incarnation.as_ref()?.parse().ok()?, oldest.and_then(|it| it.status.revision)))
     };
-    let name = prune_job_name(&info.pod_config.database);
+    let name = prune_job_name(&database.pod_config.database);
     let is_moved =
         |backup: &BackupSummary| backup.status.destination.as_ref().is_some_and(|it| !it.has_server_of(&destination));
     let moved = batch.iter().enumerate().filter(|(_, backup)| is_moved(backup)).map(|(nth, _)| nth).collect();
     let histories = batch.iter().filter_map(history).collect();
-    let job = backup::prune(&info.pod_config, &name, &destination, paths, histories, newer, moved);
-    let mut job = info.stamp(job, Some(&destination));
+    let job = backup::prune(&database.pod_config, &name, &destination, paths, histories, newer, moved);
+    let mut job = database.stamp(job, Some(&destination));
     let uids: Vec<&str> = batch.iter().map(|backup| backup.uid.as_str()).collect();
     job.annotations_mut().insert(REMOVES.into(), uids.join(","));
-    policy_plan.steps.push(PolicyStep::StartPruning(Box::new(job)));
+    plan.steps.push(PolicyStep::StartPruning(Box::new(job)));
 }
 
 /// `read` are the backups that a restore needs.
 fn follow(
-    policy_plan: &mut PolicyPlan,
+    plan: &mut PolicyPlan,
     job: &Job,
-    info: &DatabaseInfo,
+    database: &DatabaseInfo,
     observed: &ObservedBackups,
     read: &[&BackupSummary],
     now: Time,
@@ -124,15 +126,15 @@ fn follow(
     let uids = || job.annotations().get(REMOVES).into_iter().flat_map(|uids| uids.split(','));
     let find = |(nth, uid)| Some((nth, observed.backups.iter().find(|backup| backup.uid == uid)?));
     let batch = || uids().enumerate().filter_map(find);
-    let destination = batch().find_map(|(_, backup)| backup.destination([&info.destination()]));
-    let is_outdated = |is_active| info.has_outdated(job, destination.as_ref(), is_active);
+    let destination = batch().find_map(|(_, backup)| backup.destination([&database.destination()]));
+    let is_outdated = |is_active| database.has_outdated(job, destination.as_ref(), is_active);
     let is_read = read.iter().any(|backup| uids().any(|uid| uid == backup.uid));
     let created = job.metadata.creation_timestamp.as_ref().map_or(now, time_of);
     let failure_reason = |cause| Some(("RetentionFailed", format!("expired backups cannot be removed: {cause}")));
     // The Job of the first release reports nothing.
     match observed.prune_rejections.progress::<PruneArgs>(job, &observed.prune_pods) {
         JobProgress::Done(left) => {
-            policy_plan.steps.extend(batch().map(|(nth, backup)| {
+            plan.steps.extend(batch().map(|(nth, backup)| {
                 let until = match left.iter().flatten().find(|left| left.position() == nth) {
                     None => return forget(backup),
                     Some(NotRemoved::NotCopied(_)) => {
@@ -140,32 +142,31 @@ fn follow(
                     }
                     Some(NotRemoved::Locked(_, until)) => until,
                 };
-                let until = until.and_then(|second| Time::from_timestamp(second, 0)).unwrap_or(now + ASK_AGAIN_AFTER);
+                let until =
+                    until.and_then(|second| Time::from_timestamp(second, 0)).unwrap_or(now + RECHECK_LOCK_AFTER);
                 PolicyStep::Postpone {
                     name: backup.name.clone(),
                     uid: backup.uid.clone(),
                     until: until.max(now + RETRY_AFTER),
                 }
             }));
-            policy_plan.steps.push(PolicyStep::EndPruning);
+            plan.steps.push(PolicyStep::EndPruning);
         }
-        JobProgress::Lost => policy_plan.steps.push(PolicyStep::EndPruning),
-        JobProgress::Waiting(_) | JobProgress::Running { .. } if is_read => {
-            policy_plan.steps.push(PolicyStep::EndPruning)
-        }
-        JobProgress::Running { .. } if is_outdated(true) => policy_plan.steps.push(PolicyStep::EndPruning),
+        JobProgress::Lost => plan.steps.push(PolicyStep::EndPruning),
+        JobProgress::Waiting(_) | JobProgress::Running { .. } if is_read => plan.steps.push(PolicyStep::EndPruning),
+        JobProgress::Running { .. } if is_outdated(true) => plan.steps.push(PolicyStep::EndPruning),
         JobProgress::Running { .. } => {}
         JobProgress::Waiting(_) | JobProgress::Failed { .. } if is_outdated(false) => {
-            policy_plan.steps.push(PolicyStep::EndPruning)
+            plan.steps.push(PolicyStep::EndPruning)
         }
         JobProgress::Waiting(cause) if is_stuck(job, &observed.prune_pods, now - created) => {
-            policy_plan.failure_reason = failure_reason(cause)
+            plan.failure_reason = failure_reason(cause)
         }
         JobProgress::Waiting(_) => {}
         JobProgress::Failed { cause, .. } => {
-            policy_plan.failure_reason = failure_reason(cause);
+            plan.failure_reason = failure_reason(cause);
             let retry = created + RETRY_AFTER;
-            if now < retry { policy_plan.wake_at(retry, now) } else { policy_plan.steps.push(PolicyStep::EndPruning) }
+            if now < retry { plan.wake_at(retry, now) } else { plan.steps.push(PolicyStep::EndPruning) }
         }
     }
 }

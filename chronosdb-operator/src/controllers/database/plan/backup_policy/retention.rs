@@ -32,8 +32,8 @@ pub fn expired<'a>(
     older.filter(|(nth, it)| last_counted.is_some_and(|last| *nth > last) || too_old(it)).map(|(_, it)| it).collect()
 }
 
-/// The positions of the backups that count, oldest first. The archive's bases count once a day at most: what is in a
-/// destination can make it ask for more, and those must not push out the others.
+/// The positions of the backups that count towards `retention.count`, oldest first. Base backups count once a day at
+/// most: the contents of a destination can make the archiver ask for more, and those must not push out the others.
 fn counted(newest_first: &[&BackupSummary]) -> Vec<usize> {
     let mut last: Option<Time> = None;
     let mut counts = |backup: &BackupSummary| {
@@ -108,20 +108,20 @@ mod tests {
         ) {
             let retention = Retention { count, max_age: max_age.map(|age| Duration::from_secs(age).into()) };
             let removed = expired(&backups, UID, &retention, at(1000));
-            let info = |it: &&BackupSummary| {
+            let is_eligible = |it: &&BackupSummary| {
                 matches!(it.trigger, Trigger::Schedule | Trigger::Archive)
                     && it.phase() == BackupPhase::Completed
                     && it.database_uid.as_deref() == Some(UID)
             };
-            prop_assert!(removed.iter().all(info));
+            prop_assert!(removed.iter().all(is_eligible));
 
-            let mut kept: Vec<Time> = backups.iter().filter(info).filter(|it| !removed.contains(it)).map(BackupSummary::time).collect();
+            let mut kept: Vec<Time> = backups.iter().filter(is_eligible).filter(|it| !removed.contains(it)).map(BackupSummary::time).collect();
             kept.sort();
-            prop_assert_eq!(kept.last().copied(), backups.iter().filter(info).map(BackupSummary::time).max());
+            prop_assert_eq!(kept.last().copied(), backups.iter().filter(is_eligible).map(BackupSummary::time).max());
             prop_assert!(removed.iter().all(|gone| kept.iter().all(|&kept| gone.time() <= kept)));
 
             let (limit, oldest) = (count.map_or(usize::MAX, |count| count as usize), at(1000 - max_age.unwrap_or(1000) as i64));
-            let scheduled = backups.iter().filter(info).filter(|it| it.trigger == Trigger::Schedule && !removed.contains(it)).count();
+            let scheduled = backups.iter().filter(is_eligible).filter(|it| it.trigger == Trigger::Schedule && !removed.contains(it)).count();
             prop_assert!(scheduled <= limit && kept.iter().rev().skip(1).all(|&time| time >= oldest));
             prop_assert!(scheduled == limit || removed.iter().all(|gone| gone.time() < oldest));
         }

@@ -1,4 +1,4 @@
-//! What the backup policy decides.
+//! The backup policy's plan and its steps.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ pub enum PolicyStep {
         name: String,
         uid: String,
     },
-    /// Takes that mark off a backup that Object Lock has kept whole.
+    /// Removes that mark from a backup that Object Lock has kept intact.
     Postpone {
         name: String,
         uid: String,
@@ -31,14 +31,14 @@ pub enum PolicyStep {
         name: String,
         uid: String,
     },
-    /// Deletes the object alone.
+    /// Deletes the ChronosDBBackup, but not its data.
     Forget {
         name: String,
         uid: String,
     },
     CreateClaim(Box<PersistentVolumeClaim>),
     ResizeClaim(Size),
-    /// Unless it has changed since this resource version.
+    /// Deletes the default claim, unless it has changed since this resource version.
     DeleteEmptyClaim {
         version: String,
     },
@@ -64,9 +64,9 @@ pub struct PolicyPlan {
     pub wake: Option<Duration>,
     /// Why the database cannot get its first data.
     pub stall: Option<Health>,
-    /// Its one child is a restore that does not exist yet.
+    /// The only child is a restore that does not exist yet.
     pub begins_restore: bool,
-    /// What keeps the policy from being carried out, beside failed backups.
+    /// Why the policy cannot be carried out, apart from failed backups.
     pub failure_reason: Option<(&'static str, String)>,
 }
 
@@ -76,15 +76,16 @@ impl PolicyPlan {
         self.wake = Some(self.wake.map_or(delay, |wake| wake.min(delay)));
     }
 
-    /// Whether a backup may be requested now. Runs never overlap.
-    pub fn may_request(&self, info: &DatabaseInfo, observed: &ObservedBackups) -> bool {
-        let running = |backup: &BackupSummary| backup.recurs_for(info.record.lineage()) && !backup.phase().is_final();
-        info.readable(false).is_ok()
+    /// Whether a backup may be requested now. The policy's backups never overlap.
+    pub fn may_request(&self, database: &DatabaseInfo, observed: &ObservedBackups) -> bool {
+        let running =
+            |backup: &BackupSummary| backup.recurs_for(database.record.lineage()) && !backup.phase().is_final();
+        database.readable(false).is_ok()
             && !observed.backups.iter().any(running)
             && !self.steps.iter().any(|step| matches!(step, PolicyStep::Request(_)))
     }
 
-    pub fn request(&mut self, info: &DatabaseInfo, name: &str, trigger: Trigger) {
-        self.steps.push(PolicyStep::Request(Box::new(info.backup_request(name, trigger))));
+    pub fn request(&mut self, database: &DatabaseInfo, name: &str, trigger: Trigger) {
+        self.steps.push(PolicyStep::Request(Box::new(database.backup_request(name, trigger))));
     }
 }

@@ -1,3 +1,5 @@
+//! Tests of the backup policy's plan.
+
 use std::sync::Arc;
 
 use chronosdb_api::{
@@ -37,16 +39,16 @@ fn with(backups: Vec<BackupSummary>) -> ObservedBackups {
     ObservedBackups { backups, has_archiver: true, ..ObservedBackups::default() }
 }
 
-fn requested(policy_plan: &PolicyPlan) -> Vec<String> {
-    policy_plan
+fn requested(planned: &PolicyPlan) -> Vec<String> {
+    planned
         .steps
         .iter()
         .filter_map(|step| if let PolicyStep::Request(it) = step { Some(it.name_any()) } else { None })
         .collect()
 }
 
-fn condition<'a>(policy_plan: &'a PolicyPlan, name: &str) -> (bool, &'a str) {
-    policy_plan.conditions.iter().find(|it| it.name == name).map(|it| (it.holds, it.reason)).unwrap()
+fn condition<'a>(planned: &'a PolicyPlan, name: &str) -> (bool, &'a str) {
+    planned.conditions.iter().find(|it| it.name == name).map(|it| (it.holds, it.reason)).unwrap()
 }
 
 fn restore(namespace: &str, database: &str, source: Value, phase: &str) -> Arc<ChronosDBRestore> {
@@ -67,14 +69,14 @@ fn stored_in(s3: &Value, names: &[&str]) -> Vec<BackupSummary> {
     names.iter().zip(1..).map(stored).collect()
 }
 
-fn prune_job(database_info: &DatabaseInfo, observed: &ObservedBackups) -> Job {
-    let Some(PolicyStep::StartPruning(mut job)) = first(database_info, observed, 9).steps.pop() else { panic!() };
+fn prune_job(database: &DatabaseInfo, observed: &ObservedBackups) -> Job {
+    let Some(PolicyStep::StartPruning(mut job)) = first(database, observed, 9).steps.pop() else { panic!() };
     (job.metadata.uid, job.metadata.creation_timestamp) = (Some("job-uid".into()), Some(from(json!(at(0)))));
     *job
 }
 
-fn first(database_info: &DatabaseInfo, observed: &ObservedBackups, second: i64) -> PolicyPlan {
-    plan(database_info, &DatabaseBackupStatus::default(), observed, at(second))
+fn first(database: &DatabaseInfo, observed: &ObservedBackups, second: i64) -> PolicyPlan {
+    plan(database, &DatabaseBackupStatus::default(), observed, at(second))
 }
 
 #[test]
@@ -95,7 +97,7 @@ fn missed_runs_collapse_into_one_that_is_not_repeated() {
 }
 
 #[test]
-fn runs_never_overlap_and_none_is_made_of_a_database_at_rest() {
+fn scheduled_backups_never_overlap_and_skip_a_paused_or_hibernated_database() {
     let hourly = database_info(json!({"schedule": "@hourly"}));
     assert_eq!(
         first(&hourly, &with(vec![backup_summary("slow", Trigger::Schedule, Running, HOUR)]), 2 * HOUR).steps,
@@ -107,7 +109,7 @@ fn runs_never_overlap_and_none_is_made_of_a_database_at_rest() {
 }
 
 #[test]
-fn status_tells_of_failures_until_a_backup_succeeds() {
+fn status_reports_failures_until_a_backup_succeeds() {
     let plain = database_info(json!({}));
     let mut observed = with(vec![
         backup_summary("good", Trigger::Manual, Completed, 1),
@@ -115,10 +117,10 @@ fn status_tells_of_failures_until_a_backup_succeeds() {
     ]);
     assert_eq!(condition(&first(&plain, &observed, 9), BACKUP_FAILING), (true, "LastBackupFailed"));
     observed.backups.push(backup_summary("better", Trigger::Schedule, Completed, 3));
-    let policy_plan = first(&plain, &observed, 9);
-    assert_eq!(condition(&policy_plan, BACKUP_FAILING), (false, "LastBackupVerified"));
-    assert_eq!(condition(&policy_plan, BACKUPS_AT_RISK), (true, "SameNamespace"));
-    assert_eq!(policy_plan.summary.last_success.unwrap(), "better");
+    let planned = first(&plain, &observed, 9);
+    assert_eq!(condition(&planned, BACKUP_FAILING), (false, "LastBackupVerified"));
+    assert_eq!(condition(&planned, BACKUPS_AT_RISK), (true, "SameNamespace"));
+    assert_eq!(planned.summary.last_success.unwrap(), "better");
 
     let misplaced = database_info(json!({"schedule": "@daily", "timeZone": "Mars/Olympus"}));
     assert_eq!(condition(&first(&misplaced, &observed, 9), BACKUP_FAILING), (true, "InvalidSchedule"));
@@ -170,11 +172,11 @@ fn a_gap_starts_one_base_backup_and_failures_back_off() {
         )),
         ..with(backups)
     };
-    let policy_plan =
+    let planned =
         first(&continuous, &gap(vec![backup_summary("before-the-gap", Trigger::Archive, Completed, 40)]), 100);
-    assert_eq!(requested(&policy_plan), ["orders-base-19700101-000140"]);
-    assert_eq!(condition(&policy_plan, ARCHIVING), (false, "AwaitingBase"));
-    insta::assert_yaml_snapshot!(policy_plan.children);
+    assert_eq!(requested(&planned), ["orders-base-19700101-000140"]);
+    assert_eq!(condition(&planned, ARCHIVING), (false, "AwaitingBase"));
+    insta::assert_yaml_snapshot!(planned.children);
 
     for phase in [Running, Completed, Failed] {
         assert_eq!(first(&continuous, &gap(vec![backup_summary("base", Trigger::Archive, phase, 90)]), 100).steps, []);
@@ -186,9 +188,10 @@ fn a_gap_starts_one_base_backup_and_failures_back_off() {
 }
 
 #[test]
-fn an_archiver_that_no_base_satisfies_gets_ever_fewer() {
+fn an_archiver_that_keeps_asking_for_bases_gets_them_less_and_less_often() {
     let continuous = database_info(json!({"continuous": {"enabled": true}}));
-    // The first release does not say since when it needs one, and one that breaks again and again always has a new need.
+    // The first release's archiver does not say since when it needs a base. An archiver that keeps breaking always has
+    // a new need.
     for is_always_new in [false, true] {
         let mut observed = with(vec![]);
         for second in (0..24 * HOUR).step_by(10) {
@@ -202,7 +205,7 @@ fn an_archiver_that_no_base_satisfies_gets_ever_fewer() {
 }
 
 #[test]
-fn a_break_in_the_archive_is_told_once() {
+fn a_break_in_the_archive_is_reported_once() {
     let mut continuous = database_info(json!({"continuous": {"enabled": true}}));
     let state = json!({"incarnation": INCARNATION, "afterBreak": {"run": "1-aaaaaa.5", "cause": "put back"}});
     let observed = ObservedBackups { archiver: Some(from(state)), ..with(vec![]) };
@@ -215,8 +218,8 @@ fn a_break_in_the_archive_is_told_once() {
 #[test]
 fn a_gap_keeps_its_gauge_while_the_archiver_is_away() {
     let mut continuous = database_info(json!({"continuous": {"enabled": true}}));
-    let has_gauge = |database_info: &DatabaseInfo, time: f64| {
-        first(database_info, &with(vec![]), 99).gauges.contains(&archiving::LAST_GAP.at(time))
+    let has_gauge = |database: &DatabaseInfo, time: f64| {
+        first(database, &with(vec![]), 99).gauges.contains(&archiving::LAST_GAP.at(time))
     };
     assert!(has_gauge(&continuous, 0.0));
     continuous.record.archive_run = Some("1-aaaaaa.50000000".into());
@@ -224,25 +227,25 @@ fn a_gap_keeps_its_gauge_while_the_archiver_is_away() {
 }
 
 #[test]
-fn the_gap_of_an_archiver_of_the_first_release_is_told_too_but_not_its_start() {
+fn the_gap_of_an_archiver_of_the_first_release_is_reported_too_but_not_its_start() {
     let continuous = database_info(json!({"continuous": {"enabled": true}}));
     let state = json!({"incarnation": INCARNATION, "needsBaseFrom": 50});
     let observed = ObservedBackups { archiver: Some(from(state)), ..with(vec![]) };
-    let is_told = |window| {
+    let is_reported = |window| {
         let steps =
             plan(&continuous, &DatabaseBackupStatus { window, ..DatabaseBackupStatus::default() }, &observed, at(99))
                 .steps;
         steps.iter().any(|step| matches!(step, PolicyStep::Publish(event) if event.reason == "ArchiveBroken"))
     };
-    assert!(is_told(Some(Window { from_time: at(1), from_revision: 1, to_time: at(9), to_revision: 9 })));
-    assert!(!is_told(None));
+    assert!(is_reported(Some(Window { from_time: at(1), from_revision: 1, to_time: at(9), to_revision: 9 })));
+    assert!(!is_reported(None));
 }
 
 #[test]
-fn the_archiver_moves_to_a_new_release_only_when_it_is_made_anew() {
+fn the_archiver_moves_to_a_new_release_only_when_it_is_recreated() {
     let mut continuous = database_info(json!({"continuous": {"enabled": true}}));
-    let image = |policy_plan: PolicyPlan| {
-        policy_plan.children[0].manifest()["spec"]["template"]["spec"]["containers"][0]["image"].clone()
+    let image = |planned: PolicyPlan| {
+        planned.children[0].manifest()["spec"]["template"]["spec"]["containers"][0]["image"].clone()
     };
     assert_eq!(image(first(&continuous, &with(vec![]), 9)), "agent:0");
     let Some(PolicyStep::Record(record)) = first(&continuous, &ObservedBackups::default(), 9).steps.pop() else {
@@ -254,10 +257,10 @@ fn the_archiver_moves_to_a_new_release_only_when_it_is_made_anew() {
 }
 
 #[test]
-fn no_archiver_writes_to_a_strangers_claim() {
+fn no_archiver_writes_to_a_foreign_claim() {
     let continuous = database_info(json!({"continuous": {"enabled": true}}));
-    let policy_plan = first(&continuous, &ObservedBackups { claim: Some(ClaimState::Foreign), ..with(vec![]) }, 9);
-    assert_eq!((&policy_plan.children[..], condition(&policy_plan, ARCHIVING)), (&[][..], (false, "NoVolume")));
+    let planned = first(&continuous, &ObservedBackups { claim: Some(ClaimState::Foreign), ..with(vec![]) }, 9);
+    assert_eq!((&planned.children[..], condition(&planned, ARCHIVING)), (&[][..], (false, "NoVolume")));
 }
 
 #[test]
@@ -284,7 +287,7 @@ fn the_lock_of_a_restore_that_failed_or_is_gone_is_freed() {
     let unlock = [PolicyStep::Record(locked.record.with(|record| record.restore = None).into())];
     assert_eq!(steps("holder", "Preparing"), []);
     assert_eq!(steps("holder", "Failed"), unlock);
-    assert_eq!(steps("a-namesake", "Pending"), unlock);
+    assert_eq!(steps("same-name-other-uid", "Pending"), unlock);
 }
 
 #[test]
@@ -301,10 +304,10 @@ fn a_restore_holds_back_only_what_it_really_reads() {
     let keeping_one = database_info(json!({"retention": {"count": 1}, "destination": {"s3": s3}}));
     let expiring = |namespace, source: Value, phase, second| {
         let restores = vec![restore(namespace, "copy", source, phase)];
-        let policy_plan =
+        let planned =
             first(&keeping_one, &ObservedBackups { restores, ..with(stored_in(&s3, &["a", "b", "c"])) }, second);
-        assert_eq!(policy_plan.conditions.iter().any(|it| it.name == RETENTION_DELAYED), policy_plan.steps.len() < 2);
-        policy_plan.steps.len()
+        assert_eq!(planned.conditions.iter().any(|it| it.name == RETENTION_DELAYED), planned.steps.len() < 2);
+        planned.steps.len()
     };
     let path = |bucket: &str, path: &str| json!({"destination": {"s3": {"bucket": bucket}}, "path": path});
     assert_eq!(expiring("other", path("b", "team/shop/orders"), "Preparing", 9), 0);
@@ -411,22 +414,22 @@ fn an_archiver_that_ran_out_of_memory_is_named_as_such() {
     let status = killed.status.as_mut().and_then(|it| it.container_statuses.as_mut()).unwrap();
     status[0].last_state = Some(from(json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}})));
     let observed = ObservedBackups { archiver_pods: vec![killed], ..with(vec![]) };
-    let policy_plan = first(&database_info(json!({"continuous": {"enabled": true}})), &observed, 9);
-    assert_eq!(condition(&policy_plan, ARCHIVING), (false, "OutOfMemory"));
+    let planned = first(&database_info(json!({"continuous": {"enabled": true}})), &observed, 9);
+    assert_eq!(condition(&planned, ARCHIVING), (false, "OutOfMemory"));
 }
 
 #[test]
 fn no_program_of_the_first_release_uploads_where_encryption_is_asked_for() {
     let s3 = json!({"bucket": "b", "credentialsSecret": "keys", "serverSideEncryption": {"algorithm": "AES256"}});
-    let mut policy_plan =
+    let mut planned =
         first(&database_info(json!({"continuous": {"enabled": true}, "destination": {"s3": s3}})), &with(vec![]), 9);
-    assert_eq!(policy_plan.children[0].manifest()["spec"]["template"]["spec"]["containers"][0]["image"], "agent:1");
-    let Some(PolicyStep::Record(record)) = policy_plan.steps.pop() else { panic!() };
+    assert_eq!(planned.children[0].manifest()["spec"]["template"]["spec"]["containers"][0]["image"], "agent:1");
+    let Some(PolicyStep::Record(record)) = planned.steps.pop() else { panic!() };
     assert!(record.encode().unwrap().contains(r#""format":2"#));
 }
 
-fn archiver_container(database_info: &DatabaseInfo, observed: &ObservedBackups) -> Value {
-    first(database_info, observed, 99).children[0].manifest()["spec"]["template"]["spec"]["containers"][0].clone()
+fn archiver_container(database: &DatabaseInfo, observed: &ObservedBackups) -> Value {
+    first(database, observed, 99).children[0].manifest()["spec"]["template"]["spec"]["containers"][0].clone()
 }
 
 fn archiving_to(s3: Value) -> DatabaseInfo {
@@ -491,7 +494,7 @@ fn a_backup_that_was_not_copied_to_the_new_endpoint_is_pruned_at_the_old_one() {
 #[test]
 fn a_size_that_was_a_mistake_is_taken_back() {
     let corrected = database_info(json!({"destination": {"volume": {"size": "1Gi"}}}));
-    let policy_plan = |request: &str, ours: u64, resize_refusal| {
+    let planned = |request: &str, ours: u64, resize_refusal| {
         let default_claim = Some(from(json!({
             "metadata": {"annotations": {"db.novacraft.com/resized-to": ours.to_string()}},
             "spec": {"volumeName": "v", "resources": {"requests": {"storage": request}}},
@@ -500,9 +503,9 @@ fn a_size_that_was_a_mistake_is_taken_back() {
         first(&corrected, &ObservedBackups { default_claim, resize_refusal, ..with(vec![]) }, 9)
     };
     let least: u64 = 1025 << 20;
-    assert_eq!(policy_plan("5Ti", 5 << 40, None).steps, [PolicyStep::ResizeClaim(from(json!(least.to_string())))]);
-    assert_eq!(policy_plan("1025Mi", least, None).steps, []);
-    assert_eq!(policy_plan("9Gi", 5 << 40, None).steps, [], "somebody else asked for that");
-    let refused = policy_plan("5Ti", 5 << 40, Some((least, "forbidden".into())));
+    assert_eq!(planned("5Ti", 5 << 40, None).steps, [PolicyStep::ResizeClaim(from(json!(least.to_string())))]);
+    assert_eq!(planned("1025Mi", least, None).steps, []);
+    assert_eq!(planned("9Gi", 5 << 40, None).steps, [], "somebody else asked for that");
+    let refused = planned("5Ti", 5 << 40, Some((least, "forbidden".into())));
     assert_eq!((&refused.steps[..], condition(&refused, BACKUP_VOLUME_DIFFERS)), (&[][..], (true, "ResizeRefused")));
 }
