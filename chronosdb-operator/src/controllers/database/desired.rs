@@ -17,8 +17,6 @@ use crate::{
 };
 
 const DEFAULT_QUOTA_LIMIT: u64 = 2 << 30;
-/// etcd counts nanoseconds in 64 bits.
-const LONGEST_COMPACTION: u64 = i64::MAX as u64 / 1_000_000_000;
 
 pub fn desired_state(config: &Config, database: &ChronosDB, state: &ObservedState, now: Time) -> DesiredState {
     let spec = &database.spec;
@@ -43,22 +41,7 @@ pub fn desired_state(config: &Config, database: &ChronosDB, state: &ObservedStat
             pinned,
         ),
         agent_image: config.agent_image.clone(),
-        settings: Settings {
-            resources: spec.resources.clone(),
-            placement: spec.placement.clone(),
-            pod_labels: spec.pod_labels.clone(),
-            pod_annotations: spec.pod_annotations.clone(),
-            image_pull_secrets: spec.image_pull_secrets.clone(),
-            quota_bytes: spec.engine.quota.as_ref().map_or(default_quota, |quota| quota.bytes()),
-            compact_after_seconds: spec
-                .engine
-                .compact_after
-                .duration()
-                .map(|after| after.as_secs().min(LONGEST_COMPACTION)),
-            extra_flags: spec.engine.extra_flags.clone(),
-            restarted_at: spec.restarted_at.clone(),
-            pod_security_context: spec.pod_security_context.clone(),
-        },
+        settings: Settings::new(spec, default_quota),
         volume_size: spec.storage.size.clone(),
         volume_class: spec.storage.storage_class_name.clone(),
         owns_volumes: spec.storage.when_deleted == WhenDeleted::Delete,

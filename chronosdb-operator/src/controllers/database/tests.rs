@@ -1,18 +1,20 @@
-use chronosdb_api::ChronosDB;
-use operator_core::Plan;
+use chronosdb_api::{
+    ChronosDB,
+    database_status::{DatabaseStatus, UpgradePhase},
+};
 use chronosdb_etcd::{ClusterId, MemberId, admin::EndpointStatus};
 use chronosdb_protocol::{
     Ordinal,
     agent_state::{Activity, AgentState},
     jobs::seed::SeededCluster,
 };
-use operator_core::{Meta, Time};
+use operator_core::{Meta, Plan, Time};
 use serde_json::{Value, json};
 
 use super::{
     desired,
     observe::{Observed, StoredSecret, objects},
-    plan::{Action, plan},
+    plan::{Action, Chains, plan},
     report::headline,
 };
 use crate::{
@@ -20,7 +22,7 @@ use crate::{
     controllers::shared::fixtures,
     lifecycle::{Claim, LiveClaims, ObservedState, Pod, Step, WindowState},
     pki::secret,
-    state::record::StartCause,
+    state::record::{StartCause, Upgrade},
 };
 
 fn database(spec: Value) -> ChronosDB {
@@ -34,7 +36,7 @@ fn children(config: &Config, spec: Value) -> Vec<Value> {
 }
 
 fn children_with(config: &Config, spec: Value, change: impl FnOnce(&mut ObservedState)) -> Vec<Value> {
-plan_with(config, spec, change).children.unwrap().iter().map(|child| child.manifest().clone()).collect()
+    plan_with(config, spec, change).children.unwrap().iter().map(|child| child.manifest().clone()).collect()
 }
 
 fn plan_with(config: &Config, spec: Value, change: impl FnOnce(&mut ObservedState)) -> Plan<Chains, DatabaseStatus> {
@@ -206,7 +208,15 @@ fn a_rollback_stops_alerting_once_the_spec_asks_for_the_running_version() {
         let plan = plan_with(&config, json!({"version": version}), |state| {
             let (record, from, to) = (state.record.as_mut().unwrap(), engine("3.5.33"), engine("3.5.34"));
             record.engine = from.clone();
-            record.upgrade = Some(Upgrade { from, to, phase: UpgradePhase::RolledBack, since: Time::default(), backup: None, cause: None, failed_generation: Some(0) });
+            record.upgrade = Some(Upgrade {
+                from,
+                to,
+                phase: UpgradePhase::RolledBack,
+                since: Time::default(),
+                backup: None,
+                cause: None,
+                failed_generation: Some(0),
+            });
         });
         assert_eq!(plan.status.upgrade.unwrap().phase, UpgradePhase::RolledBack);
         format!("{:?}", plan.gauges).contains("upgrade_phase")

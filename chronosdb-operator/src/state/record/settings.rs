@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use chronosdb_api::placement::Placement;
+use chronosdb_api::{database::DatabaseSpec, placement::Placement};
 use k8s_openapi::api::core::v1::{LocalObjectReference, PodSecurityContext, ResourceRequirements};
 use serde::{Deserialize, Serialize};
+
+/// etcd counts nanoseconds in 64 bits.
+const LONGEST_COMPACTION: u64 = i64::MAX as u64 / 1_000_000_000;
 
 /// The part of the spec that takes a restart to change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +24,27 @@ pub struct Settings {
     pub restarted_at: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_security_context: Option<PodSecurityContext>,
+}
+
+impl Settings {
+    pub fn new(spec: &DatabaseSpec, default_quota: u64) -> Self {
+        Self {
+            resources: spec.resources.clone(),
+            placement: spec.placement.clone(),
+            pod_labels: spec.pod_labels.clone(),
+            pod_annotations: spec.pod_annotations.clone(),
+            image_pull_secrets: spec.image_pull_secrets.clone(),
+            quota_bytes: spec.engine.quota.as_ref().map_or(default_quota, |quota| quota.bytes()),
+            compact_after_seconds: spec
+                .engine
+                .compact_after
+                .duration()
+                .map(|after| after.as_secs().min(LONGEST_COMPACTION)),
+            extra_flags: spec.engine.extra_flags.clone(),
+            restarted_at: spec.restarted_at.clone(),
+            pod_security_context: spec.pod_security_context.clone(),
+        }
+    }
 }
 
 /// Choices about the pods that do not come from the spec. With all fields false, pods are as the first release made

@@ -13,7 +13,11 @@ static DESIRED: Metric = Metric::new("desired_replicas", "Members that the spec 
 static READY: Metric = Metric::new("ready_replicas", "Members whose pods are ready.");
 static HEALTHY: Metric = Metric::new("healthy_members", "Members that vote and have every acknowledged write.");
 static PHASE: Metric = Metric::of_states("phase", "phase", "The phase that the database is in.");
-static UPGRADE_PHASE: Metric = Metric::of_states("upgrade_phase", "phase", "The phase of the current or last upgrade. Absent after a rollback, once the spec asks for the running version.");
+static UPGRADE_PHASE: Metric = Metric::of_states(
+    "upgrade_phase",
+    "phase",
+    "The phase of the current or last upgrade. Absent after a rollback, once the spec asks for the running version.",
+);
 static HAS_LEADER: Metric = Metric::new("has_leader", "Whether a quorum answers. Absent if none is expected.");
 static SIZE: Metric = Metric::new("size_bytes", "The size of the largest member's data.");
 static QUOTA: Metric = Metric::new("quota_bytes", "The size at which writes are refused.");
@@ -37,14 +41,21 @@ pub fn gauges(
     let size = view.and_then(|view| view.observed.largest_size());
     let expects_leader = |view: &&View<'_>| !view.record.stopped && !view.is_quorum_unknown();
     // Its alert must end once the user has gone back to the version that runs.
-let is_withdrawn = |upgrade: &UpgradeStatus| upgrade.phase == UpgradePhase::RolledBack && view.is_some_and(|view| view.desired.engine.as_ref() == Ok(&view.record.engine));
-let created = database.metadata.creation_timestamp.as_ref().map(time_of);
+    let is_withdrawn = |upgrade: &UpgradeStatus| {
+        upgrade.phase == UpgradePhase::RolledBack
+            && view.is_some_and(|view| view.desired.engine.as_ref() == Ok(&view.record.engine))
+    };
+    let created = database.metadata.creation_timestamp.as_ref().map(time_of);
     let gauges = [
         Some(DESIRED.at(if database.spec.hibernated { 0 } else { database.spec.replicas })),
         Some(READY.at(pods().filter(|pod| pod.ready).count() as f64)),
         status.ready_replicas.map(|healthy| HEALTHY.at(healthy)),
         Some(PHASE.in_state(decision.phase.into())),
-        status.upgrade.as_ref().filter(|it| !is_withdrawn(it)).map(|upgrade| UPGRADE_PHASE.in_state(upgrade.phase.into())),
+        status
+            .upgrade
+            .as_ref()
+            .filter(|it| !is_withdrawn(it))
+            .map(|upgrade| UPGRADE_PHASE.in_state(upgrade.phase.into())),
         view.filter(expects_leader).map(|view| HAS_LEADER.at(view.observed.quorum.is_some())),
         size.map(|size| SIZE.at(size as f64)),
         view.map(|view| QUOTA.at(view.record.settings.quota_bytes as f64)),
