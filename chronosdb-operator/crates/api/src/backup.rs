@@ -1,4 +1,4 @@
-//! `ChronosDBBackup`: one snapshot of a database, proven by restoring it.
+//! `ChronosDBBackup`: one snapshot of a database, verified by restoring it.
 
 use chrono::{DateTime, Utc};
 use kube::CustomResource;
@@ -18,7 +18,7 @@ use crate::{destination::Destination, interval::Interval};
     status = "BackupStatus",
     derive = "PartialEq",
     doc = "One snapshot of a ChronosDB. It is Completed only after it has been read back and restored. \
-           Deleting this object keeps the stored data, and creating it again finds that data.",
+           Deleting this object keeps the stored data, and a backup that is created again with the same name reuses it.",
     validation = Rule::new("size(self.metadata.name) <= 63")
         .message("the name may have 63 characters at most, since it is a label of its Jobs"),
     selectable = ".spec.database",
@@ -44,33 +44,35 @@ pub struct BackupSpec {
     /// Where the backup goes. Default: the database's `spec.backup.destination`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub destination: Option<Destination>,
-    /// How long the backup may take, less the time that it waits for its turn. Default: the database's `spec.backup.timeout`, or 1h.
+    /// How long the backup may take, not counting time in the queue for backup Jobs. Default: the database's
+    /// `spec.backup.timeout`, or 1h.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Interval>,
 }
 
+/// The progress and result of the backup.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BackupStatus {
-    /// Pending, Running, Verifying, and in the end Completed or Failed.
+    /// Pending, Running, Verifying, and finally Completed or Failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<BackupPhase>,
     /// What the backup is doing or waiting for, or why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// Since when it has been waiting for its turn under the operator's cap on backup Jobs.
+    /// Since when the backup has been queued, because the operator limits how many backup Jobs run at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queued_since: Option<DateTime<Utc>>,
-    /// How long it has waited for its turn before. Its timeout is that much later.
+    /// How long the backup was queued before, in total. This time is added to its timeout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queued_seconds: Option<u32>,
-    /// Since when its Job has been without a running pod.
+    /// Since when the backup's Job has had no running pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pending_since: Option<DateTime<Utc>>,
-    /// Why its Job could not start when that was last tried.
+    /// Why the backup's Job could not start at the last attempt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked: Option<String>,
-    /// The destination that was used. With `path`, it is a restore's source when this object is gone.
+    /// The destination that was used. With `path`, it lets you restore the backup after this object is deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub destination: Option<Destination>,
     /// The backup's directory in the destination.
@@ -82,7 +84,7 @@ pub struct BackupStatus {
     /// The size of the stored, compressed snapshot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_bytes: Option<i64>,
-    /// The engine's revision in the snapshot.
+    /// The etcd revision of the snapshot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<i64>,
     /// How many keys the restored snapshot held.
@@ -94,10 +96,11 @@ pub struct BackupStatus {
     /// The etcd version of the member that the snapshot came from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub engine_version: Option<String>,
-    /// The history that the backup belongs to. Every restore begins a new one.
+    /// The unbroken history of the data that the backup belongs to, such as 2-k3x9qa. Every restore begins a new one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub incarnation: Option<String>,
-    /// True if the database had no quorum, so that other members may have had newer data. Only before a restore.
+    /// True if the database had no quorum, so other members may have had newer data. Only the backup before a restore
+    /// is taken without one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub without_quorum: Option<bool>,
     /// When the work began.
@@ -108,6 +111,7 @@ pub struct BackupStatus {
     pub completion_time: Option<DateTime<Utc>>,
 }
 
+/// How far a backup has got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum BackupPhase {
     #[default]
@@ -119,12 +123,14 @@ pub enum BackupPhase {
 }
 
 impl BackupPhase {
+    /// Whether the backup has ended, successfully or not.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Completed | Self::Failed)
     }
 }
 
 impl ChronosDBBackup {
+    /// The phase in the status, or `Pending` if there is none yet.
     pub fn phase(&self) -> BackupPhase {
         self.status.as_ref().and_then(|status| status.phase).unwrap_or_default()
     }

@@ -1,15 +1,16 @@
-//! The types of the conditions in a status. All three kinds have the first three, and only a ChronosDB has the others.
+//! The condition types in a status. All three kinds have `Ready`, `Reconciling` and `Stalled`; only a ChronosDB has the
+//! others.
 //! `docs/chronosdb-status.md` lists their reasons.
 
 pub use operator_core::conditions::{READY, RECONCILING, STALLED};
 
-/// A quorum of the members answers, whatever else is going on.
+/// A quorum of the members answers, even if the database is not `Ready`.
 pub const AVAILABLE: &str = "Available";
-/// `spec.replicas` is even, which survives no more failures than one member fewer.
+/// `spec.replicas` is even, which tolerates no more failures than one member fewer would.
 pub const EVEN_SIZE: &str = "EvenSize";
 /// The volumes are deleted with the resource.
 pub const DELETES_DATA: &str = "DeletesData";
-/// Its release of etcd has known vulnerabilities, or gets no more fixes.
+/// The running etcd release has known vulnerabilities, or gets no more fixes.
 pub const ENGINE_OUTDATED: &str = "EngineOutdated";
 /// A rotation of the CAs is under way.
 pub const ROTATING: &str = "RotatingCA";
@@ -17,7 +18,7 @@ pub const ROTATING: &str = "RotatingCA";
 pub const MAINTENANCE_PENDING: &str = "MaintenancePending";
 /// A setting was accepted, but is likely to cause trouble.
 pub const UNWISE_SETTINGS: &str = "UnwiseSettings";
-/// The volumes hold earlier data that no backup is known to have.
+/// The volumes hold data from before a restore that is not known to be in any backup.
 pub const DATA_SET_ASIDE: &str = "DataSetAside";
 /// etcd's own authentication is on.
 pub const AUTH_ENABLED: &str = "AuthEnabled";

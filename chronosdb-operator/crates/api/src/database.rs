@@ -1,4 +1,4 @@
-//! `ChronosDB`: what a user asks for.
+//! `ChronosDB` and its spec.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -22,7 +22,7 @@ use crate::{
     values::{IntervalOrNever, Size, labels_of_objects, labels_schema, resource_rules},
 };
 
-/// The database that should run.
+/// The desired state of the database.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "db.novacraft.com",
@@ -55,7 +55,7 @@ use crate::{
 )]
 #[serde(rename_all = "camelCase", default)]
 pub struct DatabaseSpec {
-    /// How many members, from 1 to 9. Three survive the loss of one, five of two.
+    /// The number of members, from 1 to 9. Three tolerate the loss of one member, and five the loss of two.
     #[schemars(extend("x-kubernetes-validations" = [
         {"rule": "self >= 1 && self <= 9", "message": "must be from 1 to 9; to stop all members, set hibernated"},
     ]))]
@@ -71,30 +71,30 @@ pub struct DatabaseSpec {
     pub version: String,
     /// Each member's volume.
     pub storage: Storage,
-    /// Observe and report, but change nothing.
+    /// If true, the operator updates the status but changes nothing else. The members keep running.
     pub paused: bool,
     /// Stop all members, and keep their data.
     pub hibernated: bool,
-    /// Restart the members one at a time whenever this text changes. The present time is a good value.
+    /// Change this text to restart the members one at a time. The current time is a good value.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]
     pub restarted_at: Option<String>,
-    /// How a change of version is carried out.
+    /// How version upgrades are carried out.
     pub upgrade: UpgradePolicy,
     /// When healthy members may be restarted, upgraded and defragmented. Repairs never wait. Default: at any time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub maintenance_window: Option<MaintenanceWindow>,
-    /// When a member is given up and replaced.
+    /// When a failed member is replaced.
     pub healing: Healing,
     /// Backups, and the archive for restoring to a point in time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupPolicy>,
-    /// Start with this data rather than empty. Once there is data it is ignored, and may be removed.
+    /// Where to restore a new database's data from. It is ignored once the database has data, and may then be removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore_from: Option<Source>,
     /// Settings of etcd itself.
     pub engine: EngineSettings,
-    /// Certificates.
+    /// TLS certificates and their rotation.
     pub tls: Tls,
     /// The Service through which clients connect.
     pub service: ClientService,
@@ -102,7 +102,7 @@ pub struct DatabaseSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-kubernetes-validations" = resource_rules()))]
     pub resources: Option<ResourceRequirements>,
-    /// Labels for every object that the operator makes for this database. A change restarts no member.
+    /// Labels for every object that the operator creates for this database. Changing them restarts no member.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "labels_of_objects")]
     pub labels: BTreeMap<String, String>,
@@ -113,8 +113,8 @@ pub struct DatabaseSpec {
     /// Annotations for the members' pods. Those that the operator sets cannot be overridden.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub pod_annotations: BTreeMap<String, String>,
-    /// The security context of all pods. The groups default to runAsUser, and that to 65532, or in OpenShift to the
-    /// namespace's own.
+    /// The security context of all pods. runAsGroup and fsGroup default to runAsUser, which defaults to 65532. On
+    /// OpenShift the namespace assigns them.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-kubernetes-validations" = [
         {
@@ -127,20 +127,21 @@ pub struct DatabaseSpec {
         },
     ]))]
     pub pod_security_context: Option<PodSecurityContext>,
-    /// Where etcd's images are, without a tag. Default: the operator's setting.
+    /// The repository of etcd's images, without a tag. Default: the operator's setting.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 255), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^([-A-Za-z0-9.]+:[0-9]+/)?[a-z0-9][-A-Za-z0-9._/]*$')",
         "message": "must be a repository without a tag, such as registry.example.com/etcd; the tag comes from version",
     }]))]
     pub image_repository: Option<String>,
-    /// Secrets for pulling the engine's and the operator's images.
+    /// Secrets for pulling etcd's and the operator's images.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
     #[serde(flatten)]
     pub placement: Placement,
 }
 
+/// The settings of each member's volume.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[schemars(extend("x-kubernetes-validations" = [
@@ -150,14 +151,15 @@ pub struct DatabaseSpec {
     },
 ]))]
 pub struct Storage {
-    /// How large, such as 8Gi. Volumes grow where their class allows. A smaller size holds for new ones.
+    /// The size of each volume, such as 8Gi. Existing volumes are expanded if their storage class allows it. A smaller
+    /// size applies only to new volumes.
     pub size: Size,
-    /// The class of volumes that are made from now on. Default: the cluster's default class.
+    /// The storage class of new volumes. Existing volumes keep theirs. Default: the cluster's default class.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class_name: Option<String>,
-    /// What becomes of the volumes and the CA when the resource is deleted: Retain or Delete. Backups always stay.
+    /// What happens to the volumes and the CA when the ChronosDB is deleted: Retain or Delete. Backups are always kept.
     pub when_deleted: WhenDeleted,
-    /// Deletes set-aside data for good. Each entry is a name from status.setAside.
+    /// Set-aside data to delete permanently. Each entry is a name from status.setAside.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(length(max = 63)), extend("x-kubernetes-validations" = [{
         "rule": format!("self.all(name, name.matches('{SET_ASIDE_NAME}'))"),
@@ -166,32 +168,38 @@ pub struct Storage {
     pub discard: Vec<String>,
 }
 
+/// Whether the volumes and the CA are deleted with the ChronosDB.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum WhenDeleted {
     Retain,
     Delete,
 }
 
+/// How version upgrades are carried out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct UpgradePolicy {
-    /// Wait for a verified backup before any member moves.
+    /// Take a verified backup before any member is upgraded.
     pub backup_first: bool,
     /// Roll back if a member is not healthy on the new version within this time.
     pub member_timeout: Interval,
 }
 
+/// When a failed member is replaced.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Healing {
-    /// Replace a member that has been down for this long, or Never. One whose data is lost is replaced at once.
+    /// Replace a member that has been down for this long, or Never. A member that has lost its data is replaced at
+    /// once.
     pub replace_after: IntervalOrNever,
 }
 
+/// Settings of etcd itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct EngineSettings {
-    /// How large the data may grow before writes are refused. Default: a quarter of storage.size, and at most 2Gi.
+    /// How large the data may grow before etcd refuses writes. Default: a quarter of storage.size, or of the smallest
+    /// volume while that is smaller, and at most 2Gi. The default is not lowered if the data needs the room.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quota: Option<Size>,
     /// How long old revisions of keys are kept, or Never to leave compaction to the clients.
@@ -212,6 +220,7 @@ pub struct EngineSettings {
     pub extra_flags: Vec<String>,
 }
 
+/// TLS certificates and their rotation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[schemars(extend("x-kubernetes-validations" = [
@@ -222,7 +231,8 @@ pub struct Tls {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub ca_secret: Option<String>,
-    /// Let that CA sign the client certificate too. Every client certificate that it has signed then has full control.
+    /// Let the CA in caSecret sign the client certificate too. Any client certificate from that CA then has full
+    /// access.
     pub ca_signs_clients: bool,
     /// More DNS names and IP addresses for the members' certificate.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -233,24 +243,26 @@ pub struct Tls {
     pub extra_names: Vec<String>,
     /// How long certificates are valid, at least 1m. They are renewed when a third of that is left.
     pub certificate_lifetime: Interval,
-    /// How long clients have to read the client Secret again, between the stages of a CA rotation.
+    /// How long a CA rotation waits between its stages, so that clients can reload the client Secret.
     pub rotation_grace: Interval,
-    /// Rotate the operator's CAs whenever this text changes. The present time is a good value.
+    /// Change this text to rotate the operator's CAs. The current time is a good value.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]
     pub rotated_at: Option<String>,
 }
 
+/// The Service through which clients connect.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ClientService {
-    /// ClusterIP, NodePort or LoadBalancer. Put an outside address in tls.extraNames too.
+    /// ClusterIP, NodePort or LoadBalancer. Also add any external address to tls.extraNames.
     pub r#type: ServiceType,
     /// Annotations for the Service.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
 }
 
+/// The type of the client Service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ServiceType {
     #[default]
@@ -342,7 +354,7 @@ impl ChronosDB {
         self.condition(conditions::READY).is_some_and(|ready| ready.status == "True")
     }
 
-    /// The definition, with the rules that the types cannot carry.
+    /// The CustomResourceDefinition, including the rules that attributes on the types cannot express.
     pub fn definition() -> operator_core::Crd {
         let mut crd = operator_core::Crd::of::<Self>();
         let root = crd.schema_mut();

@@ -20,6 +20,7 @@ pub struct Destination {
     pub volume: Option<Volume>,
 }
 
+/// A bucket in S3-compatible storage.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -27,7 +28,7 @@ pub struct Destination {
     "message": "set either credentialsSecret or podIdentity: true",
 }]))]
 pub struct S3 {
-    /// The name of a bucket that exists.
+    /// The name of an existing bucket.
     #[schemars(length(max = 255), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')",
         "message": "must be the bucket's name alone, without s3:// or a path; a path goes in prefix",
@@ -56,18 +57,19 @@ pub struct S3 {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub credentials_secret: Option<String>,
-    /// Use the identity that the cloud gives to the pod or its node instead of a Secret.
+    /// Use the cloud identity of the pod or its node, instead of credentialsSecret.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_identity: Option<bool>,
-    /// A Secret whose key ca.crt holds the authority that signed the server's certificate, or that certificate itself.
+    /// A Secret whose key ca.crt holds the CA that signed the server's certificate, or that certificate itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub ca_secret: Option<String>,
-    /// Asks the storage to encrypt each upload, for a bucket whose policy demands that header.
+    /// Requests server-side encryption with each upload. Use it if the bucket's policy requires that header.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server_side_encryption: Option<ServerSideEncryption>,
 }
 
+/// The server-side encryption to request with each upload.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
@@ -76,7 +78,7 @@ pub struct S3 {
 pub struct ServerSideEncryption {
     /// AES256 for SSE-S3, aws:kms for SSE-KMS, or aws:kms:dsse.
     pub algorithm: Algorithm,
-    /// The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key.
+    /// The KMS key's ID, alias or ARN, in the same form as in the bucket's policy. Default: the storage's own key.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 2048), extend("x-kubernetes-validations" = [
         {"rule": "self.matches('^[!-~]+$')", "message": "must be a key's ID, alias or ARN, without spaces"},
@@ -84,6 +86,7 @@ pub struct ServerSideEncryption {
     pub kms_key_id: Option<String>,
 }
 
+/// An S3 server-side encryption algorithm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Algorithm {
     #[serde(rename = "AES256")]
@@ -105,6 +108,7 @@ impl Algorithm {
     }
 }
 
+/// A PersistentVolumeClaim that holds backups.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -112,21 +116,24 @@ impl Algorithm {
     "message": "size and storageClassName are for the claim that the operator creates: leave them out with claimName",
 }]))]
 pub struct Volume {
-    /// A PersistentVolumeClaim of yours. Default: `<database>-backups`, which the operator creates and never deletes.
+    /// The name of your own PersistentVolumeClaim. Default: `<database>-backups`, which the operator creates and never
+    /// deletes.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub claim_name: Option<String>,
-    /// The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume.
+    /// The size of the claim that the operator creates. Raising it expands the claim, if its storage class allows it.
+    /// Default: the size of a member's volume.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<Size>,
-    /// The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes.
+    /// The storage class of the claim that the operator creates. It cannot change once the claim is bound. Default: the
+    /// members' storage class.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub storage_class_name: Option<String>,
 }
 
 impl Destination {
-    /// The claim that holds the backups of `database`, unless the destination is a bucket.
+    /// The name of the claim that holds the backups of `database`. It has no meaning for a bucket.
     pub fn claim(&self, database: &str) -> String {
         self.named_claim().map_or_else(|| format!("{database}-backups"), Into::into)
     }
@@ -141,7 +148,7 @@ impl Destination {
         self.s3.is_none()
     }
 
-    /// Its settings for object storage: two destinations with the same are reached in the same way.
+    /// Its object storage settings, for comparison: two destinations with equal settings are accessed in the same way.
     pub fn object_storage(&self) -> Option<impl PartialEq + Serialize> {
         self.s3.as_ref()
     }
@@ -151,14 +158,17 @@ impl Destination {
         self.s3.as_ref().is_some_and(|s3| s3.server_side_encryption.is_some())
     }
 
+    /// Whether it is the claim that the operator creates.
     pub fn is_default_volume(&self) -> bool {
         self.is_volume() && self.named_claim().is_none()
     }
 
-    /// Where a backup of `database` went, as `present` says to reach it now. None if that is another place.
+    /// How to reach an earlier backup of `database` in this destination, with the settings in `present`. None if
+    /// `present` is a different location.
     ///
-    /// A bucket keeps its name while its Secrets and either its endpoint or its prefix are changed. For a backup that
-    /// `chose` its own destination both must be the same, since its credentials may be for that place alone.
+    /// A bucket of the same name is the same location if its endpoint or its prefix is unchanged, whatever its Secrets.
+    /// If the backup `chose` its own destination, both must be unchanged, since its credentials may be valid only
+    /// there.
     pub fn reached_as(&self, present: &Self, database: &str, chose: bool) -> Option<Self> {
         let (Some(then), Some(now)) = (&self.s3, &present.s3) else {
             let is_same = self.is_volume() && present.is_volume() && self.claim(database) == present.claim(database);
@@ -167,7 +177,7 @@ impl Destination {
         let (same_server, same_prefix) = (self.has_server_of(present), self.url("", "") == present.url("", ""));
         let is_same =
             then.bucket == now.bucket && if chose { same_server && same_prefix } else { same_server || same_prefix };
-        // Keys are often valid for one prefix alone.
+        // Credentials are often valid for only one prefix.
         let S3 { credentials_secret, pod_identity, .. } = if same_prefix { now } else { then }.clone();
         let s3 = S3 { prefix: then.prefix.clone(), credentials_secret, pod_identity, ..now.clone() };
         is_same.then_some(Self { s3: Some(s3), volume: None })
@@ -179,13 +189,13 @@ impl Destination {
         server(self) == server(other)
     }
 
-    /// The same place, whichever database reads it.
+    /// The same destination with the claim's name filled in, so that it means the same location for any database.
     pub fn pinned(self, database: &str) -> Self {
         let volume = Volume { claim_name: Some(self.claim(database)), ..Volume::default() };
         Self { volume: self.is_volume().then_some(volume), ..self }
     }
 
-    /// For people to read.
+    /// The URL of `path` in this destination, for display.
     pub fn url(&self, database: &str, path: &str) -> String {
         let Some(s3) = &self.s3 else { return format!("volume://{}/{path}", self.claim(database)) };
         let prefix = s3.prefix.iter().flat_map(|prefix| prefix.split('/')).filter(|part| !part.is_empty());

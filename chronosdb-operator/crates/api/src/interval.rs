@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-/// A length of time that keeps the text it was written as, so that a resource reads back unchanged.
+/// A length of time that keeps its original text, so that a resource reads back unchanged.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Interval {
@@ -13,16 +13,17 @@ pub struct Interval {
     duration: Duration,
 }
 
+/// The error for text that is not an [`Interval`].
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} {REFUSAL}", REFUSAL = Interval::REFUSAL)]
 pub struct InvalidInterval(String);
 
 impl Interval {
-    /// What the API server lets through. All that matches also parses.
+    /// The pattern that the API server validates against. Everything that matches it also parses.
     pub const PATTERN: &str = "([0-9]{1,6}[dhms]){1,4}";
     const REFUSAL: &str = "must be a length of time such as 90s, 5m, 1h30m or 30d";
 
-    /// The schema of a text that matches `pattern` and is no interval of zero.
+    /// The schema of a string that matches `pattern` and is not zero. `refusal` is the message for a mismatch.
     pub fn schema(pattern: &str, refusal: &str) -> Schema {
         json_schema!({
             "type": "string",
@@ -34,6 +35,7 @@ impl Interval {
         })
     }
 
+    /// The parsed value.
     pub fn duration(&self) -> Duration {
         self.duration
     }

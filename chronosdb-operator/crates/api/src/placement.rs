@@ -1,4 +1,4 @@
-//! Where pods may run, under Kubernetes' own field names.
+//! Pod scheduling settings, with the same field names as in a pod's spec.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::{Affinity, Toleration, TopologySpreadConstraint}
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// Where pods may be scheduled.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Placement {
@@ -15,7 +16,7 @@ pub struct Placement {
     /// Taints that the pods tolerate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tolerations: Option<Vec<Toleration>>,
-    /// Nodes and pods that the pods seek or avoid.
+    /// The pods' node affinity, pod affinity and pod anti-affinity.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub affinity: Option<Affinity>,
     /// How the pods spread over nodes and zones.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{destination::Destination, interval::Interval, placement::Placement, values::resource_rules};
 
-/// When and where the database is backed up, and how the pods that do it run.
+/// When and where the database is backed up, and the settings of the backup pods.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BackupPolicy {
@@ -24,7 +24,7 @@ pub struct BackupPolicy {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]
     pub time_zone: Option<String>,
-    /// Which of the scheduled backups to remove, with their data. Default: all are kept.
+    /// When scheduled backups and the archive's base backups are deleted, with their data. Default: all are kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Retention>,
     /// Archiving of every change, for restoring to a point in time.
@@ -33,25 +33,25 @@ pub struct BackupPolicy {
     /// Where backups and the archive go. Default: a volume that the operator creates and never deletes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub destination: Option<Destination>,
-    /// How long a backup may take, its verification included, before it fails. Default: 1h.
+    /// How long a backup may take, including its verification, before it fails. Default: 1h.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Interval>,
-    /// CPU and memory of the pods that back up, archive and restore. Default: the members', with requests of at most
-    /// 250m and 512Mi.
+    /// CPU and memory of the pods that back up, archive and restore. Default: the same as the members, with requests
+    /// capped at 250m and 512Mi.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-kubernetes-validations" = resource_rules()))]
     pub resources: Option<ResourceRequirements>,
     /// The service account of the pods that back up, archive and restore.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_account_name: Option<String>,
-    /// Variables for those pods, such as HTTPS_PROXY.
+    /// Environment variables for the pods that back up, archive and restore, such as HTTPS_PROXY.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = [{
         "rule": "self.all(variable, !variable.name.startsWith('ETCD'))",
         "message": "names that begin with ETCD are refused, since etcd and its tools would take them for flags",
     }]))]
     pub env: Vec<EnvVar>,
-    /// Annotations for those pods.
+    /// Annotations for the pods that back up, archive and restore.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pod_annotations: BTreeMap<String, String>,
     #[serde(flatten)]
@@ -59,23 +59,26 @@ pub struct BackupPolicy {
 }
 
 impl BackupPolicy {
+    /// Whether every change is archived.
     pub fn is_continuous(&self) -> bool {
         self.continuous.as_ref().is_some_and(|continuous| continuous.enabled)
     }
 }
 
+/// When backups expire.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Retention {
-    /// Keep this many. Of the archive's base backups, at most one a day counts.
+    /// How many backups to keep. At most one of the archive's base backups counts for each day.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub count: Option<i32>,
-    /// Remove those older than this, such as 30d. The newest is kept whatever its age.
+    /// Delete backups that are older than this, such as 30d. The newest is always kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_age: Option<Interval>,
 }
 
+/// The settings of the continuous archive.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Continuous {
     /// Archive every change to the destination.
@@ -96,10 +99,10 @@ pub struct DatabaseBackupStatus {
     /// When the schedule was last due.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_schedule_time: Option<DateTime<Utc>>,
-    /// When the schedule is due next.
+    /// When the next scheduled backup is due.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_schedule_time: Option<DateTime<Utc>>,
-    /// The newest unbroken span that can be restored to any point. Its end is refreshed once a minute.
+    /// The latest range in which the database can be restored to any point. Its end is refreshed once a minute.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub window: Option<Window>,
 }

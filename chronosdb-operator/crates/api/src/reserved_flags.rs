@@ -7,7 +7,7 @@ const RESERVED: [&str; 12] = [
     "initial-cluster.*|discovery.*|proxy.*|force-new-cluster|strict-reconfig-check",
     "unsafe-no-fsync",
     "quota-backend-bytes|auto-compaction-.*",
-    // The agent can tell etcd's own words from a client's key only in JSON.
+    // Only in JSON logs can the agent tell etcd's own messages from a client's keys.
     "logger|log-outputs|log-format|enable-log-rotation",
     "(peer-)?(client-)?cert-.*",
     "(peer-)?(client-)?key-file",
@@ -17,7 +17,7 @@ const RESERVED: [&str; 12] = [
     "pre-vote",
 ];
 
-/// The CEL rule that keeps a list of extra flags clear of ours.
+/// The CEL rule that refuses reserved flags.
 pub(crate) fn not_reserved_rule() -> String {
     format!("self.all(flag, !flag.matches('^--({})(=|$)'))", RESERVED.join("|"))
 }

@@ -1,4 +1,4 @@
-//! `ChronosDBRestore`: replaces a database's data, and the `Source` that it shares with `spec.restoreFrom`.
+//! `ChronosDBRestore`, which replaces a database's data, and the `Source` that it shares with `spec.restoreFrom`.
 
 use chrono::{DateTime, Utc};
 use kube::CustomResource;
@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{destination::Destination, interval::Interval};
 
+/// The pattern of the names in a ChronosDB's `status.setAside`.
 pub const SET_ASIDE_NAME: &str = "^[0-9]+-[a-z0-9]{6}$";
 
 /// What to restore, and into which database.
@@ -20,7 +21,7 @@ pub const SET_ASIDE_NAME: &str = "^[0-9]+-[a-z0-9]{6}$";
     status = "RestoreStatus",
     derive = "PartialEq",
     doc = "Replaces all data of a ChronosDB, keeping its address and credentials. \
-           One that has ended does not run again when it is created again.",
+           A restore that has ended does not run again if the object is recreated.",
     validation = Rule::new("size(self.metadata.name) <= 63")
         .message("the name may have 63 characters at most, since it is a label of its Jobs"),
     selectable = ".spec.database",
@@ -43,16 +44,18 @@ pub struct RestoreSpec {
     pub database: String,
     /// Where the data comes from.
     pub source: Source,
-    /// Back up the present data first, or set it aside if no member answers. False gives it up. Default: true.
+    /// Back up the current data first. If no member answers, it is set aside on the volumes instead. If false, the
+    /// current data is discarded. Default: true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup_first: Option<bool>,
-    /// How long waiting, fetching and checking may take. The database is unchanged until then. Default: 2h.
+    /// How long the restore may take to wait, fetch and verify the data. If it times out, the database is unchanged.
+    /// Default: 2h.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Interval>,
 }
 
-/// Where data comes from: `backupName`, `destination` with `path`, `survivor` or `setAside`. A `time` or `revision`
-/// goes with the first two, and alone means the database's own archive.
+/// Where the data comes from: `backupName`, `destination` with `path`, `survivor` or `setAside`. `time` or `revision`
+/// can be added to the first two, or used alone to restore from the database's own archive.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
@@ -80,13 +83,14 @@ pub struct Source {
     /// The bucket or volume to read from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub destination: Option<Destination>,
-    /// In the destination: a backup's directory, or `<namespace>/<database>` for the latest state stored there.
+    /// The path in the destination: a backup's directory, or `<namespace>/<database>` for the latest state stored
+    /// there.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024), extend("x-kubernetes-validations" = [
         {"rule": "!self.matches('(^|/)[.][.]?(/|$)')", "message": "must not hold . or .. as a part of the path"},
     ]))]
     pub path: Option<String>,
-    /// Restore the state of this moment, written with its zone: 2030-01-31T14:05:00Z or 2030-01-31T15:05:00+01:00.
+    /// Restore the state at this time. Include the time zone: 2030-01-31T14:05:00Z or 2030-01-31T15:05:00+01:00.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 40), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})$')",
@@ -100,7 +104,7 @@ pub struct Source {
     /// After a lost quorum, rebuild from the member whose volume has the newest data. Only in a ChronosDBRestore.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub survivor: Option<bool>,
-    /// A name from the database's status.setAside. Only in a ChronosDBRestore.
+    /// Restore set-aside data, by its name in the database's status.setAside. Only in a ChronosDBRestore.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), extend("x-kubernetes-validations" = [{
         "rule": format!("self.matches('{SET_ASIDE_NAME}')"),
@@ -109,37 +113,39 @@ pub struct Source {
     pub set_aside: Option<String>,
 }
 
+/// The progress and result of the restore.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RestoreStatus {
-    /// Pending, Preparing, BackingUp, Starting, and in the end Completed or Failed. Data is replaced in Starting.
+    /// Pending, Preparing, BackingUp, Starting, and finally Completed or Failed. The data is replaced in Starting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<RestorePhase>,
     /// What the restore is doing or waiting for, or why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// Why its Job cannot start.
+    /// Why the restore's Job cannot start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked: Option<String>,
-    /// The member on whose volume the data is built. The others copy it from there.
+    /// The member on whose volume the data is restored. The other members replicate it from there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub member: Option<String>,
-    /// The revision of the source whose state was restored.
+    /// The revision that the restored data had in its source.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<i64>,
     /// How many keys were restored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_count: Option<i64>,
-    /// The history that this restore began.
+    /// The new history of the data that this restore began, such as 2-k3x9qa.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub incarnation: Option<String>,
-    /// The ChronosDBBackup that holds the data as it was before. Absent if none could be taken.
+    /// The ChronosDBBackup of the data from before the restore. Absent if none was taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_state_backup: Option<String>,
-    /// The name under which the data as it was before stays on the members' volumes, if it was not given up.
+    /// The name under which the data from before the restore is set aside on the members' volumes, unless it was
+    /// discarded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub set_aside: Option<String>,
-    /// For data from a member's volume: which acknowledged writes it may lack. Absent if it lacks none.
+    /// For a restore from a member's volume: which acknowledged writes may be missing. Absent if none are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub may_be_missing: Option<String>,
     /// When the work began.
@@ -150,6 +156,7 @@ pub struct RestoreStatus {
     pub completion_time: Option<DateTime<Utc>>,
 }
 
+/// How far a restore has got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum RestorePhase {
     #[default]
@@ -162,12 +169,14 @@ pub enum RestorePhase {
 }
 
 impl RestorePhase {
+    /// Whether the restore has ended, successfully or not.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Completed | Self::Failed)
     }
 }
 
 impl ChronosDBRestore {
+    /// The phase in the status, or `Pending` if there is none yet.
     pub fn phase(&self) -> RestorePhase {
         self.status.as_ref().and_then(|status| status.phase).unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! Small values of a spec that keep the text they were written as.
+//! Value types of the specs, which keep their original text, and validation rules that several fields share.
 
 use std::{borrow::Cow, time::Duration};
 
@@ -18,14 +18,17 @@ pub struct Size {
 }
 
 impl Size {
+    /// A size of `count` GiB.
     pub fn gibibytes(count: u64) -> Self {
         Self { text: format!("{count}Gi"), bytes: count << 30 }
     }
 
+    /// The parsed value.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
+    /// The size as it was written.
     pub fn as_str(&self) -> &str {
         &self.text
     }
@@ -74,6 +77,7 @@ impl JsonSchema for Size {
 pub struct IntervalOrNever(Option<Interval>);
 
 impl IntervalOrNever {
+    /// The parsed value, or `None` for `Never`.
     pub fn duration(&self) -> Option<Duration> {
         self.0.as_ref().map(Interval::duration)
     }
@@ -114,7 +118,8 @@ impl JsonSchema for IntervalOrNever {
     }
 }
 
-/// The API server would refuse any other label, on each pod that gets it.
+/// The schema of a map of labels. It refuses invalid labels early, since the API server would refuse every pod with
+/// one.
 pub fn labels_schema(_: &mut SchemaGenerator) -> Schema {
     const WORD: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
     json_schema!({
@@ -135,6 +140,7 @@ pub fn labels_schema(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
+/// Like [`labels_schema`], but it also refuses the labels that the operator sets.
 pub fn labels_of_objects(generator: &mut SchemaGenerator) -> Schema {
     let mut schema = labels_schema(generator);
     let reserved = serde_json::json!({
@@ -147,7 +153,7 @@ pub fn labels_of_objects(generator: &mut SchemaGenerator) -> Schema {
     schema
 }
 
-/// No pod with such resources is admitted or starts.
+/// CEL rules that refuse resources with which no pod would be admitted or start.
 pub fn resource_rules() -> serde_json::Value {
     let rules = ["cpu", "memory"].into_iter().flat_map(|name| {
         let has = |part: &str| format!("has(self.{part}) && '{name}' in self.{part}");
@@ -165,7 +171,7 @@ pub fn resource_rules() -> serde_json::Value {
             format!("!({} && {}) || !{request}.isGreaterThan({limit})", is_amount("requests"), is_amount("limits")),
             format!("requests.{name} cannot be above limits.{name}"),
         );
-        // A limit of 0 is none.
+        // A limit of 0 means no limit.
         let least = (name == "memory").then(|| {
             let is_tiny = format!("{limit}.isGreaterThan(quantity('0')) && {limit}.isLessThan(quantity('6Mi'))");
             let message = "no container starts with so little: write limits.memory such as 512Mi, as m is a thousandth";
@@ -176,7 +182,7 @@ pub fn resource_rules() -> serde_json::Value {
     rules.map(|(rule, message)| serde_json::json!({"rule": rule, "message": message})).collect()
 }
 
-/// For people to read, such as `20Ki`, `1.5Gi` or `300Mi`.
+/// Formats a size for display, such as `20Ki`, `1.5Gi` or `300Mi`.
 pub fn in_binary_units(bytes: u64) -> String {
     let units = [(40, "Ti"), (30, "Gi"), (20, "Mi")];
     let (shift, unit) = units.into_iter().find(|(shift, _)| bytes >> shift > 0).unwrap_or((10, "Ki"));

@@ -1,4 +1,4 @@
-//! What the operator and the agent ask of a running member.
+//! The status and admin calls that the operator and the agent make to a running member.
 
 use std::time::Duration;
 
@@ -23,14 +23,14 @@ const SWEEP_WITHIN: Duration = Duration::from_secs(90);
 const PROPOSALS_AT_ONCE: usize = 128;
 const HASH_WITHIN: Duration = Duration::from_mins(30);
 
-/// A member, as it tells of itself.
+/// The status that a member reports about itself.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EndpointStatus {
     pub cluster_id: ClusterId,
     pub id: MemberId,
     pub version: Option<Version>,
     pub leader: Option<MemberId>,
-    /// A quorum has just vouched that it has every acknowledged write. Never true of a learner.
+    /// It has just answered a linearizable read, so it has every acknowledged write. Never true of a learner.
     pub current: bool,
     pub revision: i64,
     pub size: u64,
@@ -39,7 +39,7 @@ pub struct EndpointStatus {
     pub corrupt: bool,
 }
 
-/// An entry of the membership.
+/// An entry of etcd's member list.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MemberEntry {
     pub id: MemberId,
@@ -49,7 +49,7 @@ pub struct MemberEntry {
     pub learner: bool,
 }
 
-/// Members that hold the same keys at a revision give the same.
+/// A hash of a member's keys. It is equal on members that hold the same keys at that revision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KvHash {
     pub revision: i64,
@@ -64,7 +64,7 @@ pub enum AdminCall {
     },
     Promote(MemberId),
     Remove(MemberId),
-    /// Only the leader takes this.
+    /// Must be sent to the leader.
     MoveLeader(MemberId),
     Compact {
         revision: i64,
@@ -72,7 +72,7 @@ pub enum AdminCall {
     Defragment,
     DisarmSpaceAlarms,
     DisarmCorruptionAlarms,
-    /// Has every member take a Raft snapshot, so that no start replays the log so far.
+    /// Makes every member take a Raft snapshot, so that a restart does not replay the existing log entries.
     SnapshotLog,
 }
 
@@ -82,11 +82,11 @@ impl std::fmt::Display for AdminCall {
             Self::AddLearner { .. } => "add a learner",
             Self::Promote(_) => "promote the learner",
             Self::Remove(_) => "remove a member",
-            Self::MoveLeader(_) => "hand over leadership",
+            Self::MoveLeader(_) => "transfer leadership",
             Self::Compact { .. } => "compact",
             Self::Defragment => "defragment",
-            Self::SnapshotLog => "have the members snapshot their logs",
-            Self::DisarmSpaceAlarms | Self::DisarmCorruptionAlarms => "lift the alarm",
+            Self::SnapshotLog => "make the members take a Raft snapshot",
+            Self::DisarmSpaceAlarms | Self::DisarmCorruptionAlarms => "disarm the alarm",
         })
     }
 }
@@ -167,7 +167,8 @@ impl Admin {
         if is_ours { Ok(()) } else { Err(AdminError::Failed("another cluster answered".into())) }
     }
 
-    /// The membership, no older than this call. Without the read, a member would answer from whatever it has applied.
+    /// The up-to-date member list. The linearizable read comes first, since a member that lags would return a stale
+    /// list.
     pub async fn members(&mut self, cluster_id: ClusterId) -> Result<Vec<MemberEntry>, AdminError> {
         self.confirm_quorum(cluster_id).await?;
         let list = within(ANSWER_WITHIN, self.0.member_list()).await?;
@@ -185,14 +186,14 @@ impl Admin {
         within(QUORUM_WITHIN, switch.is_on(&self.0)).await
     }
 
-    /// The hash at `revision`, or for 0 at the newest.
+    /// The hash at `revision`, or at the newest revision if that is 0.
     pub async fn hash(&mut self, revision: i64) -> Result<KvHash, AdminError> {
         let answer = within(HASH_WITHIN, self.0.hash_kv(revision)).await?;
         let revision = if revision == 0 { answer.header().map_or(0, |header| header.revision()) } else { revision };
         Ok(KvHash { revision, compacted: answer.compact_version(), sum: answer.hash() })
     }
 
-    /// Each call that changes something is made only if `gate` has just let it pass.
+    /// Calls `gate` just before each call that changes something, and stops if it fails.
     pub async fn perform<E: ToString>(
         &mut self,
         request: AdminCall,
@@ -216,8 +217,8 @@ impl Admin {
                 }
             }
             AdminCall::Defragment => within(SWEEP_WITHIN, client.defragment()).await.map(drop),
-            // etcd has no call for it, but does so after a number of entries. Asking for the alarms is an entry that
-            // changes nothing and takes no revision.
+            // etcd has no call to take a Raft snapshot, but takes one after a number of log entries. Listing the alarms
+            // adds an entry without changing any data or the revision.
             AdminCall::SnapshotLog => {
                 let propose = |_| {
                     let mut client = client.maintenance_client();

@@ -1,4 +1,4 @@
-//! etcd's own authentication. Its users and its switch take no revision, so neither a watch nor a replay carries them.
+//! etcd's own authentication. Changing users or enabling it creates no revision, so watches and replays miss both.
 
 use std::time::{Duration, Instant};
 
@@ -10,17 +10,17 @@ use tonic_prost::ProstCodec;
 
 use crate::connection::{Connection, plain};
 
-/// While authentication is on, each question leaves a warning in etcd's log.
+/// While authentication is on, each check leaves a warning in etcd's log.
 const ASK_WHILE_ON_EVERY: Duration = Duration::from_mins(1);
 
-/// Follows whether authentication is on.
+/// Tracks whether authentication is on.
 #[derive(Clone, Copy, Default)]
 pub struct AuthSwitch {
     seen_on: Option<Instant>,
 }
 
 impl AuthSwitch {
-    /// Tries to log in as nobody. Every other way to ask is a write to Raft's log.
+    /// Tries to log in with an empty user name. Every other way to check would write to the Raft log.
     pub async fn is_on(&mut self, client: &Client) -> Result<bool, etcd_client::Error> {
         if self.seen_on.is_some_and(|at| at.elapsed() < ASK_WHILE_ON_EVERY) {
             return Ok(true);
@@ -39,7 +39,7 @@ impl AuthSwitch {
 pub struct AuthState {
     pub enabled: bool,
     users: Vec<String>,
-    /// Rises with each change to a user, a role or a password. 3.4 does not tell it.
+    /// Rises with each change to a user, a role or a password. etcd 3.4 does not report it.
     revision: Option<u64>,
 }
 
@@ -57,7 +57,7 @@ impl AuthState {
         Ok(Self { enabled, users, revision: if enabled { revision(connection).await? } else { None } })
     }
 
-    /// What would be lost or opened if data with this state replaced a database that has `present`.
+    /// Which users or protection would be lost if data with this state replaced a database whose state is `present`.
     pub fn loss_from(&self, present: &Self) -> Option<String> {
         let dropped: Vec<_> = present.users.iter().filter(|user| !self.users.contains(user)).cloned().collect();
         if present.enabled && !self.enabled {

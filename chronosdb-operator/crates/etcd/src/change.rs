@@ -2,7 +2,8 @@
 
 use prost::Message;
 
-/// One transaction. The engine does not say when it committed: that was between the two times, in Unix microseconds.
+/// One transaction. etcd does not report commit times, only that it was between `not_before` and `seen` (Unix
+/// microseconds).
 #[derive(Clone, PartialEq, Message)]
 pub struct Change {
     #[prost(int64, tag = "1")]

@@ -19,33 +19,34 @@ use crate::{
 };
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(5);
-/// Notices a frozen member in mid-stream. etcd hangs up on clients that ping more often than every 5 s.
+/// Detects a member that freezes during a stream. etcd disconnects clients that ping more often than every 5 s.
 const PING_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ClusterAccess {
     pub endpoints: Vec<String>,
-    /// A restore puts another cluster at the same addresses, whose data must never be taken for this one's.
+    /// Checked in every response. A restore puts another cluster at the same addresses, and the two must not be
+    /// confused.
     pub cluster_id: ClusterId,
     /// A directory with ca.crt, tls.crt and tls.key.
     pub tls: Option<PathBuf>,
-    /// The name to check the members' certificate against, if that of the endpoints is not in it.
+    /// The name to check the members' certificate against, if it does not list the endpoints' host names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server_name: Option<String>,
 }
 
-/// No member can give any data. It holds the reason for each.
+/// No member can be read from. Holds the reason for each member.
 #[derive(Debug, thiserror::Error)]
 #[error("no healthy member: {}", .0.join("; "))]
 pub struct NoHealthyMember(Vec<String>);
 
-/// How current a member must be.
+/// How up to date a member must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Freshness {
     /// It has every write that was acknowledged before it was asked.
     Quorum,
-    /// It is the most advanced of those that answer.
+    /// It has the highest revision of the members that answer.
     BestEffort,
 }
 
@@ -64,7 +65,8 @@ impl ClusterAccess {
         self.source_member_for(freshness, None).await
     }
 
-    /// Likewise, but in the midst of an upgrade first one whose snapshot `engine` can restore.
+    /// Like [`Self::source_member`], but during an upgrade prefers a member whose snapshot version `engine` can
+    /// restore.
     pub async fn source_member_for(&self, freshness: Freshness, engine: Option<Version>) -> Result<SourceMember> {
         let answers = join_all(self.endpoints.iter().map(|endpoint| async move {
             self.ask(endpoint, freshness).await.map_err(|error| format!("{endpoint}: {error:#}"))
@@ -88,7 +90,7 @@ impl ClusterAccess {
         candidates.into_iter().max_by_key(rank).ok_or_else(|| NoHealthyMember(refusals).into())
     }
 
-    /// The first member to show that it is current. One that does not answer costs no time.
+    /// The first member to answer a linearizable read. It does not wait for members that are down.
     pub async fn first_current_member(&self) -> Result<SourceMember> {
         let ask = async |endpoint| (endpoint, self.ask(endpoint, Freshness::Quorum).await);
         let mut answers: FuturesUnordered<_> = self.endpoints.iter().map(String::as_str).map(ask).collect();
@@ -134,14 +136,14 @@ impl ClusterAccess {
 }
 
 impl SourceMember {
-    /// Whether a quorum vouched for its revision.
+    /// Whether its revision comes from a linearizable read.
     pub fn is_current(&self) -> bool {
         self.is_current
     }
 
     pub async fn auth(&self) -> Result<AuthState> {
         let state = AuthState::read(&self.connection);
-        timeout(ANSWER_WITHIN * 2, state).await.context("the database does not tell its users")?
+        timeout(ANSWER_WITHIN * 2, state).await.context("timed out listing etcd's users")?
     }
 
     pub async fn snapshot(&mut self) -> Result<SnapshotStream> {
@@ -149,7 +151,7 @@ impl SourceMember {
     }
 }
 
-/// The engine's snapshot stream: its database file, then that file's SHA-256.
+/// etcd's snapshot stream: its database file, then that file's SHA-256.
 pub struct SnapshotStream(SnapshotStreaming);
 
 impl SnapshotStream {

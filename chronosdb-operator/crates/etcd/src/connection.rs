@@ -1,4 +1,4 @@
-//! The one way to connect to etcd, and how its errors are put into words.
+//! The one way to connect to etcd, and readable messages for its errors.
 
 use std::{error::Error, path::Path, time::Duration};
 
@@ -43,7 +43,7 @@ pub(crate) struct Endpoint<'a> {
     pub(crate) ping_every: Option<Duration>,
 }
 
-/// It is made at first use, and then stays open.
+/// A connection that is made at first use, and then stays open.
 pub(crate) struct Connection {
     pub(crate) client: Client,
     url: String,
@@ -78,7 +78,7 @@ impl Connection {
     }
 }
 
-/// The engine's own words or the network's, without gRPC's wrapping.
+/// The message from etcd or from the network, without gRPC's wrapping.
 pub fn plain(error: etcd_client::Error) -> anyhow::Error {
     let etcd_client::Error::GRpcStatus(status) = error else { return error.into() };
     let root = std::iter::successors(status.source(), |cause| Error::source(*cause)).last();

@@ -9,7 +9,7 @@ use crate::{
     tls::{self, Chain},
 };
 
-/// Prints what [`revisions`] reads, also when some members do not answer.
+/// Arguments that print what [`revisions`] parses, even if some members do not answer.
 pub const STATUS: [&str; 4] = ["endpoint", "status", "--write-out=json", "--command-timeout=1s"];
 pub const MEMBERS: [&str; 4] = ["member", "list", "--write-out=json", "--command-timeout=2s"];
 

@@ -10,10 +10,11 @@ use crate::{
     version::Version,
 };
 
-/// Has the leader compare the members' hashes, unless the user's flags say otherwise. It is not among [`MemberFlags`]'s,
-/// so that it also reaches a member whose agent is of the first release.
+/// The flag that makes the leader compare the members' hashes periodically, unless the user's flags already set it. It
+/// is kept out of [`MemberFlags`] so that members with the first release's agent get it too.
 ///
-/// The check at start stays off: it stops whichever member is starting, also when the other one is wrong.
+/// The initial corruption check stays off: it stops whichever member is starting, even if another member is the corrupt
+/// one.
 pub fn corruption_check(version: Version, extra: &[String]) -> Option<String> {
     let is_set = extra.iter().any(|flag| flag.contains("corrupt-check-time"));
     (!is_set).then(|| format!("--{}corrupt-check-time=10m", Series::of(version).experimental_prefix))
@@ -29,7 +30,7 @@ const FEATURE_GATES: [(&str, &str); 6] = [
     ("txn-mode-write-with-shared-buffer", "TxnModeWriteWithSharedBuffer"),
 ];
 
-/// A flag that an earlier series had. It reads as the cure.
+/// A flag that an earlier series had. Displays as advice on how to replace or remove it.
 pub struct RemovedFlag<'a> {
     name: &'a str,
     successor: Option<String>,
@@ -56,7 +57,7 @@ pub fn removed(version: Version, flag: &str) -> Option<RemovedFlag<'_>> {
     Some(RemovedFlag { name, successor: Some(successor) })
 }
 
-/// All that the flags depend on.
+/// Everything that a member's flags are computed from.
 pub struct MemberFlags<'a> {
     pub version: Version,
     pub name: &'a str,
@@ -64,7 +65,7 @@ pub struct MemberFlags<'a> {
     pub incarnation: &'a Incarnation,
     pub data: &'a Path,
     pub tls: &'a Path,
-    /// The names and peer URLs of all members. Only a first start reads it.
+    /// The names and peer URLs of all members. etcd uses them only at its first start.
     pub cluster: &'a [(String, String)],
     pub quota_bytes: u64,
     pub compact_after_seconds: Option<u64>,
@@ -72,7 +73,7 @@ pub struct MemberFlags<'a> {
 }
 
 impl MemberFlags<'_> {
-    /// The user's flags come first, since the last of a name wins.
+    /// The user's flags come first, so that ours win if a flag is given twice.
     pub fn flags(&self) -> Vec<String> {
         let Self { host, version, .. } = self;
         let file = |name: &str| self.tls.join(name).display().to_string();
@@ -92,7 +93,7 @@ impl MemberFlags<'_> {
             ("advertise-client-urls", format!("https://{host}:{CLIENT_PORT}")),
             ("initial-advertise-peer-urls", format!("https://{host}:{PEER_PORT}")),
             ("initial-cluster", cluster.join(",")),
-            // Never `new`: an empty directory must not found a cluster.
+            // Never `new`: an empty directory must not bootstrap a new cluster.
             ("initial-cluster-state", "existing".into()),
             ("client-cert-auth", "true".into()),
             ("cert-file", file(&server.certificate)),
@@ -103,8 +104,8 @@ impl MemberFlags<'_> {
             ("peer-key-file", file(&peer.key)),
             ("peer-trusted-ca-file", file(tls::bundle(Chain::Peer))),
             ("peer-cert-allowed-cn", tls::peer_name(self.incarnation)),
-            // Peers are known by their own CA and that name. Checking their address against DNS as well would only
-            // shut a restarted member out until the caches of DNS have run out.
+            // Peers are authenticated by the peer CA and that common name. Also checking their IP address against DNS
+            // would only lock a restarted member out until the DNS caches expire.
             (&skip_peer_address_check, "true".into()),
             // Without it, a member that comes back can depose a healthy leader.
             ("pre-vote", "true".into()),
@@ -123,7 +124,7 @@ impl MemberFlags<'_> {
                 ("auto-compaction-retention", format!("{seconds}s")),
             ]);
         }
-        // Without a value, a flag that is no switch would take the next flag for one.
+        // A non-boolean flag without a value would take the next flag as its value.
         let extra =
             self.extra.iter().map(|flag| if flag.contains('=') { flag.clone() } else { format!("{flag}=true") });
         extra.chain(ours.into_iter().map(|(name, value)| format!("--{name}={value}"))).collect()

@@ -7,10 +7,10 @@ use crate::admin::{Admin, KvHash};
 /// Stands for each member's newest revision.
 const NEWEST: i64 = 0;
 
-/// One hash for each member, equal for those that hold the same data. `None` if that cannot be told now.
+/// One hash for each member, equal for those that hold the same data. `None` if they cannot be compared now.
 ///
-/// All members must have reached `revision`. Without one, the database takes no writes, and members differ also when
-/// their newest revisions do.
+/// All members must have reached `revision`. Pass `None` when the database accepts no writes: each member is then
+/// hashed at its newest revision, and different revisions count as different data.
 pub async fn of(members: &[Admin], revision: Option<i64>) -> Option<Vec<KvHash>> {
     let hashes_at = |at| async move {
         try_join_all(members.iter().cloned().map(|mut member| async move { member.hash(at).await })).await.ok()
@@ -21,8 +21,9 @@ pub async fn of(members: &[Admin], revision: Option<i64>) -> Option<Vec<KvHash>>
     }
 }
 
-/// A busy database can be compared only at a fixed revision. An idle one may have been compacted at that very revision,
-/// and then a member that has not restarted since answers from a cache that dates from before.
+/// A busy database can be compared only at a fixed revision. An idle one may have been compacted at exactly that
+/// revision. A member that has not restarted since then returns a cached hash from before the compaction, so the newest
+/// revision is tried next.
 async fn comparable<F>(revision: i64, hashes_at: impl Fn(i64) -> F) -> Option<Vec<KvHash>>
 where
     F: Future<Output = Option<Vec<KvHash>>>,

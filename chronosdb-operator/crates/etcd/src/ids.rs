@@ -1,4 +1,4 @@
-//! The identifiers that the engine gives to a cluster and its members.
+//! The IDs that etcd gives to a cluster and its members.
 
 use std::{fmt, num::ParseIntError, str::FromStr};
 

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 const ALPHABET: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789";
 const NONCE_LENGTH: usize = 6;
 
-/// Written `<generation>-<nonce>` and ordered by generation. The nonce tells apart two attempts at one generation, and
-/// two databases that had the same name.
+/// Written `<generation>-<nonce>` and ordered by generation. The nonce distinguishes two attempts at the same
+/// generation, and two databases that had the same name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Incarnation {

@@ -1,4 +1,5 @@
-//! All that knows etcd: its versions, IDs, flags, API calls, programs and data directory. It knows nothing of Kubernetes.
+//! Everything specific to etcd: its versions, IDs, flags, API calls, programs and data directory. Nothing here depends
+//! on Kubernetes.
 
 pub mod admin;
 pub mod auth;

@@ -1,18 +1,18 @@
-//! Reads from etcd's last words why it ended, and whether its data is to blame.
+//! Reads etcd's log to find out why it exited, and whether corrupt data was the cause.
 
 use std::io::Write;
 
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 
-/// What a member hears from peers whose history includes its removal.
+/// The error that a removed member gets from its former peers.
 const REMOVED: &str = "permanently removed from the cluster";
-/// What etcd, its log and its storage library say of files that are broken.
+/// Messages with which etcd, its write-ahead log and bbolt report corrupt files.
 const SIGNS_OF_DAMAGE: [&str; 30] = [
     "crc mismatch",
-    // The log is empty, or has lost the record that names its member.
+    // The write-ahead log is empty, or has lost the record with its member ID.
     "cannot use none as id",
-    // A record of the log does not decode. "Discovery" is etcd's word for all of its start.
+    // A record of the write-ahead log does not decode. etcd says "discovery failed" for any error during startup.
     "discovery failed: proto:",
     "discovery failed: unexpected block type",
     "discovery failed: record is missing type",
@@ -42,7 +42,8 @@ const SIGNS_OF_DAMAGE: [&str; 30] = [
     "Was the raft log corrupted",
     REMOVED,
 ];
-/// With one of these, etcd also fails to read or repair files that are sound, in the words of damage.
+/// Errors of the environment. After one of these, etcd may report intact files as corrupt because it cannot read or
+/// repair them.
 const NOT_THE_DATA: [&str; 7] = [
     "no space left on device",
     "disk quota exceeded",
@@ -52,20 +53,20 @@ const NOT_THE_DATA: [&str; 7] = [
     "cannot allocate memory",
     "out of memory",
 ];
-/// How etcd refuses a setting, whose text it then quotes.
+/// How etcd's errors about invalid flags begin. They go on to quote the user's text.
 const REFUSALS: [&str; 4] = ["flag provided", "invalid value", "invalid boolean", "failed to verify flags"];
-/// What etcd logs as a mere warning, and then ends.
+/// Messages that etcd logs only as warnings, although it then exits.
 const FATAL_WARNINGS: [&str; 3] = ["server error", "failed to verify flags", "failed to start"];
-/// How a line that is not JSON begins when Go's runtime, or one of etcd's tools, gives up.
+/// How the non-JSON line begins that Go's runtime, or one of etcd's tools, prints on a fatal error.
 const FATAL_BEGINNINGS: [&str; 4] = ["panic:", "fatal error:", "unexpected fault address", "Error:"];
 const LONGEST: usize = 300;
 
-/// Fed every line of a run, it keeps the one that says most about its end.
+/// Takes every log line of one etcd process, and keeps the one that best explains its exit.
 #[derive(Debug, Default)]
 pub struct ExitLog {
     text: String,
     weight: Weight,
-    /// The first of [`NOT_THE_DATA`] that the run met.
+    /// The first of [`NOT_THE_DATA`] that appeared in the log.
     environment_error: Option<&'static str>,
 }
 
@@ -79,7 +80,7 @@ enum Weight {
 }
 
 impl ExitLog {
-    /// Hears a log to its end, and copies it to `echo`.
+    /// Reads a log to its end, and copies it to `echo`.
     pub async fn read(log: impl AsyncRead + Unpin, mut echo: impl Write) -> Self {
         let (mut log, mut line, mut words) = (BufReader::new(log), Vec::new(), Self::default());
         while log.read_until(b'\n', &mut line).await.is_ok_and(|read| read > 0) {
@@ -101,7 +102,8 @@ impl ExitLog {
         }
 
         let begins = |text: &str, starts: &[&str]| starts.iter().any(|start| text.trim_start().starts_with(start));
-        // Lower levels can quote a client's keys and values, which must never get a member replaced.
+        // Lines of lower levels can quote a client's keys and values, which must never be mistaken for corruption and
+        // get a member replaced.
         let (weight, text) = match serde_json::from_str::<Entry>(line) {
             Ok(Entry { level, msg, error, panic }) => {
                 let error = error.or_else(|| Some(panic?.as_str()?.into()));
@@ -113,7 +115,7 @@ impl ExitLog {
             Err(_) if begins(line, &FATAL_BEGINNINGS) || begins(line, &REFUSALS) => (Weight::Fatal, line.into()),
             Err(_) => (Weight::Plain, line.into()),
         };
-        // etcd's own "permission denied" is a client's mistake.
+        // A "permission denied" from etcd's auth or server code is about a client's request, not about a file.
         let hinders = |words: &&str| text.contains(words) && !text.contains("auth:") && !text.contains("etcdserver:");
         self.environment_error = self.environment_error.or_else(|| NOT_THE_DATA.into_iter().find(hinders));
         let is_damage = weight == Weight::Fatal
@@ -137,7 +139,7 @@ impl ExitLog {
     }
 }
 
-/// Whether the cause of an exit, in etcd's words, is that the cluster has removed the member.
+/// Whether this exit message of etcd says that the cluster has removed the member.
 pub fn says_removed(cause: &str) -> bool {
     cause.contains(REMOVED)
 }

@@ -8,12 +8,12 @@ use tokio::process::{Child, Command};
 
 use crate::version::Version;
 
-/// etcd takes up to 7 s to hand leadership over, and as long for open requests. A pod has 30 s to stop.
+/// etcd takes up to 7 s to transfer leadership, and as long again to finish open requests. A pod has 30 s to stop.
 const STOP_WITHIN: Duration = Duration::from_secs(20);
 
 pub fn command() -> Command {
     let mut command = Command::new("etcd");
-    // 3.4 runs on arm64 only when told that this is meant.
+    // etcd 3.4 refuses to run on arm64 without this variable.
     command.envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64"))).kill_on_drop(true);
     command
 }
@@ -26,8 +26,8 @@ pub async fn version() -> Result<Version> {
     version.with_context(|| format!("`etcd --version` ended with {}: {}", output.status, complaint()))
 }
 
-/// Lets it finish its requests, hand leadership over and close its files, unless it has ended already. If it does not,
-/// it is killed, which loses nothing: its log has all that it acknowledged.
+/// Stops etcd with SIGTERM if it still runs, so that it can finish requests, transfer leadership and close its files.
+/// If that takes too long it is killed, which loses nothing: every acknowledged write is in its write-ahead log.
 pub async fn stop(engine: &mut Child) -> std::io::Result<ExitStatus> {
     stop_within(engine, STOP_WITHIN).await
 }
@@ -51,7 +51,7 @@ mod tests {
 
     use super::*;
 
-    /// The signal that ends a program which begins with `prelude`.
+    /// The signal that ends a script which begins with `prelude`.
     async fn ended_by(prelude: &str, patience: Duration) -> Option<i32> {
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("{prelude}; echo; exec sleep 60")]).stdout(Stdio::piped()).kill_on_drop(true);

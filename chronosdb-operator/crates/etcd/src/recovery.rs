@@ -16,27 +16,30 @@ use crate::{
 };
 
 const DATABASE_FILE: &str = "member/snap/db";
-/// An engine that never elects itself must not keep the database file from being tried.
+/// Limits the wait for an etcd that never elects itself leader, so that the database file can still be tried alone.
 const OPEN_WITHIN: Duration = Duration::from_mins(10);
 
 pub struct Recovered {
     pub engine: ScratchEtcd,
-    /// Where the log ended. Or why it was of no use, so that only the writes in the database file are there.
+    /// Where the write-ahead log ended, or why it was unusable. In that case only the writes in the database file were
+    /// recovered.
     pub log: Result<LogPosition, String>,
-    /// The copy that the engine runs on.
+    /// The copy that etcd runs on.
     pub copy: PathBuf,
 }
 
 pub async fn open(tools: &EtcdTools, original: &Path) -> Result<Recovered> {
     let copy = tools.scratch.join("recovered");
     let (from, to) = (original.to_owned(), copy.clone());
-    spawn_blocking(move || copy_directory(&from, &to)).await?.context("cannot copy it to the pod's scratch space")?;
+    spawn_blocking(move || copy_directory(&from, &to))
+        .await?
+        .context("cannot copy the data to the pod's scratch space")?;
     let cause = match timeout(OPEN_WITHIN, with_log(tools, &copy)).await.context("etcd does not start on it").flatten()
     {
         Ok((engine, position)) => return Ok(Recovered { engine, log: Ok(position), copy }),
         Err(error) => format!("{error:#}"),
     };
-    tracing::warn!("trying the database file alone: {cause}");
+    tracing::warn!("trying the database file without the write-ahead log: {cause}");
     tokio::fs::remove_dir_all(&copy).await?;
     let alone = tools.start(&copy, Data::DatabaseFile(&original.join(DATABASE_FILE)), Purpose::Throwaway).await;
     let engine = alone.with_context(|| format!("{cause}; and its database file cannot be opened alone"))?;
@@ -54,7 +57,7 @@ async fn with_log(tools: &EtcdTools, copy: &Path) -> Result<(ScratchEtcd, LogPos
     Ok((tools.start(copy, Data::MemberCopy, Purpose::Throwaway).await?, position))
 }
 
-/// A member may be running on the original. Without a quorum it writes nothing, which is checked rather than trusted.
+/// A member may be running on the original. Without a quorum it should write nothing; the copy is retried if it does.
 fn copy_directory(from: &Path, to: &Path) -> Result<()> {
     let written = || fs::metadata(from.join(DATABASE_FILE)).and_then(|file| file.modified()).ok();
     for _ in 0..3 {
@@ -74,5 +77,5 @@ fn copy_directory(from: &Path, to: &Path) -> Result<()> {
         }
         fs::remove_dir_all(to)?;
     }
-    bail!("a member keeps writing to it")
+    bail!("a running member keeps changing the database file")
 }

@@ -1,4 +1,4 @@
-//! Applies archived changes to a scratch engine, so that each gets the revision that it had.
+//! Applies archived changes to a scratch etcd, so that each gets its original revision.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -18,13 +18,13 @@ use crate::{
     scratch::{MAX_REQUEST_BYTES, ScratchEtcd},
 };
 
-/// For a lease that had ended before the archiver could ask for its time to live.
+/// The TTL for a lease that ended before the archiver could look up its real TTL.
 const UNKNOWN_LEASE_TTL: i64 = 60;
 
-/// A lease that must not expire during the replay: that would delete keys, and take a revision.
+/// A lease that must not expire during the replay: that would delete keys, and use up a revision.
 struct Held {
     renew_at: Instant,
-    /// How many keys hold it. Unknown for the snapshot's own leases, which are held to the end.
+    /// How many keys are attached to it. Unknown for the snapshot's own leases, which are kept alive to the end.
     keys: Option<usize>,
 }
 
@@ -65,7 +65,7 @@ impl Replay {
             }
             match value {
                 Some(value) => operations.push(TxnOp::put(key, value, Some(PutOptions::new().with_lease(lease)))),
-                // The key may not have existed before, and deleting nothing takes no revision.
+                // The key may not have existed before, and deleting a missing key creates no revision.
                 None if was_put => {
                     let both = [TxnOp::put(key.clone(), "", None), TxnOp::delete(key, None)];
                     operations.extend(both.map(|operation| TxnOp::txn(Txn::new().and_then([operation]))));
@@ -94,7 +94,7 @@ impl Replay {
         Ok(())
     }
 
-    /// Revokes a lease once its last key is gone, which takes no revision.
+    /// Revokes a lease once its last key is gone. Revoking a lease without keys creates no revision.
     async fn release(&mut self, lease: i64) -> Result<()> {
         let keys = self.leases.lock().get_mut(&lease).and_then(|held| {
             held.keys = held.keys.map(|keys| keys - 1);
@@ -119,7 +119,7 @@ fn last_of_each_key(operations: Vec<Operation>) -> impl Iterator<Item = (Operati
     last.into_values()
 }
 
-/// A renewal that fails stays due. If the lease expires meanwhile, the next revision's check stops the replay.
+/// A failed renewal is retried. If the lease expires meanwhile, the revision check in `apply` stops the replay.
 async fn renew(client: Client, leases: Leases) {
     loop {
         let now = Instant::now();

@@ -1,4 +1,4 @@
-//! Which releases may be run, and which may follow which.
+//! Which etcd releases may run, and which upgrades are allowed.
 
 use crate::{
     flags,
@@ -6,7 +6,7 @@ use crate::{
     version::Version,
 };
 
-/// After how many entries 3.6 takes a Raft snapshot, unless it is told otherwise.
+/// etcd 3.6's default for `--snapshot-count`: the number of log entries between Raft snapshots.
 pub const SNAPSHOT_COUNT: u64 = 10_000;
 
 pub fn check_release(version: Version) -> Result<(), String> {
@@ -22,7 +22,7 @@ pub fn check_release(version: Version) -> Result<(), String> {
     Ok(())
 }
 
-/// The refusal says which step is possible.
+/// Checks that `from` can be upgraded to `to`. The error names a version to choose instead.
 pub fn check_upgrade(from: Version, to: Version) -> Result<(), String> {
     let (Version { major, minor, .. }, series) = (from, Series::of(from));
     let floor = series.release(series.first_upgradable_patch);

@@ -24,10 +24,11 @@ use crate::{
     version::Version,
 };
 
-/// One revision of a replay is one request, and a range delete comes back as one operation for each key.
+/// A replay sends each revision as one request. That can be huge, since a range delete is archived as one delete per
+/// key.
 pub const MAX_REQUEST_BYTES: usize = 1 << 30;
 
-/// Who the only member of a data directory is. The engine derives its member and cluster IDs from this.
+/// The identity of the only member of a new cluster. etcd derives the member and cluster IDs from it.
 #[derive(Clone, Debug)]
 pub struct InitialMember {
     pub name: String,
@@ -58,14 +59,14 @@ impl InitialMember {
 pub enum Data<'a> {
     /// A new cluster without keys.
     Empty,
-    /// A snapshot, whose own trailing hash etcd checks.
+    /// A snapshot. etcd checks the hash at its end.
     Snapshot(&'a Path),
-    /// Likewise. The file is deleted once it is restored, which leaves its space to etcd's log.
+    /// A snapshot that is deleted once it is restored, to free space for etcd's write-ahead log.
     ConsumedSnapshot(&'a Path),
     /// A member's own database file, which has no hash.
     DatabaseFile(&'a Path),
-    /// The directory already holds a copy of a member's. All other members are removed from it. It has no certificate
-    /// that they would accept, so it cannot disturb them.
+    /// The directory already holds a copy of a member's data. All other members are removed from the copy's member
+    /// list. It has no peer certificate, so it cannot disturb them.
     MemberCopy,
 }
 
@@ -74,12 +75,12 @@ pub enum Data<'a> {
 pub enum Purpose<'a> {
     /// It is deleted, so nothing in it has to survive a crash.
     Throwaway,
-    /// It becomes that of `member`. A snapshot's revision is raised by `bump`, which must be zero for a release that
-    /// cannot do that.
+    /// It becomes the data directory of `member`. A snapshot's revision is raised by `bump`, which must be zero for a
+    /// release without `--bump-revision`.
     Seed { member: &'a InitialMember, bump: i64 },
 }
 
-/// The engine that is on `PATH`.
+/// The etcd programs on `PATH`.
 #[derive(Clone, Debug)]
 pub struct EtcdTools {
     pub version: Version,
@@ -158,7 +159,7 @@ impl EtcdTools {
             .stderr(Stdio::piped())
             .spawn()
             .context("cannot start etcd")?;
-        let words = tokio::spawn(ExitLog::read(child.stderr.take().context("etcd has no log")?, sink()));
+        let words = tokio::spawn(ExitLog::read(child.stderr.take().context("cannot read etcd's stderr")?, sink()));
         tokio::select! {
             answer = first_answer(&url, &credentials) => {
                 let (connection, cluster_id, member_id, revision) = answer?;
@@ -171,8 +172,8 @@ impl EtcdTools {
     }
 }
 
-/// One certificate for both ends. etcd takes its name for the user, so data with authentication on opens without a
-/// password.
+/// One certificate for both server and client. etcd takes its common name, `root`, as the user, so data with
+/// authentication on opens without a password.
 fn root_certificate(certificate_file: &Path, key_file: &Path) -> Result<Credentials> {
     let (mut params, key) = (CertificateParams::new([Ipv4Addr::LOCALHOST.to_string()])?, KeyPair::generate()?);
     params.distinguished_name.push(DnType::CommonName, "root");
@@ -182,13 +183,13 @@ fn root_certificate(certificate_file: &Path, key_file: &Path) -> Result<Credenti
     Ok(Credentials { ca: certificate.clone(), certificate, key })
 }
 
-/// A running engine that only this process talks to. Dropping it kills the engine.
+/// A running etcd that only this process talks to. Dropping it kills etcd.
 pub struct ScratchEtcd {
     child: Child,
     pub(crate) connection: Connection,
     pub cluster_id: ClusterId,
     pub member_id: MemberId,
-    /// The revision that it started with. Leases run from then on, and may raise it.
+    /// The revision that it started with. Leases that expire after the start may raise the actual revision.
     pub revision: i64,
 }
 
@@ -198,7 +199,7 @@ impl ScratchEtcd {
         Ok(self.connection.client.get("", Some(options)).await.map_err(plain).context("cannot count the keys")?.count())
     }
 
-    /// The size of its database file once all history and free pages are gone.
+    /// Compacts and defragments, and returns the resulting size of the database file.
     pub async fn least_size(&mut self) -> Result<u64> {
         // It fails if that revision is compacted already.
         self.connection.client.compact(self.revision, Some(CompactionOptions::new().with_physical())).await.ok();
@@ -218,7 +219,7 @@ impl ScratchEtcd {
     async fn disarm(&mut self) -> Result<()> {
         let raised = self.connection.client.alarm(AlarmAction::Get, AlarmType::None, None).await.map_err(plain)?;
         for alarm in raised.alarms() {
-            ensure!(alarm.alarm() != AlarmType::Corrupt, "the engine had marked this data as corrupt");
+            ensure!(alarm.alarm() != AlarmType::Corrupt, "etcd had marked this data as corrupt");
             let mut options = AlarmOptions::new();
             options.with_member(alarm.member_id());
             self.connection.client.alarm(AlarmAction::Deactivate, alarm.alarm(), Some(options)).await.map_err(plain)?;
@@ -226,7 +227,7 @@ impl ScratchEtcd {
         Ok(())
     }
 
-    /// Lets the engine close its files.
+    /// Stops etcd gracefully, so that it closes its files.
     pub async fn stop(self) -> Result<()> {
         let Self { mut child, connection, .. } = self;
         drop(connection);
@@ -235,7 +236,7 @@ impl ScratchEtcd {
     }
 }
 
-/// Has no deadline of its own: opening takes as long as the data is large, and the Job has one.
+/// Has no timeout, since the time to open the data grows with its size. The Job's deadline limits it.
 async fn first_answer(url: &str, credentials: &Credentials) -> Result<(Connection, ClusterId, MemberId, i64)> {
     loop {
         let mut connection =

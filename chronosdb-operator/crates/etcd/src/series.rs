@@ -4,15 +4,15 @@ use chrono::NaiveDate;
 
 use crate::version::Version;
 
-/// The releases `3.<minor>.*`. Patch numbers name the first release of which something is true.
+/// The releases `3.<minor>.*`. Each `first_*` field is the first patch release for which its statement holds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Series {
     pub(crate) minor: u32,
     /// Earlier releases can corrupt data, and are refused.
     pub(crate) first_safe_patch: u32,
-    /// etcd's upgrade guide leads to the next series only from here on.
+    /// etcd's upgrade guide requires at least this patch release before an upgrade to the next series.
     pub(crate) first_upgradable_patch: u32,
-    /// None of etcd's own security advisories is known to affect it. `None` if the series never got the fixes.
+    /// No known etcd security advisory affects it. `None` if the series never got the fixes.
     pub(crate) first_fixed_patch: Option<u32>,
     /// The first day without fixes, if one has been announced.
     pub(crate) end_of_life: Option<NaiveDate>,
@@ -22,16 +22,16 @@ pub(crate) struct Series {
     first_patch_without_fsync: u32,
     /// The program that restores snapshots.
     pub(crate) restore_tool: &'static str,
-    /// What the flags begin with that were experimental at first.
+    /// The prefix, in this series, of the flags that began as experimental.
     pub(crate) experimental_prefix: &'static str,
     /// It still takes `--experimental-*`.
     pub(crate) has_experimental_flags: bool,
     /// It still takes the flags of the v2 API.
     pub(crate) has_v2_flags: bool,
-    /// The JSON gateway calls the member itself, and can be given a client certificate for that.
+    /// The gRPC gateway, which connects to its own member, can be given a client certificate for that.
     pub(crate) has_gateway_certificate: bool,
-    /// Members must take a Raft snapshot before they move to it from the series before, since each start replays the
-    /// log from the last one.
+    /// Members must take a Raft snapshot before they upgrade to it from the previous series, since each start replays
+    /// the log from the last snapshot.
     pub(crate) needs_log_snapshot: bool,
 }
 
@@ -40,7 +40,7 @@ const V3_4: Series = Series {
     first_safe_patch: 0,
     first_upgradable_patch: 0,
     first_fixed_patch: None,
-    // It has ended. The day does not matter.
+    // Already past its end of life. The exact day does not matter.
     end_of_life: Some(NaiveDate::MIN),
     first_patch_with_revision_bump: 27,
     first_patch_without_fsync: 10,
@@ -55,7 +55,7 @@ const V3_4: Series = Series {
 const V3_5: Series = Series {
     minor: 5,
     first_safe_patch: 3,
-    // Releases before 3.5.26 can leave data behind that 3.6 takes for members.
+    // Releases before 3.5.26 can leave stale data behind that 3.6 mistakes for members.
     first_upgradable_patch: 32,
     first_fixed_patch: Some(33),
     end_of_life: NaiveDate::from_ymd_opt(2027, 8, 1),
@@ -83,8 +83,8 @@ const V3_7: Series = Series {
     first_upgradable_patch: 0,
     first_fixed_patch: Some(1),
     has_experimental_flags: false,
-    // It panics on the v2 requests that 3.5 writes whenever a member starts. A quiet database keeps those in its log
-    // for all its time on 3.6.
+    // 3.7 panics on the v2 requests that 3.5 logs whenever a member starts. A database with few writes can still have
+    // those in its log after all its time on 3.6.
     needs_log_snapshot: true,
     ..V3_6
 };
@@ -99,7 +99,7 @@ pub(crate) const ADVISORIES: &str = "a denial of service that needs no certifica
                      their permission (GHSA-xg4h-6gfc-h4m8)";
 
 impl Series {
-    /// For a version that the operator does not run, the nearest series that it does.
+    /// The series of `version`. For an unsupported version, the nearest supported series.
     pub(crate) fn of(version: Version) -> Self {
         SERIES.into_iter().rfind(|series| series.release(0) <= version).unwrap_or(OLDEST)
     }

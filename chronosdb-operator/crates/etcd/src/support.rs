@@ -1,5 +1,5 @@
-//! What is known against a release: its security advisories, and the end of its series. It is only advice, and only as
-//! new as this operator.
+//! Known problems of a release: security advisories, and the end of life of its series. They only cause warnings, and
+//! are only as recent as this operator.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ use crate::{
     version::Version,
 };
 
-/// It reads as a message with the cure.
+/// A reason to upgrade. Displays as a message that says which version to choose.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Concern {
     EndOfLife { version: Version },
@@ -41,7 +41,7 @@ impl fmt::Display for Concern {
         match *self {
             Self::EndOfLife { version: version @ Version { major, minor, .. } } => write!(
                 f,
-                "etcd {version} is of a series that gets no more fixes; set spec.version to a {major}.{} release",
+                "etcd {version} is past its end of life and gets no more fixes; set spec.version to a {major}.{} release",
                 minor + 1,
             ),
             Self::KnownHoles { version, fixed_in: fixed_in @ Version { major, minor, .. } } => {

@@ -4,7 +4,7 @@ use crate::incarnation::Incarnation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Chain {
-    /// What clients check members against.
+    /// The members' server certificates, which clients verify.
     Server,
     Client,
     Peer,
@@ -29,7 +29,8 @@ pub struct KeyPairNames {
     pub key: String,
 }
 
-/// The peers' pair is named for its incarnation, so that a member of an earlier one loses its own and gets no other.
+/// The file names of a chain's leaf certificate and key. The peer files are named after the incarnation, so a member of
+/// an earlier incarnation loses its peer certificate and does not pick up the new one.
 pub fn leaf(chain: Chain, incarnation: Option<&Incarnation>) -> KeyPairNames {
     pair(&match (chain, incarnation) {
         (Chain::Peer, Some(incarnation)) => peer_name(incarnation),
@@ -50,7 +51,7 @@ pub fn bundle(chain: Chain) -> &'static str {
     }
 }
 
-/// The common name that peers ask of each other.
+/// The common name that members require in each other's peer certificates.
 pub fn peer_name(incarnation: &Incarnation) -> String {
     format!("peer-{incarnation}")
 }

@@ -21,7 +21,7 @@ impl Version {
         Self { major, minor, patch }
     }
 
-    /// As a build reports it, which may end in a suffix such as `-rc.1`.
+    /// Parses the version that etcd reports, which may end in a suffix such as `-rc.1`.
     pub fn of_build(text: &str) -> Option<Self> {
         text.trim().split(['-', '+']).next()?.parse().ok()
     }
@@ -31,7 +31,7 @@ impl Version {
         (self.major, self.minor)
     }
 
-    /// Whether this engine can open a snapshot that `source` wrote: one of its own series or the one before.
+    /// Whether this version can open a snapshot that `source` wrote: one of its own series or the one before.
     pub fn can_restore(self, source: Self) -> bool {
         self.major == source.major && (source.minor..=source.minor.saturating_add(1)).contains(&self.minor)
     }

@@ -1,4 +1,4 @@
-//! A member's volume: one directory for each incarnation, and the proof that it takes to delete one.
+//! A member's volume: one directory for each incarnation, and the rules for when one may be deleted.
 
 use std::{
     fs, io,
@@ -9,12 +9,13 @@ use walkdir::WalkDir;
 
 use crate::{incarnation::Incarnation, wal};
 
-/// The first release deletes directories that are named like an earlier incarnation, and leaves these alone.
+/// The first release's agent deletes directories named after an earlier incarnation, but not those with this prefix.
 const SET_ASIDE: &str = "set-aside-";
 pub const PARTIAL: &str = "partial";
-/// The file in a seeded directory that holds the serial of the record which its Job was made from.
+/// A file in a seeded directory. It holds the serial of the record that the seed Job was created from.
 pub const SERIAL: &str = "seeded-at-serial";
-/// A seed Job starts the engine once, which elects itself in this term. Any member's start begins a later one.
+/// A seed Job starts etcd once, which elects itself in this Raft term. A later term shows that a member has run on the
+/// data.
 const SEEDED_TERM: u64 = 2;
 
 #[derive(Clone, Debug)]
@@ -28,9 +29,9 @@ pub struct Directory {
 pub enum Content {
     /// A seed Job has not finished it.
     Partial,
-    /// It holds no file of the engine's.
+    /// It holds no etcd data.
     Empty,
-    /// A seed Job built it, and no member has run on it. So it is a mere copy.
+    /// A seed Job built it, and no member has run on it. So it holds no writes of its own.
     Unused {
         serial: u64,
     },
@@ -45,7 +46,8 @@ pub enum Fate {
     Delete,
 }
 
-/// What becomes of a directory once the cluster of `current` is proven. The user has given up those in `replaced`.
+/// What to do with a directory once the member has served in the cluster of `current`. `replaced` lists the
+/// incarnations whose data the user has given up.
 pub fn fate(found: &Incarnation, content: Content, current: &Incarnation, replaced: &[Incarnation]) -> Fate {
     let is_later = found.generation() > current.generation();
 
@@ -55,19 +57,19 @@ pub fn fate(found: &Incarnation, content: Content, current: &Incarnation, replac
         // A restore is being built.
         Content::Partial | Content::Empty | Content::Unused { .. } if is_later => Fate::Keep,
         Content::Partial | Content::Empty => Fate::Delete,
-        // Each generation has one commit, so this attempt never was the database.
+        // Only one restore commits in each generation, so this attempt never became the database.
         Content::Unused { .. } if found.generation() == current.generation() => Fate::Delete,
         _ if replaced.contains(found) => Fate::Delete,
         Content::Unused { .. } | Content::Data => Fate::SetAside,
     }
 }
 
-/// The directories that are named for an incarnation, oldest first. An unreadable volume is not an empty one.
+/// The directories that are named after an incarnation, oldest first. An unreadable volume is an error, never empty.
 pub fn directories(root: &Path) -> io::Result<Vec<Directory>> {
     directories_but(root, None)
 }
 
-/// Likewise, without the one that a member is writing to.
+/// Like [`directories`], but skips the one that a member is writing to.
 pub fn directories_but(root: &Path, in_use: Option<&Path>) -> io::Result<Vec<Directory>> {
     let mut found = Vec::new();
     for entry in fs::read_dir(root)? {
@@ -110,7 +112,7 @@ impl Directory {
         fs::rename(&self.path, self.path.with_file_name(format!("{SET_ASIDE}{}", self.incarnation)))
     }
 
-    /// It is renamed first, so that what an interruption leaves is not taken for data.
+    /// Renames the directory first, so that the remains of an interrupted delete are not mistaken for data.
     pub fn delete(&self) -> io::Result<()> {
         let renamed = self.path.with_file_name(format!("{}.{PARTIAL}", self.incarnation));
         fs::rename(&self.path, &renamed)?;

@@ -16,14 +16,15 @@ use crate::{
 };
 
 const REMEMBERED_LEASES: usize = 10_000;
-/// A watch says nothing about a revision that has no events left.
+/// How long to wait before concluding that a revision has no events left. A watch sends nothing for such a revision.
 const SILENCE: Duration = Duration::from_secs(5);
-/// Outlasts a time without a leader, which alone knows a lease.
+/// Long enough for an election, since only the leader can report a lease's TTL.
 const LEASE_WITHIN: Duration = Duration::from_secs(60);
 const BATCH_WITHIN: Duration = Duration::from_secs(60);
 
 pub enum Batch {
-    /// Consecutive revisions, with `not_before` still unset. The first may be the one that was started after.
+    /// Consecutive revisions, with `not_before` still unset. The first may repeat the position that the stream began
+    /// after.
     Changes(Vec<Change>),
     /// Compaction has removed changes that were not yet read.
     Compacted,
@@ -37,7 +38,7 @@ pub struct ChangeStream {
     lease_ttls: HashMap<i64, i64>,
 }
 
-/// Asks for the present revision, beside a running watch.
+/// Asks a member for its current revision while a watch is running.
 pub struct Prober {
     client: Client,
     auth: AuthSwitch,
@@ -92,7 +93,7 @@ impl ChangeStream {
         Ok(Batch::Changes(changes))
     }
 
-    /// Events do not carry grants. Zero for a lease that has ended since.
+    /// Looks up the TTL that a lease was granted with, which events do not carry. Zero if the lease has ended since.
     async fn lease_ttl(&mut self, lease: i64) -> Result<i64> {
         if lease == 0 {
             return Ok(0);
@@ -111,16 +112,17 @@ impl ChangeStream {
                 }
             }
         };
-        let ttl = timeout(LEASE_WITHIN, ask).await.context("the member does not tell a lease's time to live")?;
+        let ttl = timeout(LEASE_WITHIN, ask).await.context("timed out asking the member for a lease's TTL")?;
         self.lease_ttls.insert(lease, ttl);
         Ok(ttl)
     }
 }
 
 pub enum Past {
-    /// Compaction has removed what lies before this revision, and perhaps its deletes.
+    /// The history was read from this revision on. Compaction has removed anything earlier, and perhaps this revision's
+    /// deletes.
     ReadFrom(i64),
-    /// It has removed all of it.
+    /// Compaction has removed the whole range.
     Compacted,
 }
 
@@ -136,9 +138,10 @@ pub async fn read_past(
         let may_be_silent = first == last && source_member.revision == last;
         let response = match timeout(if may_be_silent { SILENCE } else { BATCH_WITHIN }, stream.message()).await {
             Err(_) if may_be_silent => return Ok(Past::ReadFrom(first)),
-            answer => {
-                answer.context("the member sends no changes")?.map_err(plain)?.context("the member closed the watch")?
-            }
+            answer => answer
+                .context("timed out waiting for changes from the member")?
+                .map_err(plain)?
+                .context("the member closed the watch")?,
         };
         match response.compact_revision() {
             0 if response.canceled() => bail!("the member cancelled the watch: {}", response.cancel_reason()),

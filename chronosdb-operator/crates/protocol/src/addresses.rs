@@ -11,7 +11,7 @@ pub struct Addresses<'a> {
 }
 
 impl Addresses<'_> {
-    /// It is also the member's name in etcd.
+    /// The pod's name, which is also the member's name in etcd.
     pub fn pod_name(self, ordinal: Ordinal) -> String {
         format!("{}-{ordinal}", self.database)
     }
@@ -24,8 +24,8 @@ impl Addresses<'_> {
         format!("{}-client.{}.svc", self.database, self.namespace)
     }
 
-    /// It leaves the cluster's domain to the pod's search path, since peer URLs are stored with the data and the
-    /// data may move to a cluster with another domain.
+    /// The name omits the cluster domain and relies on the pod's DNS search path. Peer URLs are stored with the data,
+    /// and the data may move to a Kubernetes cluster with another domain.
     pub fn member_host(self, ordinal: Ordinal) -> String {
         format!("{}.{}-peers.{}.svc", self.pod_name(ordinal), self.database, self.namespace)
     }

@@ -1,4 +1,4 @@
-//! What the operator tells a member's agent, through the variables of its container.
+//! The settings that the operator passes to a member's agent, as environment variables of its container.
 
 use chronosdb_etcd::{ClusterId, Incarnation, Version};
 
@@ -16,8 +16,8 @@ pub const QUOTA_BYTES_ENV: &str = "CHRONOSDB_QUOTA_BYTES";
 pub const COMPACT_AFTER_SECONDS_ENV: &str = "CHRONOSDB_COMPACT_AFTER_SECONDS";
 pub const REPLACED_ENV: &str = "CHRONOSDB_REPLACED";
 
-/// A pod may run an older agent than the operator that made its template, so settings come as variables, which an
-/// agent that does not know them ignores.
+/// A pod may run an agent that is older than the operator. So settings are passed as environment variables: unlike an
+/// unknown flag, an unknown variable is ignored.
 #[derive(clap::Args, Debug)]
 pub struct AgentArgs {
     #[arg(long, env = NAMESPACE_ENV)]

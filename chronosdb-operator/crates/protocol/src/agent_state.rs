@@ -9,23 +9,23 @@ use crate::out_of_memory::OutOfMemory;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AgentState {
-    /// A pod's address may have passed to another pod by the time that it is asked.
+    /// Lets the operator check which pod answered, since a pod's IP address may be reused by another.
     pub pod_uid: String,
-    /// The image of this very container, which lags behind the pod's spec while it is changed in place.
+    /// The image that this container runs. It lags behind the pod's spec during an in-place image change.
     pub engine_image: String,
     pub activity: Activity,
-    /// The volume holds a log of the present incarnation.
+    /// The volume holds a write-ahead log of the current incarnation.
     pub has_data: bool,
     pub stopping: bool,
     /// The digest of the certificate files.
     pub mounted: String,
-    /// The digest of the CAs that the running engine has read.
+    /// The digest of the CAs that the running etcd loaded at its start.
     pub loaded_trust: Option<String>,
-    /// What the volume holds beside the member's own data, and must keep. Absent until the agent has looked.
+    /// Data of other incarnations that the volume holds and must keep. Absent until the agent has scanned the volume.
     pub other_data: Option<Vec<OtherData>>,
-    /// False of the first release's agent, which never looks, and keeps nothing.
+    /// False for the first release's agent, which neither lists nor keeps such data.
     pub lists_other_data: bool,
-    /// Present if etcd's last end was for lack of memory, also while it runs again.
+    /// Present if etcd's last exit was an OOM kill, even after etcd has been restarted.
     pub oom_kill: Option<OomKill>,
 }
 
@@ -46,9 +46,10 @@ pub struct OtherData {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "is")]
 pub enum Activity {
-    /// There is no data, and the agent waits to be announced as a learner.
+    /// There is no data, and the agent waits for the member to be added as a learner.
     Empty,
-    /// There is no data, though the cluster counts on this member's. Starting would break its promises to Raft.
+    /// There is no data, but the cluster lists this member as one that has some. Starting it empty would lose votes and
+    /// log entries that Raft relies on.
     Lost {
         member: MemberId,
     },
@@ -56,7 +57,7 @@ pub enum Activity {
     Crashing {
         cause: String,
     },
-    /// The engine has found its files broken, or they have vanished under it.
+    /// etcd has found its files corrupt, or they were deleted while it ran.
     Damaged {
         cause: String,
     },

@@ -60,7 +60,7 @@ fn parse<'a>(der: &'a CertificateDer<'_>) -> Option<X509Certificate<'a>> {
     x509_parser::parse_x509_certificate(der).ok().map(|(_, x509)| x509)
 }
 
-/// Whether a leaf, with the intermediates that come with it, rests on one of `trusted`.
+/// Whether any certificate in `presented`, a leaf and its intermediates, is signed by one of `trusted`.
 pub fn leads_to(presented: &[Certificate], trusted: &[Certificate]) -> bool {
     presented.iter().any(|link| trusted.iter().any(|anchor| link.is_signed_by(anchor)))
 }

@@ -1,10 +1,10 @@
-//! A member's place in the StatefulSet.
+//! A member's ordinal in the StatefulSet.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// The ordinal of a pod and its claim. A replacement is a new member in the same slot.
+/// The ordinal of a pod and its claim. A replacement is a new member with the same ordinal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Ordinal(pub u8);
 
@@ -12,7 +12,7 @@ impl Ordinal {
     pub const FIRST: Self = Self(0);
     pub const MAX_COUNT: u8 = 9;
 
-    /// The first `count` slots.
+    /// The first `count` ordinals.
     pub fn first(count: u8) -> impl DoubleEndedIterator<Item = Self> + Clone {
         (0..count).map(Self)
     }

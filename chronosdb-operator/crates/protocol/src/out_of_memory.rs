@@ -1,10 +1,10 @@
-//! A kill for lack of memory, as agents and Jobs report it.
+//! An OOM kill, as agents and Jobs report it.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Reads as "ran out of memory ...", after the name of what was killed.
+/// Displays as "ran out of memory ...", to follow the name of what was killed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct OutOfMemory {

@@ -17,7 +17,7 @@ use crate::certificate::{self, Certificate};
 pub struct TlsFiles(pub BTreeMap<String, String>);
 
 impl TlsFiles {
-    /// A mounted Secret. What cannot be read is left out.
+    /// Reads a mounted Secret, and skips files that cannot be read.
     pub fn read(directory: impl AsRef<Path>) -> Self {
         let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
         let read = |entry: std::fs::DirEntry| {
@@ -26,7 +26,7 @@ impl TlsFiles {
         Self(entries.filter_map(read).collect())
     }
 
-    /// The empty text for what is missing.
+    /// Returns an empty string for a missing entry.
     pub fn get(&self, name: &str) -> &str {
         self.0.get(name).map_or("", String::as_str)
     }
@@ -57,7 +57,7 @@ impl TlsFiles {
         Some(Credentials { ca: get(bundle(Chain::Server))?, certificate: get(&certificate)?, key: get(&key)? })
     }
 
-    /// The client Secret, which is a part of the members'.
+    /// The entries of the client Secret, which are a subset of the members' Secret.
     pub fn for_clients(&self) -> Option<Self> {
         let Credentials { ca, certificate, key } = self.credentials()?;
         Some(Self([("ca.crt".into(), ca), ("tls.crt".into(), certificate), ("tls.key".into(), key)].into()))
@@ -71,13 +71,13 @@ impl fmt::Debug for TlsFiles {
     }
 }
 
-/// The operator compares its own digests with those of older agents, so this can never change.
+/// The operator compares its own digests with those of older agents, so this algorithm must never change.
 fn digest(value: &impl Serialize) -> String {
     let hash = ring::digest::digest(&SHA256, &serde_json::to_vec(value).unwrap_or_default());
     hash.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Whether an engine that has read the CAs of `loaded` would turn away the certificates of `mounted`.
+/// Whether an etcd that started with the CAs in `loaded` would reject the certificates in `mounted`.
 pub fn distrusts(loaded: &TlsFiles, mounted: &TlsFiles, incarnation: &Incarnation) -> bool {
     [Chain::Client, Chain::Peer].into_iter().any(|chain| {
         let presented = Certificate::all(mounted.get(&tls::leaf(chain, Some(incarnation)).certificate));
@@ -88,8 +88,8 @@ pub fn distrusts(loaded: &TlsFiles, mounted: &TlsFiles, incarnation: &Incarnatio
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TlsDigests {
-    /// Of all files.
+    /// The digest of all files.
     pub files: String,
-    /// Of the CAs, which the engine reads only when it starts.
+    /// The digest of the CAs, which etcd reads only when it starts.
     pub trust: String,
 }

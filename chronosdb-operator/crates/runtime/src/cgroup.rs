@@ -1,4 +1,4 @@
-//! Tells from the container's cgroup that the kernel has killed a process for lack of memory.
+//! Detects OOM kills from the container's cgroup.
 //!
 //! Under cgroup v1, and under v2 with the kubelet's `singleProcessOOMKill`, only the largest process dies. That is etcd,
 //! our child, so the container lives on and the kubelet reports nothing.
@@ -18,7 +18,7 @@ const FILES: [(&str, &str); 2] =
 /// v1 writes "no limit" as a number just under 2^63.
 const UNLIMITED: u64 = 1 << 62;
 
-/// Start it before the work, and ask it when the work has failed.
+/// Counts OOM kills from when it is started. Start it before the work, and check it if the work fails.
 pub(crate) struct OomWatch {
     root: PathBuf,
     kills: u64,

@@ -1,4 +1,4 @@
-//! Reads from a destination what it holds for a database: backups by their manifests, runs by their listings.
+//! Lists what a destination holds for a database: backups from their manifests, and archive runs from their file names.
 
 use std::collections::BTreeSet;
 
@@ -27,11 +27,11 @@ pub async fn backups(store: &Store, database: &DatabasePath) -> Result<Vec<Backu
     Ok(paths)
 }
 
-/// Leaves out a backup whose manifest is damaged or has just been removed. Failing to read is an error.
+/// Skips a backup whose manifest is damaged or has just been removed. Any other failure to read is an error.
 pub async fn bases(store: &Store, paths: Vec<BackupPath>) -> Result<Vec<BaseBackup>> {
     let load = async |path: BackupPath| {
         let Some(bytes) = store.read(&path.manifest()).await? else { return anyhow::Ok(None) };
-        let manifest = Manifest::decode(&bytes).inspect_err(|error| tracing::warn!("passing over {path}: {error:#}"));
+        let manifest = Manifest::decode(&bytes).inspect_err(|error| tracing::warn!("skipping {path}: {error:#}"));
         Ok(manifest.ok().map(|manifest| BaseBackup { path, manifest }))
     };
     let bases: Vec<_> = stream::iter(paths).map(load).buffered(8).try_collect().await?;
@@ -49,7 +49,7 @@ pub async fn run_names(store: &Store, database: &DatabasePath, incarnation: &Inc
 
 pub async fn run(store: &Store, database: &DatabasePath, name: RunName) -> Result<Run> {
     let directory = database.archive(&name);
-    // The head comes first, so that the listing has every segment that it speaks of.
+    // The head is read first, so that the listing includes every segment that the head covers.
     let head = store.read(&directory.clone().join(Head::FILE_NAME)).await?;
     let files = store.list(&directory).await?;
     let spans = files.iter().filter_map(|file| Span::from_file_name(file.filename()?)).collect();
@@ -73,7 +73,8 @@ pub async fn timeline(store: &Store, scope: &Scope, target: Target) -> Result<Ti
                     "there is no backup under {database}: a path is <namespace>/<database>, or a backup's directory"
                 )
             })?;
-            // Falling back to an older backup unasked would restore old data as the latest.
+            // Fail if the newest backup is unreadable. Silently using an older one would restore old data as the
+            // latest.
             if target == Target::Latest {
                 Manifest::load(store, newest).await?;
             }

@@ -26,14 +26,14 @@ impl Encoder {
         self.0.do_finish()
     }
 
-    /// The stored bytes so far. The caller may take them away.
+    /// The stored bytes so far. The caller may drain them.
     pub(crate) fn output(&mut self) -> &mut Vec<u8> {
         self.0.get_mut()
     }
 }
 
-/// Takes stored bytes, and writes their data to `target`. Flush it at the end. It does not notice that bytes are
-/// missing: only a [`Checksum`] does.
+/// Takes stored bytes, and writes their data to `target`. Flush it at the end. It does not detect truncated input: only
+/// a [`Checksum`] does.
 pub(crate) fn decoder(target: impl Write) -> io::Result<impl Write> {
     zstd::stream::write::Decoder::new(target)
 }
@@ -57,7 +57,7 @@ impl Checksum {
         self.0.clone().finish().as_ref().into()
     }
 
-    /// As a manifest has it.
+    /// In the form that a manifest uses: `sha256:` and hex digits.
     pub(crate) fn text(&self) -> String {
         let hex: String = self.bytes().iter().map(|byte| format!("{byte:02x}")).collect();
         format!("sha256:{hex}")

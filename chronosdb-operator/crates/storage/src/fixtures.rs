@@ -1,4 +1,4 @@
-//! A destination for the tests that go by manifests and by the names of segments.
+//! A destination for tests that need only manifests and the names of segments.
 
 #![allow(clippy::unwrap_used, reason = "only tests call it")]
 

@@ -12,7 +12,7 @@ const BACKUPS: &str = "backups";
 const MANIFEST: &str = "manifest.json";
 const SNAPSHOT: &str = "snapshot.db.zst";
 
-/// A path as people type it: slashes at the ends and doubled ones mean nothing. It cannot lead upwards.
+/// Parses a path as people type it, ignoring leading, trailing and doubled slashes. It refuses `.` and `..`.
 pub fn parse(text: &str) -> Result<Path> {
     let parts: Vec<&str> = text.split('/').filter(|part| !part.is_empty()).collect();
     Path::parse(parts.join("/")).map_err(|_| anyhow!("the path {text:?} holds ., .. or a control character"))
@@ -36,7 +36,7 @@ impl DatabasePath {
         self.0.clone().join(BACKUPS)
     }
 
-    /// The time makes a listing readable, and the UID keeps apart two objects that had one name.
+    /// The time makes a listing readable, and the UID distinguishes two objects that had the same name.
     pub fn backup(&self, name: &str, uid: &str, created: DateTime<Utc>) -> BackupPath {
         BackupPath { database: self.clone(), name: format!("{}-{name}-{uid:.8}", created.format("%Y%m%dT%H%M%SZ")) }
     }
@@ -50,8 +50,8 @@ impl DatabasePath {
     }
 }
 
-/// The directory of one run of the archive: changes that are proven to follow each other. An incarnation's first run
-/// has its plain name, and each one after a break `<incarnation>.<when it began>`, in Unix microseconds.
+/// The directory of one run of the archive: changes that are known to follow each other. An incarnation's first run is
+/// named `<incarnation>`, and each run after a break `<incarnation>.<start time in Unix microseconds>`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RunName {
     pub incarnation: Incarnation,
@@ -141,7 +141,8 @@ impl FromStr for BackupPath {
         let plain = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
         let (parent, name) = path.as_ref().rsplit_once('/').context("not a backup's directory")?;
         match parent.rsplit_once('/') {
-            // `<namespace>/backups/<name>` is too short: that is a database in a prefix's namespace `backups`.
+            // `<namespace>/backups/<name>` is too short for a backup. It is read as a database in the namespace
+            // `backups`, below a prefix.
             Some((database, BACKUPS)) if plain(name) && database.contains('/') => {
                 Ok(Self { database: DatabasePath(parse(database)?), name: name.into() })
             }
@@ -170,7 +171,7 @@ impl fmt::Display for BackupPath {
     }
 }
 
-/// What a restore may choose from.
+/// What a restore may choose from: one backup, or all backups of a database.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Scope {

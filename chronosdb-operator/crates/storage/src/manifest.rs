@@ -1,4 +1,4 @@
-//! The file beside a snapshot that says what it holds. It is written last: a directory without one is no backup.
+//! The file beside a snapshot that describes it. It is written last, so a directory without one is not a backup.
 
 use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
@@ -16,7 +16,7 @@ pub const FORMAT_VERSION: u32 = 1;
 #[strum(serialize_all = "lowercase")]
 pub enum Trigger {
     Schedule,
-    /// The archive needed a base.
+    /// The archive needed a base backup.
     Archive,
     Upgrade,
     Restore,
@@ -25,7 +25,7 @@ pub enum Trigger {
 }
 
 impl Trigger {
-    /// Whether backups of this kind recur, and so fall under retention.
+    /// Whether backups of this kind are taken repeatedly, so that retention applies to them.
     pub fn recurs(self) -> bool {
         matches!(self, Self::Schedule | Self::Archive)
     }

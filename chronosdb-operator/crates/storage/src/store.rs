@@ -48,7 +48,7 @@ impl Store {
         self.0.directories(prefix).await
     }
 
-    /// The object appears whole or not at all.
+    /// The write is atomic: the object appears complete or not at all.
     pub async fn write(&self, path: &Path, bytes: Vec<u8>) -> Result<()> {
         self.0.objects()?.put(path, bytes.into()).await.map(drop).map_err(|error| self.explain(error))
     }
@@ -61,7 +61,7 @@ impl Store {
         self.0.lock(path).await
     }
 
-    /// Objects that are gone already are no error. One that the storage protects is the error [`Locked`].
+    /// Ignores objects that are already gone. Fails with [`Locked`] for one that the storage protects.
     pub async fn delete(&self, paths: Vec<Path>) -> Result<()> {
         let mut results = self.0.objects()?.delete_stream(stream::iter(paths).map(Ok).boxed());
         while let Some(result) = results.next().await {

@@ -1,4 +1,4 @@
-//! Answers of a bucket that a real server gives only by accident.
+//! Tests with S3 responses that a real server gives only when something goes wrong.
 
 use serde_json::json;
 use tempfile::TempDir;
@@ -14,7 +14,7 @@ use super::{
     transfer::{self, StoredFile, Upload},
 };
 
-/// A bucket on loopback that makes each answer from the request's head, and then hangs up.
+/// A bucket on loopback that builds each response from the request's headers, and then closes the connection.
 async fn bucket(answer: impl Fn(&str) -> Vec<u8> + Send + 'static) -> Store {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let endpoint = format!("http://{}", listener.local_addr().unwrap());
@@ -36,8 +36,8 @@ async fn bucket(answer: impl Fn(&str) -> Vec<u8> + Send + 'static) -> Store {
     Store::open(&StoreConfig::S3(from(bucket))).unwrap()
 }
 
-/// A bucket that holds `content` as a snapshot. Every download breaks after 100 bytes, or at the offset `end`. It names
-/// no ETag, so that the S3 client gives up as it does once its retries are spent.
+/// A bucket that holds `content` as a snapshot. Every download breaks after 100 bytes, or at the offset `end`. It sends
+/// no ETag, so the S3 client gives up at once, as it would after its last retry.
 async fn breaking_bucket(content: &[u8], end: usize) -> (Store, StoredFile) {
     let (test_store, backup) = (TestStore::with(&[], &[]).await, TestStore::backup(1));
     let mut upload = Upload::begin(&test_store.store(), &backup).await.unwrap();

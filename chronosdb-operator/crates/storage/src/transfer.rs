@@ -15,11 +15,11 @@ use crate::{
     store::Store,
 };
 
-/// S3 takes 10,000 parts, so this limits a compressed snapshot to 78 GiB. Some servers want all parts equal.
+/// S3 allows 10,000 parts, so this limits a compressed snapshot to 78 GiB. Some servers require parts of equal size.
 const PART_BYTES: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 2;
 
-/// The file as it lies in the store.
+/// The size and checksum of the stored, compressed file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StoredFile {
@@ -47,7 +47,7 @@ impl Digester {
     }
 }
 
-/// A snapshot on its way into a store, where it appears only with `finish`.
+/// A snapshot that is being uploaded. It appears in the store only after `finish`.
 pub struct Upload {
     target: Box<dyn MultipartUpload>,
     store: Store,
@@ -115,7 +115,7 @@ impl Upload {
     }
 }
 
-/// With room for the block that overfills it.
+/// A buffer for one part, with spare room for the last block, which overshoots the part size.
 fn part_buffer() -> Vec<u8> {
     Vec::with_capacity(PART_BYTES + (1 << 20))
 }
@@ -154,8 +154,8 @@ fn compare(backup: &BackupPath, actual: &StoredFile, expected: &StoredFile) -> R
     Ok(())
 }
 
-/// Resumes a broken download for as long as each attempt brings more. The S3 client resumes only within the three
-/// minutes and the few retries that it gives to one request, and a large snapshot outlasts both.
+/// Resumes a broken download for as long as each attempt makes progress. The S3 client resumes only within three
+/// minutes and a few retries for each request, which is not enough for a large snapshot.
 async fn fetch(store: &Store, backup: &BackupPath, size_bytes: i64, sink: mpsc::Sender<Bytes>) -> Result<StoredFile> {
     let mut digester = Digester::new();
     loop {

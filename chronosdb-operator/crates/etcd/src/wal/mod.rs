@@ -1,4 +1,4 @@
-//! etcd's write-ahead log: how far it reaches, and how a copy is made to commit all that it holds.
+//! etcd's write-ahead log: finding its last entry, and marking all entries of a copy as committed.
 
 #[cfg(any(test, feature = "fixtures"))]
 pub mod fixtures;
@@ -19,10 +19,10 @@ const HARD_STATE: i64 = 3;
 const CHECKSUM: i64 = 4;
 const SNAPSHOT: i64 = 5;
 const ENTRY_CONF_CHANGE: i32 = 1;
-/// A write that lost its power leaves whole sectors of zeros.
+/// A write that is interrupted by a power failure leaves whole sectors of zeros.
 const SECTOR_BYTES: u64 = 512;
 
-/// A log's last entry. Raft's order: the log with the later term is ahead, and then the longer one.
+/// A log's last entry. Ordered as in Raft: by term, and then by index.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct LogPosition {
     pub term: u64,
@@ -75,7 +75,7 @@ struct Snapshot {
     term: u64,
 }
 
-/// Of the kind that adds a voter, which is zero.
+/// A configuration change that adds a voter. That type is zero, so its field is left out.
 #[derive(Message)]
 struct ConfChange {
     #[prost(uint64, tag = "3")]
@@ -97,7 +97,7 @@ pub struct Log {
     end: u64,
 }
 
-/// The log's files in a data directory, oldest first. An unreadable directory is not an empty one.
+/// The log's files in a data directory, oldest first. An unreadable directory is an error, never empty.
 pub fn files(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths: Vec<_> = match fs::read_dir(directory.join("member/wal")) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -108,8 +108,8 @@ pub fn files(directory: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// The name of a log file that has been emptied or zeroed. etcd gives a file that name only once its first record is on
-/// disk, and each series crashes on an empty one in other words.
+/// The name of a log file that has been emptied or zeroed. That is always damage, since etcd names a file `*.wal` only
+/// once its first record is on disk. It is checked here because each series crashes on it with a different message.
 pub fn blank_file(directory: &Path) -> io::Result<Option<String>> {
     for path in files(directory)? {
         let mut header = Vec::new();
@@ -122,7 +122,7 @@ pub fn blank_file(directory: &Path) -> io::Result<Option<String>> {
 }
 
 impl Log {
-    /// Like etcd, passes over a last write that was torn, and refuses any other damage.
+    /// Like etcd, ignores a torn last write, and fails on any other damage.
     pub fn read(directory: &Path) -> Result<Self> {
         let (files, mut log) = (files(directory)?, Self::default());
         for (nth, file) in files.iter().enumerate() {
@@ -132,8 +132,9 @@ impl Log {
         if log.member == 0 { bail!("it has no log") } else { Ok(log) }
     }
 
-    /// Commits every entry, which the engine would drop under `--force-new-cluster` if it had not yet heard of its
-    /// commit. One more entry promotes the member, since that flag fails on a learner; a voter ignores it.
+    /// Marks every entry as committed, since `--force-new-cluster` drops those that the member did not yet know to be
+    /// committed. It also appends an entry that promotes the member, since that flag fails on a learner; a voter
+    /// ignores it.
     pub fn commit_all(mut self) -> Result<()> {
         let (term, index) = (self.state.term.max(self.last.term), self.last.index + 1);
         let context = serde_json::to_vec(&serde_json::json!({"id": self.member, "isPromote": true}))?;
@@ -173,7 +174,8 @@ impl Log {
 
     fn take(&mut self, bytes: &[u8]) -> Result<()> {
         let Record { kind, checksum, data } = Record::decode(bytes)?;
-        // Each file begins with the sum so far, and the oldest files have been removed.
+        // Each file begins with the running checksum. The first cannot be verified, since older files have been
+        // removed.
         let is_first = kind == CHECKSUM && self.checksum == 0;
         if !is_first && checksum != crc32c::crc32c_append(self.checksum, &data) {
             bail!("wrong checksum at byte {}", self.end);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::task::{JobArgs, Task};
 
-/// A running archiver may be older than the operator, and that of the first release ignores what it does not know.
+/// A running archiver may be older than the operator. The first release's archiver ignores unknown fields.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ArchiveArgs {
@@ -33,11 +33,11 @@ impl JobArgs for ArchiveArgs {
 pub struct ArchiverState {
     pub incarnation: Option<Incarnation>,
     pub window: Option<RestorableSpan>,
-    /// Set when no backup leads to what is being archived: one at or after this revision is needed.
+    /// Set when the archive has no base backup to replay onto. A backup at or after this revision is needed.
     pub needs_base_from: Option<i64>,
-    /// Since when that has been so.
+    /// Since when the base backup has been missing.
     pub needs_base_since: Option<DateTime<Utc>>,
-    /// The present run, if it began after a break.
+    /// The current run of the archive, if it began after a break.
     pub after_break: Option<ArchiveBreak>,
     /// False for an archiver of the first release.
     pub notices_breaks: bool,

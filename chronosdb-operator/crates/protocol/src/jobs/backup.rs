@@ -20,7 +20,7 @@ pub struct BackupArgs {
     pub store: StoreConfig,
     pub path: BackupPath,
     pub origin: BackupOrigin,
-    /// Shared by the two containers.
+    /// A temporary directory that the two containers share.
     pub scratch: PathBuf,
 }
 
@@ -36,7 +36,7 @@ impl JobArgs for BackupArgs {
 pub struct BackupResult {
     #[serde(flatten)]
     pub manifest: Manifest,
-    /// Where it is, if an earlier object of this name took it.
+    /// The backup's path, if it was taken for an earlier ChronosDBBackup of the same name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier: Option<BackupPath>,
 }

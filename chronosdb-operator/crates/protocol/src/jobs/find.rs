@@ -12,7 +12,7 @@ use super::{
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct FindArgs {
     pub store: StoreConfig,
-    /// Where the present object of that name would store it.
+    /// The path at which the current ChronosDBBackup of that name would store its backup.
     pub path: BackupPath,
 }
 

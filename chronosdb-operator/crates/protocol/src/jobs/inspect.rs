@@ -12,7 +12,7 @@ use super::task::{JobArgs, Task};
 pub struct InspectArgs {
     pub volume: PathBuf,
     pub scratch: PathBuf,
-    /// Without a record to name it, the latest that a member has run on.
+    /// The incarnation to inspect. Absent if there is no record: then the latest that a member has run on is used.
     pub incarnation: Option<Incarnation>,
 }
 
@@ -23,12 +23,12 @@ impl JobArgs for InspectArgs {
     type Output = Option<InspectResult>;
 }
 
-/// Data that the engine has opened.
+/// Describes data that etcd was able to open.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct InspectResult {
     pub incarnation: Incarnation,
-    /// Where its log ends. Absent if only the database file could be opened.
+    /// Where its write-ahead log ends. Absent if only the database file could be opened.
     pub log: Option<LogPosition>,
     pub revision: i64,
 }

@@ -22,7 +22,7 @@ pub struct PruneArgs {
     /// The newest backups that retention keeps in this destination.
     #[serde(default)]
     pub kept: Vec<BackupPath>,
-    /// The positions in `backups` of those that were written to another endpoint, and may still be there.
+    /// The indexes in `backups` of those that were written to another S3 endpoint, and may still be there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub moved: Vec<usize>,
 }
@@ -34,12 +34,12 @@ impl JobArgs for PruneArgs {
     type Output = Option<Vec<NotRemoved>>;
 }
 
-/// A backup that was not removed, by its position in the order. This is terse, since a hundred must fit a termination
-/// message.
+/// A backup that was not removed, by its index in [`PruneArgs::backups`]. The encoding is terse, since a hundred of
+/// these must fit in a termination message.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum NotRemoved {
-    /// Object Lock keeps it, until this Unix second if that is known.
+    /// S3 Object Lock protects it, until this Unix time if that is known.
     Locked(usize, Option<i64>),
     /// It is one of [`PruneArgs::moved`], and is not at this endpoint.
     NotCopied(usize),

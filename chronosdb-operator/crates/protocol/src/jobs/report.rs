@@ -15,8 +15,8 @@ const MAX_CAUSE_BYTES: usize = 1000;
 #[error("the pod was stopped before it had finished")]
 pub struct Stopped;
 
-/// The failures that the operator tells apart. They travel as exit codes, since an earlier operator could not read a
-/// report with another field.
+/// The failures that the operator tells apart. They are reported as exit codes, since an older operator could not parse
+/// a report with a new field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
 #[repr(u8)]
 pub enum FailureKind {
@@ -56,7 +56,7 @@ pub enum JobReport<T> {
 }
 
 impl<T> JobReport<T> {
-    /// Fits a termination message, since JSON that was cut could not be read.
+    /// Shortens the error to fit a termination message. Kubernetes would otherwise truncate the JSON, and break it.
     pub fn failed(error: &anyhow::Error) -> Self {
         let mut cause = format!("{error:#}").replace(char::is_control, " ");
         cause.truncate(cause.floor_char_boundary(MAX_CAUSE_BYTES));

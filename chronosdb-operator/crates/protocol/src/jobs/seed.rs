@@ -30,10 +30,10 @@ impl JobArgs for SeedArgs {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SeedAttempt {
-    /// The same for a Job that is run again, because its result was lost.
+    /// Stays the same when a Job is run again because its result was lost.
     pub id: String,
     pub generation: u32,
-    /// That of the record which the order was made from.
+    /// The serial of the record that these arguments were made from.
     pub serial: u64,
 }
 
@@ -49,7 +49,7 @@ pub enum SeedSource {
         #[serde(default)]
         quota: Option<u64>,
     },
-    /// The directory of this incarnation on the volume, unless a running member has more in its open files.
+    /// This incarnation's directory on the volume, unless a running member has newer data in its open files.
     Survivor {
         directory: Option<Incarnation>,
     },
@@ -57,7 +57,7 @@ pub enum SeedSource {
 }
 
 impl SeedSource {
-    /// Whether it comes from the volume that is seeded.
+    /// Whether the data comes from the same volume that is being seeded.
     pub fn is_on_volume(&self) -> bool {
         matches!(self, Self::Survivor { .. } | Self::SetAside(_))
     }
@@ -69,7 +69,7 @@ pub struct PreviousCluster {
     pub remote: ClusterAccess,
     #[serde(default)]
     pub incarnation: Option<Incarnation>,
-    /// The revision that it started at, for when no member answers.
+    /// The revision that this cluster started at. It is the fallback if no member answers.
     pub revision: i64,
     /// Whether etcd's authentication was on when a member last answered.
     #[serde(default)]
@@ -81,7 +81,7 @@ pub struct PreviousCluster {
 pub struct SeedResult {
     #[serde(flatten)]
     pub seeded: SeededCluster,
-    /// The revision of the source whose state this is.
+    /// The revision that the restored data had in its source.
     pub source_revision: i64,
     pub key_count: i64,
     #[serde(default)]
@@ -91,7 +91,7 @@ pub struct SeedResult {
     pub caveat: Option<String>,
 }
 
-/// What a seed Job built: a verified cluster of one member, which one write of the record makes the database.
+/// What a seed Job built: a verified cluster of one member. It becomes the database with one write of the record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SeededCluster {

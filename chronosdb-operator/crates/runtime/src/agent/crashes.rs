@@ -1,4 +1,4 @@
-//! Judges a series of etcd's ends: what the operator is told, for how long, and when etcd is started again.
+//! Tracks etcd's crashes, and decides what to report to the operator, for how long, and when to restart etcd.
 
 use std::{os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
 
@@ -11,7 +11,7 @@ const STABLE_AFTER: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_DAMAGE_TRIAL: Duration = Duration::from_mins(10);
 
-/// Why etcd has ended, or did not start.
+/// Why etcd exited, or did not start.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Crash {
     OutOfMemory(OutOfMemory),
@@ -24,7 +24,7 @@ impl Crash {
         let was_killed = status.signal() == Some(Signal::KILL.as_raw());
         match oom_kill {
             Some(memory) if was_killed => Self::OutOfMemory(memory),
-            // What it had logged until then is not why it ended.
+            // After a SIGKILL, the log does not explain the exit.
             _ if was_killed || words.text().is_empty() => Self::Other(format!("it ended with {status}")),
             _ if words.shows_damage() => Self::Damage(words.text()),
             _ => Self::Other(words.text()),
@@ -40,13 +40,13 @@ pub(super) struct Crashes {
 }
 
 impl Crashes {
-    /// Takes in a crash that came `ran` after the start.
+    /// Records a crash that happened `ran` after the start.
     pub(super) fn add(&mut self, crash: Crash, ran: Duration) -> Activity {
         self.in_a_row = if ran < STABLE_AFTER { self.in_a_row.saturating_add(1) } else { 1 };
         self.stable_after = STABLE_AFTER;
         let is_repeated = std::mem::replace(&mut self.last_blamed_data, matches!(crash, Crash::Damage(_)));
         match crash {
-            // Damage is believed only when a fresh start has run into it too, however long that took.
+            // Damage is reported only if the next start runs into it too, however long that takes.
             Crash::Damage(cause) if is_repeated => {
                 self.stable_after = (ran * 2).clamp(STABLE_AFTER, LONGEST_DAMAGE_TRIAL);
                 Activity::Damaged { cause }

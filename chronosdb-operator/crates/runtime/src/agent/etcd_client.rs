@@ -1,4 +1,4 @@
-//! The agent's connection to an engine: its own, or whichever the client Service leads to.
+//! The agent's connection to etcd: to its own member, or to any member behind the client Service.
 
 use anyhow::{Context, Result};
 use chronosdb_etcd::{

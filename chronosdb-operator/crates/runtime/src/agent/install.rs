@@ -1,4 +1,4 @@
-//! Copies this program into a volume. The engine's image has no shell and no `cp`.
+//! Copies this program into a volume. etcd's image has no shell and no `cp`.
 
 use std::{
     fs::{self, File},
@@ -24,7 +24,7 @@ impl Install {
             return if is_full { UNFIT_VOLUME.into() } else { ExitCode::FAILURE };
         }
         if let Err(error) = access(&self.path, Access::EXEC_OK) {
-            eprintln!("the volume does not let {} run: {error}", self.path.display());
+            eprintln!("the volume does not allow executing {}: {error}", self.path.display());
             fs::remove_file(&self.path).ok();
             return UNFIT_VOLUME.into();
         }
@@ -32,7 +32,8 @@ impl Install {
     }
 }
 
-/// A member must start on a full volume too: so the same program is left as it is, and another goes before it is replaced.
+/// A member must start even if its volume is full. So an identical copy is left alone, and a different one is deleted
+/// before it is replaced.
 fn copy(program: &Path, to: &Path) -> io::Result<()> {
     if is_same(program, to).unwrap_or(false) && access(to, Access::EXEC_OK).is_ok() {
         return Ok(());

@@ -21,7 +21,8 @@ pub(crate) struct Member {
     pub ordinal: Ordinal,
     pub volume: volume::Volume,
     pub state: Mutex<AgentState>,
-    /// Cancelled once the member has voted in a quorum and held every acknowledged write.
+    /// Cancelled once the member has passed a readiness check: it was a voter in a quorum, with every acknowledged
+    /// write.
     pub proven: CancellationToken,
 }
 

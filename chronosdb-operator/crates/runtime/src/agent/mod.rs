@@ -22,7 +22,7 @@ pub use self::install::Install;
 use self::member::Member;
 
 pub async fn run(args: AgentArgs) -> Result<()> {
-    let ordinal = args.addresses().ordinal_of_pod(&args.pod_name).context("this pod is no member")?;
+    let ordinal = args.addresses().ordinal_of_pod(&args.pod_name).context("this pod's name is not that of a member")?;
     let state = AgentState::new(&args.pod_uid, &args.engine_image);
     let volume = volume::Volume {
         root: pod::DATA_DIRECTORY.into(),

@@ -40,7 +40,7 @@ async fn ready(State(server): State<Arc<Server>>) -> Result<&'static str, (Statu
 }
 
 impl Server {
-    /// Ready is a voter that has a leader and has caught up.
+    /// A member is ready if it is a voter that has a leader and has caught up.
     async fn check(&self) -> Result<()> {
         let member = &self.member;
         {

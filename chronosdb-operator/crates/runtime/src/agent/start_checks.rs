@@ -28,7 +28,8 @@ pub(super) async fn wait(member: &Member) -> Result<(Version, Cluster)> {
     loop {
         let has_data = member.volume.has_data().context("cannot read the volume")?;
         member.state.lock().has_data = has_data;
-        // A removed member's claim is deleted, unless it holds other data too. Then its directory is discarded.
+        // A removed member's claim is normally deleted. If it also holds other data, only the member's directory is
+        // discarded.
         if has_data && !member.volume.is_discarded(&member.settings.incarnation) {
             return Ok((version, vec![own_entry]));
         }

@@ -1,4 +1,4 @@
-//! Starts etcd when it may run, and again when it ends. The agent outlives it, so that it can say what went wrong.
+//! Starts etcd when it may run, and restarts it when it exits. The agent keeps running, so that it can report why.
 
 use std::{io::stderr, path::Path, process::Stdio, time::Duration};
 
@@ -46,13 +46,13 @@ pub(super) async fn supervise(member: &Member, stop: &CancellationToken) {
     }
 }
 
-/// Returns why the engine ended, unless we ended it. It counts as running once it has lasted for `trial`.
+/// Returns why etcd exited, unless we stopped it. It counts as running once it has lasted for `trial`.
 async fn start_and_watch(member: &Member, stop: &CancellationToken, trial: Duration) -> Result<Option<Crash>> {
     let Some(admitted) = stop.run_until_cancelled(start_checks::wait(member)).await else { return Ok(None) };
     let (version, cluster) = admitted?;
     let (loaded, memory) = (TlsFiles::read(TLS_DIRECTORY), OomWatch::start());
     let mut engine = spawn(member, version, &cluster)?;
-    let words = tokio::spawn(ExitLog::read(engine.stderr.take().context("etcd has no log")?, stderr()));
+    let words = tokio::spawn(ExitLog::read(engine.stderr.take().context("cannot read etcd's stderr")?, stderr()));
     member.state.lock().loaded_trust = Some(loaded.digests().trust);
     if trial.is_zero() {
         member.set(Activity::Running);
@@ -98,7 +98,7 @@ fn spawn(member: &Member, version: Version, cluster: &Cluster) -> Result<Child> 
         .context("cannot run etcd")
 }
 
-/// Looks after a running engine, and returns if it must be restarted.
+/// Monitors a running etcd, and returns if it must be restarted.
 async fn watch(member: &Member, loaded: &TlsFiles, trial: Duration) {
     let started = Instant::now();
     let (mut had_data, mut checked) = (member.state.lock().has_data, loaded.clone());
@@ -114,7 +114,8 @@ async fn watch(member: &Member, loaded: &TlsFiles, trial: Duration) {
             member.set(Activity::Running);
         }
 
-        // When the CA and the certificates were lost together, there was no staged way from the old to the new.
+        // If the CA and the certificates were lost together, they were replaced without a staged rotation, so etcd does
+        // not trust the new ones.
         let mounted = TlsFiles::read(TLS_DIRECTORY);
         if mounted != checked && has_data && tls_files::distrusts(loaded, &mounted, &member.settings.incarnation) {
             tracing::warn!("restarting etcd, which does not trust the new certificates");

@@ -1,4 +1,4 @@
-//! The agent's care of its volume: the member's own directory, and the data of other incarnations beside it.
+//! Manages the member's volume: its own directory, and the data of other incarnations beside it.
 
 use std::{fs, io, path::PathBuf};
 
@@ -12,7 +12,7 @@ use chronosdb_protocol::agent_state::OtherData;
 pub(super) struct Volume {
     pub root: PathBuf,
     pub incarnation: Incarnation,
-    /// What the user gave up by a restore.
+    /// The incarnations whose data the user gave up in a restore.
     pub replaced: Vec<Incarnation>,
     /// The file in which the operator lists what may be deleted now.
     pub discard_list: PathBuf,
@@ -23,12 +23,13 @@ impl Volume {
         self.root.join(self.incarnation.to_string())
     }
 
-    /// Whether there is a write-ahead log, which is what the engine goes by.
+    /// Whether there is a write-ahead log, which is also how etcd decides whether it has data.
     pub(super) fn has_data(&self) -> io::Result<bool> {
         Ok(!wal::files(&self.directory())?.is_empty())
     }
 
-    /// Removes the member's own directory. A quorum of its cluster must just have shown that it does without it.
+    /// Removes the member's own directory. Call it only right after a quorum has shown that the cluster does not need
+    /// it.
     pub(super) fn clear(&self) -> io::Result<()> {
         fs::remove_dir_all(self.directory())
             .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
@@ -39,8 +40,8 @@ impl Volume {
         list.split(',').any(|name| name == incarnation.to_string())
     }
 
-    /// Deletes what the user has discarded and, if the present cluster `is_proven`, settles the fate of the rest.
-    /// Returns the data that stays.
+    /// Deletes what the user has discarded. Once the member has served in the current cluster (`is_proven`), it also
+    /// deletes or sets aside the other incarnations. Returns the data that stays.
     pub(super) fn tidy(&self, is_proven: bool) -> io::Result<Vec<OtherData>> {
         let others = || volume::directories_but(&self.root, Some(&self.directory()));
         for directory in others()? {
@@ -53,7 +54,7 @@ impl Volume {
             };
             match outcome {
                 Ok(done) => tracing::info!(directory = name, "{done}"),
-                Err(error) => tracing::warn!(directory = name, %error, "cannot tidy the volume"),
+                Err(error) => tracing::warn!(directory = name, %error, "cannot delete or set aside the directory"),
             }
         }
         let describe =

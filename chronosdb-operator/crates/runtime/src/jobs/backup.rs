@@ -1,4 +1,4 @@
-//! What a backup Job does: one container streams the snapshot to the destination, and the next proves it.
+//! What a backup Job does: one container streams the snapshot to the destination, and the next verifies it.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -31,8 +31,8 @@ const CLEAN_UP_WITHIN: Duration = Duration::from_secs(10);
 /// What the first container hands to the second.
 #[derive(Serialize, Deserialize)]
 enum Handover {
-    /// Another pod got to the end: of this Job, of one whose result was lost, or of an earlier object of this name.
-    /// The name stands for that pod's snapshot, so it must be neither written again nor removed.
+    /// Another pod has already completed the backup: one of this Job, of a Job whose result was lost, or for an earlier
+    /// ChronosDBBackup of this name. The name now means that snapshot, so it must not be overwritten or removed.
     Found(BackupPath),
     Taken(Taken),
 }
@@ -47,7 +47,7 @@ struct Taken {
     snapshot_time: DateTime<Utc>,
 }
 
-/// A member's fault is worth another try, with whichever member is healthy then. The destination's is not.
+/// A member's failure is retried with whichever member is healthy then. A failure of the destination is not retried.
 enum Fault {
     Member(anyhow::Error),
     Destination(anyhow::Error),
@@ -57,7 +57,7 @@ fn handover_file(args: &BackupArgs) -> PathBuf {
     args.scratch.join("taken.json")
 }
 
-/// A failure leaves nothing unproven in the destination.
+/// After a failure, removes the unverified snapshot from the destination.
 async fn cleaning_up<T>(args: &BackupArgs, store: &Store, result: Result<T>) -> Result<T> {
     let discard = find::discard_unless_proven(store, &args.path);
     if result.is_err() && !matches!(timeout(CLEAN_UP_WITHIN, discard).await, Ok(Ok(()))) {
@@ -107,12 +107,12 @@ async fn stream(args: &BackupArgs, store: &Store, engine: Version, upload: &mut 
     let mut snapshot = source_member.snapshot().await.map_err(Fault::Member)?;
     let (mut piece, mut snapshot_time) = (Vec::new(), None);
     while snapshot.read(&mut piece).await.map_err(Fault::Member)? {
-        // The engine has fixed the snapshot's content before it sends the first piece.
+        // etcd fixes the snapshot's content before it sends the first piece.
         snapshot_time.get_or_insert_with(Utc::now);
         upload.write(&piece).await.map_err(Fault::Destination)?;
         piece.clear();
     }
-    // On a node that was cut off, this pod may have outlived its replacement.
+    // If this pod's node was cut off, a replacement pod may have completed the backup meanwhile.
     if find::is_proven(store, &args.path).await.map_err(Fault::Destination)? {
         return Err(Fault::Destination(anyhow!("another pod has completed this backup")));
     }
@@ -146,7 +146,7 @@ async fn prove(args: &BackupArgs, store: &Store) -> Result<BackupResult> {
     transfer::download(store, &args.path, &taken.stored, &file).await?;
     let mut engine = tools.start(&directory, Data::ConsumedSnapshot(&file), Purpose::Throwaway).await?;
     let (revision, least) = (engine.revision, taken.least_revision);
-    ensure!(revision >= least, "the snapshot restores to revision {revision}, but the member had {least} before");
+    ensure!(revision >= least, "the snapshot restores to revision {revision}, but the member was already at {least}");
     let manifest = Manifest {
         format_version: FORMAT_VERSION,
         origin: args.origin.clone(),

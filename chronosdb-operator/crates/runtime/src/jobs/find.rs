@@ -1,4 +1,4 @@
-//! Finds the snapshot that a backup's name stands for. As a Job of its own, it removes what a failed attempt left.
+//! Finds the stored backup of a given name. As a Job of its own, it also removes the files of a failed attempt.
 
 use anyhow::{Context, Result};
 use chronosdb_protocol::jobs::{backup::BackupResult, find::FindArgs};
@@ -13,17 +13,17 @@ pub(super) async fn run(args: FindArgs) -> Result<Option<BackupResult>> {
     }
 }
 
-/// Checks the backup that was `found` for the object whose own place is `path`.
+/// Checks the backup that was `found` for a ChronosDBBackup whose own path is `path`.
 pub(super) async fn verified(store: &Store, found: BackupPath, path: &BackupPath) -> Result<BackupResult> {
     let load = async {
         let manifest = Manifest::load(store, &found).await?;
         transfer::check(store, &found, &manifest.stored).await.map(|()| manifest)
     };
-    let manifest = load.await.context("this name stands for a backup that was completed before")?;
+    let manifest = load.await.context("a backup of this name was completed before, but cannot be verified now")?;
     Ok(BackupResult { manifest, earlier: (found != *path).then_some(found) })
 }
 
-/// The backup at `path`, or else the one of the same name. The first release may have taken several: then the last.
+/// The backup at `path`, or else one of the same name. The first release may have taken several; the newest is used.
 pub(super) async fn location(store: &Store, path: &BackupPath) -> Result<Option<BackupPath>> {
     let is_namesake = |other: &BackupPath| other.backup_name().is_some_and(|name| path.backup_name() == Some(name));
     let all = catalog::backups(store, &path.database).await?;

@@ -50,7 +50,7 @@ impl WorkCommand {
         let (report, code) = match self.perform().await {
             Ok(result) => (JobReport::Done(result), ExitCode::SUCCESS),
             Err(error) => {
-                // The kernel may have killed etcd alone, which looks like any other failure of it.
+                // The kernel may have OOM-killed only etcd, which looks like any other failure of etcd.
                 let error = memory.killed().into_iter().fold(error, |error, kill| error.context(out_of_memory(kill)));
                 tracing::error!("{error:#}");
                 (JobReport::failed(&error), FailureKind::of(&error).exit_code().into())
@@ -91,7 +91,7 @@ impl WorkCommand {
         &self,
         task: impl FnOnce(A) -> F,
     ) -> Result<serde_json::Value> {
-        let args = serde_json::from_str(&self.args).context("cannot read the order")?;
+        let args = serde_json::from_str(&self.args).context("cannot parse the Job's arguments (--order)")?;
         Ok(serde_json::to_value(task(args).await?)?)
     }
 }

@@ -1,4 +1,4 @@
-//! What a prune Job does: removes the backups that it is given, and the segments that only they led to.
+//! What a prune Job does: removes the backups that it is given, and the archive segments that only they needed.
 
 use std::collections::BTreeMap;
 
@@ -15,15 +15,15 @@ use chronosdb_storage::{
 };
 use object_store::path::Path;
 
-/// The order is made from objects. What is removed is decided by what the destination really holds.
+/// The arguments come from ChronosDBBackup objects, but what is removed depends on what the destination really holds.
 pub(super) async fn run(args: PruneArgs) -> Result<Vec<NotRemoved>> {
     let store = Store::open(&args.store)?;
-    prove_one_kept(&store, &args.kept).await.context("no newer backup is whole")?;
+    prove_one_kept(&store, &args.kept).await.context("no newer backup is intact")?;
     let (mut expired, mut left) = (Vec::new(), Vec::new());
     for (nth, backup) in args.backups.iter().enumerate().filter(|(_, backup)| backup.database == args.database) {
         let manifest = match store.read(&backup.manifest()).await?.map(|bytes| Manifest::decode(&bytes)) {
             Some(Ok(manifest)) if !manifest.origin.trigger.recurs() => {
-                tracing::warn!("{backup} is not retention's");
+                tracing::warn!("keeping {backup}: retention deletes only scheduled and base backups");
                 continue;
             }
             Some(Err(error)) => {
@@ -41,14 +41,15 @@ pub(super) async fn run(args: PruneArgs) -> Result<Vec<NotRemoved>> {
             Some(lock) => left.push(NotRemoved::locked(nth, lock)),
         }
     }
-    // Segments go first: the archiver works out its window anew when it sees that a backup has gone.
+    // Segments are removed first, since the archiver recomputes its window when it sees that a backup is gone.
     let mut locked_ends = BTreeMap::new();
     let paths: Vec<_> = expired.iter().map(|(_, backup, _)| *backup).collect();
     if let Some(staying) = staying(&store, &args.database, &paths).await? {
         for (incarnation, kept) in &args.histories {
             let bases = needed(&staying, incarnation, *kept);
             let lock = remove_segments(&store, &args.database, incarnation, &bases).await?;
-            // Without a backup of their history, no later Job would come back for them.
+            // If segments are locked, keep their incarnation's last backups too. Otherwise no later Job would remove
+            // those segments.
             locked_ends.extend(lock.filter(|_| kept.is_none()).map(|lock| (incarnation, lock)));
         }
     }
@@ -68,7 +69,7 @@ pub(super) async fn run(args: PruneArgs) -> Result<Vec<NotRemoved>> {
     Ok(left)
 }
 
-/// The manifest is written last, so its lock ends last, unless somebody has held the snapshot.
+/// The manifest is written last, so its lock ends last, unless somebody has put a hold on the snapshot.
 async fn lock_of(store: &Store, backup: &BackupPath) -> Result<Option<Locked>> {
     match store.lock(&backup.manifest()).await? {
         None => store.lock(&backup.snapshot()).await,
@@ -80,7 +81,7 @@ fn unless_locked(deleted: Result<()>) -> Result<Option<Locked>> {
     deleted.map(|()| None).or_else(|error| error.downcast().map(Some))
 }
 
-/// Retention gives up old backups for newer ones, so one of those must still be what was verified.
+/// Old backups are deleted because newer ones exist, so at least one of those must still match its checksum.
 async fn prove_one_kept(store: &Store, kept: &[BackupPath]) -> Result<()> {
     let mut outcome = Ok(());
     for backup in kept {
@@ -92,7 +93,8 @@ async fn prove_one_kept(store: &Store, kept: &[BackupPath]) -> Result<()> {
     outcome
 }
 
-/// `None` if a manifest cannot be read, such as a later release's: its backup may need every segment.
+/// The backups that stay. `None` if a manifest cannot be read, such as a later release's: its backup may need every
+/// segment.
 async fn staying(store: &Store, database: &DatabasePath, expired: &[&BackupPath]) -> Result<Option<Vec<BaseBackup>>> {
     let mut paths = catalog::backups(store, database).await?;
     paths.retain(|backup| !expired.contains(&backup));
@@ -100,7 +102,8 @@ async fn staying(store: &Store, database: &DatabasePath, expired: &[&BackupPath]
     Ok(Some(catalog::bases(store, paths).await?).filter(|bases| bases.len() == count))
 }
 
-/// The backups whose segments stay: those from the oldest that retention keeps on, or without that one, all.
+/// The backups whose segments must stay: the oldest that retention keeps and all later ones, or all if that one is
+/// missing.
 fn needed<'a>(staying: &'a [BaseBackup], incarnation: &Incarnation, kept: Option<i64>) -> Vec<&'a Manifest> {
     let ours = || staying.iter().map(|base| &base.manifest).filter(|it| it.origin.incarnation == *incarnation);
     let oldest_kept = ours().filter(|it| it.origin.trigger.recurs() && Some(it.revision) == kept);
@@ -108,7 +111,7 @@ fn needed<'a>(staying: &'a [BaseBackup], incarnation: &Incarnation, kept: Option
     ours().filter(|it| Some(it.snapshot_time) >= since).collect()
 }
 
-/// Returns the lock of a segment that is not needed and had to stay.
+/// Returns the lock, if one prevented removing a segment that is no longer needed.
 async fn remove_segments(
     store: &Store,
     database: &DatabasePath,
@@ -117,7 +120,7 @@ async fn remove_segments(
 ) -> Result<Option<Locked>> {
     let (runs, mut lock) = (catalog::runs(store, database, incarnation).await?, None);
     for (nth, run) in runs.iter().enumerate() {
-        // The last run may be going on, and be waiting for its first backup.
+        // The last run may still be active, and waiting for its first base backup.
         let is_open = nth + 1 == runs.len() && !bases.is_empty();
         let is_base = |base: &&&Manifest| if is_open { run.admits(base) } else { run.continues(base) };
         match bases.iter().filter(is_base).map(|base| base.revision).min() {
@@ -142,13 +145,14 @@ async fn remove_from(
     if let Some(lock) = unless_locked(store.delete(files).await)?.or(locked) {
         return Ok(Some(lock));
     }
-    // Without their head, segments that an interruption left would pass for a run that has no beginning.
+    // The head is deleted last. Without it, segments that an interruption left would look like a run with no start
+    // time.
     let head = needed_after.is_none().then(|| directory.join(Head::FILE_NAME));
     unless_locked(store.delete(head.into_iter().collect()).await)
 }
 
-/// Segments are locked for equally long from when they were written, so the locked ones are the last, and bisecting
-/// finds them among thousands. Returns the lock that ends last.
+/// Takes the locked segments out of `files`, and returns the lock that ends last. All are locked for equally long after
+/// they are written, so the locked ones are the newest, and a binary search finds them among thousands.
 async fn cut_off_locked(store: &Store, files: &mut Vec<Path>) -> Result<Option<Locked>> {
     let Some(newest) = files.last() else { return Ok(None) };
     let Some(lock) = store.lock(newest).await? else { return Ok(None) };
@@ -219,7 +223,7 @@ mod tests {
         let (backups, kept) = (vec![TestStore::backup(10)], vec![TestStore::backup(40), TestStore::backup(30)]);
         let histories = [(INCARNATION.parse().unwrap(), Some(30))].into();
         let refusal = run(PruneArgs { backups, histories, kept, ..args(&test_store) }).await;
-        assert!(format!("{:#}", refusal.unwrap_err()).starts_with("no newer backup is whole"));
+        assert!(format!("{:#}", refusal.unwrap_err()).starts_with("no newer backup is intact"));
         assert_eq!(
             (
                 catalog::backups(&test_store.store(), &TestStore::database()).await.unwrap().len(),

@@ -1,5 +1,5 @@
-//! Whether the database is still the history that the archive follows. A volume that is put back in time keeps its
-//! cluster ID, and its revisions catch up; so the changes that were archived last are read again, and compared.
+//! Checks that the database still has the history that was archived. A volume that is rolled back to an earlier state
+//! keeps its cluster ID, and its revisions catch up again. So the last archived changes are read again, and compared.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +19,7 @@ const COMPARED_REVISIONS: usize = 200;
 #[serde(from = "Vec<(i64, u32, u32)>", into = "Vec<(i64, u32, u32)>")]
 pub struct Fingerprints(BTreeMap<i64, Fingerprint>);
 
-/// Compaction at a revision removes its deletes and keeps its puts, so the two are kept apart. Zero is for none.
+/// Compaction at a revision removes its deletes and keeps its puts, so the two are hashed separately. Zero means none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Fingerprint {
     puts: u32,
@@ -33,7 +33,7 @@ impl Fingerprint {
     }
 }
 
-/// Of the last operation on each key, which is all that compaction keeps.
+/// Hashes only the last operation on each key, which is all that compaction keeps.
 fn sum(operations: Vec<&Operation>) -> u32 {
     let by_key: BTreeMap<_, _> = operations.into_iter().map(|operation| (&operation.key, operation)).collect();
     let mut hash = Context::new(&SHA256);
@@ -58,7 +58,8 @@ impl Fingerprints {
         self.0.contains_key(&revision)
     }
 
-    /// Why `donor` cannot be shown to continue an archive that ends at `position`.
+    /// Why `source_member` cannot be shown to continue an archive that ends at `position`. `None` if it does continue
+    /// it.
     pub async fn break_with(&self, source_member: &SourceMember, position: i64) -> Result<Option<String>> {
         if source_member.revision < position {
             let present = source_member.revision;

@@ -1,4 +1,4 @@
-//! `head.json`: how recent a run of the archive is, and what an archiver needs to go on with it.
+//! `head.json`: how far a run of the archive has got, and what an archiver needs to resume it.
 
 use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
@@ -20,10 +20,10 @@ pub struct Checkpoint {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Head {
-    /// It lets a quiet database's window grow without segments.
+    /// The latest checkpoint. It extends the restorable window of an idle database, for which no segments are written.
     #[serde(flatten)]
     pub mark: Checkpoint,
-    /// When the run began. A backup from before may be of another history.
+    /// When the run began. An earlier backup may belong to another history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<DateTime<Utc>>,
     /// Why the run before it ended.
@@ -32,12 +32,13 @@ pub struct Head {
     /// While etcd's authentication is on: the last point at which it may have been off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auth_after: Option<Checkpoint>,
-    /// When the archiver was away. A backup from then may hold changes that were undone before it came back.
+    /// Periods when the archiver was not watching. A backup from such a period may hold changes that were undone before
+    /// it ended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub absences: Vec<Absence>,
     #[serde(default)]
     pub recent: Fingerprints,
-    /// The fields of a later release, and `formatVersion`.
+    /// Fields that a later release has added, and `formatVersion`. They are kept when the head is rewritten.
     #[serde(flatten)]
     pub rest: Map<String, Value>,
 }
@@ -51,7 +52,8 @@ pub struct Absence {
 impl Head {
     pub const FILE_NAME: &str = "head.json";
 
-    /// Absences that touch are one. So are the oldest, once there are too many, which only disqualifies more backups.
+    /// Merges absences that touch. If there are too many, it also merges the oldest two, which is safe: it only rules
+    /// out more backups as a base for replay.
     pub fn note_absence(&mut self, absence: Absence) {
         self.absences.push(absence);
         self.absences.dedup_by(|next, earlier| {

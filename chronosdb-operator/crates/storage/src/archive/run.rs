@@ -1,4 +1,4 @@
-//! One run of the archive: which backups it continues, and how far. Pure.
+//! One run of the archive: which backups it can be replayed onto, and how far. It does no I/O.
 
 use std::fmt;
 
@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{layout::RunName, manifest::Manifest};
 
-/// Its segments may overlap, and retention or an accident may have removed some.
+/// An unbroken history of archived changes. Its segments may overlap, and retention or an accident may have removed
+/// some.
 #[derive(Clone, Debug)]
 pub struct Run {
     pub name: RunName,
@@ -34,8 +35,8 @@ impl Run {
         self.spans.iter().map(|span| segment::time(span.seen)).chain(self.mark().map(|mark| mark.time)).max()
     }
 
-    /// Whether the archiver was following the database when the backup was taken, as far as the run has got. Any other
-    /// backup may be of a history that was undone.
+    /// Whether the archiver was watching the database when the backup was taken, as far as the head shows yet. Any
+    /// other backup may hold changes that were later undone.
     pub fn admits(&self, base: &Manifest) -> bool {
         let is_within =
             |it: &Absence| base.revision > it.after.revision && (it.after.time..it.until).contains(&base.snapshot_time);
@@ -53,7 +54,8 @@ impl Run {
         self.admits(base) && self.until() >= Some(base.snapshot_time)
     }
 
-    /// The last point that the backup leads to, if the database has had authentication on since then and it has not.
+    /// The last point to which the backup may be replayed, if it has authentication off and the database turned it on
+    /// later.
     pub fn auth_limit(&self, base: &Manifest) -> Option<Checkpoint> {
         self.head.as_ref()?.auth_after.filter(|_| !base.auth_enabled)
     }
@@ -62,7 +64,7 @@ impl Run {
         &self.spans
     }
 
-    /// The newest revision that the archiver got to, gaps or not.
+    /// The newest archived revision, even if there are gaps before it.
     pub fn last_revision(&self) -> Option<i64> {
         self.spans.iter().map(|span| span.last).chain(self.mark().map(|mark| mark.revision)).max()
     }

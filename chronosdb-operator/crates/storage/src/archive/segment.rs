@@ -1,4 +1,4 @@
-//! A run of consecutive revisions as one checksummed file.
+//! A segment: consecutive revisions, stored as one file with a checksum.
 
 use std::io::Write;
 
@@ -50,7 +50,7 @@ impl Segment {
         let segment = Self::decode(data.as_slice())?;
         ensure!(segment.incarnation == incarnation.to_string(), "it belongs to the history {}", segment.incarnation);
         let revisions = segment.changes.iter().map(|change| change.revision);
-        ensure!(revisions.eq(span.first..=span.last), "it does not hold the revisions that its name says");
+        ensure!(revisions.eq(span.first..=span.last), "its revisions do not match its file name");
         Ok(segment)
     }
 }

@@ -1,4 +1,4 @@
-//! Which points of a database's past can be restored, and from which backup and segments. Pure.
+//! Which points of a database's past can be restored, and from which backup and segments. It does no I/O.
 
 use std::{borrow::Cow, fmt};
 
@@ -16,7 +16,7 @@ use crate::{
     manifest::Manifest,
 };
 
-/// A change whose time is known less exactly than this was made while the archiver was not looking.
+/// If a change's commit time is less certain than this, it was made while the archiver was not watching.
 const TIME_TOLERANCE: TimeDelta = TimeDelta::seconds(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ pub enum TargetError {
     )]
     Gap(RestorableSpan),
     #[error(
-        "etcd's authentication was switched on after the backup that leads there, and the archive holds no users: \
+        "etcd's authentication was switched on after the base backup for that target, and the archive holds no users: \
          choose a time up to {}, or a later backup",
         stamp(.0.time)
     )]
@@ -56,7 +56,7 @@ pub enum TargetError {
 }
 
 impl Target {
-    /// Whether the state to restore includes `change`. Ask in order of revision, and stop at the first no.
+    /// Whether the state to restore includes `change`. Call it in order of revision, and stop at the first `false`.
     pub fn includes(self, change: &Change) -> Result<bool, TargetError> {
         let (from, to) = (segment::time(change.not_before), segment::time(change.seen));
         match self {
@@ -108,11 +108,11 @@ pub struct BaseBackup {
 #[derive(Debug, Default)]
 pub struct Timeline {
     pub bases: Vec<BaseBackup>,
-    /// Each incarnation's are in their order.
+    /// Oldest first within each incarnation.
     pub runs: Vec<Run>,
 }
 
-/// The way to a target: restore the base, then replay from these segments what the target includes.
+/// How to reach a target: restore the base backup, then replay the changes in these segments that the target includes.
 #[derive(Debug, PartialEq)]
 pub struct ReplayPlan {
     pub base: BaseBackup,
@@ -120,7 +120,7 @@ pub struct ReplayPlan {
     pub spans: Vec<Span>,
 }
 
-/// A backup, the run that continues it, and how far.
+/// A backup, the run that continues it, and the window that the two can restore.
 struct Coverage<'a> {
     base: &'a BaseBackup,
     run: Cow<'a, Run>,
@@ -130,7 +130,8 @@ struct Coverage<'a> {
 impl Timeline {
     pub fn route(&self, target: Target) -> Result<ReplayPlan, TargetError> {
         let mut reaches: Vec<_> = self.bases.iter().map(|base| self.reach(base)).collect();
-        // The newest counts; but one that the archive passes by may have been undone, and comes last.
+        // The newest backup is preferred. One that was taken while the archiver was not watching may hold changes that
+        // were undone, so it is the last choice.
         reaches.sort_by_key(|it| (it.run.until().is_some() || !self.passes_by(&it.base.manifest), it.window.from_time));
         let mut covering = reaches.iter().rev().filter(|reach| target.is_within(&reach.window));
         let Some(Coverage { base, run, window }) = covering.next() else {
@@ -153,7 +154,7 @@ impl Timeline {
         Ok(ReplayPlan { base: (*base).clone(), run: run.name.clone(), spans })
     }
 
-    /// A backup that no run continues restores only to itself.
+    /// A backup that no run continues can be restored, but no changes can be replayed onto it.
     fn reach<'a>(&'a self, base: &'a BaseBackup) -> Coverage<'a> {
         let manifest = &base.manifest;
         let alone = || Cow::Owned(Run::new(RunName::first(&manifest.origin.incarnation), Vec::new(), None));
@@ -161,7 +162,8 @@ impl Timeline {
         Coverage { base, window: run.window(manifest), run }
     }
 
-    /// Whether the backup was taken while the archiver was away from a run that went on.
+    /// Whether a run began before the backup and went on after it. If that run does not continue the backup, the
+    /// archiver was not watching at the time.
     fn passes_by(&self, base: &Manifest) -> bool {
         self.runs.iter().any(|run| run.began_before(base) && run.until() >= Some(base.snapshot_time))
     }
@@ -177,13 +179,13 @@ impl Timeline {
     }
 }
 
-/// Whether one revision may mean another state in each.
+/// Whether the same revision number may mean different data in the two runs.
 fn are_rivals(one: &Run, other: &Run) -> bool {
     let are_archived = one.until().is_some() && other.until().is_some();
     one.name.incarnation != other.name.incarnation || (are_archived && one.name != other.name)
 }
 
-/// Joins the windows of bases that lie on one unbroken run.
+/// Merges the overlapping windows of backups that the same run continues.
 fn merged(reaches: &[Coverage<'_>]) -> Vec<RestorableSpan> {
     let mut windows: Vec<_> = reaches.iter().map(|reach| (&reach.run.name, reach.window)).collect();
     windows.dedup_by(|(run, next), (earlier_run, earlier)| {
@@ -287,7 +289,7 @@ mod tests {
         assert_eq!(timeline.route(Target::Latest).unwrap().base.manifest.revision, 15);
     }
 
-    /// The archive had reached revision 20 when the volume was put back to 12. By second 100 it is at 15 again.
+    /// The archive had reached revision 20 when the volume was rolled back to 12. By second 100 it is at 15 again.
     fn forked() -> Timeline {
         let mut timeline = timeline(&[10, 18], &[(11, 20)], None);
         let name = RunName { since: Some(at(100)), ..timeline.runs[0].name.clone() };

@@ -22,7 +22,7 @@ pub(crate) trait Backend: Send + Sync {
     /// Fails for a backend that cannot be written.
     fn objects(&self) -> Result<&dyn ObjectStore>;
 
-    /// Puts an error in the user's terms, with the field of the spec that may be wrong.
+    /// Rewords an error for the user, and names the field of the spec that may be wrong.
     fn explain(&self, error: object_store::Error) -> anyhow::Error {
         plain(error.into())
     }
@@ -41,7 +41,7 @@ pub(crate) trait Backend: Send + Sync {
         Ok(None)
     }
 
-    /// Removes what interrupted uploads have left below `directory`, and no listing shows.
+    /// Removes the files that interrupted uploads have left below `directory`, which listings do not show.
     async fn remove_leftovers(&self, _directory: &str) -> Result<()> {
         Ok(())
     }
@@ -66,7 +66,8 @@ pub(crate) trait Backend: Send + Sync {
     }
 }
 
-/// Each level of an `object_store` error repeats the text of the next, but for the last. This says each thing once.
+/// Each level of an `object_store` error repeats the text of the next, except for the root cause. This drops the
+/// repeats.
 pub(super) fn plain(error: anyhow::Error) -> anyhow::Error {
     let (outer, root) = (error.to_string(), error.root_cause().to_string());
     if outer.contains(&root) { anyhow!(outer) } else { anyhow!("{outer}: {root}") }

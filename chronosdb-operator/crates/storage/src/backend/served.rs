@@ -15,7 +15,7 @@ use crate::layout;
 pub const OBJECTS: &str = "/v1/list";
 pub const DIRECTORIES: &str = "/v1/directories";
 pub const OBJECT: &str = "/v1/object";
-/// The server starts beside its reader, and its Service takes a moment to route.
+/// The server starts at the same time as its client, and its Service takes a moment to route to it.
 const REACH_WITHIN: Duration = Duration::from_secs(120);
 
 #[derive(Debug, thiserror::Error)]
@@ -54,7 +54,7 @@ impl ServedVolume {
                 Err(error) if error.is_connect() && Instant::now() < deadline => {
                     tokio::time::sleep(Duration::from_millis(250)).await;
                 }
-                // A server that is evicted breaks the connections that it has.
+                // An evicted server drops its open connections.
                 Err(error) if !error.is_connect() && breaks < 3 => breaks += 1,
                 other => break other.context(VolumeServerUnreachable)?,
             }

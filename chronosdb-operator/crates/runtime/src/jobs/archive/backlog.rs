@@ -1,4 +1,4 @@
-//! What the archiver has read and not yet stored. It is bounded, and nothing leaves it until the destination has it.
+//! What the archiver has read and not yet stored. Its size is bounded, and nothing is dropped until it is stored.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -31,7 +31,7 @@ impl Backlog {
         Self { state: Mutex::new(state), ..Self::default() }
     }
 
-    /// How far it has been read.
+    /// How far the database's changes have been read.
     pub(super) fn position(&self) -> Option<Position> {
         self.state.lock().open.as_ref().map(|open| open.position().clone())
     }
@@ -40,12 +40,12 @@ impl Backlog {
         self.state.lock().open.as_ref().map(|open| open.position().revision)
     }
 
-    /// Goes on with a new watch.
+    /// Continues with a new watch.
     pub(super) fn start(&self, start: WatchStart) {
         self.seal();
         let mut state = self.state.lock();
         let Some(position) = start.apply(state.open.as_ref().map(Pending::position)) else { return };
-        // No segment is written before the head that says for which backups it holds.
+        // The head is stored before any segment, since it says which backups the segments may be replayed onto.
         state.sealed.push_back(Arc::new(Flush::of_start(position.clone())));
         state.open = Some(Pending::after(position));
         self.has_sealed.notify_one();

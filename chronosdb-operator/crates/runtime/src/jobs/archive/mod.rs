@@ -1,4 +1,4 @@
-//! The process that follows a database and stores its changes. It keeps no state but what is in the destination.
+//! The archiver: watches a database and stores its changes. Its only persistent state is in the destination.
 
 mod backlog;
 mod pending;
@@ -41,8 +41,8 @@ pub(super) async fn run(args: ArchiveArgs, stop: CancellationToken) -> Result<()
     }
 }
 
-/// A client may compact at any moment, so what has left the watch may not be there to be read again. Reading and storing
-/// therefore fail and retry apart, with the backlog between them.
+/// A client may compact at any moment, so changes that the watch has delivered may not be readable again. Reading and
+/// storing therefore fail and retry independently, with the backlog between them.
 async fn archive(args: &ArchiveArgs, shared: &Mutex<ArchiveProgress>, stop: &CancellationToken) {
     let mut destination = Destination { args, shared, store: None };
     let find = async |store: &Store| Position::stored(store, &args.database, &args.incarnation).await;
@@ -101,7 +101,7 @@ impl Destination<'_> {
     async fn retry<T>(&mut self, stop: &CancellationToken, call: impl AsyncFn(&Store) -> Result<T>) -> Option<T> {
         loop {
             let attempt = async {
-                // One that has failed is not kept, so that the next picks up changed credentials.
+                // A store that has failed is reopened, to pick up changed credentials.
                 let store = self.store.take().map_or_else(|| Store::open(&self.args.store), Ok)?;
                 let answer = call(&store).await?;
                 self.store = Some(store);

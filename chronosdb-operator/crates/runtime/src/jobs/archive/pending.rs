@@ -1,4 +1,4 @@
-//! A run of the archive as the archiver holds it: where it stands in the destination, and what is not yet there.
+//! The archiver's state for one run: how far it is stored in the destination, and the changes that are not stored yet.
 
 use std::collections::VecDeque;
 
@@ -19,7 +19,7 @@ use prost::Message;
 
 /// How far the clock of the last archiver's node may have been ahead.
 const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(5);
-/// The first release left no fingerprints in the head, so they come from this many segments.
+/// The first release wrote no fingerprints to the head, so they are computed from up to this many of the last segments.
 const SEGMENTS_READ: usize = 16;
 /// What a change, an operation and a head take in memory beside their keys and values, roughly.
 const CHANGE_BYTES: usize = 256;
@@ -75,7 +75,7 @@ impl Position {
             if head.recent.has(span.last) {
                 break;
             }
-            // A segment that is damaged proves nothing, and then a new run begins.
+            // A damaged segment gives no fingerprints, so continuity cannot be shown and a new run begins.
             let bytes = store.read(&database.archive(&run.name).join(span.file_name())).await?.unwrap_or_default();
             let segment = Segment::from_bytes(&bytes, &run.name.incarnation, *span).unwrap_or_default();
             segment.changes.iter().for_each(|change| head.recent.note(change));
@@ -88,7 +88,7 @@ impl Position {
 /// How a new watch relates to what was read before it.
 pub(super) enum WatchStart {
     First(Incarnation, Checkpoint),
-    /// It was shown at this time to continue the same history.
+    /// At this time, the database was verified to continue the same history.
     Resumed(DateTime<Utc>),
     AfterBreak(Checkpoint, String),
 }
@@ -107,9 +107,9 @@ impl WatchStart {
 pub(super) struct Pending {
     changes: Vec<Change>,
     pub bytes: usize,
-    /// The position once it is stored. Its mark is the latest that the watch has caught up with.
+    /// The position after these changes are stored. Its mark is the latest checkpoint that the watch has reached.
     next: Position,
-    /// Marks that are ahead of the watch.
+    /// Checkpoints whose revision the watch has not reached yet.
     marks: VecDeque<Checkpoint>,
     has_news: bool,
 }
@@ -136,7 +136,7 @@ impl Pending {
         }
     }
 
-    /// `has_auth` was asked after the mark was taken.
+    /// `has_auth` must have been read after the checkpoint was taken.
     pub(super) fn mark(&mut self, mark: Checkpoint, has_auth: bool) {
         let head = &mut self.next.head;
         head.auth_after = has_auth.then(|| head.auth_after.unwrap_or(head.mark));
@@ -165,7 +165,7 @@ impl Pending {
 pub(super) struct Flush {
     segment: Segment,
     pub position: Position,
-    /// It is the head with which a watch begins.
+    /// Whether this is the head that is written when a watch begins.
     pub is_start: bool,
     pub bytes: usize,
 }

@@ -1,5 +1,5 @@
-//! Reads the database's changes into the backlog. A watch that is open keeps pace with compaction and a new one may be
-//! too late, so a watch is given up only when it has ended, or when another is ready to take its place.
+//! Reads the database's changes into the backlog. An open watch stays ahead of compaction, but a new one may start too
+//! late. So a watch is dropped only when it has ended, or when another is ready to replace it.
 
 use std::time::Duration;
 
@@ -54,7 +54,7 @@ pub(super) async fn run(args: &ArchiveArgs, backlog: &Backlog, shared: &Mutex<Ar
 
 impl ChangeReader<'_> {
     async fn connect(&self) -> Result<OpenWatch> {
-        // Taken first, since another watch may be moving it past the revision that the member tells.
+        // Read first, since another watch may advance it past the revision that the member reports.
         let read = self.backlog.position();
         let time = Utc::now().trunc_subsecs(6);
         let source_member = self.args.remote.first_current_member().await?;
@@ -70,7 +70,7 @@ impl ChangeReader<'_> {
         Ok(OpenWatch { changes, prober, start, endpoint: source_member.endpoint })
     }
 
-    /// Returns the source that takes over, or why the watch has ended.
+    /// Returns the watch that takes over, or the error that ended this one.
     async fn follow(&self, OpenWatch { changes, prober, start, endpoint }: OpenWatch) -> Result<OpenWatch> {
         if let WatchStart::AfterBreak(_, cause) = &start {
             tracing::warn!("beginning a new run of the archive: {cause}");
@@ -88,7 +88,7 @@ impl ChangeReader<'_> {
             self.backlog.room().await;
             match changes.next().await {
                 Ok(Batch::Changes(changes)) => self.backlog.update(|open| open.add(changes)),
-                // The next connection finds that too, and begins a new run.
+                // The next connection finds the same gap, and begins a new run.
                 Ok(Batch::Compacted) => {
                     return Error::msg(continuity::compacted(self.backlog.revision().unwrap_or_default()));
                 }
@@ -97,7 +97,8 @@ impl ChangeReader<'_> {
         }
     }
 
-    /// Also notices a member that is cut off from its quorum, whose watch would just fall silent.
+    /// Takes a checkpoint every second. This also detects a member that is cut off from its quorum, whose watch would
+    /// just go silent.
     async fn read_marks(&self, mut prober: Prober) -> OpenWatch {
         loop {
             let marked = self.mark(&mut prober).await;
@@ -116,14 +117,16 @@ impl ChangeReader<'_> {
         let (time, revision) = prober.mark().await?;
         ensure!(Some(revision) >= read, "the database is back at revision {revision}");
         let has_auth = prober.has_auth().await?;
-        // A watch that is not being read cannot show that it has ended, and the answer may be of another history.
+        // While the backlog is full the watch is not read, so it may have ended unnoticed, and this checkpoint may
+        // belong to another history.
         if !self.backlog.is_full() {
             self.backlog.update(|open| open.mark(Checkpoint { revision, time }, has_auth));
         }
         Ok(())
     }
 
-    /// Another member's watch, unless the present member has recovered, or still sends what the other has lost.
+    /// Opens a watch to switch to. `None` if the current member has recovered, or still sends changes that the other
+    /// member no longer has.
     async fn successor(&self, prober: &mut Prober) -> Option<OpenWatch> {
         let read = self.backlog.revision();
         let other = self.connect().await.ok()?;

@@ -1,4 +1,4 @@
-//! Keeps the archiver's view of its restorable window, by looking for the oldest backup that leads to what it stores.
+//! Tracks the restorable window, by looking for the oldest backup from which the archive is unbroken.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ const WHILE_WITHOUT_BASE: Duration = Duration::from_secs(2);
 /// Retention moves the window's start.
 const WHILE_WITH_BASE: Duration = Duration::from_secs(60);
 
-/// What the archiving and the survey know.
+/// The state that the archiving loop and the window tracker share.
 #[derive(Default)]
 pub(super) struct ArchiveProgress {
     progress: Option<RunProgress>,
@@ -30,7 +30,7 @@ pub(super) struct ArchiveProgress {
     pub store_error: LastError,
 }
 
-/// It is logged once, however often it repeats.
+/// The latest error. It is logged once, however often it repeats.
 #[derive(Default)]
 pub(super) struct LastError(Option<String>);
 
@@ -42,7 +42,7 @@ impl LastError {
     }
 }
 
-/// What this process has stored of the present run.
+/// What this process has stored of the current run.
 #[derive(Clone)]
 struct RunProgress {
     run: RunName,

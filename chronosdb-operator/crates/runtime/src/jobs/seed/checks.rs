@@ -1,4 +1,5 @@
-//! What a seed Job refuses: to found a database beside data, to fill a volume or a quota, and to open what was closed.
+//! The checks of a seed Job. It refuses to start a new database on a volume that has data, to exceed the volume or the
+//! quota, and to weaken etcd's authentication.
 
 use std::path::Path;
 
@@ -14,18 +15,19 @@ use chronosdb_protocol::jobs::seed::{PreviousCluster, SeedArgs, SeedSource};
 
 use crate::jobs::inspect;
 
-/// The new member's log and the file that it keeps ready, and the next file of the member that runs beside it.
+/// Room for three write-ahead log files: the new member's, the one that it preallocates, and the next one of the member
+/// that still runs on this volume.
 const LOG_BYTES: u64 = 3 * (64 << 20);
 
 const START_OVER: &str = "To go back to a backup and its users, name it in spec.restoreFrom of a new database";
 
-/// A record that knows of no data is no proof that there is none.
+/// The volume may hold a database's data even though the record lists none.
 pub(super) fn volume_is_unused(args: &SeedArgs, found: &[Directory]) -> Result<()> {
     let founds = args.previous.is_none() && !args.content.is_on_volume();
     match found.iter().find(|directory| founds && directory.has_served()) {
         None => Ok(()),
         Some(data) => bail!(
-            "the volume of {} holds the data of a database, in {}, of which the record knows nothing. To bring it \
+            "the volume of {} holds the data of a database, in {}, which the record does not list. To bring it \
              back, create a ChronosDBRestore with source.survivor; to give it up, delete the claim",
             args.member,
             data.name(),
@@ -47,7 +49,8 @@ pub(super) fn snapshot_fits(args: &SeedArgs, snapshot: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A database that is over its quota takes no writes. The operator mends that if dropping the history is enough.
+/// A database that is over its quota accepts no writes. The operator fixes that by compacting, so only the compacted
+/// size has to fit.
 pub(super) async fn snapshot_fits_quota(tools: &EtcdTools, snapshot: &Path, quota: u64) -> Result<()> {
     if snapshot.metadata()?.len() <= quota {
         return Ok(());
@@ -78,7 +81,7 @@ pub(super) async fn auth_is_kept(tools: &EtcdTools, args: &SeedArgs, restored: &
         Err(_) if previous.auth_enabled => bail!(
             "etcd's authentication is on, and without a quorum its users cannot be compared. If a volume has the data, use source.survivor. {START_OVER}"
         ),
-        // It may have come on while nobody was asking.
+        // Authentication may have been turned on since the operator last checked.
         Err(_) => auth_on_volume(tools, args, previous).await.and_then(|present| restored.loss_from(&present)),
     };
     match loss {
@@ -92,7 +95,7 @@ pub(super) async fn auth_is_kept(tools: &EtcdTools, args: &SeedArgs, restored: &
 async fn auth_on_volume(tools: &EtcdTools, args: &SeedArgs, previous: &PreviousCluster) -> Option<AuthState> {
     let directory = inspect::find(&args.volume, Some(previous.incarnation.as_ref()?)).ok()??;
     let state = async { recovery::open(tools, &directory.path).await?.engine.auth().await };
-    state.await.inspect_err(|error| tracing::warn!("cannot read the present users: {error:#}")).ok()
+    state.await.inspect_err(|error| tracing::warn!("cannot read etcd's current users: {error:#}")).ok()
 }
 
 #[cfg(test)]
@@ -111,7 +114,7 @@ mod tests {
         }));
         snapshot_fits(&args, snapshot.path()).unwrap();
         let space = rustix::fs::statvfs(volume.path()).unwrap();
-        // A file with a hole takes no room.
+        // A sparse file takes no space.
         snapshot.as_file().set_len(space.f_blocks * space.f_frsize).unwrap();
         let refusal = snapshot_fits(&args, snapshot.path()).unwrap_err().to_string();
         assert!(refusal.starts_with("the data needs") && refusal.contains("MiB free: raise storage.size"), "{refusal}");

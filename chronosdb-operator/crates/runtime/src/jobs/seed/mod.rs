@@ -1,4 +1,4 @@
-//! What a seed Job does.
+//! What a seed Job does: builds and verifies a cluster of one member, in a new directory on that member's volume.
 
 mod checks;
 mod snapshot_file;
@@ -19,7 +19,8 @@ use tokio_util::sync::CancellationToken;
 use self::snapshot_file::SnapshotFile;
 use super::shutdown::until_stopped;
 
-/// How far a new history starts beyond the last revision known of the old: more than it can make unobserved.
+/// How far a new incarnation's revision starts above the last known revision of the old one. It is more than the old
+/// cluster could have added unobserved.
 const REVISION_LEAP: i64 = 1_000_000_000;
 /// The file in a seeded directory that holds its attempt's ID and its report.
 const RESULT: &str = "seeded.json";
@@ -31,7 +32,7 @@ pub(super) async fn run(args: SeedArgs, stop: CancellationToken) -> Result<SeedR
         return Ok(report);
     }
     remove_leftovers(&args).context("cannot write to the member's volume")?;
-    // Each attempt has an incarnation of its own, so a directory never changes once it has its name.
+    // Each attempt has its own incarnation, so a later attempt never rewrites a finished directory.
     let incarnation = Incarnation::random(args.attempt.generation);
     let finished = args.volume.join(incarnation.to_string());
     let unfinished = finished.with_extension(volume::PARTIAL);
@@ -97,7 +98,7 @@ async fn build(args: &SeedArgs, incarnation: Incarnation, directory: &Path) -> R
     Ok(SeedResult { seeded, source_revision, key_count, auth_enabled: auth.enabled, caveat })
 }
 
-/// Returns the engine on the restored directory, and the revision that the material had.
+/// Returns etcd running on the restored directory, and the snapshot file's revision before the bump.
 async fn restore(
     tools: &EtcdTools,
     snapshot_file: &SnapshotFile,
@@ -110,7 +111,8 @@ async fn restore(
     loop {
         let purpose = Purpose::Seed { member: initial_member, bump };
         let engine = tools.start(directory, Data::Snapshot(&snapshot_file.file), purpose).await?;
-        // The engine counts the bump from its newest key, which is older than its revision once deletes are compacted.
+        // etcd adds the bump to the revision of its newest key, which is below the cluster's revision if later deletes
+        // were compacted.
         let shortfall = desired - engine.revision;
         if bump == 0 || shortfall < REVISION_LEAP / 2 {
             let least = if snapshot_file.key_count.is_some() { 0 } else { engine.revision - bump };
@@ -133,8 +135,8 @@ async fn last_revision(previous: Option<&PreviousCluster>) -> i64 {
         .max(previous.revision)
 }
 
-/// Removes what earlier attempts left: unfinished directories, and finished ones that no member has run on and that
-/// were never committed. Had one been, the later record that this order was made from would ask for a later generation.
+/// Removes what earlier attempts left: unfinished directories, and finished ones that were never committed and that no
+/// member has run on. If one had been committed, this Job's newer record would ask for a later generation.
 fn remove_leftovers(SeedArgs { volume, attempt, .. }: &SeedArgs) -> Result<()> {
     for directory in volume::directories(volume)? {
         let is_abandoned = match directory.content {

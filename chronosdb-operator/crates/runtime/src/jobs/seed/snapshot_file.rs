@@ -29,14 +29,14 @@ use tokio::time::{Instant, sleep};
 
 use crate::jobs::inspect;
 
-/// A target of a moment ago may still be on its way into the archive.
+/// How long to wait for a very recent target, which may not be archived yet.
 const ARCHIVE_DELAY: Duration = Duration::from_secs(10);
 
 const SNAPSHOT: &str = "snapshot.db";
 
 pub(super) struct SnapshotFile {
     pub file: PathBuf,
-    /// Exact if the key count is known, and otherwise the least that the file holds.
+    /// Exact if the key count is known, and otherwise a lower bound.
     pub revision: i64,
     pub key_count: Option<i64>,
     /// Which of a member's writes it may lack, and why.

@@ -1,4 +1,4 @@
-//! Puts the errors of S3-compatible servers into the user's terms.
+//! Rewords the errors of S3-compatible servers for the user.
 
 use anyhow::anyhow;
 
@@ -16,7 +16,9 @@ pub(super) fn explain(error: object_store::Error) -> anyhow::Error {
         return anyhow!("{cause}");
     }
     if error.root_cause().to_string() == "tls handshake eof" {
-        return anyhow!("the storage hangs up during the TLS handshake: check the scheme and port of s3.endpoint");
+        return anyhow!(
+            "the storage closed the connection during the TLS handshake: check the scheme and port of s3.endpoint"
+        );
     }
     if error.chain().any(|cause| cause.to_string().starts_with("tunnel error")) {
         return anyhow!("cannot reach the storage through the proxy of spec.backup.env: {}", error.root_cause());
@@ -28,14 +30,14 @@ pub(super) fn is_missing_bucket(error: &object_store::Error) -> bool {
     element(&error.to_string(), "Code") == Some("NoSuchBucket")
 }
 
-/// Some servers refuse to delete a locked object at all, each in its own words.
+/// Some servers refuse to delete a locked object at all, each with a different message.
 pub(super) fn is_locked(error: &object_store::Error) -> bool {
     let text = error.to_string();
     let answer = ["Code", "Message"].map(|name| element(&text, name).unwrap_or_default()).join(" ").to_lowercase();
     ["object lock", "objectlock", "worm protected", "retentionpolicynotmet"].iter().any(|words| answer.contains(words))
 }
 
-/// Takes only the code and message of the server's answer: the rest can quote the request with its token.
+/// Uses only the code and message of the server's response: the rest can quote the request, including its token.
 fn explain_answer(error: &object_store::Error) -> Option<String> {
     let text = error.to_string();
     // This is Amazon's PermanentRedirect, whose body the client drops.

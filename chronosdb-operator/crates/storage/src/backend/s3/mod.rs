@@ -24,7 +24,7 @@ use self::transport::{Connector, Signer};
 use super::interface::{Backend, Locked};
 use crate::layout;
 
-/// A destination's `s3`, as a Job is told of it.
+/// A destination's `s3` settings, as they are passed to a Job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct S3Config {
@@ -83,7 +83,8 @@ impl Backend for S3Client {
         errors::is_locked(error)
     }
 
-    /// Deleting a locked object succeeds, and hides it behind a marker. Only these headers tell of the lock.
+    /// Deleting a locked object succeeds, and only hides it behind a delete marker. So the lock is read from its
+    /// headers.
     async fn lock(&self, path: &Path) -> Result<Option<Locked>> {
         let key = self.prefix.parts().chain(path.parts()).collect();
         let url = self.bucket.signed_url(Method::HEAD, &key, Duration::from_mins(15)).await.map_err(errors::explain)?;
@@ -110,7 +111,7 @@ impl S3Config {
             .with_bucket_name(&self.bucket)
             .with_client_options(options.clone())
             .with_retry(RetryConfig { max_retries: 8, ..RetryConfig::default() })
-            // Not every compatible server has the bulk call.
+            // Not every S3-compatible server supports bulk deletes.
             .with_disable_bulk_delete(true);
         if let Some(endpoint) = &self.endpoint {
             builder = builder.with_endpoint(endpoint.trim_end_matches('/'));
@@ -151,7 +152,7 @@ impl S3Config {
         let bundle: Result<Vec<_>, _> =
             CertificateDer::pem_slice_iter(self.secret("ca", secret, "ca.crt")?.as_bytes()).collect();
         let bundle = bundle.ok().filter(|bundle| !bundle.is_empty());
-        bundle.with_context(|| format!("ca.crt in the Secret {secret} is no PEM certificate"))
+        bundle.with_context(|| format!("ca.crt in the Secret {secret} is not a PEM certificate"))
     }
 
     /// Trimmed, since `echo key | base64` leaves a newline.

@@ -1,4 +1,4 @@
-//! HTTP beneath the S3 client: the proxy, TLS, and the checksum of each upload.
+//! The HTTP layer under the S3 client: the proxy, TLS, and the checksum of each upload.
 
 use std::{error::Error, net::IpAddr, time::Duration};
 
@@ -15,7 +15,7 @@ use rustls::ClientConfig;
 
 use super::trust;
 
-/// A failure that no further try would mend, in the user's terms.
+/// A failure that a retry would not fix, worded for the user.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Unreachable(String);
@@ -23,7 +23,7 @@ pub(crate) struct Unreachable(String);
 #[derive(Clone, Debug)]
 pub(crate) struct Connector {
     pub tls: ClientConfig,
-    /// For requests to the bucket, rather than for credentials.
+    /// Set for requests to the bucket, and not for those that fetch credentials.
     pub signer: Option<Signer>,
 }
 
@@ -35,7 +35,7 @@ pub(crate) struct Signer {
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        // A download takes as long as the database is large, so only silence is limited.
+        // A download's duration grows with the database, so there is only an idle timeout and no total one.
         let builder = || {
             reqwest::Client::builder()
                 .tls_backend_preconfigured(self.tls.clone())
@@ -55,7 +55,7 @@ impl HttpConnector for Connector {
 
 #[derive(Debug)]
 struct Transport {
-    /// Goes by HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY.
+    /// Honours HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY.
     proxied: reqwest::Client,
     direct: reqwest::Client,
     signer: Option<Signer>,
@@ -77,8 +77,8 @@ impl HttpService for Transport {
 }
 
 impl Signer {
-    /// Object Lock takes no upload without a checksum. The S3 client offers only Amazon's newer kinds, which many
-    /// compatible servers refuse; all take Content-MD5.
+    /// Object Lock requires a checksum on every upload. The S3 client offers only Amazon's newer algorithms, which many
+    /// compatible servers refuse; all accept Content-MD5.
     async fn add_checksum(&self, request: HttpRequest) -> Result<HttpRequest, HttpError> {
         fn failed(error: impl Error + Send + Sync + 'static) -> HttpError {
             HttpError::new(HttpErrorKind::Unknown, error)
@@ -95,7 +95,8 @@ impl Signer {
     }
 }
 
-/// A cloud hands out the pod's identity at such an address. A proxy would ask for its own, and see the token.
+/// Clouds serve the pod's credentials at such addresses. Through a proxy, the request would get the proxy's identity
+/// instead, and the proxy would see the token.
 fn is_link_local(uri: &Uri) -> bool {
     match uri.host().and_then(|host| host.trim_matches(['[', ']']).parse().ok()) {
         Some(IpAddr::V4(address)) => address.is_link_local(),
@@ -107,7 +108,7 @@ fn is_link_local(uri: &Uri) -> bool {
 }
 
 fn explain(error: &HttpError) -> Option<String> {
-    // The source of an I/O error is not the error that it wraps, but the source of that.
+    // `source()` of an I/O error skips the error that it wraps, so that one is taken with `get_ref`.
     let mut causes = std::iter::successors(Some(error as &(dyn Error + 'static)), |&cause| {
         match cause.downcast_ref().and_then(std::io::Error::get_ref) {
             Some(wrapped) => Some(wrapped as &(dyn Error + 'static)),

@@ -1,4 +1,4 @@
-//! Which certificates of a storage server are believed, and why one is not.
+//! Verifies a storage server's certificate, and explains why one is rejected.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use rustls::{
 };
 use x509_parser::{certificate::X509Certificate, parse_x509_certificate};
 
-/// `brought` holds authorities, or the server's own certificate.
+/// `brought` holds the certificates from `s3.caSecret`: CAs, or the server's own certificate.
 pub(super) fn client_config(brought: Vec<CertificateDer<'static>>) -> Result<ClientConfig> {
     let provider = CryptoProvider::get_default().context("no TLS provider is installed")?;
     let mut roots = public_roots();
@@ -30,15 +30,16 @@ pub(super) fn client_config(brought: Vec<CertificateDer<'static>>) -> Result<Cli
         .with_no_client_auth())
 }
 
-/// Built in, since workers run in etcd's image, whose own are years old or missing.
+/// The public CAs are built in, since workers run in etcd's image, whose CA bundle is years old or missing.
 fn public_roots() -> RootCertStore {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned());
     roots
 }
 
-/// `openssl req -x509` marks a self-signed certificate as an authority, and no chain may end in one. So a certificate
-/// that the user has brought needs no chain. The server must still prove that it has its key.
+/// `openssl req -x509` marks a self-signed certificate as a CA, and webpki rejects a CA as a server's certificate. So a
+/// certificate that is itself in `s3.caSecret` is accepted without a chain. The server must still prove that it has the
+/// key.
 #[derive(Debug)]
 struct Verifier {
     chains: Arc<WebPkiServerVerifier>,
@@ -97,7 +98,7 @@ fn verify_brought(
     if now < validity.not_before.timestamp() {
         return Err(CertificateError::NotValidYet.into());
     }
-    // One that was made with `-subj /CN=host` has its name nowhere else.
+    // A certificate that was made with `-subj /CN=host` has no subject alternative name, only the common name.
     let mut common_names = fields.subject().iter_common_name().filter_map(|it| it.as_str().ok());
     let is_named_so = matches!(fields.subject_alternative_name(), Ok(None))
         && common_names.any(|common| common.eq_ignore_ascii_case(&name.to_str()));
@@ -107,13 +108,13 @@ fn verify_brought(
     Ok(ServerCertVerified::assertion())
 }
 
-/// What a failed handshake means, and what mends it.
+/// What a failed handshake means, and how to fix it.
 pub(super) fn explain(error: &Error) -> String {
     use CertificateError as Certificate;
     let advice = match error {
         Error::InvalidCertificate(Certificate::UnknownIssuer | Certificate::BadSignature) => {
-            "the storage's certificate is not trusted: put its authority, or a self-signed certificate itself, into \
-             s3.caSecret. Behind a proxy that inspects TLS, that is the proxy's authority"
+            "the storage's certificate is not trusted: put its CA, or a self-signed certificate itself, into \
+             s3.caSecret. Behind a proxy that inspects TLS, that is the proxy's CA"
         }
         Error::InvalidCertificate(Certificate::NotValidForName | Certificate::NotValidForNameContext { .. }) => {
             "the storage's certificate is for another name: use one of its names in s3.endpoint"
