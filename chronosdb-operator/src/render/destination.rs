@@ -10,7 +10,8 @@ use super::worker::WorkerPod;
 
 impl WorkerPod<'_> {
     pub fn mount_destination(&mut self, destination: &Destination) -> StoreConfig {
-        let Some(s3) = &destination.s3 else {
+        // Every field is named, so that a new kind of destination does not compile until it is mounted here.
+        let Destination { s3: Some(s3), volume: _ } = destination else {
             return StoreConfig::Directory(self.mount_backup_volume(&destination.claim(&self.pod_config.database)));
         };
         // Optional, so that a missing Secret is an error with its name rather than a pod that never starts.

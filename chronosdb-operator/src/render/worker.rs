@@ -31,6 +31,8 @@ use crate::state::{
 
 const VOLUME_LABEL: &str = "db.novacraft.com/backup-volume";
 
+/// The value of a worker pod's component label. The members' pod template lists them all, to exclude workers from its
+/// anti-affinity. Adding one would change that template, so a new kind of Job takes one of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
 pub enum Component {
@@ -229,4 +231,17 @@ fn command(binary: &str, task: Task, args: &impl Serialize) -> Vec<String> {
     // The kubelet expands `$(NAME)` and `$$` in a command. JSON has another way to write a dollar.
     let args = serde_json::to_string(args).unwrap_or_default().replace('$', "\\u0024");
     [binary, "work", task.into(), &format!("--order={args}")].map(String::from).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+
+    use super::Component;
+
+    #[test]
+    fn the_components_that_members_name_in_their_template_never_change() {
+        let components: Vec<_> = Component::VARIANTS.iter().map(ToString::to_string).collect();
+        assert_eq!(components, ["seed", "backup", "prune", "archiver", "volume"]);
+    }
 }

@@ -145,7 +145,7 @@ impl Destination {
 
     /// Whether it is a claim in the database's namespace, and not object storage.
     pub fn is_volume(&self) -> bool {
-        self.s3.is_none()
+        matches!(self, Self { s3: None, volume: _ })
     }
 
     /// Its object storage settings, for comparison: two destinations with equal settings are accessed in the same way.
