@@ -52,10 +52,10 @@ spec:
         properties:
           spec:
             default: {}
-            description: The database that should run.
+            description: The desired state of the database.
             properties:
               affinity:
-                description: Nodes and pods that the pods seek or avoid.
+                description: The pods' node affinity, pod affinity and pod anti-affinity.
                 nullable: true
                 properties:
                   nodeAffinity:
@@ -897,7 +897,7 @@ spec:
                 nullable: true
                 properties:
                   affinity:
-                    description: Nodes and pods that the pods seek or avoid.
+                    description: The pods' node affinity, pod affinity and pod anti-affinity.
                     nullable: true
                     properties:
                       nodeAffinity:
@@ -1752,7 +1752,7 @@ spec:
                         nullable: true
                         properties:
                           bucket:
-                            description: The name of a bucket that exists.
+                            description: The name of an existing bucket.
                             maxLength: 255
                             type: string
                             x-kubernetes-validations:
@@ -1760,8 +1760,8 @@ spec:
                               rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                           caSecret:
                             description: >-
-                              A Secret whose key ca.crt holds the authority that signed the server's
-                              certificate, or that certificate itself.
+                              A Secret whose key ca.crt holds the CA that signed the server's certificate, or
+                              that certificate itself.
                             maxLength: 253
                             minLength: 1
                             nullable: true
@@ -1783,9 +1783,7 @@ spec:
                             - message: must be a URL such as https://s3.example.com, without credentials or a query
                               rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
                           podIdentity:
-                            description: >-
-                              Use the identity that the cloud gives to the pod or its node instead of a
-                              Secret.
+                            description: Use the cloud identity of the pod or its node, instead of credentialsSecret.
                             nullable: true
                             type: boolean
                           prefix:
@@ -1808,8 +1806,8 @@ spec:
                               rule: self.matches('^[A-Za-z0-9_-]+$')
                           serverSideEncryption:
                             description: >-
-                              Asks the storage to encrypt each upload, for a bucket whose policy demands that
-                              header.
+                              Requests server-side encryption with each upload. Use it if the bucket's policy
+                              requires that header.
                             nullable: true
                             properties:
                               algorithm:
@@ -1820,7 +1818,7 @@ spec:
                                 - aws:kms:dsse
                                 type: string
                               kmsKeyId:
-                                description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                                description: "The KMS key's ID, alias or ARN, in the same form as in the bucket's policy. Default: the storage's own key."
                                 maxLength: 2048
                                 nullable: true
                                 type: string
@@ -1844,13 +1842,17 @@ spec:
                         nullable: true
                         properties:
                           claimName:
-                            description: "A PersistentVolumeClaim of yours. Default: `<database>-backups`, which the operator creates and never deletes."
+                            description: |-
+                              The name of your own PersistentVolumeClaim. Default: `<database>-backups`, which the operator creates and never
+                              deletes.
                             maxLength: 253
                             minLength: 1
                             nullable: true
                             type: string
                           size:
-                            description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
+                            description: |-
+                              The size of the claim that the operator creates. Raising it expands the claim, if its storage class allows it.
+                              Default: the size of a member's volume.
                             maxLength: 16
                             nullable: true
                             type: string
@@ -1858,7 +1860,9 @@ spec:
                             - message: must be a size such as 512Mi, 8Gi or 8G
                               rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                           storageClassName:
-                            description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
+                            description: |-
+                              The storage class of the claim that the operator creates. It cannot change once the claim is bound. Default: the
+                              members' storage class.
                             maxLength: 253
                             nullable: true
                             type: string
@@ -1871,7 +1875,9 @@ spec:
                     - message: choose one of s3 and volume
                       rule: "!(has(self.s3) && has(self.volume))"
                   env:
-                    description: Variables for those pods, such as HTTPS_PROXY.
+                    description: >-
+                      Environment variables for the pods that back up, archive and restore, such as
+                      HTTPS_PROXY.
                     items:
                       description: EnvVar represents an environment variable present in a Container.
                       properties:
@@ -1999,7 +2005,7 @@ spec:
                   podAnnotations:
                     additionalProperties:
                       type: string
-                    description: Annotations for those pods.
+                    description: Annotations for the pods that back up, archive and restore.
                     type: object
                   priorityClassName:
                     description: The PriorityClass of the pods.
@@ -2007,8 +2013,8 @@ spec:
                     type: string
                   resources:
                     description: |-
-                      CPU and memory of the pods that back up, archive and restore. Default: the members', with requests of at most
-                      250m and 512Mi.
+                      CPU and memory of the pods that back up, archive and restore. Default: the same as the members, with requests
+                      capped at 250m and 512Mi.
                     nullable: true
                     properties:
                       claims:
@@ -2139,17 +2145,19 @@ spec:
                     - message: "no container starts with so little: write limits.memory such as 512Mi, as m is a thousandth"
                       rule: "!(has(self.limits) && 'memory' in self.limits && isQuantity(string(self.limits['memory'])) && quantity(string(self.limits['memory'])).isGreaterThan(quantity('0')) && quantity(string(self.limits['memory'])).isLessThan(quantity('6Mi')))"
                   retention:
-                    description: "Which of the scheduled backups to remove, with their data. Default: all are kept."
+                    description: "When scheduled backups and the archive's base backups are deleted, with their data. Default: all are kept."
                     nullable: true
                     properties:
                       count:
-                        description: Keep this many. Of the archive's base backups, at most one a day counts.
+                        description: >-
+                          How many backups to keep. At most one of the archive's base backups counts for
+                          each day.
                         format: int32
                         minimum: 1.0
                         nullable: true
                         type: integer
                       maxAge:
-                        description: Remove those older than this, such as 30d. The newest is kept whatever its age.
+                        description: Delete backups that are older than this, such as 30d. The newest is always kept.
                         maxLength: 28
                         nullable: true
                         type: string
@@ -2182,7 +2190,7 @@ spec:
                     nullable: true
                     type: string
                   timeout:
-                    description: "How long a backup may take, its verification included, before it fails. Default: 1h."
+                    description: "How long a backup may take, including its verification, before it fails. Default: 1h."
                     maxLength: 28
                     nullable: true
                     type: string
@@ -2380,7 +2388,9 @@ spec:
                         self.all(flag,
                         !flag.matches('^--(name|data-dir|wal-dir|config-file|help|version|listen-.*|advertise-.*|initial-advertise-.*|initial-cluster.*|discovery.*|proxy.*|force-new-cluster|strict-reconfig-check|unsafe-no-fsync|quota-backend-bytes|auto-compaction-.*|logger|log-outputs|log-format|enable-log-rotation|(peer-)?(client-)?cert-.*|(peer-)?(client-)?key-file|(peer-)?trusted-ca-file|(peer-)?auto-tls|(experimental-)?peer-skip-.*|pre-vote)(=|$)'))
                   quota:
-                    description: "How large the data may grow before writes are refused. Default: a quarter of storage.size, and at most 2Gi."
+                    description: |-
+                      How large the data may grow before etcd refuses writes. Default: a quarter of storage.size, or of the smallest
+                      volume while that is smaller, and at most 2Gi. The default is not lowered if the data needs the room.
                     maxLength: 16
                     nullable: true
                     type: string
@@ -2391,13 +2401,13 @@ spec:
               healing:
                 default:
                   replaceAfter: 30m
-                description: When a member is given up and replaced.
+                description: When a failed member is replaced.
                 properties:
                   replaceAfter:
                     default: 30m
-                    description: >-
-                      Replace a member that has been down for this long, or Never. One whose data is
-                      lost is replaced at once.
+                    description: |-
+                      Replace a member that has been down for this long, or Never. A member that has lost its data is replaced at
+                      once.
                     maxLength: 28
                     type: string
                     x-kubernetes-validations:
@@ -2411,7 +2421,7 @@ spec:
                 description: Stop all members, and keep their data.
                 type: boolean
               imagePullSecrets:
-                description: Secrets for pulling the engine's and the operator's images.
+                description: Secrets for pulling etcd's and the operator's images.
                 items:
                   description: >-
                     LocalObjectReference contains enough information to let you locate the
@@ -2426,7 +2436,7 @@ spec:
                 nullable: true
                 type: array
               imageRepository:
-                description: "Where etcd's images are, without a tag. Default: the operator's setting."
+                description: "The repository of etcd's images, without a tag. Default: the operator's setting."
                 maxLength: 255
                 nullable: true
                 type: string
@@ -2445,8 +2455,8 @@ spec:
                       letter or digit
                     rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                 description: >-
-                  Labels for every object that the operator makes for this database. A change
-                  restarts no member.
+                  Labels for every object that the operator creates for this database. Changing
+                  them restarts no member.
                 maxProperties: 256
                 type: object
                 x-kubernetes-validations:
@@ -2465,7 +2475,7 @@ spec:
                 nullable: true
                 properties:
                   duration:
-                    description: How long it stays open, such as 3h.
+                    description: How long the window stays open, such as 3h.
                     maxLength: 28
                     type: string
                     x-kubernetes-validations:
@@ -2474,7 +2484,7 @@ spec:
                     - message: must be longer than zero
                       rule: "!self.matches('^(0+[dhms])+$')"
                   schedule:
-                    description: "When it opens: five cron fields such as `0 2 * * 6`, or @hourly, @daily, @weekly, @monthly or @yearly."
+                    description: "When the window opens: five cron fields such as `0 2 * * 6`, or @hourly, @daily, @weekly, @monthly or @yearly."
                     maxLength: 128
                     type: string
                     x-kubernetes-validations:
@@ -2502,7 +2512,9 @@ spec:
                 type: object
               paused:
                 default: false
-                description: Observe and report, but change nothing.
+                description: >-
+                  If true, the operator updates the status but changes nothing else. The members
+                  keep running.
                 type: boolean
               podAnnotations:
                 additionalProperties:
@@ -2530,8 +2542,8 @@ spec:
                     name.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
               podSecurityContext:
                 description: |-
-                  The security context of all pods. The groups default to runAsUser, and that to 65532, or in OpenShift to the
-                  namespace's own.
+                  The security context of all pods. runAsGroup and fsGroup default to runAsUser, which defaults to 65532. On
+                  OpenShift the namespace assigns them.
                 nullable: true
                 properties:
                   appArmorProfile:
@@ -2736,7 +2748,9 @@ spec:
                 type: string
               replicas:
                 default: 3
-                description: How many members, from 1 to 9. Three survive the loss of one, five of two.
+                description: >-
+                  The number of members, from 1 to 9. Three tolerate the loss of one member, and
+                  five the loss of two.
                 format: int32
                 type: integer
                 x-kubernetes-validations:
@@ -2875,15 +2889,15 @@ spec:
                   rule: "!(has(self.limits) && 'memory' in self.limits && isQuantity(string(self.limits['memory'])) && quantity(string(self.limits['memory'])).isGreaterThan(quantity('0')) && quantity(string(self.limits['memory'])).isLessThan(quantity('6Mi')))"
               restartedAt:
                 description: >-
-                  Restart the members one at a time whenever this text changes. The present time
-                  is a good value.
+                  Change this text to restart the members one at a time. The current time is a
+                  good value.
                 maxLength: 63
                 nullable: true
                 type: string
               restoreFrom:
                 description: >-
-                  Start with this data rather than empty. Once there is data it is ignored, and
-                  may be removed.
+                  Where to restore a new database's data from. It is ignored once the database
+                  has data, and may then be removed.
                 nullable: true
                 properties:
                   backupName:
@@ -2901,7 +2915,7 @@ spec:
                         nullable: true
                         properties:
                           bucket:
-                            description: The name of a bucket that exists.
+                            description: The name of an existing bucket.
                             maxLength: 255
                             type: string
                             x-kubernetes-validations:
@@ -2909,8 +2923,8 @@ spec:
                               rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                           caSecret:
                             description: >-
-                              A Secret whose key ca.crt holds the authority that signed the server's
-                              certificate, or that certificate itself.
+                              A Secret whose key ca.crt holds the CA that signed the server's certificate, or
+                              that certificate itself.
                             maxLength: 253
                             minLength: 1
                             nullable: true
@@ -2932,9 +2946,7 @@ spec:
                             - message: must be a URL such as https://s3.example.com, without credentials or a query
                               rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
                           podIdentity:
-                            description: >-
-                              Use the identity that the cloud gives to the pod or its node instead of a
-                              Secret.
+                            description: Use the cloud identity of the pod or its node, instead of credentialsSecret.
                             nullable: true
                             type: boolean
                           prefix:
@@ -2957,8 +2969,8 @@ spec:
                               rule: self.matches('^[A-Za-z0-9_-]+$')
                           serverSideEncryption:
                             description: >-
-                              Asks the storage to encrypt each upload, for a bucket whose policy demands that
-                              header.
+                              Requests server-side encryption with each upload. Use it if the bucket's policy
+                              requires that header.
                             nullable: true
                             properties:
                               algorithm:
@@ -2969,7 +2981,7 @@ spec:
                                 - aws:kms:dsse
                                 type: string
                               kmsKeyId:
-                                description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                                description: "The KMS key's ID, alias or ARN, in the same form as in the bucket's policy. Default: the storage's own key."
                                 maxLength: 2048
                                 nullable: true
                                 type: string
@@ -2993,13 +3005,17 @@ spec:
                         nullable: true
                         properties:
                           claimName:
-                            description: "A PersistentVolumeClaim of yours. Default: `<database>-backups`, which the operator creates and never deletes."
+                            description: |-
+                              The name of your own PersistentVolumeClaim. Default: `<database>-backups`, which the operator creates and never
+                              deletes.
                             maxLength: 253
                             minLength: 1
                             nullable: true
                             type: string
                           size:
-                            description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
+                            description: |-
+                              The size of the claim that the operator creates. Raising it expands the claim, if its storage class allows it.
+                              Default: the size of a member's volume.
                             maxLength: 16
                             nullable: true
                             type: string
@@ -3007,7 +3023,9 @@ spec:
                             - message: must be a size such as 512Mi, 8Gi or 8G
                               rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                           storageClassName:
-                            description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
+                            description: |-
+                              The storage class of the claim that the operator creates. It cannot change once the claim is bound. Default: the
+                              members' storage class.
                             maxLength: 253
                             nullable: true
                             type: string
@@ -3020,7 +3038,9 @@ spec:
                     - message: choose one of s3 and volume
                       rule: "!(has(self.s3) && has(self.volume))"
                   path:
-                    description: "In the destination: a backup's directory, or `<namespace>/<database>` for the latest state stored there."
+                    description: |-
+                      The path in the destination: a backup's directory, or `<namespace>/<database>` for the latest state stored
+                      there.
                     maxLength: 1024
                     minLength: 1
                     nullable: true
@@ -3035,7 +3055,9 @@ spec:
                     nullable: true
                     type: integer
                   setAside:
-                    description: A name from the database's status.setAside. Only in a ChronosDBRestore.
+                    description: >-
+                      Restore set-aside data, by its name in the database's status.setAside. Only in
+                      a ChronosDBRestore.
                     maxLength: 63
                     nullable: true
                     type: string
@@ -3049,7 +3071,7 @@ spec:
                     nullable: true
                     type: boolean
                   time:
-                    description: "Restore the state of this moment, written with its zone: 2030-01-31T14:05:00Z or 2030-01-31T15:05:00+01:00."
+                    description: "Restore the state at this time. Include the time zone: 2030-01-31T14:05:00Z or 2030-01-31T15:05:00+01:00."
                     maxLength: 40
                     nullable: true
                     type: string
@@ -3089,8 +3111,8 @@ spec:
                   type:
                     default: ClusterIP
                     description: >-
-                      ClusterIP, NodePort or LoadBalancer. Put an outside address in tls.extraNames
-                      too.
+                      ClusterIP, NodePort or LoadBalancer. Also add any external address to
+                      tls.extraNames.
                     enum:
                     - ClusterIP
                     - NodePort
@@ -3104,7 +3126,7 @@ spec:
                 description: Each member's volume.
                 properties:
                   discard:
-                    description: Deletes set-aside data for good. Each entry is a name from status.setAside.
+                    description: Set-aside data to delete permanently. Each entry is a name from status.setAside.
                     items:
                       maxLength: 63
                       type: string
@@ -3115,21 +3137,21 @@ spec:
                       rule: self.all(name, name.matches('^[0-9]+-[a-z0-9]{6}$'))
                   size:
                     default: 8Gi
-                    description: >-
-                      How large, such as 8Gi. Volumes grow where their class allows. A smaller size
-                      holds for new ones.
+                    description: |-
+                      The size of each volume, such as 8Gi. Existing volumes are expanded if their storage class allows it. A smaller
+                      size applies only to new volumes.
                     maxLength: 16
                     type: string
                     x-kubernetes-validations:
                     - message: must be a size such as 512Mi, 8Gi or 8G
                       rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                   storageClassName:
-                    description: "The class of volumes that are made from now on. Default: the cluster's default class."
+                    description: "The storage class of new volumes. Existing volumes keep theirs. Default: the cluster's default class."
                     nullable: true
                     type: string
                   whenDeleted:
                     default: Retain
-                    description: "What becomes of the volumes and the CA when the resource is deleted: Retain or Delete. Backups always stay."
+                    description: "What happens to the volumes and the CA when the ChronosDB is deleted: Retain or Delete. Backups are always kept."
                     enum:
                     - Retain
                     - Delete
@@ -3143,7 +3165,7 @@ spec:
                   caSignsClients: false
                   certificateLifetime: 365d
                   rotationGrace: 1d
-                description: Certificates.
+                description: TLS certificates and their rotation.
                 properties:
                   caSecret:
                     description: >-
@@ -3155,9 +3177,9 @@ spec:
                     type: string
                   caSignsClients:
                     default: false
-                    description: >-
-                      Let that CA sign the client certificate too. Every client certificate that it
-                      has signed then has full control.
+                    description: |-
+                      Let the CA in caSecret sign the client certificate too. Any client certificate from that CA then has full
+                      access.
                     type: boolean
                   certificateLifetime:
                     default: 365d
@@ -3186,17 +3208,15 @@ spec:
                         self.all(name,
                         name.matches('^([*][.])?[-A-Za-z0-9.]+$|^[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*$'))
                   rotatedAt:
-                    description: >-
-                      Rotate the operator's CAs whenever this text changes. The present time is a
-                      good value.
+                    description: Change this text to rotate the operator's CAs. The current time is a good value.
                     maxLength: 63
                     nullable: true
                     type: string
                   rotationGrace:
                     default: 1d
                     description: >-
-                      How long clients have to read the client Secret again, between the stages of a
-                      CA rotation.
+                      How long a CA rotation waits between its stages, so that clients can reload the
+                      client Secret.
                     maxLength: 28
                     type: string
                     x-kubernetes-validations:
@@ -3361,11 +3381,11 @@ spec:
                 default:
                   backupFirst: true
                   memberTimeout: 5m
-                description: How a change of version is carried out.
+                description: How version upgrades are carried out.
                 properties:
                   backupFirst:
                     default: true
-                    description: Wait for a verified backup before any member moves.
+                    description: Take a verified backup before any member is upgraded.
                     type: boolean
                   memberTimeout:
                     default: 5m
@@ -3420,13 +3440,13 @@ spec:
                     nullable: true
                     type: string
                   nextScheduleTime:
-                    description: When the schedule is due next.
+                    description: When the next scheduled backup is due.
                     format: date-time
                     nullable: true
                     type: string
                   window:
                     description: >-
-                      The newest unbroken span that can be restored to any point. Its end is
+                      The latest range in which the database can be restored to any point. Its end is
                       refreshed once a minute.
                     nullable: true
                     properties:
@@ -3454,7 +3474,7 @@ spec:
                     type: object
                 type: object
               clusterId:
-                description: The engine's ID of the cluster. Every restore makes a new one.
+                description: etcd's cluster ID. Every restore creates a new one.
                 nullable: true
                 type: string
               conditions:
@@ -3494,41 +3514,42 @@ spec:
                 x-kubernetes-list-type: map
               currentVersion:
                 description: >-
-                  The version that the database runs, as spec.version named it. It changes when
-                  an upgrade is completed.
+                  The version that the database runs, as it was written in spec.version. It
+                  changes when an upgrade is completed.
                 nullable: true
                 type: string
               endpoint:
-                description: Where clients connect.
+                description: The URL that clients connect to.
                 nullable: true
                 type: string
               engineVersion:
-                description: The version of etcd itself. While the members differ, the lowest.
+                description: The version of etcd itself. If the members differ, this is the lowest.
                 nullable: true
                 type: string
               leader:
-                description: The member that leads.
+                description: The name of the member that is the leader.
                 nullable: true
                 type: string
               members:
-                description: The members.
+                description: The state of each member.
                 items:
+                  description: The state of one member.
                   properties:
                     downSince:
                       description: >-
-                        Since when it has been down while the others held a quorum.
-                        healing.replaceAfter counts from here.
+                        Since when it has been down while the others had a quorum. healing.replaceAfter
+                        counts from this time.
                       format: date-time
                       nullable: true
                       type: string
                     healthy:
-                      description: >-
-                        Whether it answers and has every acknowledged write. Absent while its pod is
-                        ready and the operator cannot ask.
+                      description: |-
+                        Whether it answers and has every acknowledged write. Absent while its pod is ready but the operator cannot reach
+                        it.
                       nullable: true
                       type: boolean
                     id:
-                      description: The engine's ID of the member.
+                      description: etcd's member ID.
                       type: string
                     message:
                       description: Why it is not healthy.
@@ -3584,14 +3605,14 @@ spec:
                 nullable: true
                 type: string
               quotaBytes:
-                description: The size at which writes are refused.
+                description: The size at which etcd refuses writes.
                 format: int64
                 nullable: true
                 type: integer
               readyReplicas:
                 description: >-
-                  How many members vote and are healthy. Absent while the operator can ask none
-                  of them.
+                  The number of healthy voting members. Absent while the operator cannot reach
+                  the members to check.
                 format: int32
                 nullable: true
                 type: integer
@@ -3606,21 +3627,23 @@ spec:
                 type: string
               setAside:
                 description: >-
-                  Data on the members' volumes that is no longer the database, and that no backup
-                  is known to hold.
+                  Earlier data that is kept on the members' volumes, because it is not known to
+                  be in any backup.
                 items:
+                  description: Earlier data of the database that is kept on the members' volumes.
                   properties:
                     copies:
-                      description: Each member had its own copy.
+                      description: The copies of this data, one for each member volume that holds it.
                       items:
+                        description: One volume's copy of set-aside data.
                         properties:
                           claim:
-                            description: The PersistentVolumeClaim that it is on.
+                            description: The PersistentVolumeClaim that holds the copy.
                             type: string
                           directory:
                             description: >-
-                              Its directory in the volume. Absent until a member's pod has run there and
-                              found it.
+                              Its directory in the volume. Absent until a member's pod has mounted the volume
+                              and found it.
                             nullable: true
                             type: string
                           sizeBytes:
@@ -3633,10 +3656,10 @@ spec:
                         type: object
                       type: array
                     name:
-                      description: What a restore's source.setAside and spec.storage.discard call it.
+                      description: The name to use in a restore's source.setAside, or in spec.storage.discard.
                       type: string
                     sizeBytes:
-                      description: The size of all copies that have been measured.
+                      description: The total size of the copies that have been measured.
                       format: int64
                       type: integer
                   required:
@@ -3647,9 +3670,9 @@ spec:
                 nullable: true
                 type: array
               sizeBytes:
-                description: >-
-                  The size of the largest member's data, to within a tenth of it, and a hundredth
-                  of the quota.
+                description: |-
+                  The size of the largest member's data. It is updated only when it is off by more than 10% of the size or 1% of
+                  the quota.
                 format: int64
                 nullable: true
                 type: integer
@@ -3658,11 +3681,11 @@ spec:
                 nullable: true
                 properties:
                   backup:
-                    description: The ChronosDBBackup that was taken first.
+                    description: The ChronosDBBackup that was taken before the upgrade.
                     nullable: true
                     type: string
                   from:
-                    description: The version before.
+                    description: The version before the upgrade.
                     type: string
                   message:
                     description: Why it was refused or rolled back.
@@ -3684,7 +3707,7 @@ spec:
                     - Refused
                     type: string
                   to:
-                    description: The version asked for.
+                    description: The requested version.
                     type: string
                 required:
                 - from
@@ -3692,7 +3715,7 @@ spec:
                 - to
                 type: object
               usage:
-                description: Both, for people to read.
+                description: The size and the quota in readable form, such as 300Mi/2Gi.
                 nullable: true
                 type: string
             type: object

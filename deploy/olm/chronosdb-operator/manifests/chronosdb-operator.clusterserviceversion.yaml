@@ -57,15 +57,15 @@ spec:
       version: v1alpha1
     - description: >-
         One snapshot of a ChronosDB. It is Completed only after it has been read back
-        and restored. Deleting this object keeps the stored data, and creating it again
-        finds that data.
+        and restored. Deleting this object keeps the stored data, and a backup that is
+        created again with the same name reuses it.
       displayName: ChronosDBBackup
       kind: ChronosDBBackup
       name: chronosdbbackups.db.novacraft.com
       version: v1alpha1
     - description: >-
-        Replaces all data of a ChronosDB, keeping its address and credentials. One that
-        has ended does not run again when it is created again.
+        Replaces all data of a ChronosDB, keeping its address and credentials. A
+        restore that has ended does not run again if the object is recreated.
       displayName: ChronosDBRestore
       kind: ChronosDBRestore
       name: chronosdbrestores.db.novacraft.com

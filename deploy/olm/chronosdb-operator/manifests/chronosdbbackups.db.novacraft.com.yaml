@@ -41,8 +41,8 @@ spec:
       openAPIV3Schema:
         description: >-
           One snapshot of a ChronosDB. It is Completed only after it has been read back
-          and restored. Deleting this object keeps the stored data, and creating it again
-          finds that data.
+          and restored. Deleting this object keeps the stored data, and a backup that is
+          created again with the same name reuses it.
         properties:
           spec:
             description: What to back up, and where to.
@@ -63,7 +63,7 @@ spec:
                     nullable: true
                     properties:
                       bucket:
-                        description: The name of a bucket that exists.
+                        description: The name of an existing bucket.
                         maxLength: 255
                         type: string
                         x-kubernetes-validations:
@@ -71,8 +71,8 @@ spec:
                           rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                       caSecret:
                         description: >-
-                          A Secret whose key ca.crt holds the authority that signed the server's
-                          certificate, or that certificate itself.
+                          A Secret whose key ca.crt holds the CA that signed the server's certificate, or
+                          that certificate itself.
                         maxLength: 253
                         minLength: 1
                         nullable: true
@@ -94,9 +94,7 @@ spec:
                         - message: must be a URL such as https://s3.example.com, without credentials or a query
                           rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
                       podIdentity:
-                        description: >-
-                          Use the identity that the cloud gives to the pod or its node instead of a
-                          Secret.
+                        description: Use the cloud identity of the pod or its node, instead of credentialsSecret.
                         nullable: true
                         type: boolean
                       prefix:
@@ -119,8 +117,8 @@ spec:
                           rule: self.matches('^[A-Za-z0-9_-]+$')
                       serverSideEncryption:
                         description: >-
-                          Asks the storage to encrypt each upload, for a bucket whose policy demands that
-                          header.
+                          Requests server-side encryption with each upload. Use it if the bucket's policy
+                          requires that header.
                         nullable: true
                         properties:
                           algorithm:
@@ -131,7 +129,7 @@ spec:
                             - aws:kms:dsse
                             type: string
                           kmsKeyId:
-                            description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                            description: "The KMS key's ID, alias or ARN, in the same form as in the bucket's policy. Default: the storage's own key."
                             maxLength: 2048
                             nullable: true
                             type: string
@@ -155,13 +153,17 @@ spec:
                     nullable: true
                     properties:
                       claimName:
-                        description: "A PersistentVolumeClaim of yours. Default: `<database>-backups`, which the operator creates and never deletes."
+                        description: |-
+                          The name of your own PersistentVolumeClaim. Default: `<database>-backups`, which the operator creates and never
+                          deletes.
                         maxLength: 253
                         minLength: 1
                         nullable: true
                         type: string
                       size:
-                        description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
+                        description: |-
+                          The size of the claim that the operator creates. Raising it expands the claim, if its storage class allows it.
+                          Default: the size of a member's volume.
                         maxLength: 16
                         nullable: true
                         type: string
@@ -169,7 +171,9 @@ spec:
                         - message: must be a size such as 512Mi, 8Gi or 8G
                           rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                       storageClassName:
-                        description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
+                        description: |-
+                          The storage class of the claim that the operator creates. It cannot change once the claim is bound. Default: the
+                          members' storage class.
                         maxLength: 253
                         nullable: true
                         type: string
@@ -182,7 +186,9 @@ spec:
                 - message: choose one of s3 and volume
                   rule: "!(has(self.s3) && has(self.volume))"
               timeout:
-                description: "How long the backup may take, less the time that it waits for its turn. Default: the database's `spec.backup.timeout`, or 1h."
+                description: |-
+                  How long the backup may take, not counting time in the queue for backup Jobs. Default: the database's
+                  `spec.backup.timeout`, or 1h.
                 maxLength: 28
                 nullable: true
                 type: string
@@ -200,10 +206,10 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: The state that the operator last observed.
+            description: The progress and result of the backup.
             properties:
               blocked:
-                description: Why its Job could not start when that was last tried.
+                description: Why the backup's Job could not start at the last attempt.
                 nullable: true
                 type: string
               checksum:
@@ -252,8 +258,8 @@ spec:
                 x-kubernetes-list-type: map
               destination:
                 description: >-
-                  The destination that was used. With `path`, it is a restore's source when this
-                  object is gone.
+                  The destination that was used. With `path`, it lets you restore the backup
+                  after this object is deleted.
                 nullable: true
                 properties:
                   s3:
@@ -261,7 +267,7 @@ spec:
                     nullable: true
                     properties:
                       bucket:
-                        description: The name of a bucket that exists.
+                        description: The name of an existing bucket.
                         maxLength: 255
                         type: string
                         x-kubernetes-validations:
@@ -269,8 +275,8 @@ spec:
                           rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                       caSecret:
                         description: >-
-                          A Secret whose key ca.crt holds the authority that signed the server's
-                          certificate, or that certificate itself.
+                          A Secret whose key ca.crt holds the CA that signed the server's certificate, or
+                          that certificate itself.
                         maxLength: 253
                         minLength: 1
                         nullable: true
@@ -292,9 +298,7 @@ spec:
                         - message: must be a URL such as https://s3.example.com, without credentials or a query
                           rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
                       podIdentity:
-                        description: >-
-                          Use the identity that the cloud gives to the pod or its node instead of a
-                          Secret.
+                        description: Use the cloud identity of the pod or its node, instead of credentialsSecret.
                         nullable: true
                         type: boolean
                       prefix:
@@ -317,8 +321,8 @@ spec:
                           rule: self.matches('^[A-Za-z0-9_-]+$')
                       serverSideEncryption:
                         description: >-
-                          Asks the storage to encrypt each upload, for a bucket whose policy demands that
-                          header.
+                          Requests server-side encryption with each upload. Use it if the bucket's policy
+                          requires that header.
                         nullable: true
                         properties:
                           algorithm:
@@ -329,7 +333,7 @@ spec:
                             - aws:kms:dsse
                             type: string
                           kmsKeyId:
-                            description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                            description: "The KMS key's ID, alias or ARN, in the same form as in the bucket's policy. Default: the storage's own key."
                             maxLength: 2048
                             nullable: true
                             type: string
@@ -353,13 +357,17 @@ spec:
                     nullable: true
                     properties:
                       claimName:
-                        description: "A PersistentVolumeClaim of yours. Default: `<database>-backups`, which the operator creates and never deletes."
+                        description: |-
+                          The name of your own PersistentVolumeClaim. Default: `<database>-backups`, which the operator creates and never
+                          deletes.
                         maxLength: 253
                         minLength: 1
                         nullable: true
                         type: string
                       size:
-                        description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
+                        description: |-
+                          The size of the claim that the operator creates. Raising it expands the claim, if its storage class allows it.
+                          Default: the size of a member's volume.
                         maxLength: 16
                         nullable: true
                         type: string
@@ -367,7 +375,9 @@ spec:
                         - message: must be a size such as 512Mi, 8Gi or 8G
                           rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                       storageClassName:
-                        description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
+                        description: |-
+                          The storage class of the claim that the operator creates. It cannot change once the claim is bound. Default: the
+                          members' storage class.
                         maxLength: 253
                         nullable: true
                         type: string
@@ -384,7 +394,9 @@ spec:
                 nullable: true
                 type: string
               incarnation:
-                description: The history that the backup belongs to. Every restore begins a new one.
+                description: >-
+                  The unbroken history of the data that the backup belongs to, such as 2-k3x9qa.
+                  Every restore begins a new one.
                 nullable: true
                 type: string
               keyCount:
@@ -411,12 +423,12 @@ spec:
                 nullable: true
                 type: string
               pendingSince:
-                description: Since when its Job has been without a running pod.
+                description: Since when the backup's Job has had no running pod.
                 format: date-time
                 nullable: true
                 type: string
               phase:
-                description: Pending, Running, Verifying, and in the end Completed or Failed.
+                description: Pending, Running, Verifying, and finally Completed or Failed.
                 enum:
                 - Pending
                 - Running
@@ -427,20 +439,22 @@ spec:
                 nullable: true
                 type: string
               queuedSeconds:
-                description: How long it has waited for its turn before. Its timeout is that much later.
+                description: >-
+                  How long the backup was queued before, in total. This time is added to its
+                  timeout.
                 format: uint32
                 minimum: 0.0
                 nullable: true
                 type: integer
               queuedSince:
                 description: >-
-                  Since when it has been waiting for its turn under the operator's cap on backup
-                  Jobs.
+                  Since when the backup has been queued, because the operator limits how many
+                  backup Jobs run at once.
                 format: date-time
                 nullable: true
                 type: string
               revision:
-                description: The engine's revision in the snapshot.
+                description: The etcd revision of the snapshot.
                 format: int64
                 nullable: true
                 type: integer
@@ -455,9 +469,9 @@ spec:
                 nullable: true
                 type: string
               withoutQuorum:
-                description: >-
-                  True if the database had no quorum, so that other members may have had newer
-                  data. Only before a restore.
+                description: |-
+                  True if the database had no quorum, so other members may have had newer data. Only the backup before a restore
+                  is taken without one.
                 nullable: true
                 type: boolean
             type: object

@@ -33,14 +33,16 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Replaces all data of a ChronosDB, keeping its address and credentials. One that
-          has ended does not run again when it is created again.
+          Replaces all data of a ChronosDB, keeping its address and credentials. A
+          restore that has ended does not run again if the object is recreated.
         properties:
           spec:
             description: What to restore, and into which database.
             properties:
               backupFirst:
-                description: "Back up the present data first, or set it aside if no member answers. False gives it up. Default: true."
+                description: |-
+                  Back up the current data first. If no member answers, it is set aside on the volumes instead. If false, the
+                  current data is discarded. Default: true.
                 nullable: true
                 type: boolean
               database:
@@ -68,7 +70,7 @@ spec:
                         nullable: true
                         properties:
                           bucket:
-                            description: The name of a bucket that exists.
+                            description: The name of an existing bucket.
                             maxLength: 255
                             type: string
                             x-kubernetes-validations:
@@ -76,8 +78,8 @@ spec:
                               rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                           caSecret:
                             description: >-
-                              A Secret whose key ca.crt holds the authority that signed the server's
-                              certificate, or that certificate itself.
+                              A Secret whose key ca.crt holds the CA that signed the server's certificate, or
+                              that certificate itself.
                             maxLength: 253
                             minLength: 1
                             nullable: true
@@ -99,9 +101,7 @@ spec:
                             - message: must be a URL such as https://s3.example.com, without credentials or a query
                               rule: self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')
                           podIdentity:
-                            description: >-
-                              Use the identity that the cloud gives to the pod or its node instead of a
-                              Secret.
+                            description: Use the cloud identity of the pod or its node, instead of credentialsSecret.
                             nullable: true
                             type: boolean
                           prefix:
@@ -124,8 +124,8 @@ spec:
                               rule: self.matches('^[A-Za-z0-9_-]+$')
                           serverSideEncryption:
                             description: >-
-                              Asks the storage to encrypt each upload, for a bucket whose policy demands that
-                              header.
+                              Requests server-side encryption with each upload. Use it if the bucket's policy
+                              requires that header.
                             nullable: true
                             properties:
                               algorithm:
@@ -136,7 +136,7 @@ spec:
                                 - aws:kms:dsse
                                 type: string
                               kmsKeyId:
-                                description: "The key's ID, alias or ARN, written as the bucket's policy has it. Default: the storage's own key."
+                                description: "The KMS key's ID, alias or ARN, in the same form as in the bucket's policy. Default: the storage's own key."
                                 maxLength: 2048
                                 nullable: true
                                 type: string
@@ -160,13 +160,17 @@ spec:
                         nullable: true
                         properties:
                           claimName:
-                            description: "A PersistentVolumeClaim of yours. Default: `<database>-backups`, which the operator creates and never deletes."
+                            description: |-
+                              The name of your own PersistentVolumeClaim. Default: `<database>-backups`, which the operator creates and never
+                              deletes.
                             maxLength: 253
                             minLength: 1
                             nullable: true
                             type: string
                           size:
-                            description: "The size of the operator's claim. Raising it enlarges the claim, where its class allows. Default: the size of a member's volume."
+                            description: |-
+                              The size of the claim that the operator creates. Raising it expands the claim, if its storage class allows it.
+                              Default: the size of a member's volume.
                             maxLength: 16
                             nullable: true
                             type: string
@@ -174,7 +178,9 @@ spec:
                             - message: must be a size such as 512Mi, 8Gi or 8G
                               rule: self.matches('^([1-9][0-9]{0,5}([.][0-9]{1,3})?|0[.][1-9][0-9]{0,2})[MGT]i?$')
                           storageClassName:
-                            description: "The storage class of the operator's claim. It can change only until that is bound. Default: that of the members' volumes."
+                            description: |-
+                              The storage class of the claim that the operator creates. It cannot change once the claim is bound. Default: the
+                              members' storage class.
                             maxLength: 253
                             nullable: true
                             type: string
@@ -187,7 +193,9 @@ spec:
                     - message: choose one of s3 and volume
                       rule: "!(has(self.s3) && has(self.volume))"
                   path:
-                    description: "In the destination: a backup's directory, or `<namespace>/<database>` for the latest state stored there."
+                    description: |-
+                      The path in the destination: a backup's directory, or `<namespace>/<database>` for the latest state stored
+                      there.
                     maxLength: 1024
                     minLength: 1
                     nullable: true
@@ -202,7 +210,9 @@ spec:
                     nullable: true
                     type: integer
                   setAside:
-                    description: A name from the database's status.setAside. Only in a ChronosDBRestore.
+                    description: >-
+                      Restore set-aside data, by its name in the database's status.setAside. Only in
+                      a ChronosDBRestore.
                     maxLength: 63
                     nullable: true
                     type: string
@@ -216,7 +226,7 @@ spec:
                     nullable: true
                     type: boolean
                   time:
-                    description: "Restore the state of this moment, written with its zone: 2030-01-31T14:05:00Z or 2030-01-31T15:05:00+01:00."
+                    description: "Restore the state at this time. Include the time zone: 2030-01-31T14:05:00Z or 2030-01-31T15:05:00+01:00."
                     maxLength: 40
                     nullable: true
                     type: string
@@ -244,7 +254,9 @@ spec:
                 - message: setAside goes with no other field
                   rule: "!has(self.setAside) || !(has(self.backupName) || has(self.destination) || has(self.time) || has(self.revision) || (has(self.survivor) && self.survivor))"
               timeout:
-                description: "How long waiting, fetching and checking may take. The database is unchanged until then. Default: 2h."
+                description: |-
+                  How long the restore may take to wait, fetch and verify the data. If it times out, the database is unchanged.
+                  Default: 2h.
                 maxLength: 28
                 nullable: true
                 type: string
@@ -263,10 +275,10 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: The state that the operator last observed.
+            description: The progress and result of the restore.
             properties:
               blocked:
-                description: Why its Job cannot start.
+                description: Why the restore's Job cannot start.
                 nullable: true
                 type: string
               completionTime:
@@ -310,7 +322,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               incarnation:
-                description: The history that this restore began.
+                description: The new history of the data that this restore began, such as 2-k3x9qa.
                 nullable: true
                 type: string
               keyCount:
@@ -319,11 +331,13 @@ spec:
                 nullable: true
                 type: integer
               mayBeMissing:
-                description: "For data from a member's volume: which acknowledged writes it may lack. Absent if it lacks none."
+                description: "For a restore from a member's volume: which acknowledged writes may be missing. Absent if none are."
                 nullable: true
                 type: string
               member:
-                description: The member on whose volume the data is built. The others copy it from there.
+                description: >-
+                  The member on whose volume the data is restored. The other members replicate it
+                  from there.
                 nullable: true
                 type: string
               message:
@@ -338,8 +352,8 @@ spec:
                 type: integer
               phase:
                 description: >-
-                  Pending, Preparing, BackingUp, Starting, and in the end Completed or Failed.
-                  Data is replaced in Starting.
+                  Pending, Preparing, BackingUp, Starting, and finally Completed or Failed. The
+                  data is replaced in Starting.
                 enum:
                 - Pending
                 - Preparing
@@ -352,19 +366,19 @@ spec:
                 type: string
               previousStateBackup:
                 description: >-
-                  The ChronosDBBackup that holds the data as it was before. Absent if none could
-                  be taken.
+                  The ChronosDBBackup of the data from before the restore. Absent if none was
+                  taken.
                 nullable: true
                 type: string
               revision:
-                description: The revision of the source whose state was restored.
+                description: The revision that the restored data had in its source.
                 format: int64
                 nullable: true
                 type: integer
               setAside:
-                description: >-
-                  The name under which the data as it was before stays on the members' volumes,
-                  if it was not given up.
+                description: |-
+                  The name under which the data from before the restore is set aside on the members' volumes, unless it was
+                  discarded.
                 nullable: true
                 type: string
               startTime:
