@@ -80,7 +80,7 @@ async fn the_cap_holds_through_a_restart_and_a_job_that_cannot_start_gives_up_it
     e2e::eventually("the place to be handed over", 90, handed_over).await;
     let late = patient.wait(BACKUP, "patient", "to leave the queue", |it| it["status"]["queuedSince"].is_null()).await;
     assert!(late["status"]["phase"] == "Pending" && late["status"]["queuedSeconds"].as_i64() > Some(12), "{late:#}");
-    wait_for(&stuck, "stuck", "It gave up its place, since the pod").await;
+    wait_for(&stuck, "stuck", "It gave up its slot, since the pod").await;
     wait_for_condition(&stuck, "BackupFailing", "no node has that label").await;
 
     patient.delete(BACKUP, "patient").await;

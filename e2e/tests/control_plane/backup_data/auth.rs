@@ -83,7 +83,7 @@ async fn the_archive_is_not_replayed_past_the_moment_that_authentication_came_on
     engine.put("secret", "value").await;
     archiver.wait("to ask for a base", |state| state["needsBaseSince"].is_string()).await;
     let latest = || env.seed_args(stored(&store, json!({"database": DATABASE}), json!("latest")));
-    assert_refused(env.work("seed", &latest()).await, "authentication was switched on after the backup");
+    assert_refused(env.work("seed", &latest()).await, "authentication was switched on after the base backup");
 
     env.backup(&engine, &store, "2-closed").await.unwrap();
     archiver.reach(engine.put("another", "value").await).await;
