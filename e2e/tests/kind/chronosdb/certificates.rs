@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
+use etcd_client::{Certificate, Identity, TlsOptions};
 use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
 
 use super::*;
@@ -17,6 +17,24 @@ async fn credentials(site: &Site, ca: &[u8], secret: &str, stem: &str) -> TlsOpt
         (site.secret(secret, &format!("{stem}.crt")).await, site.secret(secret, &format!("{stem}.key")).await);
     let tls = TlsOptions::new().domain_name("db-client").ca_certificate(Certificate::from_pem(ca));
     tls.identity(Identity::from_pem(certificate, key))
+}
+
+/// Asks the peer port of `db-0` for its version. A refusal has no fixed form: under TLS 1.3, the reset of the connection
+/// can overtake the alert.
+async fn ask_peer_port(site: &Site, secret: &str, stem: &str) -> reqwest::Result<String> {
+    let identity =
+        [site.secret(secret, &format!("{stem}.crt")).await, site.secret(secret, &format!("{stem}.key")).await];
+    let (host, address) = (format!("db-0.db-peers.{}.svc", site.name()), site.tunnel("db-0.db-peers", 2380).await);
+    let client = reqwest::Client::builder()
+        .tls_certs_only(
+            reqwest::Certificate::from_pem_bundle(&site.secret("db-member-tls", "peer-ca.crt").await).unwrap(),
+        )
+        .identity(reqwest::Identity::from_pem(&identity.join(&b'\n')).unwrap())
+        .resolve(&host, address)
+        .no_proxy()
+        .timeout(Duration::from_secs(20));
+    let url = format!("https://{host}:{}/version", address.port());
+    client.build().unwrap().get(url).send().await?.text().await
 }
 
 #[tokio::test]
@@ -68,18 +86,9 @@ async fn a_brought_ca_signs_and_renews_and_each_certificate_has_one_role() {
     }
 
     // The peer port takes the peers' certificate, and not a client's.
-    let (peer_ca, host) =
-        (site.secret("db-member-tls", "peer-ca.crt").await, format!("db-0.db-peers.{}.svc", site.name()));
-    let address = format!("https://{}", site.tunnel("db-0.db-peers", 2380).await);
-    for (secret, stem, is_peer) in [("db-member-tls", peer.as_str(), true), ("db-client-tls", "tls", false)] {
-        let options =
-            ConnectOptions::new().with_tls(credentials(&site, &peer_ca, secret, stem).await.domain_name(&host));
-        let status = async {
-            Client::connect([&address], Some(options.with_timeout(Duration::from_secs(10)))).await?.status().await
-        };
-        let refusal = status.await.err().map(|error| format!("{error:?}")).unwrap_or_default();
-        assert_eq!(refusal.contains("AlertReceived") || refusal.contains("fatal alert"), !is_peer, "{stem}: {refusal}");
-    }
+    let version = ask_peer_port(&site, "db-member-tls", &peer).await.unwrap();
+    assert!(version.contains("etcdserver"), "{version}");
+    ask_peer_port(&site, "db-client-tls", "tls").await.unwrap_err();
 
     // Two renewals on, the first certificates have run out.
     for _ in 0..2 {
