@@ -31,6 +31,8 @@ async fn ask_peer_port(site: &Site, secret: &str, stem: &str) -> reqwest::Result
         )
         .identity(reqwest::Identity::from_pem(&identity.join(&b'\n')).unwrap())
         .resolve(&host, address)
+        // The port offers HTTP/2, and does not speak it.
+        .http1_only()
         .no_proxy()
         .timeout(Duration::from_secs(20));
     let url = format!("https://{host}:{}/version", address.port());
