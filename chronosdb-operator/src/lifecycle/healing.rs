@@ -160,7 +160,7 @@ pub fn report_unhealthy(view: &Quorate<'_>) -> Option<Decision> {
     Some(if view.is_unknown(ordinal) {
         view.wait_for(Phase::Degraded, ordinal, "MemberUnhealthy", "a member's pod is ready, and its health is unknown")
     } else {
-        let goal = match replace_at(view, ordinal) {
+        let goal = match replace_at(view, ordinal).filter(|_| !is_broken_by_change(view, ordinal)) {
             Some(due) => {
                 format!("a member is down, and will be replaced at {}", due.to_rfc3339_opts(SecondsFormat::Secs, true))
             }

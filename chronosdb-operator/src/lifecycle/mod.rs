@@ -75,6 +75,12 @@ const WITH_QUORUM: [fn(&Quorate<'_>) -> Option<Decision>; 11] = [
 ];
 
 pub fn decide(desired: &DesiredState, observed: &ObservedState, now: Time) -> Decision {
+    // A pause keeps the members running, so the phase must be that of a running database.
+    if desired.paused && desired.hibernated && observed.record.as_ref().is_some_and(|record| !record.stopped) {
+        let running = decide(&DesiredState { hibernated: false, ..desired.clone() }, observed, now);
+        let health = Health::stalled("Paused", format!("not hibernating: {}", running.health.message));
+        return Decision { health, ..running };
+    }
     let mut decision = match View::new(desired, observed, now) {
         None => start::establish(desired, observed, now),
         Some(view) => housekeeping::add(&view, upgrade::overlay(&view, next(&view))),

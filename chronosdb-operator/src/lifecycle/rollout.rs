@@ -138,8 +138,7 @@ pub fn roll(view: &Quorate<'_>) -> Option<Decision> {
         return Some(decision.poll_soon());
     }
     if let Some(refusal) = &view.observed.change_refusal {
-        let message =
-            format!("{name} is not restarted, since its new pod would be refused: {refusal}. Correct the spec");
+        let message = format!("no member is restarted, since a new pod would be refused: {refusal}. Correct the spec");
         return Some(Decision::stalled(decision.phase, "ChangeFailed", message));
     }
     // A deleted pod leaves the Service by itself, and its agent waits for that.

@@ -38,18 +38,23 @@ pub async fn run(session: &Session, options: Options) -> Result<ExitCode> {
     let database = session.database(&options.which).await?;
     let names = Names(Key::of(&database));
     anyhow::ensure!(!database.spec.hibernated, "{} is hibernated: unset spec.hibernated first", names.database());
-    let mut members = members(&database).into_iter();
-    let ordinal = match &options.member {
-        Some(name) => {
-            members.find(|(_, member)| member.name == *name).with_context(|| format!("{name} is not a member"))?
-        }
-        None => members.next().with_context(|| format!("{} has no member yet", names.database()))?,
-    }
-    .0;
+    let ordinal = choose_member(&database, options.member.as_deref())?;
     let mut kubectl = exec(session, &names, ordinal, !std::io::stdin().is_terminal());
     let status = kubectl.args(etcdctl_command(&names, &[ordinal])).args(options.arguments).status().await;
     let code = status.context("cannot run kubectl")?.code().and_then(|code| u8::try_from(code).ok());
     Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
+}
+
+/// The member to run in. If the record is lost, the status lists none, but their pods may still serve.
+fn choose_member(database: &ChronosDB, wanted: Option<&str>) -> Result<Ordinal> {
+    let (names, members) = (Names(Key::of(database)), members(database));
+    let Some(name) = wanted else {
+        let first = members.first().map(|(ordinal, _)| *ordinal);
+        return first
+            .with_context(|| format!("the status of {} lists no member: name a pod with --member", names.database()));
+    };
+    let is_listed = members.is_empty() || members.iter().any(|(_, member)| member.name == name);
+    names.addresses().ordinal_of_pod(name).filter(|_| is_listed).with_context(|| format!("{name} is not a member"))
 }
 
 /// The revision of each member that answers. Empty for a user who may not exec into pods.
@@ -99,4 +104,20 @@ pub fn exec(session: &Session, names: &Names, ordinal: Ordinal, with_input: bool
 pub fn etcdctl_command(names: &Names, members: &[Ordinal]) -> Vec<String> {
     let endpoints: Vec<_> = members.iter().map(|ordinal| names.addresses().client_url(*ordinal)).collect();
     ctl::command(&endpoints, TLS_DIRECTORY)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_can_be_named_while_the_status_lists_no_member() {
+        let database = json!({"metadata": {"namespace": "shop", "name": "orders"}, "spec": {}});
+        let database = serde_json::from_value(database).unwrap();
+        assert_eq!(choose_member(&database, Some("orders-1")).unwrap(), Ordinal(1));
+        assert!(choose_member(&database, Some("other-1")).is_err());
+        assert!(choose_member(&database, None).unwrap_err().to_string().contains("--member"));
+    }
 }

@@ -156,6 +156,8 @@ impl Overview {
             format!("{from} to {to}: {phase:?}{}", message.as_ref().map(|it| format!(" ({it})")).unwrap_or_default())
         });
         let last = self.backup.last_success.as_ref().zip(self.backup.last_success_time);
+        // The operator reports no backups for a database whose record it lacks.
+        let no_backup = if self.phase == Some(Phase::Failed) { "unknown" } else { "never" };
         let version = match (&self.engine_version, &self.version) {
             (Some(engine), Some(name)) if engine != name => Some(format!("etcd {engine} (named {name})")),
             (Some(engine), _) => Some(format!("etcd {engine}")),
@@ -172,7 +174,7 @@ impl Overview {
             ("Size:", usage),
             ("Endpoint:", self.endpoint.clone()),
             ("Upgrade:", upgrade),
-            ("Last backup:", Some(last.map_or("never".into(), |(name, time)| format!("{name}, {}", ago(time, now))))),
+            ("Last backup:", Some(last.map_or(no_backup.into(), |(name, time)| format!("{name}, {}", ago(time, now))))),
             ("Next backup:", self.backup.next_schedule_time.map(|it| it.to_rfc3339_opts(SecondsFormat::Secs, true))),
             ("Restorable:", self.backup.window.map(restorable)),
             ("Waiting:", warning(MAINTENANCE_PENDING, "True")),

@@ -27,7 +27,16 @@ pub struct Connection {
 #[derive(Args)]
 pub struct Which {
     /// The ChronosDB. It may be left out if the namespace has only one
+    #[arg(value_parser = database_name)]
     pub database: Option<String>,
+}
+
+/// Takes `orders`, and also `cdb/orders` and the other forms that kubectl takes and prints.
+fn database_name(text: &str) -> Result<String, &'static str> {
+    let (kind, name) = text.split_once('/').unwrap_or(("cdb", text));
+    let kind = kind.split('.').next().unwrap_or_default().to_lowercase();
+    let is_database = matches!(&*kind, "cdb" | "chronosdb" | "chronosdbs") && !name.contains('/');
+    is_database.then(|| name.into()).ok_or("give the name of a ChronosDB, and its namespace with -n")
 }
 
 pub struct Session {
@@ -62,5 +71,18 @@ impl Session {
             Err(all) if all.is_empty() => bail!("there is no ChronosDB in {namespace}"),
             Err(all) => bail!("name one of {}", all.iter().map(ResourceExt::name_any).collect::<Vec<_>>().join(", ")),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::database_name;
+
+    #[test]
+    fn a_database_is_named_as_kubectl_names_it() {
+        for text in ["orders", "cdb/orders", "ChronosDB/orders", "chronosdb.db.novacraft.com/orders"] {
+            assert_eq!(database_name(text).unwrap(), "orders");
+        }
+        assert!(database_name("shop/orders").unwrap_err().contains("-n"));
     }
 }

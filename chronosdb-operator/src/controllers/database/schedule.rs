@@ -30,7 +30,10 @@ impl Schedule {
             .fixed_time_rule(FixedTimeRule::NoWildcard)
             .build();
         let pattern = if text.trim() == "@midnight" { "@daily" } else { text.trim() };
-        let cron = parser.parse(pattern).map_err(|error| format!("schedule {text:?} is not valid: {error}"))?;
+        let cron = parser.parse(pattern).map_err(|error| {
+            let fields = "minute 0-59, hour 0-23, day 1-31, month 1-12, weekday 0-7";
+            format!("schedule {text:?} is not valid ({fields}): {}", error.to_string().trim_end_matches('.'))
+        })?;
         let schedule = Self { cron, zone };
         schedule.next(Time::UNIX_EPOCH).ok_or_else(|| format!("schedule {text:?} names a day that never comes"))?;
         Ok(schedule)

@@ -64,7 +64,7 @@ fn progress<T: DeserializeOwned>(job: &Job, pods: &[Pod]) -> JobProgress<T> {
         Some(pod) if pod.metadata.deletion_timestamp.is_some() => JobProgress::Lost,
         Some(pod) => failure(pod).unwrap_or_else(|| activity(pod)),
         None if has_ended(job) => JobProgress::Lost,
-        None => JobProgress::Waiting(format!("the Job {} has no pod yet: see its Events", job.name_any())),
+        None => JobProgress::Waiting(format!("waiting for the Job {} to create its pod", job.name_any())),
     }
 }
 
@@ -107,13 +107,23 @@ pub fn oom_reason(pod: &Pod) -> Option<String> {
 pub fn blocked_reason(pod: &Pod) -> Option<String> {
     let conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     let unscheduled = conditions.filter(|it| it.type_ == "PodScheduled" && it.status == "False");
-    let unscheduled = unscheduled.map(|it| format!("cannot be scheduled: {}", it.message.as_deref().unwrap_or("")));
+    let unscheduled = unscheduled.map(|it| unschedulable(pod, it.message.as_deref().unwrap_or("")));
     let stuck = containers(pod).filter_map(|container| {
         let waiting = container.state.as_ref()?.waiting.as_ref()?;
         Some(format!("cannot start: {}: {}", waiting.reason.as_ref()?, waiting.message.as_ref()?))
     });
     let cause = unscheduled.chain(stuck).next().map(|cause| format!("the pod {} {cause}", pod.name_any()));
     oom_reason(pod).or(cause)
+}
+
+/// Names the pod's claims, since the scheduler says only that one of them is not bound.
+fn unschedulable(pod: &Pod, cause: &str) -> String {
+    if !cause.contains("unbound") {
+        return format!("cannot be scheduled: {cause}");
+    }
+    let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    let claims: Vec<_> = volumes.filter_map(|it| Some(&*it.persistent_volume_claim.as_ref()?.claim_name)).collect();
+    format!("cannot be scheduled (check the StorageClass and Events of the claim {}): {cause}", claims.join(" and "))
 }
 
 /// Whether a Job will start no more pods.
@@ -197,4 +207,22 @@ fn ended(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
 
 fn report<T: DeserializeOwned>(end: &ContainerStateTerminated) -> Option<JobReport<T>> {
     serde_json::from_str(end.message.as_ref()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::blocked_reason;
+
+    #[test]
+    fn a_claim_that_has_no_volume_is_named() {
+        let unbound = "pod has unbound immediate PersistentVolumeClaims";
+        let pod = json!({
+            "spec": {"containers": [], "volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "db-backups"}}]},
+            "status": {"conditions": [{"type": "PodScheduled", "status": "False", "message": unbound}]},
+        });
+        let reason = blocked_reason(&serde_json::from_value(pod).unwrap()).unwrap();
+        assert!(reason.contains("StorageClass and Events of the claim db-backups"), "{reason}");
+    }
 }

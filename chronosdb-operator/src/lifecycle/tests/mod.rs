@@ -171,6 +171,19 @@ fn a_member_that_a_change_broke_is_kept_and_then_repaired() {
 }
 
 #[test]
+fn no_replacement_is_announced_for_a_member_that_a_change_broke() {
+    let mut model = running(3).after(&[Event::Configure { variant: 0, breaks: true }]);
+    model.settle().unwrap();
+    let decision = model.decide_with(|observed| {
+        let (ordinal, pod) = observed.pods.iter_mut().find(|(_, pod)| !pod.ready).unwrap();
+        // Too new to count as a failed change, and down for too long to count as a restart.
+        pod.created = model.now;
+        observed.unhealthy_since.insert(*ordinal, Time::default());
+    });
+    assert!(decision.health.message.starts_with("a member is not healthy"), "{decision:?}");
+}
+
+#[test]
 fn a_damaged_member_is_replaced_also_during_a_rollout() {
     let mut model = running(3).after(&[Event::Configure { variant: 0, breaks: false }, Event::Corrupt(0)]);
     assert!(model.settle().unwrap().health.is_ready());
@@ -399,6 +412,15 @@ fn a_pause_changes_nothing_and_still_reports() {
     model.desired.paused = true;
     let decision = model.turn().unwrap();
     assert_eq!((decision.steps, decision.phase, decision.health.reason), (Vec::new(), Phase::Degraded, "Paused"));
+}
+
+#[test]
+fn a_pause_that_holds_back_hibernation_does_not_report_it_as_done() {
+    let mut model = running(3);
+    (model.desired.paused, model.desired.hibernated) = (true, true);
+    let decision = model.turn().unwrap();
+    assert!(decision.health.is_stalled() && decision.health.message.starts_with("not hibernating: spec.paused"));
+    assert_eq!((decision.steps, decision.phase), (Vec::new(), Phase::Running));
 }
 
 #[test]

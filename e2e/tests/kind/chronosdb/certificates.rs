@@ -26,17 +26,15 @@ async fn ask_peer_port(site: &Site, secret: &str, stem: &str) -> reqwest::Result
         [site.secret(secret, &format!("{stem}.crt")).await, site.secret(secret, &format!("{stem}.key")).await];
     let (host, address) = (format!("db-0.db-peers.{}.svc", site.name()), site.tunnel("db-0.db-peers", 2380).await);
     let client = reqwest::Client::builder()
-        .tls_certs_only(
-            reqwest::Certificate::from_pem_bundle(&site.secret("db-member-tls", "peer-ca.crt").await).unwrap(),
-        )
-        .identity(reqwest::Identity::from_pem(&identity.join(&b'\n')).unwrap())
+        .tls_certs_only(reqwest::Certificate::from_pem_bundle(&site.secret("db-member-tls", "peer-ca.crt").await)?)
+        .identity(reqwest::Identity::from_pem(&identity.join(&b'\n'))?)
         .resolve(&host, address)
         // The port offers HTTP/2, and does not speak it.
         .http1_only()
         .no_proxy()
         .timeout(Duration::from_secs(20));
     let url = format!("https://{host}:{}/version", address.port());
-    client.build().unwrap().get(url).send().await?.text().await
+    client.build()?.get(url).send().await?.text().await
 }
 
 #[tokio::test]

@@ -109,6 +109,9 @@ pub struct RestorableSpan {
 impl fmt::Display for RestorableSpan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { from_time, to_time, from_revision, to_revision } = *self;
+        if from_time == to_time && from_revision == to_revision {
+            return write!(f, "{} (revision {from_revision})", stamp(from_time));
+        }
         write!(f, "{} to {} (revisions {from_revision} to {to_revision})", stamp(from_time), stamp(to_time))
     }
 }

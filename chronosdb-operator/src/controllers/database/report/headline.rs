@@ -14,7 +14,8 @@ pub fn complete(health: &mut Health, status: &DatabaseStatus, conditions: &[Cond
     let message = |name| condition(name, true).map(|it| it.message.clone());
     let stopped =
         condition(ARCHIVING, false).filter(|it| !matches!(it.reason, "Starting" | "Hibernated" | "AwaitingBase"));
-    let is_near_quota = status.size_bytes.zip(status.quota_bytes).is_some_and(|(size, quota)| size > quota / 5 * 4);
+    let is_near_quota = health.reason != "OutOfSpace"
+        && status.size_bytes.zip(status.quota_bytes).is_some_and(|(size, quota)| size > quota / 5 * 4);
     let concerns = [
         message(BACKUP_FAILING).map(|cause| format!("backups fail: {cause}")),
         stopped.map(|it| format!("changes are not archived: {}", it.message)),

@@ -63,6 +63,10 @@ pub fn plan(
     }
     let state = observed.archiver.as_ref().filter(|state| state.incarnation.as_ref() == Some(&cluster.incarnation));
     let mut condition = condition(state, observed, now);
+    // After a restore or hibernation, the archiver may be up before any member is.
+    if condition.reason == "Failing" && database.record.starting.is_some() && !database.serves {
+        condition = Condition::new(ARCHIVING, false, "Starting", "the archiver is waiting for the members to start");
+    }
     match database.provide(&database.destination(), observed.claim) {
         Ok(claim) => {
             plan.steps.extend(claim.map(Box::new).map(PolicyStep::CreateClaim));

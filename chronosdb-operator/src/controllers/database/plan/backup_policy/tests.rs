@@ -188,6 +188,17 @@ fn a_gap_starts_one_base_backup_and_failures_back_off() {
 }
 
 #[test]
+fn an_archiver_that_is_up_before_the_members_is_not_failing() {
+    let mut database = database_info(json!({"continuous": {"enabled": true}}));
+    let archiver = Some(from(json!({"incarnation": INCARNATION, "error": "no healthy member"})));
+    let observed = ObservedBackups { archiver, ..with(vec![]) };
+    assert_eq!(condition(&first(&database, &observed, 100), ARCHIVING), (false, "Failing"));
+    database.record.starting = Some(from(json!({"cause": "Restore", "since": at(90)})));
+    database.serves = false;
+    assert_eq!(condition(&first(&database, &observed, 100), ARCHIVING), (false, "Starting"));
+}
+
+#[test]
 fn an_archiver_that_keeps_asking_for_bases_gets_them_less_and_less_often() {
     let continuous = database_info(json!({"continuous": {"enabled": true}}));
     // The first release's archiver does not say since when it needs a base. An archiver that keeps breaking always has
