@@ -16,8 +16,12 @@ async fn an_upgrade_passes_through_its_phases_and_loses_no_write() {
     let next = kind::minor(oldest) + 1;
     site.change(json!({"version": format!("3.{}.1", next + 1)})).await;
     let refusal = site.wait_condition(KIND, NAME, "Stalled", "True").await;
-    let is_skip = refusal["reason"] == "UpgradeRefused"
-        && refusal["message"].text().contains(&format!("upgrade to a 3.{next} release first"));
+    // Only from 3.5.32 and 3.6.11 on can a database leave its minor version.
+    let patch: u32 = oldest.rsplit('.').next().unwrap().parse().unwrap();
+    let needs_patch = matches!((kind::minor(oldest), patch), (5, ..32) | (6, ..11));
+    let step = if needs_patch { format!("a later 3.{}", next - 1) } else { format!("a 3.{next}") };
+    let is_skip =
+        refusal["reason"] == "UpgradeRefused" && refusal["message"].text().contains(&format!("{step} release first"));
     assert!(is_skip || next >= 7 && refusal["message"].text().contains("unknown to this operator"), "{refusal}");
     assert!(site.get(KIND, NAME).await.is("Available"));
 
