@@ -44,6 +44,14 @@ async fn a_slip_is_named_and_changes_nothing() {
 }
 
 #[tokio::test]
+async fn a_database_without_its_record_is_not_said_to_have_no_backup() {
+    let ns = control_plane::namespace().await;
+    ns.create(ORDERS).await;
+    ns.patch_status("ChronosDB", "orders", "status: {phase: Failed}").await;
+    assert_ends(&ns, "status", "", 0, "Last backup:  unknown").await;
+}
+
+#[tokio::test]
 async fn what_has_failed_says_why_and_then_costs_no_write() {
     let ns = control_plane::namespace().await;
     let mut operator = ns.operator(Operator::ChronosDb).start().await;

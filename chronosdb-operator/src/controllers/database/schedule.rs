@@ -103,7 +103,7 @@ mod tests {
     #[test]
     fn what_can_never_run_is_refused_with_the_cause() {
         for (text, zone, cause) in
-            [("0 25 * * *", "UTC", "not valid"), ("0 0 30 2 *", "UTC", "never"), ("@daily", "Berlin", "IANA")]
+            [("0 25 * * *", "UTC", "hour 0-23"), ("0 0 30 2 *", "UTC", "never"), ("@daily", "Berlin", "IANA")]
         {
             assert!(Schedule::parse(text, zone).err().unwrap().contains(cause), "{text}");
         }

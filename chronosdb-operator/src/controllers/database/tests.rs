@@ -201,6 +201,19 @@ fn the_message_begins_with_the_worst_that_is_true() {
 }
 
 #[test]
+fn a_full_database_is_not_also_called_nearly_full() {
+    use operator_core::Health;
+
+    let status = serde_json::from_value(json!({"sizeBytes": 99, "quotaBytes": 100, "usage": "99%"})).unwrap();
+    let message = |mut health: Health| {
+        headline::complete(&mut health, &status, &[], None);
+        health.message
+    };
+    assert_eq!(message(Health::ready("Healthy", "all well")), "the data is near its quota, at 99%; all well");
+    assert_eq!(message(Health::stalled("OutOfSpace", "it is full")), "it is full");
+}
+
+#[test]
 fn a_rollback_stops_alerting_once_the_spec_asks_for_the_running_version() {
     let config = Config::default();
     let engine = |name| config.catalog.resolve(name, None, &config.engine_repository, []).unwrap();

@@ -86,6 +86,11 @@ impl DatabaseInfo {
         self.pod_config.policy.destination.clone().unwrap_or_default()
     }
 
+    /// Whether all members were started together, as after a restore, and do not serve yet.
+    pub fn is_starting(&self) -> bool {
+        self.record.starting.is_some() && !self.serves
+    }
+
     /// The cluster to back up, or why a backup must wait. An unhealthy database is no reason to wait: its backup should
     /// fail, and say so.
     pub fn readable(&self, for_restore: bool) -> Result<&ClusterInfo, &'static str> {
@@ -96,7 +101,7 @@ impl DatabaseInfo {
             _ if self.hibernated => Err("is hibernated"),
             Some(cluster) if for_restore => Ok(cluster),
             _ if record.restore.is_some() => Err("is being restored"),
-            _ if record.starting.is_some() && !self.serves => Err("is starting"),
+            _ if self.is_starting() => Err("is starting"),
             // No image is known to run and to open the snapshots of both versions.
             _ if record.active_upgrade().is_some_and(|it| it.is_minor() && is_untried(it.phase)) => {
                 Err("is trying out another version")

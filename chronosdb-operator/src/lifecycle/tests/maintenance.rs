@@ -116,3 +116,32 @@ fn a_waiting_change_is_applied_for_a_restore_and_for_a_pod_that_it_may_make_sche
         assert!(matches!(&steps[..], [Step::Record(it)] if it.settings == model.desired.settings), "{steps:?}");
     }
 }
+
+#[test]
+fn fragmented_members_are_defragmented_with_the_leader_last() {
+    let model = running(3);
+    let next = |fragmented: &[u8]| {
+        let decision = model.decide_with(|observed| {
+            for ordinal in fragmented {
+                let pod = observed.pods.get_mut(&Ordinal(*ordinal)).unwrap();
+                pod.drained = Some(Time::default());
+                pod.engine.as_mut().unwrap().size = 200 << 20;
+            }
+        });
+        decision.steps.into_iter().find_map(|step| {
+            if let Step::EtcdCall(ordinal, request) = step { Some((ordinal.0, request)) } else { None }
+        })
+    };
+    assert_eq!(next(&[0, 1]), Some((1, AdminCall::Defragment)));
+    assert!(matches!(next(&[0]), Some((0, AdminCall::MoveLeader(_)))));
+    assert_eq!(next(&[]), None);
+}
+
+#[test]
+fn defragmenting_waits_for_a_backup() {
+    let decision = running(3).decide_with(|observed| {
+        observed.is_being_backed_up = true;
+        observed.pods.values_mut().for_each(|pod| pod.engine.as_mut().unwrap().size = 200 << 20);
+    });
+    assert!(decision.steps.is_empty() && decision.health.is_ready());
+}

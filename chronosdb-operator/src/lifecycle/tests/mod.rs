@@ -82,6 +82,16 @@ impl Model {
     }
 }
 
+fn differ<const N: usize>(observed: &mut ObservedState, sums: [u32; N]) {
+    observed.hashes.values_mut().zip(sums).for_each(|(hash, sum)| hash.sum = sum);
+}
+
+fn crashed_recently(observed: &mut ObservedState, ordinal: u8) {
+    let pod = observed.pods.get_mut(&Ordinal(ordinal)).unwrap();
+    pod.agent.as_mut().unwrap().activity = Activity::Crashing { cause: String::new() };
+    pod.moved = Time::default();
+}
+
 #[test]
 fn a_converged_database_takes_no_step() {
     assert_eq!(running(3).turn().unwrap().steps, []);
@@ -95,39 +105,6 @@ fn scaling_down_moves_leadership_first_and_deletes_the_volume_last() {
 }
 
 #[test]
-fn fragmented_members_are_defragmented_with_the_leader_last() {
-    let model = running(3);
-    let next = |fragmented: &[u8]| {
-        let decision = model.decide_with(|observed| {
-            for ordinal in fragmented {
-                let pod = observed.pods.get_mut(&Ordinal(*ordinal)).unwrap();
-                pod.drained = Some(Time::default());
-                pod.engine.as_mut().unwrap().size = 200 << 20;
-            }
-        });
-        decision.steps.into_iter().find_map(|step| {
-            if let Step::EtcdCall(ordinal, request) = step { Some((ordinal.0, request)) } else { None }
-        })
-    };
-    assert_eq!(next(&[0, 1]), Some((1, AdminCall::Defragment)));
-    assert!(matches!(next(&[0]), Some((0, AdminCall::MoveLeader(_)))));
-    assert_eq!(next(&[]), None);
-}
-
-#[test]
-fn defragmenting_waits_for_a_backup() {
-    let decision = running(3).decide_with(|observed| {
-        observed.is_being_backed_up = true;
-        observed.pods.values_mut().for_each(|pod| pod.engine.as_mut().unwrap().size = 200 << 20);
-    });
-    assert!(decision.steps.is_empty() && decision.health.is_ready());
-}
-
-fn differ<const N: usize>(observed: &mut ObservedState, sums: [u32; N]) {
-    observed.hashes.values_mut().zip(sums).for_each(|(hash, sum)| hash.sum = sum);
-}
-
-#[test]
 fn a_database_is_never_ready_at_another_size_than_the_spec_has() {
     let mut model = running(5).after(&[Event::Scale(3)]);
     for _ in 0..20 {
@@ -135,10 +112,4 @@ fn a_database_is_never_ready_at_another_size_than_the_spec_has() {
         assert!(!lagging.health.is_ready());
         model.turn().unwrap();
     }
-}
-
-fn crashed_recently(observed: &mut ObservedState, ordinal: u8) {
-    let pod = observed.pods.get_mut(&Ordinal(ordinal)).unwrap();
-    pod.agent.as_mut().unwrap().activity = Activity::Crashing { cause: String::new() };
-    pod.moved = Time::default();
 }

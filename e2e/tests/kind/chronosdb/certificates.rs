@@ -89,6 +89,11 @@ async fn a_brought_ca_signs_and_renews_and_each_certificate_has_one_role() {
     let version = ask_peer_port(&site, "db-member-tls", &peer).await.unwrap();
     assert!(version.contains("etcdserver"), "{version}");
     ask_peer_port(&site, "db-client-tls", "tls").await.unwrap_err();
+    let is_refusal = |line: &str| line.contains("rejected connection on peer endpoint") && line.contains("x509");
+    e2e::eventually("etcd to log that it refused the certificate", 60, async || {
+        site.kubectl(&["logs", "db-0", "-c", "etcd"]).await.lines().any(is_refusal).then_some(())
+    })
+    .await;
 
     // Two renewals on, the first certificates have run out.
     for _ in 0..2 {

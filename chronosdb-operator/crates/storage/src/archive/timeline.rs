@@ -263,6 +263,12 @@ mod tests {
     }
 
     #[test]
+    fn a_backup_without_an_archive_is_named_as_one_point() {
+        let refusal = timeline(&[10], &[], None).route(Target::Revision(5)).unwrap_err().to_string();
+        assert!(refusal.ends_with("restored: 1970-01-01T00:00:10Z (revision 10)"), "{refusal}");
+    }
+
+    #[test]
     fn old_data_is_not_passed_off_as_the_latest() {
         assert!(matches!(timeline(&[10], &[(11, 20), (31, 90)], None).route(Target::Latest), Err(TargetError::Gap(_))));
         assert!(timeline(&[10, 40], &[(11, 20), (31, 90)], None).route(Target::Latest).is_ok());

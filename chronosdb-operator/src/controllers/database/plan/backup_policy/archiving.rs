@@ -64,7 +64,7 @@ pub fn plan(
     let state = observed.archiver.as_ref().filter(|state| state.incarnation.as_ref() == Some(&cluster.incarnation));
     let mut condition = condition(state, observed, now);
     // After a restore or hibernation, the archiver may be up before any member is.
-    if condition.reason == "Failing" && database.record.starting.is_some() && !database.serves {
+    if condition.reason == "Failing" && database.is_starting() {
         condition = Condition::new(ARCHIVING, false, "Starting", "the archiver is waiting for the members to start");
     }
     match database.provide(&database.destination(), observed.claim) {
