@@ -89,7 +89,7 @@ test-control-plane: build ## Test the binaries against a real control plane on l
 	cargo test --workspace --test control_plane -- --test-threads $(THREADS) $(T)
 
 test-kind: build $(if $(E2E_KUBECONFIG),,cluster) ## Test the charts on kind, or on the cluster of E2E_KUBECONFIG
-	@$(scripts)/install-tools clients
+	@$(scripts)/install-tools clients etcd-clients
 	cargo test --workspace --test kind -- --test-threads $(THREADS) $(T)
 
 # Each of these tests replaces the cluster's CRDs, so they run one at a time.

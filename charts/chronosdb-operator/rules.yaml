@@ -1,15 +1,15 @@
 # What the operator may do. `why` goes into docs/permissions.md; `when` names a value that switches a rule on.
 - why: Watch its own kinds
   apiGroups: [db.novacraft.com]
-  resources: [chronosdbs, chronosdbbackups, chronosdbrestores]
+  resources: [chronosdbs, chronosdbbackups, chronosdbrestores, chronosdbusers]
   verbs: [get, list, watch]
 - why: Report status
   apiGroups: [db.novacraft.com]
-  resources: [chronosdbs/status, chronosdbbackups/status, chronosdbrestores/status]
+  resources: [chronosdbs/status, chronosdbbackups/status, chronosdbrestores/status, chronosdbusers/status]
   verbs: [patch]
 - why: Set owner references that block the owner's deletion; it adds no finalizer
   apiGroups: [db.novacraft.com]
-  resources: [chronosdbs/finalizers, chronosdbbackups/finalizers, chronosdbrestores/finalizers]
+  resources: [chronosdbs/finalizers, chronosdbbackups/finalizers, chronosdbrestores/finalizers, chronosdbusers/finalizers]
   verbs: [update]
 - why: Record Events
   apiGroups: [events.k8s.io]
@@ -47,7 +47,7 @@
   apiGroups: [""]
   resources: [services]
   verbs: [get, list, watch, create, patch, delete]
-- why: Issue certificates, and read a CA that the user brings
+- why: Issue certificates and users' credentials, and read a CA that the user brings
   apiGroups: [""]
   resources: [secrets]
   verbs: [get, list, watch, create, patch, delete]

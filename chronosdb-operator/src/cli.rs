@@ -3,10 +3,10 @@
 
 use std::{path::Path, process::ExitCode};
 
-use chronosdb_api::{ChronosDB, ChronosDBBackup, ChronosDBRestore};
-use chronosdb_protocol::agent_args::AgentArgs;
+use chronosdb_api::{ChronosDB, ChronosDBBackup, ChronosDBRestore, ChronosDBUser};
+use chronosdb_protocol::{agent_args::AgentArgs, login};
 use chronosdb_runtime::{
-    agent::{self, Install},
+    agent::{self, EtcdctlAs, Install},
     jobs::WorkCommand,
 };
 use clap::{Parser, Subcommand};
@@ -15,7 +15,7 @@ use tokio::runtime::Builder;
 
 use crate::{
     config::Config,
-    controllers::{backup, database, restore, shared::caches::Caches},
+    controllers::{backup, database, restore, shared::caches::Caches, user},
     plugin,
     state::names::OPERATOR,
 };
@@ -42,6 +42,8 @@ enum Command {
     Agent(AgentArgs),
     #[command(hide = true)]
     Work(WorkCommand),
+    #[command(hide = true, name = login::COMMAND)]
+    EtcdctlAs(EtcdctlAs),
 }
 
 /// The whole program.
@@ -59,16 +61,19 @@ pub fn main() -> ExitCode {
             database::add(operator, &caches);
             backup::add(operator, &caches);
             restore::add(operator, &caches);
+            user::add(operator, &caches);
         }),
         Some(Command::Crd) => operator_core::print_crds(&[
             ChronosDB::definition(),
             Crd::of::<ChronosDBBackup>(),
             Crd::of::<ChronosDBRestore>(),
+            Crd::of::<ChronosDBUser>(),
         ]),
         Some(Command::Install(install)) => install.run(),
         Some(Command::Agent(args)) => {
             in_pod(Builder::new_current_thread(), async { agent::run(args).await.map(|()| ExitCode::SUCCESS) })
         }
+        Some(Command::EtcdctlAs(etcdctl)) => in_pod(Builder::new_current_thread(), async { etcdctl.run() }),
         Some(Command::Work(work)) => in_pod(Builder::new_multi_thread(), async { Ok(work.run().await) }),
     }
 }

@@ -97,6 +97,30 @@ data:
       return { status = "Healthy", message = conditions.Ready.message }
     end
     return { status = "Progressing", message = conditions.Ready.message }
+  resource.customizations.health.db.novacraft.com_ChronosDBUser: |
+    -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
+    -- luacheck: read globals obj
+
+    ---@type {observedGeneration: integer?, conditions: {type: string, status: string, message: string?}[]?}
+    local status = obj.status or {}
+    if status.observedGeneration ~= obj.metadata.generation then
+      return { status = "Progressing", message = "Waiting for the operator to see this spec" }
+    end
+
+    ---@type table<string, {status: string, message: string?}>
+    local conditions = { Ready = {}, Stalled = {} }
+    for _, condition in ipairs(status.conditions or {}) do
+      conditions[condition.type] = condition
+    end
+
+    if conditions.Stalled.status == "True" then
+      return { status = "Degraded", message = conditions.Stalled.message }
+    elseif obj.spec.paused or status.phase == "Hibernated" then
+      return { status = "Suspended", message = conditions.Ready.message }
+    elseif conditions.Ready.status == "True" then
+      return { status = "Healthy", message = conditions.Ready.message }
+    end
+    return { status = "Progressing", message = conditions.Ready.message }
   resource.customizations.health.web.novacraft.com_WebApp: |
     -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
     -- luacheck: read globals obj

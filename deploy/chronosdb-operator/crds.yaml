@@ -892,6 +892,46 @@ spec:
                         type: array
                     type: object
                 type: object
+              auth:
+                description: etcd's authentication, and which other namespaces may have ChronosDBUsers.
+                nullable: true
+                properties:
+                  enabled:
+                    description: |-
+                      Turns authentication on or off, after restarting the members one at a time. False also ends every
+                      ChronosDBUser's credential. If unset, authentication stays as it is.
+                    nullable: true
+                    type: boolean
+                  tenants:
+                    description: >-
+                      The other namespaces that may have ChronosDBUsers of this database. A namespace
+                      may be listed more than once.
+                    items:
+                      description: A namespace that may have users, and the keys that they may ask for.
+                      properties:
+                        namespace:
+                          description: The name of the namespace.
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be the name of one namespace
+                            rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                        prefix:
+                          description: |-
+                            Its users may ask for prefixes that begin with this text. End it with a separator, as in /team-a/, since /team-a
+                            also covers /team-ab.
+                          maxLength: 1024
+                          type: string
+                          x-kubernetes-validations:
+                          - message: an empty prefix would give the tenant all keys; write one such as /team-a/
+                            rule: self != ''
+                      required:
+                      - namespace
+                      - prefix
+                      type: object
+                    maxItems: 1000
+                    type: array
+                type: object
               backup:
                 description: Backups, and the archive for restoring to a point in time.
                 nullable: true
@@ -3108,6 +3148,11 @@ spec:
                       type: string
                     description: Annotations for the Service.
                     type: object
+                  plaintext:
+                    description: |-
+                      Also serve clients without TLS, on port 2383. Unless authentication is on, anyone who reaches that port has full
+                      control. A change restarts the members.
+                    type: boolean
                   type:
                     default: ClusterIP
                     description: >-
@@ -3416,6 +3461,12 @@ spec:
               rule: "!has(self.restoreFrom) || !has(self.restoreFrom.survivor) || !self.restoreFrom.survivor"
             - message: "a new database has no set-aside data: use a ChronosDBRestore for that"
               rule: "!has(self.restoreFrom) || !has(self.restoreFrom.setAside)"
+            - message: "auth.tenants cannot go with tls.caSignsClients: anyone whom that CA gives a certificate could name themselves root"
+              rule: "!has(self.auth) || !has(self.auth.tenants) || size(self.auth.tenants) == 0 || !self.tls.caSignsClients"
+            - message: >-
+                auth.enabled cannot go with --enable-v2, since the v2 API ignores these users'
+                permissions
+              rule: "!has(self.auth) || !has(self.auth.enabled) || !self.auth.enabled || !has(self.engine.extraFlags) || self.engine.extraFlags.all(flag, !flag.startsWith('--enable-v2') || flag == '--enable-v2=false')"
           status:
             default:
               observedGeneration: -1
@@ -4589,6 +4640,12 @@ spec:
                   operator has seen it.
                 format: int64
                 type: integer
+              otherUsers:
+                description: >-
+                  The etcd users in the restored data that no ChronosDBUser manages, and the
+                  point in time that they are from.
+                nullable: true
+                type: string
               phase:
                 description: >-
                   Pending, Preparing, BackingUp, Starting, and finally Completed or Failed. The
@@ -4632,6 +4689,245 @@ spec:
         type: object
         x-kubernetes-validations:
         - message: the name may have 63 characters at most, since it is a label of its Jobs
+          rule: size(self.metadata.name) <= 63
+    selectableFields:
+    - jsonPath: .spec.database
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  name: chronosdbusers.db.novacraft.com
+spec:
+  group: db.novacraft.com
+  names:
+    kind: ChronosDBUser
+    plural: chronosdbusers
+    shortNames:
+    - cdbuser
+    singular: chronosdbuser
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.database
+      name: Database
+      type: string
+    - jsonPath: .spec.login
+      name: Login
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.secret
+      name: Secret
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A login to a ChronosDB that is limited to some key prefixes. Its credential is
+          in a Secret in this namespace.
+        properties:
+          spec:
+            description: The database that the user belongs to, and what it may do there.
+            properties:
+              database:
+                description: The name of the ChronosDB.
+                maxLength: 40
+                type: string
+                x-kubernetes-validations:
+                - message: must be the name of a ChronosDB; its namespace goes in databaseNamespace
+                  rule: self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+              databaseNamespace:
+                description: "The namespace of the ChronosDB, whose auth.tenants must then list this one. Default: this namespace."
+                maxLength: 63
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be the name of a namespace
+                  rule: self == '' || self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+              login:
+                default: Certificate
+                description: |-
+                  Certificate, or Password for clients of etcd's JSON gateway and of the plaintext port. A change replaces the
+                  credential.
+                enum:
+                - Certificate
+                - Password
+                type: string
+              permissions:
+                description: The keys that the user may read or write. It has no access to any other.
+                items:
+                  description: Access to all keys that begin with a prefix.
+                  properties:
+                    access:
+                      description: Read or ReadWrite.
+                      enum:
+                      - Read
+                      - ReadWrite
+                      type: string
+                    prefix:
+                      description: Compared byte by byte, with no wildcards. The empty prefix covers all keys.
+                      maxLength: 1024
+                      type: string
+                  required:
+                  - access
+                  - prefix
+                  type: object
+                maxItems: 32
+                type: array
+              rotatedAt:
+                description: >-
+                  Change this text to replace the credential. The old one stops working at once.
+                  The current time is a good value.
+                maxLength: 63
+                nullable: true
+                type: string
+              secret:
+                default: {}
+                description: The Secret that holds the credential.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the Secret.
+                    type: object
+                  keys:
+                    additionalProperties:
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a Secret's key has only letters, digits and -._
+                        rule: self.matches('^[-._A-Za-z0-9]+$') && self != '.' && !self.startsWith('..')
+                    description: "Other names for its keys: ca.crt, tls.crt, tls.key, endpoint, endpoints, username and password."
+                    maxProperties: 7
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "write each as old: new, where old is one of ca.crt, tls.crt, tls.key, endpoint, endpoints, username, password"
+                      rule: >-
+                        self.all(key, key in ['ca.crt', 'tls.crt', 'tls.key', 'endpoint', 'endpoints',
+                        'username', 'password'])
+                    - message: two keys would have the same name
+                      rule: >-
+                        self.all(key, self.exists_one(other, self[other] == self[key]) && (self[key] in
+                        self || !(self[key] in ['ca.crt', 'tls.crt', 'tls.key', 'endpoint', 'endpoints',
+                        'username', 'password'])))
+                  labels:
+                    additionalProperties:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          a label's value has only letters, digits and -_. and begins and ends with a
+                          letter or digit
+                        rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
+                    description: Labels for the Secret.
+                    maxProperties: 256
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a label's name is one such as team or example.com/team
+                      rule: >-
+                        self.all(name,
+                        name.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                    - message: >-
+                        the operator sets db.novacraft.com/*, and app.kubernetes.io/name, instance and
+                        managed-by
+                      rule: >-
+                        self.all(name, !name.startsWith('db.novacraft.com/') && !(name in
+                        ['app.kubernetes.io/name', 'app.kubernetes.io/instance', 'app.kubernetes.io/managed-by']))
+                  name:
+                    description: "Default: the user's name followed by -credentials."
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be the name of a Secret, in lower case
+                      rule: >-
+                        self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                type: object
+            required:
+            - database
+            - permissions
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: The user's credential, without its secret parts.
+            properties:
+              certificateExpiry:
+                description: When the certificate in the Secret expires. It is renewed before that.
+                format: date-time
+                nullable: true
+                type: string
+              conditions:
+                description: >-
+                  Ready is true when the resource matches its spec, Reconciling while the
+                  operator works on it, and Stalled when somebody must fix something. Their messages give
+                  the cause.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: >-
+                  The generation of the spec that this status describes, or -1 before the
+                  operator has seen it.
+                format: int64
+                type: integer
+              secret:
+                description: The name of the Secret that holds the credential.
+                nullable: true
+                type: string
+              username:
+                description: The user's name in etcd. It changes with the credential.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: ChronosDBUser
+        type: object
+        x-kubernetes-validations:
+        - message: the name may have 63 characters at most, since it is a label of its Secret
           rule: size(self.metadata.name) <= 63
     selectableFields:
     - jsonPath: .spec.database

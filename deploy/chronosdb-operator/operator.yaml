@@ -49,6 +49,7 @@ rules:
   - chronosdbs
   - chronosdbbackups
   - chronosdbrestores
+  - chronosdbusers
   verbs:
   - get
   - list
@@ -59,6 +60,7 @@ rules:
   - chronosdbs/status
   - chronosdbbackups/status
   - chronosdbrestores/status
+  - chronosdbusers/status
   verbs:
   - patch
 - apiGroups:
@@ -67,6 +69,7 @@ rules:
   - chronosdbs/finalizers
   - chronosdbbackups/finalizers
   - chronosdbrestores/finalizers
+  - chronosdbusers/finalizers
   verbs:
   - update
 - apiGroups:
@@ -243,6 +246,16 @@ rules:
   - patch
   - delete
   - deletecollection
+- apiGroups:
+  - db.novacraft.com
+  resources:
+  - chronosdbusers
+  verbs:
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -278,6 +291,15 @@ rules:
   - chronosdbs
   - chronosdbs/scale
   - chronosdbs/status
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - db.novacraft.com
+  resources:
+  - chronosdbusers
+  - chronosdbusers/status
   verbs:
   - get
   - list

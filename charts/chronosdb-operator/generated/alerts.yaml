@@ -132,6 +132,55 @@ groups:
       (chronosdb_archive_last_gap_timestamp_seconds) > 0) < 3600
     labels:
       severity: warning
+  - alert: ChronosDBWatchesLeak
+    annotations:
+      summary: >-
+        Users of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} can watch keys
+        that they may not read.
+    expr: max by (namespace, name) (chronosdb_watches_leak) == 1
+    for: 10m
+    labels:
+      severity: warning
+  - alert: ChronosDBTenantsUnwatched
+    annotations:
+      summary: >-
+        The operator does not watch the namespace of a tenant of ChronosDB {{
+        $labels.namespace }}/{{ $labels.name }}.
+    expr: max by (namespace, name) (chronosdb_unwatched_tenants) > 0
+    for: 10m
+    labels:
+      severity: warning
+  - alert: ChronosDBUserStalled
+    annotations:
+      summary: >-
+        ChronosDBUser {{ $labels.namespace }}/{{ $labels.name }} is stalled and needs a
+        manual fix. Its Stalled condition gives the cause.
+    expr: max by (namespace, name) (chronosdbuser_stalled) == 1
+    for: 10m
+    labels:
+      severity: warning
+  - alert: ChronosDBUserNotReady
+    annotations:
+      summary: >-
+        ChronosDBUser {{ $labels.namespace }}/{{ $labels.name }} has not been ready for
+        30 minutes.
+    expr: >-
+      max by (namespace, name) (chronosdbuser_ready) == 0 unless max by (namespace,
+      name) (chronosdbuser_stalled) == 1
+    for: 30m
+    labels:
+      severity: warning
+  - alert: ChronosDBUserCertificateExpiring
+    annotations:
+      summary: >-
+        The certificate of ChronosDBUser {{ $labels.namespace }}/{{ $labels.name }}
+        expires within a week.
+    expr: >-
+      min by (namespace, name) (chronosdbuser_certificate_expiry_timestamp_seconds) -
+      time() < 7 * 86400
+    for: 1h
+    labels:
+      severity: critical
   - alert: ChronosDBOperatorDown
     annotations:
       summary: Prometheus gets no metrics from chronosdb-operator. It may be down.

@@ -5,3 +5,4 @@ pub mod backup;
 pub mod database;
 pub mod restore;
 pub mod shared;
+pub mod user;

@@ -36,6 +36,8 @@ pub struct ObservedState {
     pub hashes: BTreeMap<Ordinal, KvHash>,
     /// Whether etcd's own authentication is on, if a quorum has just reported that.
     pub has_auth: Option<bool>,
+    /// Whether a ChronosDBUser in the database's namespace or in a tenant's names it.
+    pub has_users: bool,
     /// This field and the next two come from the last status. Losing them only causes a delay.
     pub down_since: BTreeMap<Ordinal, Time>,
     pub unavailable_since: Option<Time>,

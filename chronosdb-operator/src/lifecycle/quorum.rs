@@ -112,9 +112,9 @@ fn remedy(view: &View<'_>, voters: &[Ordinal]) -> String {
             "No volume has the data, but {name} is set aside: create a ChronosDBRestore with source.setAside, or from \
              a backup"
         )
-    } else if view.record.auth_since.is_some() {
-        "No volume has the data, and with etcd's authentication on no backup can be restored in place: delete this \
-         resource and its claims, and create it again with spec.restoreFrom"
+    } else if view.record.auth_since.is_some() && !view.record.settings.auth {
+        "No volume has the data, and no backup can be restored in place while etcd's authentication is managed by hand: \
+         set auth.enabled first, or delete this resource and its claims and create it again with spec.restoreFrom"
             .into()
     } else {
         "No volume has the data. Restore a backup with a ChronosDBRestore, or to start empty delete this resource \

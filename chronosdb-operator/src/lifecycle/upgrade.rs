@@ -30,6 +30,9 @@ pub fn refusal(view: &View<'_>) -> Option<String> {
 
 pub fn check(view: &View<'_>, from: Version, to: Version) -> Result<(), String> {
     rules::check_upgrade(from, to)?;
+    if view.record.settings.auth {
+        rules::check_auth(to)?;
+    }
     rules::check_flags(from, to, &view.desired.settings.extra_flags)
 }
 

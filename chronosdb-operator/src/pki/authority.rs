@@ -3,7 +3,8 @@
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use chrono::TimeDelta;
-use chronosdb_etcd::tls::Chain;
+use chronosdb_api::database::Tls;
+use chronosdb_etcd::tls::{self, Chain};
 use chronosdb_protocol::{certificate::Certificate, tls_files::TlsFiles};
 use operator_core::Time;
 use rcgen::{
@@ -18,6 +19,8 @@ use rustls::{
 
 /// Certificates are valid from a little earlier, for clocks that lag.
 pub const BACKDATE: TimeDelta = TimeDelta::minutes(15);
+const SHORTEST_LEAF_LIFETIME: TimeDelta = TimeDelta::minutes(1);
+const LONGEST_LEAF_LIFETIME: TimeDelta = TimeDelta::days(3650);
 
 static ALGORITHMS: [(SignatureScheme, &SignatureAlgorithm); 4] = [
     (SignatureScheme::ECDSA_NISTP256_SHA256, &rcgen::PKCS_ECDSA_P256_SHA256),
@@ -45,10 +48,44 @@ pub struct Subject {
     pub lifetime: TimeDelta,
 }
 
+impl Subject {
+    /// A client that etcd takes for `user`, or for nobody if that is empty.
+    pub fn client(user: &str, spec: &Tls) -> Self {
+        Self { chain: Chain::Client, common_name: user.into(), names: BTreeSet::new(), lifetime: leaf_lifetime(spec) }
+    }
+
+    /// Whether the leaf matches this subject, and is not due for renewal.
+    pub fn is_met_by(&self, leaf: &Certificate, now: Time) -> bool {
+        let lifetime = leaf.not_after - leaf.not_before - BACKDATE;
+        (&leaf.common_name, &leaf.names, lifetime) == (&self.common_name, &self.names, self.lifetime)
+            && now < renewal_time(leaf)
+    }
+}
+
+pub fn leaf_lifetime(spec: &Tls) -> TimeDelta {
+    TimeDelta::from_std(spec.certificate_lifetime.duration())
+        .unwrap_or(TimeDelta::MAX)
+        .clamp(SHORTEST_LEAF_LIFETIME, LONGEST_LEAF_LIFETIME)
+}
+
+/// When a third of its lifetime is left.
+pub fn renewal_time(certificate: &Certificate) -> Time {
+    certificate.not_after - (certificate.not_after - certificate.not_before - BACKDATE) / 3
+}
+
 /// A certificate and its key, in PEM.
+#[derive(Clone, PartialEq)]
 pub struct Issued {
     pub certificate: String,
     pub key: String,
+}
+
+impl Issued {
+    /// The leaf certificate, if the key is its own.
+    pub fn leaf(&self) -> Option<Certificate> {
+        let key = read_key(&self.key)?;
+        Certificate::all(&self.certificate).into_iter().next().filter(|leaf| is_pair(leaf, &*key))
+    }
 }
 
 impl Authority {
@@ -61,6 +98,12 @@ impl Authority {
         // Sign a test certificate, so that an unusable CA is refused now and not at the second stage of a rotation.
         let trial = Subject { chain: Chain::Server, common_name: "trial".into(), names: [].into(), lifetime: BACKDATE };
         authority.issue(&trial, now).map(|_| authority)
+    }
+
+    /// One of the operator's own CAs, from the CA Secret.
+    pub fn stored(authorities: &TlsFiles, role: &str) -> Option<Self> {
+        let pair = tls::pair(role);
+        Self::read(authorities.get(&pair.certificate), authorities.get(&pair.key), "").ok()
     }
 
     pub fn read(chain: &str, key: &str, roots: &str) -> Result<Self, String> {
@@ -82,10 +125,11 @@ impl Authority {
         Ok(Self { signer: signer.clone(), intermediates, anchors, key })
     }
 
-    pub fn generate(chain: Chain, lifetime: TimeDelta, now: Time) -> Result<Issued, rcgen::Error> {
+    /// `role` is what it signs for, such as `server`.
+    pub fn generate(role: &str, lifetime: TimeDelta, now: Time) -> Result<Issued, rcgen::Error> {
         // The name has a random suffix, so that a bundle never holds two CAs of the same name.
         let mut params =
-            params(&format!("ChronosDB {} CA {:08x}", chain.name(), rand::random::<u32>()), &[].into(), lifetime, now)?;
+            params(&format!("ChronosDB {role} CA {:08x}", rand::random::<u32>()), &[].into(), lifetime, now)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let key = KeyPair::generate()?;
@@ -139,7 +183,11 @@ fn params(
     let moment = |at: Time| time::OffsetDateTime::from_unix_timestamp(at.timestamp()).map_err(|_| rcgen::Error::Time);
     let mut params = CertificateParams::new(names.iter().cloned().collect::<Vec<_>>())?;
     params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::CommonName, name);
+    match name {
+        // A subject must not be empty.
+        "" => params.distinguished_name.push(DnType::OrganizationName, "ChronosDB"),
+        name => params.distinguished_name.push(DnType::CommonName, name),
+    }
     params.not_before = moment(now - BACKDATE)?;
     params.not_after = moment(now.checked_add_signed(lifetime).ok_or(rcgen::Error::Time)?)?;
     Ok(params)

@@ -1,23 +1,27 @@
-//! `ctl`: runs etcdctl inside a member's pod, which has the right version and the credentials. No private key leaves
-//! the cluster.
+//! `ctl`: runs etcdctl inside a member's pod, which has the right version and root's credentials. Their private key never
+//! leaves the cluster.
 
 use std::{
     collections::BTreeMap,
     ffi::OsString,
-    io::IsTerminal,
-    process::{ExitCode, Stdio},
+    io::{self, IsTerminal, Write, stdin},
+    process::{ExitCode, ExitStatus, Stdio},
     time::Duration,
 };
 
 use anyhow::{Context, Result};
 use chronosdb_api::{ChronosDB, database_status::MemberStatus};
 use chronosdb_etcd::{MemberId, ctl};
-use chronosdb_protocol::{Ordinal, pod::TLS_DIRECTORY};
+use chronosdb_protocol::{self as protocol, Ordinal, pod::TLS_DIRECTORY};
 use clap::Args;
+use k8s_openapi::api::core::v1::Pod;
 use operator_core::Key;
 use tokio::process::Command;
 
-use super::session::{Session, Which};
+use super::{
+    login,
+    session::{Session, Which},
+};
 use crate::state::names::{ENGINE_CONTAINER, Names};
 
 const REVISIONS_WITHIN: Duration = Duration::from_secs(8);
@@ -29,6 +33,9 @@ pub struct Options {
     /// Ask this member. Default: a healthy one
     #[arg(long, value_name = "POD")]
     member: Option<String>,
+    /// Run as this ChronosDBUser, with its Secret. Default: root
+    #[arg(long = "as", value_name = "[NAMESPACE/]USER")]
+    user: Option<String>,
     /// etcdctl's arguments
     #[arg(last = true, required = true)]
     arguments: Vec<OsString>,
@@ -39,10 +46,49 @@ pub async fn run(session: &Session, options: Options) -> Result<ExitCode> {
     let names = Names(Key::of(&database));
     anyhow::ensure!(!database.spec.hibernated, "{} is hibernated: unset spec.hibernated first", names.database());
     let ordinal = choose_member(&database, options.member.as_deref())?;
-    let mut kubectl = exec(session, &names, ordinal, !std::io::stdin().is_terminal());
-    let status = kubectl.args(etcdctl_command(&names, &[ordinal])).args(options.arguments).status().await;
+    let status = match &options.user {
+        None => {
+            let mut kubectl = exec(session, &names, ordinal, !stdin().is_terminal());
+            kubectl.args(etcdctl_command(&names, &[ordinal])).args(options.arguments).status().await
+        }
+        Some(user) => {
+            let first_line = serde_json::to_string(&login::find(session, &database, user).await?)? + "\n";
+            let mut kubectl = exec(session, &names, ordinal, true);
+            kubectl.arg(agent_path(session, &names, ordinal).await?).args([protocol::login::COMMAND, "--"]);
+            kubectl.arg(format!("--endpoints={}", names.addresses().client_url(ordinal))).args(options.arguments);
+            run_with_input(kubectl, first_line).await
+        }
+    };
     let code = status.context("cannot run kubectl")?.code().and_then(|code| u8::try_from(code).ok());
     Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
+}
+
+async fn agent_path(session: &Session, names: &Names, ordinal: Ordinal) -> Result<String> {
+    let pod = session.api::<Pod>().get(&names.member(ordinal).name).await?;
+    let container = pod.spec.into_iter().flat_map(|spec| spec.containers).find(|it| it.name == ENGINE_CONTAINER);
+    container.and_then(|it| it.command?.into_iter().next()).context("the member's pod runs no agent")
+}
+
+/// Gives the command `first_line`, and then our own input unless that is a terminal.
+async fn run_with_input(mut command: Command, first_line: String) -> io::Result<ExitStatus> {
+    let (reader, mut writer) = io::pipe()?;
+    let mut child = command.stdin(reader).spawn()?;
+    // A thread of its own, since the runtime would wait at its end for an input that never closes.
+    std::thread::spawn(move || {
+        writer.write_all(first_line.as_bytes())?;
+        if stdin().is_terminal() { Ok(0) } else { io::copy(&mut stdin(), &mut writer) }
+    });
+    child.wait().await
+}
+
+/// What etcdctl prints as root, in a healthy member.
+pub async fn output(session: &Session, database: &ChronosDB, arguments: &[&str]) -> Result<Vec<u8>> {
+    let (names, ordinal) = (Names(Key::of(database)), choose_member(database, None)?);
+    let mut kubectl = exec(session, &names, ordinal, false);
+    kubectl.args(etcdctl_command(&names, &[ordinal])).args(arguments).stdin(Stdio::null()).kill_on_drop(true);
+    let output = kubectl.output().await.context("cannot run kubectl")?;
+    anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(output.stdout)
 }
 
 /// The member to run in. If the record is lost, the status lists none, but their pods may still serve.

@@ -2,10 +2,13 @@
 
 mod ctl;
 mod follow;
+mod login;
 mod overview;
 mod report;
 mod requests;
 mod session;
+mod table;
+mod users;
 
 use std::process::ExitCode;
 
@@ -41,6 +44,8 @@ enum Command {
     Restore(RestoreOptions),
     /// Run etcdctl with the database's credentials, as in: ctl -- get foo
     Ctl(ctl::Options),
+    /// List who may do what
+    Users(users::Options),
     /// Write one archive for a bug report, without any Secret
     Report(report::Options),
 }
@@ -65,6 +70,7 @@ async fn run(cli: Cli) -> Result<ExitCode> {
         Command::Backup(options) => requests::backup(&session, options).await,
         Command::Restore(options) => requests::restore(&session, options).await,
         Command::Ctl(options) => ctl::run(&session, options).await,
+        Command::Users(options) => users::run(&session, options).await,
         Command::Report(options) => report::run(&session, options).await,
     }
 }

@@ -1,6 +1,6 @@
 //! `status`: a database on one screen.
 
-use std::{cmp::Reverse, fmt::Write, process::ExitCode};
+use std::{cmp::Reverse, process::ExitCode};
 
 use anyhow::Result;
 use chrono::{SecondsFormat, Utc};
@@ -9,13 +9,13 @@ use chronosdb_api::{
     backup::BackupStatus,
     conditions::{
         ARCHIVING, AUTH_ENABLED, BACKUP_FAILING, BACKUPS_AT_RISK, DATA_SET_ASIDE, ENGINE_OUTDATED, MAINTENANCE_PENDING,
-        READY, RESTORE_FROM_IGNORED, UNWISE_SETTINGS,
+        READY, RESTORE_FROM_IGNORED, TENANTS_UNWATCHED, UNWISE_SETTINGS, WATCHES_LEAK,
     },
     database_status::{MemberStatus, Phase, SetAsideCopy, SetAsideStatus, UpgradeStatus},
     policy::{DatabaseBackupStatus, Window},
 };
 use chronosdb_storage::archive::run::RestorableSpan;
-use clap::{Args, ValueEnum};
+use clap::Args;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use operator_core::Time;
@@ -24,6 +24,7 @@ use serde::Serialize;
 use super::{
     ctl,
     session::{Session, Which},
+    table::{Output, table, titled},
 };
 use crate::state::backup_summary::BackupSummary;
 
@@ -35,12 +36,6 @@ pub struct Options {
     which: Which,
     #[arg(short, long, value_enum, default_value = "text")]
     output: Output,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Output {
-    Text,
-    Json,
 }
 
 #[derive(Serialize)]
@@ -173,6 +168,7 @@ impl Overview {
             ("Version:", version),
             ("Size:", usage),
             ("Endpoint:", self.endpoint.clone()),
+            ("Auth:", condition(AUTH_ENABLED).map(|it| it.message.clone())),
             ("Upgrade:", upgrade),
             ("Last backup:", Some(last.map_or(no_backup.into(), |(name, time)| format!("{name}, {}", ago(time, now))))),
             ("Next backup:", self.backup.next_schedule_time.map(|it| it.to_rfc3339_opts(SecondsFormat::Secs, true))),
@@ -182,7 +178,8 @@ impl Overview {
             ("Warning:", warning(ARCHIVING, "False")),
             ("Warning:", warning(BACKUPS_AT_RISK, "True")),
             ("Warning:", warning(DATA_SET_ASIDE, "True")),
-            ("Warning:", warning(AUTH_ENABLED, "True")),
+            ("Warning:", warning(WATCHES_LEAK, "True")),
+            ("Warning:", warning(TENANTS_UNWATCHED, "True")),
             ("Warning:", warning(RESTORE_FROM_IGNORED, "True")),
             ("Advice:", warning(UNWISE_SETTINGS, "True")),
             ("Advice:", warning(ENGINE_OUTDATED, "True")),
@@ -207,22 +204,6 @@ fn ago(time: Time, now: Time) -> String {
 fn size(bytes: i64) -> String {
     let unit = [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes >> shift > 0);
     unit.map_or(format!("{bytes} B"), |(shift, unit)| format!("{:.1} {unit}", bytes as f64 / f64::from(1 << shift)))
-}
-
-fn titled<const N: usize>(titles: [&str; N], mut rows: Vec<[String; N]>) -> String {
-    if !rows.is_empty() {
-        rows.insert(0, titles.map(String::from));
-    }
-    table(rows)
-}
-
-fn table<const N: usize>(rows: Vec<[String; N]>) -> String {
-    let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
-    rows.iter().fold(String::new(), |mut text, row| {
-        let line: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        writeln!(text, "{}", line.trim_end()).ok();
-        text
-    })
 }
 
 fn restorable(Window { from_time, to_time, from_revision, to_revision }: Window) -> String {

@@ -1,9 +1,11 @@
 //! The objects that a database is made of, rendered from its record.
 
+use std::collections::BTreeSet;
+
 use chronosdb_api::{ChronosDB, database::Storage};
 use chronosdb_etcd::ports::{CLIENT_PORT, METRICS_PORT, PEER_PORT};
 use chronosdb_protocol::{
-    pod::{AGENT_PORT, VOLUME_SERVER_PORT},
+    pod::{AGENT_PORT, PLAINTEXT_PORT, VOLUME_SERVER_PORT},
     tls_files::TlsFiles,
 };
 use k8s_openapi::api::{
@@ -58,7 +60,9 @@ pub fn render(
         Some((Kind::of::<Service>(), names.client_service(), client_service(database, names, record))),
         Some((Kind::of::<StatefulSet>(), names.0.clone(), stateful_set(config, names, record, labels, claim))),
         budget(view).map(|budget| (Kind::of::<PodDisruptionBudget>(), names.members(), budget)),
-        config.network_policy.then(|| (Kind::of::<NetworkPolicy>(), names.members(), members_policy(config, names))),
+        config
+            .network_policy
+            .then(|| (Kind::of::<NetworkPolicy>(), names.members(), members_policy(config, database, names, record))),
         config
             .network_policy
             .then(|| (Kind::of::<NetworkPolicy>(), names.with_suffix("workers"), workers_policy(config, names))),
@@ -107,11 +111,18 @@ fn peer_service(names: &Names) -> Value {
     json!({"spec": spec})
 }
 
+/// The plaintext port opens once the members serve it, and closes without waiting for their restart.
+fn client_ports(database: &ChronosDB, record: &Record) -> impl Iterator<Item = (&'static str, u16)> {
+    let has_plaintext = database.spec.service.plaintext && record.settings.plaintext;
+    [("client", CLIENT_PORT)].into_iter().chain(has_plaintext.then_some(("plaintext", PLAINTEXT_PORT)))
+}
+
 /// The incarnation in the selector shuts out members of an earlier incarnation that still run on an unreachable node.
 fn client_service(database: &ChronosDB, names: &Names, record: &Record) -> Value {
     let fence = json!({INCARNATION_LABEL: member::record_labels(record).get(INCARNATION_LABEL), SERVING_LABEL: "true"});
     let service = &database.spec.service;
-    let spec = json!({"type": service.r#type, "selector": merged([json!(selector(names)), fence]), "ports": [port("client", CLIENT_PORT)]});
+    let ports: Vec<_> = client_ports(database, record).map(|(name, number)| port(name, number)).collect();
+    let spec = json!({"type": service.r#type, "selector": merged([json!(selector(names)), fence]), "ports": ports});
     json!({"metadata": {"annotations": service.annotations}, "spec": spec})
 }
 
@@ -140,14 +151,20 @@ fn from_operator(config: &Config) -> Value {
     })
 }
 
-/// Policies add up, so a team lets in clients from other namespaces with one of its own.
-fn members_policy(config: &Config, names: &Names) -> Value {
+/// Policies add up, so a team lets in clients from namespaces other than its tenants' with one of its own.
+fn members_policy(config: &Config, database: &ChronosDB, names: &Names, record: &Record) -> Value {
+    let for_clients: Vec<_> = client_ports(database, record).map(|(_, number)| number).collect();
+    let tenants: BTreeSet<_> = database.spec.tenants().iter().map(|tenant| &tenant.namespace).collect();
+    let is_tenant = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": tenants});
+    // While authentication is off, the plaintext port would give a tenant full control.
+    let admits_tenants = !tenants.is_empty() && record.auth_since.is_some();
+    let from_tenants = admits_tenants.then(|| json!({"namespaceSelector": {"matchExpressions": [is_tenant]}}));
     json!({"spec": {
         "podSelector": {"matchLabels": selector(names)},
         "policyTypes": ["Ingress"],
         "ingress": [
             {"ports": ports(&[PEER_PORT]), "from": [{"podSelector": {"matchLabels": selector(names)}}]},
-            {"ports": ports(&[CLIENT_PORT]), "from": [{"podSelector": {}}]},
+            {"ports": ports(&for_clients), "from": [{"podSelector": {}}, from_tenants]},
             {"ports": ports(&[CLIENT_PORT, AGENT_PORT]), "from": [from_operator(config)]},
             {"ports": ports(&[METRICS_PORT])},
         ],

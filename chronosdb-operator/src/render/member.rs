@@ -8,8 +8,8 @@ use chronosdb_etcd::{
 use chronosdb_protocol::{
     agent_args,
     pod::{
-        AGENT_PORT, BINARY, BINARY_ON_VOLUME, DATA_DIRECTORY, DISCARD_FILE, INSTALLED_BINARY, POD_DIRECTORY,
-        TLS_DIRECTORY,
+        AGENT_PORT, BINARY, BINARY_ON_VOLUME, DATA_DIRECTORY, DISCARD_FILE, INSTALLED_BINARY, PLAINTEXT_PORT,
+        POD_DIRECTORY, TLS_DIRECTORY,
     },
 };
 use k8s_openapi::{
@@ -145,7 +145,9 @@ fn etcd_container(record: &Record, binary: &str) -> Container {
         command: Some([binary, "agent", "--"].map(Into::into).into()),
         args: Some(extra.chain(corruption_check(record.engine.version, &settings.extra_flags)).collect()),
         env: Some(variables(record)),
-        ports: Some(ports.map(port).into()),
+        ports: Some(
+            ports.into_iter().chain(settings.plaintext.then_some(("plaintext", PLAINTEXT_PORT))).map(port).collect(),
+        ),
         readiness_probe: Some(Probe {
             http_get: Some(ready),
             period_seconds: Some(1),
@@ -176,6 +178,8 @@ fn variables(record: &Record) -> Vec<EnvVar> {
         (agent_args::QUOTA_BYTES_ENV, Some(settings.quota_bytes.to_string())),
         (agent_args::COMPACT_AFTER_SECONDS_ENV, settings.compact_after_seconds.map(|it| it.to_string())),
         (agent_args::REPLACED_ENV, list(&record.replaced)),
+        (agent_args::USERS_ENV, settings.auth.then(|| "true".into())),
+        (agent_args::PLAINTEXT_ENV, settings.plaintext.then(|| "true".into())),
     ];
     let fields = fields.into_iter().map(|(name, field)| EnvVar {
         name: name.into(),

@@ -8,4 +8,5 @@ pub mod jobs;
 pub mod member;
 pub mod pod;
 pub mod pod_config;
+pub mod user_secret;
 pub mod worker;

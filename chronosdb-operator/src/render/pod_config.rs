@@ -109,6 +109,8 @@ pub struct PodConfig {
     pub members: PodOptions,
     pub workers_follow_members: bool,
     pub quota_bytes: u64,
+    /// Whether the operator keeps authentication on.
+    pub has_auth: bool,
     pub policy: BackupPolicy,
 }
 
@@ -144,6 +146,7 @@ pub fn pod_config(config: &Config, database: &ChronosDB, record: &Record) -> Pod
         members: pod::pod_options(record, &database.spec.labels),
         workers_follow_members: record.template.workers_follow_members,
         quota_bytes: record.settings.quota_bytes,
+        has_auth: record.settings.auth,
         policy,
     }
 }

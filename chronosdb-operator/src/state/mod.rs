@@ -8,3 +8,4 @@ pub mod names;
 pub mod outcome;
 pub mod prune_protection;
 pub mod record;
+pub mod user_list;

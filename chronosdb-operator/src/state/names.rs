@@ -1,5 +1,6 @@
 //! The names, labels and annotations of the objects that belong to a database.
 
+use chronosdb_etcd::ports::CLIENT_PORT;
 use chronosdb_protocol::{Addresses, Ordinal};
 use operator_core::{INSTANCE, Key, MANAGED_BY};
 
@@ -15,6 +16,12 @@ pub const INCARNATION_LABEL: &str = "db.novacraft.com/incarnation";
 pub const REVISION_LABEL: &str = "db.novacraft.com/revision";
 /// The client Service selects pods where this is `true`.
 pub const SERVING_LABEL: &str = "db.novacraft.com/serving";
+
+/// On a ChronosDBUser's Secret: that user's name.
+pub const USER_LABEL: &str = "db.novacraft.com/user";
+/// On a ChronosDBUser's Secret: the name in etcd whose credential it holds.
+pub const USERNAME_ANNOTATION: &str = "db.novacraft.com/username";
+pub const USER_LIST_SUFFIX: &str = "-users";
 
 /// The agent reads this annotation and the next whenever its container starts.
 pub const ENGINE_IMAGE_ANNOTATION: &str = "db.novacraft.com/engine-image";
@@ -77,6 +84,20 @@ impl Names {
 
     pub fn client_secret(&self) -> Key {
         self.with_suffix("client-tls")
+    }
+
+    pub fn user_list(&self) -> Key {
+        self.0.sibling(&format!("{}{USER_LIST_SUFFIX}", self.database()))
+    }
+
+    /// All Secrets that the database has or may get.
+    pub fn secrets(&self) -> [Key; 4] {
+        [self.ca_secret(), self.member_secret(), self.client_secret(), self.user_list()]
+    }
+
+    /// The URL of the client Service, by its full name.
+    pub fn endpoint(&self, cluster_domain: &str) -> String {
+        format!("https://{}.{cluster_domain}:{CLIENT_PORT}", self.addresses().client_host())
     }
 
     pub fn client_service(&self) -> Key {

@@ -73,3 +73,28 @@
   labels: {severity: warning}
   annotations:
     summary: "The archive of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} has a gap. You cannot restore to a time inside it."
+- alert: ChronosDBWatchesLeak
+  expr: max by (namespace, name) (chronosdb_watches_leak) == 1
+  for: 10m
+  labels: {severity: warning}
+  annotations: {summary: "Users of ChronosDB {{ $labels.namespace }}/{{ $labels.name }} can watch keys that they may not read."}
+- alert: ChronosDBTenantsUnwatched
+  expr: max by (namespace, name) (chronosdb_unwatched_tenants) > 0
+  for: 10m
+  labels: {severity: warning}
+  annotations: {summary: "The operator does not watch the namespace of a tenant of ChronosDB {{ $labels.namespace }}/{{ $labels.name }}."}
+- alert: ChronosDBUserStalled
+  expr: max by (namespace, name) (chronosdbuser_stalled) == 1
+  for: 10m
+  labels: {severity: warning}
+  annotations: {summary: "ChronosDBUser {{ $labels.namespace }}/{{ $labels.name }} is stalled and needs a manual fix. Its Stalled condition gives the cause."}
+- alert: ChronosDBUserNotReady
+  expr: max by (namespace, name) (chronosdbuser_ready) == 0 unless max by (namespace, name) (chronosdbuser_stalled) == 1
+  for: 30m
+  labels: {severity: warning}
+  annotations: {summary: "ChronosDBUser {{ $labels.namespace }}/{{ $labels.name }} has not been ready for 30 minutes."}
+- alert: ChronosDBUserCertificateExpiring
+  expr: min by (namespace, name) (chronosdbuser_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+  for: 1h
+  labels: {severity: critical}
+  annotations: {summary: "The certificate of ChronosDBUser {{ $labels.namespace }}/{{ $labels.name }} expires within a week."}

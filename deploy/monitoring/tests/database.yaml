@@ -128,3 +128,49 @@
       expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBArchiveGap", alertstate="firing"})
       exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
     - {eval_time: 67m, expr: 'ALERTS{alertname="ChronosDBArchiveGap", alertstate="firing"}', exp_samples: []}
+- name: watches leak
+  interval: 1m
+  input_series:
+    - {series: 'chronosdb_watches_leak{namespace="shop", name="bad"}', values: "1x15"}
+    - {series: 'chronosdb_watches_leak{namespace="shop", name="good"}', values: "0x15"}
+  promql_expr_test:
+    - eval_time: 11m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBWatchesLeak", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
+- name: a tenant is not watched
+  interval: 1m
+  input_series:
+    - {series: 'chronosdb_unwatched_tenants{namespace="shop", name="bad"}', values: "2x15"}
+    - {series: 'chronosdb_unwatched_tenants{namespace="shop", name="good"}', values: "0x15"}
+  promql_expr_test:
+    - eval_time: 11m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBTenantsUnwatched", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
+- name: a user is stalled
+  interval: 1m
+  input_series:
+    - {series: 'chronosdbuser_stalled{namespace="shop", name="bad"}', values: "1x15"}
+    - {series: 'chronosdbuser_stalled{namespace="shop", name="good"}', values: "0x15"}
+  promql_expr_test:
+    - eval_time: 11m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBUserStalled", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
+- name: a user is not ready, and not stalled either
+  interval: 1m
+  input_series:
+    - {series: 'chronosdbuser_ready{namespace="shop", name="bad"}', values: "0x35"}
+    - {series: 'chronosdbuser_ready{namespace="shop", name="good"}', values: "0x35"}
+    - {series: 'chronosdbuser_stalled{namespace="shop", name="good"}', values: "1x35"}
+  promql_expr_test:
+    - eval_time: 31m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBUserNotReady", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="warning"}', value: 1}]
+- name: a user's certificate is not renewed
+  interval: 1m
+  input_series:
+    - {series: 'chronosdbuser_certificate_expiry_timestamp_seconds{namespace="shop", name="bad"}', values: "86400x65"}
+    - {series: 'chronosdbuser_certificate_expiry_timestamp_seconds{namespace="shop", name="good"}', values: "2592000x65"}
+  promql_expr_test:
+    - eval_time: 61m
+      expr: count without (alertname, alertstate) (ALERTS{alertname="ChronosDBUserCertificateExpiring", alertstate="firing"})
+      exp_samples: [{labels: '{namespace="shop", name="bad", severity="critical"}', value: 1}]

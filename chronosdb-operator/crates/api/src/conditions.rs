@@ -1,4 +1,4 @@
-//! The condition types in a status. All three kinds have `Ready`, `Reconciling` and `Stalled`; only a ChronosDB has the
+//! The condition types in a status. All kinds have `Ready`, `Reconciling` and `Stalled`; only a ChronosDB has the
 //! others.
 //! `docs/chronosdb-status.md` lists their reasons.
 
@@ -22,6 +22,10 @@ pub const UNWISE_SETTINGS: &str = "UnwiseSettings";
 pub const DATA_SET_ASIDE: &str = "DataSetAside";
 /// etcd's own authentication is on.
 pub const AUTH_ENABLED: &str = "AuthEnabled";
+/// In the running etcd release, a user can watch keys that it may not read.
+pub const WATCHES_LEAK: &str = "WatchesLeak";
+/// The operator does not watch the namespace of a tenant, and so does not see its users.
+pub const TENANTS_UNWATCHED: &str = "TenantsUnwatched";
 /// The last backup failed, a backup cannot start, or the schedule or retention cannot be followed.
 pub const BACKUP_FAILING: &str = "BackupFailing";
 /// All backups are on volumes in the database's own namespace.

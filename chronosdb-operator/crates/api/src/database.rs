@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    auth::{Auth, Tenant},
     conditions,
     database_status::DatabaseStatus,
     interval::Interval,
@@ -96,6 +97,9 @@ pub struct DatabaseSpec {
     pub engine: EngineSettings,
     /// TLS certificates and their rotation.
     pub tls: Tls,
+    /// etcd's authentication, and which other namespaces may have ChronosDBUsers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth: Option<Auth>,
     /// The Service through which clients connect.
     pub service: ClientService,
     /// CPU and memory of each member. Default: requests of 100m and 256Mi, and no limits.
@@ -260,6 +264,10 @@ pub struct ClientService {
     /// Annotations for the Service.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
+    /// Also serve clients without TLS, on port 2383. Unless authentication is on, anyone who reaches that port has full
+    /// control. A change restarts the members.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub plaintext: bool,
 }
 
 /// The type of the client Service.
@@ -287,6 +295,7 @@ impl Default for DatabaseSpec {
             restore_from: None,
             engine: EngineSettings::default(),
             tls: Tls::default(),
+            auth: None,
             service: ClientService::default(),
             resources: None,
             labels: BTreeMap::new(),
@@ -342,6 +351,18 @@ impl Default for Tls {
     }
 }
 
+impl DatabaseSpec {
+    /// `auth.enabled`, if it is set.
+    pub fn auth_enabled(&self) -> Option<bool> {
+        self.auth.as_ref()?.enabled
+    }
+
+    /// `auth.tenants`.
+    pub fn tenants(&self) -> &[Tenant] {
+        self.auth.as_ref().map_or(&[], |auth| &auth.tenants)
+    }
+}
+
 impl ChronosDB {
     /// The condition of this type, unless it describes an earlier generation of the spec.
     pub fn condition(&self, r#type: &str) -> Option<&Condition> {
@@ -368,6 +389,13 @@ impl ChronosDB {
         }, {
             "rule": "!has(self.restoreFrom) || !has(self.restoreFrom.setAside)",
             "message": "a new database has no set-aside data: use a ChronosDBRestore for that",
+        }, {
+            "rule": "!has(self.auth) || !has(self.auth.tenants) || size(self.auth.tenants) == 0 || !self.tls.caSignsClients",
+            "message": "auth.tenants cannot go with tls.caSignsClients: anyone whom that CA gives a certificate could name themselves root",
+        }, {
+            "rule": "!has(self.auth) || !has(self.auth.enabled) || !self.auth.enabled || !has(self.engine.extraFlags) || \
+                     self.engine.extraFlags.all(flag, !flag.startsWith('--enable-v2') || flag == '--enable-v2=false')",
+            "message": "auth.enabled cannot go with --enable-v2, since the v2 API ignores these users' permissions",
         }]);
         let mut add_rule = |path: &str, rule: &str, message: &str| {
             let rules = spec.pointer_mut(&format!("{path}/x-kubernetes-validations")).and_then(|it| it.as_array_mut());

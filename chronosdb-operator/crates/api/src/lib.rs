@@ -1,6 +1,7 @@
 //! The resources of `db.novacraft.com/v1alpha1`, and the names of their conditions. Field docs are what `kubectl explain`
 //! prints.
 
+pub mod auth;
 pub mod backup;
 pub mod conditions;
 pub mod database;
@@ -12,12 +13,13 @@ pub mod placement;
 pub mod policy;
 mod reserved_flags;
 pub mod restore;
+pub mod user;
 pub mod values;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use operator_core::Time;
 
-pub use self::{backup::ChronosDBBackup, database::ChronosDB, restore::ChronosDBRestore};
+pub use self::{backup::ChronosDBBackup, database::ChronosDB, restore::ChronosDBRestore, user::ChronosDBUser};
 
 /// Converts the time type of Kubernetes' own kinds.
 pub fn time_of(time: &meta::Time) -> Time {

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, GetOptions, MemberAddOptions};
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, CompactionOptions, GetOptions, MemberAddOptions};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
 use crate::{
-    auth::AuthSwitch,
+    auth::{self, AuthSwitch, Reading, accounts::AuthChange},
     connection::{Connection, Credentials, Endpoint, plain},
     ids::{ClusterId, MemberId},
     rules::SNAPSHOT_COUNT,
@@ -18,6 +18,7 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 /// Long enough for an election.
 const QUORUM_WITHIN: Duration = Duration::from_secs(3);
 const CHANGE_WITHIN: Duration = Duration::from_secs(10);
+const ACCOUNTS_WITHIN: Duration = Duration::from_secs(20);
 /// For requests that read the whole database.
 const SWEEP_WITHIN: Duration = Duration::from_secs(90);
 const PROPOSALS_AT_ONCE: usize = 128;
@@ -122,7 +123,7 @@ impl From<etcd_client::Error> for AdminError {
 
 /// A connection that is made at first use and then stays open.
 #[derive(Clone)]
-pub struct Admin(Client);
+pub struct Admin(Connection);
 
 impl Admin {
     /// `address` may be an IP address, as the certificate is checked against `server_name`.
@@ -134,15 +135,15 @@ impl Admin {
             connect_timeout: Some(ANSWER_WITHIN),
             ping_every: None,
         };
-        within(ANSWER_WITHIN, Connection::open(endpoint)).await.map(|connection| Self(connection.client))
+        within(ANSWER_WITHIN, Connection::open(endpoint)).await.map(Self)
     }
 
     pub async fn report(&mut self) -> Result<EndpointStatus, AdminError> {
-        let mut status = within(ANSWER_WITHIN, self.0.status()).await?;
+        let mut status = within(ANSWER_WITHIN, self.0.client.status()).await?;
         let cluster_id = ClusterId(status.header().map_or(0, |header| header.cluster_id()));
         let current = !status.is_learner() && self.confirm_quorum(cluster_id).await.is_ok();
         if current && status.leader() == 0 {
-            status = within(ANSWER_WITHIN, self.0.status()).await?;
+            status = within(ANSWER_WITHIN, self.0.client.status()).await?;
         }
         let header = status.header().ok_or_else(|| AdminError::Failed("it answered without a header".into()))?;
         let alarm = |name| status.errors().iter().any(|error| error.contains(name));
@@ -162,7 +163,7 @@ impl Admin {
 
     /// A linearizable read, which only a voter that has a leader and has caught up can answer.
     pub async fn confirm_quorum(&mut self, cluster_id: ClusterId) -> Result<(), AdminError> {
-        let answer = within(QUORUM_WITHIN, self.0.get([0], Some(GetOptions::new().with_count_only()))).await?;
+        let answer = within(QUORUM_WITHIN, self.0.client.get([0], Some(GetOptions::new().with_count_only()))).await?;
         let is_ours = answer.header().is_some_and(|header| header.cluster_id() == cluster_id.0);
         if is_ours { Ok(()) } else { Err(AdminError::Failed("another cluster answered".into())) }
     }
@@ -171,7 +172,7 @@ impl Admin {
     /// list.
     pub async fn members(&mut self, cluster_id: ClusterId) -> Result<Vec<MemberEntry>, AdminError> {
         self.confirm_quorum(cluster_id).await?;
-        let list = within(ANSWER_WITHIN, self.0.member_list()).await?;
+        let list = within(ANSWER_WITHIN, self.0.client.member_list()).await?;
         let listed = |member: &etcd_client::Member| MemberEntry {
             id: MemberId(member.id()),
             name: member.name().into(),
@@ -183,12 +184,21 @@ impl Admin {
 
     /// Whether etcd's own authentication is on.
     pub async fn has_auth(&self, switch: &mut AuthSwitch) -> Result<bool, AdminError> {
-        within(QUORUM_WITHIN, switch.is_on(&self.0)).await
+        within(QUORUM_WITHIN, switch.is_on(&self.0.client)).await
+    }
+
+    /// Root and the managed users. `known` is the last reading of this cluster, which saves most of the work.
+    pub async fn accounts(&self, known: Option<Reading>) -> Result<Reading, AdminError> {
+        within(ACCOUNTS_WITHIN, auth::read(&self.0, known)).await
+    }
+
+    pub async fn change_auth(&self, change: AuthChange) -> Result<(), AdminError> {
+        within(CHANGE_WITHIN, auth::perform(&self.0, change)).await
     }
 
     /// The hash at `revision`, or at the newest revision if that is 0.
     pub async fn hash(&mut self, revision: i64) -> Result<KvHash, AdminError> {
-        let answer = within(HASH_WITHIN, self.0.hash_kv(revision)).await?;
+        let answer = within(HASH_WITHIN, self.0.client.hash_kv(revision)).await?;
         let revision = if revision == 0 { answer.header().map_or(0, |header| header.revision()) } else { revision };
         Ok(KvHash { revision, compacted: answer.compact_version(), sum: answer.hash() })
     }
@@ -199,7 +209,7 @@ impl Admin {
         request: AdminCall,
         gate: impl Fn() -> Result<(), E>,
     ) -> Result<(), AdminError> {
-        let (client, pass) = (&mut self.0, || gate().map_err(|refusal| AdminError::Failed(refusal.to_string())));
+        let (client, pass) = (&mut self.0.client, || gate().map_err(|refusal| AdminError::Failed(refusal.to_string())));
         pass()?;
         match request {
             AdminCall::AddLearner { peer_url } => {
@@ -263,7 +273,8 @@ mod tests {
     async fn no_change_is_sent_through_a_closed_gate() {
         let member = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         member.set_nonblocking(true).unwrap();
-        let mut admin = Admin(Client::connect([member.local_addr().unwrap().to_string()], None).await.unwrap());
+        let url = &format!("http://{}", member.local_addr().unwrap());
+        let mut admin = Admin(Connection::open(Endpoint { url, ..Endpoint::default() }).await.unwrap());
         let requests = [
             AdminCall::AddLearner { peer_url: String::new() },
             AdminCall::Promote(MemberId(1)),

@@ -1,10 +1,15 @@
 //! The one way to connect to etcd, and readable messages for its errors.
 
-use std::{error::Error, path::Path, time::Duration};
+use std::{
+    error::Error,
+    path::Path,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow};
 use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
-use tonic::transport::Channel;
+use tonic::transport::{self, Channel};
 
 /// What a client needs, in PEM.
 #[derive(Clone, PartialEq)]
@@ -44,10 +49,16 @@ pub(crate) struct Endpoint<'a> {
 }
 
 /// A connection that is made at first use, and then stays open.
+#[derive(Clone)]
 pub(crate) struct Connection {
     pub(crate) client: Client,
+    bare: Arc<BareChannel>,
+}
+
+struct BareChannel {
     url: String,
     tls: Option<TlsOptions>,
+    channel: OnceLock<Channel>,
 }
 
 impl Connection {
@@ -65,17 +76,28 @@ impl Connection {
             options = options.with_keep_alive(interval, interval).with_keep_alive_while_idle(false);
         }
         let client = Client::connect([endpoint.url], Some(options)).await?;
-        Ok(Self { client, url: endpoint.url.into(), tls })
+        Ok(Self { client, bare: BareChannel { url: endpoint.url.into(), tls, channel: OnceLock::new() }.into() })
     }
 
     /// A bare gRPC channel to the same server, for the calls that etcd-client lacks.
-    pub(crate) async fn channel(&self) -> Result<Channel> {
-        let mut builder = Channel::from_shared(self.url.clone())?;
-        if let Some(tls) = &self.tls {
-            builder = builder.tls_config(tls.clone())?;
+    pub(crate) fn channel(&self) -> Result<Channel, etcd_client::Error> {
+        let BareChannel { url, tls, channel } = &*self.bare;
+        if let Some(channel) = channel.get() {
+            return Ok(channel.clone());
         }
-        Ok(builder.connect().await?)
+        let new = lazy_channel(url, tls.clone())?;
+        Ok(channel.get_or_init(|| new).clone())
     }
+}
+
+fn lazy_channel(url: &str, tls: Option<TlsOptions>) -> Result<Channel, etcd_client::Error> {
+    let builder = tls.into_iter().try_fold(Channel::builder(url.parse()?), transport::Endpoint::tls_config)?;
+    Ok(builder.connect_lazy())
+}
+
+/// An HTTP/2 connection to a member's client port, for passing on any request. It is made at first use.
+pub fn relay_channel(url: &str, server_name: &str, credentials: &Credentials) -> Result<Channel> {
+    lazy_channel(url, Some(credentials.tls().domain_name(server_name))).map_err(plain)
 }
 
 /// The message from etcd or from the network, without gRPC's wrapping.

@@ -6,7 +6,7 @@ use crate::{
     incarnation::Incarnation,
     ports::{CLIENT_PORT, METRICS_PORT, PEER_PORT},
     series::Series,
-    tls::{self, Chain},
+    tls::{self, Chain, ClientAccess},
     version::Version,
 };
 
@@ -69,6 +69,7 @@ pub struct MemberFlags<'a> {
     pub cluster: &'a [(String, String)],
     pub quota_bytes: u64,
     pub compact_after_seconds: Option<u64>,
+    pub access: ClientAccess,
     pub extra: &'a [String],
 }
 
@@ -78,7 +79,10 @@ impl MemberFlags<'_> {
         let Self { host, version, .. } = self;
         let file = |name: &str| self.tls.join(name).display().to_string();
         let leaf = |chain| tls::leaf(chain, Some(self.incarnation));
-        let (server, client, peer) = (leaf(Chain::Server), leaf(Chain::Client), leaf(Chain::Peer));
+        let (server, peer) = (leaf(Chain::Server), leaf(Chain::Peer));
+        // etcd takes the gateway's own certificate as the user of a request that has no `Accept` header.
+        let gateway = if self.access.needs_anonymous_certificate() { tls::anonymous() } else { leaf(Chain::Client) };
+        let clients = if self.access.users { tls::ALL_CLIENTS_BUNDLE } else { tls::bundle(Chain::Client) };
         let cluster: Vec<_> = self.cluster.iter().map(|(name, url)| format!("{name}={url}")).collect();
         let skip_peer_address_check =
             format!("{}peer-skip-client-san-verification", Series::of(*version).experimental_prefix);
@@ -98,7 +102,7 @@ impl MemberFlags<'_> {
             ("client-cert-auth", "true".into()),
             ("cert-file", file(&server.certificate)),
             ("key-file", file(&server.key)),
-            ("trusted-ca-file", file(tls::bundle(Chain::Client))),
+            ("trusted-ca-file", file(clients)),
             ("peer-client-cert-auth", "true".into()),
             ("peer-cert-file", file(&peer.certificate)),
             ("peer-key-file", file(&peer.key)),
@@ -114,9 +118,13 @@ impl MemberFlags<'_> {
             ("quota-backend-bytes", self.quota_bytes.to_string()),
         ];
         if Series::of(*version).has_gateway_certificate {
-            ours.extend([("client-cert-file", file(&client.certificate)), ("client-key-file", file(&client.key))]);
+            ours.extend([("client-cert-file", file(&gateway.certificate)), ("client-key-file", file(&gateway.key))]);
         } else {
             ours.push(("enable-grpc-gateway", "false".into()));
+        }
+        // The v2 API has users of its own, and without them lets any client remove members.
+        if self.access.users && Series::of(*version).has_v2_flags {
+            ours.push(("enable-v2", "false".into()));
         }
         if let Some(seconds) = self.compact_after_seconds {
             ours.extend([
@@ -136,6 +144,10 @@ mod tests {
     use super::*;
 
     fn flags(version: &str) -> Vec<String> {
+        flags_with(version, ClientAccess::default())
+    }
+
+    fn flags_with(version: &str, access: ClientAccess) -> Vec<String> {
         let launch = MemberFlags {
             version: version.parse().unwrap(),
             name: "db-1",
@@ -146,6 +158,7 @@ mod tests {
             cluster: &[("db-1".into(), "https://db-1.db-peers.ns.svc:2380".into())],
             quota_bytes: 1 << 30,
             compact_after_seconds: Some(3600),
+            access,
             extra: &["--snapshot-count=1".into(), "--cors".into()],
         };
         launch.flags()
@@ -164,6 +177,13 @@ mod tests {
     }
 
     #[test]
+    fn a_member_that_trusts_users_never_lends_its_gateway_the_root_certificate() {
+        let flags = flags_with("3.5.30", ClientAccess { users: true, plaintext: false });
+        assert!(flags.contains(&"--trusted-ca-file=/tls/all-clients-ca.crt".into()));
+        assert!(flags.contains(&"--client-cert-file=/tls/anonymous.crt".into()));
+    }
+
+    #[test]
     fn flags_follow_the_version() {
         let has = |version, flag: &str| flags(version).iter().any(|given| given.starts_with(flag));
         assert!(!has("3.4.23", "--client-cert-file") && has("3.5.16", "--client-cert-file"));
@@ -174,7 +194,8 @@ mod tests {
     fn no_series_gets_a_flag_of_ours_that_it_has_dropped() {
         for text in ["3.6.1", "3.7.1"] {
             let version = text.parse().unwrap();
-            let mut ours = flags(text).into_iter().chain(corruption_check(version, &[]));
+            let access = ClientAccess { users: true, plaintext: true };
+            let mut ours = flags_with(text, access).into_iter().chain(corruption_check(version, &[]));
             assert_eq!(ours.find(|flag| removed(version, flag).is_some()), None);
         }
     }

@@ -37,6 +37,22 @@ pub fn check_upgrade(from: Version, to: Version) -> Result<(), String> {
     }
 }
 
+/// Checks that a release keeps users to their permissions. The error names a version to choose instead.
+pub fn check_auth(version: Version) -> Result<(), String> {
+    match Series::fix_for(version, |series| series.first_patch_with_safe_transactions) {
+        None => Ok(()),
+        Some(fixed @ Version { major, minor, .. }) => Err(format!(
+            "in etcd {version} a transaction can bypass a user's permissions; with authentication, choose {fixed} or a \
+             later {major}.{minor} release"
+        )),
+    }
+}
+
+/// If a user's watch can see keys beyond its permissions in this release, the first release in which it cannot.
+pub fn watch_leak_fixed_in(version: Version) -> Option<Version> {
+    Series::fix_for(version, |series| series.first_patch_with_safe_watches)
+}
+
 /// Whether the members must take a Raft snapshot before this upgrade.
 pub fn needs_snapshot(from: Version, to: Version) -> bool {
     to.minor == from.minor + 1 && Series::of(to).needs_log_snapshot
@@ -96,6 +112,18 @@ mod tests {
         for (from, to, advice) in refusals {
             assert!(check(from, to).unwrap_err().contains(advice), "{from} to {to}");
         }
+    }
+
+    #[test]
+    fn users_need_safe_transactions_and_are_warned_of_leaking_watches() {
+        let auth = |text: &str| check_auth(text.parse().unwrap());
+        for (unsafe_release, cure) in [("3.4.40", "3.5.30"), ("3.5.29", "3.5.30"), ("3.6.10", "3.6.11")] {
+            assert!(auth(unsafe_release).unwrap_err().contains(&format!("choose {cure} or")));
+        }
+        assert_eq!(["3.5.30", "3.6.11", "3.7.0"].map(auth), [Ok(()), Ok(()), Ok(())]);
+        let leak = |text: &str| watch_leak_fixed_in(text.parse().unwrap()).map(|fixed| fixed.patch);
+        assert_eq!(["3.5.32", "3.6.13", "3.7.0"].map(leak), [Some(33), Some(14), Some(1)]);
+        assert_eq!(["3.5.33", "3.6.14", "3.7.1"].map(leak), [None; 3]);
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::{
     net::{Ipv4Addr, SocketAddr, TcpListener},
     path::{Path, PathBuf},
     process::Stdio,
+    sync::Arc,
     time::Duration,
 };
 
@@ -14,7 +15,10 @@ use rcgen::{CertificateParams, DnType, KeyPair};
 use tokio::process::{Child, Command};
 
 use crate::{
-    auth::AuthState,
+    auth::{
+        self, AuthState,
+        accounts::{Accounts, AuthChange},
+    },
     cluster::SnapshotStream,
     connection::{Connection, Credentials, Endpoint, plain},
     ids::{ClusterId, MemberId},
@@ -176,7 +180,7 @@ impl EtcdTools {
 /// authentication on opens without a password.
 fn root_certificate(certificate_file: &Path, key_file: &Path) -> Result<Credentials> {
     let (mut params, key) = (CertificateParams::new([Ipv4Addr::LOCALHOST.to_string()])?, KeyPair::generate()?);
-    params.distinguished_name.push(DnType::CommonName, "root");
+    params.distinguished_name.push(DnType::CommonName, auth::accounts::ROOT);
     let (certificate, key) = (params.self_signed(&key)?.pem(), key.serialize_pem());
     std::fs::write(certificate_file, &certificate)?;
     std::fs::write(key_file, &key)?;
@@ -209,6 +213,14 @@ impl ScratchEtcd {
 
     pub async fn auth(&self) -> Result<AuthState> {
         AuthState::read(&self.connection).await
+    }
+
+    pub async fn accounts(&self) -> Result<Arc<Accounts>> {
+        Ok(auth::read(&self.connection, None).await.map_err(plain)?.accounts)
+    }
+
+    pub async fn change_auth(&self, change: AuthChange) -> Result<()> {
+        auth::perform(&self.connection, change).await.map_err(plain)
     }
 
     pub async fn snapshot(&mut self) -> Result<SnapshotStream> {

@@ -14,6 +14,10 @@ pub(crate) struct Series {
     pub(crate) first_upgradable_patch: u32,
     /// No known etcd security advisory affects it. `None` if the series never got the fixes.
     pub(crate) first_fixed_patch: Option<u32>,
+    /// A nested transaction cannot bypass a user's permissions. `None` if the series never got the fix.
+    pub(crate) first_patch_with_safe_transactions: Option<u32>,
+    /// A watch sees only the keys that its user may read. `None` if the series never got the fix.
+    pub(crate) first_patch_with_safe_watches: Option<u32>,
     /// The first day without fixes, if one has been announced.
     pub(crate) end_of_life: Option<NaiveDate>,
     /// A restore can raise the revision, so that watchers never see it go backwards.
@@ -40,6 +44,8 @@ const V3_4: Series = Series {
     first_safe_patch: 0,
     first_upgradable_patch: 0,
     first_fixed_patch: None,
+    first_patch_with_safe_transactions: None,
+    first_patch_with_safe_watches: None,
     // Already past its end of life. The exact day does not matter.
     end_of_life: Some(NaiveDate::MIN),
     first_patch_with_revision_bump: 27,
@@ -58,6 +64,8 @@ const V3_5: Series = Series {
     // Releases before 3.5.26 can leave stale data behind that 3.6 mistakes for members.
     first_upgradable_patch: 32,
     first_fixed_patch: Some(33),
+    first_patch_with_safe_transactions: Some(30),
+    first_patch_with_safe_watches: Some(33),
     end_of_life: NaiveDate::from_ymd_opt(2027, 8, 1),
     first_patch_with_revision_bump: 10,
     first_patch_without_fsync: 0,
@@ -71,6 +79,8 @@ const V3_6: Series = Series {
     first_safe_patch: 0,
     first_upgradable_patch: 11,
     first_fixed_patch: Some(14),
+    first_patch_with_safe_transactions: Some(11),
+    first_patch_with_safe_watches: Some(14),
     end_of_life: None,
     first_patch_with_revision_bump: 0,
     experimental_prefix: "",
@@ -82,6 +92,8 @@ const V3_7: Series = Series {
     minor: 7,
     first_upgradable_patch: 0,
     first_fixed_patch: Some(1),
+    first_patch_with_safe_transactions: Some(0),
+    first_patch_with_safe_watches: Some(1),
     has_experimental_flags: false,
     // 3.7 panics on the v2 requests that 3.5 logs whenever a member starts. A database with few writes can still have
     // those in its log after all its time on 3.6.
@@ -102,6 +114,12 @@ impl Series {
     /// The series of `version`. For an unsupported version, the nearest supported series.
     pub(crate) fn of(version: Version) -> Self {
         SERIES.into_iter().rfind(|series| series.release(0) <= version).unwrap_or(OLDEST)
+    }
+
+    /// The first release that has a fix, unless `version` has it. It is of a later series if this one never got the fix.
+    pub(crate) fn fix_for(version: Version, patch: fn(&Self) -> Option<u32>) -> Option<Version> {
+        let mut from_here = SERIES.into_iter().filter(|series| series.minor >= Self::of(version).minor);
+        from_here.find_map(|series| Some(series.release(patch(&series)?))).filter(|fixed| version < *fixed)
     }
 
     pub(crate) fn release(self, patch: u32) -> Version {

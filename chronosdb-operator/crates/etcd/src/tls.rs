@@ -51,6 +51,41 @@ pub fn bundle(chain: Chain) -> &'static str {
     }
 }
 
+/// The CAs that are trusted for ChronosDBUsers' certificates. They sign nothing else, so they can be distrusted without
+/// touching any other client.
+pub const USERS_BUNDLE: &str = "users-ca.crt";
+/// The one of them that signs now.
+pub const USERS_ISSUER: &str = "users-issuer.crt";
+/// The clients' and the users' CAs together, since etcd takes one file.
+pub const ALL_CLIENTS_BUNDLE: &str = "all-clients-ca.crt";
+
+/// A client certificate without a common name, and so without a user. A request that is passed on with it has only the
+/// rights of its own password.
+pub fn anonymous() -> KeyPairNames {
+    pair("anonymous")
+}
+
+/// The optional ways in which a member serves clients.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ClientAccess {
+    /// It trusts the users' CAs.
+    pub users: bool,
+    pub plaintext: bool,
+}
+
+impl ClientAccess {
+    pub fn needs_anonymous_certificate(self) -> bool {
+        self.users || self.plaintext
+    }
+
+    /// The files that a member needs for them.
+    pub fn files(self) -> impl Iterator<Item = String> {
+        let KeyPairNames { certificate, key } = anonymous();
+        let pair = self.needs_anonymous_certificate().then_some([certificate, key]);
+        pair.into_iter().flatten().chain(self.users.then(|| ALL_CLIENTS_BUNDLE.into()))
+    }
+}
+
 /// The common name that members require in each other's peer certificates.
 pub fn peer_name(incarnation: &Incarnation) -> String {
     format!("peer-{incarnation}")

@@ -1,6 +1,6 @@
 //! The settings that the operator passes to a member's agent, as environment variables of its container.
 
-use chronosdb_etcd::{ClusterId, Incarnation, Version};
+use chronosdb_etcd::{ClusterId, Incarnation, Version, tls::ClientAccess};
 
 use crate::addresses::Addresses;
 
@@ -15,6 +15,8 @@ pub const ENGINE_VERSION_ENV: &str = "CHRONOSDB_ENGINE_VERSION";
 pub const QUOTA_BYTES_ENV: &str = "CHRONOSDB_QUOTA_BYTES";
 pub const COMPACT_AFTER_SECONDS_ENV: &str = "CHRONOSDB_COMPACT_AFTER_SECONDS";
 pub const REPLACED_ENV: &str = "CHRONOSDB_REPLACED";
+pub const USERS_ENV: &str = "CHRONOSDB_USERS";
+pub const PLAINTEXT_ENV: &str = "CHRONOSDB_PLAINTEXT";
 
 /// A pod may run an agent that is older than the operator. So settings are passed as environment variables: unlike an
 /// unknown flag, an unknown variable is ignored.
@@ -42,11 +44,19 @@ pub struct AgentArgs {
     pub compact_after_seconds: Option<u64>,
     #[arg(long, env = REPLACED_ENV, value_delimiter = ',')]
     pub replaced: Vec<Incarnation>,
+    #[arg(long, env = USERS_ENV)]
+    pub users: bool,
+    #[arg(long, env = PLAINTEXT_ENV)]
+    pub plaintext: bool,
     #[arg(last = true)]
     pub extra_flags: Vec<String>,
 }
 
 impl AgentArgs {
+    pub fn access(&self) -> ClientAccess {
+        ClientAccess { users: self.users, plaintext: self.plaintext }
+    }
+
     pub fn addresses(&self) -> Addresses<'_> {
         Addresses { namespace: &self.namespace, database: &self.database }
     }

@@ -27,6 +27,8 @@ pub struct AgentState {
     pub lists_other_data: bool,
     /// Present if etcd's last exit was an OOM kill, even after etcd has been restarted.
     pub oom_kill: Option<OomKill>,
+    /// It starts etcd with the users' CAs, and with a gateway that has no rights of its own.
+    pub trusts_users: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

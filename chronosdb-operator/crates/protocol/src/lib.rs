@@ -8,6 +8,7 @@ pub mod agent_args;
 pub mod agent_state;
 pub mod certificate;
 pub mod jobs;
+pub mod login;
 mod ordinal;
 pub mod out_of_memory;
 pub mod pod;

@@ -1,6 +1,8 @@
 //! The paths, ports and exit codes that the operator and the programs in its pods agree on.
 
 pub const AGENT_PORT: u16 = 2382;
+/// The port on which the agent serves clients without TLS.
+pub const PLAINTEXT_PORT: u16 = 2383;
 /// The port of the pod that serves a backup volume to a restore.
 pub const VOLUME_SERVER_PORT: u16 = 8443;
 

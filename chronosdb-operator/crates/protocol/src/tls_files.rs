@@ -45,14 +45,16 @@ impl TlsFiles {
     }
 
     pub fn digests(&self) -> TlsDigests {
-        TlsDigests {
-            files: digest(&self.0),
-            trust: digest(&[Chain::Client, Chain::Peer].map(|chain| self.get(bundle(chain)))),
-        }
+        let users = self.0.get(tls::USERS_BUNDLE).map(String::as_str);
+        let bundles = [Chain::Client, Chain::Peer].map(|chain| self.get(bundle(chain))).into_iter().chain(users);
+        TlsDigests { files: digest(&self.0), trust: digest(&bundles.collect::<Vec<_>>()) }
     }
 
     pub fn credentials(&self) -> Option<Credentials> {
-        let KeyPairNames { certificate, key } = leaf(Chain::Client, None);
+        self.credentials_of(leaf(Chain::Client, None))
+    }
+
+    pub fn credentials_of(&self, KeyPairNames { certificate, key }: KeyPairNames) -> Option<Credentials> {
         let get = |name: &str| self.0.get(name).cloned();
         Some(Credentials { ca: get(bundle(Chain::Server))?, certificate: get(&certificate)?, key: get(&key)? })
     }
@@ -71,7 +73,7 @@ impl fmt::Debug for TlsFiles {
     }
 }
 
-/// The operator compares its own digests with those of older agents, so this algorithm must never change.
+/// The operator compares its own digests with those of older agents, so the result for their files must never change.
 fn digest(value: &impl Serialize) -> String {
     let hash = ring::digest::digest(&SHA256, &serde_json::to_vec(value).unwrap_or_default());
     hash.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect()

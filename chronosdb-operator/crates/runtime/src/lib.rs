@@ -3,3 +3,4 @@
 pub mod agent;
 mod cgroup;
 pub mod jobs;
+mod listener;

@@ -1,5 +1,6 @@
 //! Carries out the steps of a ChronosDB's plan.
 
+mod auth;
 mod backups;
 mod certificates;
 
@@ -60,19 +61,20 @@ impl Databases {
 
 impl Actor<'_> {
     async fn run_chain(&self, chain: Vec<Action>) -> Result<(), Failure> {
-        let Databases { secrets, caches, .. } = self.databases;
+        let caches = &self.databases.caches;
         for action in chain {
             match action {
                 Action::Lifecycle(step) => self.lifecycle_step(step).await?,
                 Action::BackupPolicy(step) => caches.act_on_backups(&self.names, step, self.context).await?,
                 Action::Certificates { update, over } => self.write_certificates(update, over).await?,
+                Action::Auth(step) => self.auth_step(step).await?,
                 Action::Relabel(Relabel { of, meta, patch: change }) => {
                     patch(self.databases.cache_of(of), &meta.key, &meta.uid, change).await?;
                 }
                 Action::SetOwner { of, meta, owner } => {
                     let cache = match of {
                         Kept::Record => &caches.records.0,
-                        Kept::Authorities => secrets,
+                        Kept::Secret => &caches.secrets,
                     };
                     let change = json!({"metadata": {"ownerReferences": self.owners(owner).await?}});
                     patch(cache, &meta.key, &meta.uid, change).await?;

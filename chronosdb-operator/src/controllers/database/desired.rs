@@ -2,11 +2,12 @@
 
 use chrono::TimeDelta;
 use chronosdb_api::{ChronosDB, database::WhenDeleted, maintenance::MaintenanceWindow};
+use chronosdb_etcd::rules;
 use chronosdb_protocol::Ordinal;
 use kube::ResourceExt;
 use operator_core::{Key, Time};
 
-use super::schedule::Schedule;
+use super::{auth::settings::client_access, schedule::Schedule};
 use crate::{
     config::Config,
     lifecycle::{DesiredState, ObservedState, WindowState},
@@ -20,12 +21,20 @@ const DEFAULT_QUOTA_LIMIT: u64 = 2 << 30;
 
 pub fn desired_state(config: &Config, database: &ChronosDB, state: &ObservedState, now: Time) -> DesiredState {
     let spec = &database.spec;
-    let record =
-        state.recovery.as_ref().map(|it| &*it.copy).or(state.record.as_ref()).filter(|record| record.cluster.is_some());
+    let record = state.recovery.as_ref().map(|it| &*it.copy).or(state.record.as_ref());
+    let access = client_access(spec, state, record);
+    let record = record.filter(|record| record.cluster.is_some());
     let upgrading =
         record.and_then(Record::active_upgrade).into_iter().flat_map(|upgrade| [&upgrade.to, &upgrade.from]);
     let pinned = upgrading.chain(record.map(|record| &record.engine));
     let default_quota = default_quota(spec.storage.size.bytes(), state, record);
+    let engine =
+        config.catalog.resolve(&spec.version, spec.image_repository.as_deref(), &config.engine_repository, pinned);
+    // A new database that asks for authentication must not start without it.
+    let engine = engine.and_then(|engine| match record {
+        None if access.users => rules::check_auth(engine.version).map(|()| engine),
+        _ => Ok(engine),
+    });
     DesiredState {
         names: Names(Key::of(database)),
         uid: database.uid().unwrap_or_default(),
@@ -34,14 +43,9 @@ pub fn desired_state(config: &Config, database: &ChronosDB, state: &ObservedStat
         paused: spec.paused,
         hibernated: spec.hibernated,
         restores_first: spec.restore_from.is_some(),
-        engine: config.catalog.resolve(
-            &spec.version,
-            spec.image_repository.as_deref(),
-            &config.engine_repository,
-            pinned,
-        ),
+        engine,
         agent_image: config.agent_image.clone(),
-        settings: Settings::new(spec, default_quota),
+        settings: Settings::new(spec, default_quota, access),
         volume_size: spec.storage.size.clone(),
         volume_class: spec.storage.storage_class_name.clone(),
         owns_volumes: spec.storage.when_deleted == WhenDeleted::Delete,

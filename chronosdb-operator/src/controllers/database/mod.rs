@@ -2,6 +2,7 @@
 //! and the lifecycle's decision into children, calls and status.
 
 mod act;
+mod auth;
 mod context;
 mod desired;
 mod jobs;
@@ -16,7 +17,7 @@ mod tests;
 use chronosdb_api::{ChronosDB, database_status::DatabaseStatus};
 use k8s_openapi::api::{
     apps::v1::{Deployment, StatefulSet},
-    core::v1::{Secret, Service},
+    core::v1::Service,
     networking::v1::NetworkPolicy,
     policy::v1::PodDisruptionBudget,
 };
@@ -27,16 +28,15 @@ use self::{
     observe::Observed,
     plan::Chains,
 };
-use super::shared::caches::Caches;
+use super::shared::{caches::Caches, user_cache};
 
 struct DatabaseController(Databases);
 
 /// Adds the controller to the operator.
 pub fn add(operator: &mut Operator, caches: &Caches) {
-    let (secrets, sets) = (operator.children::<Secret>(), operator.children::<StatefulSet>());
+    let sets = operator.children::<StatefulSet>();
     let databases = Databases {
         caches: caches.clone(),
-        secrets: secrets.clone(),
         sets: sets.clone(),
         probes: Probes::new(caches.states.clone()),
         hashing: Default::default(),
@@ -48,13 +48,14 @@ pub fn add(operator: &mut Operator, caches: &Caches) {
     triggers
         .owns(&sets)
         .owns(&operator.children::<Deployment>())
-        .owns(&secrets)
+        .owns(&caches.secrets)
         .owns(&caches.jobs)
         .owns(&operator.children::<Service>())
         .owns(&operator.children::<PodDisruptionBudget>())
         .owns(&operator.children::<NetworkPolicy>())
         .follows(&caches.claims)
         .follows(&caches.pods)
+        .watches(&caches.user_cache.users, user_cache::database_of)
         // A restore writes the record too.
         .watches(&caches.records.0, |record| record.meta.instance.as_ref().map(|name| record.meta.key.sibling(name)));
 }

@@ -1,6 +1,7 @@
 //! Observes one ChronosDB: first its objects in the caches, then its members.
 
 mod admission;
+mod auth;
 pub mod backups;
 pub mod objects;
 
@@ -24,17 +25,20 @@ use k8s_openapi::api::{
     core::v1::{PersistentVolumeClaim, Secret},
 };
 use kube::ResourceExt;
-use operator_core::{Failure, Key, Kind, Meta};
+use operator_core::{Failure, Key, Kind, Meta, reasons};
 
 use self::backups::ObservedBackups;
 use super::{
+    auth::ObservedAuth,
     context::{Databases, probe::ProbeTarget, recent_failures::FailedStep},
     desired, jobs, relabel,
 };
 use crate::{
-    controllers::shared::{database_info::DatabaseInfo, job_cache::is_collected, job_progress::JobProgress},
+    controllers::shared::{
+        database_info::DatabaseInfo, job_cache::is_collected, job_progress::JobProgress, user_cache::user_of,
+    },
     lifecycle::{self, LiveClaims, ObservedState, TaskProgress, View, queries},
-    pki::{Authority, secret},
+    pki::{Authority, secret, users_ca},
     state::{
         names::{Names, ROTATION_ANNOTATION},
         record::{Record, copies::RecordState},
@@ -47,6 +51,7 @@ pub struct Observed {
     pub authorities: Option<StoredSecret>,
     pub leaves: Option<StoredSecret>,
     pub user_ca: Option<Result<Authority, String>>,
+    pub auth: ObservedAuth,
     /// The StatefulSet's claim template, which is immutable.
     pub claim_template: Option<PersistentVolumeClaim>,
     pub labelled: Vec<relabel::Found>,
@@ -72,9 +77,15 @@ impl Databases {
             leaves: self.secret(&names.member_secret())?,
             record_meta: self.caches.records.0.get(&names.record()).map(|record| record.meta.clone()),
             labelled: self.labelled_objects(&names)?,
+            auth: self.declared_users(database, &names),
             ..Observed::default()
         };
+        let none = TlsFiles::default();
+        let [authorities, leaves] =
+            [&observed.authorities, &observed.leaves].map(|it| it.as_ref().map_or(&none, |it| &it.files));
+        observed.auth.has_users_ca = users_ca::exists(authorities, leaves);
         let state = &mut observed.state;
+        state.has_users = !observed.auth.users.is_empty();
         match self.caches.records.choose(&names, &self.caches.claims)? {
             RecordState::Absent => state.rescue_is_waiting = self.caches.has_waiting_rescue(&names.0),
             RecordState::Current(record) => state.record = Some(*record),
@@ -113,9 +124,7 @@ impl Databases {
             state.inspections = self.inspections(database, &view, &mut observed.collected_jobs).await?;
             (state.pod_refusal, state.change_refusal) = refusals;
             state.hashes = self.hash_members(&names, &record, state).await.unwrap_or_default();
-            if let Some(quorum) = &state.quorum {
-                state.has_auth = self.probes.has_auth(&names.0, quorum.responding_member).await;
-            }
+            self.ask_about_auth(&names, &record, state, &mut observed.auth).await;
             // Counting reads every database's record, so it is skipped while this database is healthy.
             state.replacements_are_full =
                 queries::may_heal(&record, state) && self.replacements_are_full(&record.owner);
@@ -190,8 +199,13 @@ impl Databases {
     }
 
     fn secret(&self, key: &Key) -> Result<Option<StoredSecret>, Failure> {
-        let Some(object) = self.secrets.get(key) else { return Ok(None) };
+        let Some(object) = self.caches.secrets.get(key) else { return Ok(None) };
         let secret: Secret = object.decode()?;
+        if let Some(user) = user_of(&secret) {
+            let message =
+                format!("Secret {} belongs to ChronosDBUser {user}; change that user's secret.name", key.name);
+            return Err(Failure::stalled(reasons::NAME_TAKEN, message));
+        }
         let rotation = secret.annotations().get(ROTATION_ANNOTATION).cloned();
         Ok(Some(StoredSecret { meta: object.meta.clone(), files: secret::files_of(&secret), rotation }))
     }

@@ -1,5 +1,5 @@
-//! Puts a ChronosDB's plan together from the lifecycle's decision, the certificates, the backup policy, the children
-//! and the status. Pure.
+//! Puts a ChronosDB's plan together from the lifecycle's decision, the certificates, the users, the backup policy, the
+//! children and the status. Pure.
 
 pub mod backup_policy;
 
@@ -12,6 +12,7 @@ use operator_core::{Child, Health, Meta, Plan, Time};
 
 use self::backup_policy::steps::{PolicyPlan, PolicyStep};
 use super::{
+    auth::{self, AuthStep},
     desired, jobs,
     observe::{Observed, objects},
     relabel::{self, Relabel},
@@ -42,8 +43,9 @@ pub enum Action {
         update: SecretUpdate,
         over: Option<Meta>,
     },
+    Auth(AuthStep),
     Relabel(Relabel),
-    /// Sets whether the record or the CA Secret is deleted with the ChronosDB.
+    /// Sets whether the record, the CA Secret or the user list is deleted with the ChronosDB.
     SetOwner {
         of: Kept,
         meta: Meta,
@@ -54,7 +56,7 @@ pub enum Action {
 #[derive(Clone, Copy, Debug)]
 pub enum Kept {
     Record,
-    Authorities,
+    Secret,
 }
 
 pub fn plan(config: &Config, database: &ChronosDB, observed: &Observed, now: Time) -> Plan<Chains, DatabaseStatus> {
@@ -73,6 +75,13 @@ pub fn plan(config: &Config, database: &ChronosDB, observed: &Observed, now: Tim
     // A restore's lock stops the lifecycle, so the lifecycle must apply a corrected spec first.
     if policy.begins_restore && !decision.steps.is_empty() {
         policy.children.clear();
+    }
+    if let Some(view) = &view {
+        plan.conditions.extend(auth::report::conditions(database, view, &observed.auth));
+        plan.gauges.extend(auth::report::gauges(view, &observed.auth));
+        let unready =
+            auth::report::health(database, view, &observed.auth).filter(|_| plan.health.is_ready() && !desired.paused);
+        plan.health = unready.unwrap_or(plan.health);
     }
     plan.conditions.extend(advice::condition(&database.spec, state));
     headline::complete(&mut plan.health, &plan.status, &plan.conditions, view.as_ref());
@@ -96,6 +105,9 @@ pub fn plan(config: &Config, database: &ChronosDB, observed: &Observed, now: Tim
         let pod_labels = view.map_or(&desired.settings.pod_labels, |view| &view.record.settings.pod_labels);
         let relabels = relabel::plan(&database.spec.labels, pod_labels, &observed.labelled);
         chains.splice(0..0, relabels.into_iter().map(|relabel| vec![Action::Relabel(relabel)]));
+        // Users go before the lifecycle's step, which may stop the member that is asked.
+        let users = view.iter().flat_map(|view| auth::plan(database, view, &observed.auth));
+        chains.splice(0..0, users.map(|chain| chain.into_iter().map(Action::Auth).collect()));
         chains.extend(policy.steps.into_iter().map(|step| vec![Action::BackupPolicy(step)]));
     }
     chains.retain(|chain| !chain.is_empty());
@@ -159,6 +171,7 @@ fn certificates(config: &Config, database: &ChronosDB, observed: &Observed, view
         spec: &database.spec.tls,
         cluster_domain: &config.cluster_domain,
         incarnation: view.record.cluster.as_ref().map(|cluster| &cluster.incarnation),
+        access: view.record.settings.access(),
         authorities: authorities.map_or(&none, |secret| &secret.files),
         rotated_at: authorities.and_then(|secret| secret.rotation.as_deref()),
         leaves: leaves.map_or(&none, |secret| &secret.files),
@@ -179,8 +192,9 @@ fn issue(update: SecretUpdate, observed: &Observed) -> Action {
 }
 
 fn ownership(desired: &DesiredState, observed: &Observed) -> impl Iterator<Item = Action> {
-    let authorities = observed.authorities.as_ref().map(|secret| (Kept::Authorities, &secret.meta));
-    let kept = observed.record_meta.as_ref().map(|meta| (Kept::Record, meta)).into_iter().chain(authorities);
+    let secrets = observed.authorities.iter().map(|it| &it.meta).chain(observed.auth.list.iter().map(|it| &it.meta));
+    let kept =
+        observed.record_meta.iter().map(|meta| (Kept::Record, meta)).chain(secrets.map(|meta| (Kept::Secret, meta)));
     // Owners are removed even while paused: a user who has asked to keep the data must not lose it.
     let may_change = !desired.paused || !desired.owns_volumes;
     kept.filter(move |_| may_change).filter_map(|(of, meta)| {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::context::Databases;
 use crate::state::{
     labels::{self, StringMap},
-    names::{COMPONENT_LABEL, MEMBER_COMPONENT, Names},
+    names::{COMPONENT_LABEL, MEMBER_COMPONENT, Names, USER_LABEL},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,7 +37,7 @@ impl Databases {
     pub fn cache_of(&self, labelled: Labelled) -> &Cache {
         match labelled {
             Labelled::Record => &self.caches.records.0,
-            Labelled::Secret => &self.secrets,
+            Labelled::Secret => &self.caches.secrets,
             Labelled::Claim => &self.caches.claims,
             Labelled::Member => &self.caches.pods,
         }
@@ -55,8 +55,10 @@ impl Databases {
                 let Object { metadata } = object.decode()?;
                 let component = metadata.labels.as_ref().and_then(|labels| labels.get(COMPONENT_LABEL));
                 let is_worker = of == Labelled::Member && component.is_none_or(|it| it != MEMBER_COMPONENT);
+                // The Secret of a ChronosDBUser that has the database's name has the same instance label.
+                let is_a_users = metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(USER_LABEL));
                 // The client Secret is applied from the plan.
-                if !is_worker && !object.meta.deleting && object.meta.key != names.client_secret() {
+                if !is_worker && !is_a_users && !object.meta.deleting && object.meta.key != names.client_secret() {
                     found.push(Found { of, meta: object.meta.clone(), metadata });
                 }
             }

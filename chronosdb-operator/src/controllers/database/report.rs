@@ -10,17 +10,18 @@ use chronosdb_api::{
     conditions::{
         ARCHIVING, AUTH_ENABLED, AVAILABLE, BACKUP_FAILING, BACKUP_VOLUME_DIFFERS, BACKUPS_AT_RISK, DATA_SET_ASIDE,
         DELETES_DATA, ENGINE_OUTDATED, EVEN_SIZE, MAINTENANCE_PENDING, RESTORE_FROM_IGNORED, RETENTION_DELAYED,
-        ROTATING, UNWISE_SETTINGS,
+        ROTATING, TENANTS_UNWATCHED, UNWISE_SETTINGS, WATCHES_LEAK,
     },
     database_status::{
         DatabaseStatus, MemberStatus, Phase, Role, SetAsideCopy, SetAsideStatus, UpgradePhase, UpgradeStatus,
     },
     values::in_binary_units,
 };
-use chronosdb_etcd::{ports::CLIENT_PORT, support};
+use chronosdb_etcd::support;
 use chronosdb_protocol::Ordinal;
 use operator_core::{Condition, Event, Key};
 
+use super::auth::report::RESTORES_LIMITED;
 use crate::{
     config::Config,
     lifecycle::{self, Decision, DesiredState, UNREACHABLE, View, WindowState},
@@ -41,6 +42,8 @@ pub const CONDITIONS: &[&str] = &[
     UNWISE_SETTINGS,
     DATA_SET_ASIDE,
     AUTH_ENABLED,
+    WATCHES_LEAK,
+    TENANTS_UNWATCHED,
     BACKUP_FAILING,
     BACKUPS_AT_RISK,
     BACKUP_VOLUME_DIFFERS,
@@ -53,7 +56,7 @@ pub fn status(config: &Config, database: &ChronosDB, view: Option<&View<'_>>, ph
     let names = Names(Key::of(database));
     let mut status = DatabaseStatus {
         phase: Some(phase),
-        endpoint: Some(format!("https://{}.{}:{CLIENT_PORT}", names.addresses().client_host(), config.cluster_domain)),
+        endpoint: Some(names.endpoint(&config.cluster_domain)),
         selector: Some(format!("{COMPONENT_LABEL}={MEMBER_COMPONENT},{DATABASE_LABEL}={}", names.database())),
         replicas: Some(0),
         ready_replicas: Some(0),
@@ -173,11 +176,6 @@ pub fn conditions(
         );
         conditions.push(Condition::new(DATA_SET_ASIDE, true, DATA_SET_ASIDE, message));
     }
-    if view.is_some_and(|view| view.record.auth_since.is_some()) {
-        let message = "etcd's authentication is on. A restore in place fails unless the database has a quorum, and the \
-                       backup is from after the last change to its users, roles and passwords: take one after each change";
-        conditions.push(Condition::new(AUTH_ENABLED, true, "RestoresLimited", message));
-    }
     let concern = view.and_then(|view| support::concern(view.record.settled_engine().version, view.now));
     conditions.extend(concern.map(|it| Condition::new(ENGINE_OUTDATED, true, it.reason(), it.to_string())));
     conditions.extend(certificates.rotation.as_ref().map(|waiting| Condition::new(ROTATING, true, ROTATING, waiting)));
@@ -206,9 +204,9 @@ pub fn events(old: Option<&DatabaseStatus>, new: &DatabaseStatus, conditions: &[
         |name: &str| old.is_some_and(|old| old.conditions.iter().any(|it| it.type_ == name && it.status == "True"));
     let began = |name: &str| conditions.iter().find(|it| it.name == name && it.holds && !held(name));
     let mut events = Vec::new();
-    for name in [EVEN_SIZE, AUTH_ENABLED, RESTORE_FROM_IGNORED] {
-        events.extend(began(name).map(|condition| Event::warning(name, &condition.message)));
-    }
+    let warnings = [EVEN_SIZE, WATCHES_LEAK, TENANTS_UNWATCHED, RESTORE_FROM_IGNORED].into_iter().filter_map(began);
+    let by_hand = began(AUTH_ENABLED).filter(|condition| condition.reason == RESTORES_LIMITED);
+    events.extend(warnings.chain(by_hand).map(|condition| Event::warning(condition.name, &condition.message)));
     let was_listed = |name| old.iter().flat_map(|old| old.set_aside.iter().flatten()).any(|data| data.name == name);
     for data in new.set_aside.iter().flatten().filter(|data| !was_listed(data.name.as_str())) {
         let note = format!("The data of {} is kept on the volumes, since no backup is known to have it", data.name);

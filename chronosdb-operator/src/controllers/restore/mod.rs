@@ -36,6 +36,7 @@ pub fn add(operator: &mut Operator, caches: &Caches) {
         })
         .watches(&caches.databases, unfinished_beside(caches))
         .watches(&caches.records.0, unfinished_beside(caches))
+        .watches(&caches.secrets, unfinished_beside(caches))
         .watches(&caches.backups, unfinished_beside(caches))
         .watches(&caches.claims, unfinished_beside(caches));
 }

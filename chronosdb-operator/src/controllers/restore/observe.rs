@@ -38,6 +38,8 @@ pub struct Observed {
     /// The members' claims that are not being deleted.
     pub volumes: BTreeMap<Ordinal, Volume>,
     pub has_member_pods: bool,
+    /// The database has users that its present cluster has not been given yet.
+    pub lacks_users: bool,
     pub inspections: BTreeMap<Ordinal, Job>,
     pub seed: Option<Job>,
     /// The Job that serves the backup volume.
@@ -92,6 +94,9 @@ impl Restores {
                 database.spec.backup?.destination
             }),
             volumes: volumes.into_iter().flatten().collect(),
+            lacks_users: info.as_ref().zip(caches.user_cache.list(&names)).is_some_and(|(info, stored)| {
+                info.record.settings.auth && stored.list.cluster_id != info.cluster.as_ref().map(|cluster| cluster.id)
+            }),
             has_member_pods: Ordinal::all().any(|ordinal| caches.pods.get(&names.member(ordinal)).is_some()),
             // The names of a restore's Jobs all end in its UID: see `job_names::child_name`.
             pods: caches.job_cache.pods(&database, |owner| owner.rsplit('-').next() == seed_name.rsplit('-').next())?,

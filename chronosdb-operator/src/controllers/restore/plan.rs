@@ -241,6 +241,7 @@ impl Planner<'_> {
             completion_time: Some(self.now),
             incarnation: None,
             set_aside: None,
+            other_users: None,
             ..self.status.clone()
         };
         self.enter(RestorePhase::Failed, &format!("{cause}. The database is as it was"), status)

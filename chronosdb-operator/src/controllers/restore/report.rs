@@ -30,5 +30,11 @@ pub fn entered<Step>(phase: RestorePhase, message: &str, status: RestoreStatus) 
 pub fn restored(status: &RestoreStatus, keys: i64, revision: i64) -> String {
     let missing = status.may_be_missing.iter().map(|missing| format!(". It may lack {missing}"));
     let kept = status.set_aside.iter().map(|name| format!(". The previous data is set aside as {name}"));
-    [format!("restored {keys} keys as of revision {revision}")].into_iter().chain(missing).chain(kept).collect()
+    let users = status.other_users.iter().map(|users| format!(". The users that were made by hand are {users}"));
+    [format!("restored {keys} keys as of revision {revision}")]
+        .into_iter()
+        .chain(missing)
+        .chain(kept)
+        .chain(users)
+        .collect()
 }

@@ -1,4 +1,4 @@
-//! The caches that the three controllers share, and the reads and writes that more than one of them needs.
+//! The caches that the controllers share, and the reads and writes that more than one of them needs.
 
 use std::{
     collections::HashMap,
@@ -15,7 +15,7 @@ use futures::future::join_all;
 use k8s_openapi::api::{
     apps::v1::Deployment,
     batch::v1::Job,
-    core::v1::{ConfigMap, PersistentVolumeClaim, Pod, PodTemplateSpec},
+    core::v1::{ConfigMap, PersistentVolumeClaim, Pod, PodTemplateSpec, Secret},
 };
 use kube::{Resource, ResourceExt};
 use operator_core::{Api, Cache, Failure, Json, Key, Kind, Meta, Object, Operator, Summary, Triggers, Watch};
@@ -28,6 +28,7 @@ use super::{
     job_cache::{JobCache, is_collected},
     job_progress::{PodRejections, has_ended, owns},
     state_client::StateClient,
+    user_cache::UserCache,
 };
 use crate::{
     config::Config,
@@ -58,6 +59,8 @@ pub struct Caches {
     pub deployments: Cache,
     pub jobs: Cache,
     pub pods: Cache,
+    pub secrets: Cache,
+    pub user_cache: UserCache,
     pub job_cache: JobCache,
     /// By claim.
     pub resize_refusals: Arc<Mutex<HashMap<Key, ResizeRefusal>>>,
@@ -76,7 +79,10 @@ impl Caches {
         let (jobs, pods) = (operator.children::<Job>(), operator.children::<Pod>());
         let backups: Cache<BackupSummary> = operator.summaries(Watch::all(Kind::of::<ChronosDBBackup>()));
         let restores = operator.resources::<ChronosDBRestore>();
+        let (databases, records) = (operator.resources::<ChronosDB>(), operator.children::<ConfigMap>());
+        let secrets = operator.children::<Secret>();
         Self {
+            user_cache: UserCache::new(operator, &secrets, &databases, &records),
             unsettled_backups: Index::new(&backups, |it| (!it.summary.is_remembered).then(|| it.summary.clone())),
             unsettled_restores: Index::new(&restores, |it| {
                 it.decode().ok().filter(|it: &ChronosDBRestore| !it.is_settled())
@@ -88,8 +94,9 @@ impl Caches {
             resize_refusals: Arc::default(),
             job_cache: JobCache::new(jobs.clone(), pods.clone()),
             config: Arc::new(config.clone()),
-            databases: operator.resources::<ChronosDB>(),
-            records: Records(operator.children::<ConfigMap>()),
+            databases,
+            records: Records(records),
+            secrets,
             backups,
             restores,
             claims: operator.children::<PersistentVolumeClaim>(),

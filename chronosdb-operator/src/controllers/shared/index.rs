@@ -1,4 +1,5 @@
-//! An index of the few unfinished objects in a cache, so that listing them costs the same however many have finished.
+//! Keeps some of a cache's objects decoded, such as the few unfinished ones, so that reading them costs the same however
+//! many others there are.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -20,6 +21,10 @@ impl<S: Summary, T: Send + Sync + 'static> Index<S, T> {
         let listener = index.clone();
         cache.on_change(move |object| drop(listener.refresh(&mut listener.entries.lock(), &object.meta.key)));
         index
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<T>> {
+        self.refresh(&mut self.entries.lock(), key)
     }
 
     /// The entries in a namespace, or in all namespaces if `namespace` is empty.

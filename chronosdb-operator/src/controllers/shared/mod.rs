@@ -10,3 +10,5 @@ pub mod index;
 pub mod job_cache;
 pub mod job_progress;
 pub mod state_client;
+pub mod tenancy;
+pub mod user_cache;

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use chronosdb_api::{ChronosDB, ChronosDBBackup, ChronosDBRestore};
+use chronosdb_api::{ChronosDB, ChronosDBBackup, ChronosDBRestore, ChronosDBUser};
 use chronosdb_protocol::Ordinal;
 use k8s_openapi::api::{
     apps::v1::{Deployment, ReplicaSet, StatefulSet},
@@ -34,7 +34,7 @@ pub struct Found {
     pub may_exist: bool,
     /// The members first, then the newest.
     pub pods: Vec<Pod>,
-    /// The names under which the operator logs: the database's, its backups' and its restores'.
+    /// The names under which the operator logs: the database's, and those of its backups, restores and users.
     pub reconciled: BTreeSet<String>,
 }
 
@@ -51,6 +51,11 @@ pub async fn collect(session: &Session, names: &Names, bundle: &mut Bundle) -> F
     let is_ours = |object: &DynamicObject| object.data["spec"]["database"] == names.database();
     collector.listed::<ChronosDBBackup>("", is_ours).await;
     collector.listed::<ChronosDBRestore>("", is_ours).await;
+    let is_own_user = |user: &DynamicObject| {
+        is_ours(user)
+            && user.data["spec"]["databaseNamespace"].as_str().is_none_or(|it| ["", names.namespace()].contains(&it))
+    };
+    collector.listed::<ChronosDBUser>("", is_own_user).await;
     let mut reconciled = collector.names.clone();
     reconciled.insert(names.database().into());
 

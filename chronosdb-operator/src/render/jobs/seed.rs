@@ -72,6 +72,7 @@ pub fn seed_job(
         member: names.member(ordinal).name.to_string(),
         content,
         previous,
+        enable_auth: pod_config.has_auth,
     };
     // etcd resolves its peer URL when it starts a new cluster, and the member's pod may not exist yet.
     pod.spec.host_aliases =

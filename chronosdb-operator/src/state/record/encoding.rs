@@ -83,9 +83,13 @@ impl Record {
             keep_unknown(original, &known, &mut json);
         }
         // The first release would delete claims that hold set-aside data, replay an archive across its break, seed
-        // over the data that is to be rescued, and upload without asking for encryption.
-        let needs_2 =
-            !self.set_aside.is_empty() || self.archive_run.is_some() || self.awaits_rescue || self.encrypts_uploads;
+        // over the data that is to be rescued, upload without asking for encryption, and give the gateway root's
+        // certificate again.
+        let needs_2 = !self.set_aside.is_empty()
+            || self.archive_run.is_some()
+            || self.awaits_rescue
+            || self.encrypts_uploads
+            || self.settings.access().needs_anonymous_certificate();
         json["format"] = if needs_2 { 2 } else { 1 }.into();
         serde_json::to_string(&json)
     }
@@ -197,5 +201,7 @@ pub(super) mod tests {
         let mut record = ParsedRecord::of(&record.encode().unwrap()).valid().unwrap().clone();
         record.set_aside.clear();
         assert_eq!(written(&record)["format"], 1);
+        record.settings.auth = true;
+        assert_eq!(written(&record)["format"], 2);
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use chronosdb_api::{database::DatabaseSpec, placement::Placement};
+use chronosdb_etcd::tls::ClientAccess;
 use k8s_openapi::api::core::v1::{LocalObjectReference, PodSecurityContext, ResourceRequirements};
 use serde::{Deserialize, Serialize};
 
@@ -24,10 +25,15 @@ pub struct Settings {
     pub restarted_at: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_security_context: Option<PodSecurityContext>,
+    /// The members trust ChronosDBUsers' certificates, so the operator keeps authentication on.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub auth: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub plaintext: bool,
 }
 
 impl Settings {
-    pub fn new(spec: &DatabaseSpec, default_quota: u64) -> Self {
+    pub fn new(spec: &DatabaseSpec, default_quota: u64, access: ClientAccess) -> Self {
         Self {
             resources: spec.resources.clone(),
             placement: spec.placement.clone(),
@@ -43,7 +49,13 @@ impl Settings {
             extra_flags: spec.engine.extra_flags.clone(),
             restarted_at: spec.restarted_at.clone(),
             pod_security_context: spec.pod_security_context.clone(),
+            auth: access.users,
+            plaintext: access.plaintext,
         }
+    }
+
+    pub fn access(&self) -> ClientAccess {
+        ClientAccess { users: self.auth, plaintext: self.plaintext }
     }
 }
 

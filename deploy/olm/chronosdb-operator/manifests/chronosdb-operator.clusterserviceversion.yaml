@@ -38,6 +38,22 @@ metadata:
               "backupName": "my-backup"
             }
           }
+        },
+        {
+          "apiVersion": "db.novacraft.com/v1alpha1",
+          "kind": "ChronosDBUser",
+          "metadata": {
+            "name": "app"
+          },
+          "spec": {
+            "database": "my-chronos-instance",
+            "permissions": [
+              {
+                "access": "ReadWrite",
+                "prefix": "/app/"
+              }
+            ]
+          }
         }
       ]
     capabilities: Full Lifecycle
@@ -69,6 +85,13 @@ spec:
       displayName: ChronosDBRestore
       kind: ChronosDBRestore
       name: chronosdbrestores.db.novacraft.com
+      version: v1alpha1
+    - description: >-
+        A login to a ChronosDB that is limited to some key prefixes. Its credential is
+        in a Secret in this namespace.
+      displayName: ChronosDBUser
+      kind: ChronosDBUser
+      name: chronosdbusers.db.novacraft.com
       version: v1alpha1
   description: >-
     Runs ChronosDB, a replicated database whose engine is etcd, with verified
@@ -198,6 +221,7 @@ spec:
           - chronosdbs
           - chronosdbbackups
           - chronosdbrestores
+          - chronosdbusers
           verbs:
           - get
           - list
@@ -208,6 +232,7 @@ spec:
           - chronosdbs/status
           - chronosdbbackups/status
           - chronosdbrestores/status
+          - chronosdbusers/status
           verbs:
           - patch
         - apiGroups:
@@ -216,6 +241,7 @@ spec:
           - chronosdbs/finalizers
           - chronosdbbackups/finalizers
           - chronosdbrestores/finalizers
+          - chronosdbusers/finalizers
           verbs:
           - update
         - apiGroups:

@@ -350,6 +350,12 @@ spec:
                   operator has seen it.
                 format: int64
                 type: integer
+              otherUsers:
+                description: >-
+                  The etcd users in the restored data that no ChronosDBUser manages, and the
+                  point in time that they are from.
+                nullable: true
+                type: string
               phase:
                 description: >-
                   Pending, Preparing, BackingUp, Starting, and finally Completed or Failed. The

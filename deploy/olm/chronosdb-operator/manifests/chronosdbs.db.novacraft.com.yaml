@@ -888,6 +888,46 @@ spec:
                         type: array
                     type: object
                 type: object
+              auth:
+                description: etcd's authentication, and which other namespaces may have ChronosDBUsers.
+                nullable: true
+                properties:
+                  enabled:
+                    description: |-
+                      Turns authentication on or off, after restarting the members one at a time. False also ends every
+                      ChronosDBUser's credential. If unset, authentication stays as it is.
+                    nullable: true
+                    type: boolean
+                  tenants:
+                    description: >-
+                      The other namespaces that may have ChronosDBUsers of this database. A namespace
+                      may be listed more than once.
+                    items:
+                      description: A namespace that may have users, and the keys that they may ask for.
+                      properties:
+                        namespace:
+                          description: The name of the namespace.
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be the name of one namespace
+                            rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                        prefix:
+                          description: |-
+                            Its users may ask for prefixes that begin with this text. End it with a separator, as in /team-a/, since /team-a
+                            also covers /team-ab.
+                          maxLength: 1024
+                          type: string
+                          x-kubernetes-validations:
+                          - message: an empty prefix would give the tenant all keys; write one such as /team-a/
+                            rule: self != ''
+                      required:
+                      - namespace
+                      - prefix
+                      type: object
+                    maxItems: 1000
+                    type: array
+                type: object
               backup:
                 description: Backups, and the archive for restoring to a point in time.
                 nullable: true
@@ -3104,6 +3144,11 @@ spec:
                       type: string
                     description: Annotations for the Service.
                     type: object
+                  plaintext:
+                    description: |-
+                      Also serve clients without TLS, on port 2383. Unless authentication is on, anyone who reaches that port has full
+                      control. A change restarts the members.
+                    type: boolean
                   type:
                     default: ClusterIP
                     description: >-
@@ -3412,6 +3457,12 @@ spec:
               rule: "!has(self.restoreFrom) || !has(self.restoreFrom.survivor) || !self.restoreFrom.survivor"
             - message: "a new database has no set-aside data: use a ChronosDBRestore for that"
               rule: "!has(self.restoreFrom) || !has(self.restoreFrom.setAside)"
+            - message: "auth.tenants cannot go with tls.caSignsClients: anyone whom that CA gives a certificate could name themselves root"
+              rule: "!has(self.auth) || !has(self.auth.tenants) || size(self.auth.tenants) == 0 || !self.tls.caSignsClients"
+            - message: >-
+                auth.enabled cannot go with --enable-v2, since the v2 API ignores these users'
+                permissions
+              rule: "!has(self.auth) || !has(self.auth.enabled) || !self.auth.enabled || !has(self.engine.extraFlags) || self.engine.extraFlags.all(flag, !flag.startsWith('--enable-v2') || flag == '--enable-v2=false')"
           status:
             default:
               observedGeneration: -1

@@ -19,6 +19,9 @@ pub struct SeedArgs {
     pub content: SeedSource,
     /// The cluster that is being replaced, if there is one.
     pub previous: Option<PreviousCluster>,
+    /// Turns authentication on, whatever the data has.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub enable_auth: bool,
 }
 
 impl JobArgs for SeedArgs {
@@ -89,6 +92,9 @@ pub struct SeedResult {
     /// Which of a member's writes the data may lack, and why.
     #[serde(default)]
     pub caveat: Option<String>,
+    /// The first few names of the users that somebody made by hand, if authentication is on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_users: Option<String>,
 }
 
 /// What a seed Job built: a verified cluster of one member. It becomes the database with one write of the record.

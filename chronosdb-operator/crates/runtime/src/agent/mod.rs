@@ -3,8 +3,10 @@
 
 mod crashes;
 mod etcd_client;
+mod etcdctl;
 mod install;
 mod member;
+mod plaintext;
 mod server;
 mod start_checks;
 mod supervisor;
@@ -18,12 +20,12 @@ use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-pub use self::install::Install;
 use self::member::Member;
+pub use self::{etcdctl::EtcdctlAs, install::Install};
 
 pub async fn run(args: AgentArgs) -> Result<()> {
     let ordinal = args.addresses().ordinal_of_pod(&args.pod_name).context("this pod's name is not that of a member")?;
-    let state = AgentState::new(&args.pod_uid, &args.engine_image);
+    let state = AgentState { trusts_users: args.users, ..AgentState::new(&args.pod_uid, &args.engine_image) };
     let volume = volume::Volume {
         root: pod::DATA_DIRECTORY.into(),
         incarnation: args.incarnation.clone(),
@@ -45,6 +47,7 @@ pub async fn run(args: AgentArgs) -> Result<()> {
         biased;
         () = supervisor::supervise(&member, &stop) => Ok(()),
         served = server::serve(member.clone()) => served,
+        relayed = plaintext::serve(&member.settings), if member.settings.plaintext => relayed,
         tidied = member.clone().keep_volume_tidy() => tidied,
         never = on_signal => never,
     }

@@ -1,19 +1,16 @@
 //! Serves `/ready` to the kubelet and `/state` to the operator. Neither shows a secret.
 
-use std::{
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::Arc,
-};
+use std::{net::Ipv6Addr, sync::Arc};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use axum::{Router, extract::State, http::StatusCode, routing::get};
 use chronosdb_protocol::{
     pod::{AGENT_PORT, TLS_DIRECTORY},
     tls_files::TlsFiles,
 };
-use tokio::net::TcpListener;
 
 use super::{etcd_client::EtcdClient, member::Member};
+use crate::listener::listen;
 
 struct Server {
     member: Arc<Member>,
@@ -21,9 +18,7 @@ struct Server {
 }
 
 pub(super) async fn serve(member: Arc<Member>) -> Result<()> {
-    let everywhere: [SocketAddr; 2] =
-        [(Ipv6Addr::UNSPECIFIED, AGENT_PORT).into(), (Ipv4Addr::UNSPECIFIED, AGENT_PORT).into()];
-    let listener = TcpListener::bind(everywhere.as_slice()).await.context("cannot listen")?;
+    let listener = listen((Ipv6Addr::UNSPECIFIED, AGENT_PORT).into()).await?;
     let server = Arc::new(Server { engine: EtcdClient::to("127.0.0.1", member.settings.addresses()), member });
     let routes = Router::new().route("/ready", get(ready)).route("/state", get(state)).with_state(server);
     Ok(axum::serve(listener, routes).await?)

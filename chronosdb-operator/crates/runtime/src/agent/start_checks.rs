@@ -19,7 +19,11 @@ pub(super) async fn wait(member: &Member) -> Result<(Version, Cluster)> {
     let (version, expected) = (program::version().await?, member.settings.engine_version);
     // Another minor version would convert the data, or refuse it.
     ensure!(version.series() == expected.series(), "the image holds etcd {version}, not {expected}");
-    while !TlsFiles::read(TLS_DIRECTORY).are_complete(Some(&member.settings.incarnation)) {
+    let are_complete = |files: TlsFiles| {
+        files.are_complete(Some(&member.settings.incarnation))
+            && member.settings.access().files().all(|name| files.0.contains_key(&name))
+    };
+    while !are_complete(TlsFiles::read(TLS_DIRECTORY)) {
         sleep(ASK_EVERY).await;
     }
 

@@ -88,6 +88,7 @@ fn spawn(member: &Member, version: Version, cluster: &Cluster) -> Result<Child> 
         cluster,
         quota_bytes: settings.quota_bytes,
         compact_after_seconds: settings.compact_after_seconds,
+        access: settings.access(),
         extra: &settings.extra_flags,
     };
     program::command()

@@ -5,7 +5,6 @@ mod archive;
 mod backup;
 mod find;
 mod inspect;
-mod listener;
 mod prune;
 mod seed;
 mod serve;

@@ -27,7 +27,7 @@ use rustls::{
 use serde::Deserialize;
 use tokio_rustls::TlsAcceptor;
 
-use super::listener;
+use crate::listener;
 
 pub(super) async fn serve(args: ServeArgs) -> Result<()> {
     let store = Arc::new(Store::open(&StoreConfig::Directory(args.directory))?);

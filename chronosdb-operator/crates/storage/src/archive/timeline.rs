@@ -49,7 +49,7 @@ pub enum TargetError {
     Gap(RestorableSpan),
     #[error(
         "etcd's authentication was switched on after the base backup for that target, and the archive holds no users: \
-         choose a time up to {}, or a later backup",
+         choose a time up to {} or a later backup, or set spec.auth.enabled",
         stamp(.0.time)
     )]
     AuthSwitchedOn(Checkpoint),
@@ -128,7 +128,18 @@ struct Coverage<'a> {
 }
 
 impl Timeline {
+    /// Refuses a route that would give data without authentication for a time at which the database had it on.
     pub fn route(&self, target: Target) -> Result<ReplayPlan, TargetError> {
+        let route = self.route_ignoring_auth(target)?;
+        let run = self.runs.iter().rfind(|run| run.continues(&route.base.manifest));
+        match run.and_then(|run| run.auth_limit(&route.base.manifest)).filter(|limit| target.is_after(*limit)) {
+            Some(limit) => Err(TargetError::AuthSwitchedOn(limit)),
+            None => Ok(route),
+        }
+    }
+
+    /// For a restore that turns authentication on itself.
+    pub fn route_ignoring_auth(&self, target: Target) -> Result<ReplayPlan, TargetError> {
         let mut reaches: Vec<_> = self.bases.iter().map(|base| self.reach(base)).collect();
         // The newest backup is preferred. One that was taken while the archiver was not watching may hold changes that
         // were undone, so it is the last choice.
@@ -144,9 +155,6 @@ impl Timeline {
         }
         if target == Target::Latest && self.goes_on_beyond(&base.manifest, run, window) {
             return Err(TargetError::Gap(*window));
-        }
-        if let Some(limit) = run.auth_limit(&base.manifest).filter(|limit| target.is_after(*limit)) {
-            return Err(TargetError::AuthSwitchedOn(limit));
         }
         let mut done = target.ends_by(base.manifest.revision, base.manifest.snapshot_time);
         let needed = |span: &Span| !std::mem::replace(&mut done, target.ends_by(span.last, segment::time(span.seen)));

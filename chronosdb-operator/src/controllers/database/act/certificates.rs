@@ -12,7 +12,7 @@ use crate::{
 
 impl Actor<'_> {
     pub async fn write_certificates(&self, update: SecretUpdate, over: Option<Meta>) -> Result<(), Failure> {
-        let secrets = &self.databases.secrets;
+        let secrets = &self.databases.caches.secrets;
         let files =
             update.fill(Utc::now()).map_err(|why| Failure::stalled("InvalidCA", why).during("issue a certificate"))?;
         let (key, rotation, owners) = match update.target {

@@ -13,7 +13,6 @@ use crate::{controllers::shared::caches::Caches, lifecycle};
 /// The caches and connections through which databases are observed.
 pub struct Databases {
     pub caches: Caches,
-    pub secrets: Cache,
     pub sets: Cache,
     pub probes: Probes,
     pub hashing: Hashing,

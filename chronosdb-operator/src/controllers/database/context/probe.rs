@@ -3,13 +3,17 @@
 use std::{
     collections::{BTreeMap, HashMap},
     net::{IpAddr, SocketAddr},
+    sync::Arc,
 };
 
 use chrono::Utc;
 use chronosdb_etcd::{
     ClusterId,
-    admin::{Admin, EndpointStatus},
-    auth::AuthSwitch,
+    admin::{Admin, AdminError, EndpointStatus},
+    auth::{
+        AuthSwitch, Reading,
+        accounts::{Accounts, AuthChange},
+    },
     connection::Credentials,
     ports::CLIENT_PORT,
 };
@@ -31,6 +35,7 @@ pub struct Probes {
     agents: StateClient,
     connections: Mutex<HashMap<(Key, Ordinal), Connection>>,
     auth: Mutex<HashMap<Key, AuthSwitch>>,
+    accounts: Mutex<HashMap<Key, (ClusterId, Reading)>>,
     unhealthy: Mutex<HashMap<Key, BTreeMap<Ordinal, Time>>>,
 }
 
@@ -49,7 +54,8 @@ pub struct ProbeTarget<'a> {
 
 impl Probes {
     pub fn new(agents: StateClient) -> Self {
-        Self { agents, connections: Mutex::default(), auth: Mutex::default(), unhealthy: Mutex::default() }
+        let (connections, auth, accounts, unhealthy) = Default::default();
+        Self { agents, connections, auth, accounts, unhealthy }
     }
 
     /// Fills in the answers of the pods at `addresses`, and then asks for the member list. Because of that order, a
@@ -100,6 +106,32 @@ impl Probes {
         Some(is_on)
     }
 
+    /// Root and the managed users, as etcd has them now.
+    pub async fn accounts(
+        &self,
+        database: &Key,
+        cluster_id: ClusterId,
+        admin: &Admin,
+    ) -> Result<Arc<Accounts>, AdminError> {
+        self.auth.lock().remove(database);
+        let known = self.accounts.lock().get(database).filter(|(id, _)| *id == cluster_id).map(|(_, it)| it.clone());
+        let reading = admin.accounts(known).await?;
+        self.accounts.lock().insert(database.clone(), (cluster_id, reading.clone()));
+        Ok(reading.accounts)
+    }
+
+    /// Makes a change in etcd, and in what is known of it. A change that failed may have been made all the same.
+    pub async fn change_auth(&self, database: &Key, admin: &Admin, change: &AuthChange) -> Result<(), AdminError> {
+        let outcome = admin.change_auth(change.clone()).await;
+        self.auth.lock().remove(database);
+        let mut accounts = self.accounts.lock();
+        match (&outcome, accounts.get_mut(database)) {
+            (Ok(()), Some((_, reading))) => reading.apply(change),
+            _ => drop(accounts.remove(database)),
+        }
+        outcome
+    }
+
     /// The connection to a member that answered the last probe.
     pub fn admin(&self, database: &Key, ordinal: Ordinal) -> Option<Admin> {
         self.connections.lock().get(&(database.clone(), ordinal)).map(|connection| connection.admin.clone())
@@ -108,6 +140,7 @@ impl Probes {
     pub fn forget(&self, database: &Key) {
         self.connections.lock().retain(|(key, _), _| key != database);
         self.auth.lock().remove(database);
+        self.accounts.lock().remove(database);
         self.unhealthy.lock().remove(database);
     }
 

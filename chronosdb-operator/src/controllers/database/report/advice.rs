@@ -9,7 +9,7 @@ use chronosdb_api::{
 };
 use operator_core::{Condition, quantity};
 
-use crate::lifecycle::ObservedState;
+use crate::{lifecycle::ObservedState, state::record::Record};
 
 /// The most that etcd's write-ahead log takes on a volume.
 const LOG_BYTES: u64 = 400_000_000;
@@ -18,6 +18,7 @@ const LEAST_MEMORY: u64 = 64 << 20;
 pub fn condition(spec: &DatabaseSpec, state: &ObservedState) -> Option<Condition> {
     let shorter = |time: Duration, minutes| time < Duration::from_mins(minutes);
     let found = [
+        ("PlaintextWithoutAuth", plaintext(state)),
         ("QuotaExceedsVolume", quota(spec, state)),
         ("LittleMemory", memory(spec)),
         (
@@ -35,6 +36,14 @@ pub fn condition(spec: &DatabaseSpec, state: &ObservedState) -> Option<Condition
     let (reasons, messages): (Vec<_>, Vec<String>) =
         found.into_iter().filter_map(|(reason, message)| Some((reason, message?))).unzip();
     Some(Condition::new(UNWISE_SETTINGS, true, reasons.first()?, messages.join("; ")))
+}
+
+fn plaintext(state: &ObservedState) -> Option<String> {
+    // A new database that asks for authentication has it from its first start.
+    let is_closed =
+        |record: &&Record| record.auth_since.is_some() || (record.settings.auth && record.starting.is_some());
+    state.record.as_ref().filter(|record| record.settings.plaintext && !is_closed(record))?;
+    Some("anyone who reaches the plaintext port has full control of the database: set auth.enabled".into())
 }
 
 /// Reaching the quota only stops writes, and can be repaired. A full volume crashes the member.

@@ -1,7 +1,10 @@
 //! The one message that `kubectl get` shows. It begins with the worst thing that is true.
 
 use chronosdb_api::{
-    conditions::{ARCHIVING, BACKUP_FAILING, DATA_SET_ASIDE, ENGINE_OUTDATED, MAINTENANCE_PENDING, UNWISE_SETTINGS},
+    conditions::{
+        ARCHIVING, AUTH_ENABLED, BACKUP_FAILING, DATA_SET_ASIDE, ENGINE_OUTDATED, MAINTENANCE_PENDING,
+        TENANTS_UNWATCHED, UNWISE_SETTINGS, WATCHES_LEAK,
+    },
     database_status::{DatabaseStatus, Phase},
 };
 use operator_core::{Condition, Health};
@@ -23,6 +26,9 @@ pub fn complete(health: &mut Health, status: &DatabaseStatus, conditions: &[Cond
         status.usage.as_ref().filter(|_| is_near_quota).map(|usage| format!("the data is near its quota, at {usage}")),
         message(DATA_SET_ASIDE),
         message(UNWISE_SETTINGS),
+        condition(AUTH_ENABLED, false).filter(|it| it.reason != health.reason).map(|it| it.message.clone()),
+        message(TENANTS_UNWATCHED),
+        condition(WATCHES_LEAK, true).map(|_| "users can watch keys that they may not read".into()),
     ];
     let mut parts: Vec<_> = concerns.into_iter().flatten().collect();
     let is_worst = health.is_stalled() || matches!(status.phase, Some(Phase::Degraded | Phase::QuorumLost));

@@ -39,6 +39,7 @@ impl Planner<'_> {
             key_count: Some(report.key_count),
             incarnation: Some(report.seeded.incarnation.to_string()),
             may_be_missing: (!caveats.is_empty()).then(|| caveats.join("; ")),
+            other_users: report.other_users.as_ref().map(|names| format!("{names}, {}", self.origin_of_users())),
             ..self.status.clone()
         };
         let saves = self.saves() && database.cluster.is_some();
@@ -71,6 +72,14 @@ impl Planner<'_> {
                 with_step(self.stay(STARTING.into()), Step::Record(committed.into()))
             }
             _ => self.start(database, status),
+        }
+    }
+
+    fn origin_of_users(&self) -> &'static str {
+        if self.is_rescue() || self.restore.spec.source.set_aside.is_some() {
+            "as the member's volume had them"
+        } else {
+            "as they were when the backup was taken"
         }
     }
 
@@ -119,7 +128,8 @@ impl Planner<'_> {
 
     pub fn after_commit(&self, database: &DatabaseInfo) -> Plan {
         let (record, status) = (&database.record, &self.status);
-        let is_starting = record.restored.last() == Some(&self.identity()) && !database.serves && !database.hibernated;
+        let serves = database.serves && !self.observed.lacks_users;
+        let is_starting = record.restored.last() == Some(&self.identity()) && !serves && !database.hibernated;
         let message = match status.key_count.zip(status.revision) {
             Some(_) if is_starting => return self.stay(STARTING.into()).with_children(Vec::new()),
             None if is_starting && record.starting.is_some_and(|start| start.cause == StartCause::Restore) => {

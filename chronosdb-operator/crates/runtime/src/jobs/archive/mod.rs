@@ -20,7 +20,7 @@ use self::{
     pending::{Flush, Position},
     window_tracker::ArchiveProgress,
 };
-use super::listener;
+use crate::listener;
 
 /// With the time that a write takes, this keeps the archive under 10 s behind.
 const FLUSH_EVERY: Duration = Duration::from_secs(4);

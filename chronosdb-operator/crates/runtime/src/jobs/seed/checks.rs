@@ -1,25 +1,18 @@
-//! The checks of a seed Job. It refuses to start a new database on a volume that has data, to exceed the volume or the
-//! quota, and to weaken etcd's authentication.
+//! The checks of a seed Job. It refuses to start a new database on a volume that has data, and to exceed the volume or
+//! the quota.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use chronosdb_etcd::{
-    auth::{AuthState, SWITCHES_OFF},
-    cluster::Freshness,
-    recovery,
     scratch::{Data, EtcdTools, Purpose},
     volume::Directory,
 };
-use chronosdb_protocol::jobs::seed::{PreviousCluster, SeedArgs, SeedSource};
-
-use crate::jobs::inspect;
+use chronosdb_protocol::jobs::seed::SeedArgs;
 
 /// Room for three write-ahead log files: the new member's, the one that it preallocates, and the next one of the member
 /// that still runs on this volume.
 const LOG_BYTES: u64 = 3 * (64 << 20);
-
-const START_OVER: &str = "To go back to a backup and its users, name it in spec.restoreFrom of a new database";
 
 /// The volume may hold a database's data even though the record lists none.
 pub(super) fn volume_is_unused(args: &SeedArgs, found: &[Directory]) -> Result<()> {
@@ -65,37 +58,6 @@ pub(super) async fn snapshot_fits_quota(tools: &EtcdTools, snapshot: &Path, quot
         quota >> 20
     );
     Ok(())
-}
-
-pub(super) async fn auth_is_kept(tools: &EtcdTools, args: &SeedArgs, restored: &AuthState) -> Result<()> {
-    let Some(previous) = &args.previous else { return Ok(()) };
-    let loss = match previous.remote.source_member(Freshness::Quorum).await {
-        Ok(source_member) => restored.loss_from(&source_member.auth().await?),
-        Err(_) if matches!(args.content, SeedSource::Survivor { .. }) => {
-            ensure!(
-                restored.enabled || !previous.auth_enabled,
-                "{SWITCHES_OFF}, since this survivor is behind. {START_OVER}"
-            );
-            None
-        }
-        Err(_) if previous.auth_enabled => bail!(
-            "etcd's authentication is on, and without a quorum its users cannot be compared. If a volume has the data, use source.survivor. {START_OVER}"
-        ),
-        // Authentication may have been turned on since the operator last checked.
-        Err(_) => auth_on_volume(tools, args, previous).await.and_then(|present| restored.loss_from(&present)),
-    };
-    match loss {
-        None => Ok(()),
-        Some(loss) => bail!(
-            "{loss}. Use a backup from after the last change to etcd's users and roles, or restore into a new database"
-        ),
-    }
-}
-
-async fn auth_on_volume(tools: &EtcdTools, args: &SeedArgs, previous: &PreviousCluster) -> Option<AuthState> {
-    let directory = inspect::find(&args.volume, Some(previous.incarnation.as_ref()?)).ok()??;
-    let state = async { recovery::open(tools, &directory.path).await?.engine.auth().await };
-    state.await.inspect_err(|error| tracing::warn!("cannot read etcd's current users: {error:#}")).ok()
 }
 
 #[cfg(test)]

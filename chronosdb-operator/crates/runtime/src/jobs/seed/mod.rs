@@ -1,5 +1,6 @@
 //! What a seed Job does: builds and verifies a cluster of one member, in a new directory on that member's volume.
 
+mod auth;
 mod checks;
 mod snapshot_file;
 
@@ -63,7 +64,7 @@ async fn build(args: &SeedArgs, incarnation: Incarnation, directory: &Path) -> R
     let snapshot_file = match &args.content {
         SeedSource::Empty => None,
         SeedSource::Stored { store, scope, target, quota } => {
-            let snapshot_file = snapshot_file::stored(tools, store, scope, *target).await?;
+            let snapshot_file = snapshot_file::stored(tools, store, scope, *target, args.enable_auth).await?;
             checks::snapshot_fits_quota(tools, &snapshot_file.file, quota.unwrap_or(u64::MAX)).await?;
             Some(snapshot_file)
         }
@@ -84,10 +85,10 @@ async fn build(args: &SeedArgs, incarnation: Incarnation, directory: &Path) -> R
     let key_count = engine.key_count(revision).await?;
     let expected = snapshot_file.as_ref().map_or(Some(0), |snapshot_file| snapshot_file.key_count).unwrap_or(key_count);
     ensure!(key_count == expected, "the data restores to {key_count} keys, and should have {expected}");
-    let auth = engine.auth().await?;
+    let auth = auth::close(&engine, args).await.context("cannot set up etcd's authentication")?;
     let seeded = SeededCluster { incarnation, cluster_id: engine.cluster_id, member_id: engine.member_id, revision };
     engine.stop().await?;
-    checks::auth_is_kept(tools, args, &auth).await?;
+    auth::is_kept(tools, args, &auth).await?;
     if let (SeedSource::Survivor { .. }, Some(remote)) = (&args.content, remote) {
         let has_moved_on =
             |source_member: SourceMember| source_member.is_current() || source_member.revision > source_revision;
@@ -95,7 +96,14 @@ async fn build(args: &SeedArgs, incarnation: Incarnation, directory: &Path) -> R
         ensure!(!came_back, "a lost member has come back meanwhile, with a quorum or with newer data");
     }
     let caveat = snapshot_file.and_then(|snapshot_file| snapshot_file.caveat);
-    Ok(SeedResult { seeded, source_revision, key_count, auth_enabled: auth.enabled, caveat })
+    Ok(SeedResult {
+        seeded,
+        source_revision,
+        key_count,
+        auth_enabled: auth.enabled,
+        caveat,
+        other_users: auth::other_users(&auth),
+    })
 }
 
 /// Returns etcd running on the restored directory, and the snapshot file's revision before the bump.

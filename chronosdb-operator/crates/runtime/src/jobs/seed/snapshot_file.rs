@@ -94,9 +94,10 @@ pub(super) async fn stored(
     access: &StoreConfig,
     scope: &Scope,
     target: Target,
+    enables_auth: bool,
 ) -> Result<SnapshotFile> {
     let store = Store::open(access)?;
-    let route = find_route(&store, scope, target).await?;
+    let route = find_route(&store, scope, target, enables_auth).await?;
     let manifest = &route.base.manifest;
     check_version(tools, manifest.engine_version)?;
     tracing::info!("restoring {target} from {} and {} segments", route.base.path, route.spans.len());
@@ -116,7 +117,7 @@ fn check_version(tools: &EtcdTools, source: Version) -> Result<()> {
     Ok(())
 }
 
-async fn find_route(store: &Store, scope: &Scope, target: Target) -> Result<ReplayPlan> {
+async fn find_route(store: &Store, scope: &Scope, target: Target, enables_auth: bool) -> Result<ReplayPlan> {
     let deadline = Instant::now() + ARCHIVE_DELAY;
     let may_arrive = |refusal: &TargetError| match refusal {
         TargetError::Outside { windows, .. } => windows.last().is_some_and(|window| {
@@ -134,7 +135,8 @@ async fn find_route(store: &Store, scope: &Scope, target: Target) -> Result<Repl
         | TargetError::AuthSwitchedOn(_) => false,
     };
     loop {
-        match catalog::timeline(store, scope, target).await?.route(target) {
+        let timeline = catalog::timeline(store, scope, target).await?;
+        match if enables_auth { timeline.route_ignoring_auth(target) } else { timeline.route(target) } {
             Err(refusal) if may_arrive(&refusal) && Instant::now() < deadline => sleep(Duration::from_secs(1)).await,
             other => return Ok(other?),
         }

@@ -1,13 +1,12 @@
-//! etcd's own authentication. Changing users or enabling it creates no revision, so watches and replays miss both.
+//! Whether authentication is on, and what a restore would undo where somebody manages it by hand.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use etcd_client::Client;
-use prost::Message;
-use tonic::{Code, Request, client::Grpc};
-use tonic_prost::ProstCodec;
+use tonic::Code;
 
+use super::calls;
 use crate::connection::{Connection, plain};
 
 /// While authentication is on, each check leaves a warning in etcd's log.
@@ -43,18 +42,21 @@ pub struct AuthState {
     revision: Option<u64>,
 }
 
-#[derive(Message)]
-struct StatusResponse {
-    #[prost(uint64, tag = "3")]
-    revision: u64,
-}
-
 impl AuthState {
     pub(crate) async fn read(connection: &Connection) -> Result<Self> {
         let client = &connection.client;
         let enabled = AuthSwitch::default().is_on(client).await.map_err(plain)?;
         let users = client.auth_client().user_list().await.map_err(plain)?.users().to_vec();
-        Ok(Self { enabled, users, revision: if enabled { revision(connection).await? } else { None } })
+        let revision = match calls::status(connection).await {
+            Err(etcd_client::Error::GRpcStatus(status)) if status.code() == Code::Unimplemented => None,
+            status => Some(status.map_err(plain)?.revision).filter(|_| enabled),
+        };
+        Ok(Self { enabled, users, revision })
+    }
+
+    /// The names of all users.
+    pub fn users(&self) -> &[String] {
+        &self.users
     }
 
     /// Which users or protection would be lost if data with this state replaced a database whose state is `present`.
@@ -75,14 +77,3 @@ impl AuthState {
 }
 
 pub const SWITCHES_OFF: &str = "it would switch etcd's authentication off";
-
-/// etcd-client lacks this call.
-async fn revision(connection: &Connection) -> Result<Option<u64>> {
-    let mut grpc = Grpc::new(connection.channel().await?);
-    grpc.ready().await?;
-    let codec = ProstCodec::<(), StatusResponse>::default();
-    match grpc.unary(Request::new(()), "/etcdserverpb.Auth/AuthStatus".parse()?, codec).await {
-        Err(status) if status.code() == Code::Unimplemented => Ok(None),
-        answer => Ok(Some(answer.map_err(|status| plain(status.into()))?.into_inner().revision)),
-    }
-}

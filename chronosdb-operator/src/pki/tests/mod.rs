@@ -1,10 +1,14 @@
+//! The certificates' renewal and rotation, on a model of their Secrets.
+
+mod users;
+
 use std::{process::Command, time::Duration};
 
 use chrono::{TimeDelta, Utc};
 use chronosdb_api::database::Tls;
 use chronosdb_etcd::{
     Incarnation,
-    tls::{self, Chain},
+    tls::{self, Chain, ClientAccess},
 };
 use chronosdb_protocol::{
     certificate::{Certificate, leads_to},
@@ -22,6 +26,7 @@ use crate::state::names::Names;
 struct Secrets {
     spec: Tls,
     incarnation: Incarnation,
+    access: ClientAccess,
     user_ca: Option<Result<Authority, String>>,
     authorities: TlsFiles,
     rotated_at: Option<String>,
@@ -36,6 +41,7 @@ impl Secrets {
         let mut secrets = Self {
             spec: Tls::default(),
             incarnation: Incarnation::random(1),
+            access: ClientAccess::default(),
             user_ca: None,
             authorities: TlsFiles::default(),
             rotated_at: None,
@@ -54,6 +60,7 @@ impl Secrets {
             spec: &self.spec,
             cluster_domain: "example.org",
             incarnation: Some(&self.incarnation),
+            access: self.access,
             authorities: &self.authorities,
             rotated_at: self.rotated_at.as_deref(),
             leaves: &self.leaves,
@@ -260,7 +267,7 @@ fn a_rotation_is_urgent_only_when_the_old_certificate_or_its_ca_expires_soon() {
     let is_urgent = |ca_days, days_later| {
         let mut secrets = Secrets::issued();
         let user_ca = |days, now| {
-            let issued = Authority::generate(Chain::Server, TimeDelta::days(days), now).unwrap();
+            let issued = Authority::generate("server", TimeDelta::days(days), now).unwrap();
             Some(Authority::read(&issued.certificate, &issued.key, ""))
         };
         (secrets.user_ca, secrets.leaves) = (user_ca(ca_days, secrets.now), TlsFiles::default());

@@ -4,13 +4,16 @@
 //! bundle; it issues the leaves; the old CA is removed from the bundle. Each stage waits until all members have loaded
 //! the previous one, and clients have had time to do so.
 
+mod users;
+
 use std::{collections::BTreeSet, net::IpAddr};
 
 use chrono::TimeDelta;
 use chronosdb_api::database::Tls;
 use chronosdb_etcd::{
     Incarnation,
-    tls::{self, Chain, KeyPairNames},
+    auth::accounts::ROOT,
+    tls::{self, Chain, ClientAccess, KeyPairNames},
 };
 use chronosdb_protocol::{
     certificate::{Certificate, leads_to},
@@ -18,20 +21,19 @@ use chronosdb_protocol::{
 };
 use operator_core::Time;
 
-use super::authority::{Authority, BACKDATE, Subject, is_pair, read_key, to_pem};
+use super::authority::{Authority, BACKDATE, Subject, is_pair, leaf_lifetime, read_key, renewal_time, to_pem};
 use crate::state::names::Names;
 
 const CA_LIFETIME: TimeDelta = TimeDelta::days(3650);
 /// A rotation away from a CA that has less than this left does not wait for a maintenance window.
 const CA_NOTICE: TimeDelta = TimeDelta::days(45);
-const SHORTEST_LEAF_LIFETIME: TimeDelta = TimeDelta::minutes(1);
-const LONGEST_LEAF_LIFETIME: TimeDelta = TimeDelta::days(3650);
 
 pub struct CertificateState<'a> {
     pub names: &'a Names,
     pub spec: &'a Tls,
     pub cluster_domain: &'a str,
     pub incarnation: Option<&'a Incarnation>,
+    pub access: ClientAccess,
     /// The CA Secret, and the `rotatedAt` that it was made for.
     pub authorities: &'a TlsFiles,
     pub rotated_at: Option<&'a str>,
@@ -64,7 +66,7 @@ pub struct SecretUpdate {
     /// The rotation stages that this write begins, to report to the user.
     pub notes: Vec<String>,
     kept: TlsFiles,
-    authorities: Vec<(Chain, TimeDelta)>,
+    authorities: Vec<(&'static str, TimeDelta)>,
     leaves: Vec<(KeyPairNames, Subject, Authority)>,
 }
 
@@ -79,12 +81,22 @@ impl SecretUpdate {
         Self { target, notes: Vec::new(), kept: TlsFiles::default(), authorities: Vec::new(), leaves: Vec::new() }
     }
 
+    fn keep(&mut self, files: &TlsFiles, names: &[&str]) {
+        let found = names.iter().filter_map(|name| files.0.get_key_value(*name));
+        self.kept.0.extend(found.map(|(name, text)| (name.clone(), text.clone())));
+    }
+
+    fn begin_stage(&mut self, role: &str, note: &str, now: Time) {
+        self.target = TargetSecret::Leaves { staged_at: Some(now) };
+        self.notes.push(format!("{role} CA: {note}"));
+    }
+
     /// Makes the keys, and returns the Secret's new content.
     pub fn fill(&self, now: Time) -> Result<TlsFiles, String> {
         let mut files = self.kept.clone();
-        for (chain, lifetime) in &self.authorities {
-            let issued = Authority::generate(*chain, *lifetime, now).map_err(|error| error.to_string())?;
-            let pair = tls::pair(chain.name());
+        for (role, lifetime) in &self.authorities {
+            let issued = Authority::generate(role, *lifetime, now).map_err(|error| error.to_string())?;
+            let pair = tls::pair(role);
             files.set(pair.certificate, issued.certificate);
             files.set(pair.key, issued.key);
         }
@@ -99,7 +111,7 @@ impl SecretUpdate {
 
 impl CertificateState<'_> {
     pub fn certificate_plan(&self) -> CertificatePlan {
-        let own = Chain::ALL.map(|chain| (chain, self.own_authority(chain)));
+        let own = Chain::ALL.map(|chain| (chain, Authority::stored(self.authorities, chain.name())));
         let mut plan = CertificatePlan {
             problem: self.user_ca.and_then(|user_ca| user_ca.as_ref().err()).cloned(),
             ..CertificatePlan::default()
@@ -109,6 +121,12 @@ impl CertificateState<'_> {
             let is_users = *chain == Chain::Server || (*chain == Chain::Client && self.spec.ca_signs_clients);
             let authority = self.user_ca.filter(|_| is_users).map_or(own.as_ref(), |user_ca| user_ca.as_ref().ok());
             self.plan_chain(*chain, authority, &mut update, &mut plan);
+            if *chain == Chain::Client && self.access.needs_anonymous_certificate() {
+                self.plan_anonymous(authority, &mut update);
+            }
+        }
+        if self.access.users {
+            self.plan_users_trust(&mut update, &mut plan);
         }
         if !update.notes.is_empty() {
             plan.rotation = Some("moving to the next stage".into());
@@ -118,30 +136,22 @@ impl CertificateState<'_> {
         plan
     }
 
-    fn lifetime(&self) -> TimeDelta {
-        TimeDelta::from_std(self.spec.certificate_lifetime.duration())
-            .unwrap_or(TimeDelta::MAX)
-            .clamp(SHORTEST_LEAF_LIFETIME, LONGEST_LEAF_LIFETIME)
-    }
-
-    fn own_authority(&self, chain: Chain) -> Option<Authority> {
-        let pair = tls::pair(chain.name());
-        Authority::read(self.authorities.get(&pair.certificate), self.authorities.get(&pair.key), "").ok()
-    }
-
-    /// All three CAs are replaced together, which saves restarts, and early enough that no leaf outlives its CA.
+    /// All CAs are replaced together, which saves restarts, and early enough that no leaf outlives its CA.
     fn renew_authorities(&self, own: &[(Chain, Option<Authority>)]) -> Option<SecretUpdate> {
         let is_asked = self.spec.rotated_at.is_some() && self.spec.rotated_at.as_deref() != self.rotated_at;
-        let lasts_long_enough = |authority: &Authority| authority.signer.not_after - self.now > self.lifetime() * 2;
-        if !is_asked && own.iter().all(|(_, authority)| authority.as_ref().is_some_and(lasts_long_enough)) {
-            return None;
+        let lasts_long_enough =
+            |authority: &Authority| authority.signer.not_after - self.now > leaf_lifetime(self.spec) * 2;
+        let is_due = is_asked || !own.iter().all(|(_, authority)| authority.as_ref().is_some_and(lasts_long_enough));
+        let lifetime = CA_LIFETIME.max(leaf_lifetime(self.spec) * 5);
+        let rotated_at = if is_due { self.spec.rotated_at.as_deref() } else { self.rotated_at };
+        let mut update = SecretUpdate::new(TargetSecret::Authorities { rotated_at: rotated_at.map(Into::into) });
+        if is_due {
+            update.authorities.extend(Chain::ALL.map(|chain| (chain.name(), lifetime)));
+        } else {
+            update.kept = self.authorities.clone();
         }
-        let lifetime = CA_LIFETIME.max(self.lifetime() * 5);
-        let target = TargetSecret::Authorities { rotated_at: self.spec.rotated_at.clone() };
-        Some(SecretUpdate {
-            authorities: Chain::ALL.map(|chain| (chain, lifetime)).into(),
-            ..SecretUpdate::new(target)
-        })
+        self.plan_users_authority(is_due, lifetime, &mut update);
+        (!update.authorities.is_empty() || update.kept != *self.authorities).then_some(update)
     }
 
     /// Adds to `update` what one chain needs. Without an authority, the existing files are kept.
@@ -153,9 +163,7 @@ impl CertificateState<'_> {
         plan: &mut CertificatePlan,
     ) {
         let (pair, bundle_name) = (tls::leaf(chain, self.incarnation), tls::bundle(chain));
-        for name in [&pair.certificate, &pair.key, bundle_name] {
-            update.kept.0.extend(self.leaves.0.get_key_value(name).map(|(name, text)| (name.clone(), text.clone())));
-        }
+        update.keep(self.leaves, &[&pair.certificate, &pair.key, bundle_name]);
         let bundle = Certificate::all(self.leaves.get(bundle_name));
         let presented = Certificate::all(self.leaves.get(&pair.certificate));
         let has_key =
@@ -177,15 +185,12 @@ impl CertificateState<'_> {
             plan.is_ending |= !self.has_time_left(leaf) || issuers.any(is_ending);
         }
         let waits_for = self.waits_for();
-        let stage = |update: &mut SecretUpdate, note: &str| {
-            update.target = TargetSecret::Leaves { staged_at: Some(self.now) };
-            update.notes.push(format!("{} CA: {note}", chain.name()));
-        };
+        let stage = |update: &mut SecretUpdate, note| update.begin_stage(chain.name(), note, self.now);
 
         let mut issues = subject.as_ref().is_some_and(|subject| match leaf {
             // An intermediate that is renewed with its old key changes only the chain that is sent with the leaf.
             Some(leaf) if is_by_authority => {
-                !self.is_up_to_date(leaf, subject) || presented.get(1..) != Some(&authority.intermediates)
+                !subject.is_met_by(leaf, self.now) || presented.get(1..) != Some(&authority.intermediates)
             }
             // A certificate that is about to expire cannot wait for its stage.
             Some(leaf) => leaf.not_after - self.now < (leaf.not_after - leaf.not_before - BACKDATE) / 10,
@@ -212,15 +217,8 @@ impl CertificateState<'_> {
         }
     }
 
-    /// Whether the leaf matches this subject, and has more than a third of its lifetime left.
-    fn is_up_to_date(&self, leaf: &Certificate, subject: &Subject) -> bool {
-        let lifetime = leaf.not_after - leaf.not_before - BACKDATE;
-        (&leaf.common_name, &leaf.names, lifetime) == (&subject.common_name, &subject.names, subject.lifetime)
-            && self.has_time_left(leaf)
-    }
-
     fn has_time_left(&self, leaf: &Certificate) -> bool {
-        leaf.not_after - self.now > (leaf.not_after - leaf.not_before - BACKDATE) / 3
+        self.now < renewal_time(leaf)
     }
 
     fn waits_for(&self) -> Option<String> {
@@ -240,8 +238,8 @@ impl CertificateState<'_> {
         let (name, namespace, domain) = (self.names.database(), self.names.namespace(), self.cluster_domain);
         let members = [format!("*.{name}-peers.{namespace}.svc"), format!("*.{name}-peers.{namespace}.svc.{domain}")];
         let (common_name, names) = match chain {
-            // If the user turns on etcd's own authentication, this name keeps the operator's admin access.
-            Chain::Client => ("root".into(), BTreeSet::new()),
+            // With authentication on, this name keeps the operator's admin access.
+            Chain::Client => (ROOT.into(), BTreeSet::new()),
             Chain::Peer => (tls::peer_name(self.incarnation?), members.into()),
             Chain::Server => {
                 let client =
@@ -256,6 +254,6 @@ impl CertificateState<'_> {
                 (format!("{name}-client"), names.collect())
             }
         };
-        Some(Subject { chain, common_name, names, lifetime: self.lifetime() })
+        Some(Subject { chain, common_name, names, lifetime: leaf_lifetime(self.spec) })
     }
 }
