@@ -107,6 +107,11 @@ bench-databases: cluster ## Measure a release build of chronosdb-operator on kin
 	cargo build --workspace --release --bin chronosdb-operator --bin bench
 	E2E_PROFILE=release $(dir $(built))release/bench --suites databases --output target/databases $(ARGS)
 
+bench-users: cluster ## Measure 500 users of one database on kind
+	@$(scripts)/install-tools build
+	cargo build --workspace --release --bin chronosdb-operator --bin bench
+	E2E_PROFILE=release $(dir $(built))release/bench --suites users --output target/users $(ARGS)
+
 chaos: build cluster ## Write to a database on kind under random faults; `make chaos ARGS=--help` lists the options
 	@RUST_BACKTRACE=0 $(built)/chaos $(ARGS)
 

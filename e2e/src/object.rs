@@ -53,6 +53,8 @@ pub trait Object {
     fn items(&self) -> &[Value];
     /// This value as a string, empty if it is none.
     fn text(&self) -> &str;
+    /// One value of this Secret, as text.
+    fn entry(&self, key: &str) -> String;
 }
 
 impl Object for Value {
@@ -90,6 +92,10 @@ impl Object for Value {
 
     fn text(&self) -> &str {
         self.as_str().unwrap_or_default()
+    }
+
+    fn entry(&self, key: &str) -> String {
+        String::from_utf8(decoded(self, key)).expect("text")
     }
 }
 

@@ -16,6 +16,17 @@ pub(super) fn is_offline() -> bool {
     foreign_kubeconfig().is_none() && way.is_ok_and(|way| way.trim() == "offline")
 }
 
+/// Applies `E2E_AUTH` to a database's spec. `on` adds authentication, unless the test has chosen the release or left
+/// `auth` empty. `off` takes it away.
+pub fn choose_auth(spec: &mut Value) {
+    match std::env::var("E2E_AUTH").unwrap_or_default().as_str() {
+        "on" if spec["version"].is_null() && spec["auth"].is_null() => spec["auth"] = json!({"enabled": true}),
+        "off" => spec["auth"] = json!({}),
+        "on" | "" => {}
+        other => panic!("E2E_AUTH is {other:?}, and must be on or off"),
+    }
+}
+
 /// A pod of one container that passes `restricted` Pod Security, and keeps to the node that tests never disturb.
 /// It carries the label `fixture: <name>`, and has scratch space in `/scratch`.
 pub fn fixture_pod(name: &str, mut container: Value) -> Value {

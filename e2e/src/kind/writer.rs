@@ -1,5 +1,6 @@
 //! A client that writes throughout a test, and afterwards looks for every write that was acknowledged.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -23,7 +24,7 @@ pub struct Writer {
 #[derive(Default)]
 struct WriteLog {
     acknowledged: Vec<u64>,
-    failed: usize,
+    failures: Vec<String>,
     last: Option<Instant>,
     longest_pause: Duration,
 }
@@ -33,6 +34,8 @@ pub struct Report {
     pub acknowledged: usize,
     /// Writes that ended in an error or a timeout. They may or may not have been applied.
     pub failed: usize,
+    /// Their errors, each once.
+    pub errors: BTreeSet<String>,
     /// The longest time between two acknowledgements, which are 50 ms apart at best.
     pub longest_pause: Duration,
     /// The keys that were acknowledged and are not there.
@@ -48,7 +51,7 @@ impl Database {
 
 impl Writer {
     async fn start(database: Database) -> Self {
-        let prefix = format!("writer/{:08x}/", rand::random::<u32>());
+        let prefix = format!("{}writer/{:08x}/", database.prefix, rand::random::<u32>());
         let log = Arc::<Mutex<WriteLog>>::default();
         let task = tokio::spawn(write(database.clone(), prefix.clone(), log.clone()));
         let writer = Self { database, prefix, log, task };
@@ -84,7 +87,8 @@ impl Writer {
         };
         Report {
             acknowledged: log.acknowledged.len(),
-            failed: log.failed,
+            failed: log.failures.len(),
+            errors: log.failures.into_iter().collect(),
             longest_pause: log.longest_pause,
             lost: log.acknowledged.iter().filter_map(missing).collect(),
         }
@@ -116,13 +120,19 @@ async fn write(database: Database, prefix: String, log: Arc<Mutex<WriteLog>>) {
             let put =
                 tokio::time::timeout(TIMEOUT, client.put(format!("{prefix}{number}"), number.to_string(), None)).await;
             let mut log = log.lock();
-            if let Ok(Ok(_)) = put {
-                log.acknowledged.push(number);
-                let pause = log.last.replace(Instant::now()).map(|last| last.elapsed());
-                log.longest_pause = log.longest_pause.max(pause.unwrap_or_default());
-            } else {
-                log.failed += 1;
-                connection = None;
+            match put
+                .map_err(|late| late.to_string())
+                .and_then(|put| put.map_err(|error| format!("{:.200}", error.to_string())))
+            {
+                Ok(_) => {
+                    log.acknowledged.push(number);
+                    let pause = log.last.replace(Instant::now()).map(|last| last.elapsed());
+                    log.longest_pause = log.longest_pause.max(pause.unwrap_or_default());
+                }
+                Err(error) => {
+                    log.failures.push(error);
+                    connection = None;
+                }
             }
         }
         tokio::time::sleep(INTERVAL).await;

@@ -17,4 +17,5 @@ mod podset;
 mod recovery;
 mod released;
 mod strict;
+mod users;
 mod webapp;

@@ -7,4 +7,5 @@ mod install;
 mod monitoring;
 mod podset;
 mod strict;
+mod users;
 mod webapp;

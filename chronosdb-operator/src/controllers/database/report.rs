@@ -204,7 +204,7 @@ pub fn events(old: Option<&DatabaseStatus>, new: &DatabaseStatus, conditions: &[
         |name: &str| old.is_some_and(|old| old.conditions.iter().any(|it| it.type_ == name && it.status == "True"));
     let began = |name: &str| conditions.iter().find(|it| it.name == name && it.holds && !held(name));
     let mut events = Vec::new();
-    let warnings = [EVEN_SIZE, WATCHES_LEAK, TENANTS_UNWATCHED, RESTORE_FROM_IGNORED].into_iter().filter_map(began);
+    let warnings = [EVEN_SIZE, TENANTS_UNWATCHED, RESTORE_FROM_IGNORED].into_iter().filter_map(began);
     let by_hand = began(AUTH_ENABLED).filter(|condition| condition.reason == RESTORES_LIMITED);
     events.extend(warnings.chain(by_hand).map(|condition| Event::warning(condition.name, &condition.message)));
     let was_listed = |name| old.iter().flat_map(|old| old.set_aside.iter().flatten()).any(|data| data.name == name);

@@ -11,6 +11,7 @@ mod pods;
 mod process;
 mod report;
 mod target;
+mod users;
 mod webapps;
 
 use std::path::PathBuf;
@@ -50,6 +51,8 @@ enum Suite {
     Limits,
     /// chronosdb-operator, on kind: `make bench-databases`
     Databases,
+    /// 500 users of one database, on kind: `make bench-users`
+    Users,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -79,6 +82,12 @@ async fn main() -> std::io::Result<()> {
     }
     if suites.contains(&Suite::Databases) {
         databases::run(rounds as usize, &mut report).await;
+    }
+    for round in (1..=rounds).filter(|_| suites.contains(&Suite::Users)) {
+        for login in ["Certificate", "Password"] {
+            eprintln!("Users, round {round} of {rounds}: {login}");
+            users::run(login, &mut report).await;
+        }
     }
 
     print!("{report}");

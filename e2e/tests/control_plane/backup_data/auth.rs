@@ -107,3 +107,50 @@ async fn authentication_that_the_operator_never_saw_is_found_on_the_volume() {
     args["content"] = json!({"survivor": {"directory": INCARNATION}});
     assert_eq!(env.work("seed", &args).await.unwrap()["authEnabled"], true);
 }
+
+/// Starts etcd on what a seed Job has built, and returns its users if authentication is on.
+async fn users_after(env: &TestEnv, args: &Value) -> (Value, Option<Vec<String>>) {
+    let report = env.work("seed", args).await.expect("a seed");
+    let directory =
+        Path::new(args["volume"].as_str().expect("a volume")).join(report["incarnation"].as_str().expect("a name"));
+    let mut engine = engine_with_tls(env, &directory).await;
+    let is_on = engine
+        .client
+        .auth_client()
+        .authenticate("nobody".into(), "word".into())
+        .await
+        .is_err_and(|error| error.to_string().contains("authentication failed"));
+    let users = engine.client.user_list().await.expect("the users").users().to_vec();
+    (report, is_on.then_some(users))
+}
+
+#[tokio::test]
+async fn a_seed_drops_the_operators_users_and_can_close_any_point_in_time() {
+    let env = TestEnv::new();
+    let (mut engine, (store, _)) = (engine_with_tls(&env, &env.directory()).await, env.volume());
+    let archiver = Archiver::start(&env, &engine, &store).await;
+    env.backup(&engine, &store, "1-open").await.unwrap();
+    archiver.reach(engine.put("public", "value").await).await;
+    enable_auth(&mut engine.client).await;
+    for user in ["chronosdb.team-a.app.0123456789abcdef", "chronosdb.by-hand"] {
+        engine.client.user_add(user, "secret", None).await.unwrap();
+    }
+    engine.put("secret", "value").await;
+    archiver.wait("to ask for a base", |state| state["needsBaseSince"].is_string()).await;
+
+    // In place, without a quorum, and from a backup that had authentication off.
+    let mut args = env.seed_args(stored(&store, json!({"database": DATABASE}), json!("latest")));
+    let gone = json!({"endpoints": [], "clusterId": "a"});
+    (args["enableAuth"], args["previous"]) = (json!(true), json!({"remote": gone, "revision": 1, "authEnabled": true}));
+    let (report, users) = users_after(&env, &args).await;
+    assert_eq!((&report["keyCount"], users), (&json!(2), Some(vec!["root".into()])));
+
+    // A copy into another database.
+    env.backup(&engine, &store, "2-closed").await.unwrap();
+    let copy = env.seed_args(stored(&store, json!({"backup": backup_path("2-closed")}), json!("snapshot")));
+    let (report, users) = users_after(&env, &copy).await;
+    assert_eq!(
+        (&report["otherUsers"], users.unwrap()),
+        (&json!("chronosdb.by-hand"), vec!["chronosdb.by-hand".into(), "root".into()])
+    );
+}

@@ -19,7 +19,7 @@ async fn a_mass_delete_is_undone_and_the_bucket_alone_brings_the_database_back()
         "credentialsSecret": minio.credentials_secret,
     });
     let policy = json!({"destination": {"s3": s3}, "continuous": {"enabled": true}});
-    let orders = database(&ns, "orders", json!({"replicas": 1, "backup": policy})).await;
+    let orders = database(&ns, "orders", json!({"replicas": 1, "backup": policy, "auth": {"enabled": true}})).await;
     ns.wait_condition("ChronosDB", "orders", "Archiving", "True").await;
     ns.wait_condition("ChronosDB", "orders", "BackupsAtRisk", "False").await;
 

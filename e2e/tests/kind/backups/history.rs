@@ -5,7 +5,8 @@ use super::*;
 #[tokio::test]
 async fn a_volume_that_is_put_back_ends_the_window_and_authentication_outlives_a_restore() {
     let ns = namespace().await;
-    let orders = database(&ns, "orders", json!({"replicas": 1, "backup": {"continuous": {"enabled": true}}})).await;
+    let orders =
+        database(&ns, "orders", json!({"replicas": 1, "auth": {}, "backup": {"continuous": {"enabled": true}}})).await;
     ns.wait_condition("ChronosDB", "orders", "Archiving", "True").await;
     let asleep = async |script: &str| {
         change(&ns, json!({"hibernated": true})).await;

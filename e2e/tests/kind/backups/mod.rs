@@ -9,10 +9,7 @@ mod survivor;
 mod volume;
 mod workers;
 
-use std::process::Output;
-
-use e2e::kind::{self, Database};
-use e2e::programs::cache;
+use e2e::kind::{self, Database, plugin, plugin_says};
 use e2e::{Namespace, Object, Operator};
 use serde_json::{Value, json};
 
@@ -32,6 +29,7 @@ fn manifest(kind: &str, name: &str, spec: Value) -> Value {
 
 async fn database(ns: &Namespace, name: &str, mut spec: Value) -> Database {
     spec["storage"]["size"] = json!("1Gi");
+    kind::choose_auth(&mut spec);
     ns.apply(manifest("ChronosDB", name, spec)).await;
     ns.wait_ready("ChronosDB", name).await;
     ns.database(name).await
@@ -100,24 +98,4 @@ async fn erase(ns: &Namespace, name: &str) {
     ns.wait("ConfigMap", &format!("{name}-record"), "to be owned", is_owned).await;
     ns.delete("ChronosDB", name).await;
     ns.wait_list("PersistentVolumeClaim", &members, "to be gone", |claims| claims.is_empty()).await;
-}
-
-/// Runs `kubectl chronosdb` as kubectl finds it on the path, with no kubeconfig but the one in its flags.
-async fn plugin(ns: &Namespace, arguments: &[&str]) -> Output {
-    let directory = tempfile::tempdir().expect("a directory");
-    std::os::unix::fs::symlink(Operator::ChronosDb.binary(), directory.path().join("kubectl-chronosdb"))
-        .expect("a link");
-    let inherited = std::env::var_os("PATH").unwrap_or_default();
-    let path = [directory.path().into(), cache().join("bin")].into_iter().chain(std::env::split_paths(&inherited));
-    let mut kubectl = e2e::programs::command("kubectl");
-    kubectl.env("PATH", std::env::join_paths(path).expect("a path"));
-    kubectl.args(["chronosdb", "-n", ns.name(), "--kubeconfig"]).arg(ns.cluster().kubeconfig()).args(arguments);
-    kubectl.output().await.expect("kubectl runs")
-}
-
-/// What the plugin printed. It must succeed.
-async fn plugin_says(ns: &Namespace, arguments: &[&str]) -> String {
-    let output = plugin(ns, arguments).await;
-    assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).trim().into()
 }

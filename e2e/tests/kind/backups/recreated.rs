@@ -140,7 +140,12 @@ async fn a_namespace_comes_back_as_velero_brings_it_and_nothing_runs_a_second_ti
     const OURS: &str = "db.novacraft.com/v1alpha1";
     let ns = namespace().await;
     let alarms = ns.watch_alarms("orders").await;
-    let orders = database(&ns, "orders", json!({"replicas": 3, "backup": {"continuous": {"enabled": true}}})).await;
+    let orders = database(
+        &ns,
+        "orders",
+        json!({"replicas": 3, "auth": {"enabled": true}, "backup": {"continuous": {"enabled": true}}}),
+    )
+    .await;
     fill(&orders, "key/").await;
     let backup = run(&ns, BACKUP, "before-migration", json!({})).await;
     assert_ended(

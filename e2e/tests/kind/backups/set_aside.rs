@@ -5,7 +5,7 @@ use super::*;
 #[tokio::test]
 async fn a_restore_over_a_crashing_member_sets_its_newer_data_aside() {
     let ns = namespace().await;
-    let orders = database(&ns, "orders", json!({"replicas": 1})).await;
+    let orders = database(&ns, "orders", json!({"replicas": 1, "auth": {"enabled": true}})).await;
     assert_ended(&run(&ns, BACKUP, "empty", json!({})).await, "Completed", "0 keys");
     fill(&orders, "newer/").await;
     let newer = orders.dump("").await;

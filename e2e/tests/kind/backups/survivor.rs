@@ -7,7 +7,7 @@ use super::*;
 #[tokio::test]
 async fn a_lost_quorum_is_rebuilt_from_a_survivor_that_has_restarted() {
     let ns = namespace().await;
-    let orders = database(&ns, "orders", json!({"replicas": 3})).await;
+    let orders = database(&ns, "orders", json!({"replicas": 3, "auth": {"enabled": true}})).await;
     fill(&orders, "key/").await;
     plugin_says(&ns, &["ctl", "--", "put", "typed", "by $(hand)"]).await;
     let read = ["ctl", "orders", "--member", "orders-2", "--", "get", "typed", "--print-value-only"];

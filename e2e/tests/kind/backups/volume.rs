@@ -13,7 +13,12 @@ async fn a_volume_on_another_node_undoes_a_mass_delete_and_outlives_the_database
     let nodes = ns.workers().await;
     let policy = json!({"nodeSelector": on(&nodes[1]), "continuous": {"enabled": true}});
     let alarms = ns.watch_alarms("orders").await;
-    let orders = database(&ns, "orders", json!({"replicas": 1, "nodeSelector": on(&nodes[0]), "backup": policy})).await;
+    let orders = database(
+        &ns,
+        "orders",
+        json!({"replicas": 1, "nodeSelector": on(&nodes[0]), "backup": policy, "auth": {"enabled": true}}),
+    )
+    .await;
     ns.wait_condition("ChronosDB", "orders", "Archiving", "True").await;
     fill(&orders, "key/").await;
     let (saved, credentials) = (orders.dump("").await, orders.tls().await);

@@ -41,7 +41,7 @@ async fn ask_peer_port(site: &Site, secret: &str, stem: &str) -> reqwest::Result
 async fn the_cas_rotate_with_no_outage_and_the_old_client_is_shut_out() {
     let site = Site::new().await;
     let alarms = site.watch_alarms(NAME).await;
-    let writer = site.start(json!({"tls": {"rotationGrace": "1s"}})).await;
+    let writer = site.start(json!({"tls": {"rotationGrace": "1s"}, "auth": {"enabled": true}})).await;
     let old_ca = site.secret("db-client-tls", "ca.crt").await;
     let old = Identity::from_pem(
         site.secret("db-client-tls", "tls.crt").await,

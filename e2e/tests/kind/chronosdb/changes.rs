@@ -39,7 +39,7 @@ async fn changes_roll_out_and_a_bad_one_stops_at_one_member() {
 #[tokio::test]
 async fn a_full_database_is_repaired_where_compaction_can_and_otherwise_explained() {
     let site = Site::new().await;
-    site.declare(json!({"replicas": 1, "engine": {"quota": "16Mi"}})).await;
+    site.declare(json!({"replicas": 1, "engine": {"quota": "16Mi"}, "auth": {"enabled": true}})).await;
     site.ready().await;
     let mut client = site.database(NAME).await.client().await;
     let mut number = 0;

@@ -5,7 +5,7 @@ use super::*;
 #[tokio::test]
 async fn a_member_whose_volume_is_wiped_corrupted_or_deleted_rejoins_empty() {
     let site = Site::new().await;
-    let writer = site.start(json!({"healing": {"replaceAfter": "Never"}})).await;
+    let writer = site.start(json!({"healing": {"replaceAfter": "Never"}, "auth": {"enabled": true}})).await;
 
     // The first member is the one that a naive operator would start as a new cluster.
     let status = site.ready().await;

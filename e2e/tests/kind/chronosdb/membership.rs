@@ -6,7 +6,7 @@ use super::*;
 async fn any_size_is_reached_with_every_write_and_no_volume_left_over() {
     let site = Site::new().await;
     let alarms = site.watch_alarms(NAME).await;
-    let writer = site.start(json!({})).await;
+    let writer = site.start(json!({"auth": {"enabled": true}})).await;
     let first = member_ids(&site.ready().await);
 
     for replicas in [5, 3, 1, 3] {

@@ -43,6 +43,7 @@ impl Site {
     /// Creates the database. Many run at once on a small machine, so its members reserve little.
     async fn declare(&self, mut spec: Value) {
         spec["resources"] = json!({"requests": {"cpu": "10m"}});
+        kind::choose_auth(&mut spec);
         let metadata = json!({"name": NAME});
         self.create(
             json!({"apiVersion": "db.novacraft.com/v1alpha1", "kind": KIND, "metadata": metadata, "spec": spec}),
