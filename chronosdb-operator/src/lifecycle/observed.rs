@@ -38,6 +38,8 @@ pub struct ObservedState {
     pub has_auth: Option<bool>,
     /// Whether a ChronosDBUser in the database's namespace or in a tenant's names it.
     pub has_users: bool,
+    /// Whether a Secret has a CA for users' certificates.
+    pub has_users_ca: bool,
     /// This field and the next two come from the last status. Losing them only causes a delay.
     pub down_since: BTreeMap<Ordinal, Time>,
     pub unavailable_since: Option<Time>,

@@ -71,6 +71,9 @@ pub async fn run(session: &Session, options: Options) -> Result<ExitCode> {
     } else {
         eprintln!("warning: authentication is off, so every client has full control");
     }
+    if database.spec.paused {
+        eprintln!("warning: the database is paused, so no change to a user or a tenant since then has been applied");
+    }
     match options.output {
         Output::Json => println!("{}", serde_json::to_string_pretty(&users)?),
         Output::Text => {

@@ -156,8 +156,9 @@ fn members_policy(config: &Config, database: &ChronosDB, names: &Names, record: 
     let for_clients: Vec<_> = client_ports(database, record).map(|(_, number)| number).collect();
     let tenants: BTreeSet<_> = database.spec.tenants().iter().map(|tenant| &tenant.namespace).collect();
     let is_tenant = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": tenants});
-    // While authentication is off, the plaintext port would give a tenant full control.
-    let admits_tenants = !tenants.is_empty() && record.auth_since.is_some();
+    // Without authentication, the plaintext port would give a tenant full control. So when that is turned off, the
+    // tenants are shut out before the restarts that end their connections.
+    let admits_tenants = !tenants.is_empty() && record.auth_since.is_some() && record.settings.auth;
     let from_tenants = admits_tenants.then(|| json!({"namespaceSelector": {"matchExpressions": [is_tenant]}}));
     json!({"spec": {
         "podSelector": {"matchLabels": selector(names)},

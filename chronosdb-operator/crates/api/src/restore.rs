@@ -148,9 +148,9 @@ pub struct RestoreStatus {
     /// For a restore from a member's volume: which acknowledged writes may be missing. Absent if none are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub may_be_missing: Option<String>,
-    /// The etcd users in the restored data that no ChronosDBUser manages, and the point in time that they are from.
+    /// The first 16 etcd users in the restored data that were made by hand. Absent if authentication is off.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub other_users: Option<String>,
+    pub other_users: Option<Vec<String>>,
     /// When the work began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<DateTime<Utc>>,

@@ -83,7 +83,7 @@ impl Databases {
         let none = TlsFiles::default();
         let [authorities, leaves] =
             [&observed.authorities, &observed.leaves].map(|it| it.as_ref().map_or(&none, |it| &it.files));
-        observed.auth.has_users_ca = users_ca::exists(authorities, leaves);
+        observed.state.has_users_ca = users_ca::exists(authorities, leaves);
         let state = &mut observed.state;
         state.has_users = !observed.auth.users.is_empty();
         match self.caches.records.choose(&names, &self.caches.claims)? {

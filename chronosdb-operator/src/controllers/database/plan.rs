@@ -105,9 +105,8 @@ pub fn plan(config: &Config, database: &ChronosDB, observed: &Observed, now: Tim
         let pod_labels = view.map_or(&desired.settings.pod_labels, |view| &view.record.settings.pod_labels);
         let relabels = relabel::plan(&database.spec.labels, pod_labels, &observed.labelled);
         chains.splice(0..0, relabels.into_iter().map(|relabel| vec![Action::Relabel(relabel)]));
-        // Users go before the lifecycle's step, which may stop the member that is asked.
         let users = view.iter().flat_map(|view| auth::plan(database, view, &observed.auth));
-        chains.splice(0..0, users.map(|chain| chain.into_iter().map(Action::Auth).collect()));
+        chains.extend(users.map(|chain| chain.into_iter().map(Action::Auth).collect()));
         chains.extend(policy.steps.into_iter().map(|step| vec![Action::BackupPolicy(step)]));
     }
     chains.retain(|chain| !chain.is_empty());

@@ -99,6 +99,20 @@ fn without_a_quorum_no_drain_evicts_a_member_that_may_hold_the_last_copy() {
 }
 
 #[test]
+fn the_network_policy_admits_tenants_only_while_authentication_is_on_and_stays_on() {
+    let config = Config { network_policy: true, ..Config::default() };
+    let admits = |(is_managed, is_on): (bool, bool)| {
+        let spec = json!({"auth": {"tenants": [{"namespace": "team-a", "prefix": "/a/"}]}});
+        let children = children_with(&config, spec, |state| {
+            let record = state.record.as_mut().unwrap();
+            (record.settings.auth, record.auth_since) = (is_managed, is_on.then(Time::default));
+        });
+        json!(children).to_string().contains("team-a")
+    };
+    assert_eq!([(true, true), (true, false), (false, true)].map(admits), [true, false, false]);
+}
+
+#[test]
 fn extra_flags_stay_text() {
     let set = stateful_set(json!({"engine": {"extraFlags": ["--a=$(CHRONOSDB_POD_UID)"]}}));
     assert_eq!(set["template"]["spec"]["containers"][0]["args"][0], "--a=$$(CHRONOSDB_POD_UID)");

@@ -30,7 +30,10 @@ pub fn entered<Step>(phase: RestorePhase, message: &str, status: RestoreStatus) 
 pub fn restored(status: &RestoreStatus, keys: i64, revision: i64) -> String {
     let missing = status.may_be_missing.iter().map(|missing| format!(". It may lack {missing}"));
     let kept = status.set_aside.iter().map(|name| format!(". The previous data is set aside as {name}"));
-    let users = status.other_users.iter().map(|users| format!(". The users that were made by hand are {users}"));
+    let users = status.other_users.iter().map(|users| {
+        let names = if users.is_empty() { "none".into() } else { users.join(", ") };
+        format!(". Users that were made by hand are those of the source: {names}")
+    });
     [format!("restored {keys} keys as of revision {revision}")]
         .into_iter()
         .chain(missing)

@@ -6,7 +6,7 @@ use chronosdb_api::{ChronosDB, ChronosDBUser, user::keys};
 use chronosdb_protocol::tls_files::TlsFiles;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use operator_core::{Failure, Key};
+use operator_core::{Failure, Key, Owner};
 
 use super::context::{Identity, Users};
 use crate::{
@@ -32,6 +32,8 @@ pub struct Observed {
     /// What the user's Secret holds.
     pub stored: Option<Identity>,
     pub fresh: Option<Identity>,
+    /// The names of all Secrets that the user owns.
+    pub owned_secrets: Vec<String>,
     /// The database that has, or may get, a Secret of the name that the user asks for.
     pub secret_reserved_by: Option<Key>,
 }
@@ -47,6 +49,12 @@ impl Users {
         let own = self.secret(&secret_key)?.filter(|secret| user_of(secret) == Some(&key.name));
         let stored = own.map(|secret| identity(user, &secret));
         let files = |key| self.secret(&key).map(|secret| secret.as_ref().map(secret::files_of).unwrap_or_default());
+        let is_owner = |owner: &Owner| Some(&*owner.uid) == user.metadata.uid.as_deref();
+        let owned = caches
+            .secrets
+            .of(&key)
+            .into_iter()
+            .filter(|it| !it.meta.deleting && it.meta.owner.as_ref().is_some_and(is_owner));
         Ok(Observed {
             is_database_unwatched: visibility == Visibility::Unwatched,
             database: database.filter(|it| !it.meta.deleting).and_then(|it| it.decode().ok()),
@@ -56,6 +64,7 @@ impl Users {
             leaves: files(names.member_secret())?,
             fresh: self.fresh_identity(&key, stored.as_ref()),
             stored,
+            owned_secrets: owned.map(|secret| secret.meta.key.name.to_string()).collect(),
             secret_reserved_by: self.reserving_database(&secret_key),
         })
     }

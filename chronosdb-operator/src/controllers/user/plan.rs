@@ -2,7 +2,9 @@
 
 use chronosdb_api::{ChronosDB, ChronosDBUser, user::UserStatus};
 use chronosdb_etcd::tls::{self, Chain};
-use operator_core::{Health, Key, Time, reasons};
+use k8s_openapi::api::core::v1::Secret;
+use operator_core::{Child, Health, Key, Kind, Time, reasons};
+use serde_json::json;
 
 use super::{context::Identity, observe::Observed, report::report};
 use crate::{
@@ -85,6 +87,9 @@ impl<'a> Planner<'a> {
                 return Err(self.keep(Health::stalled("NamespaceUnwatched", message)).into());
             }
             Some(found) if Allowance::of(found, namespace).admits(&self.user.spec) => return Ok(found),
+            Some(_) if self.entry().is_some_and(|entry| entry.applied.is_some()) => {
+                return Err(self.keep(self.awaiting_database("end this user's access")).into());
+            }
             _ if database.namespace == *namespace => Health::reconciling(
                 "DatabaseMissing",
                 format!("waiting for a ChronosDB {} in this namespace", database.name),
@@ -107,7 +112,7 @@ impl<'a> Planner<'a> {
             return self.awaiting_database("be ready for users");
         }
         let message = format!(
-            "authentication is off in ChronosDB {}, so any credential would have full control; set its spec.auth.enabled",
+            "authentication is off, or being turned off, in ChronosDB {}; set its spec.auth.enabled to true",
             self.names.0
         );
         Health::stalled("AuthOff", message)
@@ -156,7 +161,12 @@ impl<'a> Planner<'a> {
             ca: leaves.get(tls::bundle(Chain::Server)),
         };
         let secret = user_secret::render(self.user, entry, &identity.issued, &server);
-        let mut plan = report(self.user, Some(identity), health).with_children(vec![secret]);
+        // After a change of its name, the earlier Secret stays until the new one exists.
+        let earlier = self.observed.owned_secrets.iter().filter(|name| stored.is_none() && *name != secret.name());
+        let earlier: Vec<_> = earlier
+            .map(|name| Child::from_json(Kind::of::<Secret>(), json!({"metadata": {"name": name}})).once())
+            .collect();
+        let mut plan = self.keep(health).with_children([vec![secret], earlier].concat());
         plan.wake_within((renewal_time(&leaf) - self.now).to_std().unwrap_or_default());
         plan
     }

@@ -140,6 +140,7 @@ fn another_namespace_cannot_tell_why_it_is_refused() {
     let plans = refusals.map(|refuse| {
         let mut scenario = Scenario::new();
         scenario.issue();
+        scenario.list(|entry| entry.applied = None);
         refuse(&mut scenario.observed);
         let plan = scenario.plan();
         assert_eq!((plan.health.reason, &plan.children), ("NotAllowed", &Some(Vec::new())));
@@ -155,4 +156,22 @@ fn the_secret_outlasts_a_database_that_may_come_back_or_cannot_be_seen() {
     assert_eq!(scenario.plan().children, None);
     scenario.observed = Observed { is_database_unwatched: true, ..Observed::default() };
     assert_eq!((scenario.plan().health.reason, scenario.plan().children), ("NamespaceUnwatched", None));
+}
+
+#[test]
+fn a_user_is_not_shown_as_shut_out_before_it_is() {
+    let mut scenario = Scenario::new();
+    scenario.observed.database.as_mut().unwrap().spec.auth = None;
+    assert_eq!((scenario.plan().health.reason, scenario.plan().children), ("AwaitingDatabase", None));
+}
+
+#[test]
+fn a_renamed_secret_replaces_the_earlier_one_only_once_it_exists() {
+    let mut scenario = Scenario::new();
+    scenario.issue();
+    scenario.observed.owned_secrets = vec!["earlier".into()];
+    let outcome = |plan: Plan| (plan.children.unwrap().len(), plan.status.secret);
+    assert_eq!(outcome(scenario.plan()), (1, Some("app-credentials".into())));
+    scenario.observed.fresh = scenario.observed.stored.take();
+    assert_eq!(outcome(scenario.plan()), (2, None));
 }

@@ -17,6 +17,10 @@ impl CertificateState<'_> {
     /// Adds the users' CA to the CA Secret, or leaves it out. A replaced one is kept for as long as it signs, since new
     /// users cannot wait until the members trust its successor.
     pub(super) fn plan_users_authority(&self, is_due: bool, lifetime: TimeDelta, update: &mut SecretUpdate) {
+        // The members' Secret loses it first. Otherwise a spec that is taken back midway would begin a rotation.
+        if !self.access.users && !is_due && self.leaves.0.contains_key(USERS_BUNDLE) {
+            return;
+        }
         let (current, previous) = (tls::pair(CURRENT), tls::pair(PREVIOUS));
         for name in [&current.certificate, &current.key, &previous.certificate, &previous.key] {
             update.kept.0.remove(name);

@@ -75,3 +75,14 @@ fn no_certificate_of_a_user_comes_back_with_authentication() {
     secrets.settle();
     assert!(!is_let_in(&old, &secrets.leaves));
 }
+
+#[test]
+fn distrusting_users_and_taking_that_back_midway_begins_no_rotation() {
+    let mut secrets = with_users();
+    secrets.access.users = false;
+    let update = secrets.certificate_plan().update.unwrap();
+    assert!(matches!(update.target, TargetSecret::Leaves { .. }));
+    (secrets.leaves, secrets.access.users) = (update.fill(secrets.now).unwrap(), true);
+    secrets.settle();
+    assert!(secrets.certificate_plan().rotation.is_none() && is_let_in(&secrets.issue_user(), &secrets.leaves));
+}

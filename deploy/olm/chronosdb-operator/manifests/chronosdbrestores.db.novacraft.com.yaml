@@ -352,10 +352,12 @@ spec:
                 type: integer
               otherUsers:
                 description: >-
-                  The etcd users in the restored data that no ChronosDBUser manages, and the
-                  point in time that they are from.
+                  The first 16 etcd users in the restored data that were made by hand. Absent if
+                  authentication is off.
+                items:
+                  type: string
                 nullable: true
-                type: string
+                type: array
               phase:
                 description: >-
                   Pending, Preparing, BackingUp, Starting, and finally Completed or Failed. The

@@ -73,6 +73,16 @@ async fn a_restore_keeps_authentication_and_its_users_or_fails() {
 }
 
 #[tokio::test]
+async fn authentication_that_was_turned_off_again_does_not_stand_in_the_way_of_an_earlier_backup() {
+    let env = TestEnv::new();
+    let (mut engine, (store, _)) = (engine_with_tls(&env, &env.directory()).await, env.volume());
+    env.backup(&engine, &store, "open").await.unwrap();
+    enable_auth(&mut engine.client).await;
+    engine.client.auth_disable().await.unwrap();
+    assert_eq!(restore_in_place(&env, &engine, &store, "open").await.unwrap()["authEnabled"], false);
+}
+
+#[tokio::test]
 async fn the_archive_is_not_replayed_past_the_moment_that_authentication_came_on() {
     let env = TestEnv::new();
     let (mut engine, (store, _)) = (engine_with_tls(&env, &env.directory()).await, env.volume());
@@ -151,6 +161,6 @@ async fn a_seed_drops_the_operators_users_and_can_close_any_point_in_time() {
     let (report, users) = users_after(&env, &copy).await;
     assert_eq!(
         (&report["otherUsers"], users.unwrap()),
-        (&json!("chronosdb.by-hand"), vec!["chronosdb.by-hand".into(), "root".into()])
+        (&json!(["chronosdb.by-hand"]), vec!["chronosdb.by-hand".into(), "root".into()])
     );
 }

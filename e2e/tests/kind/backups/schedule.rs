@@ -15,10 +15,13 @@ async fn retention_removes_scheduled_backups_with_their_data_and_failures_leave_
 
     let scheduled = "db.novacraft.com/trigger=schedule";
     let first = ns.wait_list(BACKUP, scheduled, "a run", |all| !all.is_empty()).await.remove(0);
-    assert_ended(&end_of(&ns, BACKUP, first.name()).await, "Completed", "verified");
+    let ended = end_of(&ns, BACKUP, first.name()).await;
+    assert_ended(&ended, "Completed", "verified");
     ns.wait_gone(BACKUP, first.name()).await;
     let summary = &ns.get("ChronosDB", "orders").await["status"]["backup"];
-    assert!(summary["lastSuccess"].text() > first.name() && summary["nextScheduleTime"].is_string(), "{summary}");
+    // The last to succeed is the next run, or the manual backup if that overtook it.
+    let is_later = summary["lastSuccessTime"].text() > ended["completionTime"].text();
+    assert!(is_later && summary["nextScheduleTime"].is_string(), "{summary}");
     ns.patch("ChronosDB", "orders", json!({"spec": {"backup": {"schedule": null}}})).await;
     let is_idle = |all: &[Value]| all.len() == 1 && all[0].is("Ready");
     ns.wait_list(BACKUP, scheduled, "one backup", is_idle).await;

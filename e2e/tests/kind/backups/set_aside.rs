@@ -5,7 +5,7 @@ use super::*;
 #[tokio::test]
 async fn a_restore_over_a_crashing_member_sets_its_newer_data_aside() {
     let ns = namespace().await;
-    let orders = database(&ns, "orders", json!({"replicas": 1, "auth": {"enabled": true}})).await;
+    let orders = database(&ns, "orders", json!({"replicas": 1})).await;
     assert_ended(&run(&ns, BACKUP, "empty", json!({})).await, "Completed", "0 keys");
     fill(&orders, "newer/").await;
     let newer = orders.dump("").await;
@@ -36,13 +36,14 @@ async fn a_restore_over_a_crashing_member_sets_its_newer_data_aside() {
     change(&ns, json!({"storage": {"discard": [name]}})).await;
     wait_for_directories(&ns, "orders-0", "the data alone", |names| names.len() == 1).await;
     ns.wait("ChronosDB", "orders", "nothing set aside", |it| it["status"]["setAside"].is_null()).await;
-    assert!(!format().await);
+    // Authentication needs format 2 as well.
+    assert_eq!(format().await, ns.get("ChronosDB", "orders").await.is("AuthEnabled"));
 }
 
 #[tokio::test]
 async fn no_edit_and_no_loss_of_the_record_costs_the_data() {
     let ns = namespace().await;
-    let orders = database(&ns, "orders", json!({"replicas": 1})).await;
+    let orders = database(&ns, "orders", json!({"replicas": 1, "auth": {"enabled": true}})).await;
     fill(&orders, "key/").await;
     let (saved, pod) = (orders.dump("").await, ns.get("Pod", "orders-0").await);
     let text = async || ns.get("ConfigMap", "orders-record").await["data"]["record.json"].text().to_owned();
@@ -56,7 +57,7 @@ async fn no_edit_and_no_loss_of_the_record_costs_the_data() {
     ns.wait_ready("ChronosDB", "orders").await;
 
     let good = text().await;
-    write(good.replace(r#""format":1"#, r#""format":99"#)).await;
+    write(good.replace(r#""format":"#, r#""format":9"#)).await;
     stalled("NewerRecord").await;
     write(good.replace(r#""incarnation":"1-"#, r#""incarnation":"7-"#)).await;
     stalled("RecordDamaged").await;

@@ -132,11 +132,16 @@ async fn a_secret_follows_renewals_and_a_rotation_and_overwrites_no_other() {
         assert_eq!(after["metadata"]["ownerReferences"], before["metadata"]["ownerReferences"]);
         assert_eq!(after["data"]["username"], before["data"]["username"]);
     }
+    let borrowed = plugin(ns, &["ctl", "--as", &format!("{}/rival", team.name()), "--", "get", "/a/key"]).await;
+    assert!(String::from_utf8_lossy(&borrowed.stderr).contains("has no credential"), "{borrowed:?}");
     let secret = json!({"name": "renamed", "keys": {"ca.crt": "etcd-client-ca.crt"}, "labels": {"team": "a"}});
     team.patch(USER, "thief", json!({"spec": {"secret": secret}})).await;
     let renamed = secret_of(team, "thief").await;
     assert!(renamed["data"]["ca.crt"].is_null() && renamed["data"]["etcd-client-ca.crt"] == first["data"]["ca.crt"]);
     assert_eq!(renamed["metadata"]["labels"]["team"], "a");
+    team.patch(USER, "thief", json!({"spec": {"secret": {"name": "theirs"}}})).await;
+    team.wait(USER, "thief", "to be refused again", |user| user.is_stalled_by("NameTaken")).await;
+    assert_eq!(team.get("Secret", "renamed").await.uid(), renamed.uid());
 
     let is_renewed = |secret: &Value| secret["data"]["tls.crt"] != first["data"]["tls.crt"];
     team.wait("Secret", "app-credentials", "a renewal", is_renewed).await;

@@ -1,6 +1,6 @@
 //! Turning authentication on and off under a running database.
 
-use etcd_client::{Client, ConnectOptions};
+use etcd_client::{Client, ConnectOptions, WatchOptions};
 
 use super::http::{Port, is_ok};
 use super::*;
@@ -61,12 +61,14 @@ async fn the_plaintext_port_warns_while_it_is_open_and_then_answers_nothing_with
     let put = async |options| Client::connect([&url], options).await?.put("/a/key", "value", None).await;
     eventually("a write without TLS", 60, async || put(None).await.ok()).await;
 
+    let watcher = tokio::spawn(watch_until_denied(url.clone()));
     platform.change(json!({"auth": {"enabled": true}})).await;
     assert!(!ns.wait_ready(KIND, NAME).await.is("UnwiseSettings"));
     team.create(platform.user("app", "/a/", json!({"login": "Password"}))).await;
     let secret = secret_of(team, "app").await;
     let login = ConnectOptions::new().with_user(secret.entry("username"), secret.entry("password"));
     eventually("a write with a password", 60, async || put(Some(login.clone())).await.ok()).await;
+    eventually("the watch without a password to end", 60, async || watcher.is_finished().then_some(())).await;
     assert_gateway_needs_a_password(&port, &secret).await;
 
     let mut user = Client::connect([&url], Some(login)).await.unwrap();
@@ -98,6 +100,19 @@ async fn the_plaintext_port_warns_while_it_is_open_and_then_answers_nothing_with
             assert!(!is_ok(&port.get(path).await), "{path}");
         }
         assert!(!is_ok(&port.post("/v3/kv/range", None, &json!({"key": OWN_KEY})).await));
+    }
+}
+
+/// Watches all keys without credentials, and resumes at once whenever the connection breaks.
+async fn watch_until_denied(url: String) {
+    let watch = async || {
+        let all = Some(WatchOptions::new().with_all_keys());
+        let mut stream = Client::connect([&url], None).await.ok()?.watch("", all).await.ok()?;
+        while !stream.message().await.ok()??.canceled() {}
+        Some(())
+    };
+    while watch().await.is_none() {
+        tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
 

@@ -95,7 +95,7 @@ async fn two_tenants_write_through_an_upgrade_and_a_restore_and_never_read_each_
     wait_until_denied(&gone, "/a/key").await;
     let forbidden = [ForbiddenRead::start(gone, "/a/key"), ForbiddenRead::start(a.clone(), "/b/key")];
     let restored = ns.wait_ready("ChronosDBRestore", "undo").await;
-    assert_eq!(restored["status"]["otherUsers"], "legacy, as they were when the backup was taken");
+    assert_eq!(restored["status"]["otherUsers"], json!(["legacy"]));
     assert_eq!([a.dump("/a/key").await, b.dump("/b/key").await], saved);
     futures::future::join_all(writers.each_ref().map(kind::Writer::wait_for_write)).await;
     ns.wait_ready(KIND, NAME).await;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use etcd_client::Client;
 use tonic::Code;
 
-use super::calls;
+use super::{accounts::ROOT, calls};
 use crate::connection::{Connection, plain};
 
 /// While authentication is on, each check leaves a warning in etcd's log.
@@ -61,7 +61,10 @@ impl AuthState {
 
     /// Which users or protection would be lost if data with this state replaced a database whose state is `present`.
     pub fn loss_from(&self, present: &Self) -> Option<String> {
-        let dropped: Vec<_> = present.users.iter().filter(|user| !self.users.contains(user)).cloned().collect();
+        // Turning authentication off leaves root behind.
+        let counts = |user: &&String| present.enabled || *user != ROOT;
+        let dropped: Vec<_> =
+            present.users.iter().filter(counts).filter(|user| !self.users.contains(user)).cloned().collect();
         if present.enabled && !self.enabled {
             Some(SWITCHES_OFF.into())
         } else if !dropped.is_empty() {

@@ -92,9 +92,9 @@ pub struct SeedResult {
     /// Which of a member's writes the data may lack, and why.
     #[serde(default)]
     pub caveat: Option<String>,
-    /// The first few names of the users that somebody made by hand, if authentication is on.
+    /// The first few users that somebody made by hand. Absent if authentication is off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub other_users: Option<String>,
+    pub other_users: Option<Vec<String>>,
 }
 
 /// What a seed Job built: a verified cluster of one member. It becomes the database with one write of the record.

@@ -3,15 +3,23 @@
 //! etcd could listen without TLS itself. But it would then show its debug pages to anyone, and its gateway would let
 //! anyone list the members and create leases.
 
-use std::{net::Ipv6Addr, time::Duration};
+use std::{
+    net::Ipv6Addr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
-use chronosdb_etcd::{connection::relay_channel, ports::CLIENT_PORT, tls};
+use chronosdb_etcd::{auth::AuthSwitch, connection::relay_channel, ports::CLIENT_PORT, tls};
 use chronosdb_protocol::{
     agent_args::AgentArgs,
     pod::{PLAINTEXT_PORT, TLS_DIRECTORY},
     tls_files::TlsFiles,
 };
+use futures::TryFutureExt;
 use http::{HeaderName, HeaderValue, Request, Response, StatusCode, Version, header};
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
@@ -22,6 +30,7 @@ use tokio::net::TcpStream;
 use tonic::{body::Body, transport::Channel};
 use tower::ServiceExt;
 
+use super::etcd_client::EtcdClient;
 use crate::listener::listen;
 
 const PAGES: [&str; 5] = ["/health", "/livez", "/readyz", "/version", "/metrics"];
@@ -34,47 +43,74 @@ const HOP_BY_HOP: [&str; 7] =
 const FROM_GATEWAY: HeaderName = HeaderName::from_static("grpcgateway-accept");
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
+struct Relay {
+    server_name: String,
+    /// Whether authentication is on, or about to be turned on.
+    has_users: bool,
+    etcd: EtcdClient,
+    /// Set once authentication has been seen on.
+    is_closed: AtomicBool,
+}
+
 pub(super) async fn serve(settings: &AgentArgs) -> Result<()> {
     let listener = listen((Ipv6Addr::UNSPECIFIED, PLAINTEXT_PORT).into()).await?;
+    let relay = Arc::new(Relay {
+        server_name: settings.addresses().client_host(),
+        has_users: settings.users,
+        etcd: EtcdClient::to("127.0.0.1", settings.addresses()),
+        is_closed: AtomicBool::new(false),
+    });
     loop {
-        // Running out of file descriptors must not end the agent, and with it etcd.
-        let Ok((client, _)) = listener.accept().await.inspect_err(|error| tracing::warn!(%error, "cannot accept"))
-        else {
-            tokio::time::sleep(PAUSE_AFTER_ERROR).await;
-            continue;
-        };
-        let (server_name, hides_certificate) = (settings.addresses().client_host(), settings.users);
-        tokio::spawn(async move {
-            if let Err(error) = serve_client(client, &server_name, hides_certificate).await {
-                tracing::debug!("a plaintext connection ended: {error:#}");
+        match listener.accept().await {
+            Ok((client, _)) => {
+                let served = relay.clone().serve_client(client);
+                tokio::spawn(served.inspect_err(|error| tracing::debug!("a plaintext connection ended: {error:#}")));
             }
-        });
+            // Running out of file descriptors must not end the agent, and with it etcd.
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+            }
+        }
     }
 }
 
-/// Each client has its own connection to etcd, so that a slow reader holds up no other.
-async fn serve_client(client: TcpStream, server_name: &str, hides_certificate: bool) -> Result<()> {
-    client.set_nodelay(true)?;
-    let credentials = TlsFiles::read(TLS_DIRECTORY).credentials_of(tls::anonymous()).context("no certificate")?;
-    let etcd = relay_channel(&format!("https://127.0.0.1:{CLIENT_PORT}"), server_name, &credentials)?;
-    let mut server = auto::Builder::new(TokioExecutor::new());
-    server.http1().timer(TokioTimer::new());
-    // A client has a stream for each watch and lease.
-    server.http2().max_concurrent_streams(None);
-    let service = service_fn(move |request| relay(etcd.clone(), request, hides_certificate));
-    server.serve_connection(TokioIo::new(client), service).await.map_err(anyhow::Error::from_boxed)
-}
+impl Relay {
+    /// Each client has its own connection to etcd, so that a slow reader holds up no other.
+    async fn serve_client(self: Arc<Self>, client: TcpStream) -> Result<()> {
+        client.set_nodelay(true)?;
+        let credentials = TlsFiles::read(TLS_DIRECTORY).credentials_of(tls::anonymous()).context("no certificate")?;
+        let etcd = relay_channel(&format!("https://127.0.0.1:{CLIENT_PORT}"), &self.server_name, &credentials)?;
+        let mut server = auto::Builder::new(TokioExecutor::new());
+        server.http1().timer(TokioTimer::new());
+        // A client has a stream for each watch and lease.
+        server.http2().max_concurrent_streams(None);
+        let service = service_fn(move |request| self.clone().pass_on(etcd.clone(), request));
+        server.serve_connection(TokioIo::new(client), service).await.map_err(anyhow::Error::from_boxed)
+    }
 
-async fn relay(etcd: Channel, request: Request<Incoming>, hides_certificate: bool) -> http::Result<Response<Body>> {
-    let status = match for_etcd(request, hides_certificate) {
-        None => StatusCode::NOT_FOUND,
-        Some(request) => match etcd.oneshot(request.map(Body::new)).await {
-            Ok(response) => return Ok(response),
-            // gRPC clients take this as `Unavailable`.
-            Err(_) => StatusCode::SERVICE_UNAVAILABLE,
-        },
-    };
-    Response::builder().status(status).body(Body::empty())
+    async fn pass_on(self: Arc<Self>, etcd: Channel, request: Request<Incoming>) -> http::Result<Response<Body>> {
+        let refuse = |status| Response::builder().status(status).body(Body::empty());
+        let is_page = PAGES.contains(&request.uri().path());
+        let Some(request) = for_etcd(request, self.has_users) else { return refuse(StatusCode::NOT_FOUND) };
+        // gRPC clients take this status as `Unavailable`.
+        if !is_page && self.awaits_auth().await {
+            return refuse(StatusCode::SERVICE_UNAVAILABLE);
+        }
+        etcd.oneshot(request.map(Body::new)).await.or_else(|_| refuse(StatusCode::SERVICE_UNAVAILABLE))
+    }
+
+    /// etcd checks a watch only when it is created. So one that was let in between this member's restart and the switch
+    /// would go on seeing every key.
+    async fn awaits_auth(&self) -> bool {
+        if !self.has_users || self.is_closed.load(Ordering::Relaxed) {
+            return false;
+        }
+        let is_on = self.etcd.ask(|etcd| async move { etcd.has_auth(&mut AuthSwitch::default()).await }).await;
+        let is_on = is_on.unwrap_or(false);
+        self.is_closed.fetch_or(is_on, Ordering::Relaxed);
+        !is_on
+    }
 }
 
 /// The request as etcd should get it, unless it is for something that a client has no business with.

@@ -1,5 +1,7 @@
 //! Generates credentials, writes the user list, and changes etcd's users.
 
+use std::time::{Duration, Instant};
+
 use chronosdb_etcd::{
     admin::AdminError,
     auth::accounts::{AuthChange, Password, new_name},
@@ -22,6 +24,8 @@ use crate::{
 
 /// Each change holds up the members' other writes for a moment, so few are queued at once.
 const USERS_AT_ONCE: usize = 8;
+/// After this long, the remaining users are left to the next pass, so that they do not hold up healing or a deletion.
+const PASS_TIME: Duration = Duration::from_secs(3);
 
 impl Actor<'_> {
     pub async fn auth_step(&self, step: AuthStep) -> Result<(), Failure> {
@@ -79,7 +83,9 @@ impl Actor<'_> {
             }
             Ok(())
         };
-        let outcomes: Vec<_> = stream::iter(by_user).map(change_user).buffered(USERS_AT_ONCE).collect().await;
+        let started = Instant::now();
+        let in_time = by_user.into_iter().take_while(|_| started.elapsed() < PASS_TIME);
+        let outcomes: Vec<_> = stream::iter(in_time).map(change_user).buffered(USERS_AT_ONCE).collect().await;
         outcomes.into_iter().collect()
     }
 }

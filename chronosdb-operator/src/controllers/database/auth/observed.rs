@@ -17,8 +17,6 @@ pub struct ObservedAuth {
     pub list: Option<Arc<StoredUserList>>,
     /// What etcd has, or why it did not say. Absent without a quorum, and if the operator manages no users.
     pub accounts: Option<Result<Arc<Accounts>, String>>,
-    /// Whether a Secret still has a CA that signed users' certificates.
-    pub has_users_ca: bool,
 }
 
 #[derive(Debug)]

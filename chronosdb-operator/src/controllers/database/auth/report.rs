@@ -44,14 +44,17 @@ pub fn gauges(view: &View<'_>, observed: &ObservedAuth) -> impl Iterator<Item = 
     always.into_iter().chain(is_on.then(|| LEAK.at(watch_leak(view).is_some())))
 }
 
-/// Why a database that is otherwise ready is not. As for any other change, waiting for the window is no reason.
+/// Why a database that is otherwise ready is not. As for any other change, waiting for the window, or for
+/// the end of hibernation, is no reason.
 pub fn health(database: &ChronosDB, view: &View<'_>, observed: &ObservedAuth) -> Option<Health> {
     match (switch(database, view), &observed.accounts) {
         (Some(Condition { reason: REFUSED, message, .. }), _) => Some(Health::stalled(REFUSED, message)),
         (_, Some(Err(cause))) => {
             Some(Health::reconciling("UsersUnknown", format!("cannot read etcd's users: {cause}")))
         }
-        (Some(Condition { reason: reason @ (ENABLING | DISABLING), message, .. }), _) if !view.is_outside_window() => {
+        (Some(Condition { reason: reason @ (ENABLING | DISABLING), message, .. }), _)
+            if !view.is_outside_window() && !view.desired.hibernated =>
+        {
             Some(Health::reconciling(reason, message))
         }
         _ => None,

@@ -11,7 +11,12 @@ pub fn client_access(spec: &DatabaseSpec, state: &ObservedState, record: Option<
         // The seed Job was told whether to turn authentication on.
         Some(record) if record.restore.is_some() => return record.settings.access(),
         Some(record) if record.cluster.is_some() => record,
-        _ => return ClientAccess { users: enabled == Some(true), plaintext },
+        // A database that comes back without its record keeps its users. One that starts empty has none.
+        _ => {
+            let comes_back =
+                spec.restore_from.is_some() || record.map_or(state.rescue_is_waiting, |it| it.awaits_rescue);
+            return ClientAccess { users: enabled.unwrap_or(comes_back && state.has_users_ca), plaintext };
+        }
     };
     let (present, is_on) = (record.settings.access(), record.auth_since.is_some());
     let is_wanted = enabled.unwrap_or(present.users || (is_on && (state.has_users || plaintext)));

@@ -1,11 +1,15 @@
 //! Turns etcd's authentication on and off. While it is off, every trusted certificate has full control.
 
+use std::time::Duration;
+
 use chronosdb_api::ChronosDB;
 use chronosdb_etcd::auth::accounts::AuthChange;
 use operator_core::Event;
 
 use super::{observed::ObservedAuth, steps::AuthStep};
 use crate::lifecycle::{Pod, View};
+
+const AWAIT_USERS_FOR: Duration = Duration::from_secs(30);
 
 /// `are_users_converged` is whether etcd's users and the user list need no change.
 pub fn plan(
@@ -25,14 +29,14 @@ pub fn plan(
         } else if !root.is_empty() {
             (root, None)
         // Once it is on, each change to a user fails the requests that are under way. So those changes come first.
-        } else if are_users_converged && have_members_restarted(view) {
+        } else if (are_users_converged || has_waited(view)) && have_members_restarted(view) {
             (vec![AuthChange::Enable], Some(Event::normal("AuthEnabled", "etcd's authentication is on")))
         } else {
             return None;
         }
     } else {
         let is_asked = database.spec.auth_enabled() == Some(false) && view.observed.has_auth == Some(true);
-        let are_users_gone = observed.list.is_none() && !observed.has_users_ca && have_members_restarted(view);
+        let are_users_gone = observed.list.is_none() && !view.observed.has_users_ca && have_members_restarted(view);
         if !(is_asked && are_users_gone && quorate.all_healthy() && view.record.restore.is_none()) {
             return None;
         }
@@ -40,6 +44,11 @@ pub fn plan(
     };
     let change = AuthStep::Change { member: quorate.quorum.responding_member, by_user: vec![changes] };
     Some([change].into_iter().chain(event.map(AuthStep::Publish)).collect())
+}
+
+/// A tenant that keeps changing its users must not keep the database open.
+fn has_waited(view: &View<'_>) -> bool {
+    view.observed.pods.values().all(|pod| view.age(pod.created) >= AWAIT_USERS_FOR)
 }
 
 /// Whether every member trusts users, or none does, as the record says.

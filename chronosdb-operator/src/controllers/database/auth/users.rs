@@ -24,8 +24,6 @@ use crate::{
     state::user_list::{MAX_USERS, UserEntry, UserList},
 };
 
-/// Keeps a reconcile short, so that many new users do not hold up healing.
-const USERS_PER_PASS: usize = 100;
 /// For how long after a database's namespace was restored its tenants' namespaces may follow, and keep their credentials.
 const AWAIT_TENANTS_FOR: TimeDelta = TimeDelta::days(7);
 
@@ -43,31 +41,38 @@ pub fn plan(database: &ChronosDB, view: &View<'_>, observed: &ObservedAuth) -> V
         planner.add_declared(&observed.users);
         planner.add_absent(observed);
     }
-    let Planner { mut list, mut new, desired, changes, drifted, .. } = planner;
+    let Planner { mut list, mut new, desired, changes, additions, drifted, .. } = planner;
+    // A replaced credential keeps its place in a full list.
+    new.sort_by_key(|user| before.get(&user.key).is_none());
     new.truncate(MAX_USERS.saturating_sub(list.users.len()));
 
+    // A pass may not get through all of them, and users that lose their access or have had it go before new ones.
     let removals = accounts.managed().into_iter().filter(|name| !desired.contains(*name));
-    let mut by_user: Vec<_> = removals.map(|name| accounts.removal_of(name)).chain(changes).collect();
-    // A user that loses access must not wait behind new ones.
-    by_user.sort_by_key(|changes| matches!(changes.first(), Some(AuthChange::AddRole(_))));
-    by_user.truncate(USERS_PER_PASS);
-    if by_user.is_empty() && accounts.enabled && stored.is_some() {
+    let by_user: Vec<_> = removals.map(|name| accounts.removal_of(name)).chain(changes).chain(additions).collect();
+    let is_in_etcd =
+        |it: &UserEntry| accounts.users.get(&it.username).is_some_and(|roles| roles.contains(&it.username));
+    if accounts.enabled && stored.is_some() && list.users.values().all(|it| it.applied.is_none() || is_in_etcd(it)) {
         list.cluster_id = view.record.cluster.as_ref().map(|cluster| cluster.cluster_id);
     }
 
     let mut chains = Vec::new();
     if !has_auth && by_user.is_empty() {
         chains.extend(deletion());
-    } else if has_auth && (list != *before || !new.is_empty()) {
+    } else if list != *before || !new.is_empty() {
         chains.push(vec![AuthStep::WriteList { list, new, over: stored.map(|stored| stored.meta.clone()) }]);
     }
     if !by_user.is_empty() {
-        let note = drifted
-            .first()
-            .map(|user| format!("The etcd user of ChronosDBUser {user} had been changed, and was set back"));
+        let drift = drifted.first().map(|user| {
+            let note = format!("The etcd user of ChronosDBUser {user} had been changed, and was set back");
+            Event::warning("DriftCorrected", note)
+        });
+        let loss = stored.is_none().then(|| {
+            let name = view.desired.names.user_list().name;
+            let note = format!("Secret {name} is gone, so all users get new credentials; restart their clients");
+            Event::warning("UserListLost", note)
+        });
         let change = AuthStep::Change { member: quorum.responding_member, by_user };
-        let event = note.map(|note| AuthStep::Publish(Event::warning("DriftCorrected", note)));
-        chains.push([change].into_iter().chain(event).collect());
+        chains.push([change].into_iter().chain(drift.into_iter().chain(loss).map(AuthStep::Publish)).collect());
     }
     chains
 }
@@ -82,19 +87,23 @@ struct Planner<'a> {
     new: Vec<NewUser>,
     /// The names that etcd should have.
     desired: BTreeSet<String>,
+    /// For the users that have had access, and for the others.
     changes: Vec<Vec<AuthChange>>,
+    additions: Vec<Vec<AuthChange>>,
     drifted: Vec<String>,
 }
 
 impl<'a> Planner<'a> {
     fn new(database: &'a ChronosDB, view: &'a View<'a>, accounts: &'a Accounts, before: &'a UserList) -> Self {
         let list = UserList { users: BTreeMap::new(), cluster_id: before.cluster_id, unknown: before.unknown.clone() };
-        let (new, desired, changes, drifted) = Default::default();
-        Self { database, view, accounts, before, list, new, desired, changes, drifted }
+        let (new, desired, changes, additions, drifted) = Default::default();
+        Self { database, view, accounts, before, list, new, desired, changes, additions, drifted }
     }
 
     fn add_declared(&mut self, users: &[DeclaredUser]) {
         let cluster_id = self.view.record.cluster.as_ref().map(|cluster| cluster.cluster_id);
+        // Authentication that was turned on by hand is on before the members restart.
+        let is_trusted = self.view.observed.pods.values().flat_map(|pod| &pod.agent).all(|agent| agent.trusts_users);
         for DeclaredUser { key, uid, spec, restored_username } in users {
             // With a new UID it was deleted and created again, unless its Secret has come back with it.
             let is_same = |it: &&UserEntry| it.uid == *uid || restored_username.as_ref() == Some(&it.username);
@@ -120,7 +129,8 @@ impl<'a> Planner<'a> {
             if !is_admitted {
                 entry.applied = None;
             } else if self.converge(&entry, grants(spec)) {
-                entry.applied = self.accounts.enabled.then(|| digest(&spec.permissions)).or(entry.applied);
+                let works = self.accounts.enabled && (is_trusted || entry.applied.is_some());
+                entry.applied = works.then(|| digest(&spec.permissions)).or(entry.applied);
             } else if entry.has_permissions_of(spec) && self.before.cluster_id == cluster_id {
                 self.drifted.push(key.to_string());
             }
@@ -158,7 +168,8 @@ impl<'a> Planner<'a> {
         let changes = self.accounts.changes_for(&entry.username, &Account { password: entry.password.clone(), grants });
         let is_converged = changes.is_empty();
         self.desired.insert(entry.username.clone());
-        self.changes.extend((!is_converged).then_some(changes));
+        let queue = if entry.applied.is_some() { &mut self.changes } else { &mut self.additions };
+        queue.extend((!is_converged).then_some(changes));
         is_converged
     }
 }

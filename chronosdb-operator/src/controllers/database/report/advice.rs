@@ -43,7 +43,10 @@ fn plaintext(state: &ObservedState) -> Option<String> {
     let is_closed =
         |record: &&Record| record.auth_since.is_some() || (record.settings.auth && record.starting.is_some());
     state.record.as_ref().filter(|record| record.settings.plaintext && !is_closed(record))?;
-    Some("anyone who reaches the plaintext port has full control of the database: set auth.enabled".into())
+    Some(
+        "anyone who reaches the plaintext port has full control of the database, until auth.enabled is in effect"
+            .into(),
+    )
 }
 
 /// Reaching the quota only stops writes, and can be repaired. A full volume crashes the member.

@@ -39,7 +39,7 @@ impl Planner<'_> {
             key_count: Some(report.key_count),
             incarnation: Some(report.seeded.incarnation.to_string()),
             may_be_missing: (!caveats.is_empty()).then(|| caveats.join("; ")),
-            other_users: report.other_users.as_ref().map(|names| format!("{names}, {}", self.origin_of_users())),
+            other_users: report.other_users.clone(),
             ..self.status.clone()
         };
         let saves = self.saves() && database.cluster.is_some();
@@ -72,14 +72,6 @@ impl Planner<'_> {
                 with_step(self.stay(STARTING.into()), Step::Record(committed.into()))
             }
             _ => self.start(database, status),
-        }
-    }
-
-    fn origin_of_users(&self) -> &'static str {
-        if self.is_rescue() || self.restore.spec.source.set_aside.is_some() {
-            "as the member's volume had them"
-        } else {
-            "as they were when the backup was taken"
         }
     }
 

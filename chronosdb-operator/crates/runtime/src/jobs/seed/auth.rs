@@ -17,7 +17,8 @@ use crate::jobs::inspect;
 const START_OVER: &str = "To go back to a backup and its users, name it in spec.restoreFrom of a new database";
 
 /// The result must fit a termination message.
-const NAMES_SHOWN: usize = 5;
+const NAMES_SHOWN: usize = 16;
+const NAME_BYTES: usize = 64;
 
 /// Removes the operator's users, and turns authentication on if asked to. The operator adds today's users as soon as the
 /// first member answers. Adding them here would let in one that is deleted before then.
@@ -38,12 +39,10 @@ pub(super) async fn close(engine: &ScratchEtcd, args: &SeedArgs) -> Result<AuthS
 }
 
 /// Names the users that somebody made by hand, if they are in force.
-pub(super) fn other_users(state: &AuthState) -> Option<String> {
-    let others: Vec<_> = state.users().iter().filter(|name| state.enabled && *name != ROOT).collect();
-    let mut shown: Vec<_> =
-        others.iter().take(NAMES_SHOWN).map(|name| format!("{:.32}", name.escape_default().to_string())).collect();
-    shown.extend((others.len() > NAMES_SHOWN).then(|| format!("and {} more", others.len() - NAMES_SHOWN)));
-    (!shown.is_empty()).then(|| shown.join(", "))
+pub(super) fn other_users(state: &AuthState) -> Option<Vec<String>> {
+    let others = state.users().iter().filter(|name| *name != ROOT).take(NAMES_SHOWN);
+    let shown = |name: &String| name[..name.floor_char_boundary(NAME_BYTES)].replace(char::is_control, " ");
+    state.enabled.then(|| others.map(shown).collect())
 }
 
 /// Where authentication is managed by hand, nobody would put today's users back. So any loss fails the restore.

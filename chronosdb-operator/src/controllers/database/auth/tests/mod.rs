@@ -112,17 +112,20 @@ impl Model {
     fn settle(&mut self) -> Vec<AuthChange> {
         let mut changes = Vec::new();
         for _ in 0..30 {
-            self.observed.accounts = self.state.quorum.as_ref().map(|_| Ok(Arc::new(self.accounts.clone())));
-            self.state.has_auth = Some(self.accounts.enabled);
-            self.record().auth_since = self.accounts.enabled.then(|| at(0));
-            let desired = desired_state(&Config::default(), &self.database, &self.state, self.now);
-            let chains = plan(&self.database, &View::new(&desired, &self.state, self.now).unwrap(), &self.observed);
-            if chains.is_empty() {
-                return changes;
-            }
-            changes.extend(chains.into_iter().flatten().flat_map(|step| self.act(step)));
+            let Some(more) = self.pass() else { return changes };
+            changes.extend(more);
         }
         panic!("the plan never settles");
+    }
+
+    /// `None` if the plan has no step.
+    fn pass(&mut self) -> Option<Vec<AuthChange>> {
+        self.observed.accounts = self.state.quorum.as_ref().map(|_| Ok(Arc::new(self.accounts.clone())));
+        self.state.has_auth = Some(self.accounts.enabled);
+        self.record().auth_since = self.accounts.enabled.then(|| at(0));
+        let desired = desired_state(&Config::default(), &self.database, &self.state, self.now);
+        let chains = plan(&self.database, &View::new(&desired, &self.state, self.now).unwrap(), &self.observed);
+        (!chains.is_empty()).then(|| chains.into_iter().flatten().flat_map(|step| self.act(step)).collect())
     }
 
     fn act(&mut self, step: AuthStep) -> Vec<AuthChange> {

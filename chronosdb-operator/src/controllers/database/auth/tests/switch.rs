@@ -1,6 +1,6 @@
 //! When authentication goes on and off, and what the members are started with.
 
-use chronosdb_etcd::tls::ClientAccess;
+use chronosdb_etcd::{ClusterId, tls::ClientAccess};
 
 use super::*;
 use crate::{controllers::database::auth::report, lifecycle};
@@ -58,7 +58,7 @@ fn authentication_goes_off_only_once_no_member_trusts_a_user() {
         model.settle();
         model.spec(json!({"auth": {"enabled": false}}));
         model.adopt_settings();
-        model.observed.has_users_ca = has_users_ca;
+        model.state.has_users_ca = has_users_ca;
         if has_restarted {
             model.restart();
         }
@@ -128,4 +128,63 @@ fn leaking_watches_are_reported_while_any_member_has_them() {
     assert_eq!(leaks(&model), None);
     model.state.pods.values_mut().flat_map(|pod| &mut pod.engine).for_each(|it| it.version = "3.5.32".parse().ok());
     assert!(leaks(&model).is_some());
+}
+
+#[test]
+fn a_user_that_changes_before_every_pass_holds_up_neither_the_switch_nor_a_restore() {
+    let mut model = Model::without_auth();
+    model.spec(json!({"auth": {"enabled": true}}));
+    model.declare("shop/steady", "u", reading(&["/a/"]));
+    model.adopt_settings();
+    model.restart();
+    let churn = |model: &mut Model| {
+        for nth in 0..5 {
+            model.declare("shop/restless", "u", reading(&[&format!("/{nth}/")]));
+            model.pass();
+        }
+    };
+    model.now = Time::default();
+    churn(&mut model);
+    assert!(!model.accounts.enabled);
+    model.now = at(60);
+    churn(&mut model);
+    assert!(model.accounts.enabled);
+
+    (model.accounts.roles, model.record().cluster.as_mut().unwrap().cluster_id) = (Default::default(), ClusterId(2));
+    model.accounts.users.retain(|name, _| name == "root");
+    churn(&mut model);
+    assert_eq!(model.observed.list.unwrap().list.cluster_id, Some(ClusterId(2)));
+}
+
+#[test]
+fn taking_over_gives_no_credential_before_the_members_trust_it() {
+    let mut model = Model::without_auth();
+    model.accounts.enabled = true;
+    model.spec(json!({"auth": {"enabled": true}}));
+    model.declare("shop/app", "u", reading(&["/a/"]));
+    model.adopt_settings();
+    model.settle();
+    assert!(model.entry("shop/app").unwrap().applied.is_none());
+    model.restart();
+    model.settle();
+    assert!(model.entry("shop/app").unwrap().applied.is_some());
+}
+
+#[test]
+fn a_database_that_comes_back_without_its_record_keeps_its_users_and_an_empty_one_has_none() {
+    let has_users = |(spec, rescue_is_waiting)| {
+        let mut model = Model::without_auth();
+        model.spec(spec);
+        let state = ObservedState { rescue_is_waiting, has_users_ca: true, ..ObservedState::default() };
+        desired_state(&Config::default(), &model.database, &state, model.now).settings.auth
+    };
+    let cases = [(json!({}), true), (json!({"restoreFrom": {"backupName": "b"}}), false), (json!({}), false)];
+    assert_eq!(cases.map(has_users), [true, true, false]);
+}
+
+#[test]
+fn a_switch_that_waits_for_the_end_of_hibernation_leaves_the_database_ready() {
+    let mut model = Model::without_auth();
+    model.spec(json!({"auth": {"enabled": true}, "hibernated": true}));
+    assert_eq!(model.ask(|view| report::health(&model.database, view, &model.observed)), None);
 }

@@ -149,7 +149,7 @@ fn a_new_cluster_gets_the_same_users_without_an_alarm_and_drift_raises_one() {
 }
 
 #[test]
-fn a_deleted_user_does_not_wait_behind_new_ones_and_a_full_list_takes_no_more() {
+fn a_deleted_user_does_not_wait_behind_new_ones_and_a_full_list_keeps_the_users_that_it_has() {
     let (mut model, name) = with_app();
     for nth in 0..MAX_USERS {
         model.declare(&format!("shop/app-{nth}"), "u", reading(&[]));
@@ -157,7 +157,32 @@ fn a_deleted_user_does_not_wait_behind_new_ones_and_a_full_list_takes_no_more() 
     model.settle();
     assert_eq!((model.accounts.managed().len(), model.rights(&name)), (MAX_USERS, READS_A.into()));
 
+    model.observed.users[0].spec.rotated_at = Some("now".into());
+    model.observed.users.rotate_left(1);
+    model.settle();
+    let name = model.username(APP);
+    model.observed.users.rotate_right(1);
+
     model.accounts.roles.retain(|role, _| *role == name);
     model.observed.users.remove(0);
     assert_eq!(model.settle()[0], AuthChange::DeleteUser(name));
+}
+
+#[test]
+fn a_lost_list_replaces_every_credential_and_says_so() {
+    let (mut model, old) = with_app();
+    model.observed.list = None;
+    model.settle();
+    assert!(model.rights(&old).is_empty() && model.rights(&model.username(APP)) == READS_A);
+    assert_eq!(model.events, ["AuthEnabled", "UserListLost"]);
+}
+
+#[test]
+fn taking_back_a_false_midway_brings_no_credential_back_and_is_no_drift() {
+    let (mut model, old) = with_app();
+    model.record().settings.auth = false;
+    model.pass();
+    model.record().settings.auth = true;
+    model.settle();
+    assert!(model.rights(&old).is_empty() && model.events == ["AuthEnabled"]);
 }
