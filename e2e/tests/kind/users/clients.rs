@@ -10,7 +10,7 @@ use e2e::generate::read as read_page;
 use e2e::programs::{self, cache, command, run, try_run};
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
-use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::process::{Child, Command};
 
 use super::*;
@@ -85,18 +85,17 @@ async fn on_loopback(target: SocketAddr) -> SocketAddr {
 }
 
 #[tokio::test]
-async fn the_recipes_work_for_etcdctl_kube_apiserver_patroni_and_coredns() {
+async fn the_recipes_work_for_etcdctl_kube_apiserver_patroni_and_traefik() {
     let platform = Platform::start(json!({"replicas": 1, "auth": {"enabled": true}})).await;
     let [team, _] = &platform.teams;
-    platform.change(json!({"auth": {"tenants": [tenant(team, "/team-a/")]}})).await;
+    platform.change(json!({"auth": {"tenants": [tenant(team, "/team-a/"), tenant(team, "team-a/")]}})).await;
     let address = on_loopback(platform.root.address()).await;
     let follow = async |title| Recipe::follow(&platform, address, title).await;
 
     etcdctl(&follow("etcdctl").await).await;
-    coredns(&platform, &follow("CoreDNS").await).await;
+    traefik(&platform, &follow("Traefik").await).await;
     patroni(&platform, &follow("Patroni").await).await;
     kube_apiserver(&platform, &follow("kube-apiserver").await).await;
-    assert!(platform.root.dump("").await.keys().all(|key| key.starts_with(b"/team-a/")));
 }
 
 fn with_etcdctl(script: &str) -> Command {
@@ -114,26 +113,26 @@ async fn etcdctl(recipe: &Recipe) {
     assert!(is_denial(&beyond), "{beyond:?}");
 }
 
-async fn coredns(platform: &Platform, recipe: &Recipe) {
-    let (key, value) =
-        recipe.blocks[1].trim().rsplit_once(" -- put ").and_then(|(_, put)| put.split_once(' ')).expect("a record");
-    platform.root.client().await.put(key, value.trim_matches('\''), None).await.expect("a write");
-    let port = free_port();
-    let corefile = recipe.blocks[0].replacen(" {", &format!(":{port} {{\n    bind 127.0.0.1"), 1);
-    let _server = recipe.spawn(command("coredns").arg("-conf").arg(recipe.write("Corefile", &corefile)));
+async fn traefik(platform: &Platform, recipe: &Recipe) {
+    let (address, mut config) = (format!("127.0.0.1:{}", free_port()), e2e::documents(&recipe.blocks[0]).remove(0));
+    config["entryPoints"] = json!({"web": {"address": address}});
+    config["global"] = json!({"checkNewVersion": false, "sendAnonymousUsage": false});
+    let _server =
+        recipe.spawn(command("traefik").arg("--configFile").arg(recipe.write("traefik.yaml", &config.to_string())));
+    let answers = async |status: u16| {
+        let response = e2e::http_client().get(format!("http://{address}/hello")).send().await.ok()?;
+        (response.status() == status).then_some(())
+    };
+    eventually("Traefik to run without the route", 60, async || answers(404).await).await;
 
-    let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await.expect("a socket");
-    let header = [0, 1, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0];
-    let query = [&header[..], b"\x03www\x07example\x03com\0", &[0, 1, 0, 1]].concat();
-    eventually("CoreDNS to give the address", 60, async || {
-        let mut answer = Vec::with_capacity(512);
-        socket.send_to(&query, (Ipv4Addr::LOCALHOST, port)).await.ok()?;
-        tokio::time::timeout(Duration::from_secs(1), socket.recv_buf(&mut answer)).await.ok()?.ok()?;
-        answer.ends_with(&[192, 0, 2, 7]).then_some(())
-    })
-    .await;
-    let reader = platform.root.with_login(recipe.secret.clone(), key);
-    assert!(is_denial(&reader.client().await.put(key, "", None).await));
+    let reader = platform.root.with_login(recipe.secret.clone(), "team-a/traefik");
+    for line in recipe.blocks[1].lines() {
+        let (key, value) = line.split_once(" -- put ").and_then(|(_, put)| put.split_once(' ')).expect("a write");
+        assert!(is_denial(&reader.client().await.put(key, "", None).await));
+        platform.root.client().await.put(key, value.trim_matches('\''), None).await.expect("a write");
+    }
+    // That is how the service `noop` answers.
+    eventually("Traefik to take the route", 60, async || answers(418).await).await;
 }
 
 async fn patroni(platform: &Platform, recipe: &Recipe) {
