@@ -74,10 +74,22 @@ async fn a_mass_delete_is_undone_and_the_bucket_alone_brings_the_database_back()
         "is corrupt",
     );
 
+    let was_closed = ns.get("ChronosDB", "orders").await.is("AuthEnabled");
     erase(&ns, "orders").await;
     ns.kubectl(&["delete", "chronosdbbackups,chronosdbrestores", "--all"]).await;
     let source = json!({"destination": {"s3": s3}, "path": format!("{}/orders", ns.name())});
     let alarms = ns.watch_alarms("copy").await;
-    assert_eq!(database(&ns, "copy", json!({"replicas": 1, "restoreFrom": source})).await.dump("").await, saved);
+    let spec = |auth: Value| json!({"replicas": 1, "restoreFrom": source, "auth": auth});
+    let (copy, unset) =
+        tokio::join!(database(&ns, "copy", spec(json!({"enabled": true}))), database(&ns, "unset", spec(json!({}))));
+    assert_eq!(copy.dump("").await, saved);
     alarms.assert_none().await;
+
+    // A spec that leaves authentication unset does not open the data, and the condition's advice works.
+    let reason = |it: &Value| it.condition("AuthEnabled").map(|condition| condition["reason"].text().to_owned());
+    assert_eq!(reason(&ns.get("ChronosDB", "unset").await).as_deref(), was_closed.then_some("RestoresLimited"));
+    ns.patch("ChronosDB", "unset", json!({"spec": {"auth": {"enabled": true}}})).await;
+    ns.wait("ChronosDB", "unset", "to be managed", |it| reason(it).as_deref() == Some("Enabled")).await;
+    ns.wait_ready("ChronosDB", "unset").await;
+    assert_eq!(unset.dump("").await, saved);
 }

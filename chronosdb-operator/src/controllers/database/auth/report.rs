@@ -10,7 +10,7 @@ use operator_core::{Condition, Gauge, Health, Metric};
 use super::{observed::ObservedAuth, settings::engine_refusal};
 use crate::{controllers::shared::user_cache::Visibility, lifecycle::View};
 
-/// The reason of `AuthEnabled` while authentication is managed by hand.
+/// The reason of `AuthEnabled` while authentication is on without the spec asking for it: by hand, or from a backup.
 pub const RESTORES_LIMITED: &str = "RestoresLimited";
 const ENABLING: &str = "EnablingAuth";
 const DISABLING: &str = "DisablingAuth";
@@ -73,9 +73,9 @@ fn switch(database: &ChronosDB, view: &View<'_>) -> Option<Condition> {
         (_, false) => return None,
         (_, true) if is_managed => ("Enabled", "etcd's authentication is on".into()),
         (_, true) => {
-            let message = "etcd's authentication is on, and managed by hand. A restore in place fails unless the database \
-                           has a quorum, and the backup is from after the last change to its users, roles and passwords: \
-                           take one after each change, or set spec.auth.enabled";
+            let message = "etcd's authentication is on, but the operator does not manage it: set spec.auth.enabled. Until \
+                           then, a restore in place needs a quorum, and a backup from after the last change to users, \
+                           roles and passwords";
             (RESTORES_LIMITED, message.into())
         }
     };
