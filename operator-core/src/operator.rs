@@ -188,6 +188,16 @@ impl Triggers {
         self.listen(cache, true, affected)
     }
 
+    /// Like [`Self::watches`], for an object that many resources share. `affected` gets its state before and after a
+    /// change, so it can name only the resources that this change matters to.
+    pub fn watches_changes<S: Summary>(
+        &self,
+        cache: &Cache<S>,
+        affected: impl Fn(Option<&Object<S>>, Option<&Object<S>>) -> Vec<Key> + Send + Sync + 'static,
+    ) -> &Self {
+        self.listen_to_changes(cache, true, move |change| affected(change.old.as_deref(), change.new.as_deref()))
+    }
+
     fn trigger(&self, key: Key) {
         if self.resources.get(&key).is_some() {
             self.queue.add(key, Trigger::Change);
@@ -200,6 +210,17 @@ impl Triggers {
         own_writes: bool,
         affected: impl Fn(&Object<S>) -> Keys + Send + Sync + 'static,
     ) -> &Self {
+        self.listen_to_changes(cache, own_writes, move |Change { old, new }| {
+            old.iter().chain(new).flat_map(|object| affected(object)).collect()
+        })
+    }
+
+    fn listen_to_changes<S: Summary>(
+        &self,
+        cache: &Cache<S>,
+        own_writes: bool,
+        affected: impl Fn(&Change<S>) -> Vec<Key> + Send + Sync + 'static,
+    ) -> &Self {
         let triggers = self.clone();
         cache.listen(move |event| match event {
             CacheEvent::ServedChanged => {
@@ -207,8 +228,8 @@ impl Triggers {
             }
             CacheEvent::Written(_) if !own_writes => {}
             CacheEvent::Changed(change) | CacheEvent::Written(change) if only_version_changed(change) => {}
-            CacheEvent::Changed(Change { old, new }) | CacheEvent::Written(Change { old, new }) => {
-                old.iter().chain(new).flat_map(|object| affected(object)).for_each(|key| triggers.trigger(key));
+            CacheEvent::Changed(change) | CacheEvent::Written(change) => {
+                affected(change).into_iter().for_each(|key| triggers.trigger(key));
             }
         });
         self

@@ -55,6 +55,10 @@ impl UserList {
     pub fn get(&self, user: &Key) -> Option<&UserEntry> {
         self.users.get(&user.to_string())
     }
+
+    pub fn is_full(&self) -> bool {
+        self.users.len() >= MAX_USERS
+    }
 }
 
 impl UserEntry {

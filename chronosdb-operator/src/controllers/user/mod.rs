@@ -8,9 +8,10 @@ mod plan;
 mod report;
 #[cfg(test)]
 mod tests;
+mod triggers;
 
 use chronosdb_api::{ChronosDBUser, user::UserStatus};
-use operator_core::{Context, Controller, Failure, Key, Object, Operator, Time};
+use operator_core::{Context, Controller, Failure, Key, Operator, Time};
 
 use self::{
     context::Users,
@@ -18,30 +19,18 @@ use self::{
     plan::{Issue, Plan},
 };
 use super::shared::caches::Caches;
-use crate::state::names::Names;
 
 struct UserController(Users);
 
 /// Adds the controller to the operator.
 pub fn add(operator: &mut Operator, caches: &Caches) {
-    let database_of = |object: &Object| Some(object.meta.key.sibling(object.meta.instance.as_ref()?));
-    let database_of_secret = move |secret: &Object| {
-        database_of(secret).filter(|database| Names(database.clone()).secrets().contains(&secret.meta.key))
-    };
+    let [for_databases, for_records, for_secrets] = [(); 3].map(|()| caches.user_cache.clone());
     operator
         .add(UserController(Users { caches: caches.clone(), fresh: Default::default() }))
         .owns(&caches.secrets)
-        .watches(&caches.databases, users_of(caches, |database| Some(database.meta.key.clone())))
-        .watches(&caches.records.0, users_of(caches, database_of))
-        .watches(&caches.secrets, users_of(caches, database_of_secret));
-}
-
-/// Maps an object to the users of its database.
-fn users_of<F: Fn(&Object) -> Option<Key>>(caches: &Caches, database: F) -> impl Fn(&Object) -> Vec<Key> + use<F> {
-    let cache = caches.user_cache.clone();
-    move |object| {
-        database(object).iter().flat_map(|it| cache.naming(it, "")).map(|user| user.meta.key.clone()).collect()
-    }
+        .watches_changes(&caches.databases, move |old, new| triggers::by_database(&for_databases, old, new))
+        .watches(&caches.records.0, move |record| triggers::by_record(&for_records, record))
+        .watches_changes(&caches.secrets, move |old, new| triggers::by_secret(&for_secrets, old, new));
 }
 
 impl Controller for UserController {

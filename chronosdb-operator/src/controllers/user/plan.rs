@@ -36,7 +36,7 @@ pub fn plan(config: &Config, user: &ChronosDBUser, observed: &Observed, now: Tim
         Err(plan) => return *plan,
     };
     let is_current = |entry: &&UserEntry| Some(&entry.uid) == user.metadata.uid.as_ref() && entry.fits(&user.spec);
-    let is_full = observed.list.as_ref().is_some_and(|stored| stored.list.users.len() >= MAX_USERS);
+    let is_full = observed.list.as_ref().is_some_and(|stored| stored.list.is_full());
     match (&observed.record, planner.entry()) {
         _ if let Some(owner) = &observed.secret_reserved_by => {
             let message =

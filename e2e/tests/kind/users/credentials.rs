@@ -112,6 +112,32 @@ async fn a_restored_namespace_locks_nobody_out_and_converged_users_cost_no_write
 }
 
 #[tokio::test]
+async fn a_change_to_one_user_reconciles_no_other() {
+    const OTHERS: usize = 20;
+    let platform = Platform::start(json!({"replicas": 1, "auth": {"enabled": true}})).await;
+    let (ns, [team, _]) = (&platform.ns, &platform.teams);
+    for nth in 0..=OTHERS {
+        team.create(platform.user(&format!("app-{nth}"), "/a/", json!({}))).await;
+    }
+    team.wait_list(USER, "", "to be ready", |users| users.iter().all(|user| user.is("Ready"))).await;
+    let operator = ns.operator_pods(Operator::ChronosDb).await.remove(0);
+    let path = format!("/api/v1/namespaces/{}/pods/{}:8080/proxy/metrics", ns.name(), operator.name());
+    let reconciles_when_idle = async || {
+        let metrics = eventually("the queue to drain", 60, async || {
+            let metrics = e2e::Metrics(ns.cluster().text(&path).await.expect("metrics"));
+            (metrics.sum("workqueue_depth", &[("controller", "chronosdbuser")]) == 0.0).then_some(metrics)
+        });
+        metrics.await.sum("controller_runtime_reconcile_total", &[("controller", "chronosdbuser")])
+    };
+
+    let before = reconciles_when_idle().await;
+    team.patch(USER, "app-0", json!({"spec": {"permissions": [{"prefix": "/a/less/", "access": "Read"}]}})).await;
+    team.wait_ready(USER, "app-0").await;
+    let reconciles = reconciles_when_idle().await - before;
+    assert!((1.0..OTHERS as f64).contains(&reconciles), "{reconciles} reconciles");
+}
+
+#[tokio::test]
 async fn a_secret_follows_renewals_and_a_rotation_and_overwrites_no_other() {
     let tls = json!({"certificateLifetime": "1m", "rotationGrace": "1s"});
     let platform = Platform::start(json!({"replicas": 1, "auth": {"enabled": true}, "tls": tls})).await;
