@@ -9,8 +9,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
-use prost::Message;
+use anyhow::{Context, Result, bail, ensure};
+use prost::{Message, decode_length_delimiter};
 use serde::{Deserialize, Serialize};
 
 const METADATA: i64 = 1;
@@ -122,7 +122,8 @@ pub fn blank_file(directory: &Path) -> io::Result<Option<String>> {
 }
 
 impl Log {
-    /// Like etcd, ignores a torn last write, and fails on any other damage.
+    /// Ignores a torn last write, and fails on any other damage. Unlike etcd, it does not take a record whose length is
+    /// damaged for a torn one, which would drop every later entry.
     pub fn read(directory: &Path) -> Result<Self> {
         let (files, mut log) = (files(directory)?, Self::default());
         for (nth, file) in files.iter().enumerate() {
@@ -160,12 +161,17 @@ impl Log {
                 other => other?,
             }
             let header = u64::from_le_bytes(header);
-            let (length, padding) = (header & !(0xff << 56), header >> 56 & 7);
+            let (length, padding) = (header & u64::from(u32::MAX), header >> 56 & 7);
+            // A header never spans two sectors, so it cannot be torn.
+            ensure!(header == header_for(length), "wrong length at byte {}", self.end);
             let mut bytes = Vec::new();
             let is_cut = (file.by_ref().take(length + padding).read_to_end(&mut bytes)? as u64) < length + padding;
             let taken = bytes.get(..length as usize).context("it ends in mid-record").and_then(|it| self.take(it));
             match taken {
                 Ok(()) => self.end += 8 + length + padding,
+                Err(_) if first_record(&bytes).is_some_and(|whole| self.take(whole).is_ok()) => {
+                    bail!("wrong length at byte {}", self.end)
+                }
                 Err(_) if is_last && (is_cut || has_blank_sector(self.end + 8, &bytes)) => return Ok(()),
                 Err(error) => return Err(error),
             }
@@ -202,10 +208,29 @@ impl Log {
         let mut record = Record { kind, checksum: self.checksum, data }.encode_to_vec();
         let length = record.len();
         record.resize(length.next_multiple_of(8), 0);
-        let padding = (record.len() - length) as u64;
-        let header = length as u64 | if padding == 0 { 0 } else { (0x80 | padding) << 56 };
-        [&header.to_le_bytes(), record.as_slice()].concat()
+        [&header_for(length as u64).to_le_bytes(), record.as_slice()].concat()
     }
+}
+
+/// A record's length, with the size of its padding in the top byte.
+fn header_for(length: u64) -> u64 {
+    let padding = length.next_multiple_of(8) - length;
+    length | if padding == 0 { 0 } else { (0x80 | padding) << 56 }
+}
+
+/// The record that `bytes` begin with, going by its own fields instead of its header.
+fn first_record(bytes: &[u8]) -> Option<&[u8]> {
+    const DATA_KEY: u8 = 3 << 3 | 2;
+    let mut rest = bytes;
+    // The keys and values of `kind` and `checksum` are all varints.
+    for _ in 0..4 {
+        decode_length_delimiter(&mut rest).ok()?;
+    }
+    if let Some(mut data) = rest.strip_prefix(&[DATA_KEY]) {
+        let length = decode_length_delimiter(&mut data).ok()?;
+        rest = data.get(length..)?;
+    }
+    bytes.get(..bytes.len() - rest.len())
 }
 
 fn has_blank_sector(offset: u64, bytes: &[u8]) -> bool {
@@ -238,6 +263,35 @@ mod tests {
         assert_eq!(last_after(&entries, |bytes| bytes[3072..3584].fill(0)).unwrap(), (2, 1));
         assert!(format!("{:#}", last_after(&entries, |bytes| bytes[100] ^= 1).unwrap_err()).contains("checksum"));
         assert!(last_after(&entries, Vec::clear).is_err());
+    }
+
+    #[test]
+    fn a_damaged_length_is_not_taken_for_a_torn_write() {
+        let directory = tempfile::tempdir().unwrap();
+        let file = write(directory.path(), &[(2, 1), (2, 2), (2, 3)]);
+        let whole = fs::read(&file).unwrap();
+        let mut offset = 0;
+        while let Some(header) = whole[offset..].first_chunk().copied().map(u64::from_le_bytes) {
+            let flipped = (0..64).map(|bit| (header ^ 1 << bit).to_le_bytes().to_vec());
+            for damage in flipped.chain([vec![7; 16], vec![0x80; 16]]) {
+                for allocated in [0, 8192] {
+                    let mut bytes = [whole.clone(), vec![0; allocated]].concat();
+                    bytes[offset..][..damage.len()].copy_from_slice(&damage);
+                    fs::write(&file, bytes).unwrap();
+                    assert!(Log::read(directory.path()).is_err(), "{damage:?} at byte {offset}");
+                }
+            }
+            offset += 8 + (header as u32).next_multiple_of(8) as usize;
+        }
+    }
+
+    #[test]
+    fn a_write_that_is_torn_at_any_byte_leaves_the_entries_before_it() {
+        let length = |entries| fs::read(write(tempfile::tempdir().unwrap().path(), entries)).unwrap().len();
+        let entries = [(2, 1), (2, 2)];
+        for end in length(&entries[..1])..length(&entries) - 8 {
+            assert_eq!(last_after(&entries, |bytes| bytes.truncate(end)).unwrap(), (2, 1), "cut at byte {end}");
+        }
     }
 
     #[test]
