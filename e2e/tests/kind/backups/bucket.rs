@@ -87,7 +87,8 @@ async fn a_mass_delete_is_undone_and_the_bucket_alone_brings_the_database_back()
 
     // A spec that leaves authentication unset does not open the data, and the condition's advice works.
     let reason = |it: &Value| it.condition("AuthEnabled").map(|condition| condition["reason"].text().to_owned());
-    assert_eq!(reason(&ns.get("ChronosDB", "unset").await).as_deref(), was_closed.then_some("RestoresLimited"));
+    let expected = was_closed.then_some("RestoresLimited");
+    ns.wait("ChronosDB", "unset", "to be as closed as its source", |it| reason(it).as_deref() == expected).await;
     ns.patch("ChronosDB", "unset", json!({"spec": {"auth": {"enabled": true}}})).await;
     ns.wait("ChronosDB", "unset", "to be managed", |it| reason(it).as_deref() == Some("Enabled")).await;
     ns.wait_ready("ChronosDB", "unset").await;

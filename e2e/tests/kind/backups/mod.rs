@@ -95,7 +95,13 @@ async fn erase(ns: &Namespace, name: &str) {
     let members = format!("db.novacraft.com/database={name},db.novacraft.com/component=member");
     let is_owned = |it: &Value| it["metadata"]["ownerReferences"].is_array();
     ns.wait_list("PersistentVolumeClaim", &members, "to be owned", |claims| claims.iter().all(is_owned)).await;
-    ns.wait("ConfigMap", &format!("{name}-record"), "to be owned", is_owned).await;
+    let kept = [("ConfigMap", format!("{name}-record")), ("Secret", format!("{name}-ca"))];
+    for (kind, name) in &kept {
+        ns.wait(kind, name, "to be owned", is_owned).await;
+    }
     ns.delete("ChronosDB", name).await;
+    for (kind, name) in &kept {
+        ns.wait_gone(kind, name).await;
+    }
     ns.wait_list("PersistentVolumeClaim", &members, "to be gone", |claims| claims.is_empty()).await;
 }

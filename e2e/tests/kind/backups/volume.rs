@@ -69,6 +69,7 @@ async fn a_volume_on_another_node_undoes_a_mass_delete_and_outlives_the_database
     erase(&ns, "orders").await;
     let source = json!({"destination": backup["destination"], "path": backup["path"]});
     let alarms = ns.watch_alarms("orders").await;
-    assert_eq!(database(&ns, "orders", json!({"replicas": 3, "restoreFrom": source})).await.dump("").await, saved);
+    let spec = json!({"replicas": 3, "restoreFrom": source, "auth": {"enabled": true}});
+    assert_eq!(database(&ns, "orders", spec).await.dump("").await, saved);
     alarms.assert_none().await;
 }
