@@ -164,6 +164,12 @@ impl Namespace {
         events
     }
 
+    /// The first Event with this reason about the object of this name.
+    pub async fn wait_event(&self, name: &str, reason: &str, seconds: u64) -> Value {
+        let find = async || self.events(name).await.into_iter().find(|event| event["reason"] == reason);
+        eventually(&format!("an Event {reason}"), seconds, find).await
+    }
+
     /// One decoded value of a Secret.
     pub async fn secret(&self, name: &str, key: &str) -> Vec<u8> {
         crate::object::decoded(&self.get("Secret", name).await, key)

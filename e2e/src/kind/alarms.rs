@@ -38,9 +38,7 @@ impl Namespace {
     pub async fn watch_alarms(&self, name: &str) -> Alarms {
         // An Event follows the status that it is about, so that of a present stall may still be on its way.
         if let Some(stalled) = self.find("ChronosDB", name).await.filter(|database| database.is("Stalled")) {
-            let reason = &stalled.condition("Stalled").expect("it holds")["reason"];
-            let find = async || self.events(name).await.into_iter().find(|event| event["reason"] == *reason);
-            eventually(&format!("the Event {reason}"), 60, find).await;
+            self.wait_event(name, stalled.condition("Stalled").expect("it holds")["reason"].text(), 60).await;
         }
         let earlier_events = self.events(name).await.iter().map(|event| event.uid().into()).collect();
         let path = format!(

@@ -25,7 +25,7 @@ async fn a_volume_that_is_put_back_ends_the_window_and_authentication_outlives_a
     fill(&orders, "real/").await;
     fill(&orders, "more/").await;
     change(&ns, json!({"backup": {"continuous": {"enabled": true}}})).await;
-    let broken = wait_for_event(&ns, "orders", "ArchiveBroken").await;
+    let broken = ns.wait_event("orders", "ArchiveBroken", 120).await;
     assert!(broken["type"] == "Warning" && broken["message"].text().contains("put back in time"), "{broken}");
     ns.wait("ChronosDB", "orders", "a new window", |it| it["status"]["backup"]["window"]["fromRevision"] == 101).await;
     let before_auth = ns.list(BACKUP, "db.novacraft.com/trigger=archive").await;

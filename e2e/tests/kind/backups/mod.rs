@@ -84,11 +84,6 @@ async fn wait_for_directories(ns: &Namespace, member: &str, what: &str, check: i
     e2e::eventually(&format!("{what} on the volume of {member}"), 120, look).await;
 }
 
-async fn wait_for_event(ns: &Namespace, name: &str, reason: &str) -> Value {
-    let find = async || ns.events(name).await.into_iter().find(|event| event["reason"] == reason);
-    e2e::eventually(&format!("an Event {reason}"), 120, find).await
-}
-
 /// Deletes a database with its volumes, record and certificates.
 async fn erase(ns: &Namespace, name: &str) {
     ns.patch("ChronosDB", name, json!({"spec": {"storage": {"whenDeleted": "Delete"}}})).await;

@@ -239,6 +239,6 @@ async fn a_namespace_comes_back_as_velero_brings_it_and_nothing_runs_a_second_ti
     let again = run(&ns, BACKUP, "before-migration", json!({})).await;
     assert_eq!((&again["checksum"], &again["path"]), (&backup["checksum"], &backup["path"]));
     change(&ns, json!({"restoreFrom": {"backupName": "before-migration"}})).await;
-    assert_eq!(wait_for_event(&ns, "orders", "RestoreFromIgnored").await["type"], "Warning");
+    assert_eq!(ns.wait_event("orders", "RestoreFromIgnored", 120).await["type"], "Warning");
     assert_eq!(ns.database("orders").await.dump("").await, saved);
 }

@@ -24,7 +24,7 @@ async fn a_restore_over_a_crashing_member_sets_its_newer_data_aside() {
         data["sizeBytes"].as_i64() > Some(0) && data["copies"][0]["directory"].text().starts_with("set-aside-")
     };
     assert_eq!(ns.wait("ChronosDB", "orders", "its size", is_measured).await["status"]["setAside"][0]["name"], name);
-    assert_eq!(wait_for_event(&ns, "orders", "DataSetAside").await["type"], "Warning");
+    assert_eq!(ns.wait_event("orders", "DataSetAside", 120).await["type"], "Warning");
     assert!(plugin_says(&ns, &["status"]).await.contains(&format!("data-orders-0  set-aside-{}", name.text())));
     let format =
         async || ns.get("ConfigMap", "orders-record").await["data"]["record.json"].text().contains(r#""format":2"#);
@@ -52,7 +52,7 @@ async fn no_edit_and_no_loss_of_the_record_costs_the_data() {
     let stalled = async |reason| ns.wait("ChronosDB", "orders", reason, |it| it.is_stalled_by(reason)).await;
 
     write(text().await.replace(r#""cluster":"#, r#""clustre":"#)).await;
-    assert_eq!(wait_for_event(&ns, "orders", "RecordDamaged").await["type"], "Warning");
+    assert_eq!(ns.wait_event("orders", "RecordDamaged", 120).await["type"], "Warning");
     assert!(ns.get("ConfigMap", "orders-record").await["data"]["damaged.json"].text().contains("clustre"));
     ns.wait_ready("ChronosDB", "orders").await;
 
