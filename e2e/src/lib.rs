@@ -8,6 +8,7 @@ mod cluster;
 pub mod control_plane;
 pub mod demo;
 mod diagnostics;
+pub mod gateway_api;
 mod http_client;
 pub mod kind;
 mod metrics;

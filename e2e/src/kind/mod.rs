@@ -12,6 +12,7 @@ mod minio;
 mod nodes;
 mod plugin;
 pub mod strict;
+mod traefik;
 mod tunnel;
 mod writer;
 
@@ -27,6 +28,7 @@ pub use minio::Minio;
 pub use nodes::Disturbance;
 pub use plugin::{plugin, plugin_says};
 use serde_json::json;
+pub use traefik::Traefik;
 pub use writer::{Report, Writer};
 
 use crate::namespace::TEST_LABEL;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use e2e::{eventually, kind};
+use e2e::{Object, eventually, kind};
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -42,6 +43,52 @@ async fn a_tunnel_outlasts_idleness_and_the_reset_of_another_connection() {
     };
     let (usual, by_api) = (ns.tunnel("minio", 9000).await, ns.tunnel_by_api("minio", 9000).await);
     tokio::join!(exercise(usual), exercise(by_api));
+}
+
+#[tokio::test]
+async fn traefik_serves_an_ingress_and_a_route_and_writes_their_status() {
+    let ns = kind::namespace(&[]).await;
+    let (metadata, labels) = (json!({"name": "hello"}), json!({"app": "hello"}));
+    let container = json!({"name": "main", "image": "nginxdemos/hello", "imagePullPolicy": "IfNotPresent"});
+    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+    ns.apply(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})).await;
+    let spec = json!({"selector": labels, "ports": [{"port": 80}]});
+    ns.apply(json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})).await;
+    let traefik = ns.traefik().await;
+    assert!(traefik.get("ingress.example.com", "/").await.unwrap_err().contains("404 Not Found"));
+
+    let backend = json!({"service": {"name": "hello", "port": {"number": 80}}});
+    let http = json!({"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]});
+    let spec = json!({"ingressClassName": traefik.class(), "rules": [{"host": "ingress.example.com", "http": http}]});
+    ns.apply(json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": metadata, "spec": spec}))
+        .await;
+    let route = json!({
+        "apiVersion": "gateway.networking.k8s.io/v1", "kind": "HTTPRoute", "metadata": metadata,
+        "spec": {
+            "parentRefs": [{"name": "public"}], "hostnames": ["route.example.com"],
+            "rules": [{"backendRefs": [{"name": "hello", "port": 80}]}],
+        },
+    });
+    let defaulted = json!({
+        "matches": [{"path": {"type": "PathPrefix", "value": "/"}}],
+        "backendRefs": [{"group": "", "kind": "Service", "name": "hello", "port": 80, "weight": 1}],
+    });
+    assert_eq!(ns.apply(route).await["spec"]["rules"], json!([defaulted]));
+
+    for host in ["ingress.example.com", "route.example.com"] {
+        let page = eventually(&format!("{host} to be served"), 120, async || traefik.get(host, "/").await.ok()).await;
+        assert!(page.to_lowercase().contains("hello"), "{page}");
+    }
+    ns.wait("Ingress", "hello", "to have Traefik's address", |ingress| {
+        ingress["status"]["loadBalancer"]["ingress"][0]["ip"] == traefik.address()
+    })
+    .await;
+    ns.wait("HTTPRoute", "hello", "to be accepted, with its backend", |route| {
+        let parent = json!({"status": route["status"]["parents"][0]});
+        parent.is("Accepted") && parent.is("ResolvedRefs")
+    })
+    .await;
 }
 
 #[test]
