@@ -71,6 +71,7 @@ struct Pod {
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     node_name: Option<Box<str>>,
+    restart_policy: String,
     init_containers: Vec<ContainerSpec>,
     containers: Vec<ContainerSpec>,
 }
@@ -189,7 +190,10 @@ impl Status {
         let failed_inits = self.init_container_statuses.iter().filter(|container| !container.has_succeeded());
         let unready_since =
             self.conditions.iter().find(|it| it.r#type == "Ready").and_then(|it| it.last_transition_time);
-        let unready = failed_inits.chain(&self.container_statuses).filter(|container| !container.ready);
+        // A clean exit is part of a crash loop only if the kubelet starts the container again.
+        let may_finish = self.phase.has_ended() || matches!(spec.restart_policy.as_str(), "Never" | "OnFailure");
+        let unfinished = self.container_statuses.iter().filter(|container| !(may_finish && container.has_succeeded()));
+        let unready = failed_inits.chain(unfinished).filter(|container| !container.ready);
         unready
             .filter(|container| !container.has_recovered(unready_since))
             .find_map(|container| container.not_ready_cause(spec))
@@ -308,6 +312,19 @@ mod tests {
         };
         assert_eq!(ended_at("2030-01-01T01:00:00Z"), None);
         assert!(ended_at("2030-01-01T00:00:01Z").is_some());
+    }
+
+    #[test]
+    fn a_clean_exit_is_no_crash_unless_the_container_is_restarted() {
+        let cause = |policy: &str, codes: &[i32]| {
+            let ended = |code: &i32| json!({"name": "app", "state": {"terminated": {"exitCode": code}}});
+            let status = json!({"phase": "Running", "containerStatuses": Vec::from_iter(codes.iter().map(ended))});
+            let pod = json!({"spec": {"restartPolicy": policy}, "status": status});
+            PodState::summarize(&pod.to_string()).unwrap().trouble.map(|trouble| trouble.message)
+        };
+        assert_eq!([cause("Never", &[0]), cause("OnFailure", &[0])], [None, None]);
+        assert_eq!(cause("Never", &[0, 3]).unwrap(), "container app exited with code 3");
+        assert_eq!(cause("Always", &[0]).unwrap(), "container app exited with code 0");
     }
 
     #[test]
