@@ -13,9 +13,9 @@ use crate::{
     api::{PodSet, PodSetStatus, reasons},
     batch::{BatchWriter, FULL_SPEED, SLOW_START},
     plan::{self, Memory, Observed, Step, live},
-    pod::{LABELS, PodSummary, SET_LABEL},
+    pod::{LABELS, Pod, PodSummary, SET_LABEL},
     settings::Settings,
-    template::{self, PodBuilder, SpecSource},
+    template::{PodBuilder, SpecSource},
 };
 
 const PODS: Kind = Kind::new("v1", "Pod", "pods");
@@ -69,7 +69,7 @@ impl Controller for PodSets {
             }
             Step::Confirm(pods) => {
                 // Unlike the other steps, this one must succeed for every pod before the next step may run.
-                try_join_all(pods.iter().map(|pod| self.confirm(set, &pod.meta))).await.map(drop)
+                try_join_all(pods.iter().map(|pod| self.confirm(set, pod))).await.map(drop)
             }
             Step::Release(pods) => {
                 self.writer.run(&pods, SLOW_START, |pod| self.release(set, &pod.meta, context)).await
@@ -78,7 +78,8 @@ impl Controller for PodSets {
                 context.confirm_resource().await?;
                 self.writer.run(&pods, SLOW_START, |pod| self.adopt(&pod.meta, context)).await
             }
-            Step::Delete(pods) => self.writer.run(&pods, FULL_SPEED, |pod| self.delete(&pod.meta)).await,
+            Step::Delete(pods) => self.writer.run(&pods, FULL_SPEED, |pod| self.delete(set, &pod.meta)).await,
+            Step::SkipNames(names) => self.writer.run(&names, FULL_SPEED, |name| self.skip_listed(set, name)).await,
             Step::Create { names, attempt, spec } => {
                 let spec = match spec {
                     SpecSource::Template(spec) => spec,
@@ -112,15 +113,18 @@ impl PodSets {
             }
         };
         let result = match answer {
-            Ok(pod) if live::must_accept_labels(&pod) => {
-                let metadata = json!({"uid": pod.meta.uid, "annotations": {LABELS: template::selector(set)}});
-                self.pods.patch(&pod.meta.key, &Patch::Merge(json!({"metadata": metadata}))).await.map(drop)
-            }
+            Ok(pod) => match live::labels_to_accept(&pod) {
+                Some(labels) => {
+                    let metadata = json!({"uid": pod.meta.uid, "annotations": {LABELS: labels}});
+                    self.pods.patch(&pod.meta.key, &Patch::Merge(json!({"metadata": metadata}))).await.map(drop)
+                }
+                None => Ok(()),
+            },
             // Creates that race for a quota get 409 too, so there may be no pod of this name.
             Err(error) if error.code() == Some(409) => {
                 return self.resolve_name_conflict(set, Key::new(namespace, name)).await;
             }
-            result => result.map(drop),
+            Err(error) => Err(error),
         };
         result.map_err(|error| Failure::from(error).during("create a pod"))
     }
@@ -129,20 +133,26 @@ impl PodSets {
     async fn resolve_name_conflict(&self, set: &PodSet, key: Key) -> Result<(), Failure> {
         match self.pods.fetch(&key).await? {
             Some(pod) if live::must_skip_name(set, &pod) => {
-                self.with_memory(set, |memory| {
-                    memory.unanswered.remove(&key.name);
-                    memory.taken.push(key.name);
-                });
+                self.with_memory(set, |memory| memory.skip(key.name));
                 Ok(())
             }
             _ => Err(cache_is_stale(&key)),
         }
     }
 
-    async fn confirm(&self, set: &PodSet, pod: &Meta) -> Result<(), Failure> {
-        let found = self.pods.fetch(&pod.key).await?;
-        found.filter(|found| live::confirms(&found.meta, pod)).ok_or_else(|| cache_is_stale(&pod.key))?;
-        self.with_memory(set, |memory| memory.unanswered.remove(&pod.key.name));
+    async fn skip_listed(&self, set: &PodSet, name: &str) -> Result<(), Failure> {
+        let key = Key::of(set).sibling(name);
+        if !live::may_skip_listed_name(set, self.pods.fetch(&key).await?.as_ref()) {
+            return Err(cache_is_stale(&key));
+        }
+        self.with_memory(set, |memory| memory.skip(key.name));
+        Ok(())
+    }
+
+    async fn confirm(&self, set: &PodSet, pod: &Pod) -> Result<(), Failure> {
+        let found = self.pods.fetch(&pod.meta.key).await?;
+        found.filter(|found| live::confirms(found, pod)).ok_or_else(|| cache_is_stale(&pod.meta.key))?;
+        self.with_memory(set, |memory| memory.confirm(&pod.meta));
         Ok(())
     }
 
@@ -150,8 +160,11 @@ impl PodSets {
         change(self.memory.lock().entry(Key::of(set)).or_default())
     }
 
-    async fn delete(&self, pod: &Meta) -> Result<(), Failure> {
+    async fn delete(&self, set: &PodSet, pod: &Meta) -> Result<(), Failure> {
         let deleted = self.pods.delete(pod).await;
+        if deleted.as_ref().is_err_and(|error| error.may_have_landed()) {
+            self.with_memory(set, |memory| memory.unanswered_deletes.insert(pod.uid.clone()));
+        }
         deleted.map_err(|error| Failure::from(error).during(format_args!("delete pod {}", pod.key.name)))
     }
 

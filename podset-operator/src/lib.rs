@@ -1,4 +1,4 @@
-//! Keeps the pods that a PodSet asks for, and never more.
+//! Keeps the pods that a PodSet asks for, and creates none beyond `replicas` plus `maxSurge`.
 //!
 //! All decisions are in `plan`. `names` explains why no fault can create an extra pod. Clients use [`api`].
 

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use operator_core::{Object, Summary, pod::PodState};
+use operator_core::{Object, Summary, Time, pod::PodState};
 use serde::Deserialize;
 
 /// The label that names a pod's set. Only pods that have it are watched.
@@ -24,8 +24,20 @@ pub(crate) struct PodSummary {
     pub(crate) template: Option<Box<str>>,
     /// Whether a label with which it was made has been changed or removed.
     pub(crate) relabelled: bool,
+    /// On a relabelled pod: what is left of those labels, with their present values, in the form of [`LABELS`].
+    pub(crate) present_labels: Option<Box<str>>,
     pub(crate) attempt: u32,
     pub(crate) deletion_cost: i32,
+    /// Missing until the watch shows the deletion, even if we have asked for it.
+    pub(crate) termination: Option<Box<Termination>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Termination {
+    /// When the grace period ends.
+    pub(crate) deadline: Time,
+    /// The pod's finalizers, once it waits for nothing else.
+    pub(crate) held_by: Vec<String>,
 }
 
 impl PodSummary {
@@ -42,22 +54,35 @@ impl Summary for PodSummary {
             metadata: Metadata<'a>,
         }
         #[derive(Default, Deserialize)]
-        #[serde(default)]
+        #[serde(default, rename_all = "camelCase")]
         struct Metadata<'a> {
             #[serde(borrow)]
             labels: BTreeMap<&'a str, &'a str>,
             annotations: BTreeMap<&'a str, Cow<'a, str>>,
+            deletion_timestamp: Option<Time>,
+            deletion_grace_period_seconds: Option<i64>,
+            finalizers: Vec<String>,
         }
 
-        let Envelope { metadata: Metadata { labels, annotations } } = serde_json::from_str(json)?;
-        let mut made_with = annotations.get(LABELS).into_iter().flat_map(|selector| selector.split(','));
+        let Envelope { metadata } = serde_json::from_str(json)?;
+        let Metadata { labels, annotations, deletion_timestamp, deletion_grace_period_seconds, finalizers } = metadata;
+        let pairs = annotations.get(LABELS).into_iter().flat_map(|selector| selector.split(','));
+        let made_with = pairs.filter_map(|pair| pair.split_once('='));
+        let relabelled = made_with.clone().any(|(key, value)| labels.get(key) != Some(&value));
+        // A pod without the set's label is not watched, so a change to that one is never accepted.
+        let present = made_with.filter_map(|(key, value)| {
+            Some(format!("{key}={}", if key == SET_LABEL { value } else { labels.get(key)? }))
+        });
+        // The kubelet sets the grace period to 0 when the containers have stopped.
+        let held_by = if deletion_grace_period_seconds == Some(0) { finalizers } else { Vec::new() };
         Ok(Self {
             state: PodState::summarize(json)?,
             template: annotations.get(TEMPLATE).map(|hash| hash.as_ref().into()),
-            relabelled: made_with
-                .any(|pair| pair.split_once('=').is_some_and(|(key, value)| labels.get(key) != Some(&value))),
+            relabelled,
+            present_labels: relabelled.then(|| present.collect::<Vec<_>>().join(",").into()),
             attempt: annotations.get(ATTEMPT).and_then(|count| count.parse().ok()).unwrap_or(0),
             deletion_cost: annotations.get(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0),
+            termination: deletion_timestamp.map(|deadline| Termination { deadline, held_by }.into()),
         })
     }
 }
@@ -77,5 +102,26 @@ mod tests {
         assert!(!relabelled(json!({"a": "1", "b": "", "c": "3"})));
         assert!(relabelled(json!({"a": "2", "b": ""})));
         assert!(relabelled(json!({"a": "1"})));
+    }
+
+    #[test]
+    fn present_labels_follow_a_rewrite_and_a_removal_but_keep_the_sets_label() {
+        let labels = json!({"kept": "1", "rewritten": "2", "added": "3", SET_LABEL: "other"});
+        let made_with = format!("{SET_LABEL}=web,kept=1,removed=1,rewritten=1");
+        let pod = json!({"metadata": {"labels": labels, "annotations": {LABELS: made_with}}});
+        let present = PodSummary::summarize(&pod.to_string()).unwrap().present_labels;
+        assert_eq!(present, Some(format!("{SET_LABEL}=web,kept=1,rewritten=2").into()));
+    }
+
+    #[test]
+    fn finalizers_are_blamed_only_once_the_kubelet_is_done() {
+        let termination = |grace: i64| {
+            let end = "1970-01-01T00:01:00Z";
+            let metadata =
+                json!({"deletionTimestamp": end, "deletionGracePeriodSeconds": grace, "finalizers": ["a/b"]});
+            PodSummary::summarize(&json!({"metadata": metadata}).to_string()).unwrap().termination.unwrap()
+        };
+        assert_eq!((termination(30).deadline.timestamp(), termination(30).held_by.len()), (60, 0));
+        assert_eq!(termination(0).held_by, ["a/b"]);
     }
 }

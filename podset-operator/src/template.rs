@@ -50,7 +50,8 @@ pub(crate) struct PodBuilder {
 }
 
 impl PodBuilder {
-    pub(crate) fn new(set: &PodSet, owner: Value, attempt: u32, spec: Value) -> Self {
+    pub(crate) fn new(set: &PodSet, owner: Value, attempt: u32, mut spec: Value) -> Self {
+        report_logs_on_error(&mut spec);
         let given = set.spec.template.as_ref().and_then(|template| template.metadata.clone()).unwrap_or_default();
 
         let mut labels = BTreeMap::from([("app".into(), set.name_any()), ("version".into(), "v0.1".into())]);
@@ -84,6 +85,19 @@ impl PodBuilder {
     }
 }
 
+/// Has the kubelet copy the end of a failed container's log into the pod's status, which the set's status quotes.
+fn report_logs_on_error(spec: &mut Value) {
+    for list in ["initContainers", "containers"] {
+        let containers = spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+        for container in containers.filter_map(Value::as_object_mut) {
+            let policy = container.entry("terminationMessagePolicy").or_insert(Value::Null);
+            if policy.as_str().is_none_or(str::is_empty) {
+                *policy = "FallbackToLogsOnError".into();
+            }
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -108,6 +122,17 @@ mod tests {
         let metadata = json!({"labels": {"version": "v2", "tier": "back"}, "annotations": {"note": "a, b=c"}});
         let spec = json!({"containers": [{"name": "main", "image": "worker:2"}]});
         insta::assert_yaml_snapshot!(pod(json!({"replicas": 1, "template": {"metadata": metadata, "spec": spec}}), 2));
+    }
+
+    #[test]
+    fn every_container_reports_its_log_unless_the_template_says_otherwise() {
+        let containers = json!([{"name": "a"}, {"name": "b", "terminationMessagePolicy": "File"}]);
+        let spec = json!({"initContainers": containers, "containers": containers});
+        let pod = pod(json!({"replicas": 1, "template": {"spec": spec}}), 0);
+        for list in ["initContainers", "containers"] {
+            let policies = [0, 1].map(|index| &pod["spec"][list][index]["terminationMessagePolicy"]);
+            assert_eq!(policies, ["FallbackToLogsOnError", "File"]);
+        }
     }
 
     #[test]

@@ -59,3 +59,33 @@ async fn rollout_halts_on_a_crash_and_goes_on_when_it_is_corrected() {
     ns.patch("PodSet", SET, running("sleep 600")).await;
     assert_eq!(ns.wait_ready("PodSet", SET).await["status"]["updatedReplicas"], 3);
 }
+
+#[tokio::test]
+async fn new_pods_wait_for_terminating_ones_and_a_crash_shows_its_log() {
+    let ns = kind::namespace(&[Operator::PodSet]).await;
+    // As process 1, `sleep` ignores SIGTERM, and so uses all of its grace period.
+    let mut set = Operator::PodSet.sample();
+    set["spec"] = running("exec sleep 600")["spec"].take();
+    set["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = 5.into();
+    set["spec"]["replicas"] = 2.into();
+    set["spec"]["podReplacementPolicy"] = "TerminationComplete".into();
+    set["spec"]["updateStrategy"] = json!({"maxUnavailable": "100%"});
+    ns.apply(set.clone()).await;
+    ns.wait_ready("PodSet", SET).await;
+
+    let init = json!({"name": "init", "image": "busybox", "command": ["sh", "-c", "echo no such table; exit 3"]});
+    set["spec"]["template"]["spec"]["initContainers"] = json!([init]);
+    ns.apply(set).await;
+    let mut saw_terminating = false;
+    let is_replaced = |pods: &[Value]| {
+        let runs = |pod: &&Value| matches!(pod["status"]["phase"].text(), "Pending" | "Running");
+        assert!(pods.iter().filter(runs).count() <= 2, "{}", json!(pods));
+        saw_terminating |= pods.iter().filter(runs).any(Object::is_terminating);
+        pods.len() == 2 && pods.iter().all(|pod| pod["spec"]["initContainers"].is_array())
+    };
+    ns.wait_list("Pod", &format!("app.example.com/podset={SET}"), "two new pods", is_replaced).await;
+    assert!(saw_terminating);
+
+    let stalled = ns.wait_condition("PodSet", SET, "Stalled", "True").await;
+    assert!(stalled["message"].text().ends_with("container init exited with code 3: no such table"), "{stalled}");
+}

@@ -10,7 +10,7 @@ pub use operator_core::Verbatim;
 use operator_core::{Crd, conditions::StatusCondition};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// The types of the conditions in the status.
 pub mod conditions {
@@ -55,6 +55,21 @@ pub struct PodSetSpec {
     #[schemars(range(min = 0, max = 86_400), with = "Option<i32>")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_ready_seconds: Option<u32>,
+    /// When a pod that is being deleted is replaced. TerminationStarted, the default, replaces it at once. With
+    /// TerminationComplete, no more than `replicas` plus `maxSurge` pods run, terminating ones included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_replacement_policy: Option<PodReplacementPolicy>,
+    /// Names of pods to delete at once. They are replaced, unless the same edit lowers `replicas`. Names that are not
+    /// of this set's pods are ignored, and no new pod gets a listed name. The operator never removes an entry.
+    #[schemars(length(max = 10_000), inner(length(max = 253)))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods_to_delete: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum PodReplacementPolicy {
+    TerminationStarted,
+    TerminationComplete,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -88,13 +103,38 @@ pub struct UpdateStrategy {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub r#type: Option<UpdateType>,
     /// How many pods a rollout may leave unavailable: a number, or a percentage of `replicas`, which is rounded
-    /// down but never to 0. Default: 25%.
-    #[schemars(extend("x-kubernetes-validations" = [{
-        "rule": "type(self) == int ? self >= 1 && self <= 10000 : self.matches('^(100|[1-9][0-9]?)%$')",
-        "message": "must be a number from 1 to 10000, or a percentage from 1% to 100%",
-    }]))]
+    /// down. Without `maxSurge` the default is 25%, and it is at least one pod. With `maxSurge` the default is 0.
+    #[schemars(extend("x-kubernetes-validations" = number_or_percentage()))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_unavailable: Option<IntOrString>,
+    /// How many pods a rollout may create above `replicas`: a number, or a percentage of `replicas`, which is rounded
+    /// up. Default: 0.
+    #[schemars(extend("x-kubernetes-validations" = number_or_percentage()))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_surge: Option<IntOrString>,
+}
+
+fn number_or_percentage() -> Value {
+    json!([{
+        "rule": "type(self) == int ? self >= 0 && self <= 10000 : self.matches('^(100|[1-9]?[0-9])%$')",
+        "message": "must be a number from 0 to 10000, or a percentage from 0% to 100%",
+    }])
+}
+
+/// The rules across the fields of `updateStrategy`. No set that could be stored before `maxSurge` existed breaks them.
+fn strategy_rules() -> Value {
+    let is_zero = |field: &str| format!("(type(self.{field}) == int ? self.{field} == 0 : self.{field} == '0%')");
+    let surges = format!("(has(self.maxSurge) && !{})", is_zero("maxSurge"));
+    json!([
+        {
+            "rule": format!("!has(self.maxUnavailable) || !{} || {surges}", is_zero("maxUnavailable")),
+            "message": "maxUnavailable may be 0 only if maxSurge is above 0, or a rollout could never replace a pod",
+        },
+        {
+            "rule": format!("!has(self.type) || self.type != 'OnDelete' || !{surges}"),
+            "message": "maxSurge needs the type RollingUpdate: with OnDelete there is no rollout to add pods for",
+        },
+    ])
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -165,6 +205,11 @@ pub fn crds() -> Vec<Crd> {
         .with_rule("has(self.spec.replicas)", "spec.replicas is required: say how many pods there should be");
     let spec = &mut crd.schema_mut()["properties"]["spec"];
     spec.as_object_mut().and_then(|spec| spec.remove("required"));
+    spec["properties"]["updateStrategy"]["x-kubernetes-validations"] = strategy_rules();
+    spec["properties"]["podsToDelete"]["items"]["x-kubernetes-validations"] = json!([{
+        "rule": "self != '' && !self.contains('/')",
+        "message": "must be a pod's name as in status.podNames, without pod/ or a namespace",
+    }]);
 
     let pod = &mut spec["properties"]["template"]["properties"]["spec"]["properties"];
     pod.as_object_mut().and_then(|fields| fields.remove("ephemeralContainers"));

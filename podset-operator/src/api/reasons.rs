@@ -12,6 +12,12 @@ pub const STARTING: &str = "Starting";
 pub const ROLLING_OUT: &str = "RollingOut";
 /// Pods of a deleted PodSet of the same name still exist.
 pub const AWAITING_EARLIER_PODS: &str = "AwaitingEarlierPods";
+/// Under `TerminationComplete`, new pods wait for terminating ones to stop.
+pub const AWAITING_TERMINATION: &str = "AwaitingTermination";
+/// New pods wait for a pod that is still terminating a minute after its grace period ended.
+pub const POD_STUCK_TERMINATING: &str = "PodStuckTerminating";
+/// Pods that `podsToDelete` names are being deleted.
+pub const DELETING_PODS: &str = "DeletingPods";
 /// Pods keep exiting, and their replacement is backing off.
 pub const PODS_FAILING: &str = "PodsFailing";
 /// A pod has not become ready in ten minutes, and shows no cause.

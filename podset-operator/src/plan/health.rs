@@ -1,9 +1,9 @@
 //! What to tell the user about a set.
 
 use chrono::TimeDelta;
-use operator_core::{Event, Health, Time};
+use operator_core::{Event, Health, Time, pod::Phase};
 
-use super::{backoff::Replacements, pods::ClassifiedPods, rollout};
+use super::{backoff::Replacements, pods::ClassifiedPods, rollout, termination};
 use crate::{
     api::{PodSet, PodSetStatus, reasons},
     pod::Pod,
@@ -13,16 +13,33 @@ use crate::{
 const UNREADY_TIMEOUT: TimeDelta = TimeDelta::minutes(10);
 
 pub(super) fn of(set: &PodSet, classified: &ClassifiedPods<'_>, replacements: &Replacements<'_>) -> Health {
+    let mut health = most_urgent(set, classified, replacements);
+    // A stuck pod that holds up nothing yet will hold up the next rollout.
+    if let Some(stuck) = termination::stuck(classified).filter(|_| health.reason != reasons::POD_STUCK_TERMINATING) {
+        health.message = format!("{}; {stuck}", health.message);
+    }
+    health
+}
+
+fn most_urgent(set: &PodSet, classified: &ClassifiedPods<'_>, replacements: &Replacements<'_>) -> Health {
     let (desired, present) = (classified.desired, classified.replicas.len());
     let (available, updated) =
         (classified.count(|pod| classified.is_available(pod)), classified.count(|pod| classified.is_updated(pod)));
     let is_rolling = rollout::is_automatic(set) && updated < present;
 
     // A failing pod that is about to be deleted does not stall the set.
-    let kept =
-        || classified.replicas.iter().filter(|pod| present <= desired && (!is_rolling || classified.is_updated(pod)));
+    let is_kept = |pod: &Pod| {
+        present <= classified.target()
+            && (!is_rolling || classified.is_updated(pod))
+            && !classified.is_listed(&pod.meta.key.name)
+    };
+    let kept = || classified.replicas.iter().filter(|pod| is_kept(pod));
     if let Some(pod) = replacements.backing_off.first() {
-        let cause = pod.summary.state.trouble.as_ref().map_or("it exited successfully", |cause| &cause.message);
+        let unexplained = match pod.summary.state.phase {
+            Phase::Succeeded => "it exited successfully, but a PodSet keeps pods running; use a Job for work that ends",
+            _ => "it failed, and its status shows no cause",
+        };
+        let cause = pod.summary.state.trouble.as_ref().map_or(unexplained, |cause| &cause.message);
         let name = &pod.meta.key.name;
         Health::stalled(
             reasons::PODS_FAILING,
@@ -36,6 +53,10 @@ pub(super) fn of(set: &PodSet, classified: &ClassifiedPods<'_>, replacements: &R
             reasons::PODS_NOT_READY,
             format!("pod {name} is not ready after {minutes} minutes; see `kubectl describe pod {name}`"),
         )
+    } else if classified.listed().next().is_some() {
+        Health::reconciling(reasons::DELETING_PODS, "deleting the pods that spec.podsToDelete names")
+    } else if let Some(health) = termination::blocking(classified) {
+        health
     } else if present < desired && classified.from_previous_set > 0 {
         Health::reconciling(
             reasons::AWAITING_EARLIER_PODS,

@@ -7,10 +7,10 @@ use operator_core::{Meta, Object};
 
 use crate::{api::PodSet, pod::PodSummary};
 
-/// Whether admission changed the labels of a pod that we have just created. Such a pod is kept, or else every new pod
-/// would be released and replaced, without end.
-pub(crate) fn must_accept_labels(created: &Object<PodSummary>) -> bool {
-    created.summary.relabelled
+/// If admission changed the labels of a pod that we have just created: those to record as the ones it was made with.
+/// Otherwise every new pod would be released and replaced, without end.
+pub(crate) fn labels_to_accept(created: &Object<PodSummary>) -> Option<&str> {
+    created.summary.present_labels.as_deref()
 }
 
 /// After a create met a conflict: whether the name is lost to the set. If not, the pod is from an earlier create of
@@ -19,14 +19,23 @@ pub(crate) fn must_skip_name(set: &PodSet, existing: &Object<PodSummary>) -> boo
     !is_owned_by(set, &existing.meta) || existing.summary.relabelled
 }
 
+/// Whether a name in `podsToDelete` may be left out of the set's sequence. Not while it belongs to a pod of ours that
+/// the cache has yet to show: the next name would then go to a pod too many.
+pub(crate) fn may_skip_listed_name(set: &PodSet, existing: Option<&Object<PodSummary>>) -> bool {
+    existing.is_none_or(|existing| must_skip_name(set, existing))
+}
+
 /// Whether a pod that has left the cache is still owned by the set, although its labels were changed.
 pub(crate) fn must_release(set: &PodSet, departed: &Object<PodSummary>) -> bool {
     is_owned_by(set, &departed.meta) && departed.summary.relabelled
 }
 
-/// Whether the cached pod is the one that has this name now.
-pub(crate) fn confirms(live: &Meta, cached: &Meta) -> bool {
-    live.uid == cached.uid
+/// Whether the cached pod is the one that has this name now, and has not been deleted, relabelled or given away since.
+pub(crate) fn confirms(live: &Object<PodSummary>, cached: &Object<PodSummary>) -> bool {
+    live.meta.uid == cached.meta.uid
+        && live.meta.deleting == cached.meta.deleting
+        && live.meta.owner == cached.meta.owner
+        && live.summary.relabelled == cached.summary.relabelled
 }
 
 fn is_owned_by(set: &PodSet, pod: &Meta) -> bool {

@@ -19,8 +19,9 @@ pub(super) fn first_to_delete<'a>(classified: &ClassifiedPods<'a>, count: usize)
             Phase::Unknown => 1,
             Phase::Running | Phase::Succeeded | Phase::Failed => 2,
         };
+        let readiness = (state.ready, classified.serves(pod));
         // An outdated pod would be replaced anyway.
-        (state.node.is_some(), progress, state.ready, pod.summary.deletion_cost, classified.is_updated(pod))
+        (state.node.is_some(), progress, readiness, pod.summary.deletion_cost, classified.is_updated(pod))
     };
     let age_rank = |pod: &Pod| {
         let state = &pod.summary.state;

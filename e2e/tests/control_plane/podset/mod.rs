@@ -1,8 +1,12 @@
 //! PodSet, with a played kubelet.
 
+mod admitted_labels;
 mod count;
 mod ownership;
+mod pods_to_delete;
 mod replacement;
+mod surge;
+mod termination;
 
 use e2e::control_plane::{self, Process};
 use e2e::{Namespace, Object, Operator};
@@ -35,6 +39,12 @@ async fn wait_pods(ns: &Namespace, count: usize, check: impl Fn(&str) -> bool) -
 
 async fn full(ns: &Namespace, count: usize) -> Vec<String> {
     wait_pods(ns, count, |_| true).await
+}
+
+async fn pods_of(ns: &Namespace, image: &str) -> Vec<Value> {
+    let mut pods = ns.list("Pod", PODS).await;
+    pods.retain(|pod| pod["spec"]["containers"][0]["image"] == image);
+    pods
 }
 
 /// How many pods an operator has made, whether or not it learned so.

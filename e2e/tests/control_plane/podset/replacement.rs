@@ -3,15 +3,9 @@
 use e2e::{Namespace, Object};
 use serde_json::{Value, json};
 
-use super::{PODS, created, deleted, full, start, template, wait_pods, workers};
+use super::{PODS, created, deleted, full, pods_of, start, template, wait_pods, workers};
 
 const ATTEMPT: &str = "app.example.com/attempt";
-
-async fn pods_of(ns: &Namespace, image: &str) -> Vec<Value> {
-    let mut pods = ns.list("Pod", PODS).await;
-    pods.retain(|pod| pod["spec"]["containers"][0]["image"] == image);
-    pods
-}
 
 /// A set of four ready pods of `worker:1`.
 async fn running(ns: &Namespace) {
@@ -60,6 +54,25 @@ async fn pods_that_keep_failing_are_replaced_ever_more_slowly_and_never_pile_up(
     let stalled = ns.wait_condition("PodSet", "workers", "Stalled", "True").await;
     assert!(stalled["message"].text().contains("OutOfcpu: no room"), "{stalled}");
     assert_eq!(created(&operator), 4);
+}
+
+#[tokio::test]
+async fn pod_that_finishes_is_not_said_to_crash() {
+    let (ns, _operator) = start().await;
+    let mut template = template("worker:1");
+    template["spec"]["restartPolicy"] = "Never".into();
+    ns.apply(workers(json!({"replicas": 1, "template": template}))).await;
+    let name = full(&ns, 1).await.remove(0);
+    ns.set_pod_ready(&name).await;
+    ns.wait_ready("PodSet", "workers").await;
+
+    // A kubelet reports the container's exit first, and the pod's phase later.
+    let mut containers = ns.get("Pod", &name).await["status"]["containerStatuses"].take();
+    (containers[0]["ready"], containers[0]["state"]) = (false.into(), json!({"terminated": {"exitCode": 0}}));
+    let conditions = json!([{"type": "Ready", "status": "False"}]);
+    ns.patch_status("Pod", &name, json!({"conditions": conditions, "containerStatuses": containers})).await;
+    let set = ns.wait("PodSet", "workers", "none ready", |set| set["status"]["readyReplicas"] == 0).await;
+    assert!(!set.is("Stalled"), "{set}");
 }
 
 #[tokio::test]

@@ -1,8 +1,12 @@
+mod pods_to_delete;
+mod surge;
+mod termination;
+
 use std::sync::Arc;
 
 use chrono::TimeDelta;
 use operator_core::{
-    Meta, Object, Owner,
+    Meta, Object, Owner, Summary,
     pod::{Phase, PodState, Trouble},
 };
 use serde_json::{Value, json};
@@ -73,6 +77,7 @@ fn steps(plan: &Plan<Step, PodSetStatus>) -> Vec<String> {
         Step::Release(pods) => format!("release {}", list(pods)),
         Step::Adopt(pods) => format!("adopt {}", list(pods)),
         Step::Delete(pods) => format!("delete {}", list(pods)),
+        Step::SkipNames(names) => format!("skip {}", names.len()),
         Step::Create { names, attempt: 0, .. } => format!("create {}", names.len()),
         Step::Create { names, attempt, .. } => format!("create {} as attempt {attempt}", names.len()),
     };
@@ -220,4 +225,14 @@ fn a_pod_that_stays_unready_without_a_cause_stalls_the_set_in_the_end() {
     let waiting = planned(json!({"replicas": 1}), &[since(-590)]);
     assert_eq!((waiting.health.reason, waiting.wake), ("Starting", Some(Duration::from_secs(10))));
     assert_eq!(planned(json!({"replicas": 1}), &[since(-600)]).health.reason, "PodsNotReady");
+}
+
+#[test]
+fn pods_that_keep_finishing_are_not_said_to_crash() {
+    let status = json!({"phase": "Succeeded", "containerStatuses": [{"state": {"terminated": {"exitCode": 0}}}]});
+    let state =
+        PodState::summarize(&json!({"spec": {"restartPolicy": "Never"}, "status": status}).to_string()).unwrap();
+    let finished = pod("a", |pod| (pod.summary.state, pod.summary.attempt, pod.meta.created) = (state, 4, at(0)));
+    let message = planned(json!({"replicas": 1}), &[finished]).health.message;
+    assert!(message.contains("pod a: it exited successfully") && message.contains("use a Job"), "{message}");
 }
