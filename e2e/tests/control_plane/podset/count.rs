@@ -6,7 +6,7 @@ use e2e::{Object, Operator, control_plane, eventually};
 use futures::future::join_all;
 use serde_json::json;
 
-use super::{PODS, created, deleted, full, start, wait_pods, workers};
+use super::{POD_WATCH, PODS, created, deleted, full, start, wait_pods, workers};
 
 #[tokio::test]
 async fn sample_runs_replaces_a_pod_and_scales_both_ways() {
@@ -55,7 +55,7 @@ async fn each_pod_costs_one_request_and_a_scale_up_a_few_status_writes() {
 #[tokio::test]
 async fn lagging_watch_makes_no_pod_too_many_or_too_few() {
     let (ns, operator) = start().await;
-    operator.proxy().delay_watches_of("/pods", Duration::from_secs(3));
+    operator.proxy().delay_watches_of(POD_WATCH, Duration::from_secs(3));
     ns.apply(workers(json!({"replicas": 5}))).await;
     full(&ns, 5).await;
     for count in [8, 4] {
@@ -71,7 +71,7 @@ async fn lagging_watch_makes_no_pod_too_many_or_too_few() {
 #[tokio::test]
 async fn create_whose_answer_is_lost_makes_no_pod_too_many() {
     let (ns, operator) = start().await;
-    operator.proxy().delay_watches_of("/pods", Duration::from_secs(2));
+    operator.proxy().delay_watches_of(POD_WATCH, Duration::from_secs(2));
     for (count, losses) in [(3, 1), (10, 3)] {
         operator.proxy().drop_responses("POST", "/pods", losses);
         ns.apply(workers(json!({"replicas": count}))).await;
@@ -84,7 +84,7 @@ async fn create_whose_answer_is_lost_makes_no_pod_too_many() {
 #[tokio::test]
 async fn pod_that_comes_and_goes_unseen_is_not_taken_for_its_successor() {
     let (ns, operator) = start().await;
-    operator.proxy().delay_watches_of("/pods", Duration::from_secs(3));
+    operator.proxy().delay_watches_of(POD_WATCH, Duration::from_secs(3));
     operator.proxy().drop_responses("POST", "/pods", usize::MAX);
     ns.apply(workers(json!({"replicas": 1}))).await;
     let first = ns.wait_list("Pod", PODS, "one", |pods| pods.len() == 1).await.remove(0);
@@ -115,7 +115,7 @@ async fn change_of_leader_during_a_scale_up_makes_no_pod_too_many() {
     first.wait_log("leading").await;
     let second = ns.operator(Operator::PodSet).arg("--leader-elect").start().await;
     first.proxy().drop_responses("POST", "/pods", 1);
-    first.proxy().delay_watches_of("/pods", Duration::from_secs(60));
+    first.proxy().delay_watches_of(POD_WATCH, Duration::from_secs(60));
     ns.apply(workers(json!({"replicas": 100}))).await;
     eventually("the first pod", 60, async || (created(&first) > 0).then_some(())).await;
     first.terminate().await;

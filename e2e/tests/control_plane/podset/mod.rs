@@ -13,6 +13,8 @@ use e2e::{Namespace, Object, Operator};
 use serde_json::{Value, json};
 
 const PODS: &str = "app.example.com/podset=workers";
+/// In the path of the watch of pods, and not in that of sets, which `/pods` would match too.
+const POD_WATCH: &str = "/api/v1/";
 
 async fn start() -> (Namespace, Process) {
     let ns = control_plane::namespace().await;

@@ -5,14 +5,14 @@ use std::time::Duration;
 use e2e::Object;
 use serde_json::{Value, json};
 
-use super::{created, deleted, full, start, template, wait_pods, workers};
+use super::{POD_WATCH, created, deleted, full, start, template, wait_pods, workers};
 
 #[tokio::test]
 async fn orphans_of_an_earlier_set_are_adopted_also_when_the_watch_lags() {
     let (ns, operator) = start().await;
     ns.apply(workers(json!({"replicas": 3}))).await;
     let names = full(&ns, 3).await;
-    operator.proxy().delay_watches_of("/pods", Duration::from_secs(2));
+    operator.proxy().delay_watches_of(POD_WATCH, Duration::from_secs(2));
     ns.delete_with("PodSet", "workers", json!({"propagationPolicy": "Orphan"})).await;
     ns.wait_gone("PodSet", "workers").await;
 

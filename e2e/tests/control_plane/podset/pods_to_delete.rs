@@ -5,7 +5,7 @@ use std::time::Duration;
 use e2e::Object;
 use serde_json::json;
 
-use super::{PODS, created, deleted, full, start, template, wait_pods, workers};
+use super::{POD_WATCH, PODS, created, deleted, full, start, template, wait_pods, workers};
 
 #[tokio::test]
 async fn listed_pods_go_in_a_scale_down_and_are_replaced_otherwise() {
@@ -36,7 +36,7 @@ async fn unknown_names_and_pods_of_others_are_not_touched() {
     ns.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template("a")["spec"]})).await;
 
     // The operator sees the list before it sees that the pod was taken out of the set.
-    operator.proxy().delay_watches_of("/pods", Duration::from_secs(3));
+    operator.proxy().delay_watches_of(POD_WATCH, Duration::from_secs(3));
     ns.kubectl(&["label", "--overwrite", "pod", &released, "app=debug"]).await;
     ns.apply(workers(json!({"replicas": 1, "podsToDelete": ["bare", "unknown", released]}))).await;
     wait_pods(&ns, 1, |name| name != released).await;

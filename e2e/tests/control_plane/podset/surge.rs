@@ -5,7 +5,7 @@ use std::time::Duration;
 use e2e::Object;
 use serde_json::{Value, json};
 
-use super::{PODS, created, deleted, full, pods_of, start, template, workers};
+use super::{POD_WATCH, PODS, created, deleted, full, pods_of, start, template, workers};
 
 fn surging(image: &str, strategy: Value) -> Value {
     workers(json!({"replicas": 3, "template": template(image), "updateStrategy": strategy}))
@@ -49,7 +49,7 @@ async fn surge_stays_within_its_limit_through_lag_lost_answers_and_a_restart() {
     ns.wait_ready("PodSet", "workers").await;
     drop(kubelet);
 
-    operator.proxy().delay_watches_of("/pods", Duration::from_secs(1));
+    operator.proxy().delay_watches_of(POD_WATCH, Duration::from_secs(1));
     operator.proxy().drop_responses("POST", "/pods", 2);
     ns.apply(surging("worker:2", strategy)).await;
     for step in 1..=3 {

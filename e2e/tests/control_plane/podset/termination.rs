@@ -5,7 +5,7 @@ use std::time::Duration;
 use e2e::{Namespace, Object};
 use serde_json::{Value, json};
 
-use super::{PODS, created, full, start, template, wait_pods, workers};
+use super::{POD_WATCH, PODS, created, full, start, template, wait_pods, workers};
 
 const COMPLETE: &str = "TerminationComplete";
 
@@ -46,7 +46,7 @@ async fn rollout_counts_terminating_pods_through_lag_lost_answers_and_restarts()
     let old = full(&ns, 3).await;
     hold(&ns, &old).await;
 
-    operator.proxy().delay_watches_of("/pods", Duration::from_secs(1));
+    operator.proxy().delay_watches_of(POD_WATCH, Duration::from_secs(1));
     operator.proxy().drop_responses("POST", "/pods", usize::MAX);
     ns.apply(set("worker:2")).await;
     for (gone, name) in old.iter().enumerate() {
