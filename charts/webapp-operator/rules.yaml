@@ -35,7 +35,7 @@
   apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
-- why: Read why a pod's volume cannot be mounted, which only the kubelet's Events say
+- why: Read why a pod's volume cannot be mounted and which probe restarts it, which only the kubelet's Events say
   apiGroups: [""]
   resources: [events]
   verbs: [list]
@@ -43,6 +43,14 @@
   apiGroups: [networking.k8s.io]
   resources: [ingresses]
   verbs: [get, list, watch, create, patch, delete]
+- why: Report an ingress class that does not exist
+  apiGroups: [networking.k8s.io]
+  resources: [ingressclasses]
+  verbs: [get]
+- why: Report a Gateway that does not exist
+  apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways]
+  verbs: [get]
 - why: The optional route
   apiGroups: [gateway.networking.k8s.io]
   resources: [httproutes]

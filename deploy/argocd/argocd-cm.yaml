@@ -19,7 +19,7 @@ data:
 
     if conditions.Stalled.status == "True" then
       return { status = "Degraded", message = conditions.Stalled.message }
-    elseif obj.spec.paused or status.phase == "Hibernated" then
+    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" then
       return { status = "Suspended", message = conditions.Ready.message }
     elseif conditions.Ready.status == "True" then
       return { status = "Healthy", message = conditions.Ready.message }
@@ -43,7 +43,7 @@ data:
 
     if conditions.Stalled.status == "True" then
       return { status = "Degraded", message = conditions.Stalled.message }
-    elseif obj.spec.paused or status.phase == "Hibernated" then
+    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" then
       return { status = "Suspended", message = conditions.Ready.message }
     elseif conditions.Ready.status == "True" then
       return { status = "Healthy", message = conditions.Ready.message }
@@ -67,7 +67,7 @@ data:
 
     if conditions.Stalled.status == "True" then
       return { status = "Degraded", message = conditions.Stalled.message }
-    elseif obj.spec.paused or status.phase == "Hibernated" then
+    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" then
       return { status = "Suspended", message = conditions.Ready.message }
     elseif conditions.Ready.status == "True" then
       return { status = "Healthy", message = conditions.Ready.message }
@@ -91,7 +91,7 @@ data:
 
     if conditions.Stalled.status == "True" then
       return { status = "Degraded", message = conditions.Stalled.message }
-    elseif obj.spec.paused or status.phase == "Hibernated" then
+    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" then
       return { status = "Suspended", message = conditions.Ready.message }
     elseif conditions.Ready.status == "True" then
       return { status = "Healthy", message = conditions.Ready.message }
@@ -115,7 +115,7 @@ data:
 
     if conditions.Stalled.status == "True" then
       return { status = "Degraded", message = conditions.Stalled.message }
-    elseif obj.spec.paused or status.phase == "Hibernated" then
+    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" then
       return { status = "Suspended", message = conditions.Ready.message }
     elseif conditions.Ready.status == "True" then
       return { status = "Healthy", message = conditions.Ready.message }
@@ -139,7 +139,7 @@ data:
 
     if conditions.Stalled.status == "True" then
       return { status = "Degraded", message = conditions.Stalled.message }
-    elseif obj.spec.paused or status.phase == "Hibernated" then
+    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" then
       return { status = "Suspended", message = conditions.Ready.message }
     elseif conditions.Ready.status == "True" then
       return { status = "Healthy", message = conditions.Ready.message }

@@ -15,7 +15,7 @@ end
 
 if conditions.Stalled.status == "True" then
   return { status = "Degraded", message = conditions.Stalled.message }
-elseif obj.spec.paused or status.phase == "Hibernated" then
+elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" then
   return { status = "Suspended", message = conditions.Ready.message }
 elseif conditions.Ready.status == "True" then
   return { status = "Healthy", message = conditions.Ready.message }

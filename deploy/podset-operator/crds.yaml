@@ -56,6 +56,29 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              podReplacementPolicy:
+                description: |-
+                  When a pod that is being deleted is replaced. TerminationStarted, the default, replaces it at once. With
+                  TerminationComplete, no more than `replicas` plus `maxSurge` pods run, terminating ones included.
+                enum:
+                - TerminationStarted
+                - TerminationComplete
+                - null
+                nullable: true
+                type: string
+              podsToDelete:
+                description: |-
+                  Names of pods to delete at once. They are replaced, unless the same edit lowers `replicas`. Names that are not
+                  of this set's pods are ignored, and no new pod gets a listed name. The operator never removes an entry.
+                items:
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a pod's name as in status.podNames, without pod/ or a namespace
+                    rule: self != '' && !self.contains('/')
+                maxItems: 10000
+                nullable: true
+                type: array
               replicas:
                 description: Required. How many pods there should be, from 0 to 10000.
                 format: int32
@@ -115,9 +138,6 @@ spec:
                                   expressions specified by this field, but it may choose a node that violates one or
                                   more of the expressions.
                                 items:
-                                  description: >-
-                                    An empty preferred scheduling term matches all objects with implicit weight 0
-                                    (i.e.
                                   properties:
                                     preference:
                                       description: A node selector term, associated with the corresponding weight.
@@ -125,9 +145,6 @@ spec:
                                         matchExpressions:
                                           description: A list of node selector requirements by node's labels.
                                           items:
-                                            description: >-
-                                              A node selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: The label key that the selector applies to.
@@ -148,9 +165,6 @@ spec:
                                         matchFields:
                                           description: A list of node selector requirements by node's fields.
                                           items:
-                                            description: >-
-                                              A node selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: The label key that the selector applies to.
@@ -188,14 +202,10 @@ spec:
                                   nodeSelectorTerms:
                                     description: Required.
                                     items:
-                                      description: A null or empty node selector term matches no objects.
                                       properties:
                                         matchExpressions:
                                           description: A list of node selector requirements by node's labels.
                                           items:
-                                            description: >-
-                                              A node selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: The label key that the selector applies to.
@@ -216,9 +226,6 @@ spec:
                                         matchFields:
                                           description: A list of node selector requirements by node's fields.
                                           items:
-                                            description: >-
-                                              A node selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: The label key that the selector applies to.
@@ -253,9 +260,6 @@ spec:
                                   expressions specified by this field, but it may choose a node that violates one or
                                   more of the expressions.
                                 items:
-                                  description: >-
-                                    The weights of all of the matched WeightedPodAffinityTerm fields are added
-                                    per-node to find the most preferred node(s)
                                   properties:
                                     podAffinityTerm:
                                       description: Required.
@@ -266,9 +270,6 @@ spec:
                                             matchExpressions:
                                               description: matchExpressions is a list of label selector requirements.
                                               items:
-                                                description: >-
-                                                  A label selector requirement is a selector that contains values, a key, and an
-                                                  operator that relates the key and values.
                                                 properties:
                                                   key:
                                                     description: key is the label key that the selector applies to.
@@ -312,9 +313,6 @@ spec:
                                             matchExpressions:
                                               description: matchExpressions is a list of label selector requirements.
                                               items:
-                                                description: >-
-                                                  A label selector requirement is a selector that contains values, a key, and an
-                                                  operator that relates the key and values.
                                                 properties:
                                                   key:
                                                     description: key is the label key that the selector applies to.
@@ -369,12 +367,6 @@ spec:
                                   If the affinity requirements specified by this field are not met at scheduling
                                   time, the pod will not be scheduled onto the node.
                                 items:
-                                  description: >-
-                                    Defines a set of pods (namely those matching the labelSelector relative to the
-                                    given namespace(s)) that this pod should be co-located (affinity) or not
-                                    co-located (anti-affinity) with, where co-located is defined as running on a node whose
-                                    value of the label with key <topologyKey> matches that of any node on which a pod
-                                    of the set of pods is running
                                   properties:
                                     labelSelector:
                                       description: A label query over a set of resources, in this case pods.
@@ -382,9 +374,6 @@ spec:
                                         matchExpressions:
                                           description: matchExpressions is a list of label selector requirements.
                                           items:
-                                            description: >-
-                                              A label selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: key is the label key that the selector applies to.
@@ -428,9 +417,6 @@ spec:
                                         matchExpressions:
                                           description: matchExpressions is a list of label selector requirements.
                                           items:
-                                            description: >-
-                                              A label selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: key is the label key that the selector applies to.
@@ -482,9 +468,6 @@ spec:
                                   anti-affinity expressions specified by this field, but it may choose a node that violates
                                   one or more of the expressions.
                                 items:
-                                  description: >-
-                                    The weights of all of the matched WeightedPodAffinityTerm fields are added
-                                    per-node to find the most preferred node(s)
                                   properties:
                                     podAffinityTerm:
                                       description: Required.
@@ -495,9 +478,6 @@ spec:
                                             matchExpressions:
                                               description: matchExpressions is a list of label selector requirements.
                                               items:
-                                                description: >-
-                                                  A label selector requirement is a selector that contains values, a key, and an
-                                                  operator that relates the key and values.
                                                 properties:
                                                   key:
                                                     description: key is the label key that the selector applies to.
@@ -541,9 +521,6 @@ spec:
                                             matchExpressions:
                                               description: matchExpressions is a list of label selector requirements.
                                               items:
-                                                description: >-
-                                                  A label selector requirement is a selector that contains values, a key, and an
-                                                  operator that relates the key and values.
                                                 properties:
                                                   key:
                                                     description: key is the label key that the selector applies to.
@@ -598,12 +575,6 @@ spec:
                                   If the anti-affinity requirements specified by this field are not met at
                                   scheduling time, the pod will not be scheduled onto the node.
                                 items:
-                                  description: >-
-                                    Defines a set of pods (namely those matching the labelSelector relative to the
-                                    given namespace(s)) that this pod should be co-located (affinity) or not
-                                    co-located (anti-affinity) with, where co-located is defined as running on a node whose
-                                    value of the label with key <topologyKey> matches that of any node on which a pod
-                                    of the set of pods is running
                                   properties:
                                     labelSelector:
                                       description: A label query over a set of resources, in this case pods.
@@ -611,9 +582,6 @@ spec:
                                         matchExpressions:
                                           description: matchExpressions is a list of label selector requirements.
                                           items:
-                                            description: >-
-                                              A label selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: key is the label key that the selector applies to.
@@ -657,9 +625,6 @@ spec:
                                         matchExpressions:
                                           description: matchExpressions is a list of label selector requirements.
                                           items:
-                                            description: >-
-                                              A label selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: key is the label key that the selector applies to.
@@ -726,7 +691,6 @@ spec:
                             env:
                               description: List of environment variables to set in the container. Cannot be updated.
                               items:
-                                description: EnvVar represents an environment variable present in a Container.
                                 properties:
                                   name:
                                     description: Name of the environment variable.
@@ -795,8 +759,8 @@ spec:
                                             type: string
                                           divisor:
                                             description: Specifies the output format of the exposed resources, defaults to "1"
-                                            nullable: true
-                                            x-kubernetes-int-or-string: true
+                                            pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                            x-kubernetes-preserve-unknown-fields: true
                                           resource:
                                             description: "Required: resource to select"
                                             type: string
@@ -832,7 +796,6 @@ spec:
                                 will take precedence. Values defined by an Env with a duplicate key will take
                                 precedence. Cannot be updated.
                               items:
-                                description: EnvFromSource represents the source of a set of ConfigMaps or Secrets
                                 properties:
                                   configMapRef:
                                     description: The ConfigMap to select from
@@ -897,7 +860,6 @@ spec:
                                         httpHeaders:
                                           description: Custom headers to set in the request.
                                           items:
-                                            description: HTTPHeader describes a custom header to be used in HTTP probes
                                             properties:
                                               name:
                                                 description: The header field name.
@@ -971,7 +933,6 @@ spec:
                                         httpHeaders:
                                           description: Custom headers to set in the request.
                                           items:
-                                            description: HTTPHeader describes a custom header to be used in HTTP probes
                                             properties:
                                               name:
                                                 description: The header field name.
@@ -1069,7 +1030,6 @@ spec:
                                     httpHeaders:
                                       description: Custom headers to set in the request.
                                       items:
-                                        description: HTTPHeader describes a custom header to be used in HTTP probes
                                         properties:
                                           name:
                                             description: The header field name.
@@ -1146,7 +1106,6 @@ spec:
                                 Modifying this array with strategic merge patch may corrupt the data. For more
                                 information See https://github.com/kubernetes/kubernetes/issues/108255. Cannot be updated.
                               items:
-                                description: ContainerPort represents a network port in a single container.
                                 properties:
                                   containerPort:
                                     description: Number of port to expose on the pod's IP address.
@@ -1215,7 +1174,6 @@ spec:
                                     httpHeaders:
                                       description: Custom headers to set in the request.
                                       items:
-                                        description: HTTPHeader describes a custom header to be used in HTTP probes
                                         properties:
                                           name:
                                             description: The header field name.
@@ -1282,7 +1240,6 @@ spec:
                             resizePolicy:
                               description: Resources resize policy for the container.
                               items:
-                                description: ContainerResizePolicy represents resource resize policy for the container.
                                 properties:
                                   resourceName:
                                     description: Name of the resource to which this resource resize policy applies.
@@ -1303,7 +1260,6 @@ spec:
                                     Claims lists the names of resources, defined in spec.resourceClaims, that are
                                     used by this container.
                                   items:
-                                    description: ResourceClaim references one entry in PodSpec.ResourceClaims.
                                     properties:
                                       name:
                                         description: >-
@@ -1318,17 +1274,31 @@ spec:
                                     type: object
                                   type: array
                                 limits:
-                                  additionalProperties:
-                                    description: Quantity is a fixed-point representation of a number.
-                                    x-kubernetes-int-or-string: true
                                   description: Limits describes the maximum amount of compute resources allowed.
+                                  properties:
+                                    cpu:
+                                      description: Such as 500m or 0.5.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    memory:
+                                      description: Such as 512Mi.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-int-or-string: true
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 requests:
-                                  additionalProperties:
-                                    description: Quantity is a fixed-point representation of a number.
-                                    x-kubernetes-int-or-string: true
                                   description: Requests describes the minimum amount of compute resources required.
+                                  properties:
+                                    cpu:
+                                      description: Such as 500m or 0.5.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    memory:
+                                      description: Such as 512Mi.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-int-or-string: true
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
                             restartPolicy:
                               description: "RestartPolicy defines the restart behavior of individual containers in a pod. This overrides the pod-level restart policy. When this field is not specified, the restart behavior is defined by the Pod's restart policy and the container type. Additionally, setting the RestartPolicy as \"Always\" for the init container will have the following effect: this init container will be continually restarted on exit until all regular containers have terminated. Once all regular containers have completed, all init containers with restartPolicy \"Always\" will be shut down. This lifecycle differs from normal init containers and is often referred to as a \"sidecar\" container. Although this init container still starts in the init container sequence, it does not wait for the container to complete before proceeding to the next init container. Instead, the next init container starts immediately after this init container is started, or after any startupProbe has successfully completed."
@@ -1336,7 +1306,6 @@ spec:
                             restartPolicyRules:
                               description: "Represents a list of rules to be checked to determine if the container should be restarted on exit. The rules are evaluated in order. Once a rule matches a container exit condition, the remaining rules are ignored. If no rule matches the container exit condition, the Container-level restart policy determines the whether the container is restarted or not. Constraints on the rules: - At most 20 rules are allowed. - Rules can have the same action. - Identical rules are not forbidden in validations. When rules are specified, container MUST set RestartPolicy explicitly even it if matches the Pod's RestartPolicy."
                               items:
-                                description: ContainerRestartRule describes how a container exit is handled.
                                 properties:
                                   action:
                                     description: >-
@@ -1514,7 +1483,6 @@ spec:
                                     httpHeaders:
                                       description: Custom headers to set in the request.
                                       items:
-                                        description: HTTPHeader describes a custom header to be used in HTTP probes
                                         properties:
                                           name:
                                             description: The header field name.
@@ -1615,7 +1583,6 @@ spec:
                             volumeDevices:
                               description: volumeDevices is the list of block devices to be used by the container.
                               items:
-                                description: volumeDevice describes a mapping of a raw block device within a container.
                                 properties:
                                   devicePath:
                                     description: >-
@@ -1633,7 +1600,6 @@ spec:
                             volumeMounts:
                               description: Pod volumes to mount into the container's filesystem. Cannot be updated.
                               items:
-                                description: VolumeMount describes a mounting of a Volume within a container.
                                 properties:
                                   mountPath:
                                     description: Path within the container at which the volume should be mounted.
@@ -1699,7 +1665,6 @@ spec:
                               generated from DNSPolicy. Duplicated entries will be removed. Resolution options given
                               in Options will override those that appear in the base DNSPolicy.
                             items:
-                              description: PodDNSConfigOption defines DNS resolver options of a pod.
                               properties:
                                 name:
                                   description: Name is this DNS resolver option's name.
@@ -1810,7 +1775,6 @@ spec:
                             env:
                               description: List of environment variables to set in the container. Cannot be updated.
                               items:
-                                description: EnvVar represents an environment variable present in a Container.
                                 properties:
                                   name:
                                     description: Name of the environment variable.
@@ -1879,8 +1843,8 @@ spec:
                                             type: string
                                           divisor:
                                             description: Specifies the output format of the exposed resources, defaults to "1"
-                                            nullable: true
-                                            x-kubernetes-int-or-string: true
+                                            pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                            x-kubernetes-preserve-unknown-fields: true
                                           resource:
                                             description: "Required: resource to select"
                                             type: string
@@ -1916,7 +1880,6 @@ spec:
                                 will take precedence. Values defined by an Env with a duplicate key will take
                                 precedence. Cannot be updated.
                               items:
-                                description: EnvFromSource represents the source of a set of ConfigMaps or Secrets
                                 properties:
                                   configMapRef:
                                     description: The ConfigMap to select from
@@ -1981,7 +1944,6 @@ spec:
                                         httpHeaders:
                                           description: Custom headers to set in the request.
                                           items:
-                                            description: HTTPHeader describes a custom header to be used in HTTP probes
                                             properties:
                                               name:
                                                 description: The header field name.
@@ -2055,7 +2017,6 @@ spec:
                                         httpHeaders:
                                           description: Custom headers to set in the request.
                                           items:
-                                            description: HTTPHeader describes a custom header to be used in HTTP probes
                                             properties:
                                               name:
                                                 description: The header field name.
@@ -2153,7 +2114,6 @@ spec:
                                     httpHeaders:
                                       description: Custom headers to set in the request.
                                       items:
-                                        description: HTTPHeader describes a custom header to be used in HTTP probes
                                         properties:
                                           name:
                                             description: The header field name.
@@ -2230,7 +2190,6 @@ spec:
                                 Modifying this array with strategic merge patch may corrupt the data. For more
                                 information See https://github.com/kubernetes/kubernetes/issues/108255. Cannot be updated.
                               items:
-                                description: ContainerPort represents a network port in a single container.
                                 properties:
                                   containerPort:
                                     description: Number of port to expose on the pod's IP address.
@@ -2299,7 +2258,6 @@ spec:
                                     httpHeaders:
                                       description: Custom headers to set in the request.
                                       items:
-                                        description: HTTPHeader describes a custom header to be used in HTTP probes
                                         properties:
                                           name:
                                             description: The header field name.
@@ -2366,7 +2324,6 @@ spec:
                             resizePolicy:
                               description: Resources resize policy for the container.
                               items:
-                                description: ContainerResizePolicy represents resource resize policy for the container.
                                 properties:
                                   resourceName:
                                     description: Name of the resource to which this resource resize policy applies.
@@ -2387,7 +2344,6 @@ spec:
                                     Claims lists the names of resources, defined in spec.resourceClaims, that are
                                     used by this container.
                                   items:
-                                    description: ResourceClaim references one entry in PodSpec.ResourceClaims.
                                     properties:
                                       name:
                                         description: >-
@@ -2402,17 +2358,31 @@ spec:
                                     type: object
                                   type: array
                                 limits:
-                                  additionalProperties:
-                                    description: Quantity is a fixed-point representation of a number.
-                                    x-kubernetes-int-or-string: true
                                   description: Limits describes the maximum amount of compute resources allowed.
+                                  properties:
+                                    cpu:
+                                      description: Such as 500m or 0.5.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    memory:
+                                      description: Such as 512Mi.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-int-or-string: true
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 requests:
-                                  additionalProperties:
-                                    description: Quantity is a fixed-point representation of a number.
-                                    x-kubernetes-int-or-string: true
                                   description: Requests describes the minimum amount of compute resources required.
+                                  properties:
+                                    cpu:
+                                      description: Such as 500m or 0.5.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    memory:
+                                      description: Such as 512Mi.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-int-or-string: true
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
                             restartPolicy:
                               description: "RestartPolicy defines the restart behavior of individual containers in a pod. This overrides the pod-level restart policy. When this field is not specified, the restart behavior is defined by the Pod's restart policy and the container type. Additionally, setting the RestartPolicy as \"Always\" for the init container will have the following effect: this init container will be continually restarted on exit until all regular containers have terminated. Once all regular containers have completed, all init containers with restartPolicy \"Always\" will be shut down. This lifecycle differs from normal init containers and is often referred to as a \"sidecar\" container. Although this init container still starts in the init container sequence, it does not wait for the container to complete before proceeding to the next init container. Instead, the next init container starts immediately after this init container is started, or after any startupProbe has successfully completed."
@@ -2420,7 +2390,6 @@ spec:
                             restartPolicyRules:
                               description: "Represents a list of rules to be checked to determine if the container should be restarted on exit. The rules are evaluated in order. Once a rule matches a container exit condition, the remaining rules are ignored. If no rule matches the container exit condition, the Container-level restart policy determines the whether the container is restarted or not. Constraints on the rules: - At most 20 rules are allowed. - Rules can have the same action. - Identical rules are not forbidden in validations. When rules are specified, container MUST set RestartPolicy explicitly even it if matches the Pod's RestartPolicy."
                               items:
-                                description: ContainerRestartRule describes how a container exit is handled.
                                 properties:
                                   action:
                                     description: >-
@@ -2598,7 +2567,6 @@ spec:
                                     httpHeaders:
                                       description: Custom headers to set in the request.
                                       items:
-                                        description: HTTPHeader describes a custom header to be used in HTTP probes
                                         properties:
                                           name:
                                             description: The header field name.
@@ -2699,7 +2667,6 @@ spec:
                             volumeDevices:
                               description: volumeDevices is the list of block devices to be used by the container.
                               items:
-                                description: volumeDevice describes a mapping of a raw block device within a container.
                                 properties:
                                   devicePath:
                                     description: >-
@@ -2717,7 +2684,6 @@ spec:
                             volumeMounts:
                               description: Pod volumes to mount into the container's filesystem. Cannot be updated.
                               items:
-                                description: VolumeMount describes a mounting of a Volume within a container.
                                 properties:
                                   mountPath:
                                     description: Path within the container at which the volume should be mounted.
@@ -2794,45 +2760,9 @@ spec:
                         type: object
                       overhead:
                         additionalProperties:
-                          description: |-
-                            Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                            The serialization format is:
-
-                            ``` <quantity>        ::= <signedNumber><suffix>
-
-                            	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                            <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                            	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                            <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                            	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                            <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                            No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                            When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                            Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                            - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                            The sign will be omitted unless the number is negative.
-
-                            Examples:
-
-                            - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                            Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                            Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                            This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
-                          x-kubernetes-int-or-string: true
+                          description: A quantity, such as 1Gi.
+                          pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                          x-kubernetes-preserve-unknown-fields: true
                         description: "Overhead represents the resource overhead associated with running a pod for a given RuntimeClass. This field will be autopopulated at admission time by the RuntimeClass admission controller. If the RuntimeClass admission controller is enabled, overhead must not be set in Pod create requests. The RuntimeClass admission controller will reject Pod create requests which have the overhead already set. If RuntimeClass is configured and selected in the PodSpec, Overhead will be set to the value defined in the corresponding RuntimeClass, otherwise it will remain unset and treated as zero. More info: https://git.k8s.io/enhancements/keps/sig-node/688-pod-overhead/README.md"
                         type: object
                       preemptionPolicy:
@@ -2924,7 +2854,6 @@ spec:
 
                               This field is immutable. It can only be set for containers.
                             items:
-                              description: ResourceClaim references one entry in PodSpec.ResourceClaims.
                               properties:
                                 name:
                                   description: >-
@@ -2939,91 +2868,31 @@ spec:
                               type: object
                             type: array
                           limits:
-                            additionalProperties:
-                              description: |-
-                                Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                                The serialization format is:
-
-                                ``` <quantity>        ::= <signedNumber><suffix>
-
-                                	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                                <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                                	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                                <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                                	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                                <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                                No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                                When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                                Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                                - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                                The sign will be omitted unless the number is negative.
-
-                                Examples:
-
-                                - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                                Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                                Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                                This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
-                              x-kubernetes-int-or-string: true
                             description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                            properties:
+                              cpu:
+                                description: Such as 500m or 0.5.
+                                pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                x-kubernetes-preserve-unknown-fields: true
+                              memory:
+                                description: Such as 512Mi.
+                                pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                x-kubernetes-int-or-string: true
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           requests:
-                            additionalProperties:
-                              description: |-
-                                Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                                The serialization format is:
-
-                                ``` <quantity>        ::= <signedNumber><suffix>
-
-                                	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                                <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                                	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                                <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                                	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                                <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                                No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                                When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                                Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                                - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                                The sign will be omitted unless the number is negative.
-
-                                Examples:
-
-                                - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                                Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                                Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                                This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
-                              x-kubernetes-int-or-string: true
                             description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                            properties:
+                              cpu:
+                                description: Such as 500m or 0.5.
+                                pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                x-kubernetes-preserve-unknown-fields: true
+                              memory:
+                                description: Such as 512Mi.
+                                pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                x-kubernetes-int-or-string: true
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                         type: object
                       restartPolicy:
                         description: "Restart policy for all containers within the pod. One of Always, OnFailure, Never. In some contexts, only a subset of those values may be permitted. Default to Always. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle/#restart-policy"
@@ -3185,7 +3054,6 @@ spec:
                               unsupported sysctls (by the container runtime) might fail to launch. Note that this field
                               cannot be set when spec.os.name is windows.
                             items:
-                              description: Sysctl defines a kernel parameter to be set
                               properties:
                                 name:
                                   description: Name of a property to set
@@ -3318,9 +3186,6 @@ spec:
                                 matchExpressions:
                                   description: matchExpressions is a list of label selector requirements.
                                   items:
-                                    description: >-
-                                      A label selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
                                     properties:
                                       key:
                                         description: key is the label key that the selector applies to.
@@ -3539,7 +3404,6 @@ spec:
                                     ConfigMap will be projected into the volume as a file whose name is the key and
                                     content is the value.
                                   items:
-                                    description: Maps a string key to a path within a volume.
                                     properties:
                                       key:
                                         description: key is the key to project.
@@ -3613,9 +3477,6 @@ spec:
                                 items:
                                   description: Items is a list of downward API volume file
                                   items:
-                                    description: >-
-                                      DownwardAPIVolumeFile represents information to create the file containing the
-                                      pod field
                                     properties:
                                       fieldRef:
                                         description: "Required: Selects a field of the pod: only annotations, labels, name, namespace and uid are supported."
@@ -3644,8 +3505,8 @@ spec:
                                             type: string
                                           divisor:
                                             description: Specifies the output format of the exposed resources, defaults to "1"
-                                            nullable: true
-                                            x-kubernetes-int-or-string: true
+                                            pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                            x-kubernetes-preserve-unknown-fields: true
                                           resource:
                                             description: "Required: resource to select"
                                             type: string
@@ -3667,8 +3528,8 @@ spec:
                                   description: >-
                                     sizeLimit is the total amount of local storage required for this EmptyDir
                                     volume.
-                                  nullable: true
-                                  x-kubernetes-int-or-string: true
+                                  pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
                             ephemeral:
                               description: |-
@@ -3746,9 +3607,6 @@ spec:
                                             ManagedFields maps workflow-id and version to the set of fields that are
                                             managed by that workflow.
                                           items:
-                                            description: >-
-                                              ManagedFieldsEntry is a workflow-id, a FieldSet and the group version of the
-                                              resource that the fieldset applies to.
                                             properties:
                                               apiVersion:
                                                 description: APIVersion defines the version of this resource that this field set applies to.
@@ -3789,7 +3647,6 @@ spec:
                                         ownerReferences:
                                           description: List of objects depended by this object.
                                           items:
-                                            description: OwnerReference contains enough information to let you identify an owning object.
                                             properties:
                                               apiVersion:
                                                 description: API version of the referent.
@@ -3883,14 +3740,14 @@ spec:
                                           properties:
                                             limits:
                                               additionalProperties:
-                                                description: Quantity is a fixed-point representation of a number.
-                                                x-kubernetes-int-or-string: true
+                                                pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                                x-kubernetes-preserve-unknown-fields: true
                                               description: Limits describes the maximum amount of compute resources allowed.
                                               type: object
                                             requests:
                                               additionalProperties:
-                                                description: Quantity is a fixed-point representation of a number.
-                                                x-kubernetes-int-or-string: true
+                                                pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                                x-kubernetes-preserve-unknown-fields: true
                                               description: Requests describes the minimum amount of compute resources required.
                                               type: object
                                           type: object
@@ -3900,9 +3757,6 @@ spec:
                                             matchExpressions:
                                               description: matchExpressions is a list of label selector requirements.
                                               items:
-                                                description: >-
-                                                  A label selector requirement is a selector that contains values, a key, and an
-                                                  operator that relates the key and values.
                                                 properties:
                                                   key:
                                                     description: key is the label key that the selector applies to.
@@ -4217,7 +4071,6 @@ spec:
                                 sources:
                                   description: sources is the list of volume projections.
                                   items:
-                                    description: Projection that may be projected along with other supported volume types.
                                     properties:
                                       clusterTrustBundle:
                                         description: >-
@@ -4230,9 +4083,6 @@ spec:
                                               matchExpressions:
                                                 description: matchExpressions is a list of label selector requirements.
                                                 items:
-                                                  description: >-
-                                                    A label selector requirement is a selector that contains values, a key, and an
-                                                    operator that relates the key and values.
                                                   properties:
                                                     key:
                                                       description: key is the label key that the selector applies to.
@@ -4282,7 +4132,6 @@ spec:
                                               ConfigMap will be projected into the volume as a file whose name is the key and
                                               content is the value.
                                             items:
-                                              description: Maps a string key to a path within a volume.
                                               properties:
                                                 key:
                                                   description: key is the key to project.
@@ -4314,9 +4163,6 @@ spec:
                                           items:
                                             description: Items is a list of DownwardAPIVolume file
                                             items:
-                                              description: >-
-                                                DownwardAPIVolumeFile represents information to create the file containing the
-                                                pod field
                                               properties:
                                                 fieldRef:
                                                   description: "Required: Selects a field of the pod: only annotations, labels, name, namespace and uid are supported."
@@ -4345,8 +4191,8 @@ spec:
                                                       type: string
                                                     divisor:
                                                       description: Specifies the output format of the exposed resources, defaults to "1"
-                                                      nullable: true
-                                                      x-kubernetes-int-or-string: true
+                                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                                      x-kubernetes-preserve-unknown-fields: true
                                                     resource:
                                                       description: "Required: resource to select"
                                                       type: string
@@ -4395,7 +4241,6 @@ spec:
                                               Secret will be projected into the volume as a file whose name is the key and
                                               content is the value.
                                             items:
-                                              description: Maps a string key to a path within a volume.
                                               properties:
                                                 key:
                                                   description: key is the key to project.
@@ -4580,7 +4425,6 @@ spec:
                                     Secret will be projected into the volume as a file whose name is the key and
                                     content is the value.
                                   items:
-                                    description: Maps a string key to a path within a volume.
                                     properties:
                                       key:
                                         description: key is the key to project.
@@ -4663,15 +4507,24 @@ spec:
                 description: How pods are replaced when the template changes.
                 nullable: true
                 properties:
-                  maxUnavailable:
+                  maxSurge:
                     description: |-
-                      How many pods a rollout may leave unavailable: a number, or a percentage of `replicas`, which is rounded
-                      down but never to 0. Default: 25%.
+                      How many pods a rollout may create above `replicas`: a number, or a percentage of `replicas`, which is rounded
+                      up. Default: 0.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be a number from 1 to 10000, or a percentage from 1% to 100%
-                      rule: "type(self) == int ? self >= 1 && self <= 10000 : self.matches('^(100|[1-9][0-9]?)%$')"
+                    - message: must be a number from 0 to 10000, or a percentage from 0% to 100%
+                      rule: "type(self) == int ? self >= 0 && self <= 10000 : self.matches('^(100|[1-9]?[0-9])%$')"
+                  maxUnavailable:
+                    description: |-
+                      How many pods a rollout may leave unavailable: a number, or a percentage of `replicas`, which is rounded
+                      down. Without `maxSurge` the default is 25%, and it is at least one pod. With `maxSurge` the default is 0.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 0 to 10000, or a percentage from 0% to 100%
+                      rule: "type(self) == int ? self >= 0 && self <= 10000 : self.matches('^(100|[1-9]?[0-9])%$')"
                   type:
                     description: >-
                       RollingUpdate, the default, replaces outdated pods by itself. OnDelete waits
@@ -4683,6 +4536,13 @@ spec:
                     nullable: true
                     type: string
                 type: object
+                x-kubernetes-validations:
+                - message: >-
+                    maxUnavailable may be 0 only if maxSurge is above 0, or a rollout could never
+                    replace a pod
+                  rule: "!has(self.maxUnavailable) || !(type(self.maxUnavailable) == int ? self.maxUnavailable == 0 : self.maxUnavailable == '0%') || (has(self.maxSurge) && !(type(self.maxSurge) == int ? self.maxSurge == 0 : self.maxSurge == '0%'))"
+                - message: "maxSurge needs the type RollingUpdate: with OnDelete there is no rollout to add pods for"
+                  rule: "!has(self.type) || self.type != 'OnDelete' || !(has(self.maxSurge) && !(type(self.maxSurge) == int ? self.maxSurge == 0 : self.maxSurge == '0%'))"
             type: object
           status:
             default:

@@ -46,6 +46,12 @@ spec:
           spec:
             description: What to run, and how to reach it. Only `image` is required.
             properties:
+              adopt:
+                description: >-
+                  Takes over the Deployment, Service and other objects that have the names of
+                  this app's, if they have no owner.
+                nullable: true
+                type: boolean
               affinity:
                 description: The pods' node affinity, pod affinity and pod anti-affinity.
                 nullable: true
@@ -57,17 +63,8 @@ spec:
                         description: >-
                           The scheduler will prefer to schedule pods to nodes that satisfy the affinity
                           expressions specified by this field, but it may choose a node that violates one or
-                          more of the expressions. The node that is most preferred is the one with the
-                          greatest sum of weights, i.e. for each node that meets all of the scheduling
-                          requirements (resource request, requiredDuringScheduling affinity expressions, etc.),
-                          compute a sum by iterating through the elements of this field and adding "weight"
-                          to the sum if the node matches the corresponding matchExpressions; the node(s)
-                          with the highest sum are the most preferred.
+                          more of the expressions.
                         items:
-                          description: >-
-                            An empty preferred scheduling term matches all objects with implicit weight 0
-                            (i.e. it's a no-op). A null preferred scheduling term matches no objects (i.e. is
-                            also a no-op).
                           properties:
                             preference:
                               description: A node selector term, associated with the corresponding weight.
@@ -75,9 +72,6 @@ spec:
                                 matchExpressions:
                                   description: A list of node selector requirements by node's labels.
                                   items:
-                                    description: >-
-                                      A node selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
                                     properties:
                                       key:
                                         description: The label key that the selector applies to.
@@ -98,9 +92,6 @@ spec:
                                 matchFields:
                                   description: A list of node selector requirements by node's fields.
                                   items:
-                                    description: >-
-                                      A node selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
                                     properties:
                                       key:
                                         description: The label key that the selector applies to.
@@ -133,25 +124,15 @@ spec:
                       requiredDuringSchedulingIgnoredDuringExecution:
                         description: >-
                           If the affinity requirements specified by this field are not met at scheduling
-                          time, the pod will not be scheduled onto the node. If the affinity requirements
-                          specified by this field cease to be met at some point during pod execution (e.g.
-                          due to an update), the system may or may not try to eventually evict the pod from
-                          its node.
+                          time, the pod will not be scheduled onto the node.
                         properties:
                           nodeSelectorTerms:
-                            description: Required. A list of node selector terms. The terms are ORed.
+                            description: Required.
                             items:
-                              description: >-
-                                A null or empty node selector term matches no objects. The requirements of them
-                                are ANDed. The TopologySelectorTerm type implements a subset of the
-                                NodeSelectorTerm.
                               properties:
                                 matchExpressions:
                                   description: A list of node selector requirements by node's labels.
                                   items:
-                                    description: >-
-                                      A node selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
                                     properties:
                                       key:
                                         description: The label key that the selector applies to.
@@ -172,9 +153,6 @@ spec:
                                 matchFields:
                                   description: A list of node selector requirements by node's fields.
                                   items:
-                                    description: >-
-                                      A node selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
                                     properties:
                                       key:
                                         description: The label key that the selector applies to.
@@ -207,19 +185,11 @@ spec:
                         description: >-
                           The scheduler will prefer to schedule pods to nodes that satisfy the affinity
                           expressions specified by this field, but it may choose a node that violates one or
-                          more of the expressions. The node that is most preferred is the one with the
-                          greatest sum of weights, i.e. for each node that meets all of the scheduling
-                          requirements (resource request, requiredDuringScheduling affinity expressions, etc.),
-                          compute a sum by iterating through the elements of this field and adding "weight"
-                          to the sum if the node has pods which matches the corresponding podAffinityTerm;
-                          the node(s) with the highest sum are the most preferred.
+                          more of the expressions.
                         items:
-                          description: >-
-                            The weights of all of the matched WeightedPodAffinityTerm fields are added
-                            per-node to find the most preferred node(s)
                           properties:
                             podAffinityTerm:
-                              description: Required. A pod affinity term, associated with the corresponding weight.
+                              description: Required.
                               properties:
                                 labelSelector:
                                   description: A label query over a set of resources, in this case pods.
@@ -227,9 +197,6 @@ spec:
                                     matchExpressions:
                                       description: matchExpressions is a list of label selector requirements.
                                       items:
-                                        description: >-
-                                          A label selector requirement is a selector that contains values, a key, and an
-                                          operator that relates the key and values.
                                         properties:
                                           key:
                                             description: key is the label key that the selector applies to.
@@ -273,9 +240,6 @@ spec:
                                     matchExpressions:
                                       description: matchExpressions is a list of label selector requirements.
                                       items:
-                                        description: >-
-                                          A label selector requirement is a selector that contains values, a key, and an
-                                          operator that relates the key and values.
                                         properties:
                                           key:
                                             description: key is the label key that the selector applies to.
@@ -328,30 +292,15 @@ spec:
                       requiredDuringSchedulingIgnoredDuringExecution:
                         description: >-
                           If the affinity requirements specified by this field are not met at scheduling
-                          time, the pod will not be scheduled onto the node. If the affinity requirements
-                          specified by this field cease to be met at some point during pod execution (e.g.
-                          due to a pod label update), the system may or may not try to eventually evict the
-                          pod from its node. When there are multiple elements, the lists of nodes
-                          corresponding to each podAffinityTerm are intersected, i.e. all terms must be satisfied.
+                          time, the pod will not be scheduled onto the node.
                         items:
-                          description: >-
-                            Defines a set of pods (namely those matching the labelSelector relative to the
-                            given namespace(s)) that this pod should be co-located (affinity) or not
-                            co-located (anti-affinity) with, where co-located is defined as running on a node whose
-                            value of the label with key <topologyKey> matches that of any node on which a pod
-                            of the set of pods is running
                           properties:
                             labelSelector:
-                              description: >-
-                                A label query over a set of resources, in this case pods. If it's null, this
-                                PodAffinityTerm matches with no Pods.
+                              description: A label query over a set of resources, in this case pods.
                               properties:
                                 matchExpressions:
                                   description: matchExpressions is a list of label selector requirements.
                                   items:
-                                    description: >-
-                                      A label selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
                                     properties:
                                       key:
                                         description: key is the label key that the selector applies to.
@@ -378,42 +327,23 @@ spec:
                             matchLabelKeys:
                               description: >-
                                 MatchLabelKeys is a set of pod label keys to select which pods will be taken
-                                into consideration. The keys are used to lookup values from the incoming pod
-                                labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
-                                select the group of existing pods which pods will be taken into consideration for
-                                the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
-                                labels will be ignored. The default value is empty. The same key is forbidden to
-                                exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
-                                set when labelSelector isn't set.
+                                into consideration.
                               items:
                                 type: string
                               type: array
                             mismatchLabelKeys:
                               description: >-
                                 MismatchLabelKeys is a set of pod label keys to select which pods will be taken
-                                into consideration. The keys are used to lookup values from the incoming pod
-                                labels, those key-value labels are merged with `labelSelector` as `key notin
-                                (value)` to select the group of existing pods which pods will be taken into
-                                consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
-                                incoming pod labels will be ignored. The default value is empty. The same key is
-                                forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
-                                cannot be set when labelSelector isn't set.
+                                into consideration.
                               items:
                                 type: string
                               type: array
                             namespaceSelector:
-                              description: >-
-                                A label query over the set of namespaces that the term applies to. The term is
-                                applied to the union of the namespaces selected by this field and the ones listed
-                                in the namespaces field. null selector and null or empty namespaces list means
-                                "this pod's namespace". An empty selector ({}) matches all namespaces.
+                              description: A label query over the set of namespaces that the term applies to.
                               properties:
                                 matchExpressions:
                                   description: matchExpressions is a list of label selector requirements.
                                   items:
-                                    description: >-
-                                      A label selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
                                     properties:
                                       key:
                                         description: key is the label key that the selector applies to.
@@ -438,11 +368,7 @@ spec:
                                   type: object
                               type: object
                             namespaces:
-                              description: >-
-                                namespaces specifies a static list of namespace names that the term applies to.
-                                The term is applied to the union of the namespaces listed in this field and the
-                                ones selected by namespaceSelector. null or empty namespaces list and null
-                                namespaceSelector means "this pod's namespace".
+                              description: namespaces specifies a static list of namespace names that the term applies to.
                               items:
                                 type: string
                               type: array
@@ -451,8 +377,7 @@ spec:
                                 This pod should be co-located (affinity) or not co-located (anti-affinity) with
                                 the pods matching the labelSelector in the specified namespaces, where
                                 co-located is defined as running on a node whose value of the label with key topologyKey
-                                matches that of any node on which any of the selected pods is running. Empty
-                                topologyKey is not allowed.
+                                matches that of any node on which any of the selected pods is running.
                               type: string
                           required:
                           - topologyKey
@@ -468,19 +393,11 @@ spec:
                         description: >-
                           The scheduler will prefer to schedule pods to nodes that satisfy the
                           anti-affinity expressions specified by this field, but it may choose a node that violates
-                          one or more of the expressions. The node that is most preferred is the one with
-                          the greatest sum of weights, i.e. for each node that meets all of the scheduling
-                          requirements (resource request, requiredDuringScheduling anti-affinity expressions,
-                          etc.), compute a sum by iterating through the elements of this field and
-                          subtracting "weight" from the sum if the node has pods which matches the corresponding
-                          podAffinityTerm; the node(s) with the highest sum are the most preferred.
+                          one or more of the expressions.
                         items:
-                          description: >-
-                            The weights of all of the matched WeightedPodAffinityTerm fields are added
-                            per-node to find the most preferred node(s)
                           properties:
                             podAffinityTerm:
-                              description: Required. A pod affinity term, associated with the corresponding weight.
+                              description: Required.
                               properties:
                                 labelSelector:
                                   description: A label query over a set of resources, in this case pods.
@@ -488,9 +405,6 @@ spec:
                                     matchExpressions:
                                       description: matchExpressions is a list of label selector requirements.
                                       items:
-                                        description: >-
-                                          A label selector requirement is a selector that contains values, a key, and an
-                                          operator that relates the key and values.
                                         properties:
                                           key:
                                             description: key is the label key that the selector applies to.
@@ -534,9 +448,6 @@ spec:
                                     matchExpressions:
                                       description: matchExpressions is a list of label selector requirements.
                                       items:
-                                        description: >-
-                                          A label selector requirement is a selector that contains values, a key, and an
-                                          operator that relates the key and values.
                                         properties:
                                           key:
                                             description: key is the label key that the selector applies to.
@@ -589,31 +500,15 @@ spec:
                       requiredDuringSchedulingIgnoredDuringExecution:
                         description: >-
                           If the anti-affinity requirements specified by this field are not met at
-                          scheduling time, the pod will not be scheduled onto the node. If the anti-affinity
-                          requirements specified by this field cease to be met at some point during pod
-                          execution (e.g. due to a pod label update), the system may or may not try to eventually
-                          evict the pod from its node. When there are multiple elements, the lists of nodes
-                          corresponding to each podAffinityTerm are intersected, i.e. all terms must be
-                          satisfied.
+                          scheduling time, the pod will not be scheduled onto the node.
                         items:
-                          description: >-
-                            Defines a set of pods (namely those matching the labelSelector relative to the
-                            given namespace(s)) that this pod should be co-located (affinity) or not
-                            co-located (anti-affinity) with, where co-located is defined as running on a node whose
-                            value of the label with key <topologyKey> matches that of any node on which a pod
-                            of the set of pods is running
                           properties:
                             labelSelector:
-                              description: >-
-                                A label query over a set of resources, in this case pods. If it's null, this
-                                PodAffinityTerm matches with no Pods.
+                              description: A label query over a set of resources, in this case pods.
                               properties:
                                 matchExpressions:
                                   description: matchExpressions is a list of label selector requirements.
                                   items:
-                                    description: >-
-                                      A label selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
                                     properties:
                                       key:
                                         description: key is the label key that the selector applies to.
@@ -640,42 +535,23 @@ spec:
                             matchLabelKeys:
                               description: >-
                                 MatchLabelKeys is a set of pod label keys to select which pods will be taken
-                                into consideration. The keys are used to lookup values from the incoming pod
-                                labels, those key-value labels are merged with `labelSelector` as `key in (value)` to
-                                select the group of existing pods which pods will be taken into consideration for
-                                the incoming pod's pod (anti) affinity. Keys that don't exist in the incoming pod
-                                labels will be ignored. The default value is empty. The same key is forbidden to
-                                exist in both matchLabelKeys and labelSelector. Also, matchLabelKeys cannot be
-                                set when labelSelector isn't set.
+                                into consideration.
                               items:
                                 type: string
                               type: array
                             mismatchLabelKeys:
                               description: >-
                                 MismatchLabelKeys is a set of pod label keys to select which pods will be taken
-                                into consideration. The keys are used to lookup values from the incoming pod
-                                labels, those key-value labels are merged with `labelSelector` as `key notin
-                                (value)` to select the group of existing pods which pods will be taken into
-                                consideration for the incoming pod's pod (anti) affinity. Keys that don't exist in the
-                                incoming pod labels will be ignored. The default value is empty. The same key is
-                                forbidden to exist in both mismatchLabelKeys and labelSelector. Also, mismatchLabelKeys
-                                cannot be set when labelSelector isn't set.
+                                into consideration.
                               items:
                                 type: string
                               type: array
                             namespaceSelector:
-                              description: >-
-                                A label query over the set of namespaces that the term applies to. The term is
-                                applied to the union of the namespaces selected by this field and the ones listed
-                                in the namespaces field. null selector and null or empty namespaces list means
-                                "this pod's namespace". An empty selector ({}) matches all namespaces.
+                              description: A label query over the set of namespaces that the term applies to.
                               properties:
                                 matchExpressions:
                                   description: matchExpressions is a list of label selector requirements.
                                   items:
-                                    description: >-
-                                      A label selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
                                     properties:
                                       key:
                                         description: key is the label key that the selector applies to.
@@ -700,11 +576,7 @@ spec:
                                   type: object
                               type: object
                             namespaces:
-                              description: >-
-                                namespaces specifies a static list of namespace names that the term applies to.
-                                The term is applied to the union of the namespaces listed in this field and the
-                                ones selected by namespaceSelector. null or empty namespaces list and null
-                                namespaceSelector means "this pod's namespace".
+                              description: namespaces specifies a static list of namespace names that the term applies to.
                               items:
                                 type: string
                               type: array
@@ -713,8 +585,7 @@ spec:
                                 This pod should be co-located (affinity) or not co-located (anti-affinity) with
                                 the pods matching the labelSelector in the specified namespaces, where
                                 co-located is defined as running on a node whose value of the label with key topologyKey
-                                matches that of any node on which any of the selected pods is running. Empty
-                                topologyKey is not allowed.
+                                matches that of any node on which any of the selected pods is running.
                               type: string
                           required:
                           - topologyKey
@@ -736,6 +607,12 @@ spec:
                 description: Adds a HorizontalPodAutoscaler, which scales this WebApp.
                 nullable: true
                 properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the autoscaler.
+                    nullable: true
+                    type: object
                   behavior:
                     description: How fast to scale, as in a HorizontalPodAutoscaler.
                     nullable: true
@@ -747,11 +624,10 @@ spec:
                           window (i.e., the highest recommendation for the last 300sec is used).
                         properties:
                           policies:
-                            description: "policies is a list of potential scaling polices which can be used during scaling. If not set, use the default values: - For scale up: allow doubling the number of pods, or an absolute change of 4 pods in a 15s window. - For scale down: allow all pods to be removed in a 15s window."
+                            description: >-
+                              policies is a list of potential scaling polices which can be used during
+                              scaling.
                             items:
-                              description: >-
-                                HPAScalingPolicy is a single policy which must hold true for a specified past
-                                interval.
                               properties:
                                 periodSeconds:
                                   description: >-
@@ -773,21 +649,18 @@ spec:
                               type: object
                             type: array
                           selectPolicy:
-                            description: >-
-                              selectPolicy is used to specify which policy should be used. If not set, the
-                              default value Max is used.
+                            description: selectPolicy is used to specify which policy should be used.
                             type: string
                           stabilizationWindowSeconds:
-                            description: "stabilizationWindowSeconds is the number of seconds for which past recommendations should be considered while scaling up or scaling down. StabilizationWindowSeconds must be greater than or equal to zero and less than or equal to 3600 (one hour). If not set, use the default values: - For scale up: 0 (i.e. no stabilization is done). - For scale down: 300 (i.e. the stabilization window is 300 seconds long)."
+                            description: >-
+                              stabilizationWindowSeconds is the number of seconds for which past
+                              recommendations should be considered while scaling up or scaling down.
                             format: int32
                             type: integer
                           tolerance:
-                            description: |-
-                              tolerance is the tolerance on the ratio between the current and desired metric value under which no updates are made to the desired number of replicas (e.g. 0.01 for 1%). Must be greater than or equal to zero. If not set, the default cluster-wide tolerance is applied (by default 10%).
-
-                              For example, if autoscaling is configured with a memory consumption target of 100Mi, and scale-down and scale-up tolerances of 5% and 1% respectively, scaling will be triggered when the actual consumption falls below 95Mi or exceeds 101Mi.
-
-                              This is an alpha field and requires enabling the HPAConfigurableTolerance feature gate.
+                            description: >-
+                              tolerance is the tolerance on the ratio between the current and desired metric
+                              value under which no updates are made to the desired number of replicas (e.g.
                             nullable: true
                             x-kubernetes-int-or-string: true
                         type: object
@@ -799,11 +672,10 @@ spec:
                           No stabilization is used.
                         properties:
                           policies:
-                            description: "policies is a list of potential scaling polices which can be used during scaling. If not set, use the default values: - For scale up: allow doubling the number of pods, or an absolute change of 4 pods in a 15s window. - For scale down: allow all pods to be removed in a 15s window."
+                            description: >-
+                              policies is a list of potential scaling polices which can be used during
+                              scaling.
                             items:
-                              description: >-
-                                HPAScalingPolicy is a single policy which must hold true for a specified past
-                                interval.
                               properties:
                                 periodSeconds:
                                   description: >-
@@ -825,25 +697,31 @@ spec:
                               type: object
                             type: array
                           selectPolicy:
-                            description: >-
-                              selectPolicy is used to specify which policy should be used. If not set, the
-                              default value Max is used.
+                            description: selectPolicy is used to specify which policy should be used.
                             type: string
                           stabilizationWindowSeconds:
-                            description: "stabilizationWindowSeconds is the number of seconds for which past recommendations should be considered while scaling up or scaling down. StabilizationWindowSeconds must be greater than or equal to zero and less than or equal to 3600 (one hour). If not set, use the default values: - For scale up: 0 (i.e. no stabilization is done). - For scale down: 300 (i.e. the stabilization window is 300 seconds long)."
+                            description: >-
+                              stabilizationWindowSeconds is the number of seconds for which past
+                              recommendations should be considered while scaling up or scaling down.
                             format: int32
                             type: integer
                           tolerance:
-                            description: |-
-                              tolerance is the tolerance on the ratio between the current and desired metric value under which no updates are made to the desired number of replicas (e.g. 0.01 for 1%). Must be greater than or equal to zero. If not set, the default cluster-wide tolerance is applied (by default 10%).
-
-                              For example, if autoscaling is configured with a memory consumption target of 100Mi, and scale-down and scale-up tolerances of 5% and 1% respectively, scaling will be triggered when the actual consumption falls below 95Mi or exceeds 101Mi.
-
-                              This is an alpha field and requires enabling the HPAConfigurableTolerance feature gate.
+                            description: >-
+                              tolerance is the tolerance on the ratio between the current and desired metric
+                              value under which no updates are made to the desired number of replicas (e.g.
                             nullable: true
                             x-kubernetes-int-or-string: true
                         type: object
                     type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: More labels for the autoscaler.
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the label app.kubernetes.io/managed-by is set by the operator
+                      rule: "!('app.kubernetes.io/managed-by' in self)"
                   maxReplicas:
                     description: The maximum number of pods.
                     format: int32
@@ -885,15 +763,15 @@ spec:
                                   description: >-
                                     averageValue is the target value of the average of the metric across all
                                     relevant pods (as a quantity)
-                                  nullable: true
-                                  x-kubernetes-int-or-string: true
+                                  pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type:
                                   description: type represents whether the metric type is Utilization, Value, or AverageValue
                                   type: string
                                 value:
                                   description: value is the target value of the metric (as a quantity).
-                                  nullable: true
-                                  x-kubernetes-int-or-string: true
+                                  pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                  x-kubernetes-preserve-unknown-fields: true
                               required:
                               - type
                               type: object
@@ -924,9 +802,6 @@ spec:
                                     matchExpressions:
                                       description: matchExpressions is a list of label selector requirements.
                                       items:
-                                        description: >-
-                                          A label selector requirement is a selector that contains values, a key, and an
-                                          operator that relates the key and values.
                                         properties:
                                           key:
                                             description: key is the label key that the selector applies to.
@@ -967,15 +842,15 @@ spec:
                                   description: >-
                                     averageValue is the target value of the average of the metric across all
                                     relevant pods (as a quantity)
-                                  nullable: true
-                                  x-kubernetes-int-or-string: true
+                                  pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type:
                                   description: type represents whether the metric type is Utilization, Value, or AverageValue
                                   type: string
                                 value:
                                   description: value is the target value of the metric (as a quantity).
-                                  nullable: true
-                                  x-kubernetes-int-or-string: true
+                                  pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                  x-kubernetes-preserve-unknown-fields: true
                               required:
                               - type
                               type: object
@@ -1021,9 +896,6 @@ spec:
                                     matchExpressions:
                                       description: matchExpressions is a list of label selector requirements.
                                       items:
-                                        description: >-
-                                          A label selector requirement is a selector that contains values, a key, and an
-                                          operator that relates the key and values.
                                         properties:
                                           key:
                                             description: key is the label key that the selector applies to.
@@ -1064,15 +936,15 @@ spec:
                                   description: >-
                                     averageValue is the target value of the average of the metric across all
                                     relevant pods (as a quantity)
-                                  nullable: true
-                                  x-kubernetes-int-or-string: true
+                                  pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type:
                                   description: type represents whether the metric type is Utilization, Value, or AverageValue
                                   type: string
                                 value:
                                   description: value is the target value of the metric (as a quantity).
-                                  nullable: true
-                                  x-kubernetes-int-or-string: true
+                                  pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                  x-kubernetes-preserve-unknown-fields: true
                               required:
                               - type
                               type: object
@@ -1102,9 +974,6 @@ spec:
                                     matchExpressions:
                                       description: matchExpressions is a list of label selector requirements.
                                       items:
-                                        description: >-
-                                          A label selector requirement is a selector that contains values, a key, and an
-                                          operator that relates the key and values.
                                         properties:
                                           key:
                                             description: key is the label key that the selector applies to.
@@ -1145,15 +1014,15 @@ spec:
                                   description: >-
                                     averageValue is the target value of the average of the metric across all
                                     relevant pods (as a quantity)
-                                  nullable: true
-                                  x-kubernetes-int-or-string: true
+                                  pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type:
                                   description: type represents whether the metric type is Utilization, Value, or AverageValue
                                   type: string
                                 value:
                                   description: value is the target value of the metric (as a quantity).
-                                  nullable: true
-                                  x-kubernetes-int-or-string: true
+                                  pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                  x-kubernetes-preserve-unknown-fields: true
                               required:
                               - type
                               type: object
@@ -1186,15 +1055,15 @@ spec:
                                   description: >-
                                     averageValue is the target value of the average of the metric across all
                                     relevant pods (as a quantity)
-                                  nullable: true
-                                  x-kubernetes-int-or-string: true
+                                  pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                  x-kubernetes-preserve-unknown-fields: true
                                 type:
                                   description: type represents whether the metric type is Utilization, Value, or AverageValue
                                   type: string
                                 value:
                                   description: value is the target value of the metric (as a quantity).
-                                  nullable: true
-                                  x-kubernetes-int-or-string: true
+                                  pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                  x-kubernetes-preserve-unknown-fields: true
                               required:
                               - type
                               type: object
@@ -1220,6 +1089,12 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  name:
+                    description: "The autoscaler's name. Default: the WebApp's."
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
                   targetCPUUtilizationPercentage:
                     description: "The target CPU use, as a percentage of the pods' request. Default: 80, unless `metrics` is set."
                     format: int32
@@ -1238,10 +1113,46 @@ spec:
                   type: string
                 nullable: true
                 type: array
+              containerName:
+                description: "The container's name. Default: webapp."
+                maxLength: 63
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              deploymentAnnotations:
+                additionalProperties:
+                  type: string
+                description: Annotations for the Deployment.
+                nullable: true
+                type: object
+              deploymentLabels:
+                additionalProperties:
+                  type: string
+                description: More labels for the Deployment.
+                nullable: true
+                type: object
+                x-kubernetes-validations:
+                - message: the label app.kubernetes.io/managed-by is set by the operator
+                  rule: "!('app.kubernetes.io/managed-by' in self)"
               disruptionBudget:
                 description: Adds a PodDisruptionBudget. `{}` lets one pod be evicted at a time.
                 nullable: true
                 properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the budget.
+                    nullable: true
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: More labels for the budget.
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the label app.kubernetes.io/managed-by is set by the operator
+                      rule: "!('app.kubernetes.io/managed-by' in self)"
                   maxUnavailable:
                     description: "How many pods, or what percentage, evictions may leave unavailable. Default: 1."
                     nullable: true
@@ -1256,10 +1167,71 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a number from 0 to 10000, or a percentage such as 50%
                       rule: "type(self) == int ? self >= 0 && self <= 10000 : self.matches('^(100|[1-9]?[0-9])%$')"
+                  name:
+                    description: "The budget's name. Default: the WebApp's, with `-webapp` added."
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  unhealthyPodEvictionPolicy:
+                    description: "When pods that are not ready may be evicted. Default: AlwaysAllow, so that a crashing app blocks no drain."
+                    enum:
+                    - AlwaysAllow
+                    - IfHealthyBudget
+                    nullable: true
+                    type: string
                 type: object
                 x-kubernetes-validations:
                 - message: set minAvailable or maxUnavailable, not both
                   rule: "!has(self.minAvailable) || !has(self.maxUnavailable)"
+              dnsConfig:
+                description: More name servers, search domains and resolver options.
+                nullable: true
+                properties:
+                  nameservers:
+                    description: >-
+                      A list of DNS name server IP addresses. This will be appended to the base
+                      nameservers generated from DNSPolicy. Duplicated nameservers will be removed.
+                    items:
+                      type: string
+                    type: array
+                  options:
+                    description: >-
+                      A list of DNS resolver options. This will be merged with the base options
+                      generated from DNSPolicy. Duplicated entries will be removed. Resolution options given
+                      in Options will override those that appear in the base DNSPolicy.
+                    items:
+                      properties:
+                        name:
+                          description: Name is this DNS resolver option's name.
+                          type: string
+                        value:
+                          description: Value is this DNS resolver option's value.
+                          type: string
+                      type: object
+                    type: array
+                  searches:
+                    description: >-
+                      A list of DNS search domains for host-name lookup. This will be appended to the
+                      base search paths generated from DNSPolicy. Duplicated search paths will be
+                      removed.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              dnsPolicy:
+                description: How the pods resolve names.
+                enum:
+                - ClusterFirst
+                - ClusterFirstWithHostNet
+                - Default
+                - None
+                nullable: true
+                type: string
+              enableServiceLinks:
+                description: "Whether the containers get variables for each Service in the namespace. Default: true."
+                nullable: true
+                type: boolean
               env:
                 description: The container's environment variables.
                 items:
@@ -1285,7 +1257,7 @@ spec:
                               description: The key to select.
                               type: string
                             name:
-                              description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                              description: Name of the referent.
                               type: string
                             optional:
                               description: Specify whether the ConfigMap or its key must be defined
@@ -1307,27 +1279,16 @@ spec:
                           - fieldPath
                           type: object
                         fileKeyRef:
-                          description: >-
-                            FileKeyRef selects a key of the env file. Requires the EnvFiles feature gate to
-                            be enabled.
+                          description: FileKeyRef selects a key of the env file.
                           properties:
                             key:
-                              description: >-
-                                The key within the env file. An invalid key will prevent the pod from starting.
-                                The keys defined within a source may consist of any printable ASCII characters
-                                except '='. During Alpha stage of the EnvFiles feature gate, the key size is
-                                limited to 128 characters.
+                              description: The key within the env file.
                               type: string
                             optional:
-                              description: |-
-                                Specify whether the file or its key must be defined. If the file or key does not exist, then the env var is not published. If optional is set to true and the specified key does not exist, the environment variable will not be set in the Pod's containers.
-
-                                If optional is set to false and the specified key does not exist, an error will be returned during Pod creation.
+                              description: Specify whether the file or its key must be defined.
                               type: boolean
                             path:
-                              description: >-
-                                The path within the volume from which to select the file. Must be relative and
-                                may not contain the '..' path or start with '..'.
+                              description: The path within the volume from which to select the file.
                               type: string
                             volumeName:
                               description: The name of the volume mount containing the env file.
@@ -1345,8 +1306,8 @@ spec:
                               type: string
                             divisor:
                               description: Specifies the output format of the exposed resources, defaults to "1"
-                              nullable: true
-                              x-kubernetes-int-or-string: true
+                              pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                              x-kubernetes-preserve-unknown-fields: true
                             resource:
                               description: "Required: resource to select"
                               type: string
@@ -1357,10 +1318,10 @@ spec:
                           description: Selects a key of a secret in the pod's namespace
                           properties:
                             key:
-                              description: The key of the secret to select from.  Must be a valid secret key.
+                              description: The key of the secret to select from.
                               type: string
                             name:
-                              description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                              description: Name of the referent.
                               type: string
                             optional:
                               description: Specify whether the Secret or its key must be defined
@@ -1384,7 +1345,7 @@ spec:
                       description: The ConfigMap to select from
                       properties:
                         name:
-                          description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                          description: Name of the referent.
                           type: string
                         optional:
                           description: Specify whether the ConfigMap must be defined
@@ -1401,7 +1362,7 @@ spec:
                       description: The Secret to select from
                       properties:
                         name:
-                          description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                          description: Name of the referent.
                           type: string
                         optional:
                           description: Specify whether the Secret must be defined
@@ -1412,6 +1373,1337 @@ spec:
                   type: object
                 nullable: true
                 type: array
+              extraContainers:
+                description: More containers beside the app's.
+                items:
+                  description: A single application container that you want to run within a pod.
+                  properties:
+                    args:
+                      description: "Arguments to the entrypoint. The container image's CMD is used if this is not provided. Variable references $(VAR_NAME) are expanded using the container's environment. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. \"$$(VAR_NAME)\" will produce the string literal \"$(VAR_NAME)\". Escaped references will never be expanded, regardless of whether the variable exists or not. Cannot be updated. More info: https://kubernetes.io/docs/tasks/inject-data-application/define-command-argument-container/#running-a-command-in-a-shell"
+                      items:
+                        type: string
+                      type: array
+                    command:
+                      description: "Entrypoint array. Not executed within a shell. The container image's ENTRYPOINT is used if this is not provided. Variable references $(VAR_NAME) are expanded using the container's environment. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. \"$$(VAR_NAME)\" will produce the string literal \"$(VAR_NAME)\". Escaped references will never be expanded, regardless of whether the variable exists or not. Cannot be updated. More info: https://kubernetes.io/docs/tasks/inject-data-application/define-command-argument-container/#running-a-command-in-a-shell"
+                      items:
+                        type: string
+                      type: array
+                    env:
+                      description: List of environment variables to set in the container. Cannot be updated.
+                      items:
+                        properties:
+                          name:
+                            description: Name of the environment variable.
+                            type: string
+                          value:
+                            description: >-
+                              Variable references $(VAR_NAME) are expanded using the previously defined
+                              environment variables in the container and any service environment variables.
+                            type: string
+                          valueFrom:
+                            description: Source for the environment variable's value.
+                            properties:
+                              configMapKeyRef:
+                                description: Selects a key of a ConfigMap.
+                                properties:
+                                  key:
+                                    description: The key to select.
+                                    type: string
+                                  name:
+                                    description: Name of the referent.
+                                    type: string
+                                  optional:
+                                    description: Specify whether the ConfigMap or its key must be defined
+                                    type: boolean
+                                required:
+                                - key
+                                - name
+                                type: object
+                              fieldRef:
+                                description: "Selects a field of the pod: supports metadata.name, metadata.namespace, `metadata.labels['<KEY>']`, `metadata.annotations['<KEY>']`, spec.nodeName, spec.serviceAccountName, status.hostIP, status.podIP, status.podIPs."
+                                properties:
+                                  apiVersion:
+                                    description: Version of the schema the FieldPath is written in terms of, defaults to "v1".
+                                    type: string
+                                  fieldPath:
+                                    description: Path of the field to select in the specified API version.
+                                    type: string
+                                required:
+                                - fieldPath
+                                type: object
+                              fileKeyRef:
+                                description: FileKeyRef selects a key of the env file.
+                                properties:
+                                  key:
+                                    description: The key within the env file.
+                                    type: string
+                                  optional:
+                                    description: Specify whether the file or its key must be defined.
+                                    type: boolean
+                                  path:
+                                    description: The path within the volume from which to select the file.
+                                    type: string
+                                  volumeName:
+                                    description: The name of the volume mount containing the env file.
+                                    type: string
+                                required:
+                                - key
+                                - path
+                                - volumeName
+                                type: object
+                              resourceFieldRef:
+                                description: "Selects a resource of the container: only resources limits and requests (limits.cpu, limits.memory, limits.ephemeral-storage, requests.cpu, requests.memory and requests.ephemeral-storage) are currently supported."
+                                properties:
+                                  containerName:
+                                    description: "Container name: required for volumes, optional for env vars"
+                                    type: string
+                                  divisor:
+                                    description: Specifies the output format of the exposed resources, defaults to "1"
+                                    pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  resource:
+                                    description: "Required: resource to select"
+                                    type: string
+                                required:
+                                - resource
+                                type: object
+                              secretKeyRef:
+                                description: Selects a key of a secret in the pod's namespace
+                                properties:
+                                  key:
+                                    description: The key of the secret to select from.
+                                    type: string
+                                  name:
+                                    description: Name of the referent.
+                                    type: string
+                                  optional:
+                                    description: Specify whether the Secret or its key must be defined
+                                    type: boolean
+                                required:
+                                - key
+                                - name
+                                type: object
+                            type: object
+                        required:
+                        - name
+                        type: object
+                      type: array
+                    envFrom:
+                      description: >-
+                        List of sources to populate environment variables in the container. The keys
+                        defined within a source may consist of any printable ASCII characters except '='.
+                        When a key exists in multiple sources, the value associated with the last source
+                        will take precedence. Values defined by an Env with a duplicate key will take
+                        precedence. Cannot be updated.
+                      items:
+                        properties:
+                          configMapRef:
+                            description: The ConfigMap to select from
+                            properties:
+                              name:
+                                description: Name of the referent.
+                                type: string
+                              optional:
+                                description: Specify whether the ConfigMap must be defined
+                                type: boolean
+                            required:
+                            - name
+                            type: object
+                          prefix:
+                            description: Optional text to prepend to the name of each environment variable.
+                            type: string
+                          secretRef:
+                            description: The Secret to select from
+                            properties:
+                              name:
+                                description: Name of the referent.
+                                type: string
+                              optional:
+                                description: Specify whether the Secret must be defined
+                                type: boolean
+                            required:
+                            - name
+                            type: object
+                        type: object
+                      type: array
+                    image:
+                      description: "Container image name. More info: https://kubernetes.io/docs/concepts/containers/images This field is optional to allow higher level config management to default or override container images in workload controllers like Deployments and StatefulSets."
+                      type: string
+                    imagePullPolicy:
+                      description: "Image pull policy. One of Always, Never, IfNotPresent. Defaults to Always if :latest tag is specified, or IfNotPresent otherwise. Cannot be updated. More info: https://kubernetes.io/docs/concepts/containers/images#updating-images"
+                      type: string
+                    lifecycle:
+                      description: >-
+                        Actions that the management system should take in response to container
+                        lifecycle events. Cannot be updated.
+                      properties:
+                        postStart:
+                          description: PostStart is called immediately after a container is created.
+                          properties:
+                            exec:
+                              description: Exec specifies a command to execute in the container.
+                              properties:
+                                command:
+                                  description: >-
+                                    Command is the command line to execute inside the container, the working
+                                    directory for the command  is root ('/') in the container's filesystem.
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            httpGet:
+                              description: HTTPGet specifies an HTTP GET request to perform.
+                              properties:
+                                host:
+                                  description: Host name to connect to, defaults to the pod IP.
+                                  type: string
+                                httpHeaders:
+                                  description: Custom headers to set in the request.
+                                  items:
+                                    properties:
+                                      name:
+                                        description: The header field name.
+                                        type: string
+                                      value:
+                                        description: The header field value
+                                        type: string
+                                    required:
+                                    - name
+                                    - value
+                                    type: object
+                                  type: array
+                                path:
+                                  description: Path to access on the HTTP server.
+                                  type: string
+                                port:
+                                  description: Name or number of the port to access on the container.
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  description: Scheme to use for connecting to the host.
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            sleep:
+                              description: Sleep represents a duration that the container should sleep.
+                              properties:
+                                seconds:
+                                  description: Seconds is the number of seconds to sleep.
+                                  format: int64
+                                  type: integer
+                              required:
+                              - seconds
+                              type: object
+                            tcpSocket:
+                              description: Deprecated.
+                              properties:
+                                host:
+                                  description: "Optional: Host name to connect to, defaults to the pod IP."
+                                  type: string
+                                port:
+                                  description: Number or name of the port to access on the container.
+                                  x-kubernetes-int-or-string: true
+                              required:
+                              - port
+                              type: object
+                          type: object
+                        preStop:
+                          description: >-
+                            PreStop is called immediately before a container is terminated due to an API
+                            request or management event such as liveness/startup probe failure, preemption,
+                            resource contention, etc.
+                          properties:
+                            exec:
+                              description: Exec specifies a command to execute in the container.
+                              properties:
+                                command:
+                                  description: >-
+                                    Command is the command line to execute inside the container, the working
+                                    directory for the command  is root ('/') in the container's filesystem.
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            httpGet:
+                              description: HTTPGet specifies an HTTP GET request to perform.
+                              properties:
+                                host:
+                                  description: Host name to connect to, defaults to the pod IP.
+                                  type: string
+                                httpHeaders:
+                                  description: Custom headers to set in the request.
+                                  items:
+                                    properties:
+                                      name:
+                                        description: The header field name.
+                                        type: string
+                                      value:
+                                        description: The header field value
+                                        type: string
+                                    required:
+                                    - name
+                                    - value
+                                    type: object
+                                  type: array
+                                path:
+                                  description: Path to access on the HTTP server.
+                                  type: string
+                                port:
+                                  description: Name or number of the port to access on the container.
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  description: Scheme to use for connecting to the host.
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            sleep:
+                              description: Sleep represents a duration that the container should sleep.
+                              properties:
+                                seconds:
+                                  description: Seconds is the number of seconds to sleep.
+                                  format: int64
+                                  type: integer
+                              required:
+                              - seconds
+                              type: object
+                            tcpSocket:
+                              description: Deprecated.
+                              properties:
+                                host:
+                                  description: "Optional: Host name to connect to, defaults to the pod IP."
+                                  type: string
+                                port:
+                                  description: Number or name of the port to access on the container.
+                                  x-kubernetes-int-or-string: true
+                              required:
+                              - port
+                              type: object
+                          type: object
+                        stopSignal:
+                          description: >-
+                            StopSignal defines which signal will be sent to a container when it is being
+                            stopped.
+                          type: string
+                      type: object
+                    livenessProbe:
+                      description: "Periodic probe of container liveness. Container will be restarted if the probe fails. Cannot be updated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                      properties:
+                        exec:
+                          description: Exec specifies a command to execute in the container.
+                          properties:
+                            command:
+                              description: >-
+                                Command is the command line to execute inside the container, the working
+                                directory for the command  is root ('/') in the container's filesystem.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        failureThreshold:
+                          description: >-
+                            Minimum consecutive failures for the probe to be considered failed after having
+                            succeeded.
+                          format: int32
+                          type: integer
+                        grpc:
+                          description: GRPC specifies a GRPC HealthCheckRequest.
+                          properties:
+                            port:
+                              description: Port number of the gRPC service.
+                              format: int32
+                              type: integer
+                            service:
+                              description: >-
+                                Service is the name of the service to place in the gRPC HealthCheckRequest (see
+                                https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
+                              type: string
+                          required:
+                          - port
+                          type: object
+                        httpGet:
+                          description: HTTPGet specifies an HTTP GET request to perform.
+                          properties:
+                            host:
+                              description: Host name to connect to, defaults to the pod IP.
+                              type: string
+                            httpHeaders:
+                              description: Custom headers to set in the request.
+                              items:
+                                properties:
+                                  name:
+                                    description: The header field name.
+                                    type: string
+                                  value:
+                                    description: The header field value
+                                    type: string
+                                required:
+                                - name
+                                - value
+                                type: object
+                              type: array
+                            path:
+                              description: Path to access on the HTTP server.
+                              type: string
+                            port:
+                              description: Name or number of the port to access on the container.
+                              x-kubernetes-int-or-string: true
+                            scheme:
+                              description: Scheme to use for connecting to the host.
+                              type: string
+                          required:
+                          - port
+                          type: object
+                        initialDelaySeconds:
+                          description: >-
+                            Number of seconds after the container has started before liveness probes are
+                            initiated.
+                          format: int32
+                          type: integer
+                        periodSeconds:
+                          description: How often (in seconds) to perform the probe.
+                          format: int32
+                          type: integer
+                        successThreshold:
+                          description: >-
+                            Minimum consecutive successes for the probe to be considered successful after
+                            having failed.
+                          format: int32
+                          type: integer
+                        tcpSocket:
+                          description: TCPSocket specifies a connection to a TCP port.
+                          properties:
+                            host:
+                              description: "Optional: Host name to connect to, defaults to the pod IP."
+                              type: string
+                            port:
+                              description: Number or name of the port to access on the container.
+                              x-kubernetes-int-or-string: true
+                          required:
+                          - port
+                          type: object
+                        terminationGracePeriodSeconds:
+                          description: >-
+                            Optional duration in seconds the pod needs to terminate gracefully upon probe
+                            failure.
+                          format: int64
+                          type: integer
+                        timeoutSeconds:
+                          description: Number of seconds after which the probe times out.
+                          format: int32
+                          type: integer
+                      type: object
+                    name:
+                      description: >-
+                        Name of the container specified as a DNS_LABEL. Each container in a pod must
+                        have a unique name (DNS_LABEL). Cannot be updated.
+                      type: string
+                    ports:
+                      description: >-
+                        List of ports to expose from the container. Not specifying a port here DOES NOT
+                        prevent that port from being exposed. Any port which is listening on the default
+                        "0.0.0.0" address inside a container will be accessible from the network.
+                        Modifying this array with strategic merge patch may corrupt the data. For more
+                        information See https://github.com/kubernetes/kubernetes/issues/108255. Cannot be updated.
+                      items:
+                        properties:
+                          containerPort:
+                            description: Number of port to expose on the pod's IP address.
+                            format: int32
+                            type: integer
+                          hostIP:
+                            description: What host IP to bind the external port to.
+                            type: string
+                          hostPort:
+                            description: Number of port to expose on the host.
+                            format: int32
+                            type: integer
+                          name:
+                            description: If specified, this must be an IANA_SVC_NAME and unique within the pod.
+                            type: string
+                          protocol:
+                            description: Protocol for port.
+                            type: string
+                        required:
+                        - containerPort
+                        type: object
+                      type: array
+                    readinessProbe:
+                      description: "Periodic probe of container service readiness. Container will be removed from service endpoints if the probe fails. Cannot be updated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                      properties:
+                        exec:
+                          description: Exec specifies a command to execute in the container.
+                          properties:
+                            command:
+                              description: >-
+                                Command is the command line to execute inside the container, the working
+                                directory for the command  is root ('/') in the container's filesystem.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        failureThreshold:
+                          description: >-
+                            Minimum consecutive failures for the probe to be considered failed after having
+                            succeeded.
+                          format: int32
+                          type: integer
+                        grpc:
+                          description: GRPC specifies a GRPC HealthCheckRequest.
+                          properties:
+                            port:
+                              description: Port number of the gRPC service.
+                              format: int32
+                              type: integer
+                            service:
+                              description: >-
+                                Service is the name of the service to place in the gRPC HealthCheckRequest (see
+                                https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
+                              type: string
+                          required:
+                          - port
+                          type: object
+                        httpGet:
+                          description: HTTPGet specifies an HTTP GET request to perform.
+                          properties:
+                            host:
+                              description: Host name to connect to, defaults to the pod IP.
+                              type: string
+                            httpHeaders:
+                              description: Custom headers to set in the request.
+                              items:
+                                properties:
+                                  name:
+                                    description: The header field name.
+                                    type: string
+                                  value:
+                                    description: The header field value
+                                    type: string
+                                required:
+                                - name
+                                - value
+                                type: object
+                              type: array
+                            path:
+                              description: Path to access on the HTTP server.
+                              type: string
+                            port:
+                              description: Name or number of the port to access on the container.
+                              x-kubernetes-int-or-string: true
+                            scheme:
+                              description: Scheme to use for connecting to the host.
+                              type: string
+                          required:
+                          - port
+                          type: object
+                        initialDelaySeconds:
+                          description: >-
+                            Number of seconds after the container has started before liveness probes are
+                            initiated.
+                          format: int32
+                          type: integer
+                        periodSeconds:
+                          description: How often (in seconds) to perform the probe.
+                          format: int32
+                          type: integer
+                        successThreshold:
+                          description: >-
+                            Minimum consecutive successes for the probe to be considered successful after
+                            having failed.
+                          format: int32
+                          type: integer
+                        tcpSocket:
+                          description: TCPSocket specifies a connection to a TCP port.
+                          properties:
+                            host:
+                              description: "Optional: Host name to connect to, defaults to the pod IP."
+                              type: string
+                            port:
+                              description: Number or name of the port to access on the container.
+                              x-kubernetes-int-or-string: true
+                          required:
+                          - port
+                          type: object
+                        terminationGracePeriodSeconds:
+                          description: >-
+                            Optional duration in seconds the pod needs to terminate gracefully upon probe
+                            failure.
+                          format: int64
+                          type: integer
+                        timeoutSeconds:
+                          description: Number of seconds after which the probe times out.
+                          format: int32
+                          type: integer
+                      type: object
+                    resizePolicy:
+                      description: Resources resize policy for the container.
+                      items:
+                        properties:
+                          resourceName:
+                            description: Name of the resource to which this resource resize policy applies.
+                            type: string
+                          restartPolicy:
+                            description: Restart policy to apply when specified resource is resized.
+                            type: string
+                        required:
+                        - resourceName
+                        - restartPolicy
+                        type: object
+                      type: array
+                    resources:
+                      description: "Compute Resources required by this container. Cannot be updated. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                      properties:
+                        claims:
+                          description: >-
+                            Claims lists the names of resources, defined in spec.resourceClaims, that are
+                            used by this container.
+                          items:
+                            properties:
+                              name:
+                                description: >-
+                                  Name must match the name of one entry in pod.spec.resourceClaims of the Pod
+                                  where this field is used.
+                                type: string
+                              request:
+                                description: Request is the name chosen for a request in the referenced claim.
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        limits:
+                          description: Limits describes the maximum amount of compute resources allowed.
+                          properties:
+                            cpu:
+                              description: Such as 500m or 0.5.
+                              pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                              x-kubernetes-preserve-unknown-fields: true
+                            memory:
+                              description: Such as 512Mi.
+                              pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                              x-kubernetes-int-or-string: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        requests:
+                          description: Requests describes the minimum amount of compute resources required.
+                          properties:
+                            cpu:
+                              description: Such as 500m or 0.5.
+                              pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                              x-kubernetes-preserve-unknown-fields: true
+                            memory:
+                              description: Such as 512Mi.
+                              pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                              x-kubernetes-int-or-string: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                    restartPolicy:
+                      description: "RestartPolicy defines the restart behavior of individual containers in a pod. This overrides the pod-level restart policy. When this field is not specified, the restart behavior is defined by the Pod's restart policy and the container type. Additionally, setting the RestartPolicy as \"Always\" for the init container will have the following effect: this init container will be continually restarted on exit until all regular containers have terminated. Once all regular containers have completed, all init containers with restartPolicy \"Always\" will be shut down. This lifecycle differs from normal init containers and is often referred to as a \"sidecar\" container. Although this init container still starts in the init container sequence, it does not wait for the container to complete before proceeding to the next init container. Instead, the next init container starts immediately after this init container is started, or after any startupProbe has successfully completed."
+                      type: string
+                    restartPolicyRules:
+                      description: "Represents a list of rules to be checked to determine if the container should be restarted on exit. The rules are evaluated in order. Once a rule matches a container exit condition, the remaining rules are ignored. If no rule matches the container exit condition, the Container-level restart policy determines the whether the container is restarted or not. Constraints on the rules: - At most 20 rules are allowed. - Rules can have the same action. - Identical rules are not forbidden in validations. When rules are specified, container MUST set RestartPolicy explicitly even it if matches the Pod's RestartPolicy."
+                      items:
+                        properties:
+                          action:
+                            description: >-
+                              Specifies the action taken on a container exit if the requirements are
+                              satisfied.
+                            type: string
+                          exitCodes:
+                            description: Represents the exit codes to check on container exits.
+                            properties:
+                              operator:
+                                description: >-
+                                  Represents the relationship between the container exit code(s) and the
+                                  specified values.
+                                type: string
+                              values:
+                                description: Specifies the set of values to check for container exit codes.
+                                items:
+                                  format: int32
+                                  type: integer
+                                type: array
+                            required:
+                            - operator
+                            type: object
+                        required:
+                        - action
+                        type: object
+                      type: array
+                    securityContext:
+                      description: "SecurityContext defines the security options the container should be run with. If set, the fields of SecurityContext override the equivalent fields of PodSecurityContext. More info: https://kubernetes.io/docs/tasks/configure-pod-container/security-context/"
+                      properties:
+                        allowPrivilegeEscalation:
+                          description: >-
+                            AllowPrivilegeEscalation controls whether a process can gain more privileges
+                            than its parent process.
+                          type: boolean
+                        appArmorProfile:
+                          description: appArmorProfile is the AppArmor options to use by this container.
+                          properties:
+                            localhostProfile:
+                              description: localhostProfile indicates a profile loaded on the node that should be used.
+                              type: string
+                            type:
+                              description: type indicates which kind of AppArmor profile will be applied.
+                              type: string
+                          required:
+                          - type
+                          type: object
+                        capabilities:
+                          description: The capabilities to add/drop when running containers.
+                          properties:
+                            add:
+                              description: Added capabilities
+                              items:
+                                type: string
+                              type: array
+                            drop:
+                              description: Removed capabilities
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        privileged:
+                          description: Run container in privileged mode.
+                          type: boolean
+                        procMount:
+                          description: procMount denotes the type of proc mount to use for the containers.
+                          type: string
+                        readOnlyRootFilesystem:
+                          description: Whether this container has a read-only root filesystem.
+                          type: boolean
+                        runAsGroup:
+                          description: The GID to run the entrypoint of the container process.
+                          format: int64
+                          type: integer
+                        runAsNonRoot:
+                          description: Indicates that the container must run as a non-root user.
+                          type: boolean
+                        runAsUser:
+                          description: The UID to run the entrypoint of the container process.
+                          format: int64
+                          type: integer
+                        seLinuxOptions:
+                          description: The SELinux context to be applied to the container.
+                          properties:
+                            level:
+                              description: Level is SELinux level label that applies to the container.
+                              type: string
+                            role:
+                              description: Role is a SELinux role label that applies to the container.
+                              type: string
+                            type:
+                              description: Type is a SELinux type label that applies to the container.
+                              type: string
+                            user:
+                              description: User is a SELinux user label that applies to the container.
+                              type: string
+                          type: object
+                        seccompProfile:
+                          description: The seccomp options to use by this container.
+                          properties:
+                            localhostProfile:
+                              description: >-
+                                localhostProfile indicates a profile defined in a file on the node should be
+                                used.
+                              type: string
+                            type:
+                              description: type indicates which kind of seccomp profile will be applied.
+                              type: string
+                          required:
+                          - type
+                          type: object
+                        windowsOptions:
+                          description: The Windows specific settings applied to all containers.
+                          properties:
+                            gmsaCredentialSpec:
+                              description: >-
+                                GMSACredentialSpec is where the GMSA admission webhook
+                                (https://github.com/kubernetes-sigs/windows-gmsa) inlines the contents of the GMSA credential spec named
+                                by the GMSACredentialSpecName field.
+                              type: string
+                            gmsaCredentialSpecName:
+                              description: GMSACredentialSpecName is the name of the GMSA credential spec to use.
+                              type: string
+                            hostProcess:
+                              description: >-
+                                HostProcess determines if a container should be run as a 'Host Process'
+                                container.
+                              type: boolean
+                            runAsUserName:
+                              description: The UserName in Windows to run the entrypoint of the container process.
+                              type: string
+                          type: object
+                      type: object
+                    startupProbe:
+                      description: "StartupProbe indicates that the Pod has successfully initialized. If specified, no other probes are executed until this completes successfully. If this probe fails, the Pod will be restarted, just as if the livenessProbe failed. This can be used to provide different probe parameters at the beginning of a Pod's lifecycle, when it might take a long time to load data or warm a cache, than during steady-state operation. This cannot be updated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                      properties:
+                        exec:
+                          description: Exec specifies a command to execute in the container.
+                          properties:
+                            command:
+                              description: >-
+                                Command is the command line to execute inside the container, the working
+                                directory for the command  is root ('/') in the container's filesystem.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        failureThreshold:
+                          description: >-
+                            Minimum consecutive failures for the probe to be considered failed after having
+                            succeeded.
+                          format: int32
+                          type: integer
+                        grpc:
+                          description: GRPC specifies a GRPC HealthCheckRequest.
+                          properties:
+                            port:
+                              description: Port number of the gRPC service.
+                              format: int32
+                              type: integer
+                            service:
+                              description: >-
+                                Service is the name of the service to place in the gRPC HealthCheckRequest (see
+                                https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
+                              type: string
+                          required:
+                          - port
+                          type: object
+                        httpGet:
+                          description: HTTPGet specifies an HTTP GET request to perform.
+                          properties:
+                            host:
+                              description: Host name to connect to, defaults to the pod IP.
+                              type: string
+                            httpHeaders:
+                              description: Custom headers to set in the request.
+                              items:
+                                properties:
+                                  name:
+                                    description: The header field name.
+                                    type: string
+                                  value:
+                                    description: The header field value
+                                    type: string
+                                required:
+                                - name
+                                - value
+                                type: object
+                              type: array
+                            path:
+                              description: Path to access on the HTTP server.
+                              type: string
+                            port:
+                              description: Name or number of the port to access on the container.
+                              x-kubernetes-int-or-string: true
+                            scheme:
+                              description: Scheme to use for connecting to the host.
+                              type: string
+                          required:
+                          - port
+                          type: object
+                        initialDelaySeconds:
+                          description: >-
+                            Number of seconds after the container has started before liveness probes are
+                            initiated.
+                          format: int32
+                          type: integer
+                        periodSeconds:
+                          description: How often (in seconds) to perform the probe.
+                          format: int32
+                          type: integer
+                        successThreshold:
+                          description: >-
+                            Minimum consecutive successes for the probe to be considered successful after
+                            having failed.
+                          format: int32
+                          type: integer
+                        tcpSocket:
+                          description: TCPSocket specifies a connection to a TCP port.
+                          properties:
+                            host:
+                              description: "Optional: Host name to connect to, defaults to the pod IP."
+                              type: string
+                            port:
+                              description: Number or name of the port to access on the container.
+                              x-kubernetes-int-or-string: true
+                          required:
+                          - port
+                          type: object
+                        terminationGracePeriodSeconds:
+                          description: >-
+                            Optional duration in seconds the pod needs to terminate gracefully upon probe
+                            failure.
+                          format: int64
+                          type: integer
+                        timeoutSeconds:
+                          description: Number of seconds after which the probe times out.
+                          format: int32
+                          type: integer
+                      type: object
+                    stdin:
+                      description: >-
+                        Whether this container should allocate a buffer for stdin in the container
+                        runtime. If this is not set, reads from stdin in the container will always result in
+                        EOF. Default is false.
+                      type: boolean
+                    stdinOnce:
+                      description: >-
+                        Whether the container runtime should close the stdin channel after it has been
+                        opened by a single attach. When stdin is true the stdin stream will remain open
+                        across multiple attach sessions. If stdinOnce is set to true, stdin is opened on
+                        container start, is empty until the first client attaches to stdin, and then
+                        remains open and accepts data until the client disconnects, at which time stdin is
+                        closed and remains closed until the container is restarted. If this flag is false, a
+                        container processes that reads from stdin will never receive an EOF. Default is
+                        false
+                      type: boolean
+                    terminationMessagePath:
+                      description: "Optional: Path at which the file to which the container's termination message will be written is mounted into the container's filesystem. Message written is intended to be brief final status, such as an assertion failure message. Will be truncated by the node if greater than 4096 bytes. The total message length across all containers will be limited to 12kb. Defaults to /dev/termination-log. Cannot be updated."
+                      type: string
+                    terminationMessagePolicy:
+                      description: >-
+                        Indicate how the termination message should be populated. File will use the
+                        contents of terminationMessagePath to populate the container status message on both
+                        success and failure. FallbackToLogsOnError will use the last chunk of container
+                        log output if the termination message file is empty and the container exited with
+                        an error. The log output is limited to 2048 bytes or 80 lines, whichever is
+                        smaller. Defaults to File. Cannot be updated.
+                      type: string
+                    tty:
+                      description: >-
+                        Whether this container should allocate a TTY for itself, also requires 'stdin'
+                        to be true. Default is false.
+                      type: boolean
+                    volumeDevices:
+                      description: volumeDevices is the list of block devices to be used by the container.
+                      items:
+                        properties:
+                          devicePath:
+                            description: >-
+                              devicePath is the path inside of the container that the device will be mapped
+                              to.
+                            type: string
+                          name:
+                            description: name must match the name of a persistentVolumeClaim in the pod
+                            type: string
+                        required:
+                        - devicePath
+                        - name
+                        type: object
+                      type: array
+                    volumeMounts:
+                      description: Pod volumes to mount into the container's filesystem. Cannot be updated.
+                      items:
+                        properties:
+                          mountPath:
+                            description: Path within the container at which the volume should be mounted.
+                            type: string
+                          mountPropagation:
+                            description: >-
+                              mountPropagation determines how mounts are propagated from the host to
+                              container and the other way around.
+                            type: string
+                          name:
+                            description: This must match the Name of a Volume.
+                            type: string
+                          readOnly:
+                            description: Mounted read-only if true, read-write otherwise (false or unspecified).
+                            type: boolean
+                          recursiveReadOnly:
+                            description: >-
+                              RecursiveReadOnly specifies whether read-only mounts should be handled
+                              recursively.
+                            type: string
+                          subPath:
+                            description: Path within the volume from which the container's volume should be mounted.
+                            type: string
+                          subPathExpr:
+                            description: >-
+                              Expanded path within the volume from which the container's volume should be
+                              mounted.
+                            type: string
+                        required:
+                        - mountPath
+                        - name
+                        type: object
+                      type: array
+                    workingDir:
+                      description: >-
+                        Container's working directory. If not specified, the container runtime's
+                        default will be used, which might be configured in the container image. Cannot be
+                        updated.
+                      type: string
+                  required:
+                  - name
+                  - image
+                  type: object
+                nullable: true
+                type: array
+              extraPorts:
+                description: More ports of the container and of the Service.
+                items:
+                  description: The fields that go into a container's port as they are.
+                  properties:
+                    appProtocol:
+                      description: >-
+                        The protocol that proxies should speak to this port, such as
+                        `kubernetes.io/h2c`.
+                      nullable: true
+                      type: string
+                    expose:
+                      description: Set it to false to keep the port off the Service.
+                      nullable: true
+                      type: boolean
+                    hostIP:
+                      description: The address of the node to which `hostPort` is bound.
+                      nullable: true
+                      type: string
+                    hostPort:
+                      description: A port of the node that leads to `port`.
+                      format: int32
+                      maximum: 65535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    name:
+                      description: The port's name, on the container and on the Service.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be at most 15 lowercase letters, digits and hyphens, with a letter among
+                          them
+                        rule: >-
+                          self == '' || (self.size() <= 15 && self.matches('^[a-z0-9]+(-[a-z0-9]+)*$') &&
+                          self.matches('[a-z]'))
+                    nodePort:
+                      description: "The port on each node. Default: one that the cluster picks."
+                      format: int32
+                      maximum: 65535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    port:
+                      description: The port on which the container listens.
+                      format: int32
+                      maximum: 65535.0
+                      minimum: 1.0
+                      type: integer
+                    protocol:
+                      description: "The protocol of `port`. Default: TCP."
+                      enum:
+                      - TCP
+                      - UDP
+                      - SCTP
+                      nullable: true
+                      type: string
+                    servicePort:
+                      description: "The Service's port. Default: `port`."
+                      format: int32
+                      maximum: 65535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                  required:
+                  - port
+                  type: object
+                maxItems: 256
+                nullable: true
+                type: array
+              extraServices:
+                description: >-
+                  More Services in front of the same pods. Each has the fields of `service`, and
+                  needs a `name`.
+                items:
+                  description: The fields that go into a Service's spec as they are.
+                  properties:
+                    allocateLoadBalancerNodePorts:
+                      description: "Whether a load balancer's ports get node ports. Default: true."
+                      nullable: true
+                      type: boolean
+                    annotations:
+                      additionalProperties:
+                        type: string
+                      description: Annotations for the Service, such as a cloud's load balancer settings.
+                      nullable: true
+                      type: object
+                    appProtocol:
+                      description: >-
+                        The protocol that proxies should speak to that port, such as
+                        `kubernetes.io/h2c`.
+                      nullable: true
+                      type: string
+                    clusterIP:
+                      description: >-
+                        A fixed cluster IP, or `None` for a headless Service. It cannot be changed
+                        later.
+                      nullable: true
+                      type: string
+                    clusterIPs:
+                      description: The fixed cluster IPs of a dual-stack Service.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    enabled:
+                      description: Set it to false for an app without a Service.
+                      nullable: true
+                      type: boolean
+                    externalIPs:
+                      description: More addresses at which nodes accept requests for the Service.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    externalTrafficPolicy:
+                      description: "`Local` sends outside requests only to pods on the node that received them, and keeps the client's address."
+                      enum:
+                      - Cluster
+                      - Local
+                      nullable: true
+                      type: string
+                    healthCheckNodePort:
+                      description: The node port at which a load balancer checks for local pods.
+                      format: int32
+                      maximum: 65535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    internalTrafficPolicy:
+                      description: "`Local` sends a pod's requests only to pods on its own node."
+                      enum:
+                      - Cluster
+                      - Local
+                      nullable: true
+                      type: string
+                    ipFamilies:
+                      description: IPv4, IPv6, or both.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    ipFamilyPolicy:
+                      description: Whether the Service is dual-stack.
+                      enum:
+                      - SingleStack
+                      - PreferDualStack
+                      - RequireDualStack
+                      nullable: true
+                      type: string
+                    labels:
+                      additionalProperties:
+                        type: string
+                      description: More labels for the Service.
+                      nullable: true
+                      type: object
+                      x-kubernetes-validations:
+                      - message: the label app.kubernetes.io/managed-by is set by the operator
+                        rule: "!('app.kubernetes.io/managed-by' in self)"
+                    loadBalancerClass:
+                      description: Which controller provides the load balancer.
+                      nullable: true
+                      type: string
+                    loadBalancerIP:
+                      description: The address to ask the load balancer for.
+                      nullable: true
+                      type: string
+                    loadBalancerSourceRanges:
+                      description: The CIDR ranges that may use the load balancer.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    name:
+                      description: "The Service's name. Default: the WebApp's."
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    nodePort:
+                      description: "The port on each node. Default: one that the cluster picks."
+                      format: int32
+                      maximum: 65535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    port:
+                      description: "The Service's port. Default: 80."
+                      format: int32
+                      maximum: 65535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    portName:
+                      description: "The name of the Service's port, or `\"\"` for none. Default: `spec.portName`."
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                      type: string
+                    ports:
+                      description: >-
+                        All ports of the Service, in place of those that follow from `port` and
+                        `spec.extraPorts`.
+                      items:
+                        description: ServicePort contains information on service's port.
+                        properties:
+                          appProtocol:
+                            description: |-
+                              The application protocol for this port. This is used as a hint for implementations to offer richer behavior for protocols that they understand. This field follows standard Kubernetes label syntax. Valid values are either:
+
+                              * Un-prefixed protocol names - reserved for IANA standard service names (as per RFC-6335 and https://www.iana.org/assignments/service-names).
+
+                              * Kubernetes-defined prefixed names:
+                                * 'kubernetes.io/h2c' - HTTP/2 prior knowledge over cleartext as described in https://www.rfc-editor.org/rfc/rfc9113.html#name-starting-http-2-with-prior-
+                                * 'kubernetes.io/ws'  - WebSocket over cleartext as described in https://www.rfc-editor.org/rfc/rfc6455
+                                * 'kubernetes.io/wss' - WebSocket over TLS as described in https://www.rfc-editor.org/rfc/rfc6455
+
+                              * Other protocols should use implementation-defined prefixed names such as mycompany.com/my-custom-protocol.
+                            type: string
+                          name:
+                            description: >-
+                              The name of this port within the service. This must be a DNS_LABEL. All ports
+                              within a ServiceSpec must have unique names. When considering the endpoints for a
+                              Service, this must match the 'name' field in the EndpointPort. Optional if only
+                              one ServicePort is defined on this service.
+                            type: string
+                          nodePort:
+                            description: "The port on each node on which this service is exposed when type is NodePort or LoadBalancer.  Usually assigned by the system. If a value is specified, in-range, and not in use it will be used, otherwise the operation will fail.  If not specified, a port will be allocated if this Service requires one.  If this field is specified when creating a Service which does not need it, creation will fail. This field will be wiped when updating a Service to no longer need it (e.g. changing type from NodePort to ClusterIP). More info: https://kubernetes.io/docs/concepts/services-networking/service/#type-nodeport"
+                            format: int32
+                            type: integer
+                          port:
+                            description: The port that will be exposed by this service.
+                            format: int32
+                            type: integer
+                          protocol:
+                            description: >-
+                              The IP protocol for this port. Supports "TCP", "UDP", and "SCTP". Default is
+                              TCP.
+                            type: string
+                          targetPort:
+                            description: "Number or name of the port to access on the pods targeted by the service. Number must be in the range 1 to 65535. Name must be an IANA_SVC_NAME. If this is a string, it will be looked up as a named port in the target Pod's container ports. If this is not specified, the value of the 'port' field is used (an identity map). This field is ignored for services with clusterIP=None, and should be omitted or set equal to the 'port' field. More info: https://kubernetes.io/docs/concepts/services-networking/service/#defining-a-service"
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                        required:
+                        - port
+                        type: object
+                      maxItems: 256
+                      nullable: true
+                      type: array
+                    publishNotReadyAddresses:
+                      description: Whether pods that are not ready get requests too.
+                      nullable: true
+                      type: boolean
+                    selector:
+                      additionalProperties:
+                        type: string
+                      description: "Labels of the app's pods by which the Service selects them. Default: those of `spec.selector`."
+                      minProperties: 1
+                      nullable: true
+                      type: object
+                    sessionAffinity:
+                      description: "`ClientIP` sends each client's requests to one pod."
+                      enum:
+                      - None
+                      - ClientIP
+                      nullable: true
+                      type: string
+                    sessionAffinityConfig:
+                      description: How long that affinity lasts.
+                      nullable: true
+                      properties:
+                        clientIP:
+                          description: clientIP contains the configurations of Client IP based session affinity.
+                          properties:
+                            timeoutSeconds:
+                              description: timeoutSeconds specifies the seconds of ClientIP type session sticky time.
+                              format: int32
+                              type: integer
+                          type: object
+                      type: object
+                    trafficDistribution:
+                      description: Which pods are preferred, such as `PreferClose`.
+                      nullable: true
+                      type: string
+                    type:
+                      description: ClusterIP, the default, NodePort or LoadBalancer.
+                      enum:
+                      - ClusterIP
+                      - NodePort
+                      - LoadBalancer
+                      - null
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: nodePort needs the type NodePort or LoadBalancer
+                    rule: "!has(self.nodePort) || (has(self.type) && self.type != 'ClusterIP')"
+                  - message: "ports lists all ports: write port, nodePort, portName and appProtocol there"
+                    rule: "!has(self.ports) || !(has(self.port) || has(self.nodePort) || has(self.portName) || has(self.appProtocol))"
+                maxItems: 16
+                nullable: true
+                type: array
+              hostAliases:
+                description: More entries for the pods' hosts file.
+                items:
+                  description: >-
+                    HostAlias holds the mapping between IP and hostnames that will be injected as
+                    an entry in the pod's hosts file.
+                  properties:
+                    hostnames:
+                      description: Hostnames for the above IP address.
+                      items:
+                        type: string
+                      type: array
+                    ip:
+                      description: IP address of the host file entry.
+                      type: string
+                  required:
+                  - ip
+                  type: object
+                nullable: true
+                type: array
+              hostIP:
+                description: The address of the node to which `hostPort` is bound.
+                nullable: true
+                type: string
+              hostIPC:
+                description: Whether the pods use their node's IPC namespace.
+                nullable: true
+                type: boolean
+              hostNetwork:
+                description: Whether the pods use their node's network.
+                nullable: true
+                type: boolean
+              hostPID:
+                description: Whether the pods see their node's processes.
+                nullable: true
+                type: boolean
+              hostPort:
+                description: A port of the node that leads to `port`.
+                format: int32
+                maximum: 65535.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              hostUsers:
+                description: Set it to false to give each pod its own user namespace.
+                nullable: true
+                type: boolean
+              hostname:
+                description: The pods' host name.
+                nullable: true
+                type: string
+              hostnameOverride:
+                description: The host name that the pods see, whatever their name in DNS is.
+                nullable: true
+                type: string
               image:
                 description: The container's image.
                 maxLength: 1024
@@ -1453,10 +2745,46 @@ spec:
                     description: Annotations for the Ingress, such as cert-manager's.
                     nullable: true
                     type: object
+                  assumeServed:
+                    description: |-
+                      Set it for a controller that serves without an IngressClass, or without writing an address into the Ingress's
+                      status. The app is then ready without either.
+                    nullable: true
+                    type: boolean
                   className:
                     description: "The IngressClass. Default: the cluster's."
                     nullable: true
                     type: string
+                  defaultBackend:
+                    description: Where requests go that match no rule. `{}` is the app's Service.
+                    nullable: true
+                    properties:
+                      service:
+                        description: One of the app's own Services.
+                        nullable: true
+                        properties:
+                          name:
+                            description: "Its name. Default: that of `spec.service`."
+                            nullable: true
+                            type: string
+                          port:
+                            description: "Its port, by `name` or `number`. Default: the one for `spec.port`."
+                            nullable: true
+                            properties:
+                              name:
+                                description: >-
+                                  name is the name of the port on the Service. This is a mutually exclusive
+                                  setting with "Number".
+                                type: string
+                              number:
+                                description: >-
+                                  number is the numerical port number (e.g. 80) on the Service. This is a
+                                  mutually exclusive setting with "Name".
+                                format: int32
+                                type: integer
+                            type: object
+                        type: object
+                    type: object
                   extraHosts:
                     description: More host names for the same app.
                     items:
@@ -1473,7 +2801,7 @@ spec:
                     nullable: true
                     type: array
                   host:
-                    description: The app's host name.
+                    description: The app's host name. Required, unless `rules` or `defaultBackend` is set.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -1482,23 +2810,209 @@ spec:
                         port or path
                       rule: >-
                         self.matches(r'^(\*\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: More labels for the Ingress.
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the label app.kubernetes.io/managed-by is set by the operator
+                      rule: "!('app.kubernetes.io/managed-by' in self)"
+                  name:
+                    description: "The Ingress's name. Default: the WebApp's."
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
                   path:
-                    description: "The path prefix that leads to the app. Default: /."
+                    description: "The path that leads to the app. Default: /."
                     maxLength: 1024
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: must start with /
                       rule: self.startsWith('/')
+                  pathType:
+                    description: "How `path` is matched. Default: Prefix."
+                    enum:
+                    - Prefix
+                    - Exact
+                    - ImplementationSpecific
+                    nullable: true
+                    type: string
+                  paths:
+                    description: Several paths, in place of `path`.
+                    items:
+                      properties:
+                        backend:
+                          description: "Where it leads. Default: the Service's port for `spec.port`."
+                          nullable: true
+                          properties:
+                            service:
+                              description: One of the app's own Services.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: "Its name. Default: that of `spec.service`."
+                                  nullable: true
+                                  type: string
+                                port:
+                                  description: "Its port, by `name` or `number`. Default: the one for `spec.port`."
+                                  nullable: true
+                                  properties:
+                                    name:
+                                      description: >-
+                                        name is the name of the port on the Service. This is a mutually exclusive
+                                        setting with "Number".
+                                      type: string
+                                    number:
+                                      description: >-
+                                        number is the numerical port number (e.g. 80) on the Service. This is a
+                                        mutually exclusive setting with "Name".
+                                      format: int32
+                                      type: integer
+                                  type: object
+                              type: object
+                          type: object
+                        path:
+                          description: "The path. Default: / with the type Prefix, and otherwise none."
+                          maxLength: 1024
+                          nullable: true
+                          pattern: ^(/.*)?$
+                          type: string
+                        pathType:
+                          description: "How the path is matched. Default: Prefix."
+                          enum:
+                          - Prefix
+                          - Exact
+                          - ImplementationSpecific
+                          nullable: true
+                          type: string
+                      type: object
+                    maxItems: 256
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  rules:
+                    description: Rules as in an Ingress, in place of `host` and its paths.
+                    items:
+                      properties:
+                        host:
+                          description: "The host name. Default: any."
+                          maxLength: 253
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be a host name in lowercase, such as shop.example.com, without scheme,
+                              port or path
+                            rule: >-
+                              self.matches(r'^(\*\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                        http:
+                          description: Its paths. Without them, its requests go to `defaultBackend`.
+                          nullable: true
+                          properties:
+                            paths:
+                              description: The paths, and where each leads.
+                              items:
+                                properties:
+                                  backend:
+                                    description: "Where it leads. Default: the Service's port for `spec.port`."
+                                    nullable: true
+                                    properties:
+                                      service:
+                                        description: One of the app's own Services.
+                                        nullable: true
+                                        properties:
+                                          name:
+                                            description: "Its name. Default: that of `spec.service`."
+                                            nullable: true
+                                            type: string
+                                          port:
+                                            description: "Its port, by `name` or `number`. Default: the one for `spec.port`."
+                                            nullable: true
+                                            properties:
+                                              name:
+                                                description: >-
+                                                  name is the name of the port on the Service. This is a mutually exclusive
+                                                  setting with "Number".
+                                                type: string
+                                              number:
+                                                description: >-
+                                                  number is the numerical port number (e.g. 80) on the Service. This is a
+                                                  mutually exclusive setting with "Name".
+                                                format: int32
+                                                type: integer
+                                            type: object
+                                        type: object
+                                    type: object
+                                  path:
+                                    description: "The path. Default: / with the type Prefix, and otherwise none."
+                                    maxLength: 1024
+                                    nullable: true
+                                    pattern: ^(/.*)?$
+                                    type: string
+                                  pathType:
+                                    description: "How the path is matched. Default: Prefix."
+                                    enum:
+                                    - Prefix
+                                    - Exact
+                                    - ImplementationSpecific
+                                    nullable: true
+                                    type: string
+                                type: object
+                              maxItems: 256
+                              minItems: 1
+                              type: array
+                          required:
+                          - paths
+                          type: object
+                      type: object
+                    maxItems: 256
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  tls:
+                    description: Certificates as in an Ingress, in place of `tlsSecretName`.
+                    items:
+                      description: IngressTLS describes the transport layer security associated with an ingress.
+                      properties:
+                        hosts:
+                          description: >-
+                            hosts is a list of hosts included in the TLS certificate. The values in this
+                            list must match the name/s used in the tlsSecret. Defaults to the wildcard host
+                            setting for the loadbalancer controller fulfilling this Ingress, if left unspecified.
+                          items:
+                            type: string
+                          type: array
+                        secretName:
+                          description: >-
+                            secretName is the name of the secret used to terminate TLS traffic on port 443.
+                            Field is left optional to allow TLS routing based on SNI hostname alone. If the
+                            SNI host in a listener conflicts with the "Host" header field used by an
+                            IngressRule, the SNI host is used for termination and value of the "Host" header is used
+                            for routing.
+                          type: string
+                      type: object
+                    nullable: true
+                    type: array
                   tlsSecretName:
                     description: >-
                       The Secret with the certificate for these hosts. Without it, they are served
                       over plain HTTP.
                     nullable: true
                     type: string
-                required:
-                - host
                 type: object
+                x-kubernetes-validations:
+                - message: host is required, unless rules or defaultBackend is set
+                  rule: has(self.host) || has(self.rules) || has(self.defaultBackend)
+                - message: write either host, with extraHosts, path, pathType or paths, or else rules
+                  rule: "has(self.host) ? !has(self.rules) : !(has(self.extraHosts) || has(self.path) || has(self.pathType) || has(self.paths))"
+                - message: "paths lists all paths: write path and pathType there"
+                  rule: "!has(self.paths) || !(has(self.path) || has(self.pathType))"
+                - message: set tls or tlsSecretName, not both
+                  rule: "!has(self.tls) || !has(self.tlsSecretName)"
               initContainers:
                 description: "Containers that run before the app or, with `restartPolicy: Always`, beside it."
                 items:
@@ -1517,20 +3031,17 @@ spec:
                     env:
                       description: List of environment variables to set in the container. Cannot be updated.
                       items:
-                        description: EnvVar represents an environment variable present in a Container.
                         properties:
                           name:
-                            description: >-
-                              Name of the environment variable. May consist of any printable ASCII characters
-                              except '='.
+                            description: Name of the environment variable.
                             type: string
                           value:
-                            description: "Variable references $(VAR_NAME) are expanded using the previously defined environment variables in the container and any service environment variables. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. \"$$(VAR_NAME)\" will produce the string literal \"$(VAR_NAME)\". Escaped references will never be expanded, regardless of whether the variable exists or not. Defaults to \"\"."
+                            description: >-
+                              Variable references $(VAR_NAME) are expanded using the previously defined
+                              environment variables in the container and any service environment variables.
                             type: string
                           valueFrom:
-                            description: >-
-                              Source for the environment variable's value. Cannot be used if value is not
-                              empty.
+                            description: Source for the environment variable's value.
                             properties:
                               configMapKeyRef:
                                 description: Selects a key of a ConfigMap.
@@ -1561,9 +3072,7 @@ spec:
                                 - fieldPath
                                 type: object
                               fileKeyRef:
-                                description: >-
-                                  FileKeyRef selects a key of the env file. Requires the EnvFiles feature gate to
-                                  be enabled.
+                                description: FileKeyRef selects a key of the env file.
                                 properties:
                                   key:
                                     description: The key within the env file.
@@ -1590,8 +3099,8 @@ spec:
                                     type: string
                                   divisor:
                                     description: Specifies the output format of the exposed resources, defaults to "1"
-                                    nullable: true
-                                    x-kubernetes-int-or-string: true
+                                    pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                    x-kubernetes-preserve-unknown-fields: true
                                   resource:
                                     description: "Required: resource to select"
                                     type: string
@@ -1627,13 +3136,12 @@ spec:
                         will take precedence. Values defined by an Env with a duplicate key will take
                         precedence. Cannot be updated.
                       items:
-                        description: EnvFromSource represents the source of a set of ConfigMaps or Secrets
                         properties:
                           configMapRef:
                             description: The ConfigMap to select from
                             properties:
                               name:
-                                description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                                description: Name of the referent.
                                 type: string
                               optional:
                                 description: Specify whether the ConfigMap must be defined
@@ -1642,15 +3150,13 @@ spec:
                             - name
                             type: object
                           prefix:
-                            description: >-
-                              Optional text to prepend to the name of each environment variable. May consist
-                              of any printable ASCII characters except '='.
+                            description: Optional text to prepend to the name of each environment variable.
                             type: string
                           secretRef:
                             description: The Secret to select from
                             properties:
                               name:
-                                description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                                description: Name of the referent.
                                 type: string
                               optional:
                                 description: Specify whether the Secret must be defined
@@ -1672,7 +3178,7 @@ spec:
                         lifecycle events. Cannot be updated.
                       properties:
                         postStart:
-                          description: "PostStart is called immediately after a container is created. If the handler fails, the container is terminated and restarted according to its restart policy. Other management of the container blocks until the hook completes. More info: https://kubernetes.io/docs/concepts/containers/container-lifecycle-hooks/#container-hooks"
+                          description: PostStart is called immediately after a container is created.
                           properties:
                             exec:
                               description: Exec specifies a command to execute in the container.
@@ -1694,7 +3200,6 @@ spec:
                                 httpHeaders:
                                   description: Custom headers to set in the request.
                                   items:
-                                    description: HTTPHeader describes a custom header to be used in HTTP probes
                                     properties:
                                       name:
                                         description: The header field name.
@@ -1730,10 +3235,7 @@ spec:
                               - seconds
                               type: object
                             tcpSocket:
-                              description: >-
-                                Deprecated. TCPSocket is NOT supported as a LifecycleHandler and kept for
-                                backward compatibility. There is no validation of this field and lifecycle hooks will
-                                fail at runtime when it is specified.
+                              description: Deprecated.
                               properties:
                                 host:
                                   description: "Optional: Host name to connect to, defaults to the pod IP."
@@ -1746,7 +3248,10 @@ spec:
                               type: object
                           type: object
                         preStop:
-                          description: "PreStop is called immediately before a container is terminated due to an API request or management event such as liveness/startup probe failure, preemption, resource contention, etc. The handler is not called if the container crashes or exits. The Pod's termination grace period countdown begins before the PreStop hook is executed. Regardless of the outcome of the handler, the container will eventually terminate within the Pod's termination grace period (unless delayed by finalizers). Other management of the container blocks until the hook completes or until the termination grace period is reached. More info: https://kubernetes.io/docs/concepts/containers/container-lifecycle-hooks/#container-hooks"
+                          description: >-
+                            PreStop is called immediately before a container is terminated due to an API
+                            request or management event such as liveness/startup probe failure, preemption,
+                            resource contention, etc.
                           properties:
                             exec:
                               description: Exec specifies a command to execute in the container.
@@ -1768,7 +3273,6 @@ spec:
                                 httpHeaders:
                                   description: Custom headers to set in the request.
                                   items:
-                                    description: HTTPHeader describes a custom header to be used in HTTP probes
                                     properties:
                                       name:
                                         description: The header field name.
@@ -1804,10 +3308,7 @@ spec:
                               - seconds
                               type: object
                             tcpSocket:
-                              description: >-
-                                Deprecated. TCPSocket is NOT supported as a LifecycleHandler and kept for
-                                backward compatibility. There is no validation of this field and lifecycle hooks will
-                                fail at runtime when it is specified.
+                              description: Deprecated.
                               properties:
                                 host:
                                   description: "Optional: Host name to connect to, defaults to the pod IP."
@@ -1822,8 +3323,7 @@ spec:
                         stopSignal:
                           description: >-
                             StopSignal defines which signal will be sent to a container when it is being
-                            stopped. If not specified, the default is defined by the container runtime in use.
-                            StopSignal can only be set for Pods with a non-empty .spec.os.name
+                            stopped.
                           type: string
                       type: object
                     livenessProbe:
@@ -1835,10 +3335,7 @@ spec:
                             command:
                               description: >-
                                 Command is the command line to execute inside the container, the working
-                                directory for the command  is root ('/') in the container's filesystem. The command is
-                                simply exec'd, it is not run inside a shell, so traditional shell instructions
-                                ('|', etc) won't work. To use a shell, you need to explicitly call out to that
-                                shell. Exit status of 0 is treated as live/healthy and non-zero is unhealthy.
+                                directory for the command  is root ('/') in the container's filesystem.
                               items:
                                 type: string
                               type: array
@@ -1846,21 +3343,20 @@ spec:
                         failureThreshold:
                           description: >-
                             Minimum consecutive failures for the probe to be considered failed after having
-                            succeeded. Defaults to 3. Minimum value is 1.
+                            succeeded.
                           format: int32
                           type: integer
                         grpc:
                           description: GRPC specifies a GRPC HealthCheckRequest.
                           properties:
                             port:
-                              description: Port number of the gRPC service. Number must be in the range 1 to 65535.
+                              description: Port number of the gRPC service.
                               format: int32
                               type: integer
                             service:
-                              description: |-
-                                Service is the name of the service to place in the gRPC HealthCheckRequest (see https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
-
-                                If this is not specified, the default behavior is defined by gRPC.
+                              description: >-
+                                Service is the name of the service to place in the gRPC HealthCheckRequest (see
+                                https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
                               type: string
                           required:
                           - port
@@ -1869,14 +3365,11 @@ spec:
                           description: HTTPGet specifies an HTTP GET request to perform.
                           properties:
                             host:
-                              description: >-
-                                Host name to connect to, defaults to the pod IP. You probably want to set
-                                "Host" in httpHeaders instead.
+                              description: Host name to connect to, defaults to the pod IP.
                               type: string
                             httpHeaders:
-                              description: Custom headers to set in the request. HTTP allows repeated headers.
+                              description: Custom headers to set in the request.
                               items:
-                                description: HTTPHeader describes a custom header to be used in HTTP probes
                                 properties:
                                   name:
                                     description: The header field name.
@@ -1893,31 +3386,28 @@ spec:
                               description: Path to access on the HTTP server.
                               type: string
                             port:
-                              description: >-
-                                Name or number of the port to access on the container. Number must be in the
-                                range 1 to 65535. Name must be an IANA_SVC_NAME.
+                              description: Name or number of the port to access on the container.
                               x-kubernetes-int-or-string: true
                             scheme:
-                              description: Scheme to use for connecting to the host. Defaults to HTTP.
+                              description: Scheme to use for connecting to the host.
                               type: string
                           required:
                           - port
                           type: object
                         initialDelaySeconds:
-                          description: "Number of seconds after the container has started before liveness probes are initiated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                          description: >-
+                            Number of seconds after the container has started before liveness probes are
+                            initiated.
                           format: int32
                           type: integer
                         periodSeconds:
-                          description: >-
-                            How often (in seconds) to perform the probe. Default to 10 seconds. Minimum
-                            value is 1.
+                          description: How often (in seconds) to perform the probe.
                           format: int32
                           type: integer
                         successThreshold:
                           description: >-
                             Minimum consecutive successes for the probe to be considered successful after
-                            having failed. Defaults to 1. Must be 1 for liveness and startup. Minimum value is
-                            1.
+                            having failed.
                           format: int32
                           type: integer
                         tcpSocket:
@@ -1927,9 +3417,7 @@ spec:
                               description: "Optional: Host name to connect to, defaults to the pod IP."
                               type: string
                             port:
-                              description: >-
-                                Number or name of the port to access on the container. Number must be in the
-                                range 1 to 65535. Name must be an IANA_SVC_NAME.
+                              description: Number or name of the port to access on the container.
                               x-kubernetes-int-or-string: true
                           required:
                           - port
@@ -1937,19 +3425,11 @@ spec:
                         terminationGracePeriodSeconds:
                           description: >-
                             Optional duration in seconds the pod needs to terminate gracefully upon probe
-                            failure. The grace period is the duration in seconds after the processes running
-                            in the pod are sent a termination signal and the time when the processes are
-                            forcibly halted with a kill signal. Set this value longer than the expected cleanup
-                            time for your process. If this value is nil, the pod's
-                            terminationGracePeriodSeconds will be used. Otherwise, this value overrides the value provided by the pod
-                            spec. Value must be non-negative integer. The value zero indicates stop immediately
-                            via the kill signal (no opportunity to shut down). This is a beta field and
-                            requires enabling ProbeTerminationGracePeriod feature gate. Minimum value is 1.
-                            spec.terminationGracePeriodSeconds is used if unset.
+                            failure.
                           format: int64
                           type: integer
                         timeoutSeconds:
-                          description: "Number of seconds after which the probe times out. Defaults to 1 second. Minimum value is 1. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                          description: Number of seconds after which the probe times out.
                           format: int32
                           type: integer
                       type: object
@@ -1966,32 +3446,23 @@ spec:
                         Modifying this array with strategic merge patch may corrupt the data. For more
                         information See https://github.com/kubernetes/kubernetes/issues/108255. Cannot be updated.
                       items:
-                        description: ContainerPort represents a network port in a single container.
                         properties:
                           containerPort:
-                            description: >-
-                              Number of port to expose on the pod's IP address. This must be a valid port
-                              number, 0 < x < 65536.
+                            description: Number of port to expose on the pod's IP address.
                             format: int32
                             type: integer
                           hostIP:
                             description: What host IP to bind the external port to.
                             type: string
                           hostPort:
-                            description: >-
-                              Number of port to expose on the host. If specified, this must be a valid port
-                              number, 0 < x < 65536. If HostNetwork is specified, this must match ContainerPort.
-                              Most containers do not need this.
+                            description: Number of port to expose on the host.
                             format: int32
                             type: integer
                           name:
-                            description: >-
-                              If specified, this must be an IANA_SVC_NAME and unique within the pod. Each
-                              named port in a pod must have a unique name. Name for the port that can be referred
-                              to by services.
+                            description: If specified, this must be an IANA_SVC_NAME and unique within the pod.
                             type: string
                           protocol:
-                            description: Protocol for port. Must be UDP, TCP, or SCTP. Defaults to "TCP".
+                            description: Protocol for port.
                             type: string
                         required:
                         - containerPort
@@ -2006,10 +3477,7 @@ spec:
                             command:
                               description: >-
                                 Command is the command line to execute inside the container, the working
-                                directory for the command  is root ('/') in the container's filesystem. The command is
-                                simply exec'd, it is not run inside a shell, so traditional shell instructions
-                                ('|', etc) won't work. To use a shell, you need to explicitly call out to that
-                                shell. Exit status of 0 is treated as live/healthy and non-zero is unhealthy.
+                                directory for the command  is root ('/') in the container's filesystem.
                               items:
                                 type: string
                               type: array
@@ -2017,21 +3485,20 @@ spec:
                         failureThreshold:
                           description: >-
                             Minimum consecutive failures for the probe to be considered failed after having
-                            succeeded. Defaults to 3. Minimum value is 1.
+                            succeeded.
                           format: int32
                           type: integer
                         grpc:
                           description: GRPC specifies a GRPC HealthCheckRequest.
                           properties:
                             port:
-                              description: Port number of the gRPC service. Number must be in the range 1 to 65535.
+                              description: Port number of the gRPC service.
                               format: int32
                               type: integer
                             service:
-                              description: |-
-                                Service is the name of the service to place in the gRPC HealthCheckRequest (see https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
-
-                                If this is not specified, the default behavior is defined by gRPC.
+                              description: >-
+                                Service is the name of the service to place in the gRPC HealthCheckRequest (see
+                                https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
                               type: string
                           required:
                           - port
@@ -2040,14 +3507,11 @@ spec:
                           description: HTTPGet specifies an HTTP GET request to perform.
                           properties:
                             host:
-                              description: >-
-                                Host name to connect to, defaults to the pod IP. You probably want to set
-                                "Host" in httpHeaders instead.
+                              description: Host name to connect to, defaults to the pod IP.
                               type: string
                             httpHeaders:
-                              description: Custom headers to set in the request. HTTP allows repeated headers.
+                              description: Custom headers to set in the request.
                               items:
-                                description: HTTPHeader describes a custom header to be used in HTTP probes
                                 properties:
                                   name:
                                     description: The header field name.
@@ -2064,31 +3528,28 @@ spec:
                               description: Path to access on the HTTP server.
                               type: string
                             port:
-                              description: >-
-                                Name or number of the port to access on the container. Number must be in the
-                                range 1 to 65535. Name must be an IANA_SVC_NAME.
+                              description: Name or number of the port to access on the container.
                               x-kubernetes-int-or-string: true
                             scheme:
-                              description: Scheme to use for connecting to the host. Defaults to HTTP.
+                              description: Scheme to use for connecting to the host.
                               type: string
                           required:
                           - port
                           type: object
                         initialDelaySeconds:
-                          description: "Number of seconds after the container has started before liveness probes are initiated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                          description: >-
+                            Number of seconds after the container has started before liveness probes are
+                            initiated.
                           format: int32
                           type: integer
                         periodSeconds:
-                          description: >-
-                            How often (in seconds) to perform the probe. Default to 10 seconds. Minimum
-                            value is 1.
+                          description: How often (in seconds) to perform the probe.
                           format: int32
                           type: integer
                         successThreshold:
                           description: >-
                             Minimum consecutive successes for the probe to be considered successful after
-                            having failed. Defaults to 1. Must be 1 for liveness and startup. Minimum value is
-                            1.
+                            having failed.
                           format: int32
                           type: integer
                         tcpSocket:
@@ -2098,9 +3559,7 @@ spec:
                               description: "Optional: Host name to connect to, defaults to the pod IP."
                               type: string
                             port:
-                              description: >-
-                                Number or name of the port to access on the container. Number must be in the
-                                range 1 to 65535. Name must be an IANA_SVC_NAME.
+                              description: Number or name of the port to access on the container.
                               x-kubernetes-int-or-string: true
                           required:
                           - port
@@ -2108,34 +3567,23 @@ spec:
                         terminationGracePeriodSeconds:
                           description: >-
                             Optional duration in seconds the pod needs to terminate gracefully upon probe
-                            failure. The grace period is the duration in seconds after the processes running
-                            in the pod are sent a termination signal and the time when the processes are
-                            forcibly halted with a kill signal. Set this value longer than the expected cleanup
-                            time for your process. If this value is nil, the pod's
-                            terminationGracePeriodSeconds will be used. Otherwise, this value overrides the value provided by the pod
-                            spec. Value must be non-negative integer. The value zero indicates stop immediately
-                            via the kill signal (no opportunity to shut down). This is a beta field and
-                            requires enabling ProbeTerminationGracePeriod feature gate. Minimum value is 1.
-                            spec.terminationGracePeriodSeconds is used if unset.
+                            failure.
                           format: int64
                           type: integer
                         timeoutSeconds:
-                          description: "Number of seconds after which the probe times out. Defaults to 1 second. Minimum value is 1. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                          description: Number of seconds after which the probe times out.
                           format: int32
                           type: integer
                       type: object
                     resizePolicy:
                       description: Resources resize policy for the container.
                       items:
-                        description: ContainerResizePolicy represents resource resize policy for the container.
                         properties:
                           resourceName:
-                            description: "Name of the resource to which this resource resize policy applies. Supported values: cpu, memory."
+                            description: Name of the resource to which this resource resize policy applies.
                             type: string
                           restartPolicy:
-                            description: >-
-                              Restart policy to apply when specified resource is resized. If not specified,
-                              it defaults to NotRequired.
+                            description: Restart policy to apply when specified resource is resized.
                             type: string
                         required:
                         - resourceName
@@ -2146,116 +3594,49 @@ spec:
                       description: "Compute Resources required by this container. Cannot be updated. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
                       properties:
                         claims:
-                          description: |-
-                            Claims lists the names of resources, defined in spec.resourceClaims, that are used by this container.
-
-                            This field depends on the DynamicResourceAllocation feature gate.
-
-                            This field is immutable. It can only be set for containers.
+                          description: >-
+                            Claims lists the names of resources, defined in spec.resourceClaims, that are
+                            used by this container.
                           items:
-                            description: ResourceClaim references one entry in PodSpec.ResourceClaims.
                             properties:
                               name:
                                 description: >-
                                   Name must match the name of one entry in pod.spec.resourceClaims of the Pod
-                                  where this field is used. It makes that resource available inside a container.
+                                  where this field is used.
                                 type: string
                               request:
-                                description: >-
-                                  Request is the name chosen for a request in the referenced claim. If empty,
-                                  everything from the claim is made available, otherwise only the result of this
-                                  request.
+                                description: Request is the name chosen for a request in the referenced claim.
                                 type: string
                             required:
                             - name
                             type: object
                           type: array
                         limits:
-                          additionalProperties:
-                            description: |-
-                              Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                              The serialization format is:
-
-                              ``` <quantity>        ::= <signedNumber><suffix>
-
-                              	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                              <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                              	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                              <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                              	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                              <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                              No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                              When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                              Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                              - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                              The sign will be omitted unless the number is negative.
-
-                              Examples:
-
-                              - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                              Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                              Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                              This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
-                            x-kubernetes-int-or-string: true
-                          description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                          description: Limits describes the maximum amount of compute resources allowed.
+                          properties:
+                            cpu:
+                              description: Such as 500m or 0.5.
+                              pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                              x-kubernetes-preserve-unknown-fields: true
+                            memory:
+                              description: Such as 512Mi.
+                              pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                              x-kubernetes-int-or-string: true
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                         requests:
-                          additionalProperties:
-                            description: |-
-                              Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                              The serialization format is:
-
-                              ``` <quantity>        ::= <signedNumber><suffix>
-
-                              	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                              <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                              	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                              <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                              	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                              <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                              No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                              When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                              Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                              - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                              The sign will be omitted unless the number is negative.
-
-                              Examples:
-
-                              - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                              Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                              Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                              This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
-                            x-kubernetes-int-or-string: true
-                          description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                          description: Requests describes the minimum amount of compute resources required.
+                          properties:
+                            cpu:
+                              description: Such as 500m or 0.5.
+                              pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                              x-kubernetes-preserve-unknown-fields: true
+                            memory:
+                              description: Such as 512Mi.
+                              pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                              x-kubernetes-int-or-string: true
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
                     restartPolicy:
                       description: "RestartPolicy defines the restart behavior of individual containers in a pod. This overrides the pod-level restart policy. When this field is not specified, the restart behavior is defined by the Pod's restart policy and the container type. Additionally, setting the RestartPolicy as \"Always\" for the init container will have the following effect: this init container will be continually restarted on exit until all regular containers have terminated. Once all regular containers have completed, all init containers with restartPolicy \"Always\" will be shut down. This lifecycle differs from normal init containers and is often referred to as a \"sidecar\" container. Although this init container still starts in the init container sequence, it does not wait for the container to complete before proceeding to the next init container. Instead, the next init container starts immediately after this init container is started, or after any startupProbe has successfully completed."
@@ -2263,27 +3644,22 @@ spec:
                     restartPolicyRules:
                       description: "Represents a list of rules to be checked to determine if the container should be restarted on exit. The rules are evaluated in order. Once a rule matches a container exit condition, the remaining rules are ignored. If no rule matches the container exit condition, the Container-level restart policy determines the whether the container is restarted or not. Constraints on the rules: - At most 20 rules are allowed. - Rules can have the same action. - Identical rules are not forbidden in validations. When rules are specified, container MUST set RestartPolicy explicitly even it if matches the Pod's RestartPolicy."
                       items:
-                        description: ContainerRestartRule describes how a container exit is handled.
                         properties:
                           action:
                             description: >-
                               Specifies the action taken on a container exit if the requirements are
-                              satisfied. The only possible value is "Restart" to restart the container.
+                              satisfied.
                             type: string
                           exitCodes:
                             description: Represents the exit codes to check on container exits.
                             properties:
                               operator:
-                                description: |-
-                                  Represents the relationship between the container exit code(s) and the specified values. Possible values are: - In: the requirement is satisfied if the container exit code is in the
-                                    set of specified values.
-                                  - NotIn: the requirement is satisfied if the container exit code is
-                                    not in the set of specified values.
+                                description: >-
+                                  Represents the relationship between the container exit code(s) and the
+                                  specified values.
                                 type: string
                               values:
-                                description: >-
-                                  Specifies the set of values to check for container exit codes. At most 255
-                                  elements are allowed.
+                                description: Specifies the set of values to check for container exit codes.
                                 items:
                                   format: int32
                                   type: integer
@@ -2299,35 +3675,24 @@ spec:
                       description: "SecurityContext defines the security options the container should be run with. If set, the fields of SecurityContext override the equivalent fields of PodSecurityContext. More info: https://kubernetes.io/docs/tasks/configure-pod-container/security-context/"
                       properties:
                         allowPrivilegeEscalation:
-                          description: "AllowPrivilegeEscalation controls whether a process can gain more privileges than its parent process. This bool directly controls if the no_new_privs flag will be set on the container process. AllowPrivilegeEscalation is true always when the container is: 1) run as Privileged 2) has CAP_SYS_ADMIN Note that this field cannot be set when spec.os.name is windows."
+                          description: >-
+                            AllowPrivilegeEscalation controls whether a process can gain more privileges
+                            than its parent process.
                           type: boolean
                         appArmorProfile:
-                          description: >-
-                            appArmorProfile is the AppArmor options to use by this container. If set, this
-                            profile overrides the pod's appArmorProfile. Note that this field cannot be set
-                            when spec.os.name is windows.
+                          description: appArmorProfile is the AppArmor options to use by this container.
                           properties:
                             localhostProfile:
-                              description: >-
-                                localhostProfile indicates a profile loaded on the node that should be used.
-                                The profile must be preconfigured on the node to work. Must match the loaded name
-                                of the profile. Must be set if and only if type is "Localhost".
+                              description: localhostProfile indicates a profile loaded on the node that should be used.
                               type: string
                             type:
-                              description: |-
-                                type indicates which kind of AppArmor profile will be applied. Valid options are:
-                                  Localhost - a profile pre-loaded on the node.
-                                  RuntimeDefault - the container runtime's default profile.
-                                  Unconfined - no AppArmor enforcement.
+                              description: type indicates which kind of AppArmor profile will be applied.
                               type: string
                           required:
                           - type
                           type: object
                         capabilities:
-                          description: >-
-                            The capabilities to add/drop when running containers. Defaults to the default
-                            set of capabilities granted by the container runtime. Note that this field cannot
-                            be set when spec.os.name is windows.
+                          description: The capabilities to add/drop when running containers.
                           properties:
                             add:
                               description: Added capabilities
@@ -2341,56 +3706,27 @@ spec:
                               type: array
                           type: object
                         privileged:
-                          description: >-
-                            Run container in privileged mode. Processes in privileged containers are
-                            essentially equivalent to root on the host. Defaults to false. Note that this field
-                            cannot be set when spec.os.name is windows.
+                          description: Run container in privileged mode.
                           type: boolean
                         procMount:
-                          description: >-
-                            procMount denotes the type of proc mount to use for the containers. The default
-                            value is Default which uses the container runtime defaults for readonly paths
-                            and masked paths. This requires the ProcMountType feature flag to be enabled. Note
-                            that this field cannot be set when spec.os.name is windows.
+                          description: procMount denotes the type of proc mount to use for the containers.
                           type: string
                         readOnlyRootFilesystem:
-                          description: >-
-                            Whether this container has a read-only root filesystem. Default is false. Note
-                            that this field cannot be set when spec.os.name is windows.
+                          description: Whether this container has a read-only root filesystem.
                           type: boolean
                         runAsGroup:
-                          description: >-
-                            The GID to run the entrypoint of the container process. Uses runtime default if
-                            unset. May also be set in PodSecurityContext.  If set in both SecurityContext
-                            and PodSecurityContext, the value specified in SecurityContext takes precedence.
-                            Note that this field cannot be set when spec.os.name is windows.
+                          description: The GID to run the entrypoint of the container process.
                           format: int64
                           type: integer
                         runAsNonRoot:
-                          description: >-
-                            Indicates that the container must run as a non-root user. If true, the Kubelet
-                            will validate the image at runtime to ensure that it does not run as UID 0 (root)
-                            and fail to start the container if it does. If unset or false, no such
-                            validation will be performed. May also be set in PodSecurityContext.  If set in both
-                            SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
-                            precedence.
+                          description: Indicates that the container must run as a non-root user.
                           type: boolean
                         runAsUser:
-                          description: >-
-                            The UID to run the entrypoint of the container process. Defaults to user
-                            specified in image metadata if unspecified. May also be set in PodSecurityContext.  If
-                            set in both SecurityContext and PodSecurityContext, the value specified in
-                            SecurityContext takes precedence. Note that this field cannot be set when spec.os.name
-                            is windows.
+                          description: The UID to run the entrypoint of the container process.
                           format: int64
                           type: integer
                         seLinuxOptions:
-                          description: >-
-                            The SELinux context to be applied to the container. If unspecified, the
-                            container runtime will allocate a random SELinux context for each container.  May also
-                            be set in PodSecurityContext.  If set in both SecurityContext and
-                            PodSecurityContext, the value specified in SecurityContext takes precedence. Note that this field
-                            cannot be set when spec.os.name is windows.
+                          description: The SELinux context to be applied to the container.
                           properties:
                             level:
                               description: Level is SELinux level label that applies to the container.
@@ -2406,33 +3742,21 @@ spec:
                               type: string
                           type: object
                         seccompProfile:
-                          description: >-
-                            The seccomp options to use by this container. If seccomp options are provided
-                            at both the pod & container level, the container options override the pod options.
-                            Note that this field cannot be set when spec.os.name is windows.
+                          description: The seccomp options to use by this container.
                           properties:
                             localhostProfile:
                               description: >-
                                 localhostProfile indicates a profile defined in a file on the node should be
-                                used. The profile must be preconfigured on the node to work. Must be a descending
-                                path, relative to the kubelet's configured seccomp profile location. Must be set
-                                if type is "Localhost". Must NOT be set for any other type.
+                                used.
                               type: string
                             type:
-                              description: |-
-                                type indicates which kind of seccomp profile will be applied. Valid options are:
-
-                                Localhost - a profile defined in a file on the node should be used. RuntimeDefault - the container runtime default profile should be used. Unconfined - no profile should be applied.
+                              description: type indicates which kind of seccomp profile will be applied.
                               type: string
                           required:
                           - type
                           type: object
                         windowsOptions:
-                          description: >-
-                            The Windows specific settings applied to all containers. If unspecified, the
-                            options from the PodSecurityContext will be used. If set in both SecurityContext
-                            and PodSecurityContext, the value specified in SecurityContext takes precedence.
-                            Note that this field cannot be set when spec.os.name is linux.
+                          description: The Windows specific settings applied to all containers.
                           properties:
                             gmsaCredentialSpec:
                               description: >-
@@ -2446,17 +3770,10 @@ spec:
                             hostProcess:
                               description: >-
                                 HostProcess determines if a container should be run as a 'Host Process'
-                                container. All of a Pod's containers must have the same effective HostProcess value (it
-                                is not allowed to have a mix of HostProcess containers and non-HostProcess
-                                containers). In addition, if HostProcess is true then HostNetwork must also be set to
-                                true.
+                                container.
                               type: boolean
                             runAsUserName:
-                              description: >-
-                                The UserName in Windows to run the entrypoint of the container process.
-                                Defaults to the user specified in image metadata if unspecified. May also be set in
-                                PodSecurityContext. If set in both SecurityContext and PodSecurityContext, the value
-                                specified in SecurityContext takes precedence.
+                              description: The UserName in Windows to run the entrypoint of the container process.
                               type: string
                           type: object
                       type: object
@@ -2469,10 +3786,7 @@ spec:
                             command:
                               description: >-
                                 Command is the command line to execute inside the container, the working
-                                directory for the command  is root ('/') in the container's filesystem. The command is
-                                simply exec'd, it is not run inside a shell, so traditional shell instructions
-                                ('|', etc) won't work. To use a shell, you need to explicitly call out to that
-                                shell. Exit status of 0 is treated as live/healthy and non-zero is unhealthy.
+                                directory for the command  is root ('/') in the container's filesystem.
                               items:
                                 type: string
                               type: array
@@ -2480,21 +3794,20 @@ spec:
                         failureThreshold:
                           description: >-
                             Minimum consecutive failures for the probe to be considered failed after having
-                            succeeded. Defaults to 3. Minimum value is 1.
+                            succeeded.
                           format: int32
                           type: integer
                         grpc:
                           description: GRPC specifies a GRPC HealthCheckRequest.
                           properties:
                             port:
-                              description: Port number of the gRPC service. Number must be in the range 1 to 65535.
+                              description: Port number of the gRPC service.
                               format: int32
                               type: integer
                             service:
-                              description: |-
-                                Service is the name of the service to place in the gRPC HealthCheckRequest (see https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
-
-                                If this is not specified, the default behavior is defined by gRPC.
+                              description: >-
+                                Service is the name of the service to place in the gRPC HealthCheckRequest (see
+                                https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
                               type: string
                           required:
                           - port
@@ -2503,14 +3816,11 @@ spec:
                           description: HTTPGet specifies an HTTP GET request to perform.
                           properties:
                             host:
-                              description: >-
-                                Host name to connect to, defaults to the pod IP. You probably want to set
-                                "Host" in httpHeaders instead.
+                              description: Host name to connect to, defaults to the pod IP.
                               type: string
                             httpHeaders:
-                              description: Custom headers to set in the request. HTTP allows repeated headers.
+                              description: Custom headers to set in the request.
                               items:
-                                description: HTTPHeader describes a custom header to be used in HTTP probes
                                 properties:
                                   name:
                                     description: The header field name.
@@ -2527,31 +3837,28 @@ spec:
                               description: Path to access on the HTTP server.
                               type: string
                             port:
-                              description: >-
-                                Name or number of the port to access on the container. Number must be in the
-                                range 1 to 65535. Name must be an IANA_SVC_NAME.
+                              description: Name or number of the port to access on the container.
                               x-kubernetes-int-or-string: true
                             scheme:
-                              description: Scheme to use for connecting to the host. Defaults to HTTP.
+                              description: Scheme to use for connecting to the host.
                               type: string
                           required:
                           - port
                           type: object
                         initialDelaySeconds:
-                          description: "Number of seconds after the container has started before liveness probes are initiated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                          description: >-
+                            Number of seconds after the container has started before liveness probes are
+                            initiated.
                           format: int32
                           type: integer
                         periodSeconds:
-                          description: >-
-                            How often (in seconds) to perform the probe. Default to 10 seconds. Minimum
-                            value is 1.
+                          description: How often (in seconds) to perform the probe.
                           format: int32
                           type: integer
                         successThreshold:
                           description: >-
                             Minimum consecutive successes for the probe to be considered successful after
-                            having failed. Defaults to 1. Must be 1 for liveness and startup. Minimum value is
-                            1.
+                            having failed.
                           format: int32
                           type: integer
                         tcpSocket:
@@ -2561,9 +3868,7 @@ spec:
                               description: "Optional: Host name to connect to, defaults to the pod IP."
                               type: string
                             port:
-                              description: >-
-                                Number or name of the port to access on the container. Number must be in the
-                                range 1 to 65535. Name must be an IANA_SVC_NAME.
+                              description: Number or name of the port to access on the container.
                               x-kubernetes-int-or-string: true
                           required:
                           - port
@@ -2571,19 +3876,11 @@ spec:
                         terminationGracePeriodSeconds:
                           description: >-
                             Optional duration in seconds the pod needs to terminate gracefully upon probe
-                            failure. The grace period is the duration in seconds after the processes running
-                            in the pod are sent a termination signal and the time when the processes are
-                            forcibly halted with a kill signal. Set this value longer than the expected cleanup
-                            time for your process. If this value is nil, the pod's
-                            terminationGracePeriodSeconds will be used. Otherwise, this value overrides the value provided by the pod
-                            spec. Value must be non-negative integer. The value zero indicates stop immediately
-                            via the kill signal (no opportunity to shut down). This is a beta field and
-                            requires enabling ProbeTerminationGracePeriod feature gate. Minimum value is 1.
-                            spec.terminationGracePeriodSeconds is used if unset.
+                            failure.
                           format: int64
                           type: integer
                         timeoutSeconds:
-                          description: "Number of seconds after which the probe times out. Defaults to 1 second. Minimum value is 1. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                          description: Number of seconds after which the probe times out.
                           format: int32
                           type: integer
                       type: object
@@ -2624,7 +3921,6 @@ spec:
                     volumeDevices:
                       description: volumeDevices is the list of block devices to be used by the container.
                       items:
-                        description: volumeDevice describes a mapping of a raw block device within a container.
                         properties:
                           devicePath:
                             description: >-
@@ -2642,51 +3938,33 @@ spec:
                     volumeMounts:
                       description: Pod volumes to mount into the container's filesystem. Cannot be updated.
                       items:
-                        description: VolumeMount describes a mounting of a Volume within a container.
                         properties:
                           mountPath:
-                            description: >-
-                              Path within the container at which the volume should be mounted.  Must not
-                              contain ':'.
+                            description: Path within the container at which the volume should be mounted.
                             type: string
                           mountPropagation:
                             description: >-
                               mountPropagation determines how mounts are propagated from the host to
-                              container and the other way around. When not set, MountPropagationNone is used. This
-                              field is beta in 1.10. When RecursiveReadOnly is set to IfPossible or to Enabled,
-                              MountPropagation must be None or unspecified (which defaults to None).
+                              container and the other way around.
                             type: string
                           name:
                             description: This must match the Name of a Volume.
                             type: string
                           readOnly:
-                            description: >-
-                              Mounted read-only if true, read-write otherwise (false or unspecified).
-                              Defaults to false.
+                            description: Mounted read-only if true, read-write otherwise (false or unspecified).
                             type: boolean
                           recursiveReadOnly:
-                            description: |-
-                              RecursiveReadOnly specifies whether read-only mounts should be handled recursively.
-
-                              If ReadOnly is false, this field has no meaning and must be unspecified.
-
-                              If ReadOnly is true, and this field is set to Disabled, the mount is not made recursively read-only.  If this field is set to IfPossible, the mount is made recursively read-only, if it is supported by the container runtime.  If this field is set to Enabled, the mount is made recursively read-only if it is supported by the container runtime, otherwise the pod will not be started and an error will be generated to indicate the reason.
-
-                              If this field is set to IfPossible or Enabled, MountPropagation must be set to None (or be unspecified, which defaults to None).
-
-                              If this field is not specified, it is treated as an equivalent of Disabled.
+                            description: >-
+                              RecursiveReadOnly specifies whether read-only mounts should be handled
+                              recursively.
                             type: string
                           subPath:
-                            description: >-
-                              Path within the volume from which the container's volume should be mounted.
-                              Defaults to "" (volume's root).
+                            description: Path within the volume from which the container's volume should be mounted.
                             type: string
                           subPathExpr:
                             description: >-
                               Expanded path within the volume from which the container's volume should be
-                              mounted. Behaves similarly to SubPath but environment variable references
-                              $(VAR_NAME) are expanded using the container's environment. Defaults to "" (volume's root).
-                              SubPathExpr and SubPath are mutually exclusive.
+                              mounted.
                             type: string
                         required:
                         - mountPath
@@ -2713,14 +3991,12 @@ spec:
                 nullable: true
                 type: object
                 x-kubernetes-validations:
-                - message: >-
-                    the labels app.kubernetes.io/instance and app.kubernetes.io/managed-by are set
-                    by the operator
-                  rule: "!('app.kubernetes.io/instance' in self) && !('app.kubernetes.io/managed-by' in self)"
+                - message: the label app.kubernetes.io/managed-by is set by the operator
+                  rule: "!('app.kubernetes.io/managed-by' in self)"
               lifecycle:
                 description: |-
                   The container's lifecycle hooks. Default for `preStop`: sleep for 5 seconds, so that proxies stop sending
-                  requests before the app stops.
+                  requests before the app stops. Set `preStop: {}` for none.
                 nullable: true
                 properties:
                   postStart:
@@ -2732,10 +4008,7 @@ spec:
                           command:
                             description: >-
                               Command is the command line to execute inside the container, the working
-                              directory for the command  is root ('/') in the container's filesystem. The command is
-                              simply exec'd, it is not run inside a shell, so traditional shell instructions
-                              ('|', etc) won't work. To use a shell, you need to explicitly call out to that
-                              shell. Exit status of 0 is treated as live/healthy and non-zero is unhealthy.
+                              directory for the command  is root ('/') in the container's filesystem.
                             items:
                               type: string
                             type: array
@@ -2744,14 +4017,11 @@ spec:
                         description: HTTPGet specifies an HTTP GET request to perform.
                         properties:
                           host:
-                            description: >-
-                              Host name to connect to, defaults to the pod IP. You probably want to set
-                              "Host" in httpHeaders instead.
+                            description: Host name to connect to, defaults to the pod IP.
                             type: string
                           httpHeaders:
-                            description: Custom headers to set in the request. HTTP allows repeated headers.
+                            description: Custom headers to set in the request.
                             items:
-                              description: HTTPHeader describes a custom header to be used in HTTP probes
                               properties:
                                 name:
                                   description: The header field name.
@@ -2768,12 +4038,10 @@ spec:
                             description: Path to access on the HTTP server.
                             type: string
                           port:
-                            description: >-
-                              Name or number of the port to access on the container. Number must be in the
-                              range 1 to 65535. Name must be an IANA_SVC_NAME.
+                            description: Name or number of the port to access on the container.
                             x-kubernetes-int-or-string: true
                           scheme:
-                            description: Scheme to use for connecting to the host. Defaults to HTTP.
+                            description: Scheme to use for connecting to the host.
                             type: string
                         required:
                         - port
@@ -2789,18 +4057,13 @@ spec:
                         - seconds
                         type: object
                       tcpSocket:
-                        description: >-
-                          Deprecated. TCPSocket is NOT supported as a LifecycleHandler and kept for
-                          backward compatibility. There is no validation of this field and lifecycle hooks will
-                          fail at runtime when it is specified.
+                        description: Deprecated.
                         properties:
                           host:
                             description: "Optional: Host name to connect to, defaults to the pod IP."
                             type: string
                           port:
-                            description: >-
-                              Number or name of the port to access on the container. Number must be in the
-                              range 1 to 65535. Name must be an IANA_SVC_NAME.
+                            description: Number or name of the port to access on the container.
                             x-kubernetes-int-or-string: true
                         required:
                         - port
@@ -2815,10 +4078,7 @@ spec:
                           command:
                             description: >-
                               Command is the command line to execute inside the container, the working
-                              directory for the command  is root ('/') in the container's filesystem. The command is
-                              simply exec'd, it is not run inside a shell, so traditional shell instructions
-                              ('|', etc) won't work. To use a shell, you need to explicitly call out to that
-                              shell. Exit status of 0 is treated as live/healthy and non-zero is unhealthy.
+                              directory for the command  is root ('/') in the container's filesystem.
                             items:
                               type: string
                             type: array
@@ -2827,14 +4087,11 @@ spec:
                         description: HTTPGet specifies an HTTP GET request to perform.
                         properties:
                           host:
-                            description: >-
-                              Host name to connect to, defaults to the pod IP. You probably want to set
-                              "Host" in httpHeaders instead.
+                            description: Host name to connect to, defaults to the pod IP.
                             type: string
                           httpHeaders:
-                            description: Custom headers to set in the request. HTTP allows repeated headers.
+                            description: Custom headers to set in the request.
                             items:
-                              description: HTTPHeader describes a custom header to be used in HTTP probes
                               properties:
                                 name:
                                   description: The header field name.
@@ -2851,12 +4108,10 @@ spec:
                             description: Path to access on the HTTP server.
                             type: string
                           port:
-                            description: >-
-                              Name or number of the port to access on the container. Number must be in the
-                              range 1 to 65535. Name must be an IANA_SVC_NAME.
+                            description: Name or number of the port to access on the container.
                             x-kubernetes-int-or-string: true
                           scheme:
-                            description: Scheme to use for connecting to the host. Defaults to HTTP.
+                            description: Scheme to use for connecting to the host.
                             type: string
                         required:
                         - port
@@ -2872,18 +4127,13 @@ spec:
                         - seconds
                         type: object
                       tcpSocket:
-                        description: >-
-                          Deprecated. TCPSocket is NOT supported as a LifecycleHandler and kept for
-                          backward compatibility. There is no validation of this field and lifecycle hooks will
-                          fail at runtime when it is specified.
+                        description: Deprecated.
                         properties:
                           host:
                             description: "Optional: Host name to connect to, defaults to the pod IP."
                             type: string
                           port:
-                            description: >-
-                              Number or name of the port to access on the container. Number must be in the
-                              range 1 to 65535. Name must be an IANA_SVC_NAME.
+                            description: Number or name of the port to access on the container.
                             x-kubernetes-int-or-string: true
                         required:
                         - port
@@ -2906,10 +4156,7 @@ spec:
                       command:
                         description: >-
                           Command is the command line to execute inside the container, the working
-                          directory for the command  is root ('/') in the container's filesystem. The command is
-                          simply exec'd, it is not run inside a shell, so traditional shell instructions
-                          ('|', etc) won't work. To use a shell, you need to explicitly call out to that
-                          shell. Exit status of 0 is treated as live/healthy and non-zero is unhealthy.
+                          directory for the command  is root ('/') in the container's filesystem.
                         items:
                           type: string
                         type: array
@@ -2924,14 +4171,13 @@ spec:
                     description: GRPC specifies a GRPC HealthCheckRequest.
                     properties:
                       port:
-                        description: Port number of the gRPC service. Number must be in the range 1 to 65535.
+                        description: Port number of the gRPC service.
                         format: int32
                         type: integer
                       service:
-                        description: |-
-                          Service is the name of the service to place in the gRPC HealthCheckRequest (see https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
-
-                          If this is not specified, the default behavior is defined by gRPC.
+                        description: >-
+                          Service is the name of the service to place in the gRPC HealthCheckRequest (see
+                          https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
                         type: string
                     required:
                     - port
@@ -2940,19 +4186,14 @@ spec:
                     description: HTTPGet specifies an HTTP GET request to perform.
                     properties:
                       host:
-                        description: >-
-                          Host name to connect to, defaults to the pod IP. You probably want to set
-                          "Host" in httpHeaders instead.
+                        description: Host name to connect to, defaults to the pod IP.
                         type: string
                       httpHeaders:
-                        description: Custom headers to set in the request. HTTP allows repeated headers.
+                        description: Custom headers to set in the request.
                         items:
-                          description: HTTPHeader describes a custom header to be used in HTTP probes
                           properties:
                             name:
-                              description: >-
-                                The header field name. This will be canonicalized upon output, so case-variant
-                                names will be understood as the same header.
+                              description: The header field name.
                               type: string
                             value:
                               description: The header field value
@@ -2966,12 +4207,10 @@ spec:
                         description: Path to access on the HTTP server.
                         type: string
                       port:
-                        description: >-
-                          Name or number of the port to access on the container. Number must be in the
-                          range 1 to 65535. Name must be an IANA_SVC_NAME.
+                        description: Name or number of the port to access on the container.
                         x-kubernetes-int-or-string: true
                       scheme:
-                        description: Scheme to use for connecting to the host. Defaults to HTTP.
+                        description: Scheme to use for connecting to the host.
                         type: string
                     required:
                     - port
@@ -3000,9 +4239,7 @@ spec:
                         description: "Optional: Host name to connect to, defaults to the pod IP."
                         type: string
                       port:
-                        description: >-
-                          Number or name of the port to access on the container. Number must be in the
-                          range 1 to 65535. Name must be an IANA_SVC_NAME.
+                        description: Number or name of the port to access on the container.
                         x-kubernetes-int-or-string: true
                     required:
                     - port
@@ -3033,11 +4270,25 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              nodeName:
+                description: The one node on which the pods run, without a scheduler.
+                nullable: true
+                type: string
               nodeSelector:
                 additionalProperties:
                   type: string
                 description: Labels that a node must have to run the pods.
                 nullable: true
+                type: object
+              os:
+                description: The operating system of the containers.
+                nullable: true
+                properties:
+                  name:
+                    description: "Name is the name of the operating system. The currently supported values are linux and windows. Additional value may be defined in future and can be one of: https://github.com/opencontainers/runtime-spec/blob/master/config.md#platform-specific-configuration Clients should expect to handle additional values and treat unrecognized values in this field as os: null"
+                    type: string
+                required:
+                - name
                 type: object
               podAnnotations:
                 additionalProperties:
@@ -3052,8 +4303,60 @@ spec:
                 nullable: true
                 type: object
                 x-kubernetes-validations:
-                - message: the labels app and web.novacraft.com/webapp are set by the operator
-                  rule: "!('app' in self) && !('web.novacraft.com/webapp' in self)"
+                - message: the label web.novacraft.com/webapp is set by the operator
+                  rule: "!('web.novacraft.com/webapp' in self)"
+              podResources:
+                description: Requests and limits for the pod as a whole.
+                nullable: true
+                properties:
+                  claims:
+                    description: |-
+                      Claims lists the names of resources, defined in spec.resourceClaims, that are used by this container.
+
+                      This field depends on the DynamicResourceAllocation feature gate.
+
+                      This field is immutable. It can only be set for containers.
+                    items:
+                      properties:
+                        name:
+                          description: >-
+                            Name must match the name of one entry in pod.spec.resourceClaims of the Pod
+                            where this field is used.
+                          type: string
+                        request:
+                          description: Request is the name chosen for a request in the referenced claim.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  limits:
+                    description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    properties:
+                      cpu:
+                        description: Such as 500m or 0.5.
+                        pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: Such as 512Mi.
+                        pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                        x-kubernetes-int-or-string: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  requests:
+                    description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    properties:
+                      cpu:
+                        description: Such as 500m or 0.5.
+                        pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: Such as 512Mi.
+                        pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                        x-kubernetes-int-or-string: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
               podSecurityContext:
                 description: The pod's security context.
                 nullable: true
@@ -3064,17 +4367,10 @@ spec:
                       Note that this field cannot be set when spec.os.name is windows.
                     properties:
                       localhostProfile:
-                        description: >-
-                          localhostProfile indicates a profile loaded on the node that should be used.
-                          The profile must be preconfigured on the node to work. Must match the loaded name
-                          of the profile. Must be set if and only if type is "Localhost".
+                        description: localhostProfile indicates a profile loaded on the node that should be used.
                         type: string
                       type:
-                        description: |-
-                          type indicates which kind of AppArmor profile will be applied. Valid options are:
-                            Localhost - a profile pre-loaded on the node.
-                            RuntimeDefault - the container runtime's default profile.
-                            Unconfined - no AppArmor enforcement.
+                        description: type indicates which kind of AppArmor profile will be applied.
                         type: string
                     required:
                     - type
@@ -3160,15 +4456,10 @@ spec:
                       localhostProfile:
                         description: >-
                           localhostProfile indicates a profile defined in a file on the node should be
-                          used. The profile must be preconfigured on the node to work. Must be a descending
-                          path, relative to the kubelet's configured seccomp profile location. Must be set
-                          if type is "Localhost". Must NOT be set for any other type.
+                          used.
                         type: string
                       type:
-                        description: |-
-                          type indicates which kind of seccomp profile will be applied. Valid options are:
-
-                          Localhost - a profile defined in a file on the node should be used. RuntimeDefault - the container runtime default profile should be used. Unconfined - no profile should be applied.
+                        description: type indicates which kind of seccomp profile will be applied.
                         type: string
                     required:
                     - type
@@ -3201,7 +4492,6 @@ spec:
                       unsupported sysctls (by the container runtime) might fail to launch. Note that this field
                       cannot be set when spec.os.name is windows.
                     items:
-                      description: Sysctl defines a kernel parameter to be set
                       properties:
                         name:
                           description: Name of a property to set
@@ -3233,33 +4523,80 @@ spec:
                       hostProcess:
                         description: >-
                           HostProcess determines if a container should be run as a 'Host Process'
-                          container. All of a Pod's containers must have the same effective HostProcess value (it
-                          is not allowed to have a mix of HostProcess containers and non-HostProcess
-                          containers). In addition, if HostProcess is true then HostNetwork must also be set to
-                          true.
+                          container.
                         type: boolean
                       runAsUserName:
-                        description: >-
-                          The UserName in Windows to run the entrypoint of the container process.
-                          Defaults to the user specified in image metadata if unspecified. May also be set in
-                          PodSecurityContext. If set in both SecurityContext and PodSecurityContext, the value
-                          specified in SecurityContext takes precedence.
+                        description: The UserName in Windows to run the entrypoint of the container process.
                         type: string
                     type: object
                 type: object
               port:
                 default: 80
-                description: The port on which the container listens. It is named `http`.
+                description: The port on which the container listens, or 0 for none.
                 format: int32
                 maximum: 65535.0
-                minimum: 1.0
+                minimum: 0.0
+                type: integer
+              portName:
+                description: "The name of that port, or `\"\"` for none. Default: http."
+                maxLength: 64
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    must be at most 15 lowercase letters, digits and hyphens, with a letter among
+                    them
+                  rule: >-
+                    self == '' || (self.size() <= 15 && self.matches('^[a-z0-9]+(-[a-z0-9]+)*$') &&
+                    self.matches('[a-z]'))
+              preemptionPolicy:
+                description: Whether the pods may preempt others, which must be as in their PriorityClass.
+                enum:
+                - PreemptLowerPriority
+                - Never
+                nullable: true
+                type: string
+              priority:
+                description: The pods' priority, which must be that of their PriorityClass.
+                format: int32
+                nullable: true
                 type: integer
               priorityClassName:
                 description: The PriorityClass of the pods.
                 nullable: true
                 type: string
+              progressDeadlineSeconds:
+                description: "After how many seconds without progress a rollout counts as stuck. Default: 600 more than `minReadySeconds`."
+                format: int32
+                maximum: 2147483647.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              protocol:
+                description: "The protocol of `port`. Default: TCP."
+                enum:
+                - TCP
+                - UDP
+                - SCTP
+                nullable: true
+                type: string
+              readinessGates:
+                description: More conditions that must be true for a pod to be ready.
+                items:
+                  description: PodReadinessGate contains the reference to a pod condition
+                  properties:
+                    conditionType:
+                      description: >-
+                        ConditionType refers to a condition in the pod's condition list with matching
+                        type.
+                      type: string
+                  required:
+                  - conditionType
+                  type: object
+                nullable: true
+                type: array
               readinessProbe:
-                description: "Decides when a pod receives traffic. Default: when its port accepts connections."
+                description: "Decides when a pod receives traffic. Default: when its TCP port accepts connections. Set `{}` for no probe."
                 nullable: true
                 properties:
                   exec:
@@ -3268,10 +4605,7 @@ spec:
                       command:
                         description: >-
                           Command is the command line to execute inside the container, the working
-                          directory for the command  is root ('/') in the container's filesystem. The command is
-                          simply exec'd, it is not run inside a shell, so traditional shell instructions
-                          ('|', etc) won't work. To use a shell, you need to explicitly call out to that
-                          shell. Exit status of 0 is treated as live/healthy and non-zero is unhealthy.
+                          directory for the command  is root ('/') in the container's filesystem.
                         items:
                           type: string
                         type: array
@@ -3286,14 +4620,13 @@ spec:
                     description: GRPC specifies a GRPC HealthCheckRequest.
                     properties:
                       port:
-                        description: Port number of the gRPC service. Number must be in the range 1 to 65535.
+                        description: Port number of the gRPC service.
                         format: int32
                         type: integer
                       service:
-                        description: |-
-                          Service is the name of the service to place in the gRPC HealthCheckRequest (see https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
-
-                          If this is not specified, the default behavior is defined by gRPC.
+                        description: >-
+                          Service is the name of the service to place in the gRPC HealthCheckRequest (see
+                          https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
                         type: string
                     required:
                     - port
@@ -3302,19 +4635,14 @@ spec:
                     description: HTTPGet specifies an HTTP GET request to perform.
                     properties:
                       host:
-                        description: >-
-                          Host name to connect to, defaults to the pod IP. You probably want to set
-                          "Host" in httpHeaders instead.
+                        description: Host name to connect to, defaults to the pod IP.
                         type: string
                       httpHeaders:
-                        description: Custom headers to set in the request. HTTP allows repeated headers.
+                        description: Custom headers to set in the request.
                         items:
-                          description: HTTPHeader describes a custom header to be used in HTTP probes
                           properties:
                             name:
-                              description: >-
-                                The header field name. This will be canonicalized upon output, so case-variant
-                                names will be understood as the same header.
+                              description: The header field name.
                               type: string
                             value:
                               description: The header field value
@@ -3328,12 +4656,10 @@ spec:
                         description: Path to access on the HTTP server.
                         type: string
                       port:
-                        description: >-
-                          Name or number of the port to access on the container. Number must be in the
-                          range 1 to 65535. Name must be an IANA_SVC_NAME.
+                        description: Name or number of the port to access on the container.
                         x-kubernetes-int-or-string: true
                       scheme:
-                        description: Scheme to use for connecting to the host. Defaults to HTTP.
+                        description: Scheme to use for connecting to the host.
                         type: string
                     required:
                     - port
@@ -3362,9 +4688,7 @@ spec:
                         description: "Optional: Host name to connect to, defaults to the pod IP."
                         type: string
                       port:
-                        description: >-
-                          Number or name of the port to access on the container. Number must be in the
-                          range 1 to 65535. Name must be an IANA_SVC_NAME.
+                        description: Number or name of the port to access on the container.
                         x-kubernetes-int-or-string: true
                     required:
                     - port
@@ -3397,6 +4721,59 @@ spec:
                 maximum: 10000.0
                 minimum: 1.0
                 type: integer
+              resizePolicy:
+                description: Whether the container restarts when its pod is resized in place.
+                items:
+                  description: ContainerResizePolicy represents resource resize policy for the container.
+                  properties:
+                    resourceName:
+                      description: "Name of the resource to which this resource resize policy applies. Supported values: cpu, memory."
+                      type: string
+                    restartPolicy:
+                      description: >-
+                        Restart policy to apply when specified resource is resized. If not specified,
+                        it defaults to NotRequired.
+                      type: string
+                  required:
+                  - resourceName
+                  - restartPolicy
+                  type: object
+                nullable: true
+                type: array
+              resourceClaims:
+                description: The ResourceClaims that the containers may use.
+                items:
+                  description: |-
+                    PodResourceClaim references exactly one ResourceClaim, either directly or by naming a ResourceClaimTemplate which is then turned into a ResourceClaim for the pod.
+
+                    It adds a name to it that uniquely identifies the ResourceClaim inside the Pod. Containers that need access to the ResourceClaim reference it with this name.
+                  properties:
+                    name:
+                      description: >-
+                        Name uniquely identifies this resource claim inside the pod. This must be a
+                        DNS_LABEL.
+                      type: string
+                    resourceClaimName:
+                      description: |-
+                        ResourceClaimName is the name of a ResourceClaim object in the same namespace as this pod.
+
+                        Exactly one of ResourceClaimName and ResourceClaimTemplateName must be set.
+                      type: string
+                    resourceClaimTemplateName:
+                      description: |-
+                        ResourceClaimTemplateName is the name of a ResourceClaimTemplate object in the same namespace as this pod.
+
+                        The template will be used to create a new ResourceClaim, which will be bound to this pod. When this pod is deleted, the ResourceClaim will also be deleted. The pod name and resource name, along with a generated component, will be used to form a unique name for the ResourceClaim, which will be recorded in pod.status.resourceClaimStatuses.
+
+                        This field is immutable and no changes will be made to the corresponding ResourceClaim by the control plane after creating the ResourceClaim.
+
+                        Exactly one of ResourceClaimName and ResourceClaimTemplateName must be set.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                nullable: true
+                type: array
               resources:
                 description: "The container's requests and limits. Default: requests of 50m CPU and 64Mi of memory. Set `{}` for no requests."
                 nullable: true
@@ -3409,110 +4786,56 @@ spec:
 
                       This field is immutable. It can only be set for containers.
                     items:
-                      description: ResourceClaim references one entry in PodSpec.ResourceClaims.
                       properties:
                         name:
                           description: >-
                             Name must match the name of one entry in pod.spec.resourceClaims of the Pod
-                            where this field is used. It makes that resource available inside a container.
+                            where this field is used.
                           type: string
                         request:
-                          description: >-
-                            Request is the name chosen for a request in the referenced claim. If empty,
-                            everything from the claim is made available, otherwise only the result of this
-                            request.
+                          description: Request is the name chosen for a request in the referenced claim.
                           type: string
                       required:
                       - name
                       type: object
                     type: array
                   limits:
-                    additionalProperties:
-                      description: |-
-                        Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                        The serialization format is:
-
-                        ``` <quantity>        ::= <signedNumber><suffix>
-
-                        	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                        <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                        	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                        <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                        	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                        <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                        No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                        When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                        Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                        - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                        The sign will be omitted unless the number is negative.
-
-                        Examples:
-
-                        - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                        Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                        Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                        This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
-                      x-kubernetes-int-or-string: true
                     description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    properties:
+                      cpu:
+                        description: Such as 500m or 0.5.
+                        pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: Such as 512Mi.
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - messageExpression: "'%s is no amount of memory: write such as 512Mi or 2Gi'.format([self])"
+                          rule: isQuantity(string(self).trim())
+                        - messageExpression: "'%s is too little to start a container: write such as 512Mi'.format([self])"
+                          rule: "!isQuantity(string(self)) || !quantity(string(self)).isGreaterThan(quantity('0')) || !quantity(string(self)).isLessThan(quantity('1Mi'))"
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   requests:
-                    additionalProperties:
-                      description: |-
-                        Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                        The serialization format is:
-
-                        ``` <quantity>        ::= <signedNumber><suffix>
-
-                        	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                        <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                        	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                        <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                        	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                        <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                        No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                        When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                        Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                        - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                        The sign will be omitted unless the number is negative.
-
-                        Examples:
-
-                        - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                        Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                        Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                        This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
-                      x-kubernetes-int-or-string: true
                     description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    properties:
+                      cpu:
+                        description: Such as 500m or 0.5.
+                        pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: Such as 512Mi.
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - messageExpression: "'%s is no amount of memory: write such as 512Mi or 2Gi'.format([self])"
+                          rule: isQuantity(string(self).trim())
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
+                x-kubernetes-validations:
+                - messageExpression: "'requests.memory, %s, is above limits.memory, %s'.format([self.requests.memory, self.limits.memory])"
+                  optionalOldSelf: true
+                  rule: "!(has(self.requests) && has(self.requests.memory) && isQuantity(string(self.requests.memory)) && has(self.limits) && has(self.limits.memory) && isQuantity(string(self.limits.memory)) && quantity(string(self.requests.memory)).isGreaterThan(quantity(string(self.limits.memory)))) || (oldSelf.hasValue() && (has(self.requests.memory) ? oldSelf.value().?requests.?memory.hasValue() && oldSelf.value().?requests.?memory.value() == self.requests.memory : !oldSelf.value().?requests.?memory.hasValue()) && (has(self.limits.memory) ? oldSelf.value().?limits.?memory.hasValue() && oldSelf.value().?limits.?memory.value() == self.limits.memory : !oldSelf.value().?limits.?memory.hasValue()))"
               restartOnConfigChange:
                 description: |-
                   Restarts the pods with a rollout when the data of a ConfigMap or Secret in `env`, `envFrom` or `volumes`
@@ -3525,6 +4848,13 @@ spec:
                   numeric user other than root, or `podSecurityContext.runAsUser` must name one.
                 nullable: true
                 type: boolean
+              revisionHistoryLimit:
+                description: "How many old ReplicaSets are kept. Default: 10."
+                format: int32
+                maximum: 2147483647.0
+                minimum: 0.0
+                nullable: true
+                type: integer
               route:
                 description: Adds a Gateway API HTTPRoute.
                 nullable: true
@@ -3554,10 +4884,33 @@ spec:
                     description: Whether the Gateway serves these hosts over HTTPS. It changes `status.url` only.
                     nullable: true
                     type: boolean
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: More labels for the HTTPRoute.
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the label app.kubernetes.io/managed-by is set by the operator
+                      rule: "!('app.kubernetes.io/managed-by' in self)"
+                  name:
+                    description: "The HTTPRoute's name. Default: the WebApp's."
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
                   parentRefs:
                     description: The Gateways that serve the route.
                     items:
                       properties:
+                        group:
+                          description: "The parent's API group. Default: gateway.networking.k8s.io."
+                          nullable: true
+                          type: string
+                        kind:
+                          description: "The parent's kind. Default: Gateway."
+                          nullable: true
+                          type: string
                         name:
                           description: The Gateway's name.
                           maxLength: 253
@@ -3567,6 +4920,13 @@ spec:
                           description: "The Gateway's namespace. Default: the WebApp's."
                           nullable: true
                           type: string
+                        port:
+                          description: "The port of the Gateway's listeners. Default: all."
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
                         sectionName:
                           description: "One of the Gateway's listeners. Default: all."
                           nullable: true
@@ -3585,9 +4945,44 @@ spec:
                     x-kubernetes-validations:
                     - message: must start with /
                       rule: self.startsWith('/')
+                  rules:
+                    description: |-
+                      Rules as in an HTTPRoute, in place of `path`. Backends are the app's own Services. A rule without `backendRefs`
+                      leads to the app, unless it redirects.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 16
+                    minItems: 1
+                    nullable: true
+                    type: array
                 required:
                 - parentRefs
                 type: object
+                x-kubernetes-validations:
+                - message: set path or rules, not both
+                  rule: "!has(self.rules) || !has(self.path)"
+              runtimeClassName:
+                description: The RuntimeClass of the pods.
+                nullable: true
+                type: string
+              schedulerName:
+                description: The scheduler that places the pods.
+                nullable: true
+                type: string
+              schedulingGates:
+                description: Gates that keep the pods from being scheduled until they are removed.
+                items:
+                  description: PodSchedulingGate is associated to a Pod to guard its scheduling.
+                  properties:
+                    name:
+                      description: Name of the scheduling gate. Each scheduling gate must have a unique name field.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                nullable: true
+                type: array
               securityContext:
                 description: The container's security context.
                 nullable: true
@@ -3602,17 +4997,10 @@ spec:
                       when spec.os.name is windows.
                     properties:
                       localhostProfile:
-                        description: >-
-                          localhostProfile indicates a profile loaded on the node that should be used.
-                          The profile must be preconfigured on the node to work. Must match the loaded name
-                          of the profile. Must be set if and only if type is "Localhost".
+                        description: localhostProfile indicates a profile loaded on the node that should be used.
                         type: string
                       type:
-                        description: |-
-                          type indicates which kind of AppArmor profile will be applied. Valid options are:
-                            Localhost - a profile pre-loaded on the node.
-                            RuntimeDefault - the container runtime's default profile.
-                            Unconfined - no AppArmor enforcement.
+                        description: type indicates which kind of AppArmor profile will be applied.
                         type: string
                     required:
                     - type
@@ -3708,15 +5096,10 @@ spec:
                       localhostProfile:
                         description: >-
                           localhostProfile indicates a profile defined in a file on the node should be
-                          used. The profile must be preconfigured on the node to work. Must be a descending
-                          path, relative to the kubelet's configured seccomp profile location. Must be set
-                          if type is "Localhost". Must NOT be set for any other type.
+                          used.
                         type: string
                       type:
-                        description: |-
-                          type indicates which kind of seccomp profile will be applied. Valid options are:
-
-                          Localhost - a profile defined in a file on the node should be used. RuntimeDefault - the container runtime default profile should be used. Unconfined - no profile should be applied.
+                        description: type indicates which kind of seccomp profile will be applied.
                         type: string
                     required:
                     - type
@@ -3740,30 +5123,157 @@ spec:
                       hostProcess:
                         description: >-
                           HostProcess determines if a container should be run as a 'Host Process'
-                          container. All of a Pod's containers must have the same effective HostProcess value (it
-                          is not allowed to have a mix of HostProcess containers and non-HostProcess
-                          containers). In addition, if HostProcess is true then HostNetwork must also be set to
-                          true.
+                          container.
                         type: boolean
                       runAsUserName:
-                        description: >-
-                          The UserName in Windows to run the entrypoint of the container process.
-                          Defaults to the user specified in image metadata if unspecified. May also be set in
-                          PodSecurityContext. If set in both SecurityContext and PodSecurityContext, the value
-                          specified in SecurityContext takes precedence.
+                        description: The UserName in Windows to run the entrypoint of the container process.
                         type: string
+                    type: object
+                type: object
+              selector:
+                description: |-
+                  The Deployment's selector, whose `matchLabels` the pods get. It cannot be changed. Default: the labels `app` and
+                  `web.novacraft.com/webapp`, both with the WebApp's name.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: operator represents a key's relationship to a set of values.
+                          type: string
+                        values:
+                          description: values is an array of string values.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
                     type: object
                 type: object
               service:
                 description: "The Service in front of the pods. Default: a cluster IP, on port 80."
                 nullable: true
                 properties:
+                  allocateLoadBalancerNodePorts:
+                    description: "Whether a load balancer's ports get node ports. Default: true."
+                    nullable: true
+                    type: boolean
                   annotations:
                     additionalProperties:
                       type: string
                     description: Annotations for the Service, such as a cloud's load balancer settings.
                     nullable: true
                     type: object
+                  appProtocol:
+                    description: >-
+                      The protocol that proxies should speak to that port, such as
+                      `kubernetes.io/h2c`.
+                    nullable: true
+                    type: string
+                  clusterIP:
+                    description: >-
+                      A fixed cluster IP, or `None` for a headless Service. It cannot be changed
+                      later.
+                    nullable: true
+                    type: string
+                  clusterIPs:
+                    description: The fixed cluster IPs of a dual-stack Service.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  enabled:
+                    description: Set it to false for an app without a Service.
+                    nullable: true
+                    type: boolean
+                  externalIPs:
+                    description: More addresses at which nodes accept requests for the Service.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  externalTrafficPolicy:
+                    description: "`Local` sends outside requests only to pods on the node that received them, and keeps the client's address."
+                    enum:
+                    - Cluster
+                    - Local
+                    nullable: true
+                    type: string
+                  healthCheckNodePort:
+                    description: The node port at which a load balancer checks for local pods.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  internalTrafficPolicy:
+                    description: "`Local` sends a pod's requests only to pods on its own node."
+                    enum:
+                    - Cluster
+                    - Local
+                    nullable: true
+                    type: string
+                  ipFamilies:
+                    description: IPv4, IPv6, or both.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  ipFamilyPolicy:
+                    description: Whether the Service is dual-stack.
+                    enum:
+                    - SingleStack
+                    - PreferDualStack
+                    - RequireDualStack
+                    nullable: true
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: More labels for the Service.
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the label app.kubernetes.io/managed-by is set by the operator
+                      rule: "!('app.kubernetes.io/managed-by' in self)"
+                  loadBalancerClass:
+                    description: Which controller provides the load balancer.
+                    nullable: true
+                    type: string
+                  loadBalancerIP:
+                    description: The address to ask the load balancer for.
+                    nullable: true
+                    type: string
+                  loadBalancerSourceRanges:
+                    description: The CIDR ranges that may use the load balancer.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  name:
+                    description: "The Service's name. Default: the WebApp's."
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                    type: string
                   nodePort:
                     description: "The port on each node. Default: one that the cluster picks."
                     format: int32
@@ -3778,6 +5288,97 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  portName:
+                    description: "The name of the Service's port, or `\"\"` for none. Default: `spec.portName`."
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$
+                    type: string
+                  ports:
+                    description: >-
+                      All ports of the Service, in place of those that follow from `port` and
+                      `spec.extraPorts`.
+                    items:
+                      description: ServicePort contains information on service's port.
+                      properties:
+                        appProtocol:
+                          description: |-
+                            The application protocol for this port. This is used as a hint for implementations to offer richer behavior for protocols that they understand. This field follows standard Kubernetes label syntax. Valid values are either:
+
+                            * Un-prefixed protocol names - reserved for IANA standard service names (as per RFC-6335 and https://www.iana.org/assignments/service-names).
+
+                            * Kubernetes-defined prefixed names:
+                              * 'kubernetes.io/h2c' - HTTP/2 prior knowledge over cleartext as described in https://www.rfc-editor.org/rfc/rfc9113.html#name-starting-http-2-with-prior-
+                              * 'kubernetes.io/ws'  - WebSocket over cleartext as described in https://www.rfc-editor.org/rfc/rfc6455
+                              * 'kubernetes.io/wss' - WebSocket over TLS as described in https://www.rfc-editor.org/rfc/rfc6455
+
+                            * Other protocols should use implementation-defined prefixed names such as mycompany.com/my-custom-protocol.
+                          type: string
+                        name:
+                          description: >-
+                            The name of this port within the service. This must be a DNS_LABEL. All ports
+                            within a ServiceSpec must have unique names. When considering the endpoints for a
+                            Service, this must match the 'name' field in the EndpointPort. Optional if only
+                            one ServicePort is defined on this service.
+                          type: string
+                        nodePort:
+                          description: "The port on each node on which this service is exposed when type is NodePort or LoadBalancer.  Usually assigned by the system. If a value is specified, in-range, and not in use it will be used, otherwise the operation will fail.  If not specified, a port will be allocated if this Service requires one.  If this field is specified when creating a Service which does not need it, creation will fail. This field will be wiped when updating a Service to no longer need it (e.g. changing type from NodePort to ClusterIP). More info: https://kubernetes.io/docs/concepts/services-networking/service/#type-nodeport"
+                          format: int32
+                          type: integer
+                        port:
+                          description: The port that will be exposed by this service.
+                          format: int32
+                          type: integer
+                        protocol:
+                          description: >-
+                            The IP protocol for this port. Supports "TCP", "UDP", and "SCTP". Default is
+                            TCP.
+                          type: string
+                        targetPort:
+                          description: "Number or name of the port to access on the pods targeted by the service. Number must be in the range 1 to 65535. Name must be an IANA_SVC_NAME. If this is a string, it will be looked up as a named port in the target Pod's container ports. If this is not specified, the value of the 'port' field is used (an identity map). This field is ignored for services with clusterIP=None, and should be omitted or set equal to the 'port' field. More info: https://kubernetes.io/docs/concepts/services-networking/service/#defining-a-service"
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - port
+                      type: object
+                    maxItems: 256
+                    nullable: true
+                    type: array
+                  publishNotReadyAddresses:
+                    description: Whether pods that are not ready get requests too.
+                    nullable: true
+                    type: boolean
+                  selector:
+                    additionalProperties:
+                      type: string
+                    description: "Labels of the app's pods by which the Service selects them. Default: those of `spec.selector`."
+                    minProperties: 1
+                    nullable: true
+                    type: object
+                  sessionAffinity:
+                    description: "`ClientIP` sends each client's requests to one pod."
+                    enum:
+                    - None
+                    - ClientIP
+                    nullable: true
+                    type: string
+                  sessionAffinityConfig:
+                    description: How long that affinity lasts.
+                    nullable: true
+                    properties:
+                      clientIP:
+                        description: clientIP contains the configurations of Client IP based session affinity.
+                        properties:
+                          timeoutSeconds:
+                            description: timeoutSeconds specifies the seconds of ClientIP type session sticky time.
+                            format: int32
+                            type: integer
+                        type: object
+                    type: object
+                  trafficDistribution:
+                    description: Which pods are preferred, such as `PreferClose`.
+                    nullable: true
+                    type: string
                   type:
                     description: ClusterIP, the default, NodePort or LoadBalancer.
                     enum:
@@ -3791,10 +5392,20 @@ spec:
                 x-kubernetes-validations:
                 - message: nodePort needs the type NodePort or LoadBalancer
                   rule: "!has(self.nodePort) || (has(self.type) && self.type != 'ClusterIP')"
+                - message: "ports lists all ports: write port, nodePort, portName and appProtocol there"
+                  rule: "!has(self.ports) || !(has(self.port) || has(self.nodePort) || has(self.portName) || has(self.appProtocol))"
               serviceAccountName:
                 description: The ServiceAccount as which the pods run.
                 nullable: true
                 type: string
+              setHostnameAsFQDN:
+                description: Whether the pods' host name is their full name in DNS.
+                nullable: true
+                type: boolean
+              shareProcessNamespace:
+                description: Whether the containers of a pod see each other's processes.
+                nullable: true
+                type: boolean
               size:
                 description: "Always refused: write `replicas`."
                 type: integer
@@ -3813,10 +5424,7 @@ spec:
                       command:
                         description: >-
                           Command is the command line to execute inside the container, the working
-                          directory for the command  is root ('/') in the container's filesystem. The command is
-                          simply exec'd, it is not run inside a shell, so traditional shell instructions
-                          ('|', etc) won't work. To use a shell, you need to explicitly call out to that
-                          shell. Exit status of 0 is treated as live/healthy and non-zero is unhealthy.
+                          directory for the command  is root ('/') in the container's filesystem.
                         items:
                           type: string
                         type: array
@@ -3831,14 +5439,13 @@ spec:
                     description: GRPC specifies a GRPC HealthCheckRequest.
                     properties:
                       port:
-                        description: Port number of the gRPC service. Number must be in the range 1 to 65535.
+                        description: Port number of the gRPC service.
                         format: int32
                         type: integer
                       service:
-                        description: |-
-                          Service is the name of the service to place in the gRPC HealthCheckRequest (see https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
-
-                          If this is not specified, the default behavior is defined by gRPC.
+                        description: >-
+                          Service is the name of the service to place in the gRPC HealthCheckRequest (see
+                          https://github.com/grpc/grpc/blob/master/doc/health-checking.md).
                         type: string
                     required:
                     - port
@@ -3847,19 +5454,14 @@ spec:
                     description: HTTPGet specifies an HTTP GET request to perform.
                     properties:
                       host:
-                        description: >-
-                          Host name to connect to, defaults to the pod IP. You probably want to set
-                          "Host" in httpHeaders instead.
+                        description: Host name to connect to, defaults to the pod IP.
                         type: string
                       httpHeaders:
-                        description: Custom headers to set in the request. HTTP allows repeated headers.
+                        description: Custom headers to set in the request.
                         items:
-                          description: HTTPHeader describes a custom header to be used in HTTP probes
                           properties:
                             name:
-                              description: >-
-                                The header field name. This will be canonicalized upon output, so case-variant
-                                names will be understood as the same header.
+                              description: The header field name.
                               type: string
                             value:
                               description: The header field value
@@ -3873,12 +5475,10 @@ spec:
                         description: Path to access on the HTTP server.
                         type: string
                       port:
-                        description: >-
-                          Name or number of the port to access on the container. Number must be in the
-                          range 1 to 65535. Name must be an IANA_SVC_NAME.
+                        description: Name or number of the port to access on the container.
                         x-kubernetes-int-or-string: true
                       scheme:
-                        description: Scheme to use for connecting to the host. Defaults to HTTP.
+                        description: Scheme to use for connecting to the host.
                         type: string
                     required:
                     - port
@@ -3907,9 +5507,7 @@ spec:
                         description: "Optional: Host name to connect to, defaults to the pod IP."
                         type: string
                       port:
-                        description: >-
-                          Number or name of the port to access on the container. Number must be in the
-                          range 1 to 65535. Name must be an IANA_SVC_NAME.
+                        description: Number or name of the port to access on the container.
                         x-kubernetes-int-or-string: true
                     required:
                     - port
@@ -3933,8 +5531,18 @@ spec:
                     format: int32
                     type: integer
                 type: object
+              stdin:
+                description: Whether the container has a standard input.
+                nullable: true
+                type: boolean
+              stdinOnce:
+                description: Whether that input is closed when the first client detaches.
+                nullable: true
+                type: boolean
               strategy:
-                description: "The Deployment's strategy. Default: a rolling update with `maxSurge: 25%` and `maxUnavailable: 0`."
+                description: |-
+                  The Deployment's strategy. Default: a rolling update with `maxSurge: 25%` and `maxUnavailable: 0`. If you set
+                  one of the two, the other keeps this default, unless both would be 0.
                 nullable: true
                 properties:
                   rollingUpdate:
@@ -3943,11 +5551,13 @@ spec:
                       RollingUpdate.
                     properties:
                       maxSurge:
-                        description: "The maximum number of pods that can be scheduled above the desired number of pods. Value can be an absolute number (ex: 5) or a percentage of desired pods (ex: 10%). This can not be 0 if MaxUnavailable is 0. Absolute number is calculated from percentage by rounding up. Defaults to 25%. Example: when this is set to 30%, the new ReplicaSet can be scaled up immediately when the rolling update starts, such that the total number of old and new pods do not exceed 130% of desired pods. Once old pods have been killed, new ReplicaSet can be scaled up further, ensuring that total number of pods running at any time during the update is at most 130% of desired pods."
+                        description: >-
+                          The maximum number of pods that can be scheduled above the desired number of
+                          pods.
                         nullable: true
                         x-kubernetes-int-or-string: true
                       maxUnavailable:
-                        description: "The maximum number of pods that can be unavailable during the update. Value can be an absolute number (ex: 5) or a percentage of desired pods (ex: 10%). Absolute number is calculated from percentage by rounding down. This can not be 0 if MaxSurge is 0. Defaults to 25%. Example: when this is set to 30%, the old ReplicaSet can be scaled down to 70% of desired pods immediately when the rolling update starts. Once new pods are ready, old ReplicaSet can be scaled down further, followed by scaling up the new ReplicaSet, ensuring that the total number of pods available at all times during the update is at least 70% of desired pods."
+                        description: The maximum number of pods that can be unavailable during the update.
                         nullable: true
                         x-kubernetes-int-or-string: true
                     type: object
@@ -3955,8 +5565,21 @@ spec:
                     description: >-
                       Type of deployment. Can be "Recreate" or "RollingUpdate". Default is
                       RollingUpdate.
+                    enum:
+                    - RollingUpdate
+                    - Recreate
                     type: string
                 type: object
+              subdomain:
+                description: The headless Service under which the pods have names in DNS.
+                nullable: true
+                type: string
+              suspended:
+                description: >-
+                  Stops all pods, and keeps the Service and everything else. `replicas` stays as
+                  it is.
+                nullable: true
+                type: boolean
               terminationGracePeriodSeconds:
                 description: "How many seconds a pod has to stop, including the `preStop` hook. Default: 30."
                 format: int32
@@ -3964,6 +5587,17 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              terminationMessagePath:
+                description: The file in which the container may say why it ended.
+                nullable: true
+                type: string
+              terminationMessagePolicy:
+                description: "Default: FallbackToLogsOnError, so that the status can quote the last line of a container that fails."
+                enum:
+                - File
+                - FallbackToLogsOnError
+                nullable: true
+                type: string
               tolerations:
                 description: Taints that the pods tolerate.
                 items:
@@ -4007,7 +5641,7 @@ spec:
               topologySpreadConstraints:
                 description: |-
                   The pods' topology spread constraints. One without a `labelSelector` selects this app's pods. Default: spread
-                  over nodes where possible.
+                  over nodes where possible. Set `[]` for none.
                 items:
                   description: >-
                     TopologySpreadConstraint specifies how to spread matching pods among the given
@@ -4020,27 +5654,17 @@ spec:
                         domain.
                       properties:
                         matchExpressions:
-                          description: >-
-                            matchExpressions is a list of label selector requirements. The requirements are
-                            ANDed.
+                          description: matchExpressions is a list of label selector requirements.
                           items:
-                            description: >-
-                              A label selector requirement is a selector that contains values, a key, and an
-                              operator that relates the key and values.
                             properties:
                               key:
                                 description: key is the label key that the selector applies to.
                                 type: string
                               operator:
-                                description: >-
-                                  operator represents a key's relationship to a set of values. Valid operators
-                                  are In, NotIn, Exists and DoesNotExist.
+                                description: operator represents a key's relationship to a set of values.
                                 type: string
                               values:
-                                description: >-
-                                  values is an array of string values. If the operator is In or NotIn, the values
-                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
-                                  array must be empty. This array is replaced during a strategic merge patch.
+                                description: values is an array of string values.
                                 items:
                                   type: string
                                 type: array
@@ -4052,11 +5676,7 @@ spec:
                         matchLabels:
                           additionalProperties:
                             type: string
-                          description: >-
-                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                            "key", the operator is "In", and the values array contains only "value". The
-                            requirements are ANDed.
+                          description: matchLabels is a map of {key,value} pairs.
                           type: object
                       type: object
                     matchLabelKeys:
@@ -4115,6 +5735,29 @@ spec:
                   type: object
                 nullable: true
                 type: array
+              tty:
+                description: Whether the container has a terminal.
+                nullable: true
+                type: boolean
+              volumeDevices:
+                description: Where volumes that are block devices appear in the container.
+                items:
+                  description: volumeDevice describes a mapping of a raw block device within a container.
+                  properties:
+                    devicePath:
+                      description: >-
+                        devicePath is the path inside of the container that the device will be mapped
+                        to.
+                      type: string
+                    name:
+                      description: name must match the name of a persistentVolumeClaim in the pod
+                      type: string
+                  required:
+                  - devicePath
+                  - name
+                  type: object
+                nullable: true
+                type: array
               volumeMounts:
                 description: Where the volumes are mounted in the container.
                 items:
@@ -4134,6 +5777,7 @@ spec:
                       type: string
                     name:
                       description: This must match the Name of a Volume.
+                      maxLength: 63
                       type: string
                     readOnly:
                       description: >-
@@ -4168,6 +5812,7 @@ spec:
                   - mountPath
                   - name
                   type: object
+                maxItems: 400
                 nullable: true
                 type: array
               volumes:
@@ -4181,17 +5826,19 @@ spec:
                       description: "awsElasticBlockStore represents an AWS Disk resource that is attached to a kubelet's host machine and then exposed to the pod. Deprecated: AWSElasticBlockStore is deprecated. All operations for the in-tree awsElasticBlockStore type are redirected to the ebs.csi.aws.com CSI driver. More info: https://kubernetes.io/docs/concepts/storage/volumes#awselasticblockstore"
                       properties:
                         fsType:
-                          description: "fsType is the filesystem type of the volume that you want to mount. Tip: Ensure that the filesystem type is supported by the host operating system. Examples: \"ext4\", \"xfs\", \"ntfs\". Implicitly inferred to be \"ext4\" if unspecified. More info: https://kubernetes.io/docs/concepts/storage/volumes#awselasticblockstore"
+                          description: fsType is the filesystem type of the volume that you want to mount.
                           type: string
                         partition:
-                          description: "partition is the partition in the volume that you want to mount. If omitted, the default is to mount by volume name. Examples: For volume /dev/sda1, you specify the partition as \"1\". Similarly, the volume partition for /dev/sda is \"0\" (or you can leave the property empty)."
+                          description: partition is the partition in the volume that you want to mount.
                           format: int32
                           type: integer
                         readOnly:
-                          description: "readOnly value true will force the readOnly setting in VolumeMounts. More info: https://kubernetes.io/docs/concepts/storage/volumes#awselasticblockstore"
+                          description: readOnly value true will force the readOnly setting in VolumeMounts.
                           type: boolean
                         volumeID:
-                          description: "volumeID is unique ID of the persistent disk resource in AWS (Amazon EBS volume). More info: https://kubernetes.io/docs/concepts/storage/volumes#awselasticblockstore"
+                          description: >-
+                            volumeID is unique ID of the persistent disk resource in AWS (Amazon EBS
+                            volume).
                           type: string
                       required:
                       - volumeID
@@ -4209,18 +5856,13 @@ spec:
                           description: diskURI is the URI of data disk in the blob storage
                           type: string
                         fsType:
-                          description: >-
-                            fsType is Filesystem type to mount. Must be a filesystem type supported by the
-                            host operating system. Ex. "ext4", "xfs", "ntfs". Implicitly inferred to be
-                            "ext4" if unspecified.
+                          description: fsType is Filesystem type to mount.
                           type: string
                         kind:
-                          description: "kind expected values are Shared: multiple blob disks per storage account  Dedicated: single blob disk per storage account  Managed: azure managed data disk (only in managed availability set). defaults to shared"
+                          description: "kind expected values are Shared: multiple blob disks per storage account  Dedicated: single blob disk per storage account  Managed: azure managed data disk (only in managed availability set)."
                           type: string
                         readOnly:
-                          description: >-
-                            readOnly Defaults to false (read/write). ReadOnly here will force the ReadOnly
-                            setting in VolumeMounts.
+                          description: readOnly Defaults to false (read/write).
                           type: boolean
                       required:
                       - diskName
@@ -4230,9 +5872,7 @@ spec:
                       description: "azureFile represents an Azure File Service mount on the host and bind mount to the pod. Deprecated: AzureFile is deprecated. All operations for the in-tree azureFile type are redirected to the file.csi.azure.com CSI driver."
                       properties:
                         readOnly:
-                          description: >-
-                            readOnly defaults to false (read/write). ReadOnly here will force the ReadOnly
-                            setting in VolumeMounts.
+                          description: readOnly defaults to false (read/write).
                           type: boolean
                         secretName:
                           description: >-
@@ -4258,16 +5898,16 @@ spec:
                           description: "path is Optional: Used as the mounted root, rather than the full Ceph tree, default is /"
                           type: string
                         readOnly:
-                          description: "readOnly is Optional: Defaults to false (read/write). ReadOnly here will force the ReadOnly setting in VolumeMounts. More info: https://examples.k8s.io/volumes/cephfs/README.md#how-to-use-it"
+                          description: "readOnly is Optional: Defaults to false (read/write)."
                           type: boolean
                         secretFile:
                           description: "secretFile is Optional: SecretFile is the path to key ring for User, default is /etc/ceph/user.secret More info: https://examples.k8s.io/volumes/cephfs/README.md#how-to-use-it"
                           type: string
                         secretRef:
-                          description: "secretRef is Optional: SecretRef is reference to the authentication secret for User, default is empty. More info: https://examples.k8s.io/volumes/cephfs/README.md#how-to-use-it"
+                          description: "secretRef is Optional: SecretRef is reference to the authentication secret for User, default is empty."
                           properties:
                             name:
-                              description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                              description: Name of the referent.
                               type: string
                           required:
                           - name
@@ -4282,22 +5922,22 @@ spec:
                       description: "cinder represents a cinder volume attached and mounted on kubelets host machine. Deprecated: Cinder is deprecated. All operations for the in-tree cinder type are redirected to the cinder.csi.openstack.org CSI driver. More info: https://examples.k8s.io/mysql-cinder-pd/README.md"
                       properties:
                         fsType:
-                          description: "fsType is the filesystem type to mount. Must be a filesystem type supported by the host operating system. Examples: \"ext4\", \"xfs\", \"ntfs\". Implicitly inferred to be \"ext4\" if unspecified. More info: https://examples.k8s.io/mysql-cinder-pd/README.md"
+                          description: fsType is the filesystem type to mount.
                           type: string
                         readOnly:
-                          description: "readOnly defaults to false (read/write). ReadOnly here will force the ReadOnly setting in VolumeMounts. More info: https://examples.k8s.io/mysql-cinder-pd/README.md"
+                          description: readOnly defaults to false (read/write).
                           type: boolean
                         secretRef:
                           description: "secretRef is optional: points to a secret object containing parameters used to connect to OpenStack."
                           properties:
                             name:
-                              description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                              description: Name of the referent.
                               type: string
                           required:
                           - name
                           type: object
                         volumeID:
-                          description: "volumeID used to identify the volume in cinder. More info: https://examples.k8s.io/mysql-cinder-pd/README.md"
+                          description: volumeID used to identify the volume in cinder.
                           type: string
                       required:
                       - volumeID
@@ -4306,32 +5946,25 @@ spec:
                       description: configMap represents a configMap that should populate this volume
                       properties:
                         defaultMode:
-                          description: "defaultMode is optional: mode bits used to set permissions on created files by default. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. Defaults to 0644. Directories within the path are not affected by this setting. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set."
+                          description: "defaultMode is optional: mode bits used to set permissions on created files by default."
                           format: int32
                           type: integer
                         items:
                           description: >-
                             items if unspecified, each key-value pair in the Data field of the referenced
                             ConfigMap will be projected into the volume as a file whose name is the key and
-                            content is the value. If specified, the listed keys will be projected into the
-                            specified paths, and unlisted keys will not be present. If a key is specified which
-                            is not present in the ConfigMap, the volume setup will error unless it is marked
-                            optional. Paths must be relative and may not contain the '..' path or start with
-                            '..'.
+                            content is the value.
                           items:
-                            description: Maps a string key to a path within a volume.
                             properties:
                               key:
                                 description: key is the key to project.
                                 type: string
                               mode:
-                                description: "mode is Optional: mode bits used to set permissions on this file. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. If not specified, the volume defaultMode will be used. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set."
+                                description: "mode is Optional: mode bits used to set permissions on this file."
                                 format: int32
                                 type: integer
                               path:
-                                description: >-
-                                  path is the relative path of the file to map the key to. May not be an absolute
-                                  path. May not contain the path element '..'. May not start with the string '..'.
+                                description: path is the relative path of the file to map the key to.
                                 type: string
                             required:
                             - key
@@ -4339,7 +5972,7 @@ spec:
                             type: object
                           type: array
                         name:
-                          description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                          description: Name of the referent.
                           type: string
                         optional:
                           description: optional specify whether the ConfigMap or its keys must be defined
@@ -4353,41 +5986,32 @@ spec:
                         by certain external CSI drivers.
                       properties:
                         driver:
-                          description: >-
-                            driver is the name of the CSI driver that handles this volume. Consult with
-                            your admin for the correct name as registered in the cluster.
+                          description: driver is the name of the CSI driver that handles this volume.
                           type: string
                         fsType:
-                          description: >-
-                            fsType to mount. Ex. "ext4", "xfs", "ntfs". If not provided, the empty value is
-                            passed to the associated CSI driver which will determine the default filesystem
-                            to apply.
+                          description: fsType to mount.
                           type: string
                         nodePublishSecretRef:
                           description: >-
                             nodePublishSecretRef is a reference to the secret object containing sensitive
                             information to pass to the CSI driver to complete the CSI NodePublishVolume and
-                            NodeUnpublishVolume calls. This field is optional, and  may be empty if no secret
-                            is required. If the secret object contains more than one secret, all secret
-                            references are passed.
+                            NodeUnpublishVolume calls.
                           properties:
                             name:
-                              description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                              description: Name of the referent.
                               type: string
                           required:
                           - name
                           type: object
                         readOnly:
-                          description: >-
-                            readOnly specifies a read-only configuration for the volume. Defaults to false
-                            (read/write).
+                          description: readOnly specifies a read-only configuration for the volume.
                           type: boolean
                         volumeAttributes:
                           additionalProperties:
                             type: string
                           description: >-
                             volumeAttributes stores driver-specific properties that are passed to the CSI
-                            driver. Consult your driver's documentation for supported values.
+                            driver.
                           type: object
                       required:
                       - driver
@@ -4398,15 +6022,12 @@ spec:
                         volume
                       properties:
                         defaultMode:
-                          description: "Optional: mode bits to use on created files by default. Must be a Optional: mode bits used to set permissions on created files by default. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. Defaults to 0644. Directories within the path are not affected by this setting. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set."
+                          description: "Optional: mode bits to use on created files by default."
                           format: int32
                           type: integer
                         items:
                           description: Items is a list of downward API volume file
                           items:
-                            description: >-
-                              DownwardAPIVolumeFile represents information to create the file containing the
-                              pod field
                             properties:
                               fieldRef:
                                 description: "Required: Selects a field of the pod: only annotations, labels, name, namespace and uid are supported."
@@ -4421,11 +6042,11 @@ spec:
                                 - fieldPath
                                 type: object
                               mode:
-                                description: "Optional: mode bits used to set permissions on this file, must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. If not specified, the volume defaultMode will be used. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set."
+                                description: "Optional: mode bits used to set permissions on this file, must be an octal value between 0000 and 0777 or a decimal value between 0 and 511."
                                 format: int32
                                 type: integer
                               path:
-                                description: "Required: Path is  the relative path name of the file to be created. Must not be absolute or contain the '..' path. Must be utf-8 encoded. The first item of the relative path must not start with '..'"
+                                description: "Required: Path is  the relative path name of the file to be created."
                                 type: string
                               resourceFieldRef:
                                 description: "Selects a resource of the container: only resources limits and requests (limits.cpu, limits.memory, requests.cpu and requests.memory) are currently supported."
@@ -4435,8 +6056,8 @@ spec:
                                     type: string
                                   divisor:
                                     description: Specifies the output format of the exposed resources, defaults to "1"
-                                    nullable: true
-                                    x-kubernetes-int-or-string: true
+                                    pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                    x-kubernetes-preserve-unknown-fields: true
                                   resource:
                                     description: "Required: resource to select"
                                     type: string
@@ -4452,12 +6073,14 @@ spec:
                       description: "emptyDir represents a temporary directory that shares a pod's lifetime. More info: https://kubernetes.io/docs/concepts/storage/volumes#emptydir"
                       properties:
                         medium:
-                          description: "medium represents what type of storage medium should back this directory. The default is \"\" which means to use the node's default medium. Must be an empty string (default) or Memory. More info: https://kubernetes.io/docs/concepts/storage/volumes#emptydir"
+                          description: medium represents what type of storage medium should back this directory.
                           type: string
                         sizeLimit:
-                          description: "sizeLimit is the total amount of local storage required for this EmptyDir volume. The size limit is also applicable for memory medium. The maximum usage on memory medium EmptyDir would be the minimum value between the SizeLimit specified here and the sum of memory limits of all containers in a pod. The default is nil which means that the limit is undefined. More info: https://kubernetes.io/docs/concepts/storage/volumes#emptydir"
-                          nullable: true
-                          x-kubernetes-int-or-string: true
+                          description: >-
+                            sizeLimit is the total amount of local storage required for this EmptyDir
+                            volume.
+                          pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
                     ephemeral:
                       description: |-
@@ -4477,19 +6100,12 @@ spec:
                         A pod can use both types of ephemeral volumes and persistent volumes at the same time.
                       properties:
                         volumeClaimTemplate:
-                          description: |-
-                            Will be used to create a stand-alone PVC to provision the volume. The pod in which this EphemeralVolumeSource is embedded will be the owner of the PVC, i.e. the PVC will be deleted together with the pod.  The name of the PVC will be `<pod name>-<volume name>` where `<volume name>` is the name from the `PodSpec.Volumes` array entry. Pod validation will reject the pod if the concatenated name is not valid for a PVC (for example, too long).
-
-                            An existing PVC with that name that is not owned by the pod will *not* be used for the pod to avoid using an unrelated volume by mistake. Starting the pod is then blocked until the unrelated PVC is removed. If such a pre-created PVC is meant to be used by the pod, the PVC has to updated with an owner reference to the pod once the pod exists. Normally this should not be necessary, but it may be useful when manually reconstructing a broken cluster.
-
-                            This field is read-only and no changes will be made by Kubernetes to the PVC after it has been created.
-
-                            Required, must not be nil.
+                          description: Will be used to create a stand-alone PVC to provision the volume.
                           properties:
                             metadata:
                               description: >-
                                 May contain labels and annotations that will be copied into the PVC when
-                                creating it. No other fields are allowed and will be rejected during validation.
+                                creating it.
                               properties:
                                 annotations:
                                   additionalProperties:
@@ -4542,9 +6158,6 @@ spec:
                                     ManagedFields maps workflow-id and version to the set of fields that are
                                     managed by that workflow.
                                   items:
-                                    description: >-
-                                      ManagedFieldsEntry is a workflow-id, a FieldSet and the group version of the
-                                      resource that the fieldset applies to.
                                     properties:
                                       apiVersion:
                                         description: APIVersion defines the version of this resource that this field set applies to.
@@ -4585,7 +6198,6 @@ spec:
                                 ownerReferences:
                                   description: List of objects depended by this object.
                                   items:
-                                    description: OwnerReference contains enough information to let you identify an owning object.
                                     properties:
                                       apiVersion:
                                         description: API version of the referent.
@@ -4627,10 +6239,7 @@ spec:
                                   type: string
                               type: object
                             spec:
-                              description: >-
-                                The specification for the PersistentVolumeClaim. The entire content is copied
-                                unchanged into the PVC that gets created from this template. The same fields as in
-                                a PersistentVolumeClaim are also valid here.
+                              description: The specification for the PersistentVolumeClaim.
                               properties:
                                 accessModes:
                                   description: accessModes contains the desired access modes the volume should have.
@@ -4682,14 +6291,14 @@ spec:
                                   properties:
                                     limits:
                                       additionalProperties:
-                                        description: Quantity is a fixed-point representation of a number.
-                                        x-kubernetes-int-or-string: true
+                                        pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                        x-kubernetes-preserve-unknown-fields: true
                                       description: Limits describes the maximum amount of compute resources allowed.
                                       type: object
                                     requests:
                                       additionalProperties:
-                                        description: Quantity is a fixed-point representation of a number.
-                                        x-kubernetes-int-or-string: true
+                                        pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                        x-kubernetes-preserve-unknown-fields: true
                                       description: Requests describes the minimum amount of compute resources required.
                                       type: object
                                   type: object
@@ -4699,9 +6308,6 @@ spec:
                                     matchExpressions:
                                       description: matchExpressions is a list of label selector requirements.
                                       items:
-                                        description: >-
-                                          A label selector requirement is a selector that contains values, a key, and an
-                                          operator that relates the key and values.
                                         properties:
                                           key:
                                             description: key is the label key that the selector applies to.
@@ -4750,17 +6356,14 @@ spec:
                         machine and then exposed to the pod.
                       properties:
                         fsType:
-                          description: >-
-                            fsType is the filesystem type to mount. Must be a filesystem type supported by
-                            the host operating system. Ex. "ext4", "xfs", "ntfs". Implicitly inferred to be
-                            "ext4" if unspecified.
+                          description: fsType is the filesystem type to mount.
                           type: string
                         lun:
                           description: "lun is Optional: FC target lun number"
                           format: int32
                           type: integer
                         readOnly:
-                          description: "readOnly is Optional: Defaults to false (read/write). ReadOnly here will force the ReadOnly setting in VolumeMounts."
+                          description: "readOnly is Optional: Defaults to false (read/write)."
                           type: boolean
                         targetWWNs:
                           description: "targetWWNs is Optional: FC target worldwide names (WWNs)"
@@ -4780,10 +6383,7 @@ spec:
                           description: driver is the name of the driver to use for this volume.
                           type: string
                         fsType:
-                          description: >-
-                            fsType is the filesystem type to mount. Must be a filesystem type supported by
-                            the host operating system. Ex. "ext4", "xfs", "ntfs". The default filesystem
-                            depends on FlexVolume script.
+                          description: fsType is the filesystem type to mount.
                           type: string
                         options:
                           additionalProperties:
@@ -4791,13 +6391,13 @@ spec:
                           description: "options is Optional: this field holds extra command options if any."
                           type: object
                         readOnly:
-                          description: "readOnly is Optional: defaults to false (read/write). ReadOnly here will force the ReadOnly setting in VolumeMounts."
+                          description: "readOnly is Optional: defaults to false (read/write)."
                           type: boolean
                         secretRef:
-                          description: "secretRef is Optional: secretRef is reference to the secret object containing sensitive information to pass to the plugin scripts. This may be empty if no secret object is specified. If the secret object contains more than one secret, all secrets are passed to the plugin scripts."
+                          description: "secretRef is Optional: secretRef is reference to the secret object containing sensitive information to pass to the plugin scripts."
                           properties:
                             name:
-                              description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                              description: Name of the referent.
                               type: string
                           required:
                           - name
@@ -4814,26 +6414,24 @@ spec:
                             for Flocker should be considered as deprecated
                           type: string
                         datasetUUID:
-                          description: >-
-                            datasetUUID is the UUID of the dataset. This is unique identifier of a Flocker
-                            dataset
+                          description: datasetUUID is the UUID of the dataset.
                           type: string
                       type: object
                     gcePersistentDisk:
                       description: "gcePersistentDisk represents a GCE Disk resource that is attached to a kubelet's host machine and then exposed to the pod. Deprecated: GCEPersistentDisk is deprecated. All operations for the in-tree gcePersistentDisk type are redirected to the pd.csi.storage.gke.io CSI driver. More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk"
                       properties:
                         fsType:
-                          description: "fsType is filesystem type of the volume that you want to mount. Tip: Ensure that the filesystem type is supported by the host operating system. Examples: \"ext4\", \"xfs\", \"ntfs\". Implicitly inferred to be \"ext4\" if unspecified. More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk"
+                          description: fsType is filesystem type of the volume that you want to mount.
                           type: string
                         partition:
-                          description: "partition is the partition in the volume that you want to mount. If omitted, the default is to mount by volume name. Examples: For volume /dev/sda1, you specify the partition as \"1\". Similarly, the volume partition for /dev/sda is \"0\" (or you can leave the property empty). More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk"
+                          description: partition is the partition in the volume that you want to mount.
                           format: int32
                           type: integer
                         pdName:
-                          description: "pdName is unique name of the PD resource in GCE. Used to identify the disk in GCE. More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk"
+                          description: pdName is unique name of the PD resource in GCE.
                           type: string
                         readOnly:
-                          description: "readOnly here will force the ReadOnly setting in VolumeMounts. Defaults to false. More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk"
+                          description: readOnly here will force the ReadOnly setting in VolumeMounts.
                           type: boolean
                       required:
                       - pdName
@@ -4842,11 +6440,7 @@ spec:
                       description: "gitRepo represents a git repository at a particular revision. Deprecated: GitRepo is deprecated. To provision a container with a git repo, mount an EmptyDir into an InitContainer that clones the repo using git, then mount the EmptyDir into the Pod's container."
                       properties:
                         directory:
-                          description: >-
-                            directory is the target directory name. Must not contain or start with '..'. 
-                            If '.' is supplied, the volume directory will be the git repository.  Otherwise,
-                            if specified, the volume will contain the git repository in the subdirectory with
-                            the given name.
+                          description: directory is the target directory name.
                           type: string
                         repository:
                           description: repository is the URL
@@ -4864,10 +6458,12 @@ spec:
                           description: endpoints is the endpoint name that details Glusterfs topology.
                           type: string
                         path:
-                          description: "path is the Glusterfs volume path. More info: https://examples.k8s.io/volumes/glusterfs/README.md#create-a-pod"
+                          description: path is the Glusterfs volume path.
                           type: string
                         readOnly:
-                          description: "readOnly here will force the Glusterfs volume to be mounted with read-only permissions. Defaults to false. More info: https://examples.k8s.io/volumes/glusterfs/README.md#create-a-pod"
+                          description: >-
+                            readOnly here will force the Glusterfs volume to be mounted with read-only
+                            permissions.
                           type: boolean
                       required:
                       - endpoints
@@ -4877,7 +6473,7 @@ spec:
                       description: "hostPath represents a pre-existing file or directory on the host machine that is directly exposed to the container. This is generally used for system agents or other privileged things that are allowed to see the host machine. Most containers will NOT need this. More info: https://kubernetes.io/docs/concepts/storage/volumes#hostpath"
                       properties:
                         path:
-                          description: "path of the directory on the host. If the path is a symlink, it will follow the link to the real path. More info: https://kubernetes.io/docs/concepts/storage/volumes#hostpath"
+                          description: path of the directory on the host.
                           type: string
                         type:
                           description: "type for HostPath Volume Defaults to \"\" More info: https://kubernetes.io/docs/concepts/storage/volumes#hostpath"
@@ -4894,10 +6490,10 @@ spec:
                         The volume gets re-resolved if the pod gets deleted and recreated, which means that new remote content will become available on pod recreation. A failure to resolve or pull the image during pod startup will block containers from starting and may add significant latency. Failures will be retried using normal volume backoff and will be reported on the pod reason and message. The types of objects that may be mounted by this volume are defined by the container runtime implementation on a host machine and at minimum must include all valid types supported by the container image field. The OCI object gets mounted in a single directory (spec.containers[*].volumeMounts.mountPath) by merging the manifest layers in the same way as for container images. The volume will be mounted read-only (ro) and non-executable files (noexec). Sub path mounts for containers are not supported (spec.containers[*].volumeMounts.subpath) before 1.33. The field spec.securityContext.fsGroupChangePolicy has no effect on this volume type.
                       properties:
                         pullPolicy:
-                          description: "Policy for pulling OCI objects. Possible values are: Always: the kubelet always attempts to pull the reference. Container creation will fail If the pull fails. Never: the kubelet never pulls the reference and only uses a local image or artifact. Container creation will fail if the reference isn't present. IfNotPresent: the kubelet pulls if the reference isn't already present on disk. Container creation will fail if the reference isn't present and the pull fails. Defaults to Always if :latest tag is specified, or IfNotPresent otherwise."
+                          description: Policy for pulling OCI objects.
                           type: string
                         reference:
-                          description: "Required: Image or artifact reference to be used. Behaves in the same way as pod.spec.containers[*].image. Pull secrets will be assembled in the same way as for the container image by looking up node credentials, SA image pull secrets, and pod spec image pull secrets. More info: https://kubernetes.io/docs/concepts/containers/images This field is optional to allow higher level config management to default or override container images in workload controllers like Deployments and StatefulSets."
+                          description: "Required: Image or artifact reference to be used."
                           type: string
                       type: object
                     iscsi:
@@ -4910,51 +6506,40 @@ spec:
                           description: chapAuthSession defines whether support iSCSI Session CHAP authentication
                           type: boolean
                         fsType:
-                          description: "fsType is the filesystem type of the volume that you want to mount. Tip: Ensure that the filesystem type is supported by the host operating system. Examples: \"ext4\", \"xfs\", \"ntfs\". Implicitly inferred to be \"ext4\" if unspecified. More info: https://kubernetes.io/docs/concepts/storage/volumes#iscsi"
+                          description: fsType is the filesystem type of the volume that you want to mount.
                           type: string
                         initiatorName:
-                          description: >-
-                            initiatorName is the custom iSCSI Initiator Name. If initiatorName is specified
-                            with iscsiInterface simultaneously, new iSCSI interface <target portal>:<volume
-                            name> will be created for the connection.
+                          description: initiatorName is the custom iSCSI Initiator Name.
                           type: string
                         iqn:
                           description: iqn is the target iSCSI Qualified Name.
                           type: string
                         iscsiInterface:
-                          description: >-
-                            iscsiInterface is the interface Name that uses an iSCSI transport. Defaults to
-                            'default' (tcp).
+                          description: iscsiInterface is the interface Name that uses an iSCSI transport.
                           type: string
                         lun:
                           description: lun represents iSCSI Target Lun number.
                           format: int32
                           type: integer
                         portals:
-                          description: >-
-                            portals is the iSCSI Target Portal List. The portal is either an IP or
-                            ip_addr:port if the port is other than default (typically TCP ports 860 and 3260).
+                          description: portals is the iSCSI Target Portal List.
                           items:
                             type: string
                           type: array
                         readOnly:
-                          description: >-
-                            readOnly here will force the ReadOnly setting in VolumeMounts. Defaults to
-                            false.
+                          description: readOnly here will force the ReadOnly setting in VolumeMounts.
                           type: boolean
                         secretRef:
                           description: secretRef is the CHAP Secret for iSCSI target and initiator authentication
                           properties:
                             name:
-                              description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                              description: Name of the referent.
                               type: string
                           required:
                           - name
                           type: object
                         targetPortal:
-                          description: >-
-                            targetPortal is iSCSI Target Portal. The Portal is either an IP or ip_addr:port
-                            if the port is other than default (typically TCP ports 860 and 3260).
+                          description: targetPortal is iSCSI Target Portal.
                           type: string
                       required:
                       - iqn
@@ -4963,18 +6548,21 @@ spec:
                       type: object
                     name:
                       description: "name of the volume. Must be a DNS_LABEL and unique within the pod. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                      maxLength: 63
                       type: string
                     nfs:
                       description: "nfs represents an NFS mount on the host that shares a pod's lifetime More info: https://kubernetes.io/docs/concepts/storage/volumes#nfs"
                       properties:
                         path:
-                          description: "path that is exported by the NFS server. More info: https://kubernetes.io/docs/concepts/storage/volumes#nfs"
+                          description: path that is exported by the NFS server.
                           type: string
                         readOnly:
-                          description: "readOnly here will force the NFS export to be mounted with read-only permissions. Defaults to false. More info: https://kubernetes.io/docs/concepts/storage/volumes#nfs"
+                          description: >-
+                            readOnly here will force the NFS export to be mounted with read-only
+                            permissions.
                           type: boolean
                         server:
-                          description: "server is the hostname or IP address of the NFS server. More info: https://kubernetes.io/docs/concepts/storage/volumes#nfs"
+                          description: server is the hostname or IP address of the NFS server.
                           type: string
                       required:
                       - path
@@ -4984,10 +6572,12 @@ spec:
                       description: "persistentVolumeClaimVolumeSource represents a reference to a PersistentVolumeClaim in the same namespace. More info: https://kubernetes.io/docs/concepts/storage/persistent-volumes#persistentvolumeclaims"
                       properties:
                         claimName:
-                          description: "claimName is the name of a PersistentVolumeClaim in the same namespace as the pod using this volume. More info: https://kubernetes.io/docs/concepts/storage/persistent-volumes#persistentvolumeclaims"
+                          description: >-
+                            claimName is the name of a PersistentVolumeClaim in the same namespace as the
+                            pod using this volume.
                           type: string
                         readOnly:
-                          description: readOnly Will force the ReadOnly setting in VolumeMounts. Default false.
+                          description: readOnly Will force the ReadOnly setting in VolumeMounts.
                           type: boolean
                       required:
                       - claimName
@@ -4996,10 +6586,7 @@ spec:
                       description: "photonPersistentDisk represents a PhotonController persistent disk attached and mounted on kubelets host machine. Deprecated: PhotonPersistentDisk is deprecated and the in-tree photonPersistentDisk type is no longer supported."
                       properties:
                         fsType:
-                          description: >-
-                            fsType is the filesystem type to mount. Must be a filesystem type supported by
-                            the host operating system. Ex. "ext4", "xfs", "ntfs". Implicitly inferred to be
-                            "ext4" if unspecified.
+                          description: fsType is the filesystem type to mount.
                           type: string
                         pdID:
                           description: pdID is the ID that identifies Photon Controller persistent disk
@@ -5013,13 +6600,10 @@ spec:
                         fsType:
                           description: >-
                             fSType represents the filesystem type to mount Must be a filesystem type
-                            supported by the host operating system. Ex. "ext4", "xfs". Implicitly inferred to be
-                            "ext4" if unspecified.
+                            supported by the host operating system.
                           type: string
                         readOnly:
-                          description: >-
-                            readOnly defaults to false (read/write). ReadOnly here will force the ReadOnly
-                            setting in VolumeMounts.
+                          description: readOnly defaults to false (read/write).
                           type: boolean
                         volumeID:
                           description: volumeID uniquely identifies a Portworx volume
@@ -5033,31 +6617,17 @@ spec:
                         defaultMode:
                           description: >-
                             defaultMode are the mode bits used to set permissions on created files by
-                            default. Must be an octal value between 0000 and 0777 or a decimal value between 0 and
-                            511. YAML accepts both octal and decimal values, JSON requires decimal values
-                            for mode bits. Directories within the path are not affected by this setting. This
-                            might be in conflict with other options that affect the file mode, like fsGroup,
-                            and the result can be other mode bits set.
+                            default.
                           format: int32
                           type: integer
                         sources:
-                          description: >-
-                            sources is the list of volume projections. Each entry in this list handles one
-                            source.
+                          description: sources is the list of volume projections.
                           items:
-                            description: >-
-                              Projection that may be projected along with other supported volume types.
-                              Exactly one of these fields must be set.
                             properties:
                               clusterTrustBundle:
-                                description: |-
-                                  ClusterTrustBundle allows a pod to access the `.spec.trustBundle` field of ClusterTrustBundle objects in an auto-updating file.
-
-                                  Alpha, gated by the ClusterTrustBundleProjection feature gate.
-
-                                  ClusterTrustBundle objects can either be selected by name, or by the combination of signer name and a label selector.
-
-                                  Kubelet performs aggressive normalization of the PEM contents written into the pod filesystem.  Esoteric PEM features such as inter-block comments and block headers are stripped.  Certificates are deduplicated. The ordering of certificates within the file is arbitrary, and Kubelet may change the order over time.
+                                description: >-
+                                  ClusterTrustBundle allows a pod to access the `.spec.trustBundle` field of
+                                  ClusterTrustBundle objects in an auto-updating file.
                                 properties:
                                   labelSelector:
                                     description: Select all ClusterTrustBundles that match this label selector.
@@ -5065,9 +6635,6 @@ spec:
                                       matchExpressions:
                                         description: matchExpressions is a list of label selector requirements.
                                         items:
-                                          description: >-
-                                            A label selector requirement is a selector that contains values, a key, and an
-                                            operator that relates the key and values.
                                           properties:
                                             key:
                                               description: key is the label key that the selector applies to.
@@ -5117,7 +6684,6 @@ spec:
                                       ConfigMap will be projected into the volume as a file whose name is the key and
                                       content is the value.
                                     items:
-                                      description: Maps a string key to a path within a volume.
                                       properties:
                                         key:
                                           description: key is the key to project.
@@ -5149,9 +6715,6 @@ spec:
                                   items:
                                     description: Items is a list of DownwardAPIVolume file
                                     items:
-                                      description: >-
-                                        DownwardAPIVolumeFile represents information to create the file containing the
-                                        pod field
                                       properties:
                                         fieldRef:
                                           description: "Required: Selects a field of the pod: only annotations, labels, name, namespace and uid are supported."
@@ -5180,8 +6743,8 @@ spec:
                                               type: string
                                             divisor:
                                               description: Specifies the output format of the exposed resources, defaults to "1"
-                                              nullable: true
-                                              x-kubernetes-int-or-string: true
+                                              pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                              x-kubernetes-preserve-unknown-fields: true
                                             resource:
                                               description: "Required: resource to select"
                                               type: string
@@ -5194,20 +6757,9 @@ spec:
                                     type: array
                                 type: object
                               podCertificate:
-                                description: |-
-                                  Projects an auto-rotating credential bundle (private key and certificate chain) that the pod can use either as a TLS client or server.
-
-                                  Kubelet generates a private key and uses it to send a PodCertificateRequest to the named signer.  Once the signer approves the request and issues a certificate chain, Kubelet writes the key and certificate chain to the pod filesystem.  The pod does not start until certificates have been issued for each podCertificate projected volume source in its spec.
-
-                                  Kubelet will begin trying to rotate the certificate at the time indicated by the signer using the PodCertificateRequest.Status.BeginRefreshAt timestamp.
-
-                                  Kubelet can write a single file, indicated by the credentialBundlePath field, or separate files, indicated by the keyPath and certificateChainPath fields.
-
-                                  The credential bundle is a single file in PEM format.  The first PEM entry is the private key (in PKCS#8 format), and the remaining PEM entries are the certificate chain issued by the signer (typically, signers will return their certificate chain in leaf-to-root order).
-
-                                  Prefer using the credential bundle format, since your application code can read it atomically.  If you use keyPath and certificateChainPath, your application must make two separate file reads. If these coincide with a certificate rotation, it is possible that the private key and leaf certificate you read may not correspond to each other.  Your application will need to check for this condition, and re-read until they are consistent.
-
-                                  The named signer controls chooses the format of the certificate it issues; consult the signer implementation's documentation to learn how to use the certificates it issues.
+                                description: >-
+                                  Projects an auto-rotating credential bundle (private key and certificate chain)
+                                  that the pod can use either as a TLS client or server.
                                 properties:
                                   certificateChainPath:
                                     description: Write the certificate chain at this path in the projected volume.
@@ -5241,7 +6793,6 @@ spec:
                                       Secret will be projected into the volume as a file whose name is the key and
                                       content is the value.
                                     items:
-                                      description: Maps a string key to a path within a volume.
                                       properties:
                                         key:
                                           description: key is the key to project.
@@ -5299,7 +6850,7 @@ spec:
                         readOnly:
                           description: >-
                             readOnly here will force the Quobyte volume to be mounted with read-only
-                            permissions. Defaults to false.
+                            permissions.
                           type: boolean
                         registry:
                           description: >-
@@ -5326,36 +6877,36 @@ spec:
                       description: "rbd represents a Rados Block Device mount on the host that shares a pod's lifetime. Deprecated: RBD is deprecated and the in-tree rbd type is no longer supported."
                       properties:
                         fsType:
-                          description: "fsType is the filesystem type of the volume that you want to mount. Tip: Ensure that the filesystem type is supported by the host operating system. Examples: \"ext4\", \"xfs\", \"ntfs\". Implicitly inferred to be \"ext4\" if unspecified. More info: https://kubernetes.io/docs/concepts/storage/volumes#rbd"
+                          description: fsType is the filesystem type of the volume that you want to mount.
                           type: string
                         image:
-                          description: "image is the rados image name. More info: https://examples.k8s.io/volumes/rbd/README.md#how-to-use-it"
+                          description: image is the rados image name.
                           type: string
                         keyring:
-                          description: "keyring is the path to key ring for RBDUser. Default is /etc/ceph/keyring. More info: https://examples.k8s.io/volumes/rbd/README.md#how-to-use-it"
+                          description: keyring is the path to key ring for RBDUser.
                           type: string
                         monitors:
-                          description: "monitors is a collection of Ceph monitors. More info: https://examples.k8s.io/volumes/rbd/README.md#how-to-use-it"
+                          description: monitors is a collection of Ceph monitors.
                           items:
                             type: string
                           type: array
                         pool:
-                          description: "pool is the rados pool name. Default is rbd. More info: https://examples.k8s.io/volumes/rbd/README.md#how-to-use-it"
+                          description: pool is the rados pool name.
                           type: string
                         readOnly:
-                          description: "readOnly here will force the ReadOnly setting in VolumeMounts. Defaults to false. More info: https://examples.k8s.io/volumes/rbd/README.md#how-to-use-it"
+                          description: readOnly here will force the ReadOnly setting in VolumeMounts.
                           type: boolean
                         secretRef:
-                          description: "secretRef is name of the authentication secret for RBDUser. If provided overrides keyring. Default is nil. More info: https://examples.k8s.io/volumes/rbd/README.md#how-to-use-it"
+                          description: secretRef is name of the authentication secret for RBDUser.
                           properties:
                             name:
-                              description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                              description: Name of the referent.
                               type: string
                           required:
                           - name
                           type: object
                         user:
-                          description: "user is the rados user name. Default is admin. More info: https://examples.k8s.io/volumes/rbd/README.md#how-to-use-it"
+                          description: user is the rados user name.
                           type: string
                       required:
                       - image
@@ -5365,9 +6916,7 @@ spec:
                       description: "scaleIO represents a ScaleIO persistent volume attached and mounted on Kubernetes nodes. Deprecated: ScaleIO is deprecated and the in-tree scaleIO type is no longer supported."
                       properties:
                         fsType:
-                          description: >-
-                            fsType is the filesystem type to mount. Must be a filesystem type supported by
-                            the host operating system. Ex. "ext4", "xfs", "ntfs". Default is "xfs".
+                          description: fsType is the filesystem type to mount.
                           type: string
                         gateway:
                           description: gateway is the host address of the ScaleIO API Gateway.
@@ -5378,17 +6927,15 @@ spec:
                             configured storage.
                           type: string
                         readOnly:
-                          description: >-
-                            readOnly Defaults to false (read/write). ReadOnly here will force the ReadOnly
-                            setting in VolumeMounts.
+                          description: readOnly Defaults to false (read/write).
                           type: boolean
                         secretRef:
                           description: >-
                             secretRef references to the secret for ScaleIO user and other sensitive
-                            information. If this is not provided, Login operation will fail.
+                            information.
                           properties:
                             name:
-                              description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                              description: Name of the referent.
                               type: string
                           required:
                           - name
@@ -5399,7 +6946,7 @@ spec:
                         storageMode:
                           description: >-
                             storageMode indicates whether the storage for a volume should be
-                            ThickProvisioned or ThinProvisioned. Default is ThinProvisioned.
+                            ThickProvisioned or ThinProvisioned.
                           type: string
                         storagePool:
                           description: storagePool is the ScaleIO Storage Pool associated with the protection domain.
@@ -5421,31 +6968,25 @@ spec:
                       description: "secret represents a secret that should populate this volume. More info: https://kubernetes.io/docs/concepts/storage/volumes#secret"
                       properties:
                         defaultMode:
-                          description: "defaultMode is Optional: mode bits used to set permissions on created files by default. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. Defaults to 0644. Directories within the path are not affected by this setting. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set."
+                          description: "defaultMode is Optional: mode bits used to set permissions on created files by default."
                           format: int32
                           type: integer
                         items:
                           description: >-
                             items If unspecified, each key-value pair in the Data field of the referenced
                             Secret will be projected into the volume as a file whose name is the key and
-                            content is the value. If specified, the listed keys will be projected into the
-                            specified paths, and unlisted keys will not be present. If a key is specified which is
-                            not present in the Secret, the volume setup will error unless it is marked
-                            optional. Paths must be relative and may not contain the '..' path or start with '..'.
+                            content is the value.
                           items:
-                            description: Maps a string key to a path within a volume.
                             properties:
                               key:
                                 description: key is the key to project.
                                 type: string
                               mode:
-                                description: "mode is Optional: mode bits used to set permissions on this file. Must be an octal value between 0000 and 0777 or a decimal value between 0 and 511. YAML accepts both octal and decimal values, JSON requires decimal values for mode bits. If not specified, the volume defaultMode will be used. This might be in conflict with other options that affect the file mode, like fsGroup, and the result can be other mode bits set."
+                                description: "mode is Optional: mode bits used to set permissions on this file."
                                 format: int32
                                 type: integer
                               path:
-                                description: >-
-                                  path is the relative path of the file to map the key to. May not be an absolute
-                                  path. May not contain the path element '..'. May not start with the string '..'.
+                                description: path is the relative path of the file to map the key to.
                                 type: string
                             required:
                             - key
@@ -5456,57 +6997,41 @@ spec:
                           description: optional field specify whether the Secret or its keys must be defined
                           type: boolean
                         secretName:
-                          description: "secretName is the name of the secret in the pod's namespace to use. More info: https://kubernetes.io/docs/concepts/storage/volumes#secret"
+                          description: secretName is the name of the secret in the pod's namespace to use.
                           type: string
                       type: object
                     storageos:
                       description: "storageOS represents a StorageOS volume attached and mounted on Kubernetes nodes. Deprecated: StorageOS is deprecated and the in-tree storageos type is no longer supported."
                       properties:
                         fsType:
-                          description: >-
-                            fsType is the filesystem type to mount. Must be a filesystem type supported by
-                            the host operating system. Ex. "ext4", "xfs", "ntfs". Implicitly inferred to be
-                            "ext4" if unspecified.
+                          description: fsType is the filesystem type to mount.
                           type: string
                         readOnly:
-                          description: >-
-                            readOnly defaults to false (read/write). ReadOnly here will force the ReadOnly
-                            setting in VolumeMounts.
+                          description: readOnly defaults to false (read/write).
                           type: boolean
                         secretRef:
                           description: >-
                             secretRef specifies the secret to use for obtaining the StorageOS API
-                            credentials.  If not specified, default values will be attempted.
+                            credentials.
                           properties:
                             name:
-                              description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                              description: Name of the referent.
                               type: string
                           required:
                           - name
                           type: object
                         volumeName:
-                          description: >-
-                            volumeName is the human-readable name of the StorageOS volume.  Volume names
-                            are only unique within a namespace.
+                          description: volumeName is the human-readable name of the StorageOS volume.
                           type: string
                         volumeNamespace:
-                          description: >-
-                            volumeNamespace specifies the scope of the volume within StorageOS.  If no
-                            namespace is specified then the Pod's namespace will be used.  This allows the
-                            Kubernetes name scoping to be mirrored within StorageOS for tighter integration. Set
-                            VolumeName to any name to override the default behaviour. Set to "default" if you
-                            are not using namespaces within StorageOS. Namespaces that do not pre-exist within
-                            StorageOS will be created.
+                          description: volumeNamespace specifies the scope of the volume within StorageOS.
                           type: string
                       type: object
                     vsphereVolume:
                       description: "vsphereVolume represents a vSphere volume attached and mounted on kubelets host machine. Deprecated: VsphereVolume is deprecated. All operations for the in-tree vsphereVolume type are redirected to the csi.vsphere.vmware.com CSI driver."
                       properties:
                         fsType:
-                          description: >-
-                            fsType is filesystem type to mount. Must be a filesystem type supported by the
-                            host operating system. Ex. "ext4", "xfs", "ntfs". Implicitly inferred to be
-                            "ext4" if unspecified.
+                          description: fsType is filesystem type to mount.
                           type: string
                         storagePolicyID:
                           description: >-
@@ -5525,11 +7050,28 @@ spec:
                   required:
                   - name
                   type: object
+                maxItems: 400
                 nullable: true
                 type: array
+              workingDir:
+                description: The container's working directory.
+                nullable: true
+                type: string
             required:
             - image
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .volumeMounts
+              messageExpression: "'spec.volumes has no volume named %s'.format([self.volumeMounts.filter(mount, !(has(self.volumes) && self.volumes.exists(volume, volume.name == mount.name)))[0].name])"
+              optionalOldSelf: true
+              rule: "!has(self.volumeMounts) || self.volumeMounts.all(mount, has(self.volumes) && self.volumes.exists(volume, volume.name == mount.name)) || (oldSelf.hasValue() && (has(self.volumeMounts) ? oldSelf.value().?volumeMounts.hasValue() && oldSelf.value().?volumeMounts.value() == self.volumeMounts : !oldSelf.value().?volumeMounts.hasValue()) && (has(self.volumes) ? oldSelf.value().?volumes.hasValue() && oldSelf.value().?volumes.value() == self.volumes : !oldSelf.value().?volumes.hasValue()))"
+            - fieldPath: .port
+              message: >-
+                must be greater than or equal to 1, unless service.enabled is false or
+                service.ports is set
+              rule: >-
+                self.port > 0 || !self.?service.?enabled.orValue(true) ||
+                self.?service.?ports.hasValue()
           status:
             default:
               observedGeneration: -1
@@ -5591,7 +7133,9 @@ spec:
                 nullable: true
                 type: string
               url:
-                description: "The app's URL: that of its ingress, route or load balancer, or else its Service's address inside the cluster."
+                description: |-
+                  The app's URL: that of its ingress, route or load balancer once that serves, or else its Service's address inside
+                  the cluster.
                 nullable: true
                 type: string
             type: object
@@ -5602,6 +7146,12 @@ spec:
         x-kubernetes-validations:
         - message: "the name must suit a Service: at most 63 lowercase letters, digits and hyphens, starting with a letter"
           rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')
+        - message: >-
+            the label app is set by the operator, to the WebApp's name; for another value,
+            write spec.selector
+          rule: "!has(self.spec.podLabels) || has(self.spec.selector) || !('app' in self.spec.podLabels) || self.spec.podLabels.app == self.metadata.name"
+        - message: spec.selector cannot be changed, as in a Deployment
+          rule: "(has(self.spec.selector) ? has(oldSelf.spec.selector) && self.spec.selector == oldSelf.spec.selector : !has(oldSelf.spec.selector)) || (has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(it, has(it.reason) && it.reason == 'SelectorMismatch'))"
     served: true
     storage: true
     subresources:

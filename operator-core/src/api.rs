@@ -16,6 +16,7 @@ use crate::{Key, Kind, Meta, client::build_client, kind::escape, metrics::Metric
 const DEADLINE: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const JSON: &str = "application/json";
+const APPLY: &str = "application/apply-patch+yaml";
 
 /// Why a request failed.
 #[derive(Debug, thiserror::Error)]
@@ -106,7 +107,8 @@ impl Api {
         Self { shared, gate: Arc::new(Mutex::new(WriteGate::Closed)), manager: "test".into() }
     }
 
-    pub(crate) fn operator(&self) -> &'static str {
+    /// The operator's name, which is the value of its [`crate::MANAGED_BY`] label.
+    pub fn operator(&self) -> &'static str {
         self.shared.operator
     }
 
@@ -210,13 +212,19 @@ impl Api {
         patch: &Patch,
     ) -> Result<String, ApiError> {
         let (content_type, force, body) = match patch {
-            Patch::Apply(body) => ("application/apply-patch+yaml", "&force=true", body),
+            Patch::Apply(body) => (APPLY, "&force=true", body),
             Patch::Merge(body) => ("application/merge-patch+json", "", body),
             Patch::Strategic(body) => ("application/strategic-merge-patch+json", "", body),
             Patch::Json(body) => ("application/json-patch+json", "", body),
         };
         let path = format!("{}{subresource}?fieldManager={}{force}", kind.object_path(key), self.manager);
         self.write(Method::PATCH, path, content_type, serde_json::to_vec(body)?).await
+    }
+
+    /// The object that a server-side apply would leave. Nothing is stored.
+    pub(crate) async fn try_apply(&self, kind: &Kind, key: &Key, body: &Value) -> Result<Value, ApiError> {
+        let path = format!("{}?fieldManager={}&force=true&dryRun=All", kind.object_path(key), self.manager);
+        Ok(serde_json::from_str(&self.write(Method::PATCH, path, APPLY, serde_json::to_vec(body)?).await?)?)
     }
 
     /// Deletes the object with this UID, never a newer one of the same name. Succeeds if it is already gone.

@@ -27,6 +27,11 @@ impl Kind {
         Self { api_version: K::api_version(&()), name: K::kind(&()), plural: K::plural(&()) }
     }
 
+    /// As in a manifest, such as `Deployment`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// The name that RBAC rules and CRDs use, such as `deployments.apps`.
     pub(crate) fn resource(&self) -> String {
         match self.api_version.split_once('/') {

@@ -35,7 +35,7 @@ mod verbatim;
 
 pub use api::{Api, ApiError, Patch};
 pub use cache::{Cache, Watch};
-pub use children::{Child, digest, drop_nulls};
+pub use children::{Child, Ownership, digest, drop_nulls};
 pub use client::build_client;
 pub use context::Context;
 pub use controller::{Controller, Plan};
@@ -46,7 +46,7 @@ pub use flags::Flags;
 pub use gauges::{Gauge, Metric};
 pub use health::{Condition, Health};
 pub use kind::Kind;
-pub use object::{INSTANCE, Json, Key, MANAGED_BY, Meta, Object, Owner, Summary};
+pub use object::{INSTANCE, Json, Key, MANAGED_BY, Meta, OWNER_LABEL, Object, Owner, Summary};
 pub use operator::{Operator, Triggers};
 pub use program::{install_tls_provider, main, print_crds, run};
 pub use verbatim::Verbatim;

@@ -18,6 +18,8 @@ pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// The label that names the resource to which an object belongs.
 pub const INSTANCE: &str = "app.kubernetes.io/instance";
 
+/// Names that resource instead, on a child whose [`INSTANCE`] label is the user's own.
+pub const OWNER_LABEL: &str = "novacraft.com/owner";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The namespace and name of an object. The namespace is empty for kinds that have none.
@@ -146,7 +148,8 @@ impl Meta {
         let Envelope { metadata } = serde_json::from_str(json)?;
         let controller = metadata.owner_references.into_iter().find(|reference| reference.controller == Some(true));
         let owner = controller.map(|Reference { kind, name, uid, .. }| Owner { kind, name, uid });
-        let instance = metadata.labels.get(index_label).copied().or(owner.as_ref().map(|owner| &*owner.name));
+        let label = metadata.labels.get(OWNER_LABEL).filter(|_| index_label == INSTANCE);
+        let instance = label.or(metadata.labels.get(index_label)).copied().or(owner.as_ref().map(|owner| &*owner.name));
         let mut hasher = DefaultHasher::new();
         (&metadata.labels, metadata.annotations.map(RawValue::get)).hash(&mut hasher);
         Ok(Self {

@@ -22,3 +22,7 @@ pub const INVALID_SPEC: &str = "InvalidSpec";
 pub const UNDECODABLE: &str = "Undecodable";
 /// A bug in the operator.
 pub const INTERNAL_ERROR: &str = "InternalError";
+/// An Event: somebody changed or deleted a child, and the operator has put it back.
+pub const DRIFT_CORRECTED: &str = "DriftCorrected";
+/// An Event: an object without an owner has become a child.
+pub const ADOPTED: &str = "Adopted";

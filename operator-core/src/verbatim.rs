@@ -6,6 +6,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
+/// The title by which [`crate::Crd`] finds these fields in a schema.
+pub(crate) const MARK: &str = "A type of Kubernetes' own";
+
 /// JSON that has the schema of `T`, one of Kubernetes' own types, and is kept as the user wrote it. The API server
 /// has checked it already, and the code to decode those types would be much of an operator's binary.
 #[derive(Serialize, Deserialize)]
@@ -61,6 +64,8 @@ impl<T: JsonSchema> JsonSchema for Verbatim<T> {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        T::json_schema(generator)
+        let mut schema = T::json_schema(generator);
+        schema.insert("title".into(), MARK.into());
+        schema
     }
 }

@@ -131,9 +131,9 @@ fn references(spec: &WebAppSpec) -> References {
     }
 
     let mut found = References::new();
-    let parts =
-        [spec.env.as_deref(), spec.env_from.as_deref(), spec.volumes.as_deref(), spec.init_containers.as_deref()];
-    parts.into_iter().flatten().for_each(|part| collect(part, &mut found));
+    let lists = [spec.env.as_deref(), spec.env_from.as_deref(), spec.volumes.as_deref()];
+    let containers = [spec.init_containers.as_deref(), spec.extra_containers.as_deref()];
+    lists.into_iter().chain(containers).flatten().for_each(|part| collect(part, &mut found));
     found
 }
 

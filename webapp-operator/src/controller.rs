@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use chrono::Utc;
 use operator_core::{Api, Cache, Context, Controller, Failure, Key, Kind, Operator, Plan, Time, Watch};
-use serde::de::DeserializeOwned;
 
 use crate::{
-    api::{WebApp, WebAppStatus},
+    api::{WebApp, WebAppStatus, conditions},
+    caches::Caches,
     configuration::ConfigWatcher,
+    gateways::Gateways,
     kubelet,
-    observed::{APP_LABEL, AUTOSCALER, BUDGET, DEPLOYMENT, INGRESS, Observed, Pod, ROUTE, SERVICE},
+    names::APP_LABEL,
+    observed::{Observed, Pod},
     plan::{self, Step},
     replica_sets,
     settings::Settings,
@@ -18,15 +20,13 @@ use crate::{
 
 /// Adds the WebApp controller to an operator.
 pub fn setup(operator: &mut Operator, settings: Settings) {
-    let [deployments, services, ingresses, autoscalers, budgets] =
-        [DEPLOYMENT, SERVICE, INGRESS, AUTOSCALER, BUDGET].map(|kind| operator.cache(operator.managed(kind)));
-    let routes = operator.cache(operator.managed(ROUTE).optional());
+    let caches = Caches::watch(operator);
     let pods = operator.summaries(Watch::all(Kind::new("v1", "Pod", "pods")).labelled(APP_LABEL).indexed_by(APP_LABEL));
     let configuration = settings.restart_on_config_change.then(|| ConfigWatcher::watch(operator));
 
-    let apps = WebApps { api: operator.api(), deployments, services, routes, autoscalers, pods, configuration };
+    let apps = WebApps { api: operator.api(), caches, pods, gateways: Gateways::new(operator.api()), configuration };
     let triggers = operator.add(apps.clone());
-    for children in [&apps.deployments, &apps.services, &apps.routes, &apps.autoscalers, &ingresses, &budgets] {
+    for children in apps.caches.all() {
         triggers.owns(children);
     }
     triggers.follows(&apps.pods);
@@ -36,10 +36,8 @@ pub fn setup(operator: &mut Operator, settings: Settings) {
 #[derive(Clone)]
 struct WebApps {
     api: Api,
-    deployments: Cache,
-    services: Cache,
-    routes: Cache,
-    autoscalers: Cache,
+    caches: Caches,
+    gateways: Gateways,
     pods: Cache<Pod>,
     configuration: Option<ConfigWatcher>,
 }
@@ -51,27 +49,29 @@ impl Controller for WebApps {
     type Status = WebAppStatus;
 
     const NAME: &'static str = "webapp";
+    const CONDITIONS: &'static [&'static str] = &[conditions::SCALING_ACTIVE, conditions::UNWISE_SETTINGS];
     const PLANS_FROM_STATUS: bool = false;
 
     async fn observe(&self, app: &WebApp) -> Result<Observed, Failure> {
         let key = Key::of(app);
-        let mut observed = Observed {
-            deployment: child(&self.deployments, &key)?,
-            service: child(&self.services, &key)?,
-            route: child(&self.routes, &key)?,
-            lacks_gateway_api: !self.routes.is_served(),
-            has_autoscaler: self.autoscalers.get(&key).is_some(),
-            configuration: self.configuration.as_ref().and_then(|configuration| configuration.observe(app)),
-            pods: self.pods.of(&key),
-            ..Observed::default()
-        };
-        // These two lists only explain a failure, so the app is reconciled even if they cannot be read.
+        let mut observed = self.caches.children(app).await?;
+        observed.configuration = self.configuration.as_ref().and_then(|configuration| configuration.observe(app));
+        observed.pods = self.pods.of(&key);
+        // These requests only explain a failure, so the app is reconciled even if they fail.
         if plan::needs_rejections(&observed) {
             observed.rejections = replica_sets::rejections(&self.api, &key).await.ok();
         }
-        if let Some(pod) = plan::pod_to_explain(&observed, Utc::now()) {
-            let warning = kubelet::last_warning(&self.api, &pod).await.ok().flatten();
-            observed.warnings.extend(warning.map(|warning| (pod.key.name, warning)));
+        if let Some(pod) = plan::pod_to_explain(app, &observed, Utc::now()) {
+            observed.events = kubelet::events(&self.api, &pod).await.ok().map(|events| (pod.key.name, events));
+        }
+        if let Some(class) = observed.ingress.as_ref().and_then(|ingress| ingress.spec.ingress_class_name.as_ref()) {
+            observed.lacks_ingress_class = self.gateways.lacks_class(class).await;
+        }
+        for parent in app.spec.route.iter().filter(|_| observed.route.is_some()).flat_map(|route| &route.parent_refs) {
+            if observed.missing_gateway.is_none() {
+                observed.missing_gateway =
+                    self.gateways.missing(parent, &key.namespace).await.map(|key| key.to_string());
+            }
         }
         Ok(observed)
     }
@@ -88,8 +88,4 @@ impl Controller for WebApps {
     fn forget(&self, app: &Key) {
         self.configuration.as_ref().inspect(|configuration| configuration.forget(app));
     }
-}
-
-fn child<T: DeserializeOwned>(cache: &Cache, key: &Key) -> serde_json::Result<Option<T>> {
-    cache.get(key).map(|child| child.decode()).transpose()
 }

@@ -3,14 +3,21 @@
 //! All decisions are in `plan`, which sees the cluster only through `observed`. Clients use [`api`].
 
 pub mod api;
+mod caches;
+mod cli;
 mod configuration;
 mod controller;
+mod gateways;
+mod import;
 mod kubelet;
+mod manifest;
+mod names;
 mod observed;
 mod plan;
 mod replica_sets;
 mod settings;
 
 pub use api::crds;
+pub use cli::main;
 pub use controller::setup;
 pub use settings::Settings;

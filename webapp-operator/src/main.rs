@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    operator_core::main("webapp-operator", webapp_operator::crds, webapp_operator::setup)
+    webapp_operator::main()
 }

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use operator_core::{Api, ApiError, Key, Kind};
 
-use crate::observed::{APP_LABEL, Deployment, TEMPLATE};
+use crate::{
+    names::{APP_LABEL, TEMPLATE},
+    observed::Deployment,
+};
 
 const REPLICA_SETS: Kind = Kind::new("apps/v1", "ReplicaSet", "replicasets");
 

@@ -7,29 +7,45 @@ use crate::json::{ValueExt, document};
 use crate::operator::{Crds, Operator};
 
 /// Fields that hold one of Kubernetes' own types, which its documentation explains.
-const KUBERNETES_TYPES: [&str; 21] = [
+const KUBERNETES_TYPES: &[&str] = &[
     "affinity",
     "behavior",
     "conditions",
+    "dnsConfig",
     "env",
     "envFrom",
+    "extraContainers",
+    "hostAliases",
     "imagePullSecrets",
     "initContainers",
     "lifecycle",
     "livenessProbe",
     "metrics",
+    "os",
+    "podResources",
     "podSecurityContext",
+    "port",
+    "ports",
+    "readinessGates",
     "readinessProbe",
+    "resizePolicy",
+    "resourceClaims",
     "resources",
+    "schedulingGates",
     "securityContext",
+    "selector",
+    "sessionAffinityConfig",
     "startupProbe",
     "strategy",
     "template",
     "tolerations",
     "topologySpreadConstraints",
+    "volumeDevices",
     "volumeMounts",
     "volumes",
 ];
+/// Fields whose entries have the fields of another, which the page lists once, and an Ingress's own types.
+const LISTED_ELSEWHERE: [&str; 3] = ["spec.extraServices", "spec.ingress.rules", "spec.ingress.tls"];
 
 pub(crate) fn files(crds: &Crds) -> Files {
     let kinds: String = crds.values().flatten().map(kind).collect();
@@ -75,7 +91,11 @@ fn fields(path: &str, schema: &Value) -> String {
             _ => String::new(),
         };
         let path = format!("{path}.{name}");
-        let inner = if KUBERNETES_TYPES.contains(&name.as_str()) { String::new() } else { fields(&path, field) };
+        let inner = if KUBERNETES_TYPES.contains(&name.as_str()) || LISTED_ELSEWHERE.contains(&path.as_str()) {
+            String::new()
+        } else {
+            fields(&path, field)
+        };
         format!("| `{path}` | {} | {default} | {} |\n{inner}", type_of(field), cell(&field["description"]))
     };
     schema["properties"].as_object().into_iter().flatten().map(row).collect()

@@ -13,6 +13,7 @@ mod nodes;
 mod plugin;
 pub mod strict;
 mod traefik;
+mod traffic;
 mod tunnel;
 mod writer;
 
@@ -29,6 +30,7 @@ pub use nodes::Disturbance;
 pub use plugin::{plugin, plugin_says};
 use serde_json::json;
 pub use traefik::Traefik;
+pub use traffic::{Answer, Traffic};
 pub use writer::{Report, Writer};
 
 use crate::namespace::TEST_LABEL;

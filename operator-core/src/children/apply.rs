@@ -5,13 +5,13 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Child, digest, drift, managers, repair};
-use crate::{Api, Cache, Context, Failure, INSTANCE, Key, Kind, MANAGED_BY, Meta, Object, Patch, reasons};
-
-/// Holds the hash of what was applied last. Comparing fields alone would miss those that a plan no longer names.
-const APPLIED: &str = "novacraft.com/applied";
-/// Marks a child that has fields written by [`managers::direct_writer`]. The next apply removes the mark.
-const WRITTEN_DIRECTLY: &str = "novacraft.com/written-directly";
+use super::{
+    Child, Ownership, digest, drift, managers,
+    update::{ADOPTED, APPLIED, Update, WRITTEN_DIRECTLY, applied, direct_writer},
+};
+use crate::{
+    Cache, Context, Event, Failure, INSTANCE, Kind, MANAGED_BY, Meta, OWNER_LABEL, Object, Owner, Patch, reasons,
+};
 
 /// Children that still differed from the plan right after we applied them, because an admission webhook or policy
 /// mutates them. Applying again is pointless until the plan or the child changes.
@@ -38,15 +38,6 @@ pub(crate) struct Children<'a> {
     pub(crate) wrote: bool,
 }
 
-enum Ownership {
-    Ours,
-    /// It has our labels and no owner, as after `--cascade=orphan` or a restore of the namespace.
-    Orphan,
-    /// It belongs to a deleted resource of the same name, and is about to be garbage-collected.
-    Leftover,
-    Foreign,
-}
-
 impl<'a> Children<'a> {
     pub(crate) fn new(context: &'a Context<'a>, caches: &'a [Cache], mutated: &'a mut MutatedChildren) -> Self {
         Self { context, caches, mutated, current: Vec::new(), wrote: false }
@@ -55,7 +46,7 @@ impl<'a> Children<'a> {
     /// Applies and prunes. One child's failure does not stop the others. The most severe failure is returned.
     pub(crate) async fn converge(&mut self, children: &'a [Child]) -> Result<(), Failure> {
         let mut failures = Vec::new();
-        for child in children {
+        for child in children.iter().filter(|child| !child.kept) {
             let action = || format!("apply {} {}", child.kind.name, child.name());
             failures.extend(self.apply(child).await.err().map(|failure| failure.during(action())));
         }
@@ -76,7 +67,8 @@ impl<'a> Children<'a> {
             let is_known = self.current.contains(&(child, live.meta.resource_version));
             Some(is_known || self.is_current(child, &self.complete(child), &live.meta, &live.decode().ok()?))
         };
-        children.iter().all(|child| is_converged(child) == Some(true)) && self.obsolete(children).is_empty()
+        children.iter().all(|child| child.kept || is_converged(child) == Some(true))
+            && self.obsolete(children).is_empty()
     }
 
     async fn apply(&mut self, child: &'a Child) -> Result<(), Failure> {
@@ -86,39 +78,41 @@ impl<'a> Children<'a> {
         if let Some(live) = cache.get(&key) {
             return self.update(&cache, child, desired, &live).await;
         }
+        // An admission webhook may refuse the create because of the very object that is to be adopted.
+        if child.adopts
+            && let Some(live) = cache.fetch(&key).await?
+        {
+            return self.label(&cache, child, &desired, &live).await;
+        }
         desired["metadata"]["annotations"][WRITTEN_DIRECTLY] = "".into();
-        match self.direct_writer().create(&child.kind, &key.namespace, &desired).await {
-            Ok(created) => self.note_applied(child, &desired, &cache.record_write(&created)?),
+        match direct_writer(self.context.api).create(&child.kind, &key.namespace, &desired).await {
+            Ok(created) => {
+                if child.existed {
+                    self.report_drift(child, "was deleted, and has been created again").await;
+                }
+                self.note_applied(child, &desired, &cache.record_write(&created)?)
+            }
             // It may exist without our label, or the watch may not have shown it yet. Quota (403) and validation (422)
             // errors come before the name is checked.
             Err(error) if matches!(error.code(), Some(403 | 409 | 422)) => match cache.fetch(&key).await {
-                Ok(Some(live)) => self.label(&cache, &live).await,
+                Ok(Some(live)) => self.label(&cache, child, &desired, &live).await,
                 _ => Err(error.into()),
             },
             Err(error) => Err(error.into()),
         }
     }
 
-    fn direct_writer(&self) -> Api {
-        self.context.api.writing_as(&managers::direct_writer(self.context.api.operator()))
-    }
-
-    /// Lets the next apply remove fields that were written directly. The cache has no `managedFields`, so this reads.
-    async fn merge_field_managers(&self, cache: &Cache, key: &Key) -> Result<(), Failure> {
-        let live: Value = self.context.api.get(cache.kind(), key).await?.unwrap_or_default();
-        if let Some(entries) =
-            managers::merge_into_applied(self.context.api.operator(), &live["metadata"]["managedFields"])
-        {
-            let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries});
-            cache.patch(key, &Patch::Merge(json!({"metadata": metadata}))).await?;
-        }
-        Ok(())
+    async fn report_drift(&self, child: &Child, what: &str) {
+        let note = format!("{} {} {what}", child.kind.name, child.name());
+        self.context.publish(Event::warning(reasons::DRIFT_CORRECTED, note)).await;
     }
 
     /// Labels a child of ours so that it enters the cache. The next plan then sees it before anything else is changed.
-    async fn label(&mut self, cache: &Cache, live: &Object) -> Result<(), Failure> {
-        self.check_ownership(&live.meta, &live.decode()?).await?;
-        let labels = json!({MANAGED_BY: self.context.api.operator(), INSTANCE: &*self.context.resource.key.name});
+    async fn label(&mut self, cache: &Cache, child: &Child, desired: &Value, live: &Object) -> Result<(), Failure> {
+        if self.check_ownership(child, &live.meta, &live.decode()?).await? == Ownership::Ownerless {
+            return self.adopt(cache, child, desired, live).await;
+        }
+        let labels = own_labels(desired);
         cache
             .patch(&live.meta.key, &Patch::Merge(json!({"metadata": {"uid": live.meta.uid, "labels": labels}})))
             .await?;
@@ -126,9 +120,33 @@ impl<'a> Children<'a> {
         Ok(())
     }
 
+    /// Makes the object ours, and changes nothing else. This is an apply because only that gives the fields of an object
+    /// without `managedFields` a manager, from which they can be taken.
+    async fn adopt(&mut self, cache: &Cache, child: &Child, desired: &Value, live: &Object) -> Result<(), Failure> {
+        let metadata = json!({
+            "name": child.name(),
+            // It may have got an owner since.
+            "resourceVersion": live.meta.resource_version.to_string(),
+            "labels": own_labels(desired),
+            "annotations": {ADOPTED: ""},
+            "ownerReferences": desired["metadata"]["ownerReferences"],
+        });
+        let patch =
+            Patch::Apply(json!({"apiVersion": desired["apiVersion"], "kind": desired["kind"], "metadata": metadata}));
+        let adopter = self.context.api.writing_as(&managers::adopter(self.context.api.operator()));
+        cache.record_write(&adopter.patch(&child.kind, &live.meta.key, "", &patch).await?)?;
+        self.wrote = true;
+        self.context
+            .publish(Event::normal(reasons::ADOPTED, format!("adopted {} {}", child.kind.name, child.name())))
+            .await;
+        Ok(())
+    }
+
     async fn update(&mut self, cache: &Cache, child: &'a Child, desired: Value, live: &Object) -> Result<(), Failure> {
         let found: Value = live.decode()?;
-        self.check_ownership(&live.meta, &found).await?;
+        if self.check_ownership(child, &live.meta, &found).await? == Ownership::Ownerless {
+            return self.adopt(cache, child, &desired, live).await;
+        }
         if self.is_current(child, &desired, &live.meta, &found) {
             self.current.push((child, live.meta.resource_version));
             return Ok(());
@@ -139,35 +157,14 @@ impl<'a> Children<'a> {
             self.wrote = true;
             return Ok(());
         }
-        let (key, apply) = (&live.meta.key, Patch::Apply(guarded));
-        if found["metadata"]["annotations"][WRITTEN_DIRECTLY].is_string() {
-            self.merge_field_managers(cache, key).await?;
-        }
-        let result = match cache.patch(key, &apply).await {
-            // An apply is merged with what others wrote. The result can be invalid although the plan is valid: two
-            // ports with one name, or a probe with two handlers.
-            Err(error) if error.code() == Some(422) => {
-                let was_applied_before = applied(&found) == applied(&desired);
-                if !was_applied_before && self.context.api.is_invalid(&child.kind, &key.namespace, &desired).await? {
-                    return Err(error.into());
-                }
-                let latest = cache.get(key).filter(|latest| latest.meta.uid == live.meta.uid);
-                let found: Value = latest.as_deref().unwrap_or(live).decode()?;
-                let spec = repair::overwrite(&desired["spec"], &found["spec"]).ok_or(error)?;
-                self.repair(cache, key, &found, spec).await?;
-                cache.patch(key, &apply).await?
+        let result = Update { api: self.context.api, cache, live, found: &found }.write(guarded).await?;
+        if applied(&found) == applied(&desired) && live.meta.owner.is_some() {
+            let corrected = drift::corrected(&desired, &found, &result.decode()?);
+            if !corrected.is_empty() {
+                self.report_drift(child, &format!("was edited, and has been put back: {}", corrected.join(", "))).await;
             }
-            other => other?,
-        };
+        }
         self.note_applied(child, &desired, &result)
-    }
-
-    async fn repair(&self, cache: &Cache, key: &Key, found: &Value, spec: Value) -> Result<(), Failure> {
-        let metadata =
-            json!({"resourceVersion": found["metadata"]["resourceVersion"], "annotations": {WRITTEN_DIRECTLY: ""}});
-        let repair = Patch::Merge(json!({"metadata": metadata, "spec": spec}));
-        cache.record_write(&self.direct_writer().patch(cache.kind(), key, "", &repair).await?)?;
-        self.merge_field_managers(cache, key).await
     }
 
     fn note_applied(&mut self, child: &'a Child, desired: &Value, result: &Object) -> Result<(), Failure> {
@@ -191,38 +188,27 @@ impl<'a> Children<'a> {
         live.deleting || (live.owner.is_some() && (child.once || drift::is_satisfied(desired, found) || mutated()))
     }
 
-    async fn check_ownership(&self, live: &Meta, found: &Value) -> Result<(), Failure> {
-        match self.ownership(live, found) {
+    /// Fails unless the object is ours, or may become ours.
+    async fn check_ownership(&self, child: &Child, live: &Meta, found: &Value) -> Result<Ownership, Failure> {
+        let Context { api, kind, resource } = self.context;
+        let owner = Owner { kind: kind.name().into(), name: (*resource.key.name).into(), uid: resource.uid.clone() };
+        let ownership = Ownership::of(&found["metadata"], api.operator(), &owner);
+        let taken = |by: &str| {
+            let message = format!("it exists and belongs to {by}; delete it or use another name");
+            Err(Failure::stalled(reasons::NAME_TAKEN, message))
+        };
+        match &ownership {
             Ownership::Ours => Ok(()),
-            Ownership::Orphan if !live.deleting => self.context.confirm_resource().await,
-            Ownership::Orphan => Ok(()),
+            Ownership::Orphan if live.deleting => Ok(()),
+            Ownership::Orphan => self.context.confirm_resource().await,
             Ownership::Leftover => Err(Failure::stale(
                 "it belongs to a deleted resource of the same name; waiting for it to be garbage-collected",
             )),
-            Ownership::Foreign => {
-                let owner_name = live.owner.as_ref().map(|owner| format!("{} {}", owner.kind, owner.name));
-                let owner_name = owner_name.unwrap_or_else(|| "something else".into());
-                Err(Failure::stalled(
-                    reasons::NAME_TAKEN,
-                    format!("it exists and belongs to {owner_name}; delete it or use another name"),
-                ))
-            }
-        }
-    }
-
-    fn ownership(&self, live: &Meta, found: &Value) -> Ownership {
-        let resource = self.context.resource;
-        let labels = &found["metadata"]["labels"];
-        match &live.owner {
-            Some(owner) if owner.uid == resource.uid => Ownership::Ours,
-            Some(owner) if *owner.kind == self.context.kind.name && *owner.name == *resource.key.name => {
-                Ownership::Leftover
-            }
-            None if labels[MANAGED_BY] == self.context.api.operator() && labels[INSTANCE] == *resource.key.name => {
-                Ownership::Orphan
-            }
-            _ => Ownership::Foreign,
-        }
+            Ownership::Ownerless if child.adopts && !live.deleting => self.context.confirm_resource().await,
+            Ownership::Ownerless => taken("something else"),
+            Ownership::Foreign(owner) => taken(owner),
+        }?;
+        Ok(ownership)
     }
 
     /// The children that earlier plans applied and this one does not list.
@@ -244,7 +230,8 @@ impl<'a> Children<'a> {
         let metadata = &mut desired["metadata"];
         metadata["annotations"][APPLIED] = digest(&child.manifest).into();
         metadata["labels"][MANAGED_BY] = self.context.api.operator().into();
-        metadata["labels"][INSTANCE] = (*self.context.resource.key.name).into();
+        let names_owner = if metadata["labels"][OWNER_LABEL].is_null() { INSTANCE } else { OWNER_LABEL };
+        metadata["labels"][names_owner] = (*self.context.resource.key.name).into();
         metadata["ownerReferences"] = json!([self.context.owner_reference()]);
         desired
     }
@@ -255,8 +242,10 @@ impl<'a> Children<'a> {
     }
 }
 
-fn applied(object: &Value) -> &Value {
-    &object["metadata"]["annotations"][APPLIED]
+/// The labels by which a child is watched and found.
+fn own_labels(desired: &Value) -> Value {
+    let labels = &desired["metadata"]["labels"];
+    [MANAGED_BY, INSTANCE, OWNER_LABEL].into_iter().filter_map(|key| Some((key, labels.get(key)?.clone()))).collect()
 }
 
 fn with_metadata(object: &Value, field: &str, value: &str) -> Value {

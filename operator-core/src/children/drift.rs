@@ -10,12 +10,13 @@ const EXACT_MAPS: [&str; 2] = ["selector", "nodeSelector"];
 const QUANTITY_MAPS: [&str; 4] = ["limits", "requests", "overhead", "target"];
 const QUANTITY_FIELDS: [&str; 2] = ["sizeLimit", "divisor"];
 /// Fields that the API server keeps when they are zero or empty, since their absence means something else.
-const KEPT_WHEN_EMPTY: [&str; 12] = [
+const KEPT_WHEN_EMPTY: [&str; 13] = [
     "allowPrivilegeEscalation",
     "automountServiceAccountToken",
     "emptyDir",
     "enableServiceLinks",
     "fsGroup",
+    "hostUsers",
     "maxSurge",
     "maxUnavailable",
     "minAvailable",
@@ -25,11 +26,85 @@ const KEPT_WHEN_EMPTY: [&str; 12] = [
     "terminationGracePeriodSeconds",
 ];
 
+/// An HTTPRoute's lists that say where requests go. Whatever is added to them takes some.
+const ROUTING_LISTS: [&str; 2] = ["parentRefs", "rules"];
+
 pub(super) fn is_satisfied(desired: &Value, live: &Value) -> bool {
-    // The items of a list come without their type.
-    let mut fields =
-        desired.as_object().into_iter().flatten().filter(|(name, _)| !matches!(name.as_str(), "apiVersion" | "kind"));
-    fields.all(|(name, desired)| is_subset("", name, desired, &live[name]))
+    fields(desired).all(|(name, desired)| is_subset("", name, desired, &live[name]))
+        && rerouted(desired, live).is_none()
+}
+
+/// The paths of the fields that differed from `desired` `before` a write, and do not `after` it.
+pub(super) fn corrected(desired: &Value, before: &Value, after: &Value) -> Vec<String> {
+    let [mut corrected, remaining] = [before, after].map(|live| {
+        let mut paths = Vec::new();
+        fields(desired).for_each(|(name, desired)| differences(name, ("", name), desired, &live[name], &mut paths));
+        paths.extend(rerouted(desired, live).map(|list| format!("spec.{list}")));
+        paths.dedup();
+        paths
+    });
+    corrected.retain(|path| !remaining.contains(path));
+    corrected
+}
+
+/// The items of a list come without their type.
+fn fields(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten().filter(|(name, _)| !matches!(name.as_str(), "apiVersion" | "kind"))
+}
+
+fn differences(path: &str, (parent, field): (&str, &str), desired: &Value, live: &Value, paths: &mut Vec<String>) {
+    if is_subset(parent, field, desired, live) {
+        return;
+    }
+    let known = paths.len();
+    for (name, desired) in desired.as_object().filter(|_| live.is_object()).into_iter().flatten() {
+        differences(&format!("{path}.{name}"), (field, name), desired, &live[name], paths);
+    }
+    for entry in desired.as_array().into_iter().flatten() {
+        if let Some(name) = entry["name"].as_str()
+            && let Some(live) = live.as_array().into_iter().flatten().find(|it| it["name"] == name)
+        {
+            differences(&format!("{path}[{name}]"), (parent, field), entry, live, paths);
+        }
+    }
+    if paths.len() == known {
+        paths.push(path.into());
+    }
+}
+
+/// The first of an HTTPRoute's lists that has more than we wrote.
+fn rerouted(desired: &Value, live: &Value) -> Option<&'static str> {
+    let mut lists = ROUTING_LISTS.into_iter().filter(|_| desired["kind"] == "HTTPRoute");
+    lists.find(|list| !adds_only_defaults(&desired["spec"][list], &live["spec"][list]))
+}
+
+fn adds_only_defaults(desired: &Value, live: &Value) -> bool {
+    match (desired, live) {
+        (Value::Array(desired), Value::Array(live)) => {
+            desired.len() == live.len() && desired.iter().zip(live).all(|(ours, live)| adds_only_defaults(ours, live))
+        }
+        (Value::Object(desired), Value::Object(live)) => live.iter().all(|(name, live)| match desired.get(name) {
+            Some(desired) => adds_only_defaults(desired, live),
+            None => is_route_default(name, live),
+        }),
+        _ => desired == live,
+    }
+}
+
+fn is_route_default(field: &str, value: &Value) -> bool {
+    let is_one_of = |defaults: &[&str]| defaults.iter().any(|default| value == default);
+    match (field, value) {
+        ("group", _) => is_one_of(&["", "gateway.networking.k8s.io"]),
+        ("kind", _) => is_one_of(&["Service", "Gateway"]),
+        ("type", _) => is_one_of(&["PathPrefix", "Exact"]),
+        ("value", _) => value == "/",
+        ("weight", _) => value == 1,
+        ("statusCode", _) => value == 302,
+        ("denominator", _) => value == 100,
+        ("matches", Value::Array(matches)) => matches.iter().all(|it| is_route_default("path", it)),
+        ("path", Value::Object(fields)) => fields.iter().all(|(name, value)| is_route_default(name, value)),
+        _ => false,
+    }
 }
 
 fn is_subset(parent: &str, field: &str, desired: &Value, live: &Value) -> bool {
@@ -87,6 +162,28 @@ mod tests {
         ));
         assert!(!is_satisfied(&json!({"limits": {"cpu": "0.5"}}), &json!({"limits": {"cpu": "600m"}})));
         assert!(!is_satisfied(&json!({"env": [{"value": "0.5"}]}), &json!({"env": [{"value": "500m"}]})));
+    }
+
+    #[test]
+    fn nothing_but_defaults_may_be_added_to_a_routes_rules() {
+        let route = |rule: Value| json!({"kind": "HTTPRoute", "spec": {"rules": [rule]}});
+        let desired = route(json!({"backendRefs": [{"name": "a"}]}));
+        let backend = json!({"name": "a", "group": "", "kind": "Service", "weight": 1});
+        let matches = json!([{"path": {"type": "PathPrefix", "value": "/"}}]);
+        assert!(is_satisfied(&desired, &route(json!({"backendRefs": [backend], "matches": matches}))));
+        for rule in [
+            json!({"backendRefs": [backend, {"name": "b"}]}),
+            json!({"backendRefs": [{"name": "a", "weight": 0}]}),
+            json!({"backendRefs": [backend], "filters": [{"type": "RequestRedirect"}]}),
+        ] {
+            assert_eq!(corrected(&desired, &route(rule), &desired), ["spec.rules"]);
+        }
+    }
+
+    #[test]
+    fn corrected_fields_are_named_and_those_that_admission_keeps_changing_are_not() {
+        let pod = |image, note| json!({"spec": {"note": note, "containers": [{"name": "app", "image": image}]}});
+        assert_eq!(corrected(&pod("a", 1), &pod("b", 2), &pod("a", 2)), ["spec.containers[app].image"]);
     }
 
     #[test]

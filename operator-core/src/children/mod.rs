@@ -2,21 +2,29 @@
 
 pub(crate) mod apply;
 mod drift;
+mod duplicates;
 mod managers;
+mod ownership;
 mod repair;
+mod update;
 
+pub use ownership::Ownership;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::Kind;
 
 /// An object that should exist in the resource's namespace. It is given the labels [`crate::MANAGED_BY`] and
-/// [`crate::INSTANCE`] and an owner reference. Its kind must be declared with [`crate::Triggers::owns`].
+/// [`crate::INSTANCE`] and an owner reference. With the label [`crate::OWNER_LABEL`], it keeps an instance label of its
+/// own. Its kind must be declared with [`crate::Triggers::owns`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Child {
     kind: Kind,
     manifest: Value,
     once: bool,
+    kept: bool,
+    adopts: bool,
+    existed: bool,
 }
 
 impl Child {
@@ -30,12 +38,32 @@ impl Child {
         drop_nulls(&mut manifest);
         manifest["apiVersion"] = kind.api_version.as_ref().into();
         manifest["kind"] = kind.name.as_ref().into();
-        Self { kind, manifest, once: false }
+        Self { kind, manifest, once: false, kept: false, adopts: false, existed: false }
     }
 
     /// Creates the child if it is missing, and never changes it. For kinds that are immutable, such as Jobs.
     pub fn once(self) -> Self {
         Self { once: true, ..self }
+    }
+
+    /// A child that is neither created, changed nor deleted.
+    pub fn kept(kind: Kind, name: &str) -> Self {
+        Self { kept: true, ..Self::from_json(kind, serde_json::json!({"metadata": {"name": name}})) }
+    }
+
+    /// Takes over an object of this name that has no owner, with the fields of those who wrote its spec. For users who
+    /// have asked for that.
+    pub fn adopting(self, adopts: bool) -> Self {
+        Self { adopts, ..self }
+    }
+
+    /// Says that the child is known to have existed, so that creating it corrects drift, and leaves an Event.
+    pub fn existed(self, existed: bool) -> Self {
+        Self { existed, ..self }
+    }
+
+    pub fn kind(&self) -> &Kind {
+        &self.kind
     }
 
     pub fn name(&self) -> &str {

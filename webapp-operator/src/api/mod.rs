@@ -1,12 +1,19 @@
 //! The WebApp resource, for use with `kube::Api<WebApp>`. `examples/deploy-webapp.rs` is a complete client.
 
-mod exposure;
+mod address;
+mod ingress;
+mod pod;
 pub mod reasons;
+mod route;
+mod rules;
 mod scaling;
+mod service;
+mod status;
 
 use std::collections::BTreeMap;
 
-pub use exposure::{Gateway, Host, Ingress, Path, Route, Service, ServiceType};
+pub use address::{Host, Path};
+pub use ingress::{Backend, Ingress, IngressPath, IngressPaths, IngressRule, ServiceBackend};
 use k8s_openapi::api::{
     apps::v1::DeploymentStrategy,
     core::v1::{
@@ -14,16 +21,26 @@ use k8s_openapi::api::{
         ResourceRequirements, SecurityContext, Toleration, TopologySpreadConstraint, Volume, VolumeMount,
     },
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
 pub use operator_core::Verbatim;
 use operator_core::{Crd, conditions::StatusCondition};
+pub use pod::{ContainerSettings, PodSettings};
+pub use route::{Gateway, Route, RouteRule};
 pub use scaling::{Autoscaling, CountOrPercent, DisruptionBudget};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use service::{ExtraPort, PortSettings, Service, ServiceSettings, ServiceType};
+pub use status::WebAppStatus;
 
 /// The types of the conditions in the status.
 pub mod conditions {
     pub use operator_core::conditions::{READY, RECONCILING, STALLED, StatusCondition};
+
+    /// Present with `spec.autoscaling`: whether the autoscaler can scale the app.
+    pub const SCALING_ACTIVE: &str = "ScalingActive";
+    /// Present, and true, if the spec has a value that runs, but is most likely a mistake.
+    pub const UNWISE_SETTINGS: &str = "UnwiseSettings";
 }
 
 /// What to run, and how to reach it. Only `image` is required.
@@ -61,23 +78,52 @@ pub struct WebAppSpec {
     #[serde(default = "one")]
     #[schemars(range(min = 1, max = 10_000), with = "i32")]
     pub replicas: u32,
-    /// The port on which the container listens. It is named `http`.
+    /// Stops all pods, and keeps the Service and everything else. `replicas` stays as it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspended: Option<bool>,
+    /// Takes over the Deployment, Service and other objects that have the names of this app's, if they have no owner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adopt: Option<bool>,
+
+    /// The port on which the container listens, or 0 for none.
     #[serde(default = "http_port")]
-    #[schemars(range(min = 1, max = 65_535), with = "i32")]
+    #[schemars(range(min = 0, max = 65_535), with = "i32")]
     pub port: u16,
+    /// The name of that port, or `""` for none. Default: http.
+    #[schemars(extend("maxLength" = 64, "x-kubernetes-validations" = rules::port_name()))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port_name: Option<String>,
+    #[serde(flatten)]
+    pub port_settings: PortSettings,
+    /// More ports of the container and of the Service.
+    #[schemars(length(max = 256))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extra_ports: Option<Vec<ExtraPort>>,
 
     /// Labels for the Deployment, the Service and every other child. Pods get `podLabels` instead, so changing these
     /// restarts nothing.
-    #[schemars(extend("x-kubernetes-validations" = [{
-        "rule": "!('app.kubernetes.io/instance' in self) && !('app.kubernetes.io/managed-by' in self)",
-        "message": "the labels app.kubernetes.io/instance and app.kubernetes.io/managed-by are set by the operator",
-    }]))]
+    #[schemars(extend("x-kubernetes-validations" = rules::labels()))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub labels: Option<BTreeMap<String, String>>,
+    /// More labels for the Deployment.
+    #[schemars(extend("x-kubernetes-validations" = rules::labels()))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deployment_labels: Option<BTreeMap<String, String>>,
+    /// Annotations for the Deployment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deployment_annotations: Option<BTreeMap<String, String>>,
+    /// The Deployment's selector, whose `matchLabels` the pods get. It cannot be changed. Default: the labels `app` and
+    /// `web.novacraft.com/webapp`, both with the WebApp's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<Verbatim<LabelSelector>>,
 
     /// The Service in front of the pods. Default: a cluster IP, on port 80.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<Service>,
+    /// More Services in front of the same pods. Each has the fields of `service`, and needs a `name`.
+    #[schemars(length(max = 16))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extra_services: Option<Vec<Service>>,
     /// Adds an Ingress.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ingress: Option<Ingress>,
@@ -91,6 +137,10 @@ pub struct WebAppSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disruption_budget: Option<DisruptionBudget>,
 
+    /// The container's name. Default: webapp.
+    #[schemars(length(max = 63), pattern("^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container_name: Option<String>,
     /// Replaces the image's entrypoint.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<Vec<String>>,
@@ -106,7 +156,7 @@ pub struct WebAppSpec {
     /// The container's requests and limits. Default: requests of 50m CPU and 64Mi of memory. Set `{}` for no requests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<Verbatim<ResourceRequirements>>,
-    /// Decides when a pod receives traffic. Default: when its port accepts connections.
+    /// Decides when a pod receives traffic. Default: when its TCP port accepts connections. Set `{}` for no probe.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub readiness_probe: Option<Verbatim<Probe>>,
     /// Decides when the container is restarted.
@@ -116,7 +166,7 @@ pub struct WebAppSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub startup_probe: Option<Verbatim<Probe>>,
     /// The container's lifecycle hooks. Default for `preStop`: sleep for 5 seconds, so that proxies stop sending
-    /// requests before the app stops.
+    /// requests before the app stops. Set `preStop: {}` for none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lifecycle: Option<Verbatim<Lifecycle>>,
     /// The pod's volumes.
@@ -128,6 +178,16 @@ pub struct WebAppSpec {
     /// Containers that run before the app or, with `restartPolicy: Always`, beside it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub init_containers: Option<Verbatim<Vec<Container>>>,
+    /// More containers beside the app's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extra_containers: Option<Verbatim<Vec<Container>>>,
+    /// Requests and limits for the pod as a whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_resources: Option<Verbatim<ResourceRequirements>>,
+    #[serde(flatten)]
+    pub container_settings: ContainerSettings,
+    #[serde(flatten)]
+    pub pod_settings: PodSettings,
     /// When the image is pulled. Default: Always for the tag `latest`, and otherwise IfNotPresent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_pull_policy: Option<PullPolicy>,
@@ -166,7 +226,7 @@ pub struct WebAppSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub affinity: Option<Verbatim<Affinity>>,
     /// The pods' topology spread constraints. One without a `labelSelector` selects this app's pods. Default: spread
-    /// over nodes where possible.
+    /// over nodes where possible. Set `[]` for none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topology_spread_constraints: Option<Verbatim<Vec<TopologySpreadConstraint>>>,
     /// The PriorityClass of the pods.
@@ -174,8 +234,8 @@ pub struct WebAppSpec {
     pub priority_class_name: Option<String>,
     /// More labels for the pods.
     #[schemars(extend("x-kubernetes-validations" = [{
-        "rule": "!('app' in self) && !('web.novacraft.com/webapp' in self)",
-        "message": "the labels app and web.novacraft.com/webapp are set by the operator",
+        "rule": "!('web.novacraft.com/webapp' in self)",
+        "message": "the label web.novacraft.com/webapp is set by the operator",
     }]))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_labels: Option<BTreeMap<String, String>>,
@@ -183,13 +243,22 @@ pub struct WebAppSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_annotations: Option<BTreeMap<String, String>>,
 
-    /// The Deployment's strategy. Default: a rolling update with `maxSurge: 25%` and `maxUnavailable: 0`.
+    /// The Deployment's strategy. Default: a rolling update with `maxSurge: 25%` and `maxUnavailable: 0`. If you set
+    /// one of the two, the other keeps this default, unless both would be 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub strategy: Option<Verbatim<DeploymentStrategy>>,
     /// How long a new pod must have been ready before the rollout goes on. Default: 0.
     #[schemars(range(min = 0, max = 3600), with = "Option<i32>")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_ready_seconds: Option<u32>,
+    /// After how many seconds without progress a rollout counts as stuck. Default: 600 more than `minReadySeconds`.
+    #[schemars(range(min = 1, max = 2_147_483_647), with = "Option<i32>")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress_deadline_seconds: Option<u32>,
+    /// How many old ReplicaSets are kept. Default: 10.
+    #[schemars(range(min = 0, max = 2_147_483_647), with = "Option<i32>")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision_history_limit: Option<u32>,
     /// How many seconds a pod has to stop, including the `preStop` hook. Default: 30.
     #[schemars(range(min = 0, max = 86_400), with = "Option<i32>")]
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -211,35 +280,6 @@ fn http_port() -> u16 {
     80
 }
 
-/// The state that the operator last observed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct WebAppStatus {
-    /// How many pods there are, of any version.
-    #[schemars(with = "Option<i32>")]
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replicas: Option<u32>,
-    /// How many of them are ready.
-    #[schemars(with = "Option<i32>")]
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ready_replicas: Option<u32>,
-    /// The label selector of the pods, for `kubectl get pods -l` and for autoscalers.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub selector: Option<String>,
-    /// The app's URL: that of its ingress, route or load balancer, or else its Service's address inside the cluster.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub url: Option<String>,
-    // operator-core writes these two, and gives them their schema.
-    /// The generation of the spec that this status describes, or -1 before the operator has seen it.
-    #[schemars(skip)]
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
-    /// See [`conditions`] and [`reasons`].
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(skip)]
-    pub conditions: Vec<StatusCondition>,
-}
-
 impl WebApp {
     /// One of the [`conditions`], or `None` if the operator has not reported it for the current spec yet.
     pub fn condition(&self, r#type: &str) -> Option<&StatusCondition> {
@@ -257,14 +297,19 @@ impl WebAppSpec {
     pub fn new(image: &str) -> Self {
         serde_json::from_value(serde_json::json!({"image": image})).expect("only the image is required")
     }
+
+    /// Whether `strategy` lets new pods run beside all the old ones.
+    pub(crate) fn may_surge(&self) -> bool {
+        self.strategy.as_deref().is_none_or(|strategy| {
+            let surge = &strategy["rollingUpdate"]["maxSurge"];
+            strategy["type"] != "Recreate" && surge != 0 && surge != "0%"
+        })
+    }
 }
 
 /// The definition of WebApp.
 pub fn crds() -> Vec<Crd> {
-    vec![Crd::of::<WebApp>().reject_misnamed_field("size", "replicas").with_rule(
-        "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')",
-        "the name must suit a Service: at most 63 lowercase letters, digits and hyphens, starting with a letter",
-    )]
+    vec![rules::add(Crd::of::<WebApp>())]
 }
 
 #[cfg(test)]

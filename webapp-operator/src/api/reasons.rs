@@ -6,7 +6,7 @@ pub use operator_core::{pod::reasons::*, reasons::*};
 pub const AVAILABLE: &str = "Available";
 /// The Deployment is starting or replacing pods.
 pub const ROLLING_OUT: &str = "RollingOut";
-/// A container runs, but its readiness or startup probe does not pass.
+/// A container runs, but one of its probes does not pass.
 pub const PROBE_FAILING: &str = "ProbeFailing";
 /// The kubelet cannot set a pod up, for example because a volume cannot be mounted.
 pub const SETUP_FAILED: &str = "SetupFailed";
@@ -22,3 +22,27 @@ pub const GATEWAY_API_MISSING: &str = "GatewayApiMissing";
 pub const ROUTE_REFUSED: &str = "RouteRefused";
 /// `spec.restartOnConfigChange` is set, but the operator's chart has that feature off.
 pub const CONFIG_NOT_WATCHED: &str = "ConfigNotWatched";
+/// `spec.suspended` is set, and all pods have stopped.
+pub const SUSPENDED: &str = "Suspended";
+/// No Gateway has answered for the HTTPRoute.
+pub const ROUTE_PENDING: &str = "RoutePending";
+/// A Gateway that `spec.route` names does not exist.
+pub const GATEWAY_MISSING: &str = "GatewayMissing";
+/// No controller has given the Ingress an address.
+pub const INGRESS_PENDING: &str = "IngressPending";
+/// The Ingress's class does not exist.
+pub const INGRESS_CLASS_MISSING: &str = "IngressClassMissing";
+/// A Service of the type LoadBalancer has no address.
+pub const LOAD_BALANCER_PENDING: &str = "LoadBalancerPending";
+/// The Deployment has another selector than `spec.selector`.
+pub const SELECTOR_MISMATCH: &str = "SelectorMismatch";
+/// Adopting would drop requests, or leave an object that works against the app's own.
+pub const ADOPTION_BLOCKED: &str = "AdoptionBlocked";
+/// The pods of an adopted Deployment are being replaced.
+pub const HANDING_OVER: &str = "HandingOver";
+/// Of `ScalingActive`: the autoscaler works.
+pub const AUTOSCALER_ACTIVE: &str = "AutoscalerActive";
+/// Of `ScalingActive`: the autoscaler cannot get its metrics, or cannot set the count.
+pub const AUTOSCALER_FAILING: &str = "AutoscalerFailing";
+/// Of `UnwiseSettings`, and an Event.
+pub const LIKELY_MISTAKE: &str = "LikelyMistake";

@@ -1,5 +1,7 @@
 //! How many of an app's pods there are, and how many may be evicted.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::{
     api::autoscaling::v2::{HorizontalPodAutoscalerBehavior, MetricSpec},
     apimachinery::pkg::util::intstr::IntOrString,
@@ -8,6 +10,8 @@ use operator_core::Verbatim;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::rules;
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -15,6 +19,17 @@ use serde::{Deserialize, Serialize};
     "message": "minReplicas may not be above maxReplicas",
 }]))]
 pub struct Autoscaling {
+    /// The autoscaler's name. Default: the WebApp's.
+    #[schemars(length(max = 253), pattern(rules::OBJECT_NAME))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// More labels for the autoscaler.
+    #[schemars(extend("x-kubernetes-validations" = rules::labels()))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<BTreeMap<String, String>>,
+    /// Annotations for the autoscaler.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<BTreeMap<String, String>>,
     /// The minimum number of pods. Default: 1.
     #[schemars(range(min = 1, max = 10_000), with = "Option<i32>")]
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,12 +57,27 @@ pub struct Autoscaling {
     "message": "set minAvailable or maxUnavailable, not both",
 }]))]
 pub struct DisruptionBudget {
+    /// The budget's name. Default: the WebApp's, with `-webapp` added.
+    #[schemars(length(max = 253), pattern(rules::OBJECT_NAME))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// More labels for the budget.
+    #[schemars(extend("x-kubernetes-validations" = rules::labels()))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<BTreeMap<String, String>>,
+    /// Annotations for the budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<BTreeMap<String, String>>,
     /// How many pods, or what percentage, must stay available through evictions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_available: Option<CountOrPercent>,
     /// How many pods, or what percentage, evictions may leave unavailable. Default: 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_unavailable: Option<CountOrPercent>,
+    /// When pods that are not ready may be evicted. Default: AlwaysAllow, so that a crashing app blocks no drain.
+    #[schemars(extend("enum" = ["AlwaysAllow", "IfHealthyBudget"]))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unhealthy_pod_eviction_policy: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

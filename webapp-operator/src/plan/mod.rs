@@ -1,21 +1,42 @@
 //! Decides an app's children and its status.
 
-mod exposure;
+mod adoption;
+mod children;
+mod deployment;
+mod handover;
 mod health;
 mod metadata;
+mod mistakes;
+mod pods;
+mod routing;
 mod scaling;
+mod services;
+mod serving;
+mod template;
 #[cfg(test)]
 mod tests;
-mod workload;
 
-pub(crate) use health::{needs_rejections, pod_to_explain};
-use kube::ResourceExt;
-use operator_core::{Event, Gauge, Plan, Time};
+use std::time::Duration;
+
+use children::Desired;
+pub(crate) use health::needs_rejections;
+use mistakes::Mistakes;
+use operator_core::{Child, Condition, Event, Gauge, Health, Plan, Time};
+pub(crate) use pods::pod_to_explain;
+use serving::Serving;
 
 use crate::{
-    api::{WebApp, WebAppStatus, conditions::READY, reasons},
-    observed::{APP_LABEL, Observed},
+    api::{
+        WebApp, WebAppStatus,
+        conditions::{READY, SCALING_ACTIVE, StatusCondition, UNWISE_SETTINGS},
+        reasons,
+    },
+    names::{self, APP_LABEL},
+    observed::Observed,
 };
+
+/// Classes, Gateways and the objects of others are not watched, so an app that waits for one is polled.
+const POLL_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Step {
@@ -23,40 +44,107 @@ pub(crate) enum Step {
     Scale(u32),
 }
 
-pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> Plan<Step, WebAppStatus> {
-    let replicas_to_restore = scaling::replicas_to_restore(app, observed);
-    let replicas = replicas_to_restore.unwrap_or_else(|| scaling::replicas(app));
-    let template = workload::template(app, observed);
-    let (health, wake) = health::of(app, observed, &template.hash, replicas, now);
+type AppPlan = Plan<Step, WebAppStatus>;
 
-    let live = observed.deployment.as_ref().map(|deployment| &deployment.status);
-    let ready = live.map_or(0, |status| status.ready_replicas);
-    let status = WebAppStatus {
-        replicas: Some(live.map_or(0, |status| status.replicas)),
-        ready_replicas: Some(ready),
-        selector: Some(format!("app={0},{APP_LABEL}={0}", app.name_any())),
-        url: Some(exposure::url(app, observed)),
-        ..WebAppStatus::default()
-    };
-    let children = [
-        Some(workload::deployment(app, observed, template.manifest, replicas)),
-        Some(exposure::service(app, observed)),
-        exposure::ingress(app),
-        exposure::route(app).filter(|_| !observed.lacks_gateway_api),
-        scaling::autoscaler(app).filter(|_| replicas_to_restore.is_none() || observed.has_autoscaler),
-        scaling::budget(app),
-    ];
+pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> AppPlan {
+    let desired = Desired::of(app, observed, now);
+    let mistakes = Mistakes::of(app, &desired);
+    let serving = Serving::of(app, observed, &desired, now);
+    let (health, wake) = health::of(app, observed, &desired, &serving, now);
 
-    let mut plan = Plan::new(status, health);
-    plan.children = Some(children.into_iter().flatten().collect());
-    plan.steps.extend(replicas_to_restore.map(Step::Scale));
-    plan.gauges = Gauge::replicas(replicas, ready).into();
+    let mut plan = Plan::new(status(app, observed, serving.url), health);
+    plan.gauges = Gauge::replicas(desired.replicas, plan.status.ready_replicas.unwrap_or(0)).into();
     plan.wake = wake;
-    let was_ready =
-        app.status.iter().flat_map(|status| &status.conditions).any(|it| it.r#type == READY && it.is_true());
-    if plan.health.is_ready() && !was_ready {
-        plan.events
-            .push(Event::normal(reasons::AVAILABLE, format!("{replicas} pods of {} are available", app.spec.image)));
+    if !mistakes.fatal.is_empty() {
+        plan.health = Health::stalled(reasons::INVALID_SPEC, mistakes.fatal.join("; "));
+    } else if let Some(blocker) = adoption::blocker(app, observed, &desired) {
+        plan.health = blocker;
+        plan.wake_within(POLL_INTERVAL);
+    } else {
+        plan.steps.extend(desired.replicas_to_restore.map(Step::Scale));
+        plan.children = Some(desired.into_children(app, observed));
+    }
+    if serving.problem.is_some() {
+        plan.wake_within(POLL_INTERVAL);
+    }
+    report_autoscaler(app, observed, &mut plan);
+    report_unwise(app, &mistakes, &mut plan);
+    if plan.health.reason == reasons::AVAILABLE && !holds(app, READY, |it| it.reason == reasons::AVAILABLE) {
+        let note = format!("{} pods of {} are available", plan.status.replicas.unwrap_or(0), app.spec.image);
+        plan.events.push(Event::normal(reasons::AVAILABLE, note));
     }
     plan
+}
+
+/// What a spec gives in a cluster where nothing stands in its way.
+pub(crate) struct Rendered {
+    /// The Deployment comes first.
+    pub(crate) children: Vec<Child>,
+    /// The port of the first Service to which an Ingress or a route leads by default.
+    pub(crate) main_port: serde_json::Value,
+    pub(crate) mistakes: Mistakes,
+}
+
+pub(crate) fn render(app: &WebApp) -> Rendered {
+    let observed = Observed::default();
+    let desired = Desired { replicas_to_restore: None, ..Desired::of(app, &observed, Time::default()) };
+    let (main_port, mistakes) = (desired.services.backend(None).1.clone(), Mistakes::of(app, &desired));
+    Rendered { children: desired.into_all(app, &observed), main_port, mistakes }
+}
+
+fn status(app: &WebApp, observed: &Observed, url: Option<String>) -> WebAppStatus {
+    let (name, live) = (names::app(app), observed.deployment.as_ref().map(|deployment| &deployment.status));
+    let selector = match metadata::has_own_selector(app) {
+        true => format!("{APP_LABEL}={name}"),
+        false => format!("app={name},{APP_LABEL}={name}"),
+    };
+    WebAppStatus {
+        replicas: Some(live.map_or(0, |status| status.replicas)),
+        ready_replicas: Some(live.map_or(0, |status| status.ready_replicas)),
+        selector: Some(selector),
+        url,
+        ..WebAppStatus::default()
+    }
+}
+
+/// An app whose autoscaler fails still serves, so it stays Ready, and says so there too.
+fn report_autoscaler(app: &WebApp, observed: &Observed, plan: &mut AppPlan) {
+    if app.spec.autoscaling.is_none() || app.spec.suspended == Some(true) {
+        return;
+    }
+    let conditions = || observed.autoscaler.iter().flat_map(|autoscaler| &autoscaler.status.conditions);
+    let failure =
+        conditions().find(|it| ["AbleToScale", SCALING_ACTIVE].contains(&&*it.r#type) && it.status == "False");
+    let condition = if let Some(failure) = failure {
+        let message = format!("the autoscaler cannot scale: {}", failure.message);
+        if plan.health.is_ready() {
+            plan.health.message += &format!(", but {message}");
+        }
+        Condition::new(SCALING_ACTIVE, false, reasons::AUTOSCALER_FAILING, message)
+    } else if conditions().any(|it| it.r#type == SCALING_ACTIVE && it.status == "True") {
+        Condition::new(SCALING_ACTIVE, true, reasons::AUTOSCALER_ACTIVE, "")
+    } else {
+        plan.unknown.push(SCALING_ACTIVE);
+        Condition::new(SCALING_ACTIVE, false, reasons::PENDING, "the autoscaler has not read its metrics yet")
+    };
+    plan.conditions.push(condition);
+}
+
+fn report_unwise(app: &WebApp, mistakes: &Mistakes, plan: &mut AppPlan) {
+    if mistakes.unwise.is_empty() {
+        return;
+    }
+    let message = mistakes.unwise.join("; ");
+    if !holds(app, UNWISE_SETTINGS, |it| message.starts_with(&it.message)) {
+        plan.events.push(Event::warning(reasons::LIKELY_MISTAKE, &message));
+    }
+    if plan.health.is_ready() {
+        plan.health.message += &format!(", but {message}");
+    }
+    plan.conditions.push(Condition::new(UNWISE_SETTINGS, true, reasons::LIKELY_MISTAKE, message));
+}
+
+/// Whether the stored status, of any generation, has such a condition, and it is true.
+fn holds(app: &WebApp, r#type: &str, test: impl Fn(&StatusCondition) -> bool) -> bool {
+    app.status.iter().flat_map(|status| &status.conditions).any(|it| it.r#type == r#type && it.is_true() && test(it))
 }

@@ -3,14 +3,14 @@
 //! The count lives in the WebApp's `spec.replicas` alone, and the autoscaler writes it there through `/scale`. So it
 //! stays what it is when the autoscaler comes or goes.
 
-use kube::ResourceExt;
 use operator_core::Child;
 use serde_json::{Value, json};
 
-use super::metadata::{child, selector};
+use super::metadata::{child, default_selector, has_own_selector, selector};
 use crate::{
     api::WebApp,
-    observed::{AUTOSCALER, BUDGET, Observed},
+    names::{self, AUTOSCALER, BUDGET},
+    observed::Observed,
 };
 
 const TARGET_CPU: u32 = 80;
@@ -26,10 +26,10 @@ pub(super) fn replicas_to_restore(app: &WebApp, observed: &Observed) -> Option<u
     let (autoscaling, minimum) = (app.spec.autoscaling.as_ref()?, replicas(app));
     // Removing `replicas` from a manifest makes the API server set it to 1. An autoscaler with a minimum of 1 can write
     // the same, and then the two cases cannot be told apart.
-    let was_reset = app.spec.replicas == 1 && (!observed.has_autoscaler || minimum > 1);
+    let was_reset = app.spec.replicas == 1 && (!observed.has_autoscaler() || minimum > 1);
     let running = observed.deployment.as_ref().map_or(0, |live| live.spec.replicas.min(autoscaling.max_replicas));
     let count = if was_reset { running.max(minimum) } else { minimum };
-    (count > app.spec.replicas && (was_reset || !observed.has_autoscaler)).then_some(count)
+    (count > app.spec.replicas && (was_reset || !observed.has_autoscaler())).then_some(count)
 }
 
 pub(super) fn autoscaler(app: &WebApp) -> Option<Child> {
@@ -46,22 +46,20 @@ pub(super) fn autoscaler(app: &WebApp) -> Option<Child> {
         "metrics": cpu.into_iter().chain(others).collect::<Value>(),
         "behavior": autoscaling.behavior,
     });
-    Some(child(AUTOSCALER, app, None, spec))
+    Some(child(AUTOSCALER, app, names::autoscaler(app)?, (&autoscaling.labels, &autoscaling.annotations), spec))
 }
 
-pub(super) fn budget(app: &WebApp) -> Option<Child> {
+pub(super) fn budget(app: &WebApp, observed: &Observed) -> Option<Child> {
     let budget = app.spec.disruption_budget.as_ref()?;
     let mut spec = json!({
-        "selector": {"matchLabels": selector(app)},
+        "selector": if has_own_selector(app) { selector(app, observed) } else { default_selector(app) },
         "minAvailable": budget.min_available,
         "maxUnavailable": budget.max_unavailable,
         // A crashing app must not block the drain of a node.
-        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        "unhealthyPodEvictionPolicy": budget.unhealthy_pod_eviction_policy.as_deref().unwrap_or("AlwaysAllow"),
     });
     if budget.min_available.is_none() && budget.max_unavailable.is_none() {
         spec["maxUnavailable"] = 1.into();
     }
-    // The suffix avoids a clash with the budget of another workload of this name.
-    let metadata = json!({"name": format!("{}-webapp", app.name_any()), "labels": app.spec.labels});
-    Some(Child::from_json(BUDGET, json!({"metadata": metadata, "spec": spec})))
+    Some(child(BUDGET, app, &names::budget(app)?, (&budget.labels, &budget.annotations), spec))
 }

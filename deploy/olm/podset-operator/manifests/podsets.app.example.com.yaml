@@ -52,6 +52,29 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              podReplacementPolicy:
+                description: |-
+                  When a pod that is being deleted is replaced. TerminationStarted, the default, replaces it at once. With
+                  TerminationComplete, no more than `replicas` plus `maxSurge` pods run, terminating ones included.
+                enum:
+                - TerminationStarted
+                - TerminationComplete
+                - null
+                nullable: true
+                type: string
+              podsToDelete:
+                description: |-
+                  Names of pods to delete at once. They are replaced, unless the same edit lowers `replicas`. Names that are not
+                  of this set's pods are ignored, and no new pod gets a listed name. The operator never removes an entry.
+                items:
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a pod's name as in status.podNames, without pod/ or a namespace
+                    rule: self != '' && !self.contains('/')
+                maxItems: 10000
+                nullable: true
+                type: array
               replicas:
                 description: Required. How many pods there should be, from 0 to 10000.
                 format: int32
@@ -111,9 +134,6 @@ spec:
                                   expressions specified by this field, but it may choose a node that violates one or
                                   more of the expressions.
                                 items:
-                                  description: >-
-                                    An empty preferred scheduling term matches all objects with implicit weight 0
-                                    (i.e.
                                   properties:
                                     preference:
                                       description: A node selector term, associated with the corresponding weight.
@@ -121,9 +141,6 @@ spec:
                                         matchExpressions:
                                           description: A list of node selector requirements by node's labels.
                                           items:
-                                            description: >-
-                                              A node selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: The label key that the selector applies to.
@@ -144,9 +161,6 @@ spec:
                                         matchFields:
                                           description: A list of node selector requirements by node's fields.
                                           items:
-                                            description: >-
-                                              A node selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: The label key that the selector applies to.
@@ -184,14 +198,10 @@ spec:
                                   nodeSelectorTerms:
                                     description: Required.
                                     items:
-                                      description: A null or empty node selector term matches no objects.
                                       properties:
                                         matchExpressions:
                                           description: A list of node selector requirements by node's labels.
                                           items:
-                                            description: >-
-                                              A node selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: The label key that the selector applies to.
@@ -212,9 +222,6 @@ spec:
                                         matchFields:
                                           description: A list of node selector requirements by node's fields.
                                           items:
-                                            description: >-
-                                              A node selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: The label key that the selector applies to.
@@ -249,9 +256,6 @@ spec:
                                   expressions specified by this field, but it may choose a node that violates one or
                                   more of the expressions.
                                 items:
-                                  description: >-
-                                    The weights of all of the matched WeightedPodAffinityTerm fields are added
-                                    per-node to find the most preferred node(s)
                                   properties:
                                     podAffinityTerm:
                                       description: Required.
@@ -262,9 +266,6 @@ spec:
                                             matchExpressions:
                                               description: matchExpressions is a list of label selector requirements.
                                               items:
-                                                description: >-
-                                                  A label selector requirement is a selector that contains values, a key, and an
-                                                  operator that relates the key and values.
                                                 properties:
                                                   key:
                                                     description: key is the label key that the selector applies to.
@@ -308,9 +309,6 @@ spec:
                                             matchExpressions:
                                               description: matchExpressions is a list of label selector requirements.
                                               items:
-                                                description: >-
-                                                  A label selector requirement is a selector that contains values, a key, and an
-                                                  operator that relates the key and values.
                                                 properties:
                                                   key:
                                                     description: key is the label key that the selector applies to.
@@ -365,12 +363,6 @@ spec:
                                   If the affinity requirements specified by this field are not met at scheduling
                                   time, the pod will not be scheduled onto the node.
                                 items:
-                                  description: >-
-                                    Defines a set of pods (namely those matching the labelSelector relative to the
-                                    given namespace(s)) that this pod should be co-located (affinity) or not
-                                    co-located (anti-affinity) with, where co-located is defined as running on a node whose
-                                    value of the label with key <topologyKey> matches that of any node on which a pod
-                                    of the set of pods is running
                                   properties:
                                     labelSelector:
                                       description: A label query over a set of resources, in this case pods.
@@ -378,9 +370,6 @@ spec:
                                         matchExpressions:
                                           description: matchExpressions is a list of label selector requirements.
                                           items:
-                                            description: >-
-                                              A label selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: key is the label key that the selector applies to.
@@ -424,9 +413,6 @@ spec:
                                         matchExpressions:
                                           description: matchExpressions is a list of label selector requirements.
                                           items:
-                                            description: >-
-                                              A label selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: key is the label key that the selector applies to.
@@ -478,9 +464,6 @@ spec:
                                   anti-affinity expressions specified by this field, but it may choose a node that violates
                                   one or more of the expressions.
                                 items:
-                                  description: >-
-                                    The weights of all of the matched WeightedPodAffinityTerm fields are added
-                                    per-node to find the most preferred node(s)
                                   properties:
                                     podAffinityTerm:
                                       description: Required.
@@ -491,9 +474,6 @@ spec:
                                             matchExpressions:
                                               description: matchExpressions is a list of label selector requirements.
                                               items:
-                                                description: >-
-                                                  A label selector requirement is a selector that contains values, a key, and an
-                                                  operator that relates the key and values.
                                                 properties:
                                                   key:
                                                     description: key is the label key that the selector applies to.
@@ -537,9 +517,6 @@ spec:
                                             matchExpressions:
                                               description: matchExpressions is a list of label selector requirements.
                                               items:
-                                                description: >-
-                                                  A label selector requirement is a selector that contains values, a key, and an
-                                                  operator that relates the key and values.
                                                 properties:
                                                   key:
                                                     description: key is the label key that the selector applies to.
@@ -594,12 +571,6 @@ spec:
                                   If the anti-affinity requirements specified by this field are not met at
                                   scheduling time, the pod will not be scheduled onto the node.
                                 items:
-                                  description: >-
-                                    Defines a set of pods (namely those matching the labelSelector relative to the
-                                    given namespace(s)) that this pod should be co-located (affinity) or not
-                                    co-located (anti-affinity) with, where co-located is defined as running on a node whose
-                                    value of the label with key <topologyKey> matches that of any node on which a pod
-                                    of the set of pods is running
                                   properties:
                                     labelSelector:
                                       description: A label query over a set of resources, in this case pods.
@@ -607,9 +578,6 @@ spec:
                                         matchExpressions:
                                           description: matchExpressions is a list of label selector requirements.
                                           items:
-                                            description: >-
-                                              A label selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: key is the label key that the selector applies to.
@@ -653,9 +621,6 @@ spec:
                                         matchExpressions:
                                           description: matchExpressions is a list of label selector requirements.
                                           items:
-                                            description: >-
-                                              A label selector requirement is a selector that contains values, a key, and an
-                                              operator that relates the key and values.
                                             properties:
                                               key:
                                                 description: key is the label key that the selector applies to.
@@ -722,7 +687,6 @@ spec:
                             env:
                               description: List of environment variables to set in the container. Cannot be updated.
                               items:
-                                description: EnvVar represents an environment variable present in a Container.
                                 properties:
                                   name:
                                     description: Name of the environment variable.
@@ -791,8 +755,8 @@ spec:
                                             type: string
                                           divisor:
                                             description: Specifies the output format of the exposed resources, defaults to "1"
-                                            nullable: true
-                                            x-kubernetes-int-or-string: true
+                                            pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                            x-kubernetes-preserve-unknown-fields: true
                                           resource:
                                             description: "Required: resource to select"
                                             type: string
@@ -828,7 +792,6 @@ spec:
                                 will take precedence. Values defined by an Env with a duplicate key will take
                                 precedence. Cannot be updated.
                               items:
-                                description: EnvFromSource represents the source of a set of ConfigMaps or Secrets
                                 properties:
                                   configMapRef:
                                     description: The ConfigMap to select from
@@ -893,7 +856,6 @@ spec:
                                         httpHeaders:
                                           description: Custom headers to set in the request.
                                           items:
-                                            description: HTTPHeader describes a custom header to be used in HTTP probes
                                             properties:
                                               name:
                                                 description: The header field name.
@@ -967,7 +929,6 @@ spec:
                                         httpHeaders:
                                           description: Custom headers to set in the request.
                                           items:
-                                            description: HTTPHeader describes a custom header to be used in HTTP probes
                                             properties:
                                               name:
                                                 description: The header field name.
@@ -1065,7 +1026,6 @@ spec:
                                     httpHeaders:
                                       description: Custom headers to set in the request.
                                       items:
-                                        description: HTTPHeader describes a custom header to be used in HTTP probes
                                         properties:
                                           name:
                                             description: The header field name.
@@ -1142,7 +1102,6 @@ spec:
                                 Modifying this array with strategic merge patch may corrupt the data. For more
                                 information See https://github.com/kubernetes/kubernetes/issues/108255. Cannot be updated.
                               items:
-                                description: ContainerPort represents a network port in a single container.
                                 properties:
                                   containerPort:
                                     description: Number of port to expose on the pod's IP address.
@@ -1211,7 +1170,6 @@ spec:
                                     httpHeaders:
                                       description: Custom headers to set in the request.
                                       items:
-                                        description: HTTPHeader describes a custom header to be used in HTTP probes
                                         properties:
                                           name:
                                             description: The header field name.
@@ -1278,7 +1236,6 @@ spec:
                             resizePolicy:
                               description: Resources resize policy for the container.
                               items:
-                                description: ContainerResizePolicy represents resource resize policy for the container.
                                 properties:
                                   resourceName:
                                     description: Name of the resource to which this resource resize policy applies.
@@ -1299,7 +1256,6 @@ spec:
                                     Claims lists the names of resources, defined in spec.resourceClaims, that are
                                     used by this container.
                                   items:
-                                    description: ResourceClaim references one entry in PodSpec.ResourceClaims.
                                     properties:
                                       name:
                                         description: >-
@@ -1314,17 +1270,31 @@ spec:
                                     type: object
                                   type: array
                                 limits:
-                                  additionalProperties:
-                                    description: Quantity is a fixed-point representation of a number.
-                                    x-kubernetes-int-or-string: true
                                   description: Limits describes the maximum amount of compute resources allowed.
+                                  properties:
+                                    cpu:
+                                      description: Such as 500m or 0.5.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    memory:
+                                      description: Such as 512Mi.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-int-or-string: true
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 requests:
-                                  additionalProperties:
-                                    description: Quantity is a fixed-point representation of a number.
-                                    x-kubernetes-int-or-string: true
                                   description: Requests describes the minimum amount of compute resources required.
+                                  properties:
+                                    cpu:
+                                      description: Such as 500m or 0.5.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    memory:
+                                      description: Such as 512Mi.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-int-or-string: true
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
                             restartPolicy:
                               description: "RestartPolicy defines the restart behavior of individual containers in a pod. This overrides the pod-level restart policy. When this field is not specified, the restart behavior is defined by the Pod's restart policy and the container type. Additionally, setting the RestartPolicy as \"Always\" for the init container will have the following effect: this init container will be continually restarted on exit until all regular containers have terminated. Once all regular containers have completed, all init containers with restartPolicy \"Always\" will be shut down. This lifecycle differs from normal init containers and is often referred to as a \"sidecar\" container. Although this init container still starts in the init container sequence, it does not wait for the container to complete before proceeding to the next init container. Instead, the next init container starts immediately after this init container is started, or after any startupProbe has successfully completed."
@@ -1332,7 +1302,6 @@ spec:
                             restartPolicyRules:
                               description: "Represents a list of rules to be checked to determine if the container should be restarted on exit. The rules are evaluated in order. Once a rule matches a container exit condition, the remaining rules are ignored. If no rule matches the container exit condition, the Container-level restart policy determines the whether the container is restarted or not. Constraints on the rules: - At most 20 rules are allowed. - Rules can have the same action. - Identical rules are not forbidden in validations. When rules are specified, container MUST set RestartPolicy explicitly even it if matches the Pod's RestartPolicy."
                               items:
-                                description: ContainerRestartRule describes how a container exit is handled.
                                 properties:
                                   action:
                                     description: >-
@@ -1510,7 +1479,6 @@ spec:
                                     httpHeaders:
                                       description: Custom headers to set in the request.
                                       items:
-                                        description: HTTPHeader describes a custom header to be used in HTTP probes
                                         properties:
                                           name:
                                             description: The header field name.
@@ -1611,7 +1579,6 @@ spec:
                             volumeDevices:
                               description: volumeDevices is the list of block devices to be used by the container.
                               items:
-                                description: volumeDevice describes a mapping of a raw block device within a container.
                                 properties:
                                   devicePath:
                                     description: >-
@@ -1629,7 +1596,6 @@ spec:
                             volumeMounts:
                               description: Pod volumes to mount into the container's filesystem. Cannot be updated.
                               items:
-                                description: VolumeMount describes a mounting of a Volume within a container.
                                 properties:
                                   mountPath:
                                     description: Path within the container at which the volume should be mounted.
@@ -1695,7 +1661,6 @@ spec:
                               generated from DNSPolicy. Duplicated entries will be removed. Resolution options given
                               in Options will override those that appear in the base DNSPolicy.
                             items:
-                              description: PodDNSConfigOption defines DNS resolver options of a pod.
                               properties:
                                 name:
                                   description: Name is this DNS resolver option's name.
@@ -1806,7 +1771,6 @@ spec:
                             env:
                               description: List of environment variables to set in the container. Cannot be updated.
                               items:
-                                description: EnvVar represents an environment variable present in a Container.
                                 properties:
                                   name:
                                     description: Name of the environment variable.
@@ -1875,8 +1839,8 @@ spec:
                                             type: string
                                           divisor:
                                             description: Specifies the output format of the exposed resources, defaults to "1"
-                                            nullable: true
-                                            x-kubernetes-int-or-string: true
+                                            pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                            x-kubernetes-preserve-unknown-fields: true
                                           resource:
                                             description: "Required: resource to select"
                                             type: string
@@ -1912,7 +1876,6 @@ spec:
                                 will take precedence. Values defined by an Env with a duplicate key will take
                                 precedence. Cannot be updated.
                               items:
-                                description: EnvFromSource represents the source of a set of ConfigMaps or Secrets
                                 properties:
                                   configMapRef:
                                     description: The ConfigMap to select from
@@ -1977,7 +1940,6 @@ spec:
                                         httpHeaders:
                                           description: Custom headers to set in the request.
                                           items:
-                                            description: HTTPHeader describes a custom header to be used in HTTP probes
                                             properties:
                                               name:
                                                 description: The header field name.
@@ -2051,7 +2013,6 @@ spec:
                                         httpHeaders:
                                           description: Custom headers to set in the request.
                                           items:
-                                            description: HTTPHeader describes a custom header to be used in HTTP probes
                                             properties:
                                               name:
                                                 description: The header field name.
@@ -2149,7 +2110,6 @@ spec:
                                     httpHeaders:
                                       description: Custom headers to set in the request.
                                       items:
-                                        description: HTTPHeader describes a custom header to be used in HTTP probes
                                         properties:
                                           name:
                                             description: The header field name.
@@ -2226,7 +2186,6 @@ spec:
                                 Modifying this array with strategic merge patch may corrupt the data. For more
                                 information See https://github.com/kubernetes/kubernetes/issues/108255. Cannot be updated.
                               items:
-                                description: ContainerPort represents a network port in a single container.
                                 properties:
                                   containerPort:
                                     description: Number of port to expose on the pod's IP address.
@@ -2295,7 +2254,6 @@ spec:
                                     httpHeaders:
                                       description: Custom headers to set in the request.
                                       items:
-                                        description: HTTPHeader describes a custom header to be used in HTTP probes
                                         properties:
                                           name:
                                             description: The header field name.
@@ -2362,7 +2320,6 @@ spec:
                             resizePolicy:
                               description: Resources resize policy for the container.
                               items:
-                                description: ContainerResizePolicy represents resource resize policy for the container.
                                 properties:
                                   resourceName:
                                     description: Name of the resource to which this resource resize policy applies.
@@ -2383,7 +2340,6 @@ spec:
                                     Claims lists the names of resources, defined in spec.resourceClaims, that are
                                     used by this container.
                                   items:
-                                    description: ResourceClaim references one entry in PodSpec.ResourceClaims.
                                     properties:
                                       name:
                                         description: >-
@@ -2398,17 +2354,31 @@ spec:
                                     type: object
                                   type: array
                                 limits:
-                                  additionalProperties:
-                                    description: Quantity is a fixed-point representation of a number.
-                                    x-kubernetes-int-or-string: true
                                   description: Limits describes the maximum amount of compute resources allowed.
+                                  properties:
+                                    cpu:
+                                      description: Such as 500m or 0.5.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    memory:
+                                      description: Such as 512Mi.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-int-or-string: true
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                                 requests:
-                                  additionalProperties:
-                                    description: Quantity is a fixed-point representation of a number.
-                                    x-kubernetes-int-or-string: true
                                   description: Requests describes the minimum amount of compute resources required.
+                                  properties:
+                                    cpu:
+                                      description: Such as 500m or 0.5.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    memory:
+                                      description: Such as 512Mi.
+                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                      x-kubernetes-int-or-string: true
                                   type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
                             restartPolicy:
                               description: "RestartPolicy defines the restart behavior of individual containers in a pod. This overrides the pod-level restart policy. When this field is not specified, the restart behavior is defined by the Pod's restart policy and the container type. Additionally, setting the RestartPolicy as \"Always\" for the init container will have the following effect: this init container will be continually restarted on exit until all regular containers have terminated. Once all regular containers have completed, all init containers with restartPolicy \"Always\" will be shut down. This lifecycle differs from normal init containers and is often referred to as a \"sidecar\" container. Although this init container still starts in the init container sequence, it does not wait for the container to complete before proceeding to the next init container. Instead, the next init container starts immediately after this init container is started, or after any startupProbe has successfully completed."
@@ -2416,7 +2386,6 @@ spec:
                             restartPolicyRules:
                               description: "Represents a list of rules to be checked to determine if the container should be restarted on exit. The rules are evaluated in order. Once a rule matches a container exit condition, the remaining rules are ignored. If no rule matches the container exit condition, the Container-level restart policy determines the whether the container is restarted or not. Constraints on the rules: - At most 20 rules are allowed. - Rules can have the same action. - Identical rules are not forbidden in validations. When rules are specified, container MUST set RestartPolicy explicitly even it if matches the Pod's RestartPolicy."
                               items:
-                                description: ContainerRestartRule describes how a container exit is handled.
                                 properties:
                                   action:
                                     description: >-
@@ -2594,7 +2563,6 @@ spec:
                                     httpHeaders:
                                       description: Custom headers to set in the request.
                                       items:
-                                        description: HTTPHeader describes a custom header to be used in HTTP probes
                                         properties:
                                           name:
                                             description: The header field name.
@@ -2695,7 +2663,6 @@ spec:
                             volumeDevices:
                               description: volumeDevices is the list of block devices to be used by the container.
                               items:
-                                description: volumeDevice describes a mapping of a raw block device within a container.
                                 properties:
                                   devicePath:
                                     description: >-
@@ -2713,7 +2680,6 @@ spec:
                             volumeMounts:
                               description: Pod volumes to mount into the container's filesystem. Cannot be updated.
                               items:
-                                description: VolumeMount describes a mounting of a Volume within a container.
                                 properties:
                                   mountPath:
                                     description: Path within the container at which the volume should be mounted.
@@ -2790,45 +2756,9 @@ spec:
                         type: object
                       overhead:
                         additionalProperties:
-                          description: |-
-                            Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                            The serialization format is:
-
-                            ``` <quantity>        ::= <signedNumber><suffix>
-
-                            	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                            <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                            	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                            <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                            	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                            <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                            No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                            When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                            Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                            - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                            The sign will be omitted unless the number is negative.
-
-                            Examples:
-
-                            - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                            Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                            Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                            This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
-                          x-kubernetes-int-or-string: true
+                          description: A quantity, such as 1Gi.
+                          pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                          x-kubernetes-preserve-unknown-fields: true
                         description: "Overhead represents the resource overhead associated with running a pod for a given RuntimeClass. This field will be autopopulated at admission time by the RuntimeClass admission controller. If the RuntimeClass admission controller is enabled, overhead must not be set in Pod create requests. The RuntimeClass admission controller will reject Pod create requests which have the overhead already set. If RuntimeClass is configured and selected in the PodSpec, Overhead will be set to the value defined in the corresponding RuntimeClass, otherwise it will remain unset and treated as zero. More info: https://git.k8s.io/enhancements/keps/sig-node/688-pod-overhead/README.md"
                         type: object
                       preemptionPolicy:
@@ -2920,7 +2850,6 @@ spec:
 
                               This field is immutable. It can only be set for containers.
                             items:
-                              description: ResourceClaim references one entry in PodSpec.ResourceClaims.
                               properties:
                                 name:
                                   description: >-
@@ -2935,91 +2864,31 @@ spec:
                               type: object
                             type: array
                           limits:
-                            additionalProperties:
-                              description: |-
-                                Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                                The serialization format is:
-
-                                ``` <quantity>        ::= <signedNumber><suffix>
-
-                                	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                                <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                                	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                                <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                                	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                                <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                                No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                                When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                                Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                                - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                                The sign will be omitted unless the number is negative.
-
-                                Examples:
-
-                                - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                                Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                                Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                                This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
-                              x-kubernetes-int-or-string: true
                             description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                            properties:
+                              cpu:
+                                description: Such as 500m or 0.5.
+                                pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                x-kubernetes-preserve-unknown-fields: true
+                              memory:
+                                description: Such as 512Mi.
+                                pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                x-kubernetes-int-or-string: true
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           requests:
-                            additionalProperties:
-                              description: |-
-                                Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                                The serialization format is:
-
-                                ``` <quantity>        ::= <signedNumber><suffix>
-
-                                	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                                <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                                	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                                <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                                	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                                <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                                No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                                When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                                Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                                - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                                The sign will be omitted unless the number is negative.
-
-                                Examples:
-
-                                - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                                Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                                Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                                This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
-                              x-kubernetes-int-or-string: true
                             description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                            properties:
+                              cpu:
+                                description: Such as 500m or 0.5.
+                                pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                x-kubernetes-preserve-unknown-fields: true
+                              memory:
+                                description: Such as 512Mi.
+                                pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                x-kubernetes-int-or-string: true
                             type: object
+                            x-kubernetes-preserve-unknown-fields: true
                         type: object
                       restartPolicy:
                         description: "Restart policy for all containers within the pod. One of Always, OnFailure, Never. In some contexts, only a subset of those values may be permitted. Default to Always. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle/#restart-policy"
@@ -3181,7 +3050,6 @@ spec:
                               unsupported sysctls (by the container runtime) might fail to launch. Note that this field
                               cannot be set when spec.os.name is windows.
                             items:
-                              description: Sysctl defines a kernel parameter to be set
                               properties:
                                 name:
                                   description: Name of a property to set
@@ -3314,9 +3182,6 @@ spec:
                                 matchExpressions:
                                   description: matchExpressions is a list of label selector requirements.
                                   items:
-                                    description: >-
-                                      A label selector requirement is a selector that contains values, a key, and an
-                                      operator that relates the key and values.
                                     properties:
                                       key:
                                         description: key is the label key that the selector applies to.
@@ -3535,7 +3400,6 @@ spec:
                                     ConfigMap will be projected into the volume as a file whose name is the key and
                                     content is the value.
                                   items:
-                                    description: Maps a string key to a path within a volume.
                                     properties:
                                       key:
                                         description: key is the key to project.
@@ -3609,9 +3473,6 @@ spec:
                                 items:
                                   description: Items is a list of downward API volume file
                                   items:
-                                    description: >-
-                                      DownwardAPIVolumeFile represents information to create the file containing the
-                                      pod field
                                     properties:
                                       fieldRef:
                                         description: "Required: Selects a field of the pod: only annotations, labels, name, namespace and uid are supported."
@@ -3640,8 +3501,8 @@ spec:
                                             type: string
                                           divisor:
                                             description: Specifies the output format of the exposed resources, defaults to "1"
-                                            nullable: true
-                                            x-kubernetes-int-or-string: true
+                                            pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                            x-kubernetes-preserve-unknown-fields: true
                                           resource:
                                             description: "Required: resource to select"
                                             type: string
@@ -3663,8 +3524,8 @@ spec:
                                   description: >-
                                     sizeLimit is the total amount of local storage required for this EmptyDir
                                     volume.
-                                  nullable: true
-                                  x-kubernetes-int-or-string: true
+                                  pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
                             ephemeral:
                               description: |-
@@ -3742,9 +3603,6 @@ spec:
                                             ManagedFields maps workflow-id and version to the set of fields that are
                                             managed by that workflow.
                                           items:
-                                            description: >-
-                                              ManagedFieldsEntry is a workflow-id, a FieldSet and the group version of the
-                                              resource that the fieldset applies to.
                                             properties:
                                               apiVersion:
                                                 description: APIVersion defines the version of this resource that this field set applies to.
@@ -3785,7 +3643,6 @@ spec:
                                         ownerReferences:
                                           description: List of objects depended by this object.
                                           items:
-                                            description: OwnerReference contains enough information to let you identify an owning object.
                                             properties:
                                               apiVersion:
                                                 description: API version of the referent.
@@ -3879,14 +3736,14 @@ spec:
                                           properties:
                                             limits:
                                               additionalProperties:
-                                                description: Quantity is a fixed-point representation of a number.
-                                                x-kubernetes-int-or-string: true
+                                                pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                                x-kubernetes-preserve-unknown-fields: true
                                               description: Limits describes the maximum amount of compute resources allowed.
                                               type: object
                                             requests:
                                               additionalProperties:
-                                                description: Quantity is a fixed-point representation of a number.
-                                                x-kubernetes-int-or-string: true
+                                                pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                                x-kubernetes-preserve-unknown-fields: true
                                               description: Requests describes the minimum amount of compute resources required.
                                               type: object
                                           type: object
@@ -3896,9 +3753,6 @@ spec:
                                             matchExpressions:
                                               description: matchExpressions is a list of label selector requirements.
                                               items:
-                                                description: >-
-                                                  A label selector requirement is a selector that contains values, a key, and an
-                                                  operator that relates the key and values.
                                                 properties:
                                                   key:
                                                     description: key is the label key that the selector applies to.
@@ -4213,7 +4067,6 @@ spec:
                                 sources:
                                   description: sources is the list of volume projections.
                                   items:
-                                    description: Projection that may be projected along with other supported volume types.
                                     properties:
                                       clusterTrustBundle:
                                         description: >-
@@ -4226,9 +4079,6 @@ spec:
                                               matchExpressions:
                                                 description: matchExpressions is a list of label selector requirements.
                                                 items:
-                                                  description: >-
-                                                    A label selector requirement is a selector that contains values, a key, and an
-                                                    operator that relates the key and values.
                                                   properties:
                                                     key:
                                                       description: key is the label key that the selector applies to.
@@ -4278,7 +4128,6 @@ spec:
                                               ConfigMap will be projected into the volume as a file whose name is the key and
                                               content is the value.
                                             items:
-                                              description: Maps a string key to a path within a volume.
                                               properties:
                                                 key:
                                                   description: key is the key to project.
@@ -4310,9 +4159,6 @@ spec:
                                           items:
                                             description: Items is a list of DownwardAPIVolume file
                                             items:
-                                              description: >-
-                                                DownwardAPIVolumeFile represents information to create the file containing the
-                                                pod field
                                               properties:
                                                 fieldRef:
                                                   description: "Required: Selects a field of the pod: only annotations, labels, name, namespace and uid are supported."
@@ -4341,8 +4187,8 @@ spec:
                                                       type: string
                                                     divisor:
                                                       description: Specifies the output format of the exposed resources, defaults to "1"
-                                                      nullable: true
-                                                      x-kubernetes-int-or-string: true
+                                                      pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                                      x-kubernetes-preserve-unknown-fields: true
                                                     resource:
                                                       description: "Required: resource to select"
                                                       type: string
@@ -4391,7 +4237,6 @@ spec:
                                               Secret will be projected into the volume as a file whose name is the key and
                                               content is the value.
                                             items:
-                                              description: Maps a string key to a path within a volume.
                                               properties:
                                                 key:
                                                   description: key is the key to project.
@@ -4576,7 +4421,6 @@ spec:
                                     Secret will be projected into the volume as a file whose name is the key and
                                     content is the value.
                                   items:
-                                    description: Maps a string key to a path within a volume.
                                     properties:
                                       key:
                                         description: key is the key to project.
@@ -4659,15 +4503,24 @@ spec:
                 description: How pods are replaced when the template changes.
                 nullable: true
                 properties:
-                  maxUnavailable:
+                  maxSurge:
                     description: |-
-                      How many pods a rollout may leave unavailable: a number, or a percentage of `replicas`, which is rounded
-                      down but never to 0. Default: 25%.
+                      How many pods a rollout may create above `replicas`: a number, or a percentage of `replicas`, which is rounded
+                      up. Default: 0.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be a number from 1 to 10000, or a percentage from 1% to 100%
-                      rule: "type(self) == int ? self >= 1 && self <= 10000 : self.matches('^(100|[1-9][0-9]?)%$')"
+                    - message: must be a number from 0 to 10000, or a percentage from 0% to 100%
+                      rule: "type(self) == int ? self >= 0 && self <= 10000 : self.matches('^(100|[1-9]?[0-9])%$')"
+                  maxUnavailable:
+                    description: |-
+                      How many pods a rollout may leave unavailable: a number, or a percentage of `replicas`, which is rounded
+                      down. Without `maxSurge` the default is 25%, and it is at least one pod. With `maxSurge` the default is 0.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 0 to 10000, or a percentage from 0% to 100%
+                      rule: "type(self) == int ? self >= 0 && self <= 10000 : self.matches('^(100|[1-9]?[0-9])%$')"
                   type:
                     description: >-
                       RollingUpdate, the default, replaces outdated pods by itself. OnDelete waits
@@ -4679,6 +4532,13 @@ spec:
                     nullable: true
                     type: string
                 type: object
+                x-kubernetes-validations:
+                - message: >-
+                    maxUnavailable may be 0 only if maxSurge is above 0, or a rollout could never
+                    replace a pod
+                  rule: "!has(self.maxUnavailable) || !(type(self.maxUnavailable) == int ? self.maxUnavailable == 0 : self.maxUnavailable == '0%') || (has(self.maxSurge) && !(type(self.maxSurge) == int ? self.maxSurge == 0 : self.maxSurge == '0%'))"
+                - message: "maxSurge needs the type RollingUpdate: with OnDelete there is no rollout to add pods for"
+                  rule: "!has(self.type) || self.type != 'OnDelete' || !(has(self.maxSurge) && !(type(self.maxSurge) == int ? self.maxSurge == 0 : self.maxSurge == '0%'))"
             type: object
           status:
             default:

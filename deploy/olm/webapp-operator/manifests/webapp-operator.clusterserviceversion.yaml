@@ -223,6 +223,18 @@ spec:
           - patch
           - delete
         - apiGroups:
+          - networking.k8s.io
+          resources:
+          - ingressclasses
+          verbs:
+          - get
+        - apiGroups:
+          - gateway.networking.k8s.io
+          resources:
+          - gateways
+          verbs:
+          - get
+        - apiGroups:
           - gateway.networking.k8s.io
           resources:
           - httproutes

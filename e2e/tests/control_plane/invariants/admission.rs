@@ -29,6 +29,18 @@ fn bad_specs(operator: Operator) -> Vec<(Value, &'static str)> {
             (json!({"disruptionBudget": {"minAvailable": 1, "maxUnavailable": 1}}), "not both"),
             (json!({"disruptionBudget": {"minAvailable": "half"}}), "such as 50%"),
             (json!({"podLabels": {"app": "other"}}), "set by the operator"),
+            (json!({"portName": "a-name-that-is-too-long"}), "at most 15"),
+            (json!({"ingress": {}}), "host is required"),
+            (json!({"resources": {"limits": {"memory": "512MB"}}}), "512MB is no amount of memory"),
+            (json!({"resources": {"requests": {"memory": "512mi"}}}), "spec.resources.requests.memory"),
+            (json!({"resources": {"limits": {"memory": "512m"}}}), "512m is too little"),
+            (
+                json!({"resources": {"limits": {"cpu": "2 cores"}}}),
+                "spec.resources.limits.cpu: Invalid value: \"2 cores\"",
+            ),
+            (json!({"resources": {"requests": {"memory": "1Gi"}, "limits": {"memory": 536_870_912}}}), "1Gi, is above"),
+            (json!({"volumeMounts": [{"name": "data", "mountPath": "/a"}]}), "no volume named data"),
+            (json!({"strategy": {"type": "recreate"}}), "\"recreate\": supported values"),
         ],
         Operator::PodSet => vec![
             misnamed,

@@ -95,9 +95,9 @@ async fn settings_reach_the_pods_and_leave_again() {
 #[tokio::test]
 async fn optional_children_are_pruned_when_switched_off() {
     let (ns, _operator) = start().await;
-    let ingress = json!({"host": "shop.example.com", "tlsSecretName": "tls"});
+    let ingress = json!({"host": "shop.example.com", "tlsSecretName": "tls", "assumeServed": true});
     let app = apply(&ns, json!({"ingress": ingress, "autoscaling": {"maxReplicas": 4}, "disruptionBudget": {}})).await;
-    assert_eq!(app["status"]["url"], "https://shop.example.com");
+    ns.wait("WebApp", "shop", "its URL", |app| app["status"]["url"] == "https://shop.example.com").await;
     for (kind, name) in OPTIONAL {
         assert_eq!(ns.get(kind, name).await["metadata"]["ownerReferences"][0]["uid"], app.uid());
     }
@@ -109,41 +109,65 @@ async fn optional_children_are_pruned_when_switched_off() {
 }
 
 #[tokio::test]
-async fn route_waits_for_the_gateway_api() {
-    let (ns, _operator) = start().await;
+async fn the_long_tail_of_fields_arrives_converges_and_leaves_again() {
+    let (ns, operator) = start().await;
     let _kubelet = ns.run_kubelet();
-    apply(&ns, json!({"route": {"parentRefs": [{"name": "public"}], "hostnames": ["shop.example.com"]}})).await;
-    assert_eq!(ns.wait_condition("WebApp", "shop", "Stalled", "True").await["reason"], "GatewayApiMissing");
-    ns.wait("WebApp", "shop", "to run all the same", |app| app["status"]["readyReplicas"] == 1).await;
-
-    // A stand-in that takes any route.
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let crd = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {
-            "name": "httproutes.gateway.networking.k8s.io",
-            "annotations": {"api-approved.kubernetes.io": "unapproved, a test's stand-in"},
-        },
-        "spec": {
-            "group": "gateway.networking.k8s.io", "scope": "Namespaced",
-            "names": {"kind": "HTTPRoute", "plural": "httproutes"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
-        },
+    let dns = json!({"name": "dns", "port": 53, "protocol": "UDP", "appProtocol": "dns"});
+    let settings = json!({
+        "containerName": "server", "port": 8080, "portName": "grpc", "extraPorts": [dns, {"port": 6060, "expose": false}],
+        "labels": {"app.kubernetes.io/instance": "release"}, "deploymentAnnotations": {"a": "b"}, "podLabels": {"app": "shop"},
+        "service": {"name": "shop-web", "sessionAffinity": "ClientIP", "labels": {"scrape": "yes"}},
+        "extraServices": [{"name": "shop-peers", "clusterIP": "None", "ports": [{"port": 6060}]}],
+        "extraContainers": [{"name": "proxy", "image": "proxy:1", "resources": {"limits": {"cpu": 0.25}}}],
+        "resources": {"requests": {"cpu": 0.5}}, "workingDir": "/srv", "enableServiceLinks": false, "hostUsers": false,
+        "dnsConfig": {"options": [{"name": "ndots", "value": "2"}]}, "revisionHistoryLimit": 0, "readinessProbe": {},
     });
-    ns.cluster().install_crds(&[crd]).await;
-    assert_eq!(ns.wait_ready("WebApp", "shop").await["status"]["url"], "http://shop.example.com");
+    apply(&ns, settings).await;
+    assert_eq!(ns.wait_ready("WebApp", "shop").await["status"]["url"], format!("http://shop-web.{}.svc", ns.name()));
+    let pod = ns.list("Pod", PODS).await.remove(0)["spec"].take();
+    let cpu =
+        [&pod["containers"][0]["resources"]["requests"]["cpu"], &pod["containers"][1]["resources"]["limits"]["cpu"]];
+    assert_eq!(cpu, ["500m", "250m"]);
+    assert_eq!((&pod["containers"][0]["workingDir"], &pod["enableServiceLinks"]), (&json!("/srv"), &json!(false)));
+    let service = ns.list("Service", "scrape=yes,app.kubernetes.io/instance=release").await.remove(0);
+    let dns = json!({"name": "dns", "port": 53, "protocol": "UDP", "appProtocol": "dns", "targetPort": "dns"});
     assert_eq!(
-        ns.get("HTTPRoute", "shop").await["spec"]["rules"][0]["backendRefs"],
-        json!([{"name": "shop", "port": 80}])
+        service["spec"]["ports"],
+        json!([{"name": "grpc", "port": 80, "protocol": "TCP", "targetPort": "grpc"}, dns])
     );
+    operator.settle().await;
+    assert!(operator.writes().iter().all(|write| write.method == "POST" || write.path.ends_with("/status")));
 
-    let refusal =
-        json!({"type": "Accepted", "status": "False", "reason": "NotAllowedByListeners", "observedGeneration": 1});
-    ns.patch_status("HTTPRoute", "shop", json!({"parents": [{"conditions": [refusal]}]})).await;
-    assert_eq!(ns.wait_condition("WebApp", "shop", "Stalled", "True").await["reason"], "RouteRefused");
-
+    // Their instance label is not the app's name, and they are found all the same.
+    ns.delete("Service", "shop-peers").await;
+    assert!(
+        ns.wait_event("shop", "DriftCorrected", 60).await["message"]
+            .text()
+            .starts_with("Service shop-peers was deleted")
+    );
     apply(&ns, json!({})).await;
-    assert_eq!(ns.find("HTTPRoute", "shop").await, None);
+    ns.wait_ready("WebApp", "shop").await;
+    assert_eq!(ns.list("Service", "").await.iter().map(Object::name).collect::<Vec<_>>(), ["shop"]);
+    let pod = ns.get("Deployment", "shop").await["spec"]["template"]["spec"].take();
+    assert_eq!((pod["containers"].items().len(), &pod["dnsConfig"]), (1, &Value::Null));
+}
+
+#[tokio::test]
+async fn a_variable_or_a_port_that_is_named_twice_works_as_in_a_deployment() {
+    let (ns, operator) = start().await;
+    let env = json!([{"name": "A", "value": "1"}, {"name": "B", "value": "$(A)"}, {"name": "A", "value": "2"}]);
+    let ports = json!([{"name": "metrics", "port": 80, "expose": false}]);
+    for (image, args) in [("shop:1", json!(["a"])), ("shop:2", json!(["b"])), ("shop:3", Value::Null)] {
+        let app = apply(&ns, json!({"image": image, "args": args, "env": env, "extraPorts": ports})).await;
+        assert!(app.is("UnwiseSettings") && !app.is("Stalled"), "{app:#}");
+        let container = container(&ns.get("Deployment", "shop").await).clone();
+        assert_eq!([&container["image"], &container["args"], &container["env"]], [&json!(image), &args, &env]);
+        assert_eq!(container["ports"].items().len(), 2);
+    }
+    operator.settle().await;
+    assert!(!apply(&ns, json!({})).await.is("UnwiseSettings"));
+    let container = container(&ns.get("Deployment", "shop").await).clone();
+    assert_eq!((&container["env"], container["ports"].items().len()), (&Value::Null, 1));
 }
 
 #[tokio::test]

@@ -1,7 +1,10 @@
 //! WebApp, with Kubernetes' own Deployment controller and a played kubelet.
 
+mod adoption;
 mod children;
+mod mistakes;
 mod neighbours;
+mod publishing;
 mod status;
 
 use e2e::control_plane::{self, Process};

@@ -73,6 +73,8 @@ async fn restarts_and_injections_stay_and_edits_of_our_fields_do_not() {
     ns.kubectl(&["scale", "deployment/shop", "--replicas=7"]).await;
     let is_ours = |it: &Value| container(it)["image"] == "shop:1" && it["spec"]["replicas"] == 1;
     ns.wait("Deployment", "shop", "to be reverted", is_ours).await;
+    let note = ns.wait_event("shop", "DriftCorrected", 60).await["message"].take();
+    assert!(note.text().contains("spec.template.spec.containers[webapp].image"), "{note}");
 
     // These two clash with what the operator applies, where the edits above only differ from it.
     let probe = json!({"name": "webapp", "readinessProbe": {"tcpSocket": null, "httpGet": {"port": 81}}});

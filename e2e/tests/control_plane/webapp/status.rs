@@ -73,18 +73,13 @@ async fn quota_is_named() {
 async fn rejected_child_stalls_without_a_hot_loop_and_the_old_pods_stay() {
     let (ns, operator) = start().await;
     let _kubelet = ns.run_kubelet();
-    let mounts = json!([{"name": "nowhere", "mountPath": "/data"}]);
-    apply(&ns, json!({"volumes": [{"name": "nowhere", "emptyDir": {}}], "volumeMounts": mounts})).await;
+    apply(&ns, json!({})).await;
     ns.wait_ready("WebApp", "shop").await;
     let before = ns.get("Deployment", "shop").await["spec"].take();
 
-    apply(&ns, json!({"image": "shop:2", "volumes": [{"name": "renamed", "emptyDir": {}}], "volumeMounts": mounts}))
-        .await;
+    apply(&ns, json!({"image": "shop:2", "serviceAccountName": "No Name"})).await;
     let stalled = ns.wait_condition("WebApp", "shop", "Stalled", "True").await;
-    assert!(
-        stalled["reason"] == "Rejected" && stalled["message"].text().contains("Not found: \"nowhere\""),
-        "{stalled}"
-    );
+    assert!(stalled["reason"] == "Rejected" && stalled["message"].text().contains("No Name"), "{stalled}");
     operator.settle().await;
     assert!(operator.writes().iter().filter(|write| write.status == 422).count() <= 10);
     assert_eq!(ns.get("Deployment", "shop").await["spec"], before);

@@ -1,8 +1,9 @@
 //! WebApp with real pods, under its chart's permissions.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+mod adoption;
+mod routing;
 
+use e2e::kind::Traffic;
 use e2e::{Namespace, Object, Operator, kind};
 use serde_json::{Value, json};
 
@@ -64,43 +65,44 @@ async fn rollouts_drop_no_request_and_a_stuck_one_leaves_the_old_pods_serving() 
     let ns = kind::namespace(&[Operator::WebApp]).await;
     ns.apply(shop(server("one", 8080))).await;
     ns.wait_ready("WebApp", "shop").await;
-    ns.fetch("shop", 80, "/").await;
-    let (url, done) = (format!("http://{}/", ns.tunnel("shop", 80).await), AtomicBool::new(false));
+    let traffic = Traffic::start(&format!("http://{}/", ns.tunnel("shop", 80).await), "shop").await;
 
-    let requests = async {
-        let (client, mut pace, mut answers) =
-            (e2e::http_client(), tokio::time::interval(Duration::from_millis(40)), Vec::new());
-        while !done.load(Ordering::Relaxed) {
-            pace.tick().await;
-            let answer = async { client.get(&url).send().await?.error_for_status()?.text().await };
-            answers.push(answer.await.map_err(|error| format!("{error:?}")));
-        }
-        answers
-    };
-    let rollouts = async {
-        let mut missing = server("never", 8080);
-        missing["image"] = "busybox:no-such-tag".into();
-        ns.apply(shop(missing)).await;
-        stalls(&ns, "shop", "ImageUnavailable", "busybox:no-such-tag was not found").await;
-        // The port moves too, and each pod must be reached on its own.
-        ns.apply(shop(server("two", 9090))).await;
-        let selector = ns.wait_ready("WebApp", "shop").await["status"]["selector"].take();
-        ns.wait_list("Pod", selector.text(), "the old ones to have ended", |pods| pods.len() == 2).await;
-        done.store(true, Ordering::Relaxed);
-    };
-    let (answers, ()) = tokio::join!(requests, rollouts);
+    let mut missing = server("never", 8080);
+    missing["image"] = "busybox:no-such-tag".into();
+    ns.apply(shop(missing)).await;
+    stalls(&ns, "shop", "ImageUnavailable", "busybox:no-such-tag was not found").await;
+    // The port moves too, and each pod must be reached on its own.
+    ns.apply(shop(server("two", 9090))).await;
+    let selector = ns.wait_ready("WebApp", "shop").await["status"]["selector"].take();
+    ns.wait_list("Pod", selector.text(), "the old ones to have ended", |pods| pods.len() == 2).await;
 
-    let failures: Vec<_> = answers.iter().filter_map(|answer| answer.as_ref().err()).collect();
-    assert!(failures.is_empty(), "{} of {} requests failed: {failures:#?}", failures.len(), answers.len());
-    assert_eq!([answers.first(), answers.last()], [Some(&Ok("one\n".into())), Some(&Ok("two\n".into()))]);
-    println!("{} requests, none failed", answers.len());
+    let mut pages = traffic.take_unbroken().await;
+    pages.drain(1..pages.len() - 1);
+    assert_eq!(pages, ["one\n", "two\n"]);
 }
 
 #[tokio::test]
 async fn real_causes_are_named() {
     let ns = kind::namespace(&[Operator::WebApp]).await;
     let mount = json!({"volumes": [{"name": "a", "secret": {"secretName": "files"}}], "volumeMounts": [{"name": "a", "mountPath": "/a"}]});
+    let failing = json!({"httpGet": {"path": "/missing", "port": "http"}, "periodSeconds": 1});
+    let patient = json!({"tcpSocket": {"port": 81}, "failureThreshold": 100});
+    let helper = json!([{"name": "helper", "image": "busybox", "command": ["sh", "-c", "echo no schema; exit 4"]}]);
     let cases = [
+        ("init", json!({"initContainers": helper}), "Crashing", "helper exited with code 4: no schema"),
+        ("extra", json!({"extraContainers": helper}), "Crashing", "helper exited with code 4: no schema"),
+        (
+            "startup",
+            json!({"startupProbe": patient, "readinessProbe": failing}),
+            "ProbeFailing",
+            "startup probe on port 81",
+        ),
+        (
+            "live",
+            json!({"livenessProbe": failing, "lifecycle": {"preStop": {}}}),
+            "ProbeFailing",
+            "liveness probe of /missing",
+        ),
         ("crash", json!({"command": ["sh", "-c", "echo no database; exit 3"]}), "Crashing", "code 3: no database"),
         ("large", json!({"resources": {"requests": {"cpu": "1000"}}}), "Unschedulable", "Insufficient cpu"),
         ("env", json!({"envFrom": [{"secretRef": {"name": "keys"}}]}), "ConfigError", "secret \"keys\" not found"),

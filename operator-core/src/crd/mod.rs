@@ -1,33 +1,35 @@
 //! CustomResourceDefinitions, generated from the types. The status fields that all our kinds share are added here.
 
+mod descriptions;
+mod quantities;
+mod walk;
+
 use serde_json::{Value, json};
 
-/// `kubectl apply` keeps a copy of the object in an annotation, and annotations may total 262,144 bytes.
-const SIZE_LIMIT: usize = 240_000;
-/// Descriptions down to this depth are our own, and are never shortened.
-const OWN_DEPTH: usize = 2;
+use walk::for_each_verbatim;
 
 /// The definition of a custom kind.
 pub struct Crd(Value);
 
 impl Crd {
     /// Adds `observedGeneration` and `conditions` to the status. If the result is too large for `kubectl apply`, the
-    /// descriptions of the deepest fields, which are Kubernetes' own, are shortened and then dropped until it fits.
+    /// descriptions of the deepest fields, which are Kubernetes' own, are shortened until it fits.
+    /// In [`crate::Verbatim`] fields, a quantity may be a fraction, as in `cpu: 0.5`.
     pub fn of<K: kube::CustomResourceExt>() -> Self {
         let mut crd = serde_json::to_value(K::crd()).unwrap_or_default();
         for version in crd["spec"]["versions"].as_array_mut().into_iter().flatten() {
             version["subresources"]["status"] = json!({});
             let root = &mut version["schema"]["openAPIV3Schema"];
             complete_status(&mut root["properties"]["status"]);
-            let shortenings = (OWN_DEPTH..16).rev().map(|depth| (depth, true));
-            for (depth, keep_sentence) in shortenings.clone().chain(shortenings.map(|(depth, _)| (depth, false))) {
-                if root.to_string().len() <= SIZE_LIMIT {
-                    break;
-                }
-                shorten(root, depth, keep_sentence);
-            }
+            for_each_verbatim(root, &mut quantities::loosen);
+            descriptions::fit(root);
         }
         Self(crd)
+    }
+
+    /// The schema of the kind's first version.
+    pub fn schema(&self) -> &Value {
+        &self.0["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     }
 
     /// For the rare rule that the types cannot express.
@@ -98,28 +100,4 @@ fn complete_status(status: &mut Value) {
             },
         },
     });
-}
-
-/// Cuts the descriptions of the fields that lie more than `depth` below `schema`.
-fn shorten(schema: &mut Value, depth: usize, keep_sentence: bool) {
-    fn visit(schema: &mut Value, left: isize, keep_sentence: bool) {
-        let Some(schema) = schema.as_object_mut() else { return };
-        if left < 0
-            && let Some(Value::String(text)) = schema.remove("description")
-            && keep_sentence
-        {
-            let end = [". ", ".\n"].iter().filter_map(|stop| text.find(stop)).min().map_or(text.len(), |at| at + 1);
-            schema.insert("description".into(), text[..end].into());
-        }
-        for (keyword, value) in schema {
-            match (keyword.as_str(), value) {
-                ("properties", Value::Object(fields)) => {
-                    fields.values_mut().for_each(|field| visit(field, left - 1, keep_sentence));
-                }
-                ("items" | "additionalProperties", inner) => visit(inner, left, keep_sentence),
-                _ => {}
-            }
-        }
-    }
-    visit(schema, depth.cast_signed(), keep_sentence);
 }

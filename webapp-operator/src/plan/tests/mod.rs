@@ -1,13 +1,15 @@
+mod adoption;
+mod mistakes;
+mod pods;
+mod serving;
+
 use std::sync::Arc;
 
-use operator_core::{Child, Object};
+use operator_core::Object;
 use serde_json::{Value, json};
 
-use super::{
-    metadata::{legacy_selector, selector},
-    *,
-};
-use crate::observed::{CONFIGURATION, TEMPLATE};
+use super::*;
+use crate::names::{CONFIGURATION, TEMPLATE};
 
 fn at(seconds: i64) -> Time {
     Time::from_timestamp(1_000_000 + seconds, 0).unwrap()
@@ -27,11 +29,38 @@ fn manifest(app: &WebApp, observed: &Observed, kind: &str) -> Value {
     all.iter().map(Child::manifest).find(|child| child["kind"] == kind).cloned().unwrap_or_default()
 }
 
-/// The cluster once the app's Deployment has been applied, and has this status.
+/// The cluster once the app's children have been applied, and its Deployment has this status.
 fn deployed(app: &WebApp, status: Value) -> Observed {
-    let mut deployment = manifest(app, &Observed::default(), "Deployment");
-    deployment["status"] = status;
-    Observed { deployment: serde_json::from_value(deployment).unwrap(), ..Observed::default() }
+    let mut observed = Observed::default();
+    render(app).children.iter().for_each(|child| store(&mut observed, child.manifest()));
+    observed.autoscaler = None;
+    observed.deployment.as_mut().unwrap().status = serde_json::from_value(status).unwrap();
+    observed
+}
+
+/// Observes a child.
+fn store(observed: &mut Observed, child: &Value) {
+    fn decode<T: serde::de::DeserializeOwned>(child: &Value) -> Option<T> {
+        serde_json::from_value(child.clone()).unwrap()
+    }
+    match child["kind"].as_str().unwrap() {
+        "Deployment" => observed.deployment = decode(child),
+        "Ingress" => observed.ingress = decode(child),
+        "HTTPRoute" => observed.route = decode(child),
+        "HorizontalPodAutoscaler" => observed.autoscaler = decode(child),
+        "Service" => {
+            observed.services.retain(|service| service.metadata.name != child["metadata"]["name"]);
+            observed.services.extend(decode(child));
+        }
+        _ => {}
+    }
+}
+
+/// Observes the app's child of a kind, with this status.
+fn report(observed: &mut Observed, app: &WebApp, kind: &str, status: Value) {
+    let mut child = render(app).children.iter().map(Child::manifest).find(|it| it["kind"] == kind).unwrap().clone();
+    child["status"] = status;
+    store(observed, &child);
 }
 
 fn counts(all: u32, updated: u32, available: u32) -> Value {
@@ -99,7 +128,7 @@ fn children_with_every_option() {
         terminationGracePeriodSeconds: 6
         "#,
     );
-    insta::assert_yaml_snapshot!(children(&app(spec.unwrap()), &Observed::default()));
+    insta::assert_yaml_snapshot!(render(&app(spec.unwrap())).children);
 }
 
 #[test]
@@ -118,71 +147,6 @@ fn only_a_whole_rollout_of_the_present_spec_is_ready() {
 }
 
 #[test]
-fn a_failing_new_pod_stalls_and_a_failing_old_one_does_not() {
-    let shop = app(json!({}));
-    let mut observed = rolling(&shop, container(json!({"terminated": {"exitCode": 3}})));
-    assert_eq!(plan(&shop, &observed, at(0)).health.message, "pod shop-a: container webapp exited with code 3");
-    Arc::make_mut(&mut observed.pods[0]).summary.template = None;
-    assert_eq!(plan(&shop, &observed, at(0)).health.reason, "RollingOut");
-}
-
-#[test]
-fn a_failing_probe_is_named_soon_and_stalls_only_after_the_time_to_start() {
-    let outcome = |spec: Value, seconds| {
-        let shop = app(spec);
-        let health =
-            plan(&shop, &rolling(&shop, container(json!({"running": {"startedAt": at(0)}}))), at(seconds)).health;
-        (health.message.contains("on port 81 is failing"), health.is_stalled())
-    };
-    assert_eq!(
-        [1, 6, 31].map(|after| outcome(json!({"port": 81}), after)),
-        [(false, false), (true, false), (true, true)]
-    );
-    let slow = json!({"startupProbe": {"tcpSocket": {"port": 81}, "failureThreshold": 30}});
-    assert_eq!([300, 331].map(|after| outcome(slow.clone(), after)), [(true, false), (true, true)]);
-}
-
-#[test]
-fn a_volume_that_cannot_be_mounted_is_named() {
-    let shop = app(json!({}));
-    let mut observed = rolling(&shop, json!({"phase": "Pending"}));
-    assert!(plan(&shop, &observed, at(0)).wake.is_some());
-    observed.warnings.insert("shop-a".into(), "secret \"keys\" not found".into());
-    assert_eq!(plan(&shop, &observed, at(9)).health.message, "pod shop-a: secret \"keys\" not found");
-}
-
-#[test]
-fn events_are_read_only_for_a_pod_that_is_slow_and_not_being_deleted() {
-    let mut observed = rolling(&app(json!({})), json!({"phase": "Pending"}));
-    assert_eq!([1, 9].map(|after| pod_to_explain(&observed, at(after)).is_some()), [false, true]);
-    Arc::make_mut(&mut observed.pods[0]).meta.deleting = true;
-    assert_eq!(pod_to_explain(&observed, at(9)), None);
-}
-
-#[test]
-fn the_url_is_the_most_public_address() {
-    let url = |spec: Value, address: Value| {
-        let service = serde_json::from_value(json!({"status": {"loadBalancer": {"ingress": [address]}}})).unwrap();
-        plan(&app(spec), &Observed { service, ..Observed::default() }, at(0)).status.url.unwrap()
-    };
-    assert_eq!(url(json!({}), json!({})), "http://shop.team.svc");
-    assert_eq!(
-        url(json!({"service": {"type": "LoadBalancer", "port": 81}}), json!({"ip": "fd00::1"})),
-        "http://[fd00::1]:81"
-    );
-    let ingress = json!({"host": "*.a.org", "extraHosts": ["a.org"], "path": "/shop", "tlsSecretName": "tls"});
-    assert_eq!(url(json!({"ingress": ingress}), json!({})), "https://a.org/shop");
-    assert_eq!(url(json!({"route": {"parentRefs": [], "hostnames": ["b.org"]}}), json!({})), "http://b.org");
-}
-
-#[test]
-fn a_route_without_the_gateway_api_stalls_and_the_rest_is_applied() {
-    let observed = Observed { lacks_gateway_api: true, ..Observed::default() };
-    let plan = plan(&app(json!({"route": {"parentRefs": [{"name": "public"}]}})), &observed, at(0));
-    assert_eq!((plan.health.reason, plan.children.unwrap().len()), ("GatewayApiMissing", 2));
-}
-
-#[test]
 fn a_new_autoscaler_starts_from_the_count_that_runs() {
     let mut observed = deployed(&app(json!({"replicas": 5})), counts(5, 5, 5));
     let shop = app(json!({"autoscaling": {"minReplicas": 2, "maxReplicas": 9}}));
@@ -190,7 +154,7 @@ fn a_new_autoscaler_starts_from_the_count_that_runs() {
     assert_eq!(manifest(&shop, &observed, "Deployment")["spec"]["replicas"], 5);
     assert!(manifest(&shop, &observed, "HorizontalPodAutoscaler").is_null());
 
-    observed.has_autoscaler = true;
+    report(&mut observed, &shop, "HorizontalPodAutoscaler", json!({}));
     assert_eq!(plan(&shop, &observed, at(0)).steps, [Step::Scale(5)]);
     assert!(manifest(&shop, &observed, "HorizontalPodAutoscaler").is_object());
 }
@@ -203,22 +167,22 @@ fn a_count_that_somebody_asked_for_is_raised_only_to_the_autoscalers_minimum() {
         plan(&app(json!({"replicas": replicas, "autoscaling": autoscaling})), observed, at(0)).steps
     };
     assert_eq!([steps(3, 2, &observed), steps(2, 3, &observed)], [vec![], vec![Step::Scale(3)]]);
-    observed.has_autoscaler = true;
+    report(&mut observed, &app(json!({"autoscaling": {"maxReplicas": 9}})), "HorizontalPodAutoscaler", json!({}));
     assert_eq!(steps(1, 1, &observed), []);
 }
 
 #[test]
 fn a_legacy_service_is_narrowed_only_when_all_pods_are_ours() {
-    let shop = app(json!({}));
+    let (shop, legacy) = (app(json!({})), json!({"app": "shop"}));
     let selectors = |status: Value| {
         let mut observed = deployed(&shop, status);
-        observed.deployment.as_mut().unwrap().spec.selector.match_labels.remove(APP_LABEL);
-        observed.service = Some(Default::default());
+        observed.deployment.as_mut().unwrap().spec.selector = json!({"matchLabels": legacy});
+        observed.services[0].spec.selector = legacy.clone();
         let [deployment, service] = ["Deployment", "Service"].map(|kind| manifest(&shop, &observed, kind));
         [deployment["spec"]["selector"]["matchLabels"].clone(), service["spec"]["selector"].clone()]
     };
-    assert_eq!(selectors(counts(2, 1, 1)), [legacy_selector(&shop), legacy_selector(&shop)]);
-    assert_eq!(selectors(counts(1, 1, 1)), [legacy_selector(&shop), selector(&shop)]);
+    assert_eq!(selectors(counts(2, 1, 1)), [legacy.clone(), legacy.clone()]);
+    assert_eq!(selectors(counts(1, 1, 1)), [legacy.clone(), json!({"app": "shop", APP_LABEL: "shop"})]);
 }
 
 #[test]
@@ -230,4 +194,57 @@ fn switching_the_operators_watch_off_restarts_nothing() {
     let observed = Observed { deployment: serde_json::from_value(watched.clone()).unwrap(), ..Observed::default() };
     assert_eq!(manifest(&shop, &observed, "Deployment"), watched);
     assert_eq!(plan(&shop, &observed, at(0)).health.reason, "ConfigNotWatched");
+}
+
+#[test]
+fn init_containers_quote_their_log_from_the_next_rollout_on() {
+    let spec = |port| app(json!({"port": port, "initContainers": [{"name": "migrate", "image": "shop:1"}]}));
+    let policy = |deployment: Value| {
+        deployment["spec"]["template"]["spec"]["initContainers"][0].get("terminationMessagePolicy").cloned()
+    };
+    // As the first release wrote it.
+    let mut running = manifest(&spec(80), &Observed::default(), "Deployment");
+    let template = &mut running["spec"]["template"];
+    template["spec"]["initContainers"][0].as_object_mut().unwrap().remove("terminationMessagePolicy").unwrap();
+    template["metadata"]["annotations"] = json!({});
+    template["metadata"]["annotations"][TEMPLATE] = operator_core::digest(template).into();
+    let mut observed = Observed::default();
+    store(&mut observed, &running);
+
+    assert_eq!(manifest(&spec(80), &observed, "Deployment"), running);
+    assert_eq!(policy(manifest(&spec(81), &observed, "Deployment")), Some(json!("FallbackToLogsOnError")));
+}
+
+#[test]
+fn one_limit_of_the_strategy_leaves_the_other_at_our_default() {
+    let limits = |given: Value| {
+        let shop = app(json!({"strategy": {"rollingUpdate": given}}));
+        manifest(&shop, &Observed::default(), "Deployment")["spec"]["strategy"]["rollingUpdate"].clone()
+    };
+    assert_eq!(limits(json!({"maxSurge": 2})), json!({"maxSurge": 2, "maxUnavailable": 0}));
+    assert_eq!(limits(json!({"maxUnavailable": 1})), json!({"maxSurge": "25%", "maxUnavailable": 1}));
+    assert_eq!(limits(json!({"maxSurge": 0})), json!({"maxSurge": 0, "maxUnavailable": "25%"}));
+}
+
+#[test]
+fn a_renamed_port_is_reached_by_its_number_until_the_old_pods_are_gone() {
+    let renamed = app(json!({"port": 8080, "portName": "grpc"}));
+    let target =
+        |observed: &Observed| manifest(&renamed, observed, "Service")["spec"]["ports"][0]["targetPort"].clone();
+    let mut observed = deployed(&app(json!({"port": 8080})), counts(1, 1, 1));
+    assert_eq!(target(&observed), 8080);
+    report(&mut observed, &renamed, "Deployment", counts(2, 1, 1));
+    assert_eq!(target(&observed), 8080);
+    report(&mut observed, &renamed, "Deployment", counts(1, 1, 1));
+    assert_eq!(target(&observed), "grpc");
+}
+
+#[test]
+fn a_suspended_app_has_no_pods_and_keeps_all_else() {
+    let (running, suspended) = (app(json!({"replicas": 3})), app(json!({"replicas": 3, "suspended": true})));
+    let mut expected: Vec<_> = render(&running).children.iter().map(|child| child.manifest().clone()).collect();
+    expected[0]["spec"]["replicas"] = 0.into();
+    assert_eq!(json!(render(&suspended).children), json!(expected));
+    let plan = plan(&suspended, &deployed(&suspended, counts(0, 0, 0)), at(0));
+    assert_eq!((plan.health.reason, plan.status.url.as_deref()), ("Suspended", Some("http://shop.team.svc")));
 }

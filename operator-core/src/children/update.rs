@@ -1,0 +1,96 @@
+//! Changes a child of ours with a server-side apply, also where a plain one would fail or leave fields behind.
+
+use serde_json::{Value, json};
+
+use super::{
+    duplicates,
+    managers::{self, Takeover},
+    repair,
+};
+use crate::{Api, Cache, Failure, Key, Object, Patch};
+
+/// Holds the hash of what was applied last. Comparing fields alone would miss those that a plan no longer names.
+pub(super) const APPLIED: &str = "novacraft.com/applied";
+/// Marks a child that has fields written by [`direct_writer`]. The next apply removes the mark.
+pub(super) const WRITTEN_DIRECTLY: &str = "novacraft.com/written-directly";
+/// Marks a child that was adopted, and whose former managers still hold their fields. The next apply removes the mark.
+pub(super) const ADOPTED: &str = "novacraft.com/adopted";
+
+pub(super) struct Update<'a> {
+    pub(super) api: &'a Api,
+    pub(super) cache: &'a Cache,
+    pub(super) live: &'a Object,
+    /// `live`, decoded.
+    pub(super) found: &'a Value,
+}
+
+impl Update<'_> {
+    pub(super) async fn write(&self, desired: Value) -> Result<Object, Failure> {
+        let marks = &self.found["metadata"]["annotations"];
+        if marks[ADOPTED].is_string() {
+            self.merge_field_managers(Takeover::FormerManagers).await?;
+        } else if marks[WRITTEN_DIRECTLY].is_string() {
+            self.merge_field_managers(Takeover::OwnWrites).await?;
+        }
+        let mut distinct = desired.clone();
+        if duplicates::remove(&mut distinct["spec"]) {
+            return self.write_with_duplicates(&desired, distinct).await;
+        }
+        let apply = Patch::Apply(distinct);
+        match self.cache.patch(self.key(), &apply).await {
+            // An apply is merged with what others wrote. The result can be invalid although the plan is valid: two
+            // ports with one name, or a probe with two handlers.
+            Err(error) if error.code() == Some(422) => {
+                let is_new = applied(self.found) != applied(&desired);
+                if is_new && self.api.is_invalid(self.cache.kind(), &self.key().namespace, &desired).await? {
+                    return Err(error.into());
+                }
+                let latest = self.cache.get(self.key()).filter(|latest| latest.meta.uid == self.live.meta.uid);
+                let found: Value = latest.as_deref().unwrap_or(self.live).decode()?;
+                let spec = repair::overwrite(&desired["spec"], &found["spec"]).ok_or(error)?;
+                let version = &found["metadata"]["resourceVersion"];
+                let metadata = json!({"resourceVersion": version, "annotations": {WRITTEN_DIRECTLY: ""}});
+                self.write_directly(&Patch::Merge(json!({"metadata": metadata, "spec": spec}))).await?;
+                self.merge_field_managers(Takeover::OwnWrites).await?;
+                Ok(self.cache.patch(self.key(), &apply).await?)
+            }
+            other => Ok(other?),
+        }
+    }
+
+    /// Has the API server merge in a dry run, and stores the result with the duplicates in it.
+    async fn write_with_duplicates(&self, desired: &Value, mut distinct: Value) -> Result<Object, Failure> {
+        distinct["metadata"]["annotations"][WRITTEN_DIRECTLY] = "".into();
+        let mut merged = self.api.try_apply(self.cache.kind(), self.key(), &distinct).await?;
+        duplicates::restore(&mut merged["spec"], &desired["spec"]);
+        // The metadata holds the resource version that was merged with.
+        let replace = |part| json!({"op": "replace", "path": format!("/{part}"), "value": merged[part]});
+        self.write_directly(&Patch::Json(["metadata", "spec"].map(replace).into())).await
+    }
+
+    async fn write_directly(&self, patch: &Patch) -> Result<Object, Failure> {
+        Ok(self.cache.record_write(&direct_writer(self.api).patch(self.cache.kind(), self.key(), "", patch).await?)?)
+    }
+
+    /// Lets the next apply remove fields that were written otherwise. The cache has no `managedFields`, so this reads.
+    async fn merge_field_managers(&self, takeover: Takeover) -> Result<(), Failure> {
+        let live: Value = self.api.get(self.cache.kind(), self.key()).await?.unwrap_or_default();
+        if let Some(entries) = managers::merge_into_applied(self.api.operator(), &live, takeover) {
+            let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries});
+            self.cache.patch(self.key(), &Patch::Merge(json!({"metadata": metadata}))).await?;
+        }
+        Ok(())
+    }
+
+    fn key(&self) -> &Key {
+        &self.live.meta.key
+    }
+}
+
+pub(super) fn direct_writer(api: &Api) -> Api {
+    api.writing_as(&managers::direct_writer(api.operator()))
+}
+
+pub(super) fn applied(object: &Value) -> &Value {
+    &object["metadata"]["annotations"][APPLIED]
+}

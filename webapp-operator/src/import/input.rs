@@ -1,0 +1,101 @@
+//! Reads manifests as kubectl does.
+
+use serde_json::Value;
+use serde_saphyr::options::DuplicateKeyPolicy;
+
+use crate::manifest::text;
+
+pub(super) struct Document {
+    pub(super) object: Value,
+    /// As it was written, with its comments, if it was a YAML document of its own.
+    pub(super) source: Option<String>,
+}
+
+impl Document {
+    pub(super) fn kind(&self) -> &str {
+        text(&self.object["kind"])
+    }
+
+    /// Whether it is of this kind, in one of these API groups.
+    pub(super) fn is(&self, kind: &str, groups: &[&str]) -> bool {
+        self.kind() == kind && groups.contains(&text(&self.object["apiVersion"]).rsplit_once('/').unwrap_or_default().0)
+    }
+
+    pub(super) fn name(&self) -> &str {
+        text(&self.object["metadata"]["name"])
+    }
+
+    pub(super) fn namespace(&self) -> &str {
+        text(&self.object["metadata"]["namespace"])
+    }
+
+    /// Charts often name the namespace in only some of their objects.
+    pub(super) fn is_beside(&self, other: &Self) -> bool {
+        self.namespace() == other.namespace() || self.namespace().is_empty() || other.namespace().is_empty()
+    }
+}
+
+pub(super) fn read(text: &str) -> Result<Vec<Document>, String> {
+    let text = text.trim_start_matches('\u{feff}');
+    let mut documents = Vec::new();
+    // Several JSON objects in a row, as jq prints them, are no YAML.
+    if let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Value>, _>>() {
+        values.into_iter().try_for_each(|value| add(value, None, &mut documents))?;
+        return Ok(documents);
+    }
+    for (line, source) in split(text) {
+        let options = serde_saphyr::options! {
+            duplicate_keys: DuplicateKeyPolicy::LastWins,
+            legacy_octal_numbers: true,
+            with_snippet: false,
+            // `kubectl get` prints a whole namespace as one document.
+            budget: serde_saphyr::budget! { max_events: 50_000_000, max_nodes: 20_000_000 },
+        };
+        let parsed = serde_saphyr::from_str_with_options(&source, options).map_err(|error| error.to_string());
+        let added = parsed.and_then(|value| add(value, Some(source), &mut documents));
+        added.map_err(|error| format!("the document that starts at line {line}: {error}"))?;
+    }
+    Ok(documents)
+}
+
+/// Each document with the number of its first line.
+fn split(text: &str) -> Vec<(usize, String)> {
+    let mut documents = vec![(1, String::new())];
+    for (line, number) in text.lines().zip(1..) {
+        let rest = ["---", "..."].iter().find_map(|marker| line.strip_prefix(marker));
+        match (
+            rest.filter(|rest| rest.is_empty() || rest.starts_with([' ', '\t'])).map(str::trim),
+            documents.last_mut(),
+        ) {
+            (Some(""), _) => documents.push((number + 1, String::new())),
+            (Some(rest), _) => documents.push((number, format!("{rest}\n"))),
+            (None, last) => last.into_iter().for_each(|(_, source)| source.extend([line, "\n"])),
+        }
+    }
+    documents
+}
+
+fn add(mut value: Value, source: Option<String>, documents: &mut Vec<Document>) -> Result<(), String> {
+    let kind = text(&value["kind"]).to_owned();
+    if let Some(of) = kind.strip_suffix("List").filter(|_| value.get("items").is_some()) {
+        for mut item in value["items"].as_array_mut().map(std::mem::take).unwrap_or_default() {
+            // The API server leaves the type out of a list's items.
+            if item.is_object() && item["kind"].is_null() && !of.is_empty() {
+                (item["kind"], item["apiVersion"]) = (of.into(), value["apiVersion"].clone());
+            }
+            add(item, None, documents)?;
+        }
+        return Ok(());
+    }
+    match value {
+        Value::Null => Ok(()),
+        Value::Array(items) => items.into_iter().try_for_each(|item| add(item, None, documents)),
+        // What Helm prints before a chart from a registry.
+        Value::Object(fields) if fields.keys().all(|key| key == "Pulled" || key == "Digest") => Ok(()),
+        object if !kind.is_empty() && object["apiVersion"].is_string() => {
+            documents.push(Document { object, source });
+            Ok(())
+        }
+        _ => Err("it is no Kubernetes object, as it lacks apiVersion or kind".into()),
+    }
+}

@@ -1,0 +1,141 @@
+//! What keeps an app from using the objects that have its names. While anything does, none of them is touched.
+
+use operator_core::{Child, Health, Kind};
+use serde_json::{Value, json};
+
+use super::{children::Desired, metadata::has_own_selector};
+use crate::{
+    api::{WebApp, reasons},
+    manifest::{self, items, protocol, same_port, text},
+    names::{self, ADOPT, AUTOSCALER, BUDGET, DEPLOYMENT, INGRESS, ROUTE, SERVICE},
+    observed::{Observed, Service},
+};
+
+pub(super) fn blocker(app: &WebApp, observed: &Observed, desired: &Desired) -> Option<Health> {
+    name_taken(app, observed).or_else(|| selector_mismatch(app, observed)).or_else(|| {
+        let adoption = Adoption { app, observed, desired };
+        let adoptees = desired.services.all.iter().filter(|service| observed.is_adoptee(&SERVICE, service.name()));
+        let of_services = adoptees.filter_map(|it| adoption.harm_to_service(observed.service(it.name())?, it));
+        let of_neighbours = observed.neighbours.iter().filter_map(|(kind, object)| adoption.conflict(kind, object));
+        let all: Vec<_> = of_services.chain(of_neighbours).collect();
+        (!all.is_empty())
+            .then(|| Health::stalled(reasons::ADOPTION_BLOCKED, format!("cannot adopt: {}", all.join("; "))))
+    })
+}
+
+/// A Service with the user's selector could publish the pods of somebody else's Deployment, and half an adoption would
+/// leave an object that works against the rest.
+fn name_taken(app: &WebApp, observed: &Observed) -> Option<Health> {
+    let selects_freely = has_own_selector(app) || names::services(app).any(|(_, service)| service.selector.is_some());
+    let mut foreign = observed.foreign.iter();
+    let taken = foreign.find(|it| !observed.adoptees.is_empty() || (it.kind == DEPLOYMENT && selects_freely))?;
+    let cause = match &taken.owner {
+        Some(owner) => format!("belongs to {owner}; delete it or use another name"),
+        None => "is not this app's; set spec.adopt to take it over, or use another name".into(),
+    };
+    Some(Health::stalled(reasons::NAME_TAKEN, format!("{} {} exists and {cause}", taken.kind.name(), taken.name)))
+}
+
+fn selector_mismatch(app: &WebApp, observed: &Observed) -> Option<Health> {
+    let (given, live) = (app.spec.selector.as_deref()?, &observed.deployment.as_ref()?.spec.selector);
+    let parts = |selector: &Value| {
+        (manifest::overlay(json!({}), &selector["matchLabels"]), items(&selector["matchExpressions"]).to_vec())
+    };
+    (parts(given) != parts(live)).then(|| {
+        let message =
+            format!("the Deployment's selector is {live}, and cannot be changed; write that in spec.selector");
+        Health::stalled(reasons::SELECTOR_MISMATCH, message)
+    })
+}
+
+struct Adoption<'a> {
+    app: &'a WebApp,
+    observed: &'a Observed,
+    desired: &'a Desired,
+}
+
+impl Adoption<'_> {
+    /// The template of the pods that serve now.
+    fn running(&self) -> &Value {
+        self.observed.adopted_template.as_ref().unwrap_or(&self.desired.template.manifest)
+    }
+
+    fn running_labels(&self) -> &Value {
+        &self.running()["metadata"]["labels"]
+    }
+
+    /// How the spec would cost a Service requests. All of this can be changed after the adoption.
+    fn harm_to_service(&self, live: &Service, desired: &Child) -> Option<String> {
+        let (name, spec) = (desired.name(), &desired.manifest()["spec"]);
+        if !manifest::selects(&live.spec.selector, self.running_labels()) {
+            return Some(format!(
+                "Service {name} does not select this app's pods, so give the app's Service another name"
+            ));
+        }
+        if !manifest::selects(&spec["selector"], self.running_labels()) {
+            return Some(format!(
+                "Service {name} would lose the running pods, so set its selector to {}",
+                live.spec.selector
+            ));
+        }
+        if spec["type"] != live.spec.r#type {
+            return Some(format!("Service {name} has the type {}, so set that type", live.spec.r#type));
+        }
+        items(&live.spec.ports).iter().find_map(|port| {
+            let it = format!("port {}/{} of Service {name}", port["port"], protocol(port));
+            let Some(ours) = same_port(&spec["ports"], port) else {
+                return Some(format!("{it} is not in the spec, so add it with service.port or extraPorts"));
+            };
+            let target = manifest::target(port, &self.running()["spec"]);
+            if let Some(target) = target.filter(|it| Some(*it) != manifest::target(ours, self.desired.template.pod())) {
+                return Some(format!("{it} leads to port {target} of the pods, so write that port"));
+            }
+            let (theirs, ours) = (text(&port["name"]), text(&ours["name"]));
+            (theirs != ours).then(|| format!("{it} is named \"{theirs}\", so write that name"))
+        })
+    }
+
+    /// How an object that the spec does not name would work against the app, or lose its requests.
+    fn conflict(&self, kind: &Kind, object: &Value) -> Option<String> {
+        let (metadata, spec) = (&object["metadata"], &object["spec"]);
+        let name = text(&metadata["name"]);
+        let owner = items(&metadata["ownerReferences"]).first();
+        let is_ours = owner.is_some_and(|owner| owner["uid"].as_str() == self.app.metadata.uid.as_deref());
+        if is_ours || self.observed.is_adoptee(kind, name) {
+            return None;
+        }
+        let it = format!("{} {name}", kind.name());
+        let must_go = |does: &str, field: &str| match owner {
+            Some(owner) => {
+                format!("{it} {does}, and belongs to {} {}, so delete that", text(&owner["kind"]), text(&owner["name"]))
+            }
+            None => format!("{it} {does}, so write it as spec.{field} with that name, or delete it"),
+        };
+        let may_stay = |does: &str, field: &str| {
+            let is_left = owner.is_some() || metadata["annotations"][ADOPT] == "false";
+            (!is_left).then(|| format!("{}, or annotate it with {ADOPT}=false to leave it", must_go(does, field)))
+        };
+        if *kind == AUTOSCALER {
+            let target = &spec["scaleTargetRef"];
+            let fights = target["kind"] == DEPLOYMENT.name() && target["name"] == names::app(self.app);
+            fights.then(|| must_go("scales the Deployment", "autoscaling"))
+        } else if *kind == BUDGET && manifest::matches(&spec["selector"], self.running_labels()) {
+            // Two budgets on one pod make every eviction fail.
+            match self.app.spec.disruption_budget {
+                Some(_) => Some(must_go("covers the same pods as the app's budget", "disruptionBudget")),
+                None => may_stay("covers the app's pods", "disruptionBudget"),
+            }
+        } else if *kind == SERVICE && manifest::selects(&spec["selector"], self.running_labels()) {
+            let loses_them = !manifest::selects(&spec["selector"], self.desired.template.labels());
+            loses_them.then(|| format!("{it} selects the pods by {}, so add that to spec.podLabels", spec["selector"]))
+        } else if [INGRESS, ROUTE].contains(kind) {
+            let backends = manifest::backends(spec, text(&metadata["namespace"]));
+            // One that serves other apps too is not this app's.
+            let is_the_apps = !backends.is_empty()
+                && backends.iter().all(|it| it.is_local_service && self.desired.services.spec(it.name).is_some());
+            may_stay("leads to the app", if *kind == INGRESS { "ingress" } else { "route" }).filter(|_| is_the_apps)
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! All of an app's children, and which of them may be written now.
+
+use operator_core::{Child, Time};
+
+use super::{deployment::deployment, handover::Handover, routing, scaling, services::Services, template::Template};
+use crate::{
+    api::{WebApp, conditions::READY},
+    names::{DEPLOYMENT, SERVICE},
+    observed::Observed,
+};
+
+/// What the spec asks for.
+pub(super) struct Desired {
+    pub(super) replicas: u32,
+    /// See [`scaling::replicas_to_restore`].
+    pub(super) replicas_to_restore: Option<u32>,
+    pub(super) template: Template,
+    pub(super) handover: Option<Handover>,
+    pub(super) services: Services,
+    pub(super) ingress: Option<Child>,
+    pub(super) route: Option<Child>,
+}
+
+impl Desired {
+    pub(super) fn of(app: &WebApp, observed: &Observed, now: Time) -> Self {
+        let replicas_to_restore = scaling::replicas_to_restore(app, observed);
+        let replicas = match app.spec.suspended {
+            Some(true) => 0,
+            _ => replicas_to_restore.unwrap_or_else(|| scaling::replicas(app)),
+        };
+        let template = Template::of(app, observed);
+        let handover = Handover::of(app, observed, &template, replicas, now);
+        let services = Services::of(app, observed, &template, handover);
+        let (ingress, route) = (routing::ingress(app, &services), routing::route(app, &services));
+        Self { replicas, replicas_to_restore, template, handover, services, ingress, route }
+    }
+
+    /// The children, once nothing stands in the way of any.
+    pub(super) fn into_all(self, app: &WebApp, observed: &Observed) -> Vec<Child> {
+        let autoscaler =
+            scaling::autoscaler(app).filter(|_| self.replicas_to_restore.is_none() || observed.has_autoscaler());
+        let optional = [self.ingress, self.route, autoscaler, scaling::budget(app, observed)];
+        let deployment = deployment(app, observed, &self.template, self.replicas, self.handover);
+        [deployment].into_iter().chain(self.services.all).chain(optional.into_iter().flatten()).collect()
+    }
+
+    /// The children to write or to keep now.
+    pub(super) fn into_children(mut self, app: &WebApp, observed: &Observed) -> Vec<Child> {
+        self.route.take_if(|_| observed.lacks_gateway_api);
+        let mut kept = Vec::new();
+        // Nothing is published in front of a Service before that is known to be ours. What is published stays while its
+        // Service is created again, and goes if somebody else has taken that name.
+        if self.services.all.iter().any(|service| observed.service(service.name()).is_none()) {
+            let wanted = [self.ingress.take(), self.route.take()];
+            let published = observed.published.iter().filter(|published| {
+                wanted.iter().flatten().any(|child| *child.kind() == published.kind)
+                    && !published.services.iter().any(|name| observed.is_foreign(&SERVICE, name))
+            });
+            kept.extend(published.map(|published| Child::kept(published.kind.clone(), &published.name)));
+        }
+        // A Service that was renamed serves until nothing of ours leads to it, and for as long as its new name is taken.
+        let is_name_taken = observed.foreign.iter().any(|foreign| foreign.kind == SERVICE);
+        let is_published = |name: &String| observed.published.iter().any(|published| published.services.contains(name));
+        let names = observed.services.iter().map(|service| &service.metadata.name);
+        let former = names.filter(|name| self.services.spec(name).is_none() && (is_name_taken || is_published(name)));
+        kept.extend(former.map(|name| Child::kept(SERVICE, name)));
+
+        let status = app.status.as_ref().filter(|status| status.observed_generation == app.metadata.generation);
+        let had_pods = status.is_some_and(|status| status.replicas > Some(0));
+        let was_ready = app.condition(READY).is_some_and(|ready| ready.is_true());
+        let mark = |child: Child| {
+            let existed = was_ready || (had_pods && *child.kind() == DEPLOYMENT);
+            // Only what this plan has seen and checked is adopted.
+            let adopts = observed.is_adoptee(child.kind(), child.name());
+            child.adopting(adopts).existed(existed)
+        };
+        self.into_all(app, observed).into_iter().map(mark).chain(kept).collect()
+    }
+}

@@ -1,0 +1,62 @@
+//! The Deployment.
+
+use operator_core::Child;
+use serde_json::{Value, json};
+
+use super::{
+    handover::Handover,
+    metadata::{child, selector},
+    template::Template,
+};
+use crate::{
+    api::WebApp,
+    manifest::overlay,
+    names::{self, DEPLOYMENT, HANDOVER},
+    observed::Observed,
+};
+
+const PROGRESS_DEADLINE: u32 = 600;
+/// New pods that are not available for this long keep the Deployment from stopping old ones.
+const HOLD_SECONDS: u32 = 86_400;
+
+pub(super) fn deployment(
+    app: &WebApp,
+    observed: &Observed,
+    template: &Template,
+    replicas: u32,
+    handover: Option<Handover>,
+) -> Child {
+    let given = &app.spec;
+    let deadline = || given.min_ready_seconds.map(|seconds| PROGRESS_DEADLINE + seconds);
+    let mut spec = json!({
+        "replicas": replicas,
+        "selector": selector(app, observed),
+        "strategy": strategy(app),
+        "minReadySeconds": given.min_ready_seconds,
+        "progressDeadlineSeconds": given.progress_deadline_seconds.or_else(deadline),
+        "revisionHistoryLimit": given.revision_history_limit,
+    });
+    spec["template"] = template.manifest.clone();
+    let mut annotations = given.deployment_annotations.clone();
+    if let Some(handover) = handover {
+        annotations.get_or_insert_default().insert(HANDOVER.into(), handover.to_string());
+        if handover != Handover::Stopping {
+            spec["strategy"] =
+                json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}});
+            spec["minReadySeconds"] = HOLD_SECONDS.into();
+            spec["progressDeadlineSeconds"] = (HOLD_SECONDS + PROGRESS_DEADLINE).into();
+        }
+    }
+    child(DEPLOYMENT, app, names::app(app), (&given.deployment_labels, &annotations), spec)
+}
+
+fn strategy(app: &WebApp) -> Value {
+    let mut given = app.spec.strategy.as_deref().cloned().unwrap_or_default();
+    if given["type"] == "Recreate" {
+        return given;
+    }
+    operator_core::drop_nulls(&mut given);
+    let unavailable = if app.spec.may_surge() { json!(0) } else { json!("25%") };
+    let limits = overlay(json!({"maxSurge": "25%", "maxUnavailable": unavailable}), &given["rollingUpdate"]);
+    json!({"type": given["type"].as_str().unwrap_or("RollingUpdate"), "rollingUpdate": limits})
+}

@@ -1,0 +1,164 @@
+//! Mistakes in a spec that admission cannot see, each named with its field and its value.
+
+use std::collections::HashSet;
+
+use operator_core::{Child, quantity};
+use serde_json::{Value, json};
+
+use super::children::Desired;
+use crate::{
+    api::WebApp,
+    manifest::{self, items, plain, protocol, text},
+    names,
+};
+
+/// Less memory than this, in thousandths of a byte, is a slip of the unit.
+const LEAST_MEMORY: i128 = 1000 << 20;
+
+#[derive(Default)]
+pub(crate) struct Mistakes {
+    /// With these, no pod could serve.
+    pub(crate) fatal: Vec<String>,
+    /// These run, as they do in a Deployment.
+    pub(crate) unwise: Vec<String>,
+}
+
+impl Mistakes {
+    pub(super) fn of(app: &WebApp, desired: &Desired) -> Self {
+        let (mut mistakes, pod) = (Self::default(), desired.template.pod());
+        let others = |field: &'static str, list| {
+            items(list).iter().enumerate().map(move |(at, it)| (format!("spec.{field}[{at}]"), it))
+        };
+        let extra = app.spec.extra_containers.as_deref().unwrap_or(&Value::Null);
+        let containers = [("spec".to_owned(), &pod["containers"][0])].into_iter();
+        for (path, container) in
+            containers.chain(others("extraContainers", extra)).chain(others("initContainers", &pod["initContainers"]))
+        {
+            mistakes.check_resources(&format!("{path}.resources"), &container["resources"]);
+            mistakes.check_container(&path, container, pod);
+        }
+        mistakes.check_resources("spec.podResources", &pod["resources"]);
+        if let Some(name) = repeated(manifest::containers(pod).map(|container| text(&container["name"]))) {
+            mistakes.fatal.push(format!("two containers are named {name}; see spec.containerName"));
+        }
+        mistakes.check_rollout(app, desired);
+        mistakes.check_services(app, desired);
+        for (field, child) in [("spec.ingress", &desired.ingress), ("spec.route", &desired.route)] {
+            child.as_ref().inspect(|child| mistakes.check_backends(app, field, child, desired));
+        }
+        mistakes
+    }
+
+    fn check_resources(&mut self, path: &str, resources: &Value) {
+        let amount = |value: &Value| quantity::thousandths(plain(value).trim());
+        for part in ["requests", "limits"] {
+            for (name, value) in resources[part].as_object().into_iter().flatten().filter(|it| !it.1.is_null()) {
+                let field = || format!("{path}.{part}.{name}, {},", plain(value));
+                let limit = &resources["limits"][name];
+                match amount(value) {
+                    None | Some(..=-1) => {
+                        self.fatal.push(format!("{} is no amount: write such as 500m or 512Mi", field()))
+                    }
+                    Some(1..LEAST_MEMORY) if name == "memory" => {
+                        let list = if part == "limits" { &mut self.fatal } else { &mut self.unwise };
+                        list.push(format!("{} is less than 1Mi: write such as 512Mi, as m is a thousandth", field()));
+                    }
+                    Some(request)
+                        if part == "requests" && !limit.is_null() && amount(limit).is_some_and(|it| it < request) =>
+                    {
+                        self.fatal.push(format!("{} is above its limit, {}", field(), plain(limit)));
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+    }
+
+    fn check_container(&mut self, path: &str, container: &Value, pod: &Value) {
+        for list in ["volumeMounts", "volumeDevices"] {
+            let names = items(&container[list]).iter().map(|mount| text(&mount["name"]));
+            let lonely = names.filter(|name| !items(&pod["volumes"]).iter().any(|volume| volume["name"] == *name));
+            self.fatal.extend(lonely.map(|name| format!("{path}.{list}: spec.volumes has no volume named {name}")));
+        }
+        let ports = || items(&container["ports"]).iter().filter_map(|port| port["name"].as_str());
+        if let Some(name) = repeated(ports()) {
+            self.fatal.push(format!("{path}: two ports are named {name}"));
+        }
+        for probe in ["readinessProbe", "startupProbe", "livenessProbe"] {
+            let port = ["httpGet", "tcpSocket"].iter().find_map(|handler| container[probe][handler]["port"].as_str());
+            if let Some(port) = port.filter(|port| !ports().any(|name| name == *port)) {
+                let known = ports().collect::<Vec<_>>().join(", ");
+                let cure = if known.is_empty() { "a number".into() } else { format!("a number, or one of: {known}") };
+                // The kubelet ignores a liveness probe that it cannot run.
+                let list = if probe == "livenessProbe" { &mut self.unwise } else { &mut self.fatal };
+                list.push(format!("{path}.{probe}: the container has no port named {port}; write {cure}"));
+            }
+        }
+        if let Some(name) = repeated(items(&container["env"]).iter().map(|variable| text(&variable["name"]))) {
+            self.unwise.push(format!("{path}.env names {name} twice, and only the last value counts"));
+        }
+    }
+
+    fn check_rollout(&mut self, app: &WebApp, desired: &Desired) {
+        let spec = &app.spec;
+        if let Some((deadline, ready)) =
+            spec.progress_deadline_seconds.zip(spec.min_ready_seconds).filter(|it| it.0 <= it.1)
+        {
+            self.fatal
+                .push(format!("spec.progressDeadlineSeconds, {deadline}, must be above minReadySeconds, {ready}"));
+        }
+        let Some(selector) = spec.selector.as_deref() else { return };
+        let labels = manifest::overlay(desired.template.labels().clone(), &selector["matchLabels"]);
+        if selector["matchLabels"].as_object().is_none_or(|all| all.is_empty())
+            && items(&selector["matchExpressions"]).is_empty()
+        {
+            self.fatal.push("spec.selector is empty; it needs matchLabels".into());
+        } else if !manifest::matches(selector, &manifest::overlay(labels, &json!(spec.pod_labels))) {
+            self.fatal.push(format!("spec.selector, {selector}, does not match spec.podLabels"));
+        }
+    }
+
+    fn check_services(&mut self, app: &WebApp, desired: &Desired) {
+        if let Some(name) = repeated(names::services(app).map(|(name, _)| name)) {
+            self.fatal.push(format!("spec.extraServices: two Services are named {name}"));
+        }
+        for ((name, given), service) in names::services(app).zip(&desired.services.all) {
+            let ports = items(&service.manifest()["spec"]["ports"]);
+            let selector = given.selector.as_ref().map(|selector| json!(selector));
+            if let Some(selector) = selector.filter(|selector| !manifest::selects(selector, desired.template.labels()))
+            {
+                self.fatal.push(format!("the selector of Service {name}, {selector}, does not match spec.podLabels"));
+            }
+            if let Some(port) = repeated(ports.iter().map(|port| format!("{}/{}", port["port"], protocol(port)))) {
+                self.fatal.push(format!(
+                    "Service {name} would have port {port} twice; see spec.service.port and spec.extraPorts"
+                ));
+            }
+            for port in ports.iter().filter(|port| manifest::target(port, desired.template.pod()).is_none()) {
+                let (number, target) = (&port["port"], plain(&port["targetPort"]));
+                self.unwise.push(format!(
+                    "port {number} of Service {name} leads to {target}, and no container has such a port"
+                ));
+            }
+        }
+    }
+
+    fn check_backends(&mut self, app: &WebApp, field: &str, child: &Child, desired: &Desired) {
+        let namespace = app.metadata.namespace.as_deref().unwrap_or_default();
+        for backend in manifest::backends(&child.manifest()["spec"], namespace) {
+            let name = backend.name;
+            let mistake = match desired.services.spec(name).filter(|_| backend.is_local_service) {
+                None if name.is_empty() => "needs a Service, and spec.service.enabled is false".into(),
+                None => format!("leads to {name}, which is none of the app's Services"),
+                Some(service) if backend.is_among(&service["ports"]) => continue,
+                Some(_) => format!("leads to port {} of Service {name}, which has no such port", plain(backend.port)),
+            };
+            return self.fatal.push(format!("{field} {mistake}"));
+        }
+    }
+}
+
+fn repeated<T: Clone + Eq + std::hash::Hash>(mut all: impl Iterator<Item = T>) -> Option<T> {
+    let mut seen = HashSet::new();
+    all.find(|item| !seen.insert(item.clone()))
+}
