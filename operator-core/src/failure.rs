@@ -8,7 +8,7 @@ use crate::{ApiError, Health, queue::Requeue, reasons};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     pub(crate) severity: Severity,
-    reason: &'static str,
+    pub(crate) reason: &'static str,
     message: String,
     /// The API server's `Retry-After`.
     retry_after: Duration,

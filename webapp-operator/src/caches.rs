@@ -46,7 +46,6 @@ impl Caches {
         let adopts = spec.adopt == Some(true);
         let selects_freely = spec.selector.is_some() || names::services(app).any(|(_, it)| it.selector.is_some());
         let publishes = spec.ingress.is_some() || spec.route.is_some();
-        let renames = names::services(app).any(|(_, service)| service.name.is_some());
 
         let deployment = search.find(&self.deployments, DEPLOYMENT, names::app(app), adopts || selects_freely).await?;
         search.observed.deployment = decode(&deployment)?;
@@ -55,7 +54,7 @@ impl Caches {
                 decode::<Value>(&deployment)?.map(|mut it| it["spec"]["template"].take());
         }
         for (name, _) in names::services(app) {
-            let service = search.find(&self.services, SERVICE, name, adopts || publishes || renames).await?;
+            let service = search.find(&self.services, SERVICE, name, adopts || publishes).await?;
             search.observed.services.extend(decode(&service)?);
         }
         if let Some(name) = names::ingress(app) {
@@ -90,7 +89,7 @@ impl Caches {
                 });
             }
         }
-        if observed.adoptees.iter().any(|(kind, _)| [DEPLOYMENT, SERVICE].contains(kind)) {
+        if !observed.adoptees.is_empty() {
             observed.neighbours = self.neighbours(&key.namespace).await?;
         }
         Ok(observed)

@@ -45,12 +45,18 @@ impl<'a> Children<'a> {
 
     /// Applies and prunes. One child's failure does not stop the others. The most severe failure is returned.
     pub(crate) async fn converge(&mut self, children: &'a [Child]) -> Result<(), Failure> {
-        let mut failures = Vec::new();
+        let (mut failures, mut refused) = (Vec::new(), Vec::new());
         for child in children.iter().filter(|child| !child.kept) {
-            let action = || format!("apply {} {}", child.kind.name, child.name());
-            failures.extend(self.apply(child).await.err().map(|failure| failure.during(action())));
+            if let Err(failure) = self.apply(child).await {
+                refused
+                    .extend([reasons::NAME_TAKEN, reasons::REJECTED].contains(&failure.reason).then_some(&child.kind));
+                failures.push(failure.during(format!("apply {} {}", child.kind.name, child.name())));
+            }
         }
-        for (cache, obsolete) in self.obsolete(children) {
+        // The child that was refused may be the obsolete one under a new name. That one then still does the work.
+        for (cache, obsolete) in
+            self.obsolete(children).into_iter().filter(|(cache, _)| !refused.contains(&cache.kind()))
+        {
             let action = format!("delete {} {}", cache.kind().name, obsolete.meta.key.name);
             let deleted = cache.delete(&obsolete.meta).await;
             self.wrote |= deleted.is_ok();

@@ -36,12 +36,15 @@ impl Report {
         failure: Option<&Failure>,
         own_conditions: &'static [&'static str],
     ) -> serde_json::Result<Self> {
-        let Some(plan) = plan else {
+        let Some(mut plan) = plan else {
             let health =
                 failure.map_or_else(|| Health::reconciling(reasons::PENDING, ""), |failure| failure.health(None));
             let (gauges, conditions, unknown, events) = Default::default();
             return Ok(Self { health, gauges, fields: None, conditions, unknown, own_conditions: &[], events });
         };
+        if failure.is_some() && plan.health.is_ready() {
+            plan.events.retain(|event| event.reason != plan.health.reason);
+        }
         let health = match failure {
             Some(failure) => failure.health(Some(plan.health)),
             None => plan.health,
@@ -138,6 +141,13 @@ mod tests {
         let (_, status) = update(&old, 1, Health::ready("Fine", ""), 0);
         let names: Vec<_> = status["conditions"].as_array().unwrap().iter().map(|found| &found["type"]).collect();
         assert_eq!(names, ["Ready", "Reconciling", "Stalled", "Theirs"]);
+    }
+
+    #[test]
+    fn readiness_that_a_failure_overrides_is_not_announced() {
+        let mut plan = Plan::<(), _>::new(json!({}), Health::ready("Fine", ""));
+        plan.events.push(Event::normal("Fine", ""));
+        assert_eq!(Report::new(Some(plan), Some(&Failure::stalled("Taken", "")), &[]).unwrap().events, []);
     }
 
     #[test]

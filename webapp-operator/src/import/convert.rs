@@ -75,7 +75,16 @@ impl<'a> Import<'a> {
         } else if is_deployment(document) {
             let folded = (self.folded.clone(), self.notes.len());
             match self.fold(document) {
-                Ok(app) => return Some(app),
+                Ok(app) => {
+                    let parts = self.folded.difference(&folded.0).filter_map(|index| self.documents.get(*index));
+                    for part in parts
+                        .filter(|part| !part.namespace().is_empty() && document.namespace().is_empty())
+                        .collect::<Vec<_>>()
+                    {
+                        self.note(part, false, "goes into the namespace of its Deployment, which names none".into());
+                    }
+                    return Some(app);
+                }
                 Err(reason) => {
                     self.folded = folded.0;
                     let losses = self.notes.split_off(folded.1).into_iter().filter(|note| note.is_loss);

@@ -18,13 +18,19 @@ impl Fields {
         self.rest.remove(name).filter(|value| !is_empty(value)).unwrap_or_default()
     }
 
-    pub(super) fn take_object(&mut self, name: &str) -> Self {
-        Self::new(&self.path_of(name), self.take(name))
+    /// A field of another shape stays, and so is named in the end.
+    fn take_if(&mut self, name: &str, has_shape: impl Fn(&Value) -> bool) -> Value {
+        if self.rest.get(name).is_some_and(has_shape) { self.take(name) } else { Value::Null }
     }
 
+    pub(super) fn take_object(&mut self, name: &str) -> Self {
+        Self::new(&self.path_of(name), self.take_if(name, Value::is_object))
+    }
+
+    /// A list of objects.
     pub(super) fn take_list(&mut self, name: &str) -> Vec<Self> {
-        let (path, items) =
-            (self.path_of(name), if let Value::Array(items) = self.take(name) { items } else { Vec::new() });
+        let list = self.take_if(name, |list| list.as_array().is_some_and(|all| all.iter().all(Value::is_object)));
+        let (path, items) = (self.path_of(name), if let Value::Array(items) = list { items } else { Vec::new() });
         items.into_iter().enumerate().map(|(index, item)| Self::new(&format!("{path}[{index}]"), item)).collect()
     }
 

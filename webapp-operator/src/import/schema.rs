@@ -13,11 +13,12 @@ pub(super) static SPEC: LazyLock<Value> =
 /// Removes the fields that the schema does not take, and says why for each.
 pub(super) fn prune(path: &str, value: &mut Value, schema: &Value) -> Vec<String> {
     let mut problems = Vec::new();
-    for (index, item) in value.as_array_mut().into_iter().flatten().enumerate() {
-        let path = format!("{path}[{index}]");
-        problems.extend(problem(item, &schema["items"]).map(|why| format!("{path} {why}")));
-        problems.extend(prune(&path, item, &schema["items"]));
-    }
+    let mut indexes = 0..;
+    value.as_array_mut().into_iter().for_each(|all| {
+        all.retain_mut(|item| {
+            keep(&format!("{path}[{}]", indexes.next().unwrap_or(0)), item, &schema["items"], &mut problems)
+        });
+    });
     let Some(fields) = value.as_object_mut() else { return problems };
     fields.retain(|name, field| {
         let path = format!("{path}.{name}");
@@ -26,17 +27,21 @@ pub(super) fn prune(path: &str, value: &mut Value, schema: &Value) -> Vec<String
             problems.extend((!is_kept).then(|| format!("{path} is no field that Kubernetes 1.34 has")));
             return is_kept;
         };
-        let why = problem(field, schema);
-        match &why {
-            Some(why) => problems.push(format!("{path} {why}")),
-            None => problems.extend(prune(&path, field, schema)),
-        }
-        why.is_none()
+        keep(&path, field, schema, &mut problems)
     });
     let missing =
         items(&schema["required"]).iter().filter_map(Value::as_str).filter(|name| !fields.contains_key(*name));
     problems.extend(missing.map(|name| format!("{path}.{name} is missing")));
     problems
+}
+
+fn keep(path: &str, value: &mut Value, schema: &Value, problems: &mut Vec<String>) -> bool {
+    let why = problem(value, schema);
+    match &why {
+        Some(why) => problems.push(format!("{path} {why}")),
+        None => problems.extend(prune(path, value, schema)),
+    }
+    why.is_none()
 }
 
 fn problem(value: &Value, schema: &Value) -> Option<String> {

@@ -18,11 +18,8 @@ pub(super) fn service(document: &Document, selector: &Value, notes: &mut Vec<Str
     let Part { mut value, mut spec, is_live, left } = Part::of(document, "");
     let address = text(&document.object["spec"]["clusterIP"]);
     if is_live {
-        let is_dual_stack = !document.object["spec"]["ipFamilies"][1].is_null();
-        spec.carry(
-            if is_dual_stack { "clusterIPs healthCheckNodePort" } else { "clusterIPs healthCheckNodePort ipFamilies" },
-            &mut Value::Null,
-        );
+        spec.take("clusterIPs");
+        spec.skip("ipFamilies", ["IPv4"]);
         if address != "None" && !spec.take("clusterIP").is_null() {
             notes.push(format!(
                 "the cluster IP of Service {}, {address}, is left to the cluster; adopting keeps it",

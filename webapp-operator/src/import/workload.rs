@@ -9,7 +9,6 @@ use super::{
 };
 use crate::{
     api::{ContainerSettings, PodSettings, PortSettings},
-    manifest::overlay,
     names::{APP_LABEL, CONTAINER},
 };
 
@@ -44,7 +43,7 @@ impl Workload {
 
         let mut template = deployment.take_object("template");
         let (mut metadata, mut pod) = (template.take_object("metadata"), template.take_object("spec"));
-        let mut labels = overlay(json!({}), &metadata.take("labels"));
+        let mut labels = metadata.take_object("labels").into_value();
         if spec["selector"].is_null() {
             // Older versions of the API had this default.
             spec["selector"] = json!({"matchLabels": labels});
@@ -65,7 +64,9 @@ impl Workload {
         let ports = containers.next().map(|first| container(first, &mut spec, &mut left)).unwrap_or_default();
         spec["extraContainers"] = containers.map(Fields::into_value).collect();
         left.extend([deployment, template, pod].into_iter().flat_map(Fields::finish));
-        Self { spec, ports, left, idle: metadata.finish() }
+        let (misshapen, idle): (Vec<_>, _) =
+            metadata.finish().into_iter().partition(|it| it.ends_with("labels") || it.ends_with("annotations"));
+        Self { spec, ports, left: [left, misshapen].concat(), idle }
     }
 }
 

@@ -27,7 +27,7 @@ pub(crate) struct Observed {
     pub(crate) foreign: Vec<Foreign>,
     /// The kinds and names of the children that are about to be adopted.
     pub(crate) adoptees: Vec<(Kind, String)>,
-    /// While the Deployment or a Service is about to be adopted, the namespace's objects that could have to do with it.
+    /// While anything is about to be adopted, the namespace's objects that could have to do with it.
     pub(crate) neighbours: Vec<(Kind, Value)>,
     pub(crate) lacks_gateway_api: bool,
     /// The first Gateway of `spec.route` that is known not to exist, as `namespace/name`.

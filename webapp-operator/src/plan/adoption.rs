@@ -26,7 +26,8 @@ pub(super) fn blocker(app: &WebApp, observed: &Observed, desired: &Desired) -> O
 /// A Service with the user's selector could publish the pods of somebody else's Deployment, and half an adoption would
 /// leave an object that works against the rest.
 fn name_taken(app: &WebApp, observed: &Observed) -> Option<Health> {
-    let selects_freely = has_own_selector(app) || names::services(app).any(|(_, service)| service.selector.is_some());
+    let selects_freely =
+        has_own_selector(app, observed) || names::services(app).any(|(_, service)| service.selector.is_some());
     let mut foreign = observed.foreign.iter();
     let taken = foreign.find(|it| !observed.adoptees.is_empty() || (it.kind == DEPLOYMENT && selects_freely))?;
     let cause = match &taken.owner {
@@ -78,6 +79,12 @@ impl Adoption<'_> {
                 live.spec.selector
             ));
         }
+        if !manifest::selects(&live.spec.selector, &spec["selector"]) {
+            return Some(format!(
+                "Service {name} would select more pods than now, so set its selector to {}",
+                live.spec.selector
+            ));
+        }
         if spec["type"] != live.spec.r#type {
             return Some(format!("Service {name} has the type {}, so set that type", live.spec.r#type));
         }
@@ -95,16 +102,33 @@ impl Adoption<'_> {
         })
     }
 
+    fn serves_others(&self, kind: &Kind, object: &Value) -> bool {
+        let spec = &object["spec"];
+        if *kind == AUTOSCALER {
+            let target = &spec["scaleTargetRef"];
+            !(["Deployment", "WebApp"].contains(&text(&target["kind"])) && target["name"] == names::app(self.app))
+        } else if *kind == BUDGET {
+            !manifest::matches(&spec["selector"], self.running_labels())
+        } else {
+            // A Service that is being renamed is the app's too.
+            let is_own = |name| self.desired.services.spec(name).is_some() || self.observed.service(name).is_some();
+            let backends = manifest::backends(spec, text(&object["metadata"]["namespace"]));
+            backends.iter().any(|backend| !(backend.is_local_service && is_own(backend.name)))
+        }
+    }
+
     /// How an object that the spec does not name would work against the app, or lose its requests.
     fn conflict(&self, kind: &Kind, object: &Value) -> Option<String> {
         let (metadata, spec) = (&object["metadata"], &object["spec"]);
         let name = text(&metadata["name"]);
         let owner = items(&metadata["ownerReferences"]).first();
         let is_ours = owner.is_some_and(|owner| owner["uid"].as_str() == self.app.metadata.uid.as_deref());
-        if is_ours || self.observed.is_adoptee(kind, name) {
-            return None;
-        }
         let it = format!("{} {name}", kind.name());
+        if is_ours || self.observed.is_adoptee(kind, name) {
+            let is_taken = !is_ours && self.serves_others(kind, object);
+            return is_taken
+                .then(|| format!("{it} serves something else than this app, so give the app's another name"));
+        }
         let must_go = |does: &str, field: &str| match owner {
             Some(owner) => {
                 format!("{it} {does}, and belongs to {} {}, so delete that", text(&owner["kind"]), text(&owner["name"]))
@@ -116,8 +140,7 @@ impl Adoption<'_> {
             (!is_left).then(|| format!("{}, or annotate it with {ADOPT}=false to leave it", must_go(does, field)))
         };
         if *kind == AUTOSCALER {
-            let target = &spec["scaleTargetRef"];
-            let fights = target["kind"] == DEPLOYMENT.name() && target["name"] == names::app(self.app);
+            let fights = spec["scaleTargetRef"]["kind"] == DEPLOYMENT.name() && !self.serves_others(kind, object);
             fights.then(|| must_go("scales the Deployment", "autoscaling"))
         } else if *kind == BUDGET && manifest::matches(&spec["selector"], self.running_labels()) {
             // Two budgets on one pod make every eviction fail.
@@ -129,10 +152,7 @@ impl Adoption<'_> {
             let loses_them = !manifest::selects(&spec["selector"], self.desired.template.labels());
             loses_them.then(|| format!("{it} selects the pods by {}, so add that to spec.podLabels", spec["selector"]))
         } else if [INGRESS, ROUTE].contains(kind) {
-            let backends = manifest::backends(spec, text(&metadata["namespace"]));
-            // One that serves other apps too is not this app's.
-            let is_the_apps = !backends.is_empty()
-                && backends.iter().all(|it| it.is_local_service && self.desired.services.spec(it.name).is_some());
+            let is_the_apps = !manifest::backends(spec, "").is_empty() && !self.serves_others(kind, object);
             may_stay("leads to the app", if *kind == INGRESS { "ingress" } else { "route" }).filter(|_| is_the_apps)
         } else {
             None

@@ -4,10 +4,24 @@ use operator_core::{Child, Time};
 
 use super::{deployment::deployment, handover::Handover, routing, scaling, services::Services, template::Template};
 use crate::{
-    api::{WebApp, conditions::READY},
+    api::{WebApp, conditions::READY, reasons},
     names::{DEPLOYMENT, SERVICE},
     observed::Observed,
 };
+
+/// The reasons that an app has only once all its children exist.
+const AFTER_APPLY: [&str; 10] = [
+    reasons::AVAILABLE,
+    reasons::SUSPENDED,
+    reasons::CRASHING,
+    reasons::PROBE_FAILING,
+    reasons::IMAGE_UNAVAILABLE,
+    reasons::UNSCHEDULABLE,
+    reasons::LOAD_BALANCER_PENDING,
+    reasons::INGRESS_CLASS_MISSING,
+    reasons::GATEWAY_MISSING,
+    reasons::ROUTE_REFUSED,
+];
 
 /// What the spec asks for.
 pub(super) struct Desired {
@@ -24,12 +38,16 @@ pub(super) struct Desired {
 impl Desired {
     pub(super) fn of(app: &WebApp, observed: &Observed, now: Time) -> Self {
         let replicas_to_restore = scaling::replicas_to_restore(app, observed);
-        let replicas = match app.spec.suspended {
+        let mut replicas = match app.spec.suspended {
             Some(true) => 0,
             _ => replicas_to_restore.unwrap_or_else(|| scaling::replicas(app)),
         };
         let template = Template::of(app, observed);
         let handover = Handover::of(app, observed, &template, replicas, now);
+        if handover.is_some_and(|handover| handover != Handover::Stopping) {
+            // A lower count would stop adopted pods while they get requests.
+            replicas = replicas.max(observed.deployment.as_ref().map_or(0, |live| live.spec.replicas));
+        }
         let services = Services::of(app, observed, &template, handover);
         let (ingress, route) = (routing::ingress(app, &services), routing::route(app, &services));
         Self { replicas, replicas_to_restore, template, handover, services, ingress, route }
@@ -58,18 +76,17 @@ impl Desired {
             });
             kept.extend(published.map(|published| Child::kept(published.kind.clone(), &published.name)));
         }
-        // A Service that was renamed serves until nothing of ours leads to it, and for as long as its new name is taken.
-        let is_name_taken = observed.foreign.iter().any(|foreign| foreign.kind == SERVICE);
+        // A Service that was renamed serves until nothing of ours leads to it.
         let is_published = |name: &String| observed.published.iter().any(|published| published.services.contains(name));
         let names = observed.services.iter().map(|service| &service.metadata.name);
-        let former = names.filter(|name| self.services.spec(name).is_none() && (is_name_taken || is_published(name)));
+        let former = names.filter(|name| self.services.spec(name).is_none() && is_published(name));
         kept.extend(former.map(|name| Child::kept(SERVICE, name)));
 
         let status = app.status.as_ref().filter(|status| status.observed_generation == app.metadata.generation);
         let had_pods = status.is_some_and(|status| status.replicas > Some(0));
-        let was_ready = app.condition(READY).is_some_and(|ready| ready.is_true());
+        let were_applied = app.condition(READY).is_some_and(|ready| AFTER_APPLY.contains(&ready.reason.as_str()));
         let mark = |child: Child| {
-            let existed = was_ready || (had_pods && *child.kind() == DEPLOYMENT);
+            let existed = were_applied || (had_pods && *child.kind() == DEPLOYMENT);
             // Only what this plan has seen and checked is adopted.
             let adopts = observed.is_adoptee(child.kind(), child.name());
             child.adopting(adopts).existed(existed)

@@ -41,7 +41,7 @@ impl Handover {
         }
         let new = observed.active_pods().filter(|pod| pod.summary.template.as_deref() == Some(&template.hash));
         let has_switched = |name| observed.service(name).is_some_and(|it| it.spec.selector[APP_LABEL].is_string());
-        Some(if new.filter(|pod| pod.summary.state.ready).count() < replicas as usize {
+        Some(if new.filter(|pod| pod.summary.state.ready).count() < replicas.max(live.spec.replicas) as usize {
             Self::Starting
         } else if !names::services(app).all(|(name, _)| has_switched(name)) {
             Self::Switching

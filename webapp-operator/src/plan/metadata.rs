@@ -26,8 +26,14 @@ pub(super) fn selector(app: &WebApp, observed: &Observed) -> Value {
 }
 
 /// Whether the user has chosen the selector, by writing it or by adopting a Deployment.
-pub(super) fn has_own_selector(app: &WebApp) -> bool {
-    app.spec.selector.is_some() || app.spec.adopt == Some(true)
+pub(super) fn has_own_selector(app: &WebApp, observed: &Observed) -> bool {
+    let is_default =
+        |(key, value): (&String, &Value)| ["app", APP_LABEL].contains(&key.as_str()) && value == names::app(app);
+    let was_adopted =
+        |live: &Value| live["matchLabels"].as_object().is_none_or(|labels| !labels.iter().all(is_default));
+    app.spec.selector.is_some()
+        || app.spec.adopt == Some(true)
+        || observed.deployment.as_ref().is_some_and(|live| was_adopted(&live.spec.selector))
 }
 
 pub(super) fn child(kind: Kind, app: &WebApp, name: &str, (labels, annotations): (&Map, &Map), spec: Value) -> Child {

@@ -94,7 +94,7 @@ pub(crate) fn render(app: &WebApp) -> Rendered {
 
 fn status(app: &WebApp, observed: &Observed, url: Option<String>) -> WebAppStatus {
     let (name, live) = (names::app(app), observed.deployment.as_ref().map(|deployment| &deployment.status));
-    let selector = match metadata::has_own_selector(app) {
+    let selector = match metadata::has_own_selector(app, observed) {
         true => format!("{APP_LABEL}={name}"),
         false => format!("app={name},{APP_LABEL}={name}"),
     };
@@ -134,8 +134,10 @@ fn report_unwise(app: &WebApp, mistakes: &Mistakes, plan: &mut AppPlan) {
     if mistakes.unwise.is_empty() {
         return;
     }
-    let message = mistakes.unwise.join("; ");
-    if !holds(app, UNWISE_SETTINGS, |it| message.starts_with(&it.message)) {
+    // More would not fit into an Event.
+    let mut message = mistakes.unwise.join("; ");
+    message.truncate(message.floor_char_boundary(1000));
+    if !holds(app, UNWISE_SETTINGS, |it| it.message == message) {
         plan.events.push(Event::warning(reasons::LIKELY_MISTAKE, &message));
     }
     if plan.health.is_ready() {

@@ -52,7 +52,7 @@ pub(super) fn autoscaler(app: &WebApp) -> Option<Child> {
 pub(super) fn budget(app: &WebApp, observed: &Observed) -> Option<Child> {
     let budget = app.spec.disruption_budget.as_ref()?;
     let mut spec = json!({
-        "selector": if has_own_selector(app) { selector(app, observed) } else { default_selector(app) },
+        "selector": if has_own_selector(app, observed) { selector(app, observed) } else { default_selector(app) },
         "minAvailable": budget.min_available,
         "maxUnavailable": budget.max_unavailable,
         // A crashing app must not block the drain of a node.

@@ -124,7 +124,7 @@ fn selector(
         return json!(given);
     }
     let mut deployment = metadata::selector(app, observed);
-    let needs_our_label = match metadata::has_own_selector(app) {
+    let needs_our_label = match metadata::has_own_selector(app, observed) {
         // A Service has no expressions, and without them the labels could select more pods.
         true => !items(&deployment["matchExpressions"]).is_empty(),
         // The pods of the kubebuilder tutorial's operator, which this one can replace, lack the label.

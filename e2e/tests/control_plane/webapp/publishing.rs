@@ -62,6 +62,11 @@ async fn nothing_is_published_in_front_of_a_foreign_service() {
     assert_eq!(backend(&ns.get("Ingress", "shop").await), "web");
     ns.get("Service", "web").await;
 
+    ns.kubectl(&["create", "ingress", "other", "--rule=b.org/=admin:80"]).await;
+    let mut renamed = spec("web");
+    renamed["ingress"]["name"] = "other".into();
+    assert!(apply(&ns, renamed).await.is_stalled_by("NameTaken"));
+
     apply(&ns, spec("www")).await;
     ns.wait_gone("Service", "web").await;
     ns.delete("Service", "www").await;

@@ -136,6 +136,18 @@ fn what_is_not_carried_is_named_with_its_field() {
         ),
         (SHOP.replace("{name: web,", "{name: web, volumeMounts: [{name: a, mountPath: /a}],"), "has no volume named a"),
         (SHOP.replacen("name: shop", "name: 1.shop", 1), "left as it is, since a WebApp's metadata.name"),
+        (
+            SHOP.replace("      volumes:", "      initContainers: [busybox]\n      volumes:"),
+            "spec.initContainers[0] is \"busybox\"",
+        ),
+        (
+            SHOP.replace("[{name: http, containerPort: 8080}]", "{containerPort: 8080}"),
+            "containers[0].ports is not carried",
+        ),
+        (
+            SHOP.replace("metadata: {labels:", "metadata: {annotations: [a], labels:"),
+            "template.metadata.annotations is not carried",
+        ),
         (SHOP.replace("image: 'shop:1',", ""), "spec.image is missing"),
         (format!("{SHOP}{scaler}"), "ScaledObject a: spec.scaleTargetRef names the Deployment"),
     ] {

@@ -113,3 +113,32 @@ fn adopted_pods_stop_only_after_the_service_has_left_them() {
     assert!(!observed.deployment.as_ref().unwrap().metadata.annotations.contains_key(HANDOVER));
     assert!(plan(&shop, &observed, at(212)).health.is_ready());
 }
+
+#[test]
+fn a_lower_count_waits_until_the_adopted_pods_get_no_requests() {
+    assert_eq!(manifest(&adopter(json!({"replicas": 1})), &running(), "Deployment")["spec"]["replicas"], 2);
+}
+
+#[test]
+fn what_serves_others_is_neither_adopted_nor_widened() {
+    let mut observed = running();
+    observed.services[0].spec.selector["tier"] = "web".into();
+    assert!(blocker(&adopter(json!({})), &observed).unwrap().contains("would select more pods"));
+
+    let mut observed = running();
+    observed.adoptees.push((INGRESS, "shop".into()));
+    let spec = json!({"defaultBackend": {"service": {"name": "blog"}}});
+    observed.neighbours.push((INGRESS, json!({"metadata": {"name": "shop"}, "spec": spec})));
+    let message = blocker(&adopter(json!({"ingress": {"host": "a.org"}})), &observed).unwrap();
+    assert!(message.contains("Ingress shop serves something else"), "{message}");
+}
+
+#[test]
+fn the_adopted_selector_outlasts_adopt() {
+    let (shop, observed) = (app(json!({"disruptionBudget": {}})), Observed { adoptees: vec![], ..running() });
+    assert_eq!(
+        manifest(&shop, &observed, "PodDisruptionBudget")["spec"]["selector"],
+        json!({"matchLabels": {"run": "shop"}})
+    );
+    assert_eq!(plan(&shop, &observed, at(0)).status.selector.unwrap(), "web.novacraft.com/webapp=shop");
+}
