@@ -1,4 +1,4 @@
-# One image for each operator: its static binary, and the public CAs for S3. Builds for amd64 and arm64.
+# One image for each operator: its static binary, and the public CAs for HTTPS. Builds for amd64 and arm64.
 #   docker buildx build -f deploy/Dockerfile --target webapp-operator --platform linux/amd64,linux/arm64 .
 FROM rust:1.95-bookworm AS build
 RUN apt-get update && apt-get install -y --no-install-recommends protobuf-compiler libprotobuf-dev

@@ -63,6 +63,14 @@
   apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [get, list, watch, create, patch, delete]
+- why: Remember the revisions of an app with a release, and their trials
+  apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [list, watch, create, patch, delete]
+- why: The optional preDeploy Job
+  apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get, list, watch, create, patch, delete]
 - why: Detect changes to the ConfigMaps and Secrets that an app references
   apiGroups: [""]
   resources: [configmaps, secrets]

@@ -2,6 +2,10 @@
 # The operator may then list and watch Secrets and ConfigMaps.
 restartOnConfigChange: false
 
+# The Prometheus that the checks of releases ask, such as http://prometheus.monitoring.svc:9090. Whoever can write a
+# WebApp can then query it.
+prometheusUrl: ""
+
 image:
   repository: ghcr.io/novacraft/webapp-operator
   # Empty is the chart's appVersion.

@@ -1,7 +1,7 @@
 //! The command line. One binary is the operator, the agent in its members' pods, the worker in its Jobs, and the
 //! kubectl plugin.
 
-use std::{path::Path, process::ExitCode};
+use std::process::ExitCode;
 
 use chronosdb_api::{ChronosDB, ChronosDBBackup, ChronosDBRestore, ChronosDBUser};
 use chronosdb_protocol::{agent_args::AgentArgs, file_transfer, login};
@@ -53,10 +53,7 @@ enum Command {
 
 /// The whole program.
 pub fn main() -> ExitCode {
-    if std::env::args_os()
-        .next()
-        .is_some_and(|program| Path::new(&program).file_stem() == Some(plugin::PROGRAM.as_ref()))
-    {
+    if operator_core::plugin::is_run_as(plugin::PROGRAM) {
         return plugin::main();
     }
     let Cli { command, flags, config } = Cli::parse();

@@ -5,7 +5,7 @@ data:
     -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
     -- luacheck: read globals obj
 
-    ---@type {observedGeneration: integer?, conditions: {type: string, status: string, message: string?}[]?}
+    ---@type {observedGeneration: integer?, release: table?, conditions: {type: string, status: string, message: string?}[]?}
     local status = obj.status or {}
     if status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the operator to see this spec" }
@@ -17,9 +17,11 @@ data:
       conditions[condition.type] = condition
     end
 
+    ---@type {phase: string?}
+    local release = status.release or {}
     if conditions.Stalled.status == "True" then
       return { status = "Degraded", message = conditions.Stalled.message }
-    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" then
+    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" or release.phase == "Paused" then
       return { status = "Suspended", message = conditions.Ready.message }
     elseif conditions.Ready.status == "True" then
       return { status = "Healthy", message = conditions.Ready.message }
@@ -29,7 +31,7 @@ data:
     -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
     -- luacheck: read globals obj
 
-    ---@type {observedGeneration: integer?, conditions: {type: string, status: string, message: string?}[]?}
+    ---@type {observedGeneration: integer?, release: table?, conditions: {type: string, status: string, message: string?}[]?}
     local status = obj.status or {}
     if status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the operator to see this spec" }
@@ -41,9 +43,11 @@ data:
       conditions[condition.type] = condition
     end
 
+    ---@type {phase: string?}
+    local release = status.release or {}
     if conditions.Stalled.status == "True" then
       return { status = "Degraded", message = conditions.Stalled.message }
-    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" then
+    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" or release.phase == "Paused" then
       return { status = "Suspended", message = conditions.Ready.message }
     elseif conditions.Ready.status == "True" then
       return { status = "Healthy", message = conditions.Ready.message }
@@ -53,7 +57,7 @@ data:
     -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
     -- luacheck: read globals obj
 
-    ---@type {observedGeneration: integer?, conditions: {type: string, status: string, message: string?}[]?}
+    ---@type {observedGeneration: integer?, release: table?, conditions: {type: string, status: string, message: string?}[]?}
     local status = obj.status or {}
     if status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the operator to see this spec" }
@@ -65,9 +69,11 @@ data:
       conditions[condition.type] = condition
     end
 
+    ---@type {phase: string?}
+    local release = status.release or {}
     if conditions.Stalled.status == "True" then
       return { status = "Degraded", message = conditions.Stalled.message }
-    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" then
+    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" or release.phase == "Paused" then
       return { status = "Suspended", message = conditions.Ready.message }
     elseif conditions.Ready.status == "True" then
       return { status = "Healthy", message = conditions.Ready.message }
@@ -77,7 +83,7 @@ data:
     -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
     -- luacheck: read globals obj
 
-    ---@type {observedGeneration: integer?, conditions: {type: string, status: string, message: string?}[]?}
+    ---@type {observedGeneration: integer?, release: table?, conditions: {type: string, status: string, message: string?}[]?}
     local status = obj.status or {}
     if status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the operator to see this spec" }
@@ -89,9 +95,11 @@ data:
       conditions[condition.type] = condition
     end
 
+    ---@type {phase: string?}
+    local release = status.release or {}
     if conditions.Stalled.status == "True" then
       return { status = "Degraded", message = conditions.Stalled.message }
-    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" then
+    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" or release.phase == "Paused" then
       return { status = "Suspended", message = conditions.Ready.message }
     elseif conditions.Ready.status == "True" then
       return { status = "Healthy", message = conditions.Ready.message }
@@ -101,7 +109,7 @@ data:
     -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
     -- luacheck: read globals obj
 
-    ---@type {observedGeneration: integer?, conditions: {type: string, status: string, message: string?}[]?}
+    ---@type {observedGeneration: integer?, release: table?, conditions: {type: string, status: string, message: string?}[]?}
     local status = obj.status or {}
     if status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the operator to see this spec" }
@@ -113,9 +121,11 @@ data:
       conditions[condition.type] = condition
     end
 
+    ---@type {phase: string?}
+    local release = status.release or {}
     if conditions.Stalled.status == "True" then
       return { status = "Degraded", message = conditions.Stalled.message }
-    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" then
+    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" or release.phase == "Paused" then
       return { status = "Suspended", message = conditions.Ready.message }
     elseif conditions.Ready.status == "True" then
       return { status = "Healthy", message = conditions.Ready.message }
@@ -125,7 +135,7 @@ data:
     -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
     -- luacheck: read globals obj
 
-    ---@type {observedGeneration: integer?, conditions: {type: string, status: string, message: string?}[]?}
+    ---@type {observedGeneration: integer?, release: table?, conditions: {type: string, status: string, message: string?}[]?}
     local status = obj.status or {}
     if status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the operator to see this spec" }
@@ -137,9 +147,11 @@ data:
       conditions[condition.type] = condition
     end
 
+    ---@type {phase: string?}
+    local release = status.release or {}
     if conditions.Stalled.status == "True" then
       return { status = "Degraded", message = conditions.Stalled.message }
-    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" then
+    elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" or release.phase == "Paused" then
       return { status = "Suspended", message = conditions.Ready.message }
     elseif conditions.Ready.status == "True" then
       return { status = "Healthy", message = conditions.Ready.message }

@@ -1,7 +1,7 @@
 -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
 -- luacheck: read globals obj
 
----@type {observedGeneration: integer?, conditions: {type: string, status: string, message: string?}[]?}
+---@type {observedGeneration: integer?, release: table?, conditions: {type: string, status: string, message: string?}[]?}
 local status = obj.status or {}
 if status.observedGeneration ~= obj.metadata.generation then
   return { status = "Progressing", message = "Waiting for the operator to see this spec" }
@@ -13,9 +13,11 @@ for _, condition in ipairs(status.conditions or {}) do
   conditions[condition.type] = condition
 end
 
+---@type {phase: string?}
+local release = status.release or {}
 if conditions.Stalled.status == "True" then
   return { status = "Degraded", message = conditions.Stalled.message }
-elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" then
+elseif obj.spec.paused or obj.spec.suspended or status.phase == "Hibernated" or release.phase == "Paused" then
   return { status = "Suspended", message = conditions.Ready.message }
 elseif conditions.Ready.status == "True" then
   return { status = "Healthy", message = conditions.Ready.message }

@@ -17,6 +17,7 @@ mod object;
 pub mod programs;
 mod release;
 mod report;
+mod trials;
 mod waiting;
 
 pub use cluster::Cluster;

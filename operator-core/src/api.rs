@@ -221,6 +221,12 @@ impl Api {
         self.write(Method::PATCH, path, content_type, serde_json::to_vec(body)?).await
     }
 
+    /// A server-side apply that fails with 409 if it would change a field that somebody else has written.
+    pub(crate) async fn apply_unforced(&self, kind: &Kind, key: &Key, body: &Value) -> Result<String, ApiError> {
+        let path = format!("{}?fieldManager={}", kind.object_path(key), self.manager);
+        self.write(Method::PATCH, path, APPLY, serde_json::to_vec(body)?).await
+    }
+
     /// The object that a server-side apply would leave. Nothing is stored.
     pub(crate) async fn try_apply(&self, kind: &Kind, key: &Key, body: &Value) -> Result<Value, ApiError> {
         let path = format!("{}?fieldManager={}&force=true&dryRun=All", kind.object_path(key), self.manager);

@@ -22,6 +22,7 @@ mod leader;
 mod metrics;
 mod object;
 mod operator;
+pub mod plugin;
 pub mod pod;
 mod program;
 pub mod quantity;

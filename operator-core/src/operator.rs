@@ -198,7 +198,8 @@ impl Triggers {
         self.listen_to_changes(cache, true, move |change| affected(change.old.as_deref(), change.new.as_deref()))
     }
 
-    fn trigger(&self, key: Key) {
+    /// Reconciles a resource, if it exists. For news that comes from no watch.
+    pub fn trigger(&self, key: Key) {
         if self.resources.get(&key).is_some() {
             self.queue.add(key, Trigger::Change);
         }

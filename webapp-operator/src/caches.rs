@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use operator_core::{Api, Cache, Failure, Key, Kind, Object, Operator, Owner, Ownership};
+use operator_core::{Api, Cache, Child, Failure, Key, Kind, Meta, Object, Operator, Owner, Ownership, Patch, Time};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     api::WebApp,
     manifest,
-    names::{self, AUTOSCALER, BUDGET, DEPLOYMENT, INGRESS, ROUTE, SERVICE},
+    names::{self, AUTOSCALER, BUDGET, DEPLOYMENT, DRAINED, INGRESS, JOB, ROUTE, SERVICE},
     observed::{Foreign, Observed, Published},
 };
 
@@ -22,22 +22,24 @@ pub(crate) struct Caches {
     routes: Cache,
     autoscalers: Cache,
     budgets: Cache,
+    jobs: Cache,
 }
 
 impl Caches {
     pub(crate) fn watch(operator: &mut Operator) -> Self {
-        let [deployments, services, ingresses, autoscalers, budgets] =
-            [DEPLOYMENT, SERVICE, INGRESS, AUTOSCALER, BUDGET].map(|kind| operator.cache(operator.managed(kind)));
+        let [deployments, services, ingresses, autoscalers, budgets, jobs] =
+            [DEPLOYMENT, SERVICE, INGRESS, AUTOSCALER, BUDGET, JOB].map(|kind| operator.cache(operator.managed(kind)));
         let routes = operator.cache(operator.managed(ROUTE).optional());
-        Self { api: operator.api(), deployments, services, ingresses, routes, autoscalers, budgets }
+        Self { api: operator.api(), deployments, services, ingresses, routes, autoscalers, budgets, jobs }
     }
 
-    pub(crate) fn all(&self) -> [&Cache; 6] {
-        [&self.deployments, &self.services, &self.ingresses, &self.routes, &self.autoscalers, &self.budgets]
+    pub(crate) fn all(&self) -> [&Cache; 7] {
+        [&self.deployments, &self.services, &self.ingresses, &self.routes, &self.autoscalers, &self.budgets, &self.jobs]
     }
 
-    /// An observation of the app's children, and of what has their names.
-    pub(crate) async fn children(&self, app: &WebApp) -> Result<Observed, Failure> {
+    /// An observation of the app's children, and of what has their names. With `needs_template`, it has the live
+    /// Deployment's.
+    pub(crate) async fn children(&self, app: &WebApp, needs_template: bool) -> Result<Observed, Failure> {
         let (spec, key) = (&app.spec, Key::of(app));
         let observed = Observed { lacks_gateway_api: !self.routes.is_served(), ..Observed::default() };
         let mut search = Search { api: &self.api, app, observed };
@@ -49,9 +51,8 @@ impl Caches {
 
         let deployment = search.find(&self.deployments, DEPLOYMENT, names::app(app), adopts || selects_freely).await?;
         search.observed.deployment = decode(&deployment)?;
-        if search.observed.is_adoptee(&DEPLOYMENT, names::app(app)) {
-            search.observed.adopted_template =
-                decode::<Value>(&deployment)?.map(|mut it| it["spec"]["template"].take());
+        if needs_template || adopts {
+            search.observed.live_template = decode::<Value>(&deployment)?.map(|mut it| it["spec"]["template"].take());
         }
         for (name, _) in names::services(app) {
             let service = search.find(&self.services, SERVICE, name, adopts || publishes).await?;
@@ -89,10 +90,36 @@ impl Caches {
                 });
             }
         }
+        let ours_or_orphaned = |cache: &Cache| {
+            cache
+                .of(&key)
+                .into_iter()
+                .filter(|it| !it.meta.deleting && (it.meta.owner.is_none() || is_owned_by(app, it)))
+        };
+        let mut others = ours_or_orphaned(&self.deployments).filter(|it| it.meta.key != key);
+        if let Some(canary) = others.find(|it| *it.meta.key.name == names::canary(app)) {
+            observed.release.canary = Some((canary.meta.clone(), canary.decode()?));
+        }
+        observed.release.jobs = ours_or_orphaned(&self.jobs).map(|job| job.decode()).collect::<Result<_, _>>()?;
+        if app.spec.release.is_some() || observed.release.canary.is_some() {
+            for (kind, cache) in [(DEPLOYMENT, &self.deployments), (SERVICE, &self.services), (JOB, &self.jobs)] {
+                let is_of_release = |name: &str| kind == JOB || name == names::canary(app);
+                let orphans =
+                    ours_or_orphaned(cache).filter(|it| it.meta.owner.is_none() && is_of_release(&it.meta.key.name));
+                observed.release.orphans.extend(orphans.map(|orphan| Child::kept(kind.clone(), &orphan.meta.key.name)));
+            }
+        }
         if !observed.adoptees.is_empty() {
             observed.neighbours = self.neighbours(&key.namespace).await?;
         }
         Ok(observed)
+    }
+
+    /// Says when a canary may be deleted.
+    pub(crate) async fn mark_drained(&self, canary: &Meta, at: Time) -> Result<(), Failure> {
+        let metadata = json!({"uid": canary.uid, "annotations": {DRAINED: at}});
+        self.deployments.patch(&canary.key, &Patch::Merge(json!({"metadata": metadata}))).await?;
+        Ok(())
     }
 
     async fn neighbours(&self, namespace: &str) -> Result<Vec<(Kind, Value)>, Failure> {

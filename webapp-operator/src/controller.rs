@@ -3,18 +3,20 @@
 use std::time::Duration;
 
 use chrono::Utc;
-use operator_core::{Api, Cache, Context, Controller, Failure, Key, Kind, Operator, Plan, Time, Watch};
+use operator_core::{Api, Cache, Context, Controller, Failure, Key, Kind, Object, Operator, Plan, Time, Watch};
 
 use crate::{
     api::{WebApp, WebAppStatus, conditions},
     caches::Caches,
+    checks::Sampler,
     configuration::ConfigWatcher,
     gateways::Gateways,
     kubelet,
-    names::APP_LABEL,
+    names::{self, APP_LABEL},
     observed::{Observed, Pod},
     plan::{self, Step},
     replica_sets,
+    revision_store::RevisionStore,
     settings::Settings,
 };
 
@@ -23,13 +25,19 @@ pub fn setup(operator: &mut Operator, settings: Settings) {
     let caches = Caches::watch(operator);
     let pods = operator.summaries(Watch::all(Kind::new("v1", "Pod", "pods")).labelled(APP_LABEL).indexed_by(APP_LABEL));
     let configuration = settings.restart_on_config_change.then(|| ConfigWatcher::watch(operator));
+    let (api, revisions, sampler) =
+        (operator.api(), RevisionStore::watch(operator), Sampler::new(settings.prometheus_url.0));
 
-    let apps = WebApps { api: operator.api(), caches, pods, gateways: Gateways::new(operator.api()), configuration };
+    let apps = WebApps { gateways: Gateways::new(api.clone()), api, caches, pods, revisions, sampler, configuration };
     let triggers = operator.add(apps.clone());
     for children in apps.caches.all() {
         triggers.owns(children);
     }
-    triggers.follows(&apps.pods);
+    triggers.follows(&apps.revisions.0).watches(&apps.pods, |pod: &Object<Pod>| {
+        let app = pod.summary.guest.as_ref().map(|guest| &*guest.app).or(pod.meta.instance.as_deref());
+        app.map(|app| pod.meta.key.sibling(app))
+    });
+    apps.sampler.trigger(&triggers);
     apps.configuration.inspect(|configuration| configuration.trigger(&triggers));
 }
 
@@ -39,6 +47,8 @@ struct WebApps {
     caches: Caches,
     gateways: Gateways,
     pods: Cache<Pod>,
+    revisions: RevisionStore,
+    sampler: Sampler,
     configuration: Option<ConfigWatcher>,
 }
 
@@ -54,9 +64,19 @@ impl Controller for WebApps {
 
     async fn observe(&self, app: &WebApp) -> Result<Observed, Failure> {
         let key = Key::of(app);
-        let mut observed = self.caches.children(app).await?;
+        let revisions = self.revisions.observe(app)?;
+        let mut observed = self.caches.children(app, app.spec.release.is_some() && revisions.is_empty()).await?;
+        observed.release.revisions = revisions;
+        observed.release.samples = self.sampler.observe(&key, &plan::check_ids(app, &observed));
+        observed.release.has_prometheus = self.sampler.has_prometheus();
         observed.configuration = self.configuration.as_ref().and_then(|configuration| configuration.observe(app));
-        observed.pods = self.pods.of(&key);
+        (observed.pods, observed.release.pods) =
+            self.pods.of(&key).into_iter().partition(|pod| pod.summary.guest.is_none());
+        if app.spec.release.is_some() || observed.release.canary.is_some() {
+            observed.release.pods.extend(self.pods.of(&key.sibling(&names::isolated(app))));
+        }
+        observed.route_changed =
+            observed.route.as_ref().map(|it| self.gateways.asked_since(&key, it.metadata.generation));
         // These requests only explain a failure, so the app is reconciled even if they fail.
         if plan::needs_rejections(&observed) {
             observed.rejections = replica_sets::rejections(&self.api, &key).await.ok();
@@ -80,12 +100,27 @@ impl Controller for WebApps {
         plan::plan(app, observed, now)
     }
 
-    async fn act(&self, _: &WebApp, Step::Scale(replicas): Step, context: &Context<'_>) -> Result<(), Failure> {
-        context.scale(replicas).await.map_err(|failure| failure.during("set spec.replicas for the autoscaler"))?;
-        Err(Failure::wait(Duration::from_secs(1), "waiting for the new replica count to reach the operator's cache"))
+    async fn act(&self, app: &WebApp, step: Step, context: &Context<'_>) -> Result<(), Failure> {
+        match step {
+            Step::Scale(replicas) => {
+                context
+                    .scale(replicas)
+                    .await
+                    .map_err(|failure| failure.during("set spec.replicas for the autoscaler"))?;
+                let message = "waiting for the new replica count to reach the operator's cache";
+                return Err(Failure::wait(Duration::from_secs(1), message));
+            }
+            Step::Revise(write) => self.revisions.write(app, &write, context).await?,
+            Step::Announce(event) => context.publish(event).await,
+            Step::MarkDrained(canary, at) => self.caches.mark_drained(&canary, at).await?,
+            Step::Sample(id, probe) => self.sampler.start(Key::of(app), id, probe),
+        }
+        Ok(())
     }
 
     fn forget(&self, app: &Key) {
+        self.gateways.forget(app);
+        self.sampler.forget(app);
         self.configuration.as_ref().inspect(|configuration| configuration.forget(app));
     }
 }

@@ -7,7 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use operator_core::{Api, Key, Kind};
+use chrono::Utc;
+use operator_core::{Api, Key, Kind, Time};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 
@@ -22,11 +23,27 @@ const REMEMBER: Duration = Duration::from_secs(60);
 pub(crate) struct Gateways {
     api: Api,
     not_missing: Arc<Mutex<HashMap<Key, Instant>>>,
+    /// The generation of each app's route, and when it was first seen.
+    routes: Arc<Mutex<HashMap<Key, (i64, Time)>>>,
 }
 
 impl Gateways {
     pub(crate) fn new(api: Api) -> Self {
-        Self { api, not_missing: Arc::default() }
+        Self { api, not_missing: Arc::default(), routes: Arc::default() }
+    }
+
+    /// Since when the Gateways have had this generation of the app's route to answer for, as far as this process knows.
+    pub(crate) fn asked_since(&self, app: &Key, generation: i64) -> Time {
+        let (mut routes, now) = (self.routes.lock(), (generation, Utc::now()));
+        let known = routes.entry(app.clone()).or_insert(now);
+        if known.0 != generation {
+            *known = now;
+        }
+        known.1
+    }
+
+    pub(crate) fn forget(&self, app: &Key) {
+        self.routes.lock().remove(app);
     }
 
     pub(crate) async fn lacks_class(&self, name: &str) -> bool {

@@ -4,6 +4,7 @@
 
 pub mod api;
 mod caches;
+mod checks;
 mod cli;
 mod configuration;
 mod controller;
@@ -14,7 +15,11 @@ mod manifest;
 mod names;
 mod observed;
 mod plan;
+mod plugin;
+mod release;
 mod replica_sets;
+mod revision;
+mod revision_store;
 mod settings;
 
 pub use api::crds;

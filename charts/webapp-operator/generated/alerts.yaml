@@ -11,6 +11,25 @@ groups:
     for: 5m
     labels:
       severity: critical
+  - alert: WebAppReleaseFailed
+    annotations:
+      summary: >-
+        A release of WebApp {{ $labels.namespace }}/{{ $labels.name }} has failed its
+        trial ({{ $labels.phase }}).
+    expr: >-
+      max by (namespace, name, phase)
+      (webapp_release_phase{phase=~"Failed|RolledBack"}) == 1
+    labels:
+      severity: warning
+  - alert: WebAppReleasePaused
+    annotations:
+      summary: >-
+        A release of WebApp {{ $labels.namespace }}/{{ $labels.name }} has waited a day
+        to be promoted.
+    expr: max by (namespace, name) (webapp_release_phase{phase="Paused"}) == 1
+    for: 24h
+    labels:
+      severity: warning
   - alert: WebAppOperatorDown
     annotations:
       summary: Prometheus gets no metrics from webapp-operator. It may be down.
@@ -42,7 +61,9 @@ groups:
       summary: >-
         WebApp {{ $labels.namespace }}/{{ $labels.name }} is stalled and needs a manual
         fix. Its Stalled condition gives the cause.
-    expr: max by (namespace, name) (webapp_stalled) == 1
+    expr: >-
+      max by (namespace, name) (webapp_stalled) == 1 unless max by (namespace, name)
+      (webapp_release_phase{phase=~"Failed|RolledBack"})
     for: 10m
     labels:
       severity: warning
@@ -53,7 +74,8 @@ groups:
         minutes.
     expr: >-
       max by (namespace, name) (webapp_ready) == 0 unless max by (namespace, name)
-      (webapp_stalled) == 1
+      (webapp_stalled) == 1 unless max by (namespace, name)
+      (webapp_release_phase{phase=~"Canary|Paused|Watching"})
     for: 30m
     labels:
       severity: warning

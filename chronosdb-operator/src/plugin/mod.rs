@@ -10,17 +10,17 @@ mod overview;
 mod report;
 mod requests;
 mod session;
-mod table;
 mod users;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use operator_core::plugin::Connection;
 
 use self::{
     requests::{BackupOptions, RestoreOptions},
-    session::{Connection, Session},
+    session::Session,
 };
 
 /// The name by which kubectl finds the plugin.

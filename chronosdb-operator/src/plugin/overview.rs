@@ -20,12 +20,12 @@ use clap::Args;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use operator_core::Time;
+use operator_core::plugin::{Output, table, titled};
 use serde::Serialize;
 
 use super::{
     ctl,
     session::{Session, Which},
-    table::{Output, table, titled},
 };
 use crate::state::backup_summary::BackupSummary;
 

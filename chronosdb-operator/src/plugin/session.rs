@@ -1,29 +1,11 @@
 //! The plugin's connection to the cluster, and the database that a command is about.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result, bail};
 use chronosdb_api::ChronosDB;
 use clap::Args;
-use kube::{
-    Api, Client, Config, ResourceExt,
-    config::{KubeConfigOptions, Kubeconfig},
-    core::NamespaceResourceScope,
-};
+use kube::{Api, Client, ResourceExt, core::NamespaceResourceScope};
+use operator_core::plugin::{Connection, resource_name};
 use tokio::process::Command;
-
-#[derive(Args, Clone)]
-pub struct Connection {
-    /// The namespace. Default: the context's
-    #[arg(short, long, global = true)]
-    pub namespace: Option<String>,
-    /// The kubeconfig context to use
-    #[arg(long, global = true)]
-    pub context: Option<String>,
-    /// The kubeconfig file to use
-    #[arg(long, global = true, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
-}
 
 #[derive(Args)]
 pub struct Which {
@@ -34,10 +16,8 @@ pub struct Which {
 
 /// Takes `orders`, and also `cdb/orders` and the other forms that kubectl takes and prints.
 pub fn database_name(text: &str) -> Result<String, &'static str> {
-    let (kind, name) = text.split_once('/').unwrap_or(("cdb", text));
-    let kind = kind.split('.').next().unwrap_or_default().to_lowercase();
-    let is_database = matches!(&*kind, "cdb" | "chronosdb" | "chronosdbs") && !name.contains('/');
-    is_database.then(|| name.into()).ok_or("give the name of a ChronosDB, and its namespace with -n")
+    let name = resource_name(text, &["cdb", "chronosdb", "chronosdbs"]);
+    name.map(Into::into).ok_or("give the name of a ChronosDB, and its namespace with -n")
 }
 
 pub struct Session {
@@ -48,14 +28,8 @@ pub struct Session {
 
 impl Session {
     pub async fn open(connection: Connection) -> Result<Self> {
-        let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
-        let config = match &connection.kubeconfig {
-            Some(file) => Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
-            None if connection.context.is_some() => Config::from_kubeconfig(&options).await?,
-            None => Config::infer().await?,
-        };
-        let namespace = connection.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-        Ok(Self { client: config.try_into()?, namespace, connection })
+        let (client, namespace) = connection.open().await.map_err(anyhow::Error::from_boxed)?;
+        Ok(Self { client, namespace, connection })
     }
 
     pub fn api<K: kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {

@@ -14,13 +14,13 @@ use chronosdb_etcd::{
 use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::{Api, ResourceExt, api::ListParams};
+use operator_core::plugin::{Output, titled};
 use operator_core::{Key, conditions::current};
 use serde::Serialize;
 
 use super::{
     ctl,
     session::{Session, Which},
-    table::{Output, titled},
 };
 use crate::state::names::Names;
 

@@ -12,16 +12,20 @@ const PANELS_PER_ROW: usize = 3;
 
 /// A Prometheus rule file.
 pub fn alerts(operator: Operator) -> Value {
-    json!({"groups": [{"name": operator.name(), "rules": parts(operator, "alerts", &[family(operator), "common"])}]})
+    json!({"groups": [{"name": operator.name(), "rules": parts(operator, "alerts", rule_parts(operator))}]})
 }
 
 /// The `tests` of a file for `promtool test rules`.
 pub fn alert_tests(operator: Operator) -> Vec<Value> {
-    parts(operator, "tests", &[family(operator), "common"])
+    parts(operator, "tests", rule_parts(operator))
 }
 
 pub fn dashboard(operator: Operator) -> Value {
-    let names: &[_] = if operator == Operator::ChronosDb { &["database", "common"] } else { &["common"] };
+    let names: &[_] = match operator {
+        Operator::WebApp => &["release", "common"],
+        Operator::PodSet => &["common"],
+        Operator::ChronosDb => &["database", "common"],
+    };
     let source = json!({"type": "prometheus", "uid": "${datasource}"});
     let (mut panels, mut y) = (Vec::new(), 0);
     for row in parts(operator, "dashboards", names) {
@@ -65,11 +69,18 @@ fn panel(panel: &Value, source: &Value, x: usize, y: usize) -> Value {
     })
 }
 
-fn family(operator: Operator) -> &'static str {
+fn rule_parts(operator: Operator) -> &'static [&'static str] {
     match operator {
-        Operator::WebApp | Operator::PodSet => "workload",
-        Operator::ChronosDb => "database",
+        Operator::WebApp => &["workload", "release", "common"],
+        Operator::PodSet => &["workload", "common"],
+        Operator::ChronosDb => &["database", "common"],
     }
+}
+
+/// Keeps a common alert quiet for a WebApp whose release is in one of these phases.
+fn unless_release_is(operator: Operator, phases: &str) -> String {
+    let clause = format!(r#" unless max by (namespace, name) (webapp_release_phase{{phase=~"{phases}"}})"#);
+    if operator == Operator::WebApp { clause } else { String::new() }
 }
 
 fn prefix(operator: Operator) -> String {
@@ -81,6 +92,8 @@ fn parts(operator: Operator, folder: &str, names: &[&str]) -> Vec<Value> {
     let part = |name| {
         let text = read(&format!("deploy/monitoring/{folder}/{name}.yaml"));
         let text = text.replace("<Kind>", operator.kind()).replace("<prefix>", &prefix(operator));
+        let text = text.replace("<unless-failed-release>", &unless_release_is(operator, "Failed|RolledBack"));
+        let text = text.replace("<unless-on-trial>", &unless_release_is(operator, "Canary|Paused|Watching"));
         document(&text.replace("<operator>", operator.name())).items().to_vec()
     };
     names.iter().flat_map(part).collect()

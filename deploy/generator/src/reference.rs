@@ -16,6 +16,7 @@ const KUBERNETES_TYPES: &[&str] = &[
     "envFrom",
     "extraContainers",
     "hostAliases",
+    "httpHeaders",
     "imagePullSecrets",
     "initContainers",
     "lifecycle",

@@ -18,12 +18,12 @@
   labels: {severity: warning}
   annotations: {summary: "More than half of the {{ $labels.controller }} controller's reconciles fail."}
 - alert: <Kind>Stalled
-  expr: max by (namespace, name) (<prefix>_stalled) == 1
+  expr: max by (namespace, name) (<prefix>_stalled) == 1<unless-failed-release>
   for: 10m
   labels: {severity: warning}
   annotations: {summary: "<Kind> {{ $labels.namespace }}/{{ $labels.name }} is stalled and needs a manual fix. Its Stalled condition gives the cause."}
 - alert: <Kind>NotReady
-  expr: max by (namespace, name) (<prefix>_ready) == 0 unless max by (namespace, name) (<prefix>_stalled) == 1
+  expr: max by (namespace, name) (<prefix>_ready) == 0 unless max by (namespace, name) (<prefix>_stalled) == 1<unless-on-trial>
   for: 30m
   labels: {severity: warning}
   annotations: {summary: "<Kind> {{ $labels.namespace }}/{{ $labels.name }} has not been ready for 30 minutes."}

@@ -53,5 +53,5 @@ fn running(pod: &Value) -> Value {
         })
     };
     let containers: Vec<_> = pod["spec"]["containers"].items().iter().map(container).collect();
-    json!({"status": {"phase": "Running", "startTime": now, "conditions": conditions, "containerStatuses": containers}})
+    json!({"status": {"phase": "Running", "podIP": "127.0.0.1", "startTime": now, "conditions": conditions, "containerStatuses": containers}})
 }

@@ -278,6 +278,9 @@ async fn argo_cd_reads_health_from_the_conditions() {
         (json!({}), with("Stalled"), "Degraded"),
         (json!({"paused": true}), with("Ready"), "Suspended"),
         (json!({}), json!({"observedGeneration": 2, "phase": "Hibernated"}), "Suspended"),
+        (json!({"suspended": true}), with("Ready"), "Suspended"),
+        (json!({}), json!({"observedGeneration": 2, "release": {"phase": "Paused"}}), "Suspended"),
+        (json!({}), json!({"observedGeneration": 2, "release": {"phase": "Watching"}}), "Progressing"),
     ] {
         let object = lua(&json!({"metadata": {"generation": 2}, "spec": spec, "status": status}));
         let program =

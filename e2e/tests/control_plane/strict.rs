@@ -86,7 +86,8 @@ async fn a_webapp_names_each_rule_that_it_breaks_and_its_labels_roll_no_pod() {
     let ns = namespace().await;
     let (_operator, _kubelet) = (ns.operator(Operator::WebApp).start().await, ns.run_kubelet());
     let mut whole = strict::webapp_spec();
-    (whole["disruptionBudget"], whole["ingress"]) = (json!({}), json!({"host": "shop.example.com"}));
+    (whole["disruptionBudget"], whole["ingress"]) =
+        (json!({}), json!({"host": "shop.example.com", "assumeServed": true}));
     whole["autoscaling"] = json!({"maxReplicas": 2});
     for (missing, words) in [
         ("labels", "the label team is required"),

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::{
     Child, Ownership, digest, drift, managers,
-    update::{ADOPTED, APPLIED, Update, WRITTEN_DIRECTLY, applied, direct_writer},
+    update::{ADOPTED, APPLIED, Update, WRITTEN_DIRECTLY, Written, applied, direct_writer},
 };
 use crate::{
-    Cache, Context, Event, Failure, INSTANCE, Kind, MANAGED_BY, Meta, OWNER_LABEL, Object, Owner, Patch, reasons,
+    Cache, Context, Event, Failure, INSTANCE, Key, Kind, MANAGED_BY, Meta, OWNER_LABEL, Object, Owner, Patch, reasons,
 };
 
 /// Children that still differed from the plan right after we applied them, because an admission webhook or policy
@@ -46,7 +46,7 @@ impl<'a> Children<'a> {
     /// Applies and prunes. One child's failure does not stop the others. The most severe failure is returned.
     pub(crate) async fn converge(&mut self, children: &'a [Child]) -> Result<(), Failure> {
         let (mut failures, mut refused) = (Vec::new(), Vec::new());
-        for child in children.iter().filter(|child| !child.kept) {
+        for child in children {
             if let Err(failure) = self.apply(child).await {
                 refused
                     .extend([reasons::NAME_TAKEN, reasons::REJECTED].contains(&failure.reason).then_some(&child.kind));
@@ -80,12 +80,15 @@ impl<'a> Children<'a> {
     async fn apply(&mut self, child: &'a Child) -> Result<(), Failure> {
         let cache = self.cache(&child.kind)?.clone();
         let key = self.context.resource.key.sibling(child.name());
+        if child.kept {
+            return self.own_again(&cache, &key).await;
+        }
         let mut desired = self.complete(child);
         if let Some(live) = cache.get(&key) {
             return self.update(&cache, child, desired, &live).await;
         }
         // An admission webhook may refuse the create because of the very object that is to be adopted.
-        if child.adopts
+        if child.adopts == Some(true)
             && let Some(live) = cache.fetch(&key).await?
         {
             return self.label(&cache, child, &desired, &live).await;
@@ -106,6 +109,20 @@ impl<'a> Children<'a> {
             },
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// Becomes the owner of an orphan of ours, so that it can be pruned, and goes with the resource.
+    async fn own_again(&mut self, cache: &Cache, key: &Key) -> Result<(), Failure> {
+        let Some(live) = cache.get(key).filter(|live| live.meta.owner.is_none() && !live.meta.deleting) else {
+            return Ok(());
+        };
+        if self.ownership(&live.decode()?) == Ownership::Orphan {
+            self.context.confirm_resource().await?;
+            let metadata = json!({"uid": live.meta.uid, "ownerReferences": [self.context.owner_reference()]});
+            cache.patch(key, &Patch::Merge(json!({"metadata": metadata}))).await?;
+            self.wrote = true;
+        }
+        Ok(())
     }
 
     async fn report_drift(&self, child: &Child, what: &str) {
@@ -163,9 +180,11 @@ impl<'a> Children<'a> {
             self.wrote = true;
             return Ok(());
         }
-        let result = Update { api: self.context.api, cache, live, found: &found }.write(guarded).await?;
-        if applied(&found) == applied(&desired) && live.meta.owner.is_some() {
-            let corrected = drift::corrected(&desired, &found, &result.decode()?);
+        let update = Update { api: self.context.api, cache, live, found: &found, existed: child.existed };
+        let Written { object: result, was_drift } = update.write(guarded).await?;
+        if was_drift && live.meta.owner.is_some() {
+            let mut corrected = drift::corrected(&desired, &found, &result.decode()?);
+            corrected.retain(|path| !path.contains("novacraft.com/"));
             if !corrected.is_empty() {
                 self.report_drift(child, &format!("was edited, and has been put back: {}", corrected.join(", "))).await;
             }
@@ -196,9 +215,7 @@ impl<'a> Children<'a> {
 
     /// Fails unless the object is ours, or may become ours.
     async fn check_ownership(&self, child: &Child, live: &Meta, found: &Value) -> Result<Ownership, Failure> {
-        let Context { api, kind, resource } = self.context;
-        let owner = Owner { kind: kind.name().into(), name: (*resource.key.name).into(), uid: resource.uid.clone() };
-        let ownership = Ownership::of(&found["metadata"], api.operator(), &owner);
+        let ownership = self.ownership(found);
         let taken = |by: &str| {
             let message = format!("it exists and belongs to {by}; delete it or use another name");
             Err(Failure::stalled(reasons::NAME_TAKEN, message))
@@ -210,11 +227,24 @@ impl<'a> Children<'a> {
             Ownership::Leftover => Err(Failure::stale(
                 "it belongs to a deleted resource of the same name; waiting for it to be garbage-collected",
             )),
-            Ownership::Ownerless if child.adopts && !live.deleting => self.context.confirm_resource().await,
+            Ownership::Ownerless if child.adopts == Some(true) && !live.deleting => {
+                self.context.confirm_resource().await
+            }
+            Ownership::Ownerless if child.adopts == Some(false) => {
+                let message =
+                    "it exists and belongs to something else; use another name, or set spec.adopt to take it over";
+                Err(Failure::stalled(reasons::NAME_TAKEN, message))
+            }
             Ownership::Ownerless => taken("something else"),
             Ownership::Foreign(owner) => taken(owner),
         }?;
         Ok(ownership)
+    }
+
+    fn ownership(&self, found: &Value) -> Ownership {
+        let Context { api, kind, resource } = self.context;
+        let owner = Owner { kind: kind.name().into(), name: (*resource.key.name).into(), uid: resource.uid.clone() };
+        Ownership::of(&found["metadata"], api.operator(), &owner)
     }
 
     /// The children that earlier plans applied and this one does not list.

@@ -23,7 +23,8 @@ pub struct Child {
     manifest: Value,
     once: bool,
     kept: bool,
-    adopts: bool,
+    /// `None` for a resource that has no way to ask for it.
+    adopts: Option<bool>,
     existed: bool,
 }
 
@@ -38,7 +39,7 @@ impl Child {
         drop_nulls(&mut manifest);
         manifest["apiVersion"] = kind.api_version.as_ref().into();
         manifest["kind"] = kind.name.as_ref().into();
-        Self { kind, manifest, once: false, kept: false, adopts: false, existed: false }
+        Self { kind, manifest, once: false, kept: false, adopts: None, existed: false }
     }
 
     /// Creates the child if it is missing, and never changes it. For kinds that are immutable, such as Jobs.
@@ -46,15 +47,15 @@ impl Child {
         Self { once: true, ..self }
     }
 
-    /// A child that is neither created, changed nor deleted.
+    /// A child that is neither created, changed nor deleted. If it is an orphan, it gets its owner back.
     pub fn kept(kind: Kind, name: &str) -> Self {
         Self { kept: true, ..Self::from_json(kind, serde_json::json!({"metadata": {"name": name}})) }
     }
 
     /// Takes over an object of this name that has no owner, with the fields of those who wrote its spec. For users who
-    /// have asked for that.
+    /// have asked for that with `spec.adopt`. Otherwise the message about a name that is taken suggests it.
     pub fn adopting(self, adopts: bool) -> Self {
-        Self { adopts, ..self }
+        Self { adopts: Some(adopts), ..self }
     }
 
     /// Says that the child is known to have existed, so that creating it corrects drift, and leaves an Event.

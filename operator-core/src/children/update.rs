@@ -22,10 +22,19 @@ pub(super) struct Update<'a> {
     pub(super) live: &'a Object,
     /// `live`, decoded.
     pub(super) found: &'a Value,
+    /// Whether the child is known to have matched an earlier plan.
+    pub(super) existed: bool,
+}
+
+pub(super) struct Written {
+    pub(super) object: Object,
+    /// Whether somebody else had caused the difference, and not a new plan.
+    pub(super) was_drift: bool,
 }
 
 impl Update<'_> {
-    pub(super) async fn write(&self, desired: Value) -> Result<Object, Failure> {
+    pub(super) async fn write(&self, desired: Value) -> Result<Written, Failure> {
+        let mut was_drift = applied(self.found) == applied(&desired);
         let marks = &self.found["metadata"]["annotations"];
         if marks[ADOPTED].is_string() {
             self.merge_field_managers(Takeover::FormerManagers).await?;
@@ -34,9 +43,23 @@ impl Update<'_> {
         }
         let mut distinct = desired.clone();
         if duplicates::remove(&mut distinct["spec"]) {
-            return self.write_with_duplicates(&desired, distinct).await;
+            return Ok(Written { object: self.write_with_duplicates(&desired, distinct).await?, was_drift });
         }
-        let apply = Patch::Apply(distinct);
+        // `kubectl rollout undo` puts an earlier hash back too, which looks like a new plan. Only its writer tells.
+        if self.existed && !was_drift {
+            match self.api.apply_unforced(self.cache.kind(), self.key(), &distinct).await {
+                Ok(object) => return Ok(Written { object: self.cache.record_write(&object)?, was_drift }),
+                Err(error) if matches!(error.code(), Some(409 | 422)) => {
+                    was_drift = error.code() == Some(409) && error.to_string().contains(APPLIED)
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(Written { object: self.apply(desired).await?, was_drift })
+    }
+
+    async fn apply(&self, desired: Value) -> Result<Object, Failure> {
+        let apply = Patch::Apply(desired.clone());
         match self.cache.patch(self.key(), &apply).await {
             // An apply is merged with what others wrote. The result can be invalid although the plan is valid: two
             // ports with one name, or a probe with two handlers.

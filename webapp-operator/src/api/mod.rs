@@ -4,6 +4,7 @@ mod address;
 mod ingress;
 mod pod;
 pub mod reasons;
+mod release;
 mod route;
 mod rules;
 mod scaling;
@@ -26,6 +27,10 @@ use kube::CustomResource;
 pub use operator_core::Verbatim;
 use operator_core::{Crd, conditions::StatusCondition};
 pub use pod::{ContainerSettings, PodSettings};
+pub use release::{
+    Bound, Canary, CanaryStep, Check, CheckResult, CheckStatus, Duration, HttpCheck, Pause, PreDeploy, PrometheusCheck,
+    Release, ReleasePhase, ReleaseStatus, Rollback, annotations,
+};
 pub use route::{Gateway, Route, RouteRule};
 pub use scaling::{Autoscaling, CountOrPercent, DisruptionBudget};
 use schemars::JsonSchema;
@@ -243,6 +248,10 @@ pub struct WebAppSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_annotations: Option<BTreeMap<String, String>>,
 
+    /// Puts each new revision of the pods on trial, with checks, a canary and a rollback. Switching it on or off
+    /// restarts nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<Release>,
     /// The Deployment's strategy. Default: a rolling update with `maxSurge: 25%` and `maxUnavailable: 0`. If you set
     /// one of the two, the other keeps this default, unless both would be 0.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -296,6 +305,11 @@ impl WebAppSpec {
     /// The spec of a manifest that sets only `image`.
     pub fn new(image: &str) -> Self {
         serde_json::from_value(serde_json::json!({"image": image})).expect("only the image is required")
+    }
+
+    /// In seconds.
+    pub(crate) fn progress_deadline(&self) -> u32 {
+        self.progress_deadline_seconds.unwrap_or(600 + self.min_ready_seconds.unwrap_or(0))
     }
 
     /// Whether `strategy` lets new pods run beside all the old ones.

@@ -46,3 +46,29 @@ pub const AUTOSCALER_ACTIVE: &str = "AutoscalerActive";
 pub const AUTOSCALER_FAILING: &str = "AutoscalerFailing";
 /// Of `UnwiseSettings`, and an Event.
 pub const LIKELY_MISTAKE: &str = "LikelyMistake";
+/// The `preDeploy` Job of a new revision runs.
+pub const PRE_DEPLOY: &str = "PreDeploy";
+/// A new revision gets a share of the requests.
+pub const CANARY: &str = "Canary";
+/// The canary waits for `kubectl webapp promote`.
+pub const AWAITING_PROMOTION: &str = "AwaitingPromotion";
+/// A new revision is rolled out, and still on trial.
+pub const WATCHING: &str = "Watching";
+/// An Event: a revision has passed its trial.
+pub const RELEASED: &str = "Released";
+/// The spec's revision has failed its trial, and an earlier one serves.
+pub const ROLLED_BACK: &str = "RolledBack";
+/// The spec's revision has failed its trial, and its rollout has stopped.
+pub const RELEASE_FAILED: &str = "ReleaseFailed";
+
+/// The reasons that blame a Deployment's pods.
+pub(crate) const OF_PODS: [&str; 8] = [
+    CRASHING,
+    PROBE_FAILING,
+    IMAGE_UNAVAILABLE,
+    CONFIG_ERROR,
+    SETUP_FAILED,
+    UNSCHEDULABLE,
+    PODS_REFUSED,
+    PROGRESS_DEADLINE_EXCEEDED,
+];

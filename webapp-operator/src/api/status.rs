@@ -4,6 +4,8 @@ use operator_core::conditions::StatusCondition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::release::ReleaseStatus;
+
 /// The state that the operator last observed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -23,6 +25,9 @@ pub struct WebAppStatus {
     /// the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+    /// With `spec.release`: the trial of the newest revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<ReleaseStatus>,
     // operator-core writes these two, and gives them their schema.
     /// The generation of the spec that this status describes, or -1 before the operator has seen it.
     #[schemars(skip)]

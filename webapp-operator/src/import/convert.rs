@@ -110,6 +110,9 @@ impl<'a> Import<'a> {
             self.note(deployment, true, format!("{path} is not carried over: a WebApp has no place for it"))
         });
         idle.iter().for_each(|path| self.note(deployment, false, format!("{path} is left out, as it has no effect")));
+        if spec["suspended"] == true {
+            self.note(deployment, false, "replicas: 0 is written as suspended: true".into());
+        }
         let services = self.services(deployment, &spec["selector"]);
         let is_served = services::fold(&mut spec, name, ports, services);
         tidy(&mut spec);
@@ -132,6 +135,9 @@ impl<'a> Import<'a> {
 
         let workload = rendered.children.first().map_or(&Value::Null, |it| &it.manifest()["spec"]);
         let mut added = defaults::settle(&mut spec, workload, !self.options.no_defaults);
+        if !is_served && !self.options.no_defaults {
+            added.extend(services.first().and_then(|first| defaults::probe_served_port(&mut spec, first, workload)));
+        }
         added.push(format!("the label {APP_LABEL} on the pods, and {MANAGED_BY} and {INSTANCE} on the objects"));
         self.note(deployment, false, format!("the WebApp adds {}", added.join("; ")));
         let mistakes = plan::render(&decode(deployment, &spec)?).mistakes;

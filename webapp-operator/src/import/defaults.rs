@@ -1,7 +1,9 @@
 //! What a WebApp adds to the pods of an imported Deployment.
 
+use operator_core::Child;
 use serde_json::{Value, json};
 
+use super::fields::is_empty;
 use crate::manifest::{self, items};
 
 /// What the defaults add to this spec. Unless they are `wanted`, they are switched off instead. `rendered` is the spec
@@ -66,6 +68,21 @@ pub(super) fn settle(spec: &mut Value, rendered: &Value, wanted: bool) -> Vec<St
         unselective.map(|it| format!("a labelSelector to the spreading over {}", manifest::plain(&it["topologyKey"]))),
     );
     added
+}
+
+/// The default probe is for `spec.port`. If the Service leads to another, this writes a probe for that one, and says so.
+pub(super) fn probe_served_port(spec: &mut Value, service: &Child, rendered: &Value) -> Option<String> {
+    let port = items(&service.manifest()["spec"]["ports"]).iter().find(|port| manifest::protocol(port) == "TCP")?;
+    let number = manifest::target(port, &rendered["template"]["spec"])?;
+    let declares = |container: &Value| items(&container["ports"]).iter().any(|port| port["containerPort"] == number);
+    let container = match items(&spec["extraContainers"]).iter().position(declares) {
+        Some(index) => &mut spec["extraContainers"][index],
+        None => spec,
+    };
+    is_empty(&container["readinessProbe"]).then(|| {
+        container["readinessProbe"] = json!({"tcpSocket": {"port": number}, "periodSeconds": 2, "failureThreshold": 5});
+        format!("a readiness probe on port {number}")
+    })
 }
 
 const QUOTE_LOG: &str = "terminationMessagePolicy: FallbackToLogsOnError";

@@ -92,10 +92,25 @@ fn add(mut value: Value, source: Option<String>, documents: &mut Vec<Document>) 
         Value::Array(items) => items.into_iter().try_for_each(|item| add(item, None, documents)),
         // What Helm prints before a chart from a registry.
         Value::Object(fields) if fields.keys().all(|key| key == "Pulled" || key == "Digest") => Ok(()),
-        object if !kind.is_empty() && object["apiVersion"].is_string() => {
+        mut object if !kind.is_empty() && object["apiVersion"].is_string() => {
+            make_whole(&mut object);
             documents.push(Document { object, source });
             Ok(())
         }
         _ => Err("it is no Kubernetes object, as it lacks apiVersion or kind".into()),
+    }
+}
+
+/// kubectl sends `129e6` and `2.0` as integers.
+fn make_whole(value: &mut Value) {
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            let whole =
+                number.as_f64().filter(|it| it.fract() == 0.0).and_then(|it| format!("{it:.0}").parse::<i64>().ok());
+            *number = whole.map_or(number.clone(), Into::into);
+        }
+        Value::Array(items) => items.iter_mut().for_each(make_whole),
+        Value::Object(fields) => fields.values_mut().for_each(make_whole),
+        _ => {}
     }
 }

@@ -1,13 +1,13 @@
 //! Separates what an object's author wrote from what the API server and tools have added.
 
-use operator_core::MANAGED_BY;
+use operator_core::{MANAGED_BY, OWNER_LABEL};
 use serde_json::{Value, json};
 
 use super::{fields::Fields, input::Document};
-use crate::manifest::text;
+use crate::{manifest::text, names::TEMPLATE};
 
 const METADATA: &str = "uid resourceVersion generation creationTimestamp managedFields selfLink name namespace";
-const ANNOTATIONS: [&str; 8] = [
+const ANNOTATIONS: [&str; 11] = [
     "argocd.argoproj.io/tracking-id",
     "autoscaling.alpha.kubernetes.io/conditions",
     "autoscaling.alpha.kubernetes.io/current-metrics",
@@ -16,6 +16,9 @@ const ANNOTATIONS: [&str; 8] = [
     "kubectl.kubernetes.io/restartedAt",
     "meta.helm.sh/release-name",
     "meta.helm.sh/release-namespace",
+    "novacraft.com/applied",
+    "novacraft.com/written-directly",
+    TEMPLATE,
 ];
 
 /// An object that is to become part of a WebApp.
@@ -41,6 +44,7 @@ impl Part {
         let (mut metadata, spec) = (object.take_object("metadata"), object.take_object("spec"));
         let mut labels = metadata.take_object("labels");
         labels.take(MANAGED_BY);
+        labels.take(OWNER_LABEL);
         let value = json!({
             "name": Some(document.name()).filter(|name| *name != default_name),
             "labels": labels.into_value(),

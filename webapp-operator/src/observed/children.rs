@@ -37,7 +37,21 @@ pub(crate) struct DeploymentSpec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Template {
-    pub(crate) metadata: Metadata,
+    pub(crate) metadata: TemplateMetadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct TemplateMetadata {
+    pub(crate) annotations: BTreeMap<String, String>,
+    pub(crate) labels: OwnLabels,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct OwnLabels {
+    #[serde(rename = "web.novacraft.com/webapp")]
+    pub(crate) app: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -59,6 +73,7 @@ pub(crate) struct Condition {
     pub(crate) reason: String,
     pub(crate) message: String,
     pub(crate) observed_generation: i64,
+    pub(crate) last_transition_time: Option<Time>,
 }
 
 impl Deployment {
@@ -70,6 +85,12 @@ impl Deployment {
     pub(crate) fn rejection(&self) -> Option<&str> {
         let failure = self.status.conditions.iter().find(|it| it.r#type == "ReplicaFailure" && it.status == "True");
         failure.map(|failure| failure.message.as_str())
+    }
+
+    /// Its message, if it has missed its deadline.
+    pub(crate) fn overdue(&self) -> Option<&str> {
+        let mut conditions = self.status.conditions.iter().filter(|_| self.is_observed());
+        conditions.find(|it| it.reason == "ProgressDeadlineExceeded").map(|it| it.message.as_str())
     }
 
     /// Whether its status describes its current spec.
@@ -167,7 +188,7 @@ impl Route {
 #[serde(default)]
 pub(crate) struct Autoscaler {
     pub(crate) spec: AutoscalerSpec,
-    pub(crate) status: AutoscalerStatus,
+    pub(crate) status: Conditions,
 }
 
 #[derive(Default, Deserialize)]
@@ -184,6 +205,20 @@ pub(crate) struct ScaleTarget {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct AutoscalerStatus {
+pub(crate) struct Conditions {
     pub(crate) conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Job {
+    pub(crate) metadata: Metadata,
+    status: Conditions,
+}
+
+impl Job {
+    /// Its condition of this type, if that is true.
+    pub(crate) fn reached(&self, r#type: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.r#type == r#type && condition.status == "True")
+    }
 }

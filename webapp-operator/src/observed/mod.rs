@@ -5,12 +5,17 @@ mod pod;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-pub(crate) use children::{Autoscaler, Deployment, Ingress, Metadata, Route, Service};
-use operator_core::{Kind, Object};
+pub(crate) use children::{Autoscaler, Deployment, Ingress, Job, Metadata, Route, Service};
+use operator_core::{Child, Kind, Meta, Object, Time};
 pub(crate) use pod::{Pod, Unready};
 use serde_json::Value;
 
-use crate::{configuration::ConfigHash, kubelet::PodEvents};
+use crate::{
+    configuration::ConfigHash,
+    kubelet::PodEvents,
+    release::{facts::Samples, trial::Entry},
+    revision::Content,
+};
 
 /// The children here are the app's own, or about to be adopted.
 #[derive(Default)]
@@ -34,7 +39,7 @@ pub(crate) struct Observed {
     pub(crate) missing_gateway: Option<String>,
     /// Whether the Ingress's class is known not to exist.
     pub(crate) lacks_ingress_class: bool,
-    /// Sorted by name.
+    /// Of the app's own Deployment, sorted by name.
     pub(crate) pods: Vec<Arc<Object<Pod>>>,
     /// What the kubelet has said of one pod whose status does not explain it, by its name.
     pub(crate) events: Option<(Arc<str>, PodEvents)>,
@@ -43,8 +48,33 @@ pub(crate) struct Observed {
     pub(crate) rejections: Option<BTreeMap<String, String>>,
     /// `None` unless both the app and the operator have `restartOnConfigChange` on.
     pub(crate) configuration: Option<ConfigHash>,
-    /// The pod template of a Deployment that is about to be adopted.
-    pub(crate) adopted_template: Option<Value>,
+    /// The pod template of the Deployment, if the app adopts, or if that is to become its first revision.
+    pub(crate) live_template: Option<Value>,
+    /// When this process first saw the route as it is now.
+    pub(crate) route_changed: Option<Time>,
+    pub(crate) release: ReleaseObjects,
+}
+
+/// All empty for an app that has never had `spec.release`.
+#[derive(Default)]
+pub(crate) struct ReleaseObjects {
+    /// By number.
+    pub(crate) revisions: Vec<StoredRevision>,
+    pub(crate) canary: Option<(Meta, Deployment)>,
+    pub(crate) jobs: Vec<Job>,
+    /// Those of these objects that have lost their owner. Only what the app owns is ever deleted.
+    pub(crate) orphans: Vec<Child>,
+    /// Of the canary and of Jobs.
+    pub(crate) pods: Vec<Arc<Object<Pod>>>,
+    /// Of each check, in the newest trial.
+    pub(crate) samples: Vec<Samples>,
+    pub(crate) has_prometheus: bool,
+}
+
+pub(crate) struct StoredRevision {
+    pub(crate) entry: Entry,
+    pub(crate) content: Content,
+    pub(crate) meta: Meta,
 }
 
 pub(crate) struct Published {
@@ -76,6 +106,11 @@ impl Observed {
     /// Whether an autoscaler writes the WebApp's count. One that is being adopted still writes the Deployment's.
     pub(crate) fn has_autoscaler(&self) -> bool {
         self.autoscaler.as_ref().is_some_and(|autoscaler| autoscaler.spec.scale_target_ref.kind == "WebApp")
+    }
+
+    /// What the kubelet has said of this pod, if that was read.
+    pub(crate) fn events_of(&self, pod: &Object<Pod>) -> Option<&PodEvents> {
+        self.events.as_ref().filter(|(name, _)| *name == pod.meta.key.name).map(|(_, events)| events)
     }
 
     /// The pods that are not being deleted.

@@ -1,5 +1,7 @@
 //! What is cached of each pod.
 
+use std::net::IpAddr;
+
 use operator_core::{
     Summary, Time,
     pod::{Phase, PodState},
@@ -8,7 +10,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::children::Metadata;
-use crate::names::TEMPLATE;
+use crate::{
+    manifest::text,
+    names::{GUEST_OF, TEMPLATE, TRIAL_NUMBER},
+};
+
+/// Of a log. An Event holds 1024 bytes.
+const LOG_END_BYTES: usize = 600;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Pod {
@@ -16,6 +24,27 @@ pub(crate) struct Pod {
     pub(crate) template: Option<Box<str>>,
     /// The containers that have run, and are not ready.
     pub(crate) unready: Box<[Unready]>,
+    pub(crate) address: Option<IpAddr>,
+    /// The last end of a container that should not have ended, also if the pod is ready again.
+    pub(crate) exit: Option<Box<Exit>>,
+    pub(crate) guest: Option<Box<Guest>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Exit {
+    pub(crate) at: Time,
+    /// Such as "container web exited with code 3".
+    pub(crate) how: String,
+    /// The last lines of its log.
+    pub(crate) log: String,
+}
+
+/// A pod of a canary or of a Job.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Guest {
+    pub(crate) app: String,
+    /// The number of the canary's trial.
+    pub(crate) canary: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,12 +82,25 @@ impl Summary for Pod {
         struct Status {
             init_container_statuses: Vec<Container>,
             container_statuses: Vec<Container>,
+            #[serde(rename = "podIP")]
+            pod_ip: String,
         }
 
+        let state = PodState::summarize(json)?;
         let Fields { mut metadata, status } = serde_json::from_str(json)?;
+        // A Job's sidecars are stopped when it ends, so the app's own container comes first.
+        let exit = status.container_statuses.iter().filter_map(Container::exit).max_by_key(|exit| exit.at);
+        let of_init = status.init_container_statuses.iter().filter_map(Container::exit).max_by_key(|exit| exit.at);
+        let has_ended = state.phase.has_ended();
+        let exit =
+            exit.into_iter().chain(of_init).enumerate().max_by_key(|(place, it)| (has_ended && *place == 0, it.at));
+        let canary = metadata.annotations.get(TRIAL_NUMBER).and_then(|number| number.parse().ok());
         let containers = status.init_container_statuses.into_iter().chain(status.container_statuses);
         Ok(Self {
-            state: PodState::summarize(json)?,
+            address: status.pod_ip.parse().ok(),
+            exit: exit.map(|(_, exit)| exit.into()),
+            guest: metadata.annotations.remove(GUEST_OF).map(|app| Guest { app, canary }.into()),
+            state,
             template: metadata.annotations.remove(TEMPLATE).map(Into::into),
             unready: containers.filter_map(Container::unready).collect(),
         })
@@ -76,6 +118,23 @@ struct Container {
 }
 
 impl Container {
+    fn exit(&self) -> Option<Exit> {
+        // A clean end counts once the container has been started again, which an init container or a Job's is not.
+        let ended =
+            self.state.get("terminated").filter(|end| end["exitCode"] != 0).or(self.last_state.get("terminated"))?;
+        // The kubelet gives these reasons when it has lost a container, as when its node restarts.
+        let at = ended["finishedAt"].as_str().filter(|_| !text(&ended["reason"]).ends_with("Unknown"))?.parse().ok()?;
+        let cause = if ended["reason"] == "OOMKilled" { ", out of memory" } else { "" };
+        let log = text(&ended["message"]).trim();
+        let end = &log[log.ceil_char_boundary(log.len().saturating_sub(LOG_END_BYTES))..];
+        let whole_lines = end.split_once('\n').filter(|_| end.len() < log.len()).map_or(end, |(_, rest)| rest);
+        Some(Exit {
+            at,
+            how: format!("container {} exited with code {}{cause}", self.name, ended["exitCode"]),
+            log: whole_lines.into(),
+        })
+    }
+
     fn unready(self) -> Option<Unready> {
         let start = |run: &Value| run["startedAt"].as_str()?.parse().ok();
         let ended = self.state.get("terminated").unwrap_or(&self.last_state["terminated"]);

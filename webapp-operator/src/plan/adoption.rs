@@ -7,9 +7,28 @@ use super::{children::Desired, metadata::has_own_selector};
 use crate::{
     api::{WebApp, reasons},
     manifest::{self, items, protocol, same_port, text},
-    names::{self, ADOPT, AUTOSCALER, BUDGET, DEPLOYMENT, INGRESS, ROUTE, SERVICE},
+    names::{self, ADOPT, AUTOSCALER, BUDGET, DEPLOYMENT, INGRESS, ROUTE, SERVICE, TEMPLATE},
     observed::{Observed, Service},
 };
+
+/// The app with the names that its container and its port have in the adopted Deployment, where the spec gives none.
+/// Other objects and the former manifests refer to them.
+pub(super) fn with_adopted_names(app: &WebApp, observed: &Observed) -> Option<WebApp> {
+    let pod = &observed.live_template.as_ref().filter(|_| app.spec.adopt == Some(true))?["spec"];
+    let extra = items(app.spec.extra_containers.as_deref().unwrap_or(&Value::Null));
+    let candidates =
+        || items(&pod["containers"]).iter().filter(|it| extra.iter().all(|extra| extra["name"] != it["name"]));
+    let is_the_port = |port: &&Value| port["containerPort"] == app.spec.port;
+    let is_ours = observed.deployment.as_ref().is_some_and(|live| live.pod_annotation(TEMPLATE).is_some());
+    let listening = candidates().find(|it| !is_ours && items(&it["ports"]).iter().any(|port| is_the_port(&port)));
+    let container = listening.or_else(|| candidates().next())?;
+    let port = items(&container["ports"]).iter().find(|port| is_ours || is_the_port(port));
+
+    let mut app = app.clone();
+    app.spec.container_name.get_or_insert(text(&container["name"]).into());
+    app.spec.port_name = app.spec.port_name.or_else(|| Some(port?["name"].as_str()?.into()));
+    Some(app)
+}
 
 pub(super) fn blocker(app: &WebApp, observed: &Observed, desired: &Desired) -> Option<Health> {
     name_taken(app, observed).or_else(|| selector_mismatch(app, observed)).or_else(|| {
@@ -58,7 +77,7 @@ struct Adoption<'a> {
 impl Adoption<'_> {
     /// The template of the pods that serve now.
     fn running(&self) -> &Value {
-        self.observed.adopted_template.as_ref().unwrap_or(&self.desired.template.manifest)
+        self.observed.live_template.as_ref().unwrap_or(&self.desired.template.manifest)
     }
 
     fn running_labels(&self) -> &Value {

@@ -5,12 +5,13 @@ use operator_core::{Child, Time};
 use super::{deployment::deployment, handover::Handover, routing, scaling, services::Services, template::Template};
 use crate::{
     api::{WebApp, conditions::READY, reasons},
-    names::{DEPLOYMENT, SERVICE},
+    names::{self, DEPLOYMENT, SERVICE},
     observed::Observed,
+    release::trial::Mode,
 };
 
 /// The reasons that an app has only once all its children exist.
-const AFTER_APPLY: [&str; 10] = [
+const AFTER_APPLY: [&str; 12] = [
     reasons::AVAILABLE,
     reasons::SUSPENDED,
     reasons::CRASHING,
@@ -21,6 +22,8 @@ const AFTER_APPLY: [&str; 10] = [
     reasons::INGRESS_CLASS_MISSING,
     reasons::GATEWAY_MISSING,
     reasons::ROUTE_REFUSED,
+    reasons::AWAITING_PROMOTION,
+    reasons::ROLLED_BACK,
 ];
 
 /// What the spec asks for.
@@ -33,6 +36,10 @@ pub(super) struct Desired {
     pub(super) services: Services,
     pub(super) ingress: Option<Child>,
     pub(super) route: Option<Child>,
+    /// `None` leaves the Deployment as it is.
+    pub(super) mode: Option<Mode>,
+    /// The canary and the Job.
+    pub(super) of_release: Vec<Child>,
 }
 
 impl Desired {
@@ -48,9 +55,19 @@ impl Desired {
             // A lower count would stop adopted pods while they get requests.
             replicas = replicas.max(observed.deployment.as_ref().map_or(0, |live| live.spec.replicas));
         }
-        let services = Services::of(app, observed, &template, handover);
-        let (ingress, route) = (routing::ingress(app, &services), routing::route(app, &services));
-        Self { replicas, replicas_to_restore, template, handover, services, ingress, route }
+        let services = Services::of(app, observed, &template, handover.is_some_and(Handover::excludes_old_pods));
+        let (ingress, route) = (routing::ingress(app, &services), routing::route(app, &services, 0));
+        Self {
+            replicas,
+            replicas_to_restore,
+            template,
+            handover,
+            services,
+            ingress,
+            route,
+            mode: Some(Mode::Normal),
+            of_release: Vec::new(),
+        }
     }
 
     /// The children, once nothing stands in the way of any.
@@ -58,14 +75,17 @@ impl Desired {
         let autoscaler =
             scaling::autoscaler(app).filter(|_| self.replicas_to_restore.is_none() || observed.has_autoscaler());
         let optional = [self.ingress, self.route, autoscaler, scaling::budget(app, observed)];
-        let deployment = deployment(app, observed, &self.template, self.replicas, self.handover);
+        let deployment = match self.mode {
+            Some(mode) => deployment(app, observed, &self.template, self.replicas, (mode, self.handover)),
+            None => Child::kept(DEPLOYMENT, names::app(app)),
+        };
         [deployment].into_iter().chain(self.services.all).chain(optional.into_iter().flatten()).collect()
     }
 
     /// The children to write or to keep now.
     pub(super) fn into_children(mut self, app: &WebApp, observed: &Observed) -> Vec<Child> {
         self.route.take_if(|_| observed.lacks_gateway_api);
-        let mut kept = Vec::new();
+        let mut kept = std::mem::take(&mut self.of_release);
         // Nothing is published in front of a Service before that is known to be ours. What is published stays while its
         // Service is created again, and goes if somebody else has taken that name.
         if self.services.all.iter().any(|service| observed.service(service.name()).is_none()) {
@@ -80,7 +100,9 @@ impl Desired {
         let is_published = |name: &String| observed.published.iter().any(|published| published.services.contains(name));
         let names = observed.services.iter().map(|service| &service.metadata.name);
         let former = names.filter(|name| self.services.spec(name).is_none() && is_published(name));
-        kept.extend(former.map(|name| Child::kept(SERVICE, name)));
+        let former: Vec<_> =
+            former.filter(|name| !kept.iter().any(|it| *it.kind() == SERVICE && it.name() == *name)).collect();
+        kept.extend(former.into_iter().map(|name| Child::kept(SERVICE, name)));
 
         let status = app.status.as_ref().filter(|status| status.observed_generation == app.metadata.generation);
         let had_pods = status.is_some_and(|status| status.replicas > Some(0));

@@ -13,9 +13,9 @@ use crate::{
     manifest::overlay,
     names::{self, DEPLOYMENT, HANDOVER},
     observed::Observed,
+    release::trial::Mode,
 };
 
-const PROGRESS_DEADLINE: u32 = 600;
 /// New pods that are not available for this long keep the Deployment from stopping old ones.
 const HOLD_SECONDS: u32 = 86_400;
 
@@ -24,30 +24,38 @@ pub(super) fn deployment(
     observed: &Observed,
     template: &Template,
     replicas: u32,
-    handover: Option<Handover>,
+    (mode, handover): (Mode, Option<Handover>),
 ) -> Child {
     let given = &app.spec;
-    let deadline = || given.min_ready_seconds.map(|seconds| PROGRESS_DEADLINE + seconds);
+    let has_own_deadline = given.progress_deadline_seconds.or(given.min_ready_seconds).is_some();
     let mut spec = json!({
         "replicas": replicas,
         "selector": selector(app, observed),
         "strategy": strategy(app),
         "minReadySeconds": given.min_ready_seconds,
-        "progressDeadlineSeconds": given.progress_deadline_seconds.or_else(deadline),
+        "progressDeadlineSeconds": has_own_deadline.then(|| given.progress_deadline()),
+        "paused": (mode == Mode::Paused).then_some(true),
         "revisionHistoryLimit": given.revision_history_limit,
     });
     spec["template"] = template.manifest.clone();
+    if mode == Mode::Returning && given.may_surge() {
+        spec["strategy"] = all_at_once();
+    }
     let mut annotations = given.deployment_annotations.clone();
     if let Some(handover) = handover {
         annotations.get_or_insert_default().insert(HANDOVER.into(), handover.to_string());
         if handover != Handover::Stopping {
-            spec["strategy"] =
-                json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}});
+            spec["strategy"] = all_at_once();
             spec["minReadySeconds"] = HOLD_SECONDS.into();
-            spec["progressDeadlineSeconds"] = (HOLD_SECONDS + PROGRESS_DEADLINE).into();
+            spec["progressDeadlineSeconds"] = (2 * HOLD_SECONDS).into();
         }
     }
     child(DEPLOYMENT, app, names::app(app), (&given.deployment_labels, &annotations), spec)
+}
+
+/// All new pods start at once, and no old one stops before its replacement is available.
+pub(super) fn all_at_once() -> Value {
+    json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}})
 }
 
 fn strategy(app: &WebApp) -> Value {

@@ -9,6 +9,7 @@ use crate::{
     api::{WebApp, reasons},
     names::TEMPLATE,
     observed::{Deployment, Observed, Pod},
+    release::trial::Mode,
 };
 
 /// Timeouts, a pod's Events and ReplicaSets trigger no reconcile, so they are polled.
@@ -39,13 +40,13 @@ pub(super) fn of(
 
     let is_unready = |pod: &&Object<Pod>| pod.summary.template.as_deref() == Some(template) && pod.summary.is_unready();
     let mut unready: Vec<_> = observed.active_pods().filter(is_unready).collect();
-    let events = |pod: &Object<Pod>| observed.events.as_ref().filter(|it| it.0 == pod.meta.key.name).map(|it| &it.1);
     // The pod whose Events were read has the best explanation.
-    unready.sort_by_key(|pod| events(pod).is_none());
-    let causes = unready.iter().filter_map(|pod| pods::cause(app, &desired.template, pod, events(pod), now));
+    unready.sort_by_key(|pod| observed.events_of(pod).is_none());
+    let causes =
+        unready.iter().filter_map(|pod| pods::cause(app, &desired.template, pod, observed.events_of(pod), now));
     let (stalls, notices): (Vec<_>, Vec<_>) = causes.partition(Health::is_stalled);
     let mut health = (stalls.into_iter().next())
-        .or_else(|| deployment_problem(deployment, observed, template))
+        .or_else(|| deployment_problem(deployment, observed, template).filter(|_| desired.mode != Some(Mode::Paused)))
         .or_else(unsupported)
         .or_else(|| notices.into_iter().next())
         .unwrap_or_else(|| progress(Some(deployment), desired));
@@ -95,14 +96,12 @@ fn deployment_problem(deployment: &Deployment, observed: &Observed, template: &s
     if let Some(rejection) = deployment.status.conditions.iter().find(|it| it.reason == "ReplicaSetCreateError") {
         return Some(Health::stalled(reasons::PODS_REFUSED, &rejection.message));
     }
-    let conditions = || deployment.status.conditions.iter().filter(|_| deployment.is_observed());
     let rejection = match &observed.rejections {
         Some(rejections) => rejections.get(template).map(String::as_str),
         None => deployment.rejection().filter(|_| deployment.is_observed()),
     };
-    let timeout = || conditions().find(|it| it.reason == "ProgressDeadlineExceeded");
     (rejection.map(|message| Health::stalled(reasons::PODS_REFUSED, message)))
-        .or_else(|| timeout().map(|it| Health::stalled(reasons::PROGRESS_DEADLINE_EXCEEDED, &it.message)))
+        .or_else(|| deployment.overdue().map(|message| Health::stalled(reasons::PROGRESS_DEADLINE_EXCEEDED, message)))
 }
 
 fn config_not_watched(app: &WebApp, observed: &Observed) -> Option<Health> {

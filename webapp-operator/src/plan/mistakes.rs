@@ -5,11 +5,12 @@ use std::collections::HashSet;
 use operator_core::{Child, quantity};
 use serde_json::{Value, json};
 
-use super::children::Desired;
+use super::{children::Desired, probes};
 use crate::{
-    api::WebApp,
+    api::{Bound, WebApp},
     manifest::{self, items, plain, protocol, text},
     names,
+    observed::Observed,
 };
 
 /// Less memory than this, in thousandths of a byte, is a slip of the unit.
@@ -24,7 +25,7 @@ pub(crate) struct Mistakes {
 }
 
 impl Mistakes {
-    pub(super) fn of(app: &WebApp, desired: &Desired) -> Self {
+    pub(super) fn of(app: &WebApp, observed: &Observed, desired: &Desired) -> Self {
         let (mut mistakes, pod) = (Self::default(), desired.template.pod());
         let others = |field: &'static str, list| {
             items(list).iter().enumerate().map(move |(at, it)| (format!("spec.{field}[{at}]"), it))
@@ -43,6 +44,7 @@ impl Mistakes {
         }
         mistakes.check_rollout(app, desired);
         mistakes.check_services(app, desired);
+        mistakes.check_release(app, observed, pod);
         for (field, child) in [("spec.ingress", &desired.ingress), ("spec.route", &desired.route)] {
             child.as_ref().inspect(|child| mistakes.check_backends(app, field, child, desired));
         }
@@ -134,11 +136,47 @@ impl Mistakes {
                     "Service {name} would have port {port} twice; see spec.service.port and spec.extraPorts"
                 ));
             }
+            let declared =
+                || manifest::containers(desired.template.pod()).flat_map(|container| items(&container["ports"]));
+            let mut targets = ports.iter().filter_map(|port| manifest::target(port, desired.template.pod()));
+            if let Some(first) = targets.clone().next().filter(|_| app.spec.port > 0)
+                && !targets.any(|target| declared().any(|port| port["containerPort"] == target))
+            {
+                self.unwise.push(format!(
+                    "Service {name} leads to port {first} of the pods, and spec.port is {}",
+                    app.spec.port
+                ));
+            }
             for port in ports.iter().filter(|port| manifest::target(port, desired.template.pod()).is_none()) {
                 let (number, target) = (&port["port"], plain(&port["targetPort"]));
                 self.unwise.push(format!(
                     "port {number} of Service {name} leads to {target}, and no container has such a port"
                 ));
+            }
+        }
+    }
+
+    fn check_release(&mut self, app: &WebApp, observed: &Observed, pod: &Value) {
+        for (index, check) in app.spec.release.iter().flat_map(|release| release.checks.iter().flatten()).enumerate() {
+            let path = format!("spec.release.checks[{index}]");
+            if let Some(http) = check.http_get.as_ref().filter(|http| probes::port(app, http, pod).is_none()) {
+                let port = http.port.as_deref().map_or_else(|| app.spec.port.to_string(), plain);
+                self.fatal.push(format!("{path}.httpGet: the pods have no TCP port {port}; add it to spec.extraPorts"));
+            }
+            let Some(prometheus) = &check.prometheus else { continue };
+            let [min, max] = [&prometheus.min, &prometheus.max].map(|bound| bound.as_ref().and_then(Bound::number));
+            if min.or(max).is_none() || min.zip(max).is_some_and(|(min, max)| min > max) {
+                self.fatal
+                    .push(format!("{path}.prometheus needs a number as min or max, and min may not be above max"));
+            }
+            if let Some(unknown) = probes::unknown_variable(&prometheus.query) {
+                self.fatal.push(format!(
+                    "{path}.prometheus.query: $({unknown}) is none of $(name), $(namespace), $(revision) and $(pods)"
+                ));
+            }
+            if !observed.release.has_prometheus {
+                self.unwise
+                    .push(format!("{path}.prometheus cannot pass until prometheusUrl is set in the operator's chart"));
             }
         }
     }

@@ -8,10 +8,13 @@ mod health;
 mod metadata;
 mod mistakes;
 mod pods;
+mod probes;
+mod release;
 mod routing;
 mod scaling;
 mod services;
 mod serving;
+mod step;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -23,7 +26,10 @@ pub(crate) use health::needs_rejections;
 use mistakes::Mistakes;
 use operator_core::{Child, Condition, Event, Gauge, Health, Plan, Time};
 pub(crate) use pods::pod_to_explain;
+use release::Release;
+pub(crate) use release::check_ids;
 use serving::Serving;
+pub(crate) use step::Step;
 
 use crate::{
     api::{
@@ -38,28 +44,32 @@ use crate::{
 /// Classes, Gateways and the objects of others are not watched, so an app that waits for one is polled.
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
 
-#[derive(Debug, PartialEq)]
-pub(crate) enum Step {
-    /// Sets the WebApp's own `spec.replicas`.
-    Scale(u32),
-}
-
 type AppPlan = Plan<Step, WebAppStatus>;
 
 pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> AppPlan {
-    let desired = Desired::of(app, observed, now);
-    let mistakes = Mistakes::of(app, &desired);
+    let renamed = adoption::with_adopted_names(app, observed);
+    let (given, app) = (app, renamed.as_ref().unwrap_or(app));
+    let mut desired = Desired::of(app, observed, now);
+    let mistakes = Mistakes::of(app, observed, &desired);
+    let blocker = match mistakes.fatal.as_slice() {
+        [] => adoption::blocker(app, observed, &desired),
+        fatal => Some(Health::stalled(reasons::INVALID_SPEC, fatal.join("; "))),
+    };
+    let release = Release::of(app, observed, &desired, now);
+    release.as_ref().inspect(|release| release.shape(&mut desired));
     let serving = Serving::of(app, observed, &desired, now);
     let (health, wake) = health::of(app, observed, &desired, &serving, now);
 
     let mut plan = Plan::new(status(app, observed, serving.url), health);
     plan.gauges = Gauge::replicas(desired.replicas, plan.status.ready_replicas.unwrap_or(0)).into();
     plan.wake = wake;
-    if !mistakes.fatal.is_empty() {
-        plan.health = Health::stalled(reasons::INVALID_SPEC, mistakes.fatal.join("; "));
-    } else if let Some(blocker) = adoption::blocker(app, observed, &desired) {
-        plan.health = blocker;
-        plan.wake_within(POLL_INTERVAL);
+    if let Some(release) = release {
+        release.report(&mut plan, now);
+        plan.steps = release.into_steps(&given.spec);
+    }
+    if let Some(blocker) = blocker {
+        plan.wake = (blocker.reason != reasons::INVALID_SPEC).then_some(POLL_INTERVAL);
+        (plan.health, plan.steps) = (blocker, Vec::new());
     } else {
         plan.steps.extend(desired.replicas_to_restore.map(Step::Scale));
         plan.children = Some(desired.into_children(app, observed));
@@ -88,7 +98,7 @@ pub(crate) struct Rendered {
 pub(crate) fn render(app: &WebApp) -> Rendered {
     let observed = Observed::default();
     let desired = Desired { replicas_to_restore: None, ..Desired::of(app, &observed, Time::default()) };
-    let (main_port, mistakes) = (desired.services.backend(None).1.clone(), Mistakes::of(app, &desired));
+    let (main_port, mistakes) = (desired.services.backend(None).1.clone(), Mistakes::of(app, &observed, &desired));
     Rendered { children: desired.into_all(app, &observed), main_port, mistakes }
 }
 

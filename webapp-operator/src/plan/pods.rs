@@ -25,7 +25,7 @@ const STOPPED: [i64; 3] = [0, 137, 143];
 /// The pod whose Events the status needs: the newest one that is slow to be set up, or that a probe may have restarted.
 /// Reading them costs a request, and one pod is enough, since the pods of a template fail in the same way.
 pub(crate) fn pod_to_explain(app: &WebApp, observed: &Observed, now: Time) -> Option<Meta> {
-    let (spec, template) = (&app.spec, observed.deployment.as_ref()?.pod_annotation(TEMPLATE));
+    let (spec, template) = (&app.spec, observed.deployment.as_ref().and_then(|it| it.pod_annotation(TEMPLATE)));
     let may_be_killed = spec.liveness_probe.is_some()
         || spec.startup_probe.is_some()
         || spec.init_containers.is_some()
@@ -35,7 +35,8 @@ pub(crate) fn pod_to_explain(app: &WebApp, observed: &Observed, now: Time) -> Op
         is_slow || (may_be_killed && is_crashing(&pod.summary))
     };
     let current = observed.active_pods().filter(|pod| pod.summary.template.as_deref() == template);
-    current.filter(needs_events).max_by_key(|pod| pod.meta.created).map(|pod| pod.meta.clone())
+    let guests = observed.release.pods.iter().map(|pod| &**pod).filter(|pod| !pod.meta.deleting);
+    current.chain(guests).filter(needs_events).max_by_key(|pod| pod.meta.created).map(|pod| pod.meta.clone())
 }
 
 fn is_crashing(pod: &Pod) -> bool {

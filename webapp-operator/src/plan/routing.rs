@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::{metadata::child, services::Services};
 use crate::{
     api::{Backend, Host, Ingress, IngressPath, Path, RouteRule, WebApp},
-    manifest::items,
-    names::{self, INGRESS, ROUTE},
+    manifest::{items, overlay},
+    names::{self, INGRESS, ROUTE, WEIGHT},
 };
 
 pub(super) fn ingress(app: &WebApp, services: &Services) -> Option<Child> {
@@ -58,7 +58,8 @@ fn backend(given: Option<&Backend>, services: &Services) -> Value {
     json!({"service": {"name": name, "port": port}})
 }
 
-pub(super) fn route(app: &WebApp, services: &Services) -> Option<Child> {
+/// `weight` is the percentage of the first Service's requests that go to the canary's instead.
+pub(super) fn route(app: &WebApp, services: &Services, weight: u8) -> Option<Child> {
     let route = app.spec.route.as_ref()?;
     let mut rules = match &route.rules {
         Some(rules) => rules.iter().map(|RouteRule(rule)| rule.clone().into()).collect(),
@@ -76,8 +77,27 @@ pub(super) fn route(app: &WebApp, services: &Services) -> Option<Child> {
             backend.entry("port").or_insert(main["port"].clone());
         }
     }
+    let mut annotations = route.annotations.clone();
+    if weight > 0 {
+        annotations.get_or_insert_default().insert(WEIGHT.into(), weight.to_string());
+        rules.iter_mut().for_each(|rule| split(rule, services.backend(None).0, &names::canary(app), weight.into()));
+    }
     let spec = json!({"parentRefs": route.parent_refs, "hostnames": route.hostnames, "rules": rules});
-    Some(child(ROUTE, app, names::route(app)?, (&route.labels, &route.annotations), spec))
+    Some(child(ROUTE, app, names::route(app)?, (&route.labels, &annotations), spec))
+}
+
+fn split(rule: &mut Value, service: &str, canary: &str, percentage: u64) {
+    let Some(backends) = rule["backendRefs"].as_array_mut() else { return };
+    let parts = |backend: &Value| {
+        let part = |name: &Value, share: u64| {
+            overlay(backend.clone(), &json!({"name": name, "weight": backend["weight"].as_u64().unwrap_or(1) * share}))
+        };
+        match backend["name"] == service {
+            true => vec![part(&backend["name"], 100_u64.saturating_sub(percentage)), part(&canary.into(), percentage)],
+            false => vec![part(&backend["name"], 100)],
+        }
+    };
+    *backends = backends.iter().flat_map(parts).collect();
 }
 
 fn prefix(path: &Option<Path>) -> &str {

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::metadata::{child, default_selector, has_own_selector, selector};
 use crate::{
     api::WebApp,
-    names::{self, AUTOSCALER, BUDGET},
-    observed::Observed,
+    names::{self, APP_LABEL, AUTOSCALER, BUDGET, HANDOVER, TEMPLATE},
+    observed::{Deployment, Observed},
 };
 
 const TARGET_CPU: u32 = 80;
@@ -58,6 +58,13 @@ pub(super) fn budget(app: &WebApp, observed: &Observed) -> Option<Child> {
         // A crashing app must not block the drain of a node.
         "unhealthyPodEvictionPolicy": budget.unhealthy_pod_eviction_policy.as_deref().unwrap_or("AlwaysAllow"),
     });
+    // Pods that the app's own Services leave out cannot stand in for those that serve, and a Job's has no count at all.
+    let has_only_our_pods = |live: &Deployment| {
+        live.pod_annotation(TEMPLATE).is_some() && !live.metadata.annotations.contains_key(HANDOVER)
+    };
+    if app.spec.release.is_some() && observed.deployment.as_ref().is_some_and(has_only_our_pods) {
+        spec["selector"]["matchLabels"][APP_LABEL] = names::app(app).into();
+    }
     if budget.min_available.is_none() && budget.max_unavailable.is_none() {
         spec["maxUnavailable"] = 1.into();
     }

@@ -4,7 +4,6 @@ use operator_core::Child;
 use serde_json::{Value, json};
 
 use super::{
-    handover::Handover,
     metadata::{self, child},
     template::{Template, port_reference},
 };
@@ -25,7 +24,8 @@ pub(super) struct Services {
 }
 
 impl Services {
-    pub(super) fn of(app: &WebApp, observed: &Observed, template: &Template, handover: Option<Handover>) -> Self {
+    /// With `needs_our_label`, they select only pods whose [`APP_LABEL`] names the app, whatever their selectors say.
+    pub(super) fn of(app: &WebApp, observed: &Observed, template: &Template, needs_our_label: bool) -> Self {
         let is_rolled_out = (observed.deployment.as_ref())
             .is_none_or(|live| live.pod_annotation(TEMPLATE) == Some(&template.hash) && live.is_rolled_out());
         let service = |(index, (name, service)): (usize, (&str, &Service))| {
@@ -37,7 +37,7 @@ impl Services {
             let is_main = |port: &&Value| manifest::target(port, template.pod()) == Some(app.spec.port.into());
             let main_port = ports.iter().find(is_main).or(ports.first()).cloned().unwrap_or_default();
             let mut selector = selector(app, observed, service, live, is_rolled_out);
-            if handover.is_some_and(Handover::excludes_old_pods) {
+            if needs_our_label {
                 selector[APP_LABEL] = names::app(app).into();
             }
             let spec = json!({"type": service.r#type.unwrap_or_default(), "selector": selector, "ports": ports});

@@ -71,7 +71,7 @@ impl Check<'_> {
                 let message = format!(
                     "the Ingress has no address; {cure}, or set spec.ingress.assumeServed if it serves all the same"
                 );
-                return Err(self.pending(&live.metadata, ADDRESS_TIME, reasons::INGRESS_PENDING, message));
+                return Err(self.pending(&live.metadata, reasons::INGRESS_PENDING, message));
             }
         }
         let spec = &desired.manifest()["spec"];
@@ -90,43 +90,12 @@ impl Check<'_> {
     }
 
     fn route(&self, desired: &Child) -> Outcome {
-        if self.observed.lacks_gateway_api {
-            let message =
-                "cannot create the HTTPRoute: the Gateway API is not installed; install its CRDs, or remove spec.route";
-            return Err(Health::stalled(reasons::GATEWAY_API_MISSING, message));
-        }
-        let (Some(route), Some(live)) = (&self.app.spec.route, &self.observed.route) else {
-            return Err(Health::reconciling(reasons::ROUTE_PENDING, "waiting to create the HTTPRoute"));
-        };
-        if let Some(gateway) = &self.observed.missing_gateway {
-            let message = format!(
-                "spec.route.parentRefs: there is no Gateway {gateway}; see `kubectl get gateways --all-namespaces`"
-            );
-            return Err(Health::stalled(reasons::GATEWAY_MISSING, message));
-        }
-        let namespace = self.app.metadata.namespace.as_deref().unwrap_or_default();
-        for parent in &route.parent_refs {
-            let name = format!("{} {}", parent.kind.as_deref().unwrap_or("Gateway"), parent.name);
-            let [accepted, resolved] = ["Accepted", "ResolvedRefs"].map(|it| live.answer(parent, namespace, it));
-            if let Some(no) = accepted.into_iter().chain(resolved).find(|it| it.status == "False") {
-                let message = format!("{name} does not accept the HTTPRoute: {} {}", no.reason, no.message);
-                // A Gateway can see the route before its Service.
-                return Err(match no.r#type.as_str() {
-                    "Accepted" => Health::stalled(reasons::ROUTE_REFUSED, message.trim_end()),
-                    _ => self.pending(&live.metadata, ANSWER_TIME, reasons::ROUTE_REFUSED, message.trim_end().into()),
-                });
-            }
-            if accepted.is_none_or(|accepted| accepted.status != "True") {
-                let message = format!(
-                    "{name} has not answered for the HTTPRoute; check spec.route.parentRefs, and the Gateway's controller"
-                );
-                return Err(self.pending(&live.metadata, ANSWER_TIME, reasons::ROUTE_PENDING, message));
-            }
-        }
+        route_answer(self.app, self.observed, self.now)?;
         let spec = &desired.manifest()["spec"];
         let host = items(&spec["hostnames"]).iter().map(text).find(|host| !host.starts_with('*'));
         let path = text(&spec["rules"][0]["matches"][0]["path"]["value"]);
-        Ok(host.map(|host| url(route.https == Some(true), host, None, path)))
+        Ok(host
+            .map(|host| url(self.app.spec.route.as_ref().is_some_and(|it| it.https == Some(true)), host, None, path)))
     }
 
     fn load_balancer(&self, name: &str) -> Outcome {
@@ -134,7 +103,7 @@ impl Check<'_> {
         let Some(address) = live.status.address() else {
             let message =
                 format!("the load balancer of Service {name} has no address; see `kubectl describe service {name}`");
-            return Err(self.pending(&live.metadata, ADDRESS_TIME, reasons::LOAD_BALANCER_PENDING, message));
+            return Err(self.pending(&live.metadata, reasons::LOAD_BALANCER_PENDING, message));
         };
         Ok(self.of_service(name, address))
     }
@@ -156,17 +125,60 @@ impl Check<'_> {
         (port["protocol"] == "TCP").then_some(url(https, host, Some(number?), ""))
     }
 
-    /// Reconciling at first, and Stalled once both the object and the app have waited for `patience`.
-    fn pending(&self, object: &Metadata, patience: TimeDelta, reason: &'static str, message: String) -> Health {
+    /// Reconciling at first, and Stalled once both the object and the app have waited too long for an address.
+    fn pending(&self, object: &Metadata, reason: &'static str, message: String) -> Health {
         let conditions = self.app.status.iter().flat_map(|status| &status.conditions);
         let unready_since = conditions
             .filter(|it| it.r#type == READY && !it.is_true())
             .find_map(|it| it.last_transition_time.as_ref()?.parse::<Time>().ok());
         match unready_since.map(|since| since.max(object.creation_timestamp.unwrap_or_default())) {
-            Some(since) if self.now - since >= patience => Health::stalled(reason, message),
+            Some(since) if self.now - since >= ADDRESS_TIME => Health::stalled(reason, message),
             _ => Health::reconciling(reason, message),
         }
     }
+}
+
+/// Whether each parent has accepted the route as it is now.
+pub(super) fn route_answer(app: &WebApp, observed: &Observed, now: Time) -> Result<(), Health> {
+    if observed.lacks_gateway_api {
+        let message =
+            "cannot create the HTTPRoute: the Gateway API is not installed; install its CRDs, or remove spec.route";
+        return Err(Health::stalled(reasons::GATEWAY_API_MISSING, message));
+    }
+    let (Some(route), Some(live)) = (&app.spec.route, &observed.route) else {
+        return Err(Health::reconciling(reasons::ROUTE_PENDING, "waiting to create the HTTPRoute"));
+    };
+    if let Some(gateway) = &observed.missing_gateway {
+        let message = format!(
+            "spec.route.parentRefs: there is no Gateway {gateway}; see `kubectl get gateways --all-namespaces`"
+        );
+        return Err(Health::stalled(reasons::GATEWAY_MISSING, message));
+    }
+    let pending = |reason, message: String| match observed.route_changed.is_some_and(|since| now - since >= ANSWER_TIME)
+    {
+        true => Health::stalled(reason, message),
+        false => Health::reconciling(reason, message),
+    };
+    let namespace = app.metadata.namespace.as_deref().unwrap_or_default();
+    for parent in &route.parent_refs {
+        let name = format!("{} {}", parent.kind.as_deref().unwrap_or("Gateway"), parent.name);
+        let [accepted, resolved] = ["Accepted", "ResolvedRefs"].map(|it| live.answer(parent, namespace, it));
+        if let Some(no) = accepted.into_iter().chain(resolved).find(|it| it.status == "False") {
+            let message = format!("{name} does not accept the HTTPRoute: {} {}", no.reason, no.message);
+            // A Gateway can see the route before its Service.
+            return Err(match no.r#type.as_str() {
+                "Accepted" => Health::stalled(reasons::ROUTE_REFUSED, message.trim_end()),
+                _ => pending(reasons::ROUTE_REFUSED, message.trim_end().into()),
+            });
+        }
+        if accepted.is_none_or(|accepted| accepted.status != "True") {
+            let message = format!(
+                "{name} has not answered for the HTTPRoute; check spec.route.parentRefs, and the Gateway's controller"
+            );
+            return Err(pending(reasons::ROUTE_PENDING, message));
+        }
+    }
+    Ok(())
 }
 
 /// A path that is a pattern is left out.

@@ -16,6 +16,7 @@ const PRE_STOP_SLEEP: u32 = 5;
 /// With this policy, the status can quote the last line of a container that fails.
 const QUOTE_LOG: &str = "FallbackToLogsOnError";
 
+#[derive(Clone)]
 pub(super) struct Template {
     pub(super) manifest: Value,
     pub(super) hash: String,
@@ -28,7 +29,8 @@ impl Template {
         operator_core::drop_nulls(&mut manifest);
         let mut hash = digest(&manifest);
         // Init containers of the first release lack this policy. They get it with the app's next rollout.
-        let is_running = observed.deployment.as_ref().is_some_and(|it| it.pod_annotation(TEMPLATE) == Some(&hash));
+        let is_running = observed.deployment.as_ref().is_some_and(|it| it.pod_annotation(TEMPLATE) == Some(&hash))
+            || observed.release.revisions.iter().any(|revision| revision.entry.hash == hash);
         if let Some(containers) = manifest["spec"].get_mut("initContainers").filter(|_| !is_running) {
             quote_logs(containers);
             hash = digest(&manifest);
@@ -74,7 +76,10 @@ fn manifest(app: &WebApp, observed: &Observed) -> Value {
     manifest["spec"]["containers"] = containers.into();
     // Keep the last hash in two cases: the operator's watch was switched off, which would otherwise restart every such
     // app; or a required object is missing, so that no new pod could start.
-    let last = observed.deployment.as_ref().and_then(|deployment| deployment.pod_annotation(CONFIGURATION));
+    let last = match observed.release.revisions.last() {
+        Some(newest) => newest.content.template["metadata"]["annotations"][CONFIGURATION].as_str(),
+        None => observed.deployment.as_ref().and_then(|deployment| deployment.pod_annotation(CONFIGURATION)),
+    };
     let present = observed.configuration.as_ref().filter(|it| it.is_complete || last.is_none()).map(|it| &*it.hash);
     let configuration = present.or(last).filter(|_| spec.restart_on_config_change == Some(true));
     manifest["metadata"]["annotations"][CONFIGURATION] = configuration.into();

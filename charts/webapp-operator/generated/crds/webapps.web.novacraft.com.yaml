@@ -177,9 +177,7 @@ spec:
                         type: object
                     type: object
                   podAffinity:
-                    description: >-
-                      Describes pod affinity scheduling rules (e.g. co-locate this pod in the same
-                      node, zone, etc. as some other pod(s)).
+                    description: Describes pod affinity scheduling rules (e.g.
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
                         description: >-
@@ -385,9 +383,7 @@ spec:
                         type: array
                     type: object
                   podAntiAffinity:
-                    description: >-
-                      Describes pod anti-affinity scheduling rules (e.g. avoid putting this pod in
-                      the same node, zone, etc. as some other pod(s)).
+                    description: Describes pod anti-affinity scheduling rules (e.g.
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
                         description: >-
@@ -618,10 +614,7 @@ spec:
                     nullable: true
                     properties:
                       scaleDown:
-                        description: >-
-                          scaleDown is scaling policy for scaling Down. If not set, the default value is
-                          to allow to scale down to minReplicas pods, with a 300 second stabilization
-                          window (i.e., the highest recommendation for the last 300sec is used).
+                        description: scaleDown is scaling policy for scaling Down.
                         properties:
                           policies:
                             description: >-
@@ -665,11 +658,7 @@ spec:
                             x-kubernetes-int-or-string: true
                         type: object
                       scaleUp:
-                        description: |-
-                          scaleUp is scaling policy for scaling Up. If not set, the default value is the higher of:
-                            * increase no more than 4 pods per 60 seconds
-                            * double the number of pods per 60 seconds
-                          No stabilization is used.
+                        description: scaleUp is scaling policy for scaling Up.
                         properties:
                           policies:
                             description: >-
@@ -731,17 +720,12 @@ spec:
                   metrics:
                     description: Other metrics to scale by, as in a HorizontalPodAutoscaler.
                     items:
-                      description: >-
-                        MetricSpec specifies how to scale based on a single metric (only `type` and one
-                        other matching field should be set at once).
                       properties:
                         containerResource:
                           description: >-
                             containerResource refers to a resource metric (such as those specified in
                             requests and limits) known to Kubernetes describing a single container in each pod of
-                            the current scale target (e.g. CPU or memory). Such metrics are built in to
-                            Kubernetes, and have special scaling options on top of those available to normal
-                            per-pod metrics using the "pods" source.
+                            the current scale target (e.g.
                           properties:
                             container:
                               description: container is the name of the container in the pods of the scaling target
@@ -783,9 +767,7 @@ spec:
                         external:
                           description: >-
                             external refers to a global metric that is not associated with any Kubernetes
-                            object. It allows autoscaling based on information coming from components running
-                            outside of cluster (for example length of queue in cloud messaging service, or
-                            QPS from loadbalancer running outside of cluster).
+                            object.
                           properties:
                             metric:
                               description: metric identifies the target metric by name and selector
@@ -956,8 +938,7 @@ spec:
                         pods:
                           description: >-
                             pods refers to a metric describing each pod in the current scale target (for
-                            example, transactions-processed-per-second).  The values will be averaged together
-                            before being compared to the target value.
+                            example, transactions-processed-per-second).
                           properties:
                             metric:
                               description: metric identifies the target metric by name and selector
@@ -1034,9 +1015,6 @@ spec:
                           description: >-
                             resource refers to a resource metric (such as those specified in requests and
                             limits) known to Kubernetes describing each pod in the current scale target (e.g.
-                            CPU or memory). Such metrics are built in to Kubernetes, and have special scaling
-                            options on top of those available to normal per-pod metrics using the "pods"
-                            source.
                           properties:
                             name:
                               description: name is the name of the resource in question.
@@ -1072,10 +1050,7 @@ spec:
                           - target
                           type: object
                         type:
-                          description: >-
-                            type is the type of metric source.  It should be one of "ContainerResource",
-                            "External", "Object", "Pods" or "Resource", each mapping to a matching field in the
-                            object.
+                          description: type is the type of metric source.
                           type: string
                       required:
                       - type
@@ -1189,17 +1164,12 @@ spec:
                 nullable: true
                 properties:
                   nameservers:
-                    description: >-
-                      A list of DNS name server IP addresses. This will be appended to the base
-                      nameservers generated from DNSPolicy. Duplicated nameservers will be removed.
+                    description: A list of DNS name server IP addresses.
                     items:
                       type: string
                     type: array
                   options:
-                    description: >-
-                      A list of DNS resolver options. This will be merged with the base options
-                      generated from DNSPolicy. Duplicated entries will be removed. Resolution options given
-                      in Options will override those that appear in the base DNSPolicy.
+                    description: A list of DNS resolver options.
                     items:
                       properties:
                         name:
@@ -1211,10 +1181,7 @@ spec:
                       type: object
                     type: array
                   searches:
-                    description: >-
-                      A list of DNS search domains for host-name lookup. This will be appended to the
-                      base search paths generated from DNSPolicy. Duplicated search paths will be
-                      removed.
+                    description: A list of DNS search domains for host-name lookup.
                     items:
                       type: string
                     type: array
@@ -1235,20 +1202,17 @@ spec:
               env:
                 description: The container's environment variables.
                 items:
-                  description: EnvVar represents an environment variable present in a Container.
                   properties:
                     name:
-                      description: >-
-                        Name of the environment variable. May consist of any printable ASCII characters
-                        except '='.
+                      description: Name of the environment variable.
                       type: string
                     value:
-                      description: "Variable references $(VAR_NAME) are expanded using the previously defined environment variables in the container and any service environment variables. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. \"$$(VAR_NAME)\" will produce the string literal \"$(VAR_NAME)\". Escaped references will never be expanded, regardless of whether the variable exists or not. Defaults to \"\"."
+                      description: >-
+                        Variable references $(VAR_NAME) are expanded using the previously defined
+                        environment variables in the container and any service environment variables.
                       type: string
                     valueFrom:
-                      description: >-
-                        Source for the environment variable's value. Cannot be used if value is not
-                        empty.
+                      description: Source for the environment variable's value.
                       properties:
                         configMapKeyRef:
                           description: Selects a key of a ConfigMap.
@@ -1339,7 +1303,6 @@ spec:
               envFrom:
                 description: ConfigMaps and Secrets whose keys all become environment variables.
                 items:
-                  description: EnvFromSource represents the source of a set of ConfigMaps or Secrets
                   properties:
                     configMapRef:
                       description: The ConfigMap to select from
@@ -1354,9 +1317,7 @@ spec:
                       - name
                       type: object
                     prefix:
-                      description: >-
-                        Optional text to prepend to the name of each environment variable. May consist
-                        of any printable ASCII characters except '='.
+                      description: Optional text to prepend to the name of each environment variable.
                       type: string
                     secretRef:
                       description: The Secret to select from
@@ -1376,20 +1337,19 @@ spec:
               extraContainers:
                 description: More containers beside the app's.
                 items:
-                  description: A single application container that you want to run within a pod.
                   properties:
                     args:
-                      description: "Arguments to the entrypoint. The container image's CMD is used if this is not provided. Variable references $(VAR_NAME) are expanded using the container's environment. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. \"$$(VAR_NAME)\" will produce the string literal \"$(VAR_NAME)\". Escaped references will never be expanded, regardless of whether the variable exists or not. Cannot be updated. More info: https://kubernetes.io/docs/tasks/inject-data-application/define-command-argument-container/#running-a-command-in-a-shell"
+                      description: Arguments to the entrypoint.
                       items:
                         type: string
                       type: array
                     command:
-                      description: "Entrypoint array. Not executed within a shell. The container image's ENTRYPOINT is used if this is not provided. Variable references $(VAR_NAME) are expanded using the container's environment. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. \"$$(VAR_NAME)\" will produce the string literal \"$(VAR_NAME)\". Escaped references will never be expanded, regardless of whether the variable exists or not. Cannot be updated. More info: https://kubernetes.io/docs/tasks/inject-data-application/define-command-argument-container/#running-a-command-in-a-shell"
+                      description: Entrypoint array.
                       items:
                         type: string
                       type: array
                     env:
-                      description: List of environment variables to set in the container. Cannot be updated.
+                      description: List of environment variables to set in the container.
                       items:
                         properties:
                           name:
@@ -1489,12 +1449,7 @@ spec:
                         type: object
                       type: array
                     envFrom:
-                      description: >-
-                        List of sources to populate environment variables in the container. The keys
-                        defined within a source may consist of any printable ASCII characters except '='.
-                        When a key exists in multiple sources, the value associated with the last source
-                        will take precedence. Values defined by an Env with a duplicate key will take
-                        precedence. Cannot be updated.
+                      description: List of sources to populate environment variables in the container.
                       items:
                         properties:
                           configMapRef:
@@ -1527,15 +1482,15 @@ spec:
                         type: object
                       type: array
                     image:
-                      description: "Container image name. More info: https://kubernetes.io/docs/concepts/containers/images This field is optional to allow higher level config management to default or override container images in workload controllers like Deployments and StatefulSets."
+                      description: Container image name.
                       type: string
                     imagePullPolicy:
-                      description: "Image pull policy. One of Always, Never, IfNotPresent. Defaults to Always if :latest tag is specified, or IfNotPresent otherwise. Cannot be updated. More info: https://kubernetes.io/docs/concepts/containers/images#updating-images"
+                      description: Image pull policy.
                       type: string
                     lifecycle:
                       description: >-
                         Actions that the management system should take in response to container
-                        lifecycle events. Cannot be updated.
+                        lifecycle events.
                       properties:
                         postStart:
                           description: PostStart is called immediately after a container is created.
@@ -1687,7 +1642,7 @@ spec:
                           type: string
                       type: object
                     livenessProbe:
-                      description: "Periodic probe of container liveness. Container will be restarted if the probe fails. Cannot be updated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                      description: Periodic probe of container liveness.
                       properties:
                         exec:
                           description: Exec specifies a command to execute in the container.
@@ -1794,17 +1749,10 @@ spec:
                           type: integer
                       type: object
                     name:
-                      description: >-
-                        Name of the container specified as a DNS_LABEL. Each container in a pod must
-                        have a unique name (DNS_LABEL). Cannot be updated.
+                      description: Name of the container specified as a DNS_LABEL.
                       type: string
                     ports:
-                      description: >-
-                        List of ports to expose from the container. Not specifying a port here DOES NOT
-                        prevent that port from being exposed. Any port which is listening on the default
-                        "0.0.0.0" address inside a container will be accessible from the network.
-                        Modifying this array with strategic merge patch may corrupt the data. For more
-                        information See https://github.com/kubernetes/kubernetes/issues/108255. Cannot be updated.
+                      description: List of ports to expose from the container.
                       items:
                         properties:
                           containerPort:
@@ -1829,7 +1777,7 @@ spec:
                         type: object
                       type: array
                     readinessProbe:
-                      description: "Periodic probe of container service readiness. Container will be removed from service endpoints if the probe fails. Cannot be updated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                      description: Periodic probe of container service readiness.
                       properties:
                         exec:
                           description: Exec specifies a command to execute in the container.
@@ -1951,7 +1899,7 @@ spec:
                         type: object
                       type: array
                     resources:
-                      description: "Compute Resources required by this container. Cannot be updated. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                      description: Compute Resources required by this container.
                       properties:
                         claims:
                           description: >-
@@ -1999,10 +1947,12 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                     restartPolicy:
-                      description: "RestartPolicy defines the restart behavior of individual containers in a pod. This overrides the pod-level restart policy. When this field is not specified, the restart behavior is defined by the Pod's restart policy and the container type. Additionally, setting the RestartPolicy as \"Always\" for the init container will have the following effect: this init container will be continually restarted on exit until all regular containers have terminated. Once all regular containers have completed, all init containers with restartPolicy \"Always\" will be shut down. This lifecycle differs from normal init containers and is often referred to as a \"sidecar\" container. Although this init container still starts in the init container sequence, it does not wait for the container to complete before proceeding to the next init container. Instead, the next init container starts immediately after this init container is started, or after any startupProbe has successfully completed."
+                      description: RestartPolicy defines the restart behavior of individual containers in a pod.
                       type: string
                     restartPolicyRules:
-                      description: "Represents a list of rules to be checked to determine if the container should be restarted on exit. The rules are evaluated in order. Once a rule matches a container exit condition, the remaining rules are ignored. If no rule matches the container exit condition, the Container-level restart policy determines the whether the container is restarted or not. Constraints on the rules: - At most 20 rules are allowed. - Rules can have the same action. - Identical rules are not forbidden in validations. When rules are specified, container MUST set RestartPolicy explicitly even it if matches the Pod's RestartPolicy."
+                      description: >-
+                        Represents a list of rules to be checked to determine if the container should
+                        be restarted on exit.
                       items:
                         properties:
                           action:
@@ -2032,7 +1982,7 @@ spec:
                         type: object
                       type: array
                     securityContext:
-                      description: "SecurityContext defines the security options the container should be run with. If set, the fields of SecurityContext override the equivalent fields of PodSecurityContext. More info: https://kubernetes.io/docs/tasks/configure-pod-container/security-context/"
+                      description: SecurityContext defines the security options the container should be run with.
                       properties:
                         allowPrivilegeEscalation:
                           description: >-
@@ -2138,7 +2088,7 @@ spec:
                           type: object
                       type: object
                     startupProbe:
-                      description: "StartupProbe indicates that the Pod has successfully initialized. If specified, no other probes are executed until this completes successfully. If this probe fails, the Pod will be restarted, just as if the livenessProbe failed. This can be used to provide different probe parameters at the beginning of a Pod's lifecycle, when it might take a long time to load data or warm a cache, than during steady-state operation. This cannot be updated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                      description: StartupProbe indicates that the Pod has successfully initialized.
                       properties:
                         exec:
                           description: Exec specifies a command to execute in the container.
@@ -2247,36 +2197,23 @@ spec:
                     stdin:
                       description: >-
                         Whether this container should allocate a buffer for stdin in the container
-                        runtime. If this is not set, reads from stdin in the container will always result in
-                        EOF. Default is false.
+                        runtime.
                       type: boolean
                     stdinOnce:
                       description: >-
                         Whether the container runtime should close the stdin channel after it has been
-                        opened by a single attach. When stdin is true the stdin stream will remain open
-                        across multiple attach sessions. If stdinOnce is set to true, stdin is opened on
-                        container start, is empty until the first client attaches to stdin, and then
-                        remains open and accepts data until the client disconnects, at which time stdin is
-                        closed and remains closed until the container is restarted. If this flag is false, a
-                        container processes that reads from stdin will never receive an EOF. Default is
-                        false
+                        opened by a single attach.
                       type: boolean
                     terminationMessagePath:
-                      description: "Optional: Path at which the file to which the container's termination message will be written is mounted into the container's filesystem. Message written is intended to be brief final status, such as an assertion failure message. Will be truncated by the node if greater than 4096 bytes. The total message length across all containers will be limited to 12kb. Defaults to /dev/termination-log. Cannot be updated."
+                      description: "Optional: Path at which the file to which the container's termination message will be written is mounted into the container's filesystem."
                       type: string
                     terminationMessagePolicy:
-                      description: >-
-                        Indicate how the termination message should be populated. File will use the
-                        contents of terminationMessagePath to populate the container status message on both
-                        success and failure. FallbackToLogsOnError will use the last chunk of container
-                        log output if the termination message file is empty and the container exited with
-                        an error. The log output is limited to 2048 bytes or 80 lines, whichever is
-                        smaller. Defaults to File. Cannot be updated.
+                      description: Indicate how the termination message should be populated.
                       type: string
                     tty:
                       description: >-
                         Whether this container should allocate a TTY for itself, also requires 'stdin'
-                        to be true. Default is false.
+                        to be true.
                       type: boolean
                     volumeDevices:
                       description: volumeDevices is the list of block devices to be used by the container.
@@ -2296,7 +2233,7 @@ spec:
                         type: object
                       type: array
                     volumeMounts:
-                      description: Pod volumes to mount into the container's filesystem. Cannot be updated.
+                      description: Pod volumes to mount into the container's filesystem.
                       items:
                         properties:
                           mountPath:
@@ -2332,10 +2269,7 @@ spec:
                         type: object
                       type: array
                     workingDir:
-                      description: >-
-                        Container's working directory. If not specified, the container runtime's
-                        default will be used, which might be configured in the container image. Cannot be
-                        updated.
+                      description: Container's working directory.
                       type: string
                   required:
                   - name
@@ -2549,30 +2483,17 @@ spec:
                         All ports of the Service, in place of those that follow from `port` and
                         `spec.extraPorts`.
                       items:
-                        description: ServicePort contains information on service's port.
                         properties:
                           appProtocol:
-                            description: |-
-                              The application protocol for this port. This is used as a hint for implementations to offer richer behavior for protocols that they understand. This field follows standard Kubernetes label syntax. Valid values are either:
-
-                              * Un-prefixed protocol names - reserved for IANA standard service names (as per RFC-6335 and https://www.iana.org/assignments/service-names).
-
-                              * Kubernetes-defined prefixed names:
-                                * 'kubernetes.io/h2c' - HTTP/2 prior knowledge over cleartext as described in https://www.rfc-editor.org/rfc/rfc9113.html#name-starting-http-2-with-prior-
-                                * 'kubernetes.io/ws'  - WebSocket over cleartext as described in https://www.rfc-editor.org/rfc/rfc6455
-                                * 'kubernetes.io/wss' - WebSocket over TLS as described in https://www.rfc-editor.org/rfc/rfc6455
-
-                              * Other protocols should use implementation-defined prefixed names such as mycompany.com/my-custom-protocol.
+                            description: The application protocol for this port.
                             type: string
                           name:
-                            description: >-
-                              The name of this port within the service. This must be a DNS_LABEL. All ports
-                              within a ServiceSpec must have unique names. When considering the endpoints for a
-                              Service, this must match the 'name' field in the EndpointPort. Optional if only
-                              one ServicePort is defined on this service.
+                            description: The name of this port within the service.
                             type: string
                           nodePort:
-                            description: "The port on each node on which this service is exposed when type is NodePort or LoadBalancer.  Usually assigned by the system. If a value is specified, in-range, and not in use it will be used, otherwise the operation will fail.  If not specified, a port will be allocated if this Service requires one.  If this field is specified when creating a Service which does not need it, creation will fail. This field will be wiped when updating a Service to no longer need it (e.g. changing type from NodePort to ClusterIP). More info: https://kubernetes.io/docs/concepts/services-networking/service/#type-nodeport"
+                            description: >-
+                              The port on each node on which this service is exposed when type is NodePort or
+                              LoadBalancer.
                             format: int32
                             type: integer
                           port:
@@ -2580,12 +2501,10 @@ spec:
                             format: int32
                             type: integer
                           protocol:
-                            description: >-
-                              The IP protocol for this port. Supports "TCP", "UDP", and "SCTP". Default is
-                              TCP.
+                            description: The IP protocol for this port.
                             type: string
                           targetPort:
-                            description: "Number or name of the port to access on the pods targeted by the service. Number must be in the range 1 to 65535. Name must be an IANA_SVC_NAME. If this is a string, it will be looked up as a named port in the target Pod's container ports. If this is not specified, the value of the 'port' field is used (an identity map). This field is ignored for services with clusterIP=None, and should be omitted or set equal to the 'port' field. More info: https://kubernetes.io/docs/concepts/services-networking/service/#defining-a-service"
+                            description: Number or name of the port to access on the pods targeted by the service.
                             nullable: true
                             x-kubernetes-int-or-string: true
                         required:
@@ -2652,9 +2571,6 @@ spec:
               hostAliases:
                 description: More entries for the pods' hosts file.
                 items:
-                  description: >-
-                    HostAlias holds the mapping between IP and hostnames that will be injected as
-                    an entry in the pod's hosts file.
                   properties:
                     hostnames:
                       description: Hostnames for the above IP address.
@@ -2723,12 +2639,9 @@ spec:
               imagePullSecrets:
                 description: Secrets with credentials for the image's registry.
                 items:
-                  description: >-
-                    LocalObjectReference contains enough information to let you locate the
-                    referenced object inside the same namespace.
                   properties:
                     name:
-                      description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                      description: Name of the referent.
                       type: string
                   required:
                   - name
@@ -2772,14 +2685,10 @@ spec:
                             nullable: true
                             properties:
                               name:
-                                description: >-
-                                  name is the name of the port on the Service. This is a mutually exclusive
-                                  setting with "Number".
+                                description: name is the name of the port on the Service.
                                 type: string
                               number:
-                                description: >-
-                                  number is the numerical port number (e.g. 80) on the Service. This is a
-                                  mutually exclusive setting with "Name".
+                                description: number is the numerical port number (e.g.
                                 format: int32
                                 type: integer
                             type: object
@@ -2862,14 +2771,10 @@ spec:
                                   nullable: true
                                   properties:
                                     name:
-                                      description: >-
-                                        name is the name of the port on the Service. This is a mutually exclusive
-                                        setting with "Number".
+                                      description: name is the name of the port on the Service.
                                       type: string
                                     number:
-                                      description: >-
-                                        number is the numerical port number (e.g. 80) on the Service. This is a
-                                        mutually exclusive setting with "Name".
+                                      description: number is the numerical port number (e.g.
                                       format: int32
                                       type: integer
                                   type: object
@@ -2934,14 +2839,10 @@ spec:
                                             nullable: true
                                             properties:
                                               name:
-                                                description: >-
-                                                  name is the name of the port on the Service. This is a mutually exclusive
-                                                  setting with "Number".
+                                                description: name is the name of the port on the Service.
                                                 type: string
                                               number:
-                                                description: >-
-                                                  number is the numerical port number (e.g. 80) on the Service. This is a
-                                                  mutually exclusive setting with "Name".
+                                                description: number is the numerical port number (e.g.
                                                 format: int32
                                                 type: integer
                                             type: object
@@ -2976,23 +2877,14 @@ spec:
                   tls:
                     description: Certificates as in an Ingress, in place of `tlsSecretName`.
                     items:
-                      description: IngressTLS describes the transport layer security associated with an ingress.
                       properties:
                         hosts:
-                          description: >-
-                            hosts is a list of hosts included in the TLS certificate. The values in this
-                            list must match the name/s used in the tlsSecret. Defaults to the wildcard host
-                            setting for the loadbalancer controller fulfilling this Ingress, if left unspecified.
+                          description: hosts is a list of hosts included in the TLS certificate.
                           items:
                             type: string
                           type: array
                         secretName:
-                          description: >-
-                            secretName is the name of the secret used to terminate TLS traffic on port 443.
-                            Field is left optional to allow TLS routing based on SNI hostname alone. If the
-                            SNI host in a listener conflicts with the "Host" header field used by an
-                            IngressRule, the SNI host is used for termination and value of the "Host" header is used
-                            for routing.
+                          description: secretName is the name of the secret used to terminate TLS traffic on port 443.
                           type: string
                       type: object
                     nullable: true
@@ -3016,20 +2908,19 @@ spec:
               initContainers:
                 description: "Containers that run before the app or, with `restartPolicy: Always`, beside it."
                 items:
-                  description: A single application container that you want to run within a pod.
                   properties:
                     args:
-                      description: "Arguments to the entrypoint. The container image's CMD is used if this is not provided. Variable references $(VAR_NAME) are expanded using the container's environment. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. \"$$(VAR_NAME)\" will produce the string literal \"$(VAR_NAME)\". Escaped references will never be expanded, regardless of whether the variable exists or not. Cannot be updated. More info: https://kubernetes.io/docs/tasks/inject-data-application/define-command-argument-container/#running-a-command-in-a-shell"
+                      description: Arguments to the entrypoint.
                       items:
                         type: string
                       type: array
                     command:
-                      description: "Entrypoint array. Not executed within a shell. The container image's ENTRYPOINT is used if this is not provided. Variable references $(VAR_NAME) are expanded using the container's environment. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. \"$$(VAR_NAME)\" will produce the string literal \"$(VAR_NAME)\". Escaped references will never be expanded, regardless of whether the variable exists or not. Cannot be updated. More info: https://kubernetes.io/docs/tasks/inject-data-application/define-command-argument-container/#running-a-command-in-a-shell"
+                      description: Entrypoint array.
                       items:
                         type: string
                       type: array
                     env:
-                      description: List of environment variables to set in the container. Cannot be updated.
+                      description: List of environment variables to set in the container.
                       items:
                         properties:
                           name:
@@ -3129,12 +3020,7 @@ spec:
                         type: object
                       type: array
                     envFrom:
-                      description: >-
-                        List of sources to populate environment variables in the container. The keys
-                        defined within a source may consist of any printable ASCII characters except '='.
-                        When a key exists in multiple sources, the value associated with the last source
-                        will take precedence. Values defined by an Env with a duplicate key will take
-                        precedence. Cannot be updated.
+                      description: List of sources to populate environment variables in the container.
                       items:
                         properties:
                           configMapRef:
@@ -3167,15 +3053,15 @@ spec:
                         type: object
                       type: array
                     image:
-                      description: "Container image name. More info: https://kubernetes.io/docs/concepts/containers/images This field is optional to allow higher level config management to default or override container images in workload controllers like Deployments and StatefulSets."
+                      description: Container image name.
                       type: string
                     imagePullPolicy:
-                      description: "Image pull policy. One of Always, Never, IfNotPresent. Defaults to Always if :latest tag is specified, or IfNotPresent otherwise. Cannot be updated. More info: https://kubernetes.io/docs/concepts/containers/images#updating-images"
+                      description: Image pull policy.
                       type: string
                     lifecycle:
                       description: >-
                         Actions that the management system should take in response to container
-                        lifecycle events. Cannot be updated.
+                        lifecycle events.
                       properties:
                         postStart:
                           description: PostStart is called immediately after a container is created.
@@ -3327,7 +3213,7 @@ spec:
                           type: string
                       type: object
                     livenessProbe:
-                      description: "Periodic probe of container liveness. Container will be restarted if the probe fails. Cannot be updated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                      description: Periodic probe of container liveness.
                       properties:
                         exec:
                           description: Exec specifies a command to execute in the container.
@@ -3434,17 +3320,10 @@ spec:
                           type: integer
                       type: object
                     name:
-                      description: >-
-                        Name of the container specified as a DNS_LABEL. Each container in a pod must
-                        have a unique name (DNS_LABEL). Cannot be updated.
+                      description: Name of the container specified as a DNS_LABEL.
                       type: string
                     ports:
-                      description: >-
-                        List of ports to expose from the container. Not specifying a port here DOES NOT
-                        prevent that port from being exposed. Any port which is listening on the default
-                        "0.0.0.0" address inside a container will be accessible from the network.
-                        Modifying this array with strategic merge patch may corrupt the data. For more
-                        information See https://github.com/kubernetes/kubernetes/issues/108255. Cannot be updated.
+                      description: List of ports to expose from the container.
                       items:
                         properties:
                           containerPort:
@@ -3469,7 +3348,7 @@ spec:
                         type: object
                       type: array
                     readinessProbe:
-                      description: "Periodic probe of container service readiness. Container will be removed from service endpoints if the probe fails. Cannot be updated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                      description: Periodic probe of container service readiness.
                       properties:
                         exec:
                           description: Exec specifies a command to execute in the container.
@@ -3591,7 +3470,7 @@ spec:
                         type: object
                       type: array
                     resources:
-                      description: "Compute Resources required by this container. Cannot be updated. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                      description: Compute Resources required by this container.
                       properties:
                         claims:
                           description: >-
@@ -3639,10 +3518,12 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                     restartPolicy:
-                      description: "RestartPolicy defines the restart behavior of individual containers in a pod. This overrides the pod-level restart policy. When this field is not specified, the restart behavior is defined by the Pod's restart policy and the container type. Additionally, setting the RestartPolicy as \"Always\" for the init container will have the following effect: this init container will be continually restarted on exit until all regular containers have terminated. Once all regular containers have completed, all init containers with restartPolicy \"Always\" will be shut down. This lifecycle differs from normal init containers and is often referred to as a \"sidecar\" container. Although this init container still starts in the init container sequence, it does not wait for the container to complete before proceeding to the next init container. Instead, the next init container starts immediately after this init container is started, or after any startupProbe has successfully completed."
+                      description: RestartPolicy defines the restart behavior of individual containers in a pod.
                       type: string
                     restartPolicyRules:
-                      description: "Represents a list of rules to be checked to determine if the container should be restarted on exit. The rules are evaluated in order. Once a rule matches a container exit condition, the remaining rules are ignored. If no rule matches the container exit condition, the Container-level restart policy determines the whether the container is restarted or not. Constraints on the rules: - At most 20 rules are allowed. - Rules can have the same action. - Identical rules are not forbidden in validations. When rules are specified, container MUST set RestartPolicy explicitly even it if matches the Pod's RestartPolicy."
+                      description: >-
+                        Represents a list of rules to be checked to determine if the container should
+                        be restarted on exit.
                       items:
                         properties:
                           action:
@@ -3672,7 +3553,7 @@ spec:
                         type: object
                       type: array
                     securityContext:
-                      description: "SecurityContext defines the security options the container should be run with. If set, the fields of SecurityContext override the equivalent fields of PodSecurityContext. More info: https://kubernetes.io/docs/tasks/configure-pod-container/security-context/"
+                      description: SecurityContext defines the security options the container should be run with.
                       properties:
                         allowPrivilegeEscalation:
                           description: >-
@@ -3778,7 +3659,7 @@ spec:
                           type: object
                       type: object
                     startupProbe:
-                      description: "StartupProbe indicates that the Pod has successfully initialized. If specified, no other probes are executed until this completes successfully. If this probe fails, the Pod will be restarted, just as if the livenessProbe failed. This can be used to provide different probe parameters at the beginning of a Pod's lifecycle, when it might take a long time to load data or warm a cache, than during steady-state operation. This cannot be updated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                      description: StartupProbe indicates that the Pod has successfully initialized.
                       properties:
                         exec:
                           description: Exec specifies a command to execute in the container.
@@ -3887,36 +3768,23 @@ spec:
                     stdin:
                       description: >-
                         Whether this container should allocate a buffer for stdin in the container
-                        runtime. If this is not set, reads from stdin in the container will always result in
-                        EOF. Default is false.
+                        runtime.
                       type: boolean
                     stdinOnce:
                       description: >-
                         Whether the container runtime should close the stdin channel after it has been
-                        opened by a single attach. When stdin is true the stdin stream will remain open
-                        across multiple attach sessions. If stdinOnce is set to true, stdin is opened on
-                        container start, is empty until the first client attaches to stdin, and then
-                        remains open and accepts data until the client disconnects, at which time stdin is
-                        closed and remains closed until the container is restarted. If this flag is false, a
-                        container processes that reads from stdin will never receive an EOF. Default is
-                        false
+                        opened by a single attach.
                       type: boolean
                     terminationMessagePath:
-                      description: "Optional: Path at which the file to which the container's termination message will be written is mounted into the container's filesystem. Message written is intended to be brief final status, such as an assertion failure message. Will be truncated by the node if greater than 4096 bytes. The total message length across all containers will be limited to 12kb. Defaults to /dev/termination-log. Cannot be updated."
+                      description: "Optional: Path at which the file to which the container's termination message will be written is mounted into the container's filesystem."
                       type: string
                     terminationMessagePolicy:
-                      description: >-
-                        Indicate how the termination message should be populated. File will use the
-                        contents of terminationMessagePath to populate the container status message on both
-                        success and failure. FallbackToLogsOnError will use the last chunk of container
-                        log output if the termination message file is empty and the container exited with
-                        an error. The log output is limited to 2048 bytes or 80 lines, whichever is
-                        smaller. Defaults to File. Cannot be updated.
+                      description: Indicate how the termination message should be populated.
                       type: string
                     tty:
                       description: >-
                         Whether this container should allocate a TTY for itself, also requires 'stdin'
-                        to be true. Default is false.
+                        to be true.
                       type: boolean
                     volumeDevices:
                       description: volumeDevices is the list of block devices to be used by the container.
@@ -3936,7 +3804,7 @@ spec:
                         type: object
                       type: array
                     volumeMounts:
-                      description: Pod volumes to mount into the container's filesystem. Cannot be updated.
+                      description: Pod volumes to mount into the container's filesystem.
                       items:
                         properties:
                           mountPath:
@@ -3972,10 +3840,7 @@ spec:
                         type: object
                       type: array
                     workingDir:
-                      description: >-
-                        Container's working directory. If not specified, the container runtime's
-                        default will be used, which might be configured in the container image. Cannot be
-                        updated.
+                      description: Container's working directory.
                       type: string
                   required:
                   - name
@@ -4000,7 +3865,7 @@ spec:
                 nullable: true
                 properties:
                   postStart:
-                    description: "PostStart is called immediately after a container is created. If the handler fails, the container is terminated and restarted according to its restart policy. Other management of the container blocks until the hook completes. More info: https://kubernetes.io/docs/concepts/containers/container-lifecycle-hooks/#container-hooks"
+                    description: PostStart is called immediately after a container is created.
                     properties:
                       exec:
                         description: Exec specifies a command to execute in the container.
@@ -4070,7 +3935,10 @@ spec:
                         type: object
                     type: object
                   preStop:
-                    description: "PreStop is called immediately before a container is terminated due to an API request or management event such as liveness/startup probe failure, preemption, resource contention, etc. The handler is not called if the container crashes or exits. The Pod's termination grace period countdown begins before the PreStop hook is executed. Regardless of the outcome of the handler, the container will eventually terminate within the Pod's termination grace period (unless delayed by finalizers). Other management of the container blocks until the hook completes or until the termination grace period is reached. More info: https://kubernetes.io/docs/concepts/containers/container-lifecycle-hooks/#container-hooks"
+                    description: >-
+                      PreStop is called immediately before a container is terminated due to an API
+                      request or management event such as liveness/startup probe failure, preemption,
+                      resource contention, etc.
                     properties:
                       exec:
                         description: Exec specifies a command to execute in the container.
@@ -4142,8 +4010,7 @@ spec:
                   stopSignal:
                     description: >-
                       StopSignal defines which signal will be sent to a container when it is being
-                      stopped. If not specified, the default is defined by the container runtime in use.
-                      StopSignal can only be set for Pods with a non-empty .spec.os.name
+                      stopped.
                     type: string
                 type: object
               livenessProbe:
@@ -4164,7 +4031,7 @@ spec:
                   failureThreshold:
                     description: >-
                       Minimum consecutive failures for the probe to be considered failed after having
-                      succeeded. Defaults to 3. Minimum value is 1.
+                      succeeded.
                     format: int32
                     type: integer
                   grpc:
@@ -4216,20 +4083,19 @@ spec:
                     - port
                     type: object
                   initialDelaySeconds:
-                    description: "Number of seconds after the container has started before liveness probes are initiated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                    description: >-
+                      Number of seconds after the container has started before liveness probes are
+                      initiated.
                     format: int32
                     type: integer
                   periodSeconds:
-                    description: >-
-                      How often (in seconds) to perform the probe. Default to 10 seconds. Minimum
-                      value is 1.
+                    description: How often (in seconds) to perform the probe.
                     format: int32
                     type: integer
                   successThreshold:
                     description: >-
                       Minimum consecutive successes for the probe to be considered successful after
-                      having failed. Defaults to 1. Must be 1 for liveness and startup. Minimum value is
-                      1.
+                      having failed.
                     format: int32
                     type: integer
                   tcpSocket:
@@ -4247,19 +4113,11 @@ spec:
                   terminationGracePeriodSeconds:
                     description: >-
                       Optional duration in seconds the pod needs to terminate gracefully upon probe
-                      failure. The grace period is the duration in seconds after the processes running
-                      in the pod are sent a termination signal and the time when the processes are
-                      forcibly halted with a kill signal. Set this value longer than the expected cleanup
-                      time for your process. If this value is nil, the pod's
-                      terminationGracePeriodSeconds will be used. Otherwise, this value overrides the value provided by the pod
-                      spec. Value must be non-negative integer. The value zero indicates stop immediately
-                      via the kill signal (no opportunity to shut down). This is a beta field and
-                      requires enabling ProbeTerminationGracePeriod feature gate. Minimum value is 1.
-                      spec.terminationGracePeriodSeconds is used if unset.
+                      failure.
                     format: int64
                     type: integer
                   timeoutSeconds:
-                    description: "Number of seconds after which the probe times out. Defaults to 1 second. Minimum value is 1. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                    description: Number of seconds after which the probe times out.
                     format: int32
                     type: integer
                 type: object
@@ -4285,7 +4143,7 @@ spec:
                 nullable: true
                 properties:
                   name:
-                    description: "Name is the name of the operating system. The currently supported values are linux and windows. Additional value may be defined in future and can be one of: https://github.com/opencontainers/runtime-spec/blob/master/config.md#platform-specific-configuration Clients should expect to handle additional values and treat unrecognized values in this field as os: null"
+                    description: Name is the name of the operating system.
                     type: string
                 required:
                 - name
@@ -4310,12 +4168,9 @@ spec:
                 nullable: true
                 properties:
                   claims:
-                    description: |-
-                      Claims lists the names of resources, defined in spec.resourceClaims, that are used by this container.
-
-                      This field depends on the DynamicResourceAllocation feature gate.
-
-                      This field is immutable. It can only be set for containers.
+                    description: >-
+                      Claims lists the names of resources, defined in spec.resourceClaims, that are
+                      used by this container.
                     items:
                       properties:
                         name:
@@ -4331,7 +4186,7 @@ spec:
                       type: object
                     type: array
                   limits:
-                    description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    description: Limits describes the maximum amount of compute resources allowed.
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -4344,7 +4199,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   requests:
-                    description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    description: Requests describes the minimum amount of compute resources required.
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -4362,9 +4217,7 @@ spec:
                 nullable: true
                 properties:
                   appArmorProfile:
-                    description: >-
-                      appArmorProfile is the AppArmor options to use by the containers in this pod.
-                      Note that this field cannot be set when spec.os.name is windows.
+                    description: appArmorProfile is the AppArmor options to use by the containers in this pod.
                     properties:
                       localhostProfile:
                         description: localhostProfile indicates a profile loaded on the node that should be used.
@@ -4376,64 +4229,32 @@ spec:
                     - type
                     type: object
                   fsGroup:
-                    description: |-
-                      A special supplemental group that applies to all containers in a pod. Some volume types allow the Kubelet to change the ownership of that volume to be owned by the pod:
-
-                      1. The owning GID will be the FSGroup 2. The setgid bit is set (new files created in the volume will be owned by FSGroup) 3. The permission bits are OR'd with rw-rw----
-
-                      If unset, the Kubelet will not modify the ownership and permissions of any volume. Note that this field cannot be set when spec.os.name is windows.
+                    description: A special supplemental group that applies to all containers in a pod.
                     format: int64
                     type: integer
                   fsGroupChangePolicy:
-                    description: "fsGroupChangePolicy defines behavior of changing ownership and permission of the volume before being exposed inside Pod. This field will only apply to volume types which support fsGroup based ownership(and permissions). It will have no effect on ephemeral volume types such as: secret, configmaps and emptydir. Valid values are \"OnRootMismatch\" and \"Always\". If not specified, \"Always\" is used. Note that this field cannot be set when spec.os.name is windows."
+                    description: >-
+                      fsGroupChangePolicy defines behavior of changing ownership and permission of
+                      the volume before being exposed inside Pod.
                     type: string
                   runAsGroup:
-                    description: >-
-                      The GID to run the entrypoint of the container process. Uses runtime default if
-                      unset. May also be set in SecurityContext.  If set in both SecurityContext and
-                      PodSecurityContext, the value specified in SecurityContext takes precedence for
-                      that container. Note that this field cannot be set when spec.os.name is windows.
+                    description: The GID to run the entrypoint of the container process.
                     format: int64
                     type: integer
                   runAsNonRoot:
-                    description: >-
-                      Indicates that the container must run as a non-root user. If true, the Kubelet
-                      will validate the image at runtime to ensure that it does not run as UID 0 (root)
-                      and fail to start the container if it does. If unset or false, no such
-                      validation will be performed. May also be set in SecurityContext.  If set in both
-                      SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
-                      precedence.
+                    description: Indicates that the container must run as a non-root user.
                     type: boolean
                   runAsUser:
-                    description: >-
-                      The UID to run the entrypoint of the container process. Defaults to user
-                      specified in image metadata if unspecified. May also be set in SecurityContext.  If set
-                      in both SecurityContext and PodSecurityContext, the value specified in
-                      SecurityContext takes precedence for that container. Note that this field cannot be set
-                      when spec.os.name is windows.
+                    description: The UID to run the entrypoint of the container process.
                     format: int64
                     type: integer
                   seLinuxChangePolicy:
-                    description: |-
-                      seLinuxChangePolicy defines how the container's SELinux label is applied to all volumes used by the Pod. It has no effect on nodes that do not support SELinux or to volumes does not support SELinux. Valid values are "MountOption" and "Recursive".
-
-                      "Recursive" means relabeling of all files on all Pod volumes by the container runtime. This may be slow for large volumes, but allows mixing privileged and unprivileged Pods sharing the same volume on the same node.
-
-                      "MountOption" mounts all eligible Pod volumes with `-o context` mount option. This requires all Pods that share the same volume to use the same SELinux label. It is not possible to share the same volume among privileged and unprivileged Pods. Eligible volumes are in-tree FibreChannel and iSCSI volumes, and all CSI volumes whose CSI driver announces SELinux support by setting spec.seLinuxMount: true in their CSIDriver instance. Other volumes are always re-labelled recursively. "MountOption" value is allowed only when SELinuxMount feature gate is enabled.
-
-                      If not specified and SELinuxMount feature gate is enabled, "MountOption" is used. If not specified and SELinuxMount feature gate is disabled, "MountOption" is used for ReadWriteOncePod volumes and "Recursive" for all other volumes.
-
-                      This field affects only Pods that have SELinux label set, either in PodSecurityContext or in SecurityContext of all containers.
-
-                      All Pods that use the same volume should use the same seLinuxChangePolicy, otherwise some pods can get stuck in ContainerCreating state. Note that this field cannot be set when spec.os.name is windows.
+                    description: >-
+                      seLinuxChangePolicy defines how the container's SELinux label is applied to all
+                      volumes used by the Pod.
                     type: string
                   seLinuxOptions:
-                    description: >-
-                      The SELinux context to be applied to all containers. If unspecified, the
-                      container runtime will allocate a random SELinux context for each container.  May also
-                      be set in SecurityContext.  If set in both SecurityContext and
-                      PodSecurityContext, the value specified in SecurityContext takes precedence for that container.
-                      Note that this field cannot be set when spec.os.name is windows.
+                    description: The SELinux context to be applied to all containers.
                     properties:
                       level:
                         description: Level is SELinux level label that applies to the container.
@@ -4449,9 +4270,7 @@ spec:
                         type: string
                     type: object
                   seccompProfile:
-                    description: >-
-                      The seccomp options to use by the containers in this pod. Note that this field
-                      cannot be set when spec.os.name is windows.
+                    description: The seccomp options to use by the containers in this pod.
                     properties:
                       localhostProfile:
                         description: >-
@@ -4467,30 +4286,16 @@ spec:
                   supplementalGroups:
                     description: >-
                       A list of groups applied to the first process run in each container, in
-                      addition to the container's primary GID and fsGroup (if specified).  If the
-                      SupplementalGroupsPolicy feature is enabled, the supplementalGroupsPolicy field determines
-                      whether these are in addition to or instead of any group memberships defined in the
-                      container image. If unspecified, no additional groups are added, though group
-                      memberships defined in the container image may still be used, depending on the
-                      supplementalGroupsPolicy field. Note that this field cannot be set when spec.os.name
-                      is windows.
+                      addition to the container's primary GID and fsGroup (if specified).
                     items:
                       format: int64
                       type: integer
                     type: array
                   supplementalGroupsPolicy:
-                    description: >-
-                      Defines how supplemental groups of the first container processes are
-                      calculated. Valid values are "Merge" and "Strict". If not specified, "Merge" is used.
-                      (Alpha) Using the field requires the SupplementalGroupsPolicy feature gate to be
-                      enabled and the container runtime must implement support for this feature. Note that
-                      this field cannot be set when spec.os.name is windows.
+                    description: Defines how supplemental groups of the first container processes are calculated.
                     type: string
                   sysctls:
-                    description: >-
-                      Sysctls hold a list of namespaced sysctls used for the pod. Pods with
-                      unsupported sysctls (by the container runtime) might fail to launch. Note that this field
-                      cannot be set when spec.os.name is windows.
+                    description: Sysctls hold a list of namespaced sysctls used for the pod.
                     items:
                       properties:
                         name:
@@ -4505,11 +4310,7 @@ spec:
                       type: object
                     type: array
                   windowsOptions:
-                    description: >-
-                      The Windows specific settings applied to all containers. If unspecified, the
-                      options within a container's SecurityContext will be used. If set in both
-                      SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
-                      precedence. Note that this field cannot be set when spec.os.name is linux.
+                    description: The Windows specific settings applied to all containers.
                     properties:
                       gmsaCredentialSpec:
                         description: >-
@@ -4583,7 +4384,6 @@ spec:
               readinessGates:
                 description: More conditions that must be true for a pod to be ready.
                 items:
-                  description: PodReadinessGate contains the reference to a pod condition
                   properties:
                     conditionType:
                       description: >-
@@ -4613,7 +4413,7 @@ spec:
                   failureThreshold:
                     description: >-
                       Minimum consecutive failures for the probe to be considered failed after having
-                      succeeded. Defaults to 3. Minimum value is 1.
+                      succeeded.
                     format: int32
                     type: integer
                   grpc:
@@ -4665,20 +4465,19 @@ spec:
                     - port
                     type: object
                   initialDelaySeconds:
-                    description: "Number of seconds after the container has started before liveness probes are initiated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                    description: >-
+                      Number of seconds after the container has started before liveness probes are
+                      initiated.
                     format: int32
                     type: integer
                   periodSeconds:
-                    description: >-
-                      How often (in seconds) to perform the probe. Default to 10 seconds. Minimum
-                      value is 1.
+                    description: How often (in seconds) to perform the probe.
                     format: int32
                     type: integer
                   successThreshold:
                     description: >-
                       Minimum consecutive successes for the probe to be considered successful after
-                      having failed. Defaults to 1. Must be 1 for liveness and startup. Minimum value is
-                      1.
+                      having failed.
                     format: int32
                     type: integer
                   tcpSocket:
@@ -4696,21 +4495,207 @@ spec:
                   terminationGracePeriodSeconds:
                     description: >-
                       Optional duration in seconds the pod needs to terminate gracefully upon probe
-                      failure. The grace period is the duration in seconds after the processes running
-                      in the pod are sent a termination signal and the time when the processes are
-                      forcibly halted with a kill signal. Set this value longer than the expected cleanup
-                      time for your process. If this value is nil, the pod's
-                      terminationGracePeriodSeconds will be used. Otherwise, this value overrides the value provided by the pod
-                      spec. Value must be non-negative integer. The value zero indicates stop immediately
-                      via the kill signal (no opportunity to shut down). This is a beta field and
-                      requires enabling ProbeTerminationGracePeriod feature gate. Minimum value is 1.
-                      spec.terminationGracePeriodSeconds is used if unset.
+                      failure.
                     format: int64
                     type: integer
                   timeoutSeconds:
-                    description: "Number of seconds after which the probe times out. Defaults to 1 second. Minimum value is 1. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                    description: Number of seconds after which the probe times out.
                     format: int32
                     type: integer
+                type: object
+              release:
+                description: |-
+                  Puts each new revision of the pods on trial, with checks, a canary and a rollback. Switching it on or off
+                  restarts nothing.
+                nullable: true
+                properties:
+                  canary:
+                    description: Gives a new revision a growing share of the requests before its rollout.
+                    nullable: true
+                    properties:
+                      steps:
+                        description: After the last step, the revision is rolled out.
+                        items:
+                          properties:
+                            pause:
+                              description: "How long to stay at this weight, or Manual to wait for `kubectl webapp promote`. Default: until the checks pass."
+                              maxLength: 24
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be Manual, or a duration such as 90s, 5m or 1h30m
+                                rule: self.matches('^(Manual|([0-9]{1,5}[smhd]){1,4})$')
+                            weight:
+                              description: >-
+                                The new revision's percentage of the requests. At 0, only its own Service
+                                reaches it.
+                              format: int32
+                              maximum: 100.0
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - weight
+                          type: object
+                        maxItems: 32
+                        minItems: 1
+                        type: array
+                    required:
+                    - steps
+                    type: object
+                  checks:
+                    description: What a revision on trial must pass.
+                    items:
+                      properties:
+                        failureLimit:
+                          description: "How many of the last ten samples may be bad. One more fails the revision. Default: 2."
+                          format: int32
+                          maximum: 9.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        httpGet:
+                          description: Asks the new revision's ready pods. A status from 200 to 399 passes.
+                          nullable: true
+                          properties:
+                            httpHeaders:
+                              description: More headers, such as `Host`.
+                              items:
+                                properties:
+                                  name:
+                                    description: The header field name.
+                                    type: string
+                                  value:
+                                    description: The header field value
+                                    type: string
+                                required:
+                                - name
+                                - value
+                                type: object
+                              nullable: true
+                              type: array
+                            path:
+                              description: "The path, with any query. Default: /."
+                              maxLength: 1024
+                              nullable: true
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must start with /
+                                rule: self.startsWith('/')
+                            port:
+                              description: "The name or number of one of the pod's ports. Default: `spec.port`."
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            scheme:
+                              description: "Default: HTTP. As in a probe, a certificate is not verified."
+                              enum:
+                              - HTTP
+                              - HTTPS
+                              nullable: true
+                              type: string
+                          type: object
+                        interval:
+                          description: "How often to take a sample. Default: 5s for httpGet, and 10s for prometheus."
+                          maxLength: 24
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 90s, 5m or 1h30m
+                            rule: self.matches('^([0-9]{1,5}[smhd]){1,4}$')
+                        name:
+                          description: "What the status calls the check. Default: its place in the list, and its type."
+                          maxLength: 63
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        prometheus:
+                          description: Asks the operator's Prometheus.
+                          nullable: true
+                          properties:
+                            max:
+                              description: The greatest value that passes.
+                              pattern: ^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: The least value that passes. `min` or `max` is required.
+                              pattern: ^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$
+                              x-kubernetes-preserve-unknown-fields: true
+                            query:
+                              description: |-
+                                A PromQL query. In it, `$(name)`, `$(namespace)` and `$(revision)` stand for those of the app, and `$(pods)` for
+                                a regular expression that matches the names of the new revision's pods.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                          required:
+                          - query
+                          type: object
+                        unknownTimeout:
+                          description: |-
+                            How long the release waits for a check that does not pass, for example for lack of data. Then the revision
+                            fails. Default: 5m.
+                          maxLength: 24
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 90s, 5m or 1h30m
+                            rule: self.matches('^([0-9]{1,5}[smhd]){1,4}$')
+                      type: object
+                      x-kubernetes-validations:
+                      - message: needs one of httpGet and prometheus
+                        rule: has(self.httpGet) != has(self.prometheus)
+                    maxItems: 16
+                    nullable: true
+                    type: array
+                  preDeploy:
+                    description: >-
+                      A Job that runs once for each revision, before any of its pods. If it fails,
+                      nothing rolls.
+                    nullable: true
+                    properties:
+                      args:
+                        description: Replaces the app's arguments.
+                        items:
+                          type: string
+                        minItems: 1
+                        nullable: true
+                        type: array
+                      command:
+                        description: Replaces the app's command, and its arguments.
+                        items:
+                          type: string
+                        minItems: 1
+                        nullable: true
+                        type: array
+                      timeout:
+                        description: "How long the Job may take. Default: 10m."
+                        maxLength: 24
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 5m or 1h30m
+                          rule: self.matches('^([0-9]{1,5}[smhd]){1,4}$')
+                    type: object
+                    x-kubernetes-validations:
+                    - message: needs command or args, or else the Job would start the app
+                      rule: has(self.command) || has(self.args)
+                  rollback:
+                    description: |-
+                      What happens to a revision that fails. With Automatic, the last good one serves again. With Never, the default,
+                      the rollout stops where it is.
+                    enum:
+                    - Automatic
+                    - Never
+                    - null
+                    nullable: true
+                    type: string
+                  watchFor:
+                    description: "How long a revision stays on trial after its rollout. Default: 1m."
+                    maxLength: 24
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 5m or 1h30m
+                      rule: self.matches('^([0-9]{1,5}[smhd]){1,4}$')
                 type: object
               replicas:
                 default: 1
@@ -4724,15 +4709,12 @@ spec:
               resizePolicy:
                 description: Whether the container restarts when its pod is resized in place.
                 items:
-                  description: ContainerResizePolicy represents resource resize policy for the container.
                   properties:
                     resourceName:
-                      description: "Name of the resource to which this resource resize policy applies. Supported values: cpu, memory."
+                      description: Name of the resource to which this resource resize policy applies.
                       type: string
                     restartPolicy:
-                      description: >-
-                        Restart policy to apply when specified resource is resized. If not specified,
-                        it defaults to NotRequired.
+                      description: Restart policy to apply when specified resource is resized.
                       type: string
                   required:
                   - resourceName
@@ -4743,31 +4725,19 @@ spec:
               resourceClaims:
                 description: The ResourceClaims that the containers may use.
                 items:
-                  description: |-
-                    PodResourceClaim references exactly one ResourceClaim, either directly or by naming a ResourceClaimTemplate which is then turned into a ResourceClaim for the pod.
-
-                    It adds a name to it that uniquely identifies the ResourceClaim inside the Pod. Containers that need access to the ResourceClaim reference it with this name.
                   properties:
                     name:
-                      description: >-
-                        Name uniquely identifies this resource claim inside the pod. This must be a
-                        DNS_LABEL.
+                      description: Name uniquely identifies this resource claim inside the pod.
                       type: string
                     resourceClaimName:
-                      description: |-
-                        ResourceClaimName is the name of a ResourceClaim object in the same namespace as this pod.
-
-                        Exactly one of ResourceClaimName and ResourceClaimTemplateName must be set.
+                      description: >-
+                        ResourceClaimName is the name of a ResourceClaim object in the same namespace
+                        as this pod.
                       type: string
                     resourceClaimTemplateName:
-                      description: |-
-                        ResourceClaimTemplateName is the name of a ResourceClaimTemplate object in the same namespace as this pod.
-
-                        The template will be used to create a new ResourceClaim, which will be bound to this pod. When this pod is deleted, the ResourceClaim will also be deleted. The pod name and resource name, along with a generated component, will be used to form a unique name for the ResourceClaim, which will be recorded in pod.status.resourceClaimStatuses.
-
-                        This field is immutable and no changes will be made to the corresponding ResourceClaim by the control plane after creating the ResourceClaim.
-
-                        Exactly one of ResourceClaimName and ResourceClaimTemplateName must be set.
+                      description: >-
+                        ResourceClaimTemplateName is the name of a ResourceClaimTemplate object in the
+                        same namespace as this pod.
                       type: string
                   required:
                   - name
@@ -4779,12 +4749,9 @@ spec:
                 nullable: true
                 properties:
                   claims:
-                    description: |-
-                      Claims lists the names of resources, defined in spec.resourceClaims, that are used by this container.
-
-                      This field depends on the DynamicResourceAllocation feature gate.
-
-                      This field is immutable. It can only be set for containers.
+                    description: >-
+                      Claims lists the names of resources, defined in spec.resourceClaims, that are
+                      used by this container.
                     items:
                       properties:
                         name:
@@ -4800,7 +4767,7 @@ spec:
                       type: object
                     type: array
                   limits:
-                    description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    description: Limits describes the maximum amount of compute resources allowed.
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -4817,7 +4784,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   requests:
-                    description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    description: Requests describes the minimum amount of compute resources required.
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -4973,10 +4940,9 @@ spec:
               schedulingGates:
                 description: Gates that keep the pods from being scheduled until they are removed.
                 items:
-                  description: PodSchedulingGate is associated to a Pod to guard its scheduling.
                   properties:
                     name:
-                      description: Name of the scheduling gate. Each scheduling gate must have a unique name field.
+                      description: Name of the scheduling gate.
                       type: string
                   required:
                   - name
@@ -4988,13 +4954,12 @@ spec:
                 nullable: true
                 properties:
                   allowPrivilegeEscalation:
-                    description: "AllowPrivilegeEscalation controls whether a process can gain more privileges than its parent process. This bool directly controls if the no_new_privs flag will be set on the container process. AllowPrivilegeEscalation is true always when the container is: 1) run as Privileged 2) has CAP_SYS_ADMIN Note that this field cannot be set when spec.os.name is windows."
+                    description: >-
+                      AllowPrivilegeEscalation controls whether a process can gain more privileges
+                      than its parent process.
                     type: boolean
                   appArmorProfile:
-                    description: >-
-                      appArmorProfile is the AppArmor options to use by this container. If set, this
-                      profile overrides the pod's appArmorProfile. Note that this field cannot be set
-                      when spec.os.name is windows.
+                    description: appArmorProfile is the AppArmor options to use by this container.
                     properties:
                       localhostProfile:
                         description: localhostProfile indicates a profile loaded on the node that should be used.
@@ -5006,10 +4971,7 @@ spec:
                     - type
                     type: object
                   capabilities:
-                    description: >-
-                      The capabilities to add/drop when running containers. Defaults to the default
-                      set of capabilities granted by the container runtime. Note that this field cannot
-                      be set when spec.os.name is windows.
+                    description: The capabilities to add/drop when running containers.
                     properties:
                       add:
                         description: Added capabilities
@@ -5023,56 +4985,27 @@ spec:
                         type: array
                     type: object
                   privileged:
-                    description: >-
-                      Run container in privileged mode. Processes in privileged containers are
-                      essentially equivalent to root on the host. Defaults to false. Note that this field
-                      cannot be set when spec.os.name is windows.
+                    description: Run container in privileged mode.
                     type: boolean
                   procMount:
-                    description: >-
-                      procMount denotes the type of proc mount to use for the containers. The default
-                      value is Default which uses the container runtime defaults for readonly paths
-                      and masked paths. This requires the ProcMountType feature flag to be enabled. Note
-                      that this field cannot be set when spec.os.name is windows.
+                    description: procMount denotes the type of proc mount to use for the containers.
                     type: string
                   readOnlyRootFilesystem:
-                    description: >-
-                      Whether this container has a read-only root filesystem. Default is false. Note
-                      that this field cannot be set when spec.os.name is windows.
+                    description: Whether this container has a read-only root filesystem.
                     type: boolean
                   runAsGroup:
-                    description: >-
-                      The GID to run the entrypoint of the container process. Uses runtime default if
-                      unset. May also be set in PodSecurityContext.  If set in both SecurityContext
-                      and PodSecurityContext, the value specified in SecurityContext takes precedence.
-                      Note that this field cannot be set when spec.os.name is windows.
+                    description: The GID to run the entrypoint of the container process.
                     format: int64
                     type: integer
                   runAsNonRoot:
-                    description: >-
-                      Indicates that the container must run as a non-root user. If true, the Kubelet
-                      will validate the image at runtime to ensure that it does not run as UID 0 (root)
-                      and fail to start the container if it does. If unset or false, no such
-                      validation will be performed. May also be set in PodSecurityContext.  If set in both
-                      SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
-                      precedence.
+                    description: Indicates that the container must run as a non-root user.
                     type: boolean
                   runAsUser:
-                    description: >-
-                      The UID to run the entrypoint of the container process. Defaults to user
-                      specified in image metadata if unspecified. May also be set in PodSecurityContext.  If
-                      set in both SecurityContext and PodSecurityContext, the value specified in
-                      SecurityContext takes precedence. Note that this field cannot be set when spec.os.name
-                      is windows.
+                    description: The UID to run the entrypoint of the container process.
                     format: int64
                     type: integer
                   seLinuxOptions:
-                    description: >-
-                      The SELinux context to be applied to the container. If unspecified, the
-                      container runtime will allocate a random SELinux context for each container.  May also
-                      be set in PodSecurityContext.  If set in both SecurityContext and
-                      PodSecurityContext, the value specified in SecurityContext takes precedence. Note that this field
-                      cannot be set when spec.os.name is windows.
+                    description: The SELinux context to be applied to the container.
                     properties:
                       level:
                         description: Level is SELinux level label that applies to the container.
@@ -5088,10 +5021,7 @@ spec:
                         type: string
                     type: object
                   seccompProfile:
-                    description: >-
-                      The seccomp options to use by this container. If seccomp options are provided
-                      at both the pod & container level, the container options override the pod options.
-                      Note that this field cannot be set when spec.os.name is windows.
+                    description: The seccomp options to use by this container.
                     properties:
                       localhostProfile:
                         description: >-
@@ -5105,11 +5035,7 @@ spec:
                     - type
                     type: object
                   windowsOptions:
-                    description: >-
-                      The Windows specific settings applied to all containers. If unspecified, the
-                      options from the PodSecurityContext will be used. If set in both SecurityContext
-                      and PodSecurityContext, the value specified in SecurityContext takes precedence.
-                      Note that this field cannot be set when spec.os.name is linux.
+                    description: The Windows specific settings applied to all containers.
                     properties:
                       gmsaCredentialSpec:
                         description: >-
@@ -5137,9 +5063,7 @@ spec:
                 nullable: true
                 properties:
                   matchExpressions:
-                    description: >-
-                      matchExpressions is a list of label selector requirements. The requirements are
-                      ANDed.
+                    description: matchExpressions is a list of label selector requirements.
                     items:
                       properties:
                         key:
@@ -5161,11 +5085,7 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: >-
-                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
-                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
-                      "key", the operator is "In", and the values array contains only "value". The
-                      requirements are ANDed.
+                    description: matchLabels is a map of {key,value} pairs.
                     type: object
                 type: object
               service:
@@ -5299,30 +5219,17 @@ spec:
                       All ports of the Service, in place of those that follow from `port` and
                       `spec.extraPorts`.
                     items:
-                      description: ServicePort contains information on service's port.
                       properties:
                         appProtocol:
-                          description: |-
-                            The application protocol for this port. This is used as a hint for implementations to offer richer behavior for protocols that they understand. This field follows standard Kubernetes label syntax. Valid values are either:
-
-                            * Un-prefixed protocol names - reserved for IANA standard service names (as per RFC-6335 and https://www.iana.org/assignments/service-names).
-
-                            * Kubernetes-defined prefixed names:
-                              * 'kubernetes.io/h2c' - HTTP/2 prior knowledge over cleartext as described in https://www.rfc-editor.org/rfc/rfc9113.html#name-starting-http-2-with-prior-
-                              * 'kubernetes.io/ws'  - WebSocket over cleartext as described in https://www.rfc-editor.org/rfc/rfc6455
-                              * 'kubernetes.io/wss' - WebSocket over TLS as described in https://www.rfc-editor.org/rfc/rfc6455
-
-                            * Other protocols should use implementation-defined prefixed names such as mycompany.com/my-custom-protocol.
+                          description: The application protocol for this port.
                           type: string
                         name:
-                          description: >-
-                            The name of this port within the service. This must be a DNS_LABEL. All ports
-                            within a ServiceSpec must have unique names. When considering the endpoints for a
-                            Service, this must match the 'name' field in the EndpointPort. Optional if only
-                            one ServicePort is defined on this service.
+                          description: The name of this port within the service.
                           type: string
                         nodePort:
-                          description: "The port on each node on which this service is exposed when type is NodePort or LoadBalancer.  Usually assigned by the system. If a value is specified, in-range, and not in use it will be used, otherwise the operation will fail.  If not specified, a port will be allocated if this Service requires one.  If this field is specified when creating a Service which does not need it, creation will fail. This field will be wiped when updating a Service to no longer need it (e.g. changing type from NodePort to ClusterIP). More info: https://kubernetes.io/docs/concepts/services-networking/service/#type-nodeport"
+                          description: >-
+                            The port on each node on which this service is exposed when type is NodePort or
+                            LoadBalancer.
                           format: int32
                           type: integer
                         port:
@@ -5330,12 +5237,10 @@ spec:
                           format: int32
                           type: integer
                         protocol:
-                          description: >-
-                            The IP protocol for this port. Supports "TCP", "UDP", and "SCTP". Default is
-                            TCP.
+                          description: The IP protocol for this port.
                           type: string
                         targetPort:
-                          description: "Number or name of the port to access on the pods targeted by the service. Number must be in the range 1 to 65535. Name must be an IANA_SVC_NAME. If this is a string, it will be looked up as a named port in the target Pod's container ports. If this is not specified, the value of the 'port' field is used (an identity map). This field is ignored for services with clusterIP=None, and should be omitted or set equal to the 'port' field. More info: https://kubernetes.io/docs/concepts/services-networking/service/#defining-a-service"
+                          description: Number or name of the port to access on the pods targeted by the service.
                           nullable: true
                           x-kubernetes-int-or-string: true
                       required:
@@ -5432,7 +5337,7 @@ spec:
                   failureThreshold:
                     description: >-
                       Minimum consecutive failures for the probe to be considered failed after having
-                      succeeded. Defaults to 3. Minimum value is 1.
+                      succeeded.
                     format: int32
                     type: integer
                   grpc:
@@ -5484,20 +5389,19 @@ spec:
                     - port
                     type: object
                   initialDelaySeconds:
-                    description: "Number of seconds after the container has started before liveness probes are initiated. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                    description: >-
+                      Number of seconds after the container has started before liveness probes are
+                      initiated.
                     format: int32
                     type: integer
                   periodSeconds:
-                    description: >-
-                      How often (in seconds) to perform the probe. Default to 10 seconds. Minimum
-                      value is 1.
+                    description: How often (in seconds) to perform the probe.
                     format: int32
                     type: integer
                   successThreshold:
                     description: >-
                       Minimum consecutive successes for the probe to be considered successful after
-                      having failed. Defaults to 1. Must be 1 for liveness and startup. Minimum value is
-                      1.
+                      having failed.
                     format: int32
                     type: integer
                   tcpSocket:
@@ -5515,19 +5419,11 @@ spec:
                   terminationGracePeriodSeconds:
                     description: >-
                       Optional duration in seconds the pod needs to terminate gracefully upon probe
-                      failure. The grace period is the duration in seconds after the processes running
-                      in the pod are sent a termination signal and the time when the processes are
-                      forcibly halted with a kill signal. Set this value longer than the expected cleanup
-                      time for your process. If this value is nil, the pod's
-                      terminationGracePeriodSeconds will be used. Otherwise, this value overrides the value provided by the pod
-                      spec. Value must be non-negative integer. The value zero indicates stop immediately
-                      via the kill signal (no opportunity to shut down). This is a beta field and
-                      requires enabling ProbeTerminationGracePeriod feature gate. Minimum value is 1.
-                      spec.terminationGracePeriodSeconds is used if unset.
+                      failure.
                     format: int64
                     type: integer
                   timeoutSeconds:
-                    description: "Number of seconds after which the probe times out. Defaults to 1 second. Minimum value is 1. More info: https://kubernetes.io/docs/concepts/workloads/pods/pod-lifecycle#container-probes"
+                    description: Number of seconds after which the probe times out.
                     format: int32
                     type: integer
                 type: object
@@ -5546,9 +5442,7 @@ spec:
                 nullable: true
                 properties:
                   rollingUpdate:
-                    description: >-
-                      Rolling update config params. Present only if DeploymentStrategyType =
-                      RollingUpdate.
+                    description: Rolling update config params.
                     properties:
                       maxSurge:
                         description: >-
@@ -5562,9 +5456,7 @@ spec:
                         x-kubernetes-int-or-string: true
                     type: object
                   type:
-                    description: >-
-                      Type of deployment. Can be "Recreate" or "RollingUpdate". Default is
-                      RollingUpdate.
+                    description: Type of deployment.
                     enum:
                     - RollingUpdate
                     - Recreate
@@ -5601,39 +5493,24 @@ spec:
               tolerations:
                 description: Taints that the pods tolerate.
                 items:
-                  description: >-
-                    The pod this Toleration is attached to tolerates any taint that matches the
-                    triple <key,value,effect> using the matching operator <operator>.
                   properties:
                     effect:
-                      description: >-
-                        Effect indicates the taint effect to match. Empty means match all taint
-                        effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                      description: Effect indicates the taint effect to match.
                       type: string
                     key:
-                      description: >-
-                        Key is the taint key that the toleration applies to. Empty means match all
-                        taint keys. If the key is empty, operator must be Exists; this combination means to
-                        match all values and all keys.
+                      description: Key is the taint key that the toleration applies to.
                       type: string
                     operator:
-                      description: >-
-                        Operator represents a key's relationship to the value. Valid operators are
-                        Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
-                        that a pod can tolerate all taints of a particular category.
+                      description: Operator represents a key's relationship to the value.
                       type: string
                     tolerationSeconds:
                       description: >-
                         TolerationSeconds represents the period of time the toleration (which must be
-                        of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
-                        default, it is not set, which means tolerate the taint forever (do not evict). Zero
-                        and negative values will be treated as 0 (evict immediately) by the system.
+                        of effect NoExecute, otherwise this field is ignored) tolerates the taint.
                       format: int64
                       type: integer
                     value:
-                      description: >-
-                        Value is the taint value the toleration matches to. If the operator is Exists,
-                        the value should be empty, otherwise just a regular string.
+                      description: Value is the taint value the toleration matches to.
                       type: string
                   type: object
                 nullable: true
@@ -5643,15 +5520,9 @@ spec:
                   The pods' topology spread constraints. One without a `labelSelector` selects this app's pods. Default: spread
                   over nodes where possible. Set `[]` for none.
                 items:
-                  description: >-
-                    TopologySpreadConstraint specifies how to spread matching pods among the given
-                    topology.
                   properties:
                     labelSelector:
-                      description: >-
-                        LabelSelector is used to find matching pods. Pods that match this label
-                        selector are counted to determine the number of pods in their corresponding topology
-                        domain.
+                      description: LabelSelector is used to find matching pods.
                       properties:
                         matchExpressions:
                           description: matchExpressions is a list of label selector requirements.
@@ -5680,53 +5551,37 @@ spec:
                           type: object
                       type: object
                     matchLabelKeys:
-                      description: |-
-                        MatchLabelKeys is a set of pod label keys to select the pods over which spreading will be calculated. The keys are used to lookup values from the incoming pod labels, those key-value labels are ANDed with labelSelector to select the group of existing pods over which spreading will be calculated for the incoming pod. The same key is forbidden to exist in both MatchLabelKeys and LabelSelector. MatchLabelKeys cannot be set when LabelSelector isn't set. Keys that don't exist in the incoming pod labels will be ignored. A null or empty list means only match against labelSelector.
-
-                        This is a beta field and requires the MatchLabelKeysInPodTopologySpread feature gate to be enabled (enabled by default).
+                      description: >-
+                        MatchLabelKeys is a set of pod label keys to select the pods over which
+                        spreading will be calculated.
                       items:
                         type: string
                       type: array
                     maxSkew:
-                      description: "MaxSkew describes the degree to which pods may be unevenly distributed. When `whenUnsatisfiable=DoNotSchedule`, it is the maximum permitted difference between the number of matching pods in the target topology and the global minimum. The global minimum is the minimum number of matching pods in an eligible domain or zero if the number of eligible domains is less than MinDomains. For example, in a 3-zone cluster, MaxSkew is set to 1, and pods with the same labelSelector spread as 2/2/1: In this case, the global minimum is 1. | zone1 | zone2 | zone3 | |  P P  |  P P  |   P   | - if MaxSkew is 1, incoming pod can only be scheduled to zone3 to become 2/2/2; scheduling it onto zone1(zone2) would make the ActualSkew(3-1) on zone1(zone2) violate MaxSkew(1). - if MaxSkew is 2, incoming pod can be scheduled onto any zone. When `whenUnsatisfiable=ScheduleAnyway`, it is used to give higher precedence to topologies that satisfy it. It's a required field. Default value is 1 and 0 is not allowed."
+                      description: MaxSkew describes the degree to which pods may be unevenly distributed.
                       format: int32
                       type: integer
                     minDomains:
-                      description: |-
-                        MinDomains indicates a minimum number of eligible domains. When the number of eligible domains with matching topology keys is less than minDomains, Pod Topology Spread treats "global minimum" as 0, and then the calculation of Skew is performed. And when the number of eligible domains with matching topology keys equals or greater than minDomains, this value has no effect on scheduling. As a result, when the number of eligible domains is less than minDomains, scheduler won't schedule more than maxSkew Pods to those domains. If value is nil, the constraint behaves as if MinDomains is equal to 1. Valid values are integers greater than 0. When value is not nil, WhenUnsatisfiable must be DoNotSchedule.
-
-                        For example, in a 3-zone cluster, MaxSkew is set to 2, MinDomains is set to 5 and pods with the same labelSelector spread as 2/2/2: | zone1 | zone2 | zone3 | |  P P  |  P P  |  P P  | The number of domains is less than 5(MinDomains), so "global minimum" is treated as 0. In this situation, new pod with the same labelSelector cannot be scheduled, because computed skew will be 3(3 - 0) if new Pod is scheduled to any of the three zones, it will violate MaxSkew.
+                      description: MinDomains indicates a minimum number of eligible domains.
                       format: int32
                       type: integer
                     nodeAffinityPolicy:
-                      description: |-
-                        NodeAffinityPolicy indicates how we will treat Pod's nodeAffinity/nodeSelector when calculating pod topology spread skew. Options are: - Honor: only nodes matching nodeAffinity/nodeSelector are included in the calculations. - Ignore: nodeAffinity/nodeSelector are ignored. All nodes are included in the calculations.
-
-                        If this value is nil, the behavior is equivalent to the Honor policy.
+                      description: >-
+                        NodeAffinityPolicy indicates how we will treat Pod's nodeAffinity/nodeSelector
+                        when calculating pod topology spread skew.
                       type: string
                     nodeTaintsPolicy:
-                      description: |-
-                        NodeTaintsPolicy indicates how we will treat node taints when calculating pod topology spread skew. Options are: - Honor: nodes without taints, along with tainted nodes for which the incoming pod has a toleration, are included. - Ignore: node taints are ignored. All nodes are included.
-
-                        If this value is nil, the behavior is equivalent to the Ignore policy.
+                      description: >-
+                        NodeTaintsPolicy indicates how we will treat node taints when calculating pod
+                        topology spread skew.
                       type: string
                     topologyKey:
-                      description: >-
-                        TopologyKey is the key of node labels. Nodes that have a label with this key
-                        and identical values are considered to be in the same topology. We consider each
-                        <key, value> as a "bucket", and try to put balanced number of pods into each
-                        bucket. We define a domain as a particular instance of a topology. Also, we define an
-                        eligible domain as a domain whose nodes meet the requirements of
-                        nodeAffinityPolicy and nodeTaintsPolicy. e.g. If TopologyKey is "kubernetes.io/hostname", each
-                        Node is a domain of that topology. And, if TopologyKey is
-                        "topology.kubernetes.io/zone", each zone is a domain of that topology. It's a required field.
+                      description: TopologyKey is the key of node labels.
                       type: string
                     whenUnsatisfiable:
-                      description: |-
-                        WhenUnsatisfiable indicates how to deal with a pod if it doesn't satisfy the spread constraint. - DoNotSchedule (default) tells the scheduler not to schedule it. - ScheduleAnyway tells the scheduler to schedule the pod in any location,
-                          but giving higher precedence to topologies that would help reduce the
-                          skew.
-                        A constraint is considered "Unsatisfiable" for an incoming pod if and only if every possible node assignment for that pod would violate "MaxSkew" on some topology. For example, in a 3-zone cluster, MaxSkew is set to 1, and pods with the same labelSelector spread as 3/1/1: | zone1 | zone2 | zone3 | | P P P |   P   |   P   | If WhenUnsatisfiable is set to DoNotSchedule, incoming pod can only be scheduled to zone2(zone3) to become 3/2/1(3/1/2) as ActualSkew(2-1) on zone2(zone3) satisfies MaxSkew(1). In other words, the cluster can still be imbalanced, but scheduler won't make it *more* imbalanced. It's a required field.
+                      description: >-
+                        WhenUnsatisfiable indicates how to deal with a pod if it doesn't satisfy the
+                        spread constraint.
                       type: string
                   required:
                   - maxSkew
@@ -5742,7 +5597,6 @@ spec:
               volumeDevices:
                 description: Where volumes that are block devices appear in the container.
                 items:
-                  description: volumeDevice describes a mapping of a raw block device within a container.
                   properties:
                     devicePath:
                       description: >-
@@ -5761,52 +5615,34 @@ spec:
               volumeMounts:
                 description: Where the volumes are mounted in the container.
                 items:
-                  description: VolumeMount describes a mounting of a Volume within a container.
                   properties:
                     mountPath:
-                      description: >-
-                        Path within the container at which the volume should be mounted.  Must not
-                        contain ':'.
+                      description: Path within the container at which the volume should be mounted.
                       type: string
                     mountPropagation:
                       description: >-
                         mountPropagation determines how mounts are propagated from the host to
-                        container and the other way around. When not set, MountPropagationNone is used. This
-                        field is beta in 1.10. When RecursiveReadOnly is set to IfPossible or to Enabled,
-                        MountPropagation must be None or unspecified (which defaults to None).
+                        container and the other way around.
                       type: string
                     name:
                       description: This must match the Name of a Volume.
                       maxLength: 63
                       type: string
                     readOnly:
-                      description: >-
-                        Mounted read-only if true, read-write otherwise (false or unspecified).
-                        Defaults to false.
+                      description: Mounted read-only if true, read-write otherwise (false or unspecified).
                       type: boolean
                     recursiveReadOnly:
-                      description: |-
-                        RecursiveReadOnly specifies whether read-only mounts should be handled recursively.
-
-                        If ReadOnly is false, this field has no meaning and must be unspecified.
-
-                        If ReadOnly is true, and this field is set to Disabled, the mount is not made recursively read-only.  If this field is set to IfPossible, the mount is made recursively read-only, if it is supported by the container runtime.  If this field is set to Enabled, the mount is made recursively read-only if it is supported by the container runtime, otherwise the pod will not be started and an error will be generated to indicate the reason.
-
-                        If this field is set to IfPossible or Enabled, MountPropagation must be set to None (or be unspecified, which defaults to None).
-
-                        If this field is not specified, it is treated as an equivalent of Disabled.
+                      description: >-
+                        RecursiveReadOnly specifies whether read-only mounts should be handled
+                        recursively.
                       type: string
                     subPath:
-                      description: >-
-                        Path within the volume from which the container's volume should be mounted.
-                        Defaults to "" (volume's root).
+                      description: Path within the volume from which the container's volume should be mounted.
                       type: string
                     subPathExpr:
                       description: >-
                         Expanded path within the volume from which the container's volume should be
-                        mounted. Behaves similarly to SubPath but environment variable references
-                        $(VAR_NAME) are expanded using the container's environment. Defaults to "" (volume's root).
-                        SubPathExpr and SubPath are mutually exclusive.
+                        mounted.
                       type: string
                   required:
                   - mountPath
@@ -5818,12 +5654,11 @@ spec:
               volumes:
                 description: The pod's volumes.
                 items:
-                  description: >-
-                    Volume represents a named volume in a pod that may be accessed by any container
-                    in the pod.
                   properties:
                     awsElasticBlockStore:
-                      description: "awsElasticBlockStore represents an AWS Disk resource that is attached to a kubelet's host machine and then exposed to the pod. Deprecated: AWSElasticBlockStore is deprecated. All operations for the in-tree awsElasticBlockStore type are redirected to the ebs.csi.aws.com CSI driver. More info: https://kubernetes.io/docs/concepts/storage/volumes#awselasticblockstore"
+                      description: >-
+                        awsElasticBlockStore represents an AWS Disk resource that is attached to a
+                        kubelet's host machine and then exposed to the pod.
                       properties:
                         fsType:
                           description: fsType is the filesystem type of the volume that you want to mount.
@@ -5844,7 +5679,9 @@ spec:
                       - volumeID
                       type: object
                     azureDisk:
-                      description: "azureDisk represents an Azure Data Disk mount on the host and bind mount to the pod. Deprecated: AzureDisk is deprecated. All operations for the in-tree azureDisk type are redirected to the disk.csi.azure.com CSI driver."
+                      description: >-
+                        azureDisk represents an Azure Data Disk mount on the host and bind mount to the
+                        pod.
                       properties:
                         cachingMode:
                           description: "cachingMode is the Host Caching mode: None, Read Only, Read Write."
@@ -5869,7 +5706,9 @@ spec:
                       - diskURI
                       type: object
                     azureFile:
-                      description: "azureFile represents an Azure File Service mount on the host and bind mount to the pod. Deprecated: AzureFile is deprecated. All operations for the in-tree azureFile type are redirected to the file.csi.azure.com CSI driver."
+                      description: >-
+                        azureFile represents an Azure File Service mount on the host and bind mount to
+                        the pod.
                       properties:
                         readOnly:
                           description: readOnly defaults to false (read/write).
@@ -5887,7 +5726,7 @@ spec:
                       - shareName
                       type: object
                     cephfs:
-                      description: "cephFS represents a Ceph FS mount on the host that shares a pod's lifetime. Deprecated: CephFS is deprecated and the in-tree cephfs type is no longer supported."
+                      description: cephFS represents a Ceph FS mount on the host that shares a pod's lifetime.
                       properties:
                         monitors:
                           description: "monitors is Required: Monitors is a collection of Ceph monitors More info: https://examples.k8s.io/volumes/cephfs/README.md#how-to-use-it"
@@ -5919,7 +5758,7 @@ spec:
                       - monitors
                       type: object
                     cinder:
-                      description: "cinder represents a cinder volume attached and mounted on kubelets host machine. Deprecated: Cinder is deprecated. All operations for the in-tree cinder type are redirected to the cinder.csi.openstack.org CSI driver. More info: https://examples.k8s.io/mysql-cinder-pd/README.md"
+                      description: cinder represents a cinder volume attached and mounted on kubelets host machine.
                       properties:
                         fsType:
                           description: fsType is the filesystem type to mount.
@@ -6070,7 +5909,7 @@ spec:
                           type: array
                       type: object
                     emptyDir:
-                      description: "emptyDir represents a temporary directory that shares a pod's lifetime. More info: https://kubernetes.io/docs/concepts/storage/volumes#emptydir"
+                      description: emptyDir represents a temporary directory that shares a pod's lifetime.
                       properties:
                         medium:
                           description: medium represents what type of storage medium should back this directory.
@@ -6083,21 +5922,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                     ephemeral:
-                      description: |-
-                        ephemeral represents a volume that is handled by a cluster storage driver. The volume's lifecycle is tied to the pod that defines it - it will be created before the pod starts, and deleted when the pod is removed.
-
-                        Use this if: a) the volume is only needed while the pod runs, b) features of normal volumes like restoring from snapshot or capacity
-                           tracking are needed,
-                        c) the storage driver is specified through a storage class, and d) the storage driver supports dynamic volume provisioning through
-                           a PersistentVolumeClaim (see EphemeralVolumeSource for more
-                           information on the connection between this volume type
-                           and PersistentVolumeClaim).
-
-                        Use PersistentVolumeClaim or one of the vendor-specific APIs for volumes that persist for longer than the lifecycle of an individual pod.
-
-                        Use CSI for light-weight local ephemeral volumes if the CSI driver is meant to be used that way - see the documentation of the driver for more information.
-
-                        A pod can use both types of ephemeral volumes and persistent volumes at the same time.
+                      description: ephemeral represents a volume that is handled by a cluster storage driver.
                       properties:
                         volumeClaimTemplate:
                           description: Will be used to create a stand-alone PVC to provision the volume.
@@ -6377,7 +6202,9 @@ spec:
                           type: array
                       type: object
                     flexVolume:
-                      description: "flexVolume represents a generic volume resource that is provisioned/attached using an exec based plugin. Deprecated: FlexVolume is deprecated. Consider using a CSIDriver instead."
+                      description: >-
+                        flexVolume represents a generic volume resource that is provisioned/attached
+                        using an exec based plugin.
                       properties:
                         driver:
                           description: driver is the name of the driver to use for this volume.
@@ -6406,7 +6233,7 @@ spec:
                       - driver
                       type: object
                     flocker:
-                      description: "flocker represents a Flocker volume attached to a kubelet's host machine. This depends on the Flocker control service being running. Deprecated: Flocker is deprecated and the in-tree flocker type is no longer supported."
+                      description: flocker represents a Flocker volume attached to a kubelet's host machine.
                       properties:
                         datasetName:
                           description: >-
@@ -6418,7 +6245,9 @@ spec:
                           type: string
                       type: object
                     gcePersistentDisk:
-                      description: "gcePersistentDisk represents a GCE Disk resource that is attached to a kubelet's host machine and then exposed to the pod. Deprecated: GCEPersistentDisk is deprecated. All operations for the in-tree gcePersistentDisk type are redirected to the pd.csi.storage.gke.io CSI driver. More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk"
+                      description: >-
+                        gcePersistentDisk represents a GCE Disk resource that is attached to a
+                        kubelet's host machine and then exposed to the pod.
                       properties:
                         fsType:
                           description: fsType is filesystem type of the volume that you want to mount.
@@ -6437,7 +6266,7 @@ spec:
                       - pdName
                       type: object
                     gitRepo:
-                      description: "gitRepo represents a git repository at a particular revision. Deprecated: GitRepo is deprecated. To provision a container with a git repo, mount an EmptyDir into an InitContainer that clones the repo using git, then mount the EmptyDir into the Pod's container."
+                      description: gitRepo represents a git repository at a particular revision.
                       properties:
                         directory:
                           description: directory is the target directory name.
@@ -6452,7 +6281,7 @@ spec:
                       - repository
                       type: object
                     glusterfs:
-                      description: "glusterfs represents a Glusterfs mount on the host that shares a pod's lifetime. Deprecated: Glusterfs is deprecated and the in-tree glusterfs type is no longer supported."
+                      description: glusterfs represents a Glusterfs mount on the host that shares a pod's lifetime.
                       properties:
                         endpoints:
                           description: endpoints is the endpoint name that details Glusterfs topology.
@@ -6470,7 +6299,9 @@ spec:
                       - path
                       type: object
                     hostPath:
-                      description: "hostPath represents a pre-existing file or directory on the host machine that is directly exposed to the container. This is generally used for system agents or other privileged things that are allowed to see the host machine. Most containers will NOT need this. More info: https://kubernetes.io/docs/concepts/storage/volumes#hostpath"
+                      description: >-
+                        hostPath represents a pre-existing file or directory on the host machine that
+                        is directly exposed to the container.
                       properties:
                         path:
                           description: path of the directory on the host.
@@ -6482,12 +6313,9 @@ spec:
                       - path
                       type: object
                     image:
-                      description: |-
-                        image represents an OCI object (a container image or artifact) pulled and mounted on the kubelet's host machine. The volume is resolved at pod startup depending on which PullPolicy value is provided:
-
-                        - Always: the kubelet always attempts to pull the reference. Container creation will fail If the pull fails. - Never: the kubelet never pulls the reference and only uses a local image or artifact. Container creation will fail if the reference isn't present. - IfNotPresent: the kubelet pulls if the reference isn't already present on disk. Container creation will fail if the reference isn't present and the pull fails.
-
-                        The volume gets re-resolved if the pod gets deleted and recreated, which means that new remote content will become available on pod recreation. A failure to resolve or pull the image during pod startup will block containers from starting and may add significant latency. Failures will be retried using normal volume backoff and will be reported on the pod reason and message. The types of objects that may be mounted by this volume are defined by the container runtime implementation on a host machine and at minimum must include all valid types supported by the container image field. The OCI object gets mounted in a single directory (spec.containers[*].volumeMounts.mountPath) by merging the manifest layers in the same way as for container images. The volume will be mounted read-only (ro) and non-executable files (noexec). Sub path mounts for containers are not supported (spec.containers[*].volumeMounts.subpath) before 1.33. The field spec.securityContext.fsGroupChangePolicy has no effect on this volume type.
+                      description: >-
+                        image represents an OCI object (a container image or artifact) pulled and
+                        mounted on the kubelet's host machine.
                       properties:
                         pullPolicy:
                           description: Policy for pulling OCI objects.
@@ -6497,7 +6325,9 @@ spec:
                           type: string
                       type: object
                     iscsi:
-                      description: "iscsi represents an ISCSI Disk resource that is attached to a kubelet's host machine and then exposed to the pod. More info: https://kubernetes.io/docs/concepts/storage/volumes/#iscsi"
+                      description: >-
+                        iscsi represents an ISCSI Disk resource that is attached to a kubelet's host
+                        machine and then exposed to the pod.
                       properties:
                         chapAuthDiscovery:
                           description: chapAuthDiscovery defines whether support iSCSI Discovery CHAP authentication
@@ -6547,7 +6377,7 @@ spec:
                       - targetPortal
                       type: object
                     name:
-                      description: "name of the volume. Must be a DNS_LABEL and unique within the pod. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                      description: name of the volume.
                       maxLength: 63
                       type: string
                     nfs:
@@ -6569,7 +6399,9 @@ spec:
                       - server
                       type: object
                     persistentVolumeClaim:
-                      description: "persistentVolumeClaimVolumeSource represents a reference to a PersistentVolumeClaim in the same namespace. More info: https://kubernetes.io/docs/concepts/storage/persistent-volumes#persistentvolumeclaims"
+                      description: >-
+                        persistentVolumeClaimVolumeSource represents a reference to a
+                        PersistentVolumeClaim in the same namespace.
                       properties:
                         claimName:
                           description: >-
@@ -6583,7 +6415,9 @@ spec:
                       - claimName
                       type: object
                     photonPersistentDisk:
-                      description: "photonPersistentDisk represents a PhotonController persistent disk attached and mounted on kubelets host machine. Deprecated: PhotonPersistentDisk is deprecated and the in-tree photonPersistentDisk type is no longer supported."
+                      description: >-
+                        photonPersistentDisk represents a PhotonController persistent disk attached and
+                        mounted on kubelets host machine.
                       properties:
                         fsType:
                           description: fsType is the filesystem type to mount.
@@ -6595,7 +6429,9 @@ spec:
                       - pdID
                       type: object
                     portworxVolume:
-                      description: "portworxVolume represents a portworx volume attached and mounted on kubelets host machine. Deprecated: PortworxVolume is deprecated. All operations for the in-tree portworxVolume type are redirected to the pxd.portworx.com CSI driver when the CSIMigrationPortworx feature-gate is on."
+                      description: >-
+                        portworxVolume represents a portworx volume attached and mounted on kubelets
+                        host machine.
                       properties:
                         fsType:
                           description: >-
@@ -6842,7 +6678,7 @@ spec:
                           type: array
                       type: object
                     quobyte:
-                      description: "quobyte represents a Quobyte mount on the host that shares a pod's lifetime. Deprecated: Quobyte is deprecated and the in-tree quobyte type is no longer supported."
+                      description: quobyte represents a Quobyte mount on the host that shares a pod's lifetime.
                       properties:
                         group:
                           description: group to map volume access to Default is no group
@@ -6874,7 +6710,9 @@ spec:
                       - volume
                       type: object
                     rbd:
-                      description: "rbd represents a Rados Block Device mount on the host that shares a pod's lifetime. Deprecated: RBD is deprecated and the in-tree rbd type is no longer supported."
+                      description: >-
+                        rbd represents a Rados Block Device mount on the host that shares a pod's
+                        lifetime.
                       properties:
                         fsType:
                           description: fsType is the filesystem type of the volume that you want to mount.
@@ -6913,7 +6751,9 @@ spec:
                       - monitors
                       type: object
                     scaleIO:
-                      description: "scaleIO represents a ScaleIO persistent volume attached and mounted on Kubernetes nodes. Deprecated: ScaleIO is deprecated and the in-tree scaleIO type is no longer supported."
+                      description: >-
+                        scaleIO represents a ScaleIO persistent volume attached and mounted on
+                        Kubernetes nodes.
                       properties:
                         fsType:
                           description: fsType is the filesystem type to mount.
@@ -6965,7 +6805,7 @@ spec:
                       - system
                       type: object
                     secret:
-                      description: "secret represents a secret that should populate this volume. More info: https://kubernetes.io/docs/concepts/storage/volumes#secret"
+                      description: secret represents a secret that should populate this volume.
                       properties:
                         defaultMode:
                           description: "defaultMode is Optional: mode bits used to set permissions on created files by default."
@@ -7001,7 +6841,9 @@ spec:
                           type: string
                       type: object
                     storageos:
-                      description: "storageOS represents a StorageOS volume attached and mounted on Kubernetes nodes. Deprecated: StorageOS is deprecated and the in-tree storageos type is no longer supported."
+                      description: >-
+                        storageOS represents a StorageOS volume attached and mounted on Kubernetes
+                        nodes.
                       properties:
                         fsType:
                           description: fsType is the filesystem type to mount.
@@ -7028,7 +6870,9 @@ spec:
                           type: string
                       type: object
                     vsphereVolume:
-                      description: "vsphereVolume represents a vSphere volume attached and mounted on kubelets host machine. Deprecated: VsphereVolume is deprecated. All operations for the in-tree vsphereVolume type are redirected to the csi.vsphere.vmware.com CSI driver."
+                      description: >-
+                        vsphereVolume represents a vSphere volume attached and mounted on kubelets host
+                        machine.
                       properties:
                         fsType:
                           description: fsType is filesystem type to mount.
@@ -7123,6 +6967,78 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              release:
+                description: "With `spec.release`: the trial of the newest revision."
+                nullable: true
+                properties:
+                  candidate:
+                    description: The revision that is on trial, or has failed.
+                    nullable: true
+                    type: string
+                  checks:
+                    description: The last sample of each check.
+                    items:
+                      properties:
+                        message:
+                          description: What was seen, unless it passed.
+                          type: string
+                        name:
+                          description: The check's name.
+                          type: string
+                        result:
+                          description: The sample's result.
+                          enum:
+                          - Pass
+                          - Fail
+                          - Unknown
+                          type: string
+                      required:
+                      - name
+                      - result
+                      type: object
+                    type: array
+                  message:
+                    description: What it waits for, or why it failed.
+                    type: string
+                  phase:
+                    description: How far the trial has come.
+                    enum:
+                    - PreDeploy
+                    - Canary
+                    - Paused
+                    - Rolling
+                    - Watching
+                    - Completed
+                    - RolledBack
+                    - Failed
+                    type: string
+                  previewUrl:
+                    description: The address of the Service that leads only to the canary.
+                    nullable: true
+                    type: string
+                  stable:
+                    description: The last revision that passed its trial.
+                    nullable: true
+                    type: string
+                  step:
+                    description: The canary's step, counted from 1.
+                    format: int32
+                    nullable: true
+                    type: integer
+                  trial:
+                    description: The trial's number. Each new revision and each retry gets the next one.
+                    format: int64
+                    type: integer
+                  weight:
+                    description: The percentage of the requests that the newest revision really gets.
+                    format: int32
+                    type: integer
+                required:
+                - message
+                - phase
+                - trial
+                - weight
+                type: object
               replicas:
                 description: How many pods there are, of any version.
                 format: int32

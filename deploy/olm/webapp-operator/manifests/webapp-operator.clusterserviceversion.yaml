@@ -268,6 +268,27 @@ spec:
           - patch
           - delete
         - apiGroups:
+          - apps
+          resources:
+          - controllerrevisions
+          verbs:
+          - list
+          - watch
+          - create
+          - patch
+          - delete
+        - apiGroups:
+          - batch
+          resources:
+          - jobs
+          verbs:
+          - get
+          - list
+          - watch
+          - create
+          - patch
+          - delete
+        - apiGroups:
           - coordination.k8s.io
           resources:
           - leases

@@ -4,7 +4,9 @@ mod adoption;
 mod children;
 mod mistakes;
 mod neighbours;
+mod plugin;
 mod publishing;
+mod releases;
 mod status;
 
 use e2e::control_plane::{self, Process};

@@ -102,6 +102,21 @@ async fn restarts_and_injections_stay_and_edits_of_our_fields_do_not() {
 }
 
 #[tokio::test]
+async fn rollout_undo_is_reverted_with_an_event() {
+    let (ns, operator) = start().await;
+    let _kubelet = ns.run_kubelet();
+    for image in ["shop:1", "shop:2"] {
+        apply(&ns, json!({"image": image})).await;
+        ns.wait_ready("WebApp", "shop").await;
+    }
+    operator.settle().await;
+    assert!(ns.events("shop").await.iter().all(|event| event["reason"] != "DriftCorrected"));
+    ns.kubectl(&["rollout", "undo", "deployment/shop"]).await;
+    assert!(ns.wait_event("shop", "DriftCorrected", 60).await["message"].text().contains("image"));
+    assert_eq!(container(&ns.get("Deployment", "shop").await)["image"], "shop:2");
+}
+
+#[tokio::test]
 async fn children_of_the_tutorials_operator_are_taken_over_in_place() {
     let ns = control_plane::namespace().await;
     let app = ns.apply(shop(json!({"replicas": 2}))).await;

@@ -1,6 +1,7 @@
 //! WebApp with real pods, under its chart's permissions.
 
 mod adoption;
+mod releases;
 mod routing;
 
 use e2e::kind::Traffic;

@@ -67,7 +67,7 @@ fn input_as_people_and_tools_write_it_gives_the_same() {
     for text in [
         format!("\u{feff}{}", SHOP.replace('\n', "\r\n")),
         format!("Pulled: a\nDigest: b\n---\n# A comment\n---\n{}...\n---\n", SHOP.replace("---", "--- # next\n\n---")),
-        SHOP.replace("256", "0400"),
+        SHOP.replace("256", "0400").replace("8080", "808e1"),
         SHOP.replace("{name: web,", "{name: other, env: null, args: [], resources: {}, name: web,"),
         SHOP.replacen("labels: {app: shop}", "labels: &app {app: shop}", 1).replacen(
             "Labels: {app: shop}",
@@ -179,6 +179,14 @@ fn what_serves_others_too_or_does_not_fit_stays_whole() {
         assert_eq!(find(&imported.text), find(&text));
         assert!(!imported.has_loss && imported.notes.contains(words), "{words}: {}", imported.notes);
     }
+}
+
+#[test]
+fn the_container_that_serves_gets_the_probe_wherever_it_is_listed() {
+    let text = SHOP.replace("containers:\n", "containers:\n        - {name: log, image: log}\n");
+    let imported = import(&text.replace(", readinessProbe: {tcpSocket: {port: http}}", ""));
+    assert_eq!(objects(&imported.text)[0]["spec"]["extraContainers"][0]["readinessProbe"]["tcpSocket"]["port"], 8080);
+    assert!(imported.notes.contains("a readiness probe on port 8080"));
 }
 
 #[test]

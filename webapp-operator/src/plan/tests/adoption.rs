@@ -20,7 +20,7 @@ fn running() -> Observed {
         json!({"metadata": {"labels": {"run": "shop", "tier": "web"}}, "spec": {"containers": [{"name": "a"}]}});
     let spec = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template});
     let adoptees = vec![(DEPLOYMENT, "shop".into()), (SERVICE, "shop".into())];
-    let mut observed = Observed { adoptees, adopted_template: Some(template), ..Observed::default() };
+    let mut observed = Observed { adoptees, live_template: Some(template), ..Observed::default() };
     store(&mut observed, &json!({"kind": "Deployment", "spec": spec, "status": counts(2, 2, 2)}));
     let spec = json!({"type": "ClusterIP", "selector": labels, "ports": [{"port": 80, "targetPort": 8080}]});
     store(&mut observed, &json!({"kind": "Service", "metadata": {"name": "shop"}, "spec": spec}));
@@ -92,7 +92,7 @@ fn adopted_pods_stop_only_after_the_service_has_left_them() {
     let step = |observed: &mut Observed, seconds: i64, status: Value| {
         let mut children = json!(plan(&shop, observed, at(seconds)).children);
         children[0]["status"] = status;
-        (observed.adoptees, observed.adopted_template) = (vec![], None);
+        (observed.adoptees, observed.live_template) = (vec![], Some(children[0]["spec"]["template"].clone()));
         children.as_array().unwrap().iter().for_each(|child| store(observed, child));
         (children[0]["spec"]["minReadySeconds"].is_null(), children[1]["spec"]["selector"][APP_LABEL].is_null())
     };
@@ -141,4 +141,18 @@ fn the_adopted_selector_outlasts_adopt() {
         json!({"matchLabels": {"run": "shop"}})
     );
     assert_eq!(plan(&shop, &observed, at(0)).status.selector.unwrap(), "web.novacraft.com/webapp=shop");
+}
+
+#[test]
+fn the_container_and_its_port_keep_their_names() {
+    let mut observed = running();
+    let web = json!({"name": "server", "ports": [{"name": "admin", "containerPort": 9000}, {"name": "web", "containerPort": 8080}]});
+    observed.live_template.as_mut().unwrap()["spec"]["containers"] = json!([{"name": "log"}, web]);
+    let adopted = manifest(&adopter(json!({})), &observed, "Deployment");
+    let container = &adopted["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!([&container["name"], &container["ports"][0]["name"]], ["server", "web"]);
+
+    store(&mut observed, &adopted);
+    observed.live_template = Some(adopted["spec"]["template"].clone());
+    assert_eq!(manifest(&adopter(json!({})), &observed, "Deployment")["spec"]["template"], adopted["spec"]["template"]);
 }

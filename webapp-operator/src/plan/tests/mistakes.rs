@@ -5,6 +5,7 @@ use super::*;
 #[test]
 fn what_could_never_serve_is_named_and_nothing_is_written() {
     let helper = |field: &str, value: Value| json!([{"name": "helper", "image": "a", field: value}]);
+    let check = |check: Value| json!({"release": {"checks": [check]}});
     let selector = json!({"matchLabels": {"app": "a"}});
     let to = |backend: Value| json!({"parentRefs": [{"name": "a"}], "rules": [{"backendRefs": [backend]}]});
     for (spec, words) in [
@@ -39,6 +40,15 @@ fn what_could_never_serve_is_named_and_nothing_is_written() {
         ),
         (json!({"selector": selector, "podLabels": {"app": "b"}}), "does not match spec.podLabels"),
         (json!({"selector": {}}), "spec.selector is empty"),
+        (
+            check(json!({"httpGet": {"port": 10_250}})),
+            "spec.release.checks[0].httpGet: the pods have no TCP port 10250",
+        ),
+        (
+            check(json!({"prometheus": {"query": "up"}})),
+            "spec.release.checks[0].prometheus needs a number as min or max",
+        ),
+        (check(json!({"prometheus": {"query": "up{a=\"$(app)\"}", "min": 1}})), "$(app) is none of"),
         (json!({"service": {"selector": {"app": "admin"}}}), "the selector of Service shop"),
         (json!({"minReadySeconds": 30, "progressDeadlineSeconds": 30}), "spec.progressDeadlineSeconds, 30,"),
         (json!({"service": {"enabled": false}, "ingress": {"host": "a.org"}}), "spec.ingress needs a Service"),
@@ -65,6 +75,7 @@ fn what_runs_all_the_same_gets_a_condition_and_an_event() {
             json!({"resources": {"requests": {"memory": "512m"}}}),
             "spec.resources.requests.memory, 512m, is less than 1Mi",
         ),
+        (json!({"service": {"ports": [{"port": 80, "targetPort": 8080}]}}), "leads to port 8080 of the pods"),
         (json!({"env": [{"name": "A"}, {"name": "A"}]}), "spec.env names A twice"),
         (
             json!({"livenessProbe": {"tcpSocket": {"port": "web"}}}),
