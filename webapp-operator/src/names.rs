@@ -93,7 +93,8 @@ pub(crate) fn isolated(app: &WebApp) -> String {
 
 /// Another command is another Job.
 pub(crate) fn job(app: &WebApp, trial: i64) -> String {
-    let command = digest(&app.spec.release.as_ref().map(|release| &release.pre_deploy));
+    let command =
+        digest(&app.spec.release.as_ref().and_then(|it| it.pre_deploy.as_ref()).map(|it| (&it.command, &it.args)));
     suffixed(app, &format!("-pre-deploy-{trial}-{command:.5}"))
 }
 

@@ -83,8 +83,11 @@ impl Deployment {
 
     /// The API server's message, if it has rejected a pod.
     pub(crate) fn rejection(&self) -> Option<&str> {
-        let failure = self.status.conditions.iter().find(|it| it.r#type == "ReplicaFailure" && it.status == "True");
-        failure.map(|failure| failure.message.as_str())
+        self.replica_failure().map(|failure| failure.message.as_str())
+    }
+
+    pub(crate) fn replica_failure(&self) -> Option<&Condition> {
+        self.status.conditions.iter().find(|it| it.r#type == "ReplicaFailure" && it.status == "True")
     }
 
     /// Its message, if it has missed its deadline.

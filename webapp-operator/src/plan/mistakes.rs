@@ -22,6 +22,8 @@ pub(crate) struct Mistakes {
     pub(crate) fatal: Vec<String>,
     /// These run, as they do in a Deployment.
     pub(crate) unwise: Vec<String>,
+    /// Whether one of the fatal ones is in a Service, the Ingress or the route.
+    pub(crate) spoil_addresses: bool,
 }
 
 impl Mistakes {
@@ -43,11 +45,13 @@ impl Mistakes {
             mistakes.fatal.push(format!("two containers are named {name}; see spec.containerName"));
         }
         mistakes.check_rollout(app, desired);
-        mistakes.check_services(app, desired);
         mistakes.check_release(app, observed, pod);
+        let elsewhere = mistakes.fatal.len();
+        mistakes.check_services(app, desired);
         for (field, child) in [("spec.ingress", &desired.ingress), ("spec.route", &desired.route)] {
             child.as_ref().inspect(|child| mistakes.check_backends(app, field, child, desired));
         }
+        mistakes.spoil_addresses = mistakes.fatal.len() > elsewhere;
         mistakes
     }
 

@@ -55,7 +55,10 @@ pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> AppPlan {
         [] => adoption::blocker(app, observed, &desired),
         fatal => Some(Health::stalled(reasons::INVALID_SPEC, fatal.join("; "))),
     };
-    let release = Release::of(app, observed, &desired, now);
+    // Stored revisions run whatever is wrong with the spec's, so a mistake does not end their supervision.
+    let has_revisions = app.spec.release.is_some() && !observed.release.revisions.is_empty();
+    let is_supervised = has_revisions && !mistakes.fatal.is_empty() && !mistakes.spoil_addresses;
+    let release = Release::of(app, observed, &desired, is_supervised, now);
     release.as_ref().inspect(|release| release.shape(&mut desired));
     let serving = Serving::of(app, observed, &desired, now);
     let (health, wake) = health::of(app, observed, &desired, &serving, now);
@@ -67,13 +70,13 @@ pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> AppPlan {
         release.report(&mut plan, now);
         plan.steps = release.into_steps(&given.spec);
     }
-    if let Some(blocker) = blocker {
-        plan.wake = (blocker.reason != reasons::INVALID_SPEC).then_some(POLL_INTERVAL);
-        (plan.health, plan.steps) = (blocker, Vec::new());
-    } else {
+    if blocker.is_none() || is_supervised {
         plan.steps.extend(desired.replicas_to_restore.map(Step::Scale));
         plan.children = Some(desired.into_children(app, observed));
+    } else {
+        (plan.steps, plan.wake) = (Vec::new(), mistakes.fatal.is_empty().then_some(POLL_INTERVAL));
     }
+    plan.health = blocker.unwrap_or(plan.health);
     if serving.problem.is_some() {
         plan.wake_within(POLL_INTERVAL);
     }

@@ -64,7 +64,8 @@ pub(super) fn probe(
 pub(super) fn port(app: &WebApp, check: &HttpCheck, pod: &Value) -> Option<u16> {
     let wanted = check.port.as_deref().cloned().unwrap_or_else(|| json!(app.spec.port));
     let mut ports = manifest::containers(pod).flat_map(|container| items(&container["ports"]));
-    let is_it = |port: &&Value| port["name"] == wanted || port["containerPort"].to_string() == manifest::plain(&wanted);
+    let is_it =
+        |port: &&Value| port["name"] == wanted || manifest::plain(&port["containerPort"]) == manifest::plain(&wanted);
     ports.find(|port| is_it(port) && protocol(port) == "TCP")?["containerPort"].as_u64()?.try_into().ok()
 }
 

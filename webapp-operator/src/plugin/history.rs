@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::session::{Session, Which};
 use crate::{
+    api::{conditions, reasons},
     manifest::text,
     revision::{Revision, pod_fields},
 };
@@ -53,10 +54,7 @@ pub(super) async fn undo(session: &Session, options: UndoOptions) -> Result<()> 
             .with_context(|| format!("there is no revision {given}; see `kubectl webapp history`"))?,
         None => {
             // A spec that was refused before its trial has no revision, and then the newest is the one to go back to.
-            let has_revision = app
-                .status
-                .as_ref()
-                .is_some_and(|it| it.release.is_some() && it.observed_generation == app.metadata.generation);
+            let has_revision = app.condition(conditions::READY).is_some_and(|it| it.reason != reasons::INVALID_SPEC);
             let mut earlier = revisions.iter().rev().skip(has_revision.into());
             earlier.find(|it| it.entry.is_good()).context("there is no earlier good revision")?
         }

@@ -17,6 +17,10 @@ pub(crate) struct Facts {
     pub(crate) policy: Option<Policy>,
     /// The spec's revision.
     pub(crate) hash: String,
+    /// Whether the spec has a mistake. The newest trial can then still fail, but none begins or goes on.
+    pub(crate) is_refused: bool,
+    /// Whether no Service port could lead both to the newest revision and to the one before it.
+    pub(crate) has_other_port: bool,
     /// The app's one count, which is 0 while it is suspended. The stable revision always runs that many.
     pub(crate) replicas: u32,
     pub(crate) requests: Requests,
@@ -49,8 +53,10 @@ pub(crate) struct MainFacts {
     pub(crate) is_rolled_out: bool,
     /// Whether it says that it has missed its deadline.
     pub(crate) is_overdue: bool,
+    /// Whether it still has pods from before an adoption.
+    pub(crate) is_handing_over: bool,
     /// Why its pods are refused.
-    pub(crate) rejection: Option<String>,
+    pub(crate) rejection: Option<Problem>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -129,6 +135,14 @@ pub(crate) struct Sample {
     pub(crate) at: Time,
     pub(crate) result: CheckResult,
     pub(crate) message: String,
+}
+
+impl Requests {
+    /// The highest trial that they name. They outlast `spec.release`, and must not hit a trial after its return.
+    pub(crate) fn last_number(&self) -> i64 {
+        let number = |request: &&String| request.split('/').nth(1)?.parse::<u32>().ok();
+        [&self.promote, &self.abort, &self.retry].iter().filter_map(number).max().map_or(0, Into::into)
+    }
 }
 
 impl Samples {

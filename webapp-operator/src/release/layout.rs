@@ -65,8 +65,8 @@ pub(super) fn main_of(facts: &Facts, latest: &Entry) -> Option<Main> {
     let stable = facts.stable();
     let before = latest.trial.base.clone().filter(|_| !latest.trial.stage.is_in_main());
     if latest.is_rolled_back()
-        && before.as_ref().is_none_or(|base| base.mode == Mode::Paused)
         && let Some(stable) = stable
+        && before.as_ref().is_none_or(|base| base.hash != stable.hash)
     {
         return Some(stable.main(Mode::Returning));
     }
@@ -94,7 +94,10 @@ fn run(facts: &Facts, latest: &Entry, live: Option<&CanaryFacts>, weight: u8) ->
         // Beside the stable revision's full count. More pods than that are not worth a closer weight.
         None => (2 * total * share).checked_div(100 - share).map_or(total, |double| double.div_ceil(2)).min(total),
     };
-    let size = CanarySize { replicas: replicas.max(1), is_isolated: facts.route.is_some() || weight == 0 };
+    let size = CanarySize {
+        replicas: replicas.max(1),
+        is_isolated: facts.route.is_some() || weight == 0 || facts.has_other_port,
+    };
     let weight = live.map_or(0, |live| weight.min(capacity(facts, live)));
     match (&latest.trial.failure, live) {
         (None, _) => (Canary::Run(size), weight),
@@ -130,7 +133,10 @@ fn job(facts: &Facts, latest: &Entry) -> Job {
     let is_due = latest.trial.stage == Stage::PreDeploy && latest.trial.failure.is_none() && latest.hash == facts.hash;
     match facts.job {
         JobFacts::Absent
-            if is_due && facts.replicas > 0 && facts.policy.as_ref().is_some_and(|it| it.pre_deploy.is_some()) =>
+            if is_due
+                && !facts.is_refused
+                && facts.replicas > 0
+                && facts.policy.as_ref().is_some_and(|it| it.pre_deploy.is_some()) =>
         {
             Job::Run
         }

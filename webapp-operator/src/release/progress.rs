@@ -23,7 +23,7 @@ pub(super) fn next(facts: &Facts, policy: &Policy, layout: &Layout, now: Time) -
         return Next::Store(match facts.main.as_ref().filter(|main| main.is_established) {
             Some(main) => {
                 let trial = Trial { stage: Stage::Completed, pre_deployed: true, ..new_trial(None, now) };
-                Entry { hash: main.hash.clone(), number: 1, trial }
+                Entry { hash: main.hash.clone(), number: facts.requests.last_number() + 1, trial }
             }
             None => begin(facts, policy, now),
         });
@@ -32,7 +32,9 @@ pub(super) fn next(facts: &Facts, policy: &Policy, layout: &Layout, now: Time) -
     let judge = Judge { facts, policy, entry: latest, now };
     match &latest.trial.failure {
         _ if latest.hash != facts.hash => Next::Store(begin(facts, policy, now)),
-        Some(failure) if failure.settings != policy.digest || facts.requests.retry == latest.id() => {
+        Some(failure)
+            if !facts.is_refused && (failure.settings != policy.digest || facts.requests.retry == latest.id()) =>
+        {
             Next::Store(begin(facts, policy, now))
         }
         Some(failure) if !failure.rolled_back && judge.rolls_back() => judge.fail(failure.evidence.clone()),
@@ -40,7 +42,11 @@ pub(super) fn next(facts: &Facts, policy: &Policy, layout: &Layout, now: Time) -
         None if latest.is_good() => Next::Wait(String::new(), None),
         None if is_aborted => judge.fail("it was aborted".into()),
         None if facts.replicas == 0 => judge.suspend(),
-        None => judge.evidence(layout).map_or_else(|| judge.advance(layout), |evidence| judge.fail(evidence)),
+        None => match judge.evidence(layout) {
+            Some(evidence) => judge.fail(evidence),
+            None if facts.is_refused => Next::Wait("waiting for a valid spec".into(), None),
+            None => judge.advance(layout),
+        },
     }
 }
 
@@ -73,17 +79,22 @@ fn begin(facts: &Facts, policy: &Policy, now: Time) -> Entry {
         trial.pre_deployed = earlier.trial.pre_deployed;
         trial.was_good = earlier.is_good() || (earlier.trial.was_good && earlier.trial.failure.is_none());
     }
-    let mut entry = Entry { hash: facts.hash.clone(), number: latest.map_or(1, |latest| latest.number + 1), trial };
+    let mut entry = Entry {
+        hash: facts.hash.clone(),
+        number: latest.map_or(facts.requests.last_number(), |latest| latest.number) + 1,
+        trial,
+    };
     if stable.is_some_and(|stable| stable.hash == facts.hash) {
         entry.trial.stage = Stage::Completed;
     } else if entry.trial.pre_deployed || policy.pre_deploy.is_none() {
-        (entry.trial.stage, entry.trial.pre_deployed) = (after_pre_deploy(&entry, policy), true);
+        entry.trial.stage = after_pre_deploy(facts, &entry, policy);
     }
     entry
 }
 
-fn after_pre_deploy(entry: &Entry, policy: &Policy) -> Stage {
-    let has_rival = entry.trial.base.as_ref().is_some_and(|base| base.hash != entry.hash);
+fn after_pre_deploy(facts: &Facts, entry: &Entry, policy: &Policy) -> Stage {
+    let has_rival = entry.trial.base.as_ref().is_some_and(|base| base.hash != entry.hash)
+        && facts.main.as_ref().is_none_or(|main| !main.is_handing_over);
     match has_rival && !policy.steps.is_empty() && !entry.trial.was_good {
         true => Stage::Canary { step: 0, reached: None },
         false => Stage::Rolling { weight: 0 },
@@ -94,7 +105,10 @@ impl Judge<'_> {
     fn rolls_back(&self) -> bool {
         let trial = &self.entry.trial;
         let has_way_back = match trial.stage {
-            Stage::PreDeploy => false,
+            // Nothing has rolled, unless it came in the middle of another trial.
+            Stage::PreDeploy => {
+                self.facts.stable().zip(trial.base.as_ref()).is_some_and(|(stable, base)| stable.hash != base.hash)
+            }
             Stage::Canary { .. } => true,
             _ => self.facts.stable().is_some(),
         };
@@ -109,7 +123,9 @@ impl Judge<'_> {
     }
 
     fn enter(&self, stage: Stage) -> Next {
-        let trial = Trial { stage, since: self.now, pre_deployed: true, ..self.entry.trial.clone() };
+        let pre_deployed =
+            self.entry.trial.pre_deployed || self.facts.job == JobFacts::Succeeded || stage == Stage::Completed;
+        let trial = Trial { stage, since: self.now, pre_deployed, ..self.entry.trial.clone() };
         Next::Store(Entry { trial, ..self.entry.clone() })
     }
 
@@ -117,7 +133,7 @@ impl Judge<'_> {
     fn suspend(&self) -> Next {
         match self.entry.trial.stage {
             Stage::PreDeploy if self.facts.job == JobFacts::Succeeded => {
-                self.enter(after_pre_deploy(self.entry, self.policy))
+                self.enter(after_pre_deploy(self.facts, self.entry, self.policy))
             }
             Stage::Canary { step, reached: Some(_) } => self.enter(Stage::Canary { step, reached: None }),
             Stage::Watching => self.enter(Stage::Rolling { weight: 0 }),
@@ -133,7 +149,7 @@ impl Judge<'_> {
         match self.entry.trial.stage {
             Stage::PreDeploy => match &facts.job {
                 job if *job == JobFacts::Succeeded || self.policy.pre_deploy.is_none() => {
-                    self.enter(after_pre_deploy(self.entry, self.policy))
+                    self.enter(after_pre_deploy(self.facts, self.entry, self.policy))
                 }
                 JobFacts::Blocked => Next::Wait("waiting for an earlier preDeploy Job to stop".into(), None),
                 JobFacts::Running(Some(problem)) => Next::Wait(problem.message.clone(), None),

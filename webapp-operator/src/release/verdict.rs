@@ -50,7 +50,7 @@ impl Judge<'_> {
     pub(super) fn obstacle(&self) -> Option<&str> {
         let rejection = match self.entry.trial.stage {
             Stage::Canary { .. } => self.facts.canary.as_ref().and_then(|canary| canary.rejection.as_deref()),
-            _ => self.facts.main.as_ref().and_then(|main| main.rejection.as_deref()),
+            _ => self.facts.main.as_ref().and_then(|main| Some(main.rejection.as_ref()?.message.as_str())),
         };
         self.facts
             .pods_of(self.entry)
@@ -106,8 +106,13 @@ impl Judge<'_> {
                 (since.max(live.created), format!("step {} did not get its weight", step + 1))
             }
             Stage::Rolling { .. } => {
-                self.facts.main.as_ref().filter(|main| main.hash == self.entry.hash && main.is_overdue)?;
-                (since, "its rollout made no progress".into())
+                let main = self.facts.main.as_ref().filter(|main| main.hash == self.entry.hash)?;
+                // A Deployment that was once complete, as at a count of 0, keeps no deadline any more.
+                let problems =
+                    self.facts.pods_of(self.entry).filter_map(|pod| pod.problem.as_ref()).chain(&main.rejection);
+                let stuck_since =
+                    problems.map(|problem| problem.since).chain(main.is_overdue.then_some(since)).min()?;
+                (since.max(stuck_since), "its rollout made no progress".into())
             }
             _ => return None,
         };

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::values::Size;
+use crate::values::{Size, endpoint_rules, path_rules};
 
 /// Where backups are kept: `s3`, `azure` or `volume`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,16 +40,11 @@ pub struct S3 {
     pub bucket: String,
     /// A path in the bucket. Everything is stored under `<prefix>/<namespace>/<database>/`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 512), extend("x-kubernetes-validations" = [
-        {"rule": "!self.matches('(^|/)[.][.]?(/|$)')", "message": "must not hold . or .. as a part of the path"},
-    ]))]
+    #[schemars(length(max = 512), extend("x-kubernetes-validations" = path_rules()))]
     pub prefix: Option<String>,
     /// The server's URL, for storage other than Amazon's.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 512), extend("x-kubernetes-validations" = [{
-        "rule": "self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')",
-        "message": "must be a URL such as https://s3.example.com, without credentials or a query",
-    }]))]
+    #[schemars(length(max = 512), extend("x-kubernetes-validations" = endpoint_rules("https://s3.example.com")))]
     pub endpoint: Option<String>,
     /// The bucket's region. Default: us-east-1.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -134,16 +129,11 @@ pub struct Azure {
     pub container: String,
     /// A path in the container. Everything is stored under `<prefix>/<namespace>/<database>/`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 512), extend("x-kubernetes-validations" = [
-        {"rule": "!self.matches('(^|/)[.][.]?(/|$)')", "message": "must not hold . or .. as a part of the path"},
-    ]))]
+    #[schemars(length(max = 512), extend("x-kubernetes-validations" = path_rules()))]
     pub prefix: Option<String>,
     /// The account's URL, without the container. Default: `https://<account>.blob.core.windows.net`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 512), extend("x-kubernetes-validations" = [{
-        "rule": "self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')",
-        "message": "must be a URL such as https://account.blob.core.windows.net, without credentials or a query",
-    }]))]
+    #[schemars(length(max = 512), extend("x-kubernetes-validations" = endpoint_rules("https://account.blob.core.windows.net")))]
     pub endpoint: Option<String>,
     /// A Secret with the key AZURE_STORAGE_ACCOUNT_KEY or AZURE_STORAGE_SAS_TOKEN.
     #[serde(skip_serializing_if = "Option::is_none")]

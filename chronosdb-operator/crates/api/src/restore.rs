@@ -90,9 +90,7 @@ pub struct Source {
     /// The path in the destination: a backup's directory, `<namespace>/<database>` for the latest state stored there,
     /// or a file from `etcdctl snapshot save`, which may be compressed with gzip or Zstandard.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 1024), extend("x-kubernetes-validations" = [
-        {"rule": "!self.matches('(^|/)[.][.]?(/|$)')", "message": "must not hold . or .. as a part of the path"},
-    ]))]
+    #[schemars(length(min = 1, max = 1024), extend("x-kubernetes-validations" = crate::values::path_rules()))]
     pub path: Option<String>,
     /// Restore the state at this time. Include the time zone: 2030-01-31T14:05:00Z or 2030-01-31T15:05:00+01:00.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -182,6 +182,18 @@ pub fn resource_rules() -> serde_json::Value {
     rules.map(|(rule, message)| serde_json::json!({"rule": rule, "message": message})).collect()
 }
 
+/// For a path in a destination, which must not lead out of it.
+pub(crate) fn path_rules() -> serde_json::Value {
+    let rule = "!self.matches('(^|/)[.][.]?(/|$)')";
+    serde_json::json!([{"rule": rule, "message": "must not hold . or .. as a part of the path"}])
+}
+
+/// For the URL of a storage service.
+pub(crate) fn endpoint_rules(example: &str) -> serde_json::Value {
+    let message = format!("must be a URL such as {example}, without credentials or a query");
+    serde_json::json!([{"rule": "self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')", "message": message}])
+}
+
 /// Formats a size for display, such as `20Ki`, `1.5Gi` or `300Mi`.
 pub fn in_binary_units(bytes: u64) -> String {
     let units = [(40, "Ti"), (30, "Gi"), (20, "Mi")];

@@ -22,7 +22,7 @@ static UP: Metric = Metric::new("external_up", "Whether the external etcd answer
 pub fn probed<'a>(database: &'a ChronosDB, record: &Record) -> Option<&'a External> {
     let is_taken = record.external.as_ref().is_some_and(|it| it.taken_at.is_some());
     let spec = database.spec.external.as_ref().filter(|_| !database.spec.hibernated);
-    spec.filter(|spec| record.cluster.is_none() || (spec.take_over && is_taken))
+    spec.filter(|spec| record.is_unseeded() || (spec.take_over && is_taken))
 }
 
 pub fn probe(config: &Config, database: &ChronosDB, view: &View<'_>) -> Option<Child> {

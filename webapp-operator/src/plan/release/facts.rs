@@ -17,7 +17,7 @@ use crate::{
 /// How long a failed Job's pod may take to show its log to the operator's watch.
 const LOG_TIME: TimeDelta = TimeDelta::seconds(5);
 
-pub(super) fn gather(app: &WebApp, observed: &Observed, desired: &Desired, now: Time) -> Facts {
+pub(super) fn gather(app: &WebApp, observed: &Observed, desired: &Desired, is_refused: bool, now: Time) -> Facts {
     let request = |name| {
         app.metadata.annotations.as_ref().and_then(|all| all.get(name)).map(|it| it.trim().into()).unwrap_or_default()
     };
@@ -26,7 +26,9 @@ pub(super) fn gather(app: &WebApp, observed: &Observed, desired: &Desired, now: 
     let pods = Pods { app, observed, template: template.as_ref().unwrap_or(&desired.template), now };
     Facts {
         policy: Policy::of(&app.spec),
-        hash: desired.template.hash.clone(),
+        hash: if is_refused { &pods.template.hash } else { &desired.template.hash }.clone(),
+        is_refused,
+        has_other_port: has_other_port(app, observed),
         replicas: desired.replicas,
         requests: Requests {
             promote: request(annotations::PROMOTE),
@@ -84,8 +86,24 @@ fn main(live: &Deployment) -> MainFacts {
         is_established: is_taken_over && is_uniform && (status.available_replicas > 0 || live.spec.replicas == 0),
         is_rolled_out: is_taken_over && live.is_rolled_out() && live.spec.replicas > 0,
         is_overdue: live.overdue().is_some(),
-        rejection: live.rejection().map(Into::into),
+        is_handing_over: !is_taken_over,
+        rejection: live.replica_failure().map(|it| Problem {
+            since: it.last_transition_time.unwrap_or_default(),
+            patience: None,
+            message: it.message.clone(),
+        }),
     }
+}
+
+fn has_other_port(app: &WebApp, observed: &Observed) -> bool {
+    let revisions = &observed.release.revisions;
+    let base = revisions.last().and_then(|latest| latest.entry.trial.base.as_ref());
+    let earlier = revisions.iter().find(|it| base.is_some_and(|base| base.hash == it.entry.hash));
+    revisions.last().zip(earlier).is_some_and(|pair| {
+        let [new, old] = <[_; 2]>::from(pair).map(|it| &it.content.template["spec"]["containers"][0]["ports"][0]);
+        let goes_by_name = old["name"].is_string() && names::services(app).all(|(_, service)| service.ports.is_none());
+        new["name"] != old["name"] || (new["containerPort"] != old["containerPort"] && !goes_by_name)
+    })
 }
 
 struct Pods<'a> {

@@ -2,21 +2,23 @@
 
 mod facts;
 mod guests;
+mod held_back;
 
 use operator_core::{Child, Health, Metric, Plan, Time, digest};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{children::Desired, probes, routing, services::Services, step::Step, template::Template};
+use super::{
+    children::Desired, handover::Handover, probes, routing, services::Services, step::Step, template::Template,
+};
 use crate::{
     api::{ReleasePhase, WebApp, WebAppSpec, WebAppStatus, reasons},
-    manifest::{self, items, text},
     names::{self, APP_LABEL, CONFIGURATION, DEPLOYMENT, JOB, SERVICE},
     observed::{Observed, StoredRevision},
     release::{
         self, Decision,
         facts::Facts,
         layout::{Canary, Job},
-        trial::{Entry, Stage},
+        trial::{Entry, Mode, Stage},
     },
     revision::{Content, pod_fields},
     revision_store::Write,
@@ -43,10 +45,16 @@ pub(crate) fn check_ids(app: &WebApp, observed: &Observed) -> Vec<String> {
 
 impl<'a> Release<'a> {
     /// `None` for an app without `spec.release`, once nothing is left of it.
-    pub(super) fn of(app: &'a WebApp, observed: &'a Observed, desired: &Desired, now: Time) -> Option<Self> {
+    pub(super) fn of(
+        app: &'a WebApp,
+        observed: &'a Observed,
+        desired: &Desired,
+        is_refused: bool,
+        now: Time,
+    ) -> Option<Self> {
         let objects = &observed.release;
         (app.spec.release.is_some() || objects.canary.is_some() || !objects.revisions.is_empty()).then(|| {
-            let facts = facts::gather(app, observed, desired, now);
+            let facts = facts::gather(app, observed, desired, is_refused, now);
             Self { app, observed, template: desired.template.clone(), decision: release::decide(&facts, now), facts }
         })
     }
@@ -66,12 +74,22 @@ impl<'a> Release<'a> {
             desired.template = Template { manifest: stored.content.template.clone(), hash: stored.entry.hash.clone() };
         }
 
+        // Where there is no room, only the user's own `maxUnavailable` makes some.
+        let lacks_room = || {
+            let mut troubles = observed.active_pods().filter_map(|pod| pod.summary.state.trouble.as_ref());
+            troubles.any(|it| it.reason == reasons::UNSCHEDULABLE)
+                || observed.deployment.as_ref().is_some_and(|it| it.rejection().is_some())
+        };
+        if desired.mode == Some(Mode::Returning) && lacks_room() {
+            desired.mode = Some(Mode::Normal);
+        }
+
         // The pods of an earlier revision all have our label, so the Services can do without the guests.
         let expects_guests = desired.mode.is_some() && (layout.canary != Canary::None || layout.job == Job::Run);
         if expects_guests || desired.template.hash != self.template.hash {
-            let held = held_back(app, &desired.template, desired.template.hash != self.template.hash);
-            desired.services =
-                Services::of(&held, observed, &desired.template, expects_guests && desired.handover.is_none());
+            let held = held_back::app(app, &desired.template, desired.template.hash != self.template.hash);
+            let needs_our_label = desired.handover.map_or(expects_guests, Handover::excludes_old_pods);
+            desired.services = Services::of(&held, observed, &desired.template, needs_our_label);
             desired.ingress = routing::ingress(app, &desired.services);
             desired.route = routing::route(app, &desired.services, layout.weight);
         }
@@ -116,7 +134,7 @@ impl<'a> Release<'a> {
                 Some(format!("{APP_LABEL} in ({},{})", names::app(self.app), names::isolated(self.app)));
         }
         let is_untried =
-            self.app.spec.release.is_some() && self.facts.latest().is_none_or(|it| it.hash != self.template.hash);
+            self.app.spec.release.is_some() && self.facts.latest().is_none_or(|it| it.hash != self.facts.hash);
         let Some(mut status) = self.decision.status.clone().filter(|_| !is_untried) else {
             if is_untried && !plan.health.is_stalled() {
                 plan.health = Health::reconciling(
@@ -227,26 +245,19 @@ impl<'a> Release<'a> {
             facts::serving_pods(self.observed).zip(&self.facts.pods).filter(|(_, facts)| facts.is_judged_in(latest));
         let pods: Vec<_> = pods.map(|(pod, _)| pod).collect();
         let turn = self.facts.samples.get(index)?.recent.back().map(|last| last.at);
-        Some(Step::Sample(id, probes::probe(self.app, check, (&latest.hash, self.template.pod()), &pods, &turn)?))
+        Some(Step::Sample(
+            id,
+            probes::probe(
+                self.app,
+                check,
+                (&latest.hash, &self.revision(&latest.hash)?.content.template["spec"]),
+                &pods,
+                &turn,
+            )?,
+        ))
     }
 
     fn revision(&self, hash: &str) -> Option<&StoredRevision> {
         self.observed.release.revisions.iter().find(|revision| revision.entry.hash == hash)
     }
-}
-
-/// The app as its Services must see it while this template runs. An earlier one may have another port and other
-/// labels.
-fn held_back(app: &WebApp, running: &Template, is_earlier: bool) -> WebApp {
-    let mut held = app.clone();
-    let port = &running.pod()["containers"][0]["ports"][0];
-    if is_earlier && app.spec.port > 0 && !items(&running.pod()["containers"][0]["ports"]).is_empty() {
-        held.spec.port =
-            port["containerPort"].as_u64().and_then(|number| number.try_into().ok()).unwrap_or(app.spec.port);
-        held.spec.port_name = Some(text(&port["name"]).into());
-    }
-    for service in held.spec.service.iter_mut().chain(held.spec.extra_services.iter_mut().flatten()) {
-        service.selector.take_if(|selector| !manifest::selects(&json!(selector), running.labels()));
-    }
-    held
 }

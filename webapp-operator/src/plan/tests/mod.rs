@@ -1,6 +1,7 @@
 mod adoption;
 mod mistakes;
 mod pods;
+mod release;
 mod serving;
 
 use std::sync::Arc;

@@ -178,8 +178,10 @@ impl Simulation {
         let status = self.settle()?;
         if self.policy.rolls_back && status.phase == ReleasePhase::RolledBack {
             let (main, replicas) = self.world.main.clone().ok_or("no Deployment")?;
-            if main.hash == self.operator.facts.hash {
-                return Err("a revision that was rolled back still runs".into());
+            if main.hash == self.operator.facts.hash
+                || status.stable.as_ref().is_some_and(|stable| *stable != main.hash)
+            {
+                return Err("a rollback did not lead to the last good revision".into());
             } else if flaw(&main.hash) == Flaw::None && !(self.runs_only(&main.hash, replicas) && status.weight == 0) {
                 return Err("the earlier revision does not serve at full size".into());
             }

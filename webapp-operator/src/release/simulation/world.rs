@@ -181,6 +181,7 @@ impl World {
                 is_established: is_uniform && ready > 0,
                 is_rolled_out,
                 is_overdue: !is_rolled_out && self.now >= self.progressed + TimeDelta::minutes(2),
+                is_handing_over: false,
                 rejection: None,
             }
         });
