@@ -65,7 +65,11 @@ impl Controller for WebApps {
     async fn observe(&self, app: &WebApp) -> Result<Observed, Failure> {
         let key = Key::of(app);
         let revisions = self.revisions.observe(app)?;
-        let mut observed = self.caches.children(app, app.spec.release.is_some() && revisions.is_empty()).await?;
+        let needs_first = app.spec.release.is_some() && revisions.is_empty();
+        let mut observed = self.caches.children(app, needs_first).await?;
+        if let Some(live) = observed.deployment.as_ref().filter(|live| needs_first && !live.is_uniform()) {
+            observed.release.serving_template = replica_sets::earlier_template(&self.api, &key, live).await?;
+        }
         observed.release.revisions = revisions;
         observed.release.samples = self.sampler.observe(&key, &plan::check_ids(app, &observed));
         observed.release.has_prometheus = self.sampler.has_prometheus();

@@ -86,7 +86,7 @@ pub struct Check {
     /// Asks the operator's Prometheus.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prometheus: Option<PrometheusCheck>,
-    /// How often to take a sample. Default: 5s for httpGet, and 10s for prometheus.
+    /// How often to take a sample, at most once a second. Default: 5s for httpGet, and 10s for prometheus.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<Duration>,
     /// How many of the last ten samples may be bad. One more fails the revision. Default: 2.

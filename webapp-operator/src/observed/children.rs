@@ -101,6 +101,11 @@ impl Deployment {
         self.status.observed_generation >= self.metadata.generation
     }
 
+    /// Whether all pods are of its present template.
+    pub(crate) fn is_uniform(&self) -> bool {
+        self.is_observed() && self.status.updated_replicas == self.status.replicas
+    }
+
     /// Whether all pods are of its present template, and available.
     pub(crate) fn is_rolled_out(&self) -> bool {
         let DeploymentStatus { replicas, updated_replicas, available_replicas, .. } = self.status;

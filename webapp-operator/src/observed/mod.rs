@@ -66,6 +66,8 @@ pub(crate) struct ReleaseObjects {
     pub(crate) orphans: Vec<Child>,
     /// Of the canary and of Jobs.
     pub(crate) pods: Vec<Arc<Object<Pod>>>,
+    /// If `spec.release` is set in the middle of a rollout, the template of the earlier pods that serve.
+    pub(crate) serving_template: Option<Value>,
     /// Of each check, in the newest trial.
     pub(crate) samples: Vec<Samples>,
     pub(crate) has_prometheus: bool,

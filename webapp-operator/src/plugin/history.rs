@@ -16,6 +16,8 @@ use crate::{
     revision::{Revision, pod_fields},
 };
 
+const ATTEMPTS: u32 = 5;
+
 #[derive(clap::Args)]
 pub(super) struct UndoOptions {
     #[command(flatten)]
@@ -46,6 +48,17 @@ pub(super) async fn list(session: &Session, which: &Which) -> Result<()> {
 }
 
 pub(super) async fn undo(session: &Session, options: UndoOptions) -> Result<()> {
+    // Each write of the status is a conflict too.
+    for _ in 1..ATTEMPTS {
+        match try_undo(session, &options).await {
+            Err(error) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409) => {}
+            done => return done,
+        }
+    }
+    try_undo(session, &options).await
+}
+
+async fn try_undo(session: &Session, options: &UndoOptions) -> Result<()> {
     let app = session.app(&options.which).await?;
     let revisions = session.revisions(&app).await?;
     let present = pod_fields(&app.spec);

@@ -48,8 +48,8 @@ pub(crate) struct Requests {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct MainFacts {
     pub(crate) hash: String,
-    /// Whether all its pods are of that revision, and some of them serve.
-    pub(crate) is_established: bool,
+    /// The revision whose pods serve. In a rollout, that is an earlier one than `hash`.
+    pub(crate) serving: Option<String>,
     pub(crate) is_rolled_out: bool,
     /// Whether it says that it has missed its deadline.
     pub(crate) is_overdue: bool,
@@ -171,8 +171,22 @@ impl Facts {
         self.pods.iter().filter(|pod| pod.is_judged_in(entry))
     }
 
+    /// Whether the spec's rollout was under way before `spec.release` was set.
+    pub(crate) fn is_ahead_of_trial(&self) -> bool {
+        self.latest().is_some_and(|latest| latest.is_good() && latest.hash != self.hash)
+            && self.main.as_ref().is_some_and(|main| main.hash == self.hash)
+    }
+
+    /// Whether a canary has the app's only ready pods.
+    pub(crate) fn canary_serves_alone(&self) -> bool {
+        let has_ready_pod = |live: &CanaryFacts| {
+            live.drained.is_none() && self.pods.iter().any(|pod| pod.is_ready && pod.canary == Some(live.number))
+        };
+        self.replicas > 0 && self.ready_in_main() == 0 && self.canary.as_ref().is_some_and(has_ready_pod)
+    }
+
     /// How many pods of the app's own Deployment are ready.
-    pub(crate) fn ready_in_main(&self) -> usize {
+    fn ready_in_main(&self) -> usize {
         self.pods.iter().filter(|pod| pod.is_ready && pod.canary.is_none()).count()
     }
 }

@@ -54,7 +54,7 @@ impl Layout {
             (_, None) => (Canary::None, 0),
         };
         let main = match facts.policy {
-            Some(_) => latest.and_then(|latest| main_of(facts, latest)),
+            Some(_) => latest.filter(|_| !facts.is_ahead_of_trial()).and_then(|latest| main_of(facts, latest)),
             None => Some(Main { hash: facts.hash.clone(), mode: Mode::Normal }),
         };
         Self { main, canary, weight, job: latest.map_or(Job::None, |latest| job(facts, latest)) }
@@ -109,12 +109,13 @@ fn run(facts: &Facts, latest: &Entry, live: Option<&CanaryFacts>, weight: u8) ->
 
 fn retire(facts: &Facts, live: &CanaryFacts, has_successor: bool, now: Time) -> (Canary, u8) {
     let route = facts.route.unwrap_or_default();
-    let serves_alone = facts.replicas > 0 && facts.ready_in_main() == 0 && capacity(facts, live) > 0;
     let canary = match live.drained {
         Some(drained) if now >= drained => Canary::None,
         Some(_) => Canary::Keep,
         // No pod that serves is stopped for ones that do not.
-        None if serves_alone && !has_successor => return (Canary::Keep, route.weight.min(capacity(facts, live))),
+        None if facts.canary_serves_alone() && !has_successor => {
+            return (Canary::Keep, route.weight.min(capacity(facts, live)));
+        }
         None if facts.route.is_none() => Canary::Drain(now),
         None if route.weight == 0 && (route.is_accepted || route.is_stalled) => Canary::Drain(now + DRAIN_TIME),
         None => Canary::Keep,

@@ -20,10 +20,10 @@ pub(super) enum Next {
 pub(super) fn next(facts: &Facts, policy: &Policy, layout: &Layout, now: Time) -> Next {
     let Some(latest) = facts.latest() else {
         // What serves when `release` is switched on is the first good revision.
-        return Next::Store(match facts.main.as_ref().filter(|main| main.is_established) {
-            Some(main) => {
+        return Next::Store(match facts.main.as_ref().and_then(|main| main.serving.clone()) {
+            Some(hash) => {
                 let trial = Trial { stage: Stage::Completed, pre_deployed: true, ..new_trial(None, now) };
-                Entry { hash: main.hash.clone(), number: facts.requests.last_number() + 1, trial }
+                Entry { hash, number: facts.requests.last_number() + 1, trial }
             }
             None => begin(facts, policy, now),
         });
@@ -86,6 +86,8 @@ fn begin(facts: &Facts, policy: &Policy, now: Time) -> Entry {
     };
     if stable.is_some_and(|stable| stable.hash == facts.hash) {
         entry.trial.stage = Stage::Completed;
+    } else if facts.is_ahead_of_trial() {
+        entry.trial.stage = Stage::Rolling { weight: 0 };
     } else if entry.trial.pre_deployed || policy.pre_deploy.is_none() {
         entry.trial.stage = after_pre_deploy(facts, &entry, policy);
     }
@@ -95,7 +97,8 @@ fn begin(facts: &Facts, policy: &Policy, now: Time) -> Entry {
 fn after_pre_deploy(facts: &Facts, entry: &Entry, policy: &Policy) -> Stage {
     let has_rival = entry.trial.base.as_ref().is_some_and(|base| base.hash != entry.hash)
         && facts.main.as_ref().is_none_or(|main| !main.is_handing_over);
-    match has_rival && !policy.steps.is_empty() && !entry.trial.was_good {
+    // A new canary would take the place of the last one, and that may be all that serves.
+    match has_rival && !policy.steps.is_empty() && !entry.trial.was_good && !facts.canary_serves_alone() {
         true => Stage::Canary { step: 0, reached: None },
         false => Stage::Rolling { weight: 0 },
     }
@@ -112,7 +115,9 @@ impl Judge<'_> {
             Stage::Canary { .. } => true,
             _ => self.facts.stable().is_some(),
         };
-        has_way_back && (self.policy.rolls_back || self.facts.requests.abort == self.entry.id())
+        // A suspended app has no pods that could stay where they are, and must not resume with the bad ones.
+        has_way_back
+            && (self.policy.rolls_back || self.facts.replicas == 0 || self.facts.requests.abort == self.entry.id())
     }
 
     fn fail(&self, evidence: String) -> Next {
@@ -131,6 +136,12 @@ impl Judge<'_> {
 
     /// Time without pods proves nothing, so it does not count.
     fn suspend(&self) -> Next {
+        if let Some(stable) =
+            self.facts.stable().filter(|_| self.entry.trial.base.as_ref().is_some_and(|it| it.mode == Mode::Paused))
+        {
+            let trial = Trial { base: Some(stable.main(Mode::Normal)), ..self.entry.trial.clone() };
+            return Next::Store(Entry { trial, ..self.entry.clone() });
+        }
         match self.entry.trial.stage {
             Stage::PreDeploy if self.facts.job == JobFacts::Succeeded => {
                 self.enter(after_pre_deploy(self.facts, self.entry, self.policy))
@@ -155,6 +166,10 @@ impl Judge<'_> {
                 JobFacts::Running(Some(problem)) => Next::Wait(problem.message.clone(), None),
                 _ => Next::Wait("running the preDeploy Job".into(), None),
             },
+            // The user has taken this step away. Promotions of the earlier steps were not meant for these.
+            Stage::Canary { step, .. } if (1..=step).contains(&self.policy.steps.len()) => {
+                Next::Store(begin(facts, self.policy, self.now))
+            }
             Stage::Canary { step, reached } => {
                 let Some(&(weight, pause)) = self.policy.steps.get(step).filter(|_| !self.is_promoted("all")) else {
                     let weight = layout::wanted_weight(facts, self.entry).filter(|_| reached.is_some());

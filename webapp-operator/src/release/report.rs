@@ -18,7 +18,7 @@ pub(super) fn status(facts: &Facts, policy: &Policy, layout: &Layout, waits_for:
     let message = match (phase, step) {
         (ReleasePhase::Completed, _) => format!("revision {hash} is the stable one"),
         (ReleasePhase::Failed | ReleasePhase::RolledBack, _) => {
-            let serves_alone = latest.is_rolled_back() && layout.canary == Canary::Keep && facts.ready_in_main() == 0;
+            let serves_alone = latest.is_rolled_back() && layout.canary == Canary::Keep && facts.canary_serves_alone();
             let remark = if serves_alone { ". The canary stays, since no other pod is ready" } else { "" };
             format!("{}{remark}", outcome(facts, latest))
         }
@@ -95,10 +95,7 @@ pub(super) fn event(facts: &Facts, policy: &Policy, entry: &Entry) -> Option<Eve
         (_, Stage::Canary { reached: None, .. }) => return None,
         (phase, Stage::Canary { step, .. }) => {
             let reason = if phase == ReleasePhase::Paused { reasons::AWAITING_PROMOTION } else { reasons::CANARY };
-            (
-                reason,
-                format!("revision {hash} is at step {}, with a weight of {}%", step + 1, policy.steps.get(step)?.0),
-            )
+            (reason, format!("revision {hash} is at step {}, with {}% of the requests", step + 1, share(facts, entry)))
         }
         (_, Stage::Rolling { .. }) => (reasons::ROLLING_OUT, format!("rolling out revision {hash}")),
         (_, Stage::Watching) => (reasons::WATCHING, format!("revision {hash} is rolled out, and still on trial")),

@@ -155,6 +155,27 @@ async fn a_canary_shares_the_count_the_budget_and_the_configuration() {
 }
 
 #[tokio::test]
+async fn release_in_the_middle_of_a_rollout_takes_what_serves_for_good() {
+    let (ns, operator) = start().await;
+    let kubelet = ns.run_kubelet();
+    apply(&ns, json!({})).await;
+    ns.wait_ready("WebApp", "shop").await;
+    drop(kubelet);
+    let good = pod_names(&ns).await;
+    apply(&ns, json!({"image": "shop:2"})).await;
+    ns.wait_list("Pod", PODS, "an old and a new one", |pods| pods.len() == 2).await;
+    let both = pod_names(&ns).await;
+
+    apply(&ns, json!({"image": "shop:2", "release": {"canary": {"steps": [{"weight": 10}]}}})).await;
+    assert!(ns.wait_phase("shop", "Rolling").await["stable"].is_string());
+    operator.settle().await;
+    assert_eq!(pod_names(&ns).await, both);
+    ns.steer(&["abort"]).await;
+    ns.wait_list("Pod", PODS, "one", |pods| pods.len() == 1).await;
+    assert_eq!(pod_names(&ns).await, good);
+}
+
+#[tokio::test]
 async fn a_first_revision_has_nothing_to_go_back_to_and_a_fix_goes_out() {
     let (ns, _operator) = start().await;
     let _kubelet = ns.run_kubelet();

@@ -36,7 +36,7 @@ pub(super) fn gather(app: &WebApp, observed: &Observed, desired: &Desired, is_re
             retry: request(annotations::RETRY),
         },
         history: observed.release.revisions.iter().map(|revision| revision.entry.clone()).collect(),
-        main: observed.deployment.as_ref().map(main),
+        main: observed.deployment.as_ref().map(|live| main(live, observed)),
         canary: observed.release.canary.as_ref().map(|(meta, live)| CanaryFacts {
             number: live.pod_annotation(TRIAL_NUMBER).and_then(|number| number.parse().ok()).unwrap_or(0),
             created: meta.created,
@@ -77,13 +77,15 @@ pub(super) fn serving_pods(observed: &Observed) -> impl Iterator<Item = &Object<
         .filter(|pod| pod.meta.owner.as_ref().is_some_and(|owner| &*owner.kind == "ReplicaSet"))
 }
 
-fn main(live: &Deployment) -> MainFacts {
+fn main(live: &Deployment, observed: &Observed) -> MainFacts {
     let (status, hash) = (&live.status, live.pod_annotation(TEMPLATE));
     let is_taken_over = hash.is_some() && !live.metadata.annotations.contains_key(HANDOVER);
-    let is_uniform = live.is_observed() && status.updated_replicas == status.replicas;
+    let is_established = live.is_uniform() && (status.available_replicas > 0 || live.spec.replicas == 0);
+    let earlier =
+        observed.release.serving_template.as_ref().and_then(|it| it["metadata"]["annotations"][TEMPLATE].as_str());
     MainFacts {
         hash: hash.unwrap_or_default().into(),
-        is_established: is_taken_over && is_uniform && (status.available_replicas > 0 || live.spec.replicas == 0),
+        serving: earlier.or(hash.filter(|_| is_established)).filter(|_| is_taken_over).map(Into::into),
         is_rolled_out: is_taken_over && live.is_rolled_out() && live.spec.replicas > 0,
         is_overdue: live.overdue().is_some(),
         is_handing_over: !is_taken_over,

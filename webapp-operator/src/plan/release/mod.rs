@@ -232,7 +232,8 @@ impl<'a> Release<'a> {
             return Some(Write::Create(entry, Content { template: self.template.manifest.clone(), spec }));
         }
         // It ran before `spec.release` was set. Applying its template as it is restarts nothing.
-        let mut template = self.observed.live_template.clone().filter(|_| entry.trial.stage == Stage::Completed)?;
+        let running = self.observed.release.serving_template.as_ref().or(self.observed.live_template.as_ref());
+        let mut template = running.cloned().filter(|_| entry.trial.stage == Stage::Completed)?;
         template["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"] = Value::Null;
         operator_core::drop_nulls(&mut template);
         Some(Write::Create(entry, Content { template, spec: None }))

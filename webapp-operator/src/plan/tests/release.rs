@@ -158,6 +158,38 @@ fn there_is_no_canary_beside_adopted_pods() {
 }
 
 #[test]
+fn a_failed_rollout_does_not_resume_with_the_bad_revision() {
+    let never = |suspended: bool| released(json!({"args": ["new"], "release": {}, "suspended": suspended}));
+    let mut observed = on_trial(&released(json!({})), &never(false), Stage::Rolling { weight: 0 });
+    fail(&mut observed, &never(false));
+    observed.release.revisions[1].entry.trial.failure.as_mut().unwrap().rolled_back = false;
+    assert_eq!(named(&never(false), &observed, "Deployment", "shop")["paused"], true);
+    assert!(stored(&never(true), &observed, 0).unwrap().is_rolled_back());
+}
+
+#[test]
+fn taking_the_present_step_away_starts_the_canary_over() {
+    let candidate = released(json!({"args": ["new"]}));
+    let observed = on_trial(&released(json!({})), &candidate, Stage::Canary { step: 1, reached: Some(at(0)) });
+    let next = stored(&candidate, &observed, 0).unwrap();
+    assert_eq!((next.number, next.trial.stage), (3, CANARY));
+}
+
+#[test]
+fn a_fix_goes_around_a_canary_that_serves_alone() {
+    let candidate = released(json!({"args": ["new"]}));
+    let mut observed = on_trial(&released(json!({})), &candidate, CANARY);
+    let canary = json!({"spec": named(&candidate, &observed, "Deployment", "shop-canary")});
+    observed.release.canary = Some((Meta::default(), serde_json::from_value(canary).unwrap()));
+    let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    add_pod(&mut observed, json!({crate::names::GUEST_OF: "shop", TRIAL_NUMBER: "2"}), ready);
+    assert_eq!(
+        stored(&released(json!({"args": ["fix"]})), &observed, 0).unwrap().trial.stage,
+        Stage::Rolling { weight: 0 }
+    );
+}
+
+#[test]
 fn a_request_that_outlasted_the_revisions_names_no_new_trial() {
     let mut shop = released(json!({}));
     shop.metadata.annotations = Some([(crate::api::annotations::ABORT.into(), "abc/7".into())].into());

@@ -178,7 +178,7 @@ impl World {
             let is_rolled_out = is_uniform && ready == *replicas && ready > 0;
             MainFacts {
                 hash: main.hash.clone(),
-                is_established: is_uniform && ready > 0,
+                serving: facts.pods.iter().find(|pod| pod.is_ready && pod.canary.is_none()).map(|pod| pod.hash.clone()),
                 is_rolled_out,
                 is_overdue: !is_rolled_out && self.now >= self.progressed + TimeDelta::minutes(2),
                 is_handing_over: false,
