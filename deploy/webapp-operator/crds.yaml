@@ -4594,7 +4594,7 @@ spec:
                               type: string
                           type: object
                         interval:
-                          description: "How often to take a sample. Default: 5s for httpGet, and 10s for prometheus."
+                          description: "How often to take a sample, at most once a second. Default: 5s for httpGet, and 10s for prometheus."
                           maxLength: 24
                           nullable: true
                           type: string
