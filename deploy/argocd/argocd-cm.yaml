@@ -5,7 +5,8 @@ data:
     -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
     -- luacheck: read globals obj
 
-    ---@type {observedGeneration: integer?, release: table?, conditions: {type: string, status: string, message: string?}[]?}
+    ---@alias Condition {type: string, status: string, message: string?}
+    ---@type {observedGeneration: integer?, release: table?, conditions: Condition[]?}
     local status = obj.status or {}
     if status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the operator to see this spec" }
@@ -31,7 +32,8 @@ data:
     -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
     -- luacheck: read globals obj
 
-    ---@type {observedGeneration: integer?, release: table?, conditions: {type: string, status: string, message: string?}[]?}
+    ---@alias Condition {type: string, status: string, message: string?}
+    ---@type {observedGeneration: integer?, release: table?, conditions: Condition[]?}
     local status = obj.status or {}
     if status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the operator to see this spec" }
@@ -57,7 +59,8 @@ data:
     -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
     -- luacheck: read globals obj
 
-    ---@type {observedGeneration: integer?, release: table?, conditions: {type: string, status: string, message: string?}[]?}
+    ---@alias Condition {type: string, status: string, message: string?}
+    ---@type {observedGeneration: integer?, release: table?, conditions: Condition[]?}
     local status = obj.status or {}
     if status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the operator to see this spec" }
@@ -83,7 +86,8 @@ data:
     -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
     -- luacheck: read globals obj
 
-    ---@type {observedGeneration: integer?, release: table?, conditions: {type: string, status: string, message: string?}[]?}
+    ---@alias Condition {type: string, status: string, message: string?}
+    ---@type {observedGeneration: integer?, release: table?, conditions: Condition[]?}
     local status = obj.status or {}
     if status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the operator to see this spec" }
@@ -109,7 +113,8 @@ data:
     -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
     -- luacheck: read globals obj
 
-    ---@type {observedGeneration: integer?, release: table?, conditions: {type: string, status: string, message: string?}[]?}
+    ---@alias Condition {type: string, status: string, message: string?}
+    ---@type {observedGeneration: integer?, release: table?, conditions: Condition[]?}
     local status = obj.status or {}
     if status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the operator to see this spec" }
@@ -135,7 +140,8 @@ data:
     -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
     -- luacheck: read globals obj
 
-    ---@type {observedGeneration: integer?, release: table?, conditions: {type: string, status: string, message: string?}[]?}
+    ---@alias Condition {type: string, status: string, message: string?}
+    ---@type {observedGeneration: integer?, release: table?, conditions: Condition[]?}
     local status = obj.status or {}
     if status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the operator to see this spec" }

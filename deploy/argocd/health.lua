@@ -1,7 +1,8 @@
 -- Argo CD's health of any NovaCraft resource, which it passes as `obj`.
 -- luacheck: read globals obj
 
----@type {observedGeneration: integer?, release: table?, conditions: {type: string, status: string, message: string?}[]?}
+---@alias Condition {type: string, status: string, message: string?}
+---@type {observedGeneration: integer?, release: table?, conditions: Condition[]?}
 local status = obj.status or {}
 if status.observedGeneration ~= obj.metadata.generation then
   return { status = "Progressing", message = "Waiting for the operator to see this spec" }
