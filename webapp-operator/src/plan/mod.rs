@@ -51,13 +51,14 @@ pub(crate) fn plan(app: &WebApp, observed: &Observed, now: Time) -> AppPlan {
     let (given, app) = (app, renamed.as_ref().unwrap_or(app));
     let mut desired = Desired::of(app, observed, now);
     let mistakes = Mistakes::of(app, observed, &desired);
-    let blocker = match mistakes.fatal.as_slice() {
-        [] => adoption::blocker(app, observed, &desired),
-        fatal => Some(Health::stalled(reasons::INVALID_SPEC, fatal.join("; "))),
-    };
+    let of_others = adoption::blocker(app, observed, &desired);
     // Stored revisions run whatever is wrong with the spec's, so a mistake does not end their supervision.
     let has_revisions = app.spec.release.is_some() && !observed.release.revisions.is_empty();
-    let is_supervised = has_revisions && !mistakes.fatal.is_empty() && !mistakes.spoil_addresses;
+    let is_supervised = has_revisions && !mistakes.fatal.is_empty() && !mistakes.spoil_addresses && of_others.is_none();
+    let blocker = match mistakes.fatal.as_slice() {
+        [] => of_others,
+        fatal => Some(Health::stalled(reasons::INVALID_SPEC, fatal.join("; "))),
+    };
     let release = Release::of(app, observed, &desired, is_supervised, now);
     release.as_ref().inspect(|release| release.shape(&mut desired));
     let serving = Serving::of(app, observed, &desired, now);

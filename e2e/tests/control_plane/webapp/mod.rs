@@ -30,8 +30,12 @@ fn shop(mut spec: Value) -> Value {
 /// Applies a spec, and waits until the operator has acted on it.
 async fn apply(ns: &Namespace, spec: Value) -> Value {
     ns.apply(shop(spec)).await;
-    let is_retrying = |app: &Value| app.condition("Ready").is_some_and(|ready| ready["reason"] == "Retrying");
-    ns.wait("WebApp", "shop", "to be acted on", |app| app.is_observed() && !is_retrying(app)).await
+    // A write that lost a race with the Deployment controller is tried again, and the status says so meanwhile.
+    let is_pending = |ready: &Value| {
+        ready["reason"] == "Retrying" || ready["message"].text().starts_with("waiting for the Deployment")
+    };
+    let is_acted_on = |app: &Value| app.is_observed() && !app.condition("Ready").is_some_and(is_pending);
+    ns.wait("WebApp", "shop", "to be acted on", is_acted_on).await
 }
 
 fn container(deployment: &Value) -> &Value {

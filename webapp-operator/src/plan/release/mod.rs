@@ -84,8 +84,10 @@ impl<'a> Release<'a> {
             desired.mode = Some(Mode::Normal);
         }
 
+        // A canary's pods outlast its Deployment by a moment.
+        let has_canary = layout.canary != Canary::None || self.facts.pods.iter().any(|pod| pod.canary.is_some());
         // The pods of an earlier revision all have our label, so the Services can do without the guests.
-        let expects_guests = desired.mode.is_some() && (layout.canary != Canary::None || layout.job == Job::Run);
+        let expects_guests = desired.mode.is_some() && (has_canary || layout.job == Job::Run);
         if expects_guests || desired.template.hash != self.template.hash {
             let held = held_back::app(app, &desired.template, desired.template.hash != self.template.hash);
             let needs_our_label = desired.handover.map_or(expects_guests, Handover::excludes_old_pods);

@@ -190,6 +190,19 @@ fn a_fix_goes_around_a_canary_that_serves_alone() {
 }
 
 #[test]
+fn the_services_leave_a_canarys_pods_out_until_the_last_has_stopped() {
+    let own = |args: Value| released(json!({"selector": {"matchLabels": {"app": "store"}}, "args": args}));
+    let candidate = own(json!(["new"]));
+    let mut observed = on_trial(&own(json!([])), &candidate, CANARY);
+    fail(&mut observed, &candidate);
+    let is_narrowed =
+        |observed: &Observed| named(&candidate, observed, "Service", "shop")["selector"][APP_LABEL].is_string();
+    assert!(!is_narrowed(&observed));
+    add_pod(&mut observed, json!({crate::names::GUEST_OF: "shop", TRIAL_NUMBER: "2"}), json!({}));
+    assert!(is_narrowed(&observed));
+}
+
+#[test]
 fn a_request_that_outlasted_the_revisions_names_no_new_trial() {
     let mut shop = released(json!({}));
     shop.metadata.annotations = Some([(crate::api::annotations::ABORT.into(), "abc/7".into())].into());
