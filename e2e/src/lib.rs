@@ -8,6 +8,7 @@ mod cluster;
 pub mod control_plane;
 pub mod demo;
 mod diagnostics;
+mod end_state;
 pub mod gateway_api;
 mod http_client;
 pub mod kind;
@@ -22,6 +23,7 @@ mod waiting;
 
 pub use cluster::Cluster;
 pub use deploy_generator::{self as generate, Operator, documents};
+pub use end_state::{Difference, EndState};
 pub use http_client::http_client;
 pub use metrics::Metrics;
 pub use namespace::Namespace;
