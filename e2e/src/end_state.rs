@@ -17,6 +17,8 @@ use crate::{Namespace, Object};
 const CHILD_KINDS: &str = "ConfigMap ControllerRevision Deployment HorizontalPodAutoscaler Ingress Job NetworkPolicy \
     PersistentVolumeClaim Pod PodDisruptionBudget ReplicaSet Secret Service ServiceAccount StatefulSet";
 
+const OUR_GROUPS: [&str; 2] = ["novacraft.com", "app.example.com"];
+
 /// What counts writes, or is assigned by the cluster.
 const BOOKKEEPING: &[&str] = &[
     "*.metadata.creationTimestamp",
@@ -27,12 +29,15 @@ const BOOKKEEPING: &[&str] = &[
     "*.metadata.annotations.novacraft.com/applied",
     "*.metadata.annotations.novacraft.com/written-directly",
     "*.observedGeneration",
+    "*.command[*].attempt.serial",
+    "ChronosDBBackup/*.status.queuedSeconds",
     "ConfigMap/*-record.data.*.serial",
     "ControllerRevision/*.revision",
     "PersistentVolumeClaim/*.metadata.annotations.db.novacraft.com/record.serial",
     "PersistentVolumeClaim/*.metadata.annotations.*kubernetes.io/*",
     "PersistentVolumeClaim/*.spec.volumeName",
     "Pod/*.spec.nodeName",
+    "PodSet/*.status.nextSerial",
 ];
 
 /// Patterns in text, and what stands for them.
@@ -71,7 +76,7 @@ impl Namespace {
             items.iter_mut().for_each(|item| item["kind"] = kind.into());
             items
         };
-        let kinds: BTreeSet<_> = kinds.iter().copied().chain(CHILD_KINDS.split_whitespace()).collect();
+        let kinds: BTreeSet<_> = kinds.iter().copied().chain(EndState::child_kinds()).collect();
         let mut objects = join_all(kinds.into_iter().map(list)).await.concat();
         let built_in = [("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")];
         objects.retain(|object| !built_in.contains(&(object["kind"].text(), object.name())));
@@ -80,6 +85,11 @@ impl Namespace {
 }
 
 impl EndState {
+    /// The built-in kinds that [`Namespace::objects`] lists.
+    pub fn child_kinds<'a>() -> impl Iterator<Item = &'a str> {
+        CHILD_KINDS.split_whitespace()
+    }
+
     /// The state of a namespace's objects, each of which has its `kind`. Of Kubernetes' own kinds it leaves out the
     /// status, and the revisions that Deployments and StatefulSets keep of their past.
     pub fn new(namespace: &str, objects: &[Value]) -> Self {
@@ -89,7 +99,10 @@ impl EndState {
             let mut values = BTreeMap::new();
             placeholders.flatten(String::new(), &prepared(object), &mut values);
             let name = format!("{}/{}", object["kind"].text(), placeholders.apply(object.name()));
-            values.retain(|path, _| !BOOKKEEPING.iter().any(|pattern| matches(pattern, &format!("{name}{path}"))));
+            values.retain(|path, _| {
+                let path = format!("{name}{path}");
+                !BOOKKEEPING.iter().any(|pattern| matches(pattern, &path))
+            });
             by_name.entry(name).or_default().push(values);
         }
         let mut state = BTreeMap::new();
@@ -160,9 +173,10 @@ impl fmt::Display for EndState {
 }
 
 fn matches(pattern: &str, text: &str) -> bool {
-    let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
-    let Some(rest) = text.strip_prefix(head) else { return false };
-    (0..=rest.len()).any(|skipped| rest.get(skipped..).is_some_and(|rest| matches(tail, rest)))
+    let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let Some(text) = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail)) else { return false };
+    middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1)).is_some()
 }
 
 fn is_history(object: &Value) -> bool {
@@ -181,7 +195,11 @@ fn prepared(object: &Value) -> Value {
             *value = String::from_utf8_lossy(&crate::object::decoded(object, key)).into();
         }
     }
-    if !object["apiVersion"].text().contains("novacraft.com") {
+    // A worker's Job gets what is left of a timeout. To the nearest ten minutes, that is the timeout.
+    if let Some(seconds) = object["spec"]["activeDeadlineSeconds"].as_i64().filter(|seconds| *seconds > 600) {
+        prepared["spec"]["activeDeadlineSeconds"] = ((seconds + 300) / 600 * 600).into();
+    }
+    if !OUR_GROUPS.iter().any(|group| object["apiVersion"].text().contains(group)) {
         prepared["status"].take();
     } else if let Some(conditions) = prepared.pointer_mut("/status/conditions") {
         *conditions = conditions.items().iter().map(|it| (it["type"].text().to_owned(), it.clone())).collect();
@@ -221,6 +239,10 @@ impl Placeholders {
         static PATTERNS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
             RANDOM_TEXT.iter().map(|(pattern, by)| (Regex::new(pattern).expect("a valid pattern"), *by)).collect()
         });
+        // Most texts are the names of fields, and the tests are built without optimisation.
+        if text.len() < 30 && text.bytes().all(|byte| byte.is_ascii_alphabetic()) && text.bytes().any(|it| it > b'f') {
+            return text.into();
+        }
         let text = self.0.iter().fold(text.to_owned(), |text, (known, by)| text.replace(known, by));
         PATTERNS.iter().fold(text, |text, (pattern, by)| pattern.replace_all(&text, *by).into_owned())
     }
@@ -241,7 +263,7 @@ impl Placeholders {
             Value::Array(items) => {
                 return items.iter().enumerate().for_each(|(nth, it)| self.flatten(format!("{path}[{nth}]"), it, into));
             }
-            Value::String(text) => match serde_json::from_str(text) {
+            Value::String(text) => match serde_json::from_str(text.strip_prefix("--order=").unwrap_or(text)) {
                 Ok(embedded @ Value::Object(_)) => return self.flatten(path, &embedded, into),
                 _ => format!("{:?}", self.apply(text)),
             },
