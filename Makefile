@@ -86,7 +86,7 @@ demo test-control-plane test-kind test-upgrade: export RUST_BACKTRACE := 0
 test-control-plane: build ## Test the binaries against a real control plane on loopback
 	@$(scripts)/install-tools control-plane
 	cargo build --workspace $(addprefix --example ,flagset-operator deploy-webapp scale-podset wait-until-ready)
-	cargo test --workspace --test control_plane -- --test-threads $(THREADS) $(T)
+	cargo test --workspace --test control_plane --bin chaos -- --test-threads $(THREADS) $(T)
 
 test-kind: build $(if $(E2E_KUBECONFIG),,cluster) ## Test the charts on kind, or on the cluster of E2E_KUBECONFIG
 	@$(scripts)/install-tools clients etcd-clients

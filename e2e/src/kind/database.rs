@@ -38,6 +38,11 @@ impl Database {
         Self { login: Some(secret), prefix: prefix.into(), ..self.clone() }
     }
 
+    /// For a client that connects to this address, such as a tunnel to one member.
+    pub fn via(&self, address: SocketAddr) -> Self {
+        Self { address, ..self.clone() }
+    }
+
     /// Where its client Service is reached from here.
     pub fn address(&self) -> SocketAddr {
         self.address

@@ -28,9 +28,14 @@ pub fn minor(version: &str) -> u32 {
     numbers(version).expect("an etcd version")[1]
 }
 
+/// Whether `E2E_ENGINES` names the releases.
+pub fn has_named_engines() -> bool {
+    named().is_some()
+}
+
 /// Whether the chart's own default would be the wrong engine, or one that the cluster cannot pull.
 pub(super) fn replaces_default() -> bool {
-    named().is_some() || is_offline()
+    has_named_engines() || is_offline()
 }
 
 /// The chart's `catalog`: the default, and each release that has an image of its own.

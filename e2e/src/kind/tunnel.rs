@@ -28,6 +28,13 @@ impl Namespace {
         }
     }
 
+    /// Frees the pod and the port of a tunnel, for a test that opens many.
+    pub async fn close_tunnel(&self, service: &str, port: u16) {
+        for kind in ["Service", "Pod"] {
+            self.delete(kind, &relay_name(service, port)).await;
+        }
+    }
+
     /// A tunnel that needs only the API server. Each connection has a `kubectl exec` of its own, since a shared
     /// `kubectl port-forward` drops all its connections when one is reset.
     pub async fn tunnel_by_api(&self, service: &str, port: u16) -> SocketAddr {
@@ -63,7 +70,7 @@ impl Namespace {
 
     /// The relay's pod, once it runs.
     async fn relay(&self, service: &str, port: u16) -> Value {
-        let name = format!("relay-{port}-{}", service.replace('.', "-"));
+        let name = relay_name(service, port);
         let command =
             ["socat", &format!("TCP4-LISTEN:{RELAY_PORT},fork,reuseaddr,nodelay,backlog=128"), &target(service, port)];
         if self.find("Pod", &name).await.is_none() {
@@ -78,6 +85,10 @@ impl Namespace {
         let get = async || crate::http_client().get(&url).send().await.ok()?.error_for_status().ok()?.text().await.ok();
         eventually(&format!("{service}:{port}{path} to answer"), self.timeout_seconds, get).await
     }
+}
+
+fn relay_name(service: &str, port: u16) -> String {
+    format!("relay-{port}-{}", service.replace('.', "-"))
 }
 
 /// A Service as socat names it. Only connecting has a time limit: a connection may be idle for ever.

@@ -2,27 +2,54 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use e2e::{Namespace, Object};
+use e2e::{Object, Operator};
+use parking_lot::Mutex;
+use serde_json::Value;
 
-use crate::{faults, resources::KIND};
+use crate::{faults, site::Site};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// What has phases, the resource that shows them, and the field of its status.
+const PHASED: [(&str, &str, &[&str]); 4] = [
+    ("database", "chronosdbs", &["phase"]),
+    ("upgrade", "chronosdbs", &["upgrade", "phase"]),
+    ("backup", "chronosdbbackups", &["phase"]),
+    ("restore", "chronosdbrestores", &["phase"]),
+];
 
-/// Kills the operator whenever a database, an upgrade or a backup shows a phase that is not yet in `covered`.
-pub(crate) async fn kill_operator_in_each(ns: &Namespace, covered: &mut BTreeSet<String>) {
+/// All that the CRDs allow.
+pub(crate) async fn all() -> BTreeSet<String> {
+    let (crds, mut phases) = (Operator::ChronosDb.crds().await, BTreeSet::from(["RotatingCA".into()]));
+    for (what, plural, path) in PHASED {
+        let crd = crds.iter().find(|crd| crd["spec"]["names"]["plural"] == plural).expect("a CRD of that name");
+        let status = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
+        let field = path.iter().fold(status, |schema, name| &schema["properties"][name]);
+        phases.extend(field["enum"].items().iter().filter_map(Value::as_str).map(|phase| format!("{what} {phase}")));
+    }
+    phases
+}
+
+/// Kills the operator whenever a resource shows a phase that is still in `left`.
+pub(crate) async fn kill_operator_in_each(site: &Site, left: &Mutex<BTreeSet<String>>) {
     loop {
-        let mut shown = Vec::new();
-        for database in ns.list(KIND, "").await {
-            let status = &database["status"];
-            shown.extend(status["phase"].as_str().map(str::to_owned));
-            shown.extend(status["upgrade"]["phase"].as_str().map(|phase| format!("upgrade {phase}")));
-            shown.extend(database.is("RotatingCA").then(|| "RotatingCA".into()));
+        let mut shown = BTreeSet::new();
+        for (what, plural, path) in PHASED {
+            if !left
+                .lock()
+                .iter()
+                .any(|phase| phase.starts_with(what) || (what, &**phase) == ("database", "RotatingCA"))
+            {
+                continue;
+            }
+            let list = site.fetch_json("apis/db.novacraft.com/v1alpha1", plural).await.unwrap_or_default();
+            for object in list["items"].items() {
+                let phase = path.iter().fold(&object["status"], |value, name| &value[name]);
+                shown.extend(phase.as_str().map(|phase| format!("{what} {phase}")));
+                shown.extend(object.is("RotatingCA").then(|| "RotatingCA".into()));
+            }
         }
-        for backup in ns.list("ChronosDBBackup", "").await {
-            shown.extend(backup["status"]["phase"].as_str().map(|phase| format!("backup {phase}")));
-        }
-        if shown.iter().any(|phase| !covered.contains(phase)) && faults::kill_operator(ns).await {
-            covered.extend(shown);
+        if !left.lock().is_disjoint(&shown) && faults::kill_operator(site).await {
+            left.lock().retain(|phase| !shown.contains(phase));
         }
         tokio::time::sleep(POLL_INTERVAL).await;
     }
