@@ -7,7 +7,7 @@ COPY . .
 # Naming the target keeps the static flag away from build scripts and macros.
 RUN target="$(uname -m)-unknown-linux-gnu" \
   && RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target "$target" \
-    --workspace --exclude e2e --exclude deploy-generator \
+    --workspace --exclude e2e --exclude deploy-generator --exclude fuzzing \
   && mkdir /out && cp "target/$target"/release/*-operator /out/
 
 FROM scratch AS base
