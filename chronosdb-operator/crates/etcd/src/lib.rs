@@ -11,6 +11,8 @@ pub mod contents;
 pub mod ctl;
 pub mod external;
 pub mod flags;
+#[cfg(test)]
+mod fuzz;
 pub mod hashes;
 mod ids;
 mod incarnation;

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use serde::Deserialize;
-use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 /// The error that a removed member gets from its former peers.
 const REMOVED: &str = "permanently removed from the cluster";
@@ -60,6 +60,8 @@ const FATAL_WARNINGS: [&str; 3] = ["server error", "failed to verify flags", "fa
 /// How the non-JSON line begins that Go's runtime, or one of etcd's tools, prints on a fatal error.
 const FATAL_BEGINNINGS: [&str; 4] = ["panic:", "fatal error:", "unexpected fault address", "Error:"];
 const LONGEST: usize = 300;
+/// The rest of a longer line is only copied. It may quote a client, and must not be taken for a line of its own.
+const LONGEST_LINE: u64 = 1 << 20;
 
 /// Takes every log line of one etcd process, and keeps the one that best explains its exit.
 #[derive(Debug, Default)]
@@ -83,9 +85,13 @@ impl ExitLog {
     /// Reads a log to its end, and copies it to `echo`.
     pub async fn read(log: impl AsyncRead + Unpin, mut echo: impl Write) -> Self {
         let (mut log, mut line, mut words) = (BufReader::new(log), Vec::new(), Self::default());
-        while log.read_until(b'\n', &mut line).await.is_ok_and(|read| read > 0) {
+        let mut is_start = true;
+        while (&mut log).take(LONGEST_LINE).read_until(b'\n', &mut line).await.is_ok_and(|read| read > 0) {
             echo.write_all(&line).ok();
-            words.hear(&String::from_utf8_lossy(&line));
+            if is_start {
+                words.hear(&String::from_utf8_lossy(&line));
+            }
+            is_start = line.ends_with(b"\n");
             line.clear();
         }
         words
@@ -234,5 +240,16 @@ mod tests {
     fn an_entry_that_a_new_series_cannot_read_is_named_and_is_no_damage() {
         let line = r#"{"level":"panic","msg":"execute job failed","panic":"unmarshal should never fail (proto: bad)"}"#;
         assert_eq!(hear(&[line]), ("execute job failed: unmarshal should never fail (proto: bad)".into(), false));
+    }
+
+    #[test]
+    fn an_overlong_line_is_copied_in_pieces_and_its_rest_is_not_heard() {
+        let log = format!("{}panic: crc mismatch\nError: stopped\n", "x".repeat(8 * LONGEST_LINE as usize));
+        let (mut echo, mut words) = (Vec::with_capacity(log.len()), ExitLog::default());
+        let peak =
+            fuzzing::peak_memory(|| words = futures::executor::block_on(ExitLog::read(log.as_bytes(), &mut echo)));
+        assert!(peak < 5 * LONGEST_LINE, "{peak} bytes");
+        assert_eq!((words.text().as_str(), words.shows_damage()), ("Error: stopped", false));
+        assert!(echo == log.as_bytes());
     }
 }

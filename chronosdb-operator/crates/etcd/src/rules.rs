@@ -30,7 +30,7 @@ pub fn check_upgrade(from: Version, to: Version) -> Result<(), String> {
         Err(format!("etcd cannot go back from {from} to {to}; choose a {major}.{minor} release"))
     } else if to.minor > minor && from < floor {
         Err(format!("etcd {to} cannot follow {from}; upgrade to {floor} or a later {major}.{minor} release first"))
-    } else if to.minor > minor + 1 {
+    } else if to.minor - minor > 1 {
         Err(format!("etcd cannot skip from {from} to {to}; upgrade to a {major}.{} release first", minor + 1))
     } else {
         Ok(())
@@ -55,7 +55,7 @@ pub fn watch_leak_fixed_in(version: Version) -> Option<Version> {
 
 /// Whether the members must take a Raft snapshot before this upgrade.
 pub fn needs_snapshot(from: Version, to: Version) -> bool {
-    to.minor == from.minor + 1 && Series::of(to).needs_log_snapshot
+    to.minor.checked_sub(from.minor) == Some(1) && Series::of(to).needs_log_snapshot
 }
 
 /// Refuses a move to a series that might not start with the user's flags.
@@ -146,5 +146,12 @@ mod tests {
         assert!(check("3.5.36", "3.6.14", "--enable-v2=false").unwrap_err().ends_with("remove --enable-v2"));
         assert!(check("3.6.14", "3.7.1", "--snapshot-count=100000").unwrap_err().contains("lower --snapshot-count"));
         assert_eq!(check("3.6.14", "3.7.1", "--cors=--experimental-x"), Ok(()));
+    }
+
+    #[test]
+    fn the_highest_minor_version_has_no_successor() {
+        let highest = Version::new(3, u32::MAX, 0);
+        assert_eq!(check_upgrade(highest, highest), Ok(()));
+        assert!(!needs_snapshot(highest, Version::new(3, 0, 0)));
     }
 }

@@ -53,11 +53,11 @@ impl SnapshotInfo {
         ensure!(size >= whole, "it is truncated: it has {size} of {whole} bytes. {TAKE_ANOTHER}");
         ensure!(has_own_hash(&file, size)?, "it is corrupt: its checksum is wrong. {TAKE_ANOTHER}");
 
-        let value = |bucket, key| bolt.bucket(bucket)?.map_or(Ok(None), |bucket| bolt.get(&bucket, key));
+        let value = |bucket, key| bolt.bucket(bucket)?.map_or(Ok(None), |bucket| bolt.get(bucket, key));
         let version = |text: Vec<u8>| Version::of_build(&String::from_utf8_lossy(&text));
         let keys = bolt.bucket("key")?.context("it is a bbolt database, but not etcd's")?;
         // If the last changes were deletes, compaction has left only its own mark.
-        let revisions = [bolt.last_key(&keys)?, value("meta", "finishedCompactRev")?].into_iter().flatten();
+        let revisions = [bolt.last_key(keys)?, value("meta", "finishedCompactRev")?].into_iter().flatten();
         let revision =
             revisions.filter_map(|bytes| bytes.first_chunk().copied()).map(i64::from_be_bytes).fold(1, i64::max);
         ensure!(revision < i64::MAX / 2, "it is corrupt: impossible revision");

@@ -42,7 +42,7 @@ impl fmt::Display for Concern {
             Self::EndOfLife { version: version @ Version { major, minor, .. } } => write!(
                 f,
                 "etcd {version} is past its end of life and gets no more fixes; set spec.version to a {major}.{} release",
-                minor + 1,
+                minor.saturating_add(1),
             ),
             Self::KnownHoles { version, fixed_in: fixed_in @ Version { major, minor, .. } } => {
                 write!(
@@ -75,5 +75,11 @@ mod tests {
         assert_eq!(reason("3.4.99", "2027-01-01"), Some("EndOfLife"));
         assert_eq!([reason("3.5.36", "2027-07-31"), reason("3.5.36", "2027-08-01")], [None, Some("EndOfLife")]);
         assert_eq!(reason("3.6.14", "2027-08-01"), None);
+    }
+
+    #[test]
+    fn the_highest_minor_version_can_be_named() {
+        let concern = Concern::EndOfLife { version: Version::new(2, u32::MAX, 0) };
+        assert!(concern.to_string().starts_with("etcd 2.4294967295.0 is past its end of life"));
     }
 }

@@ -2,6 +2,8 @@
 
 #[cfg(any(test, feature = "fixtures"))]
 pub mod fixtures;
+#[cfg(test)]
+mod fuzz;
 
 use std::{
     fs::{self, File},
@@ -137,7 +139,8 @@ impl Log {
     /// committed. It also appends an entry that promotes the member, since that flag fails on a learner; a voter
     /// ignores it.
     pub fn commit_all(mut self) -> Result<()> {
-        let (term, index) = (self.state.term.max(self.last.term), self.last.index + 1);
+        let term = self.state.term.max(self.last.term);
+        let index = self.last.index.checked_add(1).context("the log's last entry has an impossible index")?;
         let context = serde_json::to_vec(&serde_json::json!({"id": self.member, "isPromote": true}))?;
         let data = ConfChange { member: self.member, context }.encode_to_vec();
         let promotion = self.frame(ENTRY, &Entry { kind: ENTRY_CONF_CHANGE, term, index, data });
@@ -203,7 +206,10 @@ impl Log {
     }
 
     fn frame(&mut self, kind: i64, message: &impl Message) -> Vec<u8> {
-        let data = message.encode_to_vec();
+        self.frame_bytes(kind, message.encode_to_vec())
+    }
+
+    fn frame_bytes(&mut self, kind: i64, data: Vec<u8>) -> Vec<u8> {
         self.checksum = crc32c::crc32c_append(self.checksum, &data);
         let mut record = Record { kind, checksum: self.checksum, data }.encode_to_vec();
         let length = record.len();
@@ -304,5 +310,13 @@ mod tests {
             fs::write(&file, vec![0; length]).unwrap();
             assert_eq!(blank_file(directory.path()).unwrap().unwrap(), "0-0.wal");
         }
+    }
+
+    #[test]
+    fn a_log_with_an_impossible_index_is_not_committed() {
+        let directory = tempfile::tempdir().unwrap();
+        write(directory.path(), &[(2, u64::MAX)]);
+        let refusal = Log::read(directory.path()).unwrap().commit_all().unwrap_err();
+        assert!(refusal.to_string().contains("impossible index"), "{refusal}");
     }
 }

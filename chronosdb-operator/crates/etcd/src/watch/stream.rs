@@ -24,6 +24,8 @@ use crate::{
 
 /// The tag of `WatchResponse.events`. It is the highest, so the events come last.
 const EVENTS: u64 = 11;
+/// Memory for a field is taken in steps of this size as its bytes arrive, since its length may be wrong.
+const STEP_BYTES: u64 = 1 << 20;
 
 #[derive(Message)]
 struct WatchRequest {
@@ -190,11 +192,14 @@ impl Watch {
         Ok(prost::encoding::decode_varint(&mut field.get(start..).unwrap_or_default())?)
     }
 
-    async fn read_bytes(&mut self, field: &mut Vec<u8>, count: u64) -> Result<()> {
+    async fn read_bytes(&mut self, field: &mut Vec<u8>, mut count: u64) -> Result<()> {
         self.left = self.left.checked_sub(count).context("a field is longer than its message")?;
-        let start = field.len();
-        field.resize(start + usize::try_from(count)?, 0);
-        self.body.read_exact(field.get_mut(start..).unwrap_or_default()).await?;
+        while count > 0 {
+            let (start, step) = (field.len(), count.min(STEP_BYTES));
+            field.resize(start + usize::try_from(step)?, 0);
+            self.body.read_exact(field.get_mut(start..).unwrap_or_default()).await?;
+            count -= step;
+        }
         Ok(())
     }
 }
@@ -204,7 +209,7 @@ mod tests {
     use super::*;
 
     /// One message with a put for each revision.
-    fn message(cluster_id: u64, revisions: &[i64]) -> Vec<u8> {
+    pub(super) fn message(cluster_id: u64, revisions: &[i64]) -> Vec<u8> {
         let mut body = Head { header: Some(Header { cluster_id }), ..Head::default() }.encode_to_vec();
         for &mod_revision in revisions {
             let pair = Pair { key: b"k".into(), mod_revision, value: vec![7; 300], lease: 0 };
@@ -214,7 +219,7 @@ mod tests {
     }
 
     /// The revision and size of each transaction that is delivered before the stream ends.
-    async fn delivered(bytes: &[u8]) -> Vec<(i64, usize)> {
+    pub(super) async fn delivered(bytes: &[u8]) -> Vec<(i64, usize)> {
         let pieces: Vec<_> = bytes.chunks(7).map(|piece| Ok(Bytes::copy_from_slice(piece))).collect();
         let (mut watch, mut all) = (Watch::reading(stream::iter(pieces).boxed(), ClusterId(9)), Vec::new());
         while let Ok(Watched::Change(change)) = watch.next().await {
@@ -237,5 +242,33 @@ mod tests {
     #[tokio::test]
     async fn nothing_of_another_cluster_is_delivered() {
         assert_eq!(delivered(&[message(9, &[2]), message(8, &[3, 4])].concat()).await, [(2, 1)]);
+    }
+
+    #[tokio::test]
+    async fn a_field_takes_memory_only_as_it_arrives() {
+        let sent: Vec<u8> = (0..=250).cycle().take(STEP_BYTES as usize + 9).collect();
+        let read = async |claimed| {
+            let pieces = stream::iter([Ok(Bytes::from(sent.clone()))]).boxed();
+            let (mut watch, mut field) = (Watch { left: claimed, ..Watch::reading(pieces, ClusterId(9)) }, Vec::new());
+            (watch.read_bytes(&mut field, claimed).await.is_ok(), field)
+        };
+        assert!(read(sent.len() as u64).await == (true, sent.clone()));
+        let (is_whole, field) = read(64 << 20).await;
+        assert!(!is_whole && field.capacity() <= 4 << 20, "{} bytes", field.capacity());
+    }
+}
+
+#[cfg(test)]
+mod fuzz {
+    use super::tests::{delivered, message};
+
+    #[test]
+    fn streams() {
+        let sample = [message(9, &[]), message(9, &[2, 3, 3]), message(9, &[4])].concat();
+        // The first length is that of the largest message, so that only a field's own length needs to be wrong.
+        let endless = [&[0, 0xff, 0xff, 0xff, 0xff], &message(9, &[2, 3])[5..]].concat();
+        fuzzing::Fuzz::binary([sample, endless])
+            .mebibytes(4)
+            .run(|bytes| futures::executor::block_on(delivered(bytes)).first().map(drop));
     }
 }
