@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    io::{self, BufRead, Read, Write},
+    io::{self, BufRead, Cursor, Read, Write},
     str::FromStr,
 };
 
@@ -16,6 +16,8 @@ pub const IDENTITY: &str = "identity";
 const ID_CHARACTERS: usize = 8;
 /// A post-quantum public key has 1,959 characters.
 const LONGEST_SHOWN: usize = 100;
+/// Enough for 600 recipients, or 40 post-quantum ones.
+const LONGEST_HEADER: usize = 64 << 10;
 
 /// The Secrets that a pod has. They are read at each use, since keys are rotated under a running pod.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -97,12 +99,21 @@ impl Key {
     }
 }
 
-pub(crate) fn decrypting<R: BufRead>(keys: &[Key], file: R) -> Result<impl Read + use<R>> {
+pub(crate) fn decrypting<R: BufRead>(keys: &[Key], mut file: R) -> Result<impl Read + use<R>> {
+    // age holds a header of any length in memory, and parses it anew after each line.
+    let mut start = Vec::new();
+    file.by_ref().take(LONGEST_HEADER as u64).read_to_end(&mut start).context("cannot decrypt it")?;
+    let is_end = |line: &[u8]| line.starts_with(b"---") && line.ends_with(b"\n");
+    ensure!(
+        start.len() < LONGEST_HEADER || start.split_inclusive(|byte| *byte == b'\n').any(is_end),
+        "cannot decrypt it: it does not begin with an age header of at most {} KiB",
+        LONGEST_HEADER >> 10
+    );
     let identities = keys.iter().map(|key| match key {
         Key::Classic(identity) => identity as &dyn age::Identity,
         Key::PostQuantum(identity) => &**identity,
     });
-    Decryptor::new_buffered(file)
+    Decryptor::new_buffered(Cursor::new(start).chain(file))
         .and_then(|it| it.decrypt(identities))
         .map_err(|error| anyhow!("cannot decrypt it: {error}"))
 }
@@ -209,5 +220,17 @@ mod tests {
         assert_eq!(refusal("# nothing\n"), "it holds no identity");
         let cut = refusal(&identity[..identity.len() - 1]);
         assert!(cut.starts_with("line 1 is not an identity") && !cut.contains(&identity[16..30]), "{cut}");
+    }
+
+    #[test]
+    fn a_header_without_an_end_is_not_read_to_the_end_of_the_file() {
+        let key = Key::all_in(&identity()).unwrap().remove(0);
+        let data = vec![7; 4 * LONGEST_HEADER];
+        assert!(key.decrypt(&key.encrypt(&data).unwrap()).unwrap() == data);
+        let file = [b"age-encryption.org/v1\n".as_slice(), &data].concat();
+        let mut unread = file.as_slice();
+        let refusal = decrypting(&[key], &mut unread).err().unwrap();
+        assert!(refusal.to_string().contains("64 KiB"), "{refusal}");
+        assert_eq!(file.len() - unread.len(), LONGEST_HEADER);
     }
 }

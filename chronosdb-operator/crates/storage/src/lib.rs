@@ -6,6 +6,8 @@ pub mod catalog;
 mod codec;
 #[cfg(any(test, feature = "fixtures"))]
 pub mod fixtures;
+#[cfg(test)]
+mod fuzz;
 pub mod keys;
 pub mod layout;
 pub mod manifest;

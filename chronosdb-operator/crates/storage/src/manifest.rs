@@ -11,6 +11,8 @@ use crate::{layout::BackupPath, store::Store, transfer::StoredFile};
 pub const FORMAT_VERSION: u32 = 1;
 /// It adds `recipient`, which the first release would ignore.
 const ENCRYPTED_FORMAT_VERSION: u32 = 2;
+/// No database gets this far. A stored revision is below it, so adding to one cannot overflow.
+pub(crate) const REVISION_LIMIT: i64 = i64::MAX / 2;
 
 /// The oldest format that can describe this file.
 pub fn format_version(stored: &StoredFile) -> u32 {
@@ -90,7 +92,7 @@ impl Manifest {
             "it has format version {format_version}, and this operator reads up to {ENCRYPTED_FORMAT_VERSION}: upgrade it"
         );
         let manifest: Self = serde_json::from_slice(bytes).context("it is corrupt")?;
-        ensure!((1..i64::MAX / 2).contains(&manifest.revision), "it is corrupt: impossible revision");
+        ensure!((1..REVISION_LIMIT).contains(&manifest.revision), "it is corrupt: impossible revision");
         Ok(manifest)
     }
 

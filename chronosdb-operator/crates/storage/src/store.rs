@@ -15,6 +15,9 @@ use crate::{
     layout::BackupPath,
 };
 
+/// A manifest has under 4 KiB, and a head under 64 KiB.
+const MOST_JSON_BYTES: u64 = 1 << 20;
+
 #[derive(Clone)]
 pub struct Store {
     backend: Arc<dyn Backend>,
@@ -39,10 +42,19 @@ impl Store {
         Ok(self.backend.download(path, offset).await?.map(|pieces| pieces.map_err(explain).boxed()))
     }
 
+    /// A manifest, a head or a check. One that is too long to be ours is cut, and so is read as a damaged one.
     pub async fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        self.read_start(path, MOST_JSON_BYTES).await
+    }
+
+    /// The object, or its first `most` bytes.
+    pub(crate) async fn read_start(&self, path: &Path, most: u64) -> Result<Option<Vec<u8>>> {
         let Some(mut download) = self.download(path, 0).await? else { return Ok(None) };
-        let mut bytes = Vec::new();
-        while let Some(piece) = download.try_next().await? {
+        let (mut bytes, most) = (Vec::new(), usize::try_from(most).unwrap_or(usize::MAX));
+        while bytes.len() < most
+            && let Some(mut piece) = download.try_next().await?
+        {
+            piece.truncate(most - bytes.len());
             bytes.extend_from_slice(&piece);
         }
         Ok(Some(bytes))
@@ -94,5 +106,21 @@ impl Store {
 
     pub(crate) fn explain(&self, error: object_store::Error) -> anyhow::Error {
         self.backend.explain(error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{catalog, fixtures::TestStore};
+
+    #[tokio::test]
+    async fn a_large_file_in_place_of_a_manifest_is_not_read_whole_and_hides_no_other_backup() {
+        let test_store = TestStore::with(&[1, 2], &[]).await;
+        let (store, path) = (test_store.store(), TestStore::backup(1).manifest());
+        std::fs::File::create(test_store.0.path().join(path.as_ref())).unwrap().set_len(64 << 20).unwrap();
+        assert_eq!(store.read(&path).await.unwrap().unwrap().len() as u64, MOST_JSON_BYTES);
+        let bases = catalog::bases(&store, vec![TestStore::backup(1), TestStore::backup(2)]).await.unwrap();
+        assert!(bases.iter().map(|base| base.manifest.revision).eq([2]));
     }
 }

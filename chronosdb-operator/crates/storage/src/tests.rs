@@ -74,3 +74,12 @@ async fn a_bucket_in_another_region_is_named_as_such() {
     let error = store.read(&TestStore::backup(1).manifest()).await.unwrap_err();
     assert_eq!(error.to_string(), "the bucket is in another region: set s3.region");
 }
+
+#[tokio::test]
+async fn a_listing_that_is_too_long_to_be_one_is_refused() {
+    let length = (32 << 20) + 1;
+    let head = format!("HTTP/1.1 200 OK\r\ncontent-length: {length}\r\n\r\n");
+    let store = bucket(move |_| [head.as_bytes(), &vec![b' '; length]].concat()).await;
+    let error = store.list(&TestStore::database().backups()).await.unwrap_err();
+    assert_eq!(error.to_string(), "the answer to a listing is longer than 32 MiB: check s3.endpoint");
+}

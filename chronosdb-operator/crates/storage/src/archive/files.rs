@@ -8,7 +8,7 @@ use super::{
     check::{Check, Finding},
     continuity::Fingerprints,
     head::Head,
-    segment::{Segment, Span},
+    segment::{self, Segment, Span},
 };
 use crate::{
     layout::{DatabasePath, RunName},
@@ -60,7 +60,9 @@ impl RunFiles {
         let path = self.segment_path(span);
         let key = span.key.map(|id| self.store.keys().find(id)).transpose();
         let key = key.with_context(|| format!("cannot read the segment {path}"))?;
-        let Some(bytes) = self.store.read(&path).await? else { return Err(BadSegment::Missing(path).into()) };
+        let Some(bytes) = self.store.read_start(&path, segment::MOST_BYTES).await? else {
+            return Err(BadSegment::Missing(path).into());
+        };
         let bytes = match key {
             Some(key) => key.decrypt(&bytes),
             None => Ok(bytes),

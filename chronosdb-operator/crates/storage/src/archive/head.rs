@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{continuity::Fingerprints, growth::Growth};
+use crate::manifest::REVISION_LIMIT;
 
 const FORMAT_VERSION: u64 = 1;
 const MOST_ABSENCES: usize = 200;
@@ -79,7 +80,7 @@ impl Head {
         let json: Value = serde_json::from_slice(bytes).unwrap_or_default();
         let version = json["formatVersion"].as_u64().unwrap_or(FORMAT_VERSION);
         ensure!(version <= FORMAT_VERSION, "{} has format version {version}: upgrade the operator", Self::FILE_NAME);
-        Ok(Self::deserialize(json).ok())
+        Ok(Self::deserialize(json).ok().filter(|head| (0..REVISION_LIMIT).contains(&head.mark.revision)))
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
@@ -104,5 +105,13 @@ mod tests {
         );
         assert!(Head::decode(br#"{"formatVersion": 2}"#).unwrap_err().to_string().contains("upgrade the operator"));
         assert_eq!(Head::decode(b"{").unwrap(), None);
+    }
+
+    #[test]
+    fn a_head_with_an_impossible_revision_is_damaged() {
+        for revision in [-1, i64::MAX] {
+            let head = Head { mark: Checkpoint { revision, ..Checkpoint::default() }, ..Head::default() };
+            assert_eq!(Head::decode(&head.encode().unwrap()).unwrap(), None);
+        }
     }
 }

@@ -1,19 +1,32 @@
 //! A segment: consecutive revisions, stored as one file with a checksum.
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{DateTime, Utc};
 use chronosdb_etcd::{Incarnation, change::Change};
-use prost::Message;
+use prost::{Message, encoding::WireType};
 
 use crate::{
     codec::{self, CHECKSUM_BYTES, Checksum, Encoder},
     keys::KeyId,
+    manifest::REVISION_LIMIT,
 };
 
 const MAGIC: &[u8] = b"CDBSEG";
 const FORMAT_VERSION: u16 = 1;
+/// The most that a segment may unpack to. A transaction is never split, and etcd can send one of 2 GiB.
+pub(super) const MOST_BYTES: u64 = 4 << 30;
+/// What each change and each operation counts for, beside its encoded bytes. Two of those can be a whole operation.
+const ITEM_BYTES: u64 = 128;
+const CHANGES: u64 = 2;
+
+/// A [`Change`] that takes no memory, and tells how many operations it has.
+#[derive(Message)]
+struct Outline {
+    #[prost(message, repeated, tag = "4")]
+    operations: Vec<()>,
+}
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Segment {
@@ -41,6 +54,10 @@ impl Segment {
 
     /// Refuses a file that is damaged, or is not what its name and directory say.
     pub fn from_bytes(bytes: &[u8], incarnation: &Incarnation, span: Span) -> Result<Self> {
+        Self::from_bytes_within(bytes, incarnation, span, MOST_BYTES)
+    }
+
+    pub(crate) fn from_bytes_within(bytes: &[u8], incarnation: &Incarnation, span: Span, most: u64) -> Result<Self> {
         let (covered, checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>().context("it is truncated")?;
         ensure!(Checksum::of(covered).bytes() == checksum, "it is corrupt or truncated: wrong checksum");
         let Some((version, body)) = covered.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk) else {
@@ -48,14 +65,56 @@ impl Segment {
         };
         let version = u16::from_be_bytes(*version);
         ensure!(version == FORMAT_VERSION, "it has format version {version}: upgrade the operator");
-        let mut data = Vec::new();
-        codec::decoder(body, None)?.read_to_end(&mut data)?;
-        let segment = Self::decode(data.as_slice())?;
-        ensure!(segment.incarnation == incarnation.to_string(), "it belongs to the history {}", segment.incarnation);
+        let segment = Self::unpack(BufReader::new(codec::decoder(body, None)?), most)?;
+        ensure!(
+            segment.incarnation == incarnation.to_string(),
+            "it belongs to the history {:.40}",
+            segment.incarnation
+        );
         let revisions = segment.changes.iter().map(|change| change.revision);
         ensure!(revisions.eq(span.first..=span.last), "its revisions do not match its file name");
         Ok(segment)
     }
+
+    /// Decodes one field at a time, and counts its memory before taking it.
+    fn unpack(mut data: impl BufRead, most: u64) -> Result<Self> {
+        let (mut segment, mut field, mut left) = (Self::default(), Vec::new(), most);
+        let mut spend = |bytes| {
+            let rest = left.checked_sub(bytes).with_context(|| format!("it unpacks to more than {} MiB", most >> 20));
+            rest.map(|rest| left = rest)
+        };
+        while !data.fill_buf()?.is_empty() {
+            field.clear();
+            let key = read_varint(&mut data, &mut field)?;
+            let length = match WireType::try_from(key & 7)? {
+                WireType::Varint => read_varint(&mut data, &mut field).map(|_| 0)?,
+                WireType::ThirtyTwoBit => 4,
+                WireType::SixtyFourBit => 8,
+                WireType::LengthDelimited => read_varint(&mut data, &mut field)?,
+                WireType::StartGroup | WireType::EndGroup => bail!("it has a field of an unknown type"),
+            };
+            spend(length.saturating_add(ITEM_BYTES))?;
+            let start = field.len();
+            data.by_ref().take(length).read_to_end(&mut field)?;
+            if key >> 3 == CHANGES {
+                spend(Outline::decode(field.split_at(start).1)?.operations.len() as u64 * ITEM_BYTES)?;
+            }
+            segment.merge(field.as_slice())?;
+        }
+        Ok(segment)
+    }
+}
+
+/// Also appends its bytes to `field`.
+fn read_varint(data: &mut impl BufRead, field: &mut Vec<u8>) -> Result<u64> {
+    let start = field.len();
+    for byte in data.bytes().take(10) {
+        field.push(byte?);
+        if field.last() < Some(&0x80) {
+            break;
+        }
+    }
+    Ok(prost::encoding::decode_varint(&mut field.split_at(start).1)?)
 }
 
 /// What a segment's name says, so that a listing is enough to plan a restore.
@@ -80,7 +139,7 @@ impl Span {
         let key = rest.split('.').nth(1).and_then(|id| id.parse().ok());
         let mut numbers = numbers.split('-').map(|number| number.parse().ok());
         let span = Self { first: numbers.next()??, last: numbers.next()??, seen: numbers.next()??, key };
-        (span.first <= span.last && span.last < i64::MAX && span.file_name() == name).then_some(span)
+        (span.first <= span.last && span.last < REVISION_LIMIT && span.file_name() == name).then_some(span)
     }
 }
 
@@ -124,6 +183,42 @@ mod tests {
         let delete = Operation { key: b"b".into(), ..Operation::default() };
         let change = Change { revision: 7, not_before: 100, seen: 200, operations: vec![put, delete] };
         assert_eq!(Segment::from_bytes(&bytes, &history(), span).unwrap().changes, [change]);
+    }
+
+    fn read_within(segment: &Segment, most: u64) -> Result<Segment> {
+        Segment::from_bytes_within(&segment.to_bytes()?, &history(), segment.span().unwrap(), most)
+    }
+
+    #[test]
+    fn a_small_file_that_unpacks_to_more_than_the_limit_is_refused() {
+        let large = Operation { value: Some(vec![0; 2 << 20]), ..Operation::default() };
+        let change = |revision, operations| Change { revision, operations, ..Change::default() };
+        let many_changes = (1..20_000).map(|revision| change(revision, Vec::new())).collect();
+        for changes in [vec![change(1, vec![large])], vec![change(1, vec![Operation::default(); 20_000])], many_changes]
+        {
+            let segment = Segment { incarnation: history().to_string(), changes };
+            assert_eq!(read_within(&segment, 1 << 20).err().unwrap().to_string(), "it unpacks to more than 1 MiB");
+            assert!(read_within(&segment, 3 << 20).unwrap() == segment);
+        }
+    }
+
+    #[test]
+    fn compressed_zeros_and_a_wrong_length_are_refused_without_taking_memory() {
+        let zeros = zstd::bulk::compress(&[0; 1 << 20], 1).unwrap().repeat(64);
+        let one_gibibyte = zstd::bulk::compress(&[0x12, 0x80, 0x80, 0x80, 0x80, 0x04], 1).unwrap();
+        for body in [zeros, one_gibibyte] {
+            let mut bytes = [MAGIC, &[0, 1], &body].concat();
+            bytes.extend(Checksum::of(&bytes).bytes());
+            let span = Span { first: 1, last: 1, seen: 0, key: None };
+            let peak = fuzzing::peak_memory(|| assert!(Segment::from_bytes(&bytes, &history(), span).is_err()));
+            assert!(peak < 1 << 20, "{peak} bytes");
+        }
+    }
+
+    #[test]
+    fn a_name_with_an_impossible_revision_is_no_segments() {
+        let name = Span { first: 1, last: i64::MAX - 1, seen: 0, key: None }.file_name();
+        assert_eq!(Span::from_file_name(&name), None);
     }
 
     proptest! {

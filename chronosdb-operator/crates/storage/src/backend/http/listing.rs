@@ -49,3 +49,22 @@ mod tests {
         assert_eq!(without_odd_names(&all), listing(&["a/it&#39;s", "a/b"]));
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use super::*;
+
+    #[test]
+    fn listings() {
+        let samples = [
+            "<R><Contents><Key>a/b</Key></Contents><Contents><Key>a//&#x1;</Key></Contents></R>",
+            "<R><Blob><Name>a/&#38;</Name></Blob><BlobPrefix><Name>a/c/</Name></BlobPrefix></R>",
+        ];
+        fuzzing::Fuzz::text(samples).run_on_text(|xml| {
+            // Whatever else the answer holds, the entries of ours before it stay.
+            let ours = "<Contents><Key>shop/orders</Key></Contents><Blob><Name>shop/orders</Name></Blob>";
+            let kept = without_odd_names(&format!("{ours}{xml}"));
+            (!kept.strip_prefix(ours).unwrap().is_empty()).then_some(())
+        });
+    }
+}

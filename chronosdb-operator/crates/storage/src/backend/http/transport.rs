@@ -3,6 +3,7 @@
 use std::{error::Error, net::IpAddr, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use futures::TryStreamExt;
 use http::{HeaderValue, Method, Uri};
 use http_body_util::BodyExt;
 use md5::{Digest, Md5};
@@ -14,6 +15,9 @@ use object_store::{
 use rustls::ClientConfig;
 
 use super::{listing, trust};
+
+/// One page has up to 5,000 entries, with names of up to 1 KiB.
+const LONGEST_LISTING: usize = 32 << 20;
 
 /// A failure that a retry would not fix, worded for the user.
 #[derive(Debug, thiserror::Error)]
@@ -82,7 +86,16 @@ impl HttpService for Transport {
             return Ok(response);
         }
         let (head, body) = response.into_parts();
-        let xml = listing::without_odd_names(&String::from_utf8_lossy(&body.bytes().await?));
+        let (mut pieces, mut bytes) = (body.bytes_stream(), Vec::new());
+        while let Some(piece) = pieces.try_next().await? {
+            if bytes.len() + piece.len() > LONGEST_LISTING {
+                let (most, field) = (LONGEST_LISTING >> 20, self.field);
+                let cause = format!("the answer to a listing is longer than {most} MiB: check {field}.endpoint");
+                return Err(HttpError::new(HttpErrorKind::Unknown, Unreachable(cause)));
+            }
+            bytes.extend_from_slice(&piece);
+        }
+        let xml = listing::without_odd_names(&String::from_utf8_lossy(&bytes));
         Ok(HttpResponse::from_parts(head, xml.into()))
     }
 }
