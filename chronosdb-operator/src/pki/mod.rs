@@ -3,6 +3,8 @@
 //! database with users has a fourth CA, for them.
 
 mod authority;
+#[cfg(test)]
+mod fuzz;
 mod rotation;
 pub mod secret;
 #[cfg(test)]

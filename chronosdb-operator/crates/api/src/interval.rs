@@ -21,6 +21,8 @@ pub struct InvalidInterval(String);
 impl Interval {
     /// The pattern that the API server validates against. Everything that matches it also parses.
     pub const PATTERN: &str = "([0-9]{1,6}[dhms]){1,4}";
+    /// The most that the pattern can express. It can be added to any time of ours.
+    const LONGEST: Duration = Duration::from_hours(4 * 999_999 * 24);
     const REFUSAL: &str = "must be a length of time such as 90s, 5m, 1h30m or 30d";
 
     /// The schema of a string that matches `pattern` and is not zero. `refusal` is the message for a mismatch.
@@ -60,7 +62,7 @@ impl FromStr for Interval {
             && !text.contains("ms")
             && text.chars().all(|c| c.is_ascii_digit() || "dhms".contains(c));
         match humantime::parse_duration(text) {
-            Ok(duration) if plain => Ok(Self { text: text.into(), duration }),
+            Ok(duration) if plain && duration <= Self::LONGEST => Ok(Self { text: text.into(), duration }),
             _ => Err(InvalidInterval(text.into())),
         }
     }
@@ -122,5 +124,11 @@ mod tests {
     #[test]
     fn a_duration_is_written_in_its_largest_units() {
         assert_eq!(Interval::from(Duration::from_secs(5400)).to_string(), "1h30m");
+    }
+
+    #[test]
+    fn refuses_only_what_is_longer_than_admission_allows() {
+        assert!("999999d".repeat(4).parse::<Interval>().is_ok());
+        assert!("99999999999d".parse::<Interval>().is_err());
     }
 }

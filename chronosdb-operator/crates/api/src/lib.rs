@@ -8,6 +8,8 @@ pub mod database;
 pub mod database_status;
 pub mod destination;
 pub mod external;
+#[cfg(test)]
+mod fuzz;
 pub mod interval;
 pub mod maintenance;
 pub mod placement;

@@ -8,6 +8,8 @@ pub mod agent_args;
 pub mod agent_state;
 pub mod certificate;
 pub mod file_transfer;
+#[cfg(test)]
+mod fuzz;
 pub mod jobs;
 pub mod login;
 mod ordinal;

@@ -6,6 +6,8 @@ mod auth;
 mod context;
 mod desired;
 mod external;
+#[cfg(test)]
+mod fuzz;
 mod jobs;
 mod observe;
 mod plan;

@@ -104,3 +104,25 @@ mod tests {
         assert_eq!(clean(plain), plain);
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn objects_and_logs() {
+        let env = json!({"env": [{"name": "HTTPS_PROXY", "value": "http://me:password@proxy:3128"}]});
+        let sample = json!({"spec": env, "args": [format!("--order={env}")], "message": "via s3://a:b@c/d"});
+        fuzzing::Fuzz::json([sample.to_string()]).run_on_text(|text| {
+            // Whatever else an object holds, a credential beside it is taken out.
+            let own = json!({"env": [{"name": "TOKEN", "value": "hidden-1"}]});
+            let parsed = serde_json::from_str::<Value>(text).ok();
+            let (mut object, mut redactor) = (json!([parsed, own]), Redactor::default());
+            redactor.clean_json(&mut object);
+            assert!(!redactor.clean_text(format!("{object} {text} hidden-1")).contains("hidden-1"));
+            parsed.map(drop)
+        });
+    }
+}

@@ -68,11 +68,21 @@ fn decode(json: &Value) -> Result<Record, String> {
         || record.members.keys().any(|ordinal| ordinal.0 >= Ordinal::MAX_COUNT)
     {
         Err("it has an impossible number of members".into())
+    } else if ordinals_of_volumes(&record).any(|ordinal| ordinal.0 >= Ordinal::MAX_COUNT) {
+        Err("it names a volume that no member can have".into())
+    } else if i64::try_from(record.serial).is_err() {
+        // It must be possible to count on from it.
+        Err("it has an impossible `serial`".into())
     } else if record.incarnation().is_some_and(|present| record.replaced.contains(present)) {
         Err("it lists the present data as replaced".into())
     } else {
         Ok(record)
     }
+}
+
+fn ordinals_of_volumes(record: &Record) -> impl Iterator<Item = Ordinal> {
+    let target = record.restore.iter().filter_map(|lock| Some(lock.target.as_ref()?.ordinal));
+    target.chain(record.set_aside.iter().map(|copy| copy.ordinal))
 }
 
 impl Record {
@@ -206,5 +216,17 @@ pub(super) mod tests {
         assert_eq!(written(&record)["format"], 1);
         record.settings.auth = true;
         assert_eq!(written(&record)["format"], 2);
+    }
+
+    #[test]
+    fn a_record_with_an_impossible_number_is_damaged() {
+        let edits: [fn(&mut Value); 3] = [
+            |json| json["serial"] = json!(u64::MAX),
+            |json| json["restore"]["target"] = json!({"slot": 255, "claim": "c"}),
+            |json| json["setAside"] = json!([{"incarnation": "0-before", "slot": 9}]),
+        ];
+        for edit in edits {
+            assert!(matches!(read(edit), ParsedRecord::Damaged { .. }));
+        }
     }
 }

@@ -46,7 +46,9 @@ impl Ledger {
         let names = earlier.flat_map(|stored| stored.names).chain([name]).collect();
         push_within(&mut self.backups, Stored { destination, names }, REMEMBERED_DESTINATIONS);
         if self.backups.iter().map(|stored| stored.names.len()).sum::<usize>() > REMEMBERED {
-            self.backups.iter_mut().take(1).for_each(|oldest| drop(oldest.names.drain(..1)));
+            if let Some(oldest) = self.backups.iter_mut().find(|stored| !stored.names.is_empty()) {
+                oldest.names.remove(0);
+            }
             self.backups.retain(|stored| !stored.names.is_empty());
         }
     }
@@ -55,4 +57,21 @@ impl Ledger {
 pub fn push_within<T>(list: &mut Vec<T>, item: T, most: usize) {
     list.push(item);
     list.drain(..list.len().saturating_sub(most));
+}
+
+#[cfg(test)]
+mod tests {
+    use chronosdb_storage::fixtures::from;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_oldest_backup_is_forgotten_also_behind_a_destination_without_names() {
+        let names: Vec<_> = (0..REMEMBERED).map(|nth| nth.to_string()).collect();
+        let stored = json!([{"destination": {"volume": {}}, "names": []}, {"destination": {}, "names": names}]);
+        let mut ledger: Ledger = from(json!({"backups": stored}));
+        ledger.note_backup("new".into(), from(json!({})));
+        assert_eq!(["0", "1", "new"].map(|name| ledger.destination_of(name).is_some()), [false, true, true]);
+    }
 }

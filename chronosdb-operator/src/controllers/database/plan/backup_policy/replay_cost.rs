@@ -39,7 +39,10 @@ pub fn bases<'a>(database: &DatabaseInfo, observed: &'a ObservedBackups) -> Vec<
 /// The revisions and bytes that are archived after `base`.
 fn after(base: &BackupSummary, state: &ArchiverState) -> Option<(u64, u64)> {
     let revision = base.status.revision?;
-    Some(((state.window?.to_revision - revision).try_into().unwrap_or(0), state.growth.bytes_after(revision)))
+    Some((
+        state.window?.to_revision.saturating_sub(revision).try_into().unwrap_or(0),
+        state.growth.bytes_after(revision),
+    ))
 }
 
 pub fn calls_for_base(state: &ArchiverState, database: &DatabaseInfo, observed: &ObservedBackups, now: Time) -> bool {
@@ -64,7 +67,8 @@ pub fn report(
         observed.archiver.as_ref().and_then(|state| after(base, state)).map(|(all, bytes)| replay_work(all, bytes));
     let rate = database.record.archive_proof.as_ref().and_then(|it| it.proof.work_per_second);
     let replay_seconds = work.unwrap_or(0) / rate.unwrap_or(ASSUMED_WORK_PER_SECOND).max(1);
-    let estimate = i64::try_from((START_SECONDS + base_seconds + replay_seconds).next_multiple_of(10)).ok();
+    let seconds = replay_seconds.saturating_add(START_SECONDS + base_seconds).checked_next_multiple_of(10);
+    let estimate = seconds.and_then(|seconds| i64::try_from(seconds).ok());
     // It changes only along with other fields, since each change to the status is a write.
     let is_news = (&plan.summary.window, &plan.summary.last_success) != (&before.window, &before.last_success);
     plan.summary.restore_estimate_seconds = before.restore_estimate_seconds.filter(|_| !is_news).or(estimate);

@@ -2,6 +2,7 @@
 
 mod archiver;
 mod encryption;
+mod fuzz;
 mod proving;
 mod pruning;
 mod restores;

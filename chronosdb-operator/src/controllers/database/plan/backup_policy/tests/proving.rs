@@ -133,3 +133,10 @@ fn a_base_is_taken_by_revisions_or_by_bytes_and_the_estimate_grows_with_them() {
         |revisions| first(&by_default, &archived(&[10], 99, behind(revisions)), 99).summary.restore_estimate_seconds;
     assert_eq!([estimate(0), estimate(600_000)], [Some(20), Some(620)]);
 }
+
+#[test]
+fn an_impossible_window_gives_no_false_estimate() {
+    let database = continuous(json!({"enabled": true}));
+    let window = json!({"window": {"fromTime": at(0), "toTime": at(99), "fromRevision": 1, "toRevision": i64::MIN}});
+    assert_eq!(first(&database, &archived(&[10], 99, window), 99).summary.restore_estimate_seconds, Some(20));
+}
