@@ -93,7 +93,10 @@ impl Merger {
 #[cfg(test)]
 mod tests {
     use chronosdb_etcd::change::{Change, Operation};
-    use chronosdb_storage::{archive::head::Checkpoint, fixtures::TestStore};
+    use chronosdb_storage::{
+        archive::head::Checkpoint,
+        fixtures::{TestStore, at},
+    };
 
     use super::{super::pending::*, *};
 
@@ -110,11 +113,25 @@ mod tests {
         }
 
         fn files(&self) -> RunFiles {
-            RunFiles::new(&self.store.store(), &TestStore::database(), &TestStore::run())
+            RunFiles::new(&self.store.store(), &TestStore::database(), &self.pending.position().run)
         }
 
-        fn let_a_minute_pass(&mut self) {
-            self.merger.merged.iter_mut().for_each(|(due, _)| *due -= KEEP_PARTS_FOR);
+        fn let_pass(&mut self, time: Duration) {
+            self.merger.merged.iter_mut().for_each(|(due, _)| *due -= time);
+        }
+
+        /// Where the segment of these revisions is on the volume.
+        fn file(&self, first: i64, last: i64) -> std::path::PathBuf {
+            let path = self.files().segment_path(Span { first, last, seen: last, key: None });
+            self.store.0.path().join(path.as_ref())
+        }
+
+        /// Stores small segments, and then a large one, which ends their group.
+        async fn store_group(&mut self, small: std::ops::Range<i64>) {
+            for revision in small.clone() {
+                self.store(revision, 10).await;
+            }
+            self.store(small.end, MOST_BYTES / 2).await;
         }
 
         async fn store(&mut self, revision: i64, bytes: usize) {
@@ -132,7 +149,7 @@ mod tests {
             archiver.store(revision, 10).await;
         }
         assert_eq!(archiver.store.segments().await.len(), 32);
-        archiver.let_a_minute_pass();
+        archiver.let_pass(KEEP_PARTS_FOR);
         archiver.store(32, 10).await;
         assert_eq!(archiver.store.segments().await, [(1, 30), (31, 31), (32, 32)]);
         let whole = archiver.files().read_segment(Span { first: 1, last: 30, seen: 30, key: None }).await.unwrap();
@@ -145,8 +162,80 @@ mod tests {
         for (revision, bytes) in [(1, 10), (2, 10), (3, 3 << 20), (4, 10)] {
             archiver.store(revision, bytes).await;
         }
-        archiver.let_a_minute_pass();
+        archiver.let_pass(KEEP_PARTS_FOR);
         archiver.store(5, 10).await;
         assert_eq!(archiver.store.segments().await, [(1, 2), (3, 3), (4, 4), (5, 5)]);
+    }
+
+    #[tokio::test]
+    async fn a_single_small_segment_is_not_deleted_as_its_own_part() {
+        let mut archiver = Archiver::new().await;
+        archiver.store_group(1..2).await;
+        archiver.let_pass(KEEP_PARTS_FOR);
+        archiver.store(3, 10).await;
+        assert_eq!(archiver.store.segments().await, [(1, 1), (2, 2), (3, 3)]);
+    }
+
+    #[tokio::test]
+    async fn a_merged_segment_ends_before_it_would_be_too_large() {
+        let mut archiver = Archiver::new().await;
+        for revision in 1..=4 {
+            archiver.store(revision, MOST_BYTES / 4).await;
+        }
+        assert_eq!(archiver.store.segments().await, [(1, 1), (1, 3), (2, 2), (3, 3), (4, 4)]);
+    }
+
+    #[tokio::test]
+    async fn segments_of_two_runs_are_not_merged() {
+        let mut archiver = Archiver::new().await;
+        archiver.store(1, 10).await;
+        archiver.store(2, 10).await;
+        let start = WatchStart::AfterBreak(Checkpoint { revision: 2, time: at(9) }, "compacted".into());
+        archiver.pending = Pending::after(start.apply(Some(archiver.pending.position())).unwrap());
+        archiver.store_group(3..5).await;
+        assert!(archiver.file(3, 4).exists());
+        archiver.let_pass(KEEP_PARTS_FOR);
+        archiver.store(6, 10).await;
+        assert_eq!(archiver.store.segments().await, [(1, 2)]);
+    }
+
+    #[tokio::test]
+    async fn parts_stay_if_the_merged_segment_cannot_be_written() {
+        let mut archiver = Archiver::new().await;
+        std::fs::create_dir_all(archiver.file(1, 2).join("in-the-way")).unwrap();
+        archiver.store_group(1..3).await;
+        archiver.let_pass(KEEP_PARTS_FOR);
+        archiver.store(4, 10).await;
+        assert_eq!(archiver.store.segments().await, [(1, 1), (2, 2), (3, 3), (4, 4)]);
+    }
+
+    #[tokio::test]
+    async fn a_merged_segment_that_does_not_read_back_is_deleted_and_its_parts_stay() {
+        let mut archiver = Archiver::new().await;
+        archiver.store(1, 10).await;
+        archiver.store(2, 10).await;
+        archiver.merger.open.as_mut().unwrap().whole.incarnation = "2-bbbbbb".into();
+        archiver.store(3, MOST_BYTES / 2).await;
+        archiver.let_pass(KEEP_PARTS_FOR);
+        archiver.store(4, 10).await;
+        assert_eq!(archiver.store.segments().await, [(1, 1), (2, 2), (3, 3), (4, 4)]);
+    }
+
+    #[tokio::test]
+    async fn merging_pauses_while_parts_cannot_be_deleted_and_then_goes_on() {
+        let mut archiver = Archiver::new().await;
+        archiver.store_group(1..3).await;
+        std::fs::remove_file(archiver.file(1, 1)).unwrap();
+        std::fs::create_dir(archiver.file(1, 1)).unwrap();
+        archiver.let_pass(KEEP_PARTS_FOR);
+        archiver.store(4, MOST_BYTES / 2).await;
+        archiver.store_group(5..7).await;
+        assert!(!archiver.file(5, 6).exists());
+
+        std::fs::remove_dir(archiver.file(1, 1)).unwrap();
+        archiver.let_pass(RETRY_AFTER);
+        archiver.store(8, MOST_BYTES / 2).await;
+        archiver.store_group(9..11).await;
+        assert!(archiver.file(9, 10).exists() && !archiver.file(2, 2).exists());
     }
 }
