@@ -1,6 +1,6 @@
 //! Asks Prometheus, and compares its answer with the bounds.
 
-use reqwest::{Client, Url};
+use reqwest::{Client, StatusCode, Url};
 use serde_json::Value;
 
 use super::finding::{Finding, cause};
@@ -32,12 +32,14 @@ impl Query {
                 return Err("the query returns too many series; aggregate them, as with sum()".into());
             }
         }
-        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        self.read(answer.status(), &body)
+    }
+
+    fn read(&self, status: StatusCode, body: &[u8]) -> Result<Finding, String> {
+        let body: Value = serde_json::from_slice(body).unwrap_or_default();
         match body["error"].as_str() {
             Some(error) => Err(format!("Prometheus refuses the query: {error:.300}")),
-            None if body["status"] != "success" => {
-                Err(format!("Prometheus answered {} without a result", answer.status()))
-            }
+            None if body["status"] != "success" => Err(format!("Prometheus answered {status} without a result")),
             None => self.judge(&body["data"]),
         }
     }
@@ -64,5 +66,24 @@ impl Query {
             (None, Some(value)) => Ok((CheckResult::Pass, value.to_string())),
             (None, None) => Err("the query returns no data".into()),
         }
+    }
+}
+
+#[cfg(test)]
+mod fuzz {
+    use super::*;
+
+    #[test]
+    fn answers() {
+        let samples = [
+            r#"{"status": "success", "data": {"resultType": "vector", "result": [{"value": [1.5, "0.001"]}]}}"#,
+            r#"{"status": "success", "data": {"resultType": "scalar", "result": [1.5, "7e2"]}}"#,
+        ];
+        let query = Query { text: String::new(), min: Some(0.0), max: Some(0.01) };
+        fuzzing::Fuzz::json(samples).run(|body| {
+            let (result, seen) = query.read(StatusCode::OK, body).map_err(|why| assert!(why.len() < 2000)).ok()?;
+            assert!(result != CheckResult::Pass || (0.0..=0.01).contains(&seen.parse::<f64>().unwrap()));
+            Some(())
+        });
     }
 }

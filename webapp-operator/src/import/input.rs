@@ -5,6 +5,31 @@ use serde_saphyr::options::DuplicateKeyPolicy;
 
 use crate::manifest::text;
 
+/// What YAML's aliases may add to one file. A few lines of them can stand for gigabytes.
+const ALIASES_ADD: Size = Size { values: 100_000, text_bytes: 16 << 20 };
+/// Of a list's `apiVersion` and `kind` together, which each of its items may get.
+const LONGEST_TYPE: usize = 400;
+
+#[derive(Clone, Copy)]
+struct Size {
+    values: usize,
+    text_bytes: usize,
+}
+
+impl Size {
+    fn subtract(&mut self, value: &Value) {
+        let names = value.as_object().into_iter().flat_map(|fields| fields.keys().map(String::len));
+        for bytes in names.chain([text(value).len()]) {
+            (self.values, self.text_bytes) = (self.values.saturating_sub(1), self.text_bytes.saturating_sub(bytes));
+        }
+        match value {
+            Value::Array(items) => items.iter().for_each(|item| self.subtract(item)),
+            Value::Object(fields) => fields.values().for_each(|field| self.subtract(field)),
+            _ => {}
+        }
+    }
+}
+
 pub(super) struct Document {
     pub(super) object: Value,
     /// As it was written, with its comments, if it was a YAML document of its own.
@@ -43,19 +68,33 @@ pub(super) fn read(text: &str) -> Result<Vec<Document>, String> {
         values.into_iter().try_for_each(|value| add(value, None, &mut documents))?;
         return Ok(documents);
     }
+    let mut left = ALIASES_ADD;
     for (line, source) in split(text) {
+        // Without aliases, a document stays within this.
+        left = Size { values: left.values + source.len(), text_bytes: left.text_bytes + 2 * source.len() };
         let options = serde_saphyr::options! {
             duplicate_keys: DuplicateKeyPolicy::LastWins,
             legacy_octal_numbers: true,
             with_snippet: false,
             // `kubectl get` prints a whole namespace as one document.
-            budget: serde_saphyr::budget! { max_events: 50_000_000, max_nodes: 20_000_000 },
+            budget: serde_saphyr::budget! { max_events: usize::MAX, max_nodes: left.values, max_total_scalar_bytes: left.text_bytes },
         };
-        let parsed = serde_saphyr::from_str_with_options(&source, options).map_err(|error| error.to_string());
-        let added = parsed.and_then(|value| add(value, Some(source), &mut documents));
+        let parsed = serde_saphyr::from_str_with_options(&source, options).map_err(explain);
+        let added =
+            parsed.inspect(|value| left.subtract(value)).and_then(|value| add(value, Some(source), &mut documents));
         added.map_err(|error| format!("the document that starts at line {line}: {error}"))?;
     }
     Ok(documents)
+}
+
+fn explain(error: serde_saphyr::Error) -> String {
+    let text = error.to_string();
+    // Within an alias, the parser passes on only the text of its error.
+    if ["budget breached: Nodes", "budget breached: ScalarBytes"].iter().any(|words| text.contains(words)) {
+        let Size { values, text_bytes } = ALIASES_ADD;
+        return format!("aliases add more than {values} values or {} MiB of text to the file", text_bytes >> 20);
+    }
+    text
 }
 
 /// Each document with the number of its first line.
@@ -78,10 +117,12 @@ fn split(text: &str) -> Vec<(usize, String)> {
 fn add(mut value: Value, source: Option<String>, documents: &mut Vec<Document>) -> Result<(), String> {
     let kind = text(&value["kind"]).to_owned();
     if let Some(of) = kind.strip_suffix("List").filter(|_| value.get("items").is_some()) {
+        let version = Some(text(&value["apiVersion"]).to_owned()).filter(|it| !it.is_empty());
+        let version = version.filter(|it| !of.is_empty() && it.len() + of.len() <= LONGEST_TYPE);
         for mut item in value["items"].as_array_mut().map(std::mem::take).unwrap_or_default() {
             // The API server leaves the type out of a list's items.
-            if item.is_object() && item["kind"].is_null() && !of.is_empty() {
-                (item["kind"], item["apiVersion"]) = (of.into(), value["apiVersion"].clone());
+            if let Some(version) = version.as_deref().filter(|_| item.is_object() && item["kind"].is_null()) {
+                (item["kind"], item["apiVersion"]) = (of.into(), version.into());
             }
             add(item, None, documents)?;
         }

@@ -148,3 +148,25 @@ impl Container {
         })
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn pods_and_the_last_words_of_their_containers() {
+        let (at, log) = ("2030-01-01T00:00:00Z", "é\n".repeat(LOG_END_BYTES / 2));
+        let ended = json!({"terminated": {"exitCode": 1, "message": log, "startedAt": at, "finishedAt": at}});
+        let containers = json!([{"name": "web", "state": {"running": {"startedAt": at}}, "lastState": ended}]);
+        let sample = json!({
+            "metadata": {"annotations": {GUEST_OF: "shop", TRIAL_NUMBER: "2", TEMPLATE: "a"}},
+            "status": {"podIP": "10.0.0.1", "containerStatuses": containers, "initContainerStatuses": containers},
+        });
+        fuzzing::Fuzz::json([sample.to_string()]).cases(300).run_on_text(|text| {
+            assert!(Pod::summarize(text).ok()?.exit.is_none_or(|exit| exit.log.len() <= LOG_END_BYTES));
+            Some(())
+        });
+    }
+}

@@ -9,6 +9,8 @@ const WATCH_FOR: TimeDelta = TimeDelta::minutes(1);
 const UNKNOWN_TIMEOUT: TimeDelta = TimeDelta::minutes(5);
 const JOB_TIMEOUT: TimeDelta = TimeDelta::minutes(10);
 const SECOND: TimeDelta = TimeDelta::seconds(1);
+/// The most that admission allows. A longer one might not fit when it is added to a time.
+const LONGEST: TimeDelta = TimeDelta::days(4 * 99_999);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Policy {
@@ -83,5 +85,17 @@ fn or(given: &Option<Duration>, default: TimeDelta) -> TimeDelta {
 }
 
 fn read(text: &str) -> Option<TimeDelta> {
-    TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()
+    Some(TimeDelta::from_std(humantime::parse_duration(text).ok()?).unwrap_or(LONGEST).min(LONGEST))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_duration_is_longer_than_admission_allows() {
+        for text in ["99999d".repeat(4), "999999999d".into(), "99999999999999d".into()] {
+            assert_eq!(read(&text), Some(TimeDelta::days(399_996)), "{text}");
+        }
+    }
 }

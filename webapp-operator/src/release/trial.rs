@@ -1,5 +1,6 @@
 //! What is remembered of each revision's trial.
 
+use chrono::Datelike;
 use operator_core::Time;
 use serde::{Deserialize, Serialize};
 
@@ -83,6 +84,16 @@ impl Entry {
     /// How a user's annotation names this trial.
     pub(crate) fn id(&self) -> String {
         format!("{}/{}", self.hash, self.number)
+    }
+
+    /// Whether its numbers and times are such as the operator writes, so that no sum or difference of them overflows.
+    pub(crate) fn is_possible(&self) -> bool {
+        let Trial { stage, started, since, .. } = self.trial;
+        let (step, reached) = if let Stage::Canary { step, reached } = stage { (step, reached) } else { (0, None) };
+        (0..i64::MAX / 2).contains(&self.number)
+            && i32::try_from(step).is_ok()
+            && !matches!(stage, Stage::Rolling { weight: 101.. })
+            && [started, since].iter().chain(&reached).all(|time| (0..=9999).contains(&time.year()))
     }
 
     pub(crate) fn is_good(&self) -> bool {

@@ -1,3 +1,4 @@
+mod fuzz;
 mod generated;
 mod round_trip;
 
@@ -194,4 +195,40 @@ fn unreadable_input_is_named_with_its_place() {
     let error = |text: &str| input::read(text).err().unwrap();
     assert!(error(&format!("{SHOP}---\na: [")).starts_with("the document that starts at line 19"));
     assert!(error("replicaCount: 1").contains("lacks apiVersion or kind"));
+}
+
+#[test]
+fn aliases_may_add_only_so_much_to_a_file() {
+    let list = |item: &str, count| vec![item; count].join(", ");
+    let document = |anchored: &str| {
+        format!(
+            "---\n{{apiVersion: v1, kind: Map, a: &a {anchored}, b: &b [{}], c: [{}]}}\n",
+            list("*a", 4),
+            list("*b", 4)
+        )
+    };
+    for document in [document(&format!("[{}]", list("x", 2000))), document(&"x".repeat(400_000))] {
+        assert_eq!(input::read(&document).unwrap().len(), 1);
+        let error = input::read(&document.repeat(4)).err().unwrap();
+        assert!(error.ends_with("aliases add more than 100000 values or 16 MiB of text to the file"), "{error}");
+    }
+    let plain = format!("{{apiVersion: v1, kind: Map, a: [{}]}}", list("x", 110_000));
+    assert_eq!(input::read(&plain).unwrap().len(), 1);
+}
+
+#[test]
+fn a_lists_items_get_its_type_unless_that_is_too_long_to_be_one() {
+    let read = |version: &str| {
+        input::read(&json!({"apiVersion": version, "kind": "PodList", "items": [{"spec": {}}]}).to_string())
+    };
+    assert_eq!(read("v1").unwrap()[0].object, json!({"apiVersion": "v1", "kind": "Pod", "spec": {}}));
+    assert!(read(&"v".repeat(1000)).err().unwrap().contains("lacks apiVersion or kind"));
+}
+
+#[test]
+fn aliases_of_aliases_are_refused_before_they_take_much_memory() {
+    let level = |nth: usize| format!("a{0}: &a{0} [{{a: *a{nth}}}, {{a: *a{nth}}}]\n", nth + 1);
+    let text = format!("apiVersion: v1\nkind: Map\na0: &a0 x\n{}", (0..25).map(level).collect::<String>());
+    let peak = fuzzing::peak_memory(|| assert!(input::read(&text).err().unwrap().contains("aliases add more than")));
+    assert!(peak < 64 << 20, "{peak} bytes");
 }

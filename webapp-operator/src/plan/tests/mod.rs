@@ -1,4 +1,5 @@
 mod adoption;
+mod fuzz;
 mod mistakes;
 mod pods;
 mod release;

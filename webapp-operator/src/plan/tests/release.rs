@@ -15,7 +15,7 @@ use crate::{
 
 const CANARY: Stage = Stage::Canary { step: 0, reached: None };
 
-fn released(more: Value) -> WebApp {
+pub(super) fn released(more: Value) -> WebApp {
     let release = json!({"canary": {"steps": [{"weight": 50, "pause": "Manual"}]}, "rollback": "Automatic"});
     app(overlay(json!({"release": release, "replicas": 2}), &more))
 }
@@ -35,7 +35,7 @@ fn revision(app: &WebApp, number: i64, stage: Stage, base: Option<Main>) -> Stor
 }
 
 /// `stable` serves, and `candidate` is on trial.
-fn on_trial(stable: &WebApp, candidate: &WebApp, stage: Stage) -> Observed {
+pub(super) fn on_trial(stable: &WebApp, candidate: &WebApp, stage: Stage) -> Observed {
     let mut observed = deployed(stable, counts(2, 2, 2));
     let stable = revision(stable, 1, Stage::Completed, None);
     let candidate = revision(candidate, 2, stage, Some(stable.entry.main(Mode::Normal)));
