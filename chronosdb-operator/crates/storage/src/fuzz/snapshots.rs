@@ -15,11 +15,23 @@ use super::{IDENTITY, key, with_checksum};
 use crate::{
     codec::CHECKSUM_BYTES,
     keys::{self, Keys},
+    manifest::Manifest,
     plain_snapshot,
 };
 
 fn snapshots() -> Vec<Vec<u8>> {
     released("snapshot.db.zst").iter().map(|file| zstd::decode_all(file.as_slice()).unwrap()).collect()
+}
+
+#[test]
+fn the_samples_are_read_as_their_manifests_describe_them() {
+    let file = NamedTempFile::new().unwrap();
+    for (snapshot, manifest) in snapshots().into_iter().zip(released("manifest.json")) {
+        fs::write(file.path(), snapshot).unwrap();
+        let (info, manifest) = (SnapshotInfo::read(file.path()).unwrap(), Manifest::decode(&manifest).unwrap());
+        assert_eq!(info.revision, manifest.revision);
+        assert_eq!(info.series.map(Version::series), Some(manifest.engine_version.series()));
+    }
 }
 
 #[test]
