@@ -6,67 +6,20 @@ mod clock;
 mod faults;
 mod history;
 mod operations;
+mod options;
 mod phases;
 mod report;
+mod run;
 mod site;
 mod volumes;
 mod workload;
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::{path::Path, process::ExitCode};
 
-use clap::{Parser, ValueEnum};
-use e2e::programs::checkout;
+use clap::Parser;
 use parking_lot::Mutex;
 
-use crate::{
-    campaign::Campaign, faults::Fault, history::HistoryFile, operations::Operation, report::Tally, site::Site,
-};
-
-#[derive(Parser)]
-struct Options {
-    /// Chooses the operations, faults and requests. Their timing against the operator differs from run to run
-    #[arg(long, default_value_t = 1)]
-    seed: u64,
-    /// Begin no round after this many faults
-    #[arg(long, default_value_t = 36)]
-    faults: usize,
-    /// Begin no round after this many minutes
-    #[arg(long, default_value_t = 30)]
-    minutes: u64,
-    /// Faults during each operation
-    #[arg(long, default_value_t = 6)]
-    faults_per_round: usize,
-    /// Only these operations
-    #[arg(long, value_delimiter = ',')]
-    operations: Vec<Operation>,
-    /// Only these kinds of fault
-    #[arg(long, value_delimiter = ',')]
-    kinds: Vec<Fault>,
-    /// Run nothing, and check the history that an earlier run has saved in target/chaos
-    #[arg(long, value_name = "FILE")]
-    check: Option<PathBuf>,
-}
-
-impl Options {
-    fn operations(&self) -> Vec<Operation> {
-        or_all(&self.operations)
-    }
-
-    fn kinds(&self) -> Vec<Fault> {
-        or_all(&self.kinds)
-    }
-
-    fn history(&self) -> PathBuf {
-        checkout().join(format!("target/chaos/seed-{}.jsonl", self.seed))
-    }
-}
-
-fn or_all<T: ValueEnum>(chosen: &[T]) -> Vec<T> {
-    if chosen.is_empty() { T::value_variants() } else { chosen }.to_vec()
-}
+use crate::{campaign::Campaign, history::HistoryFile, options::Options, report::Tally, site::Site};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
@@ -86,7 +39,7 @@ async fn run(options: &Options) -> Result<(), String> {
     let left = Mutex::new(phases.clone());
     let rounds = async {
         let mut campaign = Campaign::start(&site, options).await;
-        (campaign.run().await, campaign)
+        (campaign.play().await, campaign)
     };
     let (outcome, mut campaign) = tokio::select! {
         () = phases::kill_operator_in_each(&site, &left) => unreachable!(),
@@ -98,14 +51,14 @@ async fn run(options: &Options) -> Result<(), String> {
     volumes::remove_all(&site).await;
 
     println!("\nSeed {}", options.seed);
-    campaign.tally.print_rounds();
+    campaign.run.tally.print_rounds();
     let left = left.into_inner();
     println!(
         "The operator was also killed in {} of {} phases; not in {left:?}",
         phases.len() - left.len(),
         phases.len()
     );
-    outcome.and(campaign.tally.print_history(&campaign.checker))
+    outcome.and(campaign.run.tally.print_history(&campaign.run.checker))
 }
 
 fn check(path: &Path) -> Result<(), String> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::sleep;
 
-use super::{Member, OUTAGE, Scope};
+use super::processes::{Member, Scope};
 use crate::{site::Site, volumes, workload::Workload};
 
 /// How far a volume is put back in time.
@@ -37,11 +37,11 @@ pub(super) async fn revert(member: &Member<'_>, workload: &Workload) -> Option<S
     is_reverted.then(|| member.name.clone())
 }
 
-pub(super) async fn fill(member: &Member<'_>) -> Option<String> {
+pub(super) async fn fill(member: &Member<'_>, time: Duration) -> Option<String> {
     // A tmpfs cannot be made smaller than its contents, which keep growing.
     let shrink = r#"mount -o remount,size=$(($(df -k --output=used . | tail -1) + 1024))k "$PWD""#;
     let is_full = member.on_volume(&format!("{shrink}; ! head -c 1G /dev/zero >.filler")).await;
-    sleep(OUTAGE).await;
+    sleep(time).await;
     member.on_volume(&format!(r#"rm -f .filler; mount -o remount,size={} "$PWD""#, volumes::SIZE)).await;
     is_full.then(|| member.name.clone())
 }

@@ -67,7 +67,7 @@ impl Fault {
             }
             VolumeWiped => wipe(site, &[member().await?.name]).await,
             VolumeReverted => disks::revert(&member().await?, workload).await,
-            DiskFull => disks::fill(&member().await?).await,
+            DiskFull => disks::fill(&member().await?, OUTAGE).await,
             MemberCutOff => partition(site, &member().await?.name).await,
             StoreAway => partition(site, "minio").await,
             NodeFrozen => {

@@ -58,7 +58,7 @@ impl Run {
     }
 
     #[track_caller]
-    fn is_refused(mut self, words: &str, fault: impl FnOnce(&mut Round)) {
+    fn fails_with(mut self, words: &str, fault: impl FnOnce(&mut Round)) {
         assert_eq!(self.check().err(), None);
         fault(&mut self.round);
         let refusal = self.check().err().unwrap_or_default();
@@ -72,27 +72,27 @@ fn hot(number: u8) -> String {
 
 #[test]
 fn a_stale_read_is_refused_though_the_database_once_had_that_state() {
-    Run::new().is_refused("not linearizable", |round| round.calls[6].outcome = round.calls[2].outcome.clone());
+    Run::new().fails_with("not linearizable", |round| round.calls[6].outcome = round.calls[2].outcome.clone());
 }
 
 #[test]
 fn a_write_that_no_watcher_sees_is_lost() {
-    Run::new().is_refused("acknowledged write is lost", |round| round.deliveries.truncate(6));
+    Run::new().fails_with("acknowledged write is lost", |round| round.deliveries.truncate(6));
 }
 
 #[test]
 fn a_key_that_is_missing_at_the_end_is_refused() {
-    Run::new().is_refused("at the end, chaos/once/1", |round| drop(round.end.1.pairs.pop_last()));
+    Run::new().fails_with("at the end, chaos/once/1", |round| drop(round.end.1.pairs.pop_last()));
 }
 
 #[test]
 fn a_watch_may_not_skip_repeat_split_or_differ() {
-    Run::new().is_refused("a gap or a repeat", |round| drop(round.deliveries.remove(3)));
-    Run::new().is_refused("a gap or a repeat", |round| round.deliveries.insert(2, round.deliveries[1].clone()));
+    Run::new().fails_with("a gap or a repeat", |round| drop(round.deliveries.remove(3)));
+    Run::new().fails_with("a gap or a repeat", |round| round.deliveries.insert(2, round.deliveries[1].clone()));
     let half = Watched::Change(Change { revision: 5, events: vec![Event::Put(hot(1), 5)] });
-    Run::new().is_refused("cannot have made", |round| round.deliveries[6].watched = half.clone());
-    Run::new().is_refused("another watcher", |round| round.deliveries[7].watched = half);
-    Run::new().is_refused("start over", |round| round.deliveries[7].watched = Watched::Compacted(5));
+    Run::new().fails_with("cannot have made", |round| round.deliveries[6].watched = half.clone());
+    Run::new().fails_with("another watcher", |round| round.deliveries[7].watched = half);
+    Run::new().fails_with("start over", |round| round.deliveries[7].watched = Watched::Compacted(5));
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn an_unanswered_write_may_take_effect_or_not_but_only_after_it_was_sent() {
     let mut run = Run::new();
     (run.round.calls[1].outcome, run.round.calls[4].outcome) = (Err("timeout".into()), Err("timeout".into()));
     assert_eq!(run.check().map(|checker| checker.counts.took_effect), Ok(1));
-    run.is_refused("not linearizable", |round| {
+    run.fails_with("not linearizable", |round| {
         round.calls[1].sent = round.calls[3].sent;
         round.deliveries[2].at = round.calls[3].ended;
     });
@@ -121,16 +121,16 @@ fn a_round_goes_on_from_the_one_before() {
 #[test]
 fn only_a_restore_replaces_the_cluster_and_the_old_one_is_then_silent() {
     let restored = || Run::new().restored(2, 3..=3);
-    restored().is_refused("nobody asked for", |round| round.replacement = None);
-    restored().is_refused("cluster c has answered", |round| round.deliveries[3].cluster = 0xc);
-    restored().is_refused("after the new one", |round| round.calls[6].sent = Time::from_secs(9));
+    restored().fails_with("nobody asked for", |round| round.replacement = None);
+    restored().fails_with("cluster c has answered", |round| round.deliveries[3].cluster = 0xc);
+    restored().fails_with("after the new one", |round| round.calls[6].sent = Time::from_secs(9));
 }
 
 #[test]
 fn a_restore_gives_the_state_that_was_asked_for() {
     let allow = |round: &mut Round| round.replacement.as_mut().unwrap().allowed = 4..=4;
-    Run::new().restored(2, 3..=3).is_refused("is of revision 3", allow);
-    Run::new().restored(2, 3..=3).is_refused("in the restored data, chaos/once/1", |round| {
+    Run::new().restored(2, 3..=3).fails_with("is of revision 3", allow);
+    Run::new().restored(2, 3..=3).fails_with("in the restored data, chaos/once/1", |round| {
         round.replacement.as_mut().unwrap().base.pairs.pop_last();
         round.end.1.pairs.pop_last();
     });
@@ -140,7 +140,7 @@ fn a_restore_gives_the_state_that_was_asked_for() {
 fn a_survivor_may_have_writes_that_no_watcher_saw_but_only_those_of_clients() {
     let mut run = Run::new();
     run.round.deliveries.truncate(6);
-    run.restored(7, 4..=Revision::MAX).is_refused("no request has written", |round| drop(round.calls.remove(5)));
+    run.restored(7, 4..=Revision::MAX).fails_with("no request has written", |round| drop(round.calls.remove(5)));
 }
 
 #[test]

@@ -5,8 +5,8 @@ use etcd_client::GetOptions;
 use serde_json::{Value, json};
 
 use crate::{
-    campaign::Campaign,
     history::{PREFIX, Pairs, Revision},
+    run::Run,
     site::{KIND, NAME, resource},
     workload::pairs,
 };
@@ -18,8 +18,8 @@ pub(crate) struct Restored {
 }
 
 /// A revision that the status calls restorable. Each call chooses from what the archive has gained since the last.
-pub(crate) async fn point_in_archive(campaign: &mut Campaign<'_>, pick: usize) -> Revision {
-    let (site, (first, latest)) = (campaign.site, campaign.checker.revisions());
+pub(crate) async fn point_in_archive(run: &mut Run<'_>, pick: usize) -> Revision {
+    let (site, (first, latest)) = (run.site, run.checker.revisions());
     let window = |it: &Value| {
         let window = &it["status"]["backup"]["window"];
         let (from, to) = (window["fromRevision"].as_i64()?, window["toRevision"].as_i64()?.min(latest));
@@ -29,26 +29,26 @@ pub(crate) async fn point_in_archive(campaign: &mut Campaign<'_>, pick: usize) -
     let proof = database.condition("ArchiveProven");
     assert!(proof.is_none_or(|proof| proof["status"] != "False"), "the archive is defective: {proof:?}");
     let (from, to) = window(&database).expect("it was just there");
-    let from = from.max(std::mem::replace(&mut campaign.archive_checked_to, to).min(to));
+    let from = from.max(std::mem::replace(&mut run.archive_checked_to, to).min(to));
     from + Revision::try_from(pick).expect("a small number") % ((to - from).max(0) + 1)
 }
 
-pub(crate) async fn of_archive(campaign: &mut Campaign<'_>, pick: usize) -> Restored {
-    let revision = point_in_archive(campaign, pick).await;
-    restore(campaign, json!({"path": format!("{}/{NAME}", campaign.site.name()), "revision": revision}), revision).await
+pub(crate) async fn of_archive(run: &mut Run<'_>, pick: usize) -> Restored {
+    let revision = point_in_archive(run, pick).await;
+    restore(run, json!({"path": format!("{}/{NAME}", run.site.name()), "revision": revision}), revision).await
 }
 
-pub(crate) async fn of_backup(campaign: &Campaign<'_>, status: &Value) -> Restored {
-    restore(campaign, json!({"path": status["path"]}), status["revision"].as_i64().expect("a revision")).await
+pub(crate) async fn of_backup(run: &Run<'_>, status: &Value) -> Restored {
+    restore(run, json!({"path": status["path"]}), status["revision"].as_i64().expect("a revision")).await
 }
 
-async fn restore(campaign: &Campaign<'_>, mut source: Value, revision: Revision) -> Restored {
-    let site = campaign.site;
+async fn restore(run: &Run<'_>, mut source: Value, revision: Revision) -> Restored {
+    let site = run.site;
     let spec = site.get(KIND, NAME).await["spec"].take();
     for field in ["destination", "encryption"] {
         source[field] = spec["backup"][field].clone();
     }
-    let (name, storage) = (format!("copy-{}-{revision}", campaign.round), json!({"whenDeleted": "Delete"}));
+    let (name, storage) = (format!("copy-{}-{revision}", run.round), json!({"whenDeleted": "Delete"}));
     site.create(resource(KIND, &name, json!({"replicas": 1, "storage": storage, "restoreFrom": source}))).await;
     let has_ended = |it: &Value| it.is("Ready") || it.is_stalled_by("RestoreFailed");
     let (copy, database) = tokio::join!(site.wait(KIND, &name, "the restore to end", has_ended), site.database(&name));

@@ -11,8 +11,8 @@ use e2e::{Object, kind};
 use serde_json::{Value, json};
 
 use crate::{
-    campaign::Campaign,
     history::Revision,
+    run::Run,
     site::{BACKUP, KIND, MOST_MEMBERS, NAME, releases, resource},
 };
 
@@ -54,8 +54,8 @@ impl Operation {
         !matches!(self, Self::Restore | Self::Rescue)
     }
 
-    pub(crate) async fn begin(self, campaign: &mut Campaign<'_>, pick: usize) -> Started {
-        let (site, round, releases) = (campaign.site, campaign.round, releases());
+    pub(crate) async fn begin(self, run: &mut Run<'_>, pick: usize) -> Started {
+        let (site, round, releases) = (run.site, run.round, releases());
         let (spec, versions) = (site.get(KIND, NAME).await["spec"].take(), kind::etcd_versions());
         let change = match self {
             Self::Scale => json!({"replicas": if spec["replicas"] == 3 { MOST_MEMBERS } else { 3 }}),
@@ -79,8 +79,8 @@ impl Operation {
                 site.create(resource(BACKUP, &name, json!({"database": NAME}))).await;
                 return Started::Backup { name };
             }
-            Self::Restore => return Started::Restore(restores::restore(campaign, pick).await),
-            Self::Rescue => return Started::Restore(restores::rescue(campaign, pick).await),
+            Self::Restore => return Started::Restore(restores::restore(run, pick).await),
+            Self::Rescue => return Started::Restore(restores::rescue(run, pick).await),
             Self::Mistakes => return Started::Mistakes(mistakes::make(site, round).await),
         };
         site.change(change).await;
@@ -89,8 +89,8 @@ impl Operation {
 }
 
 impl Started {
-    pub(crate) async fn finish(self, campaign: &Campaign<'_>) -> Ended {
-        let (site, mut ended) = (campaign.site, Ended::default());
+    pub(crate) async fn finish(self, run: &Run<'_>) -> Ended {
+        let (site, mut ended) = (run.site, Ended::default());
         match self {
             Self::Change => {}
             Self::FailedUpgrade { version } => {

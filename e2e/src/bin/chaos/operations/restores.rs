@@ -8,9 +8,9 @@ use tokio::time::sleep;
 
 use super::copies;
 use crate::{
-    campaign::Campaign,
     faults,
     history::Revision,
+    run::Run,
     site::{KIND, MEMBERS, NAME, RESTORE, Site, resource},
 };
 
@@ -21,10 +21,10 @@ pub(crate) struct Pending {
 }
 
 /// Restores a point of the archive in place. A member's node is away meanwhile, and returns when the new cluster serves.
-pub(super) async fn restore(campaign: &mut Campaign<'_>, pick: usize) -> Pending {
-    let site = campaign.site;
-    let revision = copies::point_in_archive(campaign, pick).await;
-    let pending = Pending::start(campaign, json!({"revision": revision}), revision..=revision).await;
+pub(super) async fn restore(run: &mut Run<'_>, pick: usize) -> Pending {
+    let site = run.site;
+    let revision = copies::point_in_archive(run, pick).await;
+    let pending = Pending::start(run, json!({"revision": revision}), revision..=revision).await;
     let restore =
         site.wait(RESTORE, &pending.name, "to choose a member", |it| it["status"]["member"].is_string()).await;
     let seed = site.get("Pod", restore["status"]["member"].text()).await;
@@ -39,14 +39,14 @@ pub(super) async fn restore(campaign: &mut Campaign<'_>, pick: usize) -> Pending
         };
         site.tend_until("to serve without the frozen node", is_replaced).await;
         sleep(Duration::from_secs(3)).await;
-        campaign.count("OldMemberReturns", node);
+        run.count("OldMemberReturns", node);
     }
     pending
 }
 
 /// Wipes the volumes of a majority, and rebuilds the database from the rest.
-pub(super) async fn rescue(campaign: &mut Campaign<'_>, pick: usize) -> Pending {
-    let (site, workload) = (campaign.site, &campaign.workload);
+pub(super) async fn rescue(run: &mut Run<'_>, pick: usize) -> Pending {
+    let (site, workload) = (run.site, &run.workload);
     let all_well = async || Some(workload.members()).filter(|members| members.can_spare_one());
     let mut members: Vec<_> =
         e2e::eventually("all members to be well", 60, all_well).await.answering.into_iter().collect();
@@ -55,15 +55,15 @@ pub(super) async fn rescue(campaign: &mut Campaign<'_>, pick: usize) -> Pending 
     let (survivors, lost) = members.split_at(count / 2);
     let kept = survivors.iter().map(|(_, revision)| *revision).max().expect("three members or more");
     let lost = faults::wipe(site, &lost.iter().map(|(name, _)| name.clone()).collect::<Vec<_>>()).await;
-    campaign.count("MajorityLost", &lost.expect("the members of a healthy database have volumes"));
+    run.count("MajorityLost", &lost.expect("the members of a healthy database have volumes"));
     site.tend_until("to ask for a rescue", |it| it.is_stalled_by("QuorumLost")).await;
-    Pending::start(campaign, json!({"survivor": true}), kept..=Revision::MAX).await
+    Pending::start(run, json!({"survivor": true}), kept..=Revision::MAX).await
 }
 
 impl Pending {
-    async fn start(campaign: &Campaign<'_>, source: Value, allowed: RangeInclusive<Revision>) -> Self {
-        let pending = Self { name: format!("restore-{}", campaign.round), source, allowed };
-        pending.create(campaign.site).await;
+    async fn start(run: &Run<'_>, source: Value, allowed: RangeInclusive<Revision>) -> Self {
+        let pending = Self { name: format!("restore-{}", run.round), source, allowed };
+        pending.create(run.site).await;
         pending
     }
 

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
     time::Duration,
 };
 
@@ -13,7 +12,6 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use super::Shared;
 use crate::site::{MOST_MEMBERS, NAME, Site, USER};
 
 pub(super) struct Access {
@@ -69,34 +67,37 @@ impl Access {
         let routes = self.routes.lock();
         !routes.is_frozen || !routes.ready.is_disjoint(pods)
     }
+
+    /// Never returns.
+    pub(super) async fn refresh(&self) {
+        let Self { site, user, root, routes, .. } = self;
+        let fetch =
+            async |group: &str, path: &str| timeout(Duration::from_secs(3), site.fetch_json(group, path)).await.ok()?;
+        loop {
+            for secret in [user, root] {
+                let path = format!("secrets/{}", secret.lock().name());
+                if let Some(current) = fetch("api/v1", &path).await.filter(|it| it["data"]["tls.key"].is_string()) {
+                    *secret.lock() = current;
+                }
+            }
+            let path = format!("endpointslices?labelSelector=kubernetes.io/service-name={NAME}-client");
+            match fetch("apis/discovery.k8s.io/v1", &path).await {
+                Some(slices) => {
+                    let endpoints = slices["items"].items().iter().flat_map(|slice| slice["endpoints"].items());
+                    let ready = endpoints.filter(|it| it["conditions"]["ready"] == true);
+                    *routes.lock() = Routes {
+                        ready: ready.map(|it| it["targetRef"]["name"].text().into()).collect(),
+                        is_frozen: false,
+                    };
+                }
+                None => routes.lock().is_frozen = true,
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
 }
 
 async fn client(database: &Database, secret: &Mutex<Value>) -> Client {
     let database = database.with_login(secret.lock().clone(), "");
     database.connect(database.tls().await).await.expect("valid credentials")
-}
-
-pub(super) async fn refresh(shared: Arc<Shared>) {
-    let Access { site, user, root, routes, .. } = &shared.access;
-    let fetch =
-        async |group: &str, path: &str| timeout(Duration::from_secs(3), site.fetch_json(group, path)).await.ok()?;
-    loop {
-        for secret in [user, root] {
-            let path = format!("secrets/{}", secret.lock().name());
-            if let Some(current) = fetch("api/v1", &path).await.filter(|it| it["data"]["tls.key"].is_string()) {
-                *secret.lock() = current;
-            }
-        }
-        let path = format!("endpointslices?labelSelector=kubernetes.io/service-name={NAME}-client");
-        match fetch("apis/discovery.k8s.io/v1", &path).await {
-            Some(slices) => {
-                let endpoints = slices["items"].items().iter().flat_map(|slice| slice["endpoints"].items());
-                let ready = endpoints.filter(|it| it["conditions"]["ready"] == true);
-                *routes.lock() =
-                    Routes { ready: ready.map(|it| it["targetRef"]["name"].text().into()).collect(), is_frozen: false };
-            }
-            None => routes.lock().is_frozen = true,
-        }
-        sleep(Duration::from_secs(1)).await;
-    }
 }

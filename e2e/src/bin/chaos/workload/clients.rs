@@ -6,12 +6,16 @@ use etcd_client::{Client, Compare, CompareOp, Error, GetOptions, ResponseHeader,
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::time::{sleep, timeout};
 
-use super::{CLIENTS, Shared, TIMEOUT, pairs};
+use super::{
+    decode::pairs,
+    shared::{Shared, TIMEOUT},
+};
 use crate::{
     clock,
     history::{Answer, Call, ClusterId, HOT, PREFIX, Pairs, Request, Value},
 };
 
+pub(super) const CLIENTS: u32 = 4;
 const INTERVAL: Duration = Duration::from_millis(100);
 const HOT_KEYS: u32 = 4;
 /// Clients move between members also when nothing fails.

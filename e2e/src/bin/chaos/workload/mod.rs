@@ -2,43 +2,35 @@
 
 mod access;
 mod clients;
+mod decode;
 mod members;
+mod sampler;
+mod shared;
 mod watchers;
 
-use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{ops::RangeInclusive, sync::Arc};
 
 use e2e::eventually;
-use etcd_client::{GetOptions, KeyValue};
+use etcd_client::GetOptions;
 use parking_lot::Mutex;
 use tokio::{sync::RwLock, task::JoinSet, time::timeout};
 
-use self::access::Access;
-pub(crate) use self::members::Members;
+use self::{
+    access::Access,
+    clients::CLIENTS,
+    shared::{Shared, TIMEOUT},
+};
+pub(crate) use self::{decode::pairs, members::Members};
 use crate::{
-    history::{ClusterId, PREFIX, Pair, Pairs, Replacement, Revision, Round, State, Value},
+    history::{ClusterId, PREFIX, Replacement, Revision, Round, State},
     site::{HEAL_WITHIN, Site},
 };
 
-const CLIENTS: u32 = 4;
 const WATCHERS: u32 = 2;
-/// A request that takes longer is given up, and the next goes over a new connection, perhaps to another member.
-const TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Workload {
     shared: Arc<Shared>,
     tasks: JoinSet<()>,
-}
-
-struct Shared {
-    access: Access,
-    round: Mutex<Round>,
-    /// Each request holds it for reading, so that a round can end with none in flight.
-    gate: RwLock<()>,
-    /// The revision that each watcher has reached.
-    watched: Mutex<BTreeMap<u32, Revision>>,
-    /// The revision at which each restored cluster began.
-    bases: Mutex<BTreeMap<ClusterId, Revision>>,
-    members: Mutex<Members>,
 }
 
 impl Workload {
@@ -54,8 +46,9 @@ impl Workload {
         });
         let mut workload = Self { shared: shared.clone(), tasks: JoinSet::new() };
         let (cluster, _) = workload.read(0).await;
-        workload.tasks.spawn(access::refresh(shared.clone()));
-        workload.tasks.spawn(members::sample(shared.clone()));
+        let refreshed = shared.clone();
+        workload.tasks.spawn(async move { refreshed.access.refresh().await });
+        workload.tasks.spawn(sampler::sample(shared.clone()));
         for watcher in 0..WATCHERS {
             workload.tasks.spawn(watchers::watch(shared.clone(), watcher));
         }
@@ -95,7 +88,7 @@ impl Workload {
     }
 
     pub(crate) async fn compare_hashes(&self) {
-        members::compare_hashes(&self.shared).await;
+        sampler::compare_hashes(&self.shared).await;
     }
 
     /// All data at a revision, or at the latest if that is 0.
@@ -109,17 +102,4 @@ impl Workload {
         };
         eventually("a read of all data", HEAL_WITHIN, async || timeout(TIMEOUT * 20, read()).await.ok()?).await
     }
-}
-
-pub(crate) fn pairs(found: &[KeyValue]) -> Pairs {
-    found.iter().map(|it| (key(it), Pair { value: value(it), modified: it.mod_revision() })).collect()
-}
-
-fn key(pair: &KeyValue) -> String {
-    String::from_utf8_lossy(pair.key()).into()
-}
-
-fn value(pair: &KeyValue) -> Value {
-    let value = pair.value_str().ok().and_then(|text| text.parse().ok());
-    value.unwrap_or_else(|| panic!("no client has written {pair:?}"))
 }

@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use etcd_client::{EventType, WatchOptions, WatchResponse};
 use tokio::time::{sleep, timeout};
 
-use super::{Shared, key, value};
+use super::{
+    decode::{key, value},
+    shared::Shared,
+};
 use crate::{
     clock,
     history::{Change, Delivery, Event, PREFIX, Watched},
