@@ -228,8 +228,8 @@ impl Api {
     }
 
     /// The object that a server-side apply would leave. Nothing is stored.
-    pub(crate) async fn try_apply(&self, kind: &Kind, key: &Key, body: &Value) -> Result<Value, ApiError> {
-        let path = format!("{}?fieldManager={}&force=true&dryRun=All", kind.object_path(key), self.manager);
+    pub(crate) async fn try_apply(&self, kind: &Kind, key: &Key, body: &Value, force: bool) -> Result<Value, ApiError> {
+        let path = format!("{}?fieldManager={}&force={force}&dryRun=All", kind.object_path(key), self.manager);
         Ok(serde_json::from_str(&self.write(Method::PATCH, path, APPLY, serde_json::to_vec(body)?).await?)?)
     }
 

@@ -24,7 +24,8 @@ const THROTTLED_REQUEUE: Duration = Duration::from_millis(500);
 pub(crate) enum Trigger {
     /// Nothing is known to have changed.
     InitialSync,
-    /// Only its status changed, most likely by our own write. This does not end a backoff.
+    /// Only its status changed, most likely by our own write. This does not end a backoff, but see
+    /// [`Queue::await_status`].
     Status,
     Change,
 }
@@ -63,6 +64,7 @@ struct Entry {
     due: Option<Instant>,
     failures: u32,
     requeues: u32,
+    awaits_status: bool,
 }
 
 impl Queue {
@@ -93,6 +95,12 @@ impl Queue {
         self.state.lock().cancel_trigger(key, up_to);
     }
 
+    /// Lets news of the status end the backoff that follows this reconcile, whose own write of the status has failed.
+    /// The news is that the write has landed all the same, or what it conflicted with.
+    pub(crate) fn await_status(&self, key: &Key) {
+        self.state.lock().await_status(key);
+    }
+
     pub(crate) fn done(&self, key: Key, next: Requeue) {
         self.state.lock().done(key, next);
         self.wake.notify_one();
@@ -111,7 +119,8 @@ impl Queue {
 impl State {
     fn add(&mut self, key: Key, trigger: Trigger) {
         let entry = self.entries.entry(key.clone()).or_default();
-        if entry.triggered >= Some(trigger) || (trigger == Trigger::Status && entry.failures > 0 && !entry.running) {
+        let is_backing_off = entry.failures > 0 && !entry.running && !entry.awaits_status;
+        if entry.triggered >= Some(trigger) || (trigger == Trigger::Status && is_backing_off) {
             return;
         }
         let before = entry.triggered.replace(trigger);
@@ -129,6 +138,12 @@ impl State {
         }
     }
 
+    fn await_status(&mut self, key: &Key) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            entry.awaits_status = true;
+        }
+    }
+
     fn pop(&mut self) -> Option<Key> {
         while self.timers.first().is_some_and(|(due, _)| *due <= Instant::now()) {
             let (_, key) = self.timers.pop_first()?;
@@ -139,7 +154,7 @@ impl State {
             // A key that was promoted to `changes` is still in `initial_sync` too.
             let Some(entry) = self.entries.get_mut(&key).filter(|entry| !entry.running) else { continue };
             if entry.triggered.take().is_some() {
-                entry.running = true;
+                (entry.running, entry.awaits_status) = (true, false);
                 if let Some(due) = entry.due.take() {
                     self.timers.remove(&(due, key.clone()));
                 }
@@ -159,7 +174,7 @@ impl State {
             }
             Requeue::After(delay) => Some(delay),
             Requeue::Backoff { first, latest } => {
-                entry.failures = before.failures.saturating_add(1);
+                (entry.failures, entry.awaits_status) = (before.failures.saturating_add(1), before.awaits_status);
                 let doubled = first.saturating_mul(1 << before.failures.min(16)).min(MAX_BACKOFF);
                 Some(doubled.mul_f64(rand::random_range(0.8..1.0)).min(latest.unwrap_or(Duration::MAX)))
             }
@@ -234,6 +249,19 @@ mod tests {
         assert!(drain(&mut state).is_empty());
         state.add(key("a"), Trigger::Change);
         assert_eq!(drain(&mut state), ["a"]);
+    }
+
+    #[test]
+    fn news_of_the_status_ends_only_the_backoff_after_a_failed_write_of_it() {
+        let mut state = State::default();
+        state.add(key("a"), Trigger::Change);
+        drain(&mut state);
+        state.await_status(&key("a"));
+        for again in [1, 0] {
+            state.done(key("a"), FAILED);
+            state.add(key("a"), Trigger::Status);
+            assert_eq!(drain(&mut state).len(), again);
+        }
     }
 
     #[test]

@@ -3,6 +3,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
@@ -29,8 +30,23 @@ impl MutatedChildren {
     }
 }
 
+#[derive(Deserialize)]
+struct Observed {
+    #[serde(default)]
+    status: ObservedStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ObservedStatus {
+    observed_generation: i64,
+}
+
 pub(crate) struct Children<'a> {
     context: &'a Context<'a>,
+    resource: &'a Object,
+    /// Whether the API server has said that the resource still exists.
+    is_confirmed: bool,
     caches: &'a [Cache],
     mutated: &'a mut MutatedChildren,
     /// The children that are known to match the plan, each with the resource version that does.
@@ -39,23 +55,28 @@ pub(crate) struct Children<'a> {
 }
 
 impl<'a> Children<'a> {
-    pub(crate) fn new(context: &'a Context<'a>, caches: &'a [Cache], mutated: &'a mut MutatedChildren) -> Self {
-        Self { context, caches, mutated, current: Vec::new(), wrote: false }
+    pub(crate) fn new(
+        context: &'a Context<'a>,
+        resource: &'a Object,
+        caches: &'a [Cache],
+        mutated: &'a mut MutatedChildren,
+    ) -> Self {
+        Self { context, resource, is_confirmed: false, caches, mutated, current: Vec::new(), wrote: false }
     }
 
     /// Applies and prunes. One child's failure does not stop the others. The most severe failure is returned.
     pub(crate) async fn converge(&mut self, children: &'a [Child]) -> Result<(), Failure> {
-        let (mut failures, mut refused) = (Vec::new(), Vec::new());
+        let (mut failures, mut missing) = (Vec::new(), Vec::new());
         for child in children {
             if let Err(failure) = self.apply(child).await {
-                refused
-                    .extend([reasons::NAME_TAKEN, reasons::REJECTED].contains(&failure.reason).then_some(&child.kind));
+                // A quota may have room only once the obsolete child is gone.
+                missing.extend((failure.reason != reasons::FORBIDDEN && !self.has(child)).then_some(&child.kind));
                 failures.push(failure.during(format!("apply {} {}", child.kind.name, child.name())));
             }
         }
-        // The child that was refused may be the obsolete one under a new name. That one then still does the work.
+        // A child that could not be created may be an obsolete one under a new name. That one still does the work.
         for (cache, obsolete) in
-            self.obsolete(children).into_iter().filter(|(cache, _)| !refused.contains(&cache.kind()))
+            self.obsolete(children).into_iter().filter(|(cache, _)| !missing.contains(&cache.kind()))
         {
             let action = format!("delete {} {}", cache.kind().name, obsolete.meta.key.name);
             let deleted = cache.delete(&obsolete.meta).await;
@@ -93,6 +114,7 @@ impl<'a> Children<'a> {
         {
             return self.label(&cache, child, &desired, &live).await;
         }
+        self.confirm_resource_once_observed().await?;
         desired["metadata"]["annotations"][WRITTEN_DIRECTLY] = "".into();
         match direct_writer(self.context.api).create(&child.kind, &key.namespace, &desired).await {
             Ok(created) => {
@@ -109,6 +131,23 @@ impl<'a> Children<'a> {
             },
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// A child may be missing because it was garbage-collected, and the cache not yet show that its resource is gone.
+    /// A resource without a status has had no children, so a new one costs no such request.
+    async fn confirm_resource_once_observed(&mut self) -> Result<(), Failure> {
+        if !self.is_confirmed && self.resource.decode::<Observed>()?.status.observed_generation > 0 {
+            self.context.confirm_resource().await?;
+            self.is_confirmed = true;
+        }
+        Ok(())
+    }
+
+    /// Whether the child exists, and is the resource's.
+    fn has(&self, child: &Child) -> bool {
+        let resource = self.context.resource;
+        let live = self.cache(&child.kind).ok().and_then(|cache| cache.get(&resource.key.sibling(child.name())));
+        live.is_some_and(|live| live.meta.owner.as_ref().is_some_and(|owner| owner.uid == resource.uid))
     }
 
     /// Becomes the owner of an orphan of ours, so that it can be pruned, and goes with the resource.

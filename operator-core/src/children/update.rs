@@ -7,7 +7,7 @@ use super::{
     managers::{self, Takeover},
     repair,
 };
-use crate::{Api, Cache, Failure, Key, Object, Patch};
+use crate::{Api, ApiError, Cache, Failure, Key, Object, Patch};
 
 /// Holds the hash of what was applied last. Comparing fields alone would miss those that a plan no longer names.
 pub(super) const APPLIED: &str = "novacraft.com/applied";
@@ -42,16 +42,19 @@ impl Update<'_> {
             self.merge_field_managers(Takeover::OwnWrites).await?;
         }
         let mut distinct = desired.clone();
+        // `kubectl rollout undo` puts an earlier hash back too, which looks like a new plan. Only its writer tells.
+        let may_be_undone = self.existed && !was_drift;
         if duplicates::remove(&mut distinct["spec"]) {
+            if may_be_undone {
+                let unforced = self.api.try_apply(self.cache.kind(), self.key(), &distinct, false).await;
+                was_drift = unforced.is_err_and(|error| is_undone(&error));
+            }
             return Ok(Written { object: self.write_with_duplicates(&desired, distinct).await?, was_drift });
         }
-        // `kubectl rollout undo` puts an earlier hash back too, which looks like a new plan. Only its writer tells.
-        if self.existed && !was_drift {
+        if may_be_undone {
             match self.api.apply_unforced(self.cache.kind(), self.key(), &distinct).await {
                 Ok(object) => return Ok(Written { object: self.cache.record_write(&object)?, was_drift }),
-                Err(error) if matches!(error.code(), Some(409 | 422)) => {
-                    was_drift = error.code() == Some(409) && error.to_string().contains(APPLIED)
-                }
+                Err(error) if matches!(error.code(), Some(409 | 422)) => was_drift = is_undone(&error),
                 Err(error) => return Err(error.into()),
             }
         }
@@ -84,7 +87,7 @@ impl Update<'_> {
     /// Has the API server merge in a dry run, and stores the result with the duplicates in it.
     async fn write_with_duplicates(&self, desired: &Value, mut distinct: Value) -> Result<Object, Failure> {
         distinct["metadata"]["annotations"][WRITTEN_DIRECTLY] = "".into();
-        let mut merged = self.api.try_apply(self.cache.kind(), self.key(), &distinct).await?;
+        let mut merged = self.api.try_apply(self.cache.kind(), self.key(), &distinct, true).await?;
         duplicates::restore(&mut merged["spec"], &desired["spec"]);
         // The metadata holds the resource version that was merged with.
         let replace = |part| json!({"op": "replace", "path": format!("/{part}"), "value": merged[part]});
@@ -108,6 +111,11 @@ impl Update<'_> {
     fn key(&self) -> &Key {
         &self.live.meta.key
     }
+}
+
+/// Whether an unforced apply has failed because somebody else wrote the hash.
+fn is_undone(error: &ApiError) -> bool {
+    error.code() == Some(409) && error.to_string().contains(APPLIED)
 }
 
 pub(super) fn direct_writer(api: &Api) -> Api {

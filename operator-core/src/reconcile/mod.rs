@@ -95,7 +95,10 @@ impl<C: Controller> Reconciler<C> {
         };
         let (failure, report_due) = match reported {
             Ok(report_due) => (failure, report_due),
-            Err(unreported) => (Some(unreported.during("write the status")), None),
+            Err(unreported) => {
+                self.queue.await_status(key);
+                (Some(unreported.during("write the status")), None)
+            }
         };
 
         if state.is_worth_keeping() {
@@ -129,7 +132,7 @@ impl<C: Controller> Reconciler<C> {
 
         let caches = self.child_caches.read().clone();
         let desired = plan.children.take();
-        let mut children = Children::new(context, &caches, &mut state.mutated);
+        let mut children = Children::new(context, object, &caches, &mut state.mutated);
         let mut failure = match &desired {
             Some(desired) => children.converge(desired).await.err(),
             None => None,

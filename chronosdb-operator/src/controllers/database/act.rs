@@ -18,9 +18,10 @@ use operator_core::{Cache, Context, Failure, Key, Meta, Patch};
 use serde_json::{Value, json};
 
 use super::{
+    auth::AuthStep,
     context::{Databases, recent_failures::FailedStep},
     observe::objects,
-    plan::{Action, Chains, Kept},
+    plan::{Action, Chains, Kept, backup_policy::steps::PolicyStep},
     relabel::Relabel,
 };
 use crate::{
@@ -63,6 +64,11 @@ impl Actor<'_> {
     async fn run_chain(&self, chain: Vec<Action>) -> Result<(), Failure> {
         let caches = &self.databases.caches;
         for action in chain {
+            // What is missing may have been deleted with the database, while the cache still has that. Most of these
+            // objects have no owner at first, so they would stay for ever.
+            if self.creates(&action) {
+                self.context.confirm_resource().await?;
+            }
             match action {
                 Action::Lifecycle(step) => self.lifecycle_step(step).await?,
                 Action::BackupPolicy(step) => caches.act_on_backups(&self.names, step, self.context).await?,
@@ -82,6 +88,21 @@ impl Actor<'_> {
             }
         }
         Ok(())
+    }
+
+    fn creates(&self, action: &Action) -> bool {
+        match action {
+            Action::Lifecycle(Step::Begin(_) | Step::Record(_) | Step::BeginReplacement(_))
+            | Action::BackupPolicy(PolicyStep::Record(_) | PolicyStep::NoteBreak { .. }) => {
+                self.databases.caches.records.0.get(&self.names.record()).is_none()
+            }
+            Action::Lifecycle(step) => matches!(step, Step::CreateClaim(_) | Step::TakeBackup { .. }),
+            Action::BackupPolicy(step) => {
+                matches!(step, PolicyStep::Request(_) | PolicyStep::CreateClaim(_) | PolicyStep::StartJob(_))
+            }
+            Action::Certificates { over, .. } | Action::Auth(AuthStep::WriteList { over, .. }) => over.is_none(),
+            Action::Auth(_) | Action::Relabel(_) | Action::SetOwner { .. } => false,
+        }
     }
 
     async fn lifecycle_step(&self, step: Step) -> Result<(), Failure> {

@@ -103,10 +103,19 @@ async fn restarts_and_injections_stay_and_edits_of_our_fields_do_not() {
 
 #[tokio::test]
 async fn rollout_undo_is_reverted_with_an_event() {
+    undo_is_reverted_with_an_event(Value::Null).await;
+}
+
+#[tokio::test]
+async fn rollout_undo_is_reverted_with_an_event_also_if_a_variable_is_named_twice() {
+    undo_is_reverted_with_an_event(json!([{"name": "A", "value": "1"}, {"name": "A", "value": "2"}])).await;
+}
+
+async fn undo_is_reverted_with_an_event(env: Value) {
     let (ns, operator) = start().await;
     let _kubelet = ns.run_kubelet();
     for image in ["shop:1", "shop:2"] {
-        apply(&ns, json!({"image": image})).await;
+        apply(&ns, json!({"image": image, "env": env})).await;
         ns.wait_ready("WebApp", "shop").await;
     }
     operator.settle().await;

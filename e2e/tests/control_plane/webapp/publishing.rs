@@ -1,9 +1,9 @@
 //! Ingresses and routes lead only to the app's own Services.
 
-use e2e::{Object, gateway_api};
+use e2e::{Object, control_plane, eventually, gateway_api};
 use serde_json::{Value, json};
 
-use super::{apply, start};
+use super::{apply, shop, start};
 
 fn foreign_service(name: &str) -> Value {
     let spec = json!({"selector": {"app": "admin"}, "ports": [{"name": "http", "port": 80}]});
@@ -87,4 +87,42 @@ async fn a_selector_does_not_publish_the_pods_of_a_foreign_deployment() {
     ns.kubectl(&["create", "deployment", "shop", "--image=other"]).await;
     assert!(apply(&ns, json!({"selector": {"matchLabels": {"app": "shop"}}})).await.is_stalled_by("NameTaken"));
     assert_eq!(ns.find("Service", "shop").await, None);
+}
+
+#[tokio::test]
+async fn a_renamed_ingress_stays_while_its_successor_cannot_be_created() {
+    let (ns, operator) = start().await;
+    apply(&ns, json!({"ingress": {"host": "a.org"}})).await;
+    let old = ns.wait("Ingress", "shop", "to exist", |_| true).await;
+
+    // An ingress controller's webhook that is down.
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["ingresses"]});
+    let webhook = json!({
+        "name": "down.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": [rule],
+        "clientConfig": {"url": format!("https://127.0.0.1:{}/", control_plane::free_port())},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns.name()}},
+    });
+    let (version, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+    ns.create(json!({"apiVersion": version, "kind": kind, "metadata": {"name": ns.name()}, "webhooks": [webhook]}))
+        .await;
+    let probe = json!({"kind": "Ingress", "metadata": {"name": "probe"}, "spec": old["spec"]});
+    let refusal = async || ns.try_dry_run(&probe).await.err().filter(|error| error.contains("down.example.com"));
+    eventually("the webhook to be in force", 60, refusal).await;
+
+    apply(&ns, json!({"ingress": {"host": "a.org", "name": "public"}})).await;
+    operator.settle().await;
+    assert_eq!(ns.get("Ingress", "shop").await.uid(), old.uid());
+    ns.delete(kind, ns.name()).await;
+    ns.wait_gone("Ingress", "shop").await;
+    ns.get("Ingress", "public").await;
+}
+
+#[tokio::test]
+async fn a_refused_change_to_one_service_does_not_keep_the_one_whose_node_port_it_needs() {
+    let (ns, _operator) = start().await;
+    let extra = json!([{"name": "shop-outside", "type": "NodePort", "ports": [{"port": 80}]}]);
+    apply(&ns, json!({"extraServices": extra})).await;
+    let port = ns.get("Service", "shop-outside").await["spec"]["ports"][0]["nodePort"].take();
+    ns.apply(shop(json!({"service": {"type": "NodePort", "nodePort": port}}))).await;
+    ns.wait("Service", "shop", "the node port", |it| it["spec"]["ports"][0]["nodePort"] == port).await;
 }
