@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use operator_core::{
-    Api, Cache, Context, Controller, Event, Failure, Key, Kind, Meta, Operator, Patch, Plan, Time, Watch,
+    Api, Cache, Context, Controller, Event, Failure, Key, Kind, Meta, Object, Operator, Patch, Plan, Time, Watch,
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -80,7 +80,11 @@ impl Controller for PodSets {
             }
             Step::Delete(pods) => self.writer.run(&pods, FULL_SPEED, |pod| self.delete(set, &pod.meta)).await,
             Step::SkipNames(names) => self.writer.run(&names, FULL_SPEED, |name| self.skip_listed(set, name)).await,
-            Step::Create { names, attempt, spec } => {
+            Step::AcceptLabels(pods) => self.writer.run(&pods, SLOW_START, |pod| self.accept_labels(pod)).await,
+            Step::Create { names, attempt, spec, confirms_set } => {
+                if confirms_set {
+                    context.confirm_resource().await?;
+                }
                 let spec = match spec {
                     SpecSource::Template(spec) => spec,
                     SpecSource::Default => self.default_spec(set).await?,
@@ -112,21 +116,21 @@ impl PodSets {
                 error.may_have_landed() && self.with_memory(set, |memory| memory.unanswered.insert(name.into()))
             }
         };
-        let result = match answer {
-            Ok(pod) => match live::labels_to_accept(&pod) {
-                Some(labels) => {
-                    let metadata = json!({"uid": pod.meta.uid, "annotations": {LABELS: labels}});
-                    self.pods.patch(&pod.meta.key, &Patch::Merge(json!({"metadata": metadata}))).await.map(drop)
-                }
-                None => Ok(()),
-            },
+        match answer {
+            Ok(pod) => self.accept_labels(&pod).await,
             // Creates that race for a quota get 409 too, so there may be no pod of this name.
-            Err(error) if error.code() == Some(409) => {
-                return self.resolve_name_conflict(set, Key::new(namespace, name)).await;
-            }
-            Err(error) => Err(error),
-        };
-        result.map_err(|error| Failure::from(error).during("create a pod"))
+            Err(error) if error.code() == Some(409) => self.resolve_name_conflict(set, Key::new(namespace, name)).await,
+            Err(error) => Err(Failure::from(error).during("create a pod")),
+        }
+    }
+
+    async fn accept_labels(&self, pod: &Object<PodSummary>) -> Result<(), Failure> {
+        let Some(labels) = live::labels_to_accept(pod) else { return Ok(()) };
+        let metadata = json!({"uid": pod.meta.uid, "annotations": {LABELS: labels}});
+        let patched = self.pods.patch(&pod.meta.key, &Patch::Merge(json!({"metadata": metadata}))).await;
+        patched
+            .map(drop)
+            .map_err(|error| Failure::from(error).during(format_args!("annotate pod {}", pod.meta.key.name)))
     }
 
     /// Finds out whether a name is taken by a create of ours whose response was lost, or by somebody else's pod.

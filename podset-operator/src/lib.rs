@@ -14,4 +14,5 @@ mod template;
 
 pub use api::crds;
 pub use controller::setup;
+pub use pod::OPERATOR as NAME;
 pub use settings::Settings;

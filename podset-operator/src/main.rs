@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    operator_core::main("podset-operator", podset_operator::crds, podset_operator::setup)
+    operator_core::main(podset_operator::NAME, podset_operator::crds, podset_operator::setup)
 }

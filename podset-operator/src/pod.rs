@@ -4,7 +4,10 @@ use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use operator_core::{Object, Summary, Time, pod::PodState};
 use serde::Deserialize;
+use serde_json::Value;
 
+/// The operator's name, which is also the field manager of its writes.
+pub const OPERATOR: &str = "podset-operator";
 /// The label that names a pod's set. Only pods that have it are watched.
 pub(crate) const SET_LABEL: &str = "app.example.com/podset";
 /// The annotation that holds the hash of the template from which a pod was made.
@@ -22,9 +25,9 @@ pub(crate) struct PodSummary {
     pub(crate) state: PodState,
     /// Missing on a pod that no set made, whatever its labels.
     pub(crate) template: Option<Box<str>>,
-    /// Whether a label with which it was made has been changed or removed.
+    /// Whether a label with which it was made has been changed or removed, and not by admission.
     pub(crate) relabelled: bool,
-    /// On a relabelled pod: what is left of those labels, with their present values, in the form of [`LABELS`].
+    /// If any of those labels differs: what is left of them, with their present values, in the form of [`LABELS`].
     pub(crate) present_labels: Option<Box<str>>,
     pub(crate) attempt: u32,
     pub(crate) deletion_cost: i32,
@@ -68,7 +71,9 @@ impl Summary for PodSummary {
         let Metadata { labels, annotations, deletion_timestamp, deletion_grace_period_seconds, finalizers } = metadata;
         let pairs = annotations.get(LABELS).into_iter().flat_map(|selector| selector.split(','));
         let made_with = pairs.filter_map(|pair| pair.split_once('='));
-        let relabelled = made_with.clone().any(|(key, value)| labels.get(key) != Some(&value));
+        let changed: Vec<&str> =
+            made_with.clone().filter(|(key, value)| labels.get(key) != Some(value)).map(|(key, _)| key).collect();
+        let relabelled = !changed.is_empty() && (changed.contains(&SET_LABEL) || !manages_labels(json, &changed)?);
         // A pod without the set's label is not watched, so a change to that one is never accepted.
         let present = made_with.filter_map(|(key, value)| {
             Some(format!("{key}={}", if key == SET_LABEL { value } else { labels.get(key)? }))
@@ -79,7 +84,7 @@ impl Summary for PodSummary {
             state: PodState::summarize(json)?,
             template: annotations.get(TEMPLATE).map(|hash| hash.as_ref().into()),
             relabelled,
-            present_labels: relabelled.then(|| present.collect::<Vec<_>>().join(",").into()),
+            present_labels: (!changed.is_empty()).then(|| present.collect::<Vec<_>>().join(",").into()),
             attempt: annotations.get(ATTEMPT).and_then(|count| count.parse().ok()).unwrap_or(0),
             deletion_cost: annotations.get(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0),
             termination: deletion_timestamp.map(|deadline| Termination { deadline, held_by }.into()),
@@ -87,9 +92,18 @@ impl Summary for PodSummary {
     }
 }
 
+/// Whether the operator is still the field manager of these labels. Whoever edits a label takes it over, and admission
+/// does not.
+fn manages_labels(json: &str, keys: &[&str]) -> serde_json::Result<bool> {
+    let pod: Value = serde_json::from_str(json)?;
+    let ours =
+        || pod["metadata"]["managedFields"].as_array().into_iter().flatten().filter(|it| it["manager"] == OPERATOR);
+    Ok(keys.iter().all(|key| ours().any(|it| it["fieldsV1"]["f:metadata"]["f:labels"][format!("f:{key}")].is_object())))
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
@@ -102,6 +116,19 @@ mod tests {
         assert!(!relabelled(json!({"a": "1", "b": "", "c": "3"})));
         assert!(relabelled(json!({"a": "2", "b": ""})));
         assert!(relabelled(json!({"a": "1"})));
+    }
+
+    #[test]
+    fn a_change_to_a_label_that_the_operator_still_manages_is_not_relabelling() {
+        let relabelled = |manager: &str, key: &str| {
+            let entry = json!({"manager": manager, "fieldsV1": {"f:metadata": {"f:labels": {format!("f:{key}"): {}}}}});
+            let annotations = json!({LABELS: format!("{key}=1")});
+            let metadata = json!({"labels": {key: "2"}, "annotations": annotations, "managedFields": [entry]});
+            PodSummary::summarize(&json!({"metadata": metadata}).to_string()).unwrap().relabelled
+        };
+        assert!(!relabelled(OPERATOR, "a"));
+        assert!(relabelled("kubectl-label", "a"));
+        assert!(relabelled(OPERATOR, SET_LABEL));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use operator_core::{Meta, Object};
 use crate::{api::PodSet, pod::PodSummary};
 
 /// If admission changed the labels of a pod that we have just created: those to record as the ones it was made with.
-/// Otherwise every new pod would be released and replaced, without end.
+/// A pod that has no `managedFields` would otherwise be released and replaced, and so would the next, without end.
 pub(crate) fn labels_to_accept(created: &Object<PodSummary>) -> Option<&str> {
     created.summary.present_labels.as_deref()
 }

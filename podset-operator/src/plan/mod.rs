@@ -51,7 +51,12 @@ pub(crate) enum Step {
         names: Vec<String>,
         attempt: u32,
         spec: SpecSource,
+        /// Whether the set has lost pods. They may have been garbage-collected, with the cache yet to show that the set
+        /// is gone, so the API server is asked first.
+        confirms_set: bool,
     },
+    /// Records the labels that admission gave these pods as the ones that they were made with.
+    AcceptLabels(Vec<Pod>),
 }
 
 pub(crate) fn plan(set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, PodSetStatus> {
@@ -103,8 +108,18 @@ pub(crate) fn plan(set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, P
     add(!to_delete.is_empty() && classified.orphans.is_empty(), Step::Delete(owned(&to_delete)));
     add(!to_skip.is_empty(), Step::SkipNames(to_skip));
     if !new.is_empty() {
-        plan.steps.push(Step::Create { names: new, attempt: replacements.attempt, spec: SpecSource::of(set) });
+        let confirms_set = set.status.as_ref().is_some_and(|before| before.replicas > plan.status.replicas);
+        plan.steps.push(Step::Create {
+            names: new,
+            attempt: replacements.attempt,
+            spec: SpecSource::of(set),
+            confirms_set,
+        });
     }
+    // This comes last, so that a refusal holds up nothing else.
+    let admitted = classified.replicas.iter().filter(|pod| pod.summary.present_labels.is_some());
+    let admitted: Vec<Pod> = admitted.copied().cloned().collect();
+    plan.steps.extend((!admitted.is_empty()).then_some(Step::AcceptLabels(admitted)));
     plan
 }
 

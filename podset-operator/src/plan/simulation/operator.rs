@@ -105,7 +105,7 @@ impl Simulation {
     /// Reads are answered at once. Returns whether the next step may follow.
     fn act(&mut self, step: &Step) -> Result<bool, String> {
         match step {
-            Step::ReleaseDeparted(_) => {}
+            Step::ReleaseDeparted(_) | Step::AcceptLabels(_) => {}
             Step::Confirm(pods) => return Ok(pods.iter().filter(|pod| self.confirm(pod)).count() == pods.len()),
             Step::Release(pods) => self.requests.extend(pods.iter().cloned().map(Request::Release)),
             Step::Adopt(pods) => self.requests.extend(pods.iter().cloned().map(Request::Adopt)),

@@ -77,6 +77,7 @@ fn steps(plan: &Plan<Step, PodSetStatus>) -> Vec<String> {
         Step::Release(pods) => format!("release {}", list(pods)),
         Step::Adopt(pods) => format!("adopt {}", list(pods)),
         Step::Delete(pods) => format!("delete {}", list(pods)),
+        Step::AcceptLabels(pods) => format!("accept the labels of {}", list(pods)),
         Step::SkipNames(names) => format!("skip {}", names.len()),
         Step::Create { names, attempt: 0, .. } => format!("create {}", names.len()),
         Step::Create { names, attempt, .. } => format!("create {} as attempt {attempt}", names.len()),
