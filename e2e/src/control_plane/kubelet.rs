@@ -42,7 +42,8 @@ impl Namespace {
     }
 }
 
-fn running(pod: &Value) -> Value {
+/// The patch that reports a pod as running and ready.
+pub fn running(pod: &Value) -> Value {
     let now = Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true);
     let conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"]
         .map(|type_| json!({"type": type_, "status": "True", "lastTransitionTime": now}));

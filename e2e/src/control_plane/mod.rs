@@ -5,16 +5,17 @@ mod kubelet;
 mod ports;
 mod process;
 mod proxy;
+mod webhook;
 
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
 use std::{fs, io::Write};
 
 pub use kubeconfig::write_kubeconfig;
-pub use kubelet::Kubelet;
+pub use kubelet::{Kubelet, running};
 pub use ports::free_port;
 pub use process::{Launch, Process};
-pub use proxy::{Proxy, Request};
+pub use proxy::{Fate, Proxy, Request, Writes};
 use serde_json::json;
 use tokio::sync::OnceCell;
 

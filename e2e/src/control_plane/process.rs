@@ -1,8 +1,10 @@
 //! An operator's real binary, run against the control plane through a [`Proxy`] of its own.
 
 use std::fs::{self, File};
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::config::Kubeconfig;
@@ -24,13 +26,14 @@ pub struct Launch {
     namespace: String,
     upstream: kube::Client,
     kubeconfig: Option<PathBuf>,
+    proxy_host: IpAddr,
 }
 
 pub struct Process {
     command: Command,
     child: Option<Child>,
     folder: TempDir,
-    proxy: Proxy,
+    proxy: Arc<Proxy>,
     metrics_port: u16,
     health_port: u16,
 }
@@ -66,6 +69,7 @@ impl Namespace {
             namespace: self.name().into(),
             upstream: self.client(),
             kubeconfig: None,
+            proxy_host: Ipv4Addr::LOCALHOST.into(),
         };
         launch.env("OPERATOR_NAMESPACE", self.name()).env("POD_NAMESPACE", self.name())
     }
@@ -94,6 +98,12 @@ impl Launch {
         self
     }
 
+    /// Lets the proxy listen on another of this machine's addresses.
+    pub(crate) fn proxy_at(mut self, host: IpAddr) -> Self {
+        self.proxy_host = host;
+        self
+    }
+
     /// Starts it, and waits until it is ready.
     pub async fn start(self) -> Process {
         let mut process = self.spawn();
@@ -103,9 +113,9 @@ impl Launch {
 
     /// Starts it without waiting.
     pub fn spawn(self) -> Process {
-        let Self { mut command, namespace, upstream, kubeconfig } = self;
+        let Self { mut command, namespace, upstream, kubeconfig, proxy_host } = self;
         let folder = tempfile::tempdir().expect("a temporary folder");
-        let proxy = Proxy::start(upstream);
+        let proxy = Arc::new(Proxy::start_at(proxy_host, upstream));
         let proxied = folder.path().join("kubeconfig");
         write_kubeconfig(&proxied, &json!({"server": proxy.url()}), &json!({}), &namespace);
         let (metrics_port, health_port) = (free_port(), free_port());
@@ -122,7 +132,7 @@ impl Launch {
 }
 
 impl Process {
-    pub fn proxy(&self) -> &Proxy {
+    pub fn proxy(&self) -> &Arc<Proxy> {
         &self.proxy
     }
 
@@ -208,6 +218,16 @@ impl Process {
         self.kill().await;
         self.respawn();
         self.wait_ready().await;
+    }
+
+    /// Kills it whenever its proxy withholds an answer, and starts it again. This never returns.
+    pub async fn kill_at_withheld_answers(&mut self) {
+        loop {
+            self.proxy.wait_withheld().await;
+            self.kill().await;
+            self.proxy.resume();
+            self.respawn();
+        }
     }
 
     fn respawn(&mut self) {

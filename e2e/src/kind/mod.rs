@@ -8,6 +8,7 @@ mod engines;
 mod environment;
 pub mod foreign_etcd;
 mod helm;
+mod host_operator;
 mod minio;
 mod nodes;
 mod plugin;

@@ -6,11 +6,14 @@ use e2e::control_plane::{self, Process};
 use e2e::{Object, Operator, eventually};
 use serde_json::json;
 
-use super::{NAME, children, converged, for_every_operator, has_children, outline, resource, wait_children, wait_idle};
+use super::{
+    NAME, children, converged, for_every_operator, has_children, is_owned, outline, resource, wait_children, wait_idle,
+};
 
 for_every_operator!(
     converged_resource_costs_no_write,
     killed_between_any_two_writes_it_carries_on,
+    nothing_is_made_for_a_deleted_resource_that_the_cache_still_has,
     status_follows_kstatus,
     condition_that_another_has_just_written_is_kept,
 );
@@ -75,6 +78,27 @@ async fn killed_between_any_two_writes_it_carries_on(operator: Operator) {
     };
     assert_eq!(ready(&ns).await, ready(&undisturbed).await);
     assert!(process.writes().iter().all(|write| write.method != "DELETE"), "{:#?}", process.writes());
+}
+
+async fn nothing_is_made_for_a_deleted_resource_that_the_cache_still_has(operator: Operator) {
+    let (ns, process) = converged(operator).await;
+    if operator == Operator::ChronosDb {
+        ns.patch(operator.kind(), NAME, json!({"spec": {"storage": {"whenDeleted": "Delete"}}})).await;
+        eventually("all to be owned", 60, async || {
+            children(&ns, operator, NAME).await.iter().all(is_owned).then_some(())
+        })
+        .await;
+        wait_idle(&ns, &process).await;
+    }
+    let (written, before) = (process.writes().len(), reconciles(&process).await);
+    process
+        .proxy()
+        .delay_watches_of_resource(&format!("{}s", operator.kind().to_lowercase()), Duration::from_secs(600));
+    ns.delete(operator.kind(), NAME).await;
+    eventually("the children to go", 60, async || children(&ns, operator, NAME).await.is_empty().then_some(())).await;
+    wait_reconcile(&process, before).await;
+    let writes = process.writes().split_off(written);
+    assert!(writes.iter().all(|write| write.method != "POST"), "{writes:#?}");
 }
 
 async fn status_follows_kstatus(operator: Operator) {
