@@ -40,7 +40,7 @@ pub struct ArchiverState {
     pub window: Option<RestorableSpan>,
     /// Set when the archive has no base backup to replay onto. A backup at or after this revision is needed.
     pub needs_base_from: Option<i64>,
-    /// Since when the base backup has been missing.
+    /// No backup that was taken before this time can be the base.
     pub needs_base_since: Option<DateTime<Utc>>,
     /// The current run of the archive, if it began after a break.
     pub after_break: Option<ArchiveBreak>,

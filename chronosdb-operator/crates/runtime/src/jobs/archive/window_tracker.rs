@@ -197,11 +197,12 @@ async fn look(args: &ArchiveArgs, progress: &RunProgress, known: &mut Known) -> 
     *known = found;
     let usable = bases.iter().map(|base| &base.manifest).filter(|it| run.admits(it) && run.auth_limit(it).is_none());
     let leading_here = usable.map(|base| run.window(base)).filter(|window| window.to_revision >= progress.revision);
-    let base = match (leading_here.min_by_key(|window| window.from_time), progress.base) {
-        (Some(window), _) => BaseSearch::Found(window),
-        (None, missing @ BaseSearch::MissingSince(_)) => missing,
-        (None, _) => BaseSearch::MissingSince(Utc::now()),
-    };
+    let base = leading_here.min_by_key(|window| window.from_time).map(BaseSearch::Found).unwrap_or_else(|| {
+        // The operator waits for a backup that was taken since this time. None of these is worth waiting for.
+        let since = if let BaseSearch::MissingSince(since) = progress.base { since } else { Utc::now() };
+        let passed_over = bases.iter().map(|base| base.manifest.snapshot_time.min(Utc::now()));
+        BaseSearch::MissingSince(passed_over.fold(since, DateTime::max))
+    });
     Ok((base, run.spans().into()))
 }
 
@@ -215,16 +216,30 @@ mod tests {
 
     use super::*;
 
-    #[tokio::test]
-    async fn the_window_does_not_begin_at_a_backup_whose_segments_were_removed() {
-        let test_store = TestStore::with(&[10, 30], &[(21, 40)]).await;
+    /// An archiver that has stored all up to revision 40.
+    fn archiver(test_store: &TestStore) -> (ArchiveArgs, Mutex<ArchiveProgress>) {
         let args: ArchiveArgs = from(json!({
             "remote": {"endpoints": [], "clusterId": "c1"},
             "store": test_store.access(), "database": "shop/orders", "incarnation": INCARNATION, "listen": "127.0.0.1:0",
         }));
         let shared = Mutex::new(ArchiveProgress::default());
         shared.lock().follow(&Position::first(&args.incarnation, Checkpoint { revision: 40, time: at(40) }));
+        (args, shared)
+    }
 
+    #[tokio::test]
+    async fn a_backup_that_is_no_base_makes_the_need_for_one_new() {
+        let test_store = TestStore::with(&[10], &[(21, 40)]).await;
+        let (args, shared) = archiver(&test_store);
+        shared.lock().progress.as_mut().unwrap().base = BaseSearch::MissingSince(at(5));
+        refresh(&args, &shared, &mut Known::default()).await.unwrap();
+        assert_eq!(shared.lock().state(&args.incarnation).needs_base_since, Some(at(10)));
+    }
+
+    #[tokio::test]
+    async fn the_window_does_not_begin_at_a_backup_whose_segments_were_removed() {
+        let test_store = TestStore::with(&[10, 30], &[(21, 40)]).await;
+        let (args, shared) = archiver(&test_store);
         refresh(&args, &shared, &mut Known::default()).await.unwrap();
         let window = shared.lock().state(&args.incarnation).window.unwrap();
         assert_eq!((window.from_revision, window.to_revision), (30, 40));
