@@ -80,6 +80,11 @@ test-unit: ## Run the tests that need no cluster
 	@$(scripts)/install-tools build
 	cargo test --workspace --exclude e2e -- $(T)
 
+fuzz: ## Feed every parser damaged input, for FUZZ_SECONDS each
+	@$(scripts)/install-tools build
+	FUZZ_SEED=$${FUZZ_SEED:-$(NOVACRAFT_STARTED)} FUZZ_SECONDS=$${FUZZ_SECONDS:-10} \
+	  cargo test --workspace --exclude e2e --lib --no-fail-fast -- fuzz::$(T)
+
 # A failed test explains itself; a backtrace through the runtime would bury that.
 demo test-control-plane test-kind test-upgrade: export RUST_BACKTRACE := 0
 
@@ -106,6 +111,11 @@ bench-databases: cluster ## Measure a release build of chronosdb-operator on kin
 	@$(scripts)/install-tools build
 	cargo build --workspace --release --bin chronosdb-operator --bin bench
 	E2E_PROFILE=release $(dir $(built))release/bench --suites databases --output target/databases $(ARGS)
+
+bench-fleet: ## Measure a release build of chronosdb-operator with 1,000 databases, without pods
+	@$(scripts)/install-tools build control-plane
+	cargo build --workspace --release --bin chronosdb-operator --bin bench
+	ulimit -n 16384 && E2E_PROFILE=release $(dir $(built))release/bench --suites fleet --output target/fleet $(ARGS)
 
 bench-users: cluster ## Measure 500 users of one database on kind
 	@$(scripts)/install-tools build

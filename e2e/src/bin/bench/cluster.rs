@@ -35,10 +35,15 @@ pub(crate) struct BenchCluster {
 
 impl BenchCluster {
     pub(crate) async fn new() -> Self {
-        let plane = ControlPlane::start_with(&[Operator::WebApp, Operator::PodSet], "serviceaccount", &[]).await;
+        Self::with(&[Operator::WebApp, Operator::PodSet], "serviceaccount", &[WEBAPPS, PODSETS]).await
+    }
+
+    /// With these operators' CRDs and these of Kubernetes' controllers, for measuring `kinds`.
+    pub(crate) async fn with(operators: &[Operator], controllers: &str, kinds: &[Kind]) -> Self {
+        let plane = ControlPlane::start_with(operators, controllers, &[]).await;
         let cluster = Self { ns: plane.namespace().await, plane };
         // The API server starts its cache of a custom kind at the first request, and refuses watches until it is full.
-        for kind in [WEBAPPS, PODSETS] {
+        for &kind in kinds {
             let path = cluster.path(kind, "?watch=true");
             let watch = async || {
                 cluster
@@ -61,6 +66,10 @@ impl BenchCluster {
     /// Creates an object, and returns the answer undecoded.
     pub(crate) async fn create(&self, kind: Kind, body: impl ToString) -> String {
         self.send(Method::POST, kind, "", "application/json", body.to_string()).await
+    }
+
+    pub(crate) async fn post(&self, kind: Kind, subresource: &str, body: impl ToString) {
+        self.send(Method::POST, kind, &format!("/{subresource}"), "application/json", body.to_string()).await;
     }
 
     /// Sends a merge patch. `name` may end in a subresource.
@@ -182,7 +191,7 @@ impl Watch {
         self.lines = self.client.request_stream(request.expect("a valid path")).await.expect("a watch").lines().boxed();
     }
 
-    async fn next(&mut self) -> Value {
+    pub(crate) async fn next(&mut self) -> Value {
         loop {
             match tokio::time::timeout(TIMEOUT, self.lines.next()).await.expect("the target converges") {
                 Some(Ok(line)) => {

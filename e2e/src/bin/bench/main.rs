@@ -6,6 +6,7 @@
 mod chart;
 mod cluster;
 mod databases;
+mod fleet;
 mod limits;
 mod pods;
 mod process;
@@ -26,10 +27,10 @@ struct Options {
     /// What to run
     #[arg(long, value_delimiter = ',', default_value = "webapps,pods,shipped,limits")]
     suites: Vec<Suite>,
-    /// How often each target runs. The limits are run once
+    /// How often each target runs. The limits and the fleet are run once
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
-    /// How many WebApps or pods a case has. The limits use ten times as many
+    /// How many WebApps, pods or databases a case has. The limits use ten times as many
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(10..=1000))]
     size: u32,
     /// Another WebApp operator to measure: a shell command that runs it against $KUBECONFIG. May be repeated
@@ -50,6 +51,8 @@ enum Suite {
     Shipped,
     /// Ten times the size, fairness, unrelated objects, and memory growth over time
     Limits,
+    /// chronosdb-operator with as many databases, whose pods the benchmark plays: `make bench-fleet`
+    Fleet,
     /// chronosdb-operator, on kind: `make bench-databases`
     Databases,
     /// 500 users of one database, on kind: `make bench-users`
@@ -82,6 +85,9 @@ async fn main() -> std::io::Result<()> {
     }
     if suites.contains(&Suite::Limits) {
         limits::run(size, &mut report).await;
+    }
+    if suites.contains(&Suite::Fleet) {
+        fleet::run(size, &mut report).await;
     }
     if suites.contains(&Suite::Databases) {
         databases::run(rounds as usize, &mut report).await;

@@ -17,7 +17,6 @@ pub(crate) enum Target {
     WatchingCeiling,
     WebApp,
     PodSet,
-    /// It runs in a pod.
     ChronosDb,
     TunedReplicaSet,
     ShippedReplicaSet,
@@ -37,7 +36,8 @@ impl Target {
     pub(crate) fn start(&self, kubeconfig: &Path) -> Option<Process> {
         let port = e2e::control_plane::free_port();
         let mut program = match self {
-            Self::Ceiling | Self::WatchingCeiling | Self::ChronosDb => return None,
+            Self::Ceiling | Self::WatchingCeiling => return None,
+            Self::ChronosDb => command(Operator::ChronosDb.binary()),
             Self::WebApp => command(Operator::WebApp.binary()),
             Self::PodSet => command(Operator::PodSet.binary()),
             Self::TunedReplicaSet | Self::ShippedReplicaSet => command("kube-controller-manager"),
@@ -52,6 +52,9 @@ impl Target {
                 .arg(format!("--health-probe-bind-address=127.0.0.1:{port}"))
                 .arg(format!("--metrics-bind-address=127.0.0.1:{}", e2e::control_plane::free_port())),
         };
+        if *self == Self::ChronosDb {
+            program.env("OPERATOR_AGENT_IMAGE", "ghcr.io/novacraft/chronosdb-operator:test");
+        }
         if *self == Self::TunedReplicaSet {
             program.args(["--kube-api-qps=100000", "--kube-api-burst=100000", "--concurrent-replicaset-syncs=16"]);
         }
