@@ -34,7 +34,11 @@ async fn bad_specs_are_refused_in_plain_words() {
         (json!({"tls": {"certificateLifetime": "0h30s"}}), "at least 1m"),
         (json!({"resources": {"limits": {"memory": "512m"}}}), "m is a thousandth"),
         (json!({"resources": {"requests": {"memory": "512MB"}}}), "requests.memory must be such as 512Mi"),
-        (json!({"backup": {"resources": {"requests": {"cpu": 2}, "limits": {"cpu": "1"}}}}), "cannot be above"),
+        (
+            json!({"backup": {"resources": {"requests": {"memory": "2Gi"}, "limits": {"memory": "1Gi"}}}}),
+            "cannot be above",
+        ),
+        (json!({"resources": {"limits": {"cpu": "2 cores"}}}), "spec.resources.limits.cpu"),
         (json!({"podLabels": {"team": "a b"}}), "a label's value"),
         (json!({"labels": {"my team": "a"}}), "a label's name"),
         (json!({"labels": {"db.novacraft.com/component": "a"}}), "the operator sets"),
@@ -70,18 +74,36 @@ async fn values_work_as_people_type_them() {
         "healing": {"replaceAfter": "1h30m"},
         "engine": {"compactAfter": "Never", "quota": "1.5Gi", "extraFlags": ["--max-request-bytes=10485760"]},
         "tls": {"extraNames": ["*.example.com", "10.0.0.1", "2001:DB8::1"], "certificateLifetime": "90s"},
-        "resources": {"requests": {"cpu": 1, "memory": "0.5Gi"}, "limits": {"cpu": "1000m", "memory": 536870912}},
+        "resources": {"requests": {"cpu": 0.5, "memory": "0.5Gi"}, "limits": {"cpu": 1, "memory": 536870912}},
+        "backup": {"resources": {"limits": {"cpu": 1.5}}},
     });
     let name = "a".repeat(40);
     ns.create(database(&name, spec)).await;
     let set = ns.wait("StatefulSet", &name, "to exist", |_| true).await;
     assert!(set["spec"]["template"]["spec"]["containers"][0]["image"].text().ends_with("/etcd:v3.5.16"));
+    assert_eq!(set["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"], "500m");
     ns.wait_list("Pod", "db.novacraft.com/component=seed", "the seed's pod", |pods| pods.len() == 1).await;
     let status = &ns.get("ChronosDB", &name).await["status"];
     assert_eq!(status["endpoint"], format!("https://{name}-client.{}.svc.example.org:2379", ns.name()));
 
     let bare = json!({"apiVersion": "db.novacraft.com/v1alpha1", "kind": "ChronosDB", "metadata": {"name": "bare"}});
     assert_eq!(ns.create(bare).await["spec"]["storage"], json!({"size": "8Gi", "whenDeleted": "Retain"}));
+}
+
+#[tokio::test]
+async fn amounts_that_admission_cannot_see_are_named_in_the_status() {
+    let ns = control_plane::namespace().await;
+    let _operator = ns.operator(Operator::ChronosDb).start().await;
+    let above = json!({"requests": {"cpu": 2}, "limits": {"cpu": 0.5}});
+    let odd = json!({"limits": {"cpu": true, "ephemeral-storage": null}});
+    for (name, spec, words) in [
+        ("above", json!({"backup": {"resources": above}}), "backup.resources.requests.cpu, 2, is above its limit, 0.5"),
+        ("odd", json!({"resources": odd}), "resources.limits.cpu, true, is no amount"),
+    ] {
+        ns.create(database(name, spec)).await;
+        let advice = ns.wait_condition("ChronosDB", name, "UnwiseSettings", "True").await;
+        assert!(advice["message"].text().contains(words), "{advice}");
+    }
 }
 
 #[tokio::test]

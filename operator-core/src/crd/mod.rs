@@ -37,6 +37,14 @@ impl Crd {
         &mut self.0["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     }
 
+    /// Lets a quantity be a fraction also in a field of the spec that is not [`crate::Verbatim`]. CEL rules then see
+    /// only `memory`, and the field's type must decode whatever JSON a quantity is written as.
+    pub fn with_fractions_in(mut self, field: &[&str]) -> Self {
+        let spec = &mut self.schema_mut()["properties"]["spec"];
+        quantities::loosen(field.iter().fold(spec, |parent, name| &mut parent["properties"][name]));
+        self
+    }
+
     /// Rejects `spec.<wrong>`, which people write by mistake for `spec.<meant>`, with a message that names the right
     /// field. Otherwise the API server would silently drop it, unless the client asks for strict validation.
     pub fn reject_misnamed_field(mut self, wrong: &str, meant: &str) -> Self {

@@ -28,7 +28,7 @@ pub(super) fn loosen(schema: &mut Value) {
             _ => loosen(inner),
         }
     }
-    for name in ["averageValue", "value", "sizeLimit", "divisor"] {
+    for name in ["averageValue", "value", "sizeLimit", "divisor", "tolerance"] {
         if let Some(field) = schema.get_mut("properties").and_then(|fields| fields.get_mut(name))
             && field["x-kubernetes-int-or-string"] == true
         {

@@ -21,7 +21,7 @@ use crate::{
     policy::BackupPolicy,
     reserved_flags,
     restore::{SET_ASIDE_NAME, Source},
-    values::{IntervalOrNever, Size, labels_of_objects, labels_schema, resource_rules},
+    values::{IntervalOrNever, Size, any_quantities, labels_of_objects, labels_schema, resource_rules},
 };
 
 /// The desired state of the database.
@@ -108,7 +108,7 @@ pub struct DatabaseSpec {
     /// The Service through which clients connect.
     pub service: ClientService,
     /// CPU and memory of each member. Default: requests of 100m and 256Mi, and no limits.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "any_quantities", skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-kubernetes-validations" = resource_rules()))]
     pub resources: Option<ResourceRequirements>,
     /// Labels for every object that the operator creates for this database. Changing them restarts no member.
@@ -383,7 +383,10 @@ impl ChronosDB {
 
     /// The CustomResourceDefinition, including the rules that attributes on the types cannot express.
     pub fn definition() -> operator_core::Crd {
-        let mut crd = operator_core::Crd::of::<Self>();
+        let mut crd = operator_core::Crd::of::<Self>()
+            .with_fractions_in(&["resources"])
+            .with_fractions_in(&["backup", "resources"])
+            .with_fractions_in(&["backup", "env"]);
         let root = crd.schema_mut();
         // A resource without a spec is a database with all defaults.
         root["required"] = serde_json::json!([]);

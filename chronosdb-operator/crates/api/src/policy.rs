@@ -11,7 +11,7 @@ use crate::{
     destination::Destination,
     interval::Interval,
     placement::Placement,
-    values::{Size, resource_rules},
+    values::{Size, any_quantities, resource_rules},
 };
 
 /// When and where the database is backed up, and the settings of the backup pods.
@@ -46,14 +46,14 @@ pub struct BackupPolicy {
     pub timeout: Option<Interval>,
     /// CPU and memory of the pods that back up, archive and restore. Default: the same as the members, with requests
     /// capped at 250m and 512Mi.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "any_quantities", skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-kubernetes-validations" = resource_rules()))]
     pub resources: Option<ResourceRequirements>,
     /// The service account of the pods that back up, archive and restore.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_account_name: Option<String>,
     /// Environment variables for the pods that back up, archive and restore, such as HTTPS_PROXY.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "any_quantities", skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = [{
         "rule": "self.all(variable, !variable.name.startsWith('ETCD'))",
         "message": "names that begin with ETCD are refused, since etcd and its tools would take them for flags",

@@ -3,7 +3,11 @@
 use std::{borrow::Cow, time::Duration};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{DeserializeOwned, Error as _},
+};
+use serde_json::Value;
 
 use crate::interval::{Interval, InvalidInterval};
 
@@ -153,33 +157,54 @@ pub fn labels_of_objects(generator: &mut SchemaGenerator) -> Schema {
     schema
 }
 
-/// CEL rules that refuse resources with which no pod would be admitted or start.
+/// CEL rules that refuse amounts of memory with which no pod would be admitted or start. `cpu` has no type, so that it
+/// can be `0.5`, and no rule can see it.
 pub fn resource_rules() -> serde_json::Value {
-    let rules = ["cpu", "memory"].into_iter().flat_map(|name| {
-        let has = |part: &str| format!("has(self.{part}) && '{name}' in self.{part}");
-        let text = |part: &str| format!("string(self.{part}['{name}'])");
-        let is_amount = |part: &str| format!("{} && isQuantity({})", has(part), text(part));
-        let (request, limit) = (format!("quantity({})", text("requests")), format!("quantity({})", text("limits")));
-        let example = if name == "cpu" { "500m or 2" } else { "512Mi or 2Gi" };
-        let forms = ["requests", "limits"].map(|part| {
-            (
-                format!("!({}) || isQuantity({})", has(part), text(part)),
-                format!("{part}.{name} must be such as {example}"),
-            )
-        });
-        let order = (
-            format!("!({} && {}) || !{request}.isGreaterThan({limit})", is_amount("requests"), is_amount("limits")),
-            format!("requests.{name} cannot be above limits.{name}"),
-        );
-        // A limit of 0 means no limit.
-        let least = (name == "memory").then(|| {
-            let is_tiny = format!("{limit}.isGreaterThan(quantity('0')) && {limit}.isLessThan(quantity('6Mi'))");
-            let message = "no container starts with so little: write limits.memory such as 512Mi, as m is a thousandth";
-            (format!("!({} && {is_tiny})", is_amount("limits")), message.into())
-        });
-        forms.into_iter().chain([order]).chain(least)
+    let has = |part: &str| format!("has(self.{part}) && has(self.{part}.memory)");
+    let text = |part: &str| format!("string(self.{part}.memory)");
+    let is_amount = |part: &str| format!("{} && isQuantity({})", has(part), text(part));
+    let (request, limit) = (format!("quantity({})", text("requests")), format!("quantity({})", text("limits")));
+    let forms = ["requests", "limits"].map(|part| {
+        (
+            format!("!({}) || isQuantity({})", has(part), text(part)),
+            format!("{part}.memory must be such as 512Mi or 2Gi"),
+        )
     });
+    let order = (
+        format!("!({} && {}) || !{request}.isGreaterThan({limit})", is_amount("requests"), is_amount("limits")),
+        "requests.memory cannot be above limits.memory".into(),
+    );
+    // A limit of 0 means no limit.
+    let is_tiny = format!("{limit}.isGreaterThan(quantity('0')) && {limit}.isLessThan(quantity('6Mi'))");
+    let least = (
+        format!("!({} && {is_tiny})", is_amount("limits")),
+        "no container starts with so little: write limits.memory such as 512Mi, as m is a thousandth".into(),
+    );
+    let rules = forms.into_iter().chain([order, least]);
     rules.map(|(rule, message)| serde_json::json!({"rule": rule, "message": message})).collect()
+}
+
+/// Decodes one of Kubernetes' types whose quantities have no type in the schema. One that is neither a number nor a
+/// string becomes text, so that the mistake is reported and the rest of the spec can still be read.
+pub(crate) fn any_quantities<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    fn spell_out(value: &mut Value, is_quantity: bool, holds_quantities: bool) {
+        match value {
+            Value::Null | Value::Number(_) | Value::String(_) => {}
+            _ if is_quantity => *value = value.to_string().into(),
+            Value::Bool(_) => {}
+            Value::Array(items) => items.iter_mut().for_each(|item| spell_out(item, false, false)),
+            Value::Object(fields) => {
+                fields.retain(|_, field| !field.is_null());
+                for (name, field) in fields {
+                    spell_out(field, holds_quantities || name == "divisor", name == "limits" || name == "requests");
+                }
+            }
+        }
+    }
+
+    let mut value = Value::deserialize(deserializer)?;
+    spell_out(&mut value, false, false);
+    serde_json::from_value(value).map_err(D::Error::custom)
 }
 
 /// For a path in a destination, which must not lead out of it.

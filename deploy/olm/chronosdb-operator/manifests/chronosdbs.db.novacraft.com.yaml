@@ -2100,8 +2100,8 @@ spec:
                                   type: string
                                 divisor:
                                   description: Specifies the output format of the exposed resources, defaults to "1"
-                                  nullable: true
-                                  x-kubernetes-int-or-string: true
+                                  pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                                  x-kubernetes-preserve-unknown-fields: true
                                 resource:
                                   description: "Required: resource to select"
                                   type: string
@@ -2182,107 +2182,41 @@ spec:
                           type: object
                         type: array
                       limits:
-                        additionalProperties:
-                          description: |-
-                            Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                            The serialization format is:
-
-                            ``` <quantity>        ::= <signedNumber><suffix>
-
-                            	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                            <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                            	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                            <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                            	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                            <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                            No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                            When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                            Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                            - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                            The sign will be omitted unless the number is negative.
-
-                            Examples:
-
-                            - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                            Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                            Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                            This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
-                          x-kubernetes-int-or-string: true
                         description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                        properties:
+                          cpu:
+                            description: Such as 500m or 0.5.
+                            pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                            x-kubernetes-preserve-unknown-fields: true
+                          memory:
+                            description: Such as 512Mi.
+                            pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                            x-kubernetes-int-or-string: true
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       requests:
-                        additionalProperties:
-                          description: |-
-                            Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                            The serialization format is:
-
-                            ``` <quantity>        ::= <signedNumber><suffix>
-
-                            	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                            <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                            	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                            <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                            	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                            <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                            No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                            When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                            Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                            - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                            The sign will be omitted unless the number is negative.
-
-                            Examples:
-
-                            - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                            Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                            Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                            This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
-                          x-kubernetes-int-or-string: true
                         description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                        properties:
+                          cpu:
+                            description: Such as 500m or 0.5.
+                            pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                            x-kubernetes-preserve-unknown-fields: true
+                          memory:
+                            description: Such as 512Mi.
+                            pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                            x-kubernetes-int-or-string: true
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                     type: object
                     x-kubernetes-validations:
-                    - message: requests.cpu must be such as 500m or 2
-                      rule: "!(has(self.requests) && 'cpu' in self.requests) || isQuantity(string(self.requests['cpu']))"
-                    - message: limits.cpu must be such as 500m or 2
-                      rule: "!(has(self.limits) && 'cpu' in self.limits) || isQuantity(string(self.limits['cpu']))"
-                    - message: requests.cpu cannot be above limits.cpu
-                      rule: "!(has(self.requests) && 'cpu' in self.requests && isQuantity(string(self.requests['cpu'])) && has(self.limits) && 'cpu' in self.limits && isQuantity(string(self.limits['cpu']))) || !quantity(string(self.requests['cpu'])).isGreaterThan(quantity(string(self.limits['cpu'])))"
                     - message: requests.memory must be such as 512Mi or 2Gi
-                      rule: "!(has(self.requests) && 'memory' in self.requests) || isQuantity(string(self.requests['memory']))"
+                      rule: "!(has(self.requests) && has(self.requests.memory)) || isQuantity(string(self.requests.memory))"
                     - message: limits.memory must be such as 512Mi or 2Gi
-                      rule: "!(has(self.limits) && 'memory' in self.limits) || isQuantity(string(self.limits['memory']))"
+                      rule: "!(has(self.limits) && has(self.limits.memory)) || isQuantity(string(self.limits.memory))"
                     - message: requests.memory cannot be above limits.memory
-                      rule: "!(has(self.requests) && 'memory' in self.requests && isQuantity(string(self.requests['memory'])) && has(self.limits) && 'memory' in self.limits && isQuantity(string(self.limits['memory']))) || !quantity(string(self.requests['memory'])).isGreaterThan(quantity(string(self.limits['memory'])))"
+                      rule: "!(has(self.requests) && has(self.requests.memory) && isQuantity(string(self.requests.memory)) && has(self.limits) && has(self.limits.memory) && isQuantity(string(self.limits.memory))) || !quantity(string(self.requests.memory)).isGreaterThan(quantity(string(self.limits.memory)))"
                     - message: "no container starts with so little: write limits.memory such as 512Mi, as m is a thousandth"
-                      rule: "!(has(self.limits) && 'memory' in self.limits && isQuantity(string(self.limits['memory'])) && quantity(string(self.limits['memory'])).isGreaterThan(quantity('0')) && quantity(string(self.limits['memory'])).isLessThan(quantity('6Mi')))"
+                      rule: "!(has(self.limits) && has(self.limits.memory) && isQuantity(string(self.limits.memory)) && quantity(string(self.limits.memory)).isGreaterThan(quantity('0')) && quantity(string(self.limits.memory)).isLessThan(quantity('6Mi')))"
                   retention:
                     description: "When scheduled backups and the archive's base backups are deleted, with their data. Default: all are kept."
                     nullable: true
@@ -2980,107 +2914,41 @@ spec:
                       type: object
                     type: array
                   limits:
-                    additionalProperties:
-                      description: |-
-                        Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                        The serialization format is:
-
-                        ``` <quantity>        ::= <signedNumber><suffix>
-
-                        	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                        <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                        	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                        <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                        	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                        <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                        No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                        When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                        Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                        - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                        The sign will be omitted unless the number is negative.
-
-                        Examples:
-
-                        - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                        Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                        Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                        This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
-                      x-kubernetes-int-or-string: true
                     description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    properties:
+                      cpu:
+                        description: Such as 500m or 0.5.
+                        pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: Such as 512Mi.
+                        pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                        x-kubernetes-int-or-string: true
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   requests:
-                    additionalProperties:
-                      description: |-
-                        Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
-
-                        The serialization format is:
-
-                        ``` <quantity>        ::= <signedNumber><suffix>
-
-                        	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
-
-                        <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
-
-                        	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
-
-                        <decimalSI>       ::= m | "" | k | M | G | T | P | E
-
-                        	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
-
-                        <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
-
-                        No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
-
-                        When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
-
-                        Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
-
-                        - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
-
-                        The sign will be omitted unless the number is negative.
-
-                        Examples:
-
-                        - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
-
-                        Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
-
-                        Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
-
-                        This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
-                      x-kubernetes-int-or-string: true
                     description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    properties:
+                      cpu:
+                        description: Such as 500m or 0.5.
+                        pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: Such as 512Mi.
+                        pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                        x-kubernetes-int-or-string: true
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
                 x-kubernetes-validations:
-                - message: requests.cpu must be such as 500m or 2
-                  rule: "!(has(self.requests) && 'cpu' in self.requests) || isQuantity(string(self.requests['cpu']))"
-                - message: limits.cpu must be such as 500m or 2
-                  rule: "!(has(self.limits) && 'cpu' in self.limits) || isQuantity(string(self.limits['cpu']))"
-                - message: requests.cpu cannot be above limits.cpu
-                  rule: "!(has(self.requests) && 'cpu' in self.requests && isQuantity(string(self.requests['cpu'])) && has(self.limits) && 'cpu' in self.limits && isQuantity(string(self.limits['cpu']))) || !quantity(string(self.requests['cpu'])).isGreaterThan(quantity(string(self.limits['cpu'])))"
                 - message: requests.memory must be such as 512Mi or 2Gi
-                  rule: "!(has(self.requests) && 'memory' in self.requests) || isQuantity(string(self.requests['memory']))"
+                  rule: "!(has(self.requests) && has(self.requests.memory)) || isQuantity(string(self.requests.memory))"
                 - message: limits.memory must be such as 512Mi or 2Gi
-                  rule: "!(has(self.limits) && 'memory' in self.limits) || isQuantity(string(self.limits['memory']))"
+                  rule: "!(has(self.limits) && has(self.limits.memory)) || isQuantity(string(self.limits.memory))"
                 - message: requests.memory cannot be above limits.memory
-                  rule: "!(has(self.requests) && 'memory' in self.requests && isQuantity(string(self.requests['memory'])) && has(self.limits) && 'memory' in self.limits && isQuantity(string(self.limits['memory']))) || !quantity(string(self.requests['memory'])).isGreaterThan(quantity(string(self.limits['memory'])))"
+                  rule: "!(has(self.requests) && has(self.requests.memory) && isQuantity(string(self.requests.memory)) && has(self.limits) && has(self.limits.memory) && isQuantity(string(self.limits.memory))) || !quantity(string(self.requests.memory)).isGreaterThan(quantity(string(self.limits.memory)))"
                 - message: "no container starts with so little: write limits.memory such as 512Mi, as m is a thousandth"
-                  rule: "!(has(self.limits) && 'memory' in self.limits && isQuantity(string(self.limits['memory'])) && quantity(string(self.limits['memory'])).isGreaterThan(quantity('0')) && quantity(string(self.limits['memory'])).isLessThan(quantity('6Mi')))"
+                  rule: "!(has(self.limits) && has(self.limits.memory) && isQuantity(string(self.limits.memory)) && quantity(string(self.limits.memory)).isGreaterThan(quantity('0')) && quantity(string(self.limits.memory)).isLessThan(quantity('6Mi')))"
               restartedAt:
                 description: >-
                   Change this text to restart the members one at a time. The current time is a

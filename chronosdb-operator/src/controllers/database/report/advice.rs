@@ -7,6 +7,7 @@ use chronosdb_api::{
     database::DatabaseSpec,
     values::{Size, in_binary_units},
 };
+use k8s_openapi::api::core::v1::ResourceRequirements;
 use operator_core::{Condition, quantity};
 
 use crate::{lifecycle::ObservedState, state::record::Record};
@@ -18,6 +19,11 @@ const LEAST_MEMORY: u64 = 64 << 20;
 pub fn condition(spec: &DatabaseSpec, state: &ObservedState) -> Option<Condition> {
     let shorter = |time: Duration, minutes| time < Duration::from_mins(minutes);
     let found = [
+        ("InvalidResources", invalid_resources("resources", spec.resources.as_ref())),
+        (
+            "InvalidResources",
+            invalid_resources("backup.resources", spec.backup.as_ref().and_then(|it| it.resources.as_ref())),
+        ),
         ("PlaintextWithoutAuth", plaintext(state)),
         ("ExternalUnprotected", unprotected(spec)),
         ("QuotaExceedsVolume", quota(spec, state)),
@@ -37,6 +43,26 @@ pub fn condition(spec: &DatabaseSpec, state: &ObservedState) -> Option<Condition
     let (reasons, messages): (Vec<_>, Vec<String>) =
         found.into_iter().filter_map(|(reason, message)| Some((reason, message?))).unzip();
     Some(Condition::new(UNWISE_SETTINGS, true, reasons.first()?, messages.join("; ")))
+}
+
+/// Admission sees only amounts of memory. A worker's pod would be refused no sooner than the next backup.
+fn invalid_resources(field: &str, resources: Option<&ResourceRequirements>) -> Option<String> {
+    let ResourceRequirements { requests, limits, .. } = resources?;
+    let amount = |text: &str| quantity::thousandths(text).filter(|amount| *amount >= 0);
+    let mut all = [("requests", requests), ("limits", limits)]
+        .into_iter()
+        .flat_map(|(part, amounts)| amounts.iter().flatten().map(move |(name, given)| (part, name, &given.0)));
+    all.find_map(|(part, name, given)| {
+        let limit = limits.as_ref().and_then(|limits| limits.get(name)).map(|limit| &limit.0);
+        let mistake = match (amount(given.trim()), limit) {
+            (None, _) => "is no amount such as 500m or 512Mi".into(),
+            (Some(asked), Some(limit)) if amount(limit.trim()).is_some_and(|limit| limit < asked) => {
+                format!("is above its limit, {limit}")
+            }
+            _ => return None,
+        };
+        Some(format!("{field}.{part}.{name}, {given:.63}, {mistake}, so no pod can be made with it"))
+    })
 }
 
 fn unprotected(spec: &DatabaseSpec) -> Option<String> {
