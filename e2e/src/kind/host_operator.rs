@@ -1,11 +1,23 @@
 //! chronosdb-operator as a process of the test's, behind a proxy, with real members.
 
-use super::{engines, image};
+use std::fs::File;
+
+use tokio::sync::OnceCell;
+
+use super::{cluster, engines, image, lock_cluster, prepare};
 use crate::control_plane::Launch;
 use crate::programs::{checkout, command, run};
 use crate::{Namespace, Object, Operator};
 
 impl Namespace {
+    /// A new namespace without operators. All of these share one turn on the cluster, which lasts as long as this
+    /// process, so a suite of many runs waits only once for a test that needs the cluster to itself.
+    pub async fn on_kind_in_one_turn() -> Self {
+        static TURN: OnceCell<File> = OnceCell::const_new();
+        let turn = TURN.get_or_init(|| lock_cluster(File::lock_shared)).await;
+        prepare(cluster().await, turn.try_clone().expect("a file handle"), &[]).await
+    }
+
     /// An operator that watches this namespace alone. This machine has no route to the pods, so it runs in the network
     /// of the control-plane node, and its proxy listens on this machine's address in the nodes' network. That needs
     /// root, and nodes that run on this machine's kernel. It serves neither metrics nor probes.

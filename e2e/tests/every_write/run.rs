@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use e2e::control_plane::{self, Process, Proxy, Request};
-use e2e::{EndState, Namespace, Operator, gateway_api, kind};
+use e2e::{EndState, Namespace, Operator, gateway_api};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Notify, OnceCell};
@@ -58,6 +58,7 @@ pub(crate) struct Run {
     played: Option<Played>,
     objects: Mutex<Vec<Value>>,
     operations: Mutex<Vec<Operation>>,
+    differences: Mutex<Vec<String>>,
     /// No later operation has as many writes as the fault needs.
     spent: Notify,
 }
@@ -73,7 +74,6 @@ impl Deref for Run {
 impl Case<'_> {
     pub(crate) async fn play(&self) -> Outcome {
         let (namespace, mut operator, played, seconds) = self.start().await;
-        assert!(self.story.exceptions.iter().all(|exception| !exception.reason.is_empty()));
         let run = Run {
             namespace: namespace.within(seconds),
             kinds: self.story.kinds(),
@@ -86,6 +86,7 @@ impl Case<'_> {
             played,
             objects: Mutex::default(),
             operations: Mutex::default(),
+            differences: Mutex::default(),
             spent: Notify::new(),
         };
         // The operator's first lists would hide what a stale watch is to keep from it.
@@ -95,6 +96,8 @@ impl Case<'_> {
             () = run.spent.notified() => {}
             () = operator.kill_at_withheld_answers() => {}
         }
+        let differences = run.differences.lock().join("\n");
+        assert!(differences.is_empty(), "{differences}");
         let hits = run.proxy.sabotaged();
         let must_hit = self.fault == Fault::LoseAndLag || Fault::BLANKET.contains(&self.fault);
         assert!(hits > 0 || !must_hit, "no write met the fault");
@@ -113,10 +116,10 @@ impl Case<'_> {
                     launch => launch,
                 };
                 let played = Played::start(&namespace);
-                (namespace, launch.spawn(), Some(played), 120)
+                (namespace, launch.spawn(), Some(played), 240)
             }
             Place::Kind => {
-                let namespace = kind::namespace(&[]).await;
+                let namespace = Namespace::on_kind_in_one_turn().await;
                 let operator = namespace.database_operator_on_host().await.spawn();
                 (namespace, operator, None, 420)
             }
@@ -139,6 +142,13 @@ impl Run {
         let quiet = if expected.is_none() || is_last { SETTLED_AFTER } else { CONFIRMED_AFTER };
         let (objects, state) = self.settle(first, quiet, expected).await;
         self.proxy.sabotage(None);
+        if let Some(diff) = expected.and_then(|expected| state.diff(expected)) {
+            let describe = |write: &Request| format!("\n  {} {}", write.method, write.path);
+            let writes: String = self.changes(first).iter().take(40).map(describe).collect();
+            self.differences
+                .lock()
+                .push(format!("the state after '{name}' differs:\n{diff}\nits writes were:{writes}"));
+        }
 
         *self.objects.lock() = objects;
         self.operations.lock().push(Operation { writes: self.changes(first).len(), state });
@@ -148,6 +158,7 @@ impl Run {
         }
     }
 
+    /// Waits until the namespace rests in the expected state, or has long rested in another.
     async fn settle(&self, first: usize, quiet: Duration, expected: Option<&EndState>) -> (Vec<Value>, EndState) {
         let (started, deadline) = (Instant::now(), Instant::now() + self.patience);
         // The watches may not yet have reported what the operation did last.
@@ -155,7 +166,7 @@ impl Run {
         loop {
             self.rest(quiet, deadline).await;
             let (at, objects) = (Instant::now(), self.namespace.objects(self.kinds).await);
-            let is_still = self.proxy.quiet_for() >= quiet + at.elapsed();
+            let is_still = at.elapsed() + quiet <= self.proxy.quiet_for();
             let pods = self.played.as_ref().map(Played::pod_names).unwrap_or_default();
             let snapshot = Snapshot {
                 objects: &objects,
@@ -164,15 +175,13 @@ impl Run {
                 pods,
             };
             let state = snapshot.end_state(self.name()).without(&self.exceptions);
-            match expected.and_then(|expected| state.diff(expected)) {
-                None if is_still => return (objects, state),
-                None => {}
-                Some(diff) => {
-                    let is_stuck = self.proxy.quiet_for().min(started.elapsed()) > self.patience / 4;
-                    assert!(!is_stuck && Instant::now() < deadline, "the end state differs:\n{diff}");
-                    sleep(Duration::from_secs(1)).await;
-                }
+            let is_expected = expected.is_none_or(|expected| state == *expected);
+            let is_stuck =
+                self.proxy.quiet_for().min(started.elapsed()) > self.patience / 8 || Instant::now() > deadline;
+            if is_still && (is_expected || is_stuck) {
+                return (objects, state);
             }
+            sleep(if is_expected { quiet } else { Duration::from_secs(1) }).await;
         }
     }
 

@@ -8,7 +8,7 @@ use std::time::Instant;
 use crate::fault::Fault;
 use crate::run::{Case, Outcome};
 use crate::selection::Selection;
-use crate::story::{Place, Story};
+use crate::story::{Exception, Place, Story};
 
 /// Returns the commands that run the failed cases again.
 pub(crate) fn run(stories: &[Story], selection: &Selection) -> Vec<String> {
@@ -66,6 +66,9 @@ fn run_all(stories: &[&Story], selection: &Selection, at_once: usize) -> Totals 
             match outcome {
                 None => totals.failed.push(selection.command(story, &fault)),
                 Some(reference) if fault == Fault::None => {
+                    for Exception { paths, reason } in story.exceptions {
+                        eprintln!("{} does not compare {}: {reason}", story.name, paths.join(", "));
+                    }
                     totals.operations += reference.operations.len();
                     totals.writes += reference.operations.iter().map(|operation| operation.writes).sum::<usize>();
                     let (faults, reference) = (selection.faults(story, &reference), Arc::new(reference));

@@ -19,6 +19,10 @@ const MEMBERS: Story = Story {
             paths: &["ChronosDB/db.status.leader", "ChronosDB/db.status.members[*].role", "ChronosDB/db.status.*.node"],
             reason: "etcd elects the leader, and the scheduler chooses the nodes",
         },
+        Exception {
+            paths: &["*.status.sizeBytes", "ChronosDB/db.status.usage"],
+            reason: "the size of etcd's file depends on which writes it committed together",
+        },
     ],
 };
 
