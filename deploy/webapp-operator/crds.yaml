@@ -654,8 +654,8 @@ spec:
                             description: >-
                               tolerance is the tolerance on the ratio between the current and desired metric
                               value under which no updates are made to the desired number of replicas (e.g.
-                            nullable: true
-                            x-kubernetes-int-or-string: true
+                            pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                            x-kubernetes-preserve-unknown-fields: true
                         type: object
                       scaleUp:
                         description: scaleUp is scaling policy for scaling Up.
@@ -698,8 +698,8 @@ spec:
                             description: >-
                               tolerance is the tolerance on the ratio between the current and desired metric
                               value under which no updates are made to the desired number of replicas (e.g.
-                            nullable: true
-                            x-kubernetes-int-or-string: true
+                            pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
+                            x-kubernetes-preserve-unknown-fields: true
                         type: object
                     type: object
                   labels:
@@ -7067,7 +7067,7 @@ spec:
             write spec.selector
           rule: "!has(self.spec.podLabels) || has(self.spec.selector) || !('app' in self.spec.podLabels) || self.spec.podLabels.app == self.metadata.name"
         - message: spec.selector cannot be changed, as in a Deployment
-          rule: "(has(self.spec.selector) ? has(oldSelf.spec.selector) && self.spec.selector == oldSelf.spec.selector : !has(oldSelf.spec.selector)) || (has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(it, has(it.reason) && it.reason == 'SelectorMismatch'))"
+          rule: "(has(self.spec.selector) ? has(oldSelf.spec.selector) && self.spec.selector == oldSelf.spec.selector : !has(oldSelf.spec.selector)) || (has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(it, has(it.reason) && (it.reason == 'SelectorMismatch' || (it.reason in ['InvalidSpec', 'Rejected'] && has(oldSelf.status.replicas) && oldSelf.status.replicas == 0))))"
     served: true
     storage: true
     subresources:

@@ -16,6 +16,12 @@ pub(crate) fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
+/// The `imagePullPolicy` that the API server gives a container of this image.
+pub(crate) fn pull_policy(image: &str) -> &'static str {
+    let name = image.split('@').next().unwrap_or_default().rsplit('/').next().unwrap_or_default();
+    if name.ends_with(":latest") || !(name.contains(':') || image.contains('@')) { "Always" } else { "IfNotPresent" }
+}
+
 /// `base`, with the fields of `given` in place of its own.
 pub(crate) fn overlay(mut base: Value, given: &Value) -> Value {
     for (name, value) in given.as_object().into_iter().flatten() {

@@ -34,13 +34,17 @@ pub(super) fn add(crd: Crd) -> Crd {
              || self.spec.podLabels.app == self.metadata.name",
             "the label app is set by the operator, to the WebApp's name; for another value, write spec.selector",
         )
-        // A selector that does not fit the Deployment has had no effect, and so may be corrected.
+        // A selector that does not fit the Deployment, or under which none could be made, has had no effect, and so may
+        // be corrected.
         .with_rule(
             &format!(
                 "(has(self.spec.selector) ? has(oldSelf.spec.selector) && self.spec.selector == oldSelf.spec.selector \
                  : !has(oldSelf.spec.selector)) || (has(oldSelf.status) && has(oldSelf.status.conditions) \
-                 && oldSelf.status.conditions.exists(it, has(it.reason) && it.reason == '{}'))",
-                reasons::SELECTOR_MISMATCH
+                 && oldSelf.status.conditions.exists(it, has(it.reason) && (it.reason == '{}' \
+                 || (it.reason in ['{}', '{}'] && has(oldSelf.status.replicas) && oldSelf.status.replicas == 0))))",
+                reasons::SELECTOR_MISMATCH,
+                reasons::INVALID_SPEC,
+                reasons::REJECTED,
             ),
             "spec.selector cannot be changed, as in a Deployment",
         );

@@ -4,7 +4,10 @@ use operator_core::{MANAGED_BY, OWNER_LABEL};
 use serde_json::{Value, json};
 
 use super::{fields::Fields, input::Document};
-use crate::{manifest::text, names::TEMPLATE};
+use crate::{
+    manifest::{pull_policy, text},
+    names::TEMPLATE,
+};
 
 const METADATA: &str = "uid resourceVersion generation creationTimestamp managedFields selfLink name namespace";
 const ANNOTATIONS: [&str; 11] = [
@@ -99,9 +102,4 @@ fn remove_defaults(parent: &str, value: &mut Value) {
         fields.retain(|name, value| defaults[name] != *value);
         fields.iter_mut().for_each(|(name, value)| remove_defaults(name, value));
     }
-}
-
-fn pull_policy(image: &str) -> &str {
-    let name = image.split('@').next().unwrap_or_default().rsplit('/').next().unwrap_or_default();
-    if name.ends_with(":latest") || !(name.contains(':') || image.contains('@')) { "Always" } else { "IfNotPresent" }
 }

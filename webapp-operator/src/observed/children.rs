@@ -38,6 +38,22 @@ pub(crate) struct DeploymentSpec {
 #[serde(default)]
 pub(crate) struct Template {
     pub(crate) metadata: TemplateMetadata,
+    pub(crate) spec: TemplateSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct TemplateSpec {
+    pub(crate) containers: Vec<ContainerImage>,
+    pub(crate) init_containers: Vec<ContainerImage>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ContainerImage {
+    pub(crate) name: String,
+    pub(crate) image: String,
+    pub(crate) image_pull_policy: String,
 }
 
 #[derive(Default, Deserialize)]

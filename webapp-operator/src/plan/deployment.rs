@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::{
     handover::Handover,
     metadata::{child, selector},
+    pull_policy,
     template::Template,
 };
 use crate::{
@@ -38,6 +39,7 @@ pub(super) fn deployment(
         "revisionHistoryLimit": given.revision_history_limit,
     });
     spec["template"] = template.manifest.clone();
+    pull_policy::follow_images(&mut spec["template"], observed.deployment.as_ref());
     if mode == Mode::Returning && given.may_surge() {
         spec["strategy"] = all_at_once();
     }

@@ -16,6 +16,8 @@ use crate::{
 /// Less memory than this, in thousandths of a byte, is a slip of the unit.
 const LEAST_MEMORY: i128 = 1000 << 20;
 
+const RULE_FIELDS: [&str; 7] = ["name", "matches", "filters", "backendRefs", "timeouts", "retry", "sessionPersistence"];
+
 #[derive(Default)]
 pub(crate) struct Mistakes {
     /// With these, no pod could serve.
@@ -51,6 +53,7 @@ impl Mistakes {
         for (field, child) in [("spec.ingress", &desired.ingress), ("spec.route", &desired.route)] {
             child.as_ref().inspect(|child| mistakes.check_backends(app, field, child, desired));
         }
+        mistakes.check_route_rules(app);
         mistakes.spoil_addresses = mistakes.fatal.len() > elsewhere;
         mistakes
     }
@@ -169,7 +172,9 @@ impl Mistakes {
             }
             let Some(prometheus) = &check.prometheus else { continue };
             let [min, max] = [&prometheus.min, &prometheus.max].map(|bound| bound.as_ref().and_then(Bound::number));
-            if min.or(max).is_none() || min.zip(max).is_some_and(|(min, max)| min > max) {
+            let is_unreadable =
+                [&prometheus.min, &prometheus.max].into_iter().flatten().any(|it| it.number().is_none());
+            if is_unreadable || min.or(max).is_none() || min.zip(max).is_some_and(|(min, max)| min > max) {
                 self.fatal
                     .push(format!("{path}.prometheus needs a number as min or max, and min may not be above max"));
             }
@@ -185,12 +190,24 @@ impl Mistakes {
         }
     }
 
+    /// A later Gateway API may have more fields, so an unknown one is no reason to stop.
+    fn check_route_rules(&mut self, app: &WebApp) {
+        let rules = app.spec.route.iter().flat_map(|route| route.rules.iter().flatten());
+        let unknown = rules.flat_map(|rule| rule.0.keys()).filter(|name| !RULE_FIELDS.contains(&name.as_str()));
+        self.unwise.extend(unknown.map(|name| {
+            format!("spec.route.rules has the field {name}, which the API server drops if HTTPRoute lacks it")
+        }));
+    }
+
     fn check_backends(&mut self, app: &WebApp, field: &str, child: &Child, desired: &Desired) {
         let namespace = app.metadata.namespace.as_deref().unwrap_or_default();
         for backend in manifest::backends(&child.manifest()["spec"], namespace) {
             let name = backend.name;
             let mistake = match desired.services.spec(name).filter(|_| backend.is_local_service) {
-                None if name.is_empty() => "needs a Service, and spec.service.enabled is false".into(),
+                None if desired.services.all.is_empty() && name.is_empty() => {
+                    "needs a Service, and spec.service.enabled is false".into()
+                }
+                None if name.is_empty() => "has an entry in backendRefs that is not such as {name: shop}".into(),
                 None => format!("leads to {name}, which is none of the app's Services"),
                 Some(service) if backend.is_among(&service["ports"]) => continue,
                 Some(_) => format!("leads to port {} of Service {name}, which has no such port", plain(backend.port)),

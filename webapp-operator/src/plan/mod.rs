@@ -9,6 +9,7 @@ mod metadata;
 mod mistakes;
 mod pods;
 mod probes;
+mod pull_policy;
 mod release;
 mod routing;
 mod scaling;

@@ -73,7 +73,7 @@ pub(super) fn route(app: &WebApp, services: &Services, weight: u8) -> Option<Chi
         for backend in rule["backendRefs"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
             let given = backend.get("name").and_then(Value::as_str).map(String::from);
             let (name, main) = services.backend(given.as_deref());
-            backend.entry("name").or_insert(name.into());
+            backend.insert("name".into(), name.into());
             backend.entry("port").or_insert(main["port"].clone());
         }
     }

@@ -52,9 +52,9 @@ impl Services {
         self.all.iter().find(|service| service.name() == name).map(|service| &service.manifest()["spec"])
     }
 
-    /// The name and the main port of this Service, or of the first.
+    /// The name and the main port of this Service, or of the first if the name is missing or empty.
     pub(super) fn backend<'a>(&'a self, name: Option<&'a str>) -> (&'a str, &'a Value) {
-        let name = name.or(self.all.first().map(Child::name)).unwrap_or_default();
+        let name = name.filter(|name| !name.is_empty()).or(self.all.first().map(Child::name)).unwrap_or_default();
         let found = self.all.iter().zip(&self.main_ports).find(|(service, _)| service.name() == name);
         (name, found.map_or(&Value::Null, |(_, port)| port))
     }

@@ -232,3 +232,27 @@ async fn fields_that_the_api_server_fills_in_do_not_outlast_their_setting() {
     ns.patch("Deployment", "shop", json!({"spec": {"strategy": {"type": "RollingUpdate"}}})).await;
     ns.wait("Deployment", "shop", "our strategy", |it| it["spec"]["strategy"] == json!({"type": "Recreate"})).await;
 }
+
+#[tokio::test]
+async fn the_default_pull_policy_follows_the_image() {
+    let (ns, _operator) = start().await;
+    for (image, policy) in
+        [("shop:1", "IfNotPresent"), ("shop:2", "IfNotPresent"), ("shop", "Always"), ("shop:3", "IfNotPresent")]
+    {
+        apply(&ns, json!({"image": image, "initContainers": [{"name": "init", "image": image}]})).await;
+        let deployment = ns.wait("Deployment", "shop", image, |it| container(it)["image"] == image).await;
+        let init = &deployment["spec"]["template"]["spec"]["initContainers"][0];
+        assert_eq!([&container(&deployment)["imagePullPolicy"], &init["imagePullPolicy"]], [policy; 2], "{image}");
+    }
+}
+
+#[tokio::test]
+async fn a_tolerance_may_be_a_fraction_and_a_backend_without_a_name_is_the_apps_service() {
+    let (ns, _operator) = start().await;
+    let autoscaling = json!({"maxReplicas": 3, "behavior": {"scaleUp": {"tolerance": 0.05}}});
+    let app =
+        apply(&ns, json!({"autoscaling": autoscaling, "ingress": {"defaultBackend": {"service": {"name": ""}}}})).await;
+    assert!(!app.is("Stalled"), "{app:#}");
+    let ingress = ns.wait("Ingress", "shop", "to exist", |_| true).await;
+    assert_eq!(ingress["spec"]["defaultBackend"]["service"]["name"], "shop");
+}

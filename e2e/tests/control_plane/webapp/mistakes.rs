@@ -43,3 +43,15 @@ async fn a_stored_mistake_leaves_the_rest_editable() {
         ns.patch_status("WebApp", name, json!({"replicas": 1})).await;
     }
 }
+
+#[tokio::test]
+async fn a_selector_may_be_corrected_until_it_has_made_a_deployment() {
+    let (ns, _operator) = start().await;
+    assert!(apply(&ns, json!({"selector": {"matchLabels": {"my tier": "web"}}})).await.is_stalled_by("Rejected"));
+    let expression = json!({"matchExpressions": [{"key": "tier", "operator": "Exists"}]});
+    assert!(apply(&ns, json!({"selector": expression})).await.is_stalled_by("InvalidSpec"));
+    let selector = json!({"matchLabels": {"tier": "web"}});
+    assert!(!apply(&ns, json!({"selector": selector})).await.is("Stalled"));
+    assert_eq!(ns.get("Deployment", "shop").await["spec"]["selector"], selector);
+    assert!(ns.try_apply(shop(json!({}))).await.unwrap_err().contains("spec.selector cannot be changed"));
+}

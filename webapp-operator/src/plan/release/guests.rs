@@ -7,8 +7,8 @@ use crate::{
     api::{PreDeploy, WebApp},
     manifest::{items, overlay},
     names::{self, APP_LABEL, CANARY_LABEL, DEPLOYMENT, GUEST_OF, JOB, SERVICE, TRIAL_NUMBER},
-    observed::StoredRevision,
-    plan::{deployment::all_at_once, metadata::child},
+    observed::{Deployment, StoredRevision},
+    plan::{deployment::all_at_once, metadata::child, pull_policy},
     release::facts::CanarySize,
 };
 
@@ -19,8 +19,9 @@ const NEVER_READY: &str = "web.novacraft.com/serves-requests";
 /// What only a container that serves has.
 const OF_SERVERS: [&str; 5] = ["ports", "readinessProbe", "livenessProbe", "startupProbe", "lifecycle"];
 
-pub(super) fn canary(app: &WebApp, revision: &StoredRevision, size: CanarySize) -> Child {
+pub(super) fn canary(app: &WebApp, revision: &StoredRevision, size: CanarySize, live: Option<&Deployment>) -> Child {
     let mut template = template(app, revision, size.is_isolated);
+    pull_policy::follow_images(&mut template, live);
     template["metadata"]["labels"][CANARY_LABEL] = names::app(app).into();
     template["metadata"]["annotations"][TRIAL_NUMBER] = revision.entry.number.to_string().into();
     let spec = json!({

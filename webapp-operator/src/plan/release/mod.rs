@@ -108,7 +108,8 @@ impl<'a> Release<'a> {
         let mut children = match (layout.canary, latest.filter(|_| have_room)) {
             (Canary::None, _) => Vec::new(),
             (Canary::Run(size), Some(latest)) => {
-                [guests::canary(app, latest, size)].into_iter().chain(canary_service).collect()
+                let live = self.observed.release.canary.as_ref().map(|(_, live)| live);
+                [guests::canary(app, latest, size, live)].into_iter().chain(canary_service).collect()
             }
             _ => vec![Child::kept(DEPLOYMENT, &name), Child::kept(SERVICE, &name)],
         };

@@ -48,6 +48,7 @@ fn what_could_never_serve_is_named_and_nothing_is_written() {
             check(json!({"prometheus": {"query": "up"}})),
             "spec.release.checks[0].prometheus needs a number as min or max",
         ),
+        (check(json!({"prometheus": {"query": "up", "min": true, "max": 5}})), "needs a number as min or max"),
         (check(json!({"prometheus": {"query": "up{a=\"$(app)\"}", "min": 1}})), "$(app) is none of"),
         (json!({"service": {"selector": {"app": "admin"}}}), "the selector of Service shop"),
         (json!({"minReadySeconds": 30, "progressDeadlineSeconds": 30}), "spec.progressDeadlineSeconds, 30,"),
@@ -96,4 +97,11 @@ fn unusual_amounts_that_are_right_are_no_mistake() {
         json!({"requests": {"cpu": 0.5, "memory": "1288490188800m"}, "limits": {"cpu": "500m", "memory": "1.2Gi"}});
     let mistakes = render(&app(json!({"resources": resources}))).mistakes;
     assert_eq!([mistakes.fatal, mistakes.unwise].concat(), [""; 0]);
+}
+
+#[test]
+fn a_slip_in_a_routes_rule_is_named() {
+    let mistakes = |rule| render(&app(json!({"route": {"parentRefs": [{"name": "a"}], "rules": [rule]}}))).mistakes;
+    assert!(mistakes(json!({"match": []})).unwise[0].contains("has the field match,"));
+    assert!(mistakes(json!({"backendRefs": ["shop"]})).fatal[0].contains("an entry in backendRefs"));
 }
