@@ -28,6 +28,7 @@ const BOOKKEEPING: &[&str] = &[
     "*.metadata.annotations.deployment.kubernetes.io/*",
     "*.metadata.annotations.novacraft.com/applied",
     "*.metadata.annotations.novacraft.com/written-directly",
+    "*.metadata.annotations.db.novacraft.com/nudged-at",
     "*.observedGeneration",
     "*.command[*].attempt.serial",
     "ChronosDBBackup/*.status.queuedSeconds",
