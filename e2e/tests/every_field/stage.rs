@@ -14,7 +14,7 @@ pub(crate) struct Stage {
     api_version: String,
     pub(crate) name: String,
     pub(crate) spec: Value,
-    /// A merge patch for the spec that the resource has first. The real one follows once that is Ready, or has its data.
+    /// A merge patch for the spec that the resource has first. The real one follows once it is Ready or has data.
     pub(crate) first: Value,
     /// The namespace has a database with data. This holds merge patches for its `record`, and for its `spec` unless
     /// it is the stage's own resource.

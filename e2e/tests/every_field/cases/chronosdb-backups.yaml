@@ -50,7 +50,11 @@ fields:
     refused: ["2020-01-31T14:05:00"]
   path: {with: *stored, good: [snapshot.db, /shop/other/], boundary: [/], refused: [../orders]}
   encryption.secret: {with: *stored, good: [key], refused: [AGE-SECRET-KEY-1]}
-  timeout: {with: *stored, good: [3h, 999999d999999d], refused: [0s]}
+  timeout:
+    with: *stored
+    good: [3h, 999999d999999d]
+    refused: [0s]
+    except: {"*.spec.timeout *.activeDeadlineSeconds": A restore that runs keeps its timeout.}
   setAside: {refused: [1-k3x9qa, latest]}
   survivor: {refused: [true]}
   upload: {refused: [snapshot.db]}

@@ -21,7 +21,12 @@ fields:
     good: [{team: blue, example.com/empty: ""}]
     bad: [{a..b/c: d}]
     refused: [{my team: blue}, {team: a b}, {db.novacraft.com/component: a}]
-  podLabels: {good: [{team: blue}], same: [{db.novacraft.com/component: a}], bad: [{a..b/c: d}], refused: [{a b: c}]}
+  podLabels:
+    good: [{team: blue}]
+    same: [{db.novacraft.com/component: a}]
+    bad: [{a..b/c: d}]
+    refused: [{a b: c}]
+    except: {"*.settings.podLabels.db.novacraft.com/component": The record notes a label that the pods never get.}
   podAnnotations: {good: [{note: a b}], bad: [{a b: c}]}
   resources:
     good: [{requests: {cpu: 0.5}}, {limits: {cpu: 2, memory: 1Gi, ephemeral-storage: 1Gi}}, {}]
@@ -67,7 +72,9 @@ fields:
     except:
       Secret/* *.RotatingCA.* *.status.conditions.Re*.message: A rotation that has begun goes on.
   auth.enabled: {}
-  auth.tenants: {good: [[{namespace: a, prefix: /a/}, {namespace: a, prefix: /b/}]]}
+  auth.tenants:
+    good: [[{namespace: a, prefix: /a/}, {namespace: a, prefix: /b/}]]
+    inert: It counts for that namespace's users. The tests of users have some.
   service.type: {same: [ClusterIP]}
   service.annotations: {good: [{note: a b}], bad: [{a b: c}]}
   service.plaintext: {bad: [true]}
@@ -77,14 +84,22 @@ fields:
   tls.certificateLifetime:
     good: [999999d999999d]
     except:
-      Secret/* *.RotatingCA.* *.status.conditions.Re*.message: A CA that is too short-lived for it is rotated, in stages.
+      Secret/* *.RotatingCA.* *.status.conditions.Re*.message: A CA that ends too soon is rotated, in stages.
 ---
-places: [{stage: newDatabase, under: "auth.tenants[]", with: {namespace: team-a, prefix: /a/}}]
+places:
+  - stage: newDatabase
+    under: auth.tenants[]
+    with: {namespace: team-a, prefix: /a/}
+    inert: It counts for that namespace's users. The tests of users have some.
 fields:
   namespace: {good: [team-b], refused: ["team-*"]}
-  prefix: {good: [/b/], refused: [""], inert: It counts for that namespace's users. The tests of users have some.}
+  prefix: {good: [/b/], refused: [""]}
 ---
-places: [{stage: newDatabase, under: maintenanceWindow, with: {schedule: "0 2 1 1 *", duration: 1m}}]
+places:
+  - stage: newDatabase
+    under: maintenanceWindow
+    with: {schedule: "0 2 1 1 *", duration: 1m}
+    inert: It only holds back the restart of healthy members.
 fields:
   schedule: {good: ["@daily", "0 2 * * SAT"], bad: ["0 25 * * *", "0 0 30 2 *"], refused: [saturday]}
   duration: {good: [3h, 999999d999999d], refused: [0s]}
