@@ -19,7 +19,8 @@ async fn orphans_of_an_earlier_set_are_adopted_also_when_the_watch_lags() {
     let set = ns.apply(workers(json!({"replicas": 3}))).await;
     assert_eq!(full(&ns, 3).await, names);
     for name in names {
-        assert_eq!(ns.get("Pod", &name).await["metadata"]["ownerReferences"][0]["uid"], set.uid());
+        // The status counts a pod as soon as it is about to be adopted.
+        ns.wait("Pod", &name, "to be adopted", |pod| pod["metadata"]["ownerReferences"][0]["uid"] == set.uid()).await;
     }
     assert_eq!([created(&operator), deleted(&operator)], [3, 0]);
 }

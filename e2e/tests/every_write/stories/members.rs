@@ -20,6 +20,10 @@ const MEMBERS: Story = Story {
             reason: "etcd elects the leader, and the scheduler chooses the nodes",
         },
         Exception {
+            paths: &["Pod/db-*.metadata.annotations.db.novacraft.com/moved-at"],
+            reason: "which pods get the new image in place depends on which member leads",
+        },
+        Exception {
             paths: &["*.status.sizeBytes", "ChronosDB/db.status.usage"],
             reason: "the size of etcd's file depends on which writes it committed together",
         },
