@@ -74,7 +74,7 @@ lint: ## Check formatting, and run the linters
 	actionlint
 	helm lint --strict --quiet charts/*-operator
 
-test: test-unit test-control-plane test-kind ## Run every test but those of test-upgrade
+test: test-unit test-control-plane test-fields test-writes test-kind ## Run the tests, but for test-upgrade and the long forms
 
 test-unit: ## Run the tests that need no cluster
 	@$(scripts)/install-tools build
@@ -86,12 +86,26 @@ fuzz: ## Feed every parser damaged input, for FUZZ_SECONDS each
 	  cargo test --workspace --exclude e2e --lib --no-fail-fast -- fuzz::$(T)
 
 # A failed test explains itself; a backtrace through the runtime would bury that.
-demo test-control-plane test-kind test-upgrade: export RUST_BACKTRACE := 0
+demo test-control-plane test-fields test-writes test-kind test-upgrade: export RUST_BACKTRACE := 0
 
 test-control-plane: build ## Test the binaries against a real control plane on loopback
 	@$(scripts)/install-tools control-plane
 	cargo build --workspace $(addprefix --example ,flagset-operator deploy-webapp scale-podset wait-until-ready)
 	cargo test --workspace --test control_plane --bin chaos -- --test-threads $(THREADS) $(T)
+
+test-fields: build ## Change a sample of the fields, or FIELD, to good and bad values
+	@$(scripts)/install-tools control-plane
+	cargo test --workspace --test every_field -- --nocapture $(T)
+
+test-writes: build ## Kill the operators after their writes, lose the answers, and let watches lag; or WRITES_CASE
+	@$(scripts)/install-tools control-plane
+	cargo test --workspace --test every_write -- --nocapture $(T)
+
+test-all-fields: cluster ## The long form of test-fields, with running members too
+	FIELDS_CASES=all $(MAKE) test-fields T="--include-ignored --test-threads 1"
+
+test-all-writes: cluster ## The long form of test-writes, with running members too
+	WRITES_CASES=all $(MAKE) test-writes
 
 test-kind: build $(if $(E2E_KUBECONFIG),,cluster) ## Test the charts on kind, or on the cluster of E2E_KUBECONFIG
 	@$(scripts)/install-tools clients etcd-clients

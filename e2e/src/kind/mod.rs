@@ -23,7 +23,7 @@ use std::fs::File;
 
 pub use alarms::Alarms;
 pub use database::Database;
-pub use engines::{Engine, etcd_versions, minor, parse_engines};
+pub use engines::{Engine, etcd_versions, has_named_engines, minor, parse_engines};
 use environment::foreign_kubeconfig;
 pub use environment::{choose_auth, fixture_pod};
 pub use helm::{Image, image};

@@ -1,3 +1,4 @@
+mod fuzz;
 mod pods_to_delete;
 mod surge;
 mod termination;
