@@ -65,11 +65,19 @@ pub fn print_crds(crds: &[Crd]) -> ExitCode {
 pub fn run(name: &'static str, flags: Flags, setup: impl FnOnce(&mut Operator)) -> ExitCode {
     flags.start_logging();
     install_tls_provider();
+    raise_open_file_limit();
     let result = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime.block_on(operate(name, flags, setup)),
         Err(error) => Err(error.into()),
     };
     result.inspect_err(|error| tracing::error!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// containerd starts a container with a soft limit of 1,024, which connections to 170 databases would use up.
+fn raise_open_file_limit() {
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
 }
 
 /// Makes ring the process's TLS provider, unless it has one. [`run`] does this; other commands that use TLS must too.

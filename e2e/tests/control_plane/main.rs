@@ -11,6 +11,8 @@ mod example;
 mod harness;
 mod invariants;
 mod monitoring;
+#[cfg(target_os = "linux")]
+mod open_files;
 mod packaging;
 mod plugin;
 mod podset;
