@@ -9,3 +9,4 @@ mod podset;
 mod strict;
 mod users;
 mod webapp;
+mod whole_cluster;

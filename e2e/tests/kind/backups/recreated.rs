@@ -70,11 +70,13 @@ async fn objects_can_be_created_again_in_every_phase() {
 }
 
 #[tokio::test]
+#[ignore = "takes minutes: `make test-all-kind` runs it"]
 async fn jobs_can_be_deleted_in_every_phase() {
     in_every_phase(Accident::JobDeleted).await;
 }
 
 #[tokio::test]
+#[ignore = "takes minutes: `make test-all-kind` runs it"]
 async fn pods_can_be_deleted_in_every_phase() {
     in_every_phase(Accident::PodDeleted).await;
 }

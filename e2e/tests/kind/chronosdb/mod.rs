@@ -7,7 +7,6 @@ mod healing;
 mod maintenance;
 mod membership;
 mod memory;
-mod nodes;
 mod upgrades;
 
 use std::{collections::BTreeMap, ops::Deref};
@@ -20,7 +19,7 @@ const NAME: &str = "db";
 const MEMBERS: &str = "db.novacraft.com/database=db,db.novacraft.com/component=member";
 
 /// A namespace with one database, named `db`.
-struct Site(Namespace);
+pub(crate) struct Site(pub(crate) Namespace);
 
 impl Deref for Site {
     type Target = Namespace;
@@ -35,7 +34,7 @@ impl Site {
         Self::restricted(kind::namespace(&[Operator::ChronosDb]).await).await
     }
 
-    async fn restricted(namespace: Namespace) -> Self {
+    pub(crate) async fn restricted(namespace: Namespace) -> Self {
         namespace.restrict().await;
         Self(namespace)
     }
@@ -51,22 +50,22 @@ impl Site {
         .await;
     }
 
-    async fn start(&self, spec: Value) -> kind::Writer {
+    pub(crate) async fn start(&self, spec: Value) -> kind::Writer {
         self.declare(spec).await;
         self.ready().await;
         self.database(NAME).await.writer().await
     }
 
-    async fn change(&self, spec: Value) {
+    pub(crate) async fn change(&self, spec: Value) {
         self.patch(KIND, NAME, json!({"spec": spec})).await;
     }
 
     /// The status, once the database is Ready.
-    async fn ready(&self) -> Value {
+    pub(crate) async fn ready(&self) -> Value {
         self.wait_ready(KIND, NAME).await["status"].take()
     }
 
-    async fn until(&self, what: &str, check: impl Fn(&Value) -> bool) -> Value {
+    pub(crate) async fn until(&self, what: &str, check: impl Fn(&Value) -> bool) -> Value {
         self.wait(KIND, NAME, what, |database| database.is_observed() && check(&database["status"])).await["status"]
             .take()
     }
@@ -78,7 +77,7 @@ impl Site {
     }
 
     /// Waits until the database is whole again with another member in this one's place.
-    async fn replaced(&self, before: &Value, member: &str) -> Value {
+    pub(crate) async fn replaced(&self, before: &Value, member: &str) -> Value {
         let old = &member_ids(before)[member];
         self.until("the member to be replaced", |status| member_ids(status).get(member).is_some_and(|new| new != old))
             .await;
@@ -95,7 +94,7 @@ impl Site {
     }
 }
 
-fn member_ids(status: &Value) -> BTreeMap<String, String> {
+pub(crate) fn member_ids(status: &Value) -> BTreeMap<String, String> {
     status["members"].items().iter().map(|member| (member["name"].text().into(), member["id"].text().into())).collect()
 }
 
@@ -104,6 +103,6 @@ fn followers(status: &Value) -> Vec<String> {
 }
 
 /// Times are for people to read, never asserted.
-async fn note_pause(writer: &kind::Writer, operation: &str) {
+pub(crate) async fn note_pause(writer: &kind::Writer, operation: &str) {
     eprintln!("longest pause during {operation}: {} ms", writer.take_longest_pause().await.as_millis());
 }

@@ -1,6 +1,9 @@
 //! Nodes that are drained, or die.
 
-use super::*;
+use e2e::{Object, Operator, kind};
+use serde_json::json;
+
+use crate::chronosdb::{Site, member_ids, note_pause};
 
 #[tokio::test]
 async fn a_drain_keeps_the_quorum_and_a_dead_nodes_member_is_replaced() {
