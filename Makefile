@@ -111,9 +111,12 @@ test-kind: build $(if $(E2E_KUBECONFIG),,cluster) ## Test the charts on kind, or
 	@$(scripts)/install-tools clients etcd-clients
 	cargo test --workspace --test kind -- --test-threads $(THREADS) $(T)
 
+test-all-kind: ## The long form of test-kind, which also deletes Jobs and pods in every phase of a backup and a restore
+	$(MAKE) test-kind T="--include-ignored $(T)"
+
 # Each of these tests replaces the cluster's CRDs, so they run one at a time.
 test-upgrade: build cluster ## Upgrade from the first release to the checkout on kind, and roll back
-	@$(scripts)/build-release 34720af
+	@$(scripts)/build-release 34720af webapp-operator podset-operator chronosdb-operator
 	cargo test --workspace --test upgrade -- --test-threads 1 $(T)
 
 bench: ## Measure release builds beside their peers; `make bench ARGS=--help` lists the options
@@ -125,6 +128,13 @@ bench-databases: cluster ## Measure a release build of chronosdb-operator on kin
 	@$(scripts)/install-tools build
 	cargo build --workspace --release --bin chronosdb-operator --bin bench
 	E2E_PROFILE=release $(dir $(built))release/bench --suites databases --output target/databases $(ARGS)
+
+bench-first-start: export E2E_PROFILE := release
+bench-first-start: cluster ## Measure how soon a new database is Ready on kind, beside the first release
+	@$(scripts)/install-tools build
+	@$(scripts)/build-release 34720af chronosdb-operator
+	cargo build --workspace --release --bin chronosdb-operator --bin bench
+	$(dir $(built))release/bench --suites first-start --output target/first-start $(ARGS)
 
 bench-fleet: ## Measure a release build of chronosdb-operator with 1,000 databases, without pods
 	@$(scripts)/install-tools build control-plane

@@ -1,6 +1,6 @@
 //! Where the checkout and the installed tools are, and how programs are run.
 
-pub use deploy_generator::programs::{built, cache, checkout, command, run, try_run};
+pub use deploy_generator::programs::{built, cache, checkout, command, profile, run, try_run};
 use tokio::process::Command;
 
 /// The etcd releases in the cache, oldest first: one of 3.4 and two of 3.5.

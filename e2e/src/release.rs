@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::Operator;
-use crate::programs::{cache, checkout};
+use crate::programs::{cache, checkout, profile};
 
 /// The commit of the first release. The Makefile names it too.
 const FIRST: &str = "34720af";
@@ -25,7 +25,7 @@ impl Release {
 
     pub fn binary(self, operator: Operator) -> PathBuf {
         match self {
-            Self::First => first_release("bin").join(operator.name()),
+            Self::First => first_release(&profile()).join(operator.name()),
             Self::Checkout => operator.binary(),
         }
     }
@@ -45,6 +45,6 @@ pub fn fixture(path: &str) -> PathBuf {
 
 fn first_release(path: &str) -> PathBuf {
     let folder = cache().join("releases").join(FIRST);
-    assert!(folder.join("bin").exists(), "{FIRST} is not built: run `make test-upgrade`");
+    assert!(folder.join(profile()).exists(), "{FIRST} is not built: run `make test-upgrade`");
     folder.join(path)
 }

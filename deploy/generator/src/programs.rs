@@ -21,11 +21,16 @@ pub fn cache() -> PathBuf {
     })
 }
 
-/// A file that `make build` made, such as `webapp-operator`. `E2E_PROFILE=release` picks the release build.
+/// A file that `make build` made, such as `webapp-operator`.
 pub fn built(name: &str) -> PathBuf {
     let target = checkout().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
     let triple = env::var_os("CARGO_BUILD_TARGET").unwrap_or_default();
-    target.join(triple).join(env::var_os("E2E_PROFILE").unwrap_or("debug".into())).join(name)
+    target.join(triple).join(profile()).join(name)
+}
+
+/// Which build is meant: `debug`, or with `E2E_PROFILE=release` that one.
+pub fn profile() -> String {
+    env::var("E2E_PROFILE").unwrap_or("debug".into())
 }
 
 /// A command that runs in the checkout, finds the installed tools, and cannot see the user's kubeconfig.

@@ -61,6 +61,11 @@ impl Namespace {
     }
 
     pub(super) async fn install_layers(&self, operator: Operator, values: &[Value]) {
+        self.install_chart(operator, Release::Checkout, values).await;
+    }
+
+    /// Likewise with a release's chart. The CRDs and, unless `values` name another, the image are the checkout's.
+    pub async fn install_chart(&self, operator: Operator, release: Release, values: &[Value]) {
         static CRDS: [OnceCell<()>; 3] = [const { OnceCell::const_new() }; 3];
         CRDS[operator as usize].get_or_init(async || self.cluster().install_crds(&operator.crds().await).await).await;
 
@@ -75,7 +80,7 @@ impl Namespace {
         if operator == Operator::ChronosDb {
             base["catalog"] = engines::catalog_with_broken_releases().await;
         }
-        self.helm_install(operator.name(), &operator.chart(), &[&[base], values].concat()).await;
+        self.helm_install(operator.name(), &release.chart(operator), &[&[base], values].concat()).await;
     }
 
     /// Installs or upgrades a chart as users do: for all namespaces, with its CRDs and its defaults. It would compete

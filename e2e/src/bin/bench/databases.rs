@@ -28,10 +28,10 @@ pub(crate) async fn run(rounds: usize, report: &mut Report) {
 
     eprintln!("Databases: starting and idling");
     // The first also pulls the images, and pages in the operator's code.
-    installation.start("first").await;
+    start(&installation.ns, "first").await;
     let one = installation.idle().await;
     for round in 0..rounds {
-        add("A database of three, until Ready", installation.start(&format!("db-{round}")).await);
+        add("A database of three, until Ready", start(&installation.ns, &format!("db-{round}")).await);
     }
     let many = installation.idle().await;
     add("One idle database", one.measurements(1.0));
@@ -61,7 +61,7 @@ pub(crate) async fn run(rounds: usize, report: &mut Report) {
     add(&format!("A change of spec, until observed, {beside}"), installation.changes().await);
     for round in 0..rounds {
         let name = format!("late-{round}");
-        add(&format!("A database of three, until Ready, {beside}"), installation.start(&name).await);
+        add(&format!("A database of three, until Ready, {beside}"), start(&installation.ns, &name).await);
         installation.ns.delete(KIND, &name).await;
     }
     add(&format!("One database {beside}"), vec![(Measurement::Idle, installation.memory().await)]);
@@ -84,25 +84,23 @@ impl Usage {
     }
 }
 
+/// Many run at once on a small machine, so they reserve little.
+async fn declare(ns: &Namespace, name: &str, mut spec: Value) {
+    (spec["resources"], spec["storage"]) = (json!({"requests": {"cpu": "1m"}}), json!({"whenDeleted": "Delete"}));
+    let metadata = json!({"name": name});
+    ns.create(json!({"apiVersion": "db.novacraft.com/v1alpha1", "kind": KIND, "metadata": metadata, "spec": spec}))
+        .await;
+}
+
+/// Creates a database of three, and measures the time until it is Ready.
+pub(crate) async fn start(ns: &Namespace, name: &str) -> Measurements {
+    let started = Instant::now();
+    declare(ns, name, json!({"replicas": 3})).await;
+    ns.wait_ready(KIND, name).await;
+    vec![(Measurement::Time, started.elapsed().as_secs_f64())]
+}
+
 impl Installation {
-    /// Many run at once on a small machine, so they reserve little.
-    async fn declare(&self, name: &str, mut spec: Value) {
-        (spec["resources"], spec["storage"]) = (json!({"requests": {"cpu": "1m"}}), json!({"whenDeleted": "Delete"}));
-        let metadata = json!({"name": name});
-        self.ns
-            .create(
-                json!({"apiVersion": "db.novacraft.com/v1alpha1", "kind": KIND, "metadata": metadata, "spec": spec}),
-            )
-            .await;
-    }
-
-    async fn start(&self, name: &str) -> Measurements {
-        let started = Instant::now();
-        self.declare(name, json!({"replicas": 3})).await;
-        self.ns.wait_ready(KIND, name).await;
-        vec![(Measurement::Time, started.elapsed().as_secs_f64())]
-    }
-
     async fn idle(&self) -> Usage {
         let cpu = async || self.count("cut -d ' ' -f 1 /proc/$pid/schedstat").await / 1e9;
         let (connections, before, started) = (self.connections_opened().await, cpu().await, Instant::now());
@@ -127,7 +125,7 @@ impl Installation {
     /// Some cannot be scheduled. The others run, but drop all that the operator sends them.
     async fn create_stuck_databases(&self) {
         for index in 0..STUCK {
-            self.declare(&format!("silent-{index}"), json!({"replicas": 1})).await;
+            declare(&self.ns, &format!("silent-{index}"), json!({"replicas": 1})).await;
         }
         for index in 0..STUCK {
             let name = format!("silent-{index}");
@@ -141,7 +139,7 @@ impl Installation {
             self.in_operator("echo \"$1\" | nsenter --net --target \"$pid\" nft -f -", &rule).await;
         }
         for index in 0..STUCK {
-            self.declare(&format!("homeless-{index}"), json!({"nodeSelector": {"no": "such-node"}})).await;
+            declare(&self.ns, &format!("homeless-{index}"), json!({"nodeSelector": {"no": "such-node"}})).await;
         }
         let are_stuck = |all: &[Value]| all.iter().filter(|database| database.is("Stalled")).count() == 2 * STUCK;
         self.ns.wait_list(KIND, "", "the stuck ones to say so", are_stuck).await;

@@ -6,6 +6,7 @@
 mod chart;
 mod cluster;
 mod databases;
+mod first_start;
 mod fleet;
 mod limits;
 mod pods;
@@ -55,6 +56,8 @@ enum Suite {
     Fleet,
     /// chronosdb-operator, on kind: `make bench-databases`
     Databases,
+    /// A new database until it is Ready, beside the first release, on kind: `make bench-first-start`
+    FirstStart,
     /// 500 users of one database, on kind: `make bench-users`
     Users,
     /// Taking over an etcd of 100 MB, on kind: `make bench-take-over`
@@ -91,6 +94,9 @@ async fn main() -> std::io::Result<()> {
     }
     if suites.contains(&Suite::Databases) {
         databases::run(rounds as usize, &mut report).await;
+    }
+    if suites.contains(&Suite::FirstStart) {
+        first_start::run(rounds, &mut report).await;
     }
     for round in (1..=rounds).filter(|_| suites.contains(&Suite::Users)) {
         for login in ["Certificate", "Password"] {

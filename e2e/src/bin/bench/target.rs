@@ -4,8 +4,8 @@ use std::fmt;
 use std::fs::File;
 use std::path::Path;
 
-use e2e::Operator;
 use e2e::programs::command;
+use e2e::{Operator, Release};
 
 use crate::process::Process;
 
@@ -18,6 +18,7 @@ pub(crate) enum Target {
     WebApp,
     PodSet,
     ChronosDb,
+    FirstChronosDb,
     TunedReplicaSet,
     ShippedReplicaSet,
     Peer {
@@ -38,6 +39,7 @@ impl Target {
         let mut program = match self {
             Self::Ceiling | Self::WatchingCeiling => return None,
             Self::ChronosDb => command(Operator::ChronosDb.binary()),
+            Self::FirstChronosDb => command(Release::First.binary(Operator::ChronosDb)),
             Self::WebApp => command(Operator::WebApp.binary()),
             Self::PodSet => command(Operator::PodSet.binary()),
             Self::TunedReplicaSet | Self::ShippedReplicaSet => command("kube-controller-manager"),
@@ -52,7 +54,7 @@ impl Target {
                 .arg(format!("--health-probe-bind-address=127.0.0.1:{port}"))
                 .arg(format!("--metrics-bind-address=127.0.0.1:{}", e2e::control_plane::free_port())),
         };
-        if *self == Self::ChronosDb {
+        if matches!(self, Self::ChronosDb | Self::FirstChronosDb) {
             program.env("OPERATOR_AGENT_IMAGE", "ghcr.io/novacraft/chronosdb-operator:test");
         }
         if *self == Self::TunedReplicaSet {
@@ -73,6 +75,7 @@ impl fmt::Display for Target {
             Self::WebApp => Operator::WebApp.name(),
             Self::PodSet => Operator::PodSet.name(),
             Self::ChronosDb => Operator::ChronosDb.name(),
+            Self::FirstChronosDb => "its first release",
             Self::TunedReplicaSet => "ReplicaSet, tuned",
             Self::ShippedReplicaSet => "ReplicaSet, as shipped",
             Self::Peer { name, .. } => name,
