@@ -157,9 +157,11 @@ impl Namespace {
     }
 
     /// The Events about objects of this name, oldest first, in core/v1's form (`reason`, `message`, `type`).
+    /// Those of the API server's address check are left out: it may race with any new Service, and then warns.
     pub async fn events(&self, name: &str) -> Vec<Value> {
         let mut events = self.list("Event", "").await;
         events.retain(|event| event["involvedObject"]["name"] == name);
+        events.retain(|event| event["reportingComponent"] != "ipallocator-repair-controller");
         events.sort_by_key(|event| event["eventTime"].as_str().unwrap_or(event["firstTimestamp"].text()).to_owned());
         events
     }
