@@ -32,8 +32,6 @@ pub fn choose_auth(spec: &mut Value) {
 pub fn fixture_pod(name: &str, mut container: Value) -> Value {
     container["name"] = json!("main");
     container["imagePullPolicy"] = json!("IfNotPresent");
-    // Without a request it would get next to no CPU beside a busy API server, and a proxy would lag by seconds.
-    container["resources"]["requests"]["cpu"] = json!("30m");
     container["securityContext"] = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
     container["volumeMounts"] = json!([{"name": "scratch", "mountPath": "/scratch"}]);
     json!({

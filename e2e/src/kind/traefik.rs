@@ -182,6 +182,8 @@ fn pod(namespace: &str, class: &str, address: &str) -> Value {
     let probe = json!({"httpGet": {"path": "/ping", "port": PING_PORT}, "periodSeconds": 1, "timeoutSeconds": 5});
     let mut pod = fixture_pod("traefik", json!({"image": IMAGE, "args": args, "readinessProbe": probe}));
     pod["spec"]["serviceAccountName"] = json!("traefik");
+    // Without a request it would get next to no CPU beside a busy API server, and go on sending to pods that are gone.
+    pod["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": "100m"}});
     pod
 }
 
