@@ -2,7 +2,10 @@
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use operator_core::{Object, Summary, Time, pod::PodState};
+use operator_core::{
+    Object, Summary, Time,
+    pod::{CrashLoop, PodState},
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -23,6 +26,7 @@ pub(crate) type Pod = Arc<Object<PodSummary>>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct PodSummary {
     pub(crate) state: PodState,
+    pub(crate) crash_loop: Option<Box<CrashLoop>>,
     /// Missing on a pod that no set made, whatever its labels.
     pub(crate) template: Option<Box<str>>,
     /// Whether a label with which it was made has been changed or removed, and not by admission.
@@ -80,8 +84,10 @@ impl Summary for PodSummary {
         });
         // The kubelet sets the grace period to 0 when the containers have stopped.
         let held_by = if deletion_grace_period_seconds == Some(0) { finalizers } else { Vec::new() };
+        let (state, crash_loop) = PodState::with_crash_loop(json)?;
         Ok(Self {
-            state: PodState::summarize(json)?,
+            state,
+            crash_loop,
             template: annotations.get(TEMPLATE).map(|hash| hash.as_ref().into()),
             relabelled,
             present_labels: (!changed.is_empty()).then(|| present.collect::<Vec<_>>().join(",").into()),

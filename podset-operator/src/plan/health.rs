@@ -1,7 +1,10 @@
 //! What to tell the user about a set.
 
 use chrono::TimeDelta;
-use operator_core::{Event, Health, Time, pod::Phase};
+use operator_core::{
+    Event, Health, Time,
+    pod::{Phase, Trouble},
+};
 
 use super::{backoff::Replacements, pods::ClassifiedPods, rollout, termination};
 use crate::{
@@ -45,7 +48,7 @@ fn most_urgent(set: &PodSet, classified: &ClassifiedPods<'_>, replacements: &Rep
             reasons::PODS_FAILING,
             format!("pods keep exiting, so their replacement is backing off; pod {name}: {cause}"),
         )
-    } else if let Some((pod, cause)) = kept().find_map(|pod| Some((pod, pod.summary.state.trouble.as_ref()?))) {
+    } else if let Some((pod, cause)) = kept().find_map(|pod| Some((pod, trouble(pod, classified.now)?))) {
         Health::stalled(cause.reason, format!("pod {}: {}", pod.meta.key.name, cause.message))
     } else if let Some(pod) = kept().find(|pod| overdue_at(pod).is_some_and(|at| at <= classified.now)) {
         let (name, minutes) = (&pod.meta.key.name, UNREADY_TIMEOUT.num_minutes());
@@ -81,8 +84,14 @@ fn most_urgent(set: &PodSet, classified: &ClassifiedPods<'_>, replacements: &Rep
     }
 }
 
-pub(super) fn next_overdue(classified: &ClassifiedPods<'_>) -> Option<Time> {
-    classified.replicas.iter().filter_map(|pod| overdue_at(pod)).filter(|at| *at > classified.now).min()
+fn trouble(pod: &Pod, now: Time) -> Option<&Trouble> {
+    pod.summary.state.trouble_at(pod.summary.crash_loop.as_deref(), now).map(|(trouble, _)| trouble)
+}
+
+/// When the health changes even if no pod does.
+pub(super) fn next_change(classified: &ClassifiedPods<'_>) -> Option<Time> {
+    let of_pod = |pod: &&Pod| [overdue_at(pod), pod.summary.crash_loop.as_ref().map(|it| it.until)];
+    classified.replicas.iter().flat_map(of_pod).flatten().filter(|at| *at > classified.now).min()
 }
 
 fn overdue_at(pod: &Pod) -> Option<Time> {

@@ -89,7 +89,7 @@ pub(crate) fn plan(set: &PodSet, observed: &Observed, now: Time) -> Plan<Step, P
     let deadlines = [
         classified.next_available(),
         replacements.next_due(),
-        health::next_overdue(&classified),
+        health::next_change(&classified),
         termination::next_stuck(&classified),
     ];
     plan.wake = deadlines.into_iter().flatten().min().and_then(|deadline| (deadline - now).to_std().ok());

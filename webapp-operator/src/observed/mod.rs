@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) use children::{Autoscaler, Deployment, Ingress, Job, Metadata, Route, Service};
 use operator_core::{Child, Kind, Meta, Object, Time};
-pub(crate) use pod::{Pod, Unready};
+pub(crate) use pod::Pod;
 use serde_json::Value;
 
 use crate::{

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use operator_core::{
     Summary, Time,
-    pod::{Phase, PodState},
+    pod::{CrashLoop, Phase, PodState, Trouble},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -21,6 +21,7 @@ const LOG_END_BYTES: usize = 600;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Pod {
     pub(crate) state: PodState,
+    pub(crate) crash_loop: Option<Box<CrashLoop>>,
     pub(crate) template: Option<Box<str>>,
     /// The containers that have run, and are not ready.
     pub(crate) unready: Box<[Unready]>,
@@ -63,6 +64,14 @@ impl Pod {
         !self.state.ready && !self.state.phase.has_ended()
     }
 
+    pub(crate) fn crash_loop(&self, now: Time) -> Option<&CrashLoop> {
+        self.crash_loop.as_deref().filter(|it| it.lasts(now))
+    }
+
+    pub(crate) fn trouble(&self, now: Time) -> Option<(&Trouble, bool)> {
+        self.state.trouble_at(self.crash_loop.as_deref(), now)
+    }
+
     /// Whether it is scheduled but still Pending, with no cause in its status.
     pub(crate) fn is_being_set_up(&self) -> bool {
         self.state.phase == Phase::Pending && self.state.node.is_some() && self.state.trouble.is_none()
@@ -86,7 +95,7 @@ impl Summary for Pod {
             pod_ip: String,
         }
 
-        let state = PodState::summarize(json)?;
+        let (state, crash_loop) = PodState::with_crash_loop(json)?;
         let Fields { mut metadata, status } = serde_json::from_str(json)?;
         // A Job's sidecars are stopped when it ends, so the app's own container comes first.
         let exit = status.container_statuses.iter().filter_map(Container::exit).max_by_key(|exit| exit.at);
@@ -101,6 +110,7 @@ impl Summary for Pod {
             exit: exit.map(|(_, exit)| exit.into()),
             guest: metadata.annotations.remove(GUEST_OF).map(|app| Guest { app, canary }.into()),
             state,
+            crash_loop,
             template: metadata.annotations.remove(TEMPLATE).map(Into::into),
             unready: containers.filter_map(Container::unready).collect(),
         })

@@ -30,7 +30,13 @@ pub(super) fn of(
     let Some(deployment) = observed.deployment.as_ref().filter(is_current) else {
         return (unsupported().unwrap_or_else(|| progress(None, desired)), None);
     };
-    if deployment.is_rolled_out() && desired.handover.is_none() {
+    let current = || observed.active_pods().filter(|pod| pod.summary.template.as_deref() == Some(template));
+    // The Deployment counts a pod in a crash loop as available whenever it runs, and for a moment longer.
+    let is_crashing = |pod: &Object<Pod>| {
+        !pod.summary.state.phase.has_ended()
+            && pod.summary.trouble(now).is_some_and(|(trouble, _)| trouble.reason == reasons::CRASHING)
+    };
+    if deployment.is_rolled_out() && desired.handover.is_none() && !current().any(is_crashing) {
         let ready = || match replicas {
             0 => Health::ready(reasons::SUSPENDED, "no pod runs, as spec.suspended is set"),
             _ => Health::ready(reasons::AVAILABLE, format!("{replicas} of {replicas} pods are available")),
@@ -38,8 +44,7 @@ pub(super) fn of(
         return (unsupported().or_else(|| serving.problem.clone()).unwrap_or_else(ready), None);
     }
 
-    let is_unready = |pod: &&Object<Pod>| pod.summary.template.as_deref() == Some(template) && pod.summary.is_unready();
-    let mut unready: Vec<_> = observed.active_pods().filter(is_unready).collect();
+    let mut unready: Vec<_> = current().filter(|pod| pod.summary.is_unready() || is_crashing(pod)).collect();
     // The pod whose Events were read has the best explanation.
     unready.sort_by_key(|pod| observed.events_of(pod).is_none());
     let causes =
@@ -54,7 +59,9 @@ pub(super) fn of(
         health.message +=
             "; adopted pods stop only when all new ones run, so make room, or remove spec.adopt for a plain rollout";
     }
-    let is_running = |pod: &Pod| pod.unready.iter().any(|container| container.running_since.is_some());
+    let is_running = |pod: &Pod| {
+        pod.crash_loop(now).is_some() || pod.unready.iter().any(|container| container.running_since.is_some())
+    };
     let is_timed = unready.iter().any(|pod| pod.summary.is_being_set_up() || is_running(&pod.summary));
     let wake = match desired.handover {
         Some(Handover::Draining { until }) => (until - now).to_std().ok(),

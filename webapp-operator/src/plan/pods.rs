@@ -10,7 +10,7 @@ use crate::{
     kubelet::PodEvents,
     manifest::{self, items, plain},
     names::{self, TEMPLATE},
-    observed::{Observed, Pod, Unready},
+    observed::{Observed, Pod},
 };
 
 /// If a pod is still being set up after this long, its Events are read to find out why.
@@ -32,18 +32,18 @@ pub(crate) fn pod_to_explain(app: &WebApp, observed: &Observed, now: Time) -> Op
         || spec.extra_containers.is_some();
     let needs_events = |pod: &&Object<Pod>| {
         let is_slow = pod.summary.is_being_set_up() && pod.meta.created + SETUP_TIME <= now;
-        is_slow || (may_be_killed && is_crashing(&pod.summary))
+        is_slow || (may_be_killed && is_crashing(&pod.summary, now))
     };
     let current = observed.active_pods().filter(|pod| pod.summary.template.as_deref() == template);
     let guests = observed.release.pods.iter().map(|pod| &**pod).filter(|pod| !pod.meta.deleting);
     current.chain(guests).filter(needs_events).max_by_key(|pod| pod.meta.created).map(|pod| pod.meta.clone())
 }
 
-fn is_crashing(pod: &Pod) -> bool {
-    pod.state.trouble.as_ref().is_some_and(|trouble| trouble.reason == reasons::CRASHING) && !pod.state.out_of_memory
+fn is_crashing(pod: &Pod, now: Time) -> bool {
+    pod.trouble(now).is_some_and(|(trouble, out_of_memory)| trouble.reason == reasons::CRASHING && !out_of_memory)
 }
 
-/// Why a pod of this template is not ready.
+/// Why a pod of this template is not ready, or is not expected to stay so.
 pub(super) fn cause(
     app: &WebApp,
     template: &Template,
@@ -52,17 +52,17 @@ pub(super) fn cause(
     now: Time,
 ) -> Option<Health> {
     let name = &pod.meta.key.name;
-    let probes = |unready: &Unready| {
-        let container =
-            manifest::containers(template.pod()).find(|container| container["name"] == unready.container)?;
-        Some(Probes { container, is_main: unready.container == names::container(app) })
+    let probes = |name: &str| {
+        let container = manifest::containers(template.pod()).find(|container| container["name"] == name)?;
+        Some(Probes { container, is_main: name == names::container(app) })
     };
-    let killed = events.filter(|_| is_crashing(&pod.summary)).and_then(|events| {
-        pod.summary.unready.iter().find_map(|unready| {
-            let (began, code) = unready.last_run?;
-            let kill = events.kills.iter().find(|kill| kill.container == unready.container)?;
+    let killed = events.filter(|_| is_crashing(&pod.summary, now)).and_then(|events| {
+        let down = pod.summary.unready.iter().filter_map(|it| Some((&it.container, it.last_run?)));
+        let up = pod.summary.crash_loop(now).map(|it| (&it.container, (it.last_run.0, it.last_run.1.into())));
+        down.chain(up).find_map(|(container, (began, code))| {
+            let kill = events.kills.iter().find(|kill| kill.container == *container)?;
             // The kubelet sends only so many Events about one pod, so that of the last kill may be missing.
-            probes(unready)?.describe(&kill.probe).filter(|_| kill.at >= began || STOPPED.contains(&code))
+            probes(container)?.describe(&kill.probe).filter(|_| kill.at >= began || STOPPED.contains(&code))
         })
     });
     if let Some(probe) = killed {
@@ -71,14 +71,14 @@ pub(super) fn cause(
         );
         return Some(Health::stalled(reasons::PROBE_FAILING, message));
     }
-    if let Some(cause) = &pod.summary.state.trouble {
+    if let Some((cause, _)) = pod.summary.trouble(now) {
         return Some(Health::stalled(cause.reason, format!("pod {name}: {}", cause.message)));
     }
     if let Some(warning) = events.and_then(|events| events.warning.as_ref()).filter(|_| pod.summary.is_being_set_up()) {
         return Some(Health::stalled(reasons::SETUP_FAILED, format!("pod {name}: {warning}")));
     }
     pod.summary.unready.iter().find_map(|unready| {
-        let (probes, unready_for) = (probes(unready)?, now - unready.running_since?);
+        let (probes, unready_for) = (probes(&unready.container)?, now - unready.running_since?);
         let starting = probes.describe("startup").filter(|_| !unready.has_started);
         let probe = starting.or_else(|| probes.describe("readiness"))?;
         let message = format!("pod {name}: {probe} is failing; check that the app answers there");

@@ -230,6 +230,20 @@ fn a_pod_that_stays_unready_without_a_cause_stalls_the_set_in_the_end() {
 }
 
 #[test]
+fn a_set_in_a_crash_loop_is_not_ready_in_between() {
+    let running_since = |seconds| {
+        let ended = json!({"terminated": {"exitCode": 3, "startedAt": at(-30), "finishedAt": at(-29)}});
+        let container = json!({"name": "app", "state": {"running": {"startedAt": at(seconds)}}, "lastState": ended});
+        let json = json!({"metadata": {}, "status": {"containerStatuses": [container]}}).to_string();
+        let crash_loop = PodSummary::summarize(&json).unwrap().crash_loop;
+        planned(json!({"replicas": 1}), &[pod("a", |pod| pod.summary.crash_loop = crash_loop)])
+    };
+    let soon = running_since(-3);
+    assert_eq!((soon.health.reason, soon.wake), ("Crashing", Some(Duration::from_secs(7))));
+    assert!(running_since(-10).health.is_ready());
+}
+
+#[test]
 fn pods_that_keep_finishing_are_not_said_to_crash() {
     let status = json!({"phase": "Succeeded", "containerStatuses": [{"state": {"terminated": {"exitCode": 0}}}]});
     let state =

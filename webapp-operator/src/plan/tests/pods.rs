@@ -78,3 +78,34 @@ fn a_container_that_a_probe_stopped_has_not_crashed() {
     }
     assert!(blamed(2, 5).contains("exited with code 2"));
 }
+
+/// The Deployment says that all is well, and the pod's container has this state after a run of two seconds.
+fn restarted(app: &WebApp, state: &Value) -> Observed {
+    let is_ready = state["running"].is_object();
+    let ended = json!({"terminated": {"exitCode": 137, "startedAt": at(1), "finishedAt": at(3)}});
+    let status = json!({
+        "phase": "Running", "conditions": [{"type": "Ready", "status": if is_ready { "True" } else { "False" }}],
+        "containerStatuses": [{"name": "webapp", "ready": is_ready, "state": state, "lastState": ended}],
+    });
+    Observed { pods: rolling(app, status).pods, ..deployed(app, counts(1, 1, 1)) }
+}
+
+#[test]
+fn an_app_in_a_crash_loop_is_not_ready_in_between() {
+    let shop = app(json!({"replicas": 1}));
+    let down = plan(&shop, &restarted(&shop, &json!({"waiting": {"reason": "CrashLoopBackOff"}})), at(4));
+    assert_eq!(down.health.message, "pod shop-a: container webapp exited with code 137");
+    let running = restarted(&shop, &json!({"running": {"startedAt": at(10)}}));
+    let up = plan(&shop, &running, at(19));
+    assert_eq!((up.health, up.wake.is_some()), (down.health, true));
+    assert!(plan(&shop, &running, at(20)).health.is_ready());
+}
+
+#[test]
+fn a_liveness_probe_is_blamed_until_its_container_keeps_running() {
+    let mut observed = restarted(&probed(), &json!({"running": {"startedAt": at(10)}}));
+    assert_eq!([19, 20].map(|now| pod_to_explain(&probed(), &observed, at(now)).is_some()), [true, false]);
+    let kill = Kill { container: "webapp".into(), probe: "liveness".into(), at: at(2) };
+    observed.events = Some(("shop-a".into(), PodEvents { warning: None, kills: vec![kill] }));
+    assert_eq!(plan(&probed(), &observed, at(19)).health.reason, "ProbeFailing");
+}
