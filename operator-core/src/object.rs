@@ -8,7 +8,10 @@ use std::{
     sync::Arc,
 };
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{DeserializeOwned, Error, MapAccess, Visitor},
+};
 use serde_json::value::RawValue;
 
 use crate::Time;
@@ -113,39 +116,47 @@ impl Object {
     }
 }
 
+/// An object as the API server sends it, less all that [`Meta`] does not need.
+#[derive(Deserialize)]
+pub(crate) struct Envelope<'a> {
+    /// The `Status` of a watch's error may have none.
+    #[serde(borrow)]
+    metadata: Option<Metadata<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata<'a> {
+    #[serde(borrow)]
+    namespace: Cow<'a, str>,
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    uid: Box<str>,
+    resource_version: &'a str,
+    generation: i64,
+    creation_timestamp: Option<Time>,
+    deletion_timestamp: Option<&'a str>,
+    owner_references: Vec<Reference>,
+    // The characters that labels may hold need no escape in JSON.
+    labels: BTreeMap<&'a str, &'a str>,
+    annotations: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    kind: Box<str>,
+    name: Box<str>,
+    uid: Box<str>,
+    controller: Option<bool>,
+}
+
 impl Meta {
     pub(crate) fn parse(json: &str, index_label: &str) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Envelope<'a> {
-            #[serde(borrow)]
-            metadata: Metadata<'a>,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Metadata<'a> {
-            #[serde(borrow)]
-            namespace: Cow<'a, str>,
-            #[serde(borrow)]
-            name: Cow<'a, str>,
-            uid: Box<str>,
-            resource_version: &'a str,
-            generation: i64,
-            creation_timestamp: Option<Time>,
-            deletion_timestamp: Option<&'a str>,
-            owner_references: Vec<Reference>,
-            // The characters that labels may hold need no escape in JSON.
-            labels: BTreeMap<&'a str, &'a str>,
-            annotations: Option<&'a RawValue>,
-        }
-        #[derive(Deserialize)]
-        struct Reference {
-            kind: Box<str>,
-            name: Box<str>,
-            uid: Box<str>,
-            controller: Option<bool>,
-        }
+        Self::of(serde_json::from_str(json)?, index_label)
+    }
 
-        let Envelope { metadata } = serde_json::from_str(json)?;
+    pub(crate) fn of(Envelope { metadata }: Envelope<'_>, index_label: &str) -> serde_json::Result<Self> {
+        let metadata = metadata.ok_or_else(|| serde_json::Error::missing_field("metadata"))?;
         let controller = metadata.owner_references.into_iter().find(|reference| reference.controller == Some(true));
         let owner = controller.map(|Reference { kind, name, uid, .. }| Owner { kind, name, uid });
         let label = metadata.labels.get(OWNER_LABEL).filter(|_| index_label == INSTANCE);
@@ -173,7 +184,6 @@ pub struct Json(Box<str>);
 
 impl Summary for Json {
     fn summarize(json: &str) -> serde_json::Result<Self> {
-        type Fields<'a> = BTreeMap<Cow<'a, str>, &'a RawValue>;
         #[derive(Serialize)]
         struct Trimmed<'a, T> {
             #[serde(flatten)]
@@ -181,18 +191,40 @@ impl Summary for Json {
             #[serde(flatten)]
             part: BTreeMap<&'static str, T>,
         }
-        fn take<'a>(fields: &mut Fields<'a>, name: &str) -> serde_json::Result<Fields<'a>> {
-            fields.remove(name).map_or(Ok(Fields::new()), |raw| serde_json::from_str(raw.get()))
-        }
 
-        let mut object: Fields<'_> = serde_json::from_str(json)?;
-        let mut metadata = take(&mut object, "metadata")?;
-        let mut annotations = take(&mut metadata, "annotations")?;
+        let (object, mut metadata) = serde_json::Deserializer::from_str(json).deserialize_map(SplitOffMetadata)?;
+        let annotations = metadata.remove("annotations").map(|raw| serde_json::from_str(raw.get()));
+        let mut annotations: Fields<'_> = annotations.transpose()?.unwrap_or_default();
         metadata.remove("managedFields");
         annotations.remove(LAST_APPLIED);
         let annotations = (!annotations.is_empty()).then_some(("annotations", annotations));
         let metadata = Trimmed { rest: metadata, part: annotations.into_iter().collect() };
         Ok(Self(serde_json::to_string(&Trimmed { rest: object, part: [("metadata", metadata)].into() })?.into()))
+    }
+}
+
+/// The names of these fields, and of annotations, need no escape in JSON.
+type Fields<'a> = BTreeMap<&'a str, &'a RawValue>;
+
+/// Reads an object's other fields and those of its metadata in one pass.
+struct SplitOffMetadata;
+
+impl<'a> Visitor<'a> for SplitOffMetadata {
+    type Value = (Fields<'a>, Fields<'a>);
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Self::Value, A::Error> {
+        let (mut others, mut metadata) = Self::Value::default();
+        while let Some(name) = object.next_key()? {
+            match name {
+                "metadata" => metadata = object.next_value()?,
+                _ => drop(others.insert(name, object.next_value()?)),
+            }
+        }
+        Ok((others, metadata))
     }
 }
 
@@ -218,6 +250,11 @@ mod tests {
         let kept: Value = Object::parse(&sent.to_string()).unwrap().decode().unwrap();
         let metadata = json!({"name": "n", "annotations": {"a": "b"}});
         assert_eq!(kept, json!({"kind": "Thing", "spec": {"text": "a \"b\""}, "metadata": metadata}));
+    }
+
+    #[test]
+    fn an_answer_without_metadata_is_no_object() {
+        assert_eq!(Meta::parse("{}", INSTANCE).unwrap_err().to_string(), "missing field `metadata`");
     }
 
     #[test]

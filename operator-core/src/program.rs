@@ -73,7 +73,7 @@ pub fn run(name: &'static str, flags: Flags, setup: impl FnOnce(&mut Operator)) 
     result.inspect_err(|error| tracing::error!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-/// containerd starts a container with a soft limit of 1,024, which connections to 170 databases would use up.
+/// Some container runtimes set a soft limit of 1,024, which the connections to 170 databases would use up.
 fn raise_open_file_limit() {
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");

@@ -8,7 +8,7 @@ use operator_core::Event;
 use super::{
     observed::{Claim, Pod},
     quorate::Quorate,
-    set_aside,
+    reconfiguring, set_aside,
     step::{Decision, Step},
     upgrade, volumes,
 };
@@ -157,7 +157,7 @@ pub fn remove(view: &Quorate<'_>, ordinal: Ordinal, decision: Decision, event: E
     }
     Some(view.drain_then(ordinal, decision, |decision| {
         if view.record.members.get(&ordinal).is_some_and(|member| member.leaving) {
-            decision.then(Step::EtcdCall(via, AdminCall::Remove(id))).then(Step::EmitEvent(event))
+            reconfiguring::ask(view, via, stays, AdminCall::Remove(id), decision).then(Step::EmitEvent(event))
         } else {
             let mark =
                 |it: &mut Record| it.members.get_mut(&ordinal).into_iter().for_each(|member| member.leaving = true);
@@ -205,10 +205,10 @@ pub fn grow(view: &Quorate<'_>) -> Option<Decision> {
     // Before 3.5.30 and 3.6.11, etcd refuses to add a member while a voter is down.
     Some(match view.voters().find(|voter| view.is_down(*voter)) {
         Some(down) => wait_for(down),
-        None => joining(ordinal).then(Step::EtcdCall(
-            via,
-            AdminCall::AddLearner { peer_url: view.desired.names.addresses().peer_url(ordinal) },
-        )),
+        None => {
+            let add = AdminCall::AddLearner { peer_url: view.desired.names.addresses().peer_url(ordinal) };
+            reconfiguring::ask(view, via, |voter| view.is_current(*voter), add, joining(ordinal))
+        }
     })
 }
 

@@ -14,6 +14,7 @@ mod observed;
 pub mod queries;
 mod quorate;
 mod quorum;
+mod reconfiguring;
 mod rollback;
 mod rollout;
 mod set_aside;
@@ -37,7 +38,8 @@ pub use self::{
     healing::is_replacing,
     maintenance::waiting,
     observed::{
-        AgentFault, Claim, LiveClaims, ObservedState, Pod, Probed, Quorum, Resize, StatefulSetState, TaskProgress,
+        AgentFault, Claim, LiveClaims, ObservedState, Pod, Probed, Quorum, Refusal, Resize, StatefulSetState,
+        TaskProgress,
     },
     quorate::Quorate,
     quorum::UNREACHABLE,

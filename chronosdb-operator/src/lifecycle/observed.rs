@@ -60,6 +60,8 @@ pub struct ObservedState {
     /// Why the last attempt to grow a volume, or to defragment, failed. Set only while that is recent.
     pub growth_refused: Option<String>,
     pub defragmentation_failed: Option<String>,
+    /// Set while the members refuse to add or remove one.
+    pub refusal: Option<Refusal>,
     /// Whether a member may be sending a snapshot to a backup.
     pub is_being_backed_up: bool,
     /// Admission gives each pod a user from the namespace's own range. Observed only until there is data.
@@ -88,6 +90,15 @@ impl ObservedState {
     pub fn has_corruption_alarm(&self) -> bool {
         self.pods.values().any(|pod| pod.engine.as_ref().is_some_and(|status| status.corrupt))
     }
+}
+
+/// The latest of a series of refusals to change the membership.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub by: Ordinal,
+    pub cause: String,
+    /// When the series began.
+    pub since: Time,
 }
 
 #[derive(Clone, Debug, Default)]

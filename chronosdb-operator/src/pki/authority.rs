@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt, sync::Arc};
 use chrono::TimeDelta;
 use chronosdb_api::database::Tls;
 use chronosdb_etcd::tls::{self, Chain};
-use chronosdb_protocol::{certificate::Certificate, tls_files::TlsFiles};
+use chronosdb_protocol::{certificate::Certificate, tls_files::TlsFiles, verdicts::remembered};
 use operator_core::Time;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
@@ -22,6 +22,8 @@ pub const BACKDATE: TimeDelta = TimeDelta::minutes(15);
 const SHORTEST_LEAF_LIFETIME: TimeDelta = TimeDelta::minutes(1);
 const LONGEST_LEAF_LIFETIME: TimeDelta = TimeDelta::days(3650);
 
+/// rcgen's default is P-384, with which a handshake costs the operator, etcd and its clients many times as much.
+static NEW_KEYS: &SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;
 static ALGORITHMS: [(SignatureScheme, &SignatureAlgorithm); 4] = [
     (SignatureScheme::ECDSA_NISTP256_SHA256, &rcgen::PKCS_ECDSA_P256_SHA256),
     (SignatureScheme::ECDSA_NISTP384_SHA384, &rcgen::PKCS_ECDSA_P384_SHA384),
@@ -36,7 +38,8 @@ pub struct Authority {
     pub intermediates: Vec<Certificate>,
     /// The certificates that go into trust bundles.
     pub anchors: Vec<Certificate>,
-    key: Arc<dyn SigningKey>,
+    /// In PEM, since reading it is costly, and it seldom signs.
+    key: String,
 }
 
 /// The identity and lifetime of a leaf certificate.
@@ -83,8 +86,7 @@ pub struct Issued {
 impl Issued {
     /// The leaf certificate, if the key is its own.
     pub fn leaf(&self) -> Option<Certificate> {
-        let key = read_key(&self.key)?;
-        Certificate::all(&self.certificate).into_iter().next().filter(|leaf| is_pair(leaf, &*key))
+        Certificate::all(&self.certificate).into_iter().next().filter(|leaf| is_pair(leaf, &self.key))
     }
 }
 
@@ -97,7 +99,11 @@ impl Authority {
         }
         // Sign a test certificate, so that an unusable CA is refused now and not at the second stage of a rotation.
         let trial = Subject { chain: Chain::Server, common_name: "trial".into(), names: [].into(), lifetime: BACKDATE };
-        authority.issue(&trial, now).map(|_| authority)
+        let sign = || authority.issue(&trial, now);
+        if !remembered("can sign", &[&authority.signer.der, authority.key.as_bytes()], || sign().is_ok()) {
+            sign()?;
+        }
+        Ok(authority)
     }
 
     /// One of the operator's own CAs, from the CA Secret.
@@ -112,9 +118,8 @@ impl Authority {
         if !signer.is_ca {
             return Err("the certificate in tls.crt is not a CA's".into());
         }
-        let key =
+        if !is_pair(signer, key) {
             read_key(key).ok_or("tls.key holds no unencrypted RSA (2048 to 4096), P-256, P-384 or Ed25519 key")?;
-        if !is_pair(signer, &*key) {
             return Err("tls.key is not the key of tls.crt".into());
         }
         let mut anchors = Certificate::all(roots);
@@ -122,7 +127,7 @@ impl Authority {
             anchors = vec![last.clone()];
         }
         let intermediates = chain.iter().filter(|link| !anchors.contains(link)).cloned().collect();
-        Ok(Self { signer: signer.clone(), intermediates, anchors, key })
+        Ok(Self { signer: signer.clone(), intermediates, anchors, key: key.into() })
     }
 
     /// `role` is what it signs for, such as `server`.
@@ -132,7 +137,7 @@ impl Authority {
             params(&format!("ChronosDB {role} CA {:08x}", rand::random::<u32>()), &[].into(), lifetime, now)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(NEW_KEYS)?;
         Ok(Issued { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
     }
 
@@ -157,12 +162,13 @@ impl Authority {
             Chain::Client => vec![ClientAuth],
             Chain::Peer => vec![ServerAuth, ClientAuth],
         };
+        let own_key = read_key(&self.key).ok_or(rcgen::Error::CouldNotParseKeyPair)?;
         let signer = ALGORITHMS
             .iter()
-            .find_map(|(scheme, algorithm)| Some(Signer(self.key.choose_scheme(&[*scheme])?, algorithm)));
+            .find_map(|(scheme, algorithm)| Some(Signer(own_key.choose_scheme(&[*scheme])?, algorithm)));
         let issuer =
             Issuer::from_ca_cert_der(&self.signer.der, signer.ok_or(rcgen::Error::UnsupportedSignatureAlgorithm)?)?;
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(NEW_KEYS)?;
         let certificate = params.signed_by(&key, &issuer)?.pem() + &to_pem(&self.intermediates);
         Ok(Issued { certificate, key: key.serialize_pem() })
     }
@@ -194,12 +200,15 @@ fn params(
 }
 
 /// rustls reads PKCS #1 and SEC 1 keys as well as the PKCS #8 ones that rcgen does.
-pub fn read_key(pem: &str) -> Option<Arc<dyn SigningKey>> {
+fn read_key(pem: &str) -> Option<Arc<dyn SigningKey>> {
     rustls::crypto::ring::sign::any_supported_type(&PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok()?).ok()
 }
 
-pub fn is_pair(certificate: &Certificate, key: &dyn SigningKey) -> bool {
-    key.public_key().is_some_and(|public| *public == *certificate.public_key)
+/// `key` is in PEM.
+pub fn is_pair(certificate: &Certificate, key: &str) -> bool {
+    remembered("is a pair", &[&certificate.public_key, key.as_bytes()], || {
+        read_key(key).is_some_and(|key| key.public_key().is_some_and(|public| *public == *certificate.public_key))
+    })
 }
 
 struct Signer(Box<dyn rustls::sign::Signer>, &'static SignatureAlgorithm);

@@ -90,7 +90,7 @@ pub fn claim_spec(storage: &Storage) -> Value {
 }
 
 fn stateful_set(config: &Config, names: &Names, record: &Record, labels: &StringMap, claim: Value) -> Value {
-    let spec = json!({
+    json!({"spec": {
         "replicas": record.pod_count(),
         "serviceName": &*names.peer_service().name,
         "selector": {"matchLabels": selector(names)},
@@ -100,8 +100,7 @@ fn stateful_set(config: &Config, names: &Names, record: &Record, labels: &String
         "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
         "template": member::template(config, names, record, labels),
         "volumeClaimTemplates": [claim],
-    });
-    json!({"spec": spec})
+    }})
 }
 
 fn port(name: &str, port: u16) -> Value {

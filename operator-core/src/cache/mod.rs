@@ -148,7 +148,8 @@ impl<S: Summary> Cache<S> {
 
     /// Reads an object from the API server, whatever its labels. The cache stays as it is.
     pub async fn fetch(&self, key: &Key) -> Result<Option<Object<S>>, ApiError> {
-        self.0.api.get_text(self.kind(), key).await?.map(|text| self.parse(&text)).transpose()
+        let text = self.0.api.get_text(self.kind(), key).await?;
+        Ok(text.map(|text| Object::parse_indexed(&text, self.0.watch.index_label)).transpose()?)
     }
 
     /// Creates an object, which must carry the labels that the watch selects.
@@ -177,13 +178,15 @@ impl<S: Summary> Cache<S> {
         Ok(())
     }
 
-    fn parse(&self, json: &str) -> Result<Object<S>, ApiError> {
-        Ok(Object::parse_indexed(json, self.0.watch.index_label)?)
-    }
-
     /// Stores the response to a write.
     pub(crate) fn record_write(&self, json: &str) -> Result<Object<S>, ApiError> {
-        let object = self.parse(json)?;
+        let meta = Meta::parse(json, self.0.watch.index_label)?;
+        // The watch is often faster than the response.
+        let is_same = |known: &Meta| (known.resource_version, &known.uid) == (meta.resource_version, &meta.uid);
+        if let Some(known) = self.get(&meta.key).filter(|known| is_same(&known.meta)) {
+            return Ok(Object { meta, summary: known.summary.clone() });
+        }
+        let object = Object { meta, summary: S::summarize(json)? };
         let change = self.0.store.lock().record_write(object.clone());
         change.inspect(|change| self.notify(&CacheEvent::Written(change)));
         Ok(object)

@@ -17,6 +17,7 @@ use super::{Cache, CacheEvent, store::Store};
 use crate::{
     ApiError, Meta, Object, Summary,
     kind::escape,
+    object::Envelope,
     readiness::{Readiness, explain},
 };
 
@@ -155,17 +156,18 @@ impl<S: Summary> Reflector<S> {
 
     fn handle_event(&mut self, line: &[u8]) -> Result<(), ApiError> {
         #[derive(Deserialize)]
-        struct Event<'a> {
+        struct Event<'a, T> {
             r#type: &'a str,
-            object: &'a RawValue,
+            object: T,
         }
 
-        let event: Event<'_> = serde_json::from_slice(line)?;
-        let json = event.object.get();
+        // Most events need no more than their metadata, so the rest is looked at only on demand.
+        let whole = || serde_json::from_slice::<Event<'_, &RawValue>>(line).map(|event| event.object.get());
+        let event: Event<'_, Envelope<'_>> = serde_json::from_slice(line)?;
         if event.r#type == "ERROR" {
-            return Err(ApiError::Refused(serde_json::from_str::<Status>(json)?.boxed()));
+            return Err(ApiError::Refused(serde_json::from_str::<Status>(whole()?)?.boxed()));
         }
-        let meta = Meta::parse(json, self.cache.0.watch.index_label)?;
+        let meta = Meta::of(event.object, self.cache.0.watch.index_label)?;
         let version = *self.version.insert(meta.resource_version);
         let mut store = self.cache.0.store.lock();
         store.advance(&self.scope, version);
@@ -174,7 +176,7 @@ impl<S: Summary> Reflector<S> {
             "DELETED" => store.observe_deletion(&meta),
             // The cache already has our own write, so its watch event need not be decoded.
             _ if store.get(&meta.key).is_some_and(|known| known.meta.resource_version >= version) => None,
-            _ => self.cache.summarize(meta, json).and_then(|object| store.observe(object)),
+            _ => self.cache.summarize(meta, whole()?).and_then(|object| store.observe(object)),
         };
         drop(store);
         change.inspect(|change| self.cache.notify(&CacheEvent::Changed(change)));

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use etcd_client::{AlarmAction, AlarmOptions, AlarmType, CompactionOptions, GetOptions, MemberAddOptions};
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, GetOptions, MemberAddOptions};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
 use crate::{
     auth::{self, AuthSwitch, Reading, accounts::AuthChange},
-    connection::{Connection, Credentials, Endpoint, plain},
+    connection::{Connection, Credentials, plain},
     ids::{ClusterId, MemberId},
     rules::SNAPSHOT_COUNT,
+    unary_channel::Tls,
     version::Version,
 };
 
@@ -121,29 +122,47 @@ impl From<etcd_client::Error> for AdminError {
     }
 }
 
+/// Connects to the members of one cluster.
+#[derive(Clone)]
+pub struct Connector(Tls);
+
+impl Connector {
+    /// The members' certificates are checked against `server_name`, so their addresses may be IP addresses.
+    pub fn new(server_name: &str, credentials: &Credentials) -> Result<Self, AdminError> {
+        let tls = Tls::new(server_name, credentials);
+        tls.map(Self).map_err(|error| AdminError::Failed(format!("cannot use the client certificate: {error}")))
+    }
+
+    pub fn connect(&self, address: &str) -> Result<Admin, AdminError> {
+        self.0.channel(address).map(Admin).map_err(|error| AdminError::Failed(format!("{address}: {error}")))
+    }
+}
+
 /// A connection that is made at first use and then stays open.
 #[derive(Clone)]
-pub struct Admin(Connection);
+pub struct Admin(etcd_client::Channel);
 
 impl Admin {
-    /// `address` may be an IP address, as the certificate is checked against `server_name`.
+    /// See [`Connector`].
     pub async fn connect(address: &str, server_name: &str, credentials: &Credentials) -> Result<Self, AdminError> {
-        let endpoint = Endpoint {
-            url: &format!("https://{address}"),
-            tls: Some(credentials.tls()),
-            server_name: Some(server_name),
-            connect_timeout: Some(ANSWER_WITHIN),
-            ..Endpoint::default()
-        };
-        within(ANSWER_WITHIN, Connection::open(endpoint)).await.map(Self)
+        Connector::new(server_name, credentials)?.connect(address)
+    }
+
+    /// Made for each use, since it takes kilobytes, and no request.
+    async fn connection(&self) -> Result<Connection, AdminError> {
+        Ok(Connection::over(self.0.clone(), None).await?)
+    }
+
+    async fn client(&self) -> Result<Client, AdminError> {
+        Ok(self.connection().await?.client)
     }
 
     pub async fn report(&mut self) -> Result<EndpointStatus, AdminError> {
-        let mut status = within(ANSWER_WITHIN, self.0.client.status()).await?;
+        let mut status = within(ANSWER_WITHIN, self.client().await?.status()).await?;
         let cluster_id = ClusterId(status.header().map_or(0, |header| header.cluster_id()));
         let current = !status.is_learner() && self.confirm_quorum(cluster_id).await.is_ok();
         if current && status.leader() == 0 {
-            status = within(ANSWER_WITHIN, self.0.client.status()).await?;
+            status = within(ANSWER_WITHIN, self.client().await?.status()).await?;
         }
         let header = status.header().ok_or_else(|| AdminError::Failed("it answered without a header".into()))?;
         let alarm = |name| status.errors().iter().any(|error| error.contains(name));
@@ -163,7 +182,8 @@ impl Admin {
 
     /// A linearizable read, which only a voter that has a leader and has caught up can answer.
     pub async fn confirm_quorum(&mut self, cluster_id: ClusterId) -> Result<(), AdminError> {
-        let answer = within(QUORUM_WITHIN, self.0.client.get([0], Some(GetOptions::new().with_count_only()))).await?;
+        let answer =
+            within(QUORUM_WITHIN, self.client().await?.get([0], Some(GetOptions::new().with_count_only()))).await?;
         let is_ours = answer.header().is_some_and(|header| header.cluster_id() == cluster_id.0);
         if is_ours { Ok(()) } else { Err(AdminError::Failed("another cluster answered".into())) }
     }
@@ -172,7 +192,7 @@ impl Admin {
     /// list.
     pub async fn members(&mut self, cluster_id: ClusterId) -> Result<Vec<MemberEntry>, AdminError> {
         self.confirm_quorum(cluster_id).await?;
-        let list = within(ANSWER_WITHIN, self.0.client.member_list()).await?;
+        let list = within(ANSWER_WITHIN, self.client().await?.member_list()).await?;
         let listed = |member: &etcd_client::Member| MemberEntry {
             id: MemberId(member.id()),
             name: member.name().into(),
@@ -184,21 +204,21 @@ impl Admin {
 
     /// Whether etcd's own authentication is on.
     pub async fn has_auth(&self, switch: &mut AuthSwitch) -> Result<bool, AdminError> {
-        within(QUORUM_WITHIN, switch.is_on(&self.0.client)).await
+        within(QUORUM_WITHIN, switch.is_on(&self.client().await?)).await
     }
 
     /// Root and the managed users. `known` is the last reading of this cluster, which saves most of the work.
     pub async fn accounts(&self, known: Option<Reading>) -> Result<Reading, AdminError> {
-        within(ACCOUNTS_WITHIN, auth::read(&self.0, known)).await
+        within(ACCOUNTS_WITHIN, auth::read(&self.connection().await?, known)).await
     }
 
     pub async fn change_auth(&self, change: AuthChange) -> Result<(), AdminError> {
-        within(CHANGE_WITHIN, auth::perform(&self.0, change)).await
+        within(CHANGE_WITHIN, auth::perform(&self.connection().await?, change)).await
     }
 
     /// The hash at `revision`, or at the newest revision if that is 0.
     pub async fn hash(&mut self, revision: i64) -> Result<KvHash, AdminError> {
-        let answer = within(HASH_WITHIN, self.0.client.hash_kv(revision)).await?;
+        let answer = within(HASH_WITHIN, self.client().await?.hash_kv(revision)).await?;
         let revision = if revision == 0 { answer.header().map_or(0, |header| header.revision()) } else { revision };
         Ok(KvHash { revision, compacted: answer.compact_version(), sum: answer.hash() })
     }
@@ -209,7 +229,8 @@ impl Admin {
         request: AdminCall,
         gate: impl Fn() -> Result<(), E>,
     ) -> Result<(), AdminError> {
-        let (client, pass) = (&mut self.0.client, || gate().map_err(|refusal| AdminError::Failed(refusal.to_string())));
+        let mut client = self.client().await?;
+        let pass = || gate().map_err(|refusal| AdminError::Failed(refusal.to_string()));
         pass()?;
         match request {
             AdminCall::AddLearner { peer_url } => {
@@ -268,13 +289,14 @@ mod tests {
     use tonic::{Code, Status};
 
     use super::*;
+    use crate::connection::Endpoint;
 
     #[tokio::test]
     async fn no_change_is_sent_through_a_closed_gate() {
         let member = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         member.set_nonblocking(true).unwrap();
         let url = &format!("http://{}", member.local_addr().unwrap());
-        let mut admin = Admin(Connection::open(Endpoint { url, ..Endpoint::default() }).await.unwrap());
+        let mut admin = Admin(Connection::open(Endpoint { url, ..Endpoint::default() }).await.unwrap().channel);
         let requests = [
             AdminCall::AddLearner { peer_url: String::new() },
             AdminCall::Promote(MemberId(1)),

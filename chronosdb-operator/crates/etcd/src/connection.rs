@@ -1,4 +1,4 @@
-//! The one way to connect to etcd, and readable messages for its errors.
+//! Connections to etcd, and readable messages for its errors.
 
 use std::{error::Error, path::Path, sync::Arc, time::Duration};
 
@@ -76,16 +76,19 @@ impl Endpoint<'_> {
 pub(crate) struct Connection {
     pub(crate) client: Client,
     /// The same connection, and so the same member behind a Service, for the calls that etcd-client lacks.
-    pub(crate) channel: Channel,
+    pub(crate) channel: etcd_client::Channel,
     login: Option<Login>,
     token: Arc<OnceCell<String>>,
 }
 
 impl Connection {
     pub(crate) async fn open(endpoint: Endpoint<'_>) -> Result<Self, etcd_client::Error> {
-        let channel = endpoint.channel()?;
-        let client = |options| Client::from_channel(etcd_client::Channel::Tonic(channel.clone()), options);
-        if let Some(login) = endpoint.login {
+        Self::over(etcd_client::Channel::Tonic(endpoint.channel()?), endpoint.login).await
+    }
+
+    pub(crate) async fn over(channel: etcd_client::Channel, login: Option<Login>) -> Result<Self, etcd_client::Error> {
+        let client = |options| Client::from_channel(channel.clone(), options);
+        if let Some(login) = login {
             let options = ConnectOptions::new().with_user(&login.username, &login.password);
             match client(Some(options.with_auto_token_refresh(true))).await {
                 Err(error) if error.to_string().contains(AUTH_IS_OFF) => {}

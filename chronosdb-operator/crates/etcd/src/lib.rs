@@ -30,6 +30,7 @@ pub mod series;
 pub mod snapshot;
 pub mod support;
 pub mod tls;
+mod unary_channel;
 pub mod version;
 pub mod volume;
 pub mod wal;

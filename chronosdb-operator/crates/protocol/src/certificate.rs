@@ -6,6 +6,8 @@ use chrono::{DateTime, Utc};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use x509_parser::{certificate::X509Certificate, extensions::GeneralName};
 
+use crate::verdicts::remembered;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Certificate {
     pub der: CertificateDer<'static>,
@@ -49,9 +51,11 @@ impl Certificate {
     }
 
     pub fn is_signed_by(&self, issuer: &Self) -> bool {
-        parse(&self.der).zip(parse(&issuer.der)).is_some_and(|(ours, issuer)| {
-            ours.issuer().as_raw() == issuer.subject().as_raw()
-                && ours.verify_signature(Some(issuer.public_key())).is_ok()
+        remembered("is signed by", &[&self.der, &issuer.der], || {
+            parse(&self.der).zip(parse(&issuer.der)).is_some_and(|(ours, issuer)| {
+                ours.issuer().as_raw() == issuer.subject().as_raw()
+                    && ours.verify_signature(Some(issuer.public_key())).is_ok()
+            })
         })
     }
 }

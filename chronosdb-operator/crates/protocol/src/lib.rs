@@ -16,5 +16,6 @@ mod ordinal;
 pub mod out_of_memory;
 pub mod pod;
 pub mod tls_files;
+pub mod verdicts;
 
 pub use self::{addresses::Addresses, ordinal::Ordinal};

@@ -224,11 +224,18 @@ impl Actor<'_> {
         let name = self.names.member(ordinal).name;
         let admin = self.databases.probes.admin(&self.names.0, ordinal);
         let mut admin = admin.ok_or_else(|| Failure::wait(RETRY_AFTER, format!("{name} no longer answers")))?;
+        let reconfigures = matches!(request, AdminCall::AddLearner { .. } | AdminCall::Remove(_));
         let Err(error) = admin.perform(request.clone(), || self.context.confirm_leadership()).await else {
             tracing::info!(member = %name, ?request, "done");
+            if reconfigures {
+                self.databases.refusals.forget(&self.names.0);
+            }
             return Ok(());
         };
         if matches!(error, AdminError::NotYet(_)) {
+            if reconfigures {
+                self.databases.refusals.note(&self.names.0, ordinal, &error, Utc::now());
+            }
             return Err(Failure::wait(RETRY_AFTER, error.to_string()));
         }
         if request == AdminCall::Defragment {

@@ -31,7 +31,8 @@ use self::{
     observe::Observed,
     plan::Chains,
 };
-use super::shared::{caches::Caches, user_cache};
+use super::shared::{caches::Caches, index::Index, user_cache};
+use crate::state::record::store;
 
 struct DatabaseController(Databases);
 
@@ -44,6 +45,10 @@ pub fn add(operator: &mut Operator, caches: &Caches) {
         probes: Probes::new(caches.states.clone()),
         hashing: Default::default(),
         recent_failures: Default::default(),
+        refusals: Default::default(),
+        marked_as_replacing: Index::until_gone(&caches.records.0, |it| {
+            store::valid(it).filter(|record| record.replacing_since.is_some())
+        }),
         replacing: Default::default(),
     };
     let triggers = operator.add(DatabaseController(databases));
@@ -90,5 +95,6 @@ impl Controller for DatabaseController {
         self.0.probes.forget(database);
         self.0.hashing.forget(database);
         self.0.recent_failures.forget(database);
+        self.0.refusals.forget(database);
     }
 }

@@ -87,16 +87,17 @@ impl Databases {
         observed.state.has_users_ca = users_ca::exists(authorities, leaves);
         let state = &mut observed.state;
         state.has_users = !observed.auth.users.is_empty();
-        match self.caches.records.choose(&names, &self.caches.claims)? {
+        let stored = self.caches.records.read(&names, &self.caches.claims)?;
+        for (ordinal, object) in
+            Ordinal::all().filter_map(|ordinal| Some((ordinal, self.caches.claims.get(&names.claim(ordinal))?)))
+        {
+            state.claims.insert(ordinal, objects::claim(&object, stored.serial_on(ordinal))?);
+        }
+        match stored.choose(&names) {
             RecordState::Absent => state.rescue_is_waiting = self.caches.has_waiting_rescue(&names.0),
             RecordState::Current(record) => state.record = Some(*record),
             RecordState::Recoverable(recovery) => state.recovery = Some(recovery),
             RecordState::Unusable { reason, message } => return Err(Failure::stalled(reason, message)),
-        }
-        for (ordinal, object) in
-            Ordinal::all().filter_map(|ordinal| Some((ordinal, self.caches.claims.get(&names.claim(ordinal))?)))
-        {
-            state.claims.insert(ordinal, objects::claim(&object)?);
         }
         if queries::needs_live_claims(state, database.metadata.uid.as_deref().unwrap_or_default()) {
             state.live_claims = self.live_claims(&names).await?;
@@ -107,6 +108,7 @@ impl Databases {
         state.growth_refused =
             self.recent_failures.recent(&names.0, FailedStep::Growth(database.spec.storage.size.bytes()));
         state.defragmentation_failed = self.recent_failures.recent(&names.0, FailedStep::Defragmentation);
+        state.refusal = self.refusals.recent(&names.0, Utc::now());
         if state.record.as_ref().is_none_or(|record| record.cluster.is_none() || state.claims.is_empty()) {
             state.namespace_assigns_user = self.caches.api.namespace_assigns_user(names.namespace()).await?;
         }

@@ -3,7 +3,10 @@
 
 pub mod backup_policy;
 
-use std::time::Duration;
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    time::Duration,
+};
 
 use chronosdb_api::{ChronosDB, conditions, database_status::DatabaseStatus};
 use chronosdb_protocol::tls_files::TlsFiles;
@@ -74,6 +77,7 @@ pub fn plan(config: &Config, database: &ChronosDB, observed: &Observed, now: Tim
     let view = View::new(&desired, state, now).filter(is_ours);
 
     let mut plan = report(config, database, &desired, view.as_ref(), &decision, &certificates);
+    plan.wake_within(next_poll(&desired.uid, now));
     view.iter().for_each(|view| external::report(&mut plan, database, view));
     let mut policy = report_backups(&mut plan, database, observed, now);
     // A restore's lock stops the lifecycle, so the lifecycle must apply a corrected spec first.
@@ -124,6 +128,14 @@ pub fn plan(config: &Config, database: &ChronosDB, observed: &Observed, now: Tim
     plan
 }
 
+/// Each database has its own moment in the period. Otherwise those that started together, as all do after a restart,
+/// would stay together, and a change would have to wait behind them.
+fn next_poll(uid: &str, now: Time) -> Duration {
+    let period = POLL_EVERY.as_secs() * 1000;
+    let offset = BuildHasherDefault::<DefaultHasher>::default().hash_one(uid) % period;
+    POLL_EVERY - Duration::from_millis((now.timestamp_millis().unsigned_abs() + offset) % period)
+}
+
 /// A plan with the members' status, conditions and gauges, and no steps yet.
 fn report(
     config: &Config,
@@ -141,7 +153,7 @@ fn report(
     plan.conditions = database::report::conditions(desired, view, decision, certificates);
     plan.unknown.extend(view.is_some_and(View::is_quorum_unknown).then_some(conditions::AVAILABLE));
     plan.gauges = metrics::gauges(database, view, &plan.status, decision, certificates);
-    plan.wake_within(decision.wake.unwrap_or(POLL_EVERY));
+    plan.wake = decision.wake;
     plan
 }
 
@@ -159,7 +171,7 @@ fn report_backups(
     plan.conditions.append(&mut policy.conditions);
     plan.unknown.append(&mut policy.unknown);
     plan.gauges.append(&mut policy.gauges);
-    plan.wake_within(policy.wake.unwrap_or(POLL_EVERY));
+    policy.wake.inspect(|delay| plan.wake_within(*delay));
     if let Some(stall) = policy.stall.take() {
         plan.health = stall;
     }

@@ -250,3 +250,17 @@ fn a_rollback_stops_alerting_once_the_spec_asks_for_the_running_version() {
     };
     assert_eq!(["3.5.34", "3.5.33"].map(alerts), [true, false]);
 }
+
+#[test]
+fn databases_that_are_reconciled_together_are_next_polled_apart_and_then_every_ten_seconds() {
+    let mut in_each_second = [0; 10];
+    for uid in 0..1000 {
+        let mut database = database(json!({"version": "0.0.1"}));
+        database.metadata.uid = Some(uid.to_string());
+        let wake = |now| plan(&Config::default(), &database, &Observed::default(), now).wake.unwrap();
+        let first = wake(Time::default());
+        in_each_second[(first.as_millis() as usize - 1) / 1000] += 1;
+        assert_eq!(wake(Time::default() + first).as_millis(), 10_000);
+    }
+    assert!(in_each_second.iter().all(|count| (50..150).contains(count)), "{in_each_second:?}");
+}

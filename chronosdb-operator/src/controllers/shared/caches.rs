@@ -110,7 +110,8 @@ impl Caches {
     /// None if there is no such database, or it has no record of its own that can be relied on.
     pub fn database_info(&self, database: &Key) -> Result<Option<DatabaseInfo>, Failure> {
         let Some(found) = self.databases.get(database).filter(|found| !found.meta.deleting) else { return Ok(None) };
-        let RecordState::Current(record) = self.records.choose(&Names(database.clone()), &self.claims)? else {
+        let names = Names(database.clone());
+        let RecordState::Current(record) = self.records.read(&names, &self.claims)?.choose(&names) else {
             return Ok(None);
         };
         Ok(DatabaseInfo::new(&found.decode()?, *record, &self.config))

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 pub struct Index<S, T> {
     cache: Cache<S>,
     select: fn(&Object<S>) -> Option<T>,
+    skips_deleting: bool,
     /// Each with the resource version that it was made from.
     entries: Mutex<BTreeMap<Key, (u64, Arc<T>)>>,
 }
@@ -17,7 +18,16 @@ pub struct Index<S, T> {
 impl<S: Summary, T: Send + Sync + 'static> Index<S, T> {
     /// Create the index before the triggers that read it, since listeners are called in the order of registration.
     pub fn new(cache: &Cache<S>, select: fn(&Object<S>) -> Option<T>) -> Arc<Self> {
-        let index = Arc::new(Self { cache: cache.clone(), select, entries: Mutex::default() });
+        Self::listening(cache, select, true)
+    }
+
+    /// Unlike [`Index::new`], it keeps objects that are being deleted.
+    pub fn until_gone(cache: &Cache<S>, select: fn(&Object<S>) -> Option<T>) -> Arc<Self> {
+        Self::listening(cache, select, false)
+    }
+
+    fn listening(cache: &Cache<S>, select: fn(&Object<S>) -> Option<T>, skips_deleting: bool) -> Arc<Self> {
+        let index = Arc::new(Self { cache: cache.clone(), select, skips_deleting, entries: Mutex::default() });
         let listener = index.clone();
         cache.on_change(move |object| drop(listener.refresh(&mut listener.entries.lock(), &object.meta.key)));
         index
@@ -38,7 +48,7 @@ impl<S: Summary, T: Send + Sync + 'static> Index<S, T> {
     }
 
     fn refresh(&self, entries: &mut BTreeMap<Key, (u64, Arc<T>)>, key: &Key) -> Option<Arc<T>> {
-        let found = self.cache.get(key).filter(|object| !object.meta.deleting);
+        let found = self.cache.get(key).filter(|object| !(object.meta.deleting && self.skips_deleting));
         let entry = match (found, entries.get(key)) {
             (Some(object), Some((version, value))) if *version == object.meta.resource_version => {
                 return Some(value.clone());

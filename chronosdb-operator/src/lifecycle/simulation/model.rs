@@ -15,7 +15,7 @@ use crate::{
     config::catalog::Engine,
     lifecycle::{
         desired::{DesiredState, WindowState},
-        observed::{Claim, Pod},
+        observed::{Claim, Pod, Refusal},
     },
     removable_guards::Guard,
     state::{
@@ -55,6 +55,9 @@ pub struct Model {
     pub has_backup: bool,
     /// The operator cannot reach any pod.
     pub is_blind: bool,
+    /// The members that count a peer as disconnected, and so refuse to add or remove one.
+    pub refusing: BTreeSet<Ordinal>,
+    pub refusal: Option<Refusal>,
     pub replacements_are_full: bool,
     pub down_since: BTreeMap<Ordinal, Time>,
     pub unavailable_since: Option<Time>,
@@ -158,6 +161,8 @@ impl Model {
             seeded: None,
             has_backup: false,
             is_blind: false,
+            refusing: BTreeSet::new(),
+            refusal: None,
             replacements_are_full: false,
             down_since: BTreeMap::new(),
             unavailable_since: None,

@@ -18,7 +18,7 @@ use crate::{
     lifecycle::{
         answers::{self, Answers},
         decide,
-        observed::{LiveClaims, ObservedState, StatefulSetState, TaskProgress},
+        observed::{LiveClaims, ObservedState, Refusal, StatefulSetState, TaskProgress},
         queries,
         step::{Decision, OwnerChange, Step},
         view::View,
@@ -108,6 +108,7 @@ impl Model {
             upgrade_backup: self.has_backup.then_some(TaskProgress::Done(())),
             down_since: self.down_since.clone(),
             unavailable_since: self.unavailable_since,
+            refusal: self.refusal.clone(),
             replacements_are_full: self.replacements_are_full,
             ..ObservedState::default()
         };
@@ -266,7 +267,7 @@ impl Model {
             }
             Step::Discard { ordinal, names, .. } => self.pods.get_mut(ordinal).unwrap().pod.discards.clone_from(names),
             Step::TakeBackup { .. } => self.has_backup = true,
-            Step::EtcdCall(_, request) => return self.call_etcd(request),
+            Step::EtcdCall(via, request) => return self.call_etcd(*via, request),
             Step::ResizeClaim { .. }
             | Step::RefreshCertificates { .. }
             | Step::AllowEviction { .. }
@@ -303,7 +304,14 @@ impl Model {
         Ok(())
     }
 
-    fn call_etcd(&mut self, request: &AdminCall) -> Checked<bool> {
+    fn call_etcd(&mut self, via: Ordinal, request: &AdminCall) -> Checked<bool> {
+        if matches!(request, AdminCall::AddLearner { .. } | AdminCall::Remove(_)) {
+            let since = self.refusal.take().map_or(self.now, |earlier| earlier.since);
+            if self.refusing.contains(&via) {
+                self.refusal = Some(Refusal { by: via, cause: "unhealthy cluster".into(), since });
+                return Ok(false);
+            }
+        }
         let ordinal_of = |id: &MemberId| {
             Ordinal::all()
                 .find(|ordinal| self.cluster.iter().any(|it| it.members.get(ordinal).is_some_and(|it| it.id == *id)))

@@ -121,3 +121,28 @@ fn a_member_that_ran_out_of_memory_says_so_for_an_hour_and_stays() {
     assert_eq!(message(61), None);
     assert_eq!(decide(&model.desired, &observed, model.now).steps, []);
 }
+
+#[test]
+fn a_member_is_replaced_as_long_as_one_other_agrees_to_it() {
+    for agreeing in [0, 1, 2, 4].map(Ordinal) {
+        let mut model = running(5);
+        let ids = model.ids();
+        model.refusing = Ordinal::first(5).filter(|ordinal| *ordinal != agreeing).collect();
+        let mut model = model.after(&[Event::Wipe(3), Event::Evict(3)]);
+        assert!(model.settle().unwrap().health.is_ready(), "{agreeing}");
+        assert_ne!(model.ids()[3], ids[3]);
+    }
+}
+
+#[test]
+fn members_that_all_keep_refusing_a_new_one_are_reported() {
+    let mut model = running(2).after(&[Event::Scale(3)]);
+    model.refusing = Ordinal::first(2).collect();
+    assert!((0..20).any(|_| !model.turn().unwrap().health.is_stalled() && model.refusal.is_some()));
+    model.now += Duration::from_secs(60);
+    let health = model.turn().unwrap().health;
+    assert!(health.is_stalled() && health.reason == "MembershipRefused", "{health:?}");
+    assert!(health.message.starts_with("db-2 is joining, but the members keep refusing: unhealthy cluster"));
+    model.refusing.clear();
+    assert!(model.settle().unwrap().health.is_ready());
+}

@@ -21,7 +21,7 @@ use chronosdb_protocol::{
 };
 use operator_core::Time;
 
-use super::authority::{Authority, BACKDATE, Subject, is_pair, leaf_lifetime, read_key, renewal_time, to_pem};
+use super::authority::{Authority, BACKDATE, Subject, is_pair, leaf_lifetime, renewal_time, to_pem};
 use crate::state::names::Names;
 
 const CA_LIFETIME: TimeDelta = TimeDelta::days(3650);
@@ -166,8 +166,7 @@ impl CertificateState<'_> {
         update.keep(self.leaves, &[&pair.certificate, &pair.key, bundle_name]);
         let bundle = Certificate::all(self.leaves.get(bundle_name));
         let presented = Certificate::all(self.leaves.get(&pair.certificate));
-        let has_key =
-            |leaf: &&Certificate| read_key(self.leaves.get(&pair.key)).is_some_and(|key| is_pair(leaf, &*key));
+        let has_key = |leaf: &&Certificate| is_pair(leaf, self.leaves.get(&pair.key));
         let leaf = presented.first().filter(has_key).filter(|_| leads_to(&presented, &bundle));
         let ends = leaf.into_iter().chain(authority.map(|authority| &authority.signer)).map(|it| it.not_after);
         plan.expiry = ends.chain(plan.expiry).min();

@@ -279,3 +279,11 @@ fn a_rotation_is_urgent_only_when_the_old_certificate_or_its_ca_expires_soon() {
     };
     assert_eq!([is_urgent(3650, 80), is_urgent(3650, 250), is_urgent(90, 80)], [false, true, true]);
 }
+
+#[test]
+fn new_keys_are_p256() {
+    let secrets = Secrets::issued();
+    let all = secrets.authorities.0.iter().chain(&secrets.leaves.0);
+    let keys = all.filter(|(name, _)| name.ends_with(".key")).map(|(_, pem)| rcgen::KeyPair::from_pem(pem).unwrap());
+    assert_eq!(keys.map(|key| key.algorithm()).collect::<Vec<_>>(), [&rcgen::PKCS_ECDSA_P256_SHA256; 6]);
+}

@@ -27,25 +27,43 @@ pub const DAMAGED_ENTRY: &str = "damaged.json";
 #[derive(Clone)]
 pub struct Records(pub Cache);
 
-impl Records {
+/// One database's record and its copies, as they are stored.
+pub struct Stored {
+    record: Option<ParsedRecord>,
+    copies: Vec<(Ordinal, ParsedRecord)>,
+}
+
+impl Stored {
     /// The record to trust, after comparing the ConfigMap with the copies on the claims.
-    pub fn choose(&self, names: &Names, claims: &Cache) -> Result<RecordState, Failure> {
+    pub fn choose(self, names: &Names) -> RecordState {
+        copies::choose_record(names, self.record, &self.copies)
+    }
+
+    pub fn serial_on(&self, claim: Ordinal) -> Option<u64> {
+        Some(self.copies.iter().find(|(ordinal, _)| *ordinal == claim)?.1.valid()?.serial)
+    }
+}
+
+impl Records {
+    pub fn read(&self, names: &Names, claims: &Cache) -> Result<Stored, Failure> {
+        let stored = self.0.get(&names.record()).map(|object| text(&object)).transpose()?;
+        let stored = stored.map(|text| (ParsedRecord::of(&text), text));
+        // Nearly always, a copy has the very same text.
+        let parse = |copy: String| match &stored {
+            Some((parsed, text)) if *text == copy => parsed.clone(),
+            _ => ParsedRecord::of(&copy),
+        };
         let mut found = Vec::new();
         for (ordinal, claim) in Ordinal::all().filter_map(|ordinal| Some((ordinal, claims.get(&names.claim(ordinal))?)))
         {
-            found.extend(copy_on(&claim)?.map(|copy| (ordinal, copy)));
+            found.extend(text_of_copy(&claim)?.map(|copy| (ordinal, parse(copy))));
         }
-        let stored = self.0.get(&names.record()).map(|object| text(&object)).transpose()?;
-        Ok(copies::choose_record(names, stored.as_deref().map(ParsedRecord::of), &found))
+        Ok(Stored { record: stored.map(|(parsed, _)| parsed), copies: found })
     }
 
-    /// The record in the ConfigMap, if it is valid. Base decisions only on [`Records::choose`].
+    /// The record in the ConfigMap, if it is valid. Base decisions only on [`Stored::choose`].
     pub fn get(&self, names: &Names) -> Option<Record> {
         valid(&*self.0.get(&names.record())?)
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = Record> {
-        self.0.within("").into_iter().filter_map(|object| valid(&object))
     }
 
     /// Writes a record that [`Record::with`] made, unless the one that it was made from has been overwritten.
@@ -79,17 +97,17 @@ impl Records {
     }
 }
 
-pub fn copy_on(claim: &Object) -> serde_json::Result<Option<ParsedRecord>> {
+fn text_of_copy(claim: &Object) -> serde_json::Result<Option<String>> {
     #[derive(Deserialize)]
     struct Claim {
         metadata: ObjectMeta,
     }
 
-    let annotations = claim.decode::<Claim>()?.metadata.annotations.unwrap_or_default();
-    Ok(annotations.get(RECORD_COPY_ANNOTATION).map(|text| ParsedRecord::of(text)))
+    Ok(claim.decode::<Claim>()?.metadata.annotations.unwrap_or_default().remove(RECORD_COPY_ANNOTATION))
 }
 
-fn valid(config_map: &Object) -> Option<Record> {
+/// Base decisions on a database only on [`Stored::choose`].
+pub fn valid(config_map: &Object) -> Option<Record> {
     ParsedRecord::of(&text(config_map).ok()?).valid().cloned()
 }
 

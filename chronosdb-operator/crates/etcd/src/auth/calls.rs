@@ -41,7 +41,7 @@ pub(super) struct StatusResponse {
 pub(super) async fn status(connection: &Connection) -> Result<StatusResponse, Error> {
     let mut grpc = Grpc::new(connection.channel.clone());
     let request = Request::from_parts(connection.metadata().await?, Default::default(), ());
-    grpc.ready().await?;
+    grpc.ready().await.map_err(Status::from_error)?;
     let (path, codec) = (PathAndQuery::from_static("/etcdserverpb.Auth/AuthStatus"), ProstCodec::default());
     Ok(grpc.unary(request, path, codec).await?.into_inner())
 }

@@ -118,7 +118,8 @@ impl Watch {
             .header("content-type", "application/grpc")
             .body(Body::new(StreamBody::new(frames.chain(stream::pending()))))?;
         request.headers_mut().extend(member.connection.metadata().await.map_err(plain)?.into_headers());
-        let (parts, body) = member.connection.channel.clone().oneshot(request).await?.into_parts();
+        let response = member.connection.channel.clone().oneshot(request).await;
+        let (parts, body) = response.map_err(anyhow::Error::from_boxed)?.into_parts();
         if let Some(refusal) = Status::from_header_map(&parts.headers) {
             bail!("the member refused the watch: {}", refusal.message());
         }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    net::{IpAddr, SocketAddr},
+    net::IpAddr,
     sync::Arc,
 };
 
@@ -15,13 +15,13 @@ use chronosdb_etcd::{
         accounts::{Accounts, AuthChange},
     },
     connection::Credentials,
-    ports::CLIENT_PORT,
 };
 use chronosdb_protocol::Ordinal;
 use futures::future::join_all;
 use operator_core::{Key, Time};
 use parking_lot::Mutex;
 
+use super::connections::Connections;
 use crate::{
     controllers::shared::state_client::StateClient,
     lifecycle::{
@@ -33,16 +33,10 @@ use crate::{
 
 pub struct Probes {
     agents: StateClient,
-    connections: Mutex<HashMap<(Key, Ordinal), Connection>>,
+    connections: Connections,
     auth: Mutex<HashMap<Key, AuthSwitch>>,
     accounts: Mutex<HashMap<Key, (ClusterId, Reading)>>,
     unhealthy: Mutex<HashMap<Key, BTreeMap<Ordinal, Time>>>,
-}
-
-struct Connection {
-    pod_uid: String,
-    credentials: Credentials,
-    admin: Admin,
 }
 
 /// The etcd cluster to probe.
@@ -67,7 +61,7 @@ impl Probes {
         addresses: &BTreeMap<Ordinal, IpAddr>,
     ) -> Option<Quorum> {
         for ordinal in Ordinal::all().filter(|ordinal| !addresses.contains_key(ordinal)) {
-            self.connections.lock().remove(&(target.names.0.clone(), ordinal));
+            self.connections.close(&target.names.0, ordinal);
         }
         let reachable = pods.iter_mut().filter_map(|(ordinal, pod)| Some((*ordinal, *addresses.get(ordinal)?, pod)));
         join_all(reachable.map(async |(ordinal, address, pod)| {
@@ -75,7 +69,7 @@ impl Probes {
                 tokio::join!(self.agents.at(address), self.endpoint_status(target, ordinal, address, &pod.uid));
             answers::accept(pod, target.cluster_id, Answers { agent, etcd });
             if pod.engine.is_none() {
-                self.connections.lock().remove(&(target.names.0.clone(), ordinal));
+                self.connections.close(&target.names.0, ordinal);
             }
         }))
         .await;
@@ -134,11 +128,11 @@ impl Probes {
 
     /// The connection to a member that answered the last probe.
     pub fn admin(&self, database: &Key, ordinal: Ordinal) -> Option<Admin> {
-        self.connections.lock().get(&(database.clone(), ordinal)).map(|connection| connection.admin.clone())
+        self.connections.get(database, ordinal)
     }
 
     pub fn forget(&self, database: &Key) {
-        self.connections.lock().retain(|(key, _), _| key != database);
+        self.connections.forget(database);
         self.auth.lock().remove(database);
         self.accounts.lock().remove(database);
         self.unhealthy.lock().remove(database);
@@ -152,24 +146,8 @@ impl Probes {
         pod_uid: &str,
     ) -> Result<EndpointStatus, String> {
         let credentials = target.credentials.as_ref().ok_or("there is no client certificate")?;
-        let key = (target.names.0.clone(), ordinal);
-        let known = (self.connections.lock().get(&key))
-            .filter(|known| known.pod_uid == pod_uid && known.credentials == *credentials)
-            .map(|known| known.admin.clone());
-        let ask = async {
-            let mut admin = match known {
-                Some(admin) => admin,
-                None => {
-                    let address = SocketAddr::new(address, CLIENT_PORT).to_string();
-                    Admin::connect(&address, &target.names.addresses().client_host(), credentials).await?
-                }
-            };
-            admin.report().await.map(|status| (admin, status))
-        };
-        let (admin, status) = ask.await.map_err(|error| error.to_string())?;
-        self.connections
-            .lock()
-            .insert(key, Connection { pod_uid: pod_uid.into(), credentials: credentials.clone(), admin });
-        Ok(status)
+        let ask =
+            async { self.connections.open(target.names, credentials, ordinal, (pod_uid, address))?.report().await };
+        ask.await.map_err(|error| error.to_string())
     }
 }

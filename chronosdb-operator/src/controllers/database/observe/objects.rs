@@ -27,7 +27,7 @@ use crate::{
             MEMBER_COMPONENT, MOVED_ANNOTATION, NUDGED_ANNOTATION, Names, RESIZED_ANNOTATION, REVISION_LABEL,
             SERVING_LABEL,
         },
-        record::{Record, copies::RECORD_COPY_ANNOTATION, store::copy_on},
+        record::{Record, copies::RECORD_COPY_ANNOTATION},
     },
 };
 
@@ -138,7 +138,7 @@ fn without_false_crash(pod: &core::Pod, shown: Option<Trouble>) -> Option<Troubl
     Some(Trouble { reason: reasons::IMAGE_UNAVAILABLE, message })
 }
 
-pub fn claim(object: &Object) -> serde_json::Result<Claim> {
+pub fn claim(object: &Object, record_copy_serial: Option<u64>) -> serde_json::Result<Claim> {
     let found: core::PersistentVolumeClaim = object.decode()?;
     let annotations = found.metadata.annotations.unwrap_or_default();
     let (spec, status) = (found.spec.unwrap_or_default(), found.status.unwrap_or_default());
@@ -148,7 +148,7 @@ pub fn claim(object: &Object) -> serde_json::Result<Claim> {
         deleting: object.meta.deleting,
         bound: spec.volume_name.is_some(),
         owner: database_owner(&object.meta).map(Into::into),
-        record_copy_serial: copy_on(object)?.and_then(|copy| Some(copy.valid()?.serial)),
+        record_copy_serial,
         requested: requested(&spec),
         // The status shows a volume a moment later than the spec.
         capacity: storage(status.capacity.as_ref()).unwrap_or(requested(&spec)),
