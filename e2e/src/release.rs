@@ -25,14 +25,14 @@ impl Release {
 
     pub fn binary(self, operator: Operator) -> PathBuf {
         match self {
-            Self::First => first_release(&profile()).join(operator.name()),
+            Self::First => first_release(operator).join(profile()).join(operator.name()),
             Self::Checkout => operator.binary(),
         }
     }
 
     pub fn chart(self, operator: Operator) -> PathBuf {
         match self {
-            Self::First => first_release("source/charts").join(operator.name()),
+            Self::First => first_release(operator).join("source/charts").join(operator.name()),
             Self::Checkout => operator.chart(),
         }
     }
@@ -43,8 +43,9 @@ pub fn fixture(path: &str) -> PathBuf {
     checkout().join("e2e/fixtures").join(FIRST).join(path)
 }
 
-fn first_release(path: &str) -> PathBuf {
+fn first_release(operator: Operator) -> PathBuf {
     let folder = cache().join("releases").join(FIRST);
-    assert!(folder.join(profile()).exists(), "{FIRST} is not built: run `make test-upgrade`");
-    folder.join(path)
+    let is_built = folder.join(profile()).join(operator.name()).exists();
+    assert!(is_built, "{FIRST}'s {} is not built: run `make test-upgrade`", operator.name());
+    folder
 }

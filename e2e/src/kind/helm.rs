@@ -57,11 +57,7 @@ impl Image {
 impl Namespace {
     /// Installs or upgrades an operator that watches this namespace alone, with `values` over the suite's own.
     pub async fn install(&self, operator: Operator, values: Value) {
-        self.install_layers(operator, &[values]).await;
-    }
-
-    pub(super) async fn install_layers(&self, operator: Operator, values: &[Value]) {
-        self.install_chart(operator, Release::Checkout, values).await;
+        self.install_chart(operator, Release::Checkout, &[values]).await;
     }
 
     /// Likewise with a release's chart. The CRDs and, unless `values` name another, the image are the checkout's.

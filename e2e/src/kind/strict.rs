@@ -8,7 +8,7 @@ use super::environment::foreign_kubeconfig;
 use super::{Database, Image, engines, image};
 use crate::generate::read;
 use crate::programs::{checkout, command, run};
-use crate::{Namespace, Object, Operator, documents, eventually};
+use crate::{Namespace, Object, Operator, Release, documents, eventually};
 
 pub const REGISTRY: &str = "registry.example.com";
 /// The first of the namespace's user and group IDs.
@@ -52,7 +52,7 @@ impl Strict {
             let releases = own["catalog"].as_object_mut().into_iter().flat_map(|catalog| catalog.values_mut());
             releases.filter_map(|it| it.get_mut("image")).for_each(|image| *image = mirrored(image.text()).into());
         }
-        self.install_layers(operator, &[own, values]).await;
+        self.install_chart(operator, Release::Checkout, &[own, values]).await;
     }
 
     pub async fn database(&self, name: &str) -> Database {

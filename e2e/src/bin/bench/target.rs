@@ -4,8 +4,8 @@ use std::fmt;
 use std::fs::File;
 use std::path::Path;
 
+use e2e::Operator;
 use e2e::programs::command;
-use e2e::{Operator, Release};
 
 use crate::process::Process;
 
@@ -18,6 +18,7 @@ pub(crate) enum Target {
     WebApp,
     PodSet,
     ChronosDb,
+    /// It runs only on kind, from its chart.
     FirstChronosDb,
     TunedReplicaSet,
     ShippedReplicaSet,
@@ -37,9 +38,8 @@ impl Target {
     pub(crate) fn start(&self, kubeconfig: &Path) -> Option<Process> {
         let port = e2e::control_plane::free_port();
         let mut program = match self {
-            Self::Ceiling | Self::WatchingCeiling => return None,
+            Self::Ceiling | Self::WatchingCeiling | Self::FirstChronosDb => return None,
             Self::ChronosDb => command(Operator::ChronosDb.binary()),
-            Self::FirstChronosDb => command(Release::First.binary(Operator::ChronosDb)),
             Self::WebApp => command(Operator::WebApp.binary()),
             Self::PodSet => command(Operator::PodSet.binary()),
             Self::TunedReplicaSet | Self::ShippedReplicaSet => command("kube-controller-manager"),
@@ -54,7 +54,7 @@ impl Target {
                 .arg(format!("--health-probe-bind-address=127.0.0.1:{port}"))
                 .arg(format!("--metrics-bind-address=127.0.0.1:{}", e2e::control_plane::free_port())),
         };
-        if matches!(self, Self::ChronosDb | Self::FirstChronosDb) {
+        if *self == Self::ChronosDb {
             program.env("OPERATOR_AGENT_IMAGE", "ghcr.io/novacraft/chronosdb-operator:test");
         }
         if *self == Self::TunedReplicaSet {

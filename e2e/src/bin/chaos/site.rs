@@ -102,6 +102,7 @@ impl Site {
         self.tend_until("to heal", |it| it.is("Ready") && !it.is("RotatingCA") && it["status"]["phase"] == "Running")
             .await;
         self.wait_list("Pod", MEMBERS, "to be ready", |pods| pods.iter().all(|pod| pod.is("Ready"))).await;
+        self.wait_ready("ChronosDBUser", USER).await;
     }
 
     /// The status of a backup or a restore, once it has ended.

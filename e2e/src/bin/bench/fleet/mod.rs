@@ -77,14 +77,14 @@ async fn idle(cluster: &BenchCluster, operator: &Process, size: usize) -> Measur
     vec![(Measurement::Idle, operator.memory()), (each, cores * 10_000.0 / size as f64)]
 }
 
-/// From a change of one database's labels until its client Service has them.
-async fn changes(cluster: &BenchCluster, size: usize, label: &str) -> Measurements {
+/// From a change of one database's `service.annotations` until its client Service has them.
+async fn changes(cluster: &BenchCluster, size: usize, text: &str) -> Measurements {
     let (mut services, mut samples) = (cluster.watch(SERVICES, "").await, Vec::new());
     for index in (0..size).step_by(size.div_ceil(SAMPLES)) {
         let (name, service) = (format!("db-{index}"), format!("db-{index}-client"));
-        let change = cluster.patch(DATABASES, &name, json!({"spec": {"labels": {"sample": label}}}));
+        let change = cluster.patch(DATABASES, &name, json!({"spec": {"service": {"annotations": {"sample": text}}}}));
         samples.push(
-            services.delay(change, |it| it.name() == service && it["metadata"]["labels"]["sample"] == label).await,
+            services.delay(change, |it| it.name() == service && it["metadata"]["annotations"]["sample"] == text).await,
         );
     }
     delays(samples)

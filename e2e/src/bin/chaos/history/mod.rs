@@ -68,7 +68,7 @@ pub(crate) enum Watched {
 pub(crate) struct Sample {
     pub(crate) at: Time,
     pub(crate) answering: BTreeSet<String>,
-    /// A majority of the voters answers, and Kubernetes is able to lead clients to one of them.
+    /// A majority of the voters answers, Kubernetes is able to lead clients to one of them, and they have a user.
     pub(crate) has_quorum: bool,
 }
 

@@ -21,6 +21,14 @@ pub(super) struct Access {
     user: Mutex<Value>,
     root: Mutex<Value>,
     routes: Mutex<Routes>,
+    login: Mutex<Login>,
+}
+
+/// Deleting a ChronosDBUser ends its credential, and a new user of its name has none until it is Ready.
+struct Login {
+    /// Of the user that was last Ready.
+    uid: String,
+    is_replaced: bool,
 }
 
 #[derive(Default)]
@@ -46,6 +54,7 @@ impl Access {
             site: site.clone(),
             service,
             routes: Mutex::default(),
+            login: Login { uid: user.uid().into(), is_replaced: false }.into(),
         }
     }
 
@@ -68,20 +77,45 @@ impl Access {
         !routes.is_frozen || !routes.ready.is_disjoint(pods)
     }
 
+    /// Whether the clients' user has been deleted, and its successor is not Ready yet.
+    pub(super) fn awaits_login(&self) -> bool {
+        self.login.lock().is_replaced
+    }
+
     /// Never returns.
     pub(super) async fn refresh(&self) {
-        let Self { site, user, root, routes, .. } = self;
-        let fetch =
-            async |group: &str, path: &str| timeout(Duration::from_secs(3), site.fetch_json(group, path)).await.ok()?;
+        tokio::join!(self.follow_login(), self.follow_secrets_and_routes());
+    }
+
+    async fn fetch(&self, group: &str, path: &str) -> Option<Value> {
+        timeout(Duration::from_secs(3), self.site.fetch_json(group, path)).await.ok()?
+    }
+
+    async fn follow_login(&self) {
+        loop {
+            if let Some(user) = self.fetch("apis/db.novacraft.com/v1alpha1", &format!("chronosdbusers/{USER}")).await {
+                let mut login = self.login.lock();
+                if user.is("Ready") {
+                    login.uid = user.uid().into();
+                }
+                login.is_replaced = login.uid != user.uid();
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    async fn follow_secrets_and_routes(&self) {
+        let Self { user, root, routes, .. } = self;
         loop {
             for secret in [user, root] {
                 let path = format!("secrets/{}", secret.lock().name());
-                if let Some(current) = fetch("api/v1", &path).await.filter(|it| it["data"]["tls.key"].is_string()) {
+                if let Some(current) = self.fetch("api/v1", &path).await.filter(|it| it["data"]["tls.key"].is_string())
+                {
                     *secret.lock() = current;
                 }
             }
             let path = format!("endpointslices?labelSelector=kubernetes.io/service-name={NAME}-client");
-            match fetch("apis/discovery.k8s.io/v1", &path).await {
+            match self.fetch("apis/discovery.k8s.io/v1", &path).await {
                 Some(slices) => {
                     let endpoints = slices["items"].items().iter().flat_map(|slice| slice["endpoints"].items());
                     let ready = endpoints.filter(|it| it["conditions"]["ready"] == true);

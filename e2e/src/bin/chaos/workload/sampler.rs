@@ -26,7 +26,8 @@ pub(super) async fn sample(shared: Arc<Shared>) {
         let (reports, ()) = tokio::join!(join_all(asked), sleep(INTERVAL));
         let members = Members::new(&reports.into_iter().flatten().collect::<Vec<_>>());
         let answering: BTreeSet<_> = members.answering.keys().cloned().collect();
-        let has_quorum = answering.len() * 2 > members.voters && shared.access.can_lead_to(&answering);
+        let is_reachable = shared.access.can_lead_to(&answering) && !shared.access.awaits_login();
+        let has_quorum = answering.len() * 2 > members.voters && is_reachable;
         shared.round.lock().samples.push(Sample { at: clock::now(), answering, has_quorum });
         *shared.members.lock() = members;
     }
