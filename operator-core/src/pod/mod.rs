@@ -10,7 +10,7 @@ use self::fields::Pod;
 pub use self::{
     crash_loop::CrashLoop,
     fields::Phase,
-    trouble::{Trouble, reasons},
+    trouble::{Trouble, log_text, reasons},
 };
 use crate::{Summary, Time};
 
@@ -103,6 +103,13 @@ mod tests {
         let expected = Some("container app exited with code 3".to_string());
         assert_eq!(not_ready_cause(json!({"name": "app", "state": end})), expected);
         assert_eq!(not_ready_cause(json!({"name": "app", "state": backing_off, "lastState": end})), expected);
+    }
+
+    #[test]
+    fn a_coloured_log_is_quoted_as_plain_text() {
+        let end = json!({"exitCode": 1, "message": "starting\n\u{1b}[31mFATAL\u{1b}[0m no café\n\u{1b}[0m"});
+        let cause = not_ready_cause(json!({"name": "app", "state": {"terminated": end}}));
+        assert_eq!(cause.unwrap(), "container app exited with code 1: FATAL no café");
     }
 
     #[test]

@@ -25,6 +25,11 @@ pub struct Trouble {
     pub message: String,
 }
 
+/// A container's termination message as a status quotes it, without the codes that colour it in a terminal.
+pub fn log_text(message: &str) -> String {
+    anstream::adapter::strip_str(message).to_string().trim().into()
+}
+
 impl Status {
     /// The cause, and whether it is a lack of memory.
     pub(super) fn not_ready_cause(&self, spec: &Spec) -> Option<(Trouble, bool)> {
@@ -89,7 +94,7 @@ impl Container {
             _ => {
                 let end = self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())?;
                 let mut message = format!("container {name} exited with code {}", end.exit_code);
-                match (end.reason.as_str(), end.message.trim().lines().last()) {
+                match (end.reason.as_str(), log_text(&end.message).lines().last()) {
                     ("OOMKilled", _) => {
                         out_of_memory = true;
                         message.push_str(": out of memory");

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use operator_core::{
     Summary, Time,
-    pod::{CrashLoop, Phase, PodState, Trouble},
+    pod::{CrashLoop, Phase, PodState, Trouble, log_text},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -135,7 +135,7 @@ impl Container {
         // The kubelet gives these reasons when it has lost a container, as when its node restarts.
         let at = ended["finishedAt"].as_str().filter(|_| !text(&ended["reason"]).ends_with("Unknown"))?.parse().ok()?;
         let cause = if ended["reason"] == "OOMKilled" { ", out of memory" } else { "" };
-        let log = text(&ended["message"]).trim();
+        let log = log_text(text(&ended["message"]));
         let end = &log[log.ceil_char_boundary(log.len().saturating_sub(LOG_END_BYTES))..];
         let whole_lines = end.split_once('\n').filter(|_| end.len() < log.len()).map_or(end, |(_, rest)| rest);
         Some(Exit {
@@ -156,6 +156,22 @@ impl Container {
             has_started: self.started,
             last_run,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_coloured_log_is_kept_as_plain_text() {
+        let (at, log) =
+            ("2030-01-01T00:00:00Z", "\u{1b}[32mINFO\u{1b}[0m migrating\n\u{1b}[31mFATAL\u{1b}[0m locked\n");
+        let ended = json!({"terminated": {"exitCode": 1, "message": log, "startedAt": at, "finishedAt": at}});
+        let pod = json!({"metadata": {}, "status": {"containerStatuses": [{"name": "web", "state": ended}]}});
+        assert_eq!(Pod::summarize(&pod.to_string()).unwrap().exit.unwrap().log, "INFO migrating\nFATAL locked");
     }
 }
 
