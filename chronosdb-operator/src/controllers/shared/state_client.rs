@@ -136,7 +136,9 @@ mod tests {
         client.ask(gone).await.unwrap();
         for _ in 0..3 {
             assert_eq!(client.ask(staying).await.unwrap(), "1");
-            client.0.lock().age();
+            tokio::time::pause();
+            tokio::time::sleep(IDLE_TIME).await;
+            tokio::time::resume();
         }
         assert_eq!(client.ask(gone).await.unwrap(), "2");
     }
