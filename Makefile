@@ -22,6 +22,7 @@ ARGS ?=
 operators := $(addsuffix -operator,$(OPERATOR:-operator=))
 one-operator = $(if $(word 2,$(operators)),$(error Name one operator, as in: make $@ OPERATOR=webapp))
 scripts := e2e/scripts
+cargo-test = $(scripts)/cargo-test '$(T)' --workspace
 
 export NOVACRAFT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/novacraft
 export NOVACRAFT_STARTED := $(shell date +%s)
@@ -74,16 +75,17 @@ lint: ## Check formatting, and run the linters
 	actionlint
 	helm lint --strict --quiet charts/*-operator
 
+test: export TESTS_OPTIONAL := 1
 test: test-unit test-control-plane test-fields test-writes test-kind ## Run the tests, but for test-upgrade and the long forms
 
 test-unit: ## Run the tests that need no cluster
 	@$(scripts)/install-tools build
-	cargo test --workspace --exclude e2e -- $(T)
+	$(cargo-test) --exclude e2e
 
 fuzz: ## Feed every parser damaged input, for FUZZ_SECONDS each
 	@$(scripts)/install-tools build
 	FUZZ_SEED=$${FUZZ_SEED:-$(NOVACRAFT_STARTED)} FUZZ_SECONDS=$${FUZZ_SECONDS:-10} \
-	  cargo test --workspace --exclude e2e --lib --no-fail-fast -- fuzz::$(T)
+	  TESTS_WITHIN=fuzz:: $(cargo-test) --exclude e2e --lib --no-fail-fast
 
 # A failed test explains itself; a backtrace through the runtime would bury that.
 demo test-control-plane test-fields test-writes test-kind test-upgrade: export RUST_BACKTRACE := 0
@@ -91,15 +93,15 @@ demo test-control-plane test-fields test-writes test-kind test-upgrade: export R
 test-control-plane: build ## Test the binaries against a real control plane on loopback
 	@$(scripts)/install-tools control-plane
 	cargo build --workspace $(addprefix --example ,flagset-operator deploy-webapp scale-podset wait-until-ready)
-	cargo test --workspace --test control_plane --bin chaos -- --test-threads $(THREADS) $(T)
+	$(cargo-test) --test control_plane --bin chaos -- --test-threads $(THREADS)
 
 test-fields: build ## Change a sample of the fields, or FIELD, to good and bad values
 	@$(scripts)/install-tools control-plane
-	cargo test --workspace --test every_field -- --nocapture $(T)
+	$(cargo-test) --test every_field -- --nocapture
 
 test-writes: build ## Kill the operators after their writes, lose the answers, and let watches lag; or WRITES_CASE
 	@$(scripts)/install-tools control-plane
-	cargo test --workspace --test every_write -- --nocapture $(T)
+	$(cargo-test) --test every_write -- --nocapture
 
 test-all-fields: cluster ## The long form of test-fields, with running members too
 	FIELDS_CASES=all $(MAKE) test-fields T="--include-ignored --test-threads 1"
@@ -109,7 +111,7 @@ test-all-writes: cluster ## The long form of test-writes, with running members t
 
 test-kind: build $(if $(E2E_KUBECONFIG),,cluster) ## Test the charts on kind, or on the cluster of E2E_KUBECONFIG
 	@$(scripts)/install-tools clients etcd-clients
-	cargo test --workspace --test kind -- --test-threads $(THREADS) $(T)
+	$(cargo-test) --test kind -- --test-threads $(THREADS)
 
 test-all-kind: ## The long form of test-kind, which also deletes Jobs and pods in every phase of a backup and a restore
 	$(MAKE) test-kind T="--include-ignored $(T)"
@@ -117,7 +119,7 @@ test-all-kind: ## The long form of test-kind, which also deletes Jobs and pods i
 # Each of these tests replaces the cluster's CRDs, so they run one at a time.
 test-upgrade: build cluster ## Upgrade from the first release to the checkout on kind, and roll back
 	@$(scripts)/build-release 34720af webapp-operator podset-operator chronosdb-operator
-	cargo test --workspace --test upgrade -- --test-threads 1 $(T)
+	$(cargo-test) --test upgrade -- --test-threads 1
 
 bench: ## Measure release builds beside their peers; `make bench ARGS=--help` lists the options
 	@$(scripts)/install-tools build control-plane
@@ -151,7 +153,7 @@ bench-take-over: cluster ## Measure the take-over of an etcd of 100 MB on kind
 	cargo build --workspace --release --bin chronosdb-operator --bin bench
 	E2E_PROFILE=release $(dir $(built))release/bench --suites take-over --output target/take-over $(ARGS)
 
-chaos: build cluster ## Write to a database on kind under random faults; `make chaos ARGS=--help` lists the options
+chaos: build $(if $(filter -h --help --check%,$(ARGS)),,cluster) ## Write to a database on kind under random faults; `make chaos ARGS=--help` lists the options
 	@RUST_BACKTRACE=0 $(built)/chaos $(ARGS)
 
 bench-backup: ## Measure backup, restore, replay and the archiver; `make bench-backup ARGS=--help` lists the parts

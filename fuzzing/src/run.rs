@@ -187,7 +187,7 @@ fn shown(input: &[u8]) -> String {
 }
 
 fn duration() -> Option<Duration> {
-    variable("FUZZ_SECONDS").map(Duration::from_secs_f64)
+    variable("FUZZ_SECONDS").map(|it| Duration::try_from_secs_f64(it).expect("FUZZ_SECONDS must be 0 or more"))
 }
 
 fn variable<T: FromStr>(name: &str) -> Option<T> {

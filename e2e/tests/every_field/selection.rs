@@ -31,9 +31,12 @@ impl Selection {
             Some(start) => field.name().starts_with(start),
             None => field.name() == name,
         };
-        let is_named = |field: &&Field| self.names.iter().all(|it| it.split(',').any(|name| fits(field, name)));
-        let mut fields: Vec<_> = all.iter().filter(is_named).collect();
-        assert!(!fields.is_empty(), "FIELD names no field; write one such as WebApp.service.port");
+        let names: Vec<_> = self.names.as_deref().unwrap_or("*").split(',').map(without_spec).collect();
+        for name in &names {
+            let exists = all.iter().any(|field| fits(field, name));
+            assert!(exists, "FIELD: there is no field {name}; write one such as WebApp.service.port");
+        }
+        let mut fields: Vec<_> = all.iter().filter(|field| names.iter().any(|name| fits(field, name))).collect();
         self.shuffle(&mut fields);
         fields
     }
@@ -52,4 +55,10 @@ impl Selection {
         let names = self.names.as_ref().map(|names| format!(" FIELD='{names}'"));
         format!("make test-fields FIELDS_SEED={}{}", self.seed, names.unwrap_or_default())
     }
+}
+
+/// The API reference begins each path with `spec`.
+fn without_spec(name: &str) -> String {
+    let (kind, path) = name.trim().split_once('.').unwrap_or_default();
+    path.strip_prefix("spec.").map_or_else(|| name.trim().into(), |path| format!("{kind}.{path}"))
 }

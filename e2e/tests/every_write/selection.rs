@@ -51,13 +51,11 @@ impl Selection {
             faults.extend(stale.into_iter().take(SAMPLE));
         }
         let prefix = self.prefix.as_deref().unwrap_or_default();
-        faults.retain(|fault| format!("{}/{fault}", story.name).starts_with(prefix));
+        let name = |fault: &Fault| format!("{}/{fault}", story.name);
+        let names: Vec<_> = faults.iter().map(name).collect();
+        faults.retain(|fault| name(fault).starts_with(prefix));
+        assert!(!faults.is_empty() || prefix == name(&Fault::None), "WRITES_CASE names no case; they are {names:?}");
         faults
-    }
-
-    /// Whether the run without faults is itself what was asked for.
-    pub(crate) fn wants_reference(&self, story: &Story) -> bool {
-        self.prefix == Some(format!("{}/{}", story.name, Fault::None))
     }
 
     /// Longer than the operators' first two retries.

@@ -12,8 +12,9 @@ use crate::story::{Exception, Place, Story};
 
 /// Returns the commands that run the failed cases again.
 pub(crate) fn run(stories: &[Story], selection: &Selection) -> Vec<String> {
+    let names: Vec<_> = stories.iter().map(|story| &story.name).collect();
     let stories: Vec<_> = stories.iter().filter(|story| selection.has(story)).collect();
-    assert!(!stories.is_empty(), "WRITES_CASE names no story");
+    assert!(!stories.is_empty(), "WRITES_CASE names no story; they are {names:?}");
     // Cases mostly wait, but each database on kind needs a share of the machine.
     let places = [(Place::ControlPlane, 16), (Place::Kind, 3)];
     let at = |(place, at_once)| {
@@ -72,8 +73,6 @@ fn run_all(stories: &[&Story], selection: &Selection, at_once: usize) -> Totals 
                     totals.operations += reference.operations.len();
                     totals.writes += reference.operations.iter().map(|operation| operation.writes).sum::<usize>();
                     let (faults, reference) = (selection.faults(story, &reference), Arc::new(reference));
-                    let is_asked_for = !faults.is_empty() || selection.wants_reference(story);
-                    assert!(is_asked_for, "WRITES_CASE names no case of {}", story.name);
                     waiting.splice(0..0, faults.into_iter().rev().map(|it| case(story, it, Some(reference.clone()))));
                 }
                 Some(outcome) => (totals.cases, totals.hits) = (totals.cases + 1, totals.hits + outcome.hits),

@@ -28,7 +28,11 @@ async fn main() -> ExitCode {
         Some(path) => check(path),
         None => run(&options).await,
     };
-    outcome.map_err(|fault| eprintln!("Failed: {fault}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match &outcome {
+        Ok(()) => println!("Passed"),
+        Err(fault) => eprintln!("Failed: {fault}"),
+    }
+    outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 async fn run(options: &Options) -> Result<(), String> {

@@ -29,9 +29,28 @@ impl HistoryFile {
     }
 
     /// A checker for the history in this file, and its rounds.
-    pub(crate) fn read(path: &Path) -> Result<(Checker, Vec<Round>), Box<dyn std::error::Error>> {
-        let text = fs::read_to_string(path)?;
-        let (cluster, rounds) = text.split_once('\n').unwrap_or_default();
-        Ok((Checker::new(cluster.parse()?), rounds.lines().map(serde_json::from_str).collect::<Result<_, _>>()?))
+    pub(crate) fn read(path: &Path) -> Result<(Checker, Vec<Round>), String> {
+        let text = fs::read_to_string(path).map_err(|error| error.to_string())?;
+        let mut lines = text.lines();
+        let cluster = lines.next().and_then(|line| line.parse().ok());
+        let cluster = cluster.ok_or("it is no history, as its first line is no cluster ID")?;
+        let round = |(line, number)| serde_json::from_str(line).map_err(|error| format!("round {number}: {error}"));
+        let rounds: Vec<_> = lines.zip(1..).map(round).collect::<Result<_, _>>()?;
+        if rounds.is_empty() { Err("it has no round to check".into()) } else { Ok((Checker::new(cluster), rounds)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_with_nothing_to_check_is_refused_with_the_cause() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (text, cause) in [("", "no history"), ("{}\n", "no history"), ("7\n", "no round"), ("7\n{", "round 1: ")] {
+            fs::write(&file, text).unwrap();
+            let error = HistoryFile::read(file.path()).err().unwrap();
+            assert!(error.contains(cause), "{text:?}: {error}");
+        }
     }
 }
