@@ -60,6 +60,7 @@ spec:
                 properties:
                   nodeAffinity:
                     description: Describes node affinity scheduling rules for the pod.
+                    nullable: true
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
                         description: >-
@@ -238,6 +239,7 @@ spec:
                     description: >-
                       Describes pod affinity scheduling rules (e.g. co-locate this pod in the same
                       node, zone, etc. as some other pod(s)).
+                    nullable: true
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
                         description: >-
@@ -566,6 +568,7 @@ spec:
                     description: >-
                       Describes pod anti-affinity scheduling rules (e.g. avoid putting this pod in
                       the same node, zone, etc. as some other pod(s)).
+                    nullable: true
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
                         description: >-
@@ -942,6 +945,7 @@ spec:
                     properties:
                       nodeAffinity:
                         description: Describes node affinity scheduling rules for the pod.
+                        nullable: true
                         properties:
                           preferredDuringSchedulingIgnoredDuringExecution:
                             description: >-
@@ -1120,6 +1124,7 @@ spec:
                         description: >-
                           Describes pod affinity scheduling rules (e.g. co-locate this pod in the same
                           node, zone, etc. as some other pod(s)).
+                        nullable: true
                         properties:
                           preferredDuringSchedulingIgnoredDuringExecution:
                             description: >-
@@ -1448,6 +1453,7 @@ spec:
                         description: >-
                           Describes pod anti-affinity scheduling rules (e.g. avoid putting this pod in
                           the same node, zone, etc. as some other pod(s)).
+                        nullable: true
                         properties:
                           preferredDuringSchedulingIgnoredDuringExecution:
                             description: >-
@@ -2149,6 +2155,7 @@ spec:
                     additionalProperties:
                       type: string
                     description: Annotations for the pods that back up, archive and restore.
+                    nullable: true
                     type: object
                   priorityClassName:
                     description: The PriorityClass of the pods.
@@ -2187,6 +2194,7 @@ spec:
                         type: array
                       limits:
                         description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                        nullable: true
                         properties:
                           cpu:
                             description: Such as 500m or 0.5.
@@ -2200,6 +2208,7 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       requests:
                         description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                        nullable: true
                         properties:
                           cpu:
                             description: Such as 500m or 0.5.
@@ -2590,6 +2599,7 @@ spec:
                   Labels for every object that the operator creates for this database. Changing
                   them restarts no member.
                 maxProperties: 256
+                nullable: true
                 type: object
                 x-kubernetes-validations:
                 - message: a label's name is one such as team or example.com/team
@@ -2654,6 +2664,7 @@ spec:
                 description: >-
                   Annotations for the members' pods. Those that the operator sets cannot be
                   overridden.
+                nullable: true
                 type: object
               podLabels:
                 additionalProperties:
@@ -2666,6 +2677,7 @@ spec:
                     rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                 description: "Labels for all pods: members, Jobs and the archiver. Those that the operator sets cannot be overridden."
                 maxProperties: 256
+                nullable: true
                 type: object
                 x-kubernetes-validations:
                 - message: a label's name is one such as team or example.com/team
@@ -2758,6 +2770,7 @@ spec:
                       be set in SecurityContext.  If set in both SecurityContext and
                       PodSecurityContext, the value specified in SecurityContext takes precedence for that container.
                       Note that this field cannot be set when spec.os.name is windows.
+                    nullable: true
                     properties:
                       level:
                         description: Level is SELinux level label that applies to the container.
@@ -2840,6 +2853,7 @@ spec:
                       options within a container's SecurityContext will be used. If set in both
                       SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
                       precedence. Note that this field cannot be set when spec.os.name is linux.
+                    nullable: true
                     properties:
                       gmsaCredentialSpec:
                         description: >-
@@ -2919,6 +2933,7 @@ spec:
                     type: array
                   limits:
                     description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    nullable: true
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -2932,6 +2947,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   requests:
                     description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    nullable: true
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -3167,6 +3183,7 @@ spec:
                         - message: "size and storageClassName are for the claim that the operator creates: leave them out with claimName"
                           rule: "!has(self.claimName) || !(has(self.size) || has(self.storageClassName))"
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-validations:
                     - message: choose one of s3 and volume
                       rule: "!(has(self.s3) && has(self.volume))"
@@ -3293,6 +3310,7 @@ spec:
                     additionalProperties:
                       type: string
                     description: Annotations for the Service.
+                    nullable: true
                     type: object
                   plaintext:
                     description: |-
@@ -4870,6 +4888,7 @@ spec:
                         - message: "size and storageClassName are for the claim that the operator creates: leave them out with claimName"
                           rule: "!has(self.claimName) || !(has(self.size) || has(self.storageClassName))"
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-validations:
                     - message: choose one of s3 and volume
                       rule: "!(has(self.s3) && has(self.volume))"
@@ -5250,6 +5269,7 @@ spec:
                     additionalProperties:
                       type: string
                     description: Annotations for the Secret.
+                    nullable: true
                     type: object
                   keys:
                     additionalProperties:
@@ -5260,6 +5280,7 @@ spec:
                         rule: self.matches('^[-._A-Za-z0-9]+$') && self != '.' && !self.startsWith('..')
                     description: "Other names for its keys: ca.crt, tls.crt, tls.key, endpoint, endpoints, username and password."
                     maxProperties: 7
+                    nullable: true
                     type: object
                     x-kubernetes-validations:
                     - message: "write each as old: new, where old is one of ca.crt, tls.crt, tls.key, endpoint, endpoints, username, password"
@@ -5282,6 +5303,7 @@ spec:
                         rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                     description: Labels for the Secret.
                     maxProperties: 256
+                    nullable: true
                     type: object
                     x-kubernetes-validations:
                     - message: a label's name is one such as team or example.com/team

@@ -3,17 +3,25 @@
 use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::Value;
+
+use crate::children::drop_nulls;
 
 /// The title by which [`crate::Crd`] finds these fields in a schema.
 pub(crate) const MARK: &str = "A type of Kubernetes' own";
 
-/// JSON that has the schema of `T`, one of Kubernetes' own types, and is kept as the user wrote it. The API server
-/// has checked it already, and the code to decode those types would be much of an operator's binary.
+/// JSON that has the schema of `T`, one of Kubernetes' own types, and is kept as the user wrote it, less any nulls.
+/// The API server has checked it already, and the code to decode those types would be much of an operator's binary.
 #[derive(Serialize, Deserialize)]
 #[serde(transparent, bound = "")]
-pub struct Verbatim<T>(Value, #[serde(skip)] PhantomData<fn() -> T>);
+pub struct Verbatim<T>(#[serde(deserialize_with = "without_nulls")] Value, #[serde(skip)] PhantomData<fn() -> T>);
+
+fn without_nulls<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+    let mut value = Value::deserialize(deserializer)?;
+    drop_nulls(&mut value);
+    Ok(value)
+}
 
 impl<T> Verbatim<T> {
     /// For clients that write a spec.
@@ -67,5 +75,19 @@ impl<T: JsonSchema> JsonSchema for Verbatim<T> {
         let mut schema = T::json_schema(generator);
         schema.insert("title".into(), MARK.into());
         schema
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_field_that_is_null_is_absent() {
+        let written = json!({"affinity": {"nodeAffinity": null}, "nodeSelector": null, "securityContext": {}});
+        let read: Verbatim<()> = serde_json::from_value(written).unwrap();
+        assert_eq!(*read, json!({"affinity": {}, "securityContext": {}}));
     }
 }

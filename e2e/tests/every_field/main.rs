@@ -11,6 +11,7 @@
 
 mod cases;
 mod details;
+mod emptied;
 mod members;
 mod mirror;
 mod oracles;

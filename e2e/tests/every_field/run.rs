@@ -6,6 +6,7 @@
 use std::{
     cell::RefCell,
     collections::HashMap,
+    fmt::Display,
     rc::Rc,
     time::{Duration, Instant},
 };
@@ -20,6 +21,7 @@ use tokio::sync::{OnceCell, mpsc::unbounded_channel};
 
 use crate::{
     cases::{Cases, Class, Field},
+    emptied::Emptied,
     mirror::Mirror,
     oracles::{self, Case, Verdict},
     played::Played,
@@ -36,7 +38,7 @@ const DEADLINE: Duration = Duration::from_secs(300);
 
 /// Returns the failures.
 pub(crate) async fn on_control_plane(cases: &Cases, selection: &Selection) -> Vec<String> {
-    let started = Instant::now();
+    let (started, fields) = (Instant::now(), selection.fields(&cases.fields));
     let plane = ControlPlane::start(&Operator::ALL).await;
     let home = plane.namespace().await.within(DEADLINE.as_secs());
     home.cluster().install_crds(&gateway_api::crds()).await;
@@ -52,7 +54,6 @@ pub(crate) async fn on_control_plane(cases: &Cases, selection: &Selection) -> Ve
     let run = Run { ground: &ground, selection, failures: Default::default() };
     eprintln!("the control plane runs after {:.0?}", started.elapsed());
 
-    let fields = selection.fields(&cases.fields);
     let all: Vec<_> = fields.iter().flat_map(|field| Case::all(field, &field.values)).collect();
     let answers = stream::iter(&all).map(|case| run.admit(*case)).buffered(4).collect::<Vec<_>>().await;
     let mut admitted: Vec<_> = answers.into_iter().flatten().collect();
@@ -79,6 +80,10 @@ pub(crate) async fn on_control_plane(cases: &Cases, selection: &Selection) -> Ve
     });
     join_all(lanes).await;
     eprintln!("ran {} values with seed {}, after {:.0?}", admitted.len(), selection.seed, started.elapsed());
+
+    let emptied = Emptied::all(&ground, &fields).await;
+    stream::iter(&emptied).for_each_concurrent(OTHER_FIELDS_AT_ONCE, |case| run.empty(case)).await;
+    eprintln!("emptied {} objects, after {:.0?}", emptied.len(), started.elapsed());
     run.failures.take()
 }
 
@@ -103,7 +108,7 @@ impl<'a> Run<'a> {
     /// Returns the case if it is to be run.
     async fn admit(&self, case: Case<'a>) -> Option<Case<'a>> {
         let answer = Site::admits(self.ground, &case.field.stage, &case.field.set_to(case.value)).await;
-        let passes = self.note(case, case.judge_admission(&answer));
+        let passes = self.note(case, case.field, case.judge_admission(&answer));
         (passes && answer.is_ok() && case.class != Class::Admitted).then_some(case)
     }
 
@@ -135,7 +140,8 @@ impl<'a> Run<'a> {
             };
             fresh.close().await;
             // What an exception hides would be in the way of the next case.
-            let is_spent = !self.note(case, verdict) || kept.as_ref().is_some_and(|it| it.state() != reference.state());
+            let is_spent =
+                !self.note(case, field, verdict) || kept.as_ref().is_some_and(|it| it.state() != reference.state());
             if let Some(site) = kept.take_if(|_| is_spent) {
                 site.close().await;
             }
@@ -145,10 +151,15 @@ impl<'a> Run<'a> {
         }
     }
 
+    async fn empty(&self, case: &Emptied<'_>) {
+        let title = format!("{}.{}, emptied by a server-side apply", case.field.stage.kind, case.path);
+        self.note(title, case.field, case.judge(self.ground).await);
+    }
+
     /// Returns whether the case has passed.
-    fn note(&self, case: Case<'_>, verdict: Verdict) -> bool {
+    fn note(&self, case: impl Display, field: &Field, verdict: Verdict) -> bool {
         let Err(fault) = verdict else { return true };
-        let failure = format!("{case}: {fault}\n  run it again: {}", self.selection.again(case.field));
+        let failure = format!("{case}: {fault}\n  run it again: {}", self.selection.again(field));
         eprintln!("{failure}");
         self.failures.borrow_mut().push(failure);
         false

@@ -49,7 +49,7 @@ pub(crate) struct Site<'a> {
 
 impl<'a> Site<'a> {
     pub(crate) async fn create(ground: &'a Ground, stage: &'a Stage, spec: &Value) -> Self {
-        let site = Self::empty(ground, stage, ground.home.sibling().await);
+        let site = Self::vacant(ground, stage).await;
         for object in &stage.before {
             site.ns.create(site.fill(object)).await;
         }
@@ -74,6 +74,11 @@ impl<'a> Site<'a> {
         site
     }
 
+    /// A new namespace with nothing in it.
+    pub(crate) async fn vacant(ground: &'a Ground, stage: &'a Stage) -> Self {
+        Self::empty(ground, stage, ground.home.sibling().await)
+    }
+
     fn empty(ground: &'a Ground, stage: &'a Stage, ns: Namespace) -> Self {
         let (spec, written, number, state, state_is_of) = Default::default();
         Self { ground, stage, ns, spec, written, number, state, state_is_of }
@@ -82,7 +87,18 @@ impl<'a> Site<'a> {
     /// The API server's answer to creating the resource. Nothing is stored.
     pub(crate) async fn admits(ground: &'a Ground, stage: &'a Stage, spec: &Value) -> Result<(), String> {
         let site = Self { number: 0.into(), ..Self::empty(ground, stage, ground.home.clone()) };
-        site.ns.try_dry_run(&site.manifest(spec)).await.map(drop)
+        site.dry_run(spec).await.map(drop)
+    }
+
+    pub(crate) async fn dry_run(&self, spec: &Value) -> Result<Value, String> {
+        self.ns.try_dry_run(&self.manifest(spec)).await
+    }
+
+    /// A server-side apply. Returns the resource once the operator has seen it.
+    pub(crate) async fn apply(&self, spec: &Value) -> Result<Value, String> {
+        self.written.replace(self.ns.try_apply(self.manifest(spec)).await?);
+        self.spec.replace(spec.clone());
+        Ok(self.ns.wait(&self.stage.kind, &self.stage.name, "to be observed", Object::is_observed).await)
     }
 
     pub(crate) async fn change(&self, spec: &Value) -> Result<(), String> {
@@ -106,7 +122,7 @@ impl<'a> Site<'a> {
         self.spec.replace(spec.clone());
     }
 
-    /// As `kubectl apply` does it. A server-side apply turns an object into null when its last field is removed.
+    /// As `kubectl apply` does it.
     async fn patch(&self, spec: &Value) -> Result<(), String> {
         let patch = self.fill(&json!({"spec": spec::patch(&self.spec.borrow(), spec)}));
         self.written.replace(self.ns.try_patch(&self.stage.kind, &self.stage.name, patch).await?);

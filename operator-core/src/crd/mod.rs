@@ -1,6 +1,7 @@
 //! CustomResourceDefinitions, generated from the types. The status fields that all our kinds share are added here.
 
 mod descriptions;
+mod emptied;
 mod quantities;
 mod walk;
 
@@ -15,6 +16,7 @@ impl Crd {
     /// Adds `observedGeneration` and `conditions` to the status. If the result is too large for `kubectl apply`, the
     /// descriptions of the deepest fields, which are Kubernetes' own, are shortened until it fits.
     /// In [`crate::Verbatim`] fields, a quantity may be a fraction, as in `cpu: 0.5`.
+    /// The spec's optional objects and maps may be null, unless they have a default. Decode that as absent.
     pub fn of<K: kube::CustomResourceExt>() -> Self {
         let mut crd = serde_json::to_value(K::crd()).unwrap_or_default();
         for version in crd["spec"]["versions"].as_array_mut().into_iter().flatten() {
@@ -22,6 +24,7 @@ impl Crd {
             let root = &mut version["schema"]["openAPIV3Schema"];
             complete_status(&mut root["properties"]["status"]);
             for_each_verbatim(root, &mut quantities::loosen);
+            emptied::allow_null(&mut root["properties"]["spec"]);
             descriptions::fit(root);
         }
         Self(crd)

@@ -128,9 +128,11 @@ spec:
                         type: integer
                       affinity:
                         description: If specified, the pod's scheduling constraints
+                        nullable: true
                         properties:
                           nodeAffinity:
                             description: Describes node affinity scheduling rules for the pod.
+                            nullable: true
                             properties:
                               preferredDuringSchedulingIgnoredDuringExecution:
                                 description: >-
@@ -253,6 +255,7 @@ spec:
                             description: >-
                               Describes pod affinity scheduling rules (e.g. co-locate this pod in the same
                               node, zone, etc. as some other pod(s)).
+                            nullable: true
                             properties:
                               preferredDuringSchedulingIgnoredDuringExecution:
                                 description: >-
@@ -461,6 +464,7 @@ spec:
                             description: >-
                               Describes pod anti-affinity scheduling rules (e.g. avoid putting this pod in
                               the same node, zone, etc. as some other pod(s)).
+                            nullable: true
                             properties:
                               preferredDuringSchedulingIgnoredDuringExecution:
                                 description: >-
@@ -1651,6 +1655,7 @@ spec:
                         description: >-
                           Specifies the DNS parameters of a pod. Parameters specified here will be merged
                           to the generated DNS configuration based on DNSPolicy.
+                        nullable: true
                         properties:
                           nameservers:
                             description: >-
@@ -2743,6 +2748,7 @@ spec:
                         additionalProperties:
                           type: string
                         description: "NodeSelector is a selector which must be true for the pod to fit on a node. Selector which must match a node's labels for the pod to be scheduled on that node. More info: https://kubernetes.io/docs/concepts/configuration/assign-pod-node/"
+                        nullable: true
                         type: object
                       os:
                         description: |-
@@ -2764,6 +2770,7 @@ spec:
                           pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
                           x-kubernetes-preserve-unknown-fields: true
                         description: "Overhead represents the resource overhead associated with running a pod for a given RuntimeClass. This field will be autopopulated at admission time by the RuntimeClass admission controller. If the RuntimeClass admission controller is enabled, overhead must not be set in Pod create requests. The RuntimeClass admission controller will reject Pod create requests which have the overhead already set. If RuntimeClass is configured and selected in the PodSpec, Overhead will be set to the value defined in the corresponding RuntimeClass, otherwise it will remain unset and treated as zero. More info: https://git.k8s.io/enhancements/keps/sig-node/688-pod-overhead/README.md"
+                        nullable: true
                         type: object
                       preemptionPolicy:
                         description: >-
@@ -2845,6 +2852,7 @@ spec:
                           This field enables fine-grained control over resource allocation for the entire pod, allowing resource sharing among containers in a pod.
 
                           This is an alpha field and requires enabling the PodLevelResources feature gate.
+                        nullable: true
                         properties:
                           claims:
                             description: |-
@@ -2869,6 +2877,7 @@ spec:
                             type: array
                           limits:
                             description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                            nullable: true
                             properties:
                               cpu:
                                 description: Such as 500m or 0.5.
@@ -2882,6 +2891,7 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           requests:
                             description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                            nullable: true
                             properties:
                               cpu:
                                 description: Such as 500m or 0.5.
@@ -2922,6 +2932,7 @@ spec:
                         type: array
                       securityContext:
                         description: "SecurityContext holds pod-level security attributes and common container settings. Optional: Defaults to empty.  See type description for default values of each field."
+                        nullable: true
                         properties:
                           appArmorProfile:
                             description: >-
@@ -2996,6 +3007,7 @@ spec:
                               be set in SecurityContext.  If set in both SecurityContext and
                               PodSecurityContext, the value specified in SecurityContext takes precedence for that container.
                               Note that this field cannot be set when spec.os.name is windows.
+                            nullable: true
                             properties:
                               level:
                                 description: Level is SELinux level label that applies to the container.
@@ -3072,6 +3084,7 @@ spec:
                               options within a container's SecurityContext will be used. If set in both
                               SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
                               precedence. Note that this field cannot be set when spec.os.name is linux.
+                            nullable: true
                             properties:
                               gmsaCredentialSpec:
                                 description: >-

@@ -58,6 +58,7 @@ spec:
                 properties:
                   nodeAffinity:
                     description: Describes node affinity scheduling rules for the pod.
+                    nullable: true
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
                         description: >-
@@ -178,6 +179,7 @@ spec:
                     type: object
                   podAffinity:
                     description: Describes pod affinity scheduling rules (e.g.
+                    nullable: true
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
                         description: >-
@@ -384,6 +386,7 @@ spec:
                     type: object
                   podAntiAffinity:
                     description: Describes pod anti-affinity scheduling rules (e.g.
+                    nullable: true
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
                         description: >-
@@ -615,6 +618,7 @@ spec:
                     properties:
                       scaleDown:
                         description: scaleDown is scaling policy for scaling Down.
+                        nullable: true
                         properties:
                           policies:
                             description: >-
@@ -659,6 +663,7 @@ spec:
                         type: object
                       scaleUp:
                         description: scaleUp is scaling policy for scaling Up.
+                        nullable: true
                         properties:
                           policies:
                             description: >-
@@ -3866,9 +3871,11 @@ spec:
                 properties:
                   postStart:
                     description: PostStart is called immediately after a container is created.
+                    nullable: true
                     properties:
                       exec:
                         description: Exec specifies a command to execute in the container.
+                        nullable: true
                         properties:
                           command:
                             description: >-
@@ -3939,9 +3946,11 @@ spec:
                       PreStop is called immediately before a container is terminated due to an API
                       request or management event such as liveness/startup probe failure, preemption,
                       resource contention, etc.
+                    nullable: true
                     properties:
                       exec:
                         description: Exec specifies a command to execute in the container.
+                        nullable: true
                         properties:
                           command:
                             description: >-
@@ -4019,6 +4028,7 @@ spec:
                 properties:
                   exec:
                     description: Exec specifies a command to execute in the container.
+                    nullable: true
                     properties:
                       command:
                         description: >-
@@ -4187,6 +4197,7 @@ spec:
                     type: array
                   limits:
                     description: Limits describes the maximum amount of compute resources allowed.
+                    nullable: true
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -4200,6 +4211,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   requests:
                     description: Requests describes the minimum amount of compute resources required.
+                    nullable: true
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -4255,6 +4267,7 @@ spec:
                     type: string
                   seLinuxOptions:
                     description: The SELinux context to be applied to all containers.
+                    nullable: true
                     properties:
                       level:
                         description: Level is SELinux level label that applies to the container.
@@ -4311,6 +4324,7 @@ spec:
                     type: array
                   windowsOptions:
                     description: The Windows specific settings applied to all containers.
+                    nullable: true
                     properties:
                       gmsaCredentialSpec:
                         description: >-
@@ -4401,6 +4415,7 @@ spec:
                 properties:
                   exec:
                     description: Exec specifies a command to execute in the container.
+                    nullable: true
                     properties:
                       command:
                         description: >-
@@ -4768,6 +4783,7 @@ spec:
                     type: array
                   limits:
                     description: Limits describes the maximum amount of compute resources allowed.
+                    nullable: true
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -4785,6 +4801,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   requests:
                     description: Requests describes the minimum amount of compute resources required.
+                    nullable: true
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -4972,6 +4989,7 @@ spec:
                     type: object
                   capabilities:
                     description: The capabilities to add/drop when running containers.
+                    nullable: true
                     properties:
                       add:
                         description: Added capabilities
@@ -5006,6 +5024,7 @@ spec:
                     type: integer
                   seLinuxOptions:
                     description: The SELinux context to be applied to the container.
+                    nullable: true
                     properties:
                       level:
                         description: Level is SELinux level label that applies to the container.
@@ -5036,6 +5055,7 @@ spec:
                     type: object
                   windowsOptions:
                     description: The Windows specific settings applied to all containers.
+                    nullable: true
                     properties:
                       gmsaCredentialSpec:
                         description: >-
@@ -5086,6 +5106,7 @@ spec:
                     additionalProperties:
                       type: string
                     description: matchLabels is a map of {key,value} pairs.
+                    nullable: true
                     type: object
                 type: object
               service:
@@ -5273,6 +5294,7 @@ spec:
                     properties:
                       clientIP:
                         description: clientIP contains the configurations of Client IP based session affinity.
+                        nullable: true
                         properties:
                           timeoutSeconds:
                             description: timeoutSeconds specifies the seconds of ClientIP type session sticky time.
@@ -5325,6 +5347,7 @@ spec:
                 properties:
                   exec:
                     description: Exec specifies a command to execute in the container.
+                    nullable: true
                     properties:
                       command:
                         description: >-
@@ -5443,6 +5466,7 @@ spec:
                 properties:
                   rollingUpdate:
                     description: Rolling update config params.
+                    nullable: true
                     properties:
                       maxSurge:
                         description: >-

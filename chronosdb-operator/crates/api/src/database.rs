@@ -21,7 +21,7 @@ use crate::{
     policy::BackupPolicy,
     reserved_flags,
     restore::{SET_ASIDE_NAME, Source},
-    values::{IntervalOrNever, Size, any_quantities, labels_of_objects, labels_schema, resource_rules},
+    values::{IntervalOrNever, Size, any_quantities, labels_of_objects, labels_schema, or_empty, resource_rules},
 };
 
 /// The desired state of the database.
@@ -112,15 +112,15 @@ pub struct DatabaseSpec {
     #[schemars(extend("x-kubernetes-validations" = resource_rules()))]
     pub resources: Option<ResourceRequirements>,
     /// Labels for every object that the operator creates for this database. Changing them restarts no member.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "labels_of_objects")]
     pub labels: BTreeMap<String, String>,
     /// Labels for all pods: members, Jobs and the archiver. Those that the operator sets cannot be overridden.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "labels_schema")]
     pub pod_labels: BTreeMap<String, String>,
     /// Annotations for the members' pods. Those that the operator sets cannot be overridden.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
     pub pod_annotations: BTreeMap<String, String>,
     /// The security context of all pods. runAsGroup and fsGroup default to runAsUser, which defaults to 65532. On
     /// OpenShift the namespace assigns them.
@@ -267,7 +267,7 @@ pub struct ClientService {
     /// ClusterIP, NodePort or LoadBalancer. Also add any external address to tls.extraNames.
     pub r#type: ServiceType,
     /// Annotations for the Service.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
     /// Also serve clients without TLS, on port 2383. Unless authentication is on, anyone who reaches that port has full
     /// control. A change restarts the members.

@@ -11,7 +11,7 @@ use crate::{
     destination::Destination,
     interval::Interval,
     placement::Placement,
-    values::{Size, any_quantities, resource_rules},
+    values::{Size, any_quantities, or_empty, resource_rules},
 };
 
 /// When and where the database is backed up, and the settings of the backup pods.
@@ -60,7 +60,7 @@ pub struct BackupPolicy {
     }]))]
     pub env: Vec<EnvVar>,
     /// Annotations for the pods that back up, archive and restore.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
     pub pod_annotations: BTreeMap<String, String>,
     #[serde(flatten)]
     pub placement: Placement,

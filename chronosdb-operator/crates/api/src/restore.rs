@@ -86,6 +86,8 @@ pub struct Source {
     pub backup_name: Option<String>,
     /// The bucket or volume to read from.
     #[serde(skip_serializing_if = "Option::is_none")]
+    // Atomic, so that a server-side apply can change it to `{}`, which is the default volume.
+    #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
     pub destination: Option<Destination>,
     /// The path in the destination: a backup's directory, `<namespace>/<database>` for the latest state stored there,
     /// or a file from `etcdctl snapshot save`, which may be compressed with gzip or Zstandard.

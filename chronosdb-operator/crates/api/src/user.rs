@@ -8,7 +8,10 @@ use operator_core::{Key, conditions::StatusCondition};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{auth::NAMESPACE, values::labels_of_objects};
+use crate::{
+    auth::NAMESPACE,
+    values::{labels_of_objects, or_empty},
+};
 
 /// The keys of a user's Secret, unless `spec.secret.keys` renames them.
 pub mod keys {
@@ -115,15 +118,15 @@ pub struct UserSecret {
     }]))]
     pub name: Option<String>,
     /// Other names for its keys: ca.crt, tls.crt, tls.key, endpoint, endpoints, username and password.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "renamed_keys")]
     pub keys: BTreeMap<String, String>,
     /// Labels for the Secret.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "labels_of_objects")]
     pub labels: BTreeMap<String, String>,
     /// Annotations for the Secret.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
 }
 

@@ -1,6 +1,6 @@
 //! Value types of the specs, which keep their original text, and validation rules that several fields share.
 
-use std::{borrow::Cow, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{
@@ -205,6 +205,11 @@ pub(crate) fn any_quantities<'de, D: Deserializer<'de>, T: DeserializeOwned>(des
     let mut value = Value::deserialize(deserializer)?;
     spell_out(&mut value, false, false);
     serde_json::from_value(value).map_err(D::Error::custom)
+}
+
+/// Decodes a map that a server-side apply has made null as an empty one.
+pub(crate) fn or_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 /// For a path in a destination, which must not lead out of it.

@@ -256,6 +256,7 @@ spec:
                         - message: "size and storageClassName are for the claim that the operator creates: leave them out with claimName"
                           rule: "!has(self.claimName) || !(has(self.size) || has(self.storageClassName))"
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-validations:
                     - message: choose one of s3 and volume
                       rule: "!(has(self.s3) && has(self.volume))"

@@ -56,6 +56,7 @@ spec:
                 properties:
                   nodeAffinity:
                     description: Describes node affinity scheduling rules for the pod.
+                    nullable: true
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
                         description: >-
@@ -234,6 +235,7 @@ spec:
                     description: >-
                       Describes pod affinity scheduling rules (e.g. co-locate this pod in the same
                       node, zone, etc. as some other pod(s)).
+                    nullable: true
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
                         description: >-
@@ -562,6 +564,7 @@ spec:
                     description: >-
                       Describes pod anti-affinity scheduling rules (e.g. avoid putting this pod in
                       the same node, zone, etc. as some other pod(s)).
+                    nullable: true
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
                         description: >-
@@ -938,6 +941,7 @@ spec:
                     properties:
                       nodeAffinity:
                         description: Describes node affinity scheduling rules for the pod.
+                        nullable: true
                         properties:
                           preferredDuringSchedulingIgnoredDuringExecution:
                             description: >-
@@ -1116,6 +1120,7 @@ spec:
                         description: >-
                           Describes pod affinity scheduling rules (e.g. co-locate this pod in the same
                           node, zone, etc. as some other pod(s)).
+                        nullable: true
                         properties:
                           preferredDuringSchedulingIgnoredDuringExecution:
                             description: >-
@@ -1444,6 +1449,7 @@ spec:
                         description: >-
                           Describes pod anti-affinity scheduling rules (e.g. avoid putting this pod in
                           the same node, zone, etc. as some other pod(s)).
+                        nullable: true
                         properties:
                           preferredDuringSchedulingIgnoredDuringExecution:
                             description: >-
@@ -2145,6 +2151,7 @@ spec:
                     additionalProperties:
                       type: string
                     description: Annotations for the pods that back up, archive and restore.
+                    nullable: true
                     type: object
                   priorityClassName:
                     description: The PriorityClass of the pods.
@@ -2183,6 +2190,7 @@ spec:
                         type: array
                       limits:
                         description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                        nullable: true
                         properties:
                           cpu:
                             description: Such as 500m or 0.5.
@@ -2196,6 +2204,7 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       requests:
                         description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                        nullable: true
                         properties:
                           cpu:
                             description: Such as 500m or 0.5.
@@ -2586,6 +2595,7 @@ spec:
                   Labels for every object that the operator creates for this database. Changing
                   them restarts no member.
                 maxProperties: 256
+                nullable: true
                 type: object
                 x-kubernetes-validations:
                 - message: a label's name is one such as team or example.com/team
@@ -2650,6 +2660,7 @@ spec:
                 description: >-
                   Annotations for the members' pods. Those that the operator sets cannot be
                   overridden.
+                nullable: true
                 type: object
               podLabels:
                 additionalProperties:
@@ -2662,6 +2673,7 @@ spec:
                     rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                 description: "Labels for all pods: members, Jobs and the archiver. Those that the operator sets cannot be overridden."
                 maxProperties: 256
+                nullable: true
                 type: object
                 x-kubernetes-validations:
                 - message: a label's name is one such as team or example.com/team
@@ -2754,6 +2766,7 @@ spec:
                       be set in SecurityContext.  If set in both SecurityContext and
                       PodSecurityContext, the value specified in SecurityContext takes precedence for that container.
                       Note that this field cannot be set when spec.os.name is windows.
+                    nullable: true
                     properties:
                       level:
                         description: Level is SELinux level label that applies to the container.
@@ -2836,6 +2849,7 @@ spec:
                       options within a container's SecurityContext will be used. If set in both
                       SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
                       precedence. Note that this field cannot be set when spec.os.name is linux.
+                    nullable: true
                     properties:
                       gmsaCredentialSpec:
                         description: >-
@@ -2915,6 +2929,7 @@ spec:
                     type: array
                   limits:
                     description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    nullable: true
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -2928,6 +2943,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   requests:
                     description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    nullable: true
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -3163,6 +3179,7 @@ spec:
                         - message: "size and storageClassName are for the claim that the operator creates: leave them out with claimName"
                           rule: "!has(self.claimName) || !(has(self.size) || has(self.storageClassName))"
                     type: object
+                    x-kubernetes-map-type: atomic
                     x-kubernetes-validations:
                     - message: choose one of s3 and volume
                       rule: "!(has(self.s3) && has(self.volume))"
@@ -3289,6 +3306,7 @@ spec:
                     additionalProperties:
                       type: string
                     description: Annotations for the Service.
+                    nullable: true
                     type: object
                   plaintext:
                     description: |-

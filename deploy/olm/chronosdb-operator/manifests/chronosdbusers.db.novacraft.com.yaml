@@ -102,6 +102,7 @@ spec:
                     additionalProperties:
                       type: string
                     description: Annotations for the Secret.
+                    nullable: true
                     type: object
                   keys:
                     additionalProperties:
@@ -112,6 +113,7 @@ spec:
                         rule: self.matches('^[-._A-Za-z0-9]+$') && self != '.' && !self.startsWith('..')
                     description: "Other names for its keys: ca.crt, tls.crt, tls.key, endpoint, endpoints, username and password."
                     maxProperties: 7
+                    nullable: true
                     type: object
                     x-kubernetes-validations:
                     - message: "write each as old: new, where old is one of ca.crt, tls.crt, tls.key, endpoint, endpoints, username, password"
@@ -134,6 +136,7 @@ spec:
                         rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
                     description: Labels for the Secret.
                     maxProperties: 256
+                    nullable: true
                     type: object
                     x-kubernetes-validations:
                     - message: a label's name is one such as team or example.com/team

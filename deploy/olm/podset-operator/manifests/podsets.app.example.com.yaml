@@ -124,9 +124,11 @@ spec:
                         type: integer
                       affinity:
                         description: If specified, the pod's scheduling constraints
+                        nullable: true
                         properties:
                           nodeAffinity:
                             description: Describes node affinity scheduling rules for the pod.
+                            nullable: true
                             properties:
                               preferredDuringSchedulingIgnoredDuringExecution:
                                 description: >-
@@ -249,6 +251,7 @@ spec:
                             description: >-
                               Describes pod affinity scheduling rules (e.g. co-locate this pod in the same
                               node, zone, etc. as some other pod(s)).
+                            nullable: true
                             properties:
                               preferredDuringSchedulingIgnoredDuringExecution:
                                 description: >-
@@ -457,6 +460,7 @@ spec:
                             description: >-
                               Describes pod anti-affinity scheduling rules (e.g. avoid putting this pod in
                               the same node, zone, etc. as some other pod(s)).
+                            nullable: true
                             properties:
                               preferredDuringSchedulingIgnoredDuringExecution:
                                 description: >-
@@ -1647,6 +1651,7 @@ spec:
                         description: >-
                           Specifies the DNS parameters of a pod. Parameters specified here will be merged
                           to the generated DNS configuration based on DNSPolicy.
+                        nullable: true
                         properties:
                           nameservers:
                             description: >-
@@ -2739,6 +2744,7 @@ spec:
                         additionalProperties:
                           type: string
                         description: "NodeSelector is a selector which must be true for the pod to fit on a node. Selector which must match a node's labels for the pod to be scheduled on that node. More info: https://kubernetes.io/docs/concepts/configuration/assign-pod-node/"
+                        nullable: true
                         type: object
                       os:
                         description: |-
@@ -2760,6 +2766,7 @@ spec:
                           pattern: ^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$
                           x-kubernetes-preserve-unknown-fields: true
                         description: "Overhead represents the resource overhead associated with running a pod for a given RuntimeClass. This field will be autopopulated at admission time by the RuntimeClass admission controller. If the RuntimeClass admission controller is enabled, overhead must not be set in Pod create requests. The RuntimeClass admission controller will reject Pod create requests which have the overhead already set. If RuntimeClass is configured and selected in the PodSpec, Overhead will be set to the value defined in the corresponding RuntimeClass, otherwise it will remain unset and treated as zero. More info: https://git.k8s.io/enhancements/keps/sig-node/688-pod-overhead/README.md"
+                        nullable: true
                         type: object
                       preemptionPolicy:
                         description: >-
@@ -2841,6 +2848,7 @@ spec:
                           This field enables fine-grained control over resource allocation for the entire pod, allowing resource sharing among containers in a pod.
 
                           This is an alpha field and requires enabling the PodLevelResources feature gate.
+                        nullable: true
                         properties:
                           claims:
                             description: |-
@@ -2865,6 +2873,7 @@ spec:
                             type: array
                           limits:
                             description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                            nullable: true
                             properties:
                               cpu:
                                 description: Such as 500m or 0.5.
@@ -2878,6 +2887,7 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           requests:
                             description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                            nullable: true
                             properties:
                               cpu:
                                 description: Such as 500m or 0.5.
@@ -2918,6 +2928,7 @@ spec:
                         type: array
                       securityContext:
                         description: "SecurityContext holds pod-level security attributes and common container settings. Optional: Defaults to empty.  See type description for default values of each field."
+                        nullable: true
                         properties:
                           appArmorProfile:
                             description: >-
@@ -2992,6 +3003,7 @@ spec:
                               be set in SecurityContext.  If set in both SecurityContext and
                               PodSecurityContext, the value specified in SecurityContext takes precedence for that container.
                               Note that this field cannot be set when spec.os.name is windows.
+                            nullable: true
                             properties:
                               level:
                                 description: Level is SELinux level label that applies to the container.
@@ -3068,6 +3080,7 @@ spec:
                               options within a container's SecurityContext will be used. If set in both
                               SecurityContext and PodSecurityContext, the value specified in SecurityContext takes
                               precedence. Note that this field cannot be set when spec.os.name is linux.
+                            nullable: true
                             properties:
                               gmsaCredentialSpec:
                                 description: >-

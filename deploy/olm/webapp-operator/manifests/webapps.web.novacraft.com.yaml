@@ -54,6 +54,7 @@ spec:
                 properties:
                   nodeAffinity:
                     description: Describes node affinity scheduling rules for the pod.
+                    nullable: true
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
                         description: >-
@@ -174,6 +175,7 @@ spec:
                     type: object
                   podAffinity:
                     description: Describes pod affinity scheduling rules (e.g.
+                    nullable: true
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
                         description: >-
@@ -380,6 +382,7 @@ spec:
                     type: object
                   podAntiAffinity:
                     description: Describes pod anti-affinity scheduling rules (e.g.
+                    nullable: true
                     properties:
                       preferredDuringSchedulingIgnoredDuringExecution:
                         description: >-
@@ -611,6 +614,7 @@ spec:
                     properties:
                       scaleDown:
                         description: scaleDown is scaling policy for scaling Down.
+                        nullable: true
                         properties:
                           policies:
                             description: >-
@@ -655,6 +659,7 @@ spec:
                         type: object
                       scaleUp:
                         description: scaleUp is scaling policy for scaling Up.
+                        nullable: true
                         properties:
                           policies:
                             description: >-
@@ -3862,9 +3867,11 @@ spec:
                 properties:
                   postStart:
                     description: PostStart is called immediately after a container is created.
+                    nullable: true
                     properties:
                       exec:
                         description: Exec specifies a command to execute in the container.
+                        nullable: true
                         properties:
                           command:
                             description: >-
@@ -3935,9 +3942,11 @@ spec:
                       PreStop is called immediately before a container is terminated due to an API
                       request or management event such as liveness/startup probe failure, preemption,
                       resource contention, etc.
+                    nullable: true
                     properties:
                       exec:
                         description: Exec specifies a command to execute in the container.
+                        nullable: true
                         properties:
                           command:
                             description: >-
@@ -4015,6 +4024,7 @@ spec:
                 properties:
                   exec:
                     description: Exec specifies a command to execute in the container.
+                    nullable: true
                     properties:
                       command:
                         description: >-
@@ -4183,6 +4193,7 @@ spec:
                     type: array
                   limits:
                     description: Limits describes the maximum amount of compute resources allowed.
+                    nullable: true
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -4196,6 +4207,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   requests:
                     description: Requests describes the minimum amount of compute resources required.
+                    nullable: true
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -4251,6 +4263,7 @@ spec:
                     type: string
                   seLinuxOptions:
                     description: The SELinux context to be applied to all containers.
+                    nullable: true
                     properties:
                       level:
                         description: Level is SELinux level label that applies to the container.
@@ -4307,6 +4320,7 @@ spec:
                     type: array
                   windowsOptions:
                     description: The Windows specific settings applied to all containers.
+                    nullable: true
                     properties:
                       gmsaCredentialSpec:
                         description: >-
@@ -4397,6 +4411,7 @@ spec:
                 properties:
                   exec:
                     description: Exec specifies a command to execute in the container.
+                    nullable: true
                     properties:
                       command:
                         description: >-
@@ -4764,6 +4779,7 @@ spec:
                     type: array
                   limits:
                     description: Limits describes the maximum amount of compute resources allowed.
+                    nullable: true
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -4781,6 +4797,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   requests:
                     description: Requests describes the minimum amount of compute resources required.
+                    nullable: true
                     properties:
                       cpu:
                         description: Such as 500m or 0.5.
@@ -4968,6 +4985,7 @@ spec:
                     type: object
                   capabilities:
                     description: The capabilities to add/drop when running containers.
+                    nullable: true
                     properties:
                       add:
                         description: Added capabilities
@@ -5002,6 +5020,7 @@ spec:
                     type: integer
                   seLinuxOptions:
                     description: The SELinux context to be applied to the container.
+                    nullable: true
                     properties:
                       level:
                         description: Level is SELinux level label that applies to the container.
@@ -5032,6 +5051,7 @@ spec:
                     type: object
                   windowsOptions:
                     description: The Windows specific settings applied to all containers.
+                    nullable: true
                     properties:
                       gmsaCredentialSpec:
                         description: >-
@@ -5082,6 +5102,7 @@ spec:
                     additionalProperties:
                       type: string
                     description: matchLabels is a map of {key,value} pairs.
+                    nullable: true
                     type: object
                 type: object
               service:
@@ -5269,6 +5290,7 @@ spec:
                     properties:
                       clientIP:
                         description: clientIP contains the configurations of Client IP based session affinity.
+                        nullable: true
                         properties:
                           timeoutSeconds:
                             description: timeoutSeconds specifies the seconds of ClientIP type session sticky time.
@@ -5321,6 +5343,7 @@ spec:
                 properties:
                   exec:
                     description: Exec specifies a command to execute in the container.
+                    nullable: true
                     properties:
                       command:
                         description: >-
@@ -5439,6 +5462,7 @@ spec:
                 properties:
                   rollingUpdate:
                     description: Rolling update config params.
+                    nullable: true
                     properties:
                       maxSurge:
                         description: >-
