@@ -11,7 +11,13 @@ fields:
     good: [9223372036854775807]
     inert: &archiver It counts once the archiver reports.
   continuous.baseAfterSize: {with: *archived, good: [0.1Mi, 999999Ti], refused: [1Ki], inert: *archiver}
-  encryption.secret: {good: [key], bad: [missing], refused: [AGE-SECRET-KEY-1]}
+  encryption.secret:
+    good: [key]
+    bad: [missing]
+    refused: [AGE-SECRET-KEY-1]
+    except:
+      "*.keySecrets* *.record.json.format *.EncryptionKeyMissing.*": A database remembers its keys for its earlier backups.
+      "Job/*.store.* Job/*.volumeMounts* Job/*.volumes*": Its Jobs still get those keys to decrypt with.
   timeout: {good: [3h, 999999d999999d], refused: [0s]}
   resources:
     good: [{requests: {cpu: 0.5}}, {limits: {cpu: 2, memory: 1Gi}}]
@@ -75,4 +81,4 @@ fields:
     good: [{destination: {s3: {bucket: old, podIdentity: true}}, path: shop/orders}]
     bad: [{upload: "sha256:0000000000000000000000000000000000000000000000000000000000000000"}]
     refused: [{survivor: true}, {setAside: 1-k3x9qa}]
-    says: [set-aside]
+    says: [set-aside, kubectl chronosdb import]

@@ -1,7 +1,8 @@
 # A WebApp's trials.
 places: [{stage: app}]
 fields:
-  release: {good: [{watchFor: 0s}]}
+  # With `{}`, a new app is on trial for a minute.
+  release: {good: [{watchFor: 0s}], admitted: [{}]}
 ---
 places: [{stage: trial, under: release}]
 fields:
