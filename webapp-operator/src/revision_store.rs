@@ -54,6 +54,8 @@ impl RevisionStore {
         };
         let written = match write {
             Write::Create(entry, content) => {
+                // The revisions of a deleted app may be gone while the cache still has the app.
+                context.confirm_resource().await?;
                 self.0.create(&Key::of(app).namespace, &owned(Revision::manifest(app, entry, content))).await.map(drop)
             }
             Write::Update(entry, meta) => {
