@@ -14,6 +14,8 @@ use crate::story::{Place, Story};
 
 /// How many of a story's stale watches are tried beside the blanket ones, where not all are.
 const SAMPLE: usize = 1;
+/// Stale watches that have shown a fault are tried in every run.
+const ALWAYS: [&str; 2] = ["database-backups/stale-pods", "webapp-rollback/stale-webapps"];
 
 pub(crate) struct Selection {
     seed: u64,
@@ -43,15 +45,17 @@ impl Selection {
         let mut stale: Vec<_> = reference.watched.iter().cloned().map(Fault::Stale).collect();
         let single = (1..=most).flat_map(|nth| [Fault::Kill(Writes::Nth(nth)), Fault::Lose(Writes::Nth(nth))]);
         let mut faults = Vec::from(Fault::BLANKET);
+        let name = |fault: &Fault| format!("{}/{fault}", story.name);
         // A story on kind takes minutes, so there the other cases are run only by name.
         if self.names_cases_of(story) || (self.is_long && story.place == Place::ControlPlane) {
             faults.extend([Fault::LoseAndLag].into_iter().chain(stale).chain(single));
         } else {
             stale.shuffle(&mut self.random(story));
-            faults.extend(stale.into_iter().take(SAMPLE));
+            let sampled =
+                stale.into_iter().enumerate().filter(|(nth, it)| *nth < SAMPLE || ALWAYS.contains(&&*name(it)));
+            faults.extend(sampled.map(|(_, fault)| fault));
         }
         let prefix = self.prefix.as_deref().unwrap_or_default();
-        let name = |fault: &Fault| format!("{}/{fault}", story.name);
         let names: Vec<_> = faults.iter().map(name).collect();
         faults.retain(|fault| name(fault).starts_with(prefix));
         assert!(!faults.is_empty() || prefix == name(&Fault::None), "WRITES_CASE names no case; they are {names:?}");

@@ -41,13 +41,13 @@ impl Backups {
         }
         let database = Key::of(backup).sibling(&summary.database);
         let names = [job_names::backup_job_name(backup), job_names::cleanup_job_name(backup)];
-        let job = caches.job_cache.job(&database.sibling(&names[0]))?;
+        let job = caches.job_cache.job(&database.sibling(&names[0])).await?;
         let claim = match &summary.status.destination {
             // The default claim may be replaced while a Job is waiting for it.
             Some(it) if job.is_none() || it.is_default_volume() => caches.claim(&database, it).await?,
             _ => None,
         };
-        let cleanup = caches.job_cache.job(&database.sibling(&names[1]))?;
+        let cleanup = caches.job_cache.job(&database.sibling(&names[1])).await?;
         let pods = caches.job_cache.pods(&database, |owner| names.iter().any(|name| stem(name) == stem(owner)))?;
         Ok(Observed {
             pod_rejections: caches

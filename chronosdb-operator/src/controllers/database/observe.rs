@@ -237,8 +237,8 @@ impl Databases {
         desired_job: Option<Job>,
         collected: &mut Vec<String>,
     ) -> Result<Option<TaskProgress<A::Output>>, Failure> {
-        let found = desired_job.map(|job| self.caches.job_cache.job(&names.0.sibling(&job.name_any()))).transpose()?;
-        let Some(job) = found.flatten() else { return Ok(None) };
+        let Some(key) = desired_job.map(|job| names.0.sibling(&job.name_any())) else { return Ok(None) };
+        let Some(job) = self.caches.job_cache.job(&key).await? else { return Ok(None) };
         collected.extend(is_collected(&job).then(|| job.name_any()));
         let since = job.metadata.creation_timestamp.as_ref().map(time_of).unwrap_or_default();
         let pods = self.caches.job_cache.pods(&names.0, |owner| owner == job.name_any())?;

@@ -75,7 +75,7 @@ impl Restores {
         }
         let seed_name = job_names::restore_job_name(restore, "seed");
         let (seed, backup) = (
-            caches.job_cache.job(&key.sibling(&seed_name))?,
+            caches.job_cache.job(&key.sibling(&seed_name)).await?,
             source.backup_name.as_ref().and_then(|name| caches.backup(&key.sibling(name))),
         );
         // Probing an agent that does not answer is slow, so restores that only wait would hold up all others.
@@ -87,8 +87,14 @@ impl Restores {
             .get(&key.sibling(&job_names::restore_job_name(restore, "serve")))
             .map(|job| job.decode())
             .transpose()?;
+        let mut inspections = BTreeMap::new();
+        for ordinal in Ordinal::all() {
+            let job = caches.job_cache.job(&key.sibling(&job_names::inspect_job_name(restore, ordinal))).await?;
+            inspections.extend(job.map(|job| (ordinal, job)));
+        }
         let mut observed = Observed {
             server,
+            inspections,
             backups_destination: backup.as_ref().and_then(|backup| {
                 let database: ChronosDB = caches.databases.get(&key.sibling(&backup.database))?.decode().ok()?;
                 database.spec.backup?.destination
@@ -106,10 +112,6 @@ impl Restores {
             ))),
             ..Observed::default()
         };
-        for ordinal in Ordinal::all() {
-            let job = caches.job_cache.job(&key.sibling(&job_names::inspect_job_name(restore, ordinal)))?;
-            observed.inspections.extend(job.map(|job| (ordinal, job)));
-        }
         if let (Some(info), None) = (&info, &seed)
             && let Ok(ResolvedSource::Stored { destination, .. }) =
                 resolve(source, info, backup.as_ref(), observed.backups_destination.as_ref())

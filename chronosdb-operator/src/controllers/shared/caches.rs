@@ -92,7 +92,7 @@ impl Caches {
             }),
             api: operator.api(),
             resize_refusals: Arc::default(),
-            job_cache: JobCache::new(jobs.clone(), pods.clone()),
+            job_cache: JobCache::new(operator.api(), jobs.clone(), pods.clone()),
             config: Arc::new(config.clone()),
             databases,
             records: Records(records),

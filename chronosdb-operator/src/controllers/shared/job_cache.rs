@@ -13,15 +13,17 @@ use k8s_openapi::{
     api::{batch::v1::Job, core::v1::Pod},
     apimachinery::pkg::apis::meta::v1::Time,
 };
-use operator_core::{ApiError, Cache, Key, Object};
+use operator_core::{Api, ApiError, Cache, Key, Kind, Object};
 use parking_lot::Mutex;
+use serde_json::Value;
 
-use super::job_progress::has_result;
+use super::job_progress::{has_ended, has_result, has_timed_out};
 
 const REMEMBER_FOR: Duration = Duration::from_mins(15);
 
 #[derive(Clone)]
 pub struct JobCache {
+    api: Api,
     jobs: Cache,
     pods: Cache,
     seen: Arc<Mutex<BTreeMap<Key, Seen>>>,
@@ -42,7 +44,7 @@ impl Seen {
 }
 
 impl JobCache {
-    pub fn new(jobs: Cache, pods: Cache) -> Self {
+    pub fn new(api: Api, jobs: Cache, pods: Cache) -> Self {
         let seen: Arc<Mutex<BTreeMap<Key, Seen>>> = Arc::default();
         let (of_jobs, of_pods) = (seen.clone(), seen.clone());
         jobs.on_change(move |job| {
@@ -50,25 +52,41 @@ impl JobCache {
                 note(&of_jobs, job.meta.key.clone(), |seen| seen.job = Some(job.clone()));
             }
         });
-        pods.on_change(move |pod| {
-            let Some(job) = pod.meta.owner.as_ref().filter(|owner| &*owner.kind == "Job") else { return };
-            if !pod.meta.deleting && pod.decode().is_ok_and(|pod| has_result(&pod)) {
-                note(&of_pods, pod.meta.key.sibling(&job.name), |seen| seen.ended_pod = Some(pod.clone()));
-            }
-        });
-        Self { jobs, pods, seen }
+        pods.on_change(move |pod| note_result(&of_pods, pod));
+        Self { api, jobs, pods, seen }
     }
 
     /// A Job that is being deleted counts as gone. A Job that is gone is returned only if its result is known.
-    pub fn job(&self, key: &Key) -> serde_json::Result<Option<Job>> {
-        if let Some(job) = self.jobs.get(key).filter(|job| !job.meta.deleting) {
-            return job.decode().map(Some);
+    /// Call this before [`JobCache::pods`].
+    pub async fn job(&self, key: &Key) -> Result<Option<Job>, ApiError> {
+        if let Some(cached) = self.jobs.get(key).filter(|job| !job.meta.deleting) {
+            let job = cached.decode()?;
+            if has_ended(&job) && !has_timed_out(&job) && !self.knows_pod_of(&cached) {
+                self.fetch_result(&cached).await?;
+            }
+            return Ok(Some(job));
         }
         let seen = self.seen.lock();
         let Some((job, _)) = seen.get(key).and_then(Seen::result) else { return Ok(None) };
         let mut job: Job = job.decode()?;
         job.metadata.deletion_timestamp = Some(Time(Default::default()));
         Ok(Some(job))
+    }
+
+    fn knows_pod_of(&self, job: &Object) -> bool {
+        let is_its = |pod: &Object| pod.meta.owner.as_ref().is_some_and(|owner| owner.uid == job.meta.uid);
+        let key = &job.meta.key;
+        let is_remembered = self.seen.lock().get(key).and_then(|seen| seen.ended_pod.as_ref()).is_some_and(is_its);
+        is_remembered || self.pods.within(&key.namespace).iter().any(|pod| is_its(pod))
+    }
+
+    /// The watch of pods may be behind that of Jobs. The result would then count as lost, and the Job run again.
+    async fn fetch_result(&self, job: &Object) -> Result<(), ApiError> {
+        let selector = format!("batch.kubernetes.io/controller-uid={}", job.meta.uid);
+        for pod in self.api.find_labelled::<Value>(&Kind::of::<Pod>(), &job.meta.key.namespace, &selector).await? {
+            note_result(&self.seen, &Object::parse(&pod.to_string())?);
+        }
+        Ok(())
     }
 
     /// The pods of a database whose owners' names pass `check`.
@@ -106,6 +124,13 @@ impl JobCache {
 /// Whether the Job is gone, and [`JobCache::job`] returned it from memory. Listing it as a child would create it again.
 pub fn is_collected(job: &Job) -> bool {
     job.metadata.deletion_timestamp.is_some()
+}
+
+fn note_result(seen: &Mutex<BTreeMap<Key, Seen>>, pod: &Object) {
+    let Some(job) = pod.meta.owner.as_ref().filter(|owner| &*owner.kind == "Job") else { return };
+    if !pod.meta.deleting && pod.decode().is_ok_and(|pod| has_result(&pod)) {
+        note(seen, pod.meta.key.sibling(&job.name), |seen| seen.ended_pod = Some(pod.clone()));
+    }
 }
 
 fn note(seen: &Mutex<BTreeMap<Key, Seen>>, job: Key, change: impl FnOnce(&mut Seen)) {

@@ -63,13 +63,12 @@ fn progress<T: DeserializeOwned>(job: &Job, pods: &[Pod]) -> JobProgress<T> {
         return JobProgress::Done(result);
     }
     let pod = pods.into_iter().max_by_key(|pod| (pod.creation_timestamp(), !is_disrupted(pod)));
-    let verdict = condition(job, "FailureTarget").or(condition(job, "Failed"));
-    if verdict.is_some_and(|verdict| verdict.reason.as_deref() == Some("DeadlineExceeded")) {
+    if has_timed_out(job) {
         return failed("it did not finish within its timeout".into());
     }
     match pod {
         // Kubernetes replaces a pod that it evicted itself.
-        Some(pod) if verdict.is_none() && is_disrupted(pod) => {
+        Some(pod) if verdict(job).is_none() && is_disrupted(pod) => {
             let cause = pod.status.as_ref().and_then(|status| status.message.as_deref());
             JobProgress::Waiting(format!("its pod was evicted: {}", cause.unwrap_or("it starts again")))
         }
@@ -141,6 +140,14 @@ fn unschedulable(pod: &Pod, cause: &str) -> String {
 /// Whether a Job will start no more pods.
 pub fn has_ended(job: &Job) -> bool {
     ["Complete", "FailureTarget", "Failed"].iter().any(|name| condition(job, name).is_some())
+}
+
+pub fn has_timed_out(job: &Job) -> bool {
+    verdict(job).is_some_and(|verdict| verdict.reason.as_deref() == Some("DeadlineExceeded"))
+}
+
+fn verdict(job: &Job) -> Option<&JobCondition> {
+    condition(job, "FailureTarget").or(condition(job, "Failed"))
 }
 
 /// Whether a pod may still write.

@@ -79,8 +79,8 @@ impl Caches {
         let Worker { deployment, pods: archivers, refusal: archiver_refusal, state } =
             self.worker::<ArchiverState>(&database, &archiver_name(&database.name)).await?;
         let (prune, prove) = (prune_job_name(&database.name), prove_job_name(&database.name));
-        let prune_job = self.job_cache.job(&database.sibling(&prune))?;
-        let prove_job = self.job_cache.job(&database.sibling(&prove))?;
+        let prune_job = self.job_cache.job(&database.sibling(&prune)).await?;
+        let prove_job = self.job_cache.job(&database.sibling(&prove)).await?;
         let job_pods = self.job_cache.pods(&database, |owner| owner == prune || owner == prove)?;
         let job_rejections =
             self.pod_rejections(prune_job.iter().chain(&prove_job).collect::<Vec<_>>(), &job_pods).await;
