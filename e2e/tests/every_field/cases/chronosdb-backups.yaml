@@ -16,8 +16,8 @@ fields:
     bad: [missing]
     refused: [AGE-SECRET-KEY-1]
     except:
-      "*.keySecrets* *.record.json.format *.EncryptionKeyMissing.*": A database remembers its keys for its earlier backups.
-      "Job/*.store.* Job/*.volumeMounts* Job/*.volumes*": Its Jobs still get those keys to decrypt with.
+      "*.keySecrets* *record*.format *.EncryptionKeyMissing.*": A database remembers its keys for its earlier backups.
+      "*/manual-*.store.* */manual-*.volumeMounts* */manual-*.volumes*": Its Jobs still get those keys to decrypt with.
   timeout: {good: [3h, 999999d999999d], refused: [0s]}
   resources:
     good: [{requests: {cpu: 0.5}}, {limits: {cpu: 2, memory: 1Gi}}]
